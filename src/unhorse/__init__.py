@@ -1,0 +1,51 @@
+"""Adversarial training for text models, with an honest verdict on whether it helped."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from unhorse.errors import UnhorseError
+
+if TYPE_CHECKING:
+    from unhorse.adversary.objectives import FGM, FGSM, Noise
+    from unhorse.adversary.seam import Adversary
+    from unhorse.jobs.compare import compare
+    from unhorse.jobs.explain import explain
+    from unhorse.jobs.inspect import inspect
+    from unhorse.jobs.predict import predict
+    from unhorse.jobs.train import train
+    from unhorse.models.loading import load
+
+__all__ = [
+    "FGM",
+    "FGSM",
+    "Adversary",
+    "Noise",
+    "UnhorseError",
+    "compare",
+    "explain",
+    "inspect",
+    "load",
+    "predict",
+    "train",
+]
+
+# Imported on first use, because torch takes seconds to load.
+_HOMES = {
+    "FGM": "adversary.objectives",
+    "FGSM": "adversary.objectives",
+    "Noise": "adversary.objectives",
+    "Adversary": "adversary.seam",
+    "load": "models.loading",
+    **{job: f"jobs.{job}" for job in ("compare", "explain", "inspect", "predict", "train")},
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'unhorse' has no attribute {name!r}")
+        return getattr(import_module(f"unhorse.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,29 @@
+import unhorse
+from unhorse.cli.shared import Data, Json, Out, RunFlags, TrainingFlags, emit, run_arguments
+from unhorse.report.terminal import show_comparison
+
+
+def compare(
+    data: Data,
+    /,
+    *,
+    out: Out,
+    seeds: int = 5,
+    workers: int | None = None,
+    flags: RunFlags | None = None,
+    json: Json = False,
+    settings: TrainingFlags = None,
+) -> None:
+    """Find out whether adversarial training helps: a verdict, a report and every arm's model.
+
+    Example: `unhorse compare reviews.csv --out run/`
+
+    Parameters
+    ----------
+    seeds
+        Fits of each arm. More seeds give a narrower interval.
+    workers
+        Fits at once. By default one a core, or one in all on a GPU.
+    """
+    result = unhorse.compare(data, out, seeds=seeds, workers=workers, **run_arguments(flags, settings))
+    emit(result, show_comparison(result, out), json=json)

@@ -1,0 +1,42 @@
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+import unhorse
+from unhorse.cli.shared import Device, Json, Model, emit
+from unhorse.report.terminal import show_explanation
+
+
+def explain(
+    model: Model,
+    /,
+    *,
+    text: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    label: str | None = None,
+    objective: Literal["fgm", "fgsm"] | None = None,
+    strength: float | None = None,
+    epsilon: float | None = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Show, as words, what the adversary does to one text.
+
+    Example: `unhorse explain run/vanilla --text "A fine film." --strength 0.5`
+
+    Parameters
+    ----------
+    text
+        The text to perturb.
+    label
+        The class to push away from. By default, the model's prediction.
+    objective
+        The adversary. By default, the one that the model was trained or compared with.
+    strength
+        The perturbation's size as a share of the text's own embeddings. By default, as in training.
+    epsilon
+        The perturbation's absolute size, instead of a strength.
+    """
+    result = unhorse.explain(
+        model, text, label=label, objective=objective, strength=strength, epsilon=epsilon, device=device
+    )
+    emit(result, show_explanation(result), json=json)

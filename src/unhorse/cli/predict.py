@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import unhorse
+from unhorse.cli.shared import Device, Encoding, Json, Model, TextColumn, emit
+from unhorse.report.terminal import show_predictions
+
+
+def predict(
+    model: Model,
+    data: Path | None = None,
+    /,
+    *,
+    text: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = None,
+    out: Path | None = None,
+    text_column: TextColumn = None,
+    encoding: Encoding = "utf-8",
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Label texts with a saved model.
+
+    Example: `unhorse predict run/adversarial new.csv --out labelled.csv`
+
+    Parameters
+    ----------
+    data
+        A file of texts. It needs no labels.
+    text
+        A text to label, instead of a file. May be repeated.
+    out
+        A new .csv, .tsv or .jsonl file for the predictions.
+    """
+    result = unhorse.predict(
+        model, data, text=text, out=out, text_column=text_column, encoding=encoding, device=device
+    )
+    emit(result, show_predictions(result, out), json=json)

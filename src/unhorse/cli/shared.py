@@ -1,0 +1,53 @@
+"""Flags that several commands take, and how a result is printed."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from rich.console import Console, RenderableType
+
+from unhorse.results import Record
+from unhorse.settings import Settings
+
+Data = Annotated[Path, Parameter(help="A CSV, TSV, JSON Lines or Parquet file, or a folder for each class.")]
+Model = Annotated[Path, Parameter(help="The folder that train wrote, or one arm of what compare wrote.")]
+Out = Annotated[Path, Parameter(help="A new folder for the results. The same command again resumes.")]
+Dev = Annotated[
+    Path | None, Parameter(help="Rows for early stopping. By default, a tenth of the training rows.")
+]
+Test = Annotated[Path | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
+TextColumn = Annotated[str | None, Parameter(help="The column of texts, where that is not obvious.")]
+LabelColumn = Annotated[str | None, Parameter(help="The column of labels, where that is not obvious.")]
+Encoding = Annotated[str, Parameter(help="The encoding of text files, such as cp1252 or utf-16.")]
+Config = Annotated[Path | None, Parameter(help="A TOML file of training settings. Flags override it.")]
+Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps; auto takes a GPU if there is one.")]
+Json = Annotated[bool, Parameter(help="Print the result as JSON, alone on stdout.", show_default=False)]
+TrainingFlags = Annotated[Settings | None, Parameter(name="*", group="Training settings")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class RunFlags:
+    dev: Dev = None
+    test: Test = None
+    text_column: TextColumn = None
+    label_column: LabelColumn = None
+    encoding: Encoding = "utf-8"
+    config: Config = None
+    device: Device = "auto"
+
+
+def run_arguments(flags: RunFlags | None, settings: Settings | None) -> dict[str, Any]:
+    """Of the settings only those that were typed, so that defaults do not override a --config file."""
+    return asdict(flags or RunFlags()) | (settings or Settings()).model_dump(exclude_unset=True)
+
+
+def emit(result: Record, lines: Iterable[RenderableType], *, json: bool) -> None:
+    if json:
+        print(result.model_dump_json(indent=2, ensure_ascii=True))
+        return
+    console = Console()
+    for line in lines:
+        console.print(line, soft_wrap=True)

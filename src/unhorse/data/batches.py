@@ -1,0 +1,50 @@
+"""Right-padded batches of texts of about one length, so that little work is spent on padding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+PAD = 0
+_SCORING_TOKENS = 8192  # A batch for scoring holds about this many, padding included.
+_LENGTH_JITTER = 0.1
+
+Sequences = list[NDArray[np.int32]]
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Encoded:
+    sequences: Sequences
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.sequences)
+
+    def take(self, rows: Rows) -> "Encoded":
+        return Encoded([self.sequences[row] for row in rows], self.labels[rows])
+
+
+def pad(sequences: Sequences, rows: Rows) -> NDArray[np.int64]:
+    ids = np.full((len(rows), max(len(sequences[row]) for row in rows)), PAD, dtype=np.int64)
+    for line, row in zip(ids, rows, strict=True):
+        line[: len(sequences[row])] = sequences[row]
+    return ids
+
+
+def training_batches(sequences: Sequences, size: int, random: np.random.Generator) -> list[Rows]:
+    """One epoch, in random order. Lengths are jittered so that batch mates change between epochs."""
+    lengths = np.array([len(ids) for ids in sequences])
+    order = np.argsort(lengths * random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(lengths)))
+    batches = np.array_split(order, -(-len(order) // size))
+    return [batches[index] for index in random.permutation(len(batches))]
+
+
+def scoring_batches(sequences: Sequences) -> Iterator[Rows]:
+    order = np.argsort([-len(ids) for ids in sequences], kind="stable")
+    start = 0
+    while start < len(order):
+        size = max(1, _SCORING_TOKENS // len(sequences[order[start]]))
+        yield order[start : start + size]
+        start += size

@@ -1,0 +1,112 @@
+"""Files and in-memory data as one plain table."""
+
+import glob
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from unhorse.errors import UnhorseError
+
+# A path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts.
+Source = str | os.PathLike[str] | Any
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: list[str]
+    rows: Sequence[Sequence[object]]
+    places: list[str]
+    """Where each row came from, for messages: "line 7"."""
+    notes: list[str] = field(default_factory=list)
+
+
+def as_path(source: Source) -> Path | None:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+
+
+def read_text(path: Path, encoding: str) -> str:
+    try:
+        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise UnhorseError(
+            f"{path} is not {encoding} text ({error}). Name its encoding, as in --encoding cp1252 for "
+            "files from Excel on Windows, or --encoding utf-16."
+        ) from error
+    except LookupError as error:
+        raise UnhorseError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from error
+    except OSError as error:
+        raise UnhorseError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_json_lines(path: Path, encoding: str) -> Table:
+    records, places = [], []
+    # Not splitlines, which also breaks at characters that JSON allows inside a string.
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        if not line.strip():
+            continue
+        fix = 'Each line must be one object, like {"text": "...", "label": "..."}.'
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise UnhorseError(f"{path}, line {number} is not JSON ({error.msg}). {fix}") from error
+        if not isinstance(record, dict):
+            raise UnhorseError(f"{path}, line {number} is not a JSON object. {fix}")
+        records.append(record)
+        places.append(f"line {number}")
+    columns, rows = _unpack(records)
+    return Table(str(path), columns, rows, places)
+
+
+def read_parquet(path: Path) -> Table:
+    import duckdb
+
+    try:
+        with duckdb.connect() as connection:
+            relation = connection.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
+            return _numbered(str(path), relation.columns, relation.fetchall())
+    except duckdb.Error as error:
+        cause = str(error).splitlines()[0]
+        raise UnhorseError(f"{path} cannot be read as Parquet ({cause}). Export it again.") from error
+
+
+def from_memory(data: Any) -> Table:
+    name = "The data"
+    if hasattr(data, "columns"):
+        if hasattr(data, "notna"):  # pandas has several markers for a missing value.
+            data = data.astype(object).where(data.notna(), None)
+        data = {column: data[column] for column in data.columns}
+    elif isinstance(data, tuple) and len(data) == 2 and not any(isinstance(p, str | tuple) for p in data):
+        data = {"text": data[0], "label": data[1]}
+    if isinstance(data, Mapping):
+        if not all(isinstance(v, Iterable) and not isinstance(v, str) for v in data.values()):
+            raise UnhorseError("A dict of data must map each column's name to a list of its values.")
+        columns = {str(key): list(values) for key, values in data.items()}
+        if len({len(values) for values in columns.values()}) > 1:
+            lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
+            raise UnhorseError(f"The columns must be equally long, but {lengths}.")
+        return _numbered(name, list(columns), zip(*columns.values(), strict=True))
+    if isinstance(data, Iterable):
+        items = list(data)
+        if all(isinstance(item, Mapping) for item in items):
+            return _numbered(name, *_unpack(items))
+        if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
+            return _numbered(name, ["text", "label"], items)
+        if not any(isinstance(item, tuple | list | Mapping) for item in items):
+            return _numbered(name, ["text"], ([item] for item in items))
+    raise UnhorseError(
+        "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
+    )
+
+
+def _unpack(records: list[Any]) -> tuple[list[str], list[list[object]]]:
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return [str(key) for key in keys], [[record.get(key) for key in keys] for record in records]
+
+
+def _numbered(name: str, columns: list[str], rows: Iterable[Iterable[object]]) -> Table:
+    listed = [list(row) for row in rows]
+    return Table(name, columns, listed, [f"row {number}" for number in range(1, len(listed) + 1)])

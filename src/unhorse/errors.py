@@ -1,0 +1,9 @@
+"""The one family of errors that unhorse raises on purpose."""
+
+
+class UnhorseError(Exception):
+    """Something the user can mend. The message names the cause and the fix."""
+
+
+class DivergedError(UnhorseError):
+    """The training loss stopped being a finite number."""

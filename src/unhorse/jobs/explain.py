@@ -1,0 +1,49 @@
+"""`unhorse explain`."""
+
+import os
+from typing import Literal
+
+from unhorse.adversary.objectives import OBJECTIVES
+from unhorse.data.reading import Reader
+from unhorse.errors import UnhorseError
+from unhorse.models.loading import load
+from unhorse.models.neural import NeuralClassifier, describe, objective_of
+from unhorse.models.storage import Classifier
+from unhorse.results import Explanation
+from unhorse.views.explanation import Explainer
+
+
+def explain(
+    model: str | os.PathLike[str] | Classifier,
+    text: str,
+    *,
+    label: str | None = None,
+    objective: Literal["fgm", "fgsm"] | None = None,
+    strength: float | None = None,
+    epsilon: float | None = None,
+    device: str = "auto",
+) -> Explanation:
+    """Show, as words, how the adversary pushes `text` away from `label`.
+
+    By default the label is the model's own prediction, and the adversary the one it was trained against.
+    """
+    classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
+    if not isinstance(classifier, NeuralClassifier):
+        raise UnhorseError(
+            "NB-SVM has no embeddings to perturb. Explain an LSTM or a CNN, such as DIR/vanilla."
+        )
+    (text,), _ = Reader().texts([text])
+    if not classifier.tokenizer.spans(text):
+        raise UnhorseError("--text is empty. Give some words to explain.")
+    if objective not in (None, "fgm", "fgsm"):
+        raise UnhorseError(f"--objective must be fgm or fgsm, not {objective!r}.")
+    label = classifier.classes[classifier.probabilities([text]).argmax()] if label is None else str(label)
+    if label not in classifier.classes:
+        raise UnhorseError(f"The model has no class {label!r}. Give --label one of {classifier.classes}.")
+
+    trained = classifier.perturbation
+    if strength is None and epsilon is None and objective in (None, trained.objective):
+        chosen = objective_of(trained)
+    else:
+        chosen = OBJECTIVES[objective or trained.objective](strength=strength, epsilon=epsilon)
+    return Explainer(classifier).explain(text, label, describe(chosen))

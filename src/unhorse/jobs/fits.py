@@ -1,0 +1,90 @@
+"""One fit of a comparison, as a task that leaves its outcome in a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from unhorse.adversary.objectives import Objective
+from unhorse.data.batches import Encoded
+from unhorse.files import read_versioned, write_atomically
+from unhorse.jobs.corpus import Corpus
+from unhorse.models.nbsvm import fit_nbsvm
+from unhorse.models.networks import Architecture, Network
+from unhorse.models.neural import logits_of, network_with
+from unhorse.results import Epoch, Record
+from unhorse.training.loop import Problem, fit
+from unhorse.training.machine import fitting
+from unhorse.training.stopping import best_epoch
+from unhorse.views.gradients import accuracy_under
+
+PERTURBED_ROWS = 500
+RADIUS_FACTORS = (0, 0.25, 0.5, 1, 1.5, 2)
+
+
+class Outcome(Record):
+    format: Literal[1] = 1
+    dev_accuracy: float
+    predicted: list[int]
+    """Each test row's class."""
+    epochs: list[Epoch]
+    perturbed: list[float]
+    """Accuracy at each of `RADIUS_FACTORS`."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a fit keeps its files."""
+
+    folder: Path
+
+    def done(self) -> bool:
+        return (self.folder / "outcome.json").exists()
+
+    def outcome(self) -> Outcome:
+        return Outcome.model_validate(read_versioned(self.folder / "outcome.json", 1))
+
+    def network(self, architecture: Architecture) -> Network:
+        return network_with(
+            architecture, safetensors.torch.load((self.folder / "best.safetensors").read_bytes())
+        )
+
+    def fit_network(
+        self,
+        problem: Problem,
+        test: Encoded,
+        objective: Objective | None,
+        probe: Objective,
+        seed: int,
+        device: torch.device,
+        report: Callable[[float], None],
+    ) -> None:
+        """Train, and only then score the test rows: clean, and a sample of them perturbed by `probe`."""
+        checkpoint = self.folder / "checkpoint.safetensors"
+        with fitting(device):
+            network, epochs = fit(problem, objective, seed, device, checkpoint, report)
+            sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
+            outcome = Outcome(
+                dev_accuracy=epochs[best_epoch(epochs) - 1].dev_accuracy,
+                predicted=logits_of(network, test.sequences).argmax(1).tolist(),
+                epochs=epochs,
+                perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
+            )
+        write_atomically(self.folder / "best.safetensors", safetensors.torch.save(network.cpu().state_dict()))
+        write_atomically(self.folder / "outcome.json", outcome.model_dump_json())
+        checkpoint.unlink()
+
+    def fit_linear(self, corpus: Corpus, classes: list[str], report: Callable[[float], None]) -> None:
+        model = fit_nbsvm(corpus.tokenizer, classes, corpus.train, corpus.dev)
+        model.stored().write(self.folder, replace=True)
+        outcome = Outcome(
+            dev_accuracy=(model.scores(corpus.dev.sequences).argmax(1) == corpus.dev.labels).mean(),
+            predicted=model.scores(corpus.test.sequences).argmax(1).tolist(),
+            epochs=[],
+            perturbed=[],
+        )
+        write_atomically(self.folder / "outcome.json", outcome.model_dump_json())

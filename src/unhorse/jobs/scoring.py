@@ -1,0 +1,87 @@
+"""From the fits' outcomes to a comparison's figures and examples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import precision_recall_fscore_support
+
+from unhorse.data.batches import Encoded
+from unhorse.jobs.fits import RADIUS_FACTORS, Outcome
+from unhorse.models.neural import NeuralClassifier
+from unhorse.results import Arm, ClassScore, Explanation, PerturbedAccuracy, SeedRun
+from unhorse.stats.intervals import accuracy_interval
+from unhorse.training.stopping import best_epoch
+from unhorse.views.explanation import Explainer
+
+_EXAMPLES = 4
+_READABLE_TOKENS = (8, 80)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    classes: list[str]
+    test: Encoded
+    groups: NDArray[np.int64]
+
+    def correctness(self, outcomes: list[Outcome]) -> NDArray[np.float64]:
+        """(seeds, test rows), 1 where right."""
+        return np.array([self.test.labels == outcome.predicted for outcome in outcomes], dtype=np.float64)
+
+    def arm(self, outcomes: list[Outcome], first_seed: int, radius: float) -> Arm:
+        right = self.correctness(outcomes)
+        interval = accuracy_interval(right, self.groups)
+        numbers = list(range(len(self.classes)))
+        by_class = np.mean(
+            [
+                precision_recall_fscore_support(
+                    self.test.labels, o.predicted, labels=numbers, zero_division=0
+                )
+                for o in outcomes
+            ],
+            axis=0,
+        )
+        perturbed = np.mean([outcome.perturbed for outcome in outcomes], axis=0)
+        return Arm(
+            accuracy=interval.mean,
+            low=interval.low,
+            high=interval.high,
+            dev_accuracy=float(np.mean([outcome.dev_accuracy for outcome in outcomes])),
+            classes={
+                name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
+                for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)
+            },
+            runs=[
+                SeedRun(
+                    seed=first_seed + index,
+                    dev_accuracy=outcome.dev_accuracy,
+                    test_accuracy=right[index].mean(),
+                    best_epoch=best_epoch(outcome.epochs),
+                    epochs=outcome.epochs,
+                )
+                for index, outcome in enumerate(outcomes)
+                if outcome.epochs
+            ],
+            perturbed=[
+                PerturbedAccuracy(radius=radius * factor, accuracy=accuracy)
+                for factor, accuracy in zip(RADIUS_FACTORS, perturbed, strict=False)
+            ],
+        )
+
+    def examples(self, model: NeuralClassifier, outcome: Outcome, texts: list[str]) -> list[Explanation]:
+        """A few test texts of a readable length that the model gets right, taking the classes in turn."""
+        shortest, longest = _READABLE_TOKENS
+        labels, lengths = self.test.labels, np.array([len(ids) for ids in self.test.sequences])
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(labels == outcome.predicted))
+        awkward = np.maximum(shortest - lengths, lengths - longest).clip(min=0)
+        rows = rows[np.argsort(awkward[rows], kind="stable")]
+        queues = [rows[labels[rows] == label] for label in range(len(self.classes))]
+        chosen = [queue[turn] for turn in range(_EXAMPLES) for queue in queues if turn < len(queue)]
+        explainer, explanations = Explainer(model), []
+        for row in chosen[:_EXAMPLES]:
+            text, label = texts[row], self.classes[labels[row]]
+            if model.tokenizer.spans(text):
+                explanations.append(
+                    explainer.explain(text, label, explainer.grown(text, label, model.perturbation))
+                )
+        return explanations

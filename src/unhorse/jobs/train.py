@@ -1,0 +1,74 @@
+"""`unhorse train`."""
+
+import os
+from typing import Any
+
+from unhorse.data.reading import Reader
+from unhorse.data.tables import Source
+from unhorse.jobs.corpus import Corpus, objective_for
+from unhorse.jobs.inputs import read_inputs
+from unhorse.models.devices import choose_device
+from unhorse.models.neural import logits_of
+from unhorse.report.progress import Progress
+from unhorse.results import Training
+from unhorse.settings import resolve
+from unhorse.stats.intervals import accuracy_interval
+from unhorse.training.loop import fit
+from unhorse.training.machine import fitting
+from unhorse.training.stopping import best_epoch
+
+
+def train(
+    data: Source,
+    out: str | os.PathLike[str],
+    *,
+    dev: Source | None = None,
+    test: Source | None = None,
+    text_column: str | None = None,
+    label_column: str | None = None,
+    encoding: str = "utf-8",
+    config: str | os.PathLike[str] | None = None,
+    device: str = "auto",
+    progress: bool = True,
+    **settings: Any,
+) -> Training:
+    """Train one classifier and leave it in the folder `out`.
+
+    `settings` are the training flags, such as `model="cnn"` or `objective="none"`. The same call again goes
+    on from the last finished epoch, or returns the stored result.
+    """
+    chosen, target = resolve(config, settings), choose_device(device)
+    inputs = read_inputs("train", data, dev, test, Reader(text_column, label_column, encoding), chosen)
+    folder = inputs.folder(out)
+    if stored := folder.finished():
+        return Training.model_validate(stored)
+
+    with Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown, fitting(target):
+        shown.say(inputs.overview())
+        whole = Corpus.of(inputs.splits)
+        corpus, truncated = whole.for_network(chosen), whole.longer_than(chosen.max_length)
+        del whole
+        problem = corpus.problem(chosen, inputs.splits.classes)
+        with folder.claimed():
+            network, epochs = fit(
+                problem,
+                objective_for(chosen),
+                chosen.seed,
+                target,
+                folder.work / "checkpoint.safetensors",
+                lambda done: shown.advance("model", done),
+            )
+            shown.finish("model", epochs)
+            right = logits_of(network, corpus.test.sequences).argmax(1).numpy() == corpus.test.labels
+            interval, best = accuracy_interval(right[None] * 1.0, inputs.test_groups), best_epoch(epochs)
+            result = Training(
+                **inputs.record(folder.path, truncated, inputs.cautions({"The model": [epochs]})),
+                dev_accuracy=epochs[best - 1].dev_accuracy,
+                test_accuracy=interval.mean,
+                test_interval=interval,
+                best_epoch=best,
+                epochs=epochs,
+            )
+            corpus.classifier(network, inputs).stored().write(folder.path, replace=True)
+            folder.finish(result.model_dump_json(indent=2))
+    return result

@@ -1,0 +1,88 @@
+"""The poster's two networks. `ids` is (texts, tokens), padded on the right; the output is logits."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from unhorse.data.batches import PAD
+from unhorse.data.tokenizer import UNKNOWN
+
+_FILTER_WIDTHS = (3, 4, 5)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    kind: Literal["lstm", "cnn"]
+    words: int
+    classes: int
+    embedding_size: int
+    hidden_size: int
+    dropout: float = 0.0
+    embedding_dropout: float = 0.0
+    word_dropout: float = 0.0
+
+
+class MeanLSTM(nn.Module):
+    """The mean of an LSTM's states over the real tokens."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, batch_first=True)
+        self.width = hidden
+
+    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        # Padding follows the text and so cannot reach a real state. Packing would be several times slower.
+        states, _ = self.lstm(embeddings)
+        shares = (mask / mask.sum(1, keepdim=True)).to(states.dtype)
+        return torch.bmm(shares[:, None], states)[:, 0]
+
+
+class MaxCNN(nn.Module):
+    """Each filter's strongest response over the windows that hold a real token (Kim, 2014)."""
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.filters = nn.ModuleList(nn.Conv1d(inputs, hidden, k, padding=k - 1) for k in _FILTER_WIDTHS)
+        self.width = hidden * len(_FILTER_WIDTHS)
+
+    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        channels = (embeddings * mask[:, :, None]).transpose(1, 2)
+        lengths = mask.sum(1)[:, None, None]
+        peaks = []
+        for width, convolution in zip(_FILTER_WIDTHS, self.filters, strict=True):
+            responses = convolution(channels)
+            only_padding = torch.arange(responses.shape[2], device=mask.device) >= lengths + width - 1
+            peaks.append(responses.masked_fill(only_padding, -torch.inf).max(2).values)
+        return torch.cat(peaks, 1).relu()
+
+
+class Network(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        self.embedding = nn.Embedding(architecture.words, architecture.embedding_size, padding_idx=PAD)
+        encoder = MeanLSTM if architecture.kind == "lstm" else MaxCNN
+        self.encoder = encoder(architecture.embedding_size, architecture.hidden_size)
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.output = nn.Linear(self.encoder.width, architecture.classes)
+
+    @property
+    def device(self) -> torch.device:
+        return self.embedding.weight.device
+
+    def forward(self, ids: Tensor) -> Tensor:
+        mask = ids != PAD
+        if self.training and (share := self.architecture.word_dropout):
+            ids = ids.masked_fill(mask & (torch.rand(ids.shape, device=ids.device) < share), UNKNOWN)
+        return self.classify(self.embedding(ids), mask)
+
+    def classify(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        """Logits from embeddings, which are (texts, tokens, width)."""
+        if self.training and (share := self.architecture.embedding_dropout):
+            # One mask for a whole text: pooling would average away a fresh mask at each token.
+            kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
+            embeddings = embeddings * nn.functional.dropout(kept, share)
+        logits: Tensor = self.output(self.dropout(self.encoder(embeddings, mask)))
+        return logits

@@ -1,0 +1,67 @@
+"""A model's folder: config.json, model.safetensors and tokenizer.json. Nothing is pickled."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors.numpy
+import tokenizers
+from numpy.typing import NDArray
+
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError
+from unhorse.files import read_versioned, write_atomically
+
+_FORMAT = 1
+_FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
+
+
+class Classifier(Protocol):
+    """What `unhorse.load` returns."""
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """One row for each text, one column for each of `classes`."""
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the model to a folder that holds no model yet."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    config: Mapping[str, Any]
+    weights: dict[str, NDArray[Any]]
+    tokenizer: Tokenizer
+
+    def write(self, folder: Path, *, replace: bool = False) -> None:
+        if not replace and (taken := [name for name in _FILES if (folder / name).exists()]):
+            raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
+        weights = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
+        write_atomically(folder / _WEIGHTS, safetensors.numpy.save(weights))
+        write_atomically(folder / _TOKENIZER, self.tokenizer.backend.to_str())
+        # Last, so that a folder with a config is whole.
+        write_atomically(folder / _CONFIG, json.dumps({"format": _FORMAT, **self.config}, indent=2))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Stored":
+        if not (folder / _CONFIG).is_file():
+            arms = [str(config.parent) for config in sorted(folder.glob(f"*/{_CONFIG}"))]
+            fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that `unhorse train` wrote."
+            raise UnhorseError(f"There is no model in {folder}. {fix}")
+        config = read_versioned(folder / _CONFIG, _FORMAT)
+        try:
+            weights = safetensors.numpy.load_file(folder / _WEIGHTS)
+            tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
+        except Exception as error:  # tokenizers raises nothing narrower.
+            raise damaged(folder, error) from error
+        return cls(config, weights, tokenizer)
+
+
+def damaged(folder: Path, cause: Exception) -> UnhorseError:
+    return UnhorseError(f"The model in {folder} is damaged ({cause}). Copy it again, or train it anew.")

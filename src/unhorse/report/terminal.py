@@ -1,0 +1,142 @@
+"""Results as terminal text. Users' text is never read as markup or as control codes."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from unhorse.report.marking import edited_pieces, hardest
+from unhorse.report.summary import ARM_NAMES, percent
+from unhorse.results import Comparison, Explanation, Inspection, Prediction, Predictions, Training
+
+Lines = Iterator[RenderableType]
+
+_TOKENS_SHOWN = 15
+_CLASSES_SHOWN = 30
+_VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
+# Control characters, and those that reorder the text around them.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(_UNSAFE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text), style)
+
+
+def show_inspection(result: Inspection) -> Lines:
+    yield plain(
+        f"{result.rows:,} rows read, {result.skipped:,} skipped, {result.duplicates:,} duplicates.", "bold"
+    )
+    yield plain(f"Texts are in column {result.text_column!r}, labels in {result.label_column!r}.")
+    yield plain(f"Words in a text: {result.median_words:,} typically, {result.most_words:,} at most.")
+    classes = list(result.classes.items())
+    rows = [(name, f"{count:,}", percent(count / result.rows)) for name, count in classes[:_CLASSES_SHOWN]]
+    yield _table(("class", "rows", "share"), rows)
+    if len(classes) > _CLASSES_SHOWN:
+        yield plain(f"{len(classes):,} classes in all; --json lists them.")
+    for example in result.examples:
+        yield plain(f"{example.label}: ", "bold") + plain(
+            example.text[:150] + "…" * (len(example.text) > 150)
+        )
+    yield from _notes(result.notes)
+
+
+def show_training(result: Training, out: Path) -> Lines:
+    low, high = result.test_interval.low, result.test_interval.high
+    yield plain(
+        f"Test accuracy {percent(result.test_accuracy)} (95% interval {percent(low)} to {percent(high)}), "
+        f"on {result.data.test_rows:,} rows.",
+        "bold",
+    )
+    yield plain(
+        f"Dev accuracy {percent(result.dev_accuracy)}, at epoch {result.best_epoch} of {len(result.epochs)}."
+    )
+    yield from _notes(result.notes)
+    yield plain(f"Model: {out}")
+
+
+def show_predictions(result: Predictions, out: Path | None) -> Lines:
+    if out is None:
+        yield Text("\n").join(plain(f"{p.label}  {p.probability:.3f}") for p in result.predictions)
+    else:
+        yield plain(f"Wrote {len(result.predictions):,} predictions to {out}")
+    yield from _notes(result.notes)
+
+
+def show_comparison(result: Comparison, out: Path) -> Lines:
+    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
+    yield from map(plain, result.summary)
+    rows = [
+        (
+            ARM_NAMES[name],
+            percent(arm.accuracy),
+            f"{percent(arm.low)} to {percent(arm.high)}",
+            percent(arm.dev_accuracy),
+        )
+        for name, arm in result.arms.items()
+    ]
+    yield _table(("arm", "test accuracy", "95% interval", "dev accuracy"), rows)
+    yield from _notes(result.notes)
+    yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
+    yield plain(f"Report: {out / 'report.html'}")
+
+
+def show_explanation(result: Explanation) -> Lines:
+    size = result.perturbation
+    yield plain(
+        f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}.", "bold"
+    )
+    stages = {
+        "original text": result.original,
+        "perturbed embeddings": result.perturbed,
+        "decoded text": result.decoded,
+    }
+    yield _table(
+        ("the model on the", "predicts"), [(stage, _predicted(p)) for stage, p in stages.items()], numbers=0
+    )
+    yield plain("Nearest words", "bold")
+    yield Text().join(
+        plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
+        for old, new in edited_pieces(result)
+    )
+    if not result.views.nearest_words.edits:
+        yield plain(
+            f"Every word is still nearest to itself. A larger --{size.radius_name} changes some.", "dim"
+        )
+    rows = [
+        (
+            push.word,
+            push.nearest,
+            f"{push.towards} ({push.cosine:.2f})" if push.towards else "",
+            f"{pair.target} − {pair.source} ({pair.cosine:.2f})" if pair.source else "",
+            f"{push.push:.2f}",
+        )
+        for push, pair in hardest(result, _TOKENS_SHOWN)
+    ]
+    yield _table(
+        ("word", "⇒ nearest", "pushed towards (cosine)", "nearest difference", "push"), rows, numbers=1
+    )
+    if len(rows) < len(result.views.word_table):
+        yield plain(f"The {len(rows)} words pushed hardest; --json lists all.", "dim")
+    yield from _notes(result.notes)
+
+
+def _predicted(prediction: Prediction) -> str:
+    return f"{prediction.label} ({percent(prediction.probability)})"
+
+
+def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: int | None = None) -> Table:
+    """The last `numbers` columns are right-aligned: by default, all but the first."""
+    table, words = Table(box=box.SIMPLE), 1 if numbers is None else len(headers) - numbers
+    for index, header in enumerate(headers):
+        table.add_column(header, justify="left" if index < words else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    return table
+
+
+def _notes(notes: list[str]) -> Lines:
+    return (plain(f"Note: {note}", "yellow") for note in notes)

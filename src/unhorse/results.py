@@ -1,0 +1,201 @@
+"""What the commands return. Each result is also what `--json` prints. Accuracies are fractions."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from unhorse.settings import Settings
+
+Verdict = Literal["better", "worse", "undecided"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Interval(Record):
+    """An estimate and its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+class Example(Record):
+    text: str
+    label: str
+
+
+class Inspection(Record):
+    rows: int
+    text_column: str
+    label_column: str
+    classes: dict[str, int]
+    skipped: int
+    duplicates: int
+    """Rows whose text repeats an earlier row's."""
+    median_words: int
+    most_words: int
+    examples: list[Example]
+    notes: list[str]
+
+
+class Prediction(Record):
+    label: str
+    probability: float
+
+
+class Predictions(Record):
+    predictions: list[Prediction]
+    notes: list[str]
+
+
+class Edit(Record):
+    """The characters from `start` to `end` of the original text become `word`."""
+
+    start: int
+    end: int
+    word: str
+
+
+class NearestWords(Record):
+    text: str
+    edits: list[Edit]
+
+
+class Push(Record):
+    """What the perturbation does to the token that stands from `start` to `end`."""
+
+    word: str
+    start: int
+    end: int
+    nearest: str
+    """The word nearest to the perturbed vector: often the word itself."""
+    towards: str | None
+    """The other word that the perturbation points at best, and that cosine."""
+    cosine: float
+    push: float
+    """The perturbation's length, over the root mean square length of the text's vectors."""
+
+
+class WordDifference(Record):
+    """The perturbation of `word` is most nearly parallel to the step from `source` to `target`."""
+
+    word: str
+    source: str | None
+    target: str | None
+    cosine: float
+
+
+class Views(Record):
+    nearest_words: NearestWords
+    word_table: list[Push]
+    word_differences: list[WordDifference]
+
+
+class Perturbation(Record):
+    objective: str
+    radius_name: Literal["strength", "epsilon"]
+    radius: float
+
+
+class Explanation(Record):
+    text: str
+    label: str
+    """The class that the adversary pushes away from."""
+    perturbation: Perturbation
+    original: Prediction
+    perturbed: Prediction
+    decoded: Prediction
+    views: Views
+    notes: list[str]
+
+
+class Epoch(Record):
+    train_loss: float
+    dev_loss: float
+    dev_accuracy: float
+
+
+class DataSummary(Record):
+    name: str
+    classes: list[str]
+    train_rows: int
+    dev_rows: int
+    test_rows: int
+    skipped: int
+    truncated: int
+    test_overlap: int
+    """Test rows whose text is also among the training or dev rows."""
+
+
+class RunResult(Record):
+    """What every `result.json` holds."""
+
+    format: Literal[1] = 1
+    data: DataSummary
+    settings: Settings
+    command: str
+    versions: dict[str, str]
+    notes: list[str]
+
+
+class Training(RunResult):
+    dev_accuracy: float
+    test_accuracy: float
+    test_interval: Interval
+    best_epoch: int
+    epochs: list[Epoch]
+
+
+class SeedRun(Record):
+    seed: int
+    dev_accuracy: float
+    test_accuracy: float
+    best_epoch: int
+    epochs: list[Epoch]
+
+
+class ClassScore(Record):
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class PerturbedAccuracy(Record):
+    radius: float
+    accuracy: float
+
+
+class Arm(Record):
+    """Figures are means over the seeds. NB-SVM has one fit and no embeddings, so its lists are empty."""
+
+    accuracy: float
+    low: float
+    high: float
+    dev_accuracy: float
+    classes: dict[str, ClassScore]
+    runs: list[SeedRun]
+    perturbed: list[PerturbedAccuracy]
+
+
+class Comparison(RunResult):
+    verdict: Verdict
+    summary: list[str]
+    """The verdict in a sentence, then what qualifies it."""
+    difference: Interval
+    """Adversarial minus vanilla."""
+    detectable_difference: float
+    noise_difference: Interval
+    """Noise minus vanilla."""
+    beyond_noise: Interval
+    """Adversarial minus noise."""
+    linear_difference: Interval
+    """NB-SVM minus adversarial."""
+    arms: dict[str, Arm]
+    best_arm: str
+    """The arm with the highest mean dev accuracy."""
+    perturbation: Perturbation
+    perturbed_rows: int
+    examples: list[Explanation]

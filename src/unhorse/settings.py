@@ -1,0 +1,102 @@
+"""Every training setting, once: the flags, the keyword arguments and the keys of a --config file."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from unhorse.errors import UnhorseError
+
+Count = Annotated[int, Field(ge=1)]
+Radius = Annotated[float, Field(ge=0)]
+Rate = Annotated[float, Field(gt=0)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    model: Literal["lstm", "cnn"] = "lstm"
+    """The network: a mean-pooling LSTM, or Kim's CNN."""
+    objective: Literal["fgm", "fgsm", "noise", "none"] = "fgm"
+    """How embeddings are perturbed: along the gradient, along its sign, at random, or not at all."""
+    strength: Radius | None = None
+    """The perturbation's size as a share of each text's own embeddings. By default, the objective's own."""
+    epsilon: Radius | None = None
+    """The perturbation's absolute size, as in the papers, instead of a strength."""
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The weight of the clean loss; the perturbed loss gets the rest."""
+    epochs: Count = 30
+    """The most passes over the training rows. Early stopping usually ends sooner."""
+    patience: Count = 3
+    """Stop after this many epochs without progress on the dev rows."""
+    max_length: Count = 1000
+    """Tokens read of each text; the rest is cut."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Seeds the split and the training."""
+    batch_size: Count = 32
+    """Texts in each step."""
+    learning_rate: Rate = 0.003
+    """Adam's rate for the layers above the embeddings."""
+    embedding_learning_rate: Rate = 0.001
+    """Adam's rate for the embedding table."""
+    embedding_size: Count = 64
+    """The width of a word's vector."""
+    hidden_size: Count = 32
+    """LSTM units, or CNN filters of each width."""
+    dropout: Dropout = 0.5
+    """Dropout before the output layer."""
+    embedding_dropout: Dropout = 0.2
+    """The share of embedding coordinates dropped from a whole text."""
+    word_dropout: Dropout = 0.25
+    """The share of tokens read as an unknown word in training."""
+    vocabulary_size: Count = 30_000
+    """The most words that the network knows."""
+
+    @model_validator(mode="after")
+    def _one_radius(self) -> Self:
+        if self.strength is not None and self.epsilon is not None:
+            raise UnhorseError("Give --strength (a relative size) or --epsilon (an absolute one), not both.")
+        return self
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object]) -> Settings:
+    """Defaults, overridden by the TOML file `config`, overridden by `given`."""
+    given = {name: value for name, value in given.items() if value is not None}
+    stored = {} if config is None else _read(Path(config).expanduser())
+    if given.keys() & {"strength", "epsilon"}:
+        stored = {name: value for name, value in stored.items() if name not in ("strength", "epsilon")}
+    try:
+        return Settings.model_validate(stored | given)
+    except ValidationError as error:
+        raise UnhorseError(complaint(error)) from None
+
+
+def complaint(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    name = str(problem["loc"][0])
+    if problem["type"] != "extra_forbidden":
+        return f"{flag(name)} cannot be {problem['input']!r}. {problem['msg']}."
+    close = get_close_matches(name, Settings.model_fields, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(Settings.model_fields)}."
+    return f"There is no setting {name!r}. {hint}"
+
+
+def _read(path: Path) -> dict[str, object]:
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UnhorseError(f"Cannot read --config {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise UnhorseError(
+            f"--config {path} is not UTF-8 TOML ({error}). Write lines like: epochs = 5"
+        ) from error
+    return {name.replace("-", "_"): value for name, value in table.items()}

@@ -1,0 +1,60 @@
+"""95% intervals that cover both the choice of seeds and the choice of test rows.
+
+`scores` is (seeds, rows). `groups` gives each row a number that repeats of one text share: they are not
+independent evidence, so each group counts as one draw.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import norm, t
+
+from unhorse.results import Interval
+
+_UPPER = 0.975
+_POWER = 0.8
+# Fewer rows than this cannot pass a two-sided sign test at 5%, even if all of them flip one way.
+_FEWEST_FLIPS = 6
+
+
+def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
+    """The interval for the mean of paired differences in correctness."""
+    mean = float(scores.mean())
+    # The continuity correction matters only when a handful of rows carry the whole difference.
+    margin = _margin(scores, groups, _UPPER) + float(np.abs(scores.mean(0)).max()) / (groups.max() + 1)
+    return Interval(mean=mean, low=max(-1.0, mean - margin), high=min(1.0, mean + margin))
+
+
+def detectable_difference(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
+    """The smallest true difference that an experiment this noisy would show four times in five."""
+    interval = difference_interval(scores, groups)
+    needed = (interval.high - interval.low) / 2 + _margin(scores, groups, _POWER)
+    return min(1.0, max(needed, _FEWEST_FLIPS / float(groups.max() + 1)))
+
+
+def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
+    """Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
+    mean, z = float(scores.mean()), float(norm.ppf(_UPPER))
+    rows = len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
+    centre = (mean + z**2 / (2 * rows)) / (1 + z**2 / rows)
+    spread = z * np.sqrt(mean * (1 - mean) / rows + (z / (2 * rows)) ** 2) / (1 + z**2 / rows)
+    seeds = len(scores)
+    by_seed = t.ppf(_UPPER, seeds - 1) * scores.mean(1).std(ddof=1) / np.sqrt(seeds) if seeds > 1 else 0.0
+    low = mean - np.hypot(mean - (centre - spread), by_seed)
+    high = mean + np.hypot(centre + spread - mean, by_seed)
+    return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
+
+
+def _margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
+    """Seeds and rows are crossed random effects, and each part takes its own t quantile.
+
+    A bootstrap over five seeds is too narrow, since it takes their spread as known.
+    """
+    seeds, draws = len(scores), int(groups.max()) + 1
+    centred = np.stack([np.bincount(groups, row) for row in scores - scores.mean()]) * (draws / len(groups))
+    seed_means, row_means = centred.mean(1), centred.mean(0)
+    residual = ((centred - seed_means[:, None] - row_means) ** 2).sum() / ((seeds - 1) * (draws - 1))
+    seed_part = seed_means.var(ddof=1) / seeds
+    # The seed part already holds the residual, so rows add only what they vary beyond it.
+    row_part = max(0.0, row_means.var(ddof=1) - residual / seeds) / draws
+    squared = t.ppf(quantile, seeds - 1) ** 2 * seed_part + t.ppf(quantile, draws - 1) ** 2 * row_part
+    return float(np.sqrt(squared))

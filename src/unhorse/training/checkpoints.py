@@ -1,0 +1,63 @@
+"""A fit's whole state after an epoch, in one safetensors file.
+
+Each epoch seeds its random generators from the seed and its own number, so those two are the random state.
+"""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from unhorse.errors import UnhorseError
+from unhorse.files import write_atomically
+from unhorse.models.networks import Network
+from unhorse.results import Epoch
+
+_FORMAT = "1"
+
+
+@dataclass
+class State:
+    network: Network
+    average: Network
+    """A running average of the network's weights: what is scored and kept."""
+    best: Network
+    optimizer: torch.optim.Optimizer
+    epochs: list[Epoch] = field(default_factory=list)
+
+    def save(self, path: Path) -> None:
+        tensors = {
+            f"{part}/{name}": tensor
+            for part, network in self._networks().items()
+            for name, tensor in network.state_dict().items()
+        }
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+        metadata = {"format": _FORMAT, "epochs": json.dumps([epoch.model_dump() for epoch in self.epochs])}
+        on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+        write_atomically(path, safetensors.torch.save(on_cpu, metadata))
+
+    def restore(self, path: Path) -> None:
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                metadata = file.metadata()
+            tensors = {name: tensor.clone() for name, tensor in safetensors.torch.load_file(path).items()}
+        except safetensors.SafetensorError as error:
+            raise UnhorseError(f"{path} is damaged. Delete it, and that fit starts again.") from error
+        if metadata["format"] != _FORMAT:
+            raise UnhorseError(f"{path} comes from a newer release. Upgrade unhorse.")
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+
+        for part, network in self._networks().items():
+            network.load_state_dict(under(f"{part}/"))
+        moments = {index: under(f"optimizer/{index}/") for index, _ in enumerate(self.network.parameters())}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.epochs = [Epoch(**epoch) for epoch in json.loads(metadata["epochs"])]
+
+    def _networks(self) -> dict[str, Network]:
+        return {"network": self.network, "average": self.average, "best": self.best}

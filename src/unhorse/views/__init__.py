@@ -1,0 +1,1 @@
+"""Pictures of a perturbation, in words."""

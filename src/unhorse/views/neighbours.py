@@ -1,0 +1,62 @@
+"""Vectors as words. `table` is (words, width); `vectors` and `steps` are (tokens, width)."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+_TOKENS_AT_ONCE = 128
+_SAME_PLACE = 1e-3  # Two vectors closer than this share of a typical length have no direction between them.
+
+
+def nearest(table: Tensor, vectors: Tensor, steps: Tensor) -> Tensor:
+    """For each perturbed vector, the nearest row of the table, or -1 if its own start is as near."""
+    found = []
+    for start, step in _in_blocks(vectors, steps):
+        rows = torch.cdist(start + step, table).argmin(1)
+        # Measured again without cdist's rounding, so that a word never beats its own vector.
+        moved = (step - (table[rows] - start)).norm(dim=1) < step.norm(dim=1)
+        found.append(torch.where(moved, rows, -1))
+    return torch.cat(found)
+
+
+def towards(table: Tensor, vectors: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+    """For each step, the row that it points at best from its vector, and that cosine; -1 and 0 for none."""
+    rows, cosines = [], []
+    for start, step in _in_blocks(vectors, _unit(steps)):
+        along = step @ table.T - (step * start).sum(1, keepdim=True)
+        best = (along * _inverse_distances(start, table)).max(1)
+        rows.append(torch.where(best.values > 0, best.indices, -1))
+        cosines.append(best.values.clamp(0, 1))
+    return torch.cat(rows), torch.cat(cosines)
+
+
+def nearest_difference(table: Tensor, steps: Tensor, block: int = 128) -> tuple[Tensor, Tensor]:
+    """For each step, the (source, target) rows whose difference is most parallel to it, and that cosine.
+
+    By cosine, since by distance a small step would only ever find the two closest words. Memory is
+    `block` rows by the table's length. A step of zero gets (-1, -1) and 0.
+    """
+    heights = _unit(steps) @ table.T
+    pairs, cosines = torch.full((len(steps), 2), -1), table.new_zeros(len(steps))
+    for first in range(0, len(table), block):
+        inverse = _inverse_distances(table[first : first + block], table)
+        for token, height in enumerate(heights):
+            scores = (height - height[first : first + block, None]).mul_(inverse)
+            if (best := scores.amax()) > cosines[token]:
+                source, target = divmod(int(scores.argmax()), len(table))
+                pairs[token], cosines[token] = torch.tensor([first + source, target]), best
+    return pairs, cosines.clamp(max=1)
+
+
+def _in_blocks(vectors: Tensor, steps: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    return zip(torch.split(vectors, _TOKENS_AT_ONCE), torch.split(steps, _TOKENS_AT_ONCE), strict=True)
+
+
+def _unit(steps: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(steps.double(), eps=1e-100).to(steps.dtype)
+
+
+def _inverse_distances(vectors: Tensor, table: Tensor) -> Tensor:
+    distances = torch.cdist(vectors.double(), table.double()).to(table.dtype)
+    return torch.where(distances > _SAME_PLACE * table.norm(dim=1).mean(), 1 / distances, 0)
