@@ -84,7 +84,7 @@ def complaint(error: ValidationError) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
-        return f"{flag(name)} cannot be {problem['input']!r}. {problem['msg']}."
+        return f"{flag(name)} cannot be {problem['input']}. {problem['msg']}."
     close = get_close_matches(name, Settings.model_fields, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(Settings.model_fields)}."
     return f"There is no setting {name!r}. {hint}"

@@ -88,6 +88,7 @@ def _parse(path: Path, lines: list[str], start: int, delimiter: str) -> list[Row
             f"{path}, line {line} has a stray or unclosed quote ({error}). Inside a quoted text, "
             'write each quote twice: "a ""good"" film".'
         ) from error
+    # Lines that are whole rows by themselves were merged by quotes that only happened to pair up.
     return literal if regular and len(rows) < len(literal) else rows
 
 

@@ -79,10 +79,10 @@ def from_memory(data: Any) -> Table:
         if hasattr(data, "notna"):  # pandas has several markers for a missing value.
             data = data.astype(object).where(data.notna(), None)
         data = {column: data[column] for column in data.columns}
-    elif isinstance(data, tuple) and len(data) == 2 and not any(isinstance(p, str | tuple) for p in data):
+    elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
         data = {"text": data[0], "label": data[1]}
     if isinstance(data, Mapping):
-        if not all(isinstance(v, Iterable) and not isinstance(v, str) for v in data.values()):
+        if any(isinstance(v, str) or not isinstance(v, Iterable) for v in data.values()):
             raise UnhorseError("A dict of data must map each column's name to a list of its values.")
         columns = {str(key): list(values) for key, values in data.items()}
         if len({len(values) for values in columns.values()}) > 1:
@@ -100,6 +100,12 @@ def from_memory(data: Any) -> Table:
     raise UnhorseError(
         "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
     )
+
+
+def _is_column(part: object) -> bool:
+    """A tuple of two is taken for a (text, label) pair."""
+    is_pair = isinstance(part, tuple) and len(part) == 2
+    return isinstance(part, Iterable) and not isinstance(part, str | Mapping) and not is_pair
 
 
 def _unpack(records: list[Any]) -> tuple[list[str], list[list[object]]]:

@@ -1,0 +1,133 @@
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from unhorse.cli.app import run
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*arguments):
+        status = run([str(argument) for argument in arguments])
+        return (status, *capsys.readouterr())
+
+    return call
+
+
+def test_the_json_contract(cli, compared, reviews, quick_flags, tmp_path):
+    def keys(*arguments):
+        status, out, _ = cli(*arguments, "--json")
+        assert status == 0
+        return json.loads(out)
+
+    assert keys("inspect", reviews).keys() >= {"rows", "text_column", "label_column", "classes", "skipped"}
+    assert keys("train", reviews, "--out", tmp_path, *quick_flags).keys() >= {"dev_accuracy", "test_accuracy"}
+    predictions = keys("predict", tmp_path, "--text", "-- superb witty", "--text", '["dull lazy"]')[
+        "predictions"
+    ]
+    assert [(p["label"], 0 < p["probability"] < 1) for p in predictions] == [("good", True), ("bad", True)]
+    views = keys("explain", tmp_path, "--text", "superb")["views"]
+    assert list(views) == ["nearest_words", "word_table", "word_differences"]
+    # The report's own command names the same run, so it reprints.
+    assert keys(*shlex.split(compared[0].command)[1:]) == compared[0].model_dump()
+
+
+def test_what_a_person_reads(cli, compared):
+    result, folder = compared
+    _, out, _ = cli(*shlex.split(result.command)[1:])
+    assert f"Verdict: {result.verdict}\n{result.summary[0]}" in out
+    assert f"Report: {folder / 'report.html'}" in out
+    _, out, _ = cli("explain", folder / "vanilla", "--text", "a superb film", "--strength", "3")
+    assert "[superb ⇒ " in out
+
+
+def test_a_flag_overrides_the_config_but_a_default_does_not(cli, reviews, tmp_path):
+    (tmp_path / "c.toml").write_text('epochs = 1\nmodel = "cnn"\n')
+    _, out, _ = cli(
+        "train",
+        reviews,
+        "--out",
+        tmp_path / "o",
+        "--config",
+        tmp_path / "c.toml",
+        "--model",
+        "lstm",
+        "--json",
+    )
+    settings = json.loads(out)["settings"]
+    assert (settings["epochs"], settings["model"]) == (1, "lstm")
+
+
+def test_users_text_stays_text_in_the_terminal(cli, write_csv, tmp_path):
+    _, out, _ = cli("inspect", write_csv(tmp_path / "a.csv", [("[/bold] :smile: \x1b[2J", "[red]x")]))
+    assert "[red]x: [/bold] :smile: \ufffd[2J" in out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--test nowhere.csv", "no file or folder nowhere.csv"),
+        ("--text-column body", "no column 'body'. Its columns are 'text', 'label'"),
+        ("--label-column text --text-column text", "both the text and the label"),
+        ("--epoch 3", "--epochs"),
+        ("--epochs many", "--epochs"),
+        ("--model gru", "lstm"),
+        ("--alpha 2", "--alpha cannot be 2"),
+        ("--strength 1 --epsilon 1", "not both"),
+        ("--seeds 1", "--seeds must be 2 or more"),
+        ("--workers 0", "--workers"),
+        ("--objective none", "fgm or fgsm"),
+        ("--device cuda:99", "not available"),
+        ("--encoding klingon", "--encoding klingon"),
+        ("--config nowhere.toml", "Cannot read --config"),
+    ],
+)
+def test_bad_input_is_one_message_before_anything_is_written(cli, reviews, tmp_path, flags, message):
+    status, out, err = cli("compare", reviews, "--out", tmp_path / "run", *flags.split())
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+    assert not (tmp_path / "run").exists()
+
+
+def test_every_help_has_an_example_and_loads_no_torch():
+    script = (
+        "import sys; from unhorse.cli.app import run\n"
+        "for name in ('', 'compare', 'inspect', 'train', 'predict', 'explain'):\n"
+        "    run([*name.split(), '--help'])\n"
+        "assert 'torch' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.count("Example: unhorse") == 6
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_exits_130_and_the_same_command_finishes(cli, compared, reviews, quick_flags, tmp_path):
+    arguments = [
+        "compare",
+        str(reviews),
+        "--out",
+        str(tmp_path),
+        "--seeds",
+        "3",
+        "--device",
+        "cpu",
+        *quick_flags,
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "unhorse", *arguments, "--workers", "2"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        while process.poll() is None and not list(tmp_path.glob(".work/*/outcome.json")):
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        err = process.stderr.read()  # Ends only when every worker has gone too.
+    assert (process.returncode, "Traceback" in err) == (130, False)
+    _, out, _ = cli(*arguments, "--workers", "1", "--json")
+    assert json.loads(out)["arms"] == compared[0].model_dump()["arms"]

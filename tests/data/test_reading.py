@@ -1,0 +1,186 @@
+import csv
+import io
+import json
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unhorse import UnhorseError
+from unhorse.data.examples import bare
+from unhorse.data.reading import Reader
+
+ROWS = [
+    ('"Fine", she said; a café\nof a film', "pos"),
+    ("'tis dull, #1 bore\x85 isn't it'", "neg"),
+    ("NA", "null"),
+    ("back\\slash\tand tab", "01"),
+]
+PLAIN = [("a fine film", "pos"), ("dull and slow", "neg"), ("what a joy", "pos"), ("not for me", "neg")]
+BODY = "".join(f"{text},{label}\n" for text, label in PLAIN)
+
+
+def read(source, **options):
+    examples = Reader(**options).labelled(source).examples
+    return list(zip(examples.texts, examples.labels, strict=True))
+
+
+def delimited(rows, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **dialect).writerows([("text", "label"), *rows])
+    return file.getvalue()
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", delimited(ROWS)),
+        ("a.CSV", "\ufeff" + delimited(ROWS, delimiter=";", quoting=csv.QUOTE_ALL)),
+        ("a.tsv", delimited(ROWS, delimiter="\t", lineterminator="\n")),
+        ("a.jsonl", "\n".join(json.dumps({"text": t, "label": x}, ensure_ascii=False) for t, x in ROWS)),
+    ],
+)
+def test_text_formats_keep_every_character(file, name, content):
+    assert read(file(content, name)) == ROWS
+
+
+def test_parquet_with_pattern_signs_in_its_name(tmp_path):
+    for name, rows in (("a[1].parquet", ROWS), ("a1.parquet", PLAIN)):
+        duckdb.from_df(pd.DataFrame(rows, columns=["text", "label"])).write_parquet(str(tmp_path / name))
+    assert read(tmp_path / "a[1].parquet") == ROWS
+
+
+def test_imdbs_own_layout(tmp_path):
+    for index, (text, label) in enumerate([*PLAIN, ("no label", "unsup")]):
+        for part in ("train", "test"):
+            (tmp_path / part / label).mkdir(parents=True, exist_ok=True)
+            (tmp_path / part / label / f"{index}_7.txt").write_text(text + "!" * (part == "test"))
+    (tmp_path / "train" / "urls_pos.txt").write_text("not a review")
+    (tmp_path / "train" / "pos" / ".DS_Store").write_bytes(b"\xff")
+    assert sorted(read(tmp_path)) == sorted(read(tmp_path / "train")) == sorted(PLAIN)
+    assert "unlabelled" in Reader().labelled(tmp_path).notes[0]
+
+
+COLUMNS = {"text": [text for text, _ in ROWS], "label": [label for _, label in ROWS]}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ROWS,
+        COLUMNS,
+        tuple(COLUMNS.values()),
+        tuple(zip(*ROWS, strict=True)),
+        [{"text": text, "label": label} for text, label in ROWS],
+        pd.DataFrame(COLUMNS, index=[9, 3, 5, 1]),
+        pl.DataFrame(COLUMNS),
+    ],
+)
+def test_data_in_memory(data):
+    assert read(data) == ROWS
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+def test_a_missing_label_in_a_frame_leaves_whole_numbers_whole(dtype):
+    frame = pd.DataFrame({"text": ["a", "b", "c"], "label": pd.array([1, None, 5], dtype=dtype)})
+    assert read(frame) == [("a", "1"), ("c", "5")]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        " Review , Sentiment \n" + BODY.replace(",", ", "),
+        "My export\n\ntext,label\n" + BODY,
+        "sep=;\ntext;label\n" + BODY.replace(",", ";"),
+        "text,label,,\n,,,\n" + BODY.replace("\n", ",,\n") + "\n\n",
+        ",text,label\n" + "".join(f"{i},{line}" for i, line in enumerate(BODY.splitlines(True))),
+        ("text,label\n" + BODY).replace("\n", "\r"),
+        "v1,v2\n" + "".join(f"{label},{text}\n" for text, label in PLAIN),
+        BODY,
+    ],
+)
+def test_files_as_people_save_them(file, content):
+    assert read(file(content)) == PLAIN
+
+
+def test_quotes_in_a_tab_separated_file_merge_no_rows(file):
+    rows = [('"it opens', "a"), ("goes on", "b"), ('and closes"', "a")]
+    assert read(file("text\tlabel\n" + "".join(f"{t}\t{x}\n" for t, x in rows), "a.tsv")) == rows
+
+
+@given(
+    st.lists(st.text("ab ,;\"'\n\\#|é", max_size=12).map(lambda s: "x" + s), min_size=1, max_size=6),
+    st.sampled_from(",;\t"),
+)
+def test_any_text_survives_a_csv_writer(tmp_path_factory, texts, delimiter):
+    rows, path = [(text, "yes") for text in texts], tmp_path_factory.mktemp("csv") / "a.csv"
+    path.write_bytes(delimited(rows, delimiter=delimiter).encode())
+    assert read(path) == rows
+
+
+def test_empty_rows_are_counted_and_located(file):
+    reading = Reader().labelled(file('text,label\n"two\nlines",a\n  ,b\n<br />,b\nno label,\nfine,b\n'))
+    assert (reading.examples.labels, reading.skipped) == (["a", "b"], 3)
+    assert "2 rows (line 4, line 5) with an empty text" in reading.notes[0]
+    assert "1 row (line 6) with an empty label" in reading.notes[1]
+
+
+def test_columns_are_asked_for_when_not_obvious(file):
+    path = file("title,story,stars,shop\n" + "".join(f"on {t},{t},{x},{x[0]}\n" for t, x in PLAIN))
+    with pytest.raises(UnhorseError, match=r"'title', 'story'.*--text-column"):
+        read(path)
+    with pytest.raises(UnhorseError, match="--label-column"):
+        read(path, text_column="story")
+    assert read(path, text_column="Story", label_column="stars") == PLAIN
+
+
+def test_another_encoding_is_asked_for_and_then_works(file):
+    path = file("text,label\nit’s a café,a\n".encode("cp1252"))
+    with pytest.raises(UnhorseError, match="--encoding"):
+        read(path)
+    assert read(path, encoding="cp1252") == [("it’s a café", "a")]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "has no rows"),
+        ("a.csv", "text,label\n", "has no rows"),
+        ("a.csv", "text\nonly text\n", "--label-column"),
+        ("a.csv", "text,label\nfine,a\nwell, no,b\n", "line 3 has 3 fields"),
+        ("a.csv", 'text,label\nfine,a\n"open,b\nfine,a\n', "line 3 has a stray or unclosed quote"),
+        ("a.csv", "text,label\n,a\n ,b\n", "every text in column 'text' is empty"),
+        ("a.csv", "text,label\nx,\ny,\n", "every label"),
+        ("a.csv", "text,label\nx,Pos\ny,pos\n", "'Pos' and 'pos'"),
+        ("a.csv", "text,label\nx,1\ny,1.0\n", "'1' and '1.0'"),
+        ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "--encoding utf-16"),
+        ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),
+        ("a.jsonl", '{"text": "x", "label": [1, 2]}', "multi-label"),
+        ("a.parquet", "text,label", "cannot be read as Parquet"),
+        ("a.xlsx", "PK", "Save it as CSV"),
+    ],
+)
+def test_bad_files_name_their_fault(file, name, content, message):
+    with pytest.raises(UnhorseError, match=message):
+        read(file(content, name))
+
+
+def test_duplicates_ignore_case_spacing_and_markup_only():
+    assert bare("A  fine<br />Film") == bare("a fine film") != bare("a fine film!")
+
+
+def test_the_raw_sms_collection_reads_whole(shared_data):
+    examples = Reader().labelled(shared_data / "sms_spam/raw/SMSSpamCollection").examples
+    assert examples.class_counts() == {"ham": 4827, "spam": 747}

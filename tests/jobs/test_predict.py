@@ -1,0 +1,45 @@
+import csv
+import json
+
+import pytest
+
+import unhorse
+from unhorse import UnhorseError
+
+TEXTS = ["=1+1 a dull, lazy film with a boring plot", "superb witty", "", "-5", "average\nand middling"]
+
+
+@pytest.fixture
+def model(compared):
+    return compared[1] / "adversarial"
+
+
+def test_rows_keep_their_order_and_their_own_predictions(model):
+    result = unhorse.predict(model, TEXTS)
+    assert [result.predictions[row].label for row in (0, 1, 4)] == ["bad", "good", "so-so"]
+    assert "1 row (row 3) with an empty text" in result.notes[0]
+    alone = unhorse.predict(model, text=TEXTS[1]).predictions[0]
+    assert alone.probability == pytest.approx(result.predictions[1].probability, abs=1e-6)
+
+
+def test_a_csv_is_safe_in_a_spreadsheet_and_json_lines_are_exact(model, tmp_path):
+    result = unhorse.predict(model, TEXTS, out=tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(newline="", encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["text"] for row in rows] == ["'" + TEXTS[0], *TEXTS[1:]]
+    assert [row["label"] for row in rows] == [p.label for p in result.predictions]
+    unhorse.predict(model, TEXTS, out=tmp_path / "a.jsonl")
+    assert [json.loads(line)["text"] for line in (tmp_path / "a.jsonl").read_text().splitlines()] == TEXTS
+
+
+def test_an_existing_file_is_never_overwritten(model, reviews):
+    before = reviews.read_bytes()
+    with pytest.raises(UnhorseError, match="exists already"):
+        unhorse.predict(model, reviews, out=reviews)
+    assert reviews.read_bytes() == before
+
+
+def test_a_first_line_that_may_be_a_text_is_not_taken_for_a_header(model, tmp_path):
+    (tmp_path / "new.txt").write_text("a superb film\na dull film\n")
+    with pytest.raises(UnhorseError, match="first line must name the columns"):
+        unhorse.predict(model, tmp_path / "new.txt")

@@ -1,0 +1,65 @@
+import json
+
+import pytest
+import torch
+
+import unhorse
+from unhorse import UnhorseError
+
+
+@pytest.mark.parametrize(("model", "objective"), [("lstm", "fgsm"), ("cnn", "none"), ("cnn", "noise")])
+def test_it_learns_and_its_folder_is_the_model(reviews, quick, tmp_path, model, objective):
+    state = torch.get_rng_state()
+    result = unhorse.train(reviews, tmp_path, model=model, objective=objective, **quick)
+    assert result.test_interval.high > result.test_accuracy > 0.75
+    predictions = unhorse.predict(tmp_path, text=["a dull, lazy film", "a superb, witty film"]).predictions
+    assert [p.label for p in predictions] == ["bad", "good"]
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_it_repeats_a_seed_of_a_comparison(compared, reviews, quick, tmp_path):
+    assert unhorse.train(reviews, tmp_path, **quick).epochs == compared[0].arms["adversarial"].runs[0].epochs
+
+
+def test_overlap_and_truncation_are_reported_and_only_training_words_known(make_reviews, quick, tmp_path):
+    rows = make_reviews(90)
+    dev, test = (
+        [("devword one", "bad"), ("devword two", "good")],
+        [("testword", "bad"), ("testword !", "bad")],
+    )
+    result = unhorse.train(rows, tmp_path, dev=dev, test=test + rows[:3], max_length=10, **quick)
+    assert result.data.test_overlap == 3
+    assert result.data.truncated == sum(len(text.split()) + 1 > 10 for text, _ in rows + rows[:3])
+    assert any("repeat a training or dev text: 3 of 5" in note for note in result.notes)
+    vocabulary = json.loads((tmp_path / "tokenizer.json").read_text())["model"]["vocab"]
+    assert "film" in vocabulary
+    assert not {"devword", "testword"} & vocabulary.keys()
+    assert result.command.startswith("unhorse.train(data=data, dev=dev, test=test, out=")
+
+
+def test_a_folder_with_train_and_test_brings_its_own_test_rows(make_reviews, quick, tmp_path):
+    for index, (text, label) in enumerate(make_reviews(60)):
+        folder = tmp_path / "data" / ("test" if index < 25 else "train") / label
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{index}.txt").write_text(text)
+    data = unhorse.train(tmp_path / "data", tmp_path / "out", **quick).data
+    assert (data.test_rows, data.train_rows + data.dev_rows) == (25, 35)
+
+
+def test_a_fit_that_learnt_nothing_says_so(reviews, quick, tmp_path):
+    result = unhorse.train(reviews, tmp_path, dev=[("superb", "good")], **quick)
+    assert any("no better on dev than naming the commonest class" in note for note in result.notes)
+
+
+def test_texts_with_no_shared_word_are_refused_before_the_folder_is_made(quick, tmp_path):
+    with pytest.raises(UnhorseError, match="nothing to learn"):
+        unhorse.train([(f"id{n}", n % 2) for n in range(40)], tmp_path / "out", **quick)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.skipif(not (torch.cuda.is_available() or torch.backends.mps.is_available()), reason="no GPU")
+@pytest.mark.parametrize("model", ["lstm", "cnn"])
+def test_a_model_trained_on_a_gpu_predicts_the_same_on_the_cpu(reviews, quick, tmp_path, model):
+    unhorse.compare(reviews, tmp_path, seeds=2, model=model, **quick | {"device": "auto"})
+    on_gpu, on_cpu = (unhorse.explain(tmp_path / "noise", "a witty film", device=d) for d in ("auto", "cpu"))
+    assert on_gpu.original.model_dump() == pytest.approx(on_cpu.original.model_dump(), abs=1e-2)

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.svm import LinearSVC
+
+from unhorse.data.batches import Encoded
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.models.nbsvm import fit_nbsvm
+
+
+def fitted(texts, labels, classes):
+    tokenizer = Tokenizer.fit(texts)
+    data = Encoded(tokenizer.encode(texts), np.array(labels))
+    return fit_nbsvm(tokenizer, classes, data, data)
+
+
+def test_it_is_wang_and_mannings_formula(make_reviews):
+    rows = make_reviews(150)
+    texts, y = [text for text, _ in rows], np.array([label == "good" for _, label in rows])
+    vectorizer = CountVectorizer(binary=True, ngram_range=(1, 2), token_pattern=r"\w+|\.")
+    f = vectorizer.fit_transform(texts).toarray()
+    p, q = 1 + f[y].sum(0), 1 + f[~y].sum(0)
+    rho = np.log((p / p.sum()) / (q / q.sum()))
+    svm = LinearSVC(C=1, tol=1e-6, max_iter=100_000).fit(f * rho, y)
+    w, new = svm.coef_[0], [text for text, _ in make_reviews(30, seed=1)]
+
+    found = fitted(texts, y * 1, ["other", "good"]).probabilities(new)
+    log_odds = np.log(found[:, 1] / found[:, 0])
+    features = vectorizer.transform(new).toarray() * rho
+    candidates = [
+        features @ ((1 - b) * np.abs(w).mean() + b * w) + b * svm.intercept_ for b in (0.25, 0.5, 1)
+    ]
+    unit = [scores / np.linalg.norm(scores) for scores in candidates]
+    assert min(np.abs(log_odds / np.linalg.norm(log_odds) - scores).max() for scores in unit) < 1e-3
+
+
+def test_pairs_count_repeats_do_not_and_classes_may_be_many():
+    model = fitted(["x y", "y x", "z z"] * 3, [0, 1, 2] * 3, ["a", "b", "c"])
+    found = model.probabilities(["x y", "y x", "z z", "z z z z", "unseen"])
+    assert found.argmax(1)[:3].tolist() == [0, 1, 2]
+    assert found[2] == pytest.approx(found[3])
+    assert found.sum(1) == pytest.approx(1)

@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.models.devices import choose_device
+
+TEXTS = ["a superb, witty film", "dull", "never seen words"]
+
+
+@pytest.mark.parametrize("arm", ["adversarial", "nbsvm"])
+def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_path, arm):
+    model = unhorse.load(compared[1] / arm)
+    model.save(tmp_path)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "config.json",
+        "model.safetensors",
+        "tokenizer.json",
+    ]
+    assert np.array_equal(unhorse.load(tmp_path).probabilities(TEXTS), model.probabilities(TEXTS))
+    with pytest.raises(UnhorseError, match="exists already"):
+        model.save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", json.dumps({"format": 99}), "newer release"),
+        ("config.json", json.dumps({"format": 1}), "damaged"),
+        ("config.json", "{", "damaged"),
+        ("model.safetensors", "cut short", "damaged"),
+        ("tokenizer.json", "", "damaged"),
+    ],
+)
+def test_a_damaged_or_newer_model_is_refused(compared, tmp_path, name, content, message):
+    folder = shutil.copytree(compared[1] / "vanilla", tmp_path / "model")
+    (folder / name).write_text(content)
+    with pytest.raises(UnhorseError, match=message):
+        unhorse.load(folder)
+
+
+def test_a_comparisons_folder_points_to_its_arms(compared):
+    with pytest.raises(UnhorseError, match=r"Name one of .*adversarial"):
+        unhorse.load(compared[1])
+
+
+@pytest.mark.parametrize(
+    ("gpus", "mps", "expected"), [(2, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
+)
+def test_auto_takes_the_best_device_present(monkeypatch, gpus, mps, expected):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    assert choose_device("auto") == choose_device(expected) == torch.device(expected)
+    for name in ("cuda:2", "tpu", "cpu:x"):
+        with pytest.raises(UnhorseError, match=f"--device {name} is not available"):
+            choose_device(name)

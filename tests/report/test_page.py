@@ -1,0 +1,84 @@
+"""The report in a real browser."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import unhorse
+
+SCRIPT = "<script>document.title='hacked'</script><img src=x onerror=alert(1)>"
+LABEL = "</td><b>$\\x$ & " + "long" * 30
+
+
+@pytest.fixture(scope="module")
+def hostile(make_reviews, write_csv, quick, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    rows = [(f"{text} {SCRIPT}", LABEL if label == "bad" else label) for text, label in make_reviews(240)]
+    data = write_csv(folder / "<i>data.csv", rows)
+    return unhorse.compare(data, folder / "run", seeds=2, workers=1, **quick), folder / "run" / "report.html"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    if path is None:
+        pytest.skip("install chromium, or set CHROMIUM to a Chrome or Chromium binary")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, hostile):
+    def open_page(width=1100, **options):
+        page, requests = browser.new_page(viewport={"width": width, "height": 800}, **options), []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(hostile[1].as_uri())
+        assert requests == [hostile[1].as_uri()]
+        return page
+
+    return open_page
+
+
+def test_users_text_stays_text(visit, hostile):
+    page = visit()
+    assert page.locator("script, img, i").count() == 0
+    assert "<i>data.csv" in page.title()
+    assert LABEL in page.locator("#classes").inner_text()
+    page.add_style_tag(content="ins { display: none }")
+    shown = page.locator("#examples .text").all_inner_texts()
+    assert shown == [example.text for example in hostile[0].examples]
+    assert SCRIPT in shown[0]
+
+
+def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
+    page, result = visit(), hostile[0]
+    assert page.locator("h1").inner_text() == result.summary[0]
+    assert page.locator("#arms svg").first.bounding_box()["y"] < 500
+    assert [page.locator(f"#{part} svg").count() for part in ("arms", "curves", "growth")] == [2, 2, 1]
+    assert f"{100 * result.arms['nbsvm'].accuracy:.1f}%" in page.locator("#arms tr").last.inner_text()
+    changes = [edit.word for example in result.examples for edit in example.views.nearest_words.edits]
+    assert page.locator("article ins").all_text_contents() == changes != []
+    assert result.command in page.locator("#repeat").inner_text()
+    assert f"torch {result.versions['torch']}" in page.locator("#repeat").inner_text()
+
+
+def test_it_fits_a_phone(visit):
+    page = visit(width=360)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert min(label.bounding_box()["height"] for label in page.locator("#growth svg text").all()) >= 8
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_and_charts_stand_out_from_the_page(visit, scheme):
+    page = visit(color_scheme=scheme)
+
+    def brightness(selector, style):
+        colour = page.locator(selector).first.evaluate(f"node => getComputedStyle(node).{style}")
+        return sum(map(int, colour.removeprefix("rgb(").removesuffix(")").split(","))) / 765
+
+    background = brightness("body", "backgroundColor")
+    assert (background < 0.5) == (scheme == "dark")
+    assert abs(brightness("h1", "color") - background) > 0.7
+    assert abs(brightness("svg text", "fill") - background) > 0.7

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval
+from unhorse.stats.verdict import verdict_of
+
+
+def simulate(random, rows, seed_spread, row_spread, gain=0.0, seeds=5):
+    """Paired differences in correctness of two arms that are equally good, but for `gain`.
+
+    A row has a difficulty, and may suit one arm; a seed may be lucky for one arm.
+    """
+    ease = random.normal(2, 2, rows)
+    suits = random.normal(0, row_spread, rows)
+    first, second = (
+        ease + side * suits + random.normal(0, seed_spread, (seeds, 1)) + random.normal(0, 0.7, (seeds, rows))
+        for side in (1, -1)
+    )
+    return (first + gain > 0) * 1.0 - (second > 0)
+
+
+def share_decided(trials, **world):
+    random, groups = np.random.default_rng(0), np.arange(world["rows"])
+    verdicts = [verdict_of(difference_interval(simulate(random, **world), groups)) for _ in range(trials)]
+    return np.mean([verdict != "undecided" for verdict in verdicts])
+
+
+@pytest.mark.parametrize("rows", [40, 500])
+@pytest.mark.parametrize(("seed_spread", "row_spread"), [(0, 0), (0.5, 0), (0, 0.7), (0.15, 0.5)])
+def test_equal_arms_are_seldom_called_different(rows, seed_spread, row_spread):
+    # 5%, and two standard errors of this simulation.
+    assert share_decided(1000, rows=rows, seed_spread=seed_spread, row_spread=row_spread) <= 0.064
+
+
+def test_the_detectable_difference_is_detected_about_four_times_in_five():
+    world = {"rows": 2000, "seed_spread": 0.05, "row_spread": 0.3}
+    random, groups = np.random.default_rng(1), np.arange(2000)
+    stated = np.median([detectable_difference(simulate(random, **world), groups) for _ in range(100)])
+    per_unit = np.mean([simulate(random, gain=0.2, **world).mean() for _ in range(100)]) / 0.2
+    assert 0.7 <= share_decided(300, gain=stated / per_unit, **world) <= 0.93
+
+
+def test_with_only_seeds_varying_it_is_students_interval():
+    by_seed = np.array([0.01, 0.03, 0.02, 0.05, -0.01])
+    interval = difference_interval(np.tile(by_seed[:, None], 10_000), np.arange(10_000))
+    expected = stats.ttest_1samp(by_seed, 0).confidence_interval()
+    assert (interval.low, interval.high) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(5, 0), (7, 0), (9, 1), (7, 2), (30, 18), (32, 15), (1, 9)])
+def test_with_only_rows_varying_it_decides_as_mcnemar_does(wins, losses):
+    row = np.array([1.0] * wins + [-1.0] * losses + [0.0] * 200)
+    verdict = verdict_of(difference_interval(np.tile(row, (5, 1)), np.arange(len(row))))
+    decided = "better" if wins > losses else "worse"
+    assert verdict == (decided if stats.binomtest(wins, wins + losses).pvalue < 0.05 else "undecided")
+
+
+def test_identical_arms_give_zero_but_claim_no_precision():
+    interval = difference_interval(np.zeros((5, 100)), np.arange(100))
+    assert (interval.low, interval.high, verdict_of(interval)) == (0, 0, "undecided")
+    assert detectable_difference(np.zeros((5, 100)), np.arange(100)) == 0.06
+
+
+def test_swapping_arms_mirrors_and_repeating_rows_adds_no_evidence():
+    scores, groups = simulate(np.random.default_rng(0), 300, 0.1, 0.5, gain=0.3), np.arange(300)
+    interval, mirrored = difference_interval(scores, groups), difference_interval(-scores, groups)
+    assert (mirrored.low, mirrored.high) == pytest.approx((-interval.high, -interval.low))
+    repeated = difference_interval(np.tile(scores, 4), np.tile(groups, 4))
+    assert repeated.model_dump() == pytest.approx(interval.model_dump())
+
+
+@pytest.mark.parametrize("right", [0, 37, 50])
+def test_one_models_accuracy_has_wilsons_interval(right):
+    interval = accuracy_interval((np.arange(50) < right)[None] * 1.0, np.arange(50))
+    expected = stats.binomtest(right, 50).proportion_ci(method="wilson")
+    assert (interval.low, interval.high) == pytest.approx(expected, abs=1e-9)
+
+
+def test_seeds_that_disagree_widen_an_arms_interval():
+    def width(counts):
+        interval = accuracy_interval((np.arange(1000) < np.array(counts)[:, None]) * 1.0, np.arange(1000))
+        return interval.high - interval.low
+
+    assert width([700, 800, 900]) > 5 * width([800, 800, 800])

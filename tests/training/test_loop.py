@@ -1,0 +1,66 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from unhorse import FGM, Noise
+from unhorse.data.reading import Reader
+from unhorse.data.splits import split
+from unhorse.errors import DivergedError
+from unhorse.jobs.corpus import Corpus
+from unhorse.models.neural import logits_of
+from unhorse.settings import Settings
+from unhorse.training.loop import fit
+from unhorse.training.stopping import best_epoch
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture(scope="module", params=["lstm", "cnn"])
+def problem(request, reviews):
+    settings = Settings(model=request.param, epochs=3, embedding_size=8, hidden_size=8, learning_rate=0.02)
+    splits = split(Reader().labelled(reviews).examples, None, None, 0)
+    return Corpus.of(splits).for_network(settings).problem(settings, splits.classes)
+
+
+def changed(problem, **settings):
+    return replace(problem, settings=problem.settings.model_copy(update=settings))
+
+
+def weights(problem, objective, seed=0, **options):
+    return fit(problem, objective, seed, CPU, **options)[0].state_dict()
+
+
+def test_fits_of_one_seed_differ_only_by_their_objective(problem):
+    vanilla = weights(problem, None)
+    for objective in (FGM(strength=0), Noise(strength=0)):
+        torch.testing.assert_close(weights(problem, objective), vanilla, atol=1e-4, rtol=0)
+    for other in (weights(problem, FGM()), weights(problem, Noise()), weights(problem, None, seed=1)):
+        assert (other["output.weight"] - vanilla["output.weight"]).abs().max() > 1e-3
+
+
+@pytest.mark.parametrize("objective", [FGM(), Noise()])
+def test_an_interrupted_fit_resumes_to_the_same_weights(problem, tmp_path, objective):
+    def interrupt(epochs):
+        if epochs > 1.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        weights(problem, objective, checkpoint=tmp_path / "c", on_progress=interrupt)
+    seen = []
+    resumed = weights(problem, objective, checkpoint=tmp_path / "c", on_progress=seen.append)
+    torch.testing.assert_close(resumed, weights(problem, objective), atol=0, rtol=0)
+    assert 1 < seen[0] < 1.5
+
+
+def test_it_stops_early_and_returns_the_best_epochs_network(problem):
+    network, epochs = fit(changed(problem, epochs=60, patience=2), None, 0, CPU)
+    assert best_epoch(epochs) < len(epochs) < 60
+    logits, labels = logits_of(network, problem.dev.sequences), torch.tensor(problem.dev.labels)
+    loss = torch.nn.functional.cross_entropy(logits, labels).item()
+    assert loss == pytest.approx(epochs[best_epoch(epochs) - 1].dev_loss)
+
+
+def test_a_diverging_loss_names_the_fix(problem):
+    with pytest.raises(DivergedError, match=r"diverged in epoch 1.*--learning-rate"):
+        fit(changed(problem, learning_rate=1e6), FGM(), 0, CPU)

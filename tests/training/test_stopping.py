@@ -1,0 +1,25 @@
+import pytest
+
+from unhorse.results import Epoch
+from unhorse.training.stopping import best_epoch, should_stop
+
+
+def curve(*pairs):
+    return [Epoch(train_loss=0, dev_accuracy=accuracy, dev_loss=loss) for accuracy, loss in pairs]
+
+
+def test_the_best_epoch_is_the_most_accurate_then_the_surest():
+    assert best_epoch(curve((0.7, 0.1), (0.8, 0.5), (0.8, 0.4), (0.8, 0.6))) == 3
+
+
+@pytest.mark.parametrize(
+    ("epochs", "stops"),
+    [
+        (curve((0.8, 0.4), (0.7, 0.5)), False),
+        (curve((0.8, 0.4), (0.7, 0.5), (0.7, 0.5)), True),
+        (curve((0.8, 0.4), (0.7, 0.3), (0.7, 0.5)), False),
+        (curve(*[(0.5, 0.69)] * 9), False),
+    ],
+)
+def test_patience_counts_neither_a_falling_loss_nor_the_plateau(epochs, stops):
+    assert should_stop(epochs, patience=2, majority=0.5) is stops
