@@ -1,33 +1,14 @@
 import numpy as np
 import pytest
+from false_verdicts import WORLDS, share_decided, simulate
 from scipy import stats
 
 from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval
 from unhorse.stats.verdict import verdict_of
 
 
-def simulate(random, rows, seed_spread, row_spread, gain=0.0, seeds=5):
-    """Paired differences in correctness of two arms that are equally good, but for `gain`.
-
-    A row has a difficulty, and may suit one arm; a seed may be lucky for one arm.
-    """
-    ease = random.normal(2, 2, rows)
-    suits = random.normal(0, row_spread, rows)
-    first, second = (
-        ease + side * suits + random.normal(0, seed_spread, (seeds, 1)) + random.normal(0, 0.7, (seeds, rows))
-        for side in (1, -1)
-    )
-    return (first + gain > 0) * 1.0 - (second > 0)
-
-
-def share_decided(trials, **world):
-    random, groups = np.random.default_rng(0), np.arange(world["rows"])
-    verdicts = [verdict_of(difference_interval(simulate(random, **world), groups)) for _ in range(trials)]
-    return np.mean([verdict != "undecided" for verdict in verdicts])
-
-
 @pytest.mark.parametrize("rows", [40, 500])
-@pytest.mark.parametrize(("seed_spread", "row_spread"), [(0, 0), (0.5, 0), (0, 0.7), (0.15, 0.5)])
+@pytest.mark.parametrize(("seed_spread", "row_spread"), WORLDS.values())
 def test_equal_arms_are_seldom_called_different(rows, seed_spread, row_spread):
     # 5%, and two standard errors of this simulation.
     assert share_decided(1000, rows=rows, seed_spread=seed_spread, row_spread=row_spread) <= 0.064

@@ -1,0 +1,39 @@
+"""How often two equally good arms are called different, in simulated comparisons with five seeds."""
+
+import numpy as np
+from harness import parser, show
+
+from unhorse.stats.intervals import difference_interval
+from unhorse.stats.verdict import verdict_of
+
+TRIALS = 4000
+WORLDS = {"neither": (0, 0), "lucky seeds": (0.5, 0), "rows that suit one arm": (0, 0.7), "both": (0.15, 0.5)}
+
+
+def simulate(random, rows, seed_spread, row_spread, gain=0.0, seeds=5):
+    """Paired differences in correctness of two arms that are equally good, but for `gain`.
+
+    A row has a difficulty, and may suit one arm; a seed may be lucky for one arm.
+    """
+    ease = random.normal(2, 2, rows)
+    suits = random.normal(0, row_spread, rows)
+    first, second = (
+        ease + side * suits + random.normal(0, seed_spread, (seeds, 1)) + random.normal(0, 0.7, (seeds, rows))
+        for side in (1, -1)
+    )
+    return (first + gain > 0) * 1.0 - (second > 0)
+
+
+def share_decided(trials, rows, seed_spread, row_spread, gain=0.0):
+    random, groups = np.random.default_rng(0), np.arange(rows)
+    worlds = (simulate(random, rows, seed_spread, row_spread, gain) for _ in range(trials))
+    return float(np.mean([verdict_of(difference_interval(world, groups)) != "undecided" for world in worlds]))
+
+
+if __name__ == "__main__":
+    given = parser(__doc__).parse_args()
+    table = [
+        {"name": name} | {f"{rows} rows": share_decided(TRIALS, rows, *spreads) for rows in (50, 500, 5000)}
+        for name, spreads in WORLDS.items()
+    ]
+    show(table, given.json)

@@ -1,0 +1,99 @@
+"""The cost of a training step on IMDB with the default LSTM, on one thread. Run it on an idle machine.
+
+All contenders take turns in one process, batch by batch, so that drift in the machine's speed cancels.
+"""
+
+import time
+from collections import Counter
+
+import numpy as np
+import torch
+from harness import parser, show
+from torch.nn.functional import cross_entropy
+
+import unhorse
+from unhorse.data.batches import PAD, pad, training_batches
+from unhorse.data.reading import Reader
+from unhorse.data.splits import split
+from unhorse.jobs.corpus import Corpus
+from unhorse.memory import keep_freed_memory
+from unhorse.settings import Settings
+from unhorse.training import loop
+from unhorse.training.machine import fitting
+
+CPU = torch.device("cpu")
+WARM_UP = 10
+
+
+def ours(problem, objective):
+    state = loop.start(problem, 0, CPU)
+    adversary = objective and unhorse.Adversary(state.network, objective)
+    return lambda ids, labels: loop.step(state, adversary, ids, labels)
+
+
+def plain(problem, edit_the_table):
+    """The same network with default Adam, and optionally FGM as it is usually pasted from a blog."""
+    network = loop.start(problem, 0, CPU).network
+    table, optimizer = network.embedding.weight, torch.optim.Adam(network.parameters())
+
+    def step(ids, labels):
+        cross_entropy(network(ids), labels).backward()
+        if edit_the_table:
+            backup = table.data.clone()
+            table.data.add_(table.grad / table.grad.norm())
+            cross_entropy(network(ids), labels).backward()
+            table.data = backup
+        optimizer.step()
+        optimizer.zero_grad()
+
+    return step
+
+
+def measure(problem):
+    """Seconds and real tokens of each contender over one epoch, which holds the same texts for all."""
+    train, random = problem.train, np.random.default_rng(0)
+    bucketed = training_batches(train.sequences, problem.settings.batch_size, random)
+    shuffled = np.array_split(random.permutation(len(train)), len(bucketed))
+    contenders = [
+        ("vanilla", ours(problem, None), bucketed),
+        ("adversarial", ours(problem, unhorse.FGM()), bucketed),
+        ("plain", plain(problem, edit_the_table=False), bucketed),
+        ("recipe", plain(problem, edit_the_table=True), shuffled),
+    ]
+    seconds, tokens = Counter(), Counter()
+    for index in range(-WARM_UP, len(bucketed)):
+        for turn in random.permutation(len(contenders)):
+            name, step, batches = contenders[turn]
+            ids = torch.from_numpy(pad(train.sequences, batches[index]))
+            labels = torch.from_numpy(train.labels[batches[index]])
+            began = time.perf_counter()
+            step(ids, labels)
+            if index >= 0:
+                seconds[name] += time.perf_counter() - began
+                tokens[name] += int((ids != PAD).sum())
+    return {name: tokens[name] / seconds[name] for name in seconds}
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--max-length", type=int, default=Settings().max_length)
+    given = arguments.parse_args()
+    settings = Settings(max_length=given.max_length)
+    splits = split(Reader().labelled(given.data / "imdb/train.parquet").examples, None, None, 0)
+    keep_freed_memory()
+    with fitting(CPU):
+        speed = measure(Corpus.of(splits).for_network(settings).problem(settings, splits.classes))
+    pairs = {
+        "step_cost": ("vanilla", "adversarial"),
+        "vanilla_cost": ("plain", "vanilla"),
+        "speedup": ("adversarial", "recipe"),
+    }
+    rows = [
+        {
+            "name": name,
+            "ratio": speed[a] / speed[b],
+            "tokens_a_second": {a: round(speed[a]), b: round(speed[b])},
+        }
+        for name, (a, b) in pairs.items()
+    ]
+    show(rows, given.json)
