@@ -130,6 +130,10 @@ def test_any_text_survives_a_csv_writer(tmp_path_factory, texts, delimiter):
     assert read(path) == rows
 
 
+def test_an_accent_typed_two_ways_is_one_class():
+    assert read([("x", "caf\u00e9"), ("y", " cafe\u0301")]) == [("x", "café"), ("y", "café")]
+
+
 def test_empty_rows_are_counted_and_located(file):
     reading = Reader().labelled(file('text,label\n"two\nlines",a\n  ,b\n<br />,b\nno label,\nfine,b\n'))
     assert (reading.examples.labels, reading.skipped) == (["a", "b"], 3)

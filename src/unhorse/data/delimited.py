@@ -22,7 +22,7 @@ Row = tuple[int, list[str]]  # The line that a row starts on, and its cells.
 def read_delimited(path: Path, encoding: str, names: Collection[str]) -> Table:
     """`names` are the plain column names that mark a line as the header."""
     text = read_text(path, encoding)
-    if "\0" in text:
+    if "\0" in text.partition("\n")[0]:
         raise UnhorseError(f"{path} is not plain {encoding} text. If it is UTF-16, add --encoding utf-16.")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = list(io.StringIO(text, newline=""))

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,7 +37,8 @@ class Reader:
         table = self._table(source)
         text = columns.text_column(table, self.text_column, self.label_column)
         label = columns.label_column(table, self.label_column, text)
-        texts, labels = _cells(table, text), [cell.strip() for cell in _cells(table, label)]
+        texts = _cells(table, text)
+        labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
         notes = list(table.notes)
         empty = {row for row, cell in enumerate(texts) if not bare(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty

@@ -1,6 +1,7 @@
 """Files and in-memory data as one plain table."""
 
 import glob
+import io
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -45,7 +46,7 @@ def read_text(path: Path, encoding: str) -> str:
 def read_json_lines(path: Path, encoding: str) -> Table:
     records, places = [], []
     # Not splitlines, which also breaks at characters that JSON allows inside a string.
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
         if not line.strip():
             continue
         fix = 'Each line must be one object, like {"text": "...", "label": "..."}.'

@@ -54,7 +54,7 @@ class NBSVM:
 
 
 def fit_nbsvm(tokenizer: Tokenizer, classes: list[str], train: Encoded, dev: Encoded) -> NBSVM:
-    ngrams = np.unique(np.concatenate([_ngrams(ids) for ids in train.sequences]))
+    ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
     features = _presence(train.sequences, ngrams)
     if len(classes) == 2:
         halves = [part / 2 for part in _one_against_rest(features, train.labels == 1)]
@@ -99,7 +99,12 @@ def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
 def _ngrams(ids: NDArray[np.int32]) -> NDArray[np.int64]:
     """Each distinct word as its id, and each pair with the first word's id in the high 32 bits."""
     wide = ids.astype(np.int64)
-    return np.unique(np.concatenate([wide, wide[:-1] << 32 | wide[1:]]))
+    return _distinct(np.concatenate([wide, wide[:-1] << 32 | wide[1:]]))
+
+
+def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
+    # Asking for counts makes NumPy sort rather than hash, which on these codes is many times faster.
+    return np.unique(codes, return_counts=True)[0]
 
 
 def _presence(sequences: Sequences, ngrams: NDArray[np.int64]) -> csr_array:
