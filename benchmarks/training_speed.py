@@ -78,8 +78,8 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--max-length", type=int, default=Settings().max_length)
     given = arguments.parse_args()
-    settings = Settings(max_length=given.max_length)
     splits = split(Reader().labelled(given.data / "imdb/train.parquet").examples, None, None, 0)
+    settings = Settings(max_length=given.max_length).recipe(splits.train.texts)
     keep_freed_memory()
     with fitting(CPU):
         speed = measure(Corpus.of(splits).for_network(settings).problem(settings, splits.classes))

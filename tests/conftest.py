@@ -77,9 +77,7 @@ def compared(reviews, quick, tmp_path_factory):
 @pytest.fixture(params=["lstm", "cnn"])
 def network(request):
     torch.manual_seed(0)
-    return Network(
-        Architecture(request.param, 20, 3, 6, 5, dropout=0.3, embedding_dropout=0.2, word_dropout=0.2)
-    )
+    return Network(Architecture(request.param, 20, 3, 6, 5, dropout=0.3, embedding_dropout=0.2))
 
 
 @pytest.fixture

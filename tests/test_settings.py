@@ -1,13 +1,21 @@
 import pytest
 
 from unhorse import UnhorseError
-from unhorse.settings import resolve
+from unhorse.settings import Settings, resolve
 
 
 def test_arguments_override_the_file_which_overrides_the_defaults(tmp_path):
     (tmp_path / "c.toml").write_text("\ufeffepochs = 7\nmax-length = 50\nstrength = 0.3\n", encoding="utf-8")
     settings = resolve(tmp_path / "c.toml", {"epochs": 2, "epsilon": 1.0})
     assert (settings.epochs, settings.max_length, settings.strength, settings.epsilon) == (2, 50, None, 1)
+
+
+def test_defaults_follow_the_amount_of_text_unless_given():
+    small, large = (Settings().recipe(["word " * 250] * rows) for rows in (2000, 24_000))
+    assert (small.epochs, small.embedding_learning_rate) == (30, 0.001)
+    assert (large.epochs, large.embedding_learning_rate) == (8, 0.0003)
+    given = Settings(model="cnn", epochs=30).recipe(["word " * 250] * 24_000)
+    assert (given.epochs, given.hidden_size) == (30, 100)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The C allocator's settings."""
 
 import ctypes
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -11,6 +12,10 @@ def keep_freed_memory() -> None:
 
     This cannot be undone, so it is only for processes that unhorse owns.
     """
+    # oneDNN keeps a kernel for each batch shape. They are quick to rebuild, and hundreds of them scattered
+    # between the large buffers would keep those from being reused.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**28)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from unhorse.settings import Settings
+from unhorse.settings import Recipe
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -134,7 +134,7 @@ class RunResult(Record):
 
     format: Literal[1] = 1
     data: DataSummary
-    settings: Settings
+    settings: Recipe
     command: str
     versions: dict[str, str]
     notes: list[str]

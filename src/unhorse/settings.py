@@ -1,8 +1,9 @@
 """Every training setting, once: the flags, the keyword arguments and the keys of a --config file."""
 
+import math
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -15,6 +16,9 @@ Count = Annotated[int, Field(ge=1)]
 Radius = Annotated[float, Field(ge=0)]
 Rate = Annotated[float, Field(gt=0)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+_BYTES_A_TOKEN = 5
+_TOKEN_BUDGET = 48e6  # About ten minutes of adversarial training for the LSTM, on one core.
 
 
 class Settings(BaseModel):
@@ -30,8 +34,8 @@ class Settings(BaseModel):
     """The perturbation's absolute size, as in the papers, instead of a strength."""
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The weight of the clean loss; the perturbed loss gets the rest."""
-    epochs: Count = 30
-    """The most passes over the training rows. Early stopping usually ends sooner."""
+    epochs: Count | None = None
+    """The most passes over the training rows. By default 30, and down to 5 on large data."""
     patience: Count = 3
     """Stop after this many epochs without progress on the dev rows."""
     max_length: Count = 1000
@@ -42,19 +46,17 @@ class Settings(BaseModel):
     """Texts in each step."""
     learning_rate: Rate = 0.003
     """Adam's rate for the layers above the embeddings."""
-    embedding_learning_rate: Rate = 0.001
-    """Adam's rate for the embedding table."""
-    embedding_size: Count = 64
-    """The width of a word's vector."""
-    hidden_size: Count = 32
-    """LSTM units, or CNN filters of each width."""
-    dropout: Dropout = 0.5
+    embedding_learning_rate: Rate | None = None
+    """Adam's rate for the embedding table. By default, the more text the lower."""
+    embedding_size: Count | None = None
+    """The width of a word's vector. By default 128 for the LSTM and 64 for the CNN."""
+    hidden_size: Count | None = None
+    """LSTM units, by default 32, or CNN filters of each width, by default 100."""
+    dropout: Dropout = 0.2
     """Dropout before the output layer."""
-    embedding_dropout: Dropout = 0.2
+    embedding_dropout: Dropout = 0.25
     """The share of embedding coordinates dropped from a whole text."""
-    word_dropout: Dropout = 0.25
-    """The share of tokens read as an unknown word in training."""
-    vocabulary_size: Count = 30_000
+    vocabulary_size: Count = 20_000
     """The most words that the network knows."""
 
     @model_validator(mode="after")
@@ -62,6 +64,27 @@ class Settings(BaseModel):
         if self.strength is not None and self.epsilon is not None:
             raise UnhorseError("Give --strength (a relative size) or --epsilon (an absolute one), not both.")
         return self
+
+    def recipe(self, texts: Iterable[str]) -> "Recipe":
+        """These settings, with the defaults that depend on the model and the training `texts` filled in."""
+        tokens = sum(min(len(text.encode()) / _BYTES_A_TOKEN, self.max_length) for text in texts)
+        defaults = {
+            "epochs": min(30, max(5, round(_TOKEN_BUDGET / tokens))),
+            # With more text the starting vectors are better, and an epoch has more steps to overfit them in.
+            "embedding_learning_rate": float(f"{min(0.005, 0.7 / math.sqrt(tokens)):.1g}"),
+            "embedding_size": 128 if self.model == "lstm" else 64,
+            "hidden_size": 32 if self.model == "lstm" else 100,
+        }
+        return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))
+
+
+class Recipe(Settings):
+    """The settings that a run really used."""
+
+    epochs: Count
+    embedding_learning_rate: Rate
+    embedding_size: Count
+    hidden_size: Count
 
 
 def flag(name: str) -> str:

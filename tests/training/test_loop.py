@@ -20,6 +20,7 @@ CPU = torch.device("cpu")
 def problem(request, reviews):
     settings = Settings(model=request.param, epochs=3, embedding_size=8, hidden_size=8, learning_rate=0.02)
     splits = split(Reader().labelled(reviews).examples, None, None, 0)
+    settings = settings.recipe(splits.train.texts)
     return Corpus.of(splits).for_network(settings).problem(settings, splits.classes)
 
 

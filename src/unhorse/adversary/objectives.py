@@ -13,7 +13,7 @@ from torch import Tensor
 from unhorse.errors import UnhorseError
 
 Norm = Literal["l2", "sign"]
-DEFAULT_STRENGTH: dict[Norm, float] = {"l2": 0.1, "sign": 0.1}
+DEFAULT_STRENGTH: dict[Norm, float] = {"l2": 0.02, "sign": 0.03}
 
 
 @dataclass(frozen=True, kw_only=True)

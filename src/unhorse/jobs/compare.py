@@ -7,9 +7,8 @@ from unhorse.data.reading import Reader
 from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
-from unhorse.jobs.corpus import objective_for
 from unhorse.jobs.experiment import COSTS, Experiment
-from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.inputs import objective_for, read_inputs
 from unhorse.jobs.workers import cores
 from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
@@ -40,8 +39,8 @@ def compare(
     `settings` are the training flags, such as `model="cnn"`. `workers` fits run at once: by default one a
     core, or one in all on a GPU. The same call again resumes, or returns the stored result.
     """
-    chosen, target = resolve(config, settings), choose_device(device)
-    objective = objective_for(chosen)
+    asked, target = resolve(config, settings), choose_device(device)
+    objective = objective_for(asked)
     if objective is None or not objective.follows_gradient:
         raise UnhorseError(
             "compare trains the vanilla and noise arms by itself. Give --objective fgm or fgsm."
@@ -50,12 +49,12 @@ def compare(
         raise UnhorseError("--seeds must be 2 or more: one seed cannot tell a gain from luck in training.")
     if workers is not None and workers < 1:
         raise UnhorseError("--workers must be 1 or more.")
-    inputs = read_inputs("compare", data, dev, test, Reader(text_column, label_column, encoding), chosen)
+    inputs = read_inputs("compare", data, dev, test, Reader(text_column, label_column, encoding), asked)
     if inputs.test_groups.max() < 1:
         raise UnhorseError(
             "--test holds only one text, and an interval needs more. Add rows, or leave it out."
         )
-    folder = inputs.folder(out, seeds=seeds)
+    chosen, folder = inputs.settings, inputs.folder(out, seeds=seeds)
     if stored := folder.finished():
         result = Comparison.model_validate(stored)
         if not (folder.path / "report.html").exists():

@@ -4,17 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unhorse.adversary.objectives import OBJECTIVES, Objective
 from unhorse.data.batches import Encoded
 from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.data.tokenizer import SPECIAL, Tokenizer
 from unhorse.errors import UnhorseError
-from unhorse.jobs.inputs import Inputs
+from unhorse.jobs.inputs import Inputs, objective_for
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.models.word_vectors import starting_vectors
-from unhorse.settings import Settings
+from unhorse.settings import Recipe
 from unhorse.training.loop import Problem
 
 _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that text's label.
@@ -43,7 +42,7 @@ class Corpus:
     def longer_than(self, tokens: int) -> int:
         return sum(len(ids) > tokens for part in (self.train, self.dev, self.test) for ids in part.sequences)
 
-    def for_network(self, settings: Settings) -> "Corpus":
+    def for_network(self, settings: Recipe) -> "Corpus":
         """Texts cut to length, and rare words made unknown."""
         read = [ids[: settings.max_length] for ids in self.train.sequences]
         tokenizer, renumber = self.tokenizer.narrowed(read, _MIN_TEXTS, settings.vocabulary_size)
@@ -58,7 +57,7 @@ class Corpus:
         )
         return Corpus(tokenizer, *parts)
 
-    def problem(self, settings: Settings, classes: list[str]) -> Problem:
+    def problem(self, settings: Recipe, classes: list[str]) -> Problem:
         words = len(self.tokenizer.words)
         architecture = Architecture(
             settings.model,
@@ -68,7 +67,6 @@ class Corpus:
             settings.hidden_size,
             settings.dropout,
             settings.embedding_dropout,
-            settings.word_dropout,
         )
         vectors = starting_vectors(self.train.sequences, words, settings.embedding_size)
         return Problem(self.train, self.dev, architecture, vectors, settings)
@@ -78,10 +76,3 @@ class Corpus:
         return NeuralClassifier(
             network, self.tokenizer, inputs.splits.classes, inputs.settings.max_length, shown
         )
-
-
-def objective_for(settings: Settings) -> Objective | None:
-    if settings.objective == "none":
-        return None
-    kind = OBJECTIVES[settings.objective]
-    return kind(strength=settings.strength, epsilon=settings.epsilon, alpha=settings.alpha)

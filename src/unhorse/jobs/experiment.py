@@ -21,7 +21,7 @@ from unhorse.stats.intervals import detectable_difference, difference_interval
 from unhorse.stats.verdict import verdict_of
 from unhorse.training.loop import Problem
 
-# An epoch's cost against a vanilla one. The dearest fits start first, so that the cores finish together.
+# An epoch's cost against a vanilla one.
 COSTS = {"adversarial": 2.0, "noise": 2.0, "vanilla": 1.0}
 
 
@@ -40,14 +40,13 @@ class Experiment:
         return Slot(self.folder.work / name)
 
     def fit_all(self, device: torch.device, workers: int, shown: Progress) -> None:
-        probe = self.objective
-        tasks: dict[str, Task] = {
-            name: partial(
-                self.slot(name).fit_network, self.problem, self.corpus.test, objective, probe, seed, device
-            )
-            for arm, objective in (("adversarial", probe), ("noise", probe.as_noise()), ("vanilla", None))
-            for seed, name in enumerate(self.names[arm], self.inputs.settings.seed)
-        }
+        objectives = {"adversarial": self.objective, "noise": self.objective.as_noise(), "vanilla": None}
+        tasks: dict[str, Task] = {}
+        by_seed = zip(*(self.names[arm] for arm in objectives), strict=True)
+        for seed, names in enumerate(by_seed, self.inputs.settings.seed):
+            for name, objective in zip(names, objectives.values(), strict=True):
+                arguments = (self.problem, self.corpus.test, objective, self.objective, seed, device)
+                tasks[name] = partial(self.slot(name).fit_network, *arguments)
         tasks["nbsvm"] = partial(self.slot("nbsvm").fit_linear, self.whole, self.inputs.splits.classes)
 
         def finish(name: str) -> None:

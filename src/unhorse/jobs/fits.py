@@ -23,7 +23,7 @@ from unhorse.training.stopping import best_epoch
 from unhorse.views.gradients import accuracy_under
 
 PERTURBED_ROWS = 500
-RADIUS_FACTORS = (0, 0.25, 0.5, 1, 1.5, 2)
+RADIUS_FACTORS = (0, 0.5, 1, 2, 3, 5)
 
 
 class Outcome(Record):

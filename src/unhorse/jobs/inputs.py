@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unhorse.adversary.objectives import OBJECTIVES, Objective
 from unhorse.data.folders import has_splits
 from unhorse.data.reading import Reader
 from unhorse.data.splits import Splits, overlap, split
 from unhorse.data.tables import Source, as_path
 from unhorse.files import RunFolder
 from unhorse.results import DataSummary, Epoch
-from unhorse.settings import Settings, flag
+from unhorse.settings import Recipe, Settings, flag
 from unhorse.training.stopping import best_epoch
 
 _LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
@@ -30,7 +31,7 @@ class Inputs:
     """A run's data, read and split, and the arguments that repeat it."""
 
     command: str
-    settings: Settings
+    settings: Recipe
     splits: Splits
     name: str
     skipped: int
@@ -88,16 +89,11 @@ class Inputs:
             test_overlap=overlap(splits.test, splits.train, splits.dev),
         )
         versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
-        arguments = (
-            self.arguments | {"out": str(out)} | self.settings.model_dump(exclude_defaults=True) | extra
-        )
-        command = _command(
-            self.command, {name: value for name, value in arguments.items() if value is not None}
-        )
+        arguments = self.arguments | extra | {"out": str(out)}
         return {
             "data": data,
             "settings": self.settings,
-            "command": command,
+            "command": _command(self.command, arguments),
             "versions": versions,
             "notes": notes,
         }
@@ -128,12 +124,23 @@ def read_inputs(
         )
         for name in ("data", "dev", "test")
     }
-    arguments = {name: str(as_path(source) or "") or ... for name, source in sources.items()}
+    arguments: dict[str, object] = {
+        name: str(as_path(source) or "") or ... for name, source in sources.items()
+    }
     options = {name: value for name, value in asdict(reader).items() if value != getattr(Reader, name)}
     skipped = sum(reading.skipped for reading in readings.values())
-    return Inputs(
-        command, settings, splits, readings["data"].name, skipped, notes, digests, arguments | options
-    )
+    arguments |= options | settings.model_dump(exclude_defaults=True)
+    recipe = settings.recipe(splits.train.texts)
+    if objective := objective_for(recipe):
+        recipe = recipe.model_copy(update={objective.radius_name: objective.radius})
+    return Inputs(command, recipe, splits, readings["data"].name, skipped, notes, digests, arguments)
+
+
+def objective_for(settings: Settings) -> Objective | None:
+    if settings.objective == "none":
+        return None
+    kind = OBJECTIVES[settings.objective]
+    return kind(strength=settings.strength, epsilon=settings.epsilon, alpha=settings.alpha)
 
 
 def _command(name: str, arguments: Mapping[str, object]) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 from unhorse.data.reading import Reader
 from unhorse.data.tables import Source
-from unhorse.jobs.corpus import Corpus, objective_for
-from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.corpus import Corpus
+from unhorse.jobs.inputs import objective_for, read_inputs
 from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
 from unhorse.report.progress import Progress
@@ -37,9 +37,9 @@ def train(
     `settings` are the training flags, such as `model="cnn"` or `objective="none"`. The same call again goes
     on from the last finished epoch, or returns the stored result.
     """
-    chosen, target = resolve(config, settings), choose_device(device)
-    inputs = read_inputs("train", data, dev, test, Reader(text_column, label_column, encoding), chosen)
-    folder = inputs.folder(out)
+    asked, target = resolve(config, settings), choose_device(device)
+    inputs = read_inputs("train", data, dev, test, Reader(text_column, label_column, encoding), asked)
+    chosen, folder = inputs.settings, inputs.folder(out)
     if stored := folder.finished():
         return Training.model_validate(stored)
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
-from unhorse.data.tokenizer import UNKNOWN
 
 _FILTER_WIDTHS = (3, 4, 5)
 
@@ -21,7 +20,6 @@ class Architecture:
     hidden_size: int
     dropout: float = 0.0
     embedding_dropout: float = 0.0
-    word_dropout: float = 0.0
 
 
 class MeanLSTM(nn.Module):
@@ -73,10 +71,7 @@ class Network(nn.Module):
         return self.embedding.weight.device
 
     def forward(self, ids: Tensor) -> Tensor:
-        mask = ids != PAD
-        if self.training and (share := self.architecture.word_dropout):
-            ids = ids.masked_fill(mask & (torch.rand(ids.shape, device=ids.device) < share), UNKNOWN)
-        return self.classify(self.embedding(ids), mask)
+        return self.classify(self.embedding(ids), ids != PAD)
 
     def classify(self, embeddings: Tensor, mask: Tensor) -> Tensor:
         """Logits from embeddings, which are (texts, tokens, width)."""

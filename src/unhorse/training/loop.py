@@ -24,7 +24,7 @@ from unhorse.errors import DivergedError
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.neural import logits_of
 from unhorse.results import Epoch
-from unhorse.settings import Settings
+from unhorse.settings import Recipe
 from unhorse.training.checkpoints import State
 from unhorse.training.stopping import best_epoch, should_stop
 
@@ -42,7 +42,7 @@ class Problem:
     dev: Encoded
     architecture: Architecture
     vectors: NDArray[np.float32]
-    settings: Settings
+    settings: Recipe
 
 
 def fit(
