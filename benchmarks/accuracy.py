@@ -7,11 +7,11 @@ from harness import ROOT, parser, show
 
 import unhorse
 
-SEEDS = 5
 
-
-def imdb(data, out):
-    result = unhorse.compare(data / "imdb/train.parquet", out / "imdb", test=data / "imdb/test.parquet")
+def imdb(data, out, seeds):
+    result = unhorse.compare(
+        data / "imdb/train.parquet", out / "imdb", test=data / "imdb/test.parquet", seeds=seeds
+    )
     arms = [
         {"name": f"IMDB, {name}", "accuracy": arm.accuracy, "low": arm.low, "high": arm.high}
         for name, arm in result.arms.items()
@@ -23,7 +23,7 @@ def imdb(data, out):
     ]
 
 
-def cnn(data, out):
+def cnn(data, out, seeds):
     """MR has no official split, so each seed holds out its own fifth."""
     sets = {
         "mr": {"data": "all"},
@@ -37,7 +37,7 @@ def cnn(data, out):
             unhorse.train(
                 **files, out=out / f"{name}-{seed}", model="cnn", objective="none", seed=seed
             ).test_accuracy
-            for seed in range(SEEDS)
+            for seed in range(seeds)
         ]
         rows.append(
             {
@@ -55,6 +55,7 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("table", nargs="?", choices=tables, help="by default, both")
     arguments.add_argument("--out", type=Path, default=ROOT / "runs" / "accuracy")
+    arguments.add_argument("--seeds", type=int, default=5)
     given = arguments.parse_args()
     chosen = [given.table] if given.table else tables
-    show([row for name in chosen for row in tables[name](given.data, given.out)], given.json)
+    show([row for name in chosen for row in tables[name](given.data, given.out, given.seeds)], given.json)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from unhorse.cli.app import main
 
-REVIEWS = 4000
-MOST_WORDS = 130
+REVIEWS = 2000
+MOST_WORDS = 100
 FOLDER = Path("runs")
 
 

@@ -74,7 +74,8 @@ class RunFolder:
         stored = read_versioned(self.path / _RECORD, _FORMAT)["identity"]
         changed = [name for name, value in self.identity.items() if stored.get(name) != value]
         if changed:
-            names = ["command"] if "command" in changed else changed
+            # Other data or another command changes defaults too, which would bury the cause.
+            names = changed if changed[0].startswith("--") else changed[:1]
             differences = "; ".join(f"{n} was {stored.get(n)}, now {self.identity[n]}" for n in names)
             raise UnhorseError(
                 f"--out {self.path} holds a different run: {differences.replace('None', 'not given')}. "

@@ -21,7 +21,7 @@ def explain(
 ) -> None:
     """Show, as words, what the adversary does to one text.
 
-    Example: `unhorse explain run/vanilla --text "A fine film." --strength 0.5`
+    Example: `unhorse explain run/vanilla --text "A fine film." --strength 1`
 
     Parameters
     ----------

@@ -16,6 +16,7 @@ from unhorse.results import Comparison
 # Told apart by colour-blind readers, and visible on light and on dark.
 COLOURS = {"vanilla": "#3d8fd1", "adversarial": "#e0661b", "noise": "#1fa67a", "nbsvm": "#c274ad"}
 _MARKERS = {"vanilla": "o", "adversarial": "s", "noise": "^"}
+_LINES = {"vanilla": "-", "adversarial": "-", "noise": ":"}  # Noise often lies right on top of vanilla.
 _INK = "#010101"  # Stands for the page's text colour until the SVG is written.
 _STYLE = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK),
@@ -96,7 +97,8 @@ def _curves(axes: Axes, result: Comparison, figure: str) -> None:
                 marker=marker,
                 markevery=[run.best_epoch - 1],
                 markersize=5,
-                linewidth=1.1,
+                linewidth=1.3,
+                linestyle=_LINES[name],
                 alpha=0.8,
                 color=COLOURS[name],
                 label=None if index else ARM_NAMES[name],
@@ -110,7 +112,7 @@ def _growth(axes: Axes, result: Comparison) -> None:
     for name, marker in _MARKERS.items():
         curve = result.arms[name].perturbed
         radii, accuracies = [point.radius for point in curve], [point.accuracy for point in curve]
-        axes.plot(radii, accuracies, marker=marker, color=COLOURS[name], label=ARM_NAMES[name])
+        axes.plot(radii, accuracies, marker + _LINES[name], color=COLOURS[name], label=ARM_NAMES[name])
     axes.axvline(result.perturbation.radius, color=_INK, linewidth=1, linestyle="--")
     axes.set(
         xlabel=f"Perturbation ({result.perturbation.radius_name})", ylabel="Accuracy", ylim=(-0.03, 1.03)

@@ -23,7 +23,7 @@ from unhorse.views.gradients import perturb
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
 COMMON_WORDS = 2000
-_GROWTH = (1, 2, 4, 6, 8, 10, 12, 14, 16, 20, 25, 30, 40, 50)
+_GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 
 
 @dataclass(frozen=True)
