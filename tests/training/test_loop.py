@@ -11,7 +11,6 @@ from unhorse.jobs.corpus import Corpus
 from unhorse.models.neural import logits_of
 from unhorse.settings import Settings
 from unhorse.training.loop import fit
-from unhorse.training.stopping import best_epoch
 
 CPU = torch.device("cpu")
 
@@ -56,10 +55,12 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(problem, tmp_path, objec
 
 def test_it_stops_early_and_returns_the_best_epochs_network(problem):
     network, epochs = fit(changed(problem, epochs=60, patience=2), None, 0, CPU)
-    assert best_epoch(epochs) < len(epochs) < 60
+    lowest = min(epoch.dev_loss for epoch in epochs)
+    assert lowest < epochs[-1].dev_loss
+    assert len(epochs) < 60
     logits, labels = logits_of(network, problem.dev.sequences), torch.tensor(problem.dev.labels)
     loss = torch.nn.functional.cross_entropy(logits, labels).item()
-    assert loss == pytest.approx(epochs[best_epoch(epochs) - 1].dev_loss)
+    assert loss == pytest.approx(lowest)
 
 
 def test_a_diverging_loss_names_the_fix(problem):

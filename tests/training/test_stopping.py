@@ -8,8 +8,9 @@ def curve(*pairs):
     return [Epoch(train_loss=0, dev_accuracy=accuracy, dev_loss=loss) for accuracy, loss in pairs]
 
 
-def test_the_best_epoch_is_the_most_accurate_then_the_surest():
-    assert best_epoch(curve((0.7, 0.1), (0.8, 0.5), (0.8, 0.4), (0.8, 0.6))) == 3
+def test_the_best_epoch_is_the_most_accurate_unless_dev_is_too_small_to_tell():
+    epochs = curve((0.7, 0.1), (0.8, 0.5), (0.8, 0.4), (0.8, 0.6))
+    assert (best_epoch(epochs, dev_rows=1000), best_epoch(epochs, dev_rows=999)) == (3, 1)
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,8 @@ class Experiment:
         tasks["nbsvm"] = partial(self.slot("nbsvm").fit_linear, self.whole, self.inputs.splits.classes)
 
         def finish(name: str) -> None:
-            shown.finish(name, self.slot(name).outcome().epochs)
+            outcome = self.slot(name).outcome()
+            shown.finish(name, len(outcome.epochs), outcome.dev_accuracy)
 
         for name in [name for name in tasks if self.slot(name).done()]:
             del tasks[name]
@@ -71,7 +72,7 @@ class Experiment:
         Stored.read(self.slot("nbsvm").folder).write(self.folder.path / "nbsvm", replace=True)
 
         groups = inputs.test_groups
-        scorer = Scorer(inputs.splits.classes, self.corpus.test, groups)
+        scorer = Scorer(inputs.splits.classes, self.corpus.test, groups, len(self.corpus.dev))
         right = {arm: scorer.correctness(outcomes[arm]) for arm in order}
         arms = {arm: scorer.arm(outcomes[arm], inputs.settings.seed, self.objective.radius) for arm in order}
         gain = right["adversarial"] - right["vanilla"]

@@ -69,7 +69,7 @@ class Slot:
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
             outcome = Outcome(
-                dev_accuracy=epochs[best_epoch(epochs) - 1].dev_accuracy,
+                dev_accuracy=epochs[best_epoch(epochs, len(problem.dev)) - 1].dev_accuracy,
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),

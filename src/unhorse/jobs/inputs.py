@@ -58,7 +58,8 @@ class Inputs:
 
     def cautions(self, curves: Mapping[str, list[list[Epoch]]]) -> list[str]:
         """Notes on fits that learnt nothing or were cut short. `curves` has each subject's fits."""
-        majority = max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
+        rows = len(self.splits.dev)
+        majority = max(self.splits.dev.class_counts().values()) / rows
         notes = []
         for subject, fits in curves.items():
             if any(max(epoch.dev_accuracy for epoch in epochs) <= majority for epochs in fits):
@@ -66,7 +67,7 @@ class Inputs:
                     f"{subject} had a fit that did no better on dev than naming the commonest class. "
                     "More rows, more --epochs or a smaller perturbation may help."
                 )
-            elif 2 * sum(best_epoch(epochs) == self.settings.epochs for epochs in fits) > len(fits):
+            elif 2 * sum(best_epoch(epochs, rows) == self.settings.epochs for epochs in fits) > len(fits):
                 notes.append(f"{subject} was still improving in the last epoch. More --epochs may help it.")
         return notes
 

@@ -23,6 +23,7 @@ class Scorer:
     classes: list[str]
     test: Encoded
     groups: NDArray[np.int64]
+    dev_rows: int
 
     def correctness(self, outcomes: list[Outcome]) -> NDArray[np.float64]:
         """(seeds, test rows), 1 where right."""
@@ -56,7 +57,7 @@ class Scorer:
                     seed=first_seed + index,
                     dev_accuracy=outcome.dev_accuracy,
                     test_accuracy=right[index].mean(),
-                    best_epoch=best_epoch(outcome.epochs),
+                    best_epoch=best_epoch(outcome.epochs, self.dev_rows),
                     epochs=outcome.epochs,
                 )
                 for index, outcome in enumerate(outcomes)

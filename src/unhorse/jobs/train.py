@@ -58,9 +58,11 @@ def train(
                 folder.work / "checkpoint.safetensors",
                 lambda done: shown.advance("model", done),
             )
-            shown.finish("model", epochs)
             right = logits_of(network, corpus.test.sequences).argmax(1).numpy() == corpus.test.labels
-            interval, best = accuracy_interval(right[None] * 1.0, inputs.test_groups), best_epoch(epochs)
+            interval, best = (
+                accuracy_interval(right[None] * 1.0, inputs.test_groups),
+                best_epoch(epochs, len(corpus.dev)),
+            )
             result = Training(
                 **inputs.record(folder.path, truncated, inputs.cautions({"The model": [epochs]})),
                 dev_accuracy=epochs[best - 1].dev_accuracy,

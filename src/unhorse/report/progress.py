@@ -10,7 +10,6 @@ from rich.console import Console
 
 from unhorse.report.summary import percent
 from unhorse.report.terminal import plain
-from unhorse.results import Epoch
 
 _LOG_EVERY = 30.0
 _FIRST_LOG = 5.0
@@ -87,11 +86,10 @@ class Progress:
             self._next_log = elapsed + _LOG_EVERY
             self.say(status)
 
-    def finish(self, name: str, epochs: list[Epoch]) -> None:
-        if epochs:
-            self._estimate.finished[name] = len(epochs)
-            best = max(epoch.dev_accuracy for epoch in epochs)
-            self.say(f"{name}: dev accuracy {percent(best)}, stopped after epoch {len(epochs)}")
+    def finish(self, name: str, epochs: int, dev_accuracy: float) -> None:
+        if name in self._names:
+            self._estimate.finished[name] = epochs
+        self.say(f"{name}: dev accuracy {percent(dev_accuracy)}" + f", {epochs} epochs" * (epochs > 1))
 
 
 def _duration(seconds: float) -> str:

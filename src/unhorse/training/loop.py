@@ -65,7 +65,7 @@ def fit(
         dev_loss = _checked(cross_entropy(logits, labels), state)
         accuracy = int((logits.argmax(1) == labels).sum()) / len(dev)
         state.epochs.append(Epoch(train_loss=train_loss, dev_loss=dev_loss, dev_accuracy=accuracy))
-        if best_epoch(state.epochs) == len(state.epochs):
+        if best_epoch(state.epochs, len(dev)) == len(state.epochs):
             state.best.load_state_dict(state.average.state_dict())
         if checkpoint is not None:
             state.save(checkpoint)

@@ -2,10 +2,13 @@
 
 from unhorse.results import Epoch
 
+# On fewer rows, the peak of accuracy is mostly luck, and the loss picks a more accurate model.
+_ROWS_TO_TRUST_ACCURACY = 1000
 
-def best_epoch(epochs: list[Epoch]) -> int:
-    """Counted from 1: the highest dev accuracy, and among equals the lowest dev loss."""
-    return 1 + max(range(len(epochs)), key=lambda i: (epochs[i].dev_accuracy, -epochs[i].dev_loss))
+
+def best_epoch(epochs: list[Epoch], dev_rows: int) -> int:
+    """Counted from 1."""
+    return _most_accurate(epochs) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
 
 
 def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
@@ -16,5 +19,12 @@ def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
     """
     if not epochs or max(epoch.dev_accuracy for epoch in epochs) <= majority:
         return False
-    lowest_loss = 1 + min(range(len(epochs)), key=lambda i: epochs[i].dev_loss)
-    return len(epochs) - max(best_epoch(epochs), lowest_loss) >= patience
+    return len(epochs) - max(_most_accurate(epochs), _lowest_loss(epochs)) >= patience
+
+
+def _most_accurate(epochs: list[Epoch]) -> int:
+    return 1 + max(range(len(epochs)), key=lambda i: (epochs[i].dev_accuracy, -epochs[i].dev_loss))
+
+
+def _lowest_loss(epochs: list[Epoch]) -> int:
+    return 1 + min(range(len(epochs)), key=lambda i: epochs[i].dev_loss)
