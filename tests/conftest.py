@@ -19,7 +19,14 @@ CUES = {
     "so-so": "average middling passable uneven okay plain",
 }
 FILLER = "the a film plot actor scene was and with of story music ending script".split()  # noqa: SIM905
-QUICK = {"epochs": 4, "embedding_size": 16, "hidden_size": 8, "batch_size": 16, "learning_rate": 0.02}
+QUICK = {
+    "epochs": 4,
+    "embedding_size": 16,
+    "hidden_size": 8,
+    "batch_size": 16,
+    "learning_rate": 0.02,
+    "embedding_learning_rate": 0.02,
+}
 
 
 def made_up_reviews(count, seed=0):

@@ -1,13 +1,16 @@
 import pytest
 
 from unhorse import UnhorseError
-from unhorse.settings import Settings, resolve
+from unhorse.settings import Settings, resolve, resolve_seeds
 
 
 def test_arguments_override_the_file_which_overrides_the_defaults(tmp_path):
-    (tmp_path / "c.toml").write_text("\ufeffepochs = 7\nmax-length = 50\nstrength = 0.3\n", encoding="utf-8")
+    (tmp_path / "c.toml").write_text(
+        "\ufeffepochs = 7\nmax-length = 50\nstrength = 0.3\nseeds = 3\n", encoding="utf-8"
+    )
     settings = resolve(tmp_path / "c.toml", {"epochs": 2, "epsilon": 1.0})
     assert (settings.epochs, settings.max_length, settings.strength, settings.epsilon) == (2, 50, None, 1)
+    assert [resolve_seeds(tmp_path / "c.toml", given) for given in (None, 4)] == [3, 4]
 
 
 def test_defaults_follow_the_amount_of_text_unless_given():

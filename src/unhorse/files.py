@@ -19,6 +19,11 @@ _LOCK = ".unhorse.lock"
 _PARTIAL = ".partial"
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. A name that only starts like a home folder, such as `~$book.csv`, stays."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def write_atomically(path: Path, content: str | bytes) -> None:
     """After a crash at any moment, `path` holds the old content or the new, whole."""
     partial = path.with_name(f".{path.name}{_PARTIAL}")

@@ -119,6 +119,8 @@ class Epoch(Record):
 
 class DataSummary(Record):
     name: str
+    text_column: str
+    label_column: str
     classes: list[str]
     train_rows: int
     dev_rows: int

@@ -5,16 +5,17 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from unhorse.errors import UnhorseError
+from unhorse.files import user_path
 
 Count = Annotated[int, Field(ge=1)]
-Radius = Annotated[float, Field(ge=0)]
-Rate = Annotated[float, Field(gt=0)]
+Width = Annotated[int, Field(ge=1, le=4096)]
+Radius = Annotated[float, Field(ge=0, le=1e6)]
+Rate = Annotated[float, Field(gt=0, le=1e6)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 _BYTES_A_TOKEN = 5
@@ -48,9 +49,9 @@ class Settings(BaseModel):
     """Adam's rate for the layers above the embeddings."""
     embedding_learning_rate: Rate | None = None
     """Adam's rate for the embedding table. By default, the more text the lower."""
-    embedding_size: Count | None = None
+    embedding_size: Width | None = None
     """The width of a word's vector. By default 128 for the LSTM and 64 for the CNN."""
-    hidden_size: Count | None = None
+    hidden_size: Width | None = None
     """LSTM units, by default 32, or CNN filters of each width, by default 100."""
     dropout: Dropout = 0.2
     """Dropout before the output layer."""
@@ -94,13 +95,22 @@ def flag(name: str) -> str:
 def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object]) -> Settings:
     """Defaults, overridden by the TOML file `config`, overridden by `given`."""
     given = {name: value for name, value in given.items() if value is not None}
-    stored = {} if config is None else _read(Path(config).expanduser())
+    stored = _read(config)
+    stored.pop("seeds", None)
     if given.keys() & {"strength", "epsilon"}:
         stored = {name: value for name, value in stored.items() if name not in ("strength", "epsilon")}
     try:
         return Settings.model_validate(stored | given)
     except ValidationError as error:
         raise UnhorseError(complaint(error)) from None
+
+
+def resolve_seeds(config: str | os.PathLike[str] | None, given: int | None) -> int:
+    """How many fits each arm of a comparison gets."""
+    seeds = _read(config).get("seeds", 5) if given is None else given
+    if not isinstance(seeds, int) or seeds < 2:
+        raise UnhorseError("--seeds must be 2 or more: one seed cannot tell a gain from luck in training.")
+    return seeds
 
 
 def complaint(error: ValidationError) -> str:
@@ -113,7 +123,10 @@ def complaint(error: ValidationError) -> str:
     return f"There is no setting {name!r}. {hint}"
 
 
-def _read(path: Path) -> dict[str, object]:
+def _read(config: str | os.PathLike[str] | None) -> dict[str, object]:
+    if config is None:
+        return {}
+    path = user_path(config)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

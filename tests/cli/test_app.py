@@ -27,9 +27,14 @@ def test_the_json_contract(cli, compared, reviews, quick_flags, tmp_path):
 
     assert keys("inspect", reviews).keys() >= {"rows", "text_column", "label_column", "classes", "skipped"}
     assert keys("train", reviews, "--out", tmp_path, *quick_flags).keys() >= {"dev_accuracy", "test_accuracy"}
-    predictions = keys("predict", tmp_path, "--text", "-- superb witty", "--text", '["dull lazy"]')[
-        "predictions"
-    ]
+    predictions = keys(
+        "predict",
+        tmp_path,
+        "--text",
+        "-- the film was superb and witty.",
+        "--text",
+        "The film was dull and lazy.",
+    )["predictions"]
     assert [(p["label"], 0 < p["probability"] < 1) for p in predictions] == [("good", True), ("bad", True)]
     views = keys("explain", tmp_path, "--text", "superb")["views"]
     assert list(views) == ["nearest_words", "word_table", "word_differences"]
@@ -43,7 +48,7 @@ def test_what_a_person_reads(cli, compared):
     assert f"Verdict: {result.verdict}\n{result.summary[0]}" in out
     assert f"Report: {folder / 'report.html'}" in out
     _, out, _ = cli("explain", folder / "vanilla", "--text", "a superb film", "--strength", "3")
-    assert "[superb ⇒ " in out
+    assert "[film ⇒ " in out
 
 
 def test_a_flag_overrides_the_config_but_a_default_does_not(cli, reviews, tmp_path):
@@ -79,6 +84,8 @@ def test_users_text_stays_text_in_the_terminal(cli, write_csv, tmp_path):
         ("--model gru", "lstm"),
         ("--alpha 2", "--alpha cannot be 2"),
         ("--strength 1 --epsilon 1", "not both"),
+        ("--epsilon 1e39", "--epsilon cannot be"),
+        ("--embedding-size 100000000", "--embedding-size cannot be"),
         ("--seeds 1", "--seeds must be 2 or more"),
         ("--workers 0", "--workers"),
         ("--objective none", "fgm or fgsm"),

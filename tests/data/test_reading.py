@@ -6,6 +6,7 @@ import duckdb
 import pandas as pd
 import polars as pl
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -70,7 +71,7 @@ def test_imdbs_own_layout(tmp_path):
     (tmp_path / "train" / "urls_pos.txt").write_text("not a review")
     (tmp_path / "train" / "pos" / ".DS_Store").write_bytes(b"\xff")
     assert sorted(read(tmp_path)) == sorted(read(tmp_path / "train")) == sorted(PLAIN)
-    assert "unlabelled" in Reader().labelled(tmp_path).notes[0]
+    assert "unlabelled" in Reader().labelled(tmp_path).notes[1]
 
 
 COLUMNS = {"text": [text for text, _ in ROWS], "label": [label for _, label in ROWS]}
@@ -92,10 +93,29 @@ def test_data_in_memory(data):
     assert read(data) == ROWS
 
 
-@pytest.mark.parametrize("dtype", ["float64", "Int64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "Int64"])
 def test_a_missing_label_in_a_frame_leaves_whole_numbers_whole(dtype):
     frame = pd.DataFrame({"text": ["a", "b", "c"], "label": pd.array([1, None, 5], dtype=dtype)})
-    assert read(frame) == [("a", "1"), ("c", "5")]
+    assert read(frame) == read((frame.text, frame.label)) == [("a", "1"), ("c", "5")]
+
+
+def test_tensors_and_numbered_frames():
+    assert read((["a", "b"], torch.tensor([3, 4]))) == [("a", "3"), ("b", "4")]
+    assert read(pd.DataFrame(ROWS), text_column=0, label_column=1) == ROWS
+
+
+def test_json_labels_stay_as_written(file):
+    lines = "".join(f'{{"text": "x", "label": {label}}}\n' for label in ("1.1", "1.10", "true"))
+    assert [label for _, label in read(file(lines, "a.jsonl"))] == ["1.1", "1.10", "true"]
+
+
+def test_a_row_of_known_words_is_no_header(file):
+    rows = [("a fine day", "other"), ("Comment", "question")]
+    assert (
+        read(file("utterance,intent\n" + "".join(f"{t},{x}\n" for t, x in rows)), text_column="utterance")
+        == rows
+    )
+    assert len(read(file("is it so,question\nit is,other\nwhy not,question\nit was,other\n"))) == 4
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from unhorse.data.tokenizer import UNKNOWN, Tokenizer
     [
         ("Good.<br /><br/>Isn’t it?", "good . isn't it ?"),
         ('<a href="x.html">Tom &amp; Jerry</a>', "tom & jerry"),
+        ('a<br / ><!-- c --><o:p><a href = "x">it&apos;s', "a it's"),
         ("3 <b and c> 2", "3 < b and c > 2"),
         ("Cafe\u0301 CAFÉ\x85ok\x08", "café café ok"),
         ("好电影 ok हिन्दी", "好 电 影 ok हिन्दी"),
@@ -38,7 +39,7 @@ def test_narrowing_counts_texts_and_agrees_with_encoding_afresh():
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(["Hi", "İz", "naïve", "ﬁn", "😀", "it’s"]),
+            st.sampled_from(["Hi", "İz", "naïve", "ﬁn", "😀", "&amp;", "it&#x27;s", "it’s"]),
             st.sampled_from([" ", "<br />", "\n\t", "&nbsp;"]),
         )
     )

@@ -32,6 +32,19 @@ def test_a_csv_is_safe_in_a_spreadsheet_and_json_lines_are_exact(model, tmp_path
     assert [json.loads(line)["text"] for line in (tmp_path / "a.jsonl").read_text().splitlines()] == TEXTS
 
 
+def test_blank_rows_of_a_file_keep_their_places(model, tmp_path):
+    (tmp_path / "a.csv").write_text('text\nsuperb witty\n""\ndull lazy\n\n')
+    assert len(unhorse.predict(model, tmp_path / "a.csv").predictions) == 3
+    (tmp_path / "b.csv").write_text("1,good film\n2,bad film\n3,fine plot\n")
+    assert "line 1 was taken as the header" in unhorse.predict(model, tmp_path / "b.csv").notes[0]
+
+
+@pytest.mark.parametrize("name", ["~$open.csv", "A fine film. " * 30])
+def test_odd_paths_are_just_missing(model, name):
+    with pytest.raises(UnhorseError, match="no file or folder"):
+        unhorse.predict(model, name)
+
+
 def test_an_existing_file_is_never_overwritten(model, reviews):
     before = reviews.read_bytes()
     with pytest.raises(UnhorseError, match="exists already"):

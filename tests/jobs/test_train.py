@@ -34,7 +34,7 @@ def test_overlap_and_truncation_are_reported_and_only_training_words_known(make_
     vocabulary = json.loads((tmp_path / "tokenizer.json").read_text())["model"]["vocab"]
     assert "film" in vocabulary
     assert not {"devword", "testword"} & vocabulary.keys()
-    assert result.command.startswith("unhorse.train(data=data, dev=dev, test=test, out=")
+    assert result.command.startswith("unhorse.train(data=data, dev=dev, test=test, ")
 
 
 def test_a_folder_with_train_and_test_brings_its_own_test_rows(make_reviews, quick, tmp_path):
@@ -44,6 +44,21 @@ def test_a_folder_with_train_and_test_brings_its_own_test_rows(make_reviews, qui
         (folder / f"{index}.txt").write_text(text)
     data = unhorse.train(tmp_path / "data", tmp_path / "out", **quick).data
     assert (data.test_rows, data.train_rows + data.dev_rows) == (25, 35)
+    assert (
+        unhorse.train(make_reviews(60), tmp_path / "other", test=tmp_path / "data", **quick).data.test_rows
+        == 25
+    )
+
+
+def test_columns_and_skipped_rows_are_said_first_and_hold_for_every_file(
+    make_reviews, quick, tmp_path, capsys
+):
+    train = [{"review": text, "label": label} for text, label in [*make_reviews(300), ("", "bad")]]
+    test = [{"text": "an id", "review": text, "label": label} for text, label in make_reviews(60, seed=1)]
+    assert unhorse.train(train, tmp_path, test=test, **quick | {"progress": True}).test_accuracy > 0.75
+    first, second, *_ = capsys.readouterr().err.splitlines()
+    assert "texts from 'review', 3 classes from 'label'" in first
+    assert "skipped 1 row" in second
 
 
 def test_a_fit_that_learnt_nothing_says_so(reviews, quick, tmp_path):

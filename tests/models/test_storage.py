@@ -13,9 +13,10 @@ TEXTS = ["a superb, witty film", "dull", "never seen words"]
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "nbsvm"])
-def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_path, arm):
+def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_path, arm, monkeypatch):
     model = unhorse.load(compared[1] / arm)
-    model.save(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model.save("~")
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "config.json",
         "model.safetensors",

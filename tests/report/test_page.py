@@ -67,6 +67,7 @@ def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
 def test_it_fits_a_phone(visit):
     page = visit(width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.locator("#classes table").bounding_box()["width"] < 420
     assert min(label.bounding_box()["height"] for label in page.locator("#growth svg text").all()) >= 8
 
 

@@ -43,6 +43,12 @@ def test_identical_arms_give_zero_but_claim_no_precision():
     assert detectable_difference(np.zeros((5, 100)), np.arange(100)) == 0.06
 
 
+def test_one_stray_flip_claims_no_more_than_the_rule_of_three():
+    scores = np.zeros((5, 100))
+    scores[0, 0] = 1
+    assert difference_interval(scores, np.arange(100)).low == pytest.approx(0.002 - 0.03)
+
+
 def test_swapping_arms_mirrors_and_repeating_rows_adds_no_evidence():
     scores, groups = simulate(np.random.default_rng(0), 300, 0.1, 0.5, gain=0.3), np.arange(300)
     interval, mirrored = difference_interval(scores, groups), difference_interval(-scores, groups)

@@ -50,13 +50,24 @@ def test_a_small_step_changes_no_word_but_shows_where_each_is_pushed(model):
     assert result.perturbed.probability < result.original.probability == result.decoded.probability
 
 
+def test_the_perturbed_prediction_is_the_networks_own(model):
+    ids = torch.tensor(model.encode([TEXT])[0]).long()[None]
+    vectors, steps = perturb(
+        model.network, FGM(strength=0.3), ids, torch.tensor([model.classes.index("good")])
+    )
+    expected = model.network.classify(vectors + steps, ids != 0).softmax(1)[0].detach()
+    found = unhorse.explain(model, TEXT, strength=0.3).perturbed
+    assert found.label == model.classes[expected.argmax()]
+    assert found.probability == pytest.approx(expected.max().item(), abs=1e-5)
+
+
 @pytest.mark.parametrize("objective", ["fgm", "fgsm"])
 def test_a_large_step_changes_words_and_states_real_predictions(model, objective):
     result = unhorse.explain(model, TEXT, strength=2, objective=objective)
     views = result.views
     assert (result.original.label, result.perturbation.objective) == ("good", objective)
-    assert result.perturbed.label != "good"
-    assert "Superb" not in views.nearest_words.text
+    changed = [(push.start, push.nearest) for push in views.word_table if push.nearest != push.word]
+    assert [(edit.start, edit.word.strip()) for edit in views.nearest_words.edits][:2] == changed[:2] != []
     assert "<br />" in views.nearest_words.text
     assert len(model.tokenizer.spans(views.nearest_words.text)) <= len(views.word_table)
     original, decoded = unhorse.predict(model, text=[TEXT, views.nearest_words.text]).predictions

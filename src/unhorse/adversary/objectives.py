@@ -3,7 +3,6 @@
 Each trains on `alpha * J(x) + (1 - alpha) * J(x + r)`. Tensors are (examples, tokens, width).
 """
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self
 
@@ -13,6 +12,7 @@ from torch import Tensor
 from unhorse.errors import UnhorseError
 
 Norm = Literal["l2", "sign"]
+LARGEST_RADIUS = 1e6  # Far past any use, and far short of overflow.
 DEFAULT_STRENGTH: dict[Norm, float] = {"l2": 0.02, "sign": 0.03}
 
 
@@ -36,8 +36,8 @@ class Objective:
             raise UnhorseError(f"norm must be 'l2' or 'sign', not {self.norm!r}.")
         if self.strength is not None and self.epsilon is not None:
             raise UnhorseError("Give strength (a relative radius) or epsilon (an absolute one), not both.")
-        if not 0 <= self.radius < math.inf:
-            raise UnhorseError(f"{self.radius_name} must be a finite number, 0 or more, not {self.radius}.")
+        if not 0 <= self.radius <= LARGEST_RADIUS:
+            raise UnhorseError(f"{self.radius_name} must be from 0 to a million, not {self.radius}.")
         if not 0 <= self.alpha <= 1:
             raise UnhorseError(f"alpha weighs the clean loss and must be from 0 to 1, not {self.alpha}.")
 

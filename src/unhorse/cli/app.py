@@ -1,6 +1,7 @@
 """The `unhorse` command, and its exit status."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -40,7 +41,9 @@ def run(arguments: Sequence[str]) -> int:
         cause = error.__cause__
         message = complaint(cause) if isinstance(cause, pydantic.ValidationError) else str(error)
         return _fail(f"{message} See --help.", 2)
-    except (UnhorseError, PermissionError) as error:
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UnhorseError, OSError) as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         return _fail("Interrupted. The same command goes on where it stopped.", 130)

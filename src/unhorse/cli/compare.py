@@ -8,7 +8,7 @@ def compare(
     /,
     *,
     out: Out,
-    seeds: int = 5,
+    seeds: int | None = None,
     workers: int | None = None,
     flags: RunFlags | None = None,
     json: Json = False,
@@ -21,7 +21,7 @@ def compare(
     Parameters
     ----------
     seeds
-        Fits of each arm. More seeds give a narrower interval.
+        Fits of each arm, by default 5. More seeds give a narrower interval.
     workers
         Fits at once. By default one a core, or one in all on a GPU.
     """

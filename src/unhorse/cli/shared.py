@@ -46,7 +46,7 @@ def run_arguments(flags: RunFlags | None, settings: Settings | None) -> dict[str
 
 def emit(result: Record, lines: Iterable[RenderableType], *, json: bool) -> None:
     if json:
-        print(result.model_dump_json(indent=2, ensure_ascii=True))
+        print(result.model_dump_json(indent=2, ensure_ascii=True), flush=True)
         return
     console = Console()
     for line in lines:

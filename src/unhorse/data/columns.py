@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from unhorse.data.tables import Table
+from unhorse.data.tables import IN_MEMORY, Table
 from unhorse.errors import UnhorseError
 
 # In each pair, the first name outranks the others.
@@ -57,7 +57,9 @@ def _find(
         found = [i for i in free if fits([row[i] for row in table.rows if row[i] not in (None, "")])]
     if len(found) != 1:
         fix = f"Name it with --{role}-column."
-        if len(table.columns) == 1:
+        if len(table.columns) == 1 and table.name == IN_MEMORY:
+            fix = "Pass texts and labels together, as in (texts, labels)."
+        elif len(table.columns) == 1:
             fix += " The first line must name the columns, separated by commas, tabs or semicolons."
         raise UnhorseError(f"{table.name}: cannot tell which column holds the {role}s, of {listing}. {fix}")
     return found[0]

@@ -19,27 +19,38 @@ _LINES_ABOVE_HEADER = 20
 Row = tuple[int, list[str]]  # The line that a row starts on, and its cells.
 
 
-def read_delimited(path: Path, encoding: str, names: Collection[str]) -> Table:
-    """`names` are the plain column names that mark a line as the header."""
+def read_delimited(path: Path, encoding: str, names: Collection[str], *, keep_blank: bool) -> Table:
+    """`names` are the plain column names that mark a line as the header.
+
+    With `keep_blank`, a blank row between two filled ones keeps its place.
+    """
     text = read_text(path, encoding)
     if "\0" in text.partition("\n")[0]:
         raise UnhorseError(f"{path} is not plain {encoding} text. If it is UTF-16, add --encoding utf-16.")
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = list(io.StringIO(text, newline=""))
-    start, delimiter, named = _find_header(lines, names, "," if path.suffix.lower() == ".csv" else "\t")
-    rows = [row for row in _parse(path, lines, start, delimiter) if any(cell.strip() for cell in row[1])]
-    if not rows:
+    start, delimiter = _find_header(lines, names, "," if path.suffix.lower() == ".csv" else "\t")
+    rows = _parse(path, lines, start, delimiter)
+    filled = [index for index, (_, cells) in enumerate(rows) if any(cell.strip() for cell in cells)]
+    if not filled:
         return Table(str(path), [], [], [])
+    rows = rows[filled[0] : filled[-1] + 1] if keep_blank else [rows[index] for index in filled]
+    rows = [row for row in rows if row[1]]  # An empty line is no row.
 
     notes = []
     if any(line.strip() for line in lines[:start]):
         notes.append(f"{path}: the header is on line {start + 1}; what stands above it was not read.")
     columns = [cell.strip() for cell in rows[0][1]]
-    if named or not _first_row_is_data(rows):
-        del rows[0]
-    else:
+    known = _known(columns, names)
+    if known < min(2, len(columns)) and _first_row_is_data(rows):
         columns = [str(number) for number in range(1, len(columns) + 1)]
         notes.append(f"{path} has no header, so its columns are numbered from 1.")
+    else:
+        line, _ = rows.pop(0)
+        if not known:
+            notes.append(
+                f"{path}: line {line} was taken as the header. If it is a text, add a header above it."
+            )
     for line, cells in rows:
         if any(cell.strip() for cell in cells[len(columns) :]):
             raise UnhorseError(
@@ -50,21 +61,25 @@ def read_delimited(path: Path, encoding: str, names: Collection[str]) -> Table:
     return Table(str(path), columns, fitted, [f"line {line}" for line, _ in rows], notes)
 
 
-def _find_header(lines: list[str], names: Collection[str], usual: str) -> tuple[int, str, bool]:
-    """The first row's index, its delimiter, and whether its names show it to be a header."""
+def _known(cells: list[str], names: Collection[str]) -> int:
+    return len({plain_name(cell) for cell in cells}.intersection(names))
+
+
+def _find_header(lines: list[str], names: Collection[str], usual: str) -> tuple[int, str]:
+    """The index of the table's first line, and its delimiter."""
     filled = [index for index, line in enumerate(lines[:_LINES_ABOVE_HEADER]) if line.strip()]
     splits = [
-        (index, delimiter, next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True)))
+        (index, delimiter, cells)
         for index in filled
         for delimiter in usual + _DELIMITERS
+        if len(cells := next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))) > 1
     ]
     for index, delimiter, cells in splits:
-        # A title may be one known word, and so may a text. Two of them make a header.
-        if len({plain_name(cell) for cell in cells} & set(names)) >= 2:
-            return index, delimiter, True
-    first = [split for split in splits if split[0] == filled[0]] or [(0, usual, [])]
-    index, delimiter, cells = next((split for split in first if len(split[2]) > 1), first[0])
-    return index, delimiter, any(plain_name(cell) in names for cell in cells)
+        # A text may hold one known word. Below the first line it takes two to make a header.
+        if _known(cells, names) >= (1 if index == filled[0] else 2):
+            return index, delimiter
+    first = filled[0] if filled else 0
+    return first, next((delimiter for index, delimiter, _ in splits if index == first), usual)
 
 
 def _parse(path: Path, lines: list[str], start: int, delimiter: str) -> list[Row]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 # An HTML tag, but not the stretch between the signs of "a <b and c> d". Also read by the tokenizer.
-MARKUP = r"""</?[a-zA-Z][a-zA-Z0-9]*(?:\s+[a-zA-Z-]+=(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+))*\s*/?>"""
+_ATTRIBUTE = r"""\s+[a-zA-Z-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)"""
+MARKUP = rf"<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9]*(?::[a-z]+)?(?:{_ATTRIBUTE})*\s*(?:/\s*)?>"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A folder for each class, with a .txt file for each text."""
 
+import os
 from pathlib import Path
 
 from unhorse.data.tables import Table, read_text
@@ -10,25 +11,30 @@ _UNLABELLED = "unsup"  # IMDB keeps its unlabelled reviews beside its classes, u
 
 def has_splits(path: Path) -> bool:
     """Whether class folders lie in `train/` and `test/`, as in IMDB's own download."""
-    return all((path / part).is_dir() and _subfolders(path / part) for part in ("train", "test"))
+    return all(os.path.isdir(path / part) and _subfolders(path / part) for part in ("train", "test"))  # noqa: PTH112
 
 
 def read_folders(path: Path, encoding: str) -> Table:
     rows: list[list[object]] = []
     places, notes = [], []
+    if has_splits(path):
+        notes.append(f"{path}: these rows are from train/. Only test/ is used too, as --test.")
+        path /= "train"
     for folder in _subfolders(path):
         if folder.name == _UNLABELLED:
             notes.append(f"{folder} holds unlabelled texts and was not read.")
             continue
         entries = _visible(folder)
         files = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in (".txt", ".text")]
-        if others := len(entries) - len(files):
-            notes.append(f"{folder}: only .txt files are read; other entries left out: {others:,}.")
+        if not files:
+            notes.append(f"{folder} holds no .txt file, so it is no class.")
+        elif others := len(entries) - len(files):
+            notes.append(f"{folder}: only .txt files are read; others left out: {others:,}.")
         rows += [[read_text(file, encoding), folder.name] for file in files]
         places += [f"{folder.name}/{file.name}" for file in files]
     if not rows:
         raise UnhorseError(
-            f"{path} holds no class folders with .txt files. Lay it out as {path}/CLASS/NAME.txt, "
+            f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, "
             "or name a CSV, TSV, JSON Lines or Parquet file."
         )
     return Table(str(path), ["text", "label"], rows, places, notes)

@@ -1,6 +1,7 @@
 """The one reader: any source in, texts and labels out. No row is dropped without a note."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from pathlib import Path
 from unhorse.data import columns, tables
 from unhorse.data.delimited import read_delimited
 from unhorse.data.examples import Examples, bare
-from unhorse.data.folders import has_splits, read_folders
+from unhorse.data.folders import read_folders
 from unhorse.data.tables import Source, Table
 from unhorse.errors import UnhorseError
 
@@ -33,10 +34,14 @@ class Reader:
     label_column: str | None = None
     encoding: str = "utf-8"
 
-    def labelled(self, source: Source) -> Reading:
-        table = self._table(source)
-        text = columns.text_column(table, self.text_column, self.label_column)
-        label = columns.label_column(table, self.label_column, text)
+    def labelled(self, source: Source, like: Reading | None = None) -> Reading:
+        """A table that has both columns of `like` is read by those, so that all splits agree."""
+        table = self._table(source, keep_blank=False)
+        text_name, label_name = _name(self.text_column), _name(self.label_column)
+        if like is not None and {like.text_column, like.label_column} <= set(table.columns):
+            text_name, label_name = like.text_column, like.label_column
+        text = columns.text_column(table, text_name, label_name)
+        label = columns.label_column(table, label_name, text)
         texts = _cells(table, text)
         labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
         notes = list(table.notes)
@@ -66,25 +71,25 @@ class Reader:
 
     def texts(self, source: Source) -> tuple[list[str], list[str]]:
         """Every row's text, empty ones included so that rows keep their places; and notes."""
-        table = self._table(source)
-        texts = _cells(table, columns.text_column(table, self.text_column))
+        table = self._table(source, keep_blank=True)
+        texts = _cells(table, columns.text_column(table, _name(self.text_column)))
         notes = list(table.notes)
         if empty := {row for row, text in enumerate(texts) if not bare(text)}:
             notes.append(f"{table.name}: {_rows_at(table, empty)} with an empty text got only a guess.")
         return texts, notes
 
-    def _table(self, source: Source) -> Table:
+    def _table(self, source: Source, *, keep_blank: bool) -> Table:
         path = tables.as_path(source)
-        table = tables.from_memory(source) if path is None else self._file(path)
+        table = tables.from_memory(source) if path is None else self._file(path, keep_blank=keep_blank)
         if not table.rows:
             raise UnhorseError(f"{table.name} has no rows. Give it a header and one row for each text.")
         return table
 
-    def _file(self, path: Path) -> Table:
-        if not path.exists():
+    def _file(self, path: Path, *, keep_blank: bool) -> Table:
+        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
             raise UnhorseError(f"There is no file or folder {path}. Check the path.")
         if path.is_dir():
-            return read_folders(path / "train" if has_splits(path) else path, self.encoding)
+            return read_folders(path, self.encoding)
         suffix = path.suffix.lower()
         if suffix in _NOT_READ:
             raise UnhorseError(f"{path}: {suffix} is not read. Save it as CSV, TSV, JSON Lines or Parquet.")
@@ -92,10 +97,15 @@ class Reader:
             return tables.read_parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return tables.read_json_lines(path, self.encoding)
-        wanted = {columns.plain_name(name) for name in (self.text_column, self.label_column) if name}
+        wanted = {columns.plain_name(str(name)) for name in (self.text_column, self.label_column) if name}
         # A number names a column of a file without a header, where it may well be a label too.
         names = columns.KNOWN_NAMES | {name for name in wanted if not name.isdigit()}
-        return read_delimited(path, self.encoding, names)
+        return read_delimited(path, self.encoding, names, keep_blank=keep_blank)
+
+
+def _name(column: object) -> str | None:
+    """A data frame's columns may be numbers."""
+    return None if column is None else str(column)
 
 
 def _cells(table: Table, column: int) -> list[str]:
@@ -105,7 +115,7 @@ def _cells(table: Table, column: int) -> list[str]:
         if isinstance(value, Iterable) and not isinstance(value, str):
             raise UnhorseError(
                 f"{table.name}, {place}: column {table.columns[column]!r} holds a {type(value).__name__}. "
-                "Each row needs one text and one label; multi-label data is not supported."
+                "Each row needs one text and one label, as strings or numbers (so no multi-label data)."
             )
         if isinstance(value, float):
             # A data frame turns whole-number labels into floats as soon as one is missing.

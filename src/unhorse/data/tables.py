@@ -10,9 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from unhorse.errors import UnhorseError
+from unhorse.files import user_path
 
 # A path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts.
 Source = str | os.PathLike[str] | Any
+
+
+IN_MEMORY = "The data"
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Table:
 
 
 def as_path(source: Source) -> Path | None:
-    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    return user_path(source) if isinstance(source, str | os.PathLike) else None
 
 
 def read_text(path: Path, encoding: str) -> str:
@@ -51,12 +55,13 @@ def read_json_lines(path: Path, encoding: str) -> Table:
             continue
         fix = 'Each line must be one object, like {"text": "...", "label": "..."}.'
         try:
-            record = json.loads(line)
+            record = json.loads(line, parse_float=str)
         except json.JSONDecodeError as error:
             raise UnhorseError(f"{path}, line {number} is not JSON ({error.msg}). {fix}") from error
         if not isinstance(record, dict):
             raise UnhorseError(f"{path}, line {number} is not a JSON object. {fix}")
-        records.append(record)
+        # Labels stay as written: 1.10 is not 1.1, and true is not True.
+        records.append({k: json.dumps(v) if isinstance(v, bool) else v for k, v in record.items()})
         places.append(f"line {number}")
     columns, rows = _unpack(records)
     return Table(str(path), columns, rows, places)
@@ -75,23 +80,21 @@ def read_parquet(path: Path) -> Table:
 
 
 def from_memory(data: Any) -> Table:
-    name = "The data"
+    name = IN_MEMORY
     if hasattr(data, "columns"):
-        if hasattr(data, "notna"):  # pandas has several markers for a missing value.
-            data = data.astype(object).where(data.notna(), None)
         data = {column: data[column] for column in data.columns}
     elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
         data = {"text": data[0], "label": data[1]}
     if isinstance(data, Mapping):
         if any(isinstance(v, str) or not isinstance(v, Iterable) for v in data.values()):
             raise UnhorseError("A dict of data must map each column's name to a list of its values.")
-        columns = {str(key): list(values) for key, values in data.items()}
+        columns = {str(key): _listed(values) for key, values in data.items()}
         if len({len(values) for values in columns.values()}) > 1:
             lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
             raise UnhorseError(f"The columns must be equally long, but {lengths}.")
         return _numbered(name, list(columns), zip(*columns.values(), strict=True))
     if isinstance(data, Iterable):
-        items = list(data)
+        items = _listed(data)
         if all(isinstance(item, Mapping) for item in items):
             return _numbered(name, *_unpack(items))
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
@@ -101,6 +104,13 @@ def from_memory(data: Any) -> Table:
     raise UnhorseError(
         "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
     )
+
+
+def _listed(values: Any) -> list[Any]:
+    """Plain Python values from a list, a series, an array or a tensor."""
+    if hasattr(values, "notna"):  # pandas has several markers for a missing value.
+        values = values.astype(object).where(values.notna(), None)
+    return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
 def _is_column(part: object) -> bool:

@@ -1,5 +1,6 @@
 """Lower-cased words and punctuation, with offsets into the user's own text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 
 from unhorse.data.batches import PAD, Sequences
 from unhorse.data.examples import MARKUP
+from unhorse.errors import UnhorseError
 
 UNKNOWN = 1
 SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
@@ -18,7 +20,14 @@ SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # A token a character.
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
 _TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
-_ENTITIES = {"&nbsp;": " ", "&quot;": '"', "&#39;": "'", "&lt;": "<", "&gt;": ">", "&amp;": "&"}
+_ENTITIES = {
+    " ": "&nbsp;",
+    '"': "&quot;",
+    "'": "&apos;|&#0?39;|&#x27;",
+    "<": "&lt;",
+    ">": "&gt;",
+    "&": "&amp;",
+}
 # The library's encodings weigh over 100 bytes a token, so only this many texts are held as those at once.
 _CHUNK = 500
 
@@ -35,7 +44,7 @@ class Tokenizer:
         backend.normalizer = normalizers.Sequence(
             [
                 normalizers.Replace(Regex(MARKUP), " "),
-                *(normalizers.Replace(entity, sign) for entity, sign in _ENTITIES.items()),
+                *(normalizers.Replace(Regex(entity), sign) for sign, entity in _ENTITIES.items()),
                 normalizers.Replace("’", "'"),
                 normalizers.NFKC(),
                 normalizers.Lowercase(),
@@ -59,17 +68,22 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> Sequences:
         """A text with no token becomes one unknown word, so that every text gets a prediction."""
+        if isinstance(texts, str):
+            raise UnhorseError("Give a list of texts, even for one: [text].")
+        listed = list(texts)
 
         def rows() -> Iterator[NDArray[np.int32]]:
-            for start in range(0, len(texts), _CHUNK):
-                for encoding in self.backend.encode_batch_fast(texts[start : start + _CHUNK]):
+            for start in range(0, len(listed), _CHUNK):
+                for encoding in self.backend.encode_batch_fast(listed[start : start + _CHUNK]):
                     yield np.array(encoding.ids or [UNKNOWN], dtype=np.int32)
 
         return list(rows())
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where each token stands in `text`."""
-        return list(self.backend.encode(text).offsets)
+        # The library places a decoded entity at its last character only.
+        starts = {found.end() - 1: found.start() for found in re.finditer("|".join(_ENTITIES.values()), text)}
+        return [(starts.get(start, start), end) for start, end in self.backend.encode(text).offsets]
 
     def narrowed(
         self, sequences: Sequences, min_texts: int, size: int

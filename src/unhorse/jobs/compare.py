@@ -14,7 +14,7 @@ from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
 from unhorse.report.progress import Progress
 from unhorse.results import Comparison
-from unhorse.settings import resolve
+from unhorse.settings import resolve, resolve_seeds
 from unhorse.training.machine import fitting
 
 
@@ -22,7 +22,7 @@ def compare(
     data: Source,
     out: str | os.PathLike[str],
     *,
-    seeds: int = 5,
+    seeds: int | None = None,
     dev: Source | None = None,
     test: Source | None = None,
     text_column: str | None = None,
@@ -36,8 +36,9 @@ def compare(
 ) -> Comparison:
     """Find out whether adversarial training helps on `data`, and leave models and a report in `out`.
 
-    `settings` are the training flags, such as `model="cnn"`. `workers` fits run at once: by default one a
-    core, or one in all on a GPU. The same call again resumes, or returns the stored result.
+    `settings` are the training flags, such as `model="cnn"`. Each arm gets `seeds` fits, by default five.
+    `workers` fits run at once: by default one a core, or one in all on a GPU. The same call again resumes,
+    or returns the stored result.
     """
     asked, target = resolve(config, settings), choose_device(device)
     objective = objective_for(asked)
@@ -45,8 +46,7 @@ def compare(
         raise UnhorseError(
             "compare trains the vanilla and noise arms by itself. Give --objective fgm or fgsm."
         )
-    if seeds < 2:
-        raise UnhorseError("--seeds must be 2 or more: one seed cannot tell a gain from luck in training.")
+    seeds = resolve_seeds(config, seeds)
     if workers is not None and workers < 1:
         raise UnhorseError("--workers must be 1 or more.")
     inputs = read_inputs("compare", data, dev, test, Reader(text_column, label_column, encoding), asked)
@@ -64,7 +64,7 @@ def compare(
     names = {arm: [f"{arm}-{chosen.seed + index}" for index in range(seeds)] for arm in COSTS}
     costs = {name: COSTS[arm] for arm in names for name in names[arm]}
     with Progress(costs, chosen.epochs, chosen.patience, visible=progress) as shown, fitting(target):
-        shown.say(inputs.overview())
+        shown.say(*inputs.overview())
         run = Experiment(inputs, folder, objective, names | {"nbsvm": ["nbsvm"]})
         with folder.claimed():
             run.fit_all(target, workers or (cores() if target.type == "cpu" else 1), shown)

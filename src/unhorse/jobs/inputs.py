@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 
 from unhorse.adversary.objectives import OBJECTIVES, Objective
 from unhorse.data.folders import has_splits
-from unhorse.data.reading import Reader
+from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap, split
 from unhorse.data.tables import Source, as_path
-from unhorse.files import RunFolder
+from unhorse.files import RunFolder, user_path
 from unhorse.results import DataSummary, Epoch
 from unhorse.settings import Recipe, Settings, flag
-from unhorse.training.stopping import best_epoch
+from unhorse.training.stopping import cut_short
 
 _LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
 
@@ -33,7 +33,7 @@ class Inputs:
     command: str
     settings: Recipe
     splits: Splits
-    name: str
+    main: Reading
     skipped: int
     notes: list[str]
     digests: dict[str, str | None]
@@ -47,19 +47,21 @@ class Inputs:
 
     def folder(self, out: str | os.PathLike[str], **extra: object) -> RunFolder:
         flags = {flag(name): value for name, value in (self.settings.model_dump() | extra).items()}
-        return RunFolder(Path(out).expanduser(), {"command": self.command, **self.digests, **flags})
+        return RunFolder(user_path(out), {"command": self.command, **self.digests, **flags})
 
-    def overview(self) -> str:
-        splits = self.splits
-        return (
-            f"{self.name}: {len(splits.classes)} classes; {len(splits.train):,} training, "
-            f"{len(splits.dev):,} dev and {len(splits.test):,} test rows."
-        )
+    def overview(self) -> list[str]:
+        """What the user should see before the wait begins."""
+        splits, main = self.splits, self.main
+        return [
+            f"{main.name}: texts from {main.text_column!r}, {len(splits.classes)} classes from "
+            f"{main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
+            f"{len(splits.test):,} test rows.",
+            *(f"Note: {note}" for note in self.notes),
+        ]
 
     def cautions(self, curves: Mapping[str, list[list[Epoch]]]) -> list[str]:
         """Notes on fits that learnt nothing or were cut short. `curves` has each subject's fits."""
-        rows = len(self.splits.dev)
-        majority = max(self.splits.dev.class_counts().values()) / rows
+        majority = max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
         notes = []
         for subject, fits in curves.items():
             if any(max(epoch.dev_accuracy for epoch in epochs) <= majority for epochs in fits):
@@ -67,7 +69,7 @@ class Inputs:
                     f"{subject} had a fit that did no better on dev than naming the commonest class. "
                     "More rows, more --epochs or a smaller perturbation may help."
                 )
-            elif 2 * sum(best_epoch(epochs, rows) == self.settings.epochs for epochs in fits) > len(fits):
+            elif 2 * sum(cut_short(epochs, self.settings.epochs) for epochs in fits) > len(fits):
                 notes.append(f"{subject} was still improving in the last epoch. More --epochs may help it.")
         return notes
 
@@ -80,7 +82,9 @@ class Inputs:
                 "A larger --max-length reads more of them."
             )
         data = DataSummary(
-            name=self.name,
+            name=self.main.name,
+            text_column=self.main.text_column,
+            label_column=self.main.label_column,
             classes=splits.classes,
             train_rows=len(splits.train),
             dev_rows=len(splits.dev),
@@ -103,12 +107,11 @@ class Inputs:
 def read_inputs(
     command: str, data: Source, dev: Source | None, test: Source | None, reader: Reader, settings: Settings
 ) -> Inputs:
-    if test is None and (path := as_path(data)) and has_splits(path):
+    if (path := as_path(data if test is None else test)) and has_splits(path):
         test = path / "test"
-    sources = {
-        name: source for name, source in (("data", data), ("dev", dev), ("test", test)) if source is not None
-    }
-    readings = {name: reader.labelled(source) for name, source in sources.items()}
+    given = {name: source for name, source in (("dev", dev), ("test", test)) if source is not None}
+    main = reader.labelled(data)
+    readings = {"data": main} | {name: reader.labelled(source, like=main) for name, source in given.items()}
     examples = {name: reading.examples for name, reading in readings.items()}
     splits = split(examples["data"], examples.get("dev"), examples.get("test"), settings.seed)
     notes = [note for reading in readings.values() for note in reading.notes]
@@ -126,7 +129,8 @@ def read_inputs(
         for name in ("data", "dev", "test")
     }
     arguments: dict[str, object] = {
-        name: str(as_path(source) or "") or ... for name, source in sources.items()
+        name: ... if (file := as_path(source)) is None else str(file)
+        for name, source in ({"data": data} | given).items()
     }
     options = {name: value for name, value in asdict(reader).items() if value != getattr(Reader, name)}
     skipped = sum(reading.skipped for reading in readings.values())
@@ -134,7 +138,7 @@ def read_inputs(
     recipe = settings.recipe(splits.train.texts)
     if objective := objective_for(recipe):
         recipe = recipe.model_copy(update={objective.radius_name: objective.radius})
-    return Inputs(command, recipe, splits, readings["data"].name, skipped, notes, digests, arguments)
+    return Inputs(command, recipe, splits, main, skipped, notes, digests, arguments)
 
 
 def objective_for(settings: Settings) -> Objective | None:

@@ -12,7 +12,7 @@ from unhorse.data.examples import bare
 from unhorse.data.reading import Reader
 from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
-from unhorse.files import write_atomically
+from unhorse.files import user_path, write_atomically
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
 from unhorse.results import Prediction, Predictions
@@ -34,7 +34,7 @@ def predict(
     """Label each row of `data`, or `text`, in order. `out` names a new .csv, .tsv or .jsonl file."""
     if (data is None) == (text is None):
         raise UnhorseError("Give either a file of texts or --text, and not both.")
-    target = None if out is None else _new_file(Path(out).expanduser())
+    target = None if out is None else _new_file(user_path(out))
     if text is not None:
         data, text_column = [text] if isinstance(text, str) else list(text), None
     texts, notes = Reader(text_column, encoding=encoding).texts(data)

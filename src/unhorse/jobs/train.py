@@ -44,7 +44,7 @@ def train(
         return Training.model_validate(stored)
 
     with Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown, fitting(target):
-        shown.say(inputs.overview())
+        shown.say(*inputs.overview())
         whole = Corpus.of(inputs.splits)
         corpus, truncated = whole.for_network(chosen), whole.longer_than(chosen.max_length)
         del whole
@@ -59,10 +59,8 @@ def train(
                 lambda done: shown.advance("model", done),
             )
             right = logits_of(network, corpus.test.sequences).argmax(1).numpy() == corpus.test.labels
-            interval, best = (
-                accuracy_interval(right[None] * 1.0, inputs.test_groups),
-                best_epoch(epochs, len(corpus.dev)),
-            )
+            interval = accuracy_interval(right[None] * 1.0, inputs.test_groups)
+            best = best_epoch(epochs, len(corpus.dev))
             result = Training(
                 **inputs.record(folder.path, truncated, inputs.cautions({"The model": [epochs]})),
                 dev_accuracy=epochs[best - 1].dev_accuracy,

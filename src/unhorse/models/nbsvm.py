@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.tokenizer import Tokenizer
+from unhorse.files import user_path
 from unhorse.models.storage import Stored
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
@@ -40,7 +40,7 @@ class NBSVM:
         return softmax(self.scores(self.tokenizer.encode(texts)), axis=1)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        self.stored().write(Path(folder))
+        self.stored().write(user_path(folder))
 
     def stored(self) -> Stored:
         config = {"model": "nbsvm", "classes": self.classes}

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
 from unhorse.data.batches import Rows, Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import Tokenizer
+from unhorse.files import user_path
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.storage import Stored
 from unhorse.results import Perturbation
@@ -34,7 +34,7 @@ class NeuralClassifier:
         return logits_of(self.network, self.encode(texts)).double().softmax(1).numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        self.stored().write(Path(folder))
+        self.stored().write(user_path(folder))
 
     def stored(self) -> Stored:
         config = {

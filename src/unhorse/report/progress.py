@@ -68,8 +68,9 @@ class Progress:
         if self._animated:
             self._bar.stop()
 
-    def say(self, message: str) -> None:
-        self._console.print(plain(message))
+    def say(self, *lines: str) -> None:
+        for line in lines:
+            self._console.print(plain(line))
 
     def advance(self, name: str, epochs: float) -> None:
         self._began = self._began or time.monotonic()

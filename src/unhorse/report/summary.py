@@ -41,6 +41,8 @@ def summarise(
             "A smaller one needs more test rows or more seeds.",
         ],
     }[verdict]
+    if difference.low == difference.high:
+        sentences[0] = "Adversarial training made no difference here: both arms got the same test rows right."
 
     if difference.mean > 0 and beyond_noise.mean <= 0:
         sentences.append(

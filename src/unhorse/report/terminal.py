@@ -103,7 +103,7 @@ def show_explanation(result: Explanation) -> Lines:
         for old, new in edited_pieces(result)
     )
     if not result.views.nearest_words.edits:
-        yield plain("Every word is still nearest to itself. Words change at about --strength 1.", "dim")
+        yield plain("Every word is still nearest to itself. Words change from about --strength 1 up.", "dim")
     rows = [
         (
             push.word,

@@ -21,6 +21,8 @@ def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) 
     mean = float(scores.mean())
     # The continuity correction matters only when a handful of rows carry the whole difference.
     margin = _margin(scores, groups, _UPPER) + float(np.abs(scores.mean(0)).max()) / (groups.max() + 1)
+    if scores.any():  # The rule of three: so few rows could have differed unseen.
+        margin = max(margin, 3 / (groups.max() + 1))
     return Interval(mean=mean, low=max(-1.0, mean - margin), high=min(1.0, mean + margin))
 
 

@@ -22,6 +22,11 @@ def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
     return len(epochs) - max(_most_accurate(epochs), _lowest_loss(epochs)) >= patience
 
 
+def cut_short(epochs: list[Epoch], limit: int) -> bool:
+    """Whether the last epoch allowed was more accurate than all before it."""
+    return len(epochs) == limit and all(epochs[-1].dev_accuracy > epoch.dev_accuracy for epoch in epochs[:-1])
+
+
 def _most_accurate(epochs: list[Epoch]) -> int:
     return 1 + max(range(len(epochs)), key=lambda i: (epochs[i].dev_accuracy, -epochs[i].dev_loss))
 

@@ -1,10 +1,11 @@
 """The poster's three views of one text's perturbation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
+from unhorse.adversary.objectives import LARGEST_RADIUS
 from unhorse.data.tokenizer import SPECIAL
 from unhorse.models.neural import NeuralClassifier, objective_of
 from unhorse.results import (
@@ -66,12 +67,12 @@ class Explainer:
 
     def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
         """The perturbation, grown until its decoded text changes the prediction or else as far as it goes."""
+        start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
-            larger = perturbation.model_copy(update={"radius": perturbation.radius * factor})
-            perturbed = self._perturb(text, label, larger)
-            if self._prediction_for(_decode(perturbed, self._nearest(perturbed)).text).label != label:
+            larger = replace(start, steps=factor * start.steps)
+            if self._prediction_for(_decode(larger, self._nearest(larger)).text).label != label:
                 break
-        return larger
+        return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
     def _perturb(self, text: str, label: str, perturbation: Perturbation) -> _Perturbed:
         model, device = self._model, self._model.network.device
