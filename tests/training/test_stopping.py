@@ -1,7 +1,7 @@
 import pytest
 
 from unhorse.results import Epoch
-from unhorse.training.stopping import best_epoch, should_stop
+from unhorse.training.stopping import best_epoch, cut_short, should_stop
 
 
 def curve(*pairs):
@@ -11,6 +11,13 @@ def curve(*pairs):
 def test_the_best_epoch_is_the_most_accurate_unless_dev_is_too_small_to_tell():
     epochs = curve((0.7, 0.1), (0.8, 0.5), (0.8, 0.4), (0.8, 0.6))
     assert (best_epoch(epochs, dev_rows=1000), best_epoch(epochs, dev_rows=999)) == (3, 1)
+
+
+def test_a_fit_is_cut_short_only_while_both_figures_improve_at_the_limit():
+    assert cut_short(curve((0.7, 0.5), (0.8, 0.4)), limit=2)
+    assert not cut_short(curve((0.7, 0.5), (0.8, 0.4)), limit=3)
+    assert not cut_short(curve((0.7, 0.5), (0.8, 0.6)), limit=2)
+    assert not cut_short(curve((1.0, 0.5), (1.0, 0.4)), limit=2)
 
 
 @pytest.mark.parametrize(

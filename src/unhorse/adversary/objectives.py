@@ -72,11 +72,12 @@ class Objective:
 
     def step(self, direction: Tensor, size: Tensor, mask: Tensor) -> Tensor:
         """A perturbation of that size along `direction`, zero on padding."""
-        step = direction.float() * mask[:, :, None]
+        # An LSTM's gradient lies token by token in memory, where each example's norm is slow to take.
+        step = torch.mul(direction.float(), mask[:, :, None], out=mask.new_empty(direction.shape))
         if self.norm == "sign":
             return step.sign_().mul_(size)
         # A confident example's gradient underflows when squared, so bring its largest entry to 1 first.
-        peak = step.abs().amax((1, 2), keepdim=True)
+        peak = torch.maximum(step.amax((1, 2), keepdim=True), -step.amin((1, 2), keepdim=True))
         step /= torch.where(peak > 0, peak, 1)
         return step.mul_(size / torch.linalg.vector_norm(step, dim=(1, 2), keepdim=True).clamp_min(1))
 

@@ -57,34 +57,38 @@ class Adversary:
         objective, alpha = self.objective, self.objective.alpha
         real = mask.bool().float()
         sizes: list[Tensor] = []
-        probes: list[Tensor] = []
+        directions: list[Tensor] = []
+        leaves: list[Tensor] = []
 
         def watch(embeddings: Tensor) -> Tensor:
             sizes.append(objective.size(embeddings, real))
-            # A leaf of zeros receives the input gradient, even when the table is frozen.
-            probes.append(torch.zeros_like(embeddings, requires_grad=objective.follows_gradient))
-            return embeddings + probes[0] if objective.follows_gradient else embeddings
+            if not objective.follows_gradient:
+                directions.append(self._noise_like(embeddings))
+                return embeddings
+            if alpha == 0 or not embeddings.requires_grad:
+                # The table takes no gradient from this pass, so a leaf stands in for it.
+                leaves.append(embeddings.detach().requires_grad_())
+                embeddings = leaves[0].clone()
+            embeddings.register_hook(directions.append)  # type: ignore[no-untyped-call]
+            return embeddings
 
         # Rewinding the random state gives both passes the same dropout masks.
         accelerators = [] if mask.device.type == "cpu" else [mask.device]
         kind = mask.device.type if accelerators else "cuda"
         with torch.random.fork_rng(accelerators, device_type=kind), self._editing(watch, mask):
             clean = _loss_of(closure())
-        probe = probes.pop()
         if alpha > 0:
             torch.autograd.backward(alpha * clean)
-        elif objective.follows_gradient:
-            torch.autograd.backward(clean, inputs=[probe])
+        elif leaves:
+            torch.autograd.backward(clean, inputs=leaves)
         clean = clean.detach()
 
-        direction = probe.grad if objective.follows_gradient else self._noise_like(probe)
-        if direction is None:
+        if not directions:
             raise UnhorseError(
                 "The loss does not depend on the embeddings. Check embedding= and the closure."
             )
-        step = objective.step(direction, sizes[0], real).to(probe.dtype)
-        del probe, direction
-        with self._editing(lambda embeddings: embeddings + step, mask):
+        step = objective.step(directions.pop(), sizes[0], real)
+        with self._editing(lambda embeddings: embeddings + step.to(embeddings.dtype), mask):
             perturbed = _loss_of(closure())
         torch.autograd.backward((1 - alpha) * perturbed)
         return alpha * clean + (1 - alpha) * perturbed.detach()

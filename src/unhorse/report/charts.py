@@ -8,7 +8,7 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from unhorse.report.summary import ARM_NAMES
 from unhorse.results import Comparison
@@ -51,7 +51,7 @@ def _arms(axes: Axes, result: Comparison) -> None:
     axes.set_yticks(range(len(result.arms)), [ARM_NAMES[name] for name in result.arms])
     axes.set(xlabel="Test accuracy", ylim=(len(result.arms) - 0.4, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_as_percent)
 
 
 def _differences(axes: Axes, result: Comparison) -> None:
@@ -79,7 +79,7 @@ def _bar(axes: Axes, row: int, mean: float, low: float, high: float, colour: str
 def _accuracy(axes: Axes, result: Comparison) -> None:
     _curves(axes, result, "dev_accuracy")
     axes.set_ylabel("Dev accuracy")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_as_percent)
 
 
 def _loss(axes: Axes, result: Comparison) -> None:
@@ -117,8 +117,12 @@ def _growth(axes: Axes, result: Comparison) -> None:
     axes.set(
         xlabel=f"Perturbation ({result.perturbation.radius_name})", ylabel="Accuracy", ylim=(-0.03, 1.03)
     )
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(_as_percent)
     axes.legend()
+
+
+def _as_percent(fraction: float, position: float) -> str:
+    return f"{100 * fraction:.4g}%"
 
 
 def _svg(name: str, draw: Callable[[Axes, Comparison], None], result: Comparison) -> Markup:

@@ -23,8 +23,10 @@ def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
 
 
 def cut_short(epochs: list[Epoch], limit: int) -> bool:
-    """Whether the last epoch allowed was more accurate than all before it."""
-    return len(epochs) == limit and all(epochs[-1].dev_accuracy > epoch.dev_accuracy for epoch in epochs[:-1])
+    """Whether the last epoch allowed beat all before it, in both accuracy and loss."""
+    last = epochs[-1]
+    more_accurate = all(last.dev_accuracy > epoch.dev_accuracy for epoch in epochs[:-1])
+    return more_accurate and _lowest_loss(epochs) == limit
 
 
 def _most_accurate(epochs: list[Epoch]) -> int:
