@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING
 from unhorse.errors import UnhorseError
 
 if TYPE_CHECKING:
-    from unhorse.adversary.objectives import FGM, FGSM, Noise
+    from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, IAdvT, Noise, Objective
     from unhorse.adversary.seam import Adversary
+
+    # Not in __all__, since they need the hf extra.
+    from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
+    from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
     from unhorse.jobs.compare import compare
     from unhorse.jobs.explain import explain
     from unhorse.jobs.inspect import inspect
@@ -18,8 +22,14 @@ if TYPE_CHECKING:
 __all__ = [
     "FGM",
     "FGSM",
+    "PGD",
+    "SMART",
+    "VAT",
     "Adversary",
+    "FreeLB",
+    "IAdvT",
     "Noise",
+    "Objective",
     "UnhorseError",
     "compare",
     "explain",
@@ -31,9 +41,11 @@ __all__ = [
 
 # Imported on first use, because torch takes seconds to load.
 _HOMES = {
-    "FGM": "adversary.objectives",
-    "FGSM": "adversary.objectives",
-    "Noise": "adversary.objectives",
+    **dict.fromkeys(
+        ("FGM", "FGSM", "PGD", "SMART", "VAT", "FreeLB", "IAdvT", "Noise", "Objective"),
+        "adversary.objectives",
+    ),
+    **dict.fromkeys(("AdversarialTrainer", "AdversarialTrainerMixin"), "integrations.trainer"),
     "Adversary": "adversary.seam",
     "load": "models.loading",
     **{job: f"jobs.{job}" for job in ("compare", "explain", "inspect", "predict", "train")},

@@ -1,5 +1,7 @@
 """The one family of errors that unhorse raises on purpose."""
 
+NEEDS_HF = "install the hf extra, from unhorse's folder: pip install '.[hf]'"
+
 
 class UnhorseError(Exception):
     """Something the user can mend. The message names the cause and the fix."""

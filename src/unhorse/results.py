@@ -29,6 +29,8 @@ class Example(Record):
 class Inspection(Record):
     rows: int
     text_column: str
+    second_text_column: str | None
+    """Of sentence pairs."""
     label_column: str
     classes: dict[str, int]
     skipped: int
@@ -64,7 +66,7 @@ class NearestWords(Record):
 
 
 class Push(Record):
-    """What the perturbation does to the token that stands from `start` to `end`."""
+    """What the perturbation does to the word that stands from `start` to `end`."""
 
     word: str
     start: int
@@ -120,11 +122,13 @@ class Epoch(Record):
 class DataSummary(Record):
     name: str
     text_column: str
+    second_text_column: str | None
     label_column: str
     classes: list[str]
     train_rows: int
     dev_rows: int
     test_rows: int
+    unlabelled_rows: int
     skipped: int
     truncated: int
     test_overlap: int

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 
+Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 Radius = Annotated[float, Field(ge=0, le=1e6)]
@@ -20,72 +21,137 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 _BYTES_A_TOKEN = 5
 _TOKEN_BUDGET = 48e6  # About ten minutes of adversarial training for the LSTM, on one core.
+_BUILT_IN = {
+    "lstm": {"embedding_size": 128, "hidden_size": 32},
+    "cnn": {"embedding_size": 64, "hidden_size": 100},
+}
+_FROM_SCRATCH = (
+    "embeddings",
+    "embedding_size",
+    "hidden_size",
+    "dropout",
+    "embedding_dropout",
+    "vocabulary_size",
+)
+_FEWEST_TOKENS = 8  # Room for a pair's special tokens, and some text.
+_FINE_TUNING_STEPS = 150  # With fewer, a new classification head is still undertrained.
+OBJECTIVE_SETTINGS = {
+    "alpha": ("fgm", "fgsm", "pgd", "iadvt", "noise"),
+    "steps": ("pgd", "freelb"),
+    "consistency": ("vat", "smart"),
+}
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    model: Literal["lstm", "cnn"] = "lstm"
-    """The network: a mean-pooling LSTM, or Kim's CNN."""
-    objective: Literal["fgm", "fgsm", "noise", "none"] = "fgm"
-    """How embeddings are perturbed: along the gradient, along its sign, at random, or not at all."""
+    model: Name = "lstm"
+    """lstm, cnn, or a Hugging Face model to fine-tune: its hub name or its folder."""
+    objective: Literal["fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"] = "fgm"
+    """How embeddings are perturbed in training. none is vanilla."""
     strength: Radius | None = None
     """The perturbation's size as a share of each text's own embeddings. By default, the objective's own."""
     epsilon: Radius | None = None
     """The perturbation's absolute size, as in the papers, instead of a strength."""
-    alpha: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """The weight of the clean loss; the perturbed loss gets the rest."""
+    alpha: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The weight of the clean loss, by default 0.5; the perturbed loss gets the rest."""
+    steps: Count | None = None
+    """Steps of pgd, or passes of freelb; by default 3."""
+    consistency: Radius | None = None
+    """The weight of the divergence in vat and smart; by default 1."""
     epochs: Count | None = None
-    """The most passes over the training rows. By default 30, and down to 5 on large data."""
+    """The most passes over the training rows. By default, the more text the fewer."""
     patience: Count = 3
     """Stop after this many epochs without progress on the dev rows."""
-    max_length: Count = 1000
-    """Tokens read of each text; the rest is cut."""
+    max_length: Count | None = None
+    """Tokens read of each text; the rest is cut. By default 1000, or up to 512 in fine-tuning."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the split and the training."""
-    batch_size: Count = 32
-    """Texts in each step."""
-    learning_rate: Rate = 0.003
-    """Adam's rate for the layers above the embeddings."""
+    batch_size: Count | None = None
+    """Texts in each step. By default 32, or 16 in fine-tuning."""
+    learning_rate: Rate | None = None
+    """Adam's rate above the embeddings. By default 0.003; in fine-tuning, the wider the model the lower."""
     embedding_learning_rate: Rate | None = None
-    """Adam's rate for the embedding table. By default, the more text the lower."""
+    """Adam's rate for the embedding table. By default, the more text the lower; in fine-tuning, as above."""
+    embeddings: Name | None = None
+    """Starting word vectors for lstm or cnn: a GloVe or word2vec text file, or a Hugging Face model."""
     embedding_size: Width | None = None
-    """The width of a word's vector. By default 128 for the LSTM and 64 for the CNN."""
+    """The width of a word's vector. By default 128 for the LSTM, 64 for the CNN, or that of --embeddings."""
     hidden_size: Width | None = None
     """LSTM units, by default 32, or CNN filters of each width, by default 100."""
-    dropout: Dropout = 0.2
-    """Dropout before the output layer."""
-    embedding_dropout: Dropout = 0.25
-    """The share of embedding coordinates dropped from a whole text."""
-    vocabulary_size: Count = 20_000
-    """The most words that the network knows."""
+    dropout: Dropout | None = None
+    """Dropout before the output layer of lstm or cnn; by default 0.2."""
+    embedding_dropout: Dropout | None = None
+    """The share of embedding coordinates that lstm or cnn drops from a whole text; by default 0.25."""
+    vocabulary_size: Count | None = None
+    """The most words that lstm or cnn knows; by default 20000."""
 
-    @model_validator(mode="after")
-    def _one_radius(self) -> Self:
+    @property
+    def pretrained(self) -> bool:
+        return self.model not in _BUILT_IN
+
+    def check(self) -> Self:
+        """Refuse settings that contradict each other, or that nothing would read."""
         if self.strength is not None and self.epsilon is not None:
             raise UnhorseError("Give --strength (a relative size) or --epsilon (an absolute one), not both.")
+        for name, users in OBJECTIVE_SETTINGS.items():
+            if getattr(self, name) is not None and self.objective not in (*users, "none"):
+                raise UnhorseError(
+                    f"{flag(name)} is for {', '.join(users)}, not {self.objective}. Leave it out."
+                )
+        if not self.pretrained:
+            return self
+        if get_close_matches(self.model.lower(), _BUILT_IN, cutoff=0.65) and not os.path.isdir(self.model):  # noqa: PTH112
+            raise UnhorseError(f"--model cannot be {self.model}. Give lstm, cnn or a Hugging Face model.")
+        if given := [flag(name) for name in _FROM_SCRATCH if getattr(self, name) is not None]:
+            raise UnhorseError(
+                f"{given[0]} is for --model lstm or cnn; {self.model} has its own. Leave it out."
+            )
         return self
 
     def recipe(self, texts: Iterable[str]) -> "Recipe":
-        """These settings, with the defaults that depend on the model and the training `texts` filled in."""
-        tokens = sum(min(len(text.encode()) / _BYTES_A_TOKEN, self.max_length) for text in texts)
-        defaults = {
+        """For a built-in model: these settings, with the defaults for the training `texts` filled in."""
+        max_length = self.max_length or 1000
+        tokens = sum(min(len(text.encode()) / _BYTES_A_TOKEN, max_length) for text in texts)
+        defaults = _BUILT_IN[self.model] | {
             "epochs": min(30, max(5, round(_TOKEN_BUDGET / tokens))),
+            "max_length": max_length,
+            "batch_size": 32,
+            "learning_rate": 0.003,
             # With more text the starting vectors are better, and an epoch has more steps to overfit them in.
             "embedding_learning_rate": float(f"{min(0.005, 0.7 / math.sqrt(tokens)):.1g}"),
-            "embedding_size": 128 if self.model == "lstm" else 64,
-            "hidden_size": 32 if self.model == "lstm" else 100,
+            "dropout": 0.2,
+            "embedding_dropout": 0.25,
+            "vocabulary_size": 20_000,
+        }
+        if self.embeddings is not None:
+            del defaults["embedding_size"]
+        return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))
+
+    def fine_tuning_recipe(self, rows: int, width: int, longest: int) -> "Recipe":
+        """For a pretrained model of that `width`, which can read `longest` tokens."""
+        if not _FEWEST_TOKENS <= (self.max_length or longest) <= longest:
+            raise UnhorseError(f"--max-length must be from {_FEWEST_TOKENS} to {longest} for {self.model}.")
+        batch_size = self.batch_size or 16
+        rate = self.learning_rate or float(f"{min(5e-4, max(1e-5, 3e-5 * (768 / width) ** 2)):.1g}")
+        defaults = {
+            "epochs": min(10, max(3, math.ceil(_FINE_TUNING_STEPS * batch_size / rows))),
+            "max_length": min(512, longest),
+            "batch_size": batch_size,
+            "learning_rate": rate,
+            "embedding_learning_rate": rate,
         }
         return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))
 
 
 class Recipe(Settings):
-    """The settings that a run really used."""
+    """The settings that a run really used. Those that its model or objective does not take are None."""
 
     epochs: Count
+    max_length: Count
+    batch_size: Count
+    learning_rate: Rate
     embedding_learning_rate: Rate
-    embedding_size: Count
-    hidden_size: Count
 
 
 def flag(name: str) -> str:
@@ -94,13 +160,13 @@ def flag(name: str) -> str:
 
 def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object]) -> Settings:
     """Defaults, overridden by the TOML file `config`, overridden by `given`."""
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items() if v is not None}
     stored = _read(config)
     stored.pop("seeds", None)
     if given.keys() & {"strength", "epsilon"}:
         stored = {name: value for name, value in stored.items() if name not in ("strength", "epsilon")}
     try:
-        return Settings.model_validate(stored | given)
+        return Settings.model_validate(stored | given).check()
     except ValidationError as error:
         raise UnhorseError(complaint(error)) from None
 

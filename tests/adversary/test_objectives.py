@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from unhorse import FGM, FGSM, Noise, UnhorseError
+from unhorse.adversary import norms
 
 MASK = torch.tensor([[1.0, 1.0, 0.0]])
 EMBEDDINGS = torch.tensor([[[1.0, 2.0], [2.0, 4.0], [50.0, 50.0]]])  # The real tokens' norm is 5.
@@ -11,7 +12,7 @@ GRADIENT = torch.tensor([[[3.0, 0.0], [0.0, -4.0], [9.0, 9.0]]])
 
 
 def step(objective, gradient=GRADIENT):
-    return objective.step(gradient, objective.size(EMBEDDINGS, MASK), MASK)[0]
+    return norms.step(gradient, objective.size(EMBEDDINGS, MASK), MASK, objective.norm)[0]
 
 
 @pytest.mark.parametrize(

@@ -1,27 +1,50 @@
-"""Objectives: how to perturb embeddings, and how much the clean loss weighs.
+"""Objectives: presets of the one ascent loop. Tensors are (examples, tokens, width).
 
-Each trains on `alpha * J(x) + (1 - alpha) * J(x + r)`. Tensors are (examples, tokens, width).
+In the formulas `x` is an example's embeddings, `r` its perturbation, `J` the loss and `p` the prediction.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, get_args
 
-import torch
 from torch import Tensor
 
+from unhorse.adversary import norms
+from unhorse.adversary.batch import Batch
+from unhorse.adversary.norms import Norm
+from unhorse.adversary.words import towards_neighbours
 from unhorse.errors import UnhorseError
 
-Norm = Literal["l2", "sign"]
 LARGEST_RADIUS = 1e6  # Far past any use, and far short of overflow.
-DEFAULT_STRENGTH: dict[Norm, float] = {"l2": 0.02, "sign": 0.03}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the ascent loop does for an objective."""
+
+    first: float
+    """The weight of the first pass's loss."""
+    last: float
+    """The weight of the pass at the final perturbation."""
+    between: float = 0.0
+    steps: int = 1
+    step_size: float = 1.0
+    """As a share of the radius."""
+    random_start: bool = False
+    raises: Literal["loss", "divergence", "symmetric divergence"] = "loss"
+
+    @property
+    def passes(self) -> int:
+        return self.steps + {"loss": 1, "divergence": 2, "symmetric divergence": 3}[self.raises]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Objective:
-    """One step away from the clean embeddings.
+    """Trains on `alpha * J(x) + (1 - alpha) * J(x + r)`, with `r` one step along `direction`.
 
     Give at most one radius. `strength` is a share of each example's own real-token embeddings: of their
-    L2 norm, or of their root mean square for a sign step. `epsilon` is absolute, as in the papers.
+    L2 norm, or of their root mean square where the radius bounds each coordinate. `epsilon` is absolute,
+    as in the papers. For an objective of your own, subclass this and override `direction`.
     """
 
     strength: float | None = None
@@ -29,11 +52,16 @@ class Objective:
     alpha: float = 0.5
     norm: Norm = field(default="l2", init=False, repr=False)
 
+    default_strength: ClassVar[float] = 0.02
     follows_gradient: ClassVar[bool] = True
 
+    def direction(self, gradient: Tensor, batch: Batch) -> Tensor:
+        """Where to step. Its length does not matter: the loop clears padding and scales it to the radius."""
+        return gradient
+
     def __post_init__(self) -> None:
-        if self.norm not in DEFAULT_STRENGTH:
-            raise UnhorseError(f"norm must be 'l2' or 'sign', not {self.norm!r}.")
+        if self.norm not in get_args(Norm):
+            raise UnhorseError(f"norm must be 'l2', 'sign' or 'max', not {self.norm!r}.")
         if self.strength is not None and self.epsilon is not None:
             raise UnhorseError("Give strength (a relative radius) or epsilon (an absolute one), not both.")
         if not 0 <= self.radius <= LARGEST_RADIUS:
@@ -42,13 +70,17 @@ class Objective:
             raise UnhorseError(f"alpha weighs the clean loss and must be from 0 to 1, not {self.alpha}.")
 
     @property
+    def plan(self) -> Plan:
+        return Plan(first=self.alpha, last=1 - self.alpha)
+
+    @property
     def radius_name(self) -> Literal["strength", "epsilon"]:
         return "strength" if self.epsilon is None else "epsilon"
 
     @property
     def radius(self) -> float:
         given = self.strength if self.epsilon is None else self.epsilon
-        return DEFAULT_STRENGTH[self.norm] if given is None else given
+        return self.default_strength if given is None else given
 
     def scaled(self, factor: float) -> Self:
         """The same objective with its radius multiplied by `factor`."""
@@ -65,21 +97,7 @@ class Objective:
         """Each example's absolute radius, shaped (examples, 1, 1). `mask` is (examples, tokens), 0 or 1."""
         if self.epsilon is not None:
             return mask.new_full((len(mask), 1, 1), self.epsilon)
-        size: Tensor = (embeddings.detach().float().norm(dim=2) * mask).norm(dim=1)
-        if self.norm == "sign":
-            size = size / (mask.sum(1).clamp_min(1) * embeddings.shape[2]).sqrt()
-        return self.radius * size[:, None, None]
-
-    def step(self, direction: Tensor, size: Tensor, mask: Tensor) -> Tensor:
-        """A perturbation of that size along `direction`, zero on padding."""
-        # An LSTM's gradient lies token by token in memory, where each example's norm is slow to take.
-        step = torch.mul(direction.float(), mask[:, :, None], out=mask.new_empty(direction.shape))
-        if self.norm == "sign":
-            return step.sign_().mul_(size)
-        # A confident example's gradient underflows when squared, so bring its largest entry to 1 first.
-        peak = torch.maximum(step.amax((1, 2), keepdim=True), -step.amin((1, 2), keepdim=True))
-        step /= torch.where(peak > 0, peak, 1)
-        return step.mul_(size / torch.linalg.vector_norm(step, dim=(1, 2), keepdim=True).clamp_min(1))
+        return self.radius * norms.scale(embeddings, mask, self.norm)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,14 +111,129 @@ class FGSM(Objective):
 
     norm: Norm = field(default="sign", init=False, repr=False)
 
+    default_strength: ClassVar[float] = 0.03
+
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Objective):
-    """The control: a random step as large as FGM's or, with `norm="sign"`, as FGSM's."""
+    """The control: a random step as large as FGM's, or with `norm` "sign" FGSM's and "max" SMART's."""
 
     norm: Norm = "l2"
 
     follows_gradient: ClassVar[bool] = False
 
+    def direction(self, gradient: Tensor, batch: Batch) -> Tensor:
+        return batch.noise()
 
-OBJECTIVES: dict[str, type[Objective]] = {"fgm": FGM, "fgsm": FGSM, "noise": Noise}
+
+@dataclass(frozen=True, kw_only=True)
+class IAdvT(Objective):
+    """FGM confined to the lines from each token to its nearest words (Sato et al., 2018).
+
+    The table's padding row is never a neighbour, nor is any id in `exclude`, such as a special token's.
+    """
+
+    neighbours: int = 10
+    exclude: Collection[int] = field(default=(), repr=False)
+
+    default_strength: ClassVar[float] = 0.06
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("neighbours", self.neighbours)
+
+    def direction(self, gradient: Tensor, batch: Batch) -> Tensor:
+        return towards_neighbours(gradient, batch, self.neighbours, self.exclude)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Iterated(Objective):
+    steps: int = 3
+    step_size: float | None = None
+    norm: Norm = "l2"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("steps", self.steps)
+        if not 0 < self._stride <= LARGEST_RADIUS:
+            raise UnhorseError(f"step_size is a share of the radius, above 0, and not {self.step_size}.")
+
+    @property
+    def _stride(self) -> float:
+        return min(1.0, 1.5 / self.steps) if self.step_size is None else self.step_size
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGD(_Iterated):
+    """Several steps, each projected back within the radius; only the last point trains (Madry et al., 2018).
+
+    `step_size` is a share of the radius: by default 1.5 / `steps`, and at most 1.
+    """
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(first=self.alpha, last=1 - self.alpha, steps=self.steps, step_size=self._stride)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FreeLB(_Iterated):
+    """PGD from a random start, training on the mean loss of its `steps` passes (Zhu et al., 2020).
+
+    There is no clean term. `step_size` is as for PGD.
+    """
+
+    alpha: float = field(default=0.0, init=False, repr=False)
+
+    @property
+    def plan(self) -> Plan:
+        share = 1 / self.steps
+        return Plan(share, share, share, steps=self.steps - 1, step_size=self._stride, random_start=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Consistent(Objective):
+    consistency: float = 1.0
+    alpha: float = field(default=0.5, init=False, repr=False)  # Only the noise control uses it.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.consistency <= LARGEST_RADIUS:
+            raise UnhorseError(f"consistency must be from 0 to a million, not {self.consistency}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VAT(_Consistent):
+    """Trains on `J(x) + consistency * KL(p(x) ‖ p(x + r))`, with `p(x)` held fixed (Miyato et al., 2017).
+
+    Neither `r` nor the second term uses a label, so a batch without labels trains too.
+    """
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(first=1.0, last=self.consistency, raises="divergence")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SMART(_Consistent):
+    """VAT with the KL taken both ways, and each token pushed equally hard (Jiang et al., 2020).
+
+    As in the authors' released code, there is no proximal term.
+    """
+
+    norm: Norm = field(default="max", init=False, repr=False)
+
+    default_strength: ClassVar[float] = 0.08
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(first=1.0, last=self.consistency, raises="symmetric divergence")
+
+
+def _check_count(name: str, value: int) -> None:
+    if not isinstance(value, int) or value < 1:
+        raise UnhorseError(f"{name} must be a whole number from 1 up, not {value!r}.")
+
+
+OBJECTIVES: dict[str, type[Objective]] = {
+    kind.__name__.lower(): kind for kind in (FGM, FGSM, PGD, FreeLB, VAT, SMART, IAdvT, Noise)
+}

@@ -1,31 +1,43 @@
-"""The seam: one forward hook on the embedding module's output. Weights are never edited."""
+"""`Adversary`: adversarial training in the user's own loop."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from unhorse.adversary.ascent import ascend
+from unhorse.adversary.discovery import config_of, find_embedding
+from unhorse.adversary.hook import Hook
+from unhorse.adversary.layout import Layout
 from unhorse.adversary.objectives import FGM, Objective
+from unhorse.adversary.outputs import divergence
+from unhorse.adversary.passes import Driver, Passes
+from unhorse.adversary.replay import Replay
 from unhorse.errors import UnhorseError
 
-Edit = Callable[[Tensor], Tensor]
 
+@dataclass(frozen=True)
+class _OwnLoop:
+    forward: Callable[[], Any]
+    weight: float
+    scaler: torch.amp.GradScaler | None
 
-class _Hook:
-    """Applies `edit` to the module's output while one is set, and is inert otherwise."""
+    def train(self, criterion: Callable[[Any], Tensor]) -> None:
+        value = criterion(self.forward())
+        if value.requires_grad:
+            torch.autograd.backward(self.scale(value if self.weight == 1 else self.weight * value))
 
-    edit: Edit | None = None
-
-    def __call__(self, module: nn.Module, inputs: object, output: Tensor) -> Tensor | None:
-        return None if self.edit is None else self.edit(output)
+    def scale(self, loss: Tensor) -> Tensor:
+        return loss if self.scaler is None else self.scaler.scale(loss)
 
 
 class Adversary:
     """Trains `model` against perturbations of its word embeddings.
 
-    `embedding` is the module whose output is perturbed; by default, the model's only `nn.Embedding`.
+    `embedding` is the module whose output is perturbed, or its name; by default it is found. With
+    `batch_first=False` that module takes ids shaped (tokens, examples), and masks are shaped so too.
     `seed` drives random perturbations, which never draw on torch's own random state.
     """
 
@@ -34,105 +46,90 @@ class Adversary:
         model: nn.Module,
         objective: Objective | None = None,
         *,
-        embedding: nn.Module | None = None,
+        embedding: nn.Module | str | None = None,
+        batch_first: bool = True,
         seed: int = 0,
     ) -> None:
-        self.objective = objective or FGM()
-        self._seed = seed
-        self._generator: torch.Generator | None = None
-        self._hook = _Hook()
-        module = _only_embedding(model) if embedding is None else embedding
-        self._handle = module.register_forward_hook(self._hook)
+        self.objective = FGM() if objective is None else objective
+        if not isinstance(self.objective, Objective):
+            raise UnhorseError(f"The objective must be one such as unhorse.FGM(), not {objective!r}.")
+        self.clean_loss: Tensor | None = None
+        """The latest batch's loss as it is. FreeLB has no clean pass, and gives that at its random start."""
+        self.adversarial_loss: Tensor | None = None
+        """The latest batch's loss at its final perturbation."""
+        self._hook: Hook | None = Hook(find_embedding(model, embedding))
+        self._model, self._batch_first = model, batch_first
+        self._reentrant = self._started = False
+        self._reseed(seed)
 
     def remove(self) -> None:
-        """Detach from the model."""
-        self._handle.remove()
+        """Detach from the model for good. Only a compiled model needs this, to be rid of an inert hook."""
+        if self._hook is not None:
+            self._hook.remove()
+        self._hook = None
 
-    def backward(self, closure: Callable[[], Any], *, mask: Tensor) -> Tensor:
-        """Add the objective's gradient to the parameters' `.grad`, and return its detached value.
+    def backward(
+        self,
+        closure: Callable[[], Any],
+        *,
+        mask: Tensor,
+        weight: float = 1.0,
+        scaler: torch.amp.GradScaler | None = None,
+        logits_mask: Tensor | None = None,
+    ) -> Tensor:
+        """Add the objective's gradient, times `weight`, to the parameters' `.grad`; return its plain value.
 
-        `closure` runs the model on one batch, and returns a loss, a `(loss, logits)` pair or an object
-        with a `.loss`. It is called twice. `mask` is (examples, tokens), true or 1 on real tokens.
+        `closure` runs the model on one batch, once for each pass. It returns a loss, a `(loss, logits)`
+        pair or a Hugging Face output; for VAT and SMART, the logits alone will do. `mask` is shaped like the
+        ids, true or 1 on real tokens. `logits_mask` picks the predictions that VAT and SMART compare: by
+        default all, or those on real tokens where there is one for each input token.
         """
-        objective, alpha = self.objective, self.objective.alpha
-        real = mask.bool().float()
-        sizes: list[Tensor] = []
-        directions: list[Tensor] = []
-        leaves: list[Tensor] = []
+        if not callable(closure):
+            raise UnhorseError("backward runs the model itself. Pass it a function: lambda: model(**batch).")
+        if not torch.is_grad_enabled():
+            raise UnhorseError("backward needs gradients. Call it outside no_grad and inference_mode.")
+        return self._drive(_OwnLoop(closure, weight, scaler), mask, logits_mask)
 
-        def watch(embeddings: Tensor) -> Tensor:
-            sizes.append(objective.size(embeddings, real))
-            if not objective.follows_gradient:
-                directions.append(self._noise_like(embeddings))
-                return embeddings
-            if alpha == 0 or not embeddings.requires_grad:
-                # The table takes no gradient from this pass, so a leaf stands in for it.
-                leaves.append(embeddings.detach().requires_grad_())
-                embeddings = leaves[0].clone()
-            embeddings.register_hook(directions.append)  # type: ignore[no-untyped-call]
-            return embeddings
+    def _drive(
+        self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: Tensor | float = 1.0
+    ) -> Tensor:
+        """`share` brings a divergence, which is a mean, to the scale of a loss that is not."""
+        if self._hook is None:
+            raise UnhorseError("This adversary was removed from its model. Make a new one.")
+        layout, replay = Layout(mask, self._batch_first), Replay(self._model)
+        compares = self.objective.plan.raises != "loss"
+        passes = Passes(self._hook, driver, layout, replay, self._generator, compares, self._reentrant)
+        if replay.static_graph and not self._started:
+            # A static graph is recorded in the first backward, which must therefore reach every parameter.
+            passes.run(None, lambda output: 0 * output.loss, trains=True, gradient=False)
 
-        # Rewinding the random state gives both passes the same dropout masks.
-        accelerators = [] if mask.device.type == "cpu" else [mask.device]
-        kind = mask.device.type if accelerators else "cuda"
-        with torch.random.fork_rng(accelerators, device_type=kind), self._editing(watch, mask):
-            clean = _loss_of(closure())
-        if alpha > 0:
-            torch.autograd.backward(alpha * clean)
-        elif leaves:
-            torch.autograd.backward(clean, inputs=leaves)
-        clean = clean.detach()
-
-        if not directions:
-            raise UnhorseError(
-                "The loss does not depend on the embeddings. Check embedding= and the closure."
+        def apart(clean: Tensor, moved: Tensor, *, symmetric: bool) -> Tensor:
+            config = config_of(self._model)
+            counted = logits_mask
+            if counted is None and clean.shape[:-1] == mask.shape:
+                counted = None if getattr(config, "is_encoder_decoder", False) else mask
+            counted = None if counted is None else counted.to(clean.device).bool()
+            classes = getattr(config, "problem_type", None) not in (
+                "regression",
+                "multi_label_classification",
             )
-        step = objective.step(directions.pop(), sizes[0], real)
-        with self._editing(lambda embeddings: embeddings + step.to(embeddings.dtype), mask):
-            perturbed = _loss_of(closure())
-        torch.autograd.backward((1 - alpha) * perturbed)
-        return alpha * clean + (1 - alpha) * perturbed.detach()
+            return share * divergence(clean, moved, counted, symmetric=symmetric, classes=classes)
 
-    def _noise_like(self, embeddings: Tensor) -> Tensor:
-        if self._generator is None:
-            self._generator = torch.Generator(embeddings.device).manual_seed(self._seed)
-        return torch.randn(embeddings.shape, generator=self._generator, device=embeddings.device)
+        losses = ascend(self.objective, passes, apart)
+        self.clean_loss, self.adversarial_loss = losses.clean, losses.adversarial
+        self._reentrant, self._started = passes.reentrant, True
+        return losses.total
 
-    @contextmanager
-    def _editing(self, edit: Edit, mask: Tensor) -> Iterator[None]:
-        """Apply `edit` to the first embedding output that the mask describes."""
-        done = False
+    def _reseed(self, seed: int) -> None:
+        rank = torch.distributed.get_rank() if _distributed() else 0
+        self._seed = (seed + 1_000_003 * rank) % 2**63
+        self._generators: dict[torch.device, torch.Generator] = {}
 
-        def once(embeddings: Tensor) -> Tensor:
-            nonlocal done
-            if done or embeddings.ndim != 3 or embeddings.shape[:2] != mask.shape:
-                return embeddings
-            done = True
-            return edit(embeddings)
-
-        self._hook.edit = once
-        try:
-            yield
-        finally:
-            self._hook.edit = None
-        if not done:
-            raise UnhorseError(
-                f"The embedding module gave no output that fits a mask of shape {tuple(mask.shape)}, so "
-                "nothing could be perturbed. Pass a mask of shape (examples, tokens), and as embedding= "
-                "a module that the closure calls."
-            )
+    def _generator(self, device: torch.device) -> torch.Generator:
+        if device not in self._generators:
+            self._generators[device] = torch.Generator(device).manual_seed(self._seed)
+        return self._generators[device]
 
 
-def _only_embedding(model: nn.Module) -> nn.Module:
-    tables = {name: module for name, module in model.named_modules() if isinstance(module, nn.Embedding)}
-    if len(tables) != 1:
-        found = f"several embedding tables ({', '.join(tables)})" if tables else "no nn.Embedding"
-        raise UnhorseError(f"The model has {found}. Pass the module that embeds words as embedding=.")
-    return next(iter(tables.values()))
-
-
-def _loss_of(output: Any) -> Tensor:
-    loss = output[0] if isinstance(output, tuple) else getattr(output, "loss", output)
-    if not isinstance(loss, Tensor) or loss.ndim != 0:
-        raise UnhorseError("The closure must return one loss, a (loss, logits) pair or an object with .loss.")
-    return loss
+def _distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()

@@ -23,7 +23,7 @@ def compare(
     seeds
         Fits of each arm, by default 5. More seeds give a narrower interval.
     workers
-        Fits at once. By default one a core, or one in all on a GPU.
+        Fits at once. By default one a core, or one in all on a GPU or in fine-tuning.
     """
     result = unhorse.compare(data, out, seeds=seeds, workers=workers, **run_arguments(flags, settings))
     emit(result, show_comparison(result, out), json=json)

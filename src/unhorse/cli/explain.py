@@ -1,4 +1,4 @@
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -11,7 +11,7 @@ def explain(
     model: Model,
     /,
     *,
-    text: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    text: Annotated[list[str], Parameter(allow_leading_hyphen=True, json_list=False)],
     label: str | None = None,
     objective: Literal["fgm", "fgsm"] | None = None,
     strength: float | None = None,
@@ -26,7 +26,7 @@ def explain(
     Parameters
     ----------
     text
-        The text to perturb.
+        The text to perturb. Twice for a sentence pair.
     label
         The class to push away from. By default, the model's prediction.
     objective
@@ -36,7 +36,8 @@ def explain(
     epsilon
         The perturbation's absolute size, instead of a strength.
     """
+    given: Any = text[0] if len(text) == 1 else tuple(text)
     result = unhorse.explain(
-        model, text, label=label, objective=objective, strength=strength, epsilon=epsilon, device=device
+        model, given, label=label, objective=objective, strength=strength, epsilon=epsilon, device=device
     )
     emit(result, show_explanation(result), json=json)

@@ -29,7 +29,7 @@ def predict(
     data
         A file of texts. It needs no labels.
     text
-        A text to label, instead of a file. May be repeated.
+        A text to label, instead of a file. May be repeated; a model of sentence pairs takes two at a time.
     out
         A new .csv, .tsv or .jsonl file for the predictions.
     """

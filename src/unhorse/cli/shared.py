@@ -12,14 +12,20 @@ from unhorse.results import Record
 from unhorse.settings import Settings
 
 Data = Annotated[Path, Parameter(help="A CSV, TSV, JSON Lines or Parquet file, or a folder for each class.")]
-Model = Annotated[Path, Parameter(help="The folder that train wrote, or one arm of what compare wrote.")]
+Model = Annotated[str, Parameter(help="What train wrote, an arm of compare, or a Hugging Face classifier.")]
 Out = Annotated[Path, Parameter(help="A new folder for the results. The same command again resumes.")]
 Dev = Annotated[
     Path | None, Parameter(help="Rows for early stopping. By default, a tenth of the training rows.")
 ]
 Test = Annotated[Path | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
-TextColumn = Annotated[str | None, Parameter(help="The column of texts, where that is not obvious.")]
-LabelColumn = Annotated[str | None, Parameter(help="The column of labels, where that is not obvious.")]
+Unlabelled = Annotated[Path | None, Parameter(help="More texts, without labels, for vat or smart.")]
+TextColumn = Annotated[
+    list[str] | None,
+    Parameter(help="The column of texts, where not obvious. Twice for sentence pairs.", json_list=False),
+]
+LabelColumn = Annotated[
+    list[str] | None, Parameter(help="The column of labels, where that is not obvious.", json_list=False)
+]
 Encoding = Annotated[str, Parameter(help="The encoding of text files, such as cp1252 or utf-16.")]
 Config = Annotated[Path | None, Parameter(help="A TOML file of training settings. Flags override it.")]
 Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps; auto takes a GPU if there is one.")]
@@ -32,6 +38,7 @@ TrainingFlags = Annotated[Settings | None, Parameter(name="*", group="Training s
 class RunFlags:
     dev: Dev = None
     test: Test = None
+    unlabelled: Unlabelled = None
     text_column: TextColumn = None
     label_column: LabelColumn = None
     encoding: Encoding = "utf-8"

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 PAD = 0
-_SCORING_TOKENS = 8192  # A batch for scoring holds about this many, padding included.
 _LENGTH_JITTER = 0.1
 
 Sequences = list[NDArray[np.int32]]
@@ -41,10 +40,11 @@ def training_batches(sequences: Sequences, size: int, random: np.random.Generato
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-def scoring_batches(sequences: Sequences) -> Iterator[Rows]:
+def scoring_batches(sequences: Sequences, tokens: int) -> Iterator[Rows]:
+    """Batches of about that many tokens, padding included."""
     order = np.argsort([-len(ids) for ids in sequences], kind="stable")
     start = 0
     while start < len(order):
-        size = max(1, _SCORING_TOKENS // len(sequences[order[start]]))
+        size = max(1, tokens // len(sequences[order[start]]))
         yield order[start : start + size]
         start += size

@@ -1,7 +1,8 @@
 """Which column holds the texts and which the labels: taken when obvious, asked for otherwise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from unhorse.data.labels import ONE_LABEL
 from unhorse.data.tables import IN_MEMORY, Table
 from unhorse.errors import UnhorseError
 
@@ -17,16 +18,17 @@ def plain_name(name: str) -> str:
     return name.strip().casefold()
 
 
-def text_column(table: Table, wanted: str | None, label: str | None = None) -> int:
+def text_columns(table: Table, wanted: Sequence[str], label: str | None = None) -> list[int]:
     others = [i for i, name in enumerate(table.columns) if label and plain_name(name) == plain_name(label)]
-    return _find(table, "text", wanted, others, _reads_as_text)
+    names: Sequence[str | None] = wanted or [None]
+    return [_find(table, "text", name, others, _reads_as_text) for name in names]
 
 
-def label_column(table: Table, wanted: str | None, text: int) -> int:
-    found = _find(table, "label", wanted, [text], _reads_as_labels)
-    if found == text:
+def label_column(table: Table, wanted: str | None, texts: list[int]) -> int:
+    found = _find(table, "label", wanted, texts, _reads_as_labels)
+    if found in texts:
         raise UnhorseError(
-            f"{table.columns[text]!r} cannot be both the text and the label. "
+            f"{table.columns[found]!r} cannot be both the text and the label. "
             "Give different columns to --text-column and --label-column."
         )
     return found
@@ -57,7 +59,9 @@ def _find(
         found = [i for i in free if fits([row[i] for row in table.rows if row[i] not in (None, "")])]
     if len(found) != 1:
         fix = f"Name it with --{role}-column."
-        if len(table.columns) == 1 and table.name == IN_MEMORY:
+        if len(found) > 1:
+            fix += " For sentence pairs, give it twice." if role == "text" else f" {ONE_LABEL}"
+        elif len(table.columns) == 1 and table.name == IN_MEMORY:
             fix = "Pass texts and labels together, as in (texts, labels)."
         elif len(table.columns) == 1:
             fix += " The first line must name the columns, separated by commas, tabs or semicolons."

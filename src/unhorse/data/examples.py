@@ -5,13 +5,36 @@ import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
+
+from unhorse.errors import UnhorseError
 
 # An HTML tag, but not the stretch between the signs of "a <b and c> d". Also read by the tokenizer.
 _ATTRIBUTE = r"""\s+[a-zA-Z-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)"""
 MARKUP = rf"<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9]*(?::[a-z]+)?(?:{_ATTRIBUTE})*\s*(?:/\s*)?>"
+SEPARATOR = " ‖ "
+
+Text = str | tuple[str, str]
+Columns = list[str]
+"""The one or two text columns that a model was trained on. Empty where that is not known."""
+
+
+class Pair(str):
+    """Two sentences. To whatever knows nothing of pairs, it is one text with a mark between them."""
+
+    first: str
+    second: str
+
+    def __new__(cls, first: str, second: str) -> Self:
+        pair = super().__new__(cls, first + SEPARATOR + second)
+        pair.first, pair.second = first, second
+        return pair
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.first, self.second
 
 
 @dataclass(frozen=True)
@@ -32,13 +55,37 @@ class Examples:
     @cached_property
     def keys(self) -> list[bytes]:
         """Equal for duplicates: texts that differ only in case, spacing or markup."""
-        return [hashlib.blake2b(bare(text).encode(), digest_size=16).digest() for text in self.texts]
+        return [key_of(text) for text in self.texts]
 
     def digest(self) -> str:
         digest = hashlib.sha256()
         for row in zip(self.texts, self.labels, strict=True):
             digest.update(json.dumps(row).encode())
         return digest.hexdigest()
+
+
+def key_of(text: str) -> bytes:
+    return hashlib.blake2b(bare(text).encode(), digest_size=16).digest()
+
+
+def is_empty(text: str) -> bool:
+    """Whether there is nothing to read in the text, or in either half of a pair."""
+    return not all(map(bare, (text.first, text.second) if isinstance(text, Pair) else (text,)))
+
+
+def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
+    """What a model trained on `columns` is asked to read, with tuples made into pairs."""
+    if isinstance(given, str):
+        raise UnhorseError("Give a list of texts, even for one: [text].")
+    texts = [text if isinstance(text, str) else Pair(*text) for text in given]
+    if columns and any(isinstance(text, Pair) != (len(columns) == 2) for text in texts):
+        raise UnhorseError(
+            f"The model reads sentence pairs ({columns[0]!r} and {columns[1]!r}). Give --text or "
+            "--text-column twice, or from Python a tuple for each pair."
+            if len(columns) == 2
+            else "The model was trained on single texts, not on sentence pairs. Give it one text at a time."
+        )
+    return texts
 
 
 def bare(text: str) -> str:

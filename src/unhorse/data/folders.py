@@ -1,5 +1,6 @@
 """A folder for each class, with a .txt file for each text."""
 
+import io
 import os
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def read_folders(path: Path, encoding: str) -> Table:
             notes.append(f"{folder} holds unlabelled texts and was not read.")
             continue
         entries = _visible(folder)
-        files = [entry for entry in entries if entry.is_file() and entry.suffix.lower() in (".txt", ".text")]
+        files = [entry for entry in entries if _is_text(entry)]
         if not files:
             notes.append(f"{folder} holds no .txt file, so it is no class.")
         elif others := len(entries) - len(files):
@@ -38,6 +39,25 @@ def read_folders(path: Path, encoding: str) -> Table:
             "or name a CSV, TSV, JSON Lines or Parquet file."
         )
     return Table(str(path), ["text", "label"], rows, places, notes)
+
+
+def read_texts(path: Path, encoding: str) -> Table | None:
+    """Unlabelled texts: the lines of a .txt file, or the .txt files of a folder. Otherwise None."""
+    if os.path.isdir(path):  # noqa: PTH112
+        files = [entry for entry in _visible(path) if _is_text(entry)]
+        found = [(file.name, read_text(file, encoding)) for file in files]
+    elif _is_text(path):
+        lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
+        found = [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
+    else:
+        return None
+    return (
+        Table(str(path), ["text"], [[text] for _, text in found], [at for at, _ in found]) if found else None
+    )
+
+
+def _is_text(path: Path) -> bool:
+    return os.path.isfile(path) and path.suffix.lower() in (".txt", ".text")  # noqa: PTH113
 
 
 def _visible(folder: Path) -> list[Path]:

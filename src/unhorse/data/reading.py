@@ -4,61 +4,82 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from unhorse.data import columns, tables
 from unhorse.data.delimited import read_delimited
-from unhorse.data.examples import Examples, bare
-from unhorse.data.folders import read_folders
+from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
+from unhorse.data.folders import read_folders, read_texts
+from unhorse.data.labels import ONE_LABEL, check_labels
 from unhorse.data.tables import Source, Table
 from unhorse.errors import UnhorseError
 
 _NOT_READ = frozenset({".xlsx", ".xls", ".ods", ".gz", ".zip", ".bz2", ".xz", ".tar", ".pkl", ".pdf"})
+
+Names = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
 class Reading:
     name: str
     examples: Examples
-    text_column: str
+    text_columns: Columns
     label_column: str
     skipped: int
     notes: list[str]
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """As results name them."""
+        first, second, *_ = *self.text_columns, None
+        return {"text_column": first, "second_text_column": second, "label_column": self.label_column}
+
 
 @dataclass(frozen=True)
 class Reader:
-    text_column: str | None = None
-    label_column: str | None = None
+    text_column: Names = None
+    """Two names make sentence pairs."""
+    label_column: Names = None
     encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        texts = _names(self.text_column)
+        if len(texts) > 2 or len(set(texts)) < len(texts):
+            raise UnhorseError(
+                "Give --text-column once or, for sentence pairs, twice with different columns."
+            )
+        if len(_names(self.label_column)) > 1:
+            raise UnhorseError(f"--label-column is given more than once. {ONE_LABEL}")
 
     def labelled(self, source: Source, like: Reading | None = None) -> Reading:
         """A table that has both columns of `like` is read by those, so that all splits agree."""
         table = self._table(source, keep_blank=False)
-        text_name, label_name = _name(self.text_column), _name(self.label_column)
-        if like is not None and {like.text_column, like.label_column} <= set(table.columns):
-            text_name, label_name = like.text_column, like.label_column
-        text = columns.text_column(table, text_name, label_name)
-        label = columns.label_column(table, label_name, text)
-        texts = _cells(table, text)
+        text_names, label_name = _names(self.text_column), next(iter(_names(self.label_column)), None)
+        if like is not None and {*like.text_columns, like.label_column} <= set(table.columns):
+            text_names, label_name = like.text_columns, like.label_column
+        found = columns.text_columns(table, text_names, label_name)
+        label = columns.label_column(table, label_name, found)
+        texts = _texts(table, found)
         labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
         notes = list(table.notes)
-        empty = {row for row, cell in enumerate(texts) if not bare(cell)}
+        empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
-        for rows, role, column in ((empty, "text", text), (unlabelled, "label", label)):
+        for rows, role, indices in ((empty, "text", found), (unlabelled, "label", [label])):
+            column = " or ".join(repr(table.columns[index]) for index in indices)
             if rows and len(rows) == len(table.rows) - (len(empty) if role == "label" else 0):
                 raise UnhorseError(
-                    f"{table.name}: every {role} in column {table.columns[column]!r} is empty. "
+                    f"{table.name}: every {role} in column {column} is empty. "
                     f"Fill it, or name another with --{role}-column."
                 )
             if rows:
                 notes.append(
                     f"{table.name}: skipped {_rows_at(table, rows)} with an empty {role}. "
-                    f"Fill in column {table.columns[column]!r} to use them."
+                    f"Fill in column {column} to use them."
                 )
-        unnamed = [i for i, name in enumerate(table.columns) if not name and i > text and i != label]
+        unnamed = [i for i, name in enumerate(table.columns) if not name and i > max(found) and i != label]
         if spilt := {row for row, cells in enumerate(table.rows) if any(cells[i] for i in unnamed)}:
             notes.append(
                 f"{table.name}: {_rows_at(table, spilt)} with values in unnamed columns, which are not "
@@ -66,26 +87,44 @@ class Reader:
             )
         skipped = empty | unlabelled
         examples = Examples(texts, labels).take(row for row in range(len(texts)) if row not in skipped)
-        _refuse_lookalikes(table.name, set(examples.labels))
-        return Reading(table.name, examples, table.columns[text], table.columns[label], len(skipped), notes)
+        check_labels(table.name, set(examples.labels))
+        names = [table.columns[index] for index in found]
+        return Reading(table.name, examples, names, table.columns[label], len(skipped), notes)
 
-    def texts(self, source: Source) -> tuple[list[str], list[str]]:
-        """Every row's text, empty ones included so that rows keep their places; and notes."""
-        table = self._table(source, keep_blank=True)
-        texts = _cells(table, columns.text_column(table, _name(self.text_column)))
+    def texts(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+        """Every row's text, empty ones included so that rows keep their places; and notes.
+
+        The `usual` columns are read if the table has them and no others were named.
+        """
+        table = self._table(source, keep_blank=True, usual=usual)
+        names = _names(self.text_column) or (usual if set(usual) <= set(table.columns) else ())
+        texts = _texts(table, columns.text_columns(table, names))
         notes = list(table.notes)
-        if empty := {row for row, text in enumerate(texts) if not bare(text)}:
+        if empty := {row for row, text in enumerate(texts) if is_empty(text)}:
             notes.append(f"{table.name}: {_rows_at(table, empty)} with an empty text got only a guess.")
         return texts, notes
 
-    def _table(self, source: Source, *, keep_blank: bool) -> Table:
+    def unlabelled(self, source: Source, like: Reading) -> tuple[list[str], list[str]]:
+        """The texts that are not empty, and notes. A .txt file has one a line, and a folder one a file."""
         path = tables.as_path(source)
-        table = tables.from_memory(source) if path is None else self._file(path, keep_blank=keep_blank)
+        table = None if path is None else read_texts(path, self.encoding)
+        table = table or self._table(source, keep_blank=False, usual=like.text_columns)
+        names = like.text_columns if set(like.text_columns) <= set(table.columns) else []
+        if len(like.text_columns) > 1 and not names:
+            raise UnhorseError(f"--unlabelled must hold sentence pairs too, in columns {like.text_columns}.")
+        texts = _texts(table, columns.text_columns(table, names))
+        empty = {row for row, text in enumerate(texts) if is_empty(text)}
+        notes = [f"{table.name}: skipped {_rows_at(table, empty)} with an empty text."] if empty else []
+        return [text for row, text in enumerate(texts) if row not in empty], table.notes + notes
+
+    def _table(self, source: Source, *, keep_blank: bool, usual: Sequence[str] = ()) -> Table:
+        path = tables.as_path(source)
+        table = tables.from_memory(source) if path is None else self._file(path, usual, keep_blank=keep_blank)
         if not table.rows:
             raise UnhorseError(f"{table.name} has no rows. Give it a header and one row for each text.")
         return table
 
-    def _file(self, path: Path, *, keep_blank: bool) -> Table:
+    def _file(self, path: Path, usual: Sequence[str], *, keep_blank: bool) -> Table:
         if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
             raise UnhorseError(f"There is no file or folder {path}. Check the path.")
         if path.is_dir():
@@ -97,15 +136,29 @@ class Reader:
             return tables.read_parquet(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
             return tables.read_json_lines(path, self.encoding)
-        wanted = {columns.plain_name(str(name)) for name in (self.text_column, self.label_column) if name}
+        wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *usual])
         # A number names a column of a file without a header, where it may well be a label too.
-        names = columns.KNOWN_NAMES | {name for name in wanted if not name.isdigit()}
+        names = columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
         return read_delimited(path, self.encoding, names, keep_blank=keep_blank)
 
 
-def _name(column: object) -> str | None:
+def typed(texts: Sequence[Text]) -> tuple[list[str], list[str]]:
+    """As `Reader.texts`, for texts or tuples of two given by hand."""
+    if not any(isinstance(text, tuple | list) for text in texts):
+        return Reader().texts(list(texts))
+    if not all(isinstance(text, tuple | list) and len(text) == 2 for text in texts):
+        raise UnhorseError("A sentence pair needs two texts. Give --text twice for each pair.")
+    return Reader(["first", "second"]).texts([{"first": text[0], "second": text[1]} for text in texts])
+
+
+def _names(given: object) -> list[str]:
     """A data frame's columns may be numbers."""
-    return None if column is None else str(column)
+    return [str(name) for name in (given if isinstance(given, list | tuple) else [given]) if name is not None]
+
+
+def _texts(table: Table, found: list[int]) -> list[str]:
+    first, *second = (_cells(table, column) for column in found)
+    return [Pair(*pair) for pair in zip(first, second[0], strict=True)] if second else first
 
 
 def _cells(table: Table, column: int) -> list[str]:
@@ -115,7 +168,7 @@ def _cells(table: Table, column: int) -> list[str]:
         if isinstance(value, Iterable) and not isinstance(value, str):
             raise UnhorseError(
                 f"{table.name}, {place}: column {table.columns[column]!r} holds a {type(value).__name__}. "
-                "Each row needs one text and one label, as strings or numbers (so no multi-label data)."
+                f"A cell must be one string or number: {ONE_LABEL}"
             )
         if isinstance(value, float):
             # A data frame turns whole-number labels into floats as soon as one is missing.
@@ -128,14 +181,3 @@ def _cells(table: Table, column: int) -> list[str]:
 def _rows_at(table: Table, rows: set[int]) -> str:
     places = ", ".join(table.places[row] for row in sorted(rows)[:3]) + (", ..." if len(rows) > 3 else "")
     return f"{len(rows):,} row{'s' if len(rows) > 1 else ''} ({places})"
-
-
-def _refuse_lookalikes(name: str, labels: set[str]) -> None:
-    seen: dict[str, str] = {}
-    for label in sorted(labels):
-        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label) or label), label)
-        if twin != label:
-            raise UnhorseError(
-                f"{name} has the labels {twin!r} and {label!r}. If they are one class, spell them alike; "
-                "if they are two, rename one."
-            )

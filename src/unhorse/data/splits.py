@@ -19,6 +19,10 @@ class Splits:
     test: Examples
     classes: list[str]
 
+    @property
+    def parts(self) -> tuple[Examples, Examples, Examples]:
+        return self.train, self.dev, self.test
+
 
 def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int) -> Splits:
     """Hold out whichever of test and dev was not given. The order of the rows makes no difference."""

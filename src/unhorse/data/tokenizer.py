@@ -1,7 +1,7 @@
 """Lower-cased words and punctuation, with offsets into the user's own text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 
 from unhorse.data.batches import PAD, Sequences
-from unhorse.data.examples import MARKUP
-from unhorse.errors import UnhorseError
+from unhorse.data.examples import MARKUP, Pair
 
 UNKNOWN = 1
 SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
@@ -30,6 +29,15 @@ _ENTITIES = {
 }
 # The library's encodings weigh over 100 bytes a token, so only this many texts are held as those at once.
 _CHUNK = 500
+
+
+@dataclass(frozen=True)
+class Word:
+    """The characters from `start` to `end` of a text, and which of its tokens they became."""
+
+    start: int
+    end: int
+    tokens: slice
 
 
 @dataclass(frozen=True)
@@ -66,32 +74,47 @@ class Tokenizer:
         vocabulary = self.backend.get_vocab()
         return sorted(vocabulary, key=vocabulary.get)
 
-    def encode(self, texts: Sequence[str]) -> Sequences:
+    def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
         """A text with no token becomes one unknown word, so that every text gets a prediction."""
-        if isinstance(texts, str):
-            raise UnhorseError("Give a list of texts, even for one: [text].")
-        listed = list(texts)
+        return [
+            np.array(encoding.ids[:max_length] or [UNKNOWN], dtype=np.int32)
+            for start in range(0, len(texts), _CHUNK)
+            for encoding in self.backend.encode_batch_fast(list(texts[start : start + _CHUNK]))
+        ]
 
-        def rows() -> Iterator[NDArray[np.int32]]:
-            for start in range(0, len(listed), _CHUNK):
-                for encoding in self.backend.encode_batch_fast(listed[start : start + _CHUNK]):
-                    yield np.array(encoding.ids or [UNKNOWN], dtype=np.int32)
+    def longer_than(self, texts: Sequence[str], max_length: int) -> int:
+        return sum(len(ids) > max_length for ids in self.encode(texts))
 
-        return list(rows())
-
-    def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where each token stands in `text`."""
+    def locate(self, text: str, max_length: int) -> list[Word]:
+        """The words that a network reads. The mark between a pair's halves is none."""
         # The library places a decoded entity at its last character only.
         starts = {found.end() - 1: found.start() for found in re.finditer("|".join(_ENTITIES.values()), text)}
-        return [(starts.get(start, start), end) for start, end in self.backend.encode(text).offsets]
+        mark = len(text.first) + 1 if isinstance(text, Pair) else None
+        return [
+            Word(starts.get(start, start), end, slice(token, token + 1))
+            for token, (start, end) in enumerate(self.backend.encode(text).offsets[:max_length])
+            if start != mark
+        ]
 
-    def narrowed(
-        self, sequences: Sequences, min_texts: int, size: int
-    ) -> tuple["Tokenizer", NDArray[np.int32]]:
-        """Keep the `size` words in most texts, each in `min_texts` at least. Also gives old id -> new id."""
-        counts = np.bincount(np.concatenate([np.unique(ids) for ids in sequences]), minlength=len(self.words))
+    def whole_words(self) -> dict[int, str]:
+        """By id. Punctuation says little to a reader, so it counts only where there is nothing else."""
+        known = dict(list(enumerate(self.words))[len(SPECIAL) :])
+        return {index: word for index, word in known.items() if any(map(str.isalnum, word))} or known
+
+    def not_words(self) -> tuple[int, ...]:
+        return tuple(SPECIAL.values())
+
+    def texts_with(self, sequences: Sequences) -> dict[str, int]:
+        """In how many of the sequences each word occurs, from most to one."""
+        counts = np.bincount(np.concatenate([np.unique(ids) for ids in sequences]))
         counts[: len(SPECIAL)] = 0
-        kept = np.argsort(-counts, kind="stable")[: min(size, int((counts >= min_texts).sum()))]
-        renumber = np.full(len(self.words), UNKNOWN, dtype=np.int32)
-        renumber[kept] = np.arange(len(kept)) + len(SPECIAL)
-        return self.of([self.words[index] for index in kept]), renumber
+        return {self.words[i]: int(counts[i]) for i in np.argsort(-counts, kind="stable") if counts[i]}
+
+    def ids_of(self, words: Sequence[str]) -> NDArray[np.int32]:
+        vocabulary = self.backend.get_vocab()
+        return np.array([vocabulary.get(word, UNKNOWN) for word in words], dtype=np.int32)
+
+    def single_tokens(self, words: Sequence[str]) -> list[str]:
+        """Those of `words` that a text could hold as one token."""
+        normalise, cut = self.backend.normalizer.normalize_str, self.backend.pre_tokenizer.pre_tokenize_str
+        return [word for word in words if [token for token, _ in cut(normalise(word))] == [word]]

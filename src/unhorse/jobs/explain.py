@@ -4,7 +4,8 @@ import os
 from typing import Literal
 
 from unhorse.adversary.objectives import OBJECTIVES
-from unhorse.data.reading import Reader
+from unhorse.data.examples import Text, as_texts
+from unhorse.data.reading import typed
 from unhorse.errors import UnhorseError
 from unhorse.models.loading import load
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
@@ -15,7 +16,7 @@ from unhorse.views.explanation import Explainer
 
 def explain(
     model: str | os.PathLike[str] | Classifier,
-    text: str,
+    text: Text,
     *,
     label: str | None = None,
     objective: Literal["fgm", "fgsm"] | None = None,
@@ -25,15 +26,14 @@ def explain(
 ) -> Explanation:
     """Show, as words, how the adversary pushes `text` away from `label`.
 
-    By default the label is the model's own prediction, and the adversary the one it was trained against.
+    A sentence pair is a tuple. By default the label is the model's own prediction, and the adversary the
+    one it was trained against.
     """
     classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
     if not isinstance(classifier, NeuralClassifier):
-        raise UnhorseError(
-            "NB-SVM has no embeddings to perturb. Explain an LSTM or a CNN, such as DIR/vanilla."
-        )
-    (text,), _ = Reader().texts([text])
-    if not classifier.tokenizer.spans(text):
+        raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
+    (text,) = as_texts(typed([text])[0], classifier.text_columns)
+    if not classifier.tokenizer.locate(text, classifier.max_length):
         raise UnhorseError("--text is empty. Give some words to explain.")
     if objective not in (None, "fgm", "fgsm"):
         raise UnhorseError(f"--objective must be fgm or fgsm, not {objective!r}.")

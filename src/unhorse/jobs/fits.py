@@ -11,11 +11,11 @@ import torch
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.batches import Encoded
+from unhorse.data.examples import Columns
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.corpus import Corpus
 from unhorse.models.nbsvm import fit_nbsvm
-from unhorse.models.networks import Architecture, Network
-from unhorse.models.neural import logits_of, network_with
+from unhorse.models.neural import AnyNetwork, logits_of, weights_of
 from unhorse.results import Epoch, Record
 from unhorse.training.loop import Problem, fit
 from unhorse.training.machine import fitting
@@ -48,10 +48,14 @@ class Slot:
     def outcome(self) -> Outcome:
         return Outcome.model_validate(read_versioned(self.folder / "outcome.json", 1))
 
-    def network(self, architecture: Architecture) -> Network:
-        return network_with(
-            architecture, safetensors.torch.load((self.folder / "best.safetensors").read_bytes())
-        )
+    def network(self, problem: Problem) -> AnyNetwork:
+        network = problem.start.build()
+        network.load_state_dict(safetensors.torch.load_file(self.folder / "best.safetensors"))
+        return network.eval()
+
+    def discard_network(self) -> None:
+        """Fifteen fine-tuned models would take gigabytes."""
+        (self.folder / "best.safetensors").unlink(missing_ok=True)
 
     def fit_network(
         self,
@@ -65,7 +69,7 @@ class Slot:
     ) -> None:
         """Train, and only then score the test rows: clean, and a sample of them perturbed by `probe`."""
         checkpoint = self.folder / "checkpoint.safetensors"
-        with fitting(device):
+        with fitting(device, pretrained=problem.settings.pretrained):
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
             outcome = Outcome(
@@ -74,12 +78,14 @@ class Slot:
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
             )
-        write_atomically(self.folder / "best.safetensors", safetensors.torch.save(network.cpu().state_dict()))
+        write_atomically(self.folder / "best.safetensors", safetensors.torch.save(weights_of(network)))
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())
         checkpoint.unlink()
 
-    def fit_linear(self, corpus: Corpus, classes: list[str], report: Callable[[float], None]) -> None:
-        model = fit_nbsvm(corpus.tokenizer, classes, corpus.train, corpus.dev)
+    def fit_linear(
+        self, corpus: Corpus, classes: list[str], columns: Columns, report: Callable[[float], None]
+    ) -> None:
+        model = fit_nbsvm(corpus.tokenizer, classes, corpus.train, corpus.dev, columns)
         model.stored().write(self.folder, replace=True)
         outcome = Outcome(
             dev_accuracy=(model.scores(corpus.dev.sequences).argmax(1) == corpus.dev.labels).mean(),

@@ -13,12 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.adversary.objectives import OBJECTIVES, Objective
+from unhorse.adversary.objectives import Objective
+from unhorse.data.examples import Examples, key_of
 from unhorse.data.folders import has_splits
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap, split
 from unhorse.data.tables import Source, as_path
+from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path
+from unhorse.jobs.recipes import objective_for, recipe_for, start_digests
 from unhorse.results import DataSummary, Epoch
 from unhorse.settings import Recipe, Settings, flag
 from unhorse.training.stopping import cut_short
@@ -33,11 +36,16 @@ class Inputs:
     command: str
     settings: Recipe
     splits: Splits
+    unlabelled: list[str]
     main: Reading
     skipped: int
     notes: list[str]
     digests: dict[str, str | None]
     arguments: dict[str, object]
+
+    @property
+    def objective(self) -> Objective | None:
+        return objective_for(self.settings)
 
     @cached_property
     def test_groups(self) -> NDArray[np.int64]:
@@ -52,8 +60,9 @@ class Inputs:
     def overview(self) -> list[str]:
         """What the user should see before the wait begins."""
         splits, main = self.splits, self.main
+        columns = " and ".join(map(repr, main.text_columns))
         return [
-            f"{main.name}: texts from {main.text_column!r}, {len(splits.classes)} classes from "
+            f"{main.name}: texts from {columns}, {len(splits.classes)} classes from "
             f"{main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
             f"{len(splits.test):,} test rows.",
             *(f"Note: {note}" for note in self.notes),
@@ -83,17 +92,18 @@ class Inputs:
             )
         data = DataSummary(
             name=self.main.name,
-            text_column=self.main.text_column,
-            label_column=self.main.label_column,
+            **self.main.columns,
             classes=splits.classes,
             train_rows=len(splits.train),
             dev_rows=len(splits.dev),
             test_rows=len(splits.test),
+            unlabelled_rows=len(self.unlabelled),
             skipped=self.skipped,
             truncated=truncated,
             test_overlap=overlap(splits.test, splits.train, splits.dev),
         )
-        versions = {name: version(name) for name in _LIBRARIES} | {"python": platform.python_version()}
+        libraries = _LIBRARIES + ("transformers",) * self.settings.pretrained
+        versions = {name: version(name) for name in libraries} | {"python": platform.python_version()}
         arguments = self.arguments | extra | {"out": str(out)}
         return {
             "data": data,
@@ -105,8 +115,16 @@ class Inputs:
 
 
 def read_inputs(
-    command: str, data: Source, dev: Source | None, test: Source | None, reader: Reader, settings: Settings
+    command: str,
+    data: Source,
+    dev: Source | None,
+    test: Source | None,
+    unlabelled: Source | None,
+    reader: Reader,
+    settings: Settings,
 ) -> Inputs:
+    if unlabelled is not None and settings.objective not in ("vat", "smart"):
+        raise UnhorseError("Only vat and smart learn from --unlabelled texts. Give one as --objective.")
     if (path := as_path(data if test is None else test)) and has_splits(path):
         test = path / "test"
     given = {name: source for name, source in (("dev", dev), ("test", test)) if source is not None}
@@ -122,12 +140,17 @@ def read_inputs(
         )
     if shared := overlap(splits.dev, splits.train):
         notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(splits.dev):,}.")
+    spare: list[str] = []
+    if unlabelled is not None:
+        spare, spare_notes = _read_unlabelled(unlabelled, reader, main, splits)
+        notes += spare_notes
+        given["unlabelled"], examples["unlabelled"] = unlabelled, Examples(spare, [""] * len(spare))
     digests = {
         f"the hash of {'the data' if name == 'data' else flag(name)}": (
             examples[name].digest()[:16] if name in examples else None
         )
-        for name in ("data", "dev", "test")
-    }
+        for name in ("data", "dev", "test", "unlabelled")
+    } | start_digests(settings)
     arguments: dict[str, object] = {
         name: ... if (file := as_path(source)) is None else str(file)
         for name, source in ({"data": data} | given).items()
@@ -135,17 +158,25 @@ def read_inputs(
     options = {name: value for name, value in asdict(reader).items() if value != getattr(Reader, name)}
     skipped = sum(reading.skipped for reading in readings.values())
     arguments |= options | settings.model_dump(exclude_defaults=True)
-    recipe = settings.recipe(splits.train.texts)
-    if objective := objective_for(recipe):
-        recipe = recipe.model_copy(update={objective.radius_name: objective.radius})
-    return Inputs(command, recipe, splits, main, skipped, notes, digests, arguments)
+    recipe = recipe_for(settings, splits.train.texts)
+    return Inputs(command, recipe, splits, spare, main, skipped, notes, digests, arguments)
 
 
-def objective_for(settings: Settings) -> Objective | None:
-    if settings.objective == "none":
-        return None
-    kind = OBJECTIVES[settings.objective]
-    return kind(strength=settings.strength, epsilon=settings.epsilon, alpha=settings.alpha)
+def _read_unlabelled(
+    source: Source, reader: Reader, main: Reading, splits: Splits
+) -> tuple[list[str], list[str]]:
+    texts, notes = reader.unlabelled(source, like=main)
+    held_out = {*splits.dev.keys, *splits.test.keys}
+    kept = [text for text in texts if key_of(text) not in held_out]
+    if not kept:
+        raise UnhorseError(
+            "--unlabelled has no text beyond the dev and test rows. Add some, or leave it out."
+        )
+    if len(kept) < len(texts):
+        notes.append(
+            f"Unlabelled texts left out since they repeat a dev or test text: {len(texts) - len(kept):,}."
+        )
+    return kept, notes
 
 
 def _command(name: str, arguments: Mapping[str, object]) -> str:
@@ -155,5 +186,11 @@ def _command(name: str, arguments: Mapping[str, object]) -> str:
             f"{key}={key if value is ... else repr(value)}" for key, value in arguments.items()
         )
         return f"unhorse.{name}({keywords})"
-    flags = [word for key, value in arguments.items() if key != "data" for word in (flag(key), str(value))]
+    flags = [
+        word
+        for key, values in arguments.items()
+        if key != "data"
+        for value in (values if isinstance(values, list | tuple) else [values])
+        for word in (flag(key), str(value))
+    ]
     return shlex.join(["unhorse", name, str(arguments["data"]), *flags])

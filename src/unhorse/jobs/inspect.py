@@ -2,7 +2,7 @@
 
 from statistics import median_low
 
-from unhorse.data.reading import Reader
+from unhorse.data.reading import Names, Reader
 from unhorse.data.tables import Source
 from unhorse.results import Example, Inspection
 
@@ -10,7 +10,7 @@ _EXAMPLES = 5
 
 
 def inspect(
-    data: Source, *, text_column: str | None = None, label_column: str | None = None, encoding: str = "utf-8"
+    data: Source, *, text_column: Names = None, label_column: Names = None, encoding: str = "utf-8"
 ) -> Inspection:
     """Read `data` as training would, and say what was found."""
     reading = Reader(text_column, label_column, encoding).labelled(data)
@@ -20,8 +20,7 @@ def inspect(
     shown = list(classes)[:_EXAMPLES]
     return Inspection(
         rows=len(examples),
-        text_column=reading.text_column,
-        label_column=reading.label_column,
+        **reading.columns,
         classes=classes,
         skipped=reading.skipped,
         duplicates=len(examples) - len(set(examples.keys)),

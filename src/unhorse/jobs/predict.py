@@ -7,9 +7,10 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from unhorse.data.examples import bare
-from unhorse.data.reading import Reader
+from unhorse.data.examples import Pair, Text, is_empty
+from unhorse.data.reading import Names, Reader, typed
 from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path, write_atomically
@@ -18,29 +19,35 @@ from unhorse.models.storage import Classifier
 from unhorse.results import Prediction, Predictions
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
-_COLUMNS = ("text", "label", "probability")
 
 
 def predict(
     model: str | os.PathLike[str] | Classifier,
     data: Source | None = None,
     *,
-    text: str | Sequence[str] | None = None,
+    text: str | Sequence[Text] | None = None,
     out: str | os.PathLike[str] | None = None,
-    text_column: str | None = None,
+    text_column: Names = None,
     encoding: str = "utf-8",
     device: str = "auto",
 ) -> Predictions:
-    """Label each row of `data`, or `text`, in order. `out` names a new .csv, .tsv or .jsonl file."""
+    """Label each row of `data`, or `text`, in order. `out` names a new .csv, .tsv or .jsonl file.
+
+    For a model of sentence pairs, `text` is a list of tuples, or of texts that are then taken two by two.
+    """
     if (data is None) == (text is None):
         raise UnhorseError("Give either a file of texts or --text, and not both.")
     target = None if out is None else _new_file(user_path(out))
-    if text is not None:
-        data, text_column = [text] if isinstance(text, str) else list(text), None
-    texts, notes = Reader(text_column, encoding=encoding).texts(data)
-    if not any(map(bare, texts)):
-        raise UnhorseError("Every text is empty. Give some words, or check --text-column.")
     classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
+    if text is None:
+        texts, notes = Reader(text_column, encoding=encoding).texts(data, classifier.text_columns)
+    else:
+        given: list[Any] = [text] if isinstance(text, str) else list(text)
+        if len(classifier.text_columns) == 2 and all(isinstance(one, str) for one in given):
+            given = [given[first : first + 2] for first in range(0, len(given), 2)]
+        texts, notes = typed(given)
+    if all(map(is_empty, texts)):
+        raise UnhorseError("Every text is empty. Give some words, or check --text-column.")
     predictions = [
         Prediction(label=classifier.classes[row.argmax()], probability=row.max())
         for row in classifier.probabilities(texts)
@@ -59,12 +66,16 @@ def _new_file(path: Path) -> Path:
 
 
 def _as_file(suffix: str, texts: list[str], predictions: list[Prediction]) -> str:
-    rows = [(text, p.label, p.probability) for text, p in zip(texts, predictions, strict=True)]
+    rows: list[dict[str, Any]] = [
+        ({"text": text.first, "second_text": text.second} if isinstance(text, Pair) else {"text": text})
+        | prediction.model_dump()
+        for text, prediction in zip(texts, predictions, strict=True)
+    ]
     if suffix == ".jsonl":
-        return "".join(json.dumps(dict(zip(_COLUMNS, row, strict=True))) + "\n" for row in rows)
+        return "".join(json.dumps(row) + "\n" for row in rows)
     file = io.StringIO()
     writer = csv.writer(file, delimiter=_DELIMITERS[suffix])
-    writer.writerows([_COLUMNS, *((_inert(text), _inert(label), p) for text, label, p in rows)])
+    writer.writerows([list(rows[0]), *([_inert(str(cell)) for cell in row.values()] for row in rows)])
     return file.getvalue()
 
 

@@ -81,7 +81,7 @@ class Scorer:
         explainer, explanations = Explainer(model), []
         for row in chosen[:_EXAMPLES]:
             text, label = texts[row], self.classes[labels[row]]
-            if model.tokenizer.spans(text):
+            if model.tokenizer.locate(text, model.max_length):
                 explanations.append(
                     explainer.explain(text, label, explainer.grown(text, label, model.perturbation))
                 )

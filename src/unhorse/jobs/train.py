@@ -3,10 +3,10 @@
 import os
 from typing import Any
 
-from unhorse.data.reading import Reader
+from unhorse.data.reading import Names, Reader
 from unhorse.data.tables import Source
-from unhorse.jobs.corpus import Corpus
-from unhorse.jobs.inputs import objective_for, read_inputs
+from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
 from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
 from unhorse.report.progress import Progress
@@ -24,8 +24,9 @@ def train(
     *,
     dev: Source | None = None,
     test: Source | None = None,
-    text_column: str | None = None,
-    label_column: str | None = None,
+    unlabelled: Source | None = None,
+    text_column: Names = None,
+    label_column: Names = None,
     encoding: str = "utf-8",
     config: str | os.PathLike[str] | None = None,
     device: str = "auto",
@@ -38,37 +39,38 @@ def train(
     on from the last finished epoch, or returns the stored result.
     """
     asked, target = resolve(config, settings), choose_device(device)
-    inputs = read_inputs("train", data, dev, test, Reader(text_column, label_column, encoding), asked)
+    reader = Reader(text_column, label_column, encoding)
+    inputs = read_inputs("train", data, dev, test, unlabelled, reader, asked)
     chosen, folder = inputs.settings, inputs.folder(out)
     if stored := folder.finished():
         return Training.model_validate(stored)
 
-    with Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown, fitting(target):
+    with (
+        Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown,
+        fitting(target, pretrained=chosen.pretrained),
+    ):
         shown.say(*inputs.overview())
-        whole = Corpus.of(inputs.splits)
-        corpus, truncated = whole.for_network(chosen), whole.longer_than(chosen.max_length)
-        del whole
-        problem = corpus.problem(chosen, inputs.splits.classes)
+        ready = prepare(inputs)
         with folder.claimed():
             network, epochs = fit(
-                problem,
-                objective_for(chosen),
+                ready.problem,
+                inputs.objective,
                 chosen.seed,
                 target,
                 folder.work / "checkpoint.safetensors",
                 lambda done: shown.advance("model", done),
             )
-            right = logits_of(network, corpus.test.sequences).argmax(1).numpy() == corpus.test.labels
+            right = logits_of(network, ready.test.sequences).argmax(1).numpy() == ready.test.labels
             interval = accuracy_interval(right[None] * 1.0, inputs.test_groups)
-            best = best_epoch(epochs, len(corpus.dev))
+            best = best_epoch(epochs, len(ready.problem.dev))
             result = Training(
-                **inputs.record(folder.path, truncated, inputs.cautions({"The model": [epochs]})),
+                **inputs.record(folder.path, ready.truncated, inputs.cautions({"The model": [epochs]})),
                 dev_accuracy=epochs[best - 1].dev_accuracy,
                 test_accuracy=interval.mean,
                 test_interval=interval,
                 best_epoch=best,
                 epochs=epochs,
             )
-            corpus.classifier(network, inputs).stored().write(folder.path, replace=True)
+            ready.classifier(network).write(folder.path, replace=True)
             folder.finish(result.model_dump_json(indent=2))
     return result

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from unhorse.data.batches import Encoded, Sequences
+from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.files import user_path
 from unhorse.models.storage import Stored
@@ -32,28 +33,32 @@ class NBSVM:
     """Sorted codes, as `_ngrams` makes them."""
     weights: NDArray[np.float32]
     """(ngrams + 1, classes); the last row is the bias."""
+    text_columns: Columns
 
     def scores(self, sequences: Sequences) -> Floats:
         return np.asarray(_presence(sequences, self.ngrams) @ self.weights, dtype=np.float64)
 
-    def probabilities(self, texts: Sequence[str]) -> Floats:
-        return softmax(self.scores(self.tokenizer.encode(texts)), axis=1)
+    def probabilities(self, texts: Sequence[Text]) -> Floats:
+        return softmax(self.scores(self.tokenizer.encode(as_texts(texts, self.text_columns))), axis=1)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))
 
     def stored(self) -> Stored:
-        config = {"model": "nbsvm", "classes": self.classes}
+        config = {"model": "nbsvm", "classes": self.classes, "text_columns": self.text_columns}
         return Stored(config, {"ngrams": self.ngrams, "weights": self.weights}, self.tokenizer)
 
     @classmethod
     def restore(cls, stored: Stored) -> "NBSVM":
+        config, arrays = stored.config, stored.weights
         return cls(
-            stored.tokenizer, stored.config["classes"], stored.weights["ngrams"], stored.weights["weights"]
+            stored.tokenizer, config["classes"], arrays["ngrams"], arrays["weights"], config["text_columns"]
         )
 
 
-def fit_nbsvm(tokenizer: Tokenizer, classes: list[str], train: Encoded, dev: Encoded) -> NBSVM:
+def fit_nbsvm(
+    tokenizer: Tokenizer, classes: list[str], train: Encoded, dev: Encoded, text_columns: Columns
+) -> NBSVM:
     ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
     features = _presence(train.sequences, ngrams)
     if len(classes) == 2:
@@ -67,7 +72,7 @@ def fit_nbsvm(tokenizer: Tokenizer, classes: list[str], train: Encoded, dev: Enc
     mixes = ((1 - share) * bayes + share * svm for share in _SVM_SHARES)
     weights = max(mixes, key=lambda mix: ((held_out @ mix).argmax(1) == dev.labels).sum())
     weights = weights * _sharpness(held_out @ weights, dev.labels)
-    return NBSVM(tokenizer, classes, ngrams, weights.astype(np.float32))
+    return NBSVM(tokenizer, classes, ngrams, weights.astype(np.float32), text_columns)
 
 
 def _one_against_rest(features: csr_array, inside: NDArray[np.bool_]) -> tuple[Floats, Floats]:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
@@ -59,7 +61,7 @@ class MaxCNN(nn.Module):
 class Network(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.architecture, self.classes = architecture, architecture.classes
         self.embedding = nn.Embedding(architecture.words, architecture.embedding_size, padding_idx=PAD)
         encoder = MeanLSTM if architecture.kind == "lstm" else MaxCNN
         self.encoder = encoder(architecture.embedding_size, architecture.hidden_size)
@@ -71,13 +73,30 @@ class Network(nn.Module):
         return self.embedding.weight.device
 
     def forward(self, ids: Tensor) -> Tensor:
-        return self.classify(self.embedding(ids), ids != PAD)
+        return self.classify(self.embed(ids), ids)
 
-    def classify(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        """Logits from embeddings, which are (texts, tokens, width)."""
+    def embed(self, ids: Tensor) -> Tensor:
+        embeddings: Tensor = self.embedding(ids)
+        return embeddings
+
+    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
+        """Logits from `embeddings`, (texts, tokens, width), in place of those of `ids`."""
         if self.training and (share := self.architecture.embedding_dropout):
             # One mask for a whole text: pooling would average away a fresh mask at each token.
             kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
             embeddings = embeddings * nn.functional.dropout(kept, share)
-        logits: Tensor = self.output(self.dropout(self.encoder(embeddings, mask)))
+        logits: Tensor = self.output(self.dropout(self.encoder(embeddings, ids != PAD)))
         return logits
+
+
+@dataclass(frozen=True)
+class FreshStart:
+    """Where training from scratch starts from."""
+
+    architecture: Architecture
+    vectors: NDArray[np.float32]
+
+    def build(self) -> Network:
+        network = Network(self.architecture)
+        network.embedding.weight.detach().copy_(torch.from_numpy(self.vectors))
+        return network

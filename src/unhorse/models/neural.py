@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,69 +12,107 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
 from unhorse.data.batches import Rows, Sequences, pad, scoring_batches
+from unhorse.data.examples import Columns, Text, as_texts
+from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError
 from unhorse.files import user_path
+from unhorse.models import hub
 from unhorse.models.networks import Architecture, Network
+from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, write_pretrained
 from unhorse.models.storage import Stored
 from unhorse.results import Perturbation
+
+AnyNetwork = Network | PretrainedNetwork
+
+_LONGEST_UNASKED = 4096  # For a model from elsewhere whose own limit would not fit in memory.
 
 
 @dataclass(frozen=True)
 class NeuralClassifier:
-    network: Network
-    tokenizer: Tokenizer
+    network: AnyNetwork
+    tokenizer: Tokenizer | Subwords
     classes: list[str]
     max_length: int
     perturbation: Perturbation
     """The adversary that `explain` shows unless told otherwise."""
+    text_columns: Columns
 
-    def encode(self, texts: Sequence[str]) -> Sequences:
-        return [ids[: self.max_length] for ids in self.tokenizer.encode(texts)]
+    def encode(self, texts: Sequence[Text]) -> Sequences:
+        return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
 
-    def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
+    def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
         return logits_of(self.network, self.encode(texts)).double().softmax(1).numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        self.stored().write(user_path(folder))
+        self.write(user_path(folder), replace=False)
 
-    def stored(self) -> Stored:
+    def write(self, folder: Path, *, replace: bool) -> None:
+        network, tokenizer = self.network, self.tokenizer
         config = {
-            "model": self.network.architecture.kind,
-            "classes": self.classes,
             "max_length": self.max_length,
-            "architecture": asdict(self.network.architecture),
             "perturbation": self.perturbation.model_dump(),
+            "text_columns": self.text_columns,
         }
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        return Stored(config, weights, self.tokenizer)
+        if isinstance(network, PretrainedNetwork):
+            assert isinstance(tokenizer, Subwords)
+            write_pretrained(folder, network, tokenizer, config, replace=replace)
+            return
+        assert isinstance(tokenizer, Tokenizer)
+        shape = network.architecture
+        config = {"model": shape.kind, "classes": self.classes, "architecture": asdict(shape)} | config
+        weights = {name: tensor.numpy() for name, tensor in weights_of(network).items()}
+        Stored(config, weights, tokenizer).write(folder, replace=replace)
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":
         config = stored.config
-        weights = {name: torch.tensor(array) for name, array in stored.weights.items()}
-        network = network_with(Architecture(**config["architecture"]), weights).to(device)
-        perturbation = Perturbation(**config["perturbation"])
-        return cls(network, stored.tokenizer, config["classes"], config["max_length"], perturbation)
+        with torch.random.fork_rng([]):
+            network = Network(Architecture(**config["architecture"]))
+        network.load_state_dict({name: torch.tensor(array) for name, array in stored.weights.items()})
+        return cls(
+            network.to(device).eval(),
+            stored.tokenizer,
+            config["classes"],
+            config["max_length"],
+            Perturbation(**config["perturbation"]),
+            config["text_columns"],
+        )
+
+    @classmethod
+    def open(cls, name: str, device: torch.device) -> "NeuralClassifier":
+        """Any Hugging Face classifier, whether or not unhorse trained it."""
+        config = hub.open_config(name)
+        ours = getattr(config, "unhorse", {"format": FORMAT})
+        if ours["format"] > FORMAT:
+            raise UnhorseError(f"{name} has format {ours['format']}, from a newer release. Upgrade unhorse.")
+        tokenizer = hub.open_tokenizer(name)
+        return cls(
+            open_classifier(name, tokenizer.backend.pad_token_id).to(device),
+            tokenizer,
+            [str(config.id2label[index]) for index in range(config.num_labels)],
+            ours.get("max_length", min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))),
+            Perturbation(**ours["perturbation"]) if "perturbation" in ours else describe(None),
+            ours.get("text_columns", []),
+        )
 
 
-def network_with(architecture: Architecture, weights: dict[str, Tensor]) -> Network:
-    """A network in evaluation mode, built without disturbing the caller's random state."""
-    with torch.random.fork_rng([]):
-        network = Network(architecture)
-    network.load_state_dict(weights)
-    return network.eval()
+def weights_of(network: AnyNetwork) -> dict[str, Tensor]:
+    """Copies on the CPU, since safetensors refuses tied weights."""
+    return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
 
 
-def padded_batches(sequences: Sequences, device: torch.device) -> Iterator[tuple[Rows, Tensor]]:
-    for rows in scoring_batches(sequences):
-        yield rows, torch.from_numpy(pad(sequences, rows)).to(device)
+def padded_batches(sequences: Sequences, network: AnyNetwork) -> Iterator[tuple[Rows, Tensor]]:
+    tokens = 8192 if isinstance(network, Network) else 2048
+    for rows in scoring_batches(sequences, tokens):
+        yield rows, torch.from_numpy(pad(sequences, rows)).to(network.device)
 
 
 @torch.no_grad()
-def logits_of(network: Network, sequences: Sequences) -> Tensor:
+def logits_of(network: AnyNetwork, sequences: Sequences) -> Tensor:
     """(texts, classes) on the CPU, in the order given."""
-    logits = torch.empty(len(sequences), network.architecture.classes)
-    for rows, ids in padded_batches(sequences, network.device):
+    logits = torch.empty(len(sequences), network.classes)
+    for rows, ids in padded_batches(sequences, network):
         logits[rows] = network(ids).float().cpu()
     return logits
 

@@ -12,6 +12,7 @@ import safetensors.numpy
 import tokenizers
 from numpy.typing import NDArray
 
+from unhorse.data.examples import Columns, Text
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
@@ -26,8 +27,12 @@ class Classifier(Protocol):
     @property
     def classes(self) -> list[str]: ...
 
-    def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
-        """One row for each text, one column for each of `classes`."""
+    @property
+    def text_columns(self) -> Columns:
+        """The one or two columns that it was trained on. Empty for a model from elsewhere."""
+
+    def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
+        """One row for each text or tuple of two, one column for each of `classes`."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder that holds no model yet."""

@@ -1,14 +1,18 @@
-"""A starting embedding table, from which words share texts in the training rows. No label is used."""
+"""A starting table: from which words share training texts, or from given vectors. No label is used."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import Ridge
 from sklearn.utils.extmath import randomized_svd
 
 from unhorse.data.batches import PAD, Sequences
+from unhorse.data.vectors import Vectors
+from unhorse.errors import UnhorseError
 
 SCALE = 0.3  # Each vector's root mean square entry.
+_GUESSING_WIDTH = 64
 
 
 def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np.float32]:
@@ -25,6 +29,31 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     vectors = np.random.default_rng(0).normal(0, 1e-6, (words, width))
     # The first direction only says how common a word is.
     vectors[:, : len(values) - 1] += directions[1:].T * values[1:]
-    vectors *= SCALE * np.sqrt(width) / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return _equally_long(vectors)
+
+
+def given_vectors(
+    given: Vectors, words: list[str], sequences: Sequences, width: int | None
+) -> NDArray[np.float32]:
+    """The `given` vectors of `words`, centred, equally long, and cut to `width` principal directions.
+
+    A word without one is placed by the linear map that best takes the others there from `starting_vectors`.
+    """
+    known = np.array([word in given for word in words])
+    table = np.array([given[word] for word in words if word in given], dtype=np.float64)
+    if len(table) > 1:
+        table -= table.mean(0)
+    if width is not None and width > table.shape[1]:
+        raise UnhorseError(f"--embeddings has vectors of width {table.shape[1]}. Lower --embedding-size.")
+    if width is not None and width < table.shape[1]:
+        table = table @ np.linalg.eigh(table.T @ table)[1][:, -width:]
+    own = starting_vectors(sequences, len(words), _GUESSING_WIDTH)
+    guesses = Ridge(fit_intercept=False).fit(own[known], table).predict(own).reshape(len(words), -1)
+    guesses[known] = table
+    return _equally_long(guesses)
+
+
+def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
+    vectors *= SCALE * np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
     vectors[PAD] = 0
     return vectors.astype(np.float32)

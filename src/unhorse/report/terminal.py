@@ -30,7 +30,8 @@ def show_inspection(result: Inspection) -> Lines:
     yield plain(
         f"{result.rows:,} rows read, {result.skipped:,} skipped, {result.duplicates:,} duplicates.", "bold"
     )
-    yield plain(f"Texts are in column {result.text_column!r}, labels in {result.label_column!r}.")
+    second = "" if result.second_text_column is None else f" and {result.second_text_column!r}"
+    yield plain(f"Texts are in column {result.text_column!r}{second}, labels in {result.label_column!r}.")
     yield plain(f"Words in a text: {result.median_words:,} typically, {result.most_words:,} at most.")
     classes = list(result.classes.items())
     rows = [(name, f"{count:,}", percent(count / result.rows)) for name, count in classes[:_CLASSES_SHOWN]]

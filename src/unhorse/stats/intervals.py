@@ -6,24 +6,33 @@ independent evidence, so each group counts as one draw.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 from scipy.stats import norm, t
 
 from unhorse.results import Interval
 
 _UPPER = 0.975
 _POWER = 0.8
+_SMALLEST_P = 1e-9
 # Fewer rows than this cannot pass a two-sided sign test at 5%, even if all of them flip one way.
 _FEWEST_FLIPS = 6
 
 
 def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
     """The interval for the mean of paired differences in correctness."""
-    mean = float(scores.mean())
-    # The continuity correction matters only when a handful of rows carry the whole difference.
-    margin = _margin(scores, groups, _UPPER) + float(np.abs(scores.mean(0)).max()) / (groups.max() + 1)
-    if scores.any():  # The rule of three: so few rows could have differed unseen.
-        margin = max(margin, 3 / (groups.max() + 1))
+    mean, margin = float(scores.mean()), _corrected_margin(scores, groups, _UPPER)
     return Interval(mean=mean, low=max(-1.0, mean - margin), high=min(1.0, mean + margin))
+
+
+def p_value(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
+    """Two-sided: one less the level at which `difference_interval` would just touch zero."""
+
+    def slack(p: float) -> float:
+        return _corrected_margin(scores, groups, 1 - p / 2) - abs(float(scores.mean()))
+
+    if slack(1) >= 0:
+        return 1.0
+    return _SMALLEST_P if slack(_SMALLEST_P) <= 0 else float(brentq(slack, _SMALLEST_P, 1))
 
 
 def detectable_difference(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
@@ -44,6 +53,14 @@ def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) ->
     low = mean - np.hypot(mean - (centre - spread), by_seed)
     high = mean + np.hypot(centre + spread - mean, by_seed)
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
+
+
+def _corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
+    draws = int(groups.max()) + 1
+    # The continuity correction matters only when a handful of rows carry the whole difference.
+    margin = _margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
+    # The rule of three: so few rows could have differed unseen.
+    return max(margin, 3 / draws) if scores.any() else margin
 
 
 def _margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
-from unhorse.models.networks import Network
+from unhorse.models.neural import AnyNetwork, weights_of
 from unhorse.results import Epoch
 
 _FORMAT = "1"
@@ -21,10 +21,10 @@ _FORMAT = "1"
 
 @dataclass
 class State:
-    network: Network
-    average: Network
+    network: AnyNetwork
+    average: AnyNetwork
     """A running average of the network's weights: what is scored and kept."""
-    best: Network
+    best: AnyNetwork
     optimizer: torch.optim.Optimizer
     epochs: list[Epoch] = field(default_factory=list)
 
@@ -32,7 +32,7 @@ class State:
         tensors = {
             f"{part}/{name}": tensor
             for part, network in self._networks().items()
-            for name, tensor in network.state_dict().items()
+            for name, tensor in weights_of(network).items()
         }
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
@@ -55,9 +55,11 @@ class State:
 
         for part, network in self._networks().items():
             network.load_state_dict(under(f"{part}/"))
-        moments = {index: under(f"optimizer/{index}/") for index, _ in enumerate(self.network.parameters())}
+        # A weight that the loss never reaches has no moments.
+        indices = {name.split("/")[0] for name in under("optimizer/")}
+        moments = {int(index): under(f"optimizer/{index}/") for index in indices}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.epochs = [Epoch(**epoch) for epoch in json.loads(metadata["epochs"])]
 
-    def _networks(self) -> dict[str, Network]:
+    def _networks(self) -> dict[str, AnyNetwork]:
         return {"network": self.network, "average": self.average, "best": self.best}

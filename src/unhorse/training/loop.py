@@ -7,30 +7,32 @@ their starting weights, batches and dropout masks.
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unhorse.adversary.objectives import Objective
+from unhorse.adversary.objectives import IAdvT, Objective
 from unhorse.adversary.seam import Adversary
-from unhorse.data.batches import PAD, Encoded, pad, training_batches
+from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.errors import DivergedError
-from unhorse.models.networks import Architecture, Network
-from unhorse.models.neural import logits_of
+from unhorse.models.networks import FreshStart
+from unhorse.models.neural import AnyNetwork, logits_of
+from unhorse.models.pretrained import PretrainedStart
 from unhorse.results import Epoch
 from unhorse.settings import Recipe
 from unhorse.training.checkpoints import State
+from unhorse.training.machine import keeping_random_state
 from unhorse.training.stopping import best_epoch, should_stop
 
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
+_WARM_UP = 0.1  # The share of fine-tuning over which the rate rises. It then falls to zero.
 _DIVERGED_LOSS = 1e3  # Guessing among a million classes costs 14.
 
 
@@ -40,8 +42,10 @@ class Problem:
 
     train: Encoded
     dev: Encoded
-    architecture: Architecture
-    vectors: NDArray[np.float32]
+    unlabelled: Sequences
+    start: FreshStart | PretrainedStart
+    not_words: tuple[int, ...]
+    """The table's rows that IAdvT may not point at."""
     settings: Recipe
 
 
@@ -52,7 +56,7 @@ def fit(
     device: torch.device,
     checkpoint: Path | None = None,
     on_progress: Callable[[float], None] = lambda epochs: None,
-) -> tuple[Network, list[Epoch]]:
+) -> tuple[AnyNetwork, list[Epoch]]:
     """The network of the best epoch, and every epoch's figures. Goes on from `checkpoint` if it exists."""
     settings, dev = problem.settings, problem.dev
     state = start(problem, seed, device)
@@ -74,10 +78,10 @@ def fit(
 
 def start(problem: Problem, seed: int, device: torch.device) -> State:
     torch.manual_seed(seed)
-    network = Network(problem.architecture)
-    network.embedding.weight.detach().copy_(torch.from_numpy(problem.vectors))
+    network = problem.start.build().train()
     average, best = (copy.deepcopy(network).to(device).eval() for _ in range(2))
-    table, *layers = network.to(device).parameters()
+    table = network.to(device).embedding.weight
+    layers = [parameter for parameter in network.parameters() if parameter is not table]
     groups: list[dict[str, Any]] = [
         {"params": [table], "lr": problem.settings.embedding_learning_rate},
         {"params": layers},
@@ -98,6 +102,11 @@ def run_epoch(
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
     torch.manual_seed(dropout_seed)
     batches = training_batches(train.sequences, problem.settings.batch_size, random)
+    spare = []
+    if isinstance(objective, IAdvT):
+        objective = replace(objective, exclude=problem.not_words)
+    if objective is not None and objective.plan.raises != "loss" and problem.unlabelled:
+        spare = training_batches(problem.unlabelled, problem.settings.batch_size, random)
     adversary = None if objective is None else Adversary(network, objective, seed=noise_seed)
     total = 0.0
     for done, rows in enumerate(batches, 1):
@@ -105,28 +114,47 @@ def run_epoch(
         if adversary is not None and objective is not None:
             # At full size from the first step, the adversary can keep the model from ever starting to learn.
             adversary.objective = objective.scaled(min(1.0, progress))
+        if adversary is not None and spare:
+            _learn_unlabelled(network, adversary, pad(problem.unlabelled, spare[done % len(spare)]))
+        if problem.settings.pretrained:
+            _set_rates(state, problem.settings, (progress - 0.5 / len(batches)) / problem.settings.epochs)
         ids = torch.from_numpy(pad(train.sequences, rows)).to(network.device)
         labels = torch.from_numpy(train.labels[rows]).to(network.device)
         total += _checked(step(state, adversary, ids, labels), state) * len(rows)
         if done % _AVERAGE_EVERY == 0 or done == len(batches):
             _update_average(state, steps=epoch * len(batches) + done)
         on_progress(progress)
-    if adversary is not None:
-        adversary.remove()
     return total / len(train)
 
 
 def step(state: State, adversary: Adversary | None, ids: Tensor, labels: Tensor) -> Tensor:
+    def forward() -> tuple[Tensor, Tensor]:
+        logits = state.network(ids)
+        return cross_entropy(logits, labels), logits
+
     if adversary is None:
-        loss = cross_entropy(state.network(ids), labels)
+        loss = forward()[0]
         torch.autograd.backward(loss)
     else:
-        loss = adversary.backward(lambda: cross_entropy(state.network(ids), labels), mask=ids != PAD)
+        loss = adversary.backward(forward, mask=ids != PAD)
     # The table's gradient cannot explode on its own, and its norm would cost more than all the others.
     torch.nn.utils.clip_grad_norm_(state.optimizer.param_groups[1]["params"], _MAX_GRADIENT_NORM)
     state.optimizer.step()
     state.optimizer.zero_grad()
     return loss.detach()
+
+
+def _learn_unlabelled(network: AnyNetwork, adversary: Adversary, padded: Rows) -> None:
+    ids = torch.from_numpy(padded).to(network.device)
+    # The labelled batches keep the dropout masks that they have in the other arms.
+    with keeping_random_state(network.device):
+        adversary.backward(lambda: network(ids), mask=ids != PAD)
+
+
+def _set_rates(state: State, settings: Recipe, share_done: float) -> None:
+    factor = min(share_done / _WARM_UP, (1 - share_done) / (1 - _WARM_UP))
+    table, layers = state.optimizer.param_groups
+    table["lr"], layers["lr"] = factor * settings.embedding_learning_rate, factor * settings.learning_rate
 
 
 @torch.no_grad()

@@ -1,24 +1,29 @@
 """Process-wide settings that make a fit fast and repeatable on a CPU."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
 
 @contextmanager
-def fitting(device: torch.device) -> Iterator[None]:
-    """One thread and no denormals; afterwards the caller's threads and random state are as they were.
+def fitting(device: torch.device, *, pretrained: bool = False) -> Iterator[None]:
+    """No denormals and one thread; afterwards the caller's threads and random state are as they were.
 
-    Networks this small gain little from threads, and a sum split over threads depends on their number.
+    The built-in networks gain little from threads, and a sum split over threads depends on their number.
+    A `pretrained` one is large enough to keep them.
     """
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(threads if pretrained else 1)
     torch.set_flush_denormal(True)
-    accelerators = [] if device.type == "cpu" else [device]
     try:
-        with torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda"):
+        with keeping_random_state(device):
             yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+def keeping_random_state(device: torch.device) -> AbstractContextManager[None]:
+    accelerators = [] if device.type == "cpu" else [device]
+    return torch.random.fork_rng(accelerators, device_type=device.type if accelerators else "cuda")

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from unhorse.adversary.objectives import LARGEST_RADIUS
-from unhorse.data.tokenizer import SPECIAL
-from unhorse.models.neural import NeuralClassifier, objective_of
+from unhorse.data.examples import SEPARATOR, Pair
+from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
 from unhorse.results import (
     Edit,
     Explanation,
@@ -33,36 +33,41 @@ class _Perturbed:
     spans: list[tuple[int, int]]
     vectors: Tensor
     steps: Tensor
-    """Both (tokens, width), on the CPU."""
+    """Both (words, width), on the CPU. A word of several pieces has their mean."""
+    pushes: Tensor
+    prediction: Prediction
 
 
 class Explainer:
     def __init__(self, model: NeuralClassifier) -> None:
         self._model = model
-        words = model.tokenizer.words
-        known = range(len(SPECIAL), len(words))
-        # Punctuation says little to a reader, so it is proposed only by a model that knows nothing else.
-        ids = [i for i in known if any(map(str.isalnum, words[i]))] or list(known)
-        self._words = [words[i] for i in ids]
-        self._table = model.network.embedding.weight.detach().cpu()[ids]
+        words = model.tokenizer.whole_words()
+        self._words = list(words.values())
+        with torch.no_grad():
+            self._table = model.network.embedding(
+                torch.tensor(list(words), device=model.network.device)
+            ).cpu()
 
     def explain(self, text: str, label: str, perturbation: Perturbation) -> Explanation:
-        perturbed = self._perturb(text, label, perturbation)
+        perturbed, model = self._perturb(text, label, perturbation), self._model
         nearest = self._nearest(perturbed)
-        decoded = _decode(perturbed, nearest)
-        table = self._word_table(perturbed, nearest)
-        cut = len(self._model.tokenizer.spans(text)) > len(table)
+        decoded, edits = _decode(perturbed, nearest)
+        cut = model.tokenizer.longer_than([text], model.max_length)
         return Explanation(
             text=text,
             label=label,
             perturbation=perturbation,
-            original=self._prediction(perturbed.vectors),
-            perturbed=self._prediction(perturbed.vectors + perturbed.steps),
-            decoded=self._prediction_for(decoded.text),
+            original=self._prediction_for(text),
+            perturbed=perturbed.prediction,
+            decoded=self._prediction_for(decoded),
             views=Views(
-                nearest_words=decoded, word_table=table, word_differences=self._differences(perturbed)
+                nearest_words=NearestWords(text=decoded, edits=edits),
+                word_table=self._word_table(perturbed, nearest),
+                word_differences=self._differences(perturbed),
             ),
-            notes=[f"The model reads only the first {len(table):,} tokens of this text."] if cut else [],
+            notes=[f"The model reads only the first {model.max_length:,} tokens of this text."]
+            if cut
+            else [],
         )
 
     def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
@@ -70,7 +75,7 @@ class Explainer:
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
             larger = replace(start, steps=factor * start.steps)
-            if self._prediction_for(_decode(larger, self._nearest(larger)).text).label != label:
+            if self._prediction_for(_decode(larger, self._nearest(larger))[0]).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
@@ -79,8 +84,16 @@ class Explainer:
         ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
         labels = torch.tensor([model.classes.index(label)], device=device)
         vectors, steps = perturb(model.network, objective_of(perturbation), ids, labels)
-        spans = model.tokenizer.spans(text)[: model.max_length]
-        return _Perturbed(text, spans, vectors[0, : len(spans)].cpu(), steps[0, : len(spans)].cpu())
+        with torch.no_grad():
+            prediction = self._prediction(model.network.classify(vectors + steps, ids)[0].cpu())
+        words = model.tokenizer.locate(text, model.max_length)
+
+        def by_word(values: Tensor) -> Tensor:
+            return torch.stack([values[0, word.tokens].mean(0) for word in words]).cpu()
+
+        pushes = (by_word(steps.square().sum(2)) / vectors.square().sum(2).mean().cpu()).sqrt()
+        spans = [(word.start, word.end) for word in words]
+        return _Perturbed(text, spans, by_word(vectors), by_word(steps), pushes, prediction)
 
     def _word(self, row: int) -> str | None:
         return None if row < 0 else self._words[row]
@@ -91,7 +104,6 @@ class Explainer:
 
     def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
         rows, cosines = neighbours.towards(self._table[:COMMON_WORDS], perturbed.vectors, perturbed.steps)
-        pushes = perturbed.steps.norm(dim=1) / perturbed.vectors.square().sum(1).mean().sqrt()
         return [
             Push(
                 word=perturbed.text[start:end],
@@ -100,7 +112,7 @@ class Explainer:
                 nearest=nearest[token] or perturbed.text[start:end],
                 towards=self._word(int(rows[token])),
                 cosine=float(cosines[token]),
-                push=float(pushes[token]),
+                push=float(perturbed.pushes[token]),
             )
             for token, (start, end) in enumerate(perturbed.spans)
         ]
@@ -119,19 +131,15 @@ class Explainer:
             )
         ]
 
-    @torch.no_grad()
-    def _prediction(self, vectors: Tensor) -> Prediction:
-        network = self._model.network
-        mask = torch.ones(1, len(vectors), dtype=torch.bool, device=network.device)
-        best = network.classify(vectors[None].to(network.device), mask)[0].cpu().double().softmax(0).max(0)
+    def _prediction(self, logits: Tensor) -> Prediction:
+        best = logits.double().softmax(0).max(0)
         return Prediction(label=self._model.classes[int(best.indices)], probability=float(best.values))
 
     def _prediction_for(self, text: str) -> Prediction:
-        ids = torch.from_numpy(self._model.encode([text])[0]).to(self._model.network.device)
-        return self._prediction(self._model.network.embedding(ids))
+        return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
 
 
-def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> NearestWords:
+def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:
     """Swap the words that changed, and keep every other character of the user's text."""
     text, decoded, edits, done = perturbed.text, "", [], 0
     for (start, end), word in zip(perturbed.spans, nearest, strict=True):
@@ -142,7 +150,13 @@ def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> NearestWords:
         word = " " * _joins(decoded[-1:]) + word + " " * _joins(text[end : end + 1])
         edits.append(Edit(start=start, end=end, word=word))
         decoded, done = decoded + word, end
-    return NearestWords(text=decoded + text[done:], edits=edits)
+    decoded += text[done:]
+    if isinstance(text, Pair):
+        cut = len(text.first) + sum(
+            len(e.word) - (e.end - e.start) for e in edits if e.end <= len(text.first)
+        )
+        decoded = Pair(decoded[:cut], decoded[cut + len(SEPARATOR) :])
+    return decoded, edits
 
 
 def _joins(character: str) -> bool:

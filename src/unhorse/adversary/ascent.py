@@ -1,0 +1,126 @@
+"""The one ascent loop. Every objective is a `Plan` for it, and a direction to step in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from unhorse.adversary import norms
+from unhorse.adversary.batch import Batch
+from unhorse.adversary.objectives import Objective
+from unhorse.adversary.outputs import Output
+from unhorse.adversary.passes import Criterion, Pass, Passes
+from unhorse.errors import UnhorseError
+
+# A divergence is flat at the clean point, so its slope is read this share of the embeddings' length away.
+# The 1e-6 of image code would vanish in rounding, and in half precision so would 1e-3.
+_PROBE = 0.01
+
+
+class Divergence(Protocol):
+    def __call__(self, clean: Tensor, moved: Tensor, *, symmetric: bool) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Losses:
+    total: Tensor
+    clean: Tensor | None
+    adversarial: Tensor | None
+
+
+def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
+    if objective.plan.raises != "loss":
+        return _keep_consistent(objective, passes, divergence)
+    plan, follows = objective.plan, objective.follows_gradient
+    start = partial(_random_start, objective) if plan.random_start else None
+
+    def supervised(step: Callable[[Batch], Tensor] | None, weight: float, *, last: bool) -> Pass:
+        trains = last or weight > 0
+        criterion = _weighted(weight if trains else 1.0)
+        return passes.run(step, criterion, trains=trains, gradient=follows and not last, last=last)
+
+    first = latest = supervised(start, plan.first, last=plan.steps == 0)
+    total = plan.first * first.output.loss
+    for left in reversed(range(plan.steps)):
+        moved = _climb(objective, passes, latest, plan.step_size, latest.step)
+        weight = plan.between if left else plan.last
+        latest = supervised(_fixed(moved), weight, last=not left)
+        total = total + weight * latest.output.loss
+    return Losses(total, first.output.loss, latest.output.loss)
+
+
+def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
+    """VAT and SMART: climb a divergence from the clean prediction, and train on it beside the clean loss."""
+    plan = objective.plan
+    symmetric = plan.raises == "symmetric divergence"
+    apart = partial(divergence, symmetric=symmetric)
+
+    def clean_loss(output: Output) -> Tensor:
+        return output.logits.new_zeros(()) if output.given_loss is None else plan.first * output.loss
+
+    clean = passes.run(None, clean_loss, trains=not symmetric, gradient=False)
+    target = clean.output.logits
+    probe = passes.run(_probe, lambda output: apart(target, output.logits), trains=False, gradient=True)
+    step = _fixed(_climb(objective, passes, probe, 1.0, None))
+    del probe
+    moved = passes.run(
+        step,
+        lambda output: plan.last * apart(target, output.logits),
+        trains=True,
+        gradient=False,
+        last=not symmetric,
+    )
+    if symmetric:
+        # The term's gradient through the clean prediction needs the perturbed one, and so comes last.
+        def both(output: Output) -> Tensor:
+            term = plan.last * apart(output.logits, moved.output.logits)
+            return clean_loss(output) + (term - term.detach())
+
+        passes.run(None, both, trains=True, gradient=False, last=True)
+    # A mean over no labelled rows is 0 / 0. It gives no gradient, and is no sign of divergence.
+    labelled = torch.where(clean.value.isnan() & ~target.isnan().any(), 0, clean.value)
+    return Losses(labelled + moved.value, clean.output.given_loss, moved.output.given_loss)
+
+
+def _climb(objective: Objective, passes: Passes, at: Pass, share: float, start: Tensor | None) -> Tensor:
+    """One step of that share of the radius from `start`, kept within the radius."""
+    batch = passes.batch
+    with torch.autocast(batch.mask.device.type, enabled=False), torch.no_grad():
+        gradient = passes.gradient(at) if objective.follows_gradient else batch.embeddings.new_zeros(())
+        direction = objective.direction(gradient, batch)
+        if not isinstance(direction, Tensor) or direction.shape != batch.embeddings.shape:
+            raise UnhorseError(
+                f"{type(objective).__name__}.direction must return a tensor shaped like the gradient, "
+                f"{tuple(batch.embeddings.shape)}."
+            )
+        size = objective.size(batch.embeddings, batch.mask)
+        step = norms.step(direction, share * size, batch.mask, objective.norm)
+        if start is None and share <= 1:
+            return step
+        return norms.project(step if start is None else step.add_(start), size, objective.norm)
+
+
+def _random_start(objective: Objective, batch: Batch) -> Tensor:
+    """Uniform in each coordinate, in the largest cube that fits within the radius."""
+    size = objective.size(batch.embeddings, batch.mask)
+    if objective.norm == "l2":
+        size = size / (batch.mask.sum(1).clamp_min(1) * batch.embeddings.shape[2]).sqrt()[:, None, None]
+    uniform = batch.noise().mul_(0.5**0.5).erf_()
+    return uniform.mul_(size * batch.mask[:, :, None])
+
+
+def _probe(batch: Batch) -> Tensor:
+    return norms.step(
+        batch.noise(), _PROBE * norms.scale(batch.embeddings, batch.mask, "l2"), batch.mask, "l2"
+    )
+
+
+def _weighted(weight: float) -> Criterion:
+    return lambda output: weight * output.loss
+
+
+def _fixed(step: Tensor) -> Callable[[Batch], Tensor]:
+    return lambda batch: step

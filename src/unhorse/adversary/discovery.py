@@ -1,0 +1,92 @@
+"""Which module of a model embeds its words."""
+
+import re
+from typing import Any
+
+import torch
+from torch import nn
+
+from unhorse.errors import UnhorseError
+
+_NOT_WORDS = re.compile(r"(^|[._])(pos|wpe|seg|type|rel)[^.]*$", re.IGNORECASE)
+
+
+def find_embedding(model: nn.Module, given: nn.Module | str | None) -> nn.Module:
+    if not isinstance(model, nn.Module):
+        raise UnhorseError(f"The model must be a torch.nn.Module, not a {type(model).__name__}.")
+    modules = dict(model.named_modules())
+    if any(isinstance(module, nn.DataParallel) for module in modules.values()):
+        raise UnhorseError(
+            "DataParallel splits a batch out of the adversary's sight. Use DistributedDataParallel."
+        )
+    if given is None:
+        found = _declared(modules) or _only_word_table(modules)
+    elif isinstance(given, str):
+        try:
+            found = model.get_submodule(given)
+        except AttributeError:
+            tables = ", ".join(_tables(modules)) or "none"
+            raise UnhorseError(f"The model has no module {given!r}. Its tables are: {tables}.") from None
+    elif any(given is module for module in modules.values()):
+        found = given
+    else:
+        raise UnhorseError(
+            "embedding= must be one of the model's own modules, or its name, and not a weight."
+        )
+    if isinstance(found, torch.jit.ScriptModule):
+        raise UnhorseError("TorchScript runs no hooks. Train the model first, and script it afterwards.")
+    if isinstance(found, nn.EmbeddingBag):
+        raise UnhorseError(
+            "nn.EmbeddingBag pools its words before they can be perturbed. Use nn.Embedding and a mean."
+        )
+    return found
+
+
+def config_of(model: nn.Module) -> Any:
+    """The configuration of the outermost Hugging Face model within `model`, or None."""
+    holders = (module for module in model.modules() if hasattr(type(module), "get_input_embeddings"))
+    return getattr(next(holders, None), "config", None)
+
+
+def _declared(modules: dict[str, nn.Module]) -> nn.Module | None:
+    """What the outermost Hugging Face models within name as their input table."""
+    found: dict[str, nn.Module] = {}
+    holder: Any
+    for name, holder in modules.items():
+        inside = any(outer == "" or name.startswith(outer + ".") for outer in found)
+        if inside or not hasattr(type(holder), "get_input_embeddings"):
+            continue
+        if getattr(getattr(holder, "config", None), "is_encoder_decoder", False):
+            # BART's own table only lends its weight to the encoder's and the decoder's, and is never called.
+            encoders = (module for path, module in holder.named_modules() if path.split(".")[-1] == "encoder")
+            holder = next(encoders, holder)
+        try:
+            table = getattr(holder, "embed_tokens", None) or holder.get_input_embeddings()
+        except NotImplementedError:
+            continue
+        if table is not None:
+            found[name] = table
+    if len(set(found.values())) > 1:
+        raise UnhorseError(
+            f"The model holds several text models ({', '.join(found)}). Pass the table of one as embedding=, "
+            f"such as model.{next(iter(found))}.get_input_embeddings()."
+        )
+    return next(iter(found.values()), None)
+
+
+def _only_word_table(modules: dict[str, nn.Module]) -> nn.Module:
+    tables = _tables(modules)
+    words = [name for name in tables if not _NOT_WORDS.search(name)]
+    if len(words) != 1:
+        found = f"these embedding tables: {', '.join(tables)}" if tables else "no nn.Embedding"
+        raise UnhorseError(f"The model has {found}. Pass the module that embeds words as embedding=.")
+    return modules[words[0]]
+
+
+def _tables(modules: dict[str, nn.Module]) -> list[str]:
+    return [
+        name
+        for name, module in modules.items()
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag)
+        or getattr(module, "original_name", "") == "Embedding"
+    ]

@@ -1,0 +1,64 @@
+"""The seam: a forward hook on the embedding module's output. Weights are never edited."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+
+Edit = Callable[[tuple[Any, ...], Tensor], Tensor]
+
+_GRAPH_BREAK = "unhorse perturbs the embeddings here, so compile without fullgraph=True"
+
+
+class _Switch:
+    """Applies `edit` to the module's output while one is set, and is inert otherwise."""
+
+    def __init__(self) -> None:
+        self.edit: Edit | None = None
+        self.compiled = False
+        self._eagerly = torch.compiler.disable(self._apply, reason=_GRAPH_BREAK)  # type: ignore[no-untyped-call]
+
+    def __call__(self, module: nn.Module, inputs: tuple[Any, ...], output: Tensor) -> Any:
+        if self.edit is None:
+            return None
+        if torch.compiler.is_compiling():
+            self.compiled = True
+        return self._eagerly(inputs, output)
+
+    def _apply(self, inputs: tuple[Any, ...], output: Tensor) -> Tensor:
+        return output if self.edit is None else self.edit(inputs, output)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Switch, ()
+
+
+class Hook:
+    """On the module only during a pass, so that between passes the model holds nothing of unhorse's.
+
+    A compiled model is the exception. It does not notice a hook coming and going, so there the hook stays.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = module
+        self._switch = _Switch()
+        self._handle: RemovableHandle | None = None
+
+    @contextmanager
+    def editing(self, edit: Edit) -> Iterator[None]:
+        if self._handle is None:
+            self._handle = self.module.register_forward_hook(self._switch)
+        self._switch.edit = edit
+        try:
+            yield
+        finally:
+            self._switch.edit = None
+            if not self._switch.compiled:
+                self.remove()
+
+    def remove(self) -> None:
+        if self._handle is not None:
+            self._handle.remove()
+            self._handle = None

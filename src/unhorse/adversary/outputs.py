@@ -1,0 +1,75 @@
+"""What a closure returns, and how far two of its predictions lie apart."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from unhorse.errors import UnhorseError
+
+
+@dataclass(frozen=True)
+class Output:
+    given_loss: Tensor | None
+    given_logits: Tensor | None
+
+    @classmethod
+    def of(cls, returned: Any) -> "Output":
+        if isinstance(returned, Tensor):
+            returned = (returned,)
+        if isinstance(returned, tuple | list):
+            # Hugging Face's tuples start with the logits when there are no labels.
+            unlabelled = bool(returned) and isinstance(returned[0], Tensor) and returned[0].ndim > 1
+            loss, logits = [*([None] * unlabelled), *returned, None, None][:2]
+        elif isinstance(returned, Mapping):
+            loss, logits = returned.get("loss"), returned.get("logits")
+        else:
+            loss, logits = getattr(returned, "loss", None), getattr(returned, "logits", None)
+        if loss is not None and not (isinstance(loss, Tensor) and loss.numel() == 1):
+            raise UnhorseError("The closure must return one loss for the batch. Take its mean.")
+        return cls(None if loss is None else loss.reshape(()), logits if isinstance(logits, Tensor) else None)
+
+    @property
+    def loss(self) -> Tensor:
+        if self.given_loss is None:
+            raise UnhorseError(
+                "The closure must return one loss, a (loss, logits) pair or an object with .loss. A Hugging "
+                "Face model gives a loss only when it is passed labels."
+            )
+        return self.given_loss
+
+    @property
+    def logits(self) -> Tensor:
+        if self.given_logits is None:
+            raise UnhorseError(
+                "VAT and SMART compare predictions, so the closure must return a (loss, logits) pair or an "
+                "object with .logits."
+            )
+        return self.given_logits
+
+    def detached(self, *, keep_logits: bool) -> "Output":
+        loss = None if self.given_loss is None else self.given_loss.detach()
+        return Output(loss, self.logits.detach() if keep_logits else None)
+
+
+def divergence(
+    clean: Tensor, moved: Tensor, mask: Tensor | None, *, symmetric: bool, classes: bool
+) -> Tensor:
+    """The mean over predictions of KL(clean ‖ moved), plus the reverse if `symmetric`.
+
+    Outputs that are not scores of exclusive `classes` get their squared difference instead. `mask` picks the
+    predictions that count.
+    """
+    if mask is not None:
+        clean, moved = clean[mask], moved[mask]
+    kind = torch.promote_types(clean.dtype, torch.float32)
+    clean, moved = clean.to(kind), moved.to(kind)
+    if not classes or clean.ndim == 1 or clean.shape[-1] == 1:
+        return (clean - moved).square().sum() / max(1, clean.numel())
+    # A class ruled out by a logit of minus infinity would give 0 * inf.
+    lowest = torch.finfo(kind).min / 4
+    p, q = clean.clamp_min(lowest).log_softmax(-1), moved.clamp_min(lowest).log_softmax(-1)
+    weights = p.exp() - q.exp() if symmetric else p.exp()
+    return (weights * (p - q)).sum() / max(1, p[..., 0].numel())

@@ -1,0 +1,1 @@
+"""unhorse inside other libraries' training loops."""

@@ -1,0 +1,220 @@
+"""Adversarial training in the Hugging Face `Trainer`.
+
+How Trainer scales a loss for accumulation differs by version and by model. Every pass that trains therefore
+goes through its own `training_step`, with `compute_loss` wrapped to see and to weigh the output.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+
+from unhorse.adversary.discovery import config_of, find_embedding
+from unhorse.adversary.objectives import FGM, IAdvT, Objective
+from unhorse.adversary.outputs import Output
+from unhorse.adversary.replay import Replay
+from unhorse.adversary.seam import Adversary
+from unhorse.data.subwords import Subwords
+from unhorse.errors import NEEDS_HF, UnhorseError
+
+try:
+    import accelerate  # noqa: F401
+    from transformers import Trainer, TrainingArguments
+except ModuleNotFoundError as error:
+    raise UnhorseError(f"AdversarialTrainer needs transformers and accelerate: {NEEDS_HF}") from error
+
+if TYPE_CHECKING:
+    from transformers import Trainer as _Host
+else:
+    _Host = object
+
+_IGNORED = -100
+_LOGGED = ("clean_loss", "adversarial_loss")
+
+
+@dataclass
+class _Step:
+    """Drives the passes over one batch through Trainer."""
+
+    trainer: Any
+    training_step: Callable[..., Tensor]
+    model: nn.Module
+    inputs: Mapping[str, Any]
+    items: Tensor | None
+    wants_logits: bool
+    total: Any = 0.0
+    """The objective's value, scaled as Trainer scales a loss."""
+
+    def forward(self) -> Any:
+        self.model.train()
+        with self.trainer.compute_loss_context_manager():
+            return self._output(
+                self.trainer.compute_loss, self.model, dict(self.inputs), num_items_in_batch=self.items
+            )
+
+    def train(self, criterion: Callable[[Any], Tensor]) -> None:
+        # On the instance, so that it also wraps the compute_loss of a subclass that never calls super().
+        original, patched = self.trainer.compute_loss, "compute_loss" in vars(self.trainer)
+        self.trainer.compute_loss = lambda *args, **kwargs: criterion(self._output(original, *args, **kwargs))
+        try:
+            # A copy, since compute_loss may take the labels out.
+            self.total = self.total + self.training_step(self.model, dict(self.inputs), self.items)
+        finally:
+            del self.trainer.compute_loss
+            if patched:
+                self.trainer.compute_loss = original
+
+    def scale(self, loss: Tensor) -> Tensor:
+        scaler = self.trainer.accelerator.scaler
+        return loss if scaler is None else scaler.scale(loss)
+
+    def _output(self, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if not self.wants_logits:
+            return compute_loss(*args, **kwargs)
+        loss, outputs = compute_loss(*args, **kwargs | {"return_outputs": True})
+        return loss, Output.of(outputs).given_logits
+
+
+class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
+    """Makes a subclass of Trainer adversarial: `class Mine(AdversarialTrainerMixin, Seq2SeqTrainer): ...`
+
+    It adds two keyword arguments, `objective` and `embedding`, which are those of `Adversary`. The logs gain
+    `clean_loss` and `adversarial_loss`. Evaluation is untouched.
+    """
+
+    _seeded_at: int | None
+    _logged: Any
+    _logged_since: int | None
+    _divides_by_items: bool | None
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if Trainer in cls.__mro__[: cls.__mro__.index(AdversarialTrainerMixin)]:
+            raise UnhorseError(f"List AdversarialTrainerMixin first among the bases of {cls.__name__}.")
+
+    def __init__(
+        self,
+        *args: Any,
+        objective: Objective | None = None,
+        embedding: nn.Module | str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        for given in (*args, *kwargs.values()):
+            _refuse_unsupported(given)
+        super().__init__(*args, **kwargs)
+        _refuse_unsupported(self.args, str(self.accelerator.distributed_type))
+        self.objective = FGM() if objective is None else objective
+        tokenizer = self.processing_class
+        if (
+            isinstance(self.objective, IAdvT)
+            and not self.objective.exclude
+            and hasattr(tokenizer, "get_vocab")
+        ):
+            self.objective = replace(self.objective, exclude=Subwords(tokenizer).not_words())
+        self._embedding = embedding
+        self._attach(self.model)
+
+    def training_step(
+        self, model: nn.Module, inputs: Any, num_items_in_batch: Tensor | None = None
+    ) -> Tensor:
+        # The model may be wrapped for DDP, compiled or made anew by model_init, and each run has a new state.
+        if model is not self._attacked or self.state is not self._run:
+            self._adversary.remove()
+            self._attach(model)
+        if self._seeded_at != self.state.global_step:  # So that a resumed run draws the same noise.
+            self._seeded_at = self.state.global_step
+            self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
+        self._adversary.objective = self.objective
+        inputs, compares = self._prepare_inputs(inputs), self.objective.plan.raises != "loss"
+        step = _Step(self, super().training_step, model, inputs, num_items_in_batch, compares)
+        share = self._share(step) if compares else 1.0
+        value = self._adversary._drive(step, _mask(inputs), self._logits_mask(inputs), share)
+
+        scale = (step.total / value).nan_to_num(1.0)
+        losses = (self._adversary.clean_loss, self._adversary.adversarial_loss)
+        self._logged = self._logged + scale * torch.stack([loss for loss in losses if loss is not None])
+        if self._logged_since is None:
+            self._logged_since = self.state.global_step
+        total: Tensor = step.total
+        return total
+
+    def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
+        if "loss" in logs and self._logged_since is not None:
+            steps = max(1, self.state.global_step - self._logged_since)
+            means = self.accelerator.reduce(self._logged, "mean") / steps
+            logs.update(zip(_LOGGED, means.tolist(), strict=True))
+            self._logged, self._logged_since = 0.0, None
+        super().log(logs, *args, **kwargs)
+
+    def _attach(self, model: nn.Module) -> None:
+        embedding = self._embedding
+        if isinstance(embedding, str):  # A name is within the user's model, and not within its wrappers.
+            embedding = find_embedding(self.model, embedding)
+        self._attacked, self._adversary = model, Adversary(model, self.objective, embedding=embedding)
+        self._run = self.state
+        self._seeded_at = self._logged_since = self._divides_by_items = None
+        self._logged = 0.0
+
+    def _logits_mask(self, inputs: Mapping[str, Any]) -> Tensor | None:
+        """A decoder's real positions. Elsewhere the attention mask serves."""
+        decodes = getattr(config_of(self.model), "is_encoder_decoder", False) and hasattr(
+            self.model, "lm_head"
+        )
+        return inputs["labels"] != _IGNORED if decodes and "labels" in inputs else None
+
+    def _share(self, step: _Step) -> Tensor | float:
+        """This batch's part of the labels, where its loss is divided by those of all accumulated batches.
+
+        Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
+        """
+        if step.items is None:
+            return 1.0
+        if self._divides_by_items is None:
+            replay, losses = Replay(self.model), []
+            for factor in (1, 2):
+                with torch.no_grad(), replay.one_pass(trains=False, last=False):
+                    losses.append(replace(step, model=self.model, items=factor * step.items).forward()[0])
+            replay.rewind()
+            if not losses[0] > 0:
+                return 1.0
+            self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
+        if not self._divides_by_items:
+            return 1.0
+        processes = self.accelerator.num_processes if self.args.average_tokens_across_devices else 1
+        share: Tensor = processes * (step.inputs["labels"] != _IGNORED).sum() / step.items
+        return share
+
+
+class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc]
+    """`transformers.Trainer`, with `objective=` and `embedding=` as for `Adversary`."""
+
+
+def _mask(inputs: Mapping[str, Any]) -> Tensor:
+    ids, mask = inputs.get("input_ids"), inputs.get("attention_mask")
+    if isinstance(mask, Tensor) and (ids is None or mask.shape == ids.shape):
+        return mask
+    if not isinstance(ids, Tensor):
+        raise UnhorseError("A batch must hold input_ids or an attention_mask, to tell words from padding.")
+    return torch.ones_like(ids)
+
+
+def _refuse_unsupported(arguments: Any, launched: str = "") -> None:
+    if not isinstance(arguments, TrainingArguments):
+        return
+    causes = {
+        "DeepSpeed": arguments.deepspeed or "DEEPSPEED" in launched,
+        "FSDP": arguments.fsdp or "FSDP" in launched,
+        "DataParallel, which Trainer uses when one process sees several GPUs": arguments.n_gpu > 1,
+    }
+    for name, used in causes.items():
+        if used:
+            raise UnhorseError(
+                f"AdversarialTrainer runs several backward passes a step, which does not work with {name}. "
+                "Use one GPU, or DDP by launching with torchrun."
+            )
+    if "lomo" in str(arguments.optim).lower() or "layerwise" in str(arguments.optim).lower():
+        raise UnhorseError(
+            f"optim={arguments.optim} steps within each backward pass. Choose another optimizer."
+        )

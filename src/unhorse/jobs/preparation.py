@@ -1,0 +1,115 @@
+"""From split texts to what a network trains on, and from the trained network to a classifier."""
+
+from dataclasses import dataclass
+
+import torch
+
+from unhorse.data.batches import Encoded
+from unhorse.data.subwords import Subwords
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.vectors import Vectors, read_vectors
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+from unhorse.jobs.corpus import labelled
+from unhorse.jobs.inputs import Inputs
+from unhorse.jobs.recipes import is_vector_file
+from unhorse.models import hub
+from unhorse.models.networks import Architecture, FreshStart
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
+from unhorse.models.pretrained import PretrainedStart
+from unhorse.models.word_vectors import given_vectors, starting_vectors
+from unhorse.training.loop import Problem
+
+_MIN_TEXTS = 2  # A word in only one training text can teach nothing but that text's label.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    inputs: Inputs
+    tokenizer: Tokenizer | Subwords
+    problem: Problem
+    test: Encoded
+    truncated: int
+
+    def classifier(self, network: AnyNetwork) -> NeuralClassifier:
+        inputs = self.inputs
+        return NeuralClassifier(
+            network,
+            self.tokenizer,
+            inputs.splits.classes,
+            inputs.settings.max_length,
+            describe(inputs.objective),
+            inputs.main.text_columns,
+        )
+
+
+def prepare(inputs: Inputs) -> Prepared:
+    settings, splits = inputs.settings, inputs.splits
+    tokenizer, start = _pretrained(inputs) if settings.pretrained else _fresh(inputs)
+    sequences = [tokenizer.encode(part.texts, settings.max_length) for part in splits.parts]
+    full = [
+        text
+        for part, encoded in zip(splits.parts, sequences, strict=True)
+        for text, ids in zip(part.texts, encoded, strict=True)
+        if len(ids) == settings.max_length
+    ]
+    train, dev, test = labelled(splits, sequences)
+    unlabelled = tokenizer.encode(inputs.unlabelled, settings.max_length)
+    not_words = tokenizer.not_words() if settings.objective == "iadvt" else ()
+    problem = Problem(train, dev, unlabelled, start, not_words, settings)
+    return Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
+
+
+def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart]:
+    tokenizer = hub.open_tokenizer(inputs.settings.model)
+    start = PretrainedStart(inputs.settings.model, inputs.splits.classes, tokenizer.backend.pad_token_id)
+    with torch.random.fork_rng([]):
+        start.build()  # Download once, and fail before the folder is made.
+    return tokenizer, start
+
+
+def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart]:
+    settings, texts = inputs.settings, inputs.splits.train.texts
+    assert settings.vocabulary_size is not None
+    whole = Tokenizer.fit(texts)
+    read = whole.encode(texts, settings.max_length)
+    counts = whole.texts_with(read)
+    given = _given(settings.embeddings, list(counts), settings.vocabulary_size)
+    # A word with a given vector means something even if training shows it once, or never.
+    words = [word for word, count in counts.items() if count >= _MIN_TEXTS or word in given]
+    words += whole.single_tokens([word for word in given if word not in counts])
+    if not words:
+        raise UnhorseError(
+            "No word occurs in more than one training text, so there is nothing to learn from. "
+            "Add rows, or check --text-column."
+        )
+    tokenizer = Tokenizer.of(words[: settings.vocabulary_size])
+    renumber = tokenizer.ids_of(whole.words)
+    read = [renumber[ids] for ids in read]
+    if given:
+        vectors = given_vectors(given, tokenizer.words, read, settings.embedding_size)
+    else:
+        assert settings.embedding_size is not None
+        vectors = starting_vectors(read, len(tokenizer.words), settings.embedding_size)
+    shape = settings.model_dump(include={"hidden_size", "dropout", "embedding_dropout"})
+    architecture = Architecture(
+        "lstm" if settings.model == "lstm" else "cnn",
+        len(vectors),
+        len(inputs.splits.classes),
+        vectors.shape[1],
+        **shape,
+    )
+    return tokenizer, FreshStart(architecture, vectors)
+
+
+def _given(source: str | None, words: list[str], size: int) -> Vectors:
+    if source is None:
+        return {}
+    others = max(0, size - len(words))
+    if is_vector_file(source):
+        given = read_vectors(user_path(source), set(words), others)
+    else:
+        given = hub.table_vectors(source, words, others)
+    if not any(word in given for word in words[:size]):
+        raise UnhorseError(f"--embeddings {source} has no word of the training texts. Check its language.")
+    return given

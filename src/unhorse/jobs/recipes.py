@@ -1,0 +1,68 @@
+"""From the settings asked for to those that a run uses, and to its objective."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from unhorse.adversary.objectives import OBJECTIVES, Objective
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+from unhorse.models import hub
+from unhorse.settings import OBJECTIVE_SETTINGS, Recipe, Settings, flag
+
+_VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".tsv")
+
+
+def objective_for(settings: Settings) -> Objective | None:
+    if settings.objective == "none":
+        return None
+    given = settings.model_dump(include={"strength", "epsilon", *OBJECTIVE_SETTINGS}, exclude_none=True)
+    return OBJECTIVES[settings.objective](**given)
+
+
+def recipe_for(settings: Settings, texts: list[str]) -> Recipe:
+    """With every default filled in, for these training `texts`."""
+    if settings.pretrained:
+        try:
+            config = hub.open_config(settings.model)
+        except UnhorseError as error:
+            raise UnhorseError(f"{error} The built-in models are lstm and cnn.") from error
+        longest = hub.length_limit(config, hub.open_tokenizer(settings.model))
+        recipe = settings.fine_tuning_recipe(len(texts), config.get_text_config().hidden_size, longest)
+    else:
+        recipe = settings.recipe(texts)
+    if (objective := objective_for(recipe)) is None:
+        return recipe
+    own = {
+        name: getattr(objective, name)
+        for name, users in OBJECTIVE_SETTINGS.items()
+        if recipe.objective in users
+    }
+    return recipe.model_copy(update=own | {objective.radius_name: objective.radius})
+
+
+def is_vector_file(source: str) -> bool:
+    """Whether `--embeddings` means a file, even a missing one, rather than a Hugging Face model."""
+    if os.path.isdir(user_path(source)):  # noqa: PTH112
+        return False
+    return source.lower().endswith(_VECTOR_SUFFIXES) or not hub.is_hub_name(source)
+
+
+def start_digests(settings: Settings) -> dict[str, str | None]:
+    """Hashes of the local files that training starts from, so that a resumed run notices a change."""
+    sources = {"model": settings.model if settings.pretrained else None, "embeddings": settings.embeddings}
+    return {
+        f"the hash of {flag(name)}": None if source is None else _digest(user_path(source))
+        for name, source in sources.items()
+    }
+
+
+def _digest(path: Path) -> str | None:
+    if not os.path.exists(path):  # noqa: PTH110
+        return None
+    digest = hashlib.sha256()
+    for file in sorted(path.iterdir()) if path.is_dir() else [path]:
+        if file == path or file.suffix in (".safetensors", ".bin", ".json"):
+            with file.open("rb") as opened:
+                digest.update(hashlib.file_digest(opened, "sha256").digest())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,115 @@
+"""Opening Hugging Face models, from the hub or a folder. No code that comes with a model is run."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+
+from unhorse.data.subwords import Subwords
+from unhorse.data.vectors import Vectors
+from unhorse.errors import NEEDS_HF, UnhorseError
+from unhorse.files import user_path
+
+_NO_LIMIT = 1_000_000
+
+
+def is_hub_name(name: object) -> bool:
+    """Like `owner/model`, and not the start of a path that exists."""
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII):
+        return False
+    return not os.path.exists(name.partition("/")[0])  # noqa: PTH110 (Path.exists raises on a long name.)
+
+
+@contextmanager
+def library(name: str) -> Iterator[Any]:
+    """The transformers package, hushed, with its failures on the model `name` made into one message."""
+    if find_spec("transformers") is None:
+        raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {NEEDS_HF}")
+    import transformers
+
+    logging: Any = transformers.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield transformers
+    except UnhorseError:
+        raise
+    except Exception as error:  # It raises errors of the hub, of HTTP, of safetensors and of its own.
+        cause = str(error).strip().split("\n")[0][:300].rstrip(".")
+        raise UnhorseError(
+            f"Cannot use {name} as a Hugging Face model ({cause}). Give a folder that holds one, or a name "
+            "on the hub, such as distilbert/distilbert-base-uncased."
+        ) from error
+    finally:
+        logging.set_verbosity(level)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def open_config(name: str) -> Any:
+    with library(name) as transformers:
+        return transformers.AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+
+
+def open_tokenizer(name: str) -> Subwords:
+    with library(name) as transformers:
+        # A "[SEP]" or "</s>" in the user's text is text.
+        backend = transformers.AutoTokenizer.from_pretrained(
+            _located(name), trust_remote_code=False, split_special_tokens=True
+        )
+    if not backend.is_fast or len(backend) <= len(backend.all_special_ids):
+        raise UnhorseError(f"{name} has no tokenizer.json. Save its tokenizer there with save_pretrained.")
+    if backend.pad_token is None:
+        backend.pad_token = backend.eos_token or backend.unk_token
+    if backend.pad_token is None:
+        raise UnhorseError(f"The tokenizer of {name} has no token to pad with. Give it a pad_token.")
+    backend.padding_side = "right"
+    return Subwords(backend)
+
+
+def open_model(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
+    """In float32, with the names of the weights that the files lacked."""
+    with library(name) as transformers:
+        model, report = getattr(transformers, kind).from_pretrained(
+            _located(name), trust_remote_code=False, dtype=torch.float32, output_loading_info=True, **options
+        )
+    return model, set(report["missing_keys"])
+
+
+def length_limit(config: Any, tokenizer: Subwords) -> int:
+    """The most tokens that the model can read. Many tokenizers declare no limit."""
+    positions = getattr(config, "max_position_embeddings", None) or _NO_LIMIT
+    declared = tokenizer.backend.model_max_length
+    if positions < 0:
+        positions = _NO_LIMIT
+    elif getattr(config, "pad_token_id", None) == 1 and not config.is_encoder_decoder:
+        positions -= 2  # RoBERTa and its kin count positions from after the padding id.
+    return int(min(positions, declared))
+
+
+def table_vectors(name: str, wanted: list[str], others: int) -> Vectors:
+    """Each word as the mean of its pieces in the model's table: those `wanted`, and `others` common ones."""
+    tokenizer = open_tokenizer(name)
+    with torch.random.fork_rng([]):
+        table = open_model(name, "AutoModel")[0].get_input_embeddings().weight.detach().numpy()
+    known = set(wanted)
+    spare = [word for word in tokenizer.whole_words().values() if word == word.lower() and word not in known]
+    words = wanted + spare[:others]
+    return {
+        word: table[ids].mean(0)
+        for word, ids in zip(words, tokenizer.pieces(words), strict=True)
+        if ids and tokenizer.backend.unk_token_id not in ids
+    }
+
+
+def _located(name: str) -> str:
+    if is_hub_name(name):
+        return name
+    if not os.path.isfile(user_path(name) / "config.json"):  # noqa: PTH113
+        raise UnhorseError(f"There is no config.json in {name}. Name a folder that save_pretrained wrote.")
+    return str(user_path(name))
