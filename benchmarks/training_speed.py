@@ -14,8 +14,8 @@ from torch.nn.functional import cross_entropy
 import unhorse
 from unhorse.data.batches import PAD, pad, training_batches
 from unhorse.data.reading import Reader
-from unhorse.data.splits import split
-from unhorse.jobs.corpus import Corpus
+from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
 from unhorse.memory import keep_freed_memory
 from unhorse.settings import Settings
 from unhorse.training import loop
@@ -76,13 +76,13 @@ def measure(problem):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--max-length", type=int, default=Settings().max_length)
+    arguments.add_argument("--max-length", type=int)
     given = arguments.parse_args()
-    splits = split(Reader().labelled(given.data / "imdb/train.parquet").examples, None, None, 0)
-    settings = Settings(max_length=given.max_length).recipe(splits.train.texts)
+    settings = Settings(max_length=given.max_length)
+    inputs = read_inputs("train", given.data / "imdb/train.parquet", None, None, None, Reader(), settings)
     keep_freed_memory()
     with fitting(CPU):
-        speed = measure(Corpus.of(splits).for_network(settings).problem(settings, splits.classes))
+        speed = measure(prepare(inputs).problem)
     pairs = {
         "step_cost": ("vanilla", "adversarial"),
         "vanilla_cost": ("plain", "vanilla"),

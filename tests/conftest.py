@@ -7,6 +7,7 @@ import torch
 from hypothesis import settings
 
 import unhorse
+from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.models.networks import Architecture, Network
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -93,6 +94,12 @@ def batch():
     return torch.tensor([[2, 3, 2, 5, 6, 7], [8, 9, 3, 0, 0, 0], [11, 0, 0, 0, 0, 0]]), torch.tensor(
         [0, 2, 1]
     )
+
+
+@pytest.fixture(params=OBJECTIVES.values(), ids=OBJECTIVES)
+def kind(request):
+    """Each class of objective."""
+    return request.param
 
 
 @pytest.fixture(scope="session")

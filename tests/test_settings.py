@@ -21,6 +21,14 @@ def test_defaults_follow_the_amount_of_text_unless_given():
     assert (given.epochs, given.hidden_size) == (30, 100)
 
 
+def test_fine_tuning_defaults_follow_the_model_and_the_rows():
+    base, small = (
+        Settings(model="a/b").fine_tuning_recipe(*given) for given in ((9000, 768, 8192), (500, 384, 128))
+    )
+    assert (base.learning_rate, base.epochs, base.max_length) == (3e-5, 3, 512)
+    assert (small.learning_rate, small.epochs, small.max_length) == (1e-4, 5, 128)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -29,6 +37,10 @@ def test_defaults_follow_the_amount_of_text_unless_given():
         ("strength = inf", "--strength cannot be inf"),
         ("model = cnn", "not UTF-8 TOML"),
         ("strength = 1\nepsilon = 1", "not both"),
+        ("steps = 2", "--steps is for pgd, freelb, not fgm"),
+        ("objective = 'vat'\nalpha = 0.2", "--alpha is for .*, not vat"),
+        ("model = 'LSTM'", "Give lstm, cnn or a Hugging Face model"),
+        ("model = 'a/bert'\nhidden_size = 4", "--hidden-size is for --model lstm or cnn"),
     ],
 )
 def test_a_bad_file_names_its_fault(tmp_path, content, message):

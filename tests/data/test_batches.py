@@ -14,6 +14,6 @@ def test_an_epoch_holds_every_row_once_with_little_padding():
 
 def test_scoring_batches_are_bounded_but_take_any_length():
     sequences = [*SEQUENCES, np.ones(20_000, np.int32)]
-    batches = list(scoring_batches(sequences))
+    batches = list(scoring_batches(sequences, 8192))
     assert sorted(np.concatenate(batches)) == list(range(2002))
     assert all(pad(sequences, rows).size <= 8192 or len(rows) == 1 for rows in batches)

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,14 +28,13 @@ def test_no_text_can_spell_padding_or_be_empty():
     assert [ids.tolist() for ids in sequences] == [[UNKNOWN], [UNKNOWN], [2, UNKNOWN]]
 
 
-def test_narrowing_counts_texts_and_agrees_with_encoding_afresh():
+def test_words_are_counted_once_a_text_and_can_be_renumbered():
     texts = ["spam spam spam spam a b c", "a b c", "a b", "a"]
     whole = Tokenizer.fit(texts)
-    assert whole.narrowed(whole.encode(texts), min_texts=2, size=9)[0].words[2:] == ["a", "b", "c"]
-    narrow, renumber = whole.narrowed(whole.encode(texts), min_texts=2, size=2)
-    assert (
-        renumber[whole.encode(texts)[0]].tolist() == narrow.encode(texts)[0].tolist() == [1, 1, 1, 1, 2, 3, 1]
-    )
+    counts = whole.texts_with(whole.encode(texts))
+    assert counts == Counter(word for text in texts for word in set(text.split()))
+    assert list(counts.values()) == sorted(counts.values(), reverse=True)
+    assert Tokenizer.of(["b", "a"]).ids_of(["a", "b", "z"]).tolist() == [3, 2, 1]
 
 
 @given(
@@ -46,4 +47,6 @@ def test_narrowing_counts_texts_and_agrees_with_encoding_afresh():
 )
 def test_spans_point_at_the_users_own_characters(pieces):
     text = "".join(word + gap for word, gap in pieces)
-    assert [text[start:end] for start, end in Tokenizer.of([]).spans(text)] == [word for word, _ in pieces]
+    assert [text[word.start : word.end] for word in Tokenizer.of([]).locate(text, 999)] == [
+        word for word, _ in pieces
+    ]

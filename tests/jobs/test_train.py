@@ -5,9 +5,12 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.adversary.objectives import OBJECTIVES
 
 
-@pytest.mark.parametrize(("model", "objective"), [("lstm", "fgsm"), ("cnn", "none"), ("cnn", "noise")])
+@pytest.mark.parametrize(
+    ("model", "objective"), [("cnn", "none"), ("cnn", "vat"), *(("lstm", name) for name in OBJECTIVES)]
+)
 def test_it_learns_and_its_folder_is_the_model(reviews, quick, tmp_path, model, objective):
     state = torch.get_rng_state()
     result = unhorse.train(reviews, tmp_path, model=model, objective=objective, **quick)

@@ -11,7 +11,7 @@ from unhorse.models.nbsvm import fit_nbsvm
 def fitted(texts, labels, classes):
     tokenizer = Tokenizer.fit(texts)
     data = Encoded(tokenizer.encode(texts), np.array(labels))
-    return fit_nbsvm(tokenizer, classes, data, data)
+    return fit_nbsvm(tokenizer, classes, data, data, ["text"])
 
 
 def test_it_is_wang_and_mannings_formula(make_reviews):

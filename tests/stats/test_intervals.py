@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from false_verdicts import WORLDS, share_decided, simulate
 from scipy import stats
+from scipy.stats import ttest_1samp
 
-from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval
-from unhorse.stats.verdict import verdict_of
+from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval, p_value
+from unhorse.stats.verdict import holm, verdict_of
 
 
 @pytest.mark.parametrize("rows", [40, 500])
@@ -70,3 +71,15 @@ def test_seeds_that_disagree_widen_an_arms_interval():
         return interval.high - interval.low
 
     assert width([700, 800, 900]) > 5 * width([800, 800, 800])
+
+
+def test_the_p_value_is_the_paired_t_tests_when_only_seeds_vary():
+    by_seed = np.array([0.01, 0.03, 0.02, 0.005, 0.015])
+    scores, groups = np.repeat(by_seed[:, None], 20_000, axis=1), np.arange(20_000)
+    assert p_value(scores, groups) == pytest.approx(ttest_1samp(by_seed, 0).pvalue, rel=1e-3)
+    assert p_value(0 * scores, groups) == 1
+
+
+def test_holm_by_hand():
+    assert holm([0.01, 0.04, 0.03]) == pytest.approx([0.03, 0.06, 0.06])
+    assert holm([0.6, 0.7]) == [1, 1]

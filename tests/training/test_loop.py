@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from unhorse import FGM, Noise
+from unhorse import FGM, VAT, Noise
 from unhorse.data.reading import Reader
-from unhorse.data.splits import split
 from unhorse.errors import DivergedError
-from unhorse.jobs.corpus import Corpus
+from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
 from unhorse.models.neural import logits_of
 from unhorse.settings import Settings
 from unhorse.training.loop import fit
@@ -18,9 +18,7 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module", params=["lstm", "cnn"])
 def problem(request, reviews):
     settings = Settings(model=request.param, epochs=3, embedding_size=8, hidden_size=8, learning_rate=0.02)
-    splits = split(Reader().labelled(reviews).examples, None, None, 0)
-    settings = settings.recipe(splits.train.texts)
-    return Corpus.of(splits).for_network(settings).problem(settings, splits.classes)
+    return prepare(read_inputs("train", reviews, None, None, None, Reader(), settings)).problem
 
 
 def changed(problem, **settings):
@@ -39,7 +37,7 @@ def test_fits_of_one_seed_differ_only_by_their_objective(problem):
         assert (other["output.weight"] - vanilla["output.weight"]).abs().max() > 1e-3
 
 
-@pytest.mark.parametrize("objective", [FGM(), Noise()])
+@pytest.mark.parametrize("objective", [FGM(), Noise(), VAT()])
 def test_an_interrupted_fit_resumes_to_the_same_weights(problem, tmp_path, objective):
     def interrupt(epochs):
         if epochs > 1.5:

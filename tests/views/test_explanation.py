@@ -69,7 +69,7 @@ def test_a_large_step_changes_words_and_states_real_predictions(model, objective
     changed = [(push.start, push.nearest) for push in views.word_table if push.nearest != push.word]
     assert [(edit.start, edit.word.strip()) for edit in views.nearest_words.edits][:2] == changed[:2] != []
     assert "<br />" in views.nearest_words.text
-    assert len(model.tokenizer.spans(views.nearest_words.text)) <= len(views.word_table)
+    assert len(model.tokenizer.locate(views.nearest_words.text, 99)) <= len(views.word_table)
     original, decoded = unhorse.predict(model, text=[TEXT, views.nearest_words.text]).predictions
     assert result.original.model_dump() == pytest.approx(original.model_dump(), abs=1e-5)
     assert result.decoded.model_dump() == pytest.approx(decoded.model_dump(), abs=1e-5)

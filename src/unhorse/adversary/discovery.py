@@ -56,12 +56,10 @@ def _declared(modules: dict[str, nn.Module]) -> nn.Module | None:
         inside = any(outer == "" or name.startswith(outer + ".") for outer in found)
         if inside or not hasattr(type(holder), "get_input_embeddings"):
             continue
-        if getattr(getattr(holder, "config", None), "is_encoder_decoder", False):
-            # BART's own table only lends its weight to the encoder's and the decoder's, and is never called.
-            encoders = (module for path, module in holder.named_modules() if path.split(".")[-1] == "encoder")
-            holder = next(encoders, holder)
+        # The table that BART or T5 names only lends its weight to the encoder's own, and is never called.
+        encoders = (module for path, module in holder.named_modules() if path.split(".")[-1] == "encoder")
         try:
-            table = getattr(holder, "embed_tokens", None) or holder.get_input_embeddings()
+            table = getattr(next(encoders, None), "embed_tokens", None) or holder.get_input_embeddings()
         except NotImplementedError:
             continue
         if table is not None:

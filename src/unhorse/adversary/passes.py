@@ -70,9 +70,9 @@ class Passes:
         self, step: Step | None, criterion: Criterion, *, trains: bool, gradient: bool, last: bool = False
     ) -> Pass:
         """One pass at the embeddings plus `step`. Only one that `trains` reaches the parameters."""
-        recompiled = False
+        this, recompiled = Pass(), False
         while True:
-            this = Pass()
+            this = Pass(step=this.step)  # A second attempt draws no new noise.
             try:
                 with self.replay.one_pass(trains=trains, last=last):
                     self._attempt(this, step, criterion, trains=trains, gradient=gradient)

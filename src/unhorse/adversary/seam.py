@@ -91,7 +91,7 @@ class Adversary:
         return self._drive(_OwnLoop(closure, weight, scaler), mask, logits_mask)
 
     def _drive(
-        self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: Tensor | float = 1.0
+        self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: float = 1.0
     ) -> Tensor:
         """`share` brings a divergence, which is a mean, to the scale of a loss that is not."""
         if self._hook is None:

@@ -88,6 +88,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
     _logged: Any
     _logged_since: int | None
     _divides_by_items: bool | None
+    _predictions_in_step = 0
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -140,6 +141,12 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         total: Tensor = step.total
         return total
 
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, items = super().get_batch_samples(*args, **kwargs)
+        if items is not None and self.objective.plan.raises != "loss":
+            self._predictions_in_step = sum(map(self._predictions, batches))
+        return batches, items
+
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
         if "loss" in logs and self._logged_since is not None:
             steps = max(1, self.state.global_step - self._logged_since)
@@ -164,8 +171,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         )
         return inputs["labels"] != _IGNORED if decodes and "labels" in inputs else None
 
-    def _share(self, step: _Step) -> Tensor | float:
-        """This batch's part of the labels, where its loss is divided by those of all accumulated batches.
+    def _share(self, step: _Step) -> float:
+        """This batch's part of the step, where its loss is divided by the labels of all accumulated batches.
 
         Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
         """
@@ -180,11 +187,15 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             if not losses[0] > 0:
                 return 1.0
             self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
-        if not self._divides_by_items:
-            return 1.0
-        processes = self.accelerator.num_processes if self.args.average_tokens_across_devices else 1
-        share: Tensor = processes * (step.inputs["labels"] != _IGNORED).sum() / step.items
-        return share
+        own = self._predictions(step.inputs)
+        return own / max(own, self._predictions_in_step) if self._divides_by_items else 1.0
+
+    def _predictions(self, inputs: Mapping[str, Any]) -> int:
+        """How many a divergence is the mean of."""
+        counted, labels = self._logits_mask(inputs), inputs["labels"]
+        if counted is None and labels.shape == _mask(inputs).shape:
+            counted = _mask(inputs)
+        return len(labels) if counted is None else max(1, int(counted.sum()))
 
 
 class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc]

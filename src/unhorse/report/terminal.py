@@ -104,7 +104,7 @@ def show_explanation(result: Explanation) -> Lines:
         for old, new in edited_pieces(result)
     )
     if not result.views.nearest_words.edits:
-        yield plain("Every word is still nearest to itself. Words change from about --strength 1 up.", "dim")
+        yield plain("Every word is still nearest to itself. To change some, try --strength 1 or 2.", "dim")
     rows = [
         (
             push.word,

@@ -1,0 +1,45 @@
+import copy
+import os
+import subprocess
+import sys
+
+import replica
+import torch
+
+from unhorse import FGM, FGSM, PGD, SMART, VAT, FreeLB, IAdvT, Noise
+from unhorse.models.networks import Architecture, Network
+
+# Each process draws its own noise, so objectives with a random part can match only at radius zero.
+EXACT = [
+    *(kind(strength=0.2) for kind in (FGM, FGSM, PGD, IAdvT)),
+    PGD(strength=0.2, alpha=0),
+    *(kind(strength=0) for kind in (FreeLB, VAT, SMART, Noise)),
+]
+RANDOM = [kind(strength=0.2) for kind in (FreeLB, VAT, SMART)]
+OPTIONS = [{}, {"find_unused_parameters": True}, {"gradient_as_bucket_view": True}, {"static_graph": True}]
+
+
+def test_two_processes_equal_one_on_the_joined_batch_and_synchronise_once_a_step(tmp_path):
+    torch.manual_seed(0)
+    network = Network(Architecture("lstm", 20, 3, 6, 5))
+    batches = [(torch.randint(1, 20, (4, 5)), torch.randint(3, (4,))) for _ in range(3)]
+    cases = [(objective, options) for objective in EXACT + RANDOM for options in OPTIONS]
+    torch.save((network, batches, cases), tmp_path / "given.pt")
+    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    processes = [
+        subprocess.Popen([sys.executable, replica.__file__, rank, tmp_path], env=os.environ | loopback)
+        for rank in "01"
+    ]
+    try:
+        assert [process.wait(240) for process in processes] == [0, 0]
+    finally:
+        for process in processes:
+            process.kill()
+
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in "01")
+    for (objective, options), (weights, syncs), (others, _) in zip(cases, first, second, strict=True):
+        torch.testing.assert_close(weights, others, rtol=0, atol=0, msg=f"{objective} {options}")
+        if objective in EXACT:
+            alone = replica.train(copy.deepcopy(network), objective, batches)
+            torch.testing.assert_close(weights, alone, msg=f"{objective} {options}")
+        assert syncs == len(batches) or "static_graph" in options

@@ -1,0 +1,181 @@
+import copy
+import subprocess
+import sys
+
+import pytest
+import tiny
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
+
+from unhorse import FGM, PGD, SMART, VAT, AdversarialTrainer, AdversarialTrainerMixin, Adversary, UnhorseError
+from unhorse.adversary.batch import Batch
+
+pytestmark = pytest.mark.hf
+CLOSE = {"atol": 1e-4, "rtol": 1e-3}
+ARGUMENTS = {
+    "optim": "sgd",
+    "learning_rate": 0.1,
+    "lr_scheduler_type": "constant",
+    "max_grad_norm": 0,
+    "max_steps": 1,
+    "logging_steps": 1,
+    "save_strategy": "no",
+    "report_to": "none",
+    "use_cpu": True,
+    "disable_tqdm": True,
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Train on 8 rows in `parts` accumulated batches. Gives the weights, and the last step's log."""
+
+    def train(model, task, objective=None, parts=1, trainer=None, resume=None, **options):
+        batch = tiny.batch(task)
+        rows = [{key: values[row] for key, values in batch.items()} for row in range(8)]
+        sizes = {"per_device_train_batch_size": -(-8 // parts), "gradient_accumulation_steps": parts}
+        arguments = Seq2SeqTrainingArguments(str(tmp_path), **ARGUMENTS | sizes | options)
+        extra = {} if objective is None else {"objective": objective}
+        trainer = trainer or (AdversarialTrainer if extra else Trainer)
+        made = trainer(copy.deepcopy(model), arguments, train_dataset=rows, **extra)
+        made.train(resume_from_checkpoint=resume)
+        return made.model.state_dict(), [log for log in made.state.log_history if "loss" in log][-1]
+
+    return train
+
+
+@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize(("name", "task"), tiny.CASES)
+def test_at_radius_zero_it_is_trainer(run, name, task, parts):
+    model = tiny.model(name, task)
+    expected, log = run(model, task, parts=parts)
+    assert any(not torch.equal(expected[key], value) for key, value in model.state_dict().items())
+    for objective in (FGM(strength=0), SMART(strength=0)):
+        weights, ours = run(model, task, objective, parts)
+        torch.testing.assert_close(weights, expected, **CLOSE)
+        assert [ours[key] for key in ("loss", "clean_loss", "adversarial_loss")] == pytest.approx(
+            [log["loss"]] * 3, abs=1e-3
+        )
+
+
+def test_every_objective_at_radius_zero_over_several_steps(run, kind):
+    model, options = tiny.model("gpt2", "causal"), {"parts": 2, "max_steps": 3, "logging_steps": 3}
+    (expected, log), (weights, ours) = (run(model, "causal", o, **options) for o in (None, kind(strength=0)))
+    torch.testing.assert_close(weights, expected, **CLOSE)
+    assert ours["clean_loss"] == pytest.approx(log["loss"], abs=1e-3)
+
+
+@pytest.fixture
+def same_noise_in_any_batch(monkeypatch):
+    monkeypatch.setattr(Batch, "noise", lambda batch: (batch.embeddings.float() * 1000).sin())
+
+
+@pytest.mark.usefixtures("same_noise_in_any_batch")
+@pytest.mark.parametrize(("name", "task"), [(names[-1], task) for task, (_, names) in tiny.TASKS.items()])
+def test_it_takes_the_step_of_the_own_loop(run, name, task, kind):
+    model, batch = tiny.model(name, task, dropout=False), tiny.batch(task)
+    objective = kind(strength=0.05)
+    weights, log = run(model, task, objective)
+    adversary = Adversary(model, objective)
+    real = batch["labels"] != tiny.IGNORED if task == "seq2seq" else None
+    value = adversary.backward(lambda: model(**batch), mask=batch["attention_mask"], logits_mask=real)
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    torch.testing.assert_close(weights, model.state_dict(), **CLOSE)
+    expected = [loss.item() for loss in (value, adversary.clean_loss, adversary.adversarial_loss)]
+    assert [log["loss"], log["clean_loss"], log["adversarial_loss"]] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.usefixtures("same_noise_in_any_batch")
+@pytest.mark.parametrize(("name", "task"), [("bert", "classification"), ("llama", "causal")])
+def test_a_batch_of_8_equals_2_accumulated_4_times(run, name, task, kind):
+    model = tiny.model(name, task, dropout=False)
+    model.accepts_loss_kwargs = task == "causal"  # Some releases of Trainer take BERT's mean loss for a sum.
+    (expected, whole), (weights, parts) = (run(model, task, kind(strength=0.1), n) for n in (1, 4))
+    torch.testing.assert_close(weights, expected, **CLOSE)
+    assert parts == pytest.approx(whole, abs=1e-3)
+
+
+@pytest.mark.parametrize("objective", [PGD(strength=0), VAT(strength=0)])
+@pytest.mark.parametrize("options", [{"label_smoothing_factor": 0.2}, {"gradient_checkpointing": True}])
+def test_trainers_own_options_still_apply(run, objective, options):
+    model = tiny.model("bert")
+    expected, found = (run(model, "classification", o, 2, **options)[0] for o in (None, objective))
+    torch.testing.assert_close(found, expected, **CLOSE)
+
+
+@pytest.mark.parametrize("options", [{"bf16": True}, {"torch_compile_backend": "aot_eager"}])
+def test_mixed_precision_and_compiling(run, options):
+    model = tiny.model("bert", dropout=False)
+    plain, other = (run(model, "classification", PGD(strength=0.1), **o)[1] for o in ({}, options))
+    assert other["adversarial_loss"] == pytest.approx(plain["adversarial_loss"], rel=0.03)
+    assert other["adversarial_loss"] > 1.1 * other["clean_loss"]
+
+
+@pytest.mark.parametrize("objective", [FGM, SMART])
+def test_a_subclass_with_its_own_loss_is_still_adversarial(run, objective):
+    class Weighted:
+        def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+            labels = inputs.pop("labels")
+            outputs = model(**inputs)
+            loss = cross_entropy(outputs.logits, labels, torch.tensor([1.0, 5.0, 2.0]))
+            return (loss, outputs) if return_outputs else loss
+
+    model, plain = tiny.model("bert"), type("Plain", (Weighted, Trainer), {})
+    expected, _ = run(model, "classification", trainer=plain)
+    for bases in ((Weighted, AdversarialTrainer), (AdversarialTrainerMixin, plain)):
+        ours = type("Ours", bases, {})
+        torch.testing.assert_close(
+            run(model, "classification", objective(strength=0), trainer=ours)[0], expected, **CLOSE
+        )
+        log = run(model, "classification", objective(strength=0.2), trainer=ours)[1]
+        assert log["loss"] > log["clean_loss"] + 0.01
+
+
+def test_the_mixin_on_seq2seq_trainer_leaves_evaluation_clean(tmp_path):
+    batch = tiny.batch("seq2seq")
+    rows = [{key: values[row] for key, values in batch.items()} for row in range(8)]
+    arguments = Seq2SeqTrainingArguments(str(tmp_path), **ARGUMENTS, predict_with_generate=True)
+    ours = type("Ours", (AdversarialTrainerMixin, Seq2SeqTrainer), {})
+    trainer = ours(model_init=lambda: tiny.model("bart", "seq2seq"), args=arguments, train_dataset=rows)
+    trainer.train()
+    assert trainer.state.log_history[0]["adversarial_loss"] > trainer.state.log_history[0]["clean_loss"]
+    assert trainer.evaluate(rows)["eval_loss"] == pytest.approx(trainer.model(**batch).loss.item(), abs=1e-4)
+
+
+def test_a_resumed_run_draws_the_same_noise(run, tmp_path):
+    model, options = tiny.model("bert"), {"max_steps": 2, "save_strategy": "steps", "save_steps": 1}
+    expected, _ = run(model, "classification", SMART(strength=0.3), **options)
+    resumed, _ = run(
+        model, "classification", SMART(strength=0.3), resume=str(tmp_path / "checkpoint-1"), **options
+    )
+    torch.testing.assert_close(resumed, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("deepspeed", "ds.json", "DeepSpeed"),
+        ("fsdp", ["full_shard"], "FSDP"),
+        ("_n_gpu", 2, "torchrun"),
+        ("optim", "lomo", "lomo"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(tmp_path, name, value, message):
+    arguments = TrainingArguments(str(tmp_path), **ARGUMENTS)
+    setattr(arguments, name, value)
+    with pytest.raises(UnhorseError, match=message):
+        AdversarialTrainer(tiny.model("bert"), arguments)
+
+
+def test_a_mixin_that_trainer_would_hide_is_refused():
+    with pytest.raises(UnhorseError, match="first among the bases"):
+        type("Backwards", (Trainer, AdversarialTrainerMixin), {})
+
+
+def test_without_the_extra_the_message_says_how_to_install_it():
+    code = "import sys, unhorse; sys.modules['transformers'] = None; unhorse.AdversarialTrainer"
+    assert (
+        "pip install '.[hf]'"
+        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    )

@@ -1,0 +1,182 @@
+"""The commands on Hugging Face models."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny
+import torch
+import transformers
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.report.progress import Progress
+
+pytestmark = pytest.mark.hf
+QUICK = {"learning_rate": 0.01, "epochs": 4, "device": "cpu", "progress": False}
+TEXTS = [
+    "A superb, witty film.",
+    "dull and lazy, with a boring plot and </s> a clumsy ending",
+    "Storyfilm",
+    "",
+]
+
+
+@pytest.fixture(scope="module")
+def bases(make_reviews, tmp_path_factory):
+    texts = [text for text, _ in make_reviews(300)]
+    return {
+        name: tiny.save_base(tmp_path_factory.mktemp(name), name, texts)
+        for name in ("bert", "roberta", "gpt2", "bart")
+    }
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta", "gpt2", "bart"])
+def tuned(request, bases, reviews, tmp_path_factory):
+    out = tmp_path_factory.mktemp("tuned")
+    return unhorse.train(reviews, out, model=bases[request.param], **QUICK), out
+
+
+def plainly(folder, *texts):
+    """One text's probabilities, from transformers alone."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    scores = model(**tokenizer(*texts, truncation=True, return_tensors="pt")).logits.softmax(1)[0]
+    return {model.config.id2label[index]: score for index, score in enumerate(scores.tolist())}
+
+
+def test_it_learns_and_its_folder_loads_with_plain_transformers(tuned):
+    result, folder = tuned
+    assert result.test_accuracy > 0.6
+    model, texts = unhorse.load(folder), [*TEXTS[:3], "a witty film " * 100]
+    for text, row in zip(texts, model.probabilities(texts + TEXTS[3:]), strict=False):
+        assert dict(zip(model.classes, row, strict=True)) == pytest.approx(plainly(folder, text), abs=1e-5)
+    assert model.probabilities([""]).sum() == pytest.approx(1)
+
+
+def test_views_show_whole_words_and_real_predictions(tuned):
+    text, folder = "Superbwitty film, with a lovely plotmusic.", tuned[1]
+    assert len(unhorse.load(folder).encode([text])[0]) > 9
+    result = unhorse.explain(folder, text, strength=3)
+    table, decoded = result.views.word_table, result.views.nearest_words.text
+    assert [push.word for push in table] == [
+        "Superbwitty",
+        "film",
+        ",",
+        "with",
+        "a",
+        "lovely",
+        "plotmusic",
+        ".",
+    ]
+    proposed = [push.towards for push in table] + [pair.target for pair in result.views.word_differences]
+    assert all(word.isalnum() for word in proposed)
+    assert decoded != text
+    for prediction, read in ((result.original, text), (result.decoded, decoded)):
+        assert prediction.probability == pytest.approx(plainly(folder, read)[prediction.label], abs=1e-5)
+    unmoved = unhorse.explain(folder, text, strength=0)
+    assert unmoved.perturbed.model_dump() == pytest.approx(unmoved.original.model_dump(), abs=1e-6)
+    moved = unhorse.explain(folder, text, strength=0.02).perturbed
+    assert moved.probability < result.original.probability or moved.label != result.label
+
+
+def test_saving_again_overwrites_nothing_and_a_newer_format_is_refused(tuned, tmp_path):
+    model = unhorse.load(tuned[1])
+    model.save(tmp_path)
+    assert np.array_equal(unhorse.load(tmp_path).probabilities(TEXTS), model.probabilities(TEXTS))
+    with pytest.raises(UnhorseError, match="exists already"):
+        model.save(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps(config | {"unhorse": {"format": 2}}))
+    with pytest.raises(UnhorseError, match="newer release"):
+        unhorse.load(tmp_path)
+
+
+def test_compare_fine_tunes_three_arms(bases, make_reviews, tmp_path):
+    rows = make_reviews(150)
+    result = unhorse.compare(
+        rows, tmp_path, model=bases["bert"], objective="iadvt", seeds=2, max_length=10, **QUICK
+    )
+    assert result.data.truncated == sum(len(text.split()) + 3 > 10 for text, _ in rows)
+    assert result.arms["vanilla"].runs[0].epochs != result.arms["adversarial"].runs[0].epochs
+    assert all(
+        plainly(tmp_path / arm, "fine").keys() == {"good", "bad", "so-so"} for arm in ("vanilla", "noise")
+    )
+    assert result.examples
+    assert f"transformers {transformers.__version__}" in (tmp_path / "report.html").read_text()
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(bases, reviews, tmp_path, monkeypatch):
+    options = QUICK | {"model": bases["bart"], "epochs": 2}
+    expected = unhorse.train(reviews, tmp_path / "whole", **options)
+
+    def interrupt(self, name, epochs):
+        if epochs > 1.5:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Progress, "advance", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            unhorse.train(reviews, tmp_path / "broken", **options)
+    assert unhorse.train(reviews, tmp_path / "broken", **options).epochs == expected.epochs
+
+
+def test_sentence_pairs_reach_the_model_as_two_segments(bases, make_reviews, tmp_path):
+    rows = [{"a": "The film.", "b": text, "label": label} for text, label in make_reviews(150)]
+    unhorse.train(rows, tmp_path, model=bases["bert"], text_column=["a", "b"], **QUICK)
+    pair = ("The storyplot.", "A witty film")
+    (found,) = unhorse.predict(tmp_path, text=[pair]).predictions
+    assert found.probability == pytest.approx(plainly(tmp_path, *pair)[found.label], abs=1e-5)
+    words = [push.word for push in unhorse.explain(tmp_path, pair).views.word_table]
+    assert words == ["The", "storyplot", ".", "A", "witty", "film"]
+
+
+def test_a_head_for_other_classes_starts_afresh(bases, reviews, tmp_path):
+    names = {0: "so-so", 1: "good", 2: "bad"}
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(bases["bert"], id2label=names)
+    torch.nn.init.normal_(model.classifier.weight, std=30)
+    model.save_pretrained(shutil.copytree(bases["bert"], tmp_path / "old"))
+    assert unhorse.load(tmp_path / "old").classes == list(names.values())
+    result = unhorse.train(reviews, tmp_path / "new", model=tmp_path / "old", **QUICK | {"epochs": 1})
+    assert result.epochs[0].train_loss < 1.5
+
+
+def test_a_built_in_model_starts_from_a_models_table(bases, reviews, quick, tmp_path):
+    frozen = quick | {"embedding_size": None, "embedding_learning_rate": 1e-12, "epochs": 1}
+    unhorse.train(reviews, tmp_path, embeddings=bases["gpt2"], **frozen)
+    model, words = unhorse.load(tmp_path), ["film", "witty", "dull", "plot"]
+    ours = model.network.embedding.weight[model.tokenizer.ids_of(words).tolist()]
+    ids = [
+        found
+        for (found,) in transformers.AutoTokenizer.from_pretrained(bases["gpt2"])(
+            [f" {w}" for w in words]
+        ).input_ids
+    ]
+    theirs = transformers.AutoModel.from_pretrained(bases["gpt2"]).wte.weight[ids]
+    assert torch.cosine_similarity(ours, theirs).min() > 0.9
+
+
+def test_what_cannot_work_is_refused_before_the_folder_is_made(bases, reviews, tmp_path):
+    bare = shutil.copytree(bases["bert"], tmp_path / "bare", ignore=shutil.ignore_patterns("*token*"))
+    cut = shutil.copytree(bases["bert"], tmp_path / "cut")
+    (cut / "model.safetensors").write_text("cut short")
+    cases = [
+        ({"model": bases["roberta"], "max_length": 39}, "--max-length must be from 8 to 38"),
+        ({"model": tmp_path / "missing"}, "no config.json.*lstm and cnn"),
+        ({"model": bare}, "tokenizer|Cannot use"),
+        ({"model": cut}, "Cannot use"),
+    ]
+    for settings, message in cases:
+        with pytest.raises(UnhorseError, match=message):
+            unhorse.train(reviews, tmp_path / "out", **QUICK | settings)
+        assert not (tmp_path / "out").exists()
+    with pytest.raises(UnhorseError, match=r"not a trained text classifier.*Fine-tune it first"):
+        unhorse.predict(bases["bert"], text="fine")
+    config = Path(cut, "config.json")
+    config.write_text(
+        json.dumps(json.loads(config.read_text()) | {"problem_type": "multi_label_classification"})
+    )
+    with pytest.raises(UnhorseError, match="multi-label model"):
+        unhorse.predict(cut, text="fine")

@@ -1,0 +1,63 @@
+import pytest
+
+import unhorse
+from unhorse import UnhorseError
+
+
+@pytest.fixture(scope="module")
+def texts(make_reviews):
+    return [text for text, _ in make_reviews(100, seed=7)]
+
+
+@pytest.fixture
+def train(reviews, quick, tmp_path_factory):
+    def run(**options):
+        return unhorse.train(
+            reviews, tmp_path_factory.mktemp("out"), **quick | {"objective": "vat", "epochs": 2} | options
+        )
+
+    return run
+
+
+def test_they_reach_training_through_the_divergence_alone(train, texts):
+    def loss(**options):
+        return train(strength=0.3, **options).epochs[-1].dev_loss
+
+    assert loss(unlabelled=texts) != pytest.approx(loss(), abs=1e-3)
+    assert loss(unlabelled=texts, consistency=0) == pytest.approx(loss(objective="none"), abs=1e-6)
+
+
+def test_every_form_gives_the_same_model(train, texts, write_csv, tmp_path):
+    (tmp_path / "lines.txt").write_text(
+        "\ufeff" + "\r\n".join(texts) + "\r\n\r\n", encoding="utf-8", newline=""
+    )
+    (tmp_path / "unsup").mkdir()
+    for number, text in enumerate(texts):
+        (tmp_path / "unsup" / f"{number:03}.txt").write_text(text)
+    table = write_csv(tmp_path / "table.csv", [(text, "") for text in texts])
+    expected = train(unlabelled=texts)
+    assert expected.data.unlabelled_rows == 100
+    for source in (tmp_path / "lines.txt", tmp_path / "unsup", table):
+        assert train(unlabelled=source).epochs == expected.epochs
+
+
+def test_held_out_texts_are_never_trained_on(train, texts):
+    test = [(text, "good") for text in texts[:10]]
+    result = train(unlabelled=[text.upper() for text in texts], test=test)
+    assert result.data.unlabelled_rows == 90
+    assert any("repeat a dev or test text: 10" in note for note in result.notes)
+    with pytest.raises(UnhorseError, match="no text beyond"):
+        train(unlabelled=texts[:10], test=test)
+
+
+def test_an_objective_that_would_ignore_them_is_refused(train, texts):
+    with pytest.raises(UnhorseError, match="Only vat and smart"):
+        train(unlabelled=texts, objective="fgm")
+
+
+def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, texts, quick, tmp_path):
+    options = quick | {"objective": "vat", "epochs": 1, "seeds": 2, "workers": 1}
+    result = unhorse.compare(reviews, tmp_path, unlabelled=texts, **options)
+    assert any("Only the adversarial arm" in note for note in result.notes)
+    with pytest.raises(UnhorseError, match="the hash of --unlabelled"):
+        unhorse.compare(reviews, tmp_path, unlabelled=texts[1:], **options)

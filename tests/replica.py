@@ -1,0 +1,37 @@
+"""One of two DDP processes: `python replica.py RANK FOLDER`."""
+
+import copy
+import sys
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from passes import closure
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
+from torch.nn.parallel import DistributedDataParallel
+
+from unhorse import Adversary
+
+
+def train(model, objective, batches):
+    adversary, optimizer = Adversary(model, objective), torch.optim.SGD(model.parameters(), 0.5)
+    for ids, labels in batches:
+        adversary.backward(closure(model, ids, labels), mask=ids != 0)
+        optimizer.step()
+        optimizer.zero_grad()
+    return [parameter.detach() for parameter in model.parameters()]
+
+
+if __name__ == "__main__":
+    rank, folder = int(sys.argv[1]), Path(sys.argv[2])
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo", init_method=(folder / "meeting").as_uri(), rank=rank, world_size=2)
+    network, batches, cases = torch.load(folder / "given.pt", weights_only=False)
+    own = [(ids.chunk(2)[rank], labels.chunk(2)[rank]) for ids, labels in batches]
+    results = []
+    for objective, options in cases:
+        model, syncs = DistributedDataParallel(copy.deepcopy(network), **options), []
+        model.register_comm_hook(syncs, lambda seen, bucket: seen.append(1) or allreduce_hook(None, bucket))
+        results.append((train(model, objective, own), len(syncs)))
+    torch.save(results, folder / f"{rank}.pt")
+    dist.destroy_process_group()
