@@ -34,3 +34,4 @@ test: lint $(OLDEST)
 
 test-all: test
 	$(BIN)/pytest --numprocesses 2 -m slow
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'hf and slow'

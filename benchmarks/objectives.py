@@ -7,7 +7,7 @@ default: the default objective on those sets and two that had no part in choosin
 
 import json
 import random
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from statistics import mean
 
@@ -53,7 +53,6 @@ TRIED = {
 DEV_SEED, FIRST_TEST_SEED = 0, 2
 
 
-@cache
 def prepared(data, name):
     train, dev, test = (part and data / f"{part}.parquet" for part in FILES[name])
     if name == "encoder":

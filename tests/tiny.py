@@ -41,6 +41,7 @@ CASES = [(name, task) for task, (_, names) in TASKS.items() for name in names]
 
 def model(name, task="classification", *, dropout=True, words=30, **options):
     options = {"num_labels": 1 if task == "regression" else 3, "initializer_range": 0.3} | options
+    options["init_std"] = options["initializer_range"]
     tokens = {"vocab_size": words, "pad_token_id": PAD, "eos_token_id": END, "bos_token_id": 3}
     config = transformers.AutoConfig.for_model(name, **CONFIGS[name] | tokens | options)
     if not dropout:
@@ -63,7 +64,8 @@ def batch(task, rows=8, tokens=6):
         "regression": lambda: torch.randn(rows),
         "choice": lambda: torch.randint(2, (rows,)),
         "tagging": lambda: torch.randint(3, mask.shape).masked_fill(~mask, IGNORED),
-        "causal": lambda: ids.masked_fill(~mask, IGNORED),
+        # Transformers 4 counts a first label, which nothing predicts.
+        "causal": lambda: ids.masked_fill(~mask | (torch.arange(tokens) == 0), IGNORED),
         "seq2seq": lambda: torch.randint(4, 30, mask.shape).masked_fill(~mask.flip(0), IGNORED),
     }[task]()
     return {"input_ids": ids, "attention_mask": mask.long(), "labels": labels}

@@ -25,7 +25,7 @@ def encoder():
 
 
 @pytest.mark.usefixtures("encoder")
-@pytest.mark.parametrize("example", ["own_loop.py", "hf_trainer.py"])
+@pytest.mark.parametrize("example", [pytest.param("own_loop.py", marks=pytest.mark.slow), "hf_trainer.py"])
 def test_the_examples_learn(example, monkeypatch, tmp_path, capsys):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", [example])
@@ -36,6 +36,7 @@ def test_the_examples_learn(example, monkeypatch, tmp_path, capsys):
     assert float(printed.split()[-1]) > 0.8
 
 
+@pytest.mark.slow
 def test_the_command_line_fine_tunes_it(encoder, write_csv, tmp_path):
     data = write_csv(
         tmp_path / "data.csv", [(text, ["no", "yes"][label]) for text, label in SENTENCES["TRAIN"]]

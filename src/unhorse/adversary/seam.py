@@ -90,9 +90,7 @@ class Adversary:
             raise UnhorseError("backward needs gradients. Call it outside no_grad and inference_mode.")
         return self._drive(_OwnLoop(closure, weight, scaler), mask, logits_mask)
 
-    def _drive(
-        self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: float = 1.0
-    ) -> Tensor:
+    def _drive(self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: float = 1.0) -> Tensor:
         """`share` brings a divergence, which is a mean, to the scale of a loss that is not."""
         if self._hook is None:
             raise UnhorseError("This adversary was removed from its model. Make a new one.")

@@ -29,7 +29,7 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     vectors = np.random.default_rng(0).normal(0, 1e-6, (words, width))
     # The first direction only says how common a word is.
     vectors[:, : len(values) - 1] += directions[1:].T * values[1:]
-    return _equally_long(vectors)
+    return _as_table(_equally_long(vectors))
 
 
 def given_vectors(
@@ -38,6 +38,7 @@ def given_vectors(
     """The `given` vectors of `words`, centred, equally long, and cut to `width` principal directions.
 
     A word without one is placed by the linear map that best takes the others there from `starting_vectors`.
+    An unsure guess comes out short, and stays so.
     """
     known = np.array([word in given for word in words])
     table = np.array([given[word] for word in words if word in given], dtype=np.float64)
@@ -47,13 +48,18 @@ def given_vectors(
         raise UnhorseError(f"--embeddings has vectors of width {table.shape[1]}. Lower --embedding-size.")
     if width is not None and width < table.shape[1]:
         table = table @ np.linalg.eigh(table.T @ table)[1][:, -width:]
+    table = _equally_long(table)
     own = starting_vectors(sequences, len(words), _GUESSING_WIDTH)
     guesses = Ridge(fit_intercept=False).fit(own[known], table).predict(own).reshape(len(words), -1)
     guesses[known] = table
-    return _equally_long(guesses)
+    return _as_table(guesses)
 
 
-def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
+def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
     vectors *= SCALE * np.sqrt(vectors.shape[1]) / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+    return vectors
+
+
+def _as_table(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
     vectors[PAD] = 0
     return vectors.astype(np.float32)
