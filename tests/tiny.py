@@ -26,6 +26,10 @@ CONFIGS = {
     "bart": _BART
     | {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "scale_embedding": True},
 }
+RESHAPING = {
+    "xlnet": {"d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 16},
+    "longformer": _ENCODER | {"attention_window": 16},
+}
 PAD, END, IGNORED = 1, 2, -100
 ENCODERS = ["bert", "roberta", "deberta-v2", "modernbert"]
 TASKS = {
@@ -43,7 +47,7 @@ def model(name, task="classification", *, dropout=True, words=30, **options):
     options = {"num_labels": 1 if task == "regression" else 3, "initializer_range": 0.3} | options
     options["init_std"] = options["initializer_range"]
     tokens = {"vocab_size": words, "pad_token_id": PAD, "eos_token_id": END, "bos_token_id": 3}
-    config = transformers.AutoConfig.for_model(name, **CONFIGS[name] | tokens | options)
+    config = transformers.AutoConfig.for_model(name, **(CONFIGS | RESHAPING)[name] | tokens | options)
     if not dropout:
         config.update(
             {key: 0.0 for key, value in config.to_dict().items() if "drop" in key and value is not None}

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
-from unhorse import FGM, PGD, SMART, VAT, Adversary
+from unhorse import FGM, PGD, SMART, VAT, Adversary, UnhorseError
 from unhorse.adversary.outputs import divergence
 
 
@@ -180,6 +180,23 @@ def test_predictions_on_padding_do_not_count(model, batch):
         return Adversary(model, VAT(strength=0.3)).backward(tag, mask=ids != 0)
 
     assert value(5) == value(0) > 0
+
+
+def test_outputs_that_are_no_exclusive_classes(model, batch):
+    ids, _ = batch
+
+    def value(run, divergence=None, **options):
+        return Adversary(model.eval(), VAT(strength=0.3, divergence=divergence)).backward(
+            run, mask=ids != 0, **options
+        )
+
+    single = value(lambda: model(ids)[:, :1])
+    assert value(lambda: model(ids)[:, [0, 0, 0]], "squared").item() == pytest.approx(single.item(), rel=1e-4)
+    assert single > 0
+    with pytest.raises(UnhorseError, match="classes last"):
+        value(lambda: model.head(model.embed(ids)).transpose(1, 2))
+    with pytest.raises(UnhorseError, match="logits_mask has shape"):
+        value(lambda: model(ids), logits_mask=ids != 0)
 
 
 def test_divergences_worked_by_hand():

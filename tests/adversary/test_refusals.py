@@ -7,7 +7,7 @@ import torch
 from passes import closure, gradients
 from torch import nn
 
-from unhorse import FGM, PGD, VAT, Adversary, FreeLB, IAdvT, Objective, UnhorseError
+from unhorse import FGM, PGD, VAT, Adversary, FreeLB, IAdvT, Noise, Objective, UnhorseError
 from unhorse.adversary.discovery import find_embedding
 
 
@@ -35,6 +35,9 @@ def test_the_word_table_is_found_among_others(others):
         (lambda: Adversary(torch.jit.script(tables("a"))), "TorchScript"),
         (lambda: Adversary(tables("a"), FGM), r"such as unhorse.FGM\(\)"),
         (lambda: Adversary(len), "must be a torch.nn.Module"),
+        (lambda: Adversary(tables("post_words", "tags")), "tables: post_words, tags"),
+        (lambda: setattr(Adversary(tables("a")), "objective", FGM), "such as unhorse"),
+        (lambda: VAT(divergence="js"), "divergence must be"),
         (lambda: PGD(steps=0), "steps must be"),
         (lambda: FreeLB(step_size=-1), "step_size"),
         (lambda: IAdvT(neighbours=0.5), "neighbours must be"),
@@ -60,6 +63,10 @@ def test_at_the_first_batch_before_any_gradient(network, batch):
         (FGM(), run()[0], mask, "Pass it a function"),
         (FGM(), lambda: run()[0].detach(), mask, "does not depend on the embeddings"),
         (VAT(), lambda: run()[0], mask, r"\(loss, logits\)"),
+        (VAT(), lambda: run()[::-1], mask, "the loss first"),
+        (Noise(), lambda: run()[0].detach(), mask, "does not depend on the embeddings"),
+        (FGM(), run, ~mask, "true on words"),
+        (FGM(), run, mask & False, "true on words"),
     ]
     for objective, function, given, message in cases:
         with pytest.raises(UnhorseError, match=message):

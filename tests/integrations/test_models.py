@@ -106,6 +106,13 @@ def test_lora_on_the_table_itself():
     )
 
 
+def test_xlnet_which_turns_its_input_even_in_a_square_batch():
+    model, batch = tiny.model("xlnet").eval(), tiny.batch("classification", rows=6)
+    torch.testing.assert_close(
+        step(model, FGM(strength=0.1), batch), stated(model, batch, 0.1), atol=1e-4, rtol=1e-3
+    )
+
+
 def test_a_model_in_bfloat16_throughout(kind):
     model, batch = tiny.model("llama", "causal").bfloat16(), tiny.batch("causal")
     assert all(gradient.isfinite().all() for gradient in step(model, kind(), batch).values())

@@ -6,12 +6,22 @@ import pytest
 import tiny
 import torch
 from torch.nn.functional import cross_entropy
-from transformers import Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
+from transformers import AutoTokenizer, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
 
-from unhorse import FGM, PGD, SMART, VAT, AdversarialTrainer, AdversarialTrainerMixin, Adversary, UnhorseError
+from unhorse import (
+    FGM,
+    PGD,
+    SMART,
+    VAT,
+    AdversarialTrainer,
+    AdversarialTrainerMixin,
+    Adversary,
+    IAdvT,
+    UnhorseError,
+)
 from unhorse.adversary.batch import Batch
 
-pytestmark = pytest.mark.hf
+pytestmark = [pytest.mark.hf, pytest.mark.filterwarnings("ignore:Without processing_class")]
 CLOSE = {"atol": 1e-4, "rtol": 1e-3}
 ARGUMENTS = {
     "optim": "sgd",
@@ -166,6 +176,31 @@ def test_what_cannot_work_is_refused_by_name(tmp_path, name, value, message):
     setattr(arguments, name, value)
     with pytest.raises(UnhorseError, match=message):
         AdversarialTrainer(tiny.model("bert"), arguments)
+
+
+def test_a_batch_without_labels_leaves_the_logs_finite(tmp_path):
+    batch = tiny.batch("classification")
+    batch["labels"][1:] = tiny.IGNORED
+    rows = [{key: values[row] for key, values in batch.items()} for row in range(8)]
+    arguments = TrainingArguments(
+        str(tmp_path), **ARGUMENTS, per_device_train_batch_size=2, gradient_accumulation_steps=4
+    )
+    trainer = AdversarialTrainer(tiny.model("bert"), arguments, train_dataset=rows, objective=VAT(strength=0))
+    trainer.train()
+    log = trainer.state.log_history[0]
+    assert log["clean_loss"] == pytest.approx(log["loss"], abs=1e-3)
+    assert log["loss"] > 0
+
+
+def test_iadvt_is_kept_from_special_tokens_fragments_and_spare_rows(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(tiny.save_base(tmp_path, "bert", ["dull film"]))
+    model, arguments = tiny.model("bert", words=64), TrainingArguments(str(tmp_path), **ARGUMENTS)
+    excluded = AdversarialTrainer(
+        model, arguments, processing_class=tokenizer, objective=IAdvT()
+    ).objective.exclude
+    left = tokenizer.convert_ids_to_tokens(sorted(set(range(64)) - set(excluded)))
+    assert {"dull", "film"} <= set(left)
+    assert all(token.isalpha() for token in left)
 
 
 def test_a_mixin_that_trainer_would_hide_is_refused():

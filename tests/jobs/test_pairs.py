@@ -122,6 +122,11 @@ def test_so_is_a_column_for_each_label(named):
         )
 
 
+def test_labels_that_share_a_part_get_a_note():
+    (note,) = unhorse.inspect([("one", "a|b"), ("two", "b|c")]).notes
+    assert "'a|b' is taken as one class" in note
+
+
 def test_a_comma_in_a_class_name_is_no_second_label():
     labels = ["Home, Garden", "Home", "Toys; Games"]
     assert list(unhorse.inspect([(f"text {n}", label) for n, label in enumerate(labels)]).classes) == sorted(

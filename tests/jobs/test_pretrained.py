@@ -7,11 +7,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tiny
+import tokenizers
 import torch
 import transformers
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.data.examples import Pair
+from unhorse.data.subwords import Subwords
+from unhorse.models.hub import open_tokenizer
 from unhorse.report.progress import Progress
 
 pytestmark = pytest.mark.hf
@@ -133,6 +137,28 @@ def test_sentence_pairs_reach_the_model_as_two_segments(bases, make_reviews, tmp
     assert words == ["The", "storyplot", ".", "A", "witty", "film"]
 
 
+def test_a_tokenizer_that_would_glue_a_pair_together_gets_a_line_break(bases):
+    tokenizer, pair = open_tokenizer(bases["gpt2"]), Pair("the story", "film was")
+    assert tokenizer.backend.decode(tokenizer.encode([pair], 30)[0] - 1) == "the story\nfilm was"
+    assert [pair[word.start : word.end] for word in tokenizer.locate(pair, 30)] == [
+        "the",
+        "story",
+        "film",
+        "was",
+    ]
+
+
+def test_a_special_token_in_the_text_is_none_even_to_sentencepiece():
+    backend = tokenizers.Tokenizer(
+        tokenizers.models.Unigram([("<unk>", 0), ("</s>", 0), ("a", -1)], unk_id=0)
+    )
+    backend.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", None, [("</s>", 1)])
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=backend, unk_token="<unk>", eos_token="</s>", split_special_tokens=True
+    )
+    assert (Subwords(wrapped).encode(["a</s>a"], 9)[0] - 1).tolist() == [2, 0, 2, 1]
+
+
 def test_a_head_for_other_classes_starts_afresh(bases, reviews, tmp_path):
     names = {0: "so-so", 1: "good", 2: "bad"}
     model = transformers.AutoModelForSequenceClassification.from_pretrained(bases["bert"], id2label=names)
@@ -166,6 +192,10 @@ def test_what_cannot_work_is_refused_before_the_folder_is_made(bases, reviews, t
         ({"model": bases["roberta"], "max_length": 39}, "--max-length must be from 8 to 38"),
         ({"model": tmp_path / "missing"}, "no config.json.*lstm and cnn"),
         ({"model": bare}, "tokenizer|Cannot use"),
+        *(
+            ({"model": tiny.save_base(tmp_path / name, name, ["a b"])}, f"{name} model")
+            for name in tiny.RESHAPING
+        ),
         ({"model": cut}, "Cannot use"),
     ]
     for settings, message in cases:

@@ -59,7 +59,10 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
     apart = partial(divergence, symmetric=symmetric)
 
     def clean_loss(output: Output) -> Tensor:
-        return output.logits.new_zeros(()) if output.given_loss is None else plan.first * output.loss
+        if output.given_loss is None:
+            return output.logits.new_zeros(())
+        # A mean over no labelled rows is 0 / 0. It gives no gradient, and is no sign of divergence.
+        return plan.first * torch.where(output.loss.isnan() & ~output.logits.isnan().any(), 0, output.loss)
 
     clean = passes.run(None, clean_loss, trains=not symmetric, gradient=False)
     target = clean.output.logits
@@ -80,9 +83,7 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
             return clean_loss(output) + (term - term.detach())
 
         passes.run(None, both, trains=True, gradient=False, last=True)
-    # A mean over no labelled rows is 0 / 0. It gives no gradient, and is no sign of divergence.
-    labelled = torch.where(clean.value.isnan() & ~target.isnan().any(), 0, clean.value)
-    return Losses(labelled + moved.value, clean.output.given_loss, moved.output.given_loss)
+    return Losses(clean.value + moved.value, clean.output.given_loss, moved.output.given_loss)
 
 
 def _climb(objective: Objective, passes: Passes, at: Pass, share: float, start: Tensor | None) -> Tensor:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from unhorse.errors import UnhorseError
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -18,6 +20,13 @@ class Batch:
     module: nn.Module
     """The module that made the embeddings."""
     _generator: Callable[[torch.device], torch.Generator]
+
+    def check_mask(self) -> None:
+        real, padding = self.mask.bool(), getattr(self.module, "padding_idx", None)
+        if not real.any() or (
+            self.ids is not None and padding is not None and (self.ids[real] == padding).all()
+        ):
+            raise UnhorseError("The mask marks no real token. It must be true on words and false on padding.")
 
     def noise(self) -> Tensor:
         """Gaussian noise shaped like the embeddings. It leaves torch's own random state alone."""

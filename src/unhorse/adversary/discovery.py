@@ -8,7 +8,7 @@ from torch import nn
 
 from unhorse.errors import UnhorseError
 
-_NOT_WORDS = re.compile(r"(^|[._])(pos|wpe|seg|type|rel)[^.]*$", re.IGNORECASE)
+_NOT_WORDS = re.compile(r"(^|[._])(pos(?!t)|wpe|seg|type|rel(at|_))[^.]*$", re.IGNORECASE)
 
 
 def find_embedding(model: nn.Module, given: nn.Module | str | None) -> nn.Module:

@@ -43,6 +43,8 @@ class Layout:
         fix = "Pass a mask shaped like the ids that the module receives."
         if seen[0][:-1] == shape[::-1]:
             fix += " If those are (tokens, examples), also give Adversary batch_first=False."
+        elif len(seen[0]) == 3 and seen[0][0] == shape[0] and seen[0][1] > shape[1]:
+            fix += " If the model pads its input, as Longformer does, pad each batch that far yourself."
         return UnhorseError(
             f"The embeddings have shape {seen[0]} and the mask {shape}, so nothing could be perturbed. {fix}"
         )

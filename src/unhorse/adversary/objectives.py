@@ -193,12 +193,16 @@ class FreeLB(_Iterated):
 @dataclass(frozen=True, kw_only=True)
 class _Consistent(Objective):
     consistency: float = 1.0
+    divergence: Literal["kl", "squared"] | None = None
+    """The KL suits scores of exclusive classes. Multi-label and regression outputs need the other."""
     alpha: float = field(default=0.5, init=False, repr=False)  # Only the noise control uses it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.consistency <= LARGEST_RADIUS:
             raise UnhorseError(f"consistency must be from 0 to a million, not {self.consistency}.")
+        if self.divergence not in (None, "kl", "squared"):
+            raise UnhorseError(f"divergence must be 'kl' or 'squared', not {self.divergence!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

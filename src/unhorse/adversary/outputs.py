@@ -22,13 +22,18 @@ class Output:
         if isinstance(returned, tuple | list):
             # Hugging Face's tuples start with the logits when there are no labels.
             unlabelled = bool(returned) and isinstance(returned[0], Tensor) and returned[0].ndim > 1
+            if unlabelled and any(isinstance(other, Tensor) and other.ndim == 0 for other in returned):
+                raise UnhorseError("The closure must return the loss first, as in (loss, logits).")
             loss, logits = [*([None] * unlabelled), *returned, None, None][:2]
         elif isinstance(returned, Mapping):
             loss, logits = returned.get("loss"), returned.get("logits")
         else:
             loss, logits = getattr(returned, "loss", None), getattr(returned, "logits", None)
         if loss is not None and not (isinstance(loss, Tensor) and loss.numel() == 1):
-            raise UnhorseError("The closure must return one loss for the batch. Take its mean.")
+            raise UnhorseError(
+                "The closure must return one loss for the batch. Take its mean. "
+                "Without labels, return (None, logits)."
+            )
         return cls(None if loss is None else loss.reshape(()), logits if isinstance(logits, Tensor) else None)
 
     @property
@@ -44,8 +49,8 @@ class Output:
     def logits(self) -> Tensor:
         if self.given_logits is None:
             raise UnhorseError(
-                "VAT and SMART compare predictions, so the closure must return a (loss, logits) pair or an "
-                "object with .logits."
+                "VAT and SMART compare predictions, so they need a (loss, logits) pair or an output with "
+                ".logits. For a model without, such as one for question answering, choose another objective."
             )
         return self.given_logits
 
@@ -63,6 +68,10 @@ def divergence(
     predictions that count.
     """
     if mask is not None:
+        if clean.shape[: mask.ndim] != mask.shape:
+            raise UnhorseError(
+                f"logits_mask has shape {tuple(mask.shape)}, but the logits {tuple(clean.shape)}."
+            )
         clean, moved = clean[mask], moved[mask]
     kind = torch.promote_types(clean.dtype, torch.float32)
     clean, moved = clean.to(kind), moved.to(kind)

@@ -18,6 +18,8 @@ from unhorse.errors import UnhorseError
 Criterion = Callable[[Output], Tensor]
 Step = Callable[[Batch], Tensor]
 
+_DETACHED = "The loss does not depend on the embeddings and the weights. Check embedding= and the closure."
+
 
 class Driver(Protocol):
     """Whose loop this is: the user's own, or Trainer's."""
@@ -64,6 +66,7 @@ class Passes:
     keep_logits: bool
     reentrant: bool
     """Whether the model turned out to use reentrant checkpointing."""
+    first_batch: bool
     batch: Batch = field(init=False)
 
     def run(
@@ -91,9 +94,7 @@ class Passes:
     def gradient(self, done: Pass) -> Tensor:
         """The gradient at the embeddings. It is handed over once, so that its memory can go."""
         if not done.gradients:
-            raise UnhorseError(
-                "The loss does not depend on the embeddings. Check embedding= and the closure."
-            )
+            raise UnhorseError(_DETACHED)
         return self.layout.ours(done.gradients.pop())
 
     def _attempt(
@@ -119,6 +120,8 @@ class Passes:
             if not this.edited:
                 raise _MissedError
             output = Output.of(returned)
+            if output.given_loss is not None and trains and not output.loss.requires_grad:
+                raise UnhorseError(_DETACHED)
             value = criterion(output)
             this.output, this.value = output.detached(keep_logits=self.keep_logits), value.detach()
             return value
@@ -157,6 +160,8 @@ class Passes:
         this.edited, this.ids = True, ids
         if not hasattr(self, "batch"):
             self.batch = self._batch(ids, embeddings)
+            if self.first_batch:  # Only once, since it makes a GPU wait.
+                self.batch.check_mask()
         return True
 
     def _batch(self, ids: object, embeddings: Tensor) -> Batch:

@@ -51,16 +51,26 @@ class Adversary:
         seed: int = 0,
     ) -> None:
         self.objective = FGM() if objective is None else objective
-        if not isinstance(self.objective, Objective):
-            raise UnhorseError(f"The objective must be one such as unhorse.FGM(), not {objective!r}.")
         self.clean_loss: Tensor | None = None
         """The latest batch's loss as it is. FreeLB has no clean pass, and gives that at its random start."""
         self.adversarial_loss: Tensor | None = None
         """The latest batch's loss at its final perturbation."""
-        self._hook: Hook | None = Hook(find_embedding(model, embedding))
-        self._model, self._batch_first = model, batch_first
+        self.embedding = find_embedding(model, embedding)
+        """The module whose output is perturbed."""
+        self._hook: Hook | None = Hook(self.embedding)
+        self._model, self._config, self._batch_first = model, config_of(model), batch_first
         self._reentrant = self._started = False
         self._reseed(seed)
+
+    @property
+    def objective(self) -> Objective:
+        return self._objective
+
+    @objective.setter
+    def objective(self, objective: Objective) -> None:
+        if not isinstance(objective, Objective):
+            raise UnhorseError(f"The objective must be one such as unhorse.FGM(), not {objective!r}.")
+        self._objective = objective
 
     def remove(self) -> None:
         """Detach from the model for good. Only a compiled model needs this, to be rid of an inert hook."""
@@ -95,28 +105,39 @@ class Adversary:
         if self._hook is None:
             raise UnhorseError("This adversary was removed from its model. Make a new one.")
         layout, replay = Layout(mask, self._batch_first), Replay(self._model)
+        if getattr(self._config, "model_type", None) == "xlnet" and self._batch_first:
+            layout = Layout(mask.flatten(0, -2).T, batch_first=False)  # It turns its input itself.
         compares = self.objective.plan.raises != "loss"
-        passes = Passes(self._hook, driver, layout, replay, self._generator, compares, self._reentrant)
+        passes = Passes(
+            self._hook, driver, layout, replay, self._generator, compares, self._reentrant, not self._started
+        )
         if replay.static_graph and not self._started:
             # A static graph is recorded in the first backward, which must therefore reach every parameter.
             passes.run(None, lambda output: 0 * output.loss, trains=True, gradient=False)
 
         def apart(clean: Tensor, moved: Tensor, *, symmetric: bool) -> Tensor:
-            config = config_of(self._model)
-            counted = logits_mask
-            if counted is None and clean.shape[:-1] == mask.shape:
-                counted = None if getattr(config, "is_encoder_decoder", False) else mask
+            counted = self._counted(clean, mask) if logits_mask is None else logits_mask
             counted = None if counted is None else counted.to(clean.device).bool()
-            classes = getattr(config, "problem_type", None) not in (
+            values = getattr(self._config, "problem_type", None) in (
                 "regression",
                 "multi_label_classification",
             )
+            classes = (getattr(self.objective, "divergence", None) or ("squared" if values else "kl")) == "kl"
             return share * divergence(clean, moved, counted, symmetric=symmetric, classes=classes)
 
         losses = ascend(self.objective, passes, apart)
         self.clean_loss, self.adversarial_loss = losses.clean, losses.adversarial
         self._reentrant, self._started = passes.reentrant, True
         return losses.total
+
+    def _counted(self, logits: Tensor, mask: Tensor) -> Tensor | None:
+        if getattr(self._config, "is_encoder_decoder", False):
+            return None
+        if logits.shape[:-1] == mask.shape:
+            return mask
+        if logits.ndim == 3 and logits.shape[::2] == mask.shape and self._config is None:
+            raise UnhorseError("The logits must have their classes last: (examples, tokens, classes).")
+        return None
 
     def _reseed(self, seed: int) -> None:
         rank = torch.distributed.get_rank() if _distributed() else 0

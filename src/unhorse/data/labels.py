@@ -1,6 +1,7 @@
 """Labels that cannot be taken as one class each."""
 
 import re
+from collections import Counter
 
 from unhorse.data.examples import bare
 from unhorse.errors import UnhorseError
@@ -8,7 +9,8 @@ from unhorse.errors import UnhorseError
 ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
 
 
-def check_labels(name: str, labels: set[str]) -> None:
+def check_labels(name: str, labels: set[str]) -> list[str]:
+    """Refuse what is surely wrong. Returns notes on what may be."""
     seen: dict[str, str] = {}
     for label in sorted(labels):
         twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label) or label), label)
@@ -17,11 +19,16 @@ def check_labels(name: str, labels: set[str]) -> None:
                 f"{name} has the labels {twin!r} and {label!r}. If they are one class, spell them alike; "
                 "if they are two, rename one."
             )
-    for label in sorted(labels):
-        parts = [part.strip() for part in re.split("[,;|]", label)]
+    split = {label: [part.strip() for part in re.split("[,;|]", label)] for label in sorted(labels)}
+    for label, parts in split.items():
         written_list = re.fullmatch(r"\[.*[, ].*\]", label) and all(other[0] == "[" for other in labels)
         if written_list or (len(parts) > 1 and labels.issuperset(parts)):
             raise UnhorseError(
                 f"{name} has the label {label[:80]!r}, which reads as several. {ONE_LABEL} Keep one for each "
                 "row or, if the combination is a class of its own, give it a name."
             )
+    uses = Counter(part for parts in split.values() for part in set(parts))
+    shared = [label for label, parts in split.items() if len(parts) > 1 and any(uses[p] > 1 for p in parts)]
+    return [
+        f"{name}: a label such as {label[:80]!r} is taken as one class. {ONE_LABEL}" for label in shared[:1]
+    ]

@@ -87,7 +87,7 @@ class Reader:
             )
         skipped = empty | unlabelled
         examples = Examples(texts, labels).take(row for row in range(len(texts)) if row not in skipped)
-        check_labels(table.name, set(examples.labels))
+        notes += check_labels(table.name, set(examples.labels))
         names = [table.columns[index] for index in found]
         return Reading(table.name, examples, names, table.columns[label], len(skipped), notes)
 

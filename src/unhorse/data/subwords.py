@@ -7,6 +7,7 @@ import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,12 +26,19 @@ class Subwords:
 
     def encode(self, texts: Sequence[str], max_length: int) -> Sequences:
         segment = SEGMENT if "token_type_ids" in self.backend.model_input_names else 0
-        # A model that adds no special token would have nothing to read in an empty text.
-        nothing = [self.backend.pad_token_id]
-        return [
-            np.array(found.ids or nothing, np.int32) + 1 + segment * np.array(found.type_ids or [0], np.int32)
-            for found in self._encodings(texts, max_length)
-        ]
+        marks, sequences = set(self.backend.all_special_ids), []
+        for found in self._encodings(texts, max_length):
+            ids = found.ids
+            if self.backend.unk_token_id is not None and marks.intersection(ids):
+                # A SentencePiece vocabulary spells "</s>" as the real one, even when told that it is text.
+                typed = zip(ids, found.sequence_ids, strict=True)
+                ids = [
+                    i if part is None or i not in marks else self.backend.unk_token_id for i, part in typed
+                ]
+            # A model that adds no special token would have nothing to read in an empty text.
+            codes = np.array(ids or [self.backend.pad_token_id], np.int32) + 1
+            sequences.append(codes + segment * np.array(found.type_ids or [0], np.int32))
+        return sequences
 
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(encoding.ids) > max_length for encoding in self._encodings(texts, max_length + 1))
@@ -44,7 +52,7 @@ class Subwords:
         for token, (part, (start, end)) in enumerate(
             zip(encoding.sequence_ids, encoding.offsets, strict=True)
         ):
-            shift = len(text) - len(text.second) if isinstance(text, Pair) and part else 0
+            shift = len(text) - len(self._gap + text.second) if isinstance(text, Pair) and part else 0
             touched = spans[bisect_right(ends, start + shift) : bisect_left(starts, end + shift)]
             if part is None or not touched:
                 continue
@@ -65,8 +73,9 @@ class Subwords:
         pieces = self.pieces(list(words.values()))
         return {i: word for (i, word), found in zip(words.items(), pieces, strict=True) if found == [i]}
 
-    def not_words(self) -> tuple[int, ...]:
-        return tuple(sorted(set(range(len(self.backend))) - self.whole_words().keys()))
+    def not_words(self, rows: int) -> tuple[int, ...]:
+        """Of a table with that many rows, which may be more than there are tokens."""
+        return tuple(sorted(set(range(rows)) - self.whole_words().keys()))
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """Each word's ids, as it would be read in the middle of a sentence."""
@@ -76,8 +85,16 @@ class Subwords:
         )
         return [ids[lead:] for ids in found]
 
+    @cached_property
+    def _gap(self) -> str:
+        """GPT-2 puts nothing between a pair's halves, so there the second starts on a new line."""
+        added = self.backend.num_special_tokens_to_add
+        return "" if added(pair=True) > added(pair=False) else "\n"
+
     def _encodings(self, texts: Sequence[str], max_length: int) -> Iterator[Any]:
         for start in range(0, len(texts), _CHUNK):
             chunk = texts[start : start + _CHUNK]
-            given = [(text.first, text.second) if isinstance(text, Pair) else text for text in chunk]
+            given = [
+                (text.first, self._gap + text.second) if isinstance(text, Pair) else text for text in chunk
+            ]
             yield from self.backend(given, truncation=True, max_length=max_length).encodings

@@ -101,7 +101,7 @@ class Tokenizer:
         known = dict(list(enumerate(self.words))[len(SPECIAL) :])
         return {index: word for index, word in known.items() if any(map(str.isalnum, word))} or known
 
-    def not_words(self) -> tuple[int, ...]:
+    def not_words(self, rows: int) -> tuple[int, ...]:
         return tuple(SPECIAL.values())
 
     def texts_with(self, sequences: Sequences) -> dict[str, int]:

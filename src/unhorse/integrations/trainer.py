@@ -4,6 +4,7 @@ How Trainer scales a loss for accumulation differs by version and by model. Ever
 goes through its own `training_step`, with `compute_loss` wrapped to see and to weigh the output.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -73,8 +74,10 @@ class _Step:
     def _output(self, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if not self.wants_logits:
             return compute_loss(*args, **kwargs)
-        loss, outputs = compute_loss(*args, **kwargs | {"return_outputs": True})
-        return loss, Output.of(outputs).given_logits
+        returned = compute_loss(*args, **kwargs | {"return_outputs": True})
+        if isinstance(returned, Tensor):
+            raise UnhorseError("For VAT and SMART, compute_loss must give (loss, outputs) if return_outputs.")
+        return returned[0], Output.of(returned[1]).given_logits
 
 
 class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
@@ -107,15 +110,10 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         super().__init__(*args, **kwargs)
         _refuse_unsupported(self.args, str(self.accelerator.distributed_type))
         self.objective = FGM() if objective is None else objective
-        tokenizer = self.processing_class
-        if (
-            isinstance(self.objective, IAdvT)
-            and not self.objective.exclude
-            and hasattr(tokenizer, "get_vocab")
-        ):
-            self.objective = replace(self.objective, exclude=Subwords(tokenizer).not_words())
         self._embedding = embedding
         self._attach(self.model)
+        if isinstance(self.objective, IAdvT) and not self.objective.exclude:
+            self.objective = replace(self.objective, exclude=self._not_words())
 
     def training_step(
         self, model: nn.Module, inputs: Any, num_items_in_batch: Tensor | None = None
@@ -135,7 +133,9 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
         scale = (step.total / value).nan_to_num(1.0)
         losses = (self._adversary.clean_loss, self._adversary.adversarial_loss)
-        self._logged = self._logged + scale * torch.stack([loss for loss in losses if loss is not None])
+        both = torch.stack([loss for loss in losses if loss is not None])
+        # With no labelled row a loss is 0 / 0, though the objective is finite.
+        self._logged = self._logged + scale * torch.where(value.isfinite(), both.nan_to_num(), both)
         if self._logged_since is None:
             self._logged_since = self.state.global_step
         total: Tensor = step.total
@@ -166,10 +166,21 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     def _logits_mask(self, inputs: Mapping[str, Any]) -> Tensor | None:
         """A decoder's real positions. Elsewhere the attention mask serves."""
-        decodes = getattr(config_of(self.model), "is_encoder_decoder", False) and hasattr(
-            self.model, "lm_head"
-        )
-        return inputs["labels"] != _IGNORED if decodes and "labels" in inputs else None
+        labels = inputs.get("labels")
+        if not getattr(config_of(self.model), "is_encoder_decoder", False) or not isinstance(labels, Tensor):
+            return None
+        by_token = labels.ndim == 2 and labels.shape[1] > 1 and not labels.is_floating_point()
+        return labels != _IGNORED if by_token else None
+
+    def _not_words(self) -> tuple[int, ...]:
+        tokenizer = self.processing_class or getattr(self.data_collator, "tokenizer", None)
+        if not hasattr(tokenizer, "get_vocab"):
+            warnings.warn(
+                "Without processing_class=tokenizer, IAdvT may point at tokens that are no words.",
+                stacklevel=3,
+            )
+            return ()
+        return Subwords(tokenizer).not_words(len(getattr(self._adversary.embedding, "weight", ())))
 
     def _share(self, step: _Step) -> float:
         """This batch's part of the step, where its loss is divided by the labels of all accumulated batches.

@@ -45,7 +45,7 @@ class Prepared:
 
 def prepare(inputs: Inputs) -> Prepared:
     settings, splits = inputs.settings, inputs.splits
-    tokenizer, start = _pretrained(inputs) if settings.pretrained else _fresh(inputs)
+    tokenizer, start, rows = _pretrained(inputs) if settings.pretrained else _fresh(inputs)
     sequences = [tokenizer.encode(part.texts, settings.max_length) for part in splits.parts]
     full = [
         text
@@ -55,26 +55,35 @@ def prepare(inputs: Inputs) -> Prepared:
     ]
     train, dev, test = labelled(splits, sequences)
     unlabelled = tokenizer.encode(inputs.unlabelled, settings.max_length)
-    not_words = tokenizer.not_words() if settings.objective == "iadvt" else ()
+    not_words = tokenizer.not_words(rows) if settings.objective == "iadvt" else ()
     problem = Problem(train, dev, unlabelled, start, not_words, settings)
     return Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
 
 
-def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart]:
+def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart, int]:
     tokenizer = hub.open_tokenizer(inputs.settings.model)
     start = PretrainedStart(inputs.settings.model, inputs.splits.classes, tokenizer.backend.pad_token_id)
     with torch.random.fork_rng([]):
-        start.build()  # Download once, and fail before the folder is made.
-    return tokenizer, start
+        network = start.build().eval()  # Download once, and fail before the folder is made.
+    (sample,) = tokenizer.encode(["a few words"], inputs.settings.max_length)
+    network.check(start.name, torch.from_numpy(sample).long()[None])
+    return tokenizer, start, len(network.embedding.weight)
 
 
-def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart]:
+def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart, int]:
     settings, texts = inputs.settings, inputs.splits.train.texts
     assert settings.vocabulary_size is not None
     whole = Tokenizer.fit(texts)
     read = whole.encode(texts, settings.max_length)
     counts = whole.texts_with(read)
     given = _given(settings.embeddings, list(counts), settings.vocabulary_size)
+    if (
+        given
+        and (covered := sum(n for word, n in counts.items() if word in given) / sum(counts.values())) < 0.8
+    ):
+        inputs.notes.append(
+            f"--embeddings has vectors for only {covered:.0%} of the words in the training texts."
+        )
     # A word with a given vector means something even if training shows it once, or never.
     words = [word for word, count in counts.items() if count >= _MIN_TEXTS or word in given]
     words += whole.single_tokens([word for word in given if word not in counts])
@@ -99,7 +108,7 @@ def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart]:
         vectors.shape[1],
         **shape,
     )
-    return tokenizer, FreshStart(architecture, vectors)
+    return tokenizer, FreshStart(architecture, vectors), len(vectors)
 
 
 def _given(source: str | None, words: list[str], size: int) -> Vectors:

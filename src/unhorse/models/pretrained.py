@@ -55,6 +55,20 @@ class PretrainedNetwork(nn.Module):
         with self.embedding.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
             return self.forward(ids)
 
+    @torch.no_grad()
+    def check(self, name: str, ids: Tensor) -> None:
+        """Refuse a model that turns or pads its input, as XLNet and Longformer do."""
+        shapes = []
+        with self.embedding.register_forward_hook(
+            lambda module, inputs, output: shapes.append(output.shape[:-1])
+        ):
+            self.forward(ids)
+        if shapes[:1] != [ids.shape]:
+            raise UnhorseError(
+                f"{name} is a {self.model.config.model_type} model, which reshapes its input before it "
+                "embeds it. Choose another model, or use AdversarialTrainer."
+            )
+
     def _unpacked(self, ids: Tensor) -> Tensor:
         return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
 

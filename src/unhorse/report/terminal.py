@@ -104,7 +104,9 @@ def show_explanation(result: Explanation) -> Lines:
         for old, new in edited_pieces(result)
     )
     if not result.views.nearest_words.edits:
-        yield plain("Every word is still nearest to itself. To change some, try --strength 1 or 2.", "dim")
+        yield plain(
+            "Every word is still nearest to itself. Raise --strength, to 1 or more, to change some.", "dim"
+        )
     rows = [
         (
             push.word,
