@@ -136,7 +136,7 @@ class IAdvT(Objective):
     neighbours: int = 10
     exclude: Collection[int] = field(default=(), repr=False)
 
-    default_strength: ClassVar[float] = 0.06
+    default_strength: ClassVar[float] = 0.12
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -226,7 +226,7 @@ class SMART(_Consistent):
 
     norm: Norm = field(default="max", init=False, repr=False)
 
-    default_strength: ClassVar[float] = 0.08
+    default_strength: ClassVar[float] = 0.05
 
     @property
     def plan(self) -> Plan:

@@ -5,6 +5,7 @@ import queue
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, wait
 from contextlib import suppress
@@ -50,6 +51,8 @@ def run_tasks(
     pool = loky.ProcessPoolExecutor(
         min(workers, len(tasks)), initializer=_enter, initargs=(inbox, os.getpid()), env=_ONE_THREAD
     )
+    # Where psutil is installed, loky takes a fit's memory for a leak and replaces the idle worker.
+    warnings.filterwarnings("ignore", "A worker was restarted", UserWarning, "loky")
     try:
         pending = {pool.submit(_run, name, task): name for name, task in tasks.items()}
         while pending:
