@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     # Not in __all__, since they need the hf extra.
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
+    from unhorse.jobs.attack import attack
     from unhorse.jobs.compare import compare
     from unhorse.jobs.explain import explain
     from unhorse.jobs.inspect import inspect
@@ -31,6 +32,7 @@ __all__ = [
     "Noise",
     "Objective",
     "UnhorseError",
+    "attack",
     "compare",
     "explain",
     "inspect",
@@ -48,7 +50,7 @@ _HOMES = {
     **dict.fromkeys(("AdversarialTrainer", "AdversarialTrainerMixin"), "integrations.trainer"),
     "Adversary": "adversary.seam",
     "load": "models.loading",
-    **{job: f"jobs.{job}" for job in ("compare", "explain", "inspect", "predict", "train")},
+    **{job: f"jobs.{job}" for job in ("attack", "compare", "explain", "inspect", "predict", "train")},
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.

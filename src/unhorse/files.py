@@ -110,12 +110,15 @@ class RunFolder:
             write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
             yield
         except DivergedError:
-            # These settings can never finish, so free the folder for the mended command.
-            shutil.rmtree(self.work, ignore_errors=True)
-            (self.path / _RECORD).unlink()
+            self.abandon()
             raise
         finally:
             lock.release()
+
+    def abandon(self) -> None:
+        """These settings can never finish, so free the folder for the mended command."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        (self.path / _RECORD).unlink()
 
     def finish(self, result_json: str) -> None:
         write_atomically(self.path / "result.json", result_json)

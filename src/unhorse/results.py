@@ -1,9 +1,10 @@
 """What the commands return. Each result is also what `--json` prints. Accuracies are fractions."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from unhorse.audit_settings import AuditSettings
 from unhorse.settings import Recipe
 
 Verdict = Literal["better", "worse", "undecided"]
@@ -186,6 +187,21 @@ class Arm(Record):
     perturbed: list[PerturbedAccuracy]
 
 
+class Robustness(Record):
+    """Accuracy under `attack`'s default word swaps, on a sample of the test rows."""
+
+    verdict: Verdict
+    summary: str
+    difference: Interval
+    """Adversarial minus vanilla."""
+    arms: dict[str, Interval]
+    clean: dict[str, float]
+    """Each arm's accuracy on those rows before the attack."""
+    rows: int
+    unchangeable: int
+    max_queries: int
+
+
 class Comparison(RunResult):
     verdict: Verdict
     summary: list[str]
@@ -205,3 +221,97 @@ class Comparison(RunResult):
     perturbation: Perturbation
     perturbed_rows: int
     examples: list[Explanation]
+    robustness: Robustness | None
+    """None without an audit, or where the texts have no English word to swap."""
+
+
+class Attempt(Record):
+    """What became of one text in an audit."""
+
+    SURVIVED: ClassVar = ("robust", "unchangeable")
+
+    row: int
+    original: str
+    label: str
+    outcome: Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
+    reason: str | None = None
+    before: Prediction | None = None
+    after: Prediction | None = None
+    adversarial: str | None = None
+    adversarial_pair: list[str] | None = None
+    edits: list[Edit] = []
+    words: int = 0
+    queries: int = 0
+    truncated: bool = False
+
+    @property
+    def survived(self) -> bool:
+        return self.outcome in self.SURVIVED
+
+
+class AdversarialExample(Record):
+    row: int
+    """Among the data's rows, from 1."""
+    original: str
+    adversarial: str
+    adversarial_pair: list[str] | None
+    """The two sentences, if the text is a pair."""
+    label: str
+    before: Prediction
+    after: Prediction
+    edits: list[Edit]
+    words: int
+    queries: int
+
+
+class Counts(Record):
+    wrong: int = 0
+    """Before any edit."""
+    fooled: int = 0
+    robust: int = 0
+    """Attacked, and still right."""
+    unchangeable: int = 0
+    """Right, with nothing that may change."""
+    skipped: int = 0
+
+
+class Remaining(Record):
+    """The accuracy that is left if only examples within the limit count."""
+
+    limit: int
+    accuracy: float
+
+
+class Swap(Record):
+    word: str
+    substitute: str
+    uses: int
+
+
+class Audit(Record):
+    """A mean over nothing is None."""
+
+    format: Literal[1] = 1
+    summary: list[str]
+    clean_accuracy: float
+    robust_accuracy: float
+    clean_interval: Interval
+    robust_interval: Interval
+    success_rate: float | None
+    """The share of the texts that the model got right on which it was then fooled."""
+    mean_queries: float | None
+    mean_changed: float | None
+    """The share of words changed, over the successes."""
+    counts: Counts
+    skipped: dict[str, int]
+    """By reason."""
+    by_edits: list[Remaining]
+    by_queries: list[Remaining]
+    swaps: list[Swap]
+    examples: list[AdversarialExample]
+    model: str
+    data: str
+    settings: AuditSettings
+    command: str
+    versions: dict[str, str]
+    notes: list[str]

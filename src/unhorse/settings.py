@@ -179,13 +179,13 @@ def resolve_seeds(config: str | os.PathLike[str] | None, given: int | None) -> i
     return seeds
 
 
-def complaint(error: ValidationError) -> str:
+def complaint(error: ValidationError, known: type[BaseModel] = Settings) -> str:
     problem = error.errors()[0]
     name = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
         return f"{flag(name)} cannot be {problem['input']}. {problem['msg']}."
-    close = get_close_matches(name, Settings.model_fields, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(Settings.model_fields)}."
+    close = get_close_matches(name, known.model_fields, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(known.model_fields)}."
     return f"There is no setting {name!r}. {hint}"
 
 

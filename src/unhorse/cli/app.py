@@ -9,10 +9,12 @@ import pydantic
 from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
+from unhorse.cli.attack import attack
 from unhorse.cli.compare import compare
 from unhorse.cli.explain import explain
 from unhorse.cli.inspect import inspect
 from unhorse.cli.predict import predict
+from unhorse.cli.shared import GateError
 from unhorse.cli.train import train
 from unhorse.errors import UnhorseError
 from unhorse.memory import keep_freed_memory
@@ -32,6 +34,7 @@ app.command(inspect, sort_key=1)
 app.command(train, sort_key=2)
 app.command(predict, sort_key=3)
 app.command(explain, sort_key=4)
+app.command(attack, sort_key=5)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -41,6 +44,8 @@ def run(arguments: Sequence[str]) -> int:
         cause = error.__cause__
         message = complaint(cause) if isinstance(cause, pydantic.ValidationError) else str(error)
         return _fail(f"{message} See --help.", 2)
+    except GateError as error:
+        return _fail(str(error), 1)
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UnhorseError, OSError) as error:

@@ -9,6 +9,7 @@ def compare(
     *,
     out: Out,
     seeds: int | None = None,
+    audit_rows: int | None = None,
     workers: int | None = None,
     flags: RunFlags | None = None,
     json: Json = False,
@@ -22,8 +23,12 @@ def compare(
     ----------
     seeds
         Fits of each arm, by default 5. More seeds give a narrower interval.
+    audit_rows
+        Test rows on which each fit is attacked: 200, or 50 in fine-tuning. 0 leaves the audit out.
     workers
         Fits at once. By default one a core, or one in all on a GPU or in fine-tuning.
     """
-    result = unhorse.compare(data, out, seeds=seeds, workers=workers, **run_arguments(flags, settings))
+    result = unhorse.compare(
+        data, out, seeds=seeds, audit_rows=audit_rows, workers=workers, **run_arguments(flags, settings)
+    )
     emit(result, show_comparison(result, out), json=json)

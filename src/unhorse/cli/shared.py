@@ -33,6 +33,10 @@ Json = Annotated[bool, Parameter(help="Print the result as JSON, alone on stdout
 TrainingFlags = Annotated[Settings | None, Parameter(name="*", group="Training settings")]
 
 
+class GateError(Exception):
+    """A result is below what --fail-under asks."""
+
+
 @Parameter(name="*")
 @dataclass(frozen=True)
 class RunFlags:

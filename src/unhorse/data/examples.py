@@ -73,6 +73,22 @@ def is_empty(text: str) -> bool:
     return not all(map(bare, (text.first, text.second) if isinstance(text, Pair) else (text,)))
 
 
+def apply_edits(text: str, edits: Sequence[tuple[int, int, str]]) -> str:
+    """Put each word in place of its span, in order. Every other character stays, and a pair stays a pair."""
+    pieces: list[str] = []
+    done = 0
+    for start, end, word in edits:
+        pieces += text[done:start], word
+        done = end
+    edited = "".join(pieces) + text[done:]
+    if not isinstance(text, Pair):
+        return edited
+    cut = len(text.first) + sum(
+        len(word) - (end - start) for start, end, word in edits if end <= len(text.first)
+    )
+    return Pair(edited[:cut], edited[cut + len(SEPARATOR) :])
+
+
 def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
     """What a model trained on `columns` is asked to read, with tuples made into pairs."""
     if isinstance(given, str):

@@ -29,6 +29,8 @@ class Reading:
     text_columns: Columns
     label_column: str
     skipped: int
+    rows: list[int]
+    """Each example's place among the table's rows, from 1."""
     notes: list[str]
 
     @property
@@ -54,10 +56,14 @@ class Reader:
         if len(_names(self.label_column)) > 1:
             raise UnhorseError(f"--label-column is given more than once. {ONE_LABEL}")
 
-    def labelled(self, source: Source, like: Reading | None = None) -> Reading:
-        """A table that has both columns of `like` is read by those, so that all splits agree."""
-        table = self._table(source, keep_blank=False)
+    def labelled(self, source: Source, like: Reading | None = None, usual: Sequence[str] = ()) -> Reading:
+        """A table that has both columns of `like` is read by those, so that all splits agree.
+
+        `usual` is as for `texts`.
+        """
+        table = self._table(source, keep_blank=False, usual=usual)
         text_names, label_name = _names(self.text_column), next(iter(_names(self.label_column)), None)
+        text_names = text_names or (list(usual) if set(usual) <= set(table.columns) else [])
         if like is not None and {*like.text_columns, like.label_column} <= set(table.columns):
             text_names, label_name = like.text_columns, like.label_column
         found = columns.text_columns(table, text_names, label_name)
@@ -86,10 +92,13 @@ class Reader:
                 "read. If the text spills into them, put double quotes around it."
             )
         skipped = empty | unlabelled
-        examples = Examples(texts, labels).take(row for row in range(len(texts)) if row not in skipped)
+        kept = [row for row in range(len(texts)) if row not in skipped]
+        examples = Examples(texts, labels).take(kept)
         notes += check_labels(table.name, set(examples.labels))
         names = [table.columns[index] for index in found]
-        return Reading(table.name, examples, names, table.columns[label], len(skipped), notes)
+        return Reading(
+            table.name, examples, names, table.columns[label], len(skipped), [row + 1 for row in kept], notes
+        )
 
     def texts(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Every row's text, empty ones included so that rows keep their places; and notes.

@@ -101,6 +101,9 @@ class Tokenizer:
         known = dict(list(enumerate(self.words))[len(SPECIAL) :])
         return {index: word for index, word in known.items() if any(map(str.isalnum, word))} or known
 
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        return [ids.tolist() for ids in self.encode(words)]
+
     def not_words(self, rows: int) -> tuple[int, ...]:
         return tuple(SPECIAL.values())
 

@@ -24,6 +24,7 @@ def compare(
     out: str | os.PathLike[str],
     *,
     seeds: int | None = None,
+    audit_rows: int | None = None,
     dev: Source | None = None,
     test: Source | None = None,
     unlabelled: Source | None = None,
@@ -39,6 +40,7 @@ def compare(
     """Find out whether adversarial training helps on `data`, and leave models and a report in `out`.
 
     `settings` are the training flags, such as `model="cnn"`. Each arm gets `seeds` fits, by default five.
+    Each fit is attacked on `audit_rows` test rows: by default 200, or 50 in fine-tuning.
     `workers` fits run at once: by default one a core, or one in all on a GPU or in fine-tuning. The same
     call again resumes, or returns the stored result.
     """
@@ -51,13 +53,17 @@ def compare(
     seeds = resolve_seeds(config, seeds)
     if workers is not None and workers < 1:
         raise UnhorseError("--workers must be 1 or more.")
+    if audit_rows is not None and audit_rows < 0:
+        raise UnhorseError("--audit-rows must be 0 or more.")
     reader = Reader(text_column, label_column, encoding)
     inputs = read_inputs("compare", data, dev, test, unlabelled, reader, asked)
     if inputs.test_groups.max() < 1:
         raise UnhorseError(
             "--test holds only one text, and an interval needs more. Add rows, or leave it out."
         )
-    chosen, folder = inputs.settings, inputs.folder(out, seeds=seeds)
+    chosen = inputs.settings
+    audited = (50 if chosen.pretrained else 200) if audit_rows is None else audit_rows
+    folder = inputs.folder(out, seeds=seeds, audit_rows=audited)
     if stored := folder.finished():
         result = Comparison.model_validate(stored)
         if not (folder.path / "report.html").exists():
@@ -73,12 +79,12 @@ def compare(
         fitting(target, pretrained=chosen.pretrained),
     ):
         shown.say(*inputs.overview())
-        run = Experiment(inputs, folder, objective, names | {"nbsvm": ["nbsvm"]})
+        run = Experiment(inputs, folder, objective, names | {"nbsvm": ["nbsvm"]}, audited)
         with folder.claimed():
             run.fit_all(
                 target, workers or (cores() if target.type == "cpu" and not chosen.pretrained else 1), shown
             )
-            result = run.conclude()
+            result = run.conclude(**({} if audit_rows is None else {"audit_rows": audit_rows}))
             write_atomically(folder.path / "report.html", render_page(result))
             folder.finish(result.model_dump_json(indent=2))
     return result

@@ -11,6 +11,7 @@ from unhorse.jobs.corpus import Corpus
 from unhorse.jobs.fits import PERTURBED_ROWS, Outcome, Slot
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.preparation import prepare
+from unhorse.jobs.robustness import ArmAudit
 from unhorse.jobs.scoring import Scorer
 from unhorse.jobs.workers import Task, run_tasks
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
@@ -31,13 +32,18 @@ class Experiment:
     """`names` has each arm's fits, in the order of their seeds."""
 
     def __init__(
-        self, inputs: Inputs, folder: RunFolder, objective: Objective, names: dict[str, list[str]]
+        self,
+        inputs: Inputs,
+        folder: RunFolder,
+        objective: Objective,
+        names: dict[str, list[str]],
+        audit_rows: int,
     ) -> None:
         self.inputs, self.folder, self.objective, self.names = inputs, folder, objective, names
-        self.ready = prepare(inputs)
+        self.ready, self.audit = prepare(inputs), ArmAudit.of(inputs, audit_rows)
 
     def slot(self, name: str) -> Slot:
-        return Slot(self.folder.work / name)
+        return Slot(self.folder.work / name, self.audit)
 
     def fit_all(self, device: torch.device, workers: int, shown: Progress) -> None:
         objectives, probe = arms_of(self.objective), objective_of(describe(self.objective))
@@ -46,8 +52,8 @@ class Experiment:
         by_seed = zip(*(self.names[arm] for arm in objectives), strict=True)
         for seed, names in enumerate(by_seed, self.inputs.settings.seed):
             for name, objective in zip(names, objectives.values(), strict=True):
-                arguments = (self.ready.problem, self.ready.test, objective, probe, seed, device)
-                tasks[name] = partial(self.slot(name).fit_network, *arguments)
+                arguments = (self.ready.problem, self.ready.test, objective, probe, seed)
+                tasks[name] = partial(self.slot(name).fit_network, *arguments, self.ready.classifier, device)
         tasks["nbsvm"] = partial(self.slot("nbsvm").fit_linear, Corpus.of(splits), splits.classes, columns)
 
         def finish(name: str) -> None:
@@ -73,7 +79,8 @@ class Experiment:
         model.write(self.folder.path / arm, replace=True)
         return model, best.outcome()
 
-    def conclude(self) -> Comparison:
+    def conclude(self, **extra: object) -> Comparison:
+        """`extra` has more arguments for the command that repeats the run."""
         inputs, order = self.inputs, ("vanilla", "adversarial", "noise", "nbsvm")
         outcomes = {arm: [self.slot(name).outcome() for name in self.names[arm]] for arm in order}
         self.keep_best("vanilla")
@@ -101,8 +108,12 @@ class Experiment:
             cautions.append(
                 f"Only the adversarial arm also learns from the {len(inputs.unlabelled):,} unlabelled texts."
             )
+        robustness = self.audit.conclude({arm: [one.audited for one in outcomes[arm]] for arm in order})
+        if robustness is None and self.audit.rows:
+            cautions.append("There is no verdict on robustness: too few texts have an English word to swap.")
         return Comparison(
-            **inputs.record(self.folder.path, self.ready.truncated, cautions, seeds=len(gain)),
+            **inputs.record(self.folder.path, self.ready.truncated, cautions, seeds=len(gain), **extra),
+            robustness=robustness,
             **figures,
             verdict=verdict_of(difference),
             summary=summarise(**figures, arms=arms),

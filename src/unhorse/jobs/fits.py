@@ -14,8 +14,9 @@ from unhorse.data.batches import Encoded
 from unhorse.data.examples import Columns
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.corpus import Corpus
+from unhorse.jobs.robustness import ArmAudit
 from unhorse.models.nbsvm import fit_nbsvm
-from unhorse.models.neural import AnyNetwork, logits_of, weights_of
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of, weights_of
 from unhorse.results import Epoch, Record
 from unhorse.training.loop import Problem, fit
 from unhorse.training.machine import fitting
@@ -34,13 +35,16 @@ class Outcome(Record):
     epochs: list[Epoch]
     perturbed: list[float]
     """Accuracy at each of `RADIUS_FACTORS`."""
+    audited: list[str]
+    """What became of each audited row."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """Where a fit keeps its files."""
+    """Where a fit keeps its files, and the audit that it meets."""
 
     folder: Path
+    audit: ArmAudit
 
     def done(self) -> bool:
         return (self.folder / "outcome.json").exists()
@@ -64,10 +68,11 @@ class Slot:
         objective: Objective | None,
         probe: Objective,
         seed: int,
+        classifier: Callable[[AnyNetwork], NeuralClassifier],
         device: torch.device,
         report: Callable[[float], None],
     ) -> None:
-        """Train, and only then score the test rows: clean, and a sample of them perturbed by `probe`."""
+        """Train, and only then score the test rows: clean, and samples perturbed by `probe` and attacked."""
         checkpoint = self.folder / "checkpoint.safetensors"
         with fitting(device, pretrained=problem.settings.pretrained):
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
@@ -77,6 +82,7 @@ class Slot:
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
+                audited=self.audit.outcomes(classifier(network)),
             )
         write_atomically(self.folder / "best.safetensors", safetensors.torch.save(weights_of(network)))
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())
@@ -92,5 +98,6 @@ class Slot:
             predicted=model.scores(corpus.test.sequences).argmax(1).tolist(),
             epochs=[],
             perturbed=[],
+            audited=self.audit.outcomes(model),
         )
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())

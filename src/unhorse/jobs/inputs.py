@@ -1,12 +1,9 @@
 """From the user's arguments to checked and split data, and the record that repeats a run."""
 
 import os
-import platform
-import shlex
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +19,11 @@ from unhorse.data.tables import Source, as_path
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path
 from unhorse.jobs.recipes import objective_for, recipe_for, start_digests
+from unhorse.jobs.repeating import command_for, reader_arguments, versions
+from unhorse.jobs.tally import groups_of
 from unhorse.results import DataSummary, Epoch
 from unhorse.settings import Recipe, Settings, flag
 from unhorse.training.stopping import cut_short
-
-_LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
 
 
 @dataclass(frozen=True)
@@ -50,8 +47,7 @@ class Inputs:
     @cached_property
     def test_groups(self) -> NDArray[np.int64]:
         """For each test row, a number that it shares with its duplicates."""
-        numbers: dict[bytes, int] = {}
-        return np.array([numbers.setdefault(key, len(numbers)) for key in self.splits.test.keys])
+        return groups_of(self.splits.test.texts)
 
     def folder(self, out: str | os.PathLike[str], **extra: object) -> RunFolder:
         flags = {flag(name): value for name, value in (self.settings.model_dump() | extra).items()}
@@ -102,14 +98,12 @@ class Inputs:
             truncated=truncated,
             test_overlap=overlap(splits.test, splits.train, splits.dev),
         )
-        libraries = _LIBRARIES + ("transformers",) * self.settings.pretrained
-        versions = {name: version(name) for name in libraries} | {"python": platform.python_version()}
-        arguments = self.arguments | extra | {"out": str(out)}
+        options = self.arguments | extra | {"out": str(out)}
         return {
             "data": data,
             "settings": self.settings,
-            "command": _command(self.command, arguments),
-            "versions": versions,
+            "command": command_for(self.command, {"data": options.pop("data")}, options),
+            "versions": versions(pretrained=self.settings.pretrained),
             "notes": notes,
         }
 
@@ -155,9 +149,8 @@ def read_inputs(
         name: ... if (file := as_path(source)) is None else str(file)
         for name, source in ({"data": data} | given).items()
     }
-    options = {name: value for name, value in asdict(reader).items() if value != getattr(Reader, name)}
     skipped = sum(reading.skipped for reading in readings.values())
-    arguments |= options | settings.model_dump(exclude_defaults=True)
+    arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
     recipe = recipe_for(settings, splits.train.texts)
     return Inputs(command, recipe, splits, spare, main, skipped, notes, digests, arguments)
 
@@ -177,20 +170,3 @@ def _read_unlabelled(
             f"Unlabelled texts left out since they repeat a dev or test text: {len(texts) - len(kept):,}."
         )
     return kept, notes
-
-
-def _command(name: str, arguments: Mapping[str, object]) -> str:
-    """A shell command or, when some data came from memory and stands as `...`, a Python call."""
-    if ... in arguments.values():
-        keywords = ", ".join(
-            f"{key}={key if value is ... else repr(value)}" for key, value in arguments.items()
-        )
-        return f"unhorse.{name}({keywords})"
-    flags = [
-        word
-        for key, values in arguments.items()
-        if key != "data"
-        for value in (values if isinstance(values, list | tuple) else [values])
-        for word in (flag(key), str(value))
-    ]
-    return shlex.join(["unhorse", name, str(arguments["data"]), *flags])

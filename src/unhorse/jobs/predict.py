@@ -1,10 +1,7 @@
 """`unhorse predict`."""
 
-import csv
-import io
 import json
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +13,7 @@ from unhorse.errors import UnhorseError
 from unhorse.files import user_path, write_atomically
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
+from unhorse.report.exports import delimited
 from unhorse.results import Prediction, Predictions
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -73,13 +71,4 @@ def _as_file(suffix: str, texts: list[str], predictions: list[Prediction]) -> st
     ]
     if suffix == ".jsonl":
         return "".join(json.dumps(row) + "\n" for row in rows)
-    file = io.StringIO()
-    writer = csv.writer(file, delimiter=_DELIMITERS[suffix])
-    writer.writerows([list(rows[0]), *([_inert(str(cell)) for cell in row.values()] for row in rows)])
-    return file.getvalue()
-
-
-def _inert(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula. Plain numbers need none."""
-    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
-    return "'" + cell if formula else cell
+    return delimited(list(rows[0]), (row.values() for row in rows), _DELIMITERS[suffix])

@@ -1,6 +1,8 @@
 """From split texts to what a network trains on, and from the trained network to a classifier."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 
@@ -31,15 +33,17 @@ class Prepared:
     test: Encoded
     truncated: int
 
-    def classifier(self, network: AnyNetwork) -> NeuralClassifier:
+    @property
+    def classifier(self) -> Callable[[AnyNetwork], NeuralClassifier]:
+        """It holds none of the data, so that it is light to send to a worker."""
         inputs = self.inputs
-        return NeuralClassifier(
-            network,
-            self.tokenizer,
-            inputs.splits.classes,
-            inputs.settings.max_length,
-            describe(inputs.objective),
-            inputs.main.text_columns,
+        return partial(
+            NeuralClassifier,
+            tokenizer=self.tokenizer,
+            classes=inputs.splits.classes,
+            max_length=inputs.settings.max_length,
+            perturbation=describe(inputs.objective),
+            text_columns=inputs.main.text_columns,
         )
 
 

@@ -52,12 +52,13 @@ def start_digests(settings: Settings) -> dict[str, str | None]:
     """Hashes of the local files that training starts from, so that a resumed run notices a change."""
     sources = {"model": settings.model if settings.pretrained else None, "embeddings": settings.embeddings}
     return {
-        f"the hash of {flag(name)}": None if source is None else _digest(user_path(source))
+        f"the hash of {flag(name)}": None if source is None else digest_of(user_path(source))
         for name, source in sources.items()
     }
 
 
-def _digest(path: Path) -> str | None:
+def digest_of(path: Path) -> str | None:
+    """Of a file, or of a model's folder. None for what is neither."""
     if not os.path.exists(path):  # noqa: PTH110
         return None
     digest = hashlib.sha256()

@@ -3,15 +3,18 @@
 import io
 import re
 from collections.abc import Callable
+from typing import TypeVar
 
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report.summary import ARM_NAMES
-from unhorse.results import Comparison
+from unhorse.results import Audit, Comparison, Remaining
+
+Result = TypeVar("Result")
 
 # Told apart by colour-blind readers, and visible on light and on dark.
 COLOURS = {"vanilla": "#3d8fd1", "adversarial": "#e0661b", "noise": "#1fa67a", "nbsvm": "#c274ad"}
@@ -41,6 +44,28 @@ def charts(result: Comparison) -> dict[str, Markup]:
         "growth": _growth,
     }
     return {name: _svg(name, draw, result) for name, draw in drawings.items()}
+
+
+def audit_charts(result: Audit) -> dict[str, Markup]:
+    return {"edits": _svg("edits", _by_edits, result), "queries": _svg("queries", _by_queries, result)}
+
+
+def _by_edits(axes: Axes, result: Audit) -> None:
+    _remaining(axes, result.by_edits, "Words changed")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _by_queries(axes: Axes, result: Audit) -> None:
+    _remaining(axes, result.by_queries[1:], "Queries")
+    axes.set_xscale("log")
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
+
+
+def _remaining(axes: Axes, points: list[Remaining], label: str) -> None:
+    limits, accuracies = [point.limit for point in points], [point.accuracy for point in points]
+    axes.plot(limits, accuracies, ".-", color=COLOURS["adversarial"])
+    axes.set(xlabel=label, ylabel="Accuracy", ylim=(-0.03, 1.03))
+    axes.yaxis.set_major_formatter(_as_percent)
 
 
 def _arms(axes: Axes, result: Comparison) -> None:
@@ -125,7 +150,7 @@ def _as_percent(fraction: float, position: float) -> str:
     return f"{100 * fraction:.4g}%"
 
 
-def _svg(name: str, draw: Callable[[Axes, Comparison], None], result: Comparison) -> Markup:
+def _svg(name: str, draw: Callable[[Axes, Result], None], result: Result) -> Markup:
     file = io.StringIO()
     with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": name}]):
         figure = Figure(figsize=(4.0, 2.7), layout="constrained")

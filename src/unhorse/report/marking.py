@@ -1,14 +1,14 @@
-"""An explanation's text in pieces, for a page or a terminal to highlight."""
+"""An edited text in pieces, for a page or a terminal to highlight."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from unhorse.results import Explanation, Push, WordDifference
+from unhorse.results import Edit, Explanation, Push, WordDifference
 
 
-def edited_pieces(explanation: Explanation) -> Iterator[tuple[str, str | None]]:
+def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
     """Each stretch of the original text, with the word that replaces it, if any."""
-    text, done = explanation.text, 0
-    for edit in explanation.views.nearest_words.edits:
+    done = 0
+    for edit in edits:
         yield text[done : edit.start], None
         yield text[edit.start : edit.end], edit.word
         done = edit.end

@@ -1,14 +1,38 @@
-"""A comparison as one self-contained HTML page."""
+"""A result as one self-contained HTML page."""
+
+import base64
+import hashlib
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from unhorse.report.charts import COLOURS, charts
+from unhorse.report.charts import COLOURS, audit_charts, charts
 from unhorse.report.marking import edited_pieces, hardest
-from unhorse.report.summary import ARM_NAMES, percent, points
-from unhorse.results import Comparison
+from unhorse.report.summary import ARM_NAMES, outcome_rows, percent, points
+from unhorse.results import Audit, Comparison
+
+_LISTED = 1000  # More examples would make the page slow to open.
 
 
 def render_page(result: Comparison) -> str:
+    template = _environment().get_template("comparison.html")
+    return template.render(result=result, charts=charts(result), names=ARM_NAMES, colours=COLOURS)
+
+
+def render_audit(result: Audit) -> str:
+    environment = _environment()
+    script = environment.get_template("search.js").render()
+    return environment.get_template("audit.html").render(
+        result=result,
+        charts=audit_charts(result),
+        listed=sorted(result.examples, key=lambda one: (len(one.edits), one.words))[:_LISTED],
+        script=Markup(script),
+        # The page allows this script and no other.
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("unhorse.report"),
         autoescape=True,
@@ -22,6 +46,6 @@ def render_page(result: Comparison) -> str:
         "thousands": "{:,}".format,
         "edited_pieces": edited_pieces,
         "hardest": hardest,
+        "outcome_rows": outcome_rows,
     }
-    template = environment.get_template("comparison.html")
-    return template.render(result=result, charts=charts(result), names=ARM_NAMES, colours=COLOURS)
+    return environment

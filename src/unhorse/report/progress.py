@@ -44,8 +44,11 @@ class Estimate:
 class Progress:
     """`costs` has each fit's name, and the cost of its epoch against a vanilla one."""
 
-    def __init__(self, costs: Mapping[str, float], epochs: int, patience: int, *, visible: bool) -> None:
+    def __init__(
+        self, costs: Mapping[str, float], epochs: int, patience: int, *, visible: bool, unit: str = "epoch"
+    ) -> None:
         self._estimate, self._names = Estimate(costs, epochs, patience), costs.keys()
+        self._unit = unit
         self._console = Console(stderr=True, quiet=not visible, soft_wrap=True)
         self._animated = visible and self._console.is_terminal
         self._bar = rich.progress.Progress(
@@ -80,7 +83,7 @@ class Progress:
         if done <= 0 or elapsed < 1:
             return
         status = f"{len(self._estimate.finished)} of {len(self._names)} fits done"
-        status = f"epoch {epochs:.1f}" if len(self._names) == 1 else status
+        status = f"{self._unit} {round(epochs, 1):g}" if len(self._names) == 1 else status
         status += f", about {_duration(elapsed * left / done)} left"
         self._bar.update(self._task, completed=done, total=done + left, description=status)
         if not self._animated and elapsed >= self._next_log:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from unhorse.results import Arm, Interval
+from unhorse.audit_settings import AuditSettings
+from unhorse.results import Arm, Audit, Counts, Interval
 from unhorse.stats.verdict import verdict_of
 
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
@@ -74,3 +75,66 @@ def summarise(
             f"{span(linear_difference)}."
         )
     return sentences
+
+
+def summarise_robustness(difference: Interval) -> str:
+    opening = {
+        "better": "Against word swaps it helped",
+        "worse": "Against word swaps it hurt",
+        "undecided": "Against word swaps, no difference was shown",
+    }[verdict_of(difference)]
+    return f"{opening}: accuracy under attack changed by {span(difference)}."
+
+
+def summarise_audit(counts: Counts, clean: Interval, robust: Interval, settings: AuditSettings) -> list[str]:
+    attacked = counts.fooled + counts.robust
+    if not attacked:
+        cause = (
+            "had a word that may change" if counts.unchangeable else "was classified correctly to begin with"
+        )
+        advice = [
+            "The built-in synonyms are English. Give --substitutes a table for your texts, or raise "
+            "--max-changed."
+        ]
+        return [f"Nothing was tested: no text {cause}.", *advice * bool(counts.unchangeable)]
+    if counts.fooled:
+        aim = "" if settings.target is None else f" into {settings.target!r}"
+        sentences = [
+            f"Accuracy falls from {percent(clean.mean)} to {percent(robust.mean)} under attack.",
+            f"The model was fooled{aim} on {counts.fooled:,} of the {attacked:,} texts that were attacked. A "
+            "stronger attack may find more.",
+        ]
+    else:
+        sentences = [
+            f"No example was found, so accuracy stays at {percent(clean.mean)}.",
+            f"Texts attacked: {attacked:,}. That is no proof: other substitutes or queries may find some.",
+        ]
+    if counts.unchangeable:
+        sentences.append(
+            f"Texts with nothing to change: {counts.unchangeable:,}. They stay right, but were not tested. "
+            f"Without them, {percent(counts.robust / attacked)} of the texts that the model got right held."
+        )
+    if counts.fooled and settings.preset == "paper":
+        sentences.append(
+            "The paper preset does not guard meaning, so some examples may truly change their label."
+        )
+    return sentences
+
+
+def outcome_rows(audit: Audit) -> list[tuple[str, int]]:
+    counts = audit.counts
+    return [
+        ("Wrong before any edit", counts.wrong),
+        ("Fooled", counts.fooled),
+        ("Attacked and still right", counts.robust),
+        ("Right, with nothing to change", counts.unchangeable),
+        *((f"Skipped: {reason}", count) for reason, count in audit.skipped.items()),
+    ]
+
+
+def gate_failure(audit: Audit, least: float) -> str | None:
+    if audit.robust_accuracy < least:
+        return f"Accuracy under attack is {audit.robust_accuracy:.4g}, below --fail-under {least:g}."
+    return (
+        "No text was attacked, so --fail-under is not met." if least and audit.success_rate is None else None
+    )

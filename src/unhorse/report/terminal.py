@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from unhorse.report.marking import edited_pieces, hardest
-from unhorse.report.summary import ARM_NAMES, percent
-from unhorse.results import Comparison, Explanation, Inspection, Prediction, Predictions, Training
+from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
+from unhorse.results import Audit, Comparison, Explanation, Inspection, Prediction, Predictions, Training
 
 Lines = Iterator[RenderableType]
 
@@ -80,8 +80,38 @@ def show_comparison(result: Comparison, out: Path) -> Lines:
         for name, arm in result.arms.items()
     ]
     yield _table(("arm", "test accuracy", "95% interval", "dev accuracy"), rows)
+    if robustness := result.robustness:
+        yield plain(f"Verdict on robustness: {robustness.verdict}", _VERDICT_STYLES[robustness.verdict])
+        yield plain(robustness.summary)
+        attacked = [
+            (ARM_NAMES[name], percent(robustness.clean[name]), percent(arm.mean))
+            for name, arm in robustness.arms.items()
+        ]
+        yield _table(("arm", f"on {robustness.rows:,} test rows", "under attack"), attacked)
     yield from _notes(result.notes)
     yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
+    yield plain(f"Report: {out / 'report.html'}")
+
+
+def show_audit(result: Audit, out: Path) -> Lines:
+    yield plain(result.summary[0], "bold")
+    yield from map(plain, result.summary[1:])
+    intervals = {"clean": result.clean_interval, "under attack": result.robust_interval}
+    rows = [
+        (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
+    ]
+    yield _table(("", "accuracy", "95% interval"), rows)
+    yield _table(("texts", ""), [(name, f"{count:,}") for name, count in outcome_rows(result)])
+    if result.mean_changed is not None:
+        yield plain(
+            f"On average {percent(result.mean_changed)} of words changed, "
+            f"with {result.mean_queries:,.0f} queries a text."
+        )
+        yield plain(
+            "Swaps used most: " + ", ".join(f"{s.word} ⇒ {s.substitute} ({s.uses})" for s in result.swaps[:5])
+        )
+    yield from _notes(result.notes)
+    yield plain(f"Examples: {out / 'examples.csv'}")
     yield plain(f"Report: {out / 'report.html'}")
 
 
@@ -101,7 +131,7 @@ def show_explanation(result: Explanation) -> Lines:
     yield plain("Nearest words", "bold")
     yield Text().join(
         plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
-        for old, new in edited_pieces(result)
+        for old, new in edited_pieces(result.text, result.views.nearest_words.edits)
     )
     if not result.views.nearest_words.edits:
         yield plain(

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from unhorse.adversary.objectives import LARGEST_RADIUS
-from unhorse.data.examples import SEPARATOR, Pair
+from unhorse.data.examples import apply_edits
 from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
 from unhorse.results import (
     Edit,
@@ -150,13 +150,7 @@ def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list
         word = " " * _joins(decoded[-1:]) + word + " " * _joins(text[end : end + 1])
         edits.append(Edit(start=start, end=end, word=word))
         decoded, done = decoded + word, end
-    decoded += text[done:]
-    if isinstance(text, Pair):
-        cut = len(text.first) + sum(
-            len(e.word) - (e.end - e.start) for e in edits if e.end <= len(text.first)
-        )
-        decoded = Pair(decoded[:cut], decoded[cut + len(SEPARATOR) :])
-    return decoded, edits
+    return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
 
 
 def _joins(character: str) -> bool:

@@ -1,0 +1,1 @@
+"""Searches for a text that fools a model."""

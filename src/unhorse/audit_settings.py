@@ -1,0 +1,54 @@
+"""Every setting of an attack, once: the flags and the keyword arguments."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from unhorse.errors import UnhorseError
+from unhorse.settings import Count, Name, complaint
+
+
+class AuditSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    limit: Count | None = None
+    """Attack a seeded random sample of this many rows. By default, all."""
+    attack: Literal["auto", "hotflip", "greedy", "pwws", "beam", "genetic"] = "auto"
+    """The search. auto runs cheap ones, then stronger ones on the survivors, then undoes needless edits."""
+    preset: Literal["strict", "paper"] = "strict"
+    """strict aims to keep meaning and grammar. paper takes the substitutes as given, as papers do."""
+    substitutes: list[Name] = Field(default=["wordnet"], min_length=1)
+    """wordnet, typos, mlm, a masked language model, or a JSON file of word: substitutes. May be repeated."""
+    max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25
+    """The largest share of a text's words that may change."""
+    max_edits: Count | None = None
+    """The most words of a text that may change. By default 5 under strict, and any number under paper."""
+    max_queries: Count | None = None
+    """The most texts that the model scores for one row. By default, the faster the model the more."""
+    target: str | None = None
+    """Count only texts that the model takes for this class."""
+    protect: list[str] = []
+    """A word that must stay, in any case. May be repeated."""
+    min_similarity: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The least cosine between the two texts under a sentence encoder, such as 0.9."""
+    max_perplexity_ratio: Annotated[float, Field(gt=0)] | None = None
+    """The most that a language model's perplexity may grow by, as a factor such as 1.3."""
+    similarity_model: Name = "sentence-transformers/all-MiniLM-L6-v2"
+    """The sentence encoder."""
+    fluency_model: Name = "distilbert/distilgpt2"
+    """The language model."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Seeds the sample and the genetic search."""
+
+
+def resolve_audit(given: Mapping[str, Any]) -> AuditSettings:
+    values = {name: value for name, value in given.items() if value is not None}
+    for name in values.keys() & {"substitutes", "protect"}:
+        listed = values[name] if isinstance(values[name], list | tuple | set) else [values[name]]
+        values[name] = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+    try:
+        return AuditSettings.model_validate(values)
+    except ValidationError as error:
+        raise UnhorseError(complaint(error, AuditSettings)) from None

@@ -1,0 +1,72 @@
+"""From an audit's settings to the runner that carries them out."""
+
+import os
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from unhorse.attacks.runner import Row, Runner
+from unhorse.attacks.victims import Victim
+from unhorse.audit_settings import AuditSettings
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+from unhorse.models.hub import is_hub_name
+from unhorse.substitutes.english import english
+from unhorse.substitutes.judges import Judge, fluency_judge, similarity_judge
+from unhorse.substitutes.masked import MaskedModel
+from unhorse.substitutes.rules import Rules
+from unhorse.substitutes.sources import CloseSynonyms, Source, Table, Typos
+
+_MASKED_MODEL = "distilbert/distilbert-base-uncased"
+_STRICT_EDITS = 5  # Every swap risks the meaning a little, and the risks add up.
+
+
+def filled(settings: AuditSettings, victim: Victim) -> AuditSettings:
+    """With the defaults that depend on the preset and the model."""
+    if settings.attack == "hotflip" and not victim.has_gradient:
+        raise UnhorseError("--attack hotflip needs a gradient, which this model lacks. Use --attack auto.")
+    edits = settings.max_edits or (_STRICT_EDITS if settings.preset == "strict" else None)
+    return settings.model_copy(
+        update={"max_queries": settings.max_queries or victim.default_queries, "max_edits": edits}
+    )
+
+
+def runner_for(
+    settings: AuditSettings, victim: Victim, classes: list[str], target: int | None, device: torch.device
+) -> Runner:
+    settings, strict = filled(settings, victim), settings.preset == "strict"
+    assert settings.max_queries is not None
+    protected = frozenset(
+        word.lower().replace("’", "'")
+        for given in settings.protect
+        for word in given.replace(",", " ").split()
+    )
+    sources = [_source(name, device, strict=strict) for name in settings.substitutes]
+    rules = Rules(sources, strict, settings.max_changed, settings.max_edits, protected)
+    judges: list[Judge] = []
+    if settings.min_similarity is not None:
+        judges.append(similarity_judge(settings.similarity_model, settings.min_similarity, device))
+    if settings.max_perplexity_ratio is not None:
+        judges.append(fluency_judge(settings.fluency_model, settings.max_perplexity_ratio, device))
+    return Runner(
+        victim, classes, rules, judges, settings.attack, settings.max_queries, target, settings.seed
+    )
+
+
+def in_parts(rows: Sequence[Row], victim: Victim) -> Iterator[Sequence[Row]]:
+    return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
+
+
+def _source(name: str, device: torch.device, *, strict: bool) -> Source:
+    if name == "wordnet":
+        return CloseSynonyms() if strict else Table(english().synonyms)
+    if name == "typos":
+        return Typos()
+    if name == "mlm":
+        return MaskedModel(_MASKED_MODEL, device)
+    is_model = os.path.isdir(user_path(name)) or (is_hub_name(name) and "/" in name)  # noqa: PTH112
+    if is_model and not name.lower().endswith((".json", ".gz")):
+        return MaskedModel(name, device)
+    if not os.path.exists(user_path(name)):  # noqa: PTH110
+        raise UnhorseError(f"There is no file {name}. Give --substitutes wordnet, typos, mlm or a JSON file.")
+    return Table.read(user_path(name))

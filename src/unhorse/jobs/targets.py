@@ -1,0 +1,111 @@
+"""From MODEL to a victim, and from the data's labels to its classes."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from unhorse.attacks.built_in import victim_for
+from unhorse.attacks.function import Function, import_function
+from unhorse.attacks.victims import Victim
+from unhorse.data.examples import as_texts, is_empty
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+from unhorse.jobs.recipes import digest_of
+from unhorse.models.loading import load
+from unhorse.models.nbsvm import NBSVM
+from unhorse.models.neural import NeuralClassifier
+
+_SAMPLE = 5
+
+
+@dataclass(frozen=True)
+class Target:
+    victim: Victim
+    classes: list[str]
+    digest: str | None
+    notes: list[str]
+
+
+def open_model(model: Any, device: str) -> Any:
+    if isinstance(model, str) and re.fullmatch(r".{2,}:[\w.]+", model) and not os.path.exists(model):  # noqa: PTH110
+        return import_function(model)
+    return load(model, device=device) if isinstance(model, str | os.PathLike) else model
+
+
+@contextmanager
+def evaluating(model: Any) -> Iterator[None]:
+    """With dropout off, if the model is a module, holds one or is a method of one. Its mode is put back."""
+    holders = (model, getattr(model, "network", None), getattr(model, "__self__", None))
+    training = [
+        part for one in holders if isinstance(one, torch.nn.Module) for part in one.modules() if part.training
+    ]
+    try:
+        for part in training:
+            part.training = False
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def target_of(given: Any, model: Any, texts: list[str], labels: list[str]) -> Target:
+    """`model` is what `open_model` made of `given`."""
+    sample, notes = [text for text in texts if not is_empty(text)][:_SAMPLE], []
+    if isinstance(model, NeuralClassifier | NBSVM):
+        as_texts(sample, model.text_columns)
+        victim, classes = victim_for(model), model.classes
+    else:
+        function = Function(model, sample)
+        victim, classes = Victim(function.probabilities), function.classes or _guessed(function.width, labels)
+        if function.classes is None and set(classes) == set(labels):
+            notes.append(
+                f"The function's columns were taken as {classes}. --label-map LABEL=COLUMN changes that."
+            )
+    digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
+    return Target(victim, classes, digest or _fingerprint(victim, sample), notes)
+
+
+def match_labels(labels: Sequence[str], classes: list[str], given: Mapping[str, str]) -> dict[str, int]:
+    """Each of the data's labels as a class of the model. `given` may name one, or number it from 0."""
+    if unknown := given.keys() - set(labels):
+        raise UnhorseError(f"--label-map names {min(unknown)!r}, but the data's labels are {list(labels)}.")
+    found = {
+        label: class_number(given.get(label, label), classes, by_number=label in given) for label in labels
+    }
+    if missing := [label for label, number in found.items() if number is None]:
+        raise UnhorseError(
+            f"The model has no class for the labels {missing[:10]}. Its classes are {classes[:20]}. "
+            f"Say which is which, as in --label-map '{missing[0]}={classes[0]}', once for each label."
+        )
+    return {label: number for label, number in found.items() if number is not None}
+
+
+def class_number(name: str, classes: list[str], *, by_number: bool = False) -> int | None:
+    """By its name in any case, or as Hugging Face names a class that nobody has named."""
+    for spelling in (str, str.casefold):
+        spelt = [spelling(one) for one in classes]
+        for wanted in (spelling(name), spelling(f"LABEL_{name}")):
+            if spelt.count(wanted) == 1:
+                return spelt.index(wanted)
+    return int(name) if by_number and name.isdecimal() and int(name) < len(classes) else None
+
+
+def _guessed(width: int, labels: list[str]) -> list[str]:
+    """In sorted order, as scikit-learn has them, if the data has a label for each column."""
+    numeric = all(re.fullmatch(r"-?\d+", label) for label in labels)
+    names = sorted(labels, key=int) if numeric else sorted(labels)
+    return names if len(names) == width else [str(column) for column in range(width)]
+
+
+def _fingerprint(victim: Victim, sample: list[str]) -> str | None:
+    """A model with no files is known by its answers."""
+    try:
+        return hashlib.sha256(victim.probabilities(sample).round(3).tobytes()).hexdigest()[:16]
+    except Exception:  # The audit will skip that text, and say why.
+        return None

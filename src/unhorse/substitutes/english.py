@@ -1,0 +1,81 @@
+"""What the constraints know of English. scripts/derive_english.py makes the tables, from WordNet."""
+
+import gzip
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NEGATIONS = _words(
+    "no not never none nothing nobody nowhere neither nor cannot without non hardly barely scarcely seldom "
+    "rarely dont doesnt didnt isnt wasnt arent werent cant couldnt wont wouldnt shouldnt hasnt havent aint"
+)
+NUMBERS = _words(
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand "
+    "million billion hundreds thousands millions billions dozen dozens half once twice first second third "
+    "fourth fifth sixth seventh eighth ninth tenth"
+)
+# Articles, pronouns, prepositions, conjunctions and auxiliaries.
+STOP_WORDS = _words(
+    "a an the this that these those some any each all both such other own same i me my myself we us our ours "
+    "ourselves you your yours yourself he him his himself she her hers herself it its itself they them their "
+    "theirs themselves what which who whom whose when where why how there here about above after against at "
+    "before below between by down during for from in into of off on out over through to under until up with "
+    "and but or if because as while so than then no nor not am is are was were be been being have has had "
+    "having do does did doing can could will would shall should may might must"
+)
+_DETERMINERS = _words("a an the this these those my your his its our their every another some no")
+_BEFORE_ADJECTIVE = _DETERMINERS | _words("very so too quite pretty rather is was are were be been it's")
+_BEFORE_VERB = _words("i you we they he she who to will would can could should must might don't didn't n't")
+_SILENT_H = ("hour", "honest", "honor", "honour", "heir")
+_CONSONANT_SOUND = ("eu", "one", "once", "uni", "use", "usu", "uti", "uto", "ubi", "ura", "unan")
+
+
+@dataclass(frozen=True)
+class English:
+    synonyms: dict[str, list[str]]
+    """Of every sense, inflected alike."""
+    close_synonyms: dict[str, dict[str, list[str]]]
+    """Of common senses, by part of speech. Under "any" are the forms that have only one."""
+    tags: dict[str, str]
+    """Each form's likeliest Penn Treebank tag."""
+    poles: dict[str, list[int]]
+    phrases: frozenset[str]
+
+    def close_to(self, word: str, before: str) -> list[str]:
+        """A word of several parts of speech has synonyms only where the word before it tells which it is."""
+        told = {
+            "any": before not in _BEFORE_VERB or self.tags.get(word) != "NN",
+            "v": before in _BEFORE_VERB,
+            "a": before in _BEFORE_ADJECTIVE,
+            "n": before in _DETERMINERS or self.tags.get(before, "").startswith("JJ"),
+        }
+        tables = (self.close_synonyms[part] for part in told if told[part])
+        return next((table[word] for table in tables if word in table), [])
+
+    def are_opposites(self, word: str, other: str) -> bool:
+        theirs = self.poles.get(other, ())
+        return any(pole ^ 1 in theirs for pole in self.poles.get(word, ()))
+
+    def are_alike(self, word: str, other: str) -> bool:
+        """In part of speech and inflection. Words of another language pass."""
+        return word not in self.tags or self.tags[word] == self.tags.get(other)
+
+
+@cache
+def english() -> English:
+    tables = json.loads(gzip.decompress(files(__package__).joinpath("english.json.gz").read_bytes()))
+    del tables["notice"]
+    return English(**tables | {"phrases": frozenset(tables["phrases"])})
+
+
+def takes_an(word: str) -> bool:
+    if word.startswith(("unim", "unin", "unid", *_SILENT_H)):
+        return True
+    return word[0] in "aeiou" and not word.startswith(_CONSONANT_SOUND)

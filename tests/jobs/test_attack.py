@@ -1,0 +1,163 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.attacks.runner import Runner
+
+ROWS = [
+    ("=good film, all told", "pos"),
+    ("good story with good music", "pos"),
+    ("fine film and fine story", "pos"),
+    ("nothing to see here", "pos"),
+    ("good film in every way", "neg"),
+    ("", "neg"),
+]
+
+
+def sentiment(texts):
+    positive = np.array([0.8 if "good" in text or "decent" not in text else 0.3 for text in texts])
+    return np.stack([1 - positive, positive], 1)
+
+
+@pytest.fixture
+def audit(tmp_path):
+    table = tmp_path / "table.json"
+    table.write_text(json.dumps({"good": ["decent"], "fine": ["nice"]}))
+
+    def run(model=sentiment, data=ROWS, out="audit", **settings):
+        usual = {"substitutes": table, "preset": "paper", "max_changed": 0.5, "progress": False}
+        return unhorse.attack(model, data, tmp_path / out, **usual | settings)
+
+    return run
+
+
+def test_the_figures_equal_a_count_by_hand(audit):
+    result = audit()
+    assert result.counts.model_dump() == {
+        "wrong": 1,
+        "fooled": 2,
+        "robust": 1,
+        "unchangeable": 1,
+        "skipped": 1,
+    }
+    assert (result.clean_accuracy, result.robust_accuracy, result.success_rate) == (4 / 5, 2 / 5, 2 / 4)
+    assert result.mean_changed == pytest.approx((1 / 4 + 2 / 5) / 2)
+    assert [(point.limit, point.accuracy) for point in result.by_edits] == [(0, 0.8), (1, 0.6), (2, 0.4)]
+    assert (result.by_queries[0].accuracy, result.by_queries[-1].accuracy) == (0.8, 0.4)
+    assert [(swap.word, swap.substitute, swap.uses) for swap in result.swaps] == [("good", "decent", 3)]
+    assert [(one.row, one.adversarial) for one in result.examples] == [
+        (1, "=decent film, all told"),
+        (2, "decent story with decent music"),
+    ]
+
+
+def test_the_examples_are_exported_exactly_and_safely(audit, tmp_path):
+    result, out = audit(), tmp_path / "audit"
+    lines = (out / "examples.jsonl").read_text().splitlines()
+    assert [json.loads(line) for line in lines] == result.model_dump()["examples"]
+    with (out / "examples.csv").open(newline="", encoding="utf-8-sig") as file:
+        first = next(csv.DictReader(file))
+    assert (first["adversarial"], first["predicted"]) == ("'=decent film, all told", "neg")
+
+
+def test_means_over_no_successes_are_null(audit, tmp_path):
+    result = audit(data=ROWS[3:5])
+    assert (result.success_rate, result.mean_queries, result.mean_changed) == (None, None, None)
+    assert "Nothing was tested" in result.summary[0]
+    assert "NaN" not in (tmp_path / "audit/result.json").read_text()
+
+
+@pytest.mark.parametrize("arm", ["vanilla", "nbsvm"])
+def test_every_example_fools_the_reloaded_model(compared, reviews, tmp_path, arm):
+    model = compared[1] / arm
+    result = unhorse.attack(model, reviews, tmp_path, limit=60, substitutes="typos", progress=False)
+    again = unhorse.predict(model, [one.adversarial for one in result.examples]).predictions
+    assert len(again) > 10
+    assert [one.label for one in again] == [one.after.label for one in result.examples]
+    assert all(one.after.label != one.label == one.before.label for one in result.examples)
+
+
+def test_a_model_in_training_mode_is_attacked_without_dropout_and_handed_back(audit, compared, reviews):
+    model, settings = unhorse.load(compared[1] / "vanilla"), {"limit": 30, "substitutes": "typos"}
+    expected = audit(model, reviews, "eval", **settings)
+    model.network.train()
+    assert audit(model, reviews, **settings).examples == expected.examples
+    assert model.network.training
+    assert all(weights.grad is None for weights in model.network.parameters())
+
+
+def test_a_scikit_learn_pipeline_brings_its_own_class_names(audit):
+    pipeline = make_pipeline(CountVectorizer(), LogisticRegression()).fit(["good", "decent"], ["POS", "Zneg"])
+    (example,) = audit(pipeline, [("good film", "pos")]).examples
+    assert (example.label, example.after.label) == ("pos", "Zneg")
+
+
+def test_labels_that_match_no_class_are_asked_about(audit, compared):
+    model, rows = compared[1] / "vanilla", [("a superb witty film", "5"), ("a dull lazy film", "1")]
+    with pytest.raises(UnhorseError, match=r"classes are \['bad', 'good', 'so-so'\].*--label-map"):
+        audit(model, rows)
+    assert audit(model, rows, label_map={5: "good", 1: "bad"}).clean_accuracy == 1
+
+
+def test_limit_draws_from_the_whole_of_a_sorted_file(audit):
+    rows = [(f"good film {n}", "pos") for n in range(100)] + [(f"dull film {n}", "neg") for n in range(100)]
+    first, second = (audit(data=rows, out=str(seed), limit=40, seed=seed) for seed in (0, 1))
+    assert first.counts.fooled + first.counts.wrong == 40
+    assert 10 < first.counts.wrong < 30
+    assert [one.row for one in first.examples] != [one.row for one in second.examples]
+
+
+def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
+    rows = [(f"good film and good story {n}", "pos" if n % 5 else "neg") for n in range(100)]
+    whole, real, attacked = audit(data=rows, out="whole", attack="genetic"), Runner.attempts, []
+
+    def interrupted_once(runner, part, report):
+        attacked.append(part[0].number)
+        if len(attacked) == 3:
+            raise KeyboardInterrupt
+        return real(runner, part, report)
+
+    monkeypatch.setattr(Runner, "attempts", interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        audit(data=rows, attack="genetic")
+    for _ in range(2):
+        assert audit(data=rows, attack="genetic").examples == whole.examples
+    assert attacked == [1, 33, 65, 65, 97]
+
+
+def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):
+    audit()
+    with pytest.raises(UnhorseError, match="--max-queries was 5000, now 9"):
+        audit(max_queries=9)
+    with pytest.raises(UnhorseError, match="hash of the model"):
+        audit(lambda texts: sentiment(texts)[:, ::-1])
+    (tmp_path / "table.json").write_text('{"good": ["fair"]}')
+    with pytest.raises(UnhorseError, match="hash of --substitutes"):
+        audit()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"model": lambda texts: ["pos"] * len(texts)}, "row of class probabilities"),
+        ({"model": lambda texts: [[2.0, -1.0]] * len(texts)}, "not probabilities"),
+        ({"model": "no_such_module:predict"}, "Cannot import no_such_module:predict"),
+        ({"attack": "hotflip"}, "needs a gradient"),
+        ({"target": "meh"}, "no class 'meh'"),
+        ({"substitutes": "nowhere.json"}, "no file nowhere.json"),
+        ({"max_changed": 25}, "--max-changed cannot be 25"),
+        ({"limt": 3}, "Did you mean 'limit'"),
+        ({"label_map": ["pos"]}, "LABEL=CLASS"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(audit, tmp_path, arguments, message):
+    with pytest.raises(UnhorseError, match=message):
+        audit(**arguments)
+    assert not (tmp_path / "audit").exists()
