@@ -64,7 +64,7 @@ def shared(given):
 
 def brute(given):
     rules = Rules([Table.read(Path(table_path(given)))], False, 0.25, None, frozenset())
-    short = [row for row in held_out(given, "mr") if 6 <= len(row[0].split()) <= 16][:400]
+    short = [row for row in held_out(given, "mr") if 6 <= len(row[0].split()) <= 14][:400]
 
     def can_be_fooled(model, text, label):
         space = rules.space(text, Tokenizer.of([]).locate(text, len(text)), len(text))

@@ -24,7 +24,7 @@ class AuditSettings(BaseModel):
     max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The largest share of a text's words that may change."""
     max_edits: Count | None = None
-    """The most words of a text that may change. By default 5 under strict, and any number under paper."""
+    """The most words of a text that may change. By default 10 under strict, and any number under paper."""
     max_queries: Count | None = None
     """The most texts that the model scores for one row. By default, the faster the model the more."""
     target: str | None = None

@@ -51,6 +51,41 @@ def test_what_a_person_reads(cli, compared):
     assert "[film ⇒ " in out
 
 
+def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def judge(texts):\n    return [[0.1, 0.9] if 'began' in text else [0.8, 0.2] for text in texts]\n"
+    )
+    data = write_csv(
+        tmp_path / "d.csv", [("It began at the port.", "yes"), ("It began, and began, at sea", "yes")]
+    )
+    command = [
+        "attack",
+        f"{tmp_path / 'mine.py'}:judge",
+        data,
+        "--out",
+        tmp_path / "o",
+        "--label-map",
+        "yes=1",
+    ]
+    status, out, err = cli(*command, "--json", "--fail-under", "0.51")
+    result = json.loads(out)
+    assert (status, "below --fail-under 0.51" in err) == (1, True)
+    assert [result[key] for key in ("clean_accuracy", "robust_accuracy", "success_rate")] == [1, 0.5, 0.5]
+    (example,) = result["examples"]
+    assert (example["adversarial"], example["label"]) == ("It started at the port.", "yes")
+    status, out, _ = cli(*shlex.split(result["command"])[1:], "--fail-under", "0.5")
+    assert (status, "Accuracy falls from 100.0% to 50.0%" in out) == (0, True)
+    assert cli(*command, "--fail-under", "50")[0] == 2
+
+
+def test_a_gate_fails_when_nothing_was_attacked(cli, compared, write_csv, tmp_path):
+    data = write_csv(tmp_path / "d.csv", [("witty", "good"), ("lazy", "bad")])
+    status, _, err = cli(
+        "attack", compared[1] / "nbsvm", data, "--out", tmp_path / "o", "--fail-under", "0.1"
+    )
+    assert (status, "No text was attacked" in err) == (1, True)
+
+
 def test_a_flag_overrides_the_config_but_a_default_does_not(cli, reviews, tmp_path):
     (tmp_path / "c.toml").write_text('epochs = 1\nmodel = "cnn"\n')
     _, out, _ = cli(
@@ -88,6 +123,7 @@ def test_users_text_stays_text_in_the_terminal(cli, write_csv, tmp_path):
         ("--embedding-size 100000000", "--embedding-size cannot be"),
         ("--seeds 1", "--seeds must be 2 or more"),
         ("--workers 0", "--workers"),
+        ("--audit-rows -1", "--audit-rows"),
         ("--objective none", "another --objective"),
         ("--device cuda:99", "not available"),
         ("--encoding klingon", "--encoding klingon"),
@@ -104,12 +140,12 @@ def test_bad_input_is_one_message_before_anything_is_written(cli, reviews, tmp_p
 def test_every_help_has_an_example_and_loads_no_torch():
     script = (
         "import sys; from unhorse.cli.app import run\n"
-        "for name in ('', 'compare', 'inspect', 'train', 'predict', 'explain'):\n"
+        "for name in ('', 'compare', 'inspect', 'train', 'predict', 'explain', 'attack'):\n"
         "    run([*name.split(), '--help'])\n"
         "assert 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.count("Example: unhorse") == 6
+    assert done.stdout.count("Example: unhorse") == 7
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

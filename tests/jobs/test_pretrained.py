@@ -43,6 +43,15 @@ def tuned(request, bases, reviews, tmp_path_factory):
     return unhorse.train(reviews, out, model=bases[request.param], **QUICK), out
 
 
+def test_an_attack_changes_whole_words_and_fools_plain_transformers(tuned, make_reviews, tmp_path):
+    result = unhorse.attack(tuned[1], make_reviews(9, seed=5), tmp_path, substitutes="typos", progress=False)
+    assert result.examples
+    for one in result.examples:
+        assert len(one.adversarial.split()) == len(one.original.split())
+        probabilities = plainly(tuned[1], one.adversarial)
+        assert max(probabilities, key=probabilities.get) == one.after.label != one.label
+
+
 def plainly(folder, *texts):
     """One text's probabilities, from transformers alone."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)

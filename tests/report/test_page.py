@@ -64,6 +64,29 @@ def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
     assert f"torch {result.versions['torch']}" in page.locator("#repeat").inner_text()
 
 
+def test_it_holds_the_verdict_on_robustness(visit, hostile):
+    section, robustness = visit().locator("#robustness"), hostile[0].robustness
+    assert robustness.summary in section.inner_text()
+    assert f"{100 * robustness.arms['nbsvm'].mean:.1f}%" in section.locator("tr").last.inner_text()
+
+
+def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_path):
+    folder = hostile[1].parents[1]
+    arguments = {"limit": 30, "substitutes": "typos", "progress": False}
+    audit = unhorse.attack(folder / "run/vanilla", folder / "<i>data.csv", tmp_path, **arguments)
+    page = browser.new_page(viewport={"width": 360, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert (page.locator("script").count(), page.locator("img, i").count()) == (1, 0)
+    assert page.locator("#figures svg").count() == 2
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    page.add_style_tag(content="del { display: none }")
+    shown = page.locator("article:visible .text")
+    assert sorted(shown.all_inner_texts()) == sorted(one.adversarial for one in audit.examples)
+    page.fill("#search", "PLOT story")
+    wanted = [one for one in audit.examples if all(w in one.original.lower() for w in ("plot", "story"))]
+    assert 0 < shown.count() == len(wanted) < len(audit.examples)
+
+
 def test_it_fits_a_phone(visit):
     page = visit(width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

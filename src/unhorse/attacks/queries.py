@@ -71,6 +71,8 @@ class Asker:
     spent: int = 1
     memo: dict[str, Any] = field(default_factory=dict)
     """For the victim, to keep what it works out about this space."""
+    closest: float = np.inf
+    """The lowest margin seen."""
     _singles: Floats | None = None
 
     @property
@@ -99,6 +101,7 @@ class Asker:
         answers = (yield list(questions.values())) if questions else []
         for index, scores in zip(questions, answers, strict=True):
             found[index][: len(scores)] = self.goal.margins(scores)
+            self.closest = min(self.closest, found[index].min())
         return found
 
     def whole(self, states: Sequence[State]) -> Asking[Floats]:

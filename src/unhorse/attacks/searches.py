@@ -16,6 +16,7 @@ _MISSES = 3
 _BEAM = 4
 _POPULATION, _GENERATIONS, _TEMPERATURE = 30, 20, 0.3
 _EXHAUSTIBLE = 5000
+_REACH = 0.2
 
 
 def hotflip(ask: Asker) -> Asking[State | None]:
@@ -159,8 +160,10 @@ def auto(ask: Asker) -> Asking[State | None]:
         found = yield from lazy_greedy(ask)
     if found is None and (size := _size(ask.space)) <= min(_EXHAUSTIBLE, ask.left // 2):
         return (yield from beam(ask, width=size))
+    # A network's margin moves smoothly, so the slow searches only pay where greedy swaps came close.
+    within_reach = not ask.has_gradient or ask.closest < _REACH * ask.margin
     for search in (genetic, beam):
-        if found is None:
+        if found is None and within_reach:
             found = yield from search(ask)
     return found
 

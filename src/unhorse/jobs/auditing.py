@@ -18,7 +18,7 @@ from unhorse.substitutes.rules import Rules
 from unhorse.substitutes.sources import CloseSynonyms, Source, Table, Typos
 
 _MASKED_MODEL = "distilbert/distilbert-base-uncased"
-_STRICT_EDITS = 5  # Every swap risks the meaning a little, and the risks add up.
+_STRICT_EDITS = 10  # Every swap risks the meaning a little, and the risks add up.
 
 
 def filled(settings: AuditSettings, victim: Victim) -> AuditSettings:
