@@ -82,8 +82,9 @@ def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_
     page.add_style_tag(content="del { display: none }")
     shown = page.locator("article:visible .text")
     assert sorted(shown.all_inner_texts()) == sorted(one.adversarial for one in audit.examples)
-    page.fill("#search", "PLOT story")
-    wanted = [one for one in audit.examples if all(w in one.original.lower() for w in ("plot", "story"))]
+    typo = audit.examples[0].edits[0].word.lower()
+    page.fill("#search", f"{typo.upper()} hacked")
+    wanted = [one for one in audit.examples if typo in one.adversarial.lower()]
     assert 0 < shown.count() == len(wanted) < len(audit.examples)
 
 

@@ -30,7 +30,11 @@ def saved(make_reviews, tmp_path):
 def test_a_masked_model_proposes_its_likeliest_whole_words(saved):
     folder, ids_of, model, tokenizer = saved("bert", "AutoModelForMaskedLM")
     ranked = model(ids_of(TEXT.replace("superb", "<unk>"))).logits[0, 2].argsort(descending=True)
-    words = [word for word in tokenizer.convert_ids_to_tokens(ranked) if word.isalpha()]
+    words = [
+        word
+        for word in tokenizer.convert_ids_to_tokens(ranked)
+        if word.isalpha() and (len(word) > 1 or word in "ai")
+    ]
     assert MaskedModel(folder, CPU).propose(TEXT, [(2, 8), (9, 13)])[0] == words[:10]
 
 
