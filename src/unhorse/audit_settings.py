@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unhorse.errors import UnhorseError
-from unhorse.settings import Count, Name, complaint
+from unhorse.settings import Count, Name, complaint, flag
 
 
 class AuditSettings(BaseModel):
@@ -48,6 +48,12 @@ def resolve_audit(given: Mapping[str, Any]) -> AuditSettings:
     for name in values.keys() & {"substitutes", "protect"}:
         listed = values[name] if isinstance(values[name], list | tuple | set) else [values[name]]
         values[name] = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+    for model, limit in (("similarity_model", "min_similarity"), ("fluency_model", "max_perplexity_ratio")):
+        if (
+            values.get(model, default := AuditSettings.model_fields[model].default) != default
+            and limit not in values
+        ):
+            raise UnhorseError(f"{flag(model)} does nothing without {flag(limit)}. Give that too.")
     try:
         return AuditSettings.model_validate(values)
     except ValidationError as error:

@@ -229,6 +229,7 @@ class Attempt(Record):
     """What became of one text in an audit."""
 
     SURVIVED: ClassVar = ("robust", "unchangeable")
+    FAILED: ClassVar = "the model failed with "
 
     row: int
     original: str
@@ -247,6 +248,10 @@ class Attempt(Record):
     @property
     def survived(self) -> bool:
         return self.outcome in self.SURVIVED
+
+    @property
+    def failed(self) -> bool:
+        return (self.reason or "").startswith(self.FAILED)
 
 
 class AdversarialExample(Record):

@@ -38,7 +38,7 @@ def test_every_text_gets_an_outcome_and_a_bad_one_ends_nothing():
         ("unchangeable", None),
         ("unchangeable", None),
         ("skipped", "empty text"),
-        ("skipped", "RuntimeError: cannot read that"),
+        ("skipped", "the model failed with RuntimeError: cannot read that"),
         ("unchangeable", None),
     ]
 

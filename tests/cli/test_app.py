@@ -53,7 +53,8 @@ def test_what_a_person_reads(cli, compared):
 
 def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "def judge(texts):\n    return [[0.1, 0.9] if 'began' in text else [0.8, 0.2] for text in texts]\n"
+        "print(1)\ndef judge(texts):\n"
+        "    return [[0.1, 0.9] if 'began' in text else [0.8, 0.2] for text in texts]\n"
     )
     data = write_csv(
         tmp_path / "d.csv", [("It began at the port.", "yes"), ("It began, and began, at sea", "yes")]
@@ -76,6 +77,8 @@ def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):
     status, out, _ = cli(*shlex.split(result["command"])[1:], "--fail-under", "0.5")
     assert (status, "Accuracy falls from 100.0% to 50.0%" in out) == (0, True)
     assert cli(*command, "--fail-under", "50")[0] == 2
+    (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text() + "# Changed.")
+    assert "hash of the model" in cli(*command)[2]
 
 
 def test_a_gate_fails_when_nothing_was_attacked(cli, compared, write_csv, tmp_path):
@@ -83,7 +86,7 @@ def test_a_gate_fails_when_nothing_was_attacked(cli, compared, write_csv, tmp_pa
     status, _, err = cli(
         "attack", compared[1] / "nbsvm", data, "--out", tmp_path / "o", "--fail-under", "0.1"
     )
-    assert (status, "No text was attacked" in err) == (1, True)
+    assert (status, "Too few texts were attacked" in err) == (1, True)
 
 
 def test_a_flag_overrides_the_config_but_a_default_does_not(cli, reviews, tmp_path):

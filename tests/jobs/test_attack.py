@@ -1,8 +1,11 @@
 import csv
 import json
+import sys
 
 import numpy as np
+import pandas
 import pytest
+import torch
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -106,6 +109,58 @@ def test_labels_that_match_no_class_are_asked_about(audit, compared):
     assert audit(model, rows, label_map={5: "good", 1: "bad"}).clean_accuracy == 1
 
 
+def test_a_label_map_numbers_a_functions_columns(audit):
+    rows = [("good film", "1"), ("decent film", "2")]
+    result = audit(data=rows, label_map={1: 1, 2: 0})
+    assert (result.clean_accuracy, result.examples[0].after.label, result.notes) == (1, "2", [])
+    with pytest.raises(UnhorseError, match=r"no class for the labels \['2'\]"):
+        audit(data=rows, label_map={1: 1})
+
+
+def named(texts):
+    return [{"pos": yes, "neg": no} for no, yes in sentiment(texts)]
+
+
+def in_twos(texts):
+    assert len(texts) <= 2
+    return sentiment(texts)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        named,
+        lambda texts: pandas.DataFrame(named(texts)),
+        lambda texts: [[{"label": name, "score": p} for name, p in row.items()] for row in named(texts)],
+        lambda texts: torch.tensor(sentiment(texts), requires_grad=True),
+        lambda texts: np.where(sentiment(texts)[:, 1:] > 0.5, [0.2, 0.8], 0.5),
+        in_twos,
+    ],
+    ids=["dicts", "frame", "pipeline", "tensor", "a tie", "small batches"],
+)
+def test_functions_as_people_write_them(audit, model):
+    result = audit(model)
+    assert (result.clean_accuracy, result.robust_accuracy) == (4 / 5, 2 / 5)
+
+
+def test_an_outage_stops_the_audit_and_the_same_call_goes_on(audit):
+    rows, down = [(f"good film {'late' * (n >= 32)} {n}", "pos") for n in range(64)], True
+
+    def service(texts):
+        if down and any("decent film late" in text for text in texts):
+            raise ConnectionError("refused")
+        return sentiment(texts)
+
+    with pytest.raises(UnhorseError, match="32 of 32 texts the model failed with ConnectionError"):
+        audit(service, rows, label_map={"pos": 1})
+    down = False
+    assert audit(service, rows, label_map={"pos": 1}).counts.fooled == 64
+
+
+def test_protected_words_stay_in_any_case_and_in_compounds(audit):
+    assert audit(protect=["Feel-GOOD"]).counts.fooled == 0
+
+
 def test_limit_draws_from_the_whole_of_a_sorted_file(audit):
     rows = [(f"good film {n}", "pos") for n in range(100)] + [(f"dull film {n}", "neg") for n in range(100)]
     first, second = (audit(data=rows, out=str(seed), limit=40, seed=seed) for seed in (0, 1))
@@ -149,6 +204,10 @@ def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):
         ({"model": lambda texts: ["pos"] * len(texts)}, "row of class probabilities"),
         ({"model": lambda texts: [[2.0, -1.0]] * len(texts)}, "not probabilities"),
         ({"model": "no_such_module:predict"}, "Cannot import no_such_module:predict"),
+        ({"model": lambda texts: sys.exit(0)}, "called sys.exit"),
+        ({"model": "serve.py"}, "serve.py:predict"),
+        ({"substitutes": "."}, "is a folder"),
+        ({"similarity_model": "a/b"}, "nothing without --min-similarity"),
         ({"attack": "hotflip"}, "needs a gradient"),
         ({"target": "meh"}, "no class 'meh'"),
         ({"substitutes": "nowhere.json"}, "no file nowhere.json"),

@@ -25,11 +25,19 @@ def import_function(reference: str) -> Any:
     try:
         names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
         return reduce(getattr, rest, names[first])
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UnhorseError(
             f"Cannot import {reference} ({type(error).__name__}: {error}). "
             "Give module:function or file.py:function."
         ) from error
+
+
+def source_file(reference: str) -> Path:
+    """Of a `reference` that has been imported."""
+    module = reference.rpartition(":")[0]
+    return Path(
+        module if module.endswith(".py") else getattr(sys.modules[module], "__file__", None) or module
+    )
 
 
 class Function:
@@ -37,8 +45,12 @@ class Function:
 
     def __init__(self, model: Any, sample: Sequence[str]) -> None:
         self._call = getattr(model, "predict_proba", model)
+        if hasattr(model, "config") and hasattr(model, "get_input_embeddings"):
+            raise UnhorseError(
+                "Give a Hugging Face model by its folder or hub name, which has its tokenizer."
+            )
         if not callable(self._call):
-            raise UnhorseError(f"The model is a {type(model).__name__}, and no function. {_FIX}")
+            raise UnhorseError(f"The {type(model).__name__} is no function, and has no predict_proba. {_FIX}")
         names = getattr(getattr(self._call, "__self__", model), "classes_", None)
         self.classes = None if names is None else [str(name) for name in names]
         self.width = 0
@@ -55,20 +67,43 @@ class Function:
         ) from cause
 
     def probabilities(self, texts: Sequence[str]) -> Floats:
-        rows = self._call([(text.first, text.second) if isinstance(text, Pair) else text for text in texts])
-        if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
-            self.classes = self.classes or [str(name) for name in rows[0]]
-            rows = [[{str(k): v for k, v in row.items()}[name] for name in self.classes] for row in rows]
-        found = np.asarray(
-            rows.detach().cpu().double() if hasattr(rows, "detach") else rows, dtype=np.float64
-        )
-        if (
-            found.ndim != 2
-            or len(found) != len(texts)
-            or found.shape[1] < 2
-            or self.width not in (0, found.shape[1])
-        ):
+        """A batch that fails is halved, since it may only be too large for the model."""
+        try:
+            return self._checked(texts)
+        except Exception:
+            if len(texts) < 2:
+                raise
+        half = len(texts) // 2
+        return np.concatenate([self.probabilities(texts[:half]), self.probabilities(texts[half:])])
+
+    def _checked(self, texts: Sequence[str]) -> Floats:
+        try:
+            rows = self._call(
+                [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]
+            )
+        except SystemExit as error:
+            raise RuntimeError("it called sys.exit") from error
+        found = np.asarray(self._plain(rows), dtype=np.float64)
+        shaped = found.ndim == 2 and len(found) == len(texts) and found.shape[1] > 1
+        if not shaped or self.width not in (0, found.shape[1]):
             raise ValueError(f"it gave shape {found.shape} for {len(texts)} texts")
         if not ((found >= 0).all() and np.allclose(found.sum(1), 1, atol=0.02)):
             raise ValueError("its numbers are not probabilities that sum to 1")
         return found
+
+    def _plain(self, rows: Any) -> Any:
+        """Numbers from a tensor, a data frame, dicts, or a transformers pipeline's labels and scores."""
+        if hasattr(rows, "detach"):
+            return rows.detach().cpu().double()
+        if any(isinstance(name, str) for name in getattr(rows, "columns", ())):
+            rows = [dict(zip(rows.columns, row, strict=True)) for row in rows.to_numpy()]
+        if not isinstance(rows, list):
+            return rows
+        if isinstance(rows[0], list) and isinstance(rows[0][0], Mapping):
+            rows = [{one["label"]: one["score"] for one in row} for row in rows]
+        if not isinstance(rows[0], Mapping):
+            return rows
+        self.classes = self.classes or [str(name) for name in rows[0]]
+        return [
+            [{str(key): value for key, value in row.items()}[name] for name in self.classes] for row in rows
+        ]

@@ -15,6 +15,7 @@ from unhorse.substitutes.space import Moves, Space, State
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
+_TIE = 1e-9  # Of two equal scores, a prediction takes the first class.
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Goal:
     def margins(self, scores: Floats) -> Floats:
         """From (texts, classes) logits: how far each text is from fooling the model. Below zero, it does."""
         own = self.label if self.target is None else self.target
+        scores = scores - _TIE * np.arange(scores.shape[1])
         rivals = scores.copy()
         rivals[:, own] = -np.inf
         lead: Floats = scores[:, own] - rivals.max(1)

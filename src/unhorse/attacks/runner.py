@@ -17,7 +17,7 @@ from unhorse.substitutes.rules import Rules
 from unhorse.substitutes.space import Space, State
 
 _RETRIES = 8  # Searches after a judge has turned a success down.
-_LONGEST = 20_000  # Words that may change. Beyond them one pass over the candidates would take hours.
+_LONGEST = 20_000  # Tokens that may change. Beyond them one pass over the candidates would take hours.
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,8 @@ class Runner:
         except Exception as error:
             if len(rows) > 1:
                 return self.attempts(rows[: len(rows) // 2]) + self.attempts(rows[len(rows) // 2 :])
-            return [
-                self._attempt(rows[0], outcome="skipped", reason=f"{type(error).__name__}: {error}"[:200])
-            ]
+            reason = f"{Attempt.FAILED}{type(error).__name__}: {error}"[:200]
+            return [self._attempt(rows[0], outcome="skipped", reason=reason)]
 
     def _attempts(self, rows: Sequence[Row], report: Callable[[float], None]) -> list[Attempt]:
         done = {
@@ -87,9 +86,8 @@ class Runner:
                 continue
             located = words.locate(row.text, 2**62)
             read = self.victim.reads(row.text, located)
-            space = self.rules.space(
-                row.text, located, min(read, located[:_LONGEST][-1].end) if located else 0
-            )
+            read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
+            space = self.rules.space(row.text, located, read)
             fields[row] |= {"words": space.words, "truncated": read < len(row.text)}
             if not space.budget:
                 done[row] = self._attempt(row, outcome="unchangeable", **fields[row])

@@ -1,3 +1,5 @@
+import sys
+from contextlib import redirect_stdout
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -41,17 +43,18 @@ def attack(
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise UnhorseError(f"--fail-under is a fraction, such as 0.6, and cannot be {fail_under:g}.")
     typed = (settings or AuditSettings()).model_dump(exclude_unset=True)
-    result = unhorse.attack(
-        model,
-        data,
-        out,
-        label_map=label_map,
-        text_column=text_column,
-        label_column=label_column,
-        encoding=encoding,
-        device=device,
-        **typed,
-    )
+    with redirect_stdout(sys.stderr):  # The user's function may print.
+        result = unhorse.attack(
+            model,
+            data,
+            out,
+            label_map=label_map,
+            text_column=text_column,
+            label_column=label_column,
+            encoding=encoding,
+            device=device,
+            **typed,
+        )
     emit(result, show_audit(result, out), json=json)
     if fail_under is not None and (failure := gate_failure(result, fail_under)):
         raise GateError(failure)

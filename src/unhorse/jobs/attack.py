@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from unhorse.jobs.auditing import filled, in_parts, runner_for
 from unhorse.jobs.recipes import digest_of
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.tally import tally
-from unhorse.jobs.targets import class_number, evaluating, match_labels, open_model, target_of
+from unhorse.jobs.targets import class_number, evaluating, open_model, target_of
 from unhorse.models.devices import choose_device
 from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.page import render_audit
@@ -30,6 +31,7 @@ from unhorse.settings import flag
 from unhorse.training.machine import fitting
 
 _FORMAT = 1
+_FEW_FAILURES = 8  # Fewer may be bad texts. More, and most of a part, mean that the model is down.
 
 
 def attack(
@@ -57,8 +59,8 @@ def attack(
     examples = reading.examples
     labels = list(examples.class_counts())
     with evaluating(opened):
-        target = target_of(model, opened, examples.texts, labels)
-    numbers, chosen = match_labels(labels, target.classes, mapping), filled(asked, target.victim)
+        target = target_of(model, opened, examples.texts, labels, mapping)
+    numbers, chosen = target.numbers, filled(asked, target.victim)
     aim = (
         None
         if asked.target is None
@@ -84,6 +86,11 @@ def attack(
     if stored := folder.finished():
         result = Audit.model_validate(stored)
         _write_pages(folder.path, result, replace=False)
+        if progress:
+            print(
+                f"This is the stored result in {folder.path}. Give another --out to run afresh.",
+                file=sys.stderr,
+            )
         return result
 
     runner = runner_for(chosen, target.victim, target.classes, aim, where)
@@ -98,7 +105,7 @@ def attack(
                 f"{reading.name}: attacking {len(rows):,} of {len(examples):,} rows.",
                 *(f"Note: {n}" for n in notes),
             )
-            attempts = _attempts(runner, rows, folder.work, shown)
+            attempts = _attempts(runner, rows, folder, shown)
         if all(one.outcome == "skipped" for one in attempts):
             folder.abandon()
             raise UnhorseError(
@@ -128,7 +135,7 @@ def attack(
     return result
 
 
-def _attempts(runner: Runner, rows: list[Row], work: Path, shown: Progress) -> list[Attempt]:
+def _attempts(runner: Runner, rows: list[Row], folder: RunFolder, shown: Progress) -> list[Attempt]:
     """Part by part, each kept in a file as soon as it is done."""
     attempts: list[Attempt] = []
 
@@ -136,11 +143,19 @@ def _attempts(runner: Runner, rows: list[Row], work: Path, shown: Progress) -> l
         shown.advance("texts", len(attempts) + done)
 
     for part in in_parts(rows, runner.victim):
-        path = work / f"{len(attempts)}-{len(part)}.json"
+        path = folder.work / f"{len(attempts)}-{len(part)}.json"
         if path.exists():
             attempts += map(Attempt.model_validate, read_versioned(path, _FORMAT)["attempts"])
             continue
         found = runner.attempts(part, report)
+        failed = [one for one in found if one.failed]
+        if len(failed) >= _FEW_FAILURES and 2 * len(failed) > sum(one.outcome != "wrong" for one in found):
+            if not attempts:
+                folder.abandon()
+            raise UnhorseError(
+                f"On {len(failed)} of {len(part)} texts {failed[0].reason}. "
+                "Once it works, the same command goes on."
+            )
         write_atomically(
             path, json.dumps({"format": _FORMAT, "attempts": [one.model_dump() for one in found]})
         )
@@ -150,8 +165,14 @@ def _attempts(runner: Runner, rows: list[Row], work: Path, shown: Progress) -> l
 
 def _cautions(attempts: list[Attempt], max_queries: int | None, classes: int) -> list[str]:
     notes = []
+    if failed := [one for one in attempts if one.failed]:
+        notes.append(
+            f"Texts left out of every figure: {len(failed):,}. On row {failed[0].row}, {failed[0].reason}."
+        )
     if cut := sum(one.truncated for one in attempts):
-        notes.append(f"Texts longer than the model reads: {cut:,}. Only the part that it reads was attacked.")
+        notes.append(
+            f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
+        )
     if spent := sum(one.outcome == "robust" and one.queries == max_queries for one in attempts):
         notes.append(
             f"Texts that held until the queries ran out: {spent:,}. A larger --max-queries may fool them."

@@ -8,6 +8,7 @@ import torch
 from unhorse.attacks.runner import Row, Runner
 from unhorse.attacks.victims import Victim
 from unhorse.audit_settings import AuditSettings
+from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.models.hub import is_hub_name
@@ -36,11 +37,7 @@ def runner_for(
 ) -> Runner:
     settings, strict = filled(settings, victim), settings.preset == "strict"
     assert settings.max_queries is not None
-    protected = frozenset(
-        word.lower().replace("’", "'")
-        for given in settings.protect
-        for word in given.replace(",", " ").split()
-    )
+    protected = frozenset(Tokenizer.fit(settings.protect).words)
     sources = [_source(name, device, strict=strict) for name in settings.substitutes]
     rules = Rules(sources, strict, settings.max_changed, settings.max_edits, protected)
     judges: list[Judge] = []
@@ -64,9 +61,16 @@ def _source(name: str, device: torch.device, *, strict: bool) -> Source:
         return Typos()
     if name == "mlm":
         return MaskedModel(_MASKED_MODEL, device)
-    is_model = os.path.isdir(user_path(name)) or (is_hub_name(name) and "/" in name)  # noqa: PTH112
+    path = user_path(name)
+    is_folder = os.path.isdir(path)  # noqa: PTH112
+    if is_folder and not (path / "config.json").exists():
+        example = min(path.glob("*.json*"), default=path / "table.json")
+        raise UnhorseError(
+            f"--substitutes {name} is a folder, and no model. Name a table, such as {example}."
+        )
+    is_model = is_folder or (is_hub_name(name) and "/" in name)
     if is_model and not name.lower().endswith((".json", ".gz")):
         return MaskedModel(name, device)
-    if not os.path.exists(user_path(name)):  # noqa: PTH110
+    if not os.path.exists(path):  # noqa: PTH110
         raise UnhorseError(f"There is no file {name}. Give --substitutes wordnet, typos, mlm or a JSON file.")
-    return Table.read(user_path(name))
+    return Table.read(path)

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.function import Function, import_function
+from unhorse.attacks.function import Function, import_function, source_file
 from unhorse.attacks.victims import Victim
 from unhorse.data.examples import as_texts, is_empty
 from unhorse.errors import UnhorseError
@@ -28,13 +28,21 @@ _SAMPLE = 5
 class Target:
     victim: Victim
     classes: list[str]
-    digest: str | None
+    numbers: dict[str, int]
+    """The class of each of the data's labels."""
+    digest: str
     notes: list[str]
 
 
+def _names_function(model: Any) -> bool:
+    return isinstance(model, str) and bool(re.fullmatch(r".{2,}:[\w.]+", model)) and not os.path.exists(model)  # noqa: PTH110
+
+
 def open_model(model: Any, device: str) -> Any:
-    if isinstance(model, str) and re.fullmatch(r".{2,}:[\w.]+", model) and not os.path.exists(model):  # noqa: PTH110
+    if _names_function(model):
         return import_function(model)
+    if isinstance(model, str | os.PathLike) and str(model).endswith(".py"):
+        raise UnhorseError(f"Name the function too, as in {model}:predict.")
     return load(model, device=device) if isinstance(model, str | os.PathLike) else model
 
 
@@ -54,31 +62,47 @@ def evaluating(model: Any) -> Iterator[None]:
             part.training = True
 
 
-def target_of(given: Any, model: Any, texts: list[str], labels: list[str]) -> Target:
-    """`model` is what `open_model` made of `given`."""
-    sample, notes = [text for text in texts if not is_empty(text)][:_SAMPLE], []
+def target_of(
+    given: Any, model: Any, texts: list[str], labels: list[str], mapping: Mapping[str, str]
+) -> Target:
+    """`model` is what `open_model` made of `given`, and `mapping` is --label-map."""
+    if unknown := mapping.keys() - set(labels):
+        raise UnhorseError(f"--label-map names {min(unknown)!r}, but the data's labels are {labels}.")
+    texts, notes = [text for text in texts if not is_empty(text)], []
+    sample = texts[:: -(-len(texts) // _SAMPLE)]
     if isinstance(model, NeuralClassifier | NBSVM):
         as_texts(sample, model.text_columns)
         victim, classes = victim_for(model), model.classes
     else:
         function = Function(model, sample)
-        victim, classes = Victim(function.probabilities), function.classes or _guessed(function.width, labels)
-        if function.classes is None and set(classes) == set(labels):
+        victim, classes = Victim(function.probabilities), function.classes or []
+        if not classes and mapping:
+            columns = _matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
+            names = {column: label for label, column in reversed(columns.items())}
+            classes = [names.get(column, f"column {column}") for column in range(function.width)]
+            mapping = {label: names[column] for label, column in columns.items()}
+        elif not classes:
+            classes = _guessed(function.width, labels)
             notes.append(
                 f"The function's columns were taken as {classes}. --label-map LABEL=COLUMN changes that."
             )
     digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
-    return Target(victim, classes, digest or _fingerprint(victim, sample), notes)
+    if digest is None:
+        source = digest_of(source_file(given)) if _names_function(given) else ""
+        digest = f"{_fingerprint(victim, sample)}{source}"
+    return Target(victim, classes, _matched(labels, classes, mapping), digest, notes)
 
 
-def match_labels(labels: Sequence[str], classes: list[str], given: Mapping[str, str]) -> dict[str, int]:
+def _matched(
+    labels: Sequence[str], classes: list[str], given: Mapping[str, str], *, each: bool = False
+) -> dict[str, int]:
     """Each of the data's labels as a class of the model. `given` may name one, or number it from 0."""
-    if unknown := given.keys() - set(labels):
-        raise UnhorseError(f"--label-map names {min(unknown)!r}, but the data's labels are {list(labels)}.")
     found = {
         label: class_number(given.get(label, label), classes, by_number=label in given) for label in labels
     }
-    if missing := [label for label, number in found.items() if number is None]:
+    if missing := [
+        label for label, number in found.items() if number is None or (each and label not in given)
+    ]:
         raise UnhorseError(
             f"The model has no class for the labels {missing[:10]}. Its classes are {classes[:20]}. "
             f"Say which is which, as in --label-map '{missing[0]}={classes[0]}', once for each label."

@@ -34,7 +34,7 @@ def examples_csv(audit: Audit) -> str:
         )
         for one in audit.examples
     )
-    return delimited(_COLUMNS, rows)
+    return "\ufeff" + delimited(_COLUMNS, rows)  # Without the mark, Excel does not read UTF-8.
 
 
 def examples_json_lines(audit: Audit) -> str:

@@ -1,9 +1,10 @@
 """A comparison's verdict in plain sentences."""
 
+import math
 from collections.abc import Mapping
 
 from unhorse.audit_settings import AuditSettings
-from unhorse.results import Arm, Audit, Counts, Interval
+from unhorse.results import Arm, Attempt, Audit, Counts, Interval
 from unhorse.stats.verdict import verdict_of
 
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
@@ -93,8 +94,8 @@ def summarise_audit(counts: Counts, clean: Interval, robust: Interval, settings:
             "had a word that may change" if counts.unchangeable else "was classified correctly to begin with"
         )
         advice = [
-            "The built-in synonyms are English. Give --substitutes a table for your texts, or raise "
-            "--max-changed."
+            f"At --max-changed {settings.max_changed:g}, a text needs {math.ceil(1 / settings.max_changed)} "
+            "words, and one with a substitute. For texts that are not English, give --substitutes a table."
         ]
         return [f"Nothing was tested: no text {cause}.", *advice * bool(counts.unchangeable)]
     if counts.fooled:
@@ -135,6 +136,11 @@ def outcome_rows(audit: Audit) -> list[tuple[str, int]]:
 def gate_failure(audit: Audit, least: float) -> str | None:
     if audit.robust_accuracy < least:
         return f"Accuracy under attack is {audit.robust_accuracy:.4g}, below --fail-under {least:g}."
-    return (
-        "No text was attacked, so --fail-under is not met." if least and audit.success_rate is None else None
-    )
+    attacked = audit.counts.fooled + audit.counts.robust
+    failed = sum(count for reason, count in audit.skipped.items() if reason.startswith(Attempt.FAILED))
+    if least and attacked <= (untested := audit.counts.unchangeable + failed):
+        return (
+            f"Too few texts were attacked to meet --fail-under: {attacked:,}, against {untested:,} that had "
+            "nothing to change or made the model fail."
+        )
+    return None

@@ -64,8 +64,8 @@ class English:
         return any(pole ^ 1 in theirs for pole in self.poles.get(word, ()))
 
     def are_alike(self, word: str, other: str) -> bool:
-        """In part of speech and inflection. Words of another language pass."""
-        return word not in self.tags or self.tags[word] == self.tags.get(other)
+        """In part of speech and inflection. Words that WordNet lacks pass."""
+        return len({self.tags.get(word), self.tags.get(other)} - {None}) < 2
 
 
 @cache
