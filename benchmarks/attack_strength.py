@@ -87,9 +87,9 @@ def brute(given):
 
 
 def strict(given):
-    rows = held_out(given, "imdb")[:1000]
-    results = {kind: audit(victim(given, "imdb", kind), rows) for kind in KINDS}
-    drawn = random.Random(0).sample(results["lstm"].examples, 130)
+    # Examples from the first thousand reviews helped to prune the close synonyms.
+    result = audit(victim(given, "imdb", "lstm"), held_out(given, "imdb")[1000:2000])
+    drawn = random.Random(0).sample(result.examples, 130)
     mixed = [(one, one.adversarial if index < 100 else one.original) for index, one in enumerate(drawn)]
     random.Random(1).shuffle(mixed)
     out = ROOT / "runs/blind"
@@ -97,7 +97,7 @@ def strict(given):
     (out / "texts.json").write_text(json.dumps([text for _, text in mixed], indent=1))
     key = [one.model_dump() | {"changed": text != one.original} for one, text in mixed]
     (out / "key.json").write_text(json.dumps(key))
-    return [row_of(kind, result) for kind, result in results.items()]
+    return [row_of("lstm", result)]
 
 
 if __name__ == "__main__":

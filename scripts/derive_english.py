@@ -87,7 +87,8 @@ class English:
             for lemma, other in product(replaced, replaced + others):
                 if lemma == other or not self.kin(lemma, pos) & self.kin(other, pos):
                     continue
-                for form in dict.fromkeys(forms(lemma, pos).values()):
+                # Comparatives live in idioms: "get worse", "know better".
+                for form in dict.fromkeys(form for tag, form in forms(lemma, pos).items() if tag != "JJR"):
                     # SemCor counts a participle with its verb, even where it is an adjective.
                     participle = pos == "a" and form.endswith(("ing", "ed"))
                     sure = participle or self.part_share(form, pos) >= ONE_PART_OF_SPEECH

@@ -51,12 +51,18 @@ def test_a_bad_table_names_its_fault(tmp_path, name, content, message):
 )
 def test_synonyms_are_inflected_and_the_close_ones_keep_to_the_common_sense(word, close, far):
     assert {close, far} <= set(english().synonyms[word])
-    assert {close, far} & set(english().close_to(word, "so")) == {close}
+    assert {close, far} & set(english().close_to(word, "so", "")) == {close}
 
 
 @pytest.mark.parametrize(
     ("text", "found"),
-    [("I love it", ["adore"]), ("their love grew", []), ("to film it", []), ("a long film", ["movie"])],
+    [
+        ("I love it", ["adore"]),
+        ("their love grew", []),
+        ("to film it", []),
+        ("a film student.", []),
+        ("a long film", ["movie"]),
+    ],
 )
 def test_the_word_before_tells_the_part_of_speech(text, found):
     span = re.search("love|film", text).span()

@@ -48,8 +48,10 @@ class English:
     poles: dict[str, list[int]]
     phrases: frozenset[str]
 
-    def close_to(self, word: str, before: str) -> list[str]:
+    def close_to(self, word: str, before: str, after: str) -> list[str]:
         """A word of several parts of speech has synonyms only where the word before it tells which it is."""
+        if self.tags.get(word) == self.tags.get(after, "")[:2] == "NN" and after not in STOP_WORDS:
+            return []  # The first half of a compound, such as "film student".
         told = {
             "any": before not in _BEFORE_VERB or self.tags.get(word) != "NN",
             "v": before in _BEFORE_VERB,

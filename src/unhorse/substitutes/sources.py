@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _BESIDE = {key: row[max(0, i - 1) : i] + row[i + 1 : i + 2] for row in _KEY_ROWS for i, key in enumerate(row)}
 _TYPOS_A_WORD = 12
 _LONGEST_CUE = 30
+_NEXT_WORD = re.compile(r"^ +(\w+)")
 
 
 class Source(Protocol):
@@ -61,10 +63,12 @@ class CloseSynonyms:
     checks_grammar: ClassVar[bool] = False
 
     def propose(self, text: str, spans: Sequence[Span]) -> list[Sequence[str]]:
-        def before(start: int) -> str:
-            return "".join(text[max(0, start - _LONGEST_CUE) : start].lower().replace("’", "'").split()[-1:])
+        def close(start: int, end: int) -> list[str]:
+            before = "".join(text[max(0, start - _LONGEST_CUE) : start].replace("’", "'").split()[-1:])
+            after = "".join(_NEXT_WORD.findall(text[end : end + _LONGEST_CUE]))
+            return english().close_to(text[start:end].lower(), before.lower(), after.lower())
 
-        return [english().close_to(text[start:end].lower(), before(start)) for start, end in spans]
+        return [close(*span) for span in spans]
 
 
 @dataclass(frozen=True)
