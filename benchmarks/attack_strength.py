@@ -87,8 +87,8 @@ def brute(given):
 
 
 def strict(given):
-    # Examples from the first thousand reviews helped to prune the close synonyms.
-    result = audit(victim(given, "imdb", "lstm"), held_out(given, "imdb")[1000:2000])
+    # Examples from the first 2,000 reviews helped to prune the close synonyms.
+    result = audit(victim(given, "imdb", "lstm"), held_out(given, "imdb")[2000:3000])
     drawn = random.Random(0).sample(result.examples, 130)
     mixed = [(one, one.adversarial if index < 100 else one.original) for index, one in enumerate(drawn)]
     random.Random(1).shuffle(mixed)

@@ -19,7 +19,7 @@ _EXHAUSTIBLE = 5000
 _REACH = 0.2
 
 
-def hotflip(ask: Asker) -> Asking[State | None]:
+def hotflip(ask: Asker, confirmed: int = _CONFIRMED) -> Asking[State | None]:
     """Swap where the gradient points, confirm by a forward pass, and repeat (Ebrahimi et al., 2018)."""
     space, margin, misses = ask.space, ask.margin, 0
     state: State = ()
@@ -27,7 +27,7 @@ def hotflip(ask: Asker) -> Asking[State | None]:
     while len(state) < space.budget and misses < _MISSES:
         moves = space.open_swaps(state)
         moves = moves[~useless[moves]]
-        moves = moves[np.argsort(slopes[moves], kind="stable")[:_CONFIRMED]]
+        moves = moves[np.argsort(slopes[moves], kind="stable")[:confirmed]]
         if not len(moves):
             break
         margins = yield from ask.margins(state, moves)
@@ -155,7 +155,9 @@ def lazy_greedy(ask: Asker) -> Asking[State | None]:
 
 def auto(ask: Asker) -> Asking[State | None]:
     """Cheap searches first. A small space is then searched whole."""
-    found = yield from (hotflip if ask.has_gradient else greedy)(ask)
+    # Where queries are plenty, trying more swaps at each step needs fewer edits.
+    confirmed = int(np.clip(ask.limit // 400, _CONFIRMED, 8 * _CONFIRMED))
+    found = yield from (hotflip(ask, confirmed) if ask.has_gradient else greedy(ask))
     if found is None:
         found = yield from lazy_greedy(ask)
     if found is None and (size := _size(ask.space)) <= min(_EXHAUSTIBLE, ask.left // 2):
