@@ -48,7 +48,7 @@ def imdb(given):
 def shared(given):
     rows = []
     for kind in KINDS:
-        duel = Duel.of(victim(given, "imdb", kind), held_out(given, "imdb"), 25)
+        duel = Duel.of(victim(given, "imdb", kind), held_out(given, "imdb"), 10)
         greedy, pwws = theirs(given, [duel.job(given, search) for search in ("greedy", "pwws")])
         found = {"auto": duel.ours(given, "auto"), "TextAttack greedy": greedy, "TextAttack PWWS": pwws}
         rows += [

@@ -15,7 +15,7 @@ class AuditSettings(BaseModel):
 
     limit: Count | None = None
     """Attack a seeded random sample of this many rows. By default, all."""
-    attack: Literal["auto", "hotflip", "greedy", "pwws", "beam", "genetic"] = "auto"
+    attack: Literal["auto", "hotflip", "guided", "greedy", "pwws", "beam", "genetic"] = "auto"
     """The search. auto runs cheap ones, then stronger ones on the survivors, then undoes needless edits."""
     preset: Literal["strict", "paper"] = "strict"
     """strict aims to keep meaning and grammar. paper takes the substitutes as given, as papers do."""

@@ -4,10 +4,10 @@ from scipy.special import softmax
 from words import attack, fewest_edits, rules_of
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.searches import SEARCHES
+from unhorse.attacks.searches import NEED_GRADIENT, SEARCHES
 from unhorse.attacks.victims import Victim
 
-BLIND = [name for name in SEARCHES if name != "hotflip"]
+BLIND = [name for name in SEARCHES if name not in NEED_GRADIENT]
 
 
 def adding(weights, seen=None):

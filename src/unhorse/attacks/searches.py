@@ -13,6 +13,7 @@ Search = Callable[[Asker], Asking[State | None]]
 
 _CONFIRMED = 6  # HotFlip tries this many of the gradient's favourites in earnest.
 _MISSES = 3
+_GUIDED, _GUIDED_AT_ONCE = 12, 4
 _BEAM = 4
 _POPULATION, _GENERATIONS, _TEMPERATURE = 30, 20, 0.3
 _EXHAUSTIBLE = 5000
@@ -39,6 +40,32 @@ def hotflip(ask: Asker, confirmed: int = _CONFIRMED) -> Asking[State | None]:
         if margin < 0:
             return state
         slopes = yield from ask.slopes(state)
+    return None
+
+
+def guided(ask: Asker) -> Asking[State | None]:
+    """For a slow model: one gradient in all, and each step ends at the first swap that halves the margin."""
+    space, margin = ask.space, ask.margin
+    state: State = ()
+    slopes, effects = (yield from ask.slopes(state)), np.full(len(space.swaps), np.nan)
+    while len(state) < space.budget:
+        moves = space.open_swaps(state)
+        tried, new = moves[~np.isnan(effects[moves])], moves[np.isnan(effects[moves])]
+        order = np.concatenate([tried[effects[tried].argsort()[:2]], new[slopes[new].argsort()[:_GUIDED]]])
+        lowest, best = margin, None
+        for first in range(0, len(order), _GUIDED_AT_ONCE):
+            some = order[first : first + _GUIDED_AT_ONCE]
+            margins = yield from ask.margins(state, some)
+            effects[some] = margins - margin
+            if margins.min() < lowest:
+                lowest, best = margins.min(), some[margins.argmin()]
+            if lowest < margin / 2:
+                break
+        if best is None:
+            break
+        state, margin = space.after(state, best), lowest
+        if margin < 0:
+            return state
     return None
 
 
@@ -191,6 +218,7 @@ def _size(space: Space) -> int:
     return int(ways.sum())
 
 
+NEED_GRADIENT = ("hotflip", "guided")
 SEARCHES: dict[str, Search] = {
-    search.__name__: search for search in (auto, hotflip, greedy, pwws, beam, genetic)
+    search.__name__: search for search in (auto, hotflip, guided, greedy, pwws, beam, genetic)
 }

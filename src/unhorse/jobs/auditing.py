@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import torch
 
 from unhorse.attacks.runner import Row, Runner
+from unhorse.attacks.searches import NEED_GRADIENT
 from unhorse.attacks.victims import Victim
 from unhorse.audit_settings import AuditSettings
 from unhorse.data.tokenizer import Tokenizer
@@ -24,8 +25,8 @@ _STRICT_EDITS = 10  # Every swap risks the meaning a little, and the risks add u
 
 def filled(settings: AuditSettings, victim: Victim) -> AuditSettings:
     """With the defaults that depend on the preset and the model."""
-    if settings.attack == "hotflip" and not victim.has_gradient:
-        raise UnhorseError("--attack hotflip needs a gradient, which this model lacks. Use --attack auto.")
+    if settings.attack in NEED_GRADIENT and not victim.has_gradient:
+        raise UnhorseError(f"--attack {settings.attack} needs a gradient, which this model lacks. Use auto.")
     edits = settings.max_edits or (_STRICT_EDITS if settings.preset == "strict" else None)
     return settings.model_copy(
         update={"max_queries": settings.max_queries or victim.default_queries, "max_edits": edits}
