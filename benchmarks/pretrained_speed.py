@@ -86,7 +86,7 @@ def seconds(all_batches):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--batch-size", type=int, default=32)
+    arguments.add_argument("--batch-size", type=int, default=16)
     arguments.add_argument("--max-length", type=int, default=128)
     arguments.add_argument("--steps", type=int, default=6)
     given = arguments.parse_args()
