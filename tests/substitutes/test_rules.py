@@ -82,10 +82,10 @@ def test_strict_keeps_negations_numbers_names_and_compounds(text, free):
 @pytest.mark.parametrize(
     ("text", "proposed", "kept"),
     [
-        ("so good", "bad evil nice", "nice"),
-        ("so good", "not seven 7up nice", "nice"),
-        ("so good", "film nicely nice", "nice"),
-        ("so good", "lovable lolsome", "lovable lolsome"),
+        ("very good", "bad evil nice", "nice"),
+        ("very good", "not seven 7up nice", "nice"),
+        ("very good", "film nicely nice", "nice"),
+        ("very good", "lovable lolsome", "lovable lolsome"),
         ("two films", "movie movies", "movies"),
         ("a good film", "excellent honest useful nice", "useful nice"),
         ("an awful film", "bad atrocious", "atrocious"),
