@@ -19,7 +19,9 @@ from unhorse.jobs.preparation import prepare
 from unhorse.memory import keep_freed_memory
 from unhorse.settings import Settings
 from unhorse.training import loop
+from unhorse.training.classifying import part_of
 from unhorse.training.machine import fitting
+from unhorse.training.problem import Lesson
 
 CPU = torch.device("cpu")
 WARM_UP = 10
@@ -28,7 +30,9 @@ WARM_UP = 10
 def ours(problem, objective):
     state = loop.start(problem, 0, CPU)
     adversary = objective and unhorse.Adversary(state.network, objective)
-    return lambda ids, labels: loop.step(state, adversary, ids, labels)
+    return lambda ids, labels: loop.step(
+        state.optimizer, adversary, Lesson([part_of(state.network, ids, labels)], 1)
+    )
 
 
 def plain(problem, edit_the_table):

@@ -8,7 +8,7 @@ def test_arguments_override_the_file_which_overrides_the_defaults(tmp_path):
     (tmp_path / "c.toml").write_text(
         "\ufeffepochs = 7\nmax-length = 50\nstrength = 0.3\nseeds = 3\n", encoding="utf-8"
     )
-    settings = resolve(tmp_path / "c.toml", {"epochs": 2, "epsilon": 1.0})
+    settings = resolve(tmp_path / "c.toml", {"epochs": 2, "epsilon": 1.0}, Settings)
     assert (settings.epochs, settings.max_length, settings.strength, settings.epsilon) == (2, 50, None, 1)
     assert [resolve_seeds(tmp_path / "c.toml", given) for given in (None, 4)] == [3, 4]
 
@@ -46,4 +46,4 @@ def test_fine_tuning_defaults_follow_the_model_and_the_rows():
 def test_a_bad_file_names_its_fault(tmp_path, content, message):
     (tmp_path / "c.toml").write_text(content)
     with pytest.raises(UnhorseError, match=message):
-        resolve(tmp_path / "c.toml", {})
+        resolve(tmp_path / "c.toml", {}, Settings)

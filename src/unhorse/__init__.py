@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from unhorse.jobs.compare import compare
     from unhorse.jobs.explain import explain
     from unhorse.jobs.inspect import inspect
+    from unhorse.jobs.lm_compare import lm_compare
+    from unhorse.jobs.lm_score import lm_score
+    from unhorse.jobs.lm_train import lm_train
     from unhorse.jobs.predict import predict
     from unhorse.jobs.train import train
     from unhorse.models.loading import load
@@ -36,6 +39,9 @@ __all__ = [
     "compare",
     "explain",
     "inspect",
+    "lm_compare",
+    "lm_score",
+    "lm_train",
     "load",
     "predict",
     "train",
@@ -51,6 +57,7 @@ _HOMES = {
     "Adversary": "adversary.seam",
     "load": "models.loading",
     **{job: f"jobs.{job}" for job in ("attack", "compare", "explain", "inspect", "predict", "train")},
+    **{job: f"jobs.{job}" for job in ("lm_compare", "lm_score", "lm_train")},
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.

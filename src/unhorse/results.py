@@ -64,6 +64,14 @@ class Edit(Record):
 class NearestWords(Record):
     text: str
     edits: list[Edit]
+    perplexity: float | None
+    """Under the language model, if there is one. The lower, the more fluent."""
+
+
+class FluentWords(NearestWords):
+    prediction: Prediction
+    fluency: float
+    """The language model's weight against the perturbation's, from 0 to 1."""
 
 
 class Push(Record):
@@ -94,6 +102,7 @@ class Views(Record):
     nearest_words: NearestWords
     word_table: list[Push]
     word_differences: list[WordDifference]
+    fluent: FluentWords
 
 
 class Perturbation(Record):
@@ -107,6 +116,7 @@ class Explanation(Record):
     label: str
     """The class that the adversary pushes away from."""
     perturbation: Perturbation
+    perplexity: float | None
     original: Prediction
     perturbed: Prediction
     decoded: Prediction

@@ -5,19 +5,22 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 
+Kind = TypeVar("Kind", bound=BaseModel)
 Name = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 Radius = Annotated[float, Field(ge=0, le=1e6)]
 Rate = Annotated[float, Field(gt=0, le=1e6)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _BYTES_A_TOKEN = 5
 _TOKEN_BUDGET = 48e6  # About ten minutes of adversarial training for the LSTM, on one core.
@@ -27,6 +30,7 @@ _BUILT_IN = {
 }
 _FROM_SCRATCH = (
     "embeddings",
+    "init",
     "embedding_size",
     "hidden_size",
     "dropout",
@@ -53,7 +57,7 @@ class Settings(BaseModel):
     """The perturbation's size as a share of each text's own embeddings. By default, the objective's own."""
     epsilon: Radius | None = None
     """The perturbation's absolute size, as in the papers, instead of a strength."""
-    alpha: Annotated[float, Field(ge=0, le=1)] | None = None
+    alpha: Share | None = None
     """The weight of the clean loss, by default 0.5; the perturbed loss gets the rest."""
     steps: Count | None = None
     """Steps of pgd, or passes of freelb; by default 3."""
@@ -65,7 +69,7 @@ class Settings(BaseModel):
     """Stop after this many epochs without progress on the dev rows."""
     max_length: Count | None = None
     """Tokens read of each text; the rest is cut. By default 1000, or up to 512 in fine-tuning."""
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     """Seeds the split and the training."""
     batch_size: Count | None = None
     """Texts in each step. By default 32, or 16 in fine-tuning."""
@@ -75,6 +79,8 @@ class Settings(BaseModel):
     """Adam's rate for the embedding table. By default, the more text the lower; in fine-tuning, as above."""
     embeddings: Name | None = None
     """Starting word vectors for lstm or cnn: a GloVe or word2vec text file, or a Hugging Face model."""
+    init: Name | None = None
+    """What lm train wrote: lstm starts from its word vectors and LSTM, and cnn from its word vectors."""
     embedding_size: Width | None = None
     """The width of a word's vector. By default 128 for the LSTM, 64 for the CNN, or that of --embeddings."""
     hidden_size: Width | None = None
@@ -92,13 +98,9 @@ class Settings(BaseModel):
 
     def check(self) -> Self:
         """Refuse settings that contradict each other, or that nothing would read."""
-        if self.strength is not None and self.epsilon is not None:
-            raise UnhorseError("Give --strength (a relative size) or --epsilon (an absolute one), not both.")
-        for name, users in OBJECTIVE_SETTINGS.items():
-            if getattr(self, name) is not None and self.objective not in (*users, "none"):
-                raise UnhorseError(
-                    f"{flag(name)} is for {', '.join(users)}, not {self.objective}. Leave it out."
-                )
+        check_objective(self)
+        if self.init is not None and self.embeddings is not None:
+            raise UnhorseError("--init brings its own word vectors. Leave out --embeddings.")
         if not self.pretrained:
             return self
         if get_close_matches(self.model.lower(), _BUILT_IN, cutoff=0.65) and not os.path.isdir(self.model):  # noqa: PTH112
@@ -154,11 +156,21 @@ class Recipe(Settings):
     embedding_learning_rate: Rate
 
 
+def check_objective(settings: Any) -> None:
+    if settings.strength is not None and settings.epsilon is not None:
+        raise UnhorseError("Give --strength (a relative size) or --epsilon (an absolute one), not both.")
+    for name, users in OBJECTIVE_SETTINGS.items():
+        if getattr(settings, name) is not None and settings.objective not in (*users, "none"):
+            raise UnhorseError(
+                f"{flag(name)} is for {', '.join(users)}, not {settings.objective}. Leave it out."
+            )
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object]) -> Settings:
+def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object], kind: type[Kind]) -> Kind:
     """Defaults, overridden by the TOML file `config`, overridden by `given`."""
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items() if v is not None}
     stored = _read(config)
@@ -166,9 +178,10 @@ def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object]) 
     if given.keys() & {"strength", "epsilon"}:
         stored = {name: value for name, value in stored.items() if name not in ("strength", "epsilon")}
     try:
-        return Settings.model_validate(stored | given).check()
+        settings: Kind = kind.model_validate(stored | given).check()  # type: ignore[attr-defined]
     except ValidationError as error:
-        raise UnhorseError(complaint(error)) from None
+        raise UnhorseError(complaint(error, kind)) from None
+    return settings
 
 
 def resolve_seeds(config: str | os.PathLike[str] | None, given: int | None) -> int:

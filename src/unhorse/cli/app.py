@@ -13,6 +13,7 @@ from unhorse.cli.attack import attack
 from unhorse.cli.compare import compare
 from unhorse.cli.explain import explain
 from unhorse.cli.inspect import inspect
+from unhorse.cli.lm import lm
 from unhorse.cli.predict import predict
 from unhorse.cli.shared import GateError
 from unhorse.cli.train import train
@@ -35,6 +36,7 @@ app.command(train, sort_key=2)
 app.command(predict, sort_key=3)
 app.command(explain, sort_key=4)
 app.command(attack, sort_key=5)
+app.command(lm)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -16,6 +16,8 @@ def explain(
     objective: Literal["fgm", "fgsm"] | None = None,
     strength: float | None = None,
     epsilon: float | None = None,
+    language_model: str | None = None,
+    fluency: float | None = None,
     device: Device = "auto",
     json: Json = False,
 ) -> None:
@@ -35,9 +37,21 @@ def explain(
         The perturbation's size as a share of the text's own embeddings. By default, as in training.
     epsilon
         The perturbation's absolute size, instead of a strength.
+    language_model
+        What lm train wrote, or a Hugging Face causal model. By default, the small one kept with MODEL.
+    fluency
+        From 0, true to the perturbation, to 1, as fluent as can be. By default 0.5.
     """
     given: Any = text[0] if len(text) == 1 else tuple(text)
     result = unhorse.explain(
-        model, given, label=label, objective=objective, strength=strength, epsilon=epsilon, device=device
+        model,
+        given,
+        label=label,
+        objective=objective,
+        strength=strength,
+        epsilon=epsilon,
+        language_model=language_model,
+        fluency=fluency,
+        device=device,
     )
     emit(result, show_explanation(result), json=json)

@@ -18,7 +18,12 @@ Dev = Annotated[
     Path | None, Parameter(help="Rows for early stopping. By default, a tenth of the training rows.")
 ]
 Test = Annotated[Path | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
-Unlabelled = Annotated[Path | None, Parameter(help="More texts, without labels, for vat or smart.")]
+Unlabelled = Annotated[
+    Path | None,
+    Parameter(
+        help="More texts, without labels, to pretrain word vectors on. vat and smart also train on them."
+    ),
+]
 TextColumn = Annotated[
     list[str] | None,
     Parameter(help="The column of texts, where not obvious. Twice for sentence pairs.", json_list=False),

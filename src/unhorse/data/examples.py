@@ -89,6 +89,12 @@ def apply_edits(text: str, edits: Sequence[tuple[int, int, str]]) -> str:
     return Pair(edited[:cut], edited[cut + len(SEPARATOR) :])
 
 
+def cased_like(original: str, word: str) -> str:
+    if original.isupper() and len(original) > 1:
+        return word.upper()
+    return word[0].upper() + word[1:] if original[0].isupper() else word
+
+
 def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
     """What a model trained on `columns` is asked to read, with tuples made into pairs."""
     if isinstance(given, str):

@@ -44,8 +44,7 @@ def read_folders(path: Path, encoding: str) -> Table:
 def read_texts(path: Path, encoding: str) -> Table | None:
     """Unlabelled texts: the lines of a .txt file, or the .txt files of a folder. Otherwise None."""
     if os.path.isdir(path):  # noqa: PTH112
-        files = [entry for entry in _visible(path) if _is_text(entry)]
-        found = [(file.name, read_text(file, encoding)) for file in files]
+        found = [(file.name, read_text(file, encoding)) for file in text_files(path)]
     elif _is_text(path):
         lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
         found = [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
@@ -54,6 +53,10 @@ def read_texts(path: Path, encoding: str) -> Table | None:
     return (
         Table(str(path), ["text"], [[text] for _, text in found], [at for at, _ in found]) if found else None
     )
+
+
+def text_files(folder: Path) -> list[Path]:
+    return [entry for entry in _visible(folder) if _is_text(entry)]
 
 
 def _is_text(path: Path) -> bool:

@@ -18,6 +18,9 @@ from unhorse.data.tables import Source, Table
 from unhorse.errors import UnhorseError
 
 _NOT_READ = frozenset({".xlsx", ".xls", ".ods", ".gz", ".zip", ".bz2", ".xz", ".tar", ".pkl", ".pdf"})
+_PARQUET, _JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", *_PARQUET, *_JSON, *_NOT_READ})
+"""Of the files that are no plain text."""
 
 Names = str | Sequence[str] | None
 
@@ -113,14 +116,14 @@ class Reader:
             notes.append(f"{table.name}: {_rows_at(table, empty)} with an empty text got only a guess.")
         return texts, notes
 
-    def unlabelled(self, source: Source, like: Reading) -> tuple[list[str], list[str]]:
+    def unlabelled(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """The texts that are not empty, and notes. A .txt file has one a line, and a folder one a file."""
         path = tables.as_path(source)
         table = None if path is None else read_texts(path, self.encoding)
-        table = table or self._table(source, keep_blank=False, usual=like.text_columns)
-        names = like.text_columns if set(like.text_columns) <= set(table.columns) else []
-        if len(like.text_columns) > 1 and not names:
-            raise UnhorseError(f"--unlabelled must hold sentence pairs too, in columns {like.text_columns}.")
+        table = table or self._table(source, keep_blank=False, usual=usual)
+        names = (usual if set(usual) <= set(table.columns) else []) if usual else _names(self.text_column)
+        if len(usual) > 1 and not names:
+            raise UnhorseError(f"--unlabelled must hold sentence pairs too, in columns {usual}.")
         texts = _texts(table, columns.text_columns(table, names))
         empty = {row for row, text in enumerate(texts) if is_empty(text)}
         notes = [f"{table.name}: skipped {_rows_at(table, empty)} with an empty text."] if empty else []
@@ -141,9 +144,9 @@ class Reader:
         suffix = path.suffix.lower()
         if suffix in _NOT_READ:
             raise UnhorseError(f"{path}: {suffix} is not read. Save it as CSV, TSV, JSON Lines or Parquet.")
-        if suffix in (".parquet", ".pq"):
+        if suffix in _PARQUET:
             return tables.read_parquet(path)
-        if suffix in (".jsonl", ".ndjson", ".json"):
+        if suffix in _JSON:
             return tables.read_json_lines(path, self.encoding)
         wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *usual])
         # A number names a column of a file without a header, where it may well be a label too.

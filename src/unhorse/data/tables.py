@@ -4,7 +4,8 @@ import glob
 import io
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -34,8 +35,15 @@ def as_path(source: Source) -> Path | None:
 
 
 def read_text(path: Path, encoding: str) -> str:
-    try:
+    with decoding(path, encoding):
         return path.read_bytes().decode(encoding).removeprefix("\ufeff")
+
+
+@contextmanager
+def decoding(path: Path, encoding: str) -> Iterator[None]:
+    """Turns what goes wrong in reading a text file into a message."""
+    try:
+        yield
     except UnicodeError as error:
         raise UnhorseError(
             f"{path} is not {encoding} text ({error}). Name its encoding, as in --encoding cp1252 for "

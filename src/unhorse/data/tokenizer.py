@@ -1,7 +1,7 @@
 """Lower-cased words and punctuation, with offsets into the user's own text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +15,9 @@ from unhorse.data.examples import MARKUP, Pair
 
 UNKNOWN = 1
 SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
+MARKS = ("<eos>", "<unk>")
+"""A language model's special tokens. It never pads, and ends each line instead."""
+UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]{8}")
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # A token a character.
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
@@ -45,9 +48,9 @@ class Tokenizer:
     backend: tokenizers.Tokenizer
 
     @classmethod
-    def of(cls, words: Sequence[str]) -> "Tokenizer":
+    def of(cls, words: Sequence[str], special: Iterable[str] = SPECIAL) -> "Tokenizer":
         """A tokenizer whose ids are the special tokens', then those of `words` in order."""
-        vocabulary = {word: index for index, word in enumerate([*SPECIAL, *words])}
+        vocabulary = {word: index for index, word in enumerate([*special, *words])}
         backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
         backend.normalizer = normalizers.Sequence(
             [
@@ -59,6 +62,14 @@ class Tokenizer:
             ]
         )
         backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
+        return cls(backend)
+
+    @classmethod
+    def for_lines(cls, words: Sequence[str], *, spaces: bool) -> "Tokenizer":
+        """A language model's. With `spaces`, a token is whatever stands between them."""
+        backend = cls.of(words, MARKS).backend
+        if spaces:
+            backend.normalizer, backend.pre_tokenizer = normalizers.NFC(), pre_tokenizers.WhitespaceSplit()
         return cls(backend)
 
     @classmethod
@@ -119,5 +130,9 @@ class Tokenizer:
 
     def single_tokens(self, words: Sequence[str]) -> list[str]:
         """Those of `words` that a text could hold as one token."""
-        normalise, cut = self.backend.normalizer.normalize_str, self.backend.pre_tokenizer.pre_tokenize_str
-        return [word for word in words if [token for token, _ in cut(normalise(word))] == [word]]
+        return [word for word in words if self.cut(word) == [word]]
+
+    def cut(self, text: str) -> list[str]:
+        """Its tokens, known or not."""
+        normal = self.backend.normalizer.normalize_str(text)
+        return [token for token, _ in self.backend.pre_tokenizer.pre_tokenize_str(normal)]

@@ -98,7 +98,7 @@ def attack(
     with (
         folder.claimed(),
         evaluating(opened),
-        fitting(where, pretrained=not isinstance(target.victim, BuiltInVictim)),
+        fitting(where, threads=not isinstance(target.victim, BuiltInVictim)),
     ):
         with Progress({"texts": 1.0}, len(rows), len(rows), visible=progress, unit="text") as shown:
             shown.say(

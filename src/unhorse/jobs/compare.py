@@ -10,12 +10,12 @@ from unhorse.files import write_atomically
 from unhorse.jobs.experiment import Experiment, arms_of
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.recipes import objective_for
-from unhorse.jobs.workers import cores
+from unhorse.jobs.workers import check_workers, cores
 from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
 from unhorse.report.progress import Progress
 from unhorse.results import Comparison
-from unhorse.settings import resolve, resolve_seeds
+from unhorse.settings import Settings, resolve, resolve_seeds
 from unhorse.training.machine import fitting
 
 
@@ -44,15 +44,14 @@ def compare(
     `workers` fits run at once: by default one a core, or one in all on a GPU or in fine-tuning. The same
     call again resumes, or returns the stored result.
     """
-    asked, target = resolve(config, settings), choose_device(device)
+    asked, target = resolve(config, settings, Settings), choose_device(device)
     objective = objective_for(asked)
     if objective is None or not objective.follows_gradient:
         raise UnhorseError(
             "compare trains the vanilla and noise arms by itself. Give another --objective, such as fgm."
         )
     seeds = resolve_seeds(config, seeds)
-    if workers is not None and workers < 1:
-        raise UnhorseError("--workers must be 1 or more.")
+    check_workers(workers)
     if audit_rows is not None and audit_rows < 0:
         raise UnhorseError("--audit-rows must be 0 or more.")
     reader = Reader(text_column, label_column, encoding)
@@ -76,7 +75,7 @@ def compare(
     }
     with (
         Progress(costs, chosen.epochs, chosen.patience, visible=progress) as shown,
-        fitting(target, pretrained=chosen.pretrained),
+        fitting(target, threads=chosen.pretrained),
     ):
         shown.say(*inputs.overview())
         run = Experiment(inputs, folder, objective, names | {"nbsvm": ["nbsvm"]}, audited)

@@ -17,7 +17,7 @@ from unhorse.jobs.workers import Task, run_tasks
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
 from unhorse.models.storage import Stored
 from unhorse.report.progress import Progress
-from unhorse.report.summary import summarise
+from unhorse.report.summary import percent, summarise
 from unhorse.results import Comparison
 from unhorse.stats.intervals import detectable_difference, difference_interval
 from unhorse.stats.verdict import verdict_of
@@ -58,7 +58,7 @@ class Experiment:
 
         def finish(name: str) -> None:
             outcome = self.slot(name).outcome()
-            shown.finish(name, len(outcome.epochs), outcome.dev_accuracy)
+            shown.finish(name, len(outcome.epochs), f"dev accuracy {percent(outcome.dev_accuracy)}")
             for arm in objectives:
                 for beaten in self.ranked(arm)[1:]:
                     beaten.discard_network()
@@ -75,7 +75,7 @@ class Experiment:
 
     def keep_best(self, arm: str) -> tuple[NeuralClassifier, Outcome]:
         best = self.ranked(arm)[0]
-        model = self.ready.classifier(best.network(self.ready.problem))
+        model = self.ready.finished(best.network(self.ready.problem))
         model.write(self.folder.path / arm, replace=True)
         return model, best.outcome()
 
@@ -104,9 +104,10 @@ class Experiment:
         cautions = inputs.cautions(
             {f"The {arm} arm": [o.epochs for o in outcomes[arm]] for arm in arms_of(self.objective)}
         )
-        if inputs.unlabelled:
+        if inputs.unlabelled and self.objective.plan.raises != "loss":
             cautions.append(
-                f"Only the adversarial arm also learns from the {len(inputs.unlabelled):,} unlabelled texts."
+                f"Only the adversarial arm also trains on the {len(inputs.unlabelled):,} unlabelled texts."
+                + " All networks start from their word vectors." * (not inputs.settings.pretrained)
             )
         robustness = self.audit.conclude({arm: [one.audited for one in outcomes[arm]] for arm in order})
         if robustness is None and self.audit.rows:

@@ -7,11 +7,12 @@ from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.examples import Text, as_texts
 from unhorse.data.reading import typed
 from unhorse.errors import UnhorseError
-from unhorse.models.loading import load
+from unhorse.models.loading import load, load_language_model
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
 from unhorse.models.storage import Classifier
 from unhorse.results import Explanation
 from unhorse.views.explanation import Explainer
+from unhorse.views.fluent import DEFAULT_FLUENCY
 
 
 def explain(
@@ -22,13 +23,19 @@ def explain(
     objective: Literal["fgm", "fgsm"] | None = None,
     strength: float | None = None,
     epsilon: float | None = None,
+    language_model: str | os.PathLike[str] | None = None,
+    fluency: float | None = None,
     device: str = "auto",
 ) -> Explanation:
     """Show, as words, how the adversary pushes `text` away from `label`.
 
     A sentence pair is a tuple. By default the label is the model's own prediction, and the adversary the
-    one it was trained against.
+    one it was trained against. `language_model` is what `lm_train` wrote, or a Hugging Face causal model; by
+    default, the small one that is kept with the classifier. `fluency` is its weight, from 0 to 1.
     """
+    fluency = DEFAULT_FLUENCY if fluency is None else fluency
+    if not 0 <= fluency <= 1:
+        raise UnhorseError(f"--fluency must be from 0 (faithful) to 1 (fluent), not {fluency}.")
     classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
     if not isinstance(classifier, NeuralClassifier):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
@@ -46,4 +53,5 @@ def explain(
         chosen = objective_of(trained)
     else:
         chosen = OBJECTIVES[objective or trained.objective](strength=strength, epsilon=epsilon)
-    return Explainer(classifier).explain(text, label, describe(chosen))
+    language = None if language_model is None else load_language_model(language_model, device=device)
+    return Explainer(classifier, language).explain(text, label, describe(chosen), fluency)

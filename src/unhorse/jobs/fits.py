@@ -18,9 +18,9 @@ from unhorse.jobs.robustness import ArmAudit
 from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of, weights_of
 from unhorse.results import Epoch, Record
-from unhorse.training.loop import Problem, fit
+from unhorse.training.classifying import Classifying
+from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
-from unhorse.training.stopping import best_epoch
 from unhorse.views.gradients import accuracy_under
 
 PERTURBED_ROWS = 500
@@ -52,7 +52,7 @@ class Slot:
     def outcome(self) -> Outcome:
         return Outcome.model_validate(read_versioned(self.folder / "outcome.json", 1))
 
-    def network(self, problem: Problem) -> AnyNetwork:
+    def network(self, problem: Classifying) -> AnyNetwork:
         network = problem.start.build()
         network.load_state_dict(safetensors.torch.load_file(self.folder / "best.safetensors"))
         return network.eval()
@@ -63,7 +63,7 @@ class Slot:
 
     def fit_network(
         self,
-        problem: Problem,
+        problem: Classifying,
         test: Encoded,
         objective: Objective | None,
         probe: Objective,
@@ -74,11 +74,11 @@ class Slot:
     ) -> None:
         """Train, and only then score the test rows: clean, and samples perturbed by `probe` and attacked."""
         checkpoint = self.folder / "checkpoint.safetensors"
-        with fitting(device, pretrained=problem.settings.pretrained):
+        with fitting(device, threads=problem.settings.pretrained):
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
             outcome = Outcome(
-                dev_accuracy=epochs[best_epoch(epochs, len(problem.dev)) - 1].dev_accuracy,
+                dev_accuracy=epochs[problem.best(epochs) - 1].dev_accuracy,
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),

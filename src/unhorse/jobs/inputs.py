@@ -117,8 +117,15 @@ def read_inputs(
     reader: Reader,
     settings: Settings,
 ) -> Inputs:
-    if unlabelled is not None and settings.objective not in ("vat", "smart"):
-        raise UnhorseError("Only vat and smart learn from --unlabelled texts. Give one as --objective.")
+    if (
+        unlabelled is not None
+        and settings.objective not in ("vat", "smart")
+        and (settings.pretrained or settings.init or settings.embeddings)
+    ):
+        raise UnhorseError(
+            "A model that is pretrained already learns from --unlabelled texts only with vat or smart. "
+            "Give one as --objective."
+        )
     if (path := as_path(data if test is None else test)) and has_splits(path):
         test = path / "test"
     given = {name: source for name, source in (("dev", dev), ("test", test)) if source is not None}
@@ -158,7 +165,7 @@ def read_inputs(
 def _read_unlabelled(
     source: Source, reader: Reader, main: Reading, splits: Splits
 ) -> tuple[list[str], list[str]]:
-    texts, notes = reader.unlabelled(source, like=main)
+    texts, notes = reader.unlabelled(source, main.text_columns)
     held_out = {*splits.dev.keys, *splits.test.keys}
     kept = [text for text in texts if key_of(text) not in held_out]
     if not kept:

@@ -1,8 +1,8 @@
 """From split texts to what a network trains on, and from the trained network to a classifier."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import torch
 
@@ -16,11 +16,14 @@ from unhorse.jobs.corpus import labelled
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.recipes import is_vector_file
 from unhorse.models import hub
+from unhorse.models.language import LanguageModel
 from unhorse.models.networks import Architecture, FreshStart
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
+from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import PretrainedStart
+from unhorse.models.transfer import inherit, words_of
 from unhorse.models.word_vectors import given_vectors, starting_vectors
-from unhorse.training.loop import Problem
+from unhorse.training.classifying import Classifying
 
 _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that text's label.
 
@@ -29,7 +32,7 @@ _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that te
 class Prepared:
     inputs: Inputs
     tokenizer: Tokenizer | Subwords
-    problem: Problem
+    problem: Classifying
     test: Encoded
     truncated: int
 
@@ -46,6 +49,14 @@ class Prepared:
             text_columns=inputs.main.text_columns,
         )
 
+    def finished(self, network: AnyNetwork) -> NeuralClassifier:
+        """As it is saved: with the language model that makes its perturbations readable."""
+        return replace(self.classifier(network), ngrams=self._ngrams)
+
+    @cached_property
+    def _ngrams(self) -> NGrams:
+        return NGrams.fit(self.inputs.splits.train.texts + self.inputs.unlabelled)
+
 
 def prepare(inputs: Inputs) -> Prepared:
     settings, splits = inputs.settings, inputs.splits
@@ -60,7 +71,7 @@ def prepare(inputs: Inputs) -> Prepared:
     train, dev, test = labelled(splits, sequences)
     unlabelled = tokenizer.encode(inputs.unlabelled, settings.max_length)
     not_words = tokenizer.not_words(rows) if settings.objective == "iadvt" else ()
-    problem = Problem(train, dev, unlabelled, start, not_words, settings)
+    problem = Classifying(train, dev, unlabelled, start, not_words, settings)
     return Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
 
 
@@ -75,22 +86,27 @@ def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart, int]:
 
 
 def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart, int]:
-    settings, texts = inputs.settings, inputs.splits.train.texts
+    settings, texts = inputs.settings, inputs.splits.train.texts + inputs.unlabelled
     assert settings.vocabulary_size is not None
     whole = Tokenizer.fit(texts)
     read = whole.encode(texts, settings.max_length)
     counts = whole.texts_with(read)
+    parent = (
+        None if settings.init is None else LanguageModel.read(user_path(settings.init), torch.device("cpu"))
+    )
     given = _given(settings.embeddings, list(counts), settings.vocabulary_size)
-    if (
-        given
-        and (covered := sum(n for word, n in counts.items() if word in given) / sum(counts.values())) < 0.8
-    ):
-        inputs.notes.append(
-            f"--embeddings has vectors for only {covered:.0%} of the words in the training texts."
-        )
+    known = given if parent is None else words_of(parent)
+    if source := settings.init or settings.embeddings:
+        name = "--init" if settings.init else "--embeddings"
+        if not any(word in known for word in list(counts)[: settings.vocabulary_size]):
+            raise UnhorseError(f"{name} {source} has no word of the training texts. Check its language.")
+        if (covered := sum(n for word, n in counts.items() if word in known) / sum(counts.values())) < 0.8:
+            inputs.notes.append(
+                f"{name} has vectors for only {covered:.0%} of the words in the training texts."
+            )
     # A word with a given vector means something even if training shows it once, or never.
-    words = [word for word, count in counts.items() if count >= _MIN_TEXTS or word in given]
-    words += whole.single_tokens([word for word in given if word not in counts])
+    words = [word for word, count in counts.items() if count >= _MIN_TEXTS or word in known]
+    words += whole.single_tokens([word for word in known if word not in counts])
     if not words:
         raise UnhorseError(
             "No word occurs in more than one training text, so there is nothing to learn from. "
@@ -99,7 +115,10 @@ def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart, int]:
     tokenizer = Tokenizer.of(words[: settings.vocabulary_size])
     renumber = tokenizer.ids_of(whole.words)
     read = [renumber[ids] for ids in read]
-    if given:
+    encoder = None
+    if parent is not None:
+        vectors, encoder = inherit(parent, tokenizer.words, lstm=settings.model == "lstm")
+    elif given:
         vectors = given_vectors(given, tokenizer.words, read, settings.embedding_size)
     else:
         assert settings.embedding_size is not None
@@ -112,7 +131,7 @@ def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart, int]:
         vectors.shape[1],
         **shape,
     )
-    return tokenizer, FreshStart(architecture, vectors), len(vectors)
+    return tokenizer, FreshStart(architecture, vectors, encoder), len(vectors)
 
 
 def _given(source: str | None, words: list[str], size: int) -> Vectors:
@@ -120,9 +139,5 @@ def _given(source: str | None, words: list[str], size: int) -> Vectors:
         return {}
     others = max(0, size - len(words))
     if is_vector_file(source):
-        given = read_vectors(user_path(source), set(words), others)
-    else:
-        given = hub.table_vectors(source, words, others)
-    if not any(word in given for word in words[:size]):
-        raise UnhorseError(f"--embeddings {source} has no word of the training texts. Check its language.")
-    return given
+        return read_vectors(user_path(source), set(words), others)
+    return hub.table_vectors(source, words, others)

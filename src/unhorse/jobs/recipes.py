@@ -3,17 +3,22 @@
 import hashlib
 import os
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from unhorse.adversary.objectives import OBJECTIVES, Objective
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
+from unhorse.lm_settings import LMSettings
 from unhorse.models import hub
+from unhorse.models.language import LanguageModel
 from unhorse.settings import OBJECTIVE_SETTINGS, Recipe, Settings, flag
 
 _VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".tsv")
 
 
-def objective_for(settings: Settings) -> Objective | None:
+def objective_for(settings: Settings | LMSettings) -> Objective | None:
     if settings.objective == "none":
         return None
     given = settings.model_dump(include={"strength", "epsilon", *OBJECTIVE_SETTINGS}, exclude_none=True)
@@ -30,15 +35,34 @@ def recipe_for(settings: Settings, texts: list[str]) -> Recipe:
         longest = hub.length_limit(config, hub.open_tokenizer(settings.model))
         recipe = settings.fine_tuning_recipe(len(texts), config.get_text_config().hidden_size, longest)
     else:
-        recipe = settings.recipe(texts)
-    if (objective := objective_for(recipe)) is None:
-        return recipe
+        recipe = settings.model_copy(update=_inherited(settings)).recipe(texts)
+    return recipe.model_copy(update=objective_settings(recipe))
+
+
+def _inherited(settings: Settings) -> dict[str, int]:
+    """The sizes that `--init` fixes."""
+    if settings.init is None:
+        return {}
+    shape = LanguageModel.read(user_path(settings.init), torch.device("cpu")).network.shape
+    sizes = {"embedding_size": shape.embedding_size}
+    if settings.model == "lstm":
+        sizes["hidden_size"] = shape.hidden_size
+    for name, size in sizes.items():
+        if getattr(settings, name) not in (None, size):
+            raise UnhorseError(f"--init {settings.init} has a {flag(name)} of {size}. Leave that flag out.")
+    return sizes
+
+
+def objective_settings(settings: Settings | LMSettings) -> dict[str, Any]:
+    """Those that the objective takes, with its defaults filled in."""
+    if (objective := objective_for(settings)) is None:
+        return {}
     own = {
         name: getattr(objective, name)
         for name, users in OBJECTIVE_SETTINGS.items()
-        if recipe.objective in users
+        if settings.objective in users
     }
-    return recipe.model_copy(update=own | {objective.radius_name: objective.radius})
+    return own | {objective.radius_name: objective.radius}
 
 
 def is_vector_file(source: str) -> bool:
@@ -50,7 +74,11 @@ def is_vector_file(source: str) -> bool:
 
 def start_digests(settings: Settings) -> dict[str, str | None]:
     """Hashes of the local files that training starts from, so that a resumed run notices a change."""
-    sources = {"model": settings.model if settings.pretrained else None, "embeddings": settings.embeddings}
+    sources = {
+        "model": settings.model if settings.pretrained else None,
+        "embeddings": settings.embeddings,
+        "init": settings.init,
+    }
     return {
         f"the hash of {flag(name)}": None if source is None else digest_of(user_path(source))
         for name, source in sources.items()

@@ -26,11 +26,11 @@ def command_for(name: str, positional: Mapping[str, object], options: Mapping[st
     arguments = {key: value for key, value in {**positional, **options}.items() if value != []}
     if ... in arguments.values():
         keywords = (f"{key}={key if value is ... else repr(value)}" for key, value in arguments.items())
-        return f"unhorse.{name}({', '.join(keywords)})"
+        return f"unhorse.{name.replace(' ', '_')}({', '.join(keywords)})"
     flags = [
         word
         for key, values in options.items()
         for value in (values if isinstance(values, list | tuple) else [values])
         for word in (flag(key), str(value))
     ]
-    return shlex.join(["unhorse", name, *map(str, positional.values()), *flags])
+    return shlex.join(["unhorse", *name.split(), *map(str, positional.values()), *flags])

@@ -11,11 +11,10 @@ from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
 from unhorse.report.progress import Progress
 from unhorse.results import Training
-from unhorse.settings import resolve
+from unhorse.settings import Settings, resolve
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
-from unhorse.training.stopping import best_epoch
 
 
 def train(
@@ -38,7 +37,7 @@ def train(
     `settings` are the training flags, such as `model="cnn"` or `objective="none"`. The same call again goes
     on from the last finished epoch, or returns the stored result.
     """
-    asked, target = resolve(config, settings), choose_device(device)
+    asked, target = resolve(config, settings, Settings), choose_device(device)
     reader = Reader(text_column, label_column, encoding)
     inputs = read_inputs("train", data, dev, test, unlabelled, reader, asked)
     chosen, folder = inputs.settings, inputs.folder(out)
@@ -47,7 +46,7 @@ def train(
 
     with (
         Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown,
-        fitting(target, pretrained=chosen.pretrained),
+        fitting(target, threads=chosen.pretrained),
     ):
         shown.say(*inputs.overview())
         ready = prepare(inputs)
@@ -62,7 +61,7 @@ def train(
             )
             right = logits_of(network, ready.test.sequences).argmax(1).numpy() == ready.test.labels
             interval = accuracy_interval(right[None] * 1.0, inputs.test_groups)
-            best = best_epoch(epochs, len(ready.problem.dev))
+            best = ready.problem.best(epochs)
             result = Training(
                 **inputs.record(folder.path, ready.truncated, inputs.cautions({"The model": [epochs]})),
                 dev_accuracy=epochs[best - 1].dev_accuracy,
@@ -71,6 +70,6 @@ def train(
                 best_epoch=best,
                 epochs=epochs,
             )
-            ready.classifier(network).write(folder.path, replace=True)
+            ready.finished(network).write(folder.path, replace=True)
             folder.finish(result.model_dump_json(indent=2))
     return result

@@ -33,6 +33,11 @@ def cores() -> int:
     return int(loky.cpu_count(only_physical_cores=True))
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise UnhorseError("--workers must be 1 or more.")
+
+
 def run_tasks(
     tasks: Mapping[str, Task],
     workers: int,

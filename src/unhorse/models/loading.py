@@ -3,33 +3,49 @@
 import json
 import os
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import replace
 
+from unhorse.errors import UnhorseError
 from unhorse.files import user_path
+from unhorse.models.causal import CausalModel
 from unhorse.models.devices import choose_device
 from unhorse.models.hub import is_hub_name
+from unhorse.models.language import LanguageModel
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.storage import Classifier, Stored, damaged
+from unhorse.models.ngrams import NGrams
+from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, damaged
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
     try:
-        if is_hub_name(folder) or _is_hugging_face(path):
-            return NeuralClassifier.open(
-                os.fspath(folder) if is_hub_name(folder) else str(path.absolute()), target
-            )
+        if name := _hugging_face_name(folder):
+            return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
         stored = Stored.read(path)
         if stored.config["model"] == "nbsvm":
             return NBSVM.restore(stored)
-        return NeuralClassifier.restore(stored, target)
+        if stored.config["model"] == LANGUAGE_MODEL:
+            raise UnhorseError(
+                f"{path} holds a language model. Start a classifier from it: train --init {path}"
+            )
+        return replace(NeuralClassifier.restore(stored, target), ngrams=NGrams.read(path))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise damaged(path, error) from error
 
 
-def _is_hugging_face(folder: Path) -> bool:
-    with suppress(OSError, ValueError):
-        return "model_type" in json.loads((folder / "config.json").read_bytes())
-    return False
+def load_language_model(folder: str | os.PathLike[str], *, device: str) -> LanguageModel | CausalModel:
+    target = choose_device(device)
+    if name := _hugging_face_name(folder):
+        return CausalModel.open(name, target)
+    return LanguageModel.read(user_path(folder), target)
+
+
+def _hugging_face_name(folder: str | os.PathLike[str]) -> str | None:
+    if is_hub_name(folder):
+        return os.fspath(folder)
+    with suppress(OSError, ValueError, TypeError):
+        if "model_type" in json.loads((user_path(folder) / "config.json").read_bytes()):
+            return str(user_path(folder).absolute())
+    return None

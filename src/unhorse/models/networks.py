@@ -91,12 +91,15 @@ class Network(nn.Module):
 
 @dataclass(frozen=True)
 class FreshStart:
-    """Where training from scratch starts from."""
+    """Where a built-in network starts from."""
 
     architecture: Architecture
     vectors: NDArray[np.float32]
+    encoder: dict[str, Tensor] | None = None
 
     def build(self) -> Network:
         network = Network(self.architecture)
         network.embedding.weight.detach().copy_(torch.from_numpy(self.vectors))
+        if self.encoder is not None:
+            network.encoder.load_state_dict(self.encoder)
         return network

@@ -19,8 +19,9 @@ from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.networks import Architecture, Network
+from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, write_pretrained
-from unhorse.models.storage import Stored
+from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.results import Perturbation
 
 AnyNetwork = Network | PretrainedNetwork
@@ -37,6 +38,8 @@ class NeuralClassifier:
     perturbation: Perturbation
     """The adversary that `explain` shows unless told otherwise."""
     text_columns: Columns
+    ngrams: NGrams | None = None
+    """A language model of the training texts. A classifier from elsewhere has none."""
 
     def encode(self, texts: Sequence[Text]) -> Sequences:
         return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
@@ -54,6 +57,10 @@ class NeuralClassifier:
             "perturbation": self.perturbation.model_dump(),
             "text_columns": self.text_columns,
         }
+        if not replace:
+            refuse_to_overwrite(folder)
+        if self.ngrams is not None:
+            self.ngrams.write(folder)
         if isinstance(network, PretrainedNetwork):
             assert isinstance(tokenizer, Subwords)
             write_pretrained(folder, network, tokenizer, config, replace=replace)
@@ -97,7 +104,7 @@ class NeuralClassifier:
         )
 
 
-def weights_of(network: AnyNetwork) -> dict[str, Tensor]:
+def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:
     """Copies on the CPU, since safetensors refuses tied weights."""
     return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
 

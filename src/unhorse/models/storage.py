@@ -17,6 +17,7 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
 
+LANGUAGE_MODEL = "language model"
 _FORMAT = 1
 _FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
@@ -45,8 +46,8 @@ class Stored:
     tokenizer: Tokenizer
 
     def write(self, folder: Path, *, replace: bool = False) -> None:
-        if not replace and (taken := [name for name in _FILES if (folder / name).exists()]):
-            raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
+        if not replace:
+            refuse_to_overwrite(folder)
         weights = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
         write_atomically(folder / _WEIGHTS, safetensors.numpy.save(weights))
         write_atomically(folder / _TOKENIZER, self.tokenizer.backend.to_str())
@@ -57,7 +58,7 @@ class Stored:
     def read(cls, folder: Path) -> "Stored":
         if not (folder / _CONFIG).is_file():
             arms = [str(config.parent) for config in sorted(folder.glob(f"*/{_CONFIG}"))]
-            fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that `unhorse train` wrote."
+            fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that training wrote."
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, _FORMAT)
         try:
@@ -66,6 +67,11 @@ class Stored:
         except Exception as error:  # tokenizers raises nothing narrower.
             raise damaged(folder, error) from error
         return cls(config, weights, tokenizer)
+
+
+def refuse_to_overwrite(folder: Path) -> None:
+    if taken := [name for name in _FILES if (folder / name).exists()]:
+        raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
 
 
 def damaged(folder: Path, cause: Exception) -> UnhorseError:

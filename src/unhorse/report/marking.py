@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from unhorse.results import Edit, Explanation, Push, WordDifference
+from unhorse.results import Edit, Explanation, Prediction, Push, WordDifference
 
 
 def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
@@ -13,6 +13,17 @@ def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str |
         yield text[edit.start : edit.end], edit.word
         done = edit.end
     yield text[done:], None
+
+
+def stages(explanation: Explanation) -> list[tuple[str, Prediction, float | None]]:
+    """What the classifier was given, its prediction, and the perplexity of what is a text."""
+    views = explanation.views
+    return [
+        ("original text", explanation.original, explanation.perplexity),
+        ("perturbed embeddings", explanation.perturbed, None),
+        ("nearest words", explanation.decoded, views.nearest_words.perplexity),
+        ("fluent words", views.fluent.prediction, views.fluent.perplexity),
+    ]
 
 
 def hardest(explanation: Explanation, count: int) -> list[tuple[Push, WordDifference]]:

@@ -6,8 +6,9 @@ import hashlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from unhorse.report.charts import COLOURS, audit_charts, charts
-from unhorse.report.marking import edited_pieces, hardest
+from unhorse.report.charts import audit_charts, charts
+from unhorse.report.drawing import COLOURS
+from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.summary import ARM_NAMES, outcome_rows, percent, points
 from unhorse.results import Audit, Comparison
 
@@ -15,14 +16,14 @@ _LISTED = 1000  # More examples would make the page slow to open.
 
 
 def render_page(result: Comparison) -> str:
-    template = _environment().get_template("comparison.html")
+    template = environment().get_template("comparison.html")
     return template.render(result=result, charts=charts(result), names=ARM_NAMES, colours=COLOURS)
 
 
 def render_audit(result: Audit) -> str:
-    environment = _environment()
-    script = environment.get_template("search.js").render()
-    return environment.get_template("audit.html").render(
+    templates = environment()
+    script = templates.get_template("search.js").render()
+    return templates.get_template("audit.html").render(
         result=result,
         charts=audit_charts(result),
         listed=sorted(result.examples, key=lambda one: (len(one.edits), one.words))[:_LISTED],
@@ -32,20 +33,21 @@ def render_audit(result: Audit) -> str:
     )
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    templates = Environment(
         loader=PackageLoader("unhorse.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    templates.filters |= {
         "percent": percent,
         "points": points,
         "thousands": "{:,}".format,
         "edited_pieces": edited_pieces,
         "hardest": hardest,
+        "stages": stages,
         "outcome_rows": outcome_rows,
     }
-    return environment
+    return templates

@@ -8,7 +8,6 @@ from typing import Self
 import rich.progress
 from rich.console import Console
 
-from unhorse.report.summary import percent
 from unhorse.report.terminal import plain
 
 _LOG_EVERY = 30.0
@@ -90,10 +89,10 @@ class Progress:
             self._next_log = elapsed + _LOG_EVERY
             self.say(status)
 
-    def finish(self, name: str, epochs: int, dev_accuracy: float) -> None:
+    def finish(self, name: str, epochs: int, score: str) -> None:
         if name in self._names:
             self._estimate.finished[name] = epochs
-        self.say(f"{name}: dev accuracy {percent(dev_accuracy)}" + f", {epochs} epochs" * (epochs > 1))
+        self.say(f"{name}: {score}" + f", {epochs} epochs" * (epochs > 1))
 
 
 def _duration(seconds: float) -> str:

@@ -9,9 +9,19 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from unhorse.report.marking import edited_pieces, hardest
+from unhorse.lm_results import LMComparison, LMScore, LMTraining
+from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
-from unhorse.results import Audit, Comparison, Explanation, Inspection, Prediction, Predictions, Training
+from unhorse.results import (
+    Audit,
+    Comparison,
+    Edit,
+    Explanation,
+    Inspection,
+    Prediction,
+    Predictions,
+    Training,
+)
 
 Lines = Iterator[RenderableType]
 
@@ -88,9 +98,7 @@ def show_comparison(result: Comparison, out: Path) -> Lines:
             for name, arm in robustness.arms.items()
         ]
         yield _table(("arm", f"on {robustness.rows:,} test rows", "under attack"), attacked)
-    yield from _notes(result.notes)
-    yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
-    yield plain(f"Report: {out / 'report.html'}")
+    yield from _ending(result, out)
 
 
 def show_audit(result: Audit, out: Path) -> Lines:
@@ -120,23 +128,21 @@ def show_explanation(result: Explanation) -> Lines:
     yield plain(
         f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}.", "bold"
     )
-    stages = {
-        "original text": result.original,
-        "perturbed embeddings": result.perturbed,
-        "decoded text": result.decoded,
-    }
-    yield _table(
-        ("the model on the", "predicts"), [(stage, _predicted(p)) for stage, p in stages.items()], numbers=0
-    )
+    given = [
+        (stage, _predicted(p), f"{fluency:,.0f}" if fluency else "") for stage, p, fluency in stages(result)
+    ]
+    yield _table(("the model on the", "predicts", "perplexity"), given, numbers=1)
     yield plain("Nearest words", "bold")
-    yield Text().join(
-        plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
-        for old, new in edited_pieces(result.text, result.views.nearest_words.edits)
-    )
+    yield _marked(result.text, result.views.nearest_words.edits)
     if not result.views.nearest_words.edits:
         yield plain(
             "Every word is still nearest to itself. Raise --strength, to 1 or more, to change some.", "dim"
         )
+    yield plain("Fluent words", "bold")
+    yield _marked(result.text, result.views.fluent.edits)
+    yield plain(
+        "Both show what the adversary wants, and may change the meaning. `unhorse attack` keeps it.", "dim"
+    )
     rows = [
         (
             push.word,
@@ -153,6 +159,57 @@ def show_explanation(result: Explanation) -> Lines:
     if len(rows) < len(result.views.word_table):
         yield plain(f"The {len(rows)} words pushed hardest; --json lists all.", "dim")
     yield from _notes(result.notes)
+
+
+def show_lm_training(result: LMTraining, out: Path) -> Lines:
+    yield plain(f"Test perplexity {result.perplexity:,.1f}, on {result.data.test_tokens:,} tokens.", "bold")
+    yield plain(
+        f"Dev perplexity {result.dev_perplexity:,.1f}, at epoch {result.best_epoch} of {len(result.epochs)}."
+    )
+    yield from _notes(result.notes)
+    yield plain(f"Model: {out}")
+
+
+def show_lm_score(result: LMScore) -> Lines:
+    yield plain(f"Perplexity {result.perplexity:,.1f}", "bold")
+    yield plain(
+        f"Tokens: {result.tokens:,}, with one for each of {result.lines:,} line ends. "
+        f"Unknown words: {result.unknown:,}."
+    )
+    if result.word_perplexity != result.perplexity:
+        yield plain(
+            f"The model reads pieces of words. For whole words, that is {result.word_perplexity:,.1f}."
+        )
+    yield from _notes(result.notes)
+
+
+def show_lm_comparison(result: LMComparison, out: Path) -> Lines:
+    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
+    yield from map(plain, result.summary)
+    rows = [
+        (
+            ARM_NAMES[name],
+            f"{arm.perplexity:,.1f}",
+            f"{arm.low:,.1f} to {arm.high:,.1f}",
+            f"{arm.dev_perplexity:,.1f}",
+        )
+        for name, arm in result.arms.items()
+    ]
+    yield _table(("arm", "test perplexity", "95% interval", "dev perplexity"), rows)
+    yield from _ending(result, out)
+
+
+def _ending(result: Comparison | LMComparison, out: Path) -> Lines:
+    yield from _notes(result.notes)
+    yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
+    yield plain(f"Report: {out / 'report.html'}")
+
+
+def _marked(text: str, edits: Sequence[Edit]) -> Text:
+    return Text().join(
+        plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
+        for old, new in edited_pieces(text, edits)
+    )
 
 
 def _predicted(prediction: Prediction) -> str:

@@ -11,8 +11,8 @@ from scipy.stats import norm, t
 
 from unhorse.results import Interval
 
-_UPPER = 0.975
-_POWER = 0.8
+UPPER = 0.975
+POWER = 0.8
 _SMALLEST_P = 1e-9
 # Fewer rows than this cannot pass a two-sided sign test at 5%, even if all of them flip one way.
 _FEWEST_FLIPS = 6
@@ -20,8 +20,8 @@ _FEWEST_FLIPS = 6
 
 def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
     """The interval for the mean of paired differences in correctness."""
-    mean, margin = float(scores.mean()), _corrected_margin(scores, groups, _UPPER)
-    return Interval(mean=mean, low=max(-1.0, mean - margin), high=min(1.0, mean + margin))
+    mean, half = float(scores.mean()), _corrected_margin(scores, groups, UPPER)
+    return Interval(mean=mean, low=max(-1.0, mean - half), high=min(1.0, mean + half))
 
 
 def p_value(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
@@ -38,18 +38,18 @@ def p_value(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
 def detectable_difference(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
     """The smallest true difference that an experiment this noisy would show four times in five."""
     interval = difference_interval(scores, groups)
-    needed = (interval.high - interval.low) / 2 + _margin(scores, groups, _POWER)
+    needed = (interval.high - interval.low) / 2 + margin(scores, groups, POWER)
     return min(1.0, max(needed, _FEWEST_FLIPS / float(groups.max() + 1)))
 
 
 def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
     """Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
-    mean, z = float(scores.mean()), float(norm.ppf(_UPPER))
+    mean, z = float(scores.mean()), float(norm.ppf(UPPER))
     rows = len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
     centre = (mean + z**2 / (2 * rows)) / (1 + z**2 / rows)
     spread = z * np.sqrt(mean * (1 - mean) / rows + (z / (2 * rows)) ** 2) / (1 + z**2 / rows)
     seeds = len(scores)
-    by_seed = t.ppf(_UPPER, seeds - 1) * scores.mean(1).std(ddof=1) / np.sqrt(seeds) if seeds > 1 else 0.0
+    by_seed = t.ppf(UPPER, seeds - 1) * scores.mean(1).std(ddof=1) / np.sqrt(seeds) if seeds > 1 else 0.0
     low = mean - np.hypot(mean - (centre - spread), by_seed)
     high = mean + np.hypot(centre + spread - mean, by_seed)
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
@@ -58,12 +58,12 @@ def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) ->
 def _corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
     draws = int(groups.max()) + 1
     # The continuity correction matters only when a handful of rows carry the whole difference.
-    margin = _margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
+    half = margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
     # The rule of three: so few rows could have differed unseen.
-    return max(margin, 3 / draws) if scores.any() else margin
+    return max(half, 3 / draws) if scores.any() else half
 
 
-def _margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
+def margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
     """Seeds and rows are crossed random effects, and each part takes its own t quantile.
 
     A bootstrap over five seeds is too narrow, since it takes their spread as known.

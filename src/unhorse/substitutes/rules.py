@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress, pairwise
 
+from unhorse.data.examples import cased_like
 from unhorse.data.tokenizer import Word
 from unhorse.substitutes.english import NEGATIONS, NUMBERS, STOP_WORDS, english, takes_an
 from unhorse.substitutes.sources import Source, Span
@@ -57,7 +58,7 @@ class Rules:
                         and word.lower() != lower[index]
                         and (not self.strict or _fits(lower, index, word.lower(), source))
                     ):
-                        kept[_cased_like(original, word)] = None
+                        kept[cased_like(original, word)] = None
         sites = list(compress(free, found))
         return Space(
             text,
@@ -104,9 +105,3 @@ def _fits(lower: list[str], index: int, other: str, source: Source) -> bool:
         or (before in ("a", "an") and takes_an(other) != takes_an(word))
         or other in lower[max(0, index - 2) : index + 3]  # "Large and large"
     )
-
-
-def _cased_like(original: str, word: str) -> str:
-    if original.isupper() and len(original) > 1:
-        return word.upper()
-    return word[0].upper() + word[1:] if original[0].isupper() else word

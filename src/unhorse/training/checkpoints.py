@@ -6,6 +6,7 @@ Each epoch seeds its random generators from the seed and its own number, so thos
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic
 
 import safetensors.torch
 import torch
@@ -13,20 +14,20 @@ from torch import Tensor
 
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
-from unhorse.models.neural import AnyNetwork, weights_of
-from unhorse.results import Epoch
+from unhorse.models.neural import weights_of
+from unhorse.training.problem import Figures, Net
 
 _FORMAT = "1"
 
 
 @dataclass
-class State:
-    network: AnyNetwork
-    average: AnyNetwork
+class State(Generic[Net, Figures]):
+    network: Net
+    average: Net
     """A running average of the network's weights: what is scored and kept."""
-    best: AnyNetwork
+    best: Net
     optimizer: torch.optim.Optimizer
-    epochs: list[Epoch] = field(default_factory=list)
+    epochs: list[Figures] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         tensors = {
@@ -40,7 +41,7 @@ class State:
         on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         write_atomically(path, safetensors.torch.save(on_cpu, metadata))
 
-    def restore(self, path: Path) -> None:
+    def restore(self, path: Path, figures: type[Figures]) -> None:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata()
@@ -59,7 +60,7 @@ class State:
         indices = {name.split("/")[0] for name in under("optimizer/")}
         moments = {int(index): under(f"optimizer/{index}/") for index in indices}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.epochs = [Epoch(**epoch) for epoch in json.loads(metadata["epochs"])]
+        self.epochs = [figures(**epoch) for epoch in json.loads(metadata["epochs"])]
 
-    def _networks(self) -> dict[str, AnyNetwork]:
+    def _networks(self) -> dict[str, Net]:
         return {"network": self.network, "average": self.average, "best": self.best}

@@ -7,21 +7,21 @@ import torch
 
 
 @contextmanager
-def fitting(device: torch.device, *, pretrained: bool = False) -> Iterator[None]:
+def fitting(device: torch.device, *, threads: bool = False) -> Iterator[None]:
     """No denormals and one thread; afterwards the caller's threads and random state are as they were.
 
-    The built-in networks gain little from threads, and a sum split over threads depends on their number.
-    A `pretrained` one is large enough to keep them.
+    The built-in classifiers gain little from threads, and a sum split over threads depends on their number.
+    Larger networks keep the caller's `threads`.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if pretrained else 1)
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if threads else 1)
     torch.set_flush_denormal(True)
     try:
         with keeping_random_state(device):
             yield
     finally:
         torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before)
 
 
 def keeping_random_state(device: torch.device) -> AbstractContextManager[None]:

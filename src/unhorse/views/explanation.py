@@ -1,4 +1,4 @@
-"""The poster's three views of one text's perturbation."""
+"""One text's perturbation in the poster's three views, and as a fluent sentence."""
 
 from dataclasses import dataclass, replace
 
@@ -7,10 +7,14 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import LARGEST_RADIUS
 from unhorse.data.examples import apply_edits
+from unhorse.models.causal import CausalModel
+from unhorse.models.language import LanguageModel
 from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
+from unhorse.models.ngrams import NGrams
 from unhorse.results import (
     Edit,
     Explanation,
+    FluentWords,
     NearestWords,
     Perturbation,
     Prediction,
@@ -19,11 +23,14 @@ from unhorse.results import (
     WordDifference,
 )
 from unhorse.views import neighbours
+from unhorse.views.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.views.gradients import perturb
+from unhorse.views.predictors import Predictor
 
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
 COMMON_WORDS = 2000
+_MOSTLY_KNOWN = 0.3
 _GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 
 
@@ -39,7 +46,7 @@ class _Perturbed:
 
 
 class Explainer:
-    def __init__(self, model: NeuralClassifier) -> None:
+    def __init__(self, model: NeuralClassifier, language: LanguageModel | CausalModel | None = None) -> None:
         self._model = model
         words = model.tokenizer.whole_words()
         self._words = list(words.values())
@@ -47,28 +54,60 @@ class Explainer:
             self._table = model.network.embedding(
                 torch.tensor(list(words), device=model.network.device)
             ).cpu()
+        self._informed = bool(language or model.ngrams)
+        predictor = Predictor(language or model.ngrams or NGrams.flat(self._words))
+        self._decoder = Decoder(predictor, self._words, self._table)
 
-    def explain(self, text: str, label: str, perturbation: Perturbation) -> Explanation:
-        perturbed, model = self._perturb(text, label, perturbation), self._model
+    def explain(
+        self, text: str, label: str, perturbation: Perturbation, fluency: float = DEFAULT_FLUENCY
+    ) -> Explanation:
+        perturbed = self._perturb(text, label, perturbation)
         nearest = self._nearest(perturbed)
         decoded, edits = _decode(perturbed, nearest)
-        cut = model.tokenizer.longer_than([text], model.max_length)
+        words = _spaced(perturbed)
+        fluent = self._decoder.decode(words, perturbed.vectors, perturbed.steps, len(edits), fluency)
+        sentence, swaps = _decode(perturbed, fluent)
+
+        def perplexity(changed: list[str | None]) -> float | None:
+            return self._decoder.perplexity(words, changed) if self._informed else None
+
         return Explanation(
             text=text,
             label=label,
             perturbation=perturbation,
+            perplexity=perplexity([None] * len(words)),
             original=self._prediction_for(text),
             perturbed=perturbed.prediction,
             decoded=self._prediction_for(decoded),
             views=Views(
-                nearest_words=NearestWords(text=decoded, edits=edits),
+                nearest_words=NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
+                fluent=FluentWords(
+                    text=sentence,
+                    edits=swaps,
+                    perplexity=perplexity(fluent),
+                    prediction=self._prediction_for(sentence),
+                    fluency=fluency,
+                ),
             ),
-            notes=[f"The model reads only the first {model.max_length:,} tokens of this text."]
-            if cut
-            else [],
+            notes=self._notes(text, words),
         )
+
+    def _notes(self, text: str, words: list[str]) -> list[str]:
+        model, notes = self._model, []
+        if model.tokenizer.longer_than([text], model.max_length):
+            notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
+        if not self._informed:
+            notes.append(
+                "This classifier came without a language model, so nothing makes the decoding fluent. "
+                "Give one as --language-model, such as distilgpt2."
+            )
+        elif (share := self._decoder.unknown_share(words)) > _MOSTLY_KNOWN:
+            notes.append(
+                f"The language model lacks {share:.0%} of these words, and is a poor guide to fluency here."
+            )
+        return notes
 
     def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
         """The perturbation, grown until its decoded text changes the prediction or else as far as it goes."""
@@ -137,6 +176,15 @@ class Explainer:
 
     def _prediction_for(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
+
+
+def _spaced(perturbed: _Perturbed) -> list[str]:
+    """Each word, after a space unless it touches the one before."""
+    ends = [perturbed.spans[0][0], *(end for _, end in perturbed.spans)]
+    return [
+        " " * (start > last) + perturbed.text[start:end]
+        for (start, end), last in zip(perturbed.spans, ends, strict=False)
+    ]
 
 
 def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:

@@ -7,6 +7,8 @@ from torch import Tensor
 
 _TOKENS_AT_ONCE = 128
 _SAME_PLACE = 1e-3  # Two vectors closer than this share of a typical length have no direction between them.
+_APART = 1e-2  # The same, beyond the rounding of single precision.
+_EXACTLY = "donot_use_mm_for_euclid_dist"
 
 
 def nearest(table: Tensor, vectors: Tensor, steps: Tensor) -> Tensor:
@@ -29,6 +31,33 @@ def towards(table: Tensor, vectors: Tensor, steps: Tensor) -> tuple[Tensor, Tens
         rows.append(torch.where(best.values > 0, best.indices, -1))
         cosines.append(best.values.clamp(0, 1))
     return torch.cat(rows), torch.cat(cosines)
+
+
+def reach(table: Tensor, vectors: Tensor, steps: Tensor, barred: list[list[int]]) -> Tensor:
+    """For each step, how many times as long it must be for a row that is not `barred` to be nearest."""
+    found = []
+    for first in range(0, len(vectors), _TOKENS_AT_ONCE):
+        start, step = vectors[first : first + _TOKENS_AT_ONCE], steps[first : first + _TOKENS_AT_ONCE]
+        along = step @ table.T - (step * start).sum(1, keepdim=True)
+        distances = torch.cdist(start, table)
+        usable = (along > 0) & (distances > _APART * table.norm(dim=1).mean())
+        needed = torch.where(usable, distances.square() / (2 * along), torch.inf)
+        for line, rows in zip(needed, barred[first:], strict=False):
+            line[rows] = torch.inf
+        found.append(needed.amin(1))
+    return torch.cat(found)
+
+
+def closest(
+    table: Tensor, vector: Tensor, step: Tensor, barred: list[int], count: int
+) -> tuple[Tensor, Tensor]:
+    """The rows nearest to one perturbed vector, and their lead over its start in half squared distance."""
+    gains = (
+        step.square().sum() - torch.cdist((vector + step)[None], table, compute_mode=_EXACTLY)[0].square()
+    ) / 2
+    gains[barred] = -torch.inf
+    best = gains.topk(min(count, len(table) - len(barred)))
+    return best.indices, best.values
 
 
 def nearest_difference(table: Tensor, steps: Tensor, block: int = 128) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,43 @@
+"""A corpus as lines of text. A plain file is read a line at a time, so its size does not matter."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from unhorse.data.folders import text_files
+from unhorse.data.reading import TABLE_SUFFIXES, Reader
+from unhorse.data.tables import IN_MEMORY, Source, as_path, decoding
+from unhorse.errors import UnhorseError
+
+
+def name_of(source: Source) -> str:
+    return str(as_path(source) or IN_MEMORY)
+
+
+def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
+    """Of a text file or a folder of them; from a table, each row's text. `notes` are added to."""
+    path = as_path(source)
+    if path is not None and os.path.isdir(path):  # noqa: PTH112
+        files = text_files(path)
+        if {"train", "test"} <= {part for file in files for part in file.stem.lower().split(".")}:
+            raise UnhorseError(
+                f"{path} holds training and test text, which would be mixed. Name one file; "
+                "training takes the others as --dev and --test."
+            )
+    else:
+        plain = path is not None and os.path.exists(path) and path.suffix.lower() not in TABLE_SUFFIXES  # noqa: PTH110
+        files = [path] if path and plain else []
+    for file in files:
+        yield from _lines(file, reader.encoding)
+    if not files:
+        texts, found = reader.unlabelled(source)
+        notes += found
+        yield from texts
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    with decoding(path, encoding), path.open(encoding=encoding) as file:
+        for line in file:
+            if "\0" in line:
+                raise UnhorseError(f"{path} is not {encoding} text. If it is text, try --encoding utf-16-le.")
+            yield line.removeprefix("\ufeff")

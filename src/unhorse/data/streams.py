@@ -1,0 +1,114 @@
+"""A corpus as one stream of ids, with an end mark after each line, and its splits and vocabulary."""
+
+import hashlib
+import re
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unhorse.data.tokenizer import MARKS, UNKNOWN, UNSPACED_RUN, Tokenizer
+from unhorse.errors import UnhorseError
+
+Ids = NDArray[np.int32]
+
+END = 0
+_HELD_OUT = 0.1
+_BLOCKS = 100
+_USUAL_VOCABULARY = 20_000
+_PIECE = re.compile(r".{1,50000}\S{0,1000}", re.DOTALL)  # Some corpora are one line.
+_STUCK = re.compile(r"[^\W\d][,;:!?]+(?!\S)|\w\w\.\s*$")
+
+
+@dataclass(frozen=True)
+class Stream:
+    ids: Ids
+    words: list[str]
+    """What the ids stand for: `MARKS`, then every word of the text."""
+
+    @classmethod
+    def of(cls, name: str, lines: Iterable[str], cutter: Tokenizer) -> "Stream":
+        """Lines without a token are passed over."""
+        ids, numbers = array("i"), {mark: number for number, mark in enumerate(MARKS)}
+        for line in lines:
+            before = len(ids)
+            for piece in _PIECE.finditer(line):
+                ids.extend([numbers.setdefault(word, len(numbers)) for word in cutter.cut(piece[0])])
+            if len(ids) > before and ids[-1] != END:
+                ids.append(END)
+        if not ids:
+            raise UnhorseError(f"{name} holds no text. Give a file with a sentence or a text on each line.")
+        return cls(np.frombuffer(ids, np.int32), list(numbers))
+
+    def read_by(self, tokenizer: Tokenizer) -> Ids:
+        return tokenizer.ids_of(self.words)[self.ids]
+
+    def digest(self) -> str:
+        digest = hashlib.sha256(self.ids.data)
+        digest.update("\n".join(self.words).encode())
+        return digest.hexdigest()[:16]
+
+    def split(self, parts: int, seed: int) -> list["Stream"]:
+        """What remains, then that many held-out tenths. Each is runs of lines from all over the text."""
+        ends, size = np.flatnonzero(self.ids == END) + 1, len(self.ids) / _BLOCKS
+        even = (size * np.arange(1, _BLOCKS + 1)).round().astype(int)
+        snapped = ends[np.searchsorted(ends, even)]
+        cuts = np.unique([0, *np.where(snapped - even < max(size, 1000), snapped, even)])
+        blocks = [self.ids[start:end] for start, end in pairwise(cuts)]
+        if len(blocks) <= parts:
+            raise UnhorseError(
+                "The corpus has too few lines to hold some out. Add text, or give --dev and --test."
+            )
+        order, each = (
+            np.random.default_rng(seed).permutation(len(blocks)),
+            max(1, round(_HELD_OUT * len(blocks))),
+        )
+        *held, rest = np.split(order, each * np.arange(1, parts + 1))
+        return [
+            Stream(np.concatenate([blocks[i] for i in sorted(some)]), self.words) for some in (rest, *held)
+        ]
+
+    def vocabulary(self, limit: int | None) -> list[str]:
+        """Commonest first. Words seen once stay out, and so teach the model how often a word is unknown.
+
+        A text that marks its own unknown words has its vocabulary settled already.
+        """
+        settled = UNKNOWN in self.ids
+        if not (words := self.commonest(1 if settled else 2)):
+            raise UnhorseError(
+                "No word occurs twice in the training text, so there is nothing to learn. Add text."
+            )
+        return words[: limit or (None if settled else _USUAL_VOCABULARY)]
+
+    def commonest(self, least: int) -> list[str]:
+        counts = np.zeros(len(self.words), np.int64)
+        np.add.at(counts, self.ids, 1)  # Unlike bincount, it makes no wider copy of the stream.
+        return [
+            self.words[i]
+            for i in np.argsort(-counts, kind="stable")
+            if i >= len(MARKS) and counts[i] >= least
+        ]
+
+
+def comes_tokenised(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
+    """Whether punctuation stands apart from the words in the first lines; and all the lines again."""
+    first = list(islice(filter(str.strip, lines), 1000))
+    sample = [line[-10_000:] for line in first]
+    stuck = sum(len(_STUCK.findall(line)) + len(UNSPACED_RUN.findall(line)) for line in sample)
+    return stuck < 0.01 * sum(len(line.split()) for line in sample), chain(first, lines)
+
+
+def repeated_share(held_out: Ids, seen: Sequence[Ids]) -> float:
+    """The share of tokens that stand in lines which the `seen` streams have too."""
+    lines = list(_each_line(held_out))
+    fresh = set(lines)
+    for stream in seen:
+        fresh.difference_update(_each_line(stream))
+    return sum(len(line) for line in lines if line not in fresh) / held_out.nbytes
+
+
+def _each_line(ids: Ids) -> Iterator[bytes]:
+    return (ids[start + 1 : end + 1].tobytes() for start, end in pairwise([-1, *np.flatnonzero(ids == END)]))

@@ -1,0 +1,82 @@
+"""A Hugging Face causal language model. It reads each line on its own, between its start and end marks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from unhorse.data.batches import pad, scoring_batches
+from unhorse.errors import UnhorseError
+from unhorse.models import hub
+
+_LONGEST_WINDOW = 1024
+_TOKENS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class CausalModel:
+    model: Any
+    backend: Any
+    start: int
+    end: int
+    unknown: int
+    """-1 where every text can be spelt."""
+    window: int
+
+    @classmethod
+    def open(cls, name: str, device: torch.device) -> "CausalModel":
+        tokenizer = hub.open_tokenizer(name)
+        with torch.random.fork_rng([]):
+            model, missing = hub.open_model(name, "AutoModelForCausalLM")
+        backend = tokenizer.backend
+        if missing or backend.eos_token_id is None or _looks_ahead(model.eval()):
+            raise UnhorseError(
+                f"{name} is not a trained left-to-right language model. Name one such as gpt2."
+            )
+        end, unknown = backend.eos_token_id, backend.unk_token_id
+        return cls(
+            model.to(device),
+            backend,
+            end if backend.bos_token_id is None else backend.bos_token_id,
+            end,
+            -1 if unknown in (None, end) else unknown,
+            min(_LONGEST_WINDOW, hub.length_limit(model.config, tokenizer)),
+        )
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        ids: list[list[int]] = self.backend(list(texts), add_special_tokens=False, verbose=False).input_ids
+        return ids
+
+    @torch.no_grad()
+    def loss(self, lines: Sequence[Sequence[int]]) -> float:
+        """The summed negative log-probability of the lines' tokens and ends."""
+        windows, firsts = zip(*(one for line in lines for one in self._windows(line)), strict=True)
+        sequences, total = [np.array(ids, np.int32) for ids in windows], 0.0
+        for rows in scoring_batches(sequences, _TOKENS_AT_ONCE):
+            # Padding follows the text, which therefore cannot see it.
+            ids = torch.from_numpy(pad(sequences, rows)).to(self.model.device)
+            inputs = ids[:, :-1]
+            logits = self.model(inputs, attention_mask=torch.ones_like(inputs), use_cache=False).logits
+            for row, own, targets in zip(rows, logits, ids[:, 1:], strict=True):
+                scored = slice(firsts[row], len(sequences[row]) - 1)
+                total += float(cross_entropy(own[scored], targets[scored], reduction="sum"))
+        return total
+
+    def _windows(self, line: Sequence[int]) -> Iterator[tuple[list[int], int]]:
+        """Each with its first prediction that counts. The later ones of a long line have half as context."""
+        ids, done = [self.start, *line, self.end], 0
+        while done < len(ids) - 1:
+            first = max(0, done - self.window // 2)
+            yield ids[first : first + self.window + 1], done - first
+            done = first + self.window
+
+
+@torch.no_grad()
+def _looks_ahead(model: Any) -> bool:
+    """A masked model such as RoBERTa loads as a causal one, and would see the words that it is to guess."""
+    ids = torch.tensor([[5, 6, 7], [5, 6, 8]])
+    first, second = model(ids, attention_mask=torch.ones_like(ids)).logits[:, :2]
+    return not torch.allclose(first, second, rtol=1e-4, atol=1e-4)

@@ -1,0 +1,99 @@
+"""A softmax over a large vocabulary, a few positions at a time so that memory does not grow with both.
+
+`states` is (positions, width), `table` (words, width) and `bias` (words).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear, normalize
+
+_LOGITS_AT_ONCE = 2**21
+_FEWEST_POSITIONS = 64  # With fewer, reading the table takes longer than multiplying by it.
+
+
+@dataclass(frozen=True)
+class AdvSoft:
+    """The adversarial softmax (Wang, Gong and Liu, 2019): a target's output vector moves against the state.
+
+    It moves by `radius`, which is a share of its own length if `relative`. The worst direction is known, so
+    this needs no further pass.
+    """
+
+    radius: float
+    relative: bool = True
+    follows_gradient: bool = True
+
+    def as_noise(self) -> "AdvSoft":
+        """The control: as far, in a random direction."""
+        return replace(self, follows_gradient=False)
+
+    def shifts(self, states: Tensor, table: Tensor, targets: Tensor, random: np.random.Generator) -> Tensor:
+        """What each position's target logit gains. Only `states` takes a gradient from it."""
+        if self.follows_gradient:
+            direction = -states.detach()
+        else:
+            direction = torch.from_numpy(random.standard_normal(states.shape, np.float32)).to(states)
+        size = self.radius * table.detach()[targets].norm(dim=1) if self.relative else self.radius
+        return size * (normalize(direction, dim=1) * states).sum(1)
+
+
+def logits_and_loss(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """The plain way, for the objectives that need all logits. Positions may have any shape here."""
+    logits = linear(states, table, bias)
+    return logits, cross_entropy(logits.flatten(0, -2), targets.flatten())
+
+
+def mean_loss(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor, shifts: Tensor | None) -> Tensor:
+    """The cross-entropy, with `shifts` added to the targets' logits."""
+    shifts = states.new_zeros(len(states)) if shifts is None else shifts
+    loss: Tensor = _MeanLoss.apply(states, table, bias, shifts, targets)  # type: ignore[no-untyped-call]
+    return loss
+
+
+@torch.no_grad()
+def losses(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+    return torch.cat(
+        [
+            cross_entropy(linear(states[some], table, bias), targets[some], reduction="none")
+            for some in _slices(len(states), len(table))
+        ]
+    )
+
+
+class _MeanLoss(torch.autograd.Function):
+    """The gradients are taken in the forward pass, while each slice's logits are at hand."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, states: Tensor, table: Tensor, bias: Tensor, shifts: Tensor, targets: Tensor
+    ) -> Tensor:
+        to_states, to_shifts = torch.empty_like(states), torch.empty_like(shifts)
+        to_table, to_bias, total = torch.zeros_like(table), torch.zeros_like(bias), states.new_zeros(())
+        for some in _slices(len(states), len(table)):
+            logits = linear(states[some], table, bias)
+            own = torch.arange(len(logits), device=logits.device), targets[some]
+            logits[own] += shifts[some]
+            torch.log_softmax(logits, 1, out=logits)
+            total -= logits[own].sum()
+            errors = logits.exp_()
+            errors[own] -= 1
+            to_states[some], to_shifts[some] = errors @ table, errors[own]
+            to_table.addmm_(errors.T, states[some])
+            to_bias += errors.sum(0)
+        ctx.save_for_backward(to_states, to_table, to_bias, to_shifts)
+        return total / len(states)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        share = gradient / len(ctx.saved_tensors[0])
+        return *(share * saved for saved in ctx.saved_tensors), None
+
+
+def _slices(positions: int, words: int) -> Iterator[slice]:
+    size = max(_FEWEST_POSITIONS, _LOGITS_AT_ONCE // words)
+    return (slice(start, start + size) for start in range(0, positions, size))

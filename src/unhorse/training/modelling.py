@@ -1,0 +1,112 @@
+"""Language modelling as a problem for the training loop."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unhorse.data.streams import END, Ids
+from unhorse.data.tokenizer import UNKNOWN
+from unhorse.lm_results import LMEpoch
+from unhorse.lm_settings import LMRecipe
+from unhorse.models.language import LanguageNetwork, Memory, Shape, token_losses
+from unhorse.models.softmax import AdvSoft, logits_and_loss, mean_loss
+from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
+
+_MOST_LOGITS = 2**23  # At once, where the objective needs them whole.
+_DIVERGED_LOSS = 100.0  # Far past guessing, and its perplexity is still a number.
+
+
+@dataclass(frozen=True)
+class Modelling:
+    """`train` and `dev` are streams of ids, with `END` after each line."""
+
+    train: Ids
+    dev: Ids
+    shape: Shape
+    settings: LMRecipe
+    advsoft: AdvSoft | None = None
+
+    figures: ClassVar = LMEpoch
+    not_words: ClassVar = (END, UNKNOWN)
+
+    @property
+    def weight_decay(self) -> float:
+        return self.settings.weight_decay
+
+    def build(self) -> LanguageNetwork:
+        network = LanguageNetwork(self.shape)
+        # The first steps would otherwise go into learning how common each word is.
+        counts = 1.0 + torch.bincount(torch.from_numpy(self.train), minlength=self.shape.words)
+        network.bias.detach().copy_((counts / counts.sum()).log())
+        return network
+
+    def lessons(
+        self, network: LanguageNetwork, random: np.random.Generator, *, compares: bool
+    ) -> tuple[int, Iterator[Lesson]]:
+        """The stream, from a random start, is cut into rows that are read side by side, window by window."""
+        window, rows = self.settings.window, min(self.settings.batch_size, len(self.train))
+        length = len(self.train) // rows
+        firsts = random.integers(len(self.train)) + length * np.arange(rows)
+        groups = np.array_split(
+            firsts, min(rows, math.ceil(rows * window * self.shape.words / _MOST_LOGITS)) if compares else 1
+        )
+        readers = [_Rows(network, self.advsoft, random, compares) for _ in groups]
+
+        def lesson(start: int) -> Lesson:
+            steps = np.arange(start, min(start + window, length) + 1)
+            parts = [
+                reader.part(self.train[(group[:, None] + steps) % len(self.train)], len(group) / rows)
+                for reader, group in zip(readers, groups, strict=True)
+            ]
+            return Lesson(parts, len(steps) - 1)
+
+        starts = range(0, length, window)
+        return len(starts), map(lesson, starts)
+
+    def rate(self, share_done: float) -> float:
+        return rise_and_fall(share_done)
+
+    def measure(self, network: LanguageNetwork, train_loss: float, epoch: int) -> LMEpoch:
+        loss = checked(token_losses(network, self.dev).mean(dtype=np.float64), epoch, _DIVERGED_LOSS)
+        return LMEpoch(train_loss=train_loss, dev_perplexity=math.exp(loss))
+
+    def best(self, epochs: list[LMEpoch]) -> int:
+        return 1 + int(np.argmin([epoch.dev_perplexity for epoch in epochs]))
+
+    def enough(self, epochs: list[LMEpoch]) -> bool:
+        return bool(epochs) and len(epochs) - self.best(epochs) >= self.settings.patience
+
+
+@dataclass
+class _Rows:
+    """Some of a batch's rows, with what the LSTM remembers of their earlier windows."""
+
+    network: LanguageNetwork
+    advsoft: AdvSoft | None
+    random: np.random.Generator
+    needs_logits: bool
+    memory: Memory | None = None
+
+    def part(self, window: Ids, weight: float) -> Part:
+        network, incoming = self.network, self.memory
+        ids = torch.from_numpy(window).long().to(network.device)
+        inputs, targets = ids[:, :-1], ids[:, 1:]
+
+        def forward() -> tuple[Tensor, Tensor | None]:
+            states, (hidden, cell) = network(inputs, incoming)
+            if self.memory is incoming:  # Every pass starts from one memory, and the first pass's goes on.
+                self.memory = hidden.detach(), cell.detach()
+            table = network.embedding.weight
+            if self.needs_logits:
+                logits, loss = logits_and_loss(states, table, network.bias, targets)
+                return loss, logits
+            states, wanted = states.flatten(0, 1), targets.flatten()
+            shifts = self.advsoft.shifts(states, table, wanted, self.random) if self.advsoft else None
+            return mean_loss(states, table, network.bias, wanted, shifts), None
+
+        return Part(forward, torch.ones_like(inputs, dtype=torch.bool), weight)

@@ -1,0 +1,93 @@
+"""What the training loop asks of a task, be it classifying or language modelling."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from unhorse.errors import DivergedError
+from unhorse.lm_settings import LMRecipe
+from unhorse.models.language import LanguageNetwork
+from unhorse.models.neural import AnyNetwork
+from unhorse.results import Record
+from unhorse.settings import Recipe
+
+Net = TypeVar("Net", bound=AnyNetwork | LanguageNetwork)
+Figures = TypeVar("Figures", bound=Record)
+
+_WARM_UP = 0.1
+_DIVERGED_LOSS = 1e3  # Guessing among a million classes costs 14.
+
+
+@dataclass(frozen=True)
+class Part:
+    """Rows that go through the network together."""
+
+    forward: Callable[[], tuple[Tensor | None, Tensor | None]]
+    """Their loss and their logits. The adversary calls it once for each pass."""
+    mask: Tensor
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One step of the optimiser."""
+
+    parts: Sequence[Part]
+    size: int
+    """Its weight in the epoch's mean loss."""
+    unlabelled: Part | None = None
+
+
+class Problem(Protocol[Net, Figures]):
+    """What the fits of one comparison share. It holds no test data."""
+
+    @property
+    def settings(self) -> Recipe | LMRecipe: ...
+
+    @property
+    def figures(self) -> type[Figures]:
+        """What is recorded of each epoch."""
+
+    @property
+    def not_words(self) -> tuple[int, ...]:
+        """The table's rows that IAdvT may not point at."""
+
+    @property
+    def weight_decay(self) -> float: ...
+
+    def build(self) -> Net: ...
+
+    def lessons(
+        self, network: Net, random: np.random.Generator, *, compares: bool
+    ) -> tuple[int, Iterator[Lesson]]:
+        """An epoch's steps, and how many. `compares` says that the objective compares predictions."""
+
+    def rate(self, share_done: float) -> float:
+        """The factor on the learning rates."""
+
+    def measure(self, network: Net, train_loss: float, epoch: int) -> Figures:
+        """The figures of an epoch. Its dev loss goes through `checked`."""
+
+    def best(self, epochs: list[Figures]) -> int:
+        """The epoch to keep, counted from 1."""
+
+    def enough(self, epochs: list[Figures]) -> bool: ...
+
+
+def rise_and_fall(share_done: float) -> float:
+    """Up from zero over the first tenth of training, then straight down to zero."""
+    return min(share_done / _WARM_UP, (1 - share_done) / (1 - _WARM_UP))
+
+
+def checked(loss: Tensor | float, epoch: int, limit: float = _DIVERGED_LOSS) -> float:
+    value = float(loss)
+    if not math.isfinite(value) or value > limit:
+        raise DivergedError(
+            f"Training diverged in epoch {epoch}: the loss reached {value:.3g}. Lower "
+            "--learning-rate and --embedding-learning-rate, or the perturbation's --strength or --epsilon."
+        )
+    return value
