@@ -19,12 +19,20 @@ def train(reviews, quick, tmp_path_factory):
     return run
 
 
-def test_they_reach_training_through_the_divergence_alone(train, texts):
+def test_vat_trains_on_them_through_the_divergence_alone(train, texts):
     def loss(**options):
-        return train(strength=0.3, **options).epochs[-1].dev_loss
+        return train(strength=0.3, unlabelled=texts, **options).epochs[-1].dev_loss
 
-    assert loss(unlabelled=texts) != pytest.approx(loss(), abs=1e-3)
-    assert loss(unlabelled=texts, consistency=0) == pytest.approx(loss(objective="none"), abs=1e-6)
+    assert loss(consistency=0) == pytest.approx(loss(objective="none"), abs=1e-6)
+    assert loss() != pytest.approx(loss(objective="none"), abs=1e-3)
+
+
+def test_they_teach_a_word_that_no_labelled_text_has(reviews, quick, tmp_path):
+    texts = [f"{word} zyzzyva" for word in ("great", "superb", "lovely", "moving", "witty", "fine")]
+    texts += [f"{word} quagga" for word in ("awful", "dull", "clumsy", "boring", "lazy", "poor")]
+    unhorse.train(reviews, tmp_path, unlabelled=texts * 20, **quick)
+    found = unhorse.predict(tmp_path, text=["Zyzzyva zyzzyva.", "Quagga quagga."]).predictions
+    assert [one.label for one in found] == ["good", "bad"]
 
 
 def test_every_form_gives_the_same_model(train, texts, write_csv, tmp_path):
@@ -51,8 +59,8 @@ def test_held_out_texts_are_never_trained_on(train, texts):
 
 
 def test_an_objective_that_would_ignore_them_is_refused(train, texts):
-    with pytest.raises(UnhorseError, match="Only vat and smart"):
-        train(unlabelled=texts, objective="fgm")
+    with pytest.raises(UnhorseError, match="only with vat or smart"):
+        train(unlabelled=texts, objective="fgm", embeddings="vectors.txt")
 
 
 def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, texts, quick, tmp_path):

@@ -48,7 +48,7 @@ def test_users_text_stays_text(visit, hostile):
     assert LABEL in page.locator("#classes").inner_text()
     page.add_style_tag(content="ins { display: none }")
     shown = page.locator("#examples .text").all_inner_texts()
-    assert shown == [example.text for example in hostile[0].examples]
+    assert shown[::2] == shown[1::2] == [example.text for example in hostile[0].examples]
     assert SCRIPT in shown[0]
 
 
@@ -58,7 +58,8 @@ def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
     assert page.locator("#arms svg").first.bounding_box()["y"] < 500
     assert [page.locator(f"#{part} svg").count() for part in ("arms", "curves", "growth")] == [2, 2, 1]
     assert f"{100 * result.arms['nbsvm'].accuracy:.1f}%" in page.locator("#arms tr").last.inner_text()
-    changes = [edit.word for example in result.examples for edit in example.views.nearest_words.edits]
+    views = [view for one in result.examples for view in (one.views.nearest_words, one.views.fluent)]
+    changes = [edit.word for view in views for edit in view.edits]
     assert page.locator("article ins").all_text_contents() == changes != []
     assert result.command in page.locator("#repeat").inner_text()
     assert f"torch {result.versions['torch']}" in page.locator("#repeat").inner_text()

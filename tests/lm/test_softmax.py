@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import cross_entropy
+
+from unhorse.models import softmax
+from unhorse.models.softmax import AdvSoft, losses, mean_loss
+
+TARGETS = torch.tensor([3, 3, 0, 6, 2, 3, 1])
+
+
+@pytest.fixture
+def leaves(monkeypatch):
+    """States, table and bias, of which the softmax takes three positions at a time."""
+    monkeypatch.setattr(softmax, "_FEWEST_POSITIONS", 3)
+    monkeypatch.setattr(softmax, "_LOGITS_AT_ONCE", 1)
+    torch.manual_seed(0)
+    return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((7, 4), (9, 4), (9,))]
+
+
+def assert_same_loss_and_gradients(found, expected, leaves):
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, leaves) for loss in (found, expected)))
+
+
+def test_in_slices_it_is_the_plain_cross_entropy(leaves):
+    states, table, bias = leaves
+    each = cross_entropy(states @ table.T + bias, TARGETS, reduction="none")
+    torch.testing.assert_close(losses(*leaves, TARGETS), each.detach())
+    assert_same_loss_and_gradients(mean_loss(*leaves, TARGETS, None), each.mean(), leaves)
+
+
+@pytest.mark.parametrize("relative", [True, False])
+def test_advsoft_moves_each_positions_own_target_vector(leaves, relative):
+    states, table, bias = leaves
+    expected = 0
+    for state, target in zip(states, TARGETS, strict=True):
+        delta = torch.zeros_like(table)
+        delta[target] = (-0.3 * (table[target].norm() if relative else 1) * state / state.norm()).detach()
+        expected += cross_entropy((table + delta) @ state + bias, target) / len(TARGETS)
+    shifts = AdvSoft(0.3, relative).shifts(states, table, TARGETS, np.random.default_rng(0))
+    assert_same_loss_and_gradients(mean_loss(*leaves, TARGETS, shifts), expected, leaves)
+
+
+def test_no_random_direction_is_worse_and_some_come_close(leaves):
+    states, table, _ = leaves
+    random, advsoft = np.random.default_rng(0), AdvSoft(0.3)
+    worst = advsoft.shifts(states, table, TARGETS, random)
+    shares = torch.stack([advsoft.as_noise().shifts(states, table, TARGETS, random) for _ in range(300)]) / worst
+    assert 0.98 < shares.max() <= 1
+    assert abs(shares.mean()) < 0.05
