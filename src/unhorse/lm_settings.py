@@ -58,7 +58,7 @@ class LMSettings(BaseModel):
         check_objective(self)
         return self
 
-    def recipe(self, tokens: int, **found: object) -> "LMRecipe":
+    def recipe(self, tokens: int, /, **found: object) -> "LMRecipe":
         """With the defaults for a training text of that many `tokens`, and what else was `found` out."""
         defaults = {
             "epochs": min(20, max(1, round(_TOKEN_BUDGET / tokens))),

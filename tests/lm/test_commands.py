@@ -59,7 +59,9 @@ def test_a_comparison_pairs_its_arms_and_keeps_their_models(corpus, lines, small
         kept = min(arm.runs, key=lambda one: one.dev_perplexity)
         score = unhorse.lm_score(tmp_path / "run" / name, lines[:200])
         assert score.perplexity == pytest.approx(kept.perplexity)
-    assert result.difference.mean == pytest.approx(arms["adversarial"].perplexity - arms["vanilla"].perplexity)
+    assert result.difference.mean == pytest.approx(
+        arms["adversarial"].perplexity - arms["vanilla"].perplexity
+    )
     assert result.difference.mean > 0
     assert result.verdict == ("worse" if result.difference.low > 0 else "undecided")
     assert result.summary[0] in (tmp_path / "run/report.html").read_text()

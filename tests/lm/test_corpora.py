@@ -26,7 +26,9 @@ def test_every_form_gives_the_same_streams(corpus, lines, write_csv, tmp_path):
     (tmp_path / "parts/a.txt").write_text("\n".join(lines[:100]))
     (tmp_path / "parts/b.txt").write_text("\n".join(lines[100:]))
     table = write_csv(tmp_path / "table.csv", [(line, "x") for line in lines])
-    found = [read(source) for source in (lines, table, *(tmp_path / n for n in ("windows", "mac.txt", "parts")))]
+    found = [
+        read(source) for source in (lines, table, *(tmp_path / n for n in ("windows", "mac.txt", "parts")))
+    ]
     for one in [*found, read(tmp_path / "wide.txt", reader=Reader(encoding="utf-16"))]:
         assert one.digests == read(corpus).digests
 

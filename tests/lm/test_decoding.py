@@ -47,7 +47,10 @@ def test_the_search_finds_what_brute_force_does(source, lines, seed):
 
 
 def test_the_knob_goes_from_the_nearest_word_to_the_likeliest():
-    words, predictor = ["good", "horse", "bad"], Predictor(NGrams.fit(["a bad film", "a good film", "horse"] * 9))
+    words, predictor = (
+        ["good", "horse", "bad"],
+        Predictor(NGrams.fit(["a bad film", "a good film", "horse"] * 9)),
+    )
     decoder = Decoder(predictor, words, torch.tensor([[1.0, 0], [-1, 0], [-1, 1]]))
     vectors, steps = torch.tensor([[0, 9.0], [1, 0], [0, 9]]), torch.tensor([[0, 0], [-2.0, 0], [0, 0]])
     found = [decoder.decode(["A", " Good", " film"], vectors, steps, 1, fluency) for fluency in (0, 0.9)]

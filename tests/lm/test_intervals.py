@@ -24,7 +24,11 @@ def test_the_interval_covers_a_known_gap():
 
 @pytest.mark.parametrize(
     ("low", "high", "opening"),
-    [(-3, -1, "Adversarial training helped"), (1, 3, "Adversarial training hurt"), (-1, 3, "This text cannot")],
+    [
+        (-3, -1, "Adversarial training helped"),
+        (1, 3, "Adversarial training hurt"),
+        (-1, 3, "This text cannot"),
+    ],
 )
 def test_a_fall_is_the_gain(low, high, opening):
     gap = Interval(mean=(low + high) / 2, low=low, high=high)

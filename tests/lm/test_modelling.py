@@ -70,7 +70,8 @@ def test_both_passes_start_from_the_memory_that_the_last_clean_pass_left(problem
 def test_every_objective_is_vanilla_at_radius_zero_and_not_beyond(problem, kind):
     vanilla = weights(problem, None)
     torch.testing.assert_close(weights(problem, kind(strength=0)), vanilla, atol=1e-4, rtol=0)
-    assert not torch.allclose(weights(problem, kind(strength=0.5))["bias"], vanilla["bias"], atol=1e-6, rtol=0)
+    moved = weights(problem, kind(strength=3))
+    assert max((moved[name] - vanilla[name]).abs().max() for name in vanilla) > 1e-4
 
 
 def test_so_is_advsoft(problem):

@@ -10,7 +10,8 @@ def probability(model, *words):
 
 def test_a_probability_by_hand():
     model = NGrams.fit(["a b", "a b", "a c"])
-    # Bigrams: (end a), (a b), (a c), (b end), (c end), each after one kind of word; five tokens, smoothed by 0.5.
+    # Bigrams: (end a), (a b), (a c), (b end), (c end), each after one kind of word.
+    # There are five tokens, each smoothed by 0.5.
     single = 1.5 / 7.5
     double = 0.25 / 2 + 0.75 * single
     assert probability(model, "<eos>", "a", "b") == pytest.approx(1.25 / 3 + 1.75 / 3 * double)

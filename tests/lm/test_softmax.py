@@ -46,6 +46,8 @@ def test_no_random_direction_is_worse_and_some_come_close(leaves):
     states, table, _ = leaves
     random, advsoft = np.random.default_rng(0), AdvSoft(0.3)
     worst = advsoft.shifts(states, table, TARGETS, random)
-    shares = torch.stack([advsoft.as_noise().shifts(states, table, TARGETS, random) for _ in range(300)]) / worst
+    shares = (
+        torch.stack([advsoft.as_noise().shifts(states, table, TARGETS, random) for _ in range(300)]) / worst
+    )
     assert 0.98 < shares.max() <= 1
     assert abs(shares.mean()) < 0.05

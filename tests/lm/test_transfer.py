@@ -26,9 +26,11 @@ def test_a_classifier_starts_from_the_same_words_vectors_and_lstm(trained, make_
 
 def test_a_language_model_that_does_not_fit_is_named(trained, reviews, tmp_path):
     foreign = [(f"слово{number} ещё слово", "ab"[number % 2]) for number in range(40)]
-    with pytest.raises(UnhorseError, match="--init .* has no word of the training texts"):
+    with pytest.raises(UnhorseError, match=r"--init .* has no word of the training texts"):
         unhorse.train(foreign, tmp_path, init=trained[1], **FROZEN)
     with pytest.raises(UnhorseError, match="has a --hidden-size of 8"):
         unhorse.train(reviews, tmp_path, init=trained[1], hidden_size=9)
     partly = [(f"the {text}", label) for text, label in foreign]
-    assert "vectors for only 25%" in " ".join(unhorse.train(partly, tmp_path, init=trained[1], **FROZEN).notes)
+    assert "vectors for only 25%" in " ".join(
+        unhorse.train(partly, tmp_path, init=trained[1], **FROZEN).notes
+    )

@@ -1,7 +1,9 @@
 """A Hugging Face causal language model. It reads each line on its own, between its start and end marks."""
 
+import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,11 @@ class CausalModel:
             -1 if unknown in (None, end) else unknown,
             min(_LONGEST_WINDOW, hub.length_limit(model.config, tokenizer)),
         )
+
+    @cached_property
+    def cache_name(self) -> str:
+        """The argument and the output that hold the attention cache. Transformers 5 renamed them."""
+        return "cache" if "cache" in inspect.signature(self.model.forward).parameters else "past_key_values"
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         ids: list[list[int]] = self.backend(list(texts), add_special_tokens=False, verbose=False).input_ids

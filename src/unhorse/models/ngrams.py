@@ -102,7 +102,7 @@ def _tables(ids: Ids, size: int) -> dict[str, NDArray[np.generic]]:
 
 
 def _order(
-    order: int, grams: Keys, counts: Keys, kept: NDArray[np.float64], size: int
+    order: int, grams: Keys, counts: Keys, kept: NDArray[np.floating], size: int
 ) -> dict[str, NDArray[np.generic]]:
     contexts, places = np.unique(grams // size, return_inverse=True)
     shares = kept / np.bincount(places, counts)[places]

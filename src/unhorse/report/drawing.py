@@ -2,8 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import matplotlib.style
 from markupsafe import Markup
@@ -76,7 +76,8 @@ def _bar(axes: Axes, row: int, bar: Bar, colour: str) -> None:
 def draw_curves(axes: Axes, result: Comparison | LMComparison, figure: str, label: str) -> None:
     """That figure of each epoch."""
     for name, marker in MARKERS.items():
-        for index, run in enumerate(result.arms[name].runs):
+        runs: Sequence[Any] = result.arms[name].runs
+        for index, run in enumerate(runs):
             values = [getattr(epoch, figure) for epoch in run.epochs]
             axes.plot(
                 range(1, len(values) + 1),

@@ -1,6 +1,7 @@
 """One text's perturbation in the poster's three views, and as a fluent sentence."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -65,7 +66,8 @@ class Explainer:
         nearest = self._nearest(perturbed)
         decoded, edits = _decode(perturbed, nearest)
         words = _spaced(perturbed)
-        fluent = self._decoder.decode(words, perturbed.vectors, perturbed.steps, len(edits), fluency)
+        steps = perturbed.steps * _apart(perturbed.spans)[:, None]
+        fluent = self._decoder.decode(words, perturbed.vectors, steps, len(edits), fluency)
         sentence, swaps = _decode(perturbed, fluent)
 
         def perplexity(changed: list[str | None]) -> float | None:
@@ -176,6 +178,11 @@ class Explainer:
 
     def _prediction_for(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
+
+
+def _apart(spans: list[tuple[int, int]]) -> Tensor:
+    """Whether each word starts after the one before, and so can be swapped by itself."""
+    return torch.tensor([True, *(after[0] >= before[1] for before, after in pairwise(spans))])
 
 
 def _spaced(perturbed: _Perturbed) -> list[str]:

@@ -147,10 +147,10 @@ class _Cached:
             whole[:, new].clamp(min=0).to(model.device),
             attention_mask=real.long(),
             position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, new],
-            past_key_values=cache,
             use_cache=True,
+            **{self.causal.cache_name: cache},
         )
         fresh = output.logits[:, -1].log_softmax(1).cpu()
         following = torch.where(ids[:, None] == NOTHING, self.following[parents], fresh)
         # A model with a cache of another kind reads its whole text again at each step.
-        return replace(self, ids=whole, following=following, cache=output.get("past_key_values"))
+        return replace(self, ids=whole, following=following, cache=output.get(self.causal.cache_name))
