@@ -67,7 +67,7 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
     ]
     assert results[0].best_arm == results[1].best_arm
     files = list((tmp_path / "a").glob("*/*"))
-    assert len(files) == 12
+    assert len(files) == 15
     assert all(
         path.read_bytes() == (tmp_path / "b" / path.parent.name / path.name).read_bytes() for path in files
     )

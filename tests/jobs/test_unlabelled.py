@@ -27,12 +27,12 @@ def test_vat_trains_on_them_through_the_divergence_alone(train, texts):
     assert loss() != pytest.approx(loss(objective="none"), abs=1e-3)
 
 
-def test_they_teach_a_word_that_no_labelled_text_has(reviews, quick, tmp_path):
-    texts = [f"{word} zyzzyva" for word in ("great", "superb", "lovely", "moving", "witty", "fine")]
-    texts += [f"{word} quagga" for word in ("awful", "dull", "clumsy", "boring", "lazy", "poor")]
-    unhorse.train(reviews, tmp_path, unlabelled=texts * 20, **quick)
-    found = unhorse.predict(tmp_path, text=["Zyzzyva zyzzyva.", "Quagga quagga."]).predictions
-    assert [one.label for one in found] == ["good", "bad"]
+def test_they_teach_words_that_no_labelled_text_has(reviews, make_reviews, quick, tmp_path):
+    new = {"good": "zyzzyva", "bad": "quagga", "so-so": "numbat"}
+    texts = [f"{new[label]} {text}" for text, label in make_reviews(900, seed=7)]
+    unhorse.train(reviews, tmp_path, unlabelled=texts, **quick)
+    found = unhorse.predict(tmp_path, text=[f"The {word} film was {word}." for word in new.values()])
+    assert [one.label for one in found.predictions] == list(new)
 
 
 def test_every_form_gives_the_same_model(train, texts, write_csv, tmp_path):

@@ -20,6 +20,7 @@ def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == [
         "config.json",
         "model.safetensors",
+        *(["ngrams.safetensors"] if arm == "adversarial" else []),
         "tokenizer.json",
     ]
     assert np.array_equal(unhorse.load(tmp_path).probabilities(TEXTS), model.probabilities(TEXTS))

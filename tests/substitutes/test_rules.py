@@ -82,10 +82,10 @@ def test_strict_keeps_negations_numbers_names_and_compounds(text, free):
 @pytest.mark.parametrize(
     ("text", "proposed", "kept"),
     [
-        ("very good", "bad evil nice", "nice"),
-        ("very good", "not seven 7up nice", "nice"),
-        ("very good", "film nicely nice", "nice"),
-        ("very good", "lovable lolsome", "lovable lolsome"),
+        ("truly good", "bad evil nice", "nice"),
+        ("truly good", "not seven 7up nice", "nice"),
+        ("truly good", "film nicely nice", "nice"),
+        ("truly good", "lovable lolsome", "lovable lolsome"),
         ("two films", "movie movies", "movies"),
         ("a good film", "excellent honest useful nice", "useful nice"),
         ("an awful film", "bad atrocious", "atrocious"),
