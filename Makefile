@@ -30,8 +30,8 @@ lint: install
 test: lint $(OLDEST)
 	@sh .ci/browser
 	$(BIN)/pytest --numprocesses 2 -m 'not slow'
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'hf and not slow'
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
 test-all: test
 	$(BIN)/pytest --numprocesses 2 -m slow
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'hf and slow'
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m hf

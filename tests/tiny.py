@@ -41,6 +41,7 @@ TASKS = {
     "seq2seq": ("Seq2SeqLM", ["t5", "bart"]),
 }
 CASES = [(name, task) for task, (_, names) in TASKS.items() for name in names]
+ONE_OF_EACH = [(names[-1], task) for task, (_, names) in TASKS.items()]
 
 
 def model(name, task="classification", *, dropout=True, words=30, **options):

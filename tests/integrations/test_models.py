@@ -65,7 +65,13 @@ def test_a_decoder_pools_a_padded_text_as_it_does_alone(name):
     torch.testing.assert_close(together, expected, atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize(("name", "task"), tiny.CASES)
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [
+        case if case in tiny.ONE_OF_EACH else pytest.param(*case, marks=pytest.mark.slow)
+        for case in tiny.CASES
+    ],
+)
 def test_every_objective_is_vanilla_at_radius_zero_and_more_beyond(name, task, kind):
     model, batch = tiny.model(name, task).train(), tiny.batch(task)
     torch.manual_seed(1)

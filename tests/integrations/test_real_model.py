@@ -25,7 +25,8 @@ def encoder():
 
 
 @pytest.mark.usefixtures("encoder")
-@pytest.mark.parametrize("example", [pytest.param("own_loop.py", marks=pytest.mark.slow), "hf_trainer.py"])
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["own_loop.py", "hf_trainer.py"])
 def test_the_examples_learn(example, monkeypatch, tmp_path, capsys):
     monkeypatch.syspath_prepend(EXAMPLES)
     monkeypatch.setattr(sys, "argv", [example])

@@ -55,7 +55,7 @@ def run(tmp_path):
     return train
 
 
-@pytest.mark.parametrize("parts", [1, 3])
+@pytest.mark.parametrize("parts", [pytest.param(1, marks=pytest.mark.slow), 3])
 @pytest.mark.parametrize(("name", "task"), tiny.CASES)
 def test_at_radius_zero_it_is_trainer(run, name, task, parts):
     model = tiny.model(name, task)
@@ -82,7 +82,7 @@ def same_noise_in_any_batch(monkeypatch):
 
 
 @pytest.mark.usefixtures("same_noise_in_any_batch")
-@pytest.mark.parametrize(("name", "task"), [(names[-1], task) for task, (_, names) in tiny.TASKS.items()])
+@pytest.mark.parametrize(("name", "task"), tiny.ONE_OF_EACH)
 def test_it_takes_the_step_of_the_own_loop(run, name, task, kind):
     model, batch = tiny.model(name, task, dropout=False), tiny.batch(task)
     objective = kind(strength=0.05)
