@@ -1,0 +1,80 @@
+"""The fluent decoding against the nearest words, on IMDB reviews of 50 to 120 words and the vanilla LSTM.
+
+The judge is DistilGPT-2, which the decoder does not use. It reads everything in lower case, so that the
+nearest words lose nothing by having no capitals.
+"""
+
+import math
+import random
+import re
+import time
+from statistics import mean, median
+
+import torch
+from duel import CPU, duel_parser, held_out, victim
+from harness import show
+
+import unhorse
+from unhorse.data.examples import MARKUP
+from unhorse.data.reading import Reader
+from unhorse.data.splits import split
+from unhorse.models.causal import CausalModel
+
+JUDGE = "distilbert/distilgpt2"
+
+
+def reviews(given, model):
+    """Those that the model gets right."""
+    if given.dev:
+        train, test = (Reader().labelled(given.data / f"imdb/{part}.parquet") for part in ("train", "test"))
+        dev = split(train.examples, None, test.examples, 0).dev
+        rows = random.Random(0).sample(list(zip(dev.texts, dev.labels, strict=True)), len(dev))
+    else:
+        rows = held_out(given, "imdb")
+    short = [(re.sub(MARKUP, " ", text), label) for text, label in rows if 50 <= len(text.split()) <= 120]
+    guesses = model.probabilities([text for text, _ in short]).argmax(1)
+    return [text for (text, label), at in zip(short, guesses, strict=True) if model.classes[at] == label]
+
+
+def judged(judge, name, found, texts, edits, predictions):
+    words = sum(len(one.views.word_table) for one in found)
+    lines = [" ".join(text.lower().split()) for text in texts]
+    return {
+        "name": name,
+        "changed": 100 * sum(map(len, edits)) / words,
+        "perplexity": math.exp(judge.loss(judge.encode(lines)) / (words + len(found))),
+        "flipped": 100 * mean(new.label != one.label for new, one in zip(predictions, found, strict=True)),
+    }
+
+
+def rows_for(given, model, judge, texts):
+    rows = []
+    for fluency in given.fluency:
+        found, seconds = [], []
+        for text in texts:
+            start = time.perf_counter()
+            found.append(unhorse.explain(model, text, strength=given.strength, fluency=fluency))
+            seconds.append(time.perf_counter() - start)
+        views = [one.views.fluent for one in found]
+        parts = zip(*((view.text, view.edits, view.prediction) for view in views), strict=True)
+        hundred = median(s for s, text in zip(seconds, texts, strict=True) if len(text.split()) >= 100)
+        rows.append(judged(judge, f"fluency {fluency}", found, *parts) | {"seconds for 100 words": hundred})
+    nearest = ((one.views.nearest_words.text, one.views.nearest_words.edits, one.decoded) for one in found)
+    return [
+        judged(judge, "original", found, texts, [], [one.original for one in found]),
+        judged(judge, "nearest words", found, *zip(*nearest, strict=True)),
+        *rows,
+    ]
+
+
+if __name__ == "__main__":
+    arguments = duel_parser(__doc__)
+    arguments.add_argument("--dev", action="store_true", help="dev reviews, for tuning")
+    arguments.add_argument("--reviews", type=int, default=200)
+    arguments.add_argument("--strength", type=float, default=1.0)
+    arguments.add_argument("--fluency", type=float, nargs="+", default=[0.5])
+    given = arguments.parse_args()
+    torch.set_num_threads(1)
+    model = unhorse.load(victim(given, "imdb", "lstm"), device="cpu")
+    texts = reviews(given, model)[: given.reviews]
+    show(rows_for(given, model, CausalModel.open(JUDGE, CPU), texts), given.json)

@@ -1,0 +1,71 @@
+"""Language models on the Penn Treebank. Fits are kept in --out, so a command resumes.
+
+default: the default model, vanilla, on the test text.
+dev: the small model's dropouts and strengths, on the dev text alone.
+test: each arm of the small model at its best, on fresh seeds.
+"""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import ROOT, parser, show
+
+from unhorse.data.reading import Reader
+from unhorse.jobs.lm_fits import LMFit
+from unhorse.jobs.lm_inputs import lm_objective, read_corpus
+from unhorse.jobs.workers import cores, run_tasks
+from unhorse.lm_settings import LMSettings
+from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
+
+SMALL = {"embedding_size": 64, "hidden_size": 128, "epochs": 8}
+TRIED = [
+    *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
+    *({"objective": "advsoft", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
+]
+
+
+def outcomes(given, fits):
+    """`fits` are pairs of settings and a seed."""
+    files = {"corpus": "train", "dev": "valid", "test": "test"}
+    sources = {role: given.data / f"ptb/{name}.txt" for role, name in files.items()}
+    ready = []
+    for settings, seed in fits:
+        inputs = read_corpus("lm train", sources, Reader(), LMSettings(**settings))
+        name = "-".join(f"{key}={value}" for key, value in sorted(settings.items()))
+        ready.append(LMFit(inputs, lm_objective(inputs.settings), seed, given.out / f"{name}-{seed}"))
+    tasks = {one.folder.name: partial(one.run, torch.device("cpu")) for one in ready if not one.done()}
+    run_tasks(tasks, given.workers, lambda name, done: None, lambda name: None)
+    return [one.outcome() for one in ready]
+
+
+def default(given):
+    (found,) = outcomes(given, [({"objective": "none"}, 0)])
+    return [{"name": "vanilla", "dev": found.run.dev_perplexity, "test": found.run.perplexity}]
+
+
+def dev(given):
+    found = outcomes(given, [(SMALL | settings, 0) for settings in TRIED])
+    return [settings | {"dev": one.run.dev_perplexity} for settings, one in zip(TRIED, found, strict=True)]
+
+
+def test(given):
+    best = {}
+    for row in sorted(dev(given), key=lambda row: row["dev"]):
+        del row["dev"]
+        best.setdefault("vanilla" if row["objective"] == "none" else "adversarial", row)
+    found = outcomes(given, [(SMALL | row, seed) for row in best.values() for seed in (1, 2, 3)])
+    losses = dict(zip(best, np.split(np.array([one.blocks for one in found]), len(best)), strict=True))
+    rows = [{"name": arm, **best[arm], **dict(perplexity_interval(losses[arm]))} for arm in best]
+    return [*rows, {"name": "difference", **dict(perplexity_gap(losses["adversarial"], losses["vanilla"]))}]
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (default, dev, test)}
+    arguments = parser(__doc__)
+    arguments.add_argument("table", choices=tables)
+    arguments.add_argument("--out", type=Path, default=ROOT / "runs/language")
+    arguments.add_argument("--workers", type=int, default=cores())
+    given = arguments.parse_args()
+    show(tables[given.table](given), given.json)
