@@ -75,8 +75,11 @@ class Predictor:
 
 def _spelt(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
     """In lower case where the model lacks the word as it is written."""
-    written, lower = (tokenizer.encode(forms) for forms in (words, [word.lower() for word in words]))
-    return [(other if UNKNOWN in ids else ids).tolist() for ids, other in zip(written, lower, strict=True)]
+    found: list[list[int]] = [ids.tolist() for ids in tokenizer.encode(words)]
+    again = [at for at, word in enumerate(words) if UNKNOWN in found[at] and word != word.lower()]
+    for at, ids in zip(again, tokenizer.encode([words[at].lower() for at in again]), strict=True):
+        found[at] = ids.tolist()
+    return found
 
 
 def _unknown_cost(network: LanguageNetwork) -> float:
