@@ -17,6 +17,7 @@ from unhorse.jobs.lm_fits import LMFit
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
 from unhorse.jobs.workers import cores, run_tasks
 from unhorse.lm_settings import LMSettings
+from unhorse.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
 SMALL = {"embedding_size": 64, "hidden_size": 128, "epochs": 8}
@@ -68,4 +69,5 @@ if __name__ == "__main__":
     arguments.add_argument("--out", type=Path, default=ROOT / "runs/language")
     arguments.add_argument("--workers", type=int, default=cores())
     given = arguments.parse_args()
+    keep_freed_memory()
     show(tables[given.table](given), given.json)

@@ -41,7 +41,7 @@ class LMSettings(BaseModel):
     """Stretches of text read side by side. By default 32, or fewer in a short text."""
     window: Count = 35
     """Tokens of each stretch in a step. Gradients reach no further back."""
-    learning_rate: Rate = 0.005
+    learning_rate: Rate = 0.01
     """AdamW's highest rate."""
     embedding_learning_rate: Rate | None = None
     """The same for the embedding table. By default, the learning rate."""

@@ -30,6 +30,20 @@ def test_in_slices_it_is_the_plain_cross_entropy(leaves):
     assert_same_loss_and_gradients(mean_loss(*leaves, TARGETS, None), each.mean(), leaves)
 
 
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_large_table_gives_the_gradient_to_half_precision_and_scores_exactly(monkeypatch, fast):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": fast})
+    torch.manual_seed(0)
+    leaves = states, table, bias = [torch.randn(s, requires_grad=True) for s in ((7, 4), (3000, 4), (3000,))]
+    each = cross_entropy(states @ table.T + bias, TARGETS, reduction="none")
+    torch.testing.assert_close(losses(*leaves, TARGETS), each.detach())
+    gradients = (
+        torch.autograd.grad(loss, leaves) for loss in (mean_loss(*leaves, TARGETS, None), each.mean())
+    )
+    for found, expected in zip(*gradients, strict=True):
+        assert (1e-5 if fast else 0) <= (found - expected).norm() / expected.norm() < (0.02 if fast else 1e-5)
+
+
 @pytest.mark.parametrize("relative", [True, False])
 def test_advsoft_moves_each_positions_own_target_vector(leaves, relative):
     states, table, bias = leaves

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, normalize
 
 _LOGITS_AT_ONCE = 2**21
+_LARGE_VOCABULARY = 2000
 _FEWEST_POSITIONS = 64  # With fewer, reading the table takes longer than multiplying by it.
 
 
@@ -74,17 +75,20 @@ class _MeanLoss(torch.autograd.Function):
     ) -> Tensor:
         to_states, to_shifts = torch.empty_like(states), torch.empty_like(shifts)
         to_table, to_bias, total = torch.zeros_like(table), torch.zeros_like(bias), states.new_zeros(())
+        kind = _product_type(table)
+        left, right = states.to(kind), table.to(kind)
         for some in _slices(len(states), len(table)):
-            logits = linear(states[some], table, bias)
+            logits = linear(left[some], right).to(table.dtype).add_(bias)
             own = torch.arange(len(logits), device=logits.device), targets[some]
             logits[own] += shifts[some]
-            torch.log_softmax(logits, 1, out=logits)
-            total -= logits[own].sum()
-            errors = logits.exp_()
+            errors = torch.softmax(logits, 1, out=logits)
+            total -= errors[own].clamp(min=torch.finfo(errors.dtype).tiny).log().sum()
             errors[own] -= 1
-            to_states[some], to_shifts[some] = errors @ table, errors[own]
-            to_table.addmm_(errors.T, states[some])
+            to_shifts[some] = errors[own]
             to_bias += errors.sum(0)
+            errors = errors.to(kind)
+            to_states[some] = errors @ right
+            to_table += errors.T @ left[some]
         ctx.save_for_backward(to_states, to_table, to_bias, to_shifts)
         return total / len(states)
 
@@ -92,6 +96,12 @@ class _MeanLoss(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         share = gradient / len(ctx.saved_tensors[0])
         return *(share * saved for saved in ctx.saved_tensors), None
+
+
+def _product_type(table: Tensor) -> torch.dtype:
+    """Training multiplies by a large table in bfloat16, where the processor does that much faster."""
+    fast = table.device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if fast and len(table) >= _LARGE_VOCABULARY else table.dtype
 
 
 def _slices(positions: int, words: int) -> Iterator[slice]:
