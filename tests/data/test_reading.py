@@ -208,3 +208,22 @@ def test_duplicates_ignore_case_spacing_and_markup_only():
 def test_the_raw_sms_collection_reads_whole(shared_data):
     examples = Reader().labelled(shared_data / "sms_spam/raw/SMSSpamCollection").examples
     assert examples.class_counts() == {"ham": 4827, "spam": 747}
+
+
+@pytest.mark.parametrize("above", ["Reviews of May,\n,\n", "Reviews of May\n", "sep=,\n"])
+def test_a_title_above_a_header_with_one_known_name_is_passed_over(file, above):
+    path = file(above + "id,text\n" + "".join(f"{row},{text}\n" for row, (text, _) in enumerate(PLAIN)))
+    texts, notes = Reader().unlabelled(path)
+    assert texts == [text for text, _ in PLAIN]
+    assert "what stands above it was not read" in notes[0]
+
+
+def test_a_known_name_inside_a_text_makes_no_header(file):
+    texts = ["fine", "one more; review", "dull; slow", "long; loud"]
+    assert Reader().unlabelled(file("\n".join(["text", *texts])))[0] == texts
+
+
+def test_an_empty_text_file_is_not_asked_for_a_header(tmp_path):
+    (tmp_path / "more.txt").write_text("\n")
+    with pytest.raises(UnhorseError, match="a text on each line"):
+        Reader().unlabelled(tmp_path / "more.txt")

@@ -75,8 +75,16 @@ def _find_header(lines: list[str], names: Collection[str], usual: str) -> tuple[
         if len(cells := next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))) > 1
     ]
     for index, delimiter, cells in splits:
-        # A text may hold one known word. Below the first line it takes two to make a header.
+        # A text may hold one known word. Below the first line it takes two to make a header,
         if _known(cells, names) >= (1 if index == filled[0] else 2):
+            return index, delimiter
+    # or one, with titles of one cell above it and rows of several below.
+    for index, delimiter, cells in splits:
+        wide = {at: found for at, used, found in splits if used == delimiter}
+        above = [wide.get(at, [lines[at].strip()]) for at in filled if at < index]
+        below = [at in wide for at in filled if at > index][:2]
+        titled = all(sum(map(bool, title)) < 2 and not _known(title, names) for title in above)
+        if _known(cells, names) and titled and below and all(below):
             return index, delimiter
     first = filled[0] if filled else 0
     return first, next((delimiter for index, delimiter, _ in splits if index == first), usual)

@@ -48,6 +48,8 @@ def read_texts(path: Path, encoding: str) -> Table | None:
     elif _is_text(path):
         lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
         found = [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
+        if not found:
+            raise UnhorseError(f"{path} is empty. Give it a text on each line.")
     else:
         return None
     return (
