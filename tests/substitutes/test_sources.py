@@ -22,6 +22,7 @@ WORDS = json.dumps({"Café": ["bistro"]}, ensure_ascii=False)
         ("t.json", WORDS.encode("utf-8-sig") + b"\r\n"),
         ("t.json", WORDS.encode("utf-16")),
         ("t.json", b'{"caf\\u00e9 ": [" bistro "]}'),
+        ("t.json", json.dumps({"café": ["bistro"], "café\x85": []}).encode()),
         ("T.JSON.GZ", gzip.compress(WORDS.encode())),
     ],
 )

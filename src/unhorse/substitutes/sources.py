@@ -54,9 +54,9 @@ class Table:
         for word, others in words.items():
             if not isinstance(others, list) or not all(isinstance(other, str) for other in others):
                 raise UnhorseError(f"--substitutes {path}: {word!r} has no list of words. {fix}")
-        words = {word.strip(): [other.strip() for other in others] for word, others in words.items()}
-        # A word that the table has only with capitals also serves for its other spellings.
-        return cls({word.lower(): others for word, others in words.items()} | words)
+        words = {word: [other.strip() for other in others] for word, others in words.items()}
+        # A word that the table has only with capitals or spaces also serves for its other spellings.
+        return cls({word.strip().lower(): others for word, others in words.items()} | words)
 
 
 @dataclass(frozen=True)
