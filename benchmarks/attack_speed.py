@@ -7,9 +7,9 @@ from harness import show
 ROWS = {
     "mr_lstm": ("mr", 200, ("mr", "lstm"), "pwws"),
     "mr_cnn": ("mr", 200, ("mr", "cnn"), "pwws"),
-    "imdb_lstm": ("imdb", 8, ("imdb_part", "lstm"), "pwws"),
-    "imdb_cnn": ("imdb", 8, ("imdb_part", "cnn"), "pwws"),
-    "sst2_distilbert": ("sst2_sentences", 30, None, "guided"),
+    "imdb_lstm": ("imdb", 20, ("imdb_part", "lstm"), "pwws"),
+    "imdb_cnn": ("imdb", 20, ("imdb_part", "cnn"), "pwws"),
+    "sst2_distilbert": ("sst2_sentences", 100, None, "guided"),
 }
 
 if __name__ == "__main__":

@@ -26,3 +26,4 @@ def test_edited_logits_equal_the_plain_forward_pass(kind, lengths, edits, seed):
         torch.testing.assert_close(
             incremental.edit_scorer(network)(ids, rows, places, words), network(edited)
         )
+    torch.testing.assert_close(incremental.edit_scorer(network).unedited(edited), network(edited))

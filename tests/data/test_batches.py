@@ -12,6 +12,11 @@ def test_an_epoch_holds_every_row_once_with_little_padding():
     assert sum(pad(SEQUENCES, rows).size for rows in batches) < 1.2 * sum(map(len, SEQUENCES))
 
 
+def test_scoring_batches_can_limit_their_padding():
+    sequences = [np.ones(length) for length in (3, 9, 8, 2, 7, 6)]
+    assert [rows.tolist() for rows in scoring_batches(sequences, 100, padding=3)] == [[1, 2, 4], [5, 0], [3]]
+
+
 def test_scoring_batches_are_bounded_but_take_any_length():
     sequences = [*SEQUENCES, np.ones(20_000, np.int32)]
     batches = list(scoring_batches(sequences, 8192))

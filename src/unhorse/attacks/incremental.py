@@ -29,22 +29,23 @@ class CNNEdits:
             self._filters.append((shares, convolution.get_parameter("bias")))
 
     @torch.no_grad()
+    def unedited(self, ids: Tensor) -> Tensor:
+        peaks = [_responses(ids, shares[ids], bias).amax(1) for shares, bias in self._filters]
+        logits: Tensor = self._output(torch.cat(peaks, 1).relu_())
+        return logits
+
+    @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
-        (texts, tokens), lengths, peaks = ids.shape, (ids != PAD).sum(1), []
+        tokens, peaks = ids.shape[1], []
         # Many edits share a place, and with it everything but the new word's share.
         spots, spot_of = torch.unique(rows * tokens + places, return_inverse=True)
         row, place = spots // tokens, spots % tokens
         for shares, bias in self._filters:
-            width = shares.shape[1]
-            # One window more at each end stands for "none", so that the running maxima need no special case.
-            responses, own = bias.repeat(texts, tokens + width + 1, 1), shares[ids]
-            for offset in range(width):
-                responses[:, 1 + offset : 1 + offset + tokens] += own[:, :, offset]
-            positions = torch.arange(tokens + width + 1, device=ids.device)
-            responses[(positions == 0) | (positions >= lengths[:, None] + width)] = -torch.inf
+            own, windows = shares[ids], torch.arange(1, shares.shape[1] + 1, device=ids.device)
+            responses = _responses(ids, own, bias)
             before, after = _running_max(responses), _running_max(responses.flip(1))
             others = torch.maximum(before[row, place], after[row, tokens - 1 - place])
-            bare = responses[row[:, None], place[:, None] + positions[1 : width + 1]] - own[row, place]
+            bare = responses[row[:, None], place[:, None] + windows] - own[row, place]
             peaks.append(
                 torch.cat(
                     [
@@ -62,6 +63,18 @@ class CNNEdits:
             )
         logits: Tensor = self._output(torch.cat(peaks, 1).relu_())
         return logits
+
+
+def _responses(ids: Tensor, own: Tensor, bias: Tensor) -> Tensor:
+    """(texts, windows, filters), from each token's `own` shares."""
+    texts, tokens, width, _ = own.shape
+    # One window more at each end stands for "none", so that the running maxima need no special case.
+    responses = bias.repeat(texts, tokens + width + 1, 1)
+    for offset in range(width):
+        responses[:, 1 + offset : 1 + offset + tokens] += own[:, :, offset]
+    positions = torch.arange(tokens + width + 1, device=ids.device)
+    responses[(positions == 0) | (positions >= (ids != PAD).sum(1, keepdim=True) + width)] = -torch.inf
+    return responses
 
 
 def _running_max(values: Tensor) -> Tensor:
@@ -92,7 +105,12 @@ class LSTMEdits:
             inputs * doubled.flatten(),
             weights["weight_hh_l0"].T * doubled.flatten(),
         )
-        self._output = network.output
+        self._output, self._network = network.output, network
+
+    @torch.no_grad()
+    def unedited(self, ids: Tensor) -> Tensor:
+        logits: Tensor = self._network(ids)
+        return logits
 
     @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ Search = Callable[[Asker], Asking[State | None]]
 
 _CONFIRMED = 6  # HotFlip tries this many of the gradient's favourites in earnest.
 _MISSES = 3
-_GUIDED, _GUIDED_AT_ONCE = 12, 4
+_GUIDED, _GUIDED_AT_ONCE = 8, 2
 _BEAM = 4
 _POPULATION, _GENERATIONS, _TEMPERATURE = 30, 20, 0.3
 _EXHAUSTIBLE = 5000
@@ -44,7 +44,7 @@ def hotflip(ask: Asker, confirmed: int = _CONFIRMED) -> Asking[State | None]:
 
 
 def guided(ask: Asker) -> Asking[State | None]:
-    """For a slow model: one gradient in all, and each step ends at the first swap that halves the margin."""
+    """For a slow model: one gradient in all. A step tries its next favourites, and two tried before."""
     space, margin = ask.space, ask.margin
     state: State = ()
     slopes, effects = (yield from ask.slopes(state)), np.full(len(space.swaps), np.nan)
@@ -59,7 +59,7 @@ def guided(ask: Asker) -> Asking[State | None]:
             effects[some] = margins - margin
             if margins.min() < lowest:
                 lowest, best = margins.min(), some[margins.argmin()]
-            if lowest < margin / 2:
+            if lowest < 0:
                 break
         if best is None:
             break

@@ -40,11 +40,14 @@ def training_batches(sequences: Sequences, size: int, random: np.random.Generato
     return [batches[index] for index in random.permutation(len(batches))]
 
 
-def scoring_batches(sequences: Sequences, tokens: int) -> Iterator[Rows]:
-    """Batches of about that many tokens, padding included."""
-    order = np.argsort([-len(ids) for ids in sequences], kind="stable")
+def scoring_batches(sequences: Sequences, tokens: int, padding: float = np.inf) -> Iterator[Rows]:
+    """Batches of about that many `tokens`, of which at most `padding` are padding."""
+    lengths = np.array([len(ids) for ids in sequences])
+    order = np.argsort(-lengths, kind="stable")
     start = 0
     while start < len(order):
-        size = max(1, tokens // len(sequences[order[start]]))
+        longest = lengths[order[start]]
+        fitting = lengths[order[start : start + max(1, tokens // longest)]]
+        size = int(((longest - fitting).cumsum() <= padding).sum())
         yield order[start : start + size]
         start += size

@@ -110,8 +110,10 @@ def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:
 
 
 def padded_batches(sequences: Sequences, network: AnyNetwork) -> Iterator[tuple[Rows, Tensor]]:
-    tokens = 8192 if isinstance(network, Network) else 2048
-    for rows in scoring_batches(sequences, tokens):
+    large = not isinstance(network, Network)
+    # On a CPU, one more call to a transformer costs about as much as this many tokens.
+    padding = 32 if large and network.device.type == "cpu" else np.inf
+    for rows in scoring_batches(sequences, 2048 if large else 8192, padding):
         yield rows, torch.from_numpy(pad(sequences, rows)).to(network.device)
 
 
