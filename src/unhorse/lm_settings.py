@@ -41,6 +41,8 @@ class LMSettings(BaseModel):
     """Stretches of text read side by side. By default 32, or fewer in a short text."""
     window: Count = 35
     """Tokens of each stretch in a step. Gradients reach no further back."""
+    sampled_words: Count = 1500
+    """About how many words a training step's softmax draws. As many as the vocabulary makes it exact."""
     learning_rate: Rate = 0.01
     """AdamW's highest rate."""
     embedding_learning_rate: Rate | None = None

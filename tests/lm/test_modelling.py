@@ -67,6 +67,14 @@ def test_both_passes_start_from_the_memory_that_the_last_clean_pass_left(problem
     assert not torch.allclose(clean[0], perturbed[0])
 
 
+def test_all_arms_draw_the_same_words(problem):
+    sampled = replace(problem, settings=problem.settings.model_copy(update={"sampled_words": 3, "window": 2}))
+    vanilla = weights(sampled, None)
+    torch.testing.assert_close(weights(replace(sampled, advsoft=AdvSoft(0).as_noise()), None), vanilla)
+    exact = replace(sampled, settings=sampled.settings.model_copy(update={"sampled_words": 12}))
+    assert not torch.allclose(weights(exact, None)["bias"], vanilla["bias"])
+
+
 def test_every_objective_is_vanilla_at_radius_zero_and_not_beyond(problem, kind):
     vanilla = weights(problem, None)
     torch.testing.assert_close(weights(problem, kind(strength=0)), vanilla, atol=1e-4, rtol=0)

@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from unhorse.models import softmax
-from unhorse.models.softmax import AdvSoft, losses, mean_loss
+from unhorse.models.softmax import AdvSoft, Sample, drawing_chances, losses, mean_loss
 
 TARGETS = torch.tensor([3, 3, 0, 6, 2, 3, 1])
 
@@ -54,6 +54,23 @@ def test_advsoft_moves_each_positions_own_target_vector(leaves, relative):
         expected += cross_entropy((table + delta) @ state + bias, target) / len(TARGETS)
     shifts = AdvSoft(0.3, relative).shifts(states, table, TARGETS, np.random.default_rng(0))
     assert_same_loss_and_gradients(mean_loss(*leaves, TARGETS, shifts), expected, leaves)
+
+
+def test_a_sample_has_the_whole_softmaxs_denominator_on_average(leaves):
+    states, table, bias = (leaf.detach() for leaf in leaves)
+    chances, random = drawing_chances(np.arange(1.0, 10) ** 4, 5), np.random.default_rng(0)
+    assert (chances.sum(), chances.max()) == pytest.approx((5, 1))
+    # One position's loss is the log of the denominator, less the target's logit.
+    drawn = [Sample.draw(chances, TARGETS[:1], random) for _ in range(3000)]
+    found = torch.stack([one.mean_loss(states[:1] / 4, table, bias, None) for one in drawn]).exp()
+    exact = losses(states[:1] / 4, table, bias, TARGETS[:1]).exp()
+    assert found.std() > 0.1 * exact
+    assert found.mean().item() == pytest.approx(exact.item(), rel=0.04)
+
+
+def test_a_sample_that_draws_every_word_is_the_whole_softmax(leaves):
+    sample = Sample.draw(np.ones(9), TARGETS, np.random.default_rng(0))
+    assert_same_loss_and_gradients(sample.mean_loss(*leaves, None), mean_loss(*leaves, TARGETS, None), leaves)
 
 
 def test_no_random_direction_is_worse_and_some_come_close(leaves):

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, normalize
 
@@ -41,6 +43,40 @@ class AdvSoft:
             direction = torch.from_numpy(random.standard_normal(states.shape, np.float32)).to(states)
         size = self.radius * table.detach()[targets].norm(dim=1) if self.relative else self.radius
         return size * (normalize(direction, dim=1) * states).sum(1)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some words that stand in for all in a step's softmax (Jean et al., 2015).
+
+    They are the step's targets, and each other word by its chance. A drawn word counts for the inverse of
+    that chance, so the softmax's denominator is right on average.
+    """
+
+    words: Tensor
+    log_weights: Tensor
+    targets: Tensor
+    """As places in `words`."""
+
+    @classmethod
+    def draw(cls, chances: NDArray[np.float64], targets: Tensor, random: np.random.Generator) -> "Sample":
+        wanted, chances = targets.cpu().numpy(), chances.copy()
+        chances[wanted] = 1
+        words = np.flatnonzero(random.random(len(chances)) < chances)
+        parts = words, -np.log(chances[words], dtype=np.float32), np.searchsorted(words, wanted)
+        return cls(*(torch.from_numpy(part).to(targets.device) for part in parts))
+
+    def mean_loss(self, states: Tensor, table: Tensor, bias: Tensor, shifts: Tensor | None) -> Tensor:
+        rows = table.index_select(0, self.words)
+        return mean_loss(states, rows, bias[self.words] + self.log_weights, self.targets, shifts)
+
+
+def drawing_chances(counts: NDArray[np.float64], size: int) -> NDArray[np.float64]:
+    """For a `Sample` of about `size` of the words, fewer than all. They grow with the root of a count."""
+    roots = np.sqrt(counts)
+    scale = brentq(lambda scale: np.minimum(1, scale * roots).sum() - size, 0, 1 / roots.min())
+    chances: NDArray[np.float64] = np.minimum(1, scale * roots)
+    return chances
 
 
 def logits_and_loss(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

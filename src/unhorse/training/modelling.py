@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.data.streams import END, Ids
@@ -14,7 +16,7 @@ from unhorse.data.tokenizer import UNKNOWN
 from unhorse.lm_results import LMEpoch
 from unhorse.lm_settings import LMRecipe
 from unhorse.models.language import LanguageNetwork, Memory, Shape, token_losses
-from unhorse.models.softmax import AdvSoft, logits_and_loss, mean_loss
+from unhorse.models.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
 from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
 
 _MOST_LOGITS = 2**23  # At once, where the objective needs them whole.
@@ -38,11 +40,14 @@ class Modelling:
     def weight_decay(self) -> float:
         return self.settings.weight_decay
 
+    @cached_property
+    def _counts(self) -> Tensor:
+        return 1.0 + torch.bincount(torch.from_numpy(self.train), minlength=self.shape.words)
+
     def build(self) -> LanguageNetwork:
         network = LanguageNetwork(self.shape)
         # The first steps would otherwise go into learning how common each word is.
-        counts = 1.0 + torch.bincount(torch.from_numpy(self.train), minlength=self.shape.words)
-        network.bias.detach().copy_((counts / counts.sum()).log())
+        network.bias.detach().copy_((self._counts / self._counts.sum()).log())
         return network
 
     def lessons(
@@ -55,7 +60,11 @@ class Modelling:
         groups = np.array_split(
             firsts, min(rows, math.ceil(rows * window * self.shape.words / _MOST_LOGITS)) if compares else 1
         )
-        readers = [_Rows(network, self.advsoft, random, compares) for _ in groups]
+        size = self.settings.sampled_words
+        exact = compares or size >= self.shape.words
+        chances = None if exact else drawing_chances(self._counts.double().numpy(), size)
+        (noise,) = random.spawn(1)  # Apart, so that all arms draw the same words.
+        readers = [_Rows(network, self.advsoft, chances, random, noise, compares) for _ in groups]
 
         def lesson(start: int) -> Lesson:
             steps = np.arange(start, min(start + window, length) + 1)
@@ -88,7 +97,9 @@ class _Rows:
 
     network: LanguageNetwork
     advsoft: AdvSoft | None
+    chances: NDArray[np.float64] | None
     random: np.random.Generator
+    noise: np.random.Generator
     needs_logits: bool
     memory: Memory | None = None
 
@@ -96,6 +107,7 @@ class _Rows:
         network, incoming = self.network, self.memory
         ids = torch.from_numpy(window).long().to(network.device)
         inputs, targets = ids[:, :-1], ids[:, 1:]
+        sample = None if self.chances is None else Sample.draw(self.chances, targets.flatten(), self.random)
 
         def forward() -> tuple[Tensor, Tensor | None]:
             states, (hidden, cell) = network(inputs, incoming)
@@ -106,7 +118,9 @@ class _Rows:
                 logits, loss = logits_and_loss(states, table, network.bias, targets)
                 return loss, logits
             states, wanted = states.flatten(0, 1), targets.flatten()
-            shifts = self.advsoft.shifts(states, table, wanted, self.random) if self.advsoft else None
+            shifts = self.advsoft.shifts(states, table, wanted, self.noise) if self.advsoft else None
+            if sample is not None:
+                return sample.mean_loss(states, table, network.bias, shifts), None
             return mean_loss(states, table, network.bias, wanted, shifts), None
 
         return Part(forward, torch.ones_like(inputs, dtype=torch.bool), weight)
