@@ -22,7 +22,7 @@ from unhorse.models.softmax import AdvSoft
 from unhorse.settings import flag
 from unhorse.training.modelling import Modelling
 
-_ADVSOFT_STRENGTH = 0.05
+_ADVSOFT_STRENGTH = 0.005
 _WORTH_A_NOTE = 0.05
 
 
