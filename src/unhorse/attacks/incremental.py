@@ -6,6 +6,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag, pad
 
 from unhorse.data.batches import PAD
 from unhorse.models.networks import MaxCNN, MeanLSTM, Network
@@ -30,7 +31,7 @@ class CNNEdits:
 
     @torch.no_grad()
     def unedited(self, ids: Tensor) -> Tensor:
-        peaks = [_responses(ids, shares[ids], bias).amax(1) for shares, bias in self._filters]
+        peaks = [_responses(ids, shares, bias).amax(1) for shares, bias in self._filters]
         logits: Tensor = self._output(torch.cat(peaks, 1).relu_())
         return logits
 
@@ -41,11 +42,11 @@ class CNNEdits:
         spots, spot_of = torch.unique(rows * tokens + places, return_inverse=True)
         row, place = spots // tokens, spots % tokens
         for shares, bias in self._filters:
-            own, windows = shares[ids], torch.arange(1, shares.shape[1] + 1, device=ids.device)
-            responses = _responses(ids, own, bias)
+            windows = torch.arange(1, shares.shape[1] + 1, device=ids.device)
+            responses = _responses(ids, shares, bias)
             before, after = _running_max(responses), _running_max(responses.flip(1))
             others = torch.maximum(before[row, place], after[row, tokens - 1 - place])
-            bare = responses[row[:, None], place[:, None] + windows] - own[row, place]
+            bare = responses[row[:, None], place[:, None] + windows] - shares[ids[row, place]]
             peaks.append(
                 torch.cat(
                     [
@@ -65,16 +66,15 @@ class CNNEdits:
         return logits
 
 
-def _responses(ids: Tensor, own: Tensor, bias: Tensor) -> Tensor:
-    """(texts, windows, filters), from each token's `own` shares."""
-    texts, tokens, width, _ = own.shape
+def _responses(ids: Tensor, shares: Tensor, bias: Tensor) -> Tensor:
+    """(texts, windows, filters): each window's sum of its words' shares."""
+    width = shares.shape[1]
     # One window more at each end stands for "none", so that the running maxima need no special case.
-    responses = bias.repeat(texts, tokens + width + 1, 1)
-    for offset in range(width):
-        responses[:, 1 + offset : 1 + offset + tokens] += own[:, :, offset]
-    positions = torch.arange(tokens + width + 1, device=ids.device)
-    responses[(positions == 0) | (positions >= (ids != PAD).sum(1, keepdim=True) + width)] = -torch.inf
-    return responses
+    windows = pad(ids, (width, width), value=PAD).unfold(1, width, 1).flatten(0, 1)
+    places = windows * width + torch.arange(width - 1, -1, -1, device=ids.device)
+    responses = embedding_bag(places, shares.flatten(0, 1), mode="sum").add_(bias)
+    responses.index_fill_(0, (windows == PAD).all(1).nonzero()[:, 0], -torch.inf)
+    return responses.unflatten(0, (len(ids), -1))
 
 
 def _running_max(values: Tensor) -> Tensor:
