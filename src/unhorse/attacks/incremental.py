@@ -74,7 +74,7 @@ def _responses(ids: Tensor, shares: Tensor, bias: Tensor) -> Tensor:
     places = windows * width + torch.arange(width - 1, -1, -1, device=ids.device)
     responses = embedding_bag(places, shares.flatten(0, 1), mode="sum").add_(bias)
     responses.index_fill_(0, (windows == PAD).all(1).nonzero()[:, 0], -torch.inf)
-    return responses.unflatten(0, (len(ids), -1))
+    return responses.view(len(ids), -1, len(bias))
 
 
 def _running_max(values: Tensor) -> Tensor:
