@@ -1,5 +1,7 @@
 """Tiny Hugging Face models with random weights, and rows to train them on."""
 
+import re
+
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
@@ -80,13 +82,19 @@ def save_base(folder, name, texts):
     """A model with no head, and a tokenizer of its family's kind that cuts rare words into pieces."""
     special = ["<unk>", "<pad>", "</s>", "<s>"]
     if name == "bert":
-        backend = Tokenizer(models.WordPiece(unk_token="<unk>"))
+        # WordPieceTrainer gives another vocabulary on every run.
+        whole = sorted(set(re.findall(r"\w+|\S", " ".join(texts).lower())))
+        letters = sorted(set("".join(whole)))
+        pieces = dict.fromkeys([*special, *letters, *whole, *(f"##{letter}" for letter in letters)])
+        backend = Tokenizer(
+            models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="<unk>")
+        )
+        backend.add_special_tokens(special)
         backend.normalizer, backend.pre_tokenizer = (
             normalizers.BertNormalizer(),
             pre_tokenizers.BertPreTokenizer(),
         )
         backend.decoder = decoders.WordPiece()
-        trainer = trainers.WordPieceTrainer(special_tokens=special, show_progress=False)
     else:
         backend = Tokenizer(models.BPE())
         backend.pre_tokenizer, backend.decoder = (
@@ -95,7 +103,7 @@ def save_base(folder, name, texts):
         )
         alphabet = pre_tokenizers.ByteLevel.alphabet()
         trainer = trainers.BpeTrainer(special_tokens=special, initial_alphabet=alphabet, show_progress=False)
-    backend.train_from_iterator(texts, trainer)
+        backend.train_from_iterator(texts, trainer)
     if name != "gpt2":
         marks = [("<s>", 3), ("</s>", END)]
         backend.post_processor = processors.TemplateProcessing(

@@ -72,7 +72,7 @@ def test_it_learns_and_its_folder_loads_with_plain_transformers(tuned):
 def test_views_show_whole_words_and_real_predictions(tuned):
     text, folder = "Superbwitty film, with a lovely plotmusic.", tuned[1]
     assert len(unhorse.load(folder).encode([text])[0]) > 9
-    result = unhorse.explain(folder, text, strength=3)
+    result = unhorse.explain(folder, text, strength=30)  # The special tokens take most of it.
     table, decoded = result.views.word_table, result.views.nearest_words.text
     assert [push.word for push in table] == [
         "Superbwitty",
