@@ -1,8 +1,8 @@
 """Language models on the Penn Treebank. Fits are kept in --out, so a command resumes.
 
 default: the default model, vanilla, on the test text.
-dev: the small model's dropouts and strengths, on the dev text alone.
-test: each arm of the small model at its best, on fresh seeds.
+dev: objectives, strengths and dropouts, on the dev text alone.
+test: each arm at its best, on fresh seeds.
 """
 
 from functools import partial
@@ -20,10 +20,10 @@ from unhorse.lm_settings import LMSettings
 from unhorse.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
-SMALL = {"embedding_size": 64, "hidden_size": 128, "epochs": 8}
 TRIED = [
-    *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
-    *({"objective": "advsoft", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
+    {"objective": "none", "dropout": 0.2},
+    *({"objective": "advsoft", "strength": strength, "dropout": 0.2} for strength in (0.005, 0.05)),
+    {"objective": "fgm", "strength": 0.05, "dropout": 0.1},
 ]
 
 
@@ -42,12 +42,12 @@ def outcomes(given, fits):
 
 
 def default(given):
-    (found,) = outcomes(given, [({"objective": "none"}, 0)])
+    (found,) = outcomes(given, [(TRIED[0], 0)])
     return [{"name": "vanilla", "dev": found.run.dev_perplexity, "test": found.run.perplexity}]
 
 
 def dev(given):
-    found = outcomes(given, [(SMALL | settings, 0) for settings in TRIED])
+    found = outcomes(given, [(settings, 0) for settings in TRIED])
     return [settings | {"dev": one.run.dev_perplexity} for settings, one in zip(TRIED, found, strict=True)]
 
 
@@ -56,7 +56,7 @@ def test(given):
     for row in sorted(dev(given), key=lambda row: row["dev"]):
         del row["dev"]
         best.setdefault("vanilla" if row["objective"] == "none" else "adversarial", row)
-    found = outcomes(given, [(SMALL | row, seed) for row in best.values() for seed in (1, 2, 3)])
+    found = outcomes(given, [(row, seed) for row in best.values() for seed in (1, 2, 3)])
     losses = dict(zip(best, np.split(np.array([one.blocks for one in found]), len(best)), strict=True))
     rows = [{"name": arm, **best[arm], **dict(perplexity_interval(losses[arm]))} for arm in best]
     return [*rows, {"name": "difference", **dict(perplexity_gap(losses["adversarial"], losses["vanilla"]))}]
