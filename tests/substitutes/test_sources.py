@@ -23,7 +23,7 @@ WORDS = json.dumps({"Café": ["bistro"]}, ensure_ascii=False)
         ("t.json", WORDS.encode("utf-16")),
         ("t.json", b'{"caf\\u00e9 ": [" bistro "]}'),
         ("t.json", json.dumps({"café": ["bistro"], "café\x85": []}).encode()),
-        ("T.JSON.GZ", gzip.compress(WORDS.encode())),
+        ("T.JSON.GZ", gzip.compress(WORDS.encode(), mtime=0)),
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, name, content):
@@ -36,7 +36,7 @@ def test_a_table_as_people_save_it(tmp_path, name, content):
     [
         ("t.json", b"good,fine", "cannot be read"),
         ("t.json", WORDS.encode("cp1252"), "UTF-8"),
-        ("t.json.gz", gzip.compress(WORDS.encode())[:-9], "cannot be read"),
+        ("t.json.gz", gzip.compress(WORDS.encode(), mtime=0)[:-9], "cannot be read"),
         ("t.json", b"[]", "holds no table"),
         ("t.json", b'{"good": "fine"}', "'good' has no list of words"),
     ],
