@@ -71,7 +71,7 @@ if __name__ == "__main__":
     arguments = duel_parser(__doc__)
     arguments.add_argument("--dev", action="store_true", help="dev reviews, for tuning")
     arguments.add_argument("--reviews", type=int, default=200)
-    arguments.add_argument("--strength", type=float, default=1.0)
+    arguments.add_argument("--strength", type=float, default=1.5)
     arguments.add_argument("--fluency", type=float, nargs="+", default=[0.5])
     given = arguments.parse_args()
     torch.set_num_threads(1)
