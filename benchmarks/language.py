@@ -20,8 +20,9 @@ from unhorse.lm_settings import LMSettings
 from unhorse.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
+DEFAULT = {"objective": "none", "dropout": LMSettings().dropout}
 TRIED = [
-    {"objective": "none", "dropout": 0.2},
+    DEFAULT,
     *({"objective": "advsoft", "strength": strength, "dropout": 0.2} for strength in (0.005, 0.05)),
     {"objective": "fgm", "strength": 0.05, "dropout": 0.1},
 ]
@@ -42,7 +43,7 @@ def outcomes(given, fits):
 
 
 def default(given):
-    (found,) = outcomes(given, [(TRIED[0], 0)])
+    (found,) = outcomes(given, [(DEFAULT, 0)])
     return [{"name": "vanilla", "dev": found.run.dev_perplexity, "test": found.run.perplexity}]
 
 

@@ -32,13 +32,11 @@ def language_model(imdb, train, dev, out):
 def row_of(way, given):
     imdb = given.data / "imdb"
     train, dev = parts(imdb)
-    unlabelled = imdb / "unsupervised.parquet"
-    settings = {
-        "labels": dict,
-        "vectors": lambda: {"unlabelled": unlabelled},
-        "vat": lambda: {"unlabelled": unlabelled, "objective": "vat"},
-        "init": lambda: {"init": language_model(imdb, train, dev, given.out / "lm")},
-    }[way]()
+    settings = {"objective": "vat"} if way == "vat" else {}
+    if way in ("vectors", "vat"):
+        settings["unlabelled"] = imdb / "unsupervised.parquet"
+    if way == "init":
+        settings["init"] = language_model(imdb, train, dev, given.out / "lm")
     result = unhorse.train(train, given.out / way, dev=dev, test=imdb / "test.parquet", **settings)
     row = {"name": way, "dev": 100 * result.dev_accuracy}
     return row | ({"test": 100 * result.test_accuracy} if given.test else {})

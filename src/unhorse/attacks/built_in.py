@@ -13,7 +13,7 @@ from unhorse.attacks.victims import Victim, by_question
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
 from unhorse.models.networks import Network
-from unhorse.models.neural import NeuralClassifier, padded_batches
+from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.storage import Classifier
 from unhorse.substitutes.space import State
 
@@ -53,10 +53,8 @@ class BuiltInVictim(NeuralVictim):
 
     def _plainly(self, questions: Sequence[Question]) -> list[Floats]:
         sequences = [self._ids_at(q.asker, (*q.state, move)) for q in questions for move in q.moves]
-        logits = np.empty((len(sequences), self._network.classes))
-        for rows, ids in padded_batches(sequences, self._network):
-            logits[rows] = self._edits.unedited(ids).cpu().numpy()
-        return by_question(logits, questions)
+        logits = logits_of(self._network, sequences, self._edits.unedited)
+        return by_question(logits.double().numpy(), questions)
 
     def _incrementally(self, questions: Sequence[Question]) -> list[Floats]:
         sequences: Sequences = [self._ids_at(question.asker, question.state) for question in questions]

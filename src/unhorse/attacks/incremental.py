@@ -105,12 +105,8 @@ class LSTMEdits:
             inputs * doubled.flatten(),
             weights["weight_hh_l0"].T * doubled.flatten(),
         )
-        self._output, self._network = network.output, network
-
-    @torch.no_grad()
-    def unedited(self, ids: Tensor) -> Tensor:
-        logits: Tensor = self._network(ids)
-        return logits
+        self._output = network.output
+        self.unedited = network.forward
 
     @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A network with what it needs to read texts and name classes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -118,11 +118,13 @@ def padded_batches(sequences: Sequences, network: AnyNetwork) -> Iterator[tuple[
 
 
 @torch.no_grad()
-def logits_of(network: AnyNetwork, sequences: Sequences) -> Tensor:
-    """(texts, classes) on the CPU, in the order given."""
-    logits = torch.empty(len(sequences), network.classes)
+def logits_of(
+    network: AnyNetwork, sequences: Sequences, forward: Callable[[Tensor], Tensor] | None = None
+) -> Tensor:
+    """(texts, classes) on the CPU, in the order given. `forward` is a faster equal of the network's own."""
+    logits, forward = torch.empty(len(sequences), network.classes), forward or network
     for rows, ids in padded_batches(sequences, network):
-        logits[rows] = network(ids).float().cpu()
+        logits[rows] = forward(ids).float().cpu()
     return logits
 
 
