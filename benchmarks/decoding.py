@@ -8,8 +8,11 @@ import math
 import random
 import re
 import time
-from statistics import mean, median
+from contextlib import contextmanager
+from statistics import mean
+from unittest.mock import patch
 
+import numpy as np
 import torch
 from duel import CPU, duel_parser, held_out, victim
 from harness import show
@@ -19,6 +22,7 @@ from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
 from unhorse.models.causal import CausalModel
+from unhorse.views.fluent import Decoder
 
 JUDGE = "distilbert/distilgpt2"
 
@@ -47,18 +51,38 @@ def judged(judge, name, found, texts, edits, predictions):
     }
 
 
+@contextmanager
+def decoder_clock():
+    """Yields a list that gets the seconds of each set-up of the decoder, and of each decoding."""
+    spent = []
+
+    def timed(method):
+        def run(*arguments):
+            start = time.perf_counter()
+            result = method(*arguments)
+            spent.append(time.perf_counter() - start)
+            return result
+
+        return run
+
+    with patch.multiple(Decoder, __init__=timed(Decoder.__init__), decode=timed(Decoder.decode)):
+        yield spent
+
+
 def rows_for(given, model, judge, texts):
     rows = []
     for fluency in given.fluency:
         found, seconds = [], []
         for text in texts:
             start = time.perf_counter()
-            found.append(unhorse.explain(model, text, strength=given.strength, fluency=fluency))
-            seconds.append(time.perf_counter() - start)
+            with decoder_clock() as spent:
+                found.append(unhorse.explain(model, text, strength=given.strength, fluency=fluency))
+            if len(text.split()) >= 100:
+                seconds.append((sum(spent), time.perf_counter() - start))
         views = [one.views.fluent for one in found]
         parts = zip(*((view.text, view.edits, view.prediction) for view in views), strict=True)
-        hundred = median(s for s, text in zip(seconds, texts, strict=True) if len(text.split()) >= 100)
-        rows.append(judged(judge, f"fluency {fluency}", found, *parts) | {"seconds for 100 words": hundred})
+        times = dict(zip(("seconds to decode", "for all views"), np.median(seconds, 0).tolist(), strict=True))
+        rows.append(judged(judge, f"fluency {fluency}", found, *parts) | times)
     nearest = ((one.views.nearest_words.text, one.views.nearest_words.edits, one.decoded) for one in found)
     return [
         judged(judge, "original", found, texts, [], [one.original for one in found]),

@@ -20,7 +20,7 @@ from unhorse.lm_settings import LMSettings
 from unhorse.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
-DEFAULT = {"objective": "none", "dropout": LMSettings().dropout}
+DEFAULT = {"objective": "none", "dropout": 0.2}
 TRIED = [
     DEFAULT,
     *({"objective": "advsoft", "strength": strength, "dropout": 0.2} for strength in (0.005, 0.05)),

@@ -4,6 +4,8 @@ The file keeps a film's reviews together, so the dev rows are whole runs of it: 
 about other films than the training rows.
 """
 
+import random
+import time
 from pathlib import Path
 
 from harness import ROOT, parser, show
@@ -12,7 +14,13 @@ import unhorse
 from unhorse.data.examples import key_of
 from unhorse.data.reading import Reader
 
-LANGUAGE_MODEL = {"objective": "none", "dropout": 0.0, "batch_size": 64}
+WAYS = {
+    "labels": {},
+    "vectors": {"pretraining": "vectors"},
+    "vat": {"pretraining": "vectors", "objective": "vat"},
+    "lm": {"pretraining": "lm"},
+    "init": {},
+}
 
 
 def parts(imdb):
@@ -25,27 +33,33 @@ def language_model(imdb, train, dev, out):
     held_out = {*Reader().labelled(imdb / "test.parquet").examples.keys, *(key_of(text) for text, _ in dev)}
     texts = [text for text, _ in train] + Reader().unlabelled(imdb / "unsupervised.parquet")[0]
     corpus = [text for text in texts if key_of(text) not in held_out]
-    unhorse.lm_train(corpus[400:], out, dev=corpus[:200], test=corpus[200:400], **LANGUAGE_MODEL)
+    unhorse.lm_train(corpus[400:], out, dev=corpus[:200], test=corpus[200:400], objective="none")
     return str(out)
 
 
+def some(rows, count):
+    return rows if count is None else random.Random(0).sample(rows, count)
+
+
 def row_of(way, given):
-    imdb = given.data / "imdb"
+    imdb, start = given.data / "imdb", time.process_time()
     train, dev = parts(imdb)
-    settings = {"objective": "vat"} if way == "vat" else {}
-    if way in ("vectors", "vat"):
-        settings["unlabelled"] = imdb / "unsupervised.parquet"
+    settings = dict(WAYS[way])
+    if settings:
+        settings["unlabelled"] = some(Reader().unlabelled(imdb / "unsupervised.parquet")[0], given.unlabelled)
     if way == "init":
-        settings["init"] = language_model(imdb, train, dev, given.out / "lm")
-    result = unhorse.train(train, given.out / way, dev=dev, test=imdb / "test.parquet", **settings)
-    row = {"name": way, "dev": 100 * result.dev_accuracy}
+        settings["init"] = language_model(imdb, train, dev, given.out / "language-model")
+    out = given.out / f"{way}-{given.labelled or 'all'}-{given.unlabelled or 'all'}"
+    result = unhorse.train(some(train, given.labelled), out, dev=dev, test=imdb / "test.parquet", **settings)
+    row = {"name": way, "dev": 100 * result.dev_accuracy, "core-minutes": (time.process_time() - start) / 60}
     return row | ({"test": 100 * result.test_accuracy} if given.test else {})
 
 
 if __name__ == "__main__":
-    ways = ("labels", "vectors", "vat", "init")
     arguments = parser(__doc__)
-    arguments.add_argument("--ways", nargs="+", choices=ways, default=ways)
+    arguments.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
+    arguments.add_argument("--labelled", type=int, help="train on this many labelled reviews")
+    arguments.add_argument("--unlabelled", type=int, help="and this many unlabelled ones")
     arguments.add_argument("--test", action="store_true", help="show the test scores too")
     arguments.add_argument("--out", type=Path, default=ROOT / "runs/unlabelled")
     given = arguments.parse_args()

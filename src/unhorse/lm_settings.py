@@ -38,7 +38,7 @@ class LMSettings(BaseModel):
     seed: Seed = 0
     """Seeds the choice of held-out text, and the training."""
     batch_size: Count | None = None
-    """Stretches of text read side by side. By default 32, or fewer in a short text."""
+    """Stretches of text read side by side. By default 32; fewer in a short text and 64 in a huge one."""
     window: Count = 35
     """Tokens of each stretch in a step. Gradients reach no further back."""
     sampled_words: Count = 1500
@@ -53,8 +53,8 @@ class LMSettings(BaseModel):
     """The width of a word's vector."""
     hidden_size: Width = 256
     """LSTM units."""
-    dropout: Dropout = 0.2
-    """Dropout before and after the LSTM."""
+    dropout: Dropout | None = None
+    """Dropout before and after the LSTM. By default 0.2, or none for a single pass, which cannot overfit."""
 
     def check(self) -> Self:
         check_objective(self)
@@ -62,9 +62,13 @@ class LMSettings(BaseModel):
 
     def recipe(self, tokens: int, /, **found: object) -> "LMRecipe":
         """With the defaults for a training text of that many `tokens`, and what else was `found` out."""
+        epochs = self.epochs or min(20, max(1, round(_TOKEN_BUDGET / tokens)))
         defaults = {
-            "epochs": min(20, max(1, round(_TOKEN_BUDGET / tokens))),
-            "batch_size": min(32, max(1, tokens // (self.window * _FEWEST_STEPS))),
+            "epochs": epochs,
+            "dropout": 0.2 if epochs > 1 else 0.0,
+            "batch_size": min(
+                64 if tokens > _TOKEN_BUDGET else 32, max(1, tokens // (self.window * _FEWEST_STEPS))
+            ),
             "embedding_learning_rate": self.learning_rate,
         }
         return LMRecipe.model_validate(defaults | self.model_dump(exclude_none=True) | found)
@@ -76,3 +80,4 @@ class LMRecipe(LMSettings):
     epochs: Count
     batch_size: Count
     embedding_learning_rate: Rate
+    dropout: Dropout

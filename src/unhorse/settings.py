@@ -24,6 +24,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _BYTES_A_TOKEN = 5
 _TOKEN_BUDGET = 48e6  # About ten minutes of adversarial training for the LSTM, on one core.
+_WORTH_A_LANGUAGE_MODEL = 5e6  # Unlabelled tokens.
 _BUILT_IN = {
     "lstm": {"embedding_size": 128, "hidden_size": 32},
     "cnn": {"embedding_size": 64, "hidden_size": 100},
@@ -31,6 +32,7 @@ _BUILT_IN = {
 _FROM_SCRATCH = (
     "embeddings",
     "init",
+    "pretraining",
     "embedding_size",
     "hidden_size",
     "dropout",
@@ -81,10 +83,12 @@ class Settings(BaseModel):
     """Starting word vectors for lstm or cnn: a GloVe or word2vec text file, or a Hugging Face model."""
     init: Name | None = None
     """What lm train wrote: lstm starts from its word vectors and LSTM, and cnn from its word vectors."""
+    pretraining: Literal["vectors", "lm"] | None = None
+    """What lstm or cnn first learns without labels. By default vectors, but lm for lstm on much text."""
     embedding_size: Width | None = None
     """The width of a word's vector. By default 128 for the LSTM, 64 for the CNN, or that of --embeddings."""
     hidden_size: Width | None = None
-    """LSTM units, by default 32, or CNN filters of each width, by default 100."""
+    """LSTM units, by default 32 or a language model's 256; or CNN filters of each width, by default 100."""
     dropout: Dropout | None = None
     """Dropout before the output layer of lstm or cnn; by default 0.2."""
     embedding_dropout: Dropout | None = None
@@ -101,6 +105,10 @@ class Settings(BaseModel):
         check_objective(self)
         if self.init is not None and self.embeddings is not None:
             raise UnhorseError("--init brings its own word vectors. Leave out --embeddings.")
+        if self.pretraining is not None and (self.init or self.embeddings):
+            raise UnhorseError(
+                f"{'--init' if self.init else '--embeddings'} is pretrained already. Leave out --pretraining."
+            )
         if not self.pretrained:
             return self
         if get_close_matches(self.model.lower(), _BUILT_IN, cutoff=0.65) and not os.path.isdir(self.model):  # noqa: PTH112
@@ -111,11 +119,11 @@ class Settings(BaseModel):
             )
         return self
 
-    def recipe(self, texts: Iterable[str]) -> "Recipe":
+    def recipe(self, texts: Iterable[str], unlabelled: Iterable[str] = ()) -> "Recipe":
         """For a built-in model: these settings, with the defaults for the training `texts` filled in."""
         max_length = self.max_length or 1000
         tokens = sum(min(len(text.encode()) / _BYTES_A_TOKEN, max_length) for text in texts)
-        defaults = _BUILT_IN[self.model] | {
+        defaults: dict[str, object] = _BUILT_IN[self.model] | {
             "epochs": min(30, max(5, round(_TOKEN_BUDGET / tokens))),
             "max_length": max_length,
             "batch_size": 32,
@@ -128,6 +136,13 @@ class Settings(BaseModel):
         }
         if self.embeddings is not None:
             del defaults["embedding_size"]
+        elif self.init is None:
+            much = sum(len(text.encode()) for text in unlabelled) / _BYTES_A_TOKEN >= _WORTH_A_LANGUAGE_MODEL
+            defaults["pretraining"] = self.pretraining or (
+                "lm" if much and self.model == "lstm" else "vectors"
+            )
+            if defaults["pretraining"] == "lm" and self.model == "lstm":
+                defaults["hidden_size"] = 256
         return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))
 
     def fine_tuning_recipe(self, rows: int, width: int, longest: int) -> "Recipe":

@@ -2,6 +2,9 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.data.reading import Reader
+from unhorse.jobs.inputs import read_inputs
+from unhorse.settings import Settings
 
 
 @pytest.fixture(scope="module")
@@ -69,3 +72,34 @@ def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, 
     assert any("Only the adversarial arm" in note for note in result.notes)
     with pytest.raises(UnhorseError, match="the hash of --unlabelled"):
         unhorse.compare(reviews, tmp_path, unlabelled=texts[1:], **options)
+
+
+def test_pretraining_a_language_model_equals_training_one_and_starting_from_it(
+    make_reviews, texts, quick, tmp_path
+):
+    rows, dev, test = (make_reviews(count, seed) for seed, count in enumerate((60, 30, 30)))
+    options = quick | {"dev": dev, "test": test, "epochs": 2}
+    own = unhorse.train(rows, tmp_path / "own", unlabelled=texts[:20], pretraining="lm", **options)
+    in_order = read_inputs("train", rows, dev, test, None, Reader(), Settings()).splits.train.texts
+    corpus, held_out = in_order + texts[:20], [text for text, _ in dev]
+    sizes = {"embedding_size": 16, "hidden_size": 8, "objective": "none", "tokens": "words"}
+    unhorse.lm_train(corpus, tmp_path / "lm", dev=held_out, test=held_out, progress=False, **sizes)
+    started = unhorse.train(rows, tmp_path / "started", init=tmp_path / "lm", **options)
+    assert [one.dev_loss for one in own.epochs] == pytest.approx(
+        [one.dev_loss for one in started.epochs], abs=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "tokens", "expected"),
+    [
+        ({}, 6_000_000, ("lm", 256)),
+        ({}, 1000, ("vectors", 32)),
+        ({"model": "cnn"}, 6_000_000, ("vectors", 100)),
+        ({"pretraining": "vectors"}, 6_000_000, ("vectors", 32)),
+        ({"pretraining": "lm", "hidden_size": 8}, 0, ("lm", 8)),
+    ],
+)
+def test_only_much_text_is_worth_a_language_model(given, tokens, expected):
+    recipe = Settings(**given).recipe(["a text"], ["word " * tokens])
+    assert (recipe.pretraining, recipe.hidden_size) == expected

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from unhorse import FGM, VAT, Adversary
+from unhorse import FGM, VAT, Adversary, Noise
 from unhorse.lm_settings import LMSettings
 from unhorse.models.language import LanguageNetwork, Shape, token_losses
 from unhorse.models.softmax import AdvSoft
-from unhorse.training import modelling
+from unhorse.training import loop, modelling
 from unhorse.training.loop import fit
 from unhorse.training.modelling import Modelling
 
@@ -48,7 +48,7 @@ def test_a_model_that_knows_nothing_scores_the_size_of_its_vocabulary():
 def test_an_epoch_reads_each_token_once(problem):
     network, read = problem.build(), []
     network.embedding.register_forward_pre_hook(lambda module, given: read.append(given[0]))
-    count, lessons = problem.lessons(network, np.random.default_rng(0), compares=False)
+    count, lessons = problem.lessons(network, np.random.default_rng(0), {}, compares=False)
     for lesson in lessons:
         lesson.parts[0].forward()
     stream = torch.cat(read, 1).flatten().numpy()
@@ -60,7 +60,7 @@ def test_both_passes_start_from_the_memory_that_the_last_clean_pass_left(problem
     network, calls = problem.build(), []
     network.lstm.register_forward_hook(lambda module, given, out: calls.append((given[1], out[1])))
     adversary = Adversary(network, FGM(strength=1))
-    for lesson in problem.lessons(network, np.random.default_rng(0), compares=False)[1]:
+    for lesson in problem.lessons(network, np.random.default_rng(0), {}, compares=False)[1]:
         adversary.backward(lesson.parts[0].forward, mask=lesson.parts[0].mask)
     (_, clean), (_, perturbed), (first, _), (second, _) = calls[:4]
     torch.testing.assert_close((first, second), (clean, clean))
@@ -75,7 +75,10 @@ def test_all_arms_draw_the_same_words(problem):
     assert not torch.allclose(weights(exact, None)["bias"], vanilla["bias"])
 
 
-def test_every_objective_is_vanilla_at_radius_zero_and_not_beyond(problem, kind):
+@pytest.mark.parametrize("sampled_words", [3, 12])
+def test_every_objective_is_vanilla_at_radius_zero_and_not_beyond(problem, kind, sampled_words):
+    settings = problem.settings.model_copy(update={"sampled_words": sampled_words, "window": 3, "epochs": 1})
+    problem = replace(problem, settings=settings)
     vanilla = weights(problem, None)
     torch.testing.assert_close(weights(problem, kind(strength=0)), vanilla, atol=1e-4, rtol=0)
     moved = weights(problem, kind(strength=3))
@@ -93,7 +96,7 @@ def test_rows_taken_a_few_at_a_time_give_the_same_step(problem, monkeypatch):
     problem = replace(problem, shape=replace(problem.shape, dropout=0))
     together = weights(problem, VAT(strength=0))
     monkeypatch.setattr(modelling, "_MOST_LOGITS", 130)
-    _, lessons = problem.lessons(problem.build(), np.random.default_rng(0), compares=True)
+    _, lessons = problem.lessons(problem.build(), np.random.default_rng(0), {}, compares=True)
     assert [part.weight for part in next(lessons).parts] == [0.5, 0.25, 0.25]
     torch.testing.assert_close(weights(problem, VAT(strength=0)), together, atol=1e-4, rtol=0)
 
@@ -109,3 +112,25 @@ def test_an_interrupted_fit_resumes_to_the_same_weights(problem, tmp_path):
     resumed = weights(problem, None, checkpoint=tmp_path / "c", on_progress=seen.append)
     torch.testing.assert_close(resumed, weights(problem, None), atol=0, rtol=0)
     assert seen[0] > 1
+
+
+@pytest.mark.parametrize(
+    ("advsoft", "objective"), [(AdvSoft(0.1).as_noise(), None), (None, Noise(strength=1))]
+)
+def test_a_long_epoch_resumes_from_its_last_leg(problem, tmp_path, monkeypatch, advsoft, objective):
+    def interrupt(epochs):
+        if epochs > 0.5:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_LEG_STEPS", 2)
+    settings, seen = problem.settings.model_copy(update={"sampled_words": 3, "epochs": 1}), []
+    problem = replace(problem, advsoft=advsoft, settings=settings)
+    with pytest.raises(KeyboardInterrupt):
+        fit(problem, objective, 0, CPU, tmp_path / "c", interrupt)
+    resumed, whole = (
+        fit(problem, objective, 0, CPU, tmp_path / "c", seen.append),
+        fit(problem, objective, 0, CPU),
+    )
+    torch.testing.assert_close(resumed[0].state_dict(), whole[0].state_dict(), atol=0, rtol=0)
+    assert resumed[1] == whole[1]
+    assert seen == [0.6, 0.8, 1]

@@ -18,6 +18,10 @@ def leaves(monkeypatch):
     return [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in ((7, 4), (9, 4), (9,))]
 
 
+def sampled_loss(sample, states, table, bias):
+    return mean_loss(states, *sample.output_layer(table, bias), sample.targets, None)
+
+
 def assert_same_loss_and_gradients(found, expected, leaves):
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(3 * loss, leaves) for loss in (found, expected)))
@@ -62,7 +66,7 @@ def test_a_sample_has_the_whole_softmaxs_denominator_on_average(leaves):
     assert (chances.sum(), chances.max()) == pytest.approx((5, 1))
     # One position's loss is the log of the denominator, less the target's logit.
     drawn = [Sample.draw(chances, TARGETS[:1], random) for _ in range(3000)]
-    found = torch.stack([one.mean_loss(states[:1] / 4, table, bias, None) for one in drawn]).exp()
+    found = torch.stack([sampled_loss(one, states[:1] / 4, table, bias) for one in drawn]).exp()
     exact = losses(states[:1] / 4, table, bias, TARGETS[:1]).exp()
     assert found.std() > 0.1 * exact
     assert found.mean().item() == pytest.approx(exact.item(), rel=0.04)
@@ -70,7 +74,7 @@ def test_a_sample_has_the_whole_softmaxs_denominator_on_average(leaves):
 
 def test_a_sample_that_draws_every_word_is_the_whole_softmax(leaves):
     sample = Sample.draw(np.ones(9), TARGETS, np.random.default_rng(0))
-    assert_same_loss_and_gradients(sample.mean_loss(*leaves, None), mean_loss(*leaves, TARGETS, None), leaves)
+    assert_same_loss_and_gradients(sampled_loss(sample, *leaves), mean_loss(*leaves, TARGETS, None), leaves)
 
 
 def test_no_random_direction_is_worse_and_some_come_close(leaves):

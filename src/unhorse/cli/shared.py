@@ -20,9 +20,7 @@ Dev = Annotated[
 Test = Annotated[Path | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
 Unlabelled = Annotated[
     Path | None,
-    Parameter(
-        help="More texts, without labels, to pretrain word vectors on. vat and smart also train on them."
-    ),
+    Parameter(help="More texts, without labels, to pretrain on. vat and smart also train on them."),
 ]
 TextColumn = Annotated[
     list[str] | None,

@@ -9,11 +9,13 @@ from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.experiment import Experiment, arms_of
 from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
+from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for
 from unhorse.jobs.workers import check_workers, cores
 from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
-from unhorse.report.progress import Progress
+from unhorse.report.progress import Progress, announce
 from unhorse.results import Comparison
 from unhorse.settings import Settings, resolve, resolve_seeds
 from unhorse.training.machine import fitting
@@ -73,12 +75,13 @@ def compare(
     costs = {
         name: own.plan.passes if own else 1 for arm, own in arms_of(objective).items() for name in names[arm]
     }
+    announce(inputs.overview(), visible=progress)
+    parent = parent_of(inputs, folder, target, visible=progress)
     with (
         Progress(costs, chosen.epochs, chosen.patience, visible=progress) as shown,
         fitting(target, threads=chosen.pretrained),
     ):
-        shown.say(*inputs.overview())
-        run = Experiment(inputs, folder, objective, names | {"nbsvm": ["nbsvm"]}, audited)
+        run = Experiment(prepare(inputs, parent), folder, objective, names | {"nbsvm": ["nbsvm"]}, audited)
         with folder.claimed():
             run.fit_all(
                 target, workers or (cores() if target.type == "cpu" and not chosen.pretrained else 1), shown

@@ -9,8 +9,7 @@ from unhorse.adversary.objectives import Objective
 from unhorse.files import RunFolder
 from unhorse.jobs.corpus import Corpus
 from unhorse.jobs.fits import PERTURBED_ROWS, Outcome, Slot
-from unhorse.jobs.inputs import Inputs
-from unhorse.jobs.preparation import prepare
+from unhorse.jobs.preparation import Prepared
 from unhorse.jobs.robustness import ArmAudit
 from unhorse.jobs.scoring import Scorer
 from unhorse.jobs.workers import Task, run_tasks
@@ -33,14 +32,14 @@ class Experiment:
 
     def __init__(
         self,
-        inputs: Inputs,
+        ready: Prepared,
         folder: RunFolder,
         objective: Objective,
         names: dict[str, list[str]],
         audit_rows: int,
     ) -> None:
-        self.inputs, self.folder, self.objective, self.names = inputs, folder, objective, names
-        self.ready, self.audit = prepare(inputs), ArmAudit.of(inputs, audit_rows)
+        self.inputs, self.folder, self.objective, self.names = ready.inputs, folder, objective, names
+        self.ready, self.audit = ready, ArmAudit.of(ready.inputs, audit_rows)
 
     def slot(self, name: str) -> Slot:
         return Slot(self.folder.work / name, self.audit)
@@ -107,7 +106,7 @@ class Experiment:
         if inputs.unlabelled and self.objective.plan.raises != "loss":
             cautions.append(
                 f"Only the adversarial arm also trains on the {len(inputs.unlabelled):,} unlabelled texts."
-                + " All networks start from their word vectors." * (not inputs.settings.pretrained)
+                + " All networks are pretrained on them." * (not inputs.settings.pretrained)
             )
         robustness = self.audit.conclude({arm: [one.audited for one in outcomes[arm]] for arm in order})
         if robustness is None and self.audit.rows:

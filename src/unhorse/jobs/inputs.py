@@ -158,7 +158,7 @@ def read_inputs(
     }
     skipped = sum(reading.skipped for reading in readings.values())
     arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
-    recipe = recipe_for(settings, splits.train.texts)
+    recipe = recipe_for(settings, splits.train.texts, spare)
     return Inputs(command, recipe, splits, spare, main, skipped, notes, digests, arguments)
 
 

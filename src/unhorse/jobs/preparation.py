@@ -58,9 +58,10 @@ class Prepared:
         return NGrams.fit(self.inputs.splits.train.texts + self.inputs.unlabelled)
 
 
-def prepare(inputs: Inputs) -> Prepared:
+def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
+    """`parent` is the language model that a built-in network starts from."""
     settings, splits = inputs.settings, inputs.splits
-    tokenizer, start, rows = _pretrained(inputs) if settings.pretrained else _fresh(inputs)
+    tokenizer, start, rows = _pretrained(inputs) if settings.pretrained else _fresh(inputs, parent)
     sequences = [tokenizer.encode(part.texts, settings.max_length) for part in splits.parts]
     full = [
         text
@@ -85,15 +86,12 @@ def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart, int]:
     return tokenizer, start, len(network.embedding.weight)
 
 
-def _fresh(inputs: Inputs) -> tuple[Tokenizer, FreshStart, int]:
+def _fresh(inputs: Inputs, parent: LanguageModel | None) -> tuple[Tokenizer, FreshStart, int]:
     settings, texts = inputs.settings, inputs.splits.train.texts + inputs.unlabelled
     assert settings.vocabulary_size is not None
     whole = Tokenizer.fit(texts)
     read = whole.encode(texts, settings.max_length)
     counts = whole.texts_with(read)
-    parent = (
-        None if settings.init is None else LanguageModel.read(user_path(settings.init), torch.device("cpu"))
-    )
     given = _given(settings.embeddings, list(counts), settings.vocabulary_size)
     known = given if parent is None else words_of(parent)
     if source := settings.init or settings.embeddings:

@@ -25,7 +25,7 @@ def objective_for(settings: Settings | LMSettings) -> Objective | None:
     return OBJECTIVES[settings.objective](**given)
 
 
-def recipe_for(settings: Settings, texts: list[str]) -> Recipe:
+def recipe_for(settings: Settings, texts: list[str], unlabelled: list[str]) -> Recipe:
     """With every default filled in, for these training `texts`."""
     if settings.pretrained:
         try:
@@ -35,7 +35,7 @@ def recipe_for(settings: Settings, texts: list[str]) -> Recipe:
         longest = hub.length_limit(config, hub.open_tokenizer(settings.model))
         recipe = settings.fine_tuning_recipe(len(texts), config.get_text_config().hidden_size, longest)
     else:
-        recipe = settings.model_copy(update=_inherited(settings)).recipe(texts)
+        recipe = settings.model_copy(update=_inherited(settings)).recipe(texts, unlabelled)
     return recipe.model_copy(update=objective_settings(recipe))
 
 

@@ -7,9 +7,10 @@ from unhorse.data.reading import Names, Reader
 from unhorse.data.tables import Source
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
+from unhorse.jobs.pretraining import parent_of
 from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
-from unhorse.report.progress import Progress
+from unhorse.report.progress import Progress, announce
 from unhorse.results import Training
 from unhorse.settings import Settings, resolve
 from unhorse.stats.intervals import accuracy_interval
@@ -44,12 +45,13 @@ def train(
     if stored := folder.finished():
         return Training.model_validate(stored)
 
+    announce(inputs.overview(), visible=progress)
+    parent = parent_of(inputs, folder, target, visible=progress)
     with (
         Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown,
         fitting(target, threads=chosen.pretrained),
     ):
-        shown.say(*inputs.overview())
-        ready = prepare(inputs)
+        ready = prepare(inputs, parent)
         with folder.claimed():
             network, epochs = fit(
                 ready.problem,

@@ -66,9 +66,9 @@ class Sample:
         parts = words, -np.log(chances[words], dtype=np.float32), np.searchsorted(words, wanted)
         return cls(*(torch.from_numpy(part).to(targets.device) for part in parts))
 
-    def mean_loss(self, states: Tensor, table: Tensor, bias: Tensor, shifts: Tensor | None) -> Tensor:
-        rows = table.index_select(0, self.words)
-        return mean_loss(states, rows, bias[self.words] + self.log_weights, self.targets, shifts)
+    def output_layer(self, table: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """The table and bias of these words alone."""
+        return table.index_select(0, self.words), bias[self.words] + self.log_weights
 
 
 def drawing_chances(counts: NDArray[np.float64], size: int) -> NDArray[np.float64]:

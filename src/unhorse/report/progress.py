@@ -1,7 +1,7 @@
 """Progress on stderr with an estimate of the time left: a bar on a terminal, a line now and then in a log."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import mean
 from typing import Self
 
@@ -13,6 +13,12 @@ from unhorse.report.terminal import plain
 _LOG_EVERY = 30.0
 _FIRST_LOG = 5.0
 _USUAL_BEST_EPOCH = 6
+
+
+def announce(lines: Iterable[str], *, visible: bool) -> None:
+    console = Console(stderr=True, quiet=not visible, soft_wrap=True)
+    for line in lines:
+        console.print(plain(line))
 
 
 class Estimate:

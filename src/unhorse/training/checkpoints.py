@@ -1,10 +1,10 @@
-"""A fit's whole state after an epoch, in one safetensors file.
+"""A fit's whole state after a leg of training, in one safetensors file.
 
-Each epoch seeds its random generators from the seed and its own number, so those two are the random state.
+Each leg seeds its random generators from the seed and its own place, so those two are the random state.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Generic
 
@@ -21,6 +21,15 @@ _FORMAT = "1"
 
 
 @dataclass
+class Underway:
+    """How far the current epoch has come."""
+
+    steps: int = 0
+    loss: float = 0.0
+    size: int = 0
+
+
+@dataclass
 class State(Generic[Net, Figures]):
     network: Net
     average: Net
@@ -28,6 +37,9 @@ class State(Generic[Net, Figures]):
     best: Net
     optimizer: torch.optim.Optimizer
     epochs: list[Figures] = field(default_factory=list)
+    underway: Underway = field(default_factory=Underway)
+    carried: dict[str, Tensor] = field(default_factory=dict)
+    """What a step leaves for the next one, besides weights."""
 
     def save(self, path: Path) -> None:
         tensors = {
@@ -37,7 +49,12 @@ class State(Generic[Net, Figures]):
         }
         for index, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
-        metadata = {"format": _FORMAT, "epochs": json.dumps([epoch.model_dump() for epoch in self.epochs])}
+        tensors |= {f"carried/{name}": tensor for name, tensor in self.carried.items()}
+        metadata = {
+            "format": _FORMAT,
+            "epochs": json.dumps([epoch.model_dump() for epoch in self.epochs]),
+            "underway": json.dumps(asdict(self.underway)),
+        }
         on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         write_atomically(path, safetensors.torch.save(on_cpu, metadata))
 
@@ -61,6 +78,8 @@ class State(Generic[Net, Figures]):
         moments = {int(index): under(f"optimizer/{index}/") for index in indices}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.epochs = [figures(**epoch) for epoch in json.loads(metadata["epochs"])]
+        self.underway = Underway(**json.loads(metadata.get("underway", "{}")))
+        self.carried = {name: tensor.to(self.network.device) for name, tensor in under("carried/").items()}
 
     def _networks(self) -> dict[str, Net]:
         return {"network": self.network, "average": self.average, "best": self.best}

@@ -35,7 +35,7 @@ class Classifying:
         return self.start.build()
 
     def lessons(
-        self, network: AnyNetwork, random: np.random.Generator, *, compares: bool
+        self, network: AnyNetwork, random: np.random.Generator, carried: dict[str, Tensor], *, compares: bool
     ) -> tuple[int, Iterator[Lesson]]:
         size = self.settings.batch_size
         batches = training_batches(self.train.sequences, size, random)

@@ -7,6 +7,7 @@ their starting weights, batches and dropout masks.
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import IAdvT, Objective
 from unhorse.adversary.seam import Adversary
-from unhorse.training.checkpoints import State
+from unhorse.training.checkpoints import State, Underway
 from unhorse.training.machine import keeping_random_state
 from unhorse.training.problem import Figures, Lesson, Net, Part, Problem, checked
 
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
+_LEG_STEPS = 1000  # A longer epoch is saved after each leg of this many steps.
 
 
 def fit(
@@ -37,13 +39,17 @@ def fit(
     state = start(problem, seed, device)
     if checkpoint is not None and checkpoint.exists():
         state.restore(checkpoint, problem.figures)
+
+    def save() -> None:
+        if checkpoint is not None:
+            state.save(checkpoint)
+
     while len(state.epochs) < problem.settings.epochs and not problem.enough(state.epochs):
-        train_loss = run_epoch(state, problem, objective, seed, on_progress)
+        train_loss = run_epoch(state, problem, objective, seed, on_progress, save)
         state.epochs.append(problem.measure(state.average, train_loss, len(state.epochs) + 1))
         if problem.best(state.epochs) == len(state.epochs):
             state.best.load_state_dict(state.average.state_dict())
-        if checkpoint is not None:
-            state.save(checkpoint)
+        save()
     return state.best, state.epochs
 
 
@@ -71,32 +77,39 @@ def run_epoch(
     objective: Objective | None,
     seed: int,
     on_progress: Callable[[float], None],
+    on_leg: Callable[[], None],
 ) -> float:
-    """One pass over the training data. Returns the mean training loss."""
-    settings, epoch = problem.settings, len(state.epochs)
+    """One pass over the training data, or what is left of it. Returns the mean training loss."""
+    settings, epoch, so_far = problem.settings, len(state.epochs), state.underway
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
-    torch.manual_seed(dropout_seed)
     if isinstance(objective, IAdvT):
         objective = replace(objective, exclude=problem.not_words)
     compares = objective is not None and objective.plan.raises != "loss"
-    count, lessons = problem.lessons(state.network, random, compares=compares)
-    adversary = None if objective is None else Adversary(state.network, objective, seed=noise_seed)
+    count, lessons = problem.lessons(state.network, random, state.carried, compares=compares)
     table, layers = state.optimizer.param_groups
-    total, size = 0.0, 0
-    for done, lesson in enumerate(lessons, 1):
-        progress = epoch + done / count
+    adversary = None
+    for lesson in islice(lessons, so_far.steps, None):
+        if so_far.steps % _LEG_STEPS == 0:
+            torch.manual_seed(dropout_seed + so_far.steps)
+            if objective is not None:
+                adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
+        so_far.steps += 1
+        progress = epoch + so_far.steps / count
         if adversary is not None and objective is not None:
             # At full size from the first step, the adversary can keep the model from ever starting to learn.
             adversary.objective = objective.scaled(min(1.0, progress))
         rate = problem.rate((progress - 0.5 / count) / settings.epochs)
         table["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
-        total += checked(step(state.optimizer, adversary, lesson), epoch + 1) * lesson.size
-        size += lesson.size
-        if done % _AVERAGE_EVERY == 0 or done == count:
-            _update_average(state.average, state.network, steps=epoch * count + done)
+        so_far.loss += checked(step(state.optimizer, adversary, lesson), epoch + 1) * lesson.size
+        so_far.size += lesson.size
+        if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
+            _update_average(state.average, state.network, steps=epoch * count + so_far.steps)
+        if so_far.steps % _LEG_STEPS == 0:
+            on_leg()
         on_progress(progress)
-    return total / size
+    state.underway, state.carried = Underway(), {}
+    return so_far.loss / so_far.size
 
 
 def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: Lesson) -> Tensor:

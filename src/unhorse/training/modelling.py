@@ -15,7 +15,7 @@ from unhorse.data.streams import END, Ids
 from unhorse.data.tokenizer import UNKNOWN
 from unhorse.lm_results import LMEpoch
 from unhorse.lm_settings import LMRecipe
-from unhorse.models.language import LanguageNetwork, Memory, Shape, token_losses
+from unhorse.models.language import LanguageNetwork, Shape, token_losses
 from unhorse.models.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
 from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
 
@@ -51,20 +51,26 @@ class Modelling:
         return network
 
     def lessons(
-        self, network: LanguageNetwork, random: np.random.Generator, *, compares: bool
+        self,
+        network: LanguageNetwork,
+        random: np.random.Generator,
+        carried: dict[str, Tensor],
+        *,
+        compares: bool,
     ) -> tuple[int, Iterator[Lesson]]:
         """The stream, from a random start, is cut into rows that are read side by side, window by window."""
         window, rows = self.settings.window, min(self.settings.batch_size, len(self.train))
         length = len(self.train) // rows
         firsts = random.integers(len(self.train)) + length * np.arange(rows)
-        groups = np.array_split(
-            firsts, min(rows, math.ceil(rows * window * self.shape.words / _MOST_LOGITS)) if compares else 1
-        )
-        size = self.settings.sampled_words
-        exact = compares or size >= self.shape.words
-        chances = None if exact else drawing_chances(self._counts.double().numpy(), size)
+        size, words = self.settings.sampled_words, self.shape.words
+        chances = None if size >= words else drawing_chances(self._counts.double().numpy(), size)
+        logits = rows * window * min(words, size + rows * window)
+        groups = np.array_split(firsts, min(rows, math.ceil(logits / _MOST_LOGITS)) if compares else 1)
         (noise,) = random.spawn(1)  # Apart, so that all arms draw the same words.
-        readers = [_Rows(network, self.advsoft, chances, random, noise, compares) for _ in groups]
+        readers = [
+            _Rows(network, self.advsoft, chances, random, noise, compares, carried, str(number))
+            for number in range(len(groups))
+        ]
 
         def lesson(start: int) -> Lesson:
             steps = np.arange(start, min(start + window, length) + 1)
@@ -101,26 +107,29 @@ class _Rows:
     random: np.random.Generator
     noise: np.random.Generator
     needs_logits: bool
-    memory: Memory | None = None
+    carried: dict[str, Tensor]
+    name: str
 
     def part(self, window: Ids, weight: float) -> Part:
-        network, incoming = self.network, self.memory
+        network, incoming = self.network, self.carried.get(self.name)
         ids = torch.from_numpy(window).long().to(network.device)
         inputs, targets = ids[:, :-1], ids[:, 1:]
         sample = None if self.chances is None else Sample.draw(self.chances, targets.flatten(), self.random)
+        (noise,) = self.noise.spawn(1)
 
         def forward() -> tuple[Tensor, Tensor | None]:
-            states, (hidden, cell) = network(inputs, incoming)
-            if self.memory is incoming:  # Every pass starts from one memory, and the first pass's goes on.
-                self.memory = hidden.detach(), cell.detach()
-            table = network.embedding.weight
+            states, memory = network(inputs, None if incoming is None else (incoming[0], incoming[1]))
+            # Every pass starts from one memory, and the first pass's goes on.
+            if self.carried.get(self.name) is incoming:
+                self.carried[self.name] = torch.stack(memory).detach()
+            layer = network.embedding.weight, network.bias
+            table, bias = layer if sample is None else sample.output_layer(*layer)
+            wanted = targets.flatten() if sample is None else sample.targets
             if self.needs_logits:
-                logits, loss = logits_and_loss(states, table, network.bias, targets)
+                logits, loss = logits_and_loss(states, table, bias, wanted)
                 return loss, logits
-            states, wanted = states.flatten(0, 1), targets.flatten()
-            shifts = self.advsoft.shifts(states, table, wanted, self.noise) if self.advsoft else None
-            if sample is not None:
-                return sample.mean_loss(states, table, network.bias, shifts), None
-            return mean_loss(states, table, network.bias, wanted, shifts), None
+            states = states.flatten(0, 1)
+            shifts = self.advsoft.shifts(states, table, wanted, noise) if self.advsoft else None
+            return mean_loss(states, table, bias, wanted, shifts), None
 
         return Part(forward, torch.ones_like(inputs, dtype=torch.bool), weight)

@@ -62,9 +62,13 @@ class Problem(Protocol[Net, Figures]):
     def build(self) -> Net: ...
 
     def lessons(
-        self, network: Net, random: np.random.Generator, *, compares: bool
+        self, network: Net, random: np.random.Generator, carried: dict[str, Tensor], *, compares: bool
     ) -> tuple[int, Iterator[Lesson]]:
-        """An epoch's steps, and how many. `compares` says that the objective compares predictions."""
+        """An epoch's steps, and how many. `compares` says that the objective compares predictions.
+
+        A resumed epoch makes its earlier steps again without running them. So whatever running a step leaves
+        for the next goes in `carried`, which is saved.
+        """
 
     def rate(self, share_done: float) -> float:
         """The factor on the learning rates."""

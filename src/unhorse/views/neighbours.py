@@ -69,12 +69,14 @@ def nearest_difference(table: Tensor, steps: Tensor, block: int = 128) -> tuple[
     heights = _unit(steps) @ table.T
     pairs, cosines = torch.full((len(steps), 2), -1), table.new_zeros(len(steps))
     for first in range(0, len(table), block):
-        inverse = _inverse_distances(table[first : first + block], table)
+        # A pair's cosine only changes sign with its order, so the earlier rows need no second look.
+        inverse = _inverse_distances(table[first : first + block], table[first:])
         for token, height in enumerate(heights):
-            scores = (height - height[first : first + block, None]).mul_(inverse)
-            if (best := scores.amax()) > cosines[token]:
-                source, target = divmod(int(scores.argmax()), len(table))
-                pairs[token], cosines[token] = torch.tensor([first + source, target]), best
+            scores = (height[first:] - height[first : first + block, None]).mul_(inverse).abs_()
+            best = scores.amax(1).max(0)
+            if best.values > cosines[token]:
+                pair = first + torch.stack([best.indices, scores[best.indices].argmax()])
+                pairs[token], cosines[token] = pair[height[pair].argsort()], best.values
     return pairs, cosines.clamp(max=1)
 
 
