@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from unhorse.jobs.inspect import inspect
     from unhorse.jobs.lm_compare import lm_compare
     from unhorse.jobs.lm_score import lm_score
+    from unhorse.jobs.lm_study import lm_study
     from unhorse.jobs.lm_train import lm_train
     from unhorse.jobs.predict import predict
+    from unhorse.jobs.study import study
+    from unhorse.jobs.study_report import study_report
     from unhorse.jobs.train import train
     from unhorse.models.loading import load
 
@@ -41,9 +44,12 @@ __all__ = [
     "inspect",
     "lm_compare",
     "lm_score",
+    "lm_study",
     "lm_train",
     "load",
     "predict",
+    "study",
+    "study_report",
     "train",
 ]
 
@@ -57,7 +63,10 @@ _HOMES = {
     "Adversary": "adversary.seam",
     "load": "models.loading",
     **{job: f"jobs.{job}" for job in ("attack", "compare", "explain", "inspect", "predict", "train")},
-    **{job: f"jobs.{job}" for job in ("lm_compare", "lm_score", "lm_train")},
+    **{
+        job: f"jobs.{job}"
+        for job in ("lm_compare", "lm_score", "lm_study", "lm_train", "study", "study_report")
+    },
 }
 
 if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.

@@ -65,6 +65,9 @@ class RunFolder:
         """Checkpoints and finished fits, until the result is written."""
         return self.path / ".work"
 
+    def also(self, identity: Mapping[str, object]) -> "RunFolder":
+        return RunFolder(self.path, {**self.identity, **identity})
+
     def finished(self) -> dict[str, Any] | None:
         """This run's stored result, if any. Refuses a folder that holds anything but this run."""
         if not self.path.exists():

@@ -3,7 +3,7 @@
 import math
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -35,10 +35,23 @@ _FROM_SCRATCH = (
     "pretraining",
     "embedding_size",
     "hidden_size",
-    "dropout",
     "embedding_dropout",
     "vocabulary_size",
 )
+_EITHER_OR = ({"strength", "epsilon"}, {"trials", "minutes"})
+_POSTER = {
+    "objective": "fgsm",
+    "epsilon": 0.5,
+    "alpha": 0.25,
+    "shorter_than": 100,
+    "vocabulary_size": 10_000,
+    "embedding_size": 300,
+    "hidden_size": 125,
+    "dropout": 0.5,
+    "embedding_dropout": 0.0,
+    "optimizer": "adadelta",
+    "batch_size": 16,
+}
 _FEWEST_TOKENS = 8  # Room for a pair's special tokens, and some text.
 _FINE_TUNING_STEPS = 150  # With fewer, a new classification head is still undertrained.
 OBJECTIVE_SETTINGS = {
@@ -53,6 +66,8 @@ class Settings(BaseModel):
 
     model: Name = "lstm"
     """lstm, cnn, or a Hugging Face model to fine-tune: its hub name or its folder."""
+    preset: Literal["poster"] | None = None
+    """poster is the set-up of Sen, Caswell and Nie (2015). Other settings override it."""
     objective: Literal["fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"] = "fgm"
     """How embeddings are perturbed in training. none is vanilla."""
     strength: Radius | None = None
@@ -71,14 +86,20 @@ class Settings(BaseModel):
     """Stop after this many epochs without progress on the dev rows."""
     max_length: Count | None = None
     """Tokens read of each text; the rest is cut. By default 1000, or up to 512 in fine-tuning."""
+    shorter_than: Count | None = None
+    """Train only on texts with fewer tokens than this. The test rows keep every length."""
     seed: Seed = 0
     """Seeds the split and the training."""
     batch_size: Count | None = None
     """Texts in each step. By default 32, or 16 in fine-tuning."""
+    optimizer: Literal["adam", "adadelta"] = "adam"
+    """With adadelta, both rates are 1 by default."""
+    weight_decay: Share = 0.0
+    """The optimiser's weight decay. Adam's is that of AdamW."""
     learning_rate: Rate | None = None
-    """Adam's rate above the embeddings. By default 0.003; in fine-tuning, the wider the model the lower."""
+    """The rate above the embeddings. By default 0.003; in fine-tuning, the wider the model the lower."""
     embedding_learning_rate: Rate | None = None
-    """Adam's rate for the embedding table. By default, the more text the lower; in fine-tuning, as above."""
+    """The rate for the embedding table. By default, the more text the lower; in fine-tuning, as above."""
     embeddings: Name | None = None
     """Starting word vectors for lstm or cnn: a GloVe or word2vec text file, or a Hugging Face model."""
     init: Name | None = None
@@ -90,7 +111,7 @@ class Settings(BaseModel):
     hidden_size: Width | None = None
     """LSTM units, by default 32 or a language model's 256; or CNN filters of each width, by default 100."""
     dropout: Dropout | None = None
-    """Dropout before the output layer of lstm or cnn; by default 0.2."""
+    """Before the output layer of lstm or cnn, by default 0.2. In fine-tuning, in all the model's dropout."""
     embedding_dropout: Dropout | None = None
     """The share of embedding coordinates that lstm or cnn drops from a whole text; by default 0.25."""
     vocabulary_size: Count | None = None
@@ -113,6 +134,10 @@ class Settings(BaseModel):
             return self
         if get_close_matches(self.model.lower(), _BUILT_IN, cutoff=0.65) and not os.path.isdir(self.model):  # noqa: PTH112
             raise UnhorseError(f"--model cannot be {self.model}. Give lstm, cnn or a Hugging Face model.")
+        if self.preset is not None or self.optimizer != "adam":
+            raise UnhorseError(
+                f"{'--preset' if self.preset else '--optimizer'} is for --model lstm or cnn. Leave it out."
+            )
         if given := [flag(name) for name in _FROM_SCRATCH if getattr(self, name) is not None]:
             raise UnhorseError(
                 f"{given[0]} is for --model lstm or cnn; {self.model} has its own. Leave it out."
@@ -134,6 +159,8 @@ class Settings(BaseModel):
             "embedding_dropout": 0.25,
             "vocabulary_size": 20_000,
         }
+        if self.optimizer == "adadelta":
+            defaults |= {"learning_rate": 1.0, "embedding_learning_rate": 1.0}
         if self.embeddings is not None:
             del defaults["embedding_size"]
         elif self.init is None:
@@ -185,15 +212,28 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object], kind: type[Kind]) -> Kind:
-    """Defaults, overridden by the TOML file `config`, overridden by `given`."""
+def resolve(
+    config: str | os.PathLike[str] | None,
+    given: Mapping[str, object],
+    kind: type[Kind],
+    besides: Collection[str] = ("seeds",),
+) -> Kind:
+    """Defaults, then a preset, the TOML file `config` and `given`. The file may hold `besides` as well."""
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items() if v is not None}
-    stored = _read(config)
-    stored.pop("seeds", None)
-    if given.keys() & {"strength", "epsilon"}:
-        stored = {name: value for name, value in stored.items() if name not in ("strength", "epsilon")}
+    asked = _over({name: value for name, value in read_toml(config).items() if name not in besides}, given)
+    return validated(
+        _over(_POSTER, asked) if kind is Settings and asked.get("preset") == "poster" else asked, kind
+    )
+
+
+def _over(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+    ousted = {name for pair in _EITHER_OR if over.keys() & pair for name in pair}
+    return {name: value for name, value in under.items() if name not in ousted} | dict(over)
+
+
+def validated(given: Mapping[str, object], kind: type[Kind]) -> Kind:
     try:
-        settings: Kind = kind.model_validate(stored | given).check()  # type: ignore[attr-defined]
+        settings: Kind = kind.model_validate(given).check()  # type: ignore[attr-defined]
     except ValidationError as error:
         raise UnhorseError(complaint(error, kind)) from None
     return settings
@@ -201,7 +241,7 @@ def resolve(config: str | os.PathLike[str] | None, given: Mapping[str, object], 
 
 def resolve_seeds(config: str | os.PathLike[str] | None, given: int | None) -> int:
     """How many fits each arm of a comparison gets."""
-    seeds = _read(config).get("seeds", 5) if given is None else given
+    seeds = read_toml(config).get("seeds", 5) if given is None else given
     if not isinstance(seeds, int) or seeds < 2:
         raise UnhorseError("--seeds must be 2 or more: one seed cannot tell a gain from luck in training.")
     return seeds
@@ -217,16 +257,16 @@ def complaint(error: ValidationError, known: type[BaseModel] = Settings) -> str:
     return f"There is no setting {name!r}. {hint}"
 
 
-def _read(config: str | os.PathLike[str] | None) -> dict[str, object]:
+def read_toml(config: str | os.PathLike[str] | None, role: str = "--config") -> dict[str, Any]:
     if config is None:
         return {}
     path = user_path(config)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise UnhorseError(f"Cannot read --config {path}: {error.strerror}.") from error
+        raise UnhorseError(f"Cannot read {role} {path}: {error.strerror}.") from error
     except ValueError as error:
         raise UnhorseError(
-            f"--config {path} is not UTF-8 TOML ({error}). Write lines like: epochs = 5"
+            f"{role} {path} is not UTF-8 TOML ({error}). Write lines like: epochs = 5"
         ) from error
     return {name.replace("-", "_"): value for name, value in table.items()}

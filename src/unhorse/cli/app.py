@@ -16,6 +16,7 @@ from unhorse.cli.inspect import inspect
 from unhorse.cli.lm import lm
 from unhorse.cli.predict import predict
 from unhorse.cli.shared import GateError
+from unhorse.cli.study import study, study_report
 from unhorse.cli.train import train
 from unhorse.errors import UnhorseError
 from unhorse.memory import keep_freed_memory
@@ -36,6 +37,8 @@ app.command(train, sort_key=2)
 app.command(predict, sort_key=3)
 app.command(explain, sort_key=4)
 app.command(attack, sort_key=5)
+app.command(study, sort_key=6)
+app.command(study_report, sort_key=7)
 app.command(lm)
 
 

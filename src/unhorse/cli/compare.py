@@ -1,5 +1,5 @@
 import unhorse
-from unhorse.cli.shared import Data, Json, Out, RunFlags, TrainingFlags, emit, run_arguments
+from unhorse.cli.shared import Data, Json, Out, RunFlags, TrainingFlags, Workers, emit, run_arguments
 from unhorse.report.terminal import show_comparison
 
 
@@ -10,7 +10,7 @@ def compare(
     out: Out,
     seeds: int | None = None,
     audit_rows: int | None = None,
-    workers: int | None = None,
+    workers: Workers = None,
     flags: RunFlags | None = None,
     json: Json = False,
     settings: TrainingFlags = None,
@@ -25,8 +25,6 @@ def compare(
         Fits of each arm, by default 5. More seeds give a narrower interval.
     audit_rows
         Test rows on which each fit is attacked: 200, or 50 in fine-tuning. 0 leaves the audit out.
-    workers
-        Fits at once. By default one a core, or one in all on a GPU or in fine-tuning.
     """
     result = unhorse.compare(
         data, out, seeds=seeds, audit_rows=audit_rows, workers=workers, **run_arguments(flags, settings)

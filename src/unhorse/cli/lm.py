@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 import unhorse
-from unhorse.cli.shared import Config, Device, Encoding, Json, Out, emit
+from unhorse.cli.shared import Config, Device, Encoding, Json, Out, Ray, StudyFlags, Workers, emit, typed
 from unhorse.lm_settings import LMSettings
-from unhorse.report.terminal import show_lm_comparison, show_lm_score, show_lm_training
+from unhorse.report.terminal import show_lm_comparison, show_lm_score, show_lm_training, show_study
 
 Corpus = Annotated[
     Path, Parameter(help="A text file with a sentence or text on each line, a folder of them, or a table.")
@@ -18,7 +18,7 @@ Settings = Annotated[LMSettings | None, Parameter(name="*", group="Training sett
 lm = App(
     name="lm",
     help="Train, score and compare language models.\n\nExample: `unhorse lm train corpus.txt --out lm/`",
-    sort_key=6,
+    sort_key=8,
 )
 
 
@@ -81,9 +81,7 @@ def compare(
     *,
     out: Out,
     seeds: Annotated[int | None, Parameter(help="Fits of each arm, by default 5.")] = None,
-    workers: Annotated[
-        int | None, Parameter(help="Fits at once. By default one a core, or one on a GPU.")
-    ] = None,
+    workers: Workers = None,
     flags: CorpusFlags | None = None,
     json: Json = False,
     settings: Settings = None,
@@ -96,5 +94,28 @@ def compare(
     emit(result, show_lm_comparison(result, out), json=json)
 
 
+@lm.command(sort_key=3)
+def study(
+    corpus: Corpus,
+    /,
+    *,
+    out: Out,
+    search: StudyFlags = None,
+    workers: Workers = None,
+    ray: Ray = None,
+    flags: CorpusFlags | None = None,
+    json: Json = False,
+    settings: Settings = None,
+) -> None:
+    """Tune every arm with one budget, and compare the best language models of each.
+
+    Example: `unhorse lm study corpus.txt --out study/ --trials 20`
+    """
+    result = unhorse.lm_study(
+        corpus, out, workers=workers, ray=ray, **_arguments(flags, settings), **typed(search)
+    )
+    emit(result, show_study(result, out), json=json)
+
+
 def _arguments(flags: CorpusFlags | None, settings: LMSettings | None) -> dict[str, Any]:
-    return asdict(flags or CorpusFlags()) | (settings or LMSettings()).model_dump(exclude_unset=True)
+    return asdict(flags or CorpusFlags()) | typed(settings)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
+from pydantic import BaseModel
 from rich.console import Console, RenderableType
 
 from unhorse.results import Record
 from unhorse.settings import Settings
+from unhorse.study_settings import StudySettings
 
 Data = Annotated[Path, Parameter(help="A CSV, TSV, JSON Lines or Parquet file, or a folder for each class.")]
 Model = Annotated[str, Parameter(help="What train wrote, an arm of compare, or a Hugging Face classifier.")]
@@ -34,6 +36,12 @@ Config = Annotated[Path | None, Parameter(help="A TOML file of training settings
 Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps; auto takes a GPU if there is one.")]
 Json = Annotated[bool, Parameter(help="Print the result as JSON, alone on stdout.", show_default=False)]
 TrainingFlags = Annotated[Settings | None, Parameter(name="*", group="Training settings")]
+StudyFlags = Annotated[StudySettings | None, Parameter(name="*", group="The search")]
+Workers = Annotated[
+    int | None,
+    Parameter(help="Fits at once. By default one a core, or one in all on a GPU or in fine-tuning."),
+]
+Ray = Annotated[str | None, Parameter(help="Run the fits on the Ray cluster at this address.")]
 
 
 class GateError(Exception):
@@ -54,8 +62,12 @@ class RunFlags:
 
 
 def run_arguments(flags: RunFlags | None, settings: Settings | None) -> dict[str, Any]:
-    """Of the settings only those that were typed, so that defaults do not override a --config file."""
-    return asdict(flags or RunFlags()) | (settings or Settings()).model_dump(exclude_unset=True)
+    return asdict(flags or RunFlags()) | typed(settings)
+
+
+def typed(settings: BaseModel | None) -> dict[str, Any]:
+    """Only those that were typed, so that defaults do not override a --config file."""
+    return {} if settings is None else settings.model_dump(exclude_unset=True)
 
 
 def emit(result: Record, lines: Iterable[RenderableType], *, json: bool) -> None:

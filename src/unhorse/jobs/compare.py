@@ -12,6 +12,7 @@ from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for
+from unhorse.jobs.robustness import audit_size
 from unhorse.jobs.workers import check_workers, cores
 from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
@@ -54,16 +55,11 @@ def compare(
         )
     seeds = resolve_seeds(config, seeds)
     check_workers(workers)
-    if audit_rows is not None and audit_rows < 0:
-        raise UnhorseError("--audit-rows must be 0 or more.")
+    audited = audit_size(audit_rows, asked)
     reader = Reader(text_column, label_column, encoding)
     inputs = read_inputs("compare", data, dev, test, unlabelled, reader, asked)
-    if inputs.test_groups.max() < 1:
-        raise UnhorseError(
-            "--test holds only one text, and an interval needs more. Add rows, or leave it out."
-        )
+    inputs.check_test()
     chosen = inputs.settings
-    audited = (50 if chosen.pretrained else 200) if audit_rows is None else audit_rows
     folder = inputs.folder(out, seeds=seeds, audit_rows=audited)
     if stored := folder.finished():
         result = Comparison.model_validate(stored)

@@ -39,7 +39,7 @@ class Experiment:
         audit_rows: int,
     ) -> None:
         self.inputs, self.folder, self.objective, self.names = ready.inputs, folder, objective, names
-        self.ready, self.audit = ready, ArmAudit.of(ready.inputs, audit_rows)
+        self.ready, self.audit = ready, ArmAudit.of(ready.inputs, ready.inputs.splits.test, audit_rows)
 
     def slot(self, name: str) -> Slot:
         return Slot(self.folder.work / name, self.audit)
@@ -68,9 +68,7 @@ class Experiment:
         run_tasks(tasks, workers, shown.advance, finish)
 
     def ranked(self, arm: str) -> list[Slot]:
-        """The arm's finished fits, best on dev first."""
-        done = [slot for slot in map(self.slot, self.names[arm]) if slot.done()]
-        return sorted(done, key=lambda slot: -slot.outcome().dev_accuracy)
+        return Slot.ranked(map(self.slot, self.names[arm]))
 
     def keep_best(self, arm: str) -> tuple[NeuralClassifier, Outcome]:
         best = self.ranked(arm)[0]

@@ -1,6 +1,6 @@
 """One fit of a comparison, as a task that leaves its outcome in a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -87,6 +87,11 @@ class Slot:
         write_atomically(self.folder / "best.safetensors", safetensors.torch.save(weights_of(network)))
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())
         checkpoint.unlink()
+
+    @staticmethod
+    def ranked(slots: Iterable["Slot"]) -> list["Slot"]:
+        """The finished fits, best on dev first."""
+        return sorted((slot for slot in slots if slot.done()), key=lambda slot: -slot.outcome().dev_accuracy)
 
     def fit_linear(
         self, corpus: Corpus, classes: list[str], columns: Columns, report: Callable[[float], None]

@@ -1,8 +1,8 @@
 """From the user's arguments to checked and split data, and the record that repeats a run."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from unhorse.data.folders import has_splits
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap, split
 from unhorse.data.tables import Source, as_path
+from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path
 from unhorse.jobs.recipes import objective_for, recipe_for, start_digests
@@ -43,6 +44,17 @@ class Inputs:
     @property
     def objective(self) -> Objective | None:
         return objective_for(self.settings)
+
+    @property
+    def sources(self) -> dict[str, object]:
+        """The arguments that name and read the data."""
+        return {name: value for name, value in self.arguments.items() if name not in Settings.model_fields}
+
+    def check_test(self) -> None:
+        if self.test_groups.max() < 1:
+            raise UnhorseError(
+                "--test holds only one text, and an interval needs more. Add rows, or leave it out."
+            )
 
     @cached_property
     def test_groups(self) -> NDArray[np.int64]:
@@ -116,10 +128,12 @@ def read_inputs(
     unlabelled: Source | None,
     reader: Reader,
     settings: Settings,
+    objectives: Sequence[str] = (),
 ) -> Inputs:
+    """A study has `objectives` in place of the one in `settings`."""
     if (
         unlabelled is not None
-        and settings.objective not in ("vat", "smart")
+        and not {"vat", "smart"} & {*(objectives or [settings.objective])}
         and (settings.pretrained or settings.init or settings.embeddings)
     ):
         raise UnhorseError(
@@ -134,6 +148,8 @@ def read_inputs(
     examples = {name: reading.examples for name, reading in readings.items()}
     splits = split(examples["data"], examples.get("dev"), examples.get("test"), settings.seed)
     notes = [note for reading in readings.values() for note in reading.notes]
+    if settings.shorter_than is not None:
+        splits = _shorter(splits, settings.shorter_than, notes, dev_too=dev is None)
     if shared := overlap(splits.test, splits.train, splits.dev):
         notes.append(
             f"Test rows that repeat a training or dev text: {shared:,} of {len(splits.test):,}. "
@@ -160,6 +176,19 @@ def read_inputs(
     arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
     recipe = recipe_for(settings, splits.train.texts, spare)
     return Inputs(command, recipe, splits, spare, main, skipped, notes, digests, arguments)
+
+
+def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:
+    def short(rows: Examples) -> Examples:
+        read = Tokenizer.of([]).encode(rows.texts, tokens)
+        return rows.take(row for row, ids in enumerate(read) if len(ids) < tokens)
+
+    kept = replace(splits, train=short(splits.train), dev=short(splits.dev) if dev_too else splits.dev)
+    if not len(kept.dev) or len(kept.train.class_counts()) < len(splits.classes):
+        raise UnhorseError(f"--shorter-than {tokens} leaves a class or the dev rows empty. Raise it.")
+    left_out = len(splits.train) - len(kept.train)
+    notes.append(f"Training rows left out for having {tokens:,} tokens or more: {left_out:,}.")
+    return kept
 
 
 def _read_unlabelled(

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,17 @@ from unhorse.data.reading import Reader
 from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
-from unhorse.jobs.lm_fits import LMFit, LMOutcome
+from unhorse.jobs.lm_fits import LMFit, LMOutcome, arm_of
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
 from unhorse.jobs.workers import check_workers, cores, run_tasks
-from unhorse.lm_results import LMArm, LMComparison
+from unhorse.lm_results import LMComparison
 from unhorse.lm_settings import LMSettings
 from unhorse.models.devices import choose_device
 from unhorse.report.lm_page import render_lm_page
 from unhorse.report.lm_summary import summarise_lm, verdict_on
 from unhorse.report.progress import Progress
 from unhorse.settings import resolve, resolve_seeds
-from unhorse.stats.perplexity import detectable_gap, perplexity_gap, perplexity_interval
+from unhorse.stats.perplexity import detectable_gap, perplexity_gap
 
 
 def lm_compare(
@@ -96,13 +95,7 @@ def lm_compare(
 
 def _figures(outcomes: Mapping[str, list[LMOutcome]]) -> dict[str, Any]:
     losses = {arm: np.array([one.blocks for one in fits]) for arm, fits in outcomes.items()}
-    arms = {}
-    for arm, fits in outcomes.items():
-        interval, runs = perplexity_interval(losses[arm]), [one.run for one in fits]
-        dev = geometric_mean(run.dev_perplexity for run in runs)
-        arms[arm] = LMArm(
-            perplexity=interval.mean, low=interval.low, high=interval.high, dev_perplexity=dev, runs=runs
-        )
+    arms = {arm: arm_of(fits) for arm, fits in outcomes.items()}
     gaps: dict[str, Any] = {
         "difference": perplexity_gap(losses["adversarial"], losses["vanilla"]),
         "detectable_difference": detectable_gap(losses["adversarial"], losses["vanilla"]),

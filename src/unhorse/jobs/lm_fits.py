@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Literal
 
 import numpy as np
@@ -11,14 +12,15 @@ import torch
 from unhorse.adversary.objectives import Objective
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.lm_inputs import LMInputs
-from unhorse.lm_results import LMRun
+from unhorse.lm_results import LMArm, LMRun
 from unhorse.models.language import LanguageModel, token_losses
 from unhorse.models.softmax import AdvSoft
 from unhorse.models.storage import Stored
 from unhorse.results import Record
-from unhorse.stats.perplexity import in_blocks
+from unhorse.stats.perplexity import in_blocks, perplexity_interval
 from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
+from unhorse.training.modelling import Modelling
 
 
 class LMOutcome(Record):
@@ -26,6 +28,25 @@ class LMOutcome(Record):
     run: LMRun
     blocks: list[float]
     """The loss on each block of the test text."""
+
+
+def for_the_loop(
+    problem: Modelling, objective: Objective | AdvSoft | None
+) -> tuple[Modelling, Objective | None]:
+    """AdvSoft is part of the loss, and needs no adversary."""
+    return (
+        (replace(problem, advsoft=objective), None)
+        if isinstance(objective, AdvSoft)
+        else (problem, objective)
+    )
+
+
+def arm_of(fits: list[LMOutcome]) -> LMArm:
+    interval, runs = perplexity_interval(np.array([one.blocks for one in fits])), [one.run for one in fits]
+    dev = geometric_mean(run.dev_perplexity for run in runs)
+    return LMArm(
+        perplexity=interval.mean, low=interval.low, high=interval.high, dev_perplexity=dev, runs=runs
+    )
 
 
 @dataclass(frozen=True)
@@ -46,9 +67,7 @@ class LMFit:
 
     def run(self, device: torch.device, report: Callable[[float], None], *, alone: bool = False) -> None:
         """Train, and only then score the test text. A fit that runs `alone` may use every thread."""
-        problem, objective = self.inputs.problem, self.objective
-        if isinstance(objective, AdvSoft):
-            problem, objective = replace(problem, advsoft=objective), None
+        problem, objective = for_the_loop(self.inputs.problem, self.objective)
         checkpoint = self.folder / "checkpoint.safetensors"
         with fitting(device, threads=alone):
             network, epochs = fit(problem, objective, self.seed, device, checkpoint, report)

@@ -41,6 +41,19 @@ class LMInputs:
     def settings(self) -> LMRecipe:
         return self.problem.settings
 
+    @property
+    def sources(self) -> dict[str, object]:
+        """The arguments that name and read the text."""
+        return {name: value for name, value in self.arguments.items() if name not in LMSettings.model_fields}
+
+    def recipe_for(self, settings: LMSettings) -> LMRecipe:
+        """For other settings, on the same tokens."""
+        return _recipe(
+            settings,
+            len(self.problem.train),
+            **self.settings.model_dump(include={"tokens", "vocabulary_size"}),
+        )
+
     def folder(self, out: str | os.PathLike[str], **extra: object) -> RunFolder:
         flags = {flag(name): value for name, value in (self.settings.model_dump() | extra).items()}
         return RunFolder(user_path(out), {"command": self.command, **self.digests, **flags})
@@ -104,9 +117,7 @@ def read_corpus(
             f"Lines that repeat a training or dev line make up {repeated:.0%} of the test text. "
             "They flatter the perplexity; remove repeats for a clean figure."
         )
-    recipe = settings.recipe(
-        len(train), tokens="spaces" if spaces else "words", vocabulary_size=len(words), **_filled_in(settings)
-    )
+    recipe = _recipe(settings, len(train), tokens="spaces" if spaces else "words", vocabulary_size=len(words))
     shape = Shape(len(tokenizer.words), recipe.embedding_size, recipe.hidden_size, recipe.dropout)
     data = CorpusSummary(
         name=name_of(given["corpus"]),
@@ -136,8 +147,10 @@ def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
     return unknown
 
 
-def _filled_in(settings: LMSettings) -> dict[str, Any]:
+def _recipe(settings: LMSettings, length: int, **found: object) -> LMRecipe:
     objective = lm_objective(settings)
     if isinstance(objective, AdvSoft):
-        return {"strength" if objective.relative else "epsilon": objective.radius}
-    return objective_settings(settings)
+        return settings.recipe(
+            length, **found, **{"strength" if objective.relative else "epsilon": objective.radius}
+        )
+    return settings.recipe(length, **found, **objective_settings(settings))

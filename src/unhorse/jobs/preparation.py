@@ -71,14 +71,19 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
     ]
     train, dev, test = labelled(splits, sequences)
     unlabelled = tokenizer.encode(inputs.unlabelled, settings.max_length)
-    not_words = tokenizer.not_words(rows) if settings.objective == "iadvt" else ()
+    # In a study, any arm may need them.
+    not_words = (
+        tokenizer.not_words(rows) if settings.objective == "iadvt" or inputs.command == "study" else ()
+    )
     problem = Classifying(train, dev, unlabelled, start, not_words, settings)
     return Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
 
 
 def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart, int]:
     tokenizer = hub.open_tokenizer(inputs.settings.model)
-    start = PretrainedStart(inputs.settings.model, inputs.splits.classes, tokenizer.backend.pad_token_id)
+    start = PretrainedStart(
+        inputs.settings.model, inputs.splits.classes, tokenizer.backend.pad_token_id, inputs.settings.dropout
+    )
     with torch.random.fork_rng([]):
         network = start.build().eval()  # Download once, and fail before the folder is made.
     (sample,) = tokenizer.encode(["a few words"], inputs.settings.max_length)

@@ -9,27 +9,36 @@ import torch
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import Row
 from unhorse.audit_settings import AuditSettings
+from unhorse.data.examples import Examples
+from unhorse.errors import UnhorseError
 from unhorse.jobs.auditing import in_parts, runner_for
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.tally import groups_of
 from unhorse.models.storage import Classifier
 from unhorse.report.summary import summarise_robustness
 from unhorse.results import Attempt, Robustness
+from unhorse.settings import Settings
 from unhorse.stats.intervals import accuracy_interval, difference_interval
 from unhorse.stats.verdict import verdict_of
 
 
+def audit_size(asked: int | None, settings: Settings) -> int:
+    if asked is not None and asked < 0:
+        raise UnhorseError("--audit-rows must be 0 or more.")
+    return (50 if settings.pretrained else 200) if asked is None else asked
+
+
 @dataclass(frozen=True)
 class ArmAudit:
-    """The one attack that every fit meets, on the same test rows."""
+    """The one attack that every fit meets, on the same held-out rows."""
 
     rows: list[Row]
     max_queries: int
     seed: int
 
     @classmethod
-    def of(cls, inputs: Inputs, count: int) -> "ArmAudit":
-        test, classes, seed = inputs.splits.test, inputs.splits.classes, inputs.settings.seed
+    def of(cls, inputs: Inputs, test: Examples, count: int) -> "ArmAudit":
+        classes, seed = inputs.splits.classes, inputs.settings.seed
         sample = np.random.default_rng(seed).permutation(len(test))[:count].tolist()
         rows = [
             Row(row, test.texts[row], test.labels[row], classes.index(test.labels[row])) for row in sample

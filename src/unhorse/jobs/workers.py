@@ -21,7 +21,7 @@ Report = Callable[[float], None]
 Task = Callable[[Report], None]
 
 _TICK = 0.25
-_ONE_THREAD = {
+ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
 }
@@ -54,7 +54,7 @@ def run_tasks(
     # loky, unlike multiprocessing, does not run the user's script again in each worker.
     inbox = loky.backend.get_context("loky").Queue()
     pool = loky.ProcessPoolExecutor(
-        min(workers, len(tasks)), initializer=_enter, initargs=(inbox, os.getpid()), env=_ONE_THREAD
+        min(workers, len(tasks)), initializer=enter, initargs=(inbox, os.getpid()), env=ONE_THREAD
     )
     # Where psutil is installed, loky takes a fit's memory for a leak and replaces the idle worker.
     warnings.filterwarnings("ignore", "A worker was restarted", UserWarning, "loky")
@@ -77,7 +77,7 @@ def run_tasks(
         pool.shutdown(kill_workers=True)
 
 
-def _enter(outbox: Any, parent: int) -> None:
+def enter(outbox: Any, parent: int) -> None:
     global _outbox
     _outbox = outbox
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and ends the workers.

@@ -1,6 +1,7 @@
 """A Hugging Face classifier behind the built-in networks' interface, and its folder."""
 
 import copy
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from unhorse.models import hub
 FORMAT = 1
 CLASSIFIER = "AutoModelForSequenceClassification"
 _CONFIG = "config.json"
+_DROPOUT = re.compile("dropout|pdrop")  # Each family has its own names for these.
 
 
 class PretrainedNetwork(nn.Module):
@@ -80,6 +82,7 @@ class PretrainedStart:
     name: str
     classes: list[str]
     padding: int
+    dropout: float | None = None
 
     def build(self) -> PretrainedNetwork:
         config = hub.open_config(self.name)
@@ -87,6 +90,9 @@ class PretrainedStart:
         config.id2label = dict(enumerate(self.classes))
         config.label2id = {label: index for index, label in enumerate(self.classes)}
         config.problem_type, config.pad_token_id = "single_label_classification", self.padding
+        for name, value in config.to_dict().items() if self.dropout is not None else ():
+            if _DROPOUT.search(name) and isinstance(value, float):
+                setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
         if before != [label.casefold() for label in self.classes]:
             # A head that was trained for other classes would start out confidently wrong.

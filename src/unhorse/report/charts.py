@@ -10,6 +10,7 @@ from unhorse.report.drawing import (
     LINES,
     MARKERS,
     Bar,
+    as_percent,
     as_svg,
     draw_arms,
     draw_curves,
@@ -49,7 +50,7 @@ def _remaining(axes: Axes, points: list[Remaining], label: str) -> None:
     limits, accuracies = [point.limit for point in points], [point.accuracy for point in points]
     axes.plot(limits, accuracies, ".-", color=COLOURS["adversarial"])
     axes.set(xlabel=label, ylabel="Accuracy", ylim=(-0.03, 1.03))
-    axes.yaxis.set_major_formatter(_as_percent)
+    axes.yaxis.set_major_formatter(as_percent)
 
 
 def _arms(axes: Axes, result: Comparison) -> None:
@@ -59,7 +60,7 @@ def _arms(axes: Axes, result: Comparison) -> None:
     }
     draw_arms(axes, bars, "Test accuracy")
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(_as_percent)
+    axes.xaxis.set_major_formatter(as_percent)
 
 
 def _differences(axes: Axes, result: Comparison) -> None:
@@ -69,7 +70,7 @@ def _differences(axes: Axes, result: Comparison) -> None:
 
 def _accuracy(axes: Axes, result: Comparison) -> None:
     draw_curves(axes, result, "dev_accuracy", "Dev accuracy")
-    axes.yaxis.set_major_formatter(_as_percent)
+    axes.yaxis.set_major_formatter(as_percent)
 
 
 def _loss(axes: Axes, result: Comparison) -> None:
@@ -85,9 +86,5 @@ def _growth(axes: Axes, result: Comparison) -> None:
     axes.set(
         xlabel=f"Perturbation ({result.perturbation.radius_name})", ylabel="Accuracy", ylim=(-0.03, 1.03)
     )
-    axes.yaxis.set_major_formatter(_as_percent)
+    axes.yaxis.set_major_formatter(as_percent)
     axes.legend()
-
-
-def _as_percent(fraction: float, position: float) -> str:
-    return f"{100 * fraction:.4g}%"

@@ -45,7 +45,7 @@ class Bar(NamedTuple):
 
 def draw_arms(axes: Axes, bars: Mapping[str, Bar], label: str) -> None:
     for row, (name, bar) in enumerate(bars.items()):
-        _bar(axes, row, bar, COLOURS[name])
+        draw_bar(axes, row, bar, COLOURS[name])
     axes.set_yticks(range(len(bars)), [ARM_NAMES[name] for name in bars])
     axes.set(xlabel=label, ylim=(len(bars) - 0.4, -0.5))
 
@@ -60,13 +60,13 @@ def draw_differences(
     ]
     for row, (first, second, gap) in enumerate(rows):
         single = [scale * (a - b) for a, b in zip(seeds[first], seeds[second], strict=True)]
-        _bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, single), COLOURS[first])
+        draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, single), COLOURS[first])
     axes.axvline(0, color=INK, linewidth=1, linestyle="--")
     axes.set_yticks(range(len(rows)), [f"{ARM_NAMES[first]}\n− {second}" for first, second, _ in rows])
     axes.set(xlabel=label, ylim=(len(rows) - 0.4, -0.5))
 
 
-def _bar(axes: Axes, row: int, bar: Bar, colour: str) -> None:
+def draw_bar(axes: Axes, row: int, bar: Bar, colour: str) -> None:
     axes.plot([bar.low, bar.high], [row, row], color=colour, linewidth=3, solid_capstyle="round")
     axes.plot(bar.mean, row, "D", color=colour, markersize=8)
     axes.plot(bar.seeds, [row + 0.26] * len(bar.seeds), "o", color=colour, markersize=4, alpha=0.6)
@@ -94,6 +94,10 @@ def draw_curves(axes: Axes, result: Comparison | LMComparison, figure: str, labe
     axes.set(xlabel="Epoch", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
+
+
+def as_percent(fraction: float, position: float) -> str:
+    return f"{100 * fraction:.4g}%"
 
 
 def as_svg(name: str, draw: Callable[[Axes, Result], None], result: Result) -> Markup:

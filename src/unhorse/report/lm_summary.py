@@ -18,7 +18,7 @@ def summarise_lm(
         "worse": "Adversarial training hurt",
         "undecided": "This text cannot tell whether adversarial training helps",
     }[verdict]
-    sentences = [f"{opening}: perplexity changed by {_span(difference)}."]
+    sentences = [f"{opening}: perplexity changed by {lm_span(difference)}."]
     if difference.low == difference.high:
         return ["Adversarial training made no difference here: both arms gave the same perplexity."]
     if verdict == "undecided":
@@ -29,16 +29,16 @@ def summarise_lm(
     if verdict == "better":
         noise = "does not explain it" if verdict_on(beyond_noise) == "better" else "may gain as much"
         sentences.append(
-            f"Random noise of the same size {noise}: adversarial minus noise is {_span(beyond_noise)}."
+            f"Random noise of the same size {noise}: adversarial minus noise is {lm_span(beyond_noise)}."
         )
     elif verdict_on(noise_difference) == "better":
         sentences.append(
-            f"Random noise of the same size did help: perplexity changed by {_span(noise_difference)}."
+            f"Random noise of the same size did help: perplexity changed by {lm_span(noise_difference)}."
         )
     return sentences
 
 
-def _span(interval: Interval) -> str:
+def lm_span(interval: Interval) -> str:
     mean, low, high = (
         f"{value:+.{1 if abs(value) >= 0.5 else 2}f}".replace("-", "−") for _, value in interval
     )

@@ -89,7 +89,7 @@ class Progress:
             return
         status = f"{len(self._estimate.finished)} of {len(self._names)} fits done"
         status = f"{self._unit} {round(epochs, 1):g}" if len(self._names) == 1 else status
-        status += f", about {_duration(elapsed * left / done)} left"
+        status += f", about {duration(elapsed * left / done)} left"
         self._bar.update(self._task, completed=done, total=done + left, description=status)
         if not self._animated and elapsed >= self._next_log:
             self._next_log = elapsed + _LOG_EVERY
@@ -101,7 +101,7 @@ class Progress:
         self.say(f"{name}: {score}" + f", {epochs} epochs" * (epochs > 1))
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"

@@ -9,8 +9,9 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from unhorse.lm_results import LMComparison, LMScore, LMTraining
+from unhorse.lm_results import LMArm, LMComparison, LMScore, LMTraining
 from unhorse.report.marking import edited_pieces, hardest, stages
+from unhorse.report.study_summary import arm_names, score_text
 from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
 from unhorse.results import (
     Audit,
@@ -22,6 +23,7 @@ from unhorse.results import (
     Predictions,
     Training,
 )
+from unhorse.study_results import LMStudy, Searched, Study
 
 Lines = Iterator[RenderableType]
 
@@ -199,7 +201,38 @@ def show_lm_comparison(result: LMComparison, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _ending(result: Comparison | LMComparison, out: Path) -> Lines:
+def show_study(result: Searched, out: Path) -> Lines:
+    names, metric = arm_names(result), result.plan.metric
+    rows = {
+        arm: [
+            names[arm],
+            str(len(search.trials)),
+            score_text(search.winner.score, metric)
+            if search.winner and search.winner.score is not None
+            else "",
+        ]
+        for arm, search in result.searches.items()
+    }
+    if not isinstance(result, Study | LMStudy):
+        yield plain("No verdict yet: this study has not ended.", "bold")
+        yield _table(("arm", "trials", "best on dev"), rows.values())
+        yield plain(f"Report: {out / 'report.html'}")
+        return
+    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
+    yield from map(plain, result.summary)
+    for name, arm in result.arms.items():
+        mean = arm.perplexity if isinstance(arm, LMArm) else arm.accuracy
+        own = rows.setdefault(name, [names[name], "", ""])
+        own += [score_text(mean, metric), f"{score_text(arm.low, metric)} to {score_text(arm.high, metric)}"]
+    tested = "test perplexity" if metric == "perplexity" else "test accuracy"
+    yield _table(("arm", "trials", "best on dev", tested, "95% interval"), rows.values())
+    if isinstance(result, Study) and result.robustness and metric == "accuracy":
+        yield plain(result.robustness.summary)
+    yield plain(f"To train the adversarial winner: {result.rebuild['adversarial']}")
+    yield from _ending(result, out)
+
+
+def _ending(result: Comparison | LMComparison | Study | LMStudy, out: Path) -> Lines:
     yield from _notes(result.notes)
     yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
     yield plain(f"Report: {out / 'report.html'}")

@@ -4,6 +4,9 @@
 independent evidence, so each group counts as one draw.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
@@ -20,15 +23,20 @@ _FEWEST_FLIPS = 6
 
 def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
     """The interval for the mean of paired differences in correctness."""
-    mean, half = float(scores.mean()), _corrected_margin(scores, groups, UPPER)
+    mean, half = float(scores.mean()), corrected_margin(scores, groups, UPPER)
     return Interval(mean=mean, low=max(-1.0, mean - half), high=min(1.0, mean + half))
 
 
 def p_value(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
     """Two-sided: one less the level at which `difference_interval` would just touch zero."""
+    return touching_zero(float(scores.mean()), partial(corrected_margin, scores, groups))
+
+
+def touching_zero(mean: float, half: Callable[[float], float]) -> float:
+    """The p-value of an interval whose `half` width is given for each quantile."""
 
     def slack(p: float) -> float:
-        return _corrected_margin(scores, groups, 1 - p / 2) - abs(float(scores.mean()))
+        return half(1 - p / 2) - abs(mean)
 
     if slack(1) >= 0:
         return 1.0
@@ -55,7 +63,7 @@ def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) ->
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
 
 
-def _corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
+def corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
     draws = int(groups.max()) + 1
     # The continuity correction matters only when a handful of rows carry the whole difference.
     half = margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws

@@ -29,7 +29,6 @@ class Classifying:
     settings: Recipe
 
     figures: ClassVar = Epoch
-    weight_decay: ClassVar = 0.0
 
     def build(self) -> AnyNetwork:
         return self.start.build()

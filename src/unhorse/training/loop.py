@@ -17,6 +17,8 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import IAdvT, Objective
 from unhorse.adversary.seam import Adversary
+from unhorse.lm_settings import LMRecipe
+from unhorse.settings import Recipe
 from unhorse.training.checkpoints import State, Underway
 from unhorse.training.machine import keeping_random_state
 from unhorse.training.problem import Figures, Lesson, Net, Part, Problem, checked
@@ -34,6 +36,7 @@ def fit(
     device: torch.device,
     checkpoint: Path | None = None,
     on_progress: Callable[[float], None] = lambda epochs: None,
+    give_up: Callable[[list[Figures]], bool] = lambda epochs: False,
 ) -> tuple[Net, list[Figures]]:
     """The network of the best epoch, and every epoch's figures. Goes on from `checkpoint` if it exists."""
     state = start(problem, seed, device)
@@ -45,6 +48,8 @@ def fit(
             state.save(checkpoint)
 
     while len(state.epochs) < problem.settings.epochs and not problem.enough(state.epochs):
+        if state.epochs and give_up(state.epochs):
+            break
         train_loss = run_epoch(state, problem, objective, seed, on_progress, save)
         state.epochs.append(problem.measure(state.average, train_loss, len(state.epochs) + 1))
         if problem.best(state.epochs) == len(state.epochs):
@@ -66,9 +71,13 @@ def start(problem: Problem[Net, Figures], seed: int, device: torch.device) -> St
         {"params": [table], "lr": problem.settings.embedding_learning_rate},
         {"params": layers, "lr": problem.settings.learning_rate},
     ]
-    return State(
-        network, average, best, torch.optim.AdamW(groups, weight_decay=problem.weight_decay, fused=True)
-    )
+    return State(network, average, best, _optimizer(groups, problem.settings))
+
+
+def _optimizer(groups: list[dict[str, Any]], settings: Recipe | LMRecipe) -> torch.optim.Optimizer:
+    if isinstance(settings, Recipe) and settings.optimizer == "adadelta":
+        return torch.optim.Adadelta(groups, rho=0.95, weight_decay=settings.weight_decay)
+    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
 
 def run_epoch(

@@ -36,10 +36,6 @@ class Modelling:
     figures: ClassVar = LMEpoch
     not_words: ClassVar = (END, UNKNOWN)
 
-    @property
-    def weight_decay(self) -> float:
-        return self.settings.weight_decay
-
     @cached_property
     def _counts(self) -> Tensor:
         return 1.0 + torch.bincount(torch.from_numpy(self.train), minlength=self.shape.words)

@@ -56,9 +56,6 @@ class Problem(Protocol[Net, Figures]):
     def not_words(self) -> tuple[int, ...]:
         """The table's rows that IAdvT may not point at."""
 
-    @property
-    def weight_decay(self) -> float: ...
-
     def build(self) -> Net: ...
 
     def lessons(

@@ -1,0 +1,70 @@
+"""How often a whole study calls an arm better than an equally good vanilla, on simulated scores.
+
+In every arm, a setting's true quality is drawn from one distribution. So the winners really differ, though
+the methods do not. Each study has 30 trials an arm, a noise arm, and five fresh seeds.
+"""
+
+import numpy as np
+from harness import parser, show
+
+from unhorse.jobs.findings import contest
+from unhorse.study_results import Plan, Search, Searched, Trial
+
+ARMS = {"vanilla": "none", "adversarial": "fgm", "noise": "noise"}
+# How much of a setting's quality is the arm's own, rather than the same in every arm.
+WORLDS = {"the same in all arms": 0.0, "partly each arm's own": 0.3, "each arm's own": 1.0}
+SIZES = ((250, 500), (250, 5000), (2500, 5000))
+PLAN = Plan(
+    name="", metric="accuracy", guessing=0.5, search="random", unit="trials", budget=30, seed=0, spaces={}
+)
+
+
+def right(random, ease, quality):
+    """(fits, rows). Fits with equal settings and seeds still disagree on about a twelfth of the rows."""
+    lucky = quality + random.normal(0, 0.04, len(quality))
+    return (ease + lucky[:, None] + random.normal(0, 0.5, (len(quality), len(ease))) > 0) * 1.0
+
+
+def simulate(random, own, dev_rows, test_rows, gain=0.0, trials=30, seeds=5):
+    """A tenth of quality is worth about 1.3 points of accuracy."""
+    dev, test = random.normal(1.8, 2, dev_rows), random.normal(1.8, 2, test_rows)
+    shared, searches, scores = random.normal(size=trials), {}, {}
+    for arm, objective in ARMS.items():
+        place = np.sqrt(1 - own) * shared + np.sqrt(own) * random.normal(size=trials)
+        quality = gain * (arm == "adversarial") - 0.2 * np.exp(0.8 * place)
+        found = right(random, dev, quality).mean(1)
+        tried = [
+            Trial(number=n, settings={}, state="complete", seconds=1, score=s) for n, s in enumerate(found)
+        ]
+        searches[arm] = Search(
+            objective=objective, trials=tried, winner=tried[found.argmax()], best_of=[], importance={}
+        )
+        scores[arm] = right(random, test, np.full(seeds, quality[found.argmax()]))
+    return contest(Searched(plan=PLAN, searches=searches), scores, np.arange(test_rows))["contrasts"]
+
+
+def shares_better(studies, own, dev_rows, test_rows, gain=0.0):
+    """For the adversarial arm, for any arm, and for the adversarial winner taken alone."""
+    random = np.random.default_rng(0)
+    found = [simulate(random, own, dev_rows, test_rows, gain) for _ in range(studies)]
+    return {
+        "adversarial": np.mean([one["adversarial"].verdict == "better" for one in found]),
+        "any arm": np.mean([any(arm.verdict == "better" for arm in one.values()) for one in found]),
+        "winners alone": np.mean([one["adversarial"].winners_difference.low > 0 for one in found]),
+    }
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--studies", type=int, default=1000)
+    arguments.add_argument(
+        "--gain", type=float, default=0.0, help="a true gain, to see how often it is found"
+    )
+    given = arguments.parse_args()
+    table = [
+        {"name": name, "dev rows": dev, "test rows": test}
+        | shares_better(given.studies, own, dev, test, given.gain)
+        for name, own in WORLDS.items()
+        for dev, test in SIZES
+    ]
+    show(table, given.json)

@@ -1,0 +1,120 @@
+"""A study's arms: from the user's arguments to their spaces, and from a draw to a whole recipe."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from unhorse.errors import UnhorseError
+from unhorse.jobs.repeating import command_for
+from unhorse.lm_settings import LMSettings
+from unhorse.settings import OBJECTIVE_SETTINGS, Settings, flag, read_toml, resolve, validated
+from unhorse.study_results import Metric, Plan, Range, Space
+from unhorse.study_settings import StudySettings
+from unhorse.tuning.space import RADII, default_space, spaces_for, takes
+
+
+def read_arguments(
+    config: str | os.PathLike[str] | None, given: Mapping[str, Any], kind: type[Settings | LMSettings]
+) -> tuple[StudySettings, Any, dict[str, Any]]:
+    """The study's own settings, the training settings that all arms share, and those for some arms only."""
+    own = StudySettings.model_fields.keys()
+    asked = resolve(
+        config, {n: v for n, v in given.items() if n in own}, StudySettings, besides=kind.model_fields
+    )
+    stored = read_toml(config) | {name: value for name, value in given.items() if value is not None}
+    if asked.objectives and "objective" in stored:
+        raise UnhorseError("Give --objective or --objectives, not both.")
+    apart = OBJECTIVE_SETTINGS.keys() if asked.objectives else set()
+    shared = resolve(
+        config, {n: v for n, v in given.items() if n not in own | apart}, kind, besides=own | apart
+    )
+    objectives = list(dict.fromkeys(asked.objectives or [shared.objective]))
+    some = {name: stored[name] for name in apart if name in stored}
+    if unused := [name for name in some if not any(takes(objective, name) for objective in objectives)]:
+        raise UnhorseError(
+            f"{flag(unused[0])} is for {', '.join(OBJECTIVE_SETTINGS[unused[0]])}. Leave it out."
+        )
+    if objectives[0] in ("none", "noise"):
+        raise UnhorseError(
+            "A study runs the vanilla and noise arms by itself. Give another --objective, such as fgm."
+        )
+    for objective in objectives:
+        validated({"objective": objective} | {n: v for n, v in some.items() if takes(objective, n)}, kind)
+    return asked.model_copy(update={"objectives": objectives}), shared, some
+
+
+@dataclass(frozen=True)
+class Entrants:
+    """`fixed` has the training settings that the user gave. `fill` adds the defaults for the data."""
+
+    asked: StudySettings
+    kind: type[Settings | LMSettings]
+    fixed: Mapping[str, Any]
+    fill: Callable[[Any], Any]
+
+    def settings(self, objective: str, drawn: Mapping[str, Any]) -> Any:
+        # An arm whose space has a radius of its own does without the fixed one.
+        overridden = RADII if drawn.keys() & set(RADII) else ()
+        kept = {
+            name: value
+            for name, value in self.fixed.items()
+            if takes(objective, name) and name not in overridden
+        }
+        return validated(kept | dict(drawn) | {"objective": objective}, self.kind)
+
+    def recipe(self, objective: str, drawn: Mapping[str, Any]) -> Any:
+        return self.fill(self.settings(objective, drawn))
+
+    def plan(self, name: str, metric: Metric, guessing: float) -> Plan:
+        asked, base = self.asked, self.recipe("none", {})
+        defaults = {
+            objective: default_space(base, objective, self.recipe(objective, {}).strength)
+            for objective in ("none", *asked.objectives, "noise")
+        }
+        return Plan(
+            name=name,
+            metric=metric,
+            guessing=guessing,
+            search=asked.search,
+            unit=asked.unit,
+            budget=asked.budget,
+            seed=base.seed,
+            spaces=spaces_for(defaults, asked.space, self.fixed.keys(), self.settings),
+        )
+
+    def identity(self, plan: Plan) -> dict[str, object]:
+        """What must stay the same for a study to go on, besides the data and the shared settings."""
+        flags = self.asked.model_dump(include={"objectives", "search", "seeds"})
+        flags |= {name: self.fixed.get(name) for name in OBJECTIVE_SETTINGS}
+        return (
+            {flag(name): value for name, value in flags.items()}
+            | {"the budget's unit": plan.unit}
+            | {
+                f"the space of the {'vanilla' if objective == 'none' else objective} arm": _spelt(space)
+                for objective, space in plan.spaces.items()
+            }
+        )
+
+    def arguments(self) -> dict[str, object]:
+        """For the command that repeats the study, over those of the shared settings."""
+        own = self.asked.model_dump(exclude_defaults=True)
+        if len(own["objectives"]) == 1:
+            own["objective"] = own.pop("objectives")[0]
+        return dict(self.fixed) | own
+
+    def rebuild(
+        self, command: str, sources: Mapping[str, object], objective: str, drawn: Mapping[str, Any], out: Path
+    ) -> str:
+        """`sources` has the arguments that name and read the data, of which the first is positional."""
+        settings = self.settings(objective, drawn).model_dump(exclude_unset=True, exclude={"preset"})
+        (first, data), *others = sources.items()
+        return command_for(command, {first: data}, dict(others) | settings | {"out": str(out)})
+
+
+def _spelt(space: Space) -> str:
+    return "; ".join(
+        f"{name} {one.low} to {one.high}{' (log)' * one.log}" if isinstance(one, Range) else f"{name} {one}"
+        for name, one in sorted(space.items())
+    )

@@ -1,0 +1,46 @@
+"""`unhorse study-report`, and how a study leaves its own."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import TypeVar
+
+from unhorse.errors import UnhorseError
+from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
+from unhorse.report.study_page import render_study
+from unhorse.study_results import LMStudy, Searched, Study
+from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.standings import standings
+
+Concluded = TypeVar("Concluded", Study, LMStudy)
+
+
+def study_report(folder: str | os.PathLike[str]) -> Searched:
+    """Draw the `report.html` of the study in `folder`, which may still be running.
+
+    A study that has ended returns its result; one that has not, its trials so far.
+    """
+    path = user_path(folder)
+    ledger = Ledger(path)
+    if (plan := ledger.plan()) is None:
+        raise UnhorseError(f"There is no study in {path} yet. Name the --out of `unhorse study`.")
+    found = standings(plan, ledger.trials())
+    if (result := path / "result.json").exists():
+        stored = (LMStudy if plan.metric == "perplexity" else Study).model_validate(read_versioned(result, 1))
+        found = stored if stored.plan.budget == plan.budget else found
+    write_atomically(path / "report.html", render_study(found))
+    return found
+
+
+def reprint(result: Concluded, path: Path) -> Concluded:
+    """The page may be missing, or be that of an extension which was given up."""
+    write_atomically(path / "report.html", render_study(result))
+    return result
+
+
+def conclude(result: Concluded, folder: RunFolder) -> Concluded:
+    # In an extended study another objective may lead, and its old folder would stay behind.
+    shutil.rmtree(folder.path / result.searches["adversarial"].objective, ignore_errors=True)
+    reprint(result, folder.path)
+    folder.finish(result.model_dump_json(indent=2))
+    return result

@@ -1,0 +1,129 @@
+"""The charts of a study."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+
+from unhorse.report.drawing import COLOURS, INK, Bar, as_percent, as_svg, draw_bar
+from unhorse.report.study_summary import METRIC_NAMES, arm_names
+from unhorse.study_results import Findings, Searched
+
+_FURTHER_COLOURS = ("#b8962e", "#8d6fd1", "#d1506b", "#7f8b99", "#35b0c4", "#9a6b4a", "#86a830")
+_MARKERS = "os^Dvp<>hX"
+
+
+def colours_of(result: Searched) -> dict[str, str]:
+    return COLOURS | dict(
+        zip((arm for arm in result.searches if arm not in COLOURS), cycle(_FURTHER_COLOURS))
+    )
+
+
+def study_charts(result: Searched) -> dict[str, Markup]:
+    """Only those that the study has something for."""
+    searches = result.searches.values()
+    drawings: dict[str, Callable[[Axes, Searched], None]] = {}
+    if isinstance(result, Findings):
+        drawings["differences"] = _differences
+    if any(search.best_of for search in searches):
+        drawings |= {by: partial(_best_of, by) for by in ("trials", "seconds")}
+    for radius in ("strength", "epsilon"):
+        if any(
+            radius in one.settings and one.score is not None for search in searches for one in search.trials
+        ):
+            drawings[radius] = partial(_by_radius, radius)
+    if any(search.importance for search in searches):
+        drawings["importance"] = _importance
+    return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
+
+
+def _differences(axes: Axes, result: Searched) -> None:
+    assert isinstance(result, Findings)
+    scale, colours = 1 if result.plan.metric == "perplexity" else 100, colours_of(result)
+    for row, (arm, one) in enumerate(result.contrasts.items()):
+        gap, own = one.difference, one.winners_difference
+        draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, []), colours[arm])
+        axes.plot([scale * own.low, scale * own.high], [row + 0.22] * 2, color=colours[arm], linewidth=1)
+    axes.axvline(0, color=INK, linewidth=1, linestyle="--")
+    rows = len(result.contrasts)
+    axes.set_yticks(range(rows), [arm_names(result)[arm].replace(" ", "\n") for arm in result.contrasts])
+    axes.set(xlabel="Minus vanilla, in points", ylim=(rows - 0.4, -0.5))
+
+
+def _best_of(by: str, axes: Axes, result: Searched) -> None:
+    bottom, top = _score_axis(axes, result, "Expected best dev")
+    for arm, search in result.searches.items():
+        if curve := search.best_of:
+            spent, colour = [getattr(point, by) for point in curve], colours_of(result)[arm]
+            low = [bottom if point.low is None else point.low for point in curve]
+            high = [top if point.high is None else point.high for point in curve]
+            axes.fill_between(spent, low, high, color=colour, alpha=0.1, linewidth=0)
+            axes.plot(
+                spent,
+                [point.expected for point in curve],
+                ".-",
+                markevery=[-1],
+                color=colour,
+                label=arm_names(result)[arm],
+            )
+    axes.set_xlabel("Trials" if by == "trials" else "Seconds of fitting")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=by == "trials", min_n_ticks=1))
+    axes.legend(fontsize="small")
+
+
+def _by_radius(radius: str, axes: Axes, result: Searched) -> None:
+    bottom, top = _score_axis(axes, result, "Dev")
+    sizes = []
+    for (arm, search), marker in zip(result.searches.items(), cycle(_MARKERS)):
+        colour, name = colours_of(result)[arm], arm_names(result)[arm]
+        if tried := [one for one in search.trials if radius in one.settings]:
+            own = [float(one.settings[radius]) for one in tried]
+            scores = np.clip(
+                [result.plan.guessing if one.score is None else one.score for one in tried], bottom, top
+            )
+            axes.plot(own, scores, marker, color=colour, markersize=4, alpha=0.8, label=name, clip_on=False)
+            sizes += own
+        elif arm == "vanilla" and search.winner is not None and search.winner.score is not None:
+            axes.axhline(search.winner.score, color=colour, linewidth=1, linestyle="--", label="Best vanilla")
+    if min(sizes) > 0 and max(sizes) > 10 * min(sizes):
+        axes.set_xscale("log")
+        axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
+    axes.set_xlabel(f"Perturbation ({radius})")
+    axes.figure.legend(
+        loc="outside upper center", ncols=3, fontsize="x-small", columnspacing=1, handletextpad=0.3
+    )
+
+
+def _importance(axes: Axes, result: Searched) -> None:
+    shares = {arm: search.importance for arm, search in result.searches.items() if search.importance}
+    settings = sorted({name for own in shares.values() for name in own})
+    settings.sort(key=lambda name: -max(own.get(name, 0) for own in shares.values()))
+    height = 0.8 / len(shares)
+    for index, (arm, own) in enumerate(shares.items()):
+        rows = np.arange(len(settings)) - 0.4 + height * (index + 0.5)
+        axes.barh(rows, [own.get(name, 0) for name in settings], height, color=colours_of(result)[arm])
+    axes.set_yticks(range(len(settings)), [name.replace("_", " ") for name in settings], fontsize="small")
+    axes.set(xlabel="Share of importance", ylim=(len(settings) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(as_percent)
+    axes.grid(axis="y", visible=False)
+
+
+def _score_axis(axes: Axes, result: Searched, label: str) -> tuple[float, float]:
+    """The axis leaves out the worst tenth of the trials, which would flatten the rest."""
+    metric = result.plan.metric
+    scores = [
+        one.score for search in result.searches.values() for one in search.trials if one.score is not None
+    ]
+    bottom, top = np.quantile(scores, (0, 0.9) if metric == "perplexity" else (0.1, 1))
+    room = max(0.15 * (top - bottom), 0.003 * top, 1e-3)
+    axes.set(
+        ylabel=f"{label} {METRIC_NAMES[metric].replace(' under', chr(10) + 'under')}",
+        ylim=(bottom - room, top + room),
+    )
+    if metric != "perplexity":
+        axes.yaxis.set_major_formatter(as_percent)
+    return bottom - room, top + room

@@ -1,0 +1,31 @@
+"""A study, ended or still running, as one self-contained HTML page."""
+
+from unhorse.report.page import environment
+from unhorse.report.study_charts import colours_of, study_charts
+from unhorse.report.study_summary import (
+    METRIC_NAMES,
+    arm_names,
+    budget_text,
+    dimension_text,
+    gap_text,
+    score_text,
+)
+from unhorse.study_results import Findings, Searched
+
+
+def render_study(result: Searched) -> str:
+    templates, metric = environment(), result.plan.metric
+    templates.filters |= {
+        "score": lambda score: score_text(score, metric),
+        "gap": lambda gap: gap_text(gap, metric),
+        "dimension": dimension_text,
+    }
+    return templates.get_template("study.html").render(
+        result=result,
+        ended=isinstance(result, Findings),
+        metric=METRIC_NAMES[metric],
+        budget=budget_text(result.plan),
+        charts=study_charts(result),
+        names=arm_names(result),
+        colours=colours_of(result),
+    )
