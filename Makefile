@@ -33,5 +33,6 @@ test: lint $(OLDEST)
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
 test-all: test
+	$(PIP) --editable '.[ray]'
 	$(BIN)/pytest --numprocesses 2 -m slow
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m hf

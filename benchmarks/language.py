@@ -1,6 +1,5 @@
 """Language models on the Penn Treebank. Fits are kept in --out, so a command resumes.
 
-default: the default model, vanilla, on the test text.
 dev: objectives, strengths and dropouts, on the dev text alone.
 test: each arm at its best, on fresh seeds.
 """
@@ -20,11 +19,10 @@ from unhorse.lm_settings import LMSettings
 from unhorse.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
-DEFAULT = {"objective": "none", "dropout": 0.2}
 TRIED = [
-    DEFAULT,
+    *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
     *({"objective": "advsoft", "strength": strength, "dropout": 0.2} for strength in (0.005, 0.05)),
-    {"objective": "fgm", "strength": 0.05, "dropout": 0.1},
+    *({"objective": "fgm", "strength": 0.05, "dropout": dropout} for dropout in (0.0, 0.1)),
 ]
 
 
@@ -40,11 +38,6 @@ def outcomes(given, fits):
     tasks = {one.folder.name: partial(one.run, torch.device("cpu")) for one in ready if not one.done()}
     run_tasks(tasks, given.workers, lambda name, done: None, lambda name: None)
     return [one.outcome() for one in ready]
-
-
-def default(given):
-    (found,) = outcomes(given, [(DEFAULT, 0)])
-    return [{"name": "vanilla", "dev": found.run.dev_perplexity, "test": found.run.perplexity}]
 
 
 def dev(given):
@@ -64,7 +57,7 @@ def test(given):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (default, dev, test)}
+    tables = {table.__name__: table for table in (dev, test)}
     arguments = parser(__doc__)
     arguments.add_argument("table", choices=tables)
     arguments.add_argument("--out", type=Path, default=ROOT / "runs/language")

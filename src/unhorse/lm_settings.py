@@ -14,11 +14,11 @@ class LMSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     objective: Literal[
-        "advsoft", "fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"
-    ] = "advsoft"
+        "fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "advsoft", "noise", "none"
+    ] = "fgm"
     """advsoft perturbs the output vectors, at no cost in time, and the others the inputs. none is vanilla."""
     strength: Radius | None = None
-    """The perturbation's size as a share of the vectors that it moves. By default, the objective's own."""
+    """The perturbation's size as a share of the vectors that it moves. By default 0.05 for fgm."""
     epsilon: Radius | None = None
     """An absolute size, instead of a strength."""
     alpha: Share | None = None
@@ -54,7 +54,7 @@ class LMSettings(BaseModel):
     hidden_size: Width = 256
     """LSTM units."""
     dropout: Dropout | None = None
-    """Dropout before and after the LSTM. By default 0.2, or none for a single pass, which cannot overfit."""
+    """Dropout before and after the LSTM. By default 0.1, or none for a single pass, which cannot overfit."""
 
     def check(self) -> Self:
         check_objective(self)
@@ -65,7 +65,7 @@ class LMSettings(BaseModel):
         epochs = self.epochs or min(20, max(1, round(_TOKEN_BUDGET / tokens)))
         defaults = {
             "epochs": epochs,
-            "dropout": 0.2 if epochs > 1 else 0.0,
+            "dropout": 0.1 if epochs > 1 else 0.0,
             "batch_size": min(
                 64 if tokens > _TOKEN_BUDGET else 32, max(1, tokens // (self.window * _FEWEST_STEPS))
             ),

@@ -252,8 +252,12 @@ def complaint(error: ValidationError, known: type[BaseModel] = Settings) -> str:
     name = str(problem["loc"][0])
     if problem["type"] != "extra_forbidden":
         return f"{flag(name)} cannot be {problem['input']}. {problem['msg']}."
-    close = get_close_matches(name, known.model_fields, n=1)
-    hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(known.model_fields)}."
+    return no_such_setting(name, known.model_fields)
+
+
+def no_such_setting(name: str, known: Collection[str]) -> str:
+    close = get_close_matches(name, known, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The settings are {', '.join(known)}."
     return f"There is no setting {name!r}. {hint}"
 
 

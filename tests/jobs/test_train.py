@@ -81,3 +81,15 @@ def test_a_model_trained_on_a_gpu_predicts_the_same_on_the_cpu(reviews, quick, t
     unhorse.compare(reviews, tmp_path, seeds=2, model=model, **quick | {"device": "auto"})
     on_gpu, on_cpu = (unhorse.explain(tmp_path / "noise", "a witty film", device=d) for d in ("auto", "cpu"))
     assert on_gpu.original.model_dump() == pytest.approx(on_cpu.original.model_dump(), abs=1e-2)
+
+
+def test_the_posters_preset_yields_to_other_settings_and_keeps_long_test_texts(make_reviews, quick, tmp_path):
+    rows = make_reviews(90) + [(f"{text} {'plot ' * 100}", label) for text, label in make_reviews(30, seed=1)]
+    sizes = {"embedding_size": 8, "hidden_size": 4, "epochs": 1, "progress": False}
+    result = unhorse.train(rows, tmp_path, test=rows[80:], preset="poster", strength=0.1, **sizes)
+    used, data = result.settings, result.data
+    assert (used.objective, used.alpha, used.optimizer, used.learning_rate) == ("fgsm", 0.25, "adadelta", 1)
+    assert (used.epsilon, used.strength, used.hidden_size) == (None, 0.1, 4)
+    assert (data.train_rows + data.dev_rows, data.test_rows) == (90, 40)
+    with pytest.raises(UnhorseError, match="--shorter-than 3 leaves"):
+        unhorse.train(rows, tmp_path / "other", shorter_than=3, **quick)

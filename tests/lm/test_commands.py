@@ -82,7 +82,7 @@ def test_mistakes_are_named(trained, compared, corpus, tmp_path):
     with pytest.raises(UnhorseError, match="Give another --objective"):
         unhorse.lm_compare(corpus, tmp_path / "run", objective="noise")
     with pytest.raises(UnhorseError, match="not advsoft"):
-        unhorse.lm_train(corpus, tmp_path / "run", alpha=0.3)
+        unhorse.lm_train(corpus, tmp_path / "run", objective="advsoft", alpha=0.3)
     assert not (tmp_path / "run").exists()
     mixed = shutil.copytree(trained[1], tmp_path / "mixed")
     Tokenizer.for_lines(["a"], spaces=True).backend.save(str(mixed / "tokenizer.json"))

@@ -10,7 +10,7 @@ from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
 from unhorse.models.neural import logits_of
 from unhorse.settings import Settings
-from unhorse.training.loop import fit
+from unhorse.training.loop import fit, start
 
 CPU = torch.device("cpu")
 
@@ -64,3 +64,16 @@ def test_it_stops_early_and_returns_the_best_epochs_network(problem):
 def test_a_diverging_loss_names_the_fix(problem):
     with pytest.raises(DivergedError, match=r"diverged in epoch 1.*--learning-rate"):
         fit(changed(problem, learning_rate=1e6), FGM(), 0, CPU)
+
+
+def test_adadeltas_first_step_is_the_formulas(problem):
+    state = start(changed(problem, optimizer="adadelta", learning_rate=1), 0, CPU)
+    bias = state.network.output.bias
+    before, bias.grad = bias.detach().clone(), torch.tensor([0.001, -2, 0])
+    state.optimizer.step()
+    torch.testing.assert_close(before - bias, 1e-3 * bias.grad / (0.05 * bias.grad**2 + 1e-6).sqrt())
+
+
+def test_weight_decay_shrinks_the_table(problem):
+    plain, decayed = (weights(changed(problem, weight_decay=share), None) for share in (0, 1))
+    assert decayed["embedding.weight"].norm() < 0.95 * plain["embedding.weight"].norm()

@@ -30,7 +30,7 @@ class Cluster:
         try:
             if self._ours:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise UnhorseError(f"Cannot join a Ray cluster at --ray {address}: {error}") from error
         gpus = bool(ray.cluster_resources().get("GPU")) and device != "cpu"
         if device not in ("auto", "cpu", "cuda") or (device == "cuda" and not gpus):

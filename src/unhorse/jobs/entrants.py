@@ -9,7 +9,15 @@ from typing import Any
 from unhorse.errors import UnhorseError
 from unhorse.jobs.repeating import command_for
 from unhorse.lm_settings import LMSettings
-from unhorse.settings import OBJECTIVE_SETTINGS, Settings, flag, read_toml, resolve, validated
+from unhorse.settings import (
+    OBJECTIVE_SETTINGS,
+    Settings,
+    flag,
+    no_such_setting,
+    read_toml,
+    resolve,
+    validated,
+)
 from unhorse.study_results import Metric, Plan, Range, Space
 from unhorse.study_settings import StudySettings
 from unhorse.tuning.space import RADII, default_space, spaces_for, takes
@@ -17,13 +25,15 @@ from unhorse.tuning.space import RADII, default_space, spaces_for, takes
 
 def read_arguments(
     config: str | os.PathLike[str] | None, given: Mapping[str, Any], kind: type[Settings | LMSettings]
-) -> tuple[StudySettings, Any, dict[str, Any]]:
-    """The study's own settings, the training settings that all arms share, and those for some arms only."""
+) -> tuple[StudySettings, dict[str, Any], Any]:
+    """The study's own settings, the training settings that the user fixed, and those that all arms share."""
     own = StudySettings.model_fields.keys()
+    stored = read_toml(config) | {name: value for name, value in given.items() if value is not None}
+    if unknown := [name for name in stored if name not in own | kind.model_fields.keys()]:
+        raise UnhorseError(no_such_setting(unknown[0], [*own, *kind.model_fields]))
     asked = resolve(
         config, {n: v for n, v in given.items() if n in own}, StudySettings, besides=kind.model_fields
     )
-    stored = read_toml(config) | {name: value for name, value in given.items() if value is not None}
     if asked.objectives and "objective" in stored:
         raise UnhorseError("Give --objective or --objectives, not both.")
     apart = OBJECTIVE_SETTINGS.keys() if asked.objectives else set()
@@ -42,7 +52,8 @@ def read_arguments(
         )
     for objective in objectives:
         validated({"objective": objective} | {n: v for n, v in some.items() if takes(objective, n)}, kind)
-    return asked.model_copy(update={"objectives": objectives}), shared, some
+    fixed = shared.model_dump(exclude_unset=True, exclude={"objective"}) | some
+    return asked.model_copy(update={"objectives": objectives}), fixed, shared
 
 
 @dataclass(frozen=True)

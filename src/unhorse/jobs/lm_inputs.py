@@ -22,7 +22,7 @@ from unhorse.models.softmax import AdvSoft
 from unhorse.settings import flag
 from unhorse.training.modelling import Modelling
 
-_ADVSOFT_STRENGTH = 0.005
+_STRENGTHS = {"fgm": 0.05, "advsoft": 0.005}  # The others keep their own.
 _WORTH_A_NOTE = 0.05
 
 
@@ -79,11 +79,16 @@ class LMInputs:
 
 
 def lm_objective(settings: LMSettings) -> Objective | AdvSoft | None:
+    settings = _with_strength(settings)
     if settings.objective != "advsoft":
         return objective_for(settings)
-    if settings.epsilon is not None:
-        return AdvSoft(settings.epsilon, relative=False)
-    return AdvSoft(_ADVSOFT_STRENGTH if settings.strength is None else settings.strength)
+    return AdvSoft(settings.strength or settings.epsilon or 0.0, relative=settings.epsilon is None)
+
+
+def _with_strength(settings: LMSettings) -> LMSettings:
+    if settings.strength is None and settings.epsilon is None:
+        return settings.model_copy(update={"strength": _STRENGTHS.get(settings.objective)})
+    return settings
 
 
 def read_corpus(
@@ -148,9 +153,6 @@ def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
 
 
 def _recipe(settings: LMSettings, length: int, **found: object) -> LMRecipe:
-    objective = lm_objective(settings)
-    if isinstance(objective, AdvSoft):
-        return settings.recipe(
-            length, **found, **{"strength" if objective.relative else "epsilon": objective.radius}
-        )
-    return settings.recipe(length, **found, **objective_settings(settings))
+    settings = _with_strength(settings)
+    own = {} if settings.objective == "advsoft" else objective_settings(settings)
+    return settings.recipe(length, **found, **own)

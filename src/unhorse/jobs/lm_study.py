@@ -38,11 +38,10 @@ def lm_study(
     **settings: Any,
 ) -> LMStudy:
     """`study` for language models, judged by perplexity. `settings` are its flags and those of `lm train`."""
-    asked, shared, some = read_arguments(config, settings, LMSettings)
+    asked, fixed, shared = read_arguments(config, settings, LMSettings)
     check_workers(workers)
     sources = {"corpus": corpus, "dev": dev, "test": test}
     inputs = read_corpus("lm study", sources, Reader(text_column, encoding=encoding), shared)
-    fixed = shared.model_dump(exclude_unset=True, exclude={"objective"}) | some
     entrants = Entrants(asked, LMSettings, fixed, inputs.recipe_for)
     plan = entrants.plan(inputs.data.name, "perplexity", inputs.data.vocabulary)
     folder = inputs.folder(out).also(entrants.identity(plan))

@@ -66,7 +66,7 @@ def study(
     flags, which then stay fixed. `select="robust"` picks and judges by accuracy under attack, on `audit_rows`
     rows. `ray` is a cluster's address. The same call again resumes, and a larger budget extends the study.
     """
-    asked, shared, some = read_arguments(config, settings, Settings)
+    asked, fixed, shared = read_arguments(config, settings, Settings)
     check_workers(workers)
     if select not in ("accuracy", "robust"):
         raise UnhorseError(f"--select must be accuracy or robust, not {select!r}.")
@@ -77,7 +77,7 @@ def study(
     reader = Reader(text_column, label_column, encoding)
     inputs = read_inputs("study", data, dev, test, unlabelled, reader, shared, asked.objectives)
     inputs.check_test()
-    splits, fixed = inputs.splits, shared.model_dump(exclude_unset=True, exclude={"objective"}) | some
+    splits = inputs.splits
     entrants = Entrants(
         asked, Settings, fixed, lambda one: recipe_for(one, splits.train.texts, inputs.unlabelled)
     )

@@ -90,7 +90,7 @@ def _tables(path: str | None, objectives: Collection[str]) -> dict[str, dict[str
     for key, value in read_toml(path, "--space").items():
         if key in known and isinstance(value, dict):
             tables.setdefault(key, {}).update({name.replace("-", "_"): one for name, one in value.items()})
-        elif isinstance(value, dict) and not value.keys() & Range.model_fields.keys():
+        elif isinstance(value, dict) and key not in _SEARCHABLE and "low" not in value:
             raise UnhorseError(f"--space {path} has a table [{key}]. This study's are {', '.join(known)}.")
         else:
             tables["all"][key] = value

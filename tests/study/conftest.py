@@ -1,0 +1,75 @@
+import pickle
+from concurrent.futures import Future
+
+import pytest
+import torch
+
+import unhorse
+from unhorse.jobs import searching
+
+
+class Inline:
+    """A pool without the seconds that a process takes to start. Like a cluster, it shares no disk."""
+
+    shares_disk = False
+
+    def __init__(self, *arguments):
+        pass
+
+    def slots(self):
+        return 1
+
+    def share(self, subject):
+        self.subject = pickle.loads(pickle.dumps(subject))
+
+    def submit(self, call):
+        future = Future()
+        future.set_result(call(self.subject, torch.device("cpu")))
+        return future
+
+    def result(self, future):
+        return future.result()
+
+    def close(self):
+        pass
+
+
+@pytest.fixture(scope="session")
+def inline():
+    """Calls a job with that pool, and without drawing its charts."""
+
+    def call(job, *arguments, charts=False, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(searching, "Processes", Inline)
+            if not charts:
+                patch.setattr("unhorse.report.study_charts.as_svg", lambda *given: "")
+            return job(*arguments, **options)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def tiny_study():
+    sizes = {"epochs": 2, "embedding_size": 16, "hidden_size": 8}
+    return sizes | {"trials": 3, "seeds": 2, "audit_rows": 0, "device": "cpu", "progress": False}
+
+
+@pytest.fixture(scope="session")
+def studied(inline, reviews, tiny_study, tmp_path_factory):
+    """A finished study and its folder. Tests must leave the folder as it is."""
+    out = tmp_path_factory.mktemp("studied") / "run"
+    return inline(unhorse.study, reviews, out, charts=True, **tiny_study), out
+
+
+@pytest.fixture(scope="session")
+def timeless():
+    """What two runs of one study must share."""
+
+    def essence(result):
+        trials = {
+            arm: [one.model_dump(exclude={"seconds"}) for one in search.trials]
+            for arm, search in result.searches.items()
+        }
+        return trials, result.arms, result.contrasts, result.best
+
+    return essence

@@ -1,0 +1,245 @@
+import json
+import shlex
+import shutil
+
+import pytest
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.cli.app import run
+from unhorse.errors import DivergedError
+from unhorse.jobs.subjects import Classifiers
+
+
+@pytest.fixture
+def study(inline, reviews, tiny_study, tmp_path):
+    def call(space=None, data=reviews, out="run", **options):
+        if space is not None:
+            options["space"] = tmp_path / "space.toml"
+            options["space"].write_text(space)
+        return inline(unhorse.study, data, tmp_path / out, **tiny_study | options)
+
+    return call
+
+
+@pytest.fixture
+def trials_run(monkeypatch):
+    """The seeds of the trials that really ran."""
+    seeds, real = [], Classifiers.trial
+
+    def counted(self, recipe, seed, *others):
+        seeds.append(seed)
+        return real(self, recipe, seed, *others)
+
+    monkeypatch.setattr(Classifiers, "trial", counted)
+    return seeds
+
+
+def test_its_own_command_reprints_the_contract(studied, capsys):
+    result, folder = studied
+    assert run([*shlex.split(result.command)[1:], "--json"]) == 0
+    printed = json.loads(capsys.readouterr().out)
+    assert printed == result.model_dump()
+    assert list(printed["arms"]) == ["vanilla", "adversarial", "noise", "nbsvm"]
+    gain = printed["arms"]["adversarial"]["accuracy"] - printed["arms"]["vanilla"]["accuracy"]
+    assert printed["difference"]["mean"] == pytest.approx(gain)
+    assert {arm: one["objective"] for arm, one in printed["best"].items()} == {
+        "vanilla": "none",
+        "adversarial": "fgm",
+        "noise": "noise",
+    }
+    assert all(unhorse.load(folder / arm).classes == result.data.classes for arm in result.arms)
+
+
+@pytest.mark.parametrize("arm", ["vanilla", "adversarial", "noise"])
+def test_the_printed_command_rebuilds_the_winner(studied, arm, tmp_path, capsys):
+    result, _ = studied
+    search = result.searches[arm]
+    assert search.winner.score == max(one.score for one in search.trials)
+    assert search.winner.settings.items() <= result.best[arm].items()
+    assert run([*shlex.split(result.rebuild[arm])[1:-1], str(tmp_path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["epochs"] == result.arms[arm].runs[0].model_dump()["epochs"]
+
+
+def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_reviews, timeless, trials_run):
+    rows = make_reviews(60, seed=5)
+    true = study(test=rows, trials=2)
+    false = study(test=[(text, "good") for text, _ in rows], trials=2, out="other")
+    assert timeless(true)[0] == timeless(false)[0]
+    assert true.best == false.best
+    assert true.arms != false.arms
+    assert len(set(trials_run)) == 2
+    assert not set(trials_run) & {one.seed for one in true.arms["vanilla"].runs}
+
+
+def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, trials_run):
+    study(trials=1)
+    extended = study(trials=3)
+    assert len(trials_run) == 9
+    assert timeless(extended) == timeless(studied[0])
+    assert any("before, at --trials 1" in note for note in extended.notes)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"trials": 2}, "--trials was 3, now 2"),
+        ({"epochs": 3}, "--epochs was 2, now 3"),
+        ({"seeds": 3}, "--seeds was 2, now 3"),
+        ({"search": "tpe"}, "--search was random, now tpe"),
+        ({"trials": None, "minutes": 5}, "unit was trials, now minutes"),
+        (
+            {"space": "[noise]\ndropout = [0.1]"},
+            r"space of the noise arm was dropout 0.0 to 0.6.*now dropout \[0.1\]",
+        ),
+        ({"data": [(f"text {n}", str(n % 2)) for n in range(40)]}, "the hash of the data"),
+    ],
+)
+def test_another_study_is_refused_by_name(study, studied, tmp_path, change, message):
+    shutil.copytree(studied[1], tmp_path / "run")
+    with pytest.raises(UnhorseError, match=message):
+        study(**change)
+
+
+def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless, tmp_path, monkeypatch):
+    real, calls = Classifiers.trial, []
+
+    def interrupted(*given):
+        calls.append(given)
+        if len(calls) == 5:
+            raise KeyboardInterrupt
+        return real(*given)
+
+    monkeypatch.setattr(Classifiers, "trial", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        study()
+    assert run(["study-report", str(tmp_path / "run")]) == 0
+    assert "Trials so far: 4." in (tmp_path / "run" / "report.html").read_text()
+    assert timeless(study()) == timeless(studied[0])
+    assert len(calls) == 10
+
+
+def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
+    real = Classifiers.trial
+
+    def brittle(self, recipe, *others):
+        if recipe.objective == "noise":
+            raise MemoryError("<b>too big")
+        return real(self, recipe, *others)
+
+    monkeypatch.setattr(Classifiers, "trial", brittle)
+    result = study("[fgm]\nlearning_rate = [0.01, 1e6]", trials=4)
+    trials = result.searches["adversarial"].trials
+    assert {(one.settings["learning_rate"], one.state) for one in trials} == {
+        (0.01, "complete"),
+        (1e6, "diverged"),
+    }
+    assert len(trials) == 4
+    assert "noise" not in result.arms
+    assert any("noise arm" in note and "4 of 4. The first: MemoryError" in note for note in result.notes)
+    with pytest.raises(UnhorseError, match=r"Every trial of the vanilla arm failed.*diverged"):
+        study("learning_rate = 1e6", trials=1, out="other")
+
+
+def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, monkeypatch):
+    real = Classifiers.final
+
+    def brittle(self, recipe, seed, *others):
+        if (recipe.objective, seed) == ("fgm", 1):
+            raise DivergedError
+        real(self, recipe, seed, *others)
+
+    monkeypatch.setattr(Classifiers, "final", brittle)
+    result = study(trials=1, learning_rate=0.02, epochs=4)
+    good, bad = result.arms["adversarial"].runs
+    assert bad.test_accuracy < 0.6 < good.test_accuracy
+    assert any("scored untrained: 1" in note for note in result.notes)
+
+
+def test_of_several_objectives_the_best_on_dev_is_the_adversarial_arm(study, tmp_path):
+    space = "[fgm]\nlearning_rate = 1e-6\n[pgd]\nlearning_rate = 0.02\nembedding_size = 8"
+    result = study(space, objectives=["fgm", "pgd"], steps=2, trials=1, embedding_size=None)
+    assert {arm: search.objective for arm, search in result.searches.items()} == {
+        "vanilla": "none",
+        "adversarial": "pgd",
+        "fgm": "fgm",
+        "noise": "noise",
+    }
+    assert list(result.contrasts) == ["adversarial", "fgm", "noise"]
+    assert (result.best["adversarial"]["steps"], "steps" in result.best["fgm"]) == (2, False)
+    assert unhorse.load(tmp_path / "run" / "adversarial").network.embedding.embedding_dim == 8
+
+
+def test_selecting_by_robust_accuracy_scores_dev_rows_under_attack(study, make_reviews, tmp_path):
+    dev = make_reviews(30, seed=9)
+    result = study(select="robust", audit_rows=30, trials=1, dev=dev, learning_rate=0.02)
+    held = result.robustness.arms
+    assert result.difference.mean == pytest.approx(held["adversarial"].mean - held["vanilla"].mean)
+    assert "accuracy under attack" in result.summary[0]
+    winners = [search.winner for search in result.searches.values()]
+    assert sum(one.score for one in winners) < sum(one.curve[-1] for one in winners)
+
+
+def test_tpe_cuts_poor_trials_short(study):
+    result = study(
+        "learning_rate = { low = 0.001, high = 0.05, log = true }",
+        search="tpe",
+        trials=9,
+        epochs=4,
+        batch_size=64,
+    )
+    pruned = [one for search in result.searches.values() for one in search.trials if one.state == "pruned"]
+    assert {len(one.curve) for one in pruned} == {3}
+
+
+def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
+    shutil.copytree(studied[1], tmp_path / "run")
+    (tmp_path / "all.toml").write_text("trials = 3\nseeds = 2\nepochs = 2")
+    assert study(config=tmp_path / "all.toml", trials=None, seeds=None, epochs=None) == studied[0]
+
+
+def test_language_models(inline, make_reviews, tmp_path, capsys):
+    (corpus := tmp_path / "corpus.txt").write_text("\n".join(text for text, _ in make_reviews(300)))
+    options = {"embedding_size": 8, "hidden_size": 8, "epochs": 2, "batch_size": 8, "trials": 2, "seeds": 2}
+    result = inline(unhorse.lm_study, corpus, tmp_path / "run", charts=True, progress=False, **options)
+    search, arms = result.searches["adversarial"], result.arms
+    assert search.winner.score == min(one.score for one in search.trials)
+    assert result.difference.mean == pytest.approx(
+        arms["adversarial"].perplexity - arms["vanilla"].perplexity
+    )
+    assert result.difference.low < result.difference.mean < result.difference.high
+    assert run([*shlex.split(result.rebuild["adversarial"])[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["perplexity"] == pytest.approx(
+        arms["adversarial"].runs[0].perplexity
+    )
+    assert run(shlex.split(result.command)[1:]) == 0
+    assert result.summary[0] in capsys.readouterr().out
+
+
+@pytest.mark.hf
+def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, tmp_path, monkeypatch):
+    import tiny
+
+    rows, real = make_reviews(90), Classifiers.trial
+    base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
+
+    def elsewhere(self, recipe, *others):
+        start = self.problem(recipe).start
+        assert start.name != str(base)
+        assert start.build().model.config.hidden_dropout_prob == recipe.dropout
+        return real(self, recipe, *others)
+
+    monkeypatch.setattr(Classifiers, "trial", elsewhere)
+    result = inline(
+        unhorse.study,
+        rows,
+        tmp_path / "run",
+        model=base,
+        trials=1,
+        seeds=2,
+        epochs=1,
+        audit_rows=0,
+        progress=False,
+    )
+    assert result.best["vanilla"]["dropout"] == result.searches["vanilla"].winner.settings["dropout"]
+    assert unhorse.load(tmp_path / "run" / "adversarial").classes == result.data.classes
