@@ -15,12 +15,12 @@ from harness import ROOT, parser
 
 import unhorse
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import Row
+from unhorse.attacks.runner import Row, in_parts
 from unhorse.audit_settings import AuditSettings
 from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.jobs.auditing import in_parts, runner_for
+from unhorse.jobs.auditing import runner_for
 from unhorse.memory import keep_freed_memory
 from unhorse.substitutes.english import STOP_WORDS
 from unhorse.training.machine import fitting

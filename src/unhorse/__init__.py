@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
     from unhorse.jobs.attack import attack
+    from unhorse.jobs.certify import certify
     from unhorse.jobs.compare import compare
     from unhorse.jobs.explain import explain
     from unhorse.jobs.inspect import inspect
@@ -39,6 +40,7 @@ __all__ = [
     "Objective",
     "UnhorseError",
     "attack",
+    "certify",
     "compare",
     "explain",
     "inspect",
@@ -62,7 +64,10 @@ _HOMES = {
     **dict.fromkeys(("AdversarialTrainer", "AdversarialTrainerMixin"), "integrations.trainer"),
     "Adversary": "adversary.seam",
     "load": "models.loading",
-    **{job: f"jobs.{job}" for job in ("attack", "compare", "explain", "inspect", "predict", "train")},
+    **{
+        job: f"jobs.{job}"
+        for job in ("attack", "certify", "compare", "explain", "inspect", "predict", "train")
+    },
     **{
         job: f"jobs.{job}"
         for job in ("lm_compare", "lm_score", "lm_study", "lm_train", "study", "study_report")

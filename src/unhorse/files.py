@@ -83,7 +83,11 @@ class RunFolder:
         changed = [name for name, value in self.identity.items() if stored.get(name) != value]
         if changed:
             # Other data or another command changes defaults too, which would bury the cause.
-            names = changed if changed[0].startswith("--") else changed[:1]
+            names = (
+                [name for name in changed if name.startswith("--")]
+                if changed[0].startswith("--")
+                else changed[:1]
+            )
             differences = "; ".join(f"{n} was {stored.get(n)}, now {self.identity[n]}" for n in names)
             raise UnhorseError(
                 f"--out {self.path} holds a different run: {differences.replace('None', 'not given')}. "
@@ -123,6 +127,9 @@ class RunFolder:
         shutil.rmtree(self.work, ignore_errors=True)
         (self.path / _RECORD).unlink()
 
-    def finish(self, result_json: str) -> None:
+    def finish(self, result_json: str, keep: str | None = None) -> None:
+        """`keep` names a folder of the work that stays."""
         write_atomically(self.path / "result.json", result_json)
-        shutil.rmtree(self.work, ignore_errors=True)
+        kept = keep is not None and (self.work / keep).exists()
+        for folder in [one for one in self.work.iterdir() if one.name != keep] if kept else [self.work]:
+            shutil.rmtree(folder, ignore_errors=True)

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from unhorse.settings import Count, Dropout, Radius, Rate, Seed, Share, Width, check_objective
+from unhorse.settings import Count, Dropout, NoiseNorm, Radius, Rate, Seed, Share, Width, check_objective
 
 _TOKEN_BUDGET = 7.5e6
 _FEWEST_STEPS = 50  # In an epoch. A short text gets smaller batches instead.
@@ -27,6 +27,8 @@ class LMSettings(BaseModel):
     """For pgd and freelb; by default 3."""
     consistency: Radius | None = None
     """For vat and smart, the divergence's weight; by default 1."""
+    norm: NoiseNorm | None = None
+    """Whose step noise is as large as: l2 for fgm's, the default; sign for fgsm's; max for smart's."""
     tokens: Literal["auto", "spaces", "words"] = "auto"
     """spaces keeps tokenised text as it is. words lower-cases and cuts off punctuation. auto picks."""
     vocabulary_size: Count | None = None

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from unhorse.audit_settings import AuditSettings
 from unhorse.settings import Recipe
@@ -128,6 +128,8 @@ class Epoch(Record):
     train_loss: float
     dev_loss: float
     dev_accuracy: float
+    dev_certified_accuracy: float | None = None
+    """Under --defence certified, where it picks the epoch."""
 
 
 class DataSummary(Record):
@@ -198,7 +200,7 @@ class Arm(Record):
 
 
 class Robustness(Record):
-    """Accuracy under `attack`'s default word swaps, on a sample of the test rows."""
+    """Accuracy under word swaps, on a sample of the test rows: a defence's own, or `attack`'s default."""
 
     verdict: Verdict
     summary: str
@@ -207,6 +209,10 @@ class Robustness(Record):
     arms: dict[str, Interval]
     clean: dict[str, float]
     """Each arm's accuracy on those rows before the attack."""
+    unseen: dict[str, dict[str, Interval]] = Field(default={})
+    """With a defence: by substitutes that it never met, each arm's accuracy under attack."""
+    certified: dict[str, Interval] = Field(default={})
+    """With a defence, for the arms that are CNNs."""
     rows: int
     unchangeable: int
     max_queries: int
@@ -233,6 +239,19 @@ class Comparison(RunResult):
     examples: list[Explanation]
     robustness: Robustness | None
     """None without an audit, or where the texts have no English word to swap."""
+
+
+class Certification(Record):
+    clean_accuracy: float
+    certified_accuracy: float
+    clean_interval: Interval
+    certified_interval: Interval
+    rows: int
+    certified_rows: list[int]
+    """Among the data's rows, from 1."""
+    substitutes: list[str]
+    preset: str
+    notes: list[str]
 
 
 class Attempt(Record):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
@@ -20,6 +20,7 @@ Radius = Annotated[float, Field(ge=0, le=1e6)]
 Rate = Annotated[float, Field(gt=0, le=1e6)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
+NoiseNorm = Literal["l2", "sign", "max"]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _BYTES_A_TOKEN = 5
@@ -38,6 +39,12 @@ _FROM_SCRATCH = (
     "embedding_dropout",
     "vocabulary_size",
 )
+DEFENCE_SETTINGS = ("defence", "substitutes", "attack_preset", "defence_weight")
+DEFENCES: dict[str, dict[str, object]] = {
+    "augment": {},
+    "triplet": {"defence_weight": 100.0, "embedding_learning_rate": 0.003},
+    "certified": {"defence_weight": 10.0, "embedding_learning_rate": 0.003},
+}
 _EITHER_OR = ({"strength", "epsilon"}, {"trials", "minutes"})
 _POSTER = {
     "objective": "fgsm",
@@ -58,6 +65,7 @@ OBJECTIVE_SETTINGS = {
     "alpha": ("fgm", "fgsm", "pgd", "iadvt", "noise"),
     "steps": ("pgd", "freelb"),
     "consistency": ("vat", "smart"),
+    "norm": ("noise",),
 }
 
 
@@ -80,6 +88,16 @@ class Settings(BaseModel):
     """Steps of pgd, or passes of freelb; by default 3."""
     consistency: Radius | None = None
     """The weight of the divergence in vat and smart; by default 1."""
+    norm: NoiseNorm | None = None
+    """Whose step noise is as large as: l2 for fgm's, the default; sign for fgsm's; max for smart's."""
+    defence: Literal["augment", "triplet", "certified"] | None = None
+    """Also train against real word swaps. triplet is for lstm and cnn, and certified for cnn."""
+    substitutes: Annotated[list[Name], Field(min_length=1)] | None = None
+    """The swaps that a defence trains against, as for attack; by default wordnet. May be repeated."""
+    attack_preset: Literal["strict", "paper"] | None = None
+    """And attack's --preset for them; by default strict."""
+    defence_weight: Radius | None = None
+    """For triplet and certified, how hard substitutes are pulled together."""
     epochs: Count | None = None
     """The most passes over the training rows. By default, the more text the fewer."""
     patience: Count = 3
@@ -124,6 +142,7 @@ class Settings(BaseModel):
     def check(self) -> Self:
         """Refuse settings that contradict each other, or that nothing would read."""
         check_objective(self)
+        self._check_defence()
         if self.init is not None and self.embeddings is not None:
             raise UnhorseError("--init brings its own word vectors. Leave out --embeddings.")
         if self.pretraining is not None and (self.init or self.embeddings):
@@ -144,6 +163,37 @@ class Settings(BaseModel):
             )
         return self
 
+    @field_validator("substitutes", mode="before")
+    @classmethod
+    def _listed(cls, given: object) -> object:
+        listed = [given] if isinstance(given, str | os.PathLike) else given
+        return (
+            [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+            if isinstance(listed, list | tuple)
+            else listed
+        )
+
+    def _check_defence(self) -> None:
+        if self.defence is None:
+            if given := [name for name in DEFENCE_SETTINGS if getattr(self, name) is not None]:
+                raise UnhorseError(f"{flag(given[0])} does nothing without --defence. Give that too.")
+        elif self.defence == "augment":
+            if self.defence_weight is not None:
+                raise UnhorseError("--defence-weight is for triplet and certified. Leave it out.")
+        elif self.defence == "certified" and self.model != "cnn":
+            raise UnhorseError(
+                "--defence certified needs --model cnn. For lstm try triplet, and for any model augment."
+            )
+        elif self.pretrained:
+            raise UnhorseError(
+                "--defence triplet needs whole words, so --model lstm or cnn. For this model use augment."
+            )
+
+    def _defence_defaults(self) -> dict[str, object]:
+        if self.defence is None:
+            return {}
+        return {"substitutes": ["wordnet"], "attack_preset": "strict"} | DEFENCES[self.defence]
+
     def recipe(self, texts: Iterable[str], unlabelled: Iterable[str] = ()) -> "Recipe":
         """For a built-in model: these settings, with the defaults for the training `texts` filled in."""
         max_length = self.max_length or 1000
@@ -159,6 +209,7 @@ class Settings(BaseModel):
             "embedding_dropout": 0.25,
             "vocabulary_size": 20_000,
         }
+        defaults |= self._defence_defaults()
         if self.optimizer == "adadelta":
             defaults |= {"learning_rate": 1.0, "embedding_learning_rate": 1.0}
         if self.embeddings is not None:
@@ -185,7 +236,7 @@ class Settings(BaseModel):
             "learning_rate": rate,
             "embedding_learning_rate": rate,
         }
-        return Recipe.model_validate(defaults | self.model_dump(exclude_none=True))
+        return Recipe.model_validate(defaults | self._defence_defaults() | self.model_dump(exclude_none=True))
 
 
 class Recipe(Settings):
@@ -220,13 +271,17 @@ def resolve(
 ) -> Kind:
     """Defaults, then a preset, the TOML file `config` and `given`. The file may hold `besides` as well."""
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items() if v is not None}
-    asked = _over({name: value for name, value in read_toml(config).items() if name not in besides}, given)
-    return validated(
-        _over(_POSTER, asked) if kind is Settings and asked.get("preset") == "poster" else asked, kind
+    asked = overriding(
+        {name: value for name, value in read_toml(config).items() if name not in besides}, given
     )
+    return validated(with_preset(asked) if kind is Settings else asked, kind)
 
 
-def _over(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
+def with_preset(given: Mapping[str, object]) -> dict[str, object]:
+    return overriding(_POSTER if given.get("preset") == "poster" else {}, given)
+
+
+def overriding(under: Mapping[str, object], over: Mapping[str, object]) -> dict[str, object]:
     ousted = {name for pair in _EITHER_OR if over.keys() & pair for name in pair}
     return {name: value for name, value in under.items() if name not in ousted} | dict(over)
 

@@ -104,7 +104,7 @@ class Findings(Searched):
     contrasts: dict[str, Contrast]
     beyond_noise: Interval | None
     """Adversarial minus noise. None if every trial of noise failed."""
-    best: dict[str, dict[str, Value]]
+    best: dict[str, dict[str, Value | list[str]]]
     """All settings of each arm's winner."""
     rebuild: dict[str, str]
     """The command that trains it, on the first of its seeds."""

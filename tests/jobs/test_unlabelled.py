@@ -63,7 +63,7 @@ def test_held_out_texts_are_never_trained_on(train, texts):
 
 def test_an_objective_that_would_ignore_them_is_refused(train, texts):
     with pytest.raises(UnhorseError, match="only with vat or smart"):
-        train(unlabelled=texts, objective="fgm", embeddings="vectors.txt")
+        train(unlabelled=texts, objective="fgm", model="owner/model", embedding_size=None, hidden_size=None)
 
 
 def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, texts, quick, tmp_path):

@@ -5,6 +5,8 @@ import pytest
 
 from unhorse import UnhorseError
 from unhorse.data.reading import Reader
+from unhorse.data.streams import Stream
+from unhorse.data.tokenizer import Tokenizer
 from unhorse.jobs.lm_inputs import read_corpus
 from unhorse.lm_settings import LMSettings
 
@@ -85,3 +87,8 @@ def test_a_folder_of_splits_is_not_mixed(tmp_path):
         (tmp_path / name).write_text("a b\n" * 50)
     with pytest.raises(UnhorseError, match="would be mixed"):
         read(tmp_path)
+
+
+def test_a_stray_unknown_mark_does_not_settle_the_vocabulary():
+    lines = ["a b c d"] * 100 + ["rare", "the <unk> mark"]
+    assert Stream.of("", lines, Tokenizer.for_lines([], spaces=True)).vocabulary(None) == list("abcd")

@@ -85,6 +85,7 @@ def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, tria
     [
         ({"trials": 2}, "--trials was 3, now 2"),
         ({"epochs": 3}, "--epochs was 2, now 3"),
+        ({"dropout": 0.2}, r"run: --dropout was not given, now 0.2\. Name"),
         ({"seeds": 3}, "--seeds was 2, now 3"),
         ({"search": "tpe"}, "--search was random, now tpe"),
         ({"trials": None, "minutes": 5}, "unit was trials, now minutes"),
@@ -175,7 +176,7 @@ def test_selecting_by_robust_accuracy_scores_dev_rows_under_attack(study, make_r
     result = study(select="robust", audit_rows=30, trials=1, dev=dev, learning_rate=0.02)
     held = result.robustness.arms
     assert result.difference.mean == pytest.approx(held["adversarial"].mean - held["vanilla"].mean)
-    assert "accuracy under attack" in result.summary[0]
+    assert "accuracy under attack" in result.summary[1]
     winners = [search.winner for search in result.searches.values()]
     assert sum(one.score for one in winners) < sum(one.curve[-1] for one in winners)
 
@@ -190,6 +191,16 @@ def test_tpe_cuts_poor_trials_short(study):
     )
     pruned = [one for search in result.searches.values() for one in search.trials if one.state == "pruned"]
     assert {len(one.curve) for one in pruned} == {3}
+
+
+def test_one_trial_gives_no_verdict_and_noise_takes_the_objectives_norm(study, capsys):
+    result = study(
+        "[vanilla]\nlearning_rate = 1e-9", objectives=["fgsm"], epsilon=0.01, trials=1, seeds=3, epochs=5
+    )
+    assert result.contrasts["adversarial"].winners_difference.low > 0
+    assert (result.verdict, "Raise --trials" in result.summary[0]) == ("undecided", True)
+    assert (result.best["noise"]["norm"], result.best["noise"]["epsilon"]) == ("sign", 0.01)
+    assert run(shlex.split(result.command)[1:]) == 0
 
 
 def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
@@ -243,3 +254,18 @@ def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, 
     )
     assert result.best["vanilla"]["dropout"] == result.searches["vanilla"].winner.settings["dropout"]
     assert unhorse.load(tmp_path / "run" / "adversarial").classes == result.data.classes
+
+
+def test_a_defence_alone_is_an_arm_with_its_own_settings(study, tmp_path, capsys):
+    result = study(objective="none", defence="triplet", trials=1, audit_rows=10)
+    assert {arm: one.get("defence") for arm, one in result.best.items()} == {
+        "vanilla": None,
+        "adversarial": "triplet",
+        "noise": None,
+    }
+    assert "defence_weight" in result.searches["adversarial"].winner.settings
+    assert run(shlex.split(result.command)[1:]) == 0
+    for arm in ("vanilla", "adversarial"):
+        capsys.readouterr()
+        assert run([*shlex.split(result.rebuild[arm])[1:], "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["test_accuracy"] == result.arms[arm].runs[0].test_accuracy

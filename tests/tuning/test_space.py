@@ -35,6 +35,11 @@ def test_a_given_setting_is_not_searched_even_at_its_default(spaces):
     }
 
 
+def test_a_preset_is_searched_around(spaces):
+    found = spaces("epsilon = [0.1, 0.5]", preset="poster")
+    assert ("dropout" in found["none"], found["fgsm"]["epsilon"]) == (True, [0.1, 0.5])
+
+
 def test_the_narrower_table_wins_and_each_arm_gets_only_what_it_takes(spaces):
     toml = """
         hidden-size = [8, 16]
@@ -62,6 +67,7 @@ def test_the_narrower_table_wins_and_each_arm_gets_only_what_it_takes(spaces):
         ("dropout = { low = 0.4, high = 0.1 }", {}, "low below its high"),
         ("dropout = { low = 0, high = 0.1, log = true }", {}, "above 0 on a log scale"),
         ("dropout = { min = 0, max = 0.1 }", {}, "dropout must be a number, a list"),
+        ("steps = [2, 3]", {}, "no arm of this study has steps"),
         ("dropout = []", {}, "dropout must be a number, a list"),
         ("[vanilla]\nstrength = 1", {}, "vanilla arm has no strength"),
         ("[vat]\nstrength = 1", {}, r"has a table \[vat\]"),

@@ -21,6 +21,11 @@ _TOKENS_AT_ONCE = 8192
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
 
 
+def characters_read(text: str, located: list[Word], max_length: int) -> int:
+    read = [word for word in located[:max_length] if word.tokens.stop <= max_length]
+    return len(text) if len(read) == len(located) else read[-1].end
+
+
 class BuiltInVictim(NeuralVictim):
     texts_at_once = 128
     default_queries = 20_000
@@ -31,10 +36,7 @@ class BuiltInVictim(NeuralVictim):
         self._ids = {"": UNKNOWN}
 
     def reads(self, text: str, located: list[Word]) -> int:
-        read = [
-            word for word in located[: self._model.max_length] if word.tokens.stop <= self._model.max_length
-        ]
-        return len(text) if len(read) == len(located) else read[-1].end
+        return characters_read(text, located, self._model.max_length)
 
     def _score(self, questions: Sequence[Question]) -> list[Floats]:
         found: dict[int, Floats] = {}

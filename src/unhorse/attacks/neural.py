@@ -22,7 +22,7 @@ class NeuralVictim(Victim):
 
     def __init__(self, model: NeuralClassifier) -> None:
         super().__init__(model.probabilities)
-        self._model = model
+        self._model, self.smooth = model, model.defence is None
 
     def reads(self, text: str, located: list[Word]) -> int:
         model = self._model

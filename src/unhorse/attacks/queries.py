@@ -71,6 +71,7 @@ class Asker:
     random: np.random.Generator
     has_gradient: bool
     spent: int = 1
+    smooth: bool = False
     memo: dict[str, Any] = field(default_factory=dict)
     """For the victim, to keep what it works out about this space."""
     closest: float = np.inf

@@ -1,6 +1,6 @@
 """Attack many texts side by side. No search is trusted: each success is checked again from its final text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,7 +121,16 @@ class Runner:
     def _hunt(self, space: Space, goal: Goal, margin: float, row: Row) -> Asking[_Found]:
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
-            ask = Asker(space, goal, margin, self.max_queries, random, self.victim.has_gradient, spent)
+            ask = Asker(
+                space,
+                goal,
+                margin,
+                self.max_queries,
+                random,
+                self.victim.has_gradient,
+                spent,
+                self.victim.smooth,
+            )
             try:
                 state = yield from SEARCHES[self.search](ask)
             except OutOfQueriesError:
@@ -167,6 +176,10 @@ class Runner:
 
     def _attempt(self, row: Row, **fields: Any) -> Attempt:
         return Attempt(row=row.number, original=row.text, label=row.name, **fields)
+
+
+def in_parts(rows: Sequence[Row], victim: Victim) -> Iterator[Sequence[Row]]:
+    return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
 
 
 def _is_allowed(space: Space, state: State) -> bool:

@@ -189,8 +189,8 @@ def auto(ask: Asker) -> Asking[State | None]:
         found = yield from lazy_greedy(ask)
     if found is None and (size := _size(ask.space)) <= min(_EXHAUSTIBLE, ask.left // 2):
         return (yield from beam(ask, width=size))
-    # A network's margin moves smoothly, so the slow searches only pay where greedy swaps came close.
-    within_reach = not ask.has_gradient or ask.closest < _REACH * ask.margin
+    # Where the margin moves smoothly, the slow searches only pay if greedy swaps came close.
+    within_reach = not ask.smooth or ask.closest < _REACH * ask.margin
     for search in (genetic, beam):
         if found is None and within_reach:
             found = yield from search(ask)

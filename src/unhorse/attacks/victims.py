@@ -15,6 +15,8 @@ class Victim:
     """Anything that gives probabilities for texts. Every question is rendered as text."""
 
     has_gradient = False
+    smooth = False
+    """Whether a search may give up where greedy swaps hardly move it. A defence may only hide its slope."""
     texts_at_once = 32
     default_queries = 5000
 

@@ -10,6 +10,7 @@ from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
 from unhorse.cli.attack import attack
+from unhorse.cli.certify import certify
 from unhorse.cli.compare import compare
 from unhorse.cli.explain import explain
 from unhorse.cli.inspect import inspect
@@ -37,8 +38,9 @@ app.command(train, sort_key=2)
 app.command(predict, sort_key=3)
 app.command(explain, sort_key=4)
 app.command(attack, sort_key=5)
-app.command(study, sort_key=6)
-app.command(study_report, sort_key=7)
+app.command(certify, sort_key=6)
+app.command(study, sort_key=7)
+app.command(study_report, sort_key=8)
 app.command(lm)
 
 

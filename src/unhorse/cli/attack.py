@@ -6,7 +6,18 @@ from cyclopts import Parameter
 
 import unhorse
 from unhorse.audit_settings import AuditSettings
-from unhorse.cli.shared import Data, Device, Encoding, GateError, Json, LabelColumn, Out, TextColumn, emit
+from unhorse.cli.shared import (
+    Data,
+    Device,
+    Encoding,
+    GateError,
+    Json,
+    LabelColumn,
+    LabelMap,
+    Out,
+    TextColumn,
+    emit,
+)
 from unhorse.errors import UnhorseError
 from unhorse.report.summary import gate_failure
 from unhorse.report.terminal import show_audit
@@ -19,7 +30,7 @@ def attack(
     *,
     out: Out,
     fail_under: float | None = None,
-    label_map: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = None,
+    label_map: LabelMap = None,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
     encoding: Encoding = "utf-8",
@@ -37,8 +48,6 @@ def attack(
         What train wrote, an arm of compare, a Hugging Face classifier, or module:function.
     fail_under
         Exit with status 1 if accuracy under attack is below this fraction.
-    label_map
-        LABEL=CLASS, where the data and the model name a class differently. May be repeated.
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise UnhorseError(f"--fail-under is a fraction, such as 0.6, and cannot be {fail_under:g}.")

@@ -31,6 +31,14 @@ TextColumn = Annotated[
 LabelColumn = Annotated[
     list[str] | None, Parameter(help="The column of labels, where that is not obvious.", json_list=False)
 ]
+LabelMap = Annotated[
+    list[str] | None,
+    Parameter(
+        help="LABEL=CLASS, where the data and the model name a class differently. May be repeated.",
+        allow_leading_hyphen=True,
+        json_list=False,
+    ),
+]
 Encoding = Annotated[str, Parameter(help="The encoding of text files, such as cp1252 or utf-16.")]
 Config = Annotated[Path | None, Parameter(help="A TOML file of training settings. Flags override it.")]
 Device = Annotated[str, Parameter(help="cpu, cuda, cuda:N or mps; auto takes a GPU if there is one.")]

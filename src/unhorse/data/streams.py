@@ -18,6 +18,7 @@ Ids = NDArray[np.int32]
 END = 0
 _HELD_OUT = 0.1
 _BLOCKS = 100
+_MARKED_SHARE = 0.005  # A text that only mentions the mark has less.
 _USUAL_VOCABULARY = 20_000
 _PIECE = re.compile(r".{1,50000}\S{0,1000}", re.DOTALL)  # Some corpora are one line.
 _STUCK = re.compile(r"[^\W\d][,;:!?]+(?!\S)|\w\w\.\s*$")
@@ -76,7 +77,7 @@ class Stream:
 
         A text that marks its own unknown words has its vocabulary settled already.
         """
-        settled = UNKNOWN in self.ids
+        settled = np.count_nonzero(self.ids == UNKNOWN) >= _MARKED_SHARE * len(self.ids)
         if not (words := self.commonest(1 if settled else 2)):
             raise UnhorseError(
                 "No word occurs twice in the training text, so there is nothing to learn. Add text."

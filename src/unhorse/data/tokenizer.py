@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import tokenizers
@@ -32,6 +32,17 @@ _ENTITIES = {
 }
 # The library's encodings weigh over 100 bytes a token, so only this many texts are held as those at once.
 _CHUNK = 500
+
+
+def is_unspaced(word: str) -> bool:
+    """Whether it stays apart from letters on either side, with no space between."""
+    cutter = _cutter()
+    return cutter.cut(f"a{word}a") == ["a", *cutter.cut(word), "a"]
+
+
+@cache
+def _cutter() -> "Tokenizer":
+    return Tokenizer.of([])
 
 
 @dataclass(frozen=True)

@@ -7,20 +7,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from unhorse.attacks.built_in import BuiltInVictim
-from unhorse.attacks.runner import Row, Runner
+from unhorse.attacks.runner import Row, Runner, in_parts
 from unhorse.audit_settings import resolve_audit
 from unhorse.data.reading import Names, Reader
 from unhorse.data.tables import Source, as_path
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
-from unhorse.jobs.auditing import filled, in_parts, runner_for
+from unhorse.jobs.auditing import filled, runner_for, sampled_rows
 from unhorse.jobs.recipes import digest_of
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.tally import tally
-from unhorse.jobs.targets import class_number, evaluating, open_model, target_of
+from unhorse.jobs.targets import class_number, evaluating, label_mapping, open_model, target_of
 from unhorse.models.devices import choose_device
 from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.page import render_audit
@@ -53,7 +51,7 @@ def attack(
     with `predict_proba`. `settings` are the attack flags, such as `limit=200`. `label_map` takes the data's
     labels to the model's classes. The same call again resumes, or returns the stored result.
     """
-    asked, where, mapping = resolve_audit(settings), choose_device(device), _mapping(label_map)
+    asked, where, mapping = resolve_audit(settings), choose_device(device), label_mapping(label_map)
     opened, reader = open_model(model, device), Reader(text_column, label_column, encoding)
     reading = reader.labelled(data, usual=getattr(opened, "text_columns", ()))
     examples = reading.examples
@@ -68,11 +66,7 @@ def attack(
     )
     if asked.target is not None and aim is None:
         raise UnhorseError(f"The model has no class {asked.target!r}. Give --target one of {target.classes}.")
-    sample = np.sort(np.random.default_rng(asked.seed).permutation(len(examples))[: asked.limit])
-    rows = [
-        Row(reading.rows[i], examples.texts[i], examples.labels[i], numbers[examples.labels[i]])
-        for i in sample
-    ]
+    rows = sampled_rows(reading, numbers, asked)
 
     identity = {
         "command": "attack",
@@ -190,12 +184,3 @@ def _write_pages(folder: Path, result: Audit, *, replace: bool) -> None:
     for name, render in pages.items():
         if replace or not (folder / name).exists():
             write_atomically(folder / name, render(result))
-
-
-def _mapping(given: Mapping[Any, Any] | Sequence[str] | None) -> dict[str, str]:
-    if isinstance(given, Mapping):
-        return {str(label): str(name) for label, name in given.items()}
-    pairs = [given] if isinstance(given, str) else given or []
-    if wrong := [pair for pair in pairs if "=" not in pair]:
-        raise UnhorseError(f"--label-map must be LABEL=CLASS, such as pos=POSITIVE, and not {wrong[0]!r}.")
-    return {label.strip(): name.strip() for label, _, name in (pair.rpartition("=") for pair in pairs)}

@@ -1,14 +1,16 @@
 """From an audit's settings to the runner that carries them out."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
 
+import numpy as np
 import torch
 
 from unhorse.attacks.runner import Row, Runner
 from unhorse.attacks.searches import NEED_GRADIENT
 from unhorse.attacks.victims import Victim
 from unhorse.audit_settings import AuditSettings
+from unhorse.data.reading import Reading
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
@@ -27,20 +29,16 @@ def filled(settings: AuditSettings, victim: Victim) -> AuditSettings:
     """With the defaults that depend on the preset and the model."""
     if settings.attack in NEED_GRADIENT and not victim.has_gradient:
         raise UnhorseError(f"--attack {settings.attack} needs a gradient, which this model lacks. Use auto.")
-    edits = settings.max_edits or (_STRICT_EDITS if settings.preset == "strict" else None)
     return settings.model_copy(
-        update={"max_queries": settings.max_queries or victim.default_queries, "max_edits": edits}
+        update={"max_queries": settings.max_queries or victim.default_queries, "max_edits": _edits(settings)}
     )
 
 
 def runner_for(
     settings: AuditSettings, victim: Victim, classes: list[str], target: int | None, device: torch.device
 ) -> Runner:
-    settings, strict = filled(settings, victim), settings.preset == "strict"
+    settings, rules = filled(settings, victim), rules_for(settings, device)
     assert settings.max_queries is not None
-    protected = frozenset(Tokenizer.fit(settings.protect).words)
-    sources = [_source(name, device, strict=strict) for name in settings.substitutes]
-    rules = Rules(sources, strict, settings.max_changed, settings.max_edits, protected)
     judges: list[Judge] = []
     if settings.min_similarity is not None:
         judges.append(similarity_judge(settings.similarity_model, settings.min_similarity, device))
@@ -51,8 +49,22 @@ def runner_for(
     )
 
 
-def in_parts(rows: Sequence[Row], victim: Victim) -> Iterator[Sequence[Row]]:
-    return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
+def rules_for(settings: AuditSettings, device: torch.device) -> Rules:
+    strict = settings.preset == "strict"
+    sources = [_source(name, device, strict=strict) for name in settings.substitutes]
+    protected = frozenset(Tokenizer.fit(settings.protect).words)
+    return Rules(sources, strict, settings.max_changed, _edits(settings), protected)
+
+
+def sampled_rows(reading: Reading, numbers: Mapping[str, int], settings: AuditSettings) -> list[Row]:
+    """`numbers` has each label's class."""
+    texts, labels = reading.examples.texts, reading.examples.labels
+    sample = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[: settings.limit])
+    return [Row(reading.rows[i], texts[i], labels[i], numbers[labels[i]]) for i in sample]
+
+
+def _edits(settings: AuditSettings) -> int | None:
+    return settings.max_edits or (_STRICT_EDITS if settings.preset == "strict" else None)
 
 
 def _source(name: str, device: torch.device, *, strict: bool) -> Source:

@@ -63,9 +63,10 @@ class Cluster:
         except errors.RayTaskError as error:
             if isinstance(error.cause, UnhorseError):
                 raise error.cause from None
-            raise UnhorseError(
-                f"A Ray worker failed with {error.cause!r}. Every node needs unhorse and the same extras."
-            ) from error
+            fix = " Every node needs unhorse and its extras." * (
+                isinstance(error.cause, ImportError) or "ModuleNotFound" in str(error)
+            )
+            raise UnhorseError(f"A Ray worker failed with {error.cause!r}.{fix}") from error
         except errors.RayError as error:
             raise WorkerLostError from error
 

@@ -9,7 +9,7 @@ from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.experiment import Experiment, arms_of
 from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import prepare
+from unhorse.jobs.preparation import prepare_both
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for
 from unhorse.jobs.robustness import audit_size
@@ -49,9 +49,10 @@ def compare(
     """
     asked, target = resolve(config, settings, Settings), choose_device(device)
     objective = objective_for(asked)
-    if objective is None or not objective.follows_gradient:
+    if asked.objective == "noise" or (objective is None and asked.defence is None):
         raise UnhorseError(
-            "compare trains the vanilla and noise arms by itself. Give another --objective, such as fgm."
+            "compare trains the vanilla and noise arms by itself. Give another --objective, such as fgm, "
+            "or a --defence."
         )
     seeds = resolve_seeds(config, seeds)
     check_workers(workers)
@@ -77,7 +78,9 @@ def compare(
         Progress(costs, chosen.epochs, chosen.patience, visible=progress) as shown,
         fitting(target, threads=chosen.pretrained),
     ):
-        run = Experiment(prepare(inputs, parent), folder, objective, names | {"nbsvm": ["nbsvm"]}, audited)
+        run = Experiment(
+            *prepare_both(inputs, parent), folder, objective, names | {"nbsvm": ["nbsvm"]}, audited
+        )
         with folder.claimed():
             run.fit_all(
                 target, workers or (cores() if target.type == "cpu" and not chosen.pretrained else 1), shown

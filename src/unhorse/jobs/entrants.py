@@ -6,21 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.errors import UnhorseError
 from unhorse.jobs.repeating import command_for
 from unhorse.lm_settings import LMSettings
 from unhorse.settings import (
+    DEFENCES,
     OBJECTIVE_SETTINGS,
     Settings,
     flag,
     no_such_setting,
+    overriding,
     read_toml,
     resolve,
     validated,
+    with_preset,
 )
 from unhorse.study_results import Metric, Plan, Range, Space
 from unhorse.study_settings import StudySettings
-from unhorse.tuning.space import RADII, default_space, spaces_for, takes
+from unhorse.tuning.space import SEARCHABLE, default_space, spaces_for, takes
 
 
 def read_arguments(
@@ -46,13 +50,15 @@ def read_arguments(
         raise UnhorseError(
             f"{flag(unused[0])} is for {', '.join(OBJECTIVE_SETTINGS[unused[0]])}. Leave it out."
         )
-    if objectives[0] in ("none", "noise"):
+    defence: Any = getattr(shared, "defence", None)
+    if objectives[0] == "noise" or (objectives[0] == "none" and defence is None):
         raise UnhorseError(
             "A study runs the vanilla and noise arms by itself. Give another --objective, such as fgm."
         )
     for objective in objectives:
         validated({"objective": objective} | {n: v for n, v in some.items() if takes(objective, n)}, kind)
-    fixed = shared.model_dump(exclude_unset=True, exclude={"objective"}) | some
+    fixed = shared.model_dump(include=stored.keys() - {"objective"}, exclude_none=True) | some
+    objectives = [defence] if objectives == ["none"] else objectives
     return asked.model_copy(update={"objectives": objectives}), fixed, shared
 
 
@@ -66,22 +72,22 @@ class Entrants:
     fill: Callable[[Any], Any]
 
     def settings(self, objective: str, drawn: Mapping[str, Any]) -> Any:
-        # An arm whose space has a radius of its own does without the fixed one.
-        overridden = RADII if drawn.keys() & set(RADII) else ()
-        kept = {
-            name: value
-            for name, value in self.fixed.items()
-            if takes(objective, name) and name not in overridden
-        }
-        return validated(kept | dict(drawn) | {"objective": objective}, self.kind)
+        kept = {name: value for name, value in with_preset(self.fixed).items() if takes(objective, name)}
+        if (
+            objective == "noise"
+            and (rival := OBJECTIVES.get(self.asked.objectives[0]))
+            and rival.norm != "l2"
+        ):
+            kept.setdefault("norm", rival.norm)  # A radius means something else in each norm.
+        return validated(overriding(kept, drawn) | {"objective": _objective_of(objective)}, self.kind)
 
     def recipe(self, objective: str, drawn: Mapping[str, Any]) -> Any:
         return self.fill(self.settings(objective, drawn))
 
     def plan(self, name: str, metric: Metric, guessing: float) -> Plan:
-        asked, base = self.asked, self.recipe("none", {})
+        asked = self.asked
         defaults = {
-            objective: default_space(base, objective, self.recipe(objective, {}).strength)
+            objective: default_space(self.recipe(objective, {}), objective)
             for objective in ("none", *asked.objectives, "noise")
         }
         return Plan(
@@ -91,14 +97,15 @@ class Entrants:
             search=asked.search,
             unit=asked.unit,
             budget=asked.budget,
-            seed=base.seed,
+            seed=self.settings("none", {}).seed,
             spaces=spaces_for(defaults, asked.space, self.fixed.keys(), self.settings),
         )
 
     def identity(self, plan: Plan) -> dict[str, object]:
         """What must stay the same for a study to go on, besides the data and the shared settings."""
         flags = self.asked.model_dump(include={"objectives", "search", "seeds"})
-        flags |= {name: self.fixed.get(name) for name in OBJECTIVE_SETTINGS}
+        # Their defaults differ from arm to arm, so only what the user gave counts.
+        flags |= {name: self.fixed.get(name) for name in ("objective", *SEARCHABLE, *OBJECTIVE_SETTINGS)}
         return (
             {flag(name): value for name, value in flags.items()}
             | {"the budget's unit": plan.unit}
@@ -112,7 +119,7 @@ class Entrants:
         """For the command that repeats the study, over those of the shared settings."""
         own = self.asked.model_dump(exclude_defaults=True)
         if len(own["objectives"]) == 1:
-            own["objective"] = own.pop("objectives")[0]
+            own["objective"] = _objective_of(own.pop("objectives")[0])
         return dict(self.fixed) | own
 
     def rebuild(
@@ -121,7 +128,16 @@ class Entrants:
         """`sources` has the arguments that name and read the data, of which the first is positional."""
         settings = self.settings(objective, drawn).model_dump(exclude_unset=True, exclude={"preset"})
         (first, data), *others = sources.items()
+        if getattr(self.settings(objective, drawn), "pretrained", False) and objective not in (
+            "vat",
+            "smart",
+        ):
+            others = [(name, source) for name, source in others if name != "unlabelled"]
         return command_for(command, {first: data}, dict(others) | settings | {"out": str(out)})
+
+
+def _objective_of(arm: str) -> str:
+    return "none" if arm in DEFENCES else arm
 
 
 def _spelt(space: Space) -> str:

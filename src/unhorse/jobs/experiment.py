@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from unhorse.adversary.objectives import Objective
+from unhorse.adversary.objectives import FGM, Objective
 from unhorse.files import RunFolder
 from unhorse.jobs.corpus import Corpus
 from unhorse.jobs.fits import PERTURBED_ROWS, Outcome, Slot
@@ -22,24 +22,26 @@ from unhorse.stats.intervals import detectable_difference, difference_interval
 from unhorse.stats.verdict import verdict_of
 
 
-def arms_of(objective: Objective) -> dict[str, Objective | None]:
+def arms_of(objective: Objective | None) -> dict[str, Objective | None]:
     """The networks' arms, slowest first."""
-    return {"adversarial": objective, "noise": objective.as_noise(), "vanilla": None}
+    return {"adversarial": objective, "noise": (objective or FGM()).as_noise(), "vanilla": None}
 
 
 class Experiment:
-    """`names` has each arm's fits, in the order of their seeds."""
+    """`names` has each arm's fits, in the order of their seeds. `plain` is `ready` without a defence."""
 
     def __init__(
         self,
         ready: Prepared,
+        plain: Prepared,
         folder: RunFolder,
-        objective: Objective,
+        objective: Objective | None,
         names: dict[str, list[str]],
         audit_rows: int,
     ) -> None:
         self.inputs, self.folder, self.objective, self.names = ready.inputs, folder, objective, names
         self.ready, self.audit = ready, ArmAudit.of(ready.inputs, ready.inputs.splits.test, audit_rows)
+        self.prepared = {"adversarial": ready, "noise": plain, "vanilla": plain}
 
     def slot(self, name: str) -> Slot:
         return Slot(self.folder.work / name, self.audit)
@@ -50,9 +52,10 @@ class Experiment:
         tasks: dict[str, Task] = {}
         by_seed = zip(*(self.names[arm] for arm in objectives), strict=True)
         for seed, names in enumerate(by_seed, self.inputs.settings.seed):
-            for name, objective in zip(names, objectives.values(), strict=True):
-                arguments = (self.ready.problem, self.ready.test, objective, probe, seed)
-                tasks[name] = partial(self.slot(name).fit_network, *arguments, self.ready.classifier, device)
+            for name, (arm, objective) in zip(names, objectives.items(), strict=True):
+                ready = self.prepared[arm]
+                arguments = (ready.problem, ready.test, objective, probe, seed)
+                tasks[name] = partial(self.slot(name).fit_network, *arguments, ready.classifier, device)
         tasks["nbsvm"] = partial(self.slot("nbsvm").fit_linear, Corpus.of(splits), splits.classes, columns)
 
         def finish(name: str) -> None:
@@ -72,7 +75,7 @@ class Experiment:
 
     def keep_best(self, arm: str) -> tuple[NeuralClassifier, Outcome]:
         best = self.ranked(arm)[0]
-        model = self.ready.finished(best.network(self.ready.problem))
+        model = self.prepared[arm].finished(best.network(self.prepared[arm].problem))
         model.write(self.folder.path / arm, replace=True)
         return model, best.outcome()
 
@@ -86,9 +89,12 @@ class Experiment:
         Stored.read(self.slot("nbsvm").folder).write(self.folder.path / "nbsvm", replace=True)
 
         groups = inputs.test_groups
-        scorer = Scorer(inputs.splits.classes, self.ready.test, groups, len(inputs.splits.dev))
+        scorer = Scorer(inputs.splits.classes, self.ready.test, groups)
         right = {arm: scorer.correctness(outcomes[arm]) for arm in order}
-        arms = {arm: scorer.arm(outcomes[arm], inputs.settings.seed, self.objective.radius) for arm in order}
+        arms = {
+            arm: scorer.arm(outcomes[arm], inputs.settings.seed, describe(self.objective).radius)
+            for arm in order
+        }
         gain = right["adversarial"] - right["vanilla"]
         difference = difference_interval(gain, groups)
         figures: dict[str, Any] = {
@@ -101,7 +107,7 @@ class Experiment:
         cautions = inputs.cautions(
             {f"The {arm} arm": [o.epochs for o in outcomes[arm]] for arm in arms_of(self.objective)}
         )
-        if inputs.unlabelled and self.objective.plan.raises != "loss":
+        if inputs.unlabelled and self.objective and self.objective.plan.raises != "loss":
             cautions.append(
                 f"Only the adversarial arm also trains on the {len(inputs.unlabelled):,} unlabelled texts."
                 + " All networks are pretrained on them." * (not inputs.settings.pretrained)

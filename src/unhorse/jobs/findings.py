@@ -14,10 +14,12 @@ from unhorse.report.study_summary import summarise_study
 from unhorse.results import Interval
 from unhorse.stats.best_of import Scores, search_luck
 from unhorse.stats.contest import Gap, holm_intervals
-from unhorse.stats.intervals import corrected_margin, margin
+from unhorse.stats.intervals import FEWEST_FLIPS, corrected_margin, margin
 from unhorse.stats.verdict import holm, verdict_of
 from unhorse.study_results import Contrast, Searched
 from unhorse.tuning.standings import merits
+
+_UNKNOWN_LUCK = 1.0  # So large that no verdict is given.
 
 
 def contest(searched: Searched, scores: Mapping[str, Scores], groups: NDArray[np.int64]) -> dict[str, Any]:
@@ -28,7 +30,9 @@ def contest(searched: Searched, scores: Mapping[str, Scores], groups: NDArray[np
 
     def gap(arm: str, base: str) -> Gap:
         paired = scores[arm] - scores[base]
-        return Gap(float(paired.mean()), partial(error, paired, groups), search_luck(tried[arm], tried[base]))
+        trials = min(len(tried[arm]), len(tried[base]))
+        luck = search_luck(tried[arm], tried[base]) if trials > 1 else _UNKNOWN_LUCK
+        return Gap(float(paired.mean()), partial(error, paired, groups), luck, trials)
 
     def in_points(interval: Interval, base: str = "vanilla") -> Interval:
         convert = _converter(plan.metric, scores[base])
@@ -49,7 +53,12 @@ def contest(searched: Searched, scores: Mapping[str, Scores], groups: NDArray[np
     figures: dict[str, Any] = {
         "contrasts": contrasts,
         "detectable_difference": abs(
-            _converter(plan.metric, scores["vanilla"])(gaps["adversarial"].detectable(len(gaps)))
+            _converter(plan.metric, scores["vanilla"])(
+                max(
+                    gaps["adversarial"].detectable(len(gaps)),
+                    0 if plan.metric == "perplexity" else FEWEST_FLIPS / (groups.max() + 1),
+                )
+            )
         ),
         "beyond_noise": in_points(gap("adversarial", "noise").interval(), "noise")
         if "noise" in gaps

@@ -14,7 +14,7 @@ from unhorse.data.batches import Encoded
 from unhorse.data.examples import Columns
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.corpus import Corpus
-from unhorse.jobs.robustness import ArmAudit
+from unhorse.jobs.robustness import ArmAudit, Audited
 from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of, weights_of
 from unhorse.results import Epoch, Record
@@ -35,8 +35,8 @@ class Outcome(Record):
     epochs: list[Epoch]
     perturbed: list[float]
     """Accuracy at each of `RADIUS_FACTORS`."""
-    audited: list[str]
-    """What became of each audited row."""
+    best_epoch: int
+    audited: Audited
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ class Slot:
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
-                audited=self.audit.outcomes(classifier(network)),
+                audited=self.audit.meet(classifier(network)),
+                best_epoch=problem.best(epochs),
             )
         write_atomically(self.folder / "best.safetensors", safetensors.torch.save(weights_of(network)))
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())
@@ -103,6 +104,7 @@ class Slot:
             predicted=model.scores(corpus.test.sequences).argmax(1).tolist(),
             epochs=[],
             perturbed=[],
-            audited=self.audit.outcomes(model),
+            audited=self.audit.meet(model),
+            best_epoch=0,
         )
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())

@@ -23,7 +23,7 @@ from unhorse.jobs.recipes import objective_for, recipe_for, start_digests
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.tally import groups_of
 from unhorse.results import DataSummary, Epoch
-from unhorse.settings import Recipe, Settings, flag
+from unhorse.settings import DEFENCE_SETTINGS, Recipe, Settings, flag
 from unhorse.training.stopping import cut_short
 
 
@@ -32,6 +32,7 @@ class Inputs:
     """A run's data, read and split, and the arguments that repeat it."""
 
     command: str
+    asked: Settings
     settings: Recipe
     splits: Splits
     unlabelled: list[str]
@@ -49,6 +50,13 @@ class Inputs:
     def sources(self) -> dict[str, object]:
         """The arguments that name and read the data."""
         return {name: value for name, value in self.arguments.items() if name not in Settings.model_fields}
+
+    def undefended(self) -> "Inputs":
+        """With the defaults that a run without a defence would have."""
+        asked = self.asked.model_copy(update=dict.fromkeys(DEFENCE_SETTINGS))
+        return replace(
+            self, asked=asked, settings=recipe_for(asked, self.splits.train.texts, self.unlabelled)
+        )
 
     def check_test(self) -> None:
         if self.test_groups.max() < 1:
@@ -131,11 +139,8 @@ def read_inputs(
     objectives: Sequence[str] = (),
 ) -> Inputs:
     """A study has `objectives` in place of the one in `settings`."""
-    if (
-        unlabelled is not None
-        and not {"vat", "smart"} & {*(objectives or [settings.objective])}
-        and (settings.pretrained or settings.init or settings.embeddings)
-    ):
+    idle = unlabelled is not None and not {"vat", "smart"} & {*(objectives or [settings.objective])}
+    if idle and settings.pretrained:
         raise UnhorseError(
             "A model that is pretrained already learns from --unlabelled texts only with vat or smart. "
             "Give one as --objective."
@@ -161,6 +166,10 @@ def read_inputs(
     if unlabelled is not None:
         spare, spare_notes = _read_unlabelled(unlabelled, reader, main, splits)
         notes += spare_notes
+        if idle and (settings.init or settings.embeddings):
+            notes.append(
+                "From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart."
+            )
         given["unlabelled"], examples["unlabelled"] = unlabelled, Examples(spare, [""] * len(spare))
     digests = {
         f"the hash of {'the data' if name == 'data' else flag(name)}": (
@@ -175,7 +184,7 @@ def read_inputs(
     skipped = sum(reading.skipped for reading in readings.values())
     arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
     recipe = recipe_for(settings, splits.train.texts, spare)
-    return Inputs(command, recipe, splits, spare, main, skipped, notes, digests, arguments)
+    return Inputs(command, settings, recipe, splits, spare, main, skipped, notes, digests, arguments)
 
 
 def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:

@@ -10,9 +10,13 @@ from unhorse.data.batches import Encoded
 from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.data.vectors import Vectors, read_vectors
+from unhorse.defences.augment import Augment
+from unhorse.defences.clustering import Certified, Triplet
+from unhorse.defences.table import by_id, widened, word_table
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.jobs.corpus import labelled
+from unhorse.jobs.defending import trained_against
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.recipes import is_vector_file
 from unhorse.models import hub
@@ -25,6 +29,7 @@ from unhorse.models.transfer import inherit, words_of
 from unhorse.models.word_vectors import given_vectors, starting_vectors
 from unhorse.training.classifying import Classifying
 
+_WIDEST = 60_000  # Words, with substitutes. Every step updates the whole table.
 _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that text's label.
 
 
@@ -47,6 +52,7 @@ class Prepared:
             max_length=inputs.settings.max_length,
             perturbation=describe(inputs.objective),
             text_columns=inputs.main.text_columns,
+            defence=inputs.settings.defence,
         )
 
     def finished(self, network: AnyNetwork) -> NeuralClassifier:
@@ -62,6 +68,18 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
     """`parent` is the language model that a built-in network starts from."""
     settings, splits = inputs.settings, inputs.splits
     tokenizer, start, rows = _pretrained(inputs) if settings.pretrained else _fresh(inputs, parent)
+    rules = None if settings.defence is None else trained_against(settings)
+    defence: Augment | Triplet | Certified | None = None
+    if rules is not None and isinstance(tokenizer, Tokenizer) and isinstance(start, FreshStart):
+        table = word_table(rules, tokenizer.words, splits.train.texts)
+        if not any(table.get(word) for word in tokenizer.words):
+            raise UnhorseError(
+                "No word of the training texts has a substitute, so --defence has nothing to do. "
+                "Give --substitutes a table for them."
+            )
+        tokenizer, vectors = widened(tokenizer.words, start.vectors, table, _WIDEST)
+        start = replace(start, architecture=replace(start.architecture, words=len(vectors)), vectors=vectors)
+        defence = (Triplet if settings.defence == "triplet" else Certified)(by_id(tokenizer, table))
     sequences = [tokenizer.encode(part.texts, settings.max_length) for part in splits.parts]
     full = [
         text
@@ -76,7 +94,16 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
         tokenizer.not_words(rows) if settings.objective == "iadvt" or inputs.command == "study" else ()
     )
     problem = Classifying(train, dev, unlabelled, start, not_words, settings)
-    return Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
+    ready = Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
+    if rules is not None and settings.defence == "augment":
+        defence = Augment(rules, splits.train.texts, ready.classifier)
+    return replace(ready, problem=replace(problem, defence=defence))
+
+
+def prepare_both(inputs: Inputs, parent: LanguageModel | None) -> tuple[Prepared, Prepared]:
+    """For the arms with the defence, if there is one, and for those without."""
+    ready = prepare(inputs, parent)
+    return ready, ready if inputs.settings.defence is None else prepare(inputs.undefended(), parent)
 
 
 def _pretrained(inputs: Inputs) -> tuple[Subwords, PretrainedStart, int]:

@@ -79,10 +79,11 @@ def start_digests(settings: Settings) -> dict[str, str | None]:
         "embeddings": settings.embeddings,
         "init": settings.init,
     }
+    tables = "".join(digest_of(user_path(name)) or "" for name in settings.substitutes or ())
     return {
         f"the hash of {flag(name)}": None if source is None else digest_of(user_path(source))
         for name, source in sources.items()
-    }
+    } | {"the hash of --substitutes": tables or None}
 
 
 def digest_of(path: Path) -> str | None:

@@ -1,25 +1,25 @@
 """A comparison's audit of its arms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import Row
-from unhorse.audit_settings import AuditSettings
+from unhorse.attacks.runner import Row, Runner, in_parts
 from unhorse.data.examples import Examples
+from unhorse.defences.certificates import Certifier, can_certify
 from unhorse.errors import UnhorseError
-from unhorse.jobs.auditing import in_parts, runner_for
+from unhorse.jobs.defending import trained_against, unseen_by
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.tally import groups_of
 from unhorse.models.storage import Classifier
-from unhorse.report.summary import summarise_robustness
-from unhorse.results import Attempt, Robustness
+from unhorse.report.summary import summarise_defence, summarise_robustness
+from unhorse.results import Attempt, Interval, Record, Robustness
 from unhorse.settings import Settings
 from unhorse.stats.intervals import accuracy_interval, difference_interval
 from unhorse.stats.verdict import verdict_of
+from unhorse.substitutes.rules import Rules
 
 
 def audit_size(asked: int | None, settings: Settings) -> int:
@@ -28,50 +28,88 @@ def audit_size(asked: int | None, settings: Settings) -> int:
     return (50 if settings.pretrained else 200) if asked is None else asked
 
 
+class Audited(Record):
+    """What became of each row."""
+
+    attacked: list[str]
+    unseen: dict[str, list[str]]
+    certified: list[bool] | None
+
+
 @dataclass(frozen=True)
 class ArmAudit:
-    """The one attack that every fit meets, on the same held-out rows."""
+    """The attacks that every fit meets, on the same held-out rows."""
 
     rows: list[Row]
+    rules: Rules
+    unseen: Mapping[str, Rules]
     max_queries: int
-    seed: int
+    settings: Settings
 
     @classmethod
-    def of(cls, inputs: Inputs, test: Examples, count: int) -> "ArmAudit":
-        classes, seed = inputs.splits.classes, inputs.settings.seed
-        sample = np.random.default_rng(seed).permutation(len(test))[:count].tolist()
+    def of(cls, inputs: Inputs, held_out: Examples, count: int) -> "ArmAudit":
+        classes, settings = inputs.splits.classes, inputs.settings
+        sample = np.random.default_rng(settings.seed).permutation(len(held_out))[:count].tolist()
         rows = [
-            Row(row, test.texts[row], test.labels[row], classes.index(test.labels[row])) for row in sample
+            Row(row, held_out.texts[row], held_out.labels[row], classes.index(held_out.labels[row]))
+            for row in sample
         ]
-        # Sixteen models are audited, so each gets far fewer queries than `attack` would give it.
-        return cls(rows, 100 if inputs.settings.pretrained else 500, seed)
+        # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
+        # must meet the black-box searches too, which come last.
+        queries = (100 if settings.pretrained else 500) * (1 if settings.defence is None else 5)
+        return cls(rows, trained_against(settings), unseen_by(settings), queries, settings)
 
-    def outcomes(self, model: Classifier) -> list[str]:
+    def outcomes(self, model: Classifier, rules: Rules | None = None) -> list[str]:
         if not self.rows:
             return []
-        settings = AuditSettings(max_queries=self.max_queries, seed=self.seed)
-        runner = runner_for(settings, victim_for(model), model.classes, None, torch.device("cpu"))
-        return [one.outcome for part in in_parts(self.rows, runner.victim) for one in runner.attempts(part)]
+        victim = victim_for(model)
+        runner = Runner(
+            victim, model.classes, rules or self.rules, [], "auto", self.max_queries, None, self.settings.seed
+        )
+        return [one.outcome for part in in_parts(self.rows, victim) for one in runner.attempts(part)]
 
-    def conclude(self, outcomes: Mapping[str, list[list[str]]]) -> Robustness | None:
-        """`outcomes` has each arm's fits. None if too few rows had a word to change."""
-        tried = np.any([np.isin(fits, ("fooled", "robust")).any(0) for fits in outcomes.values()], axis=0)
-        groups = groups_of([row.text for row in self.rows])
-        if len(set(groups[tried] if self.rows else [])) < 2:
+    def meet(self, model: Classifier) -> Audited:
+        certified = None
+        if self.rows and self.settings.defence is not None and can_certify(model):
+            found = Certifier(model, replace(self.rules, max_changed=1)).findings(self.rows)
+            certified = [one == "certified" for one in found]
+        unseen = {name: self.outcomes(model, rules) for name, rules in self.unseen.items()}
+        return Audited(attacked=self.outcomes(model), unseen=unseen, certified=certified)
+
+    def conclude(self, audited: Mapping[str, list[Audited]]) -> Robustness | None:
+        """`audited` has each arm's fits. None if too few rows had a word to change."""
+        outcomes = {arm: np.array([one.attacked for one in fits]) for arm, fits in audited.items()}
+        every, groups = np.concatenate(list(outcomes.values())), groups_of([row.text for row in self.rows])
+        if not self.rows or len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
             return None
+
+        def share(scores: object) -> Interval:
+            return accuracy_interval(np.array(scores, float), groups)
+
         held = {arm: np.isin(fits, Attempt.SURVIVED).astype(float) for arm, fits in outcomes.items()}
-        right = {arm: ~np.isin(fits, ("wrong", "skipped")) for arm, fits in outcomes.items()}
         difference = difference_interval(held["adversarial"] - held["vanilla"], groups)
-        arms = {arm: accuracy_interval(scores, groups) for arm, scores in held.items()}
-        return Robustness(
+        found = Robustness(
             verdict=verdict_of(difference),
             summary=summarise_robustness(difference),
             difference=difference,
-            arms=arms,
-            clean={arm: float(scores.mean()) for arm, scores in right.items()},
+            arms={arm: share(scores) for arm, scores in held.items()},
+            clean={
+                arm: float(1 - np.isin(fits, ("wrong", "skipped")).mean()) for arm, fits in outcomes.items()
+            },
+            unseen={
+                name: {
+                    arm: share(np.isin([one.unseen[name] for one in fits], Attempt.SURVIVED))
+                    for arm, fits in audited.items()
+                }
+                for name in self.unseen
+            },
+            certified={
+                arm: share([one.certified for one in fits])
+                for arm, fits in audited.items()
+                if fits[0].certified
+            },
             rows=len(self.rows),
-            unchangeable=int(
-                np.any([np.equal(fits, "unchangeable").any(0) for fits in outcomes.values()], axis=0).sum()
-            ),
+            unchangeable=int(np.equal(every, "unchangeable").any(0).sum()),
             max_queries=self.max_queries,
         )
+        return found.model_copy(update={"summary": " ".join([found.summary, *summarise_defence(found)])})

@@ -11,7 +11,6 @@ from unhorse.jobs.fits import RADIUS_FACTORS, Outcome
 from unhorse.models.neural import NeuralClassifier
 from unhorse.results import Arm, ClassScore, Explanation, PerturbedAccuracy, SeedRun
 from unhorse.stats.intervals import accuracy_interval
-from unhorse.training.stopping import best_epoch
 from unhorse.views.explanation import Explainer
 
 _EXAMPLES = 4
@@ -23,7 +22,6 @@ class Scorer:
     classes: list[str]
     test: Encoded
     groups: NDArray[np.int64]
-    dev_rows: int
 
     def correctness(self, outcomes: list[Outcome]) -> NDArray[np.float64]:
         """(seeds, test rows), 1 where right."""
@@ -57,7 +55,7 @@ class Scorer:
                     seed=first_seed + index,
                     dev_accuracy=outcome.dev_accuracy,
                     test_accuracy=right[index].mean(),
-                    best_epoch=best_epoch(outcome.epochs, self.dev_rows),
+                    best_epoch=outcome.best_epoch,
                     epochs=outcome.epochs,
                 )
                 for index, outcome in enumerate(outcomes)

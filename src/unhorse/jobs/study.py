@@ -20,14 +20,14 @@ from unhorse.jobs.entrants import Entrants, read_arguments
 from unhorse.jobs.findings import contest, study_notes
 from unhorse.jobs.fits import Slot
 from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import Prepared, prepare
+from unhorse.jobs.preparation import Prepared, prepare_both
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for, recipe_for
 from unhorse.jobs.robustness import ArmAudit, audit_size
 from unhorse.jobs.scoring import Scorer
 from unhorse.jobs.searching import Searching, open_pool
 from unhorse.jobs.study_report import conclude, reprint
-from unhorse.jobs.subjects import Classifiers
+from unhorse.jobs.subjects import Classifiers, Tokenised
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.workers import check_workers
 from unhorse.models.devices import choose_device
@@ -82,7 +82,7 @@ def study(
         asked, Settings, fixed, lambda one: recipe_for(one, splits.train.texts, inputs.unlabelled)
     )
     majority = max(splits.dev.class_counts().values()) / len(splits.dev)
-    plan = entrants.plan(inputs.main.name, "robust_accuracy" if robust else "accuracy", majority)
+    plan = entrants.plan(inputs.main.name, *(("robust_accuracy", 0.0) if robust else ("accuracy", majority)))
     _check_sizes(plan, inputs.settings)
     folder = inputs.folder(out, select=select, audit_rows=audited).also(entrants.identity(plan))
     run = Searching(folder, plan, entrants, asked.seeds, visible=progress)
@@ -93,12 +93,11 @@ def study(
     with open_pool(ray, workers, device, large=shared.pretrained) as pool:
         parent = parent_of(inputs, folder, local, visible=progress)
         with fitting(local, threads=shared.pretrained):
-            ready = prepare(inputs, parent)
+            ready, plain = prepare_both(inputs, parent)
+        prepared = {shared.defence: ready, None: plain}
         subject = Classifiers(
-            ready.problem,
-            ready.classifier,
+            {defence: Tokenised(one.problem, one.test, one.classifier) for defence, one in prepared.items()},
             ArmAudit.of(inputs, splits.dev, audited) if robust else None,
-            ready.test,
             ArmAudit.of(inputs, splits.test, audited),
             _model_files(shared) if not pool.shares_disk else {},
         )
@@ -107,7 +106,7 @@ def study(
             searched = run.search(pool)
             homes = run.retrain(pool, searched, partial(_keep_one_network, subject.test_audit))
             with fitting(torch.device("cpu")):
-                figures = _figures(ready, subject, searched, run.winners(searched), homes, folder)
+                figures = _figures(prepared, subject, searched, run.winners(searched), homes, folder)
             extra = {"select": select} if robust else {}
             arguments = (
                 entrants.arguments() | extra | ({} if audit_rows is None else {"audit_rows": audit_rows})
@@ -125,12 +124,10 @@ def study(
 
 def _check_sizes(plan: Plan, recipe: Recipe) -> None:
     inherits = recipe.init is not None or recipe.pretraining == "lm"
-    settled = {"embedding_size"} if inherits or recipe.embeddings else set()
+    settled = {"embedding_size"} if inherits or recipe.embeddings or recipe.defence else set()
     settled |= {"hidden_size"} if inherits and recipe.model == "lstm" else set()
     if searched := [name for space in plan.spaces.values() for name in space if name in settled]:
-        raise UnhorseError(
-            f"All arms start from one pretrained table, so --space cannot search {searched[0]}."
-        )
+        raise UnhorseError(f"These arms start from a given table, so --space cannot search {searched[0]}.")
 
 
 def _model_files(settings: Settings) -> dict[str, bytes]:
@@ -146,7 +143,7 @@ def _keep_one_network(audit: ArmAudit, homes: list[Path]) -> None:
 
 
 def _figures(
-    ready: Prepared,
+    prepared: Mapping[str | None, Prepared],
     subject: Classifiers,
     searched: Searched,
     winners: Mapping[str, Recipe],
@@ -154,21 +151,21 @@ def _figures(
     folder: RunFolder,
 ) -> dict[str, Any]:
     """Also leaves each arm's best model in its folder."""
-    inputs, audit = ready.inputs, subject.test_audit
+    inputs, audit = prepared[None].inputs, subject.test_audit
     splits, outcomes = inputs.splits, {}
     for arm, recipe in winners.items():
         slots = [Slot(home, audit) for home in homes[arm]]
         outcomes[arm] = [slot.outcome() for slot in slots]
         network = Slot.ranked(slots)[0].network(subject.problem(recipe))
-        replace(ready.finished(network), perturbation=describe(objective_for(recipe))).write(
-            folder.path / arm, replace=True
-        )
+        replace(
+            prepared[recipe.defence].finished(network), perturbation=describe(objective_for(recipe))
+        ).write(folder.path / arm, replace=True)
     linear = Slot(folder.work / "nbsvm", audit)
     linear.fit_linear(Corpus.of(splits), splits.classes, inputs.main.text_columns, lambda done: None)
     Stored.read(linear.folder).write(folder.path / "nbsvm", replace=True)
     everyone = outcomes | {"nbsvm": [linear.outcome()]}
 
-    scorer = Scorer(splits.classes, ready.test, inputs.test_groups, len(splits.dev))
+    scorer = Scorer(splits.classes, prepared[None].test, inputs.test_groups)
     arms = {arm: scorer.arm(fits, inputs.settings.seed, FGM().radius) for arm, fits in everyone.items()}
     if searched.plan.metric == "accuracy":
         verdict = contest(
@@ -177,7 +174,7 @@ def _figures(
         best_arm = max(arms, key=lambda arm: arms[arm].dev_accuracy)
     else:
         held = {
-            arm: np.isin([one.audited for one in fits], Attempt.SURVIVED).astype(float)
+            arm: np.isin([one.audited.attacked for one in fits], Attempt.SURVIVED).astype(float)
             for arm, fits in outcomes.items()
         }
         verdict = contest(searched, held, groups_of([row.text for row in audit.rows]))

@@ -42,5 +42,5 @@ def conclude(result: Concluded, folder: RunFolder) -> Concluded:
     # In an extended study another objective may lead, and its old folder would stay behind.
     shutil.rmtree(folder.path / result.searches["adversarial"].objective, ignore_errors=True)
     reprint(result, folder.path)
-    folder.finish(result.model_dump_json(indent=2))
+    folder.finish(result.model_dump_json(indent=2), keep="pretraining")  # An extension starts from it.
     return result

@@ -42,18 +42,25 @@ class Subject(Protocol):
 
 
 @dataclass(frozen=True)
-class Classifiers:
-    base: Classifying
+class Tokenised:
+    problem: Classifying
+    test: Encoded
     classifier: Callable[..., NeuralClassifier]
+
+
+@dataclass(frozen=True)
+class Classifiers:
+    data: Mapping[str | None, Tokenised]
+    """By defence, since one may widen the vocabulary."""
     dev_audit: ArmAudit | None
     """What trials are scored by, if not by accuracy."""
-    test: Encoded
     test_audit: ArmAudit
     model_files: Mapping[str, bytes]
     """A local Hugging Face model, for workers that cannot see its folder."""
 
     def problem(self, recipe: Recipe) -> Classifying:
-        base, start = self.base, self.base.start
+        base = self.data[recipe.defence].problem
+        start = base.start
         if isinstance(start, FreshStart):
             sizes = recipe.model_dump(
                 include={"hidden_size", "dropout", "embedding_dropout", "embedding_size"}, exclude_none=True
@@ -84,17 +91,27 @@ class Classifiers:
                 give_up=lambda so_far: give_up([one.dev_accuracy for one in so_far]),
             )
             curve = [one.dev_accuracy for one in epochs]
+            clean, labels = curve[problem.best(epochs) - 1], problem.dev.labels
             if self.dev_audit is None:
-                return curve[problem.best(epochs) - 1], curve
+                return clean, curve
+            if clean <= np.bincount(labels).max() / len(labels):
+                return 0.0, curve  # Nothing fools a model that reads nothing.
             return float(
-                np.isin(self.dev_audit.outcomes(self.classifier(network)), Attempt.SURVIVED).mean()
+                np.isin(
+                    self.dev_audit.outcomes(self.data[recipe.defence].classifier(network)), Attempt.SURVIVED
+                ).mean()
             ), curve
 
     def final(self, recipe: Recipe, seed: int, device: torch.device, folder: Path) -> None:
         with fitting(device, threads=recipe.pretrained):
             problem = self.problem(recipe)
-        run = partial(Slot(folder, self.test_audit).fit_network, problem, self.test, objective_for(recipe))
-        run(FGM(), seed, self.classifier, device, lambda epochs: None)
+        run = partial(
+            Slot(folder, self.test_audit).fit_network,
+            problem,
+            self.data[recipe.defence].test,
+            objective_for(recipe),
+        )
+        run(FGM(), seed, self.data[recipe.defence].classifier, device, lambda epochs: None)
 
     @cached_property
     def _unpacked(self) -> "tempfile.TemporaryDirectory[str]":

@@ -77,7 +77,7 @@ def target_of(
         function = Function(model, sample)
         victim, classes = Victim(function.probabilities), function.classes or []
         if not classes and mapping:
-            columns = _matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
+            columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
             names = {column: label for label, column in reversed(columns.items())}
             classes = [names.get(column, f"column {column}") for column in range(function.width)]
             mapping = {label: names[column] for label, column in columns.items()}
@@ -90,10 +90,10 @@ def target_of(
     if digest is None:
         source = digest_of(source_file(given)) if _names_function(given) else ""
         digest = f"{_fingerprint(victim, sample)}{source}"
-    return Target(victim, classes, _matched(labels, classes, mapping), digest, notes)
+    return Target(victim, classes, matched(labels, classes, mapping), digest, notes)
 
 
-def _matched(
+def matched(
     labels: Sequence[str], classes: list[str], given: Mapping[str, str], *, each: bool = False
 ) -> dict[str, int]:
     """Each of the data's labels as a class of the model. `given` may name one, or number it from 0."""
@@ -133,3 +133,12 @@ def _fingerprint(victim: Victim, sample: list[str]) -> str | None:
         return hashlib.sha256(victim.probabilities(sample).round(3).tobytes()).hexdigest()[:16]
     except Exception:  # The audit will skip that text, and say why.
         return None
+
+
+def label_mapping(given: Mapping[Any, Any] | Sequence[str] | None) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        return {str(label): str(name) for label, name in given.items()}
+    pairs = [given] if isinstance(given, str) else given or []
+    if wrong := [pair for pair in pairs if "=" not in pair]:
+        raise UnhorseError(f"--label-map must be LABEL=CLASS, such as pos=POSITIVE, and not {wrong[0]!r}.")
+    return {label.strip(): name.strip() for label, _, name in (pair.rpartition("=") for pair in pairs)}

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from unhorse.errors import DivergedError
+from unhorse.errors import DivergedError, UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.subjects import Subject
 from unhorse.study_results import Metric, Trial
@@ -37,6 +37,8 @@ def run_trial(
         ending["score"], ending["curve"] = subject.trial(recipe, seed, device, give_up)
     except DivergedError as error:
         ending = {"state": "diverged", "error": str(error).partition(". ")[0] + "."}
+    except UnhorseError:  # Such as a failed download: the machine's fault, and not the arm's.
+        raise
     except Exception as error:  # Whatever these settings lead to, the other trials go on.
         ending = {"state": "crashed", "error": f"{type(error).__name__}: {error}"}
     return Trial(

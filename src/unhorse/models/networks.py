@@ -49,13 +49,14 @@ class MaxCNN(nn.Module):
 
     def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
         channels = (embeddings * mask[:, :, None]).transpose(1, 2)
-        lengths = mask.sum(1)[:, None, None]
-        peaks = []
-        for width, convolution in zip(_FILTER_WIDTHS, self.filters, strict=True):
-            responses = convolution(channels)
-            only_padding = torch.arange(responses.shape[2], device=mask.device) >= lengths + width - 1
-            peaks.append(responses.masked_fill(only_padding, -torch.inf).max(2).values)
-        return torch.cat(peaks, 1).relu()
+        return torch.cat([peak(convolution(channels), mask) for convolution in self.filters], 1).relu()
+
+
+def peak(responses: Tensor, mask: Tensor) -> Tensor:
+    """From (texts, filters, windows) to the maximum over the windows that hold a real token."""
+    real_windows = responses.shape[2] - (~mask).sum(1)[:, None, None]
+    only_padding = torch.arange(responses.shape[2], device=mask.device) >= real_windows
+    return responses.masked_fill(only_padding, -torch.inf).max(2).values
 
 
 class Network(nn.Module):

@@ -40,6 +40,7 @@ class NeuralClassifier:
     text_columns: Columns
     ngrams: NGrams | None = None
     """A language model of the training texts. A classifier from elsewhere has none."""
+    defence: str | None = None
 
     def encode(self, texts: Sequence[Text]) -> Sequences:
         return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
@@ -56,6 +57,7 @@ class NeuralClassifier:
             "max_length": self.max_length,
             "perturbation": self.perturbation.model_dump(),
             "text_columns": self.text_columns,
+            "defence": self.defence,
         }
         if not replace:
             refuse_to_overwrite(folder)
@@ -84,6 +86,7 @@ class NeuralClassifier:
             config["max_length"],
             Perturbation(**config["perturbation"]),
             config["text_columns"],
+            defence=config.get("defence"),
         )
 
     @classmethod
@@ -101,6 +104,7 @@ class NeuralClassifier:
             ours.get("max_length", min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))),
             Perturbation(**ours["perturbation"]) if "perturbation" in ours else describe(None),
             ours.get("text_columns", []),
+            defence=ours.get("defence"),
         )
 
 

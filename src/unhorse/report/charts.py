@@ -1,7 +1,12 @@
 """The charts of a comparison and of an audit. They hold none of the user's text."""
 
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report.drawing import (
@@ -17,7 +22,8 @@ from unhorse.report.drawing import (
     draw_differences,
 )
 from unhorse.report.summary import ARM_NAMES
-from unhorse.results import Audit, Comparison, Remaining
+from unhorse.results import Audit, Comparison, Remaining, Robustness
+from unhorse.study_results import Study
 
 
 def charts(result: Comparison) -> dict[str, Markup]:
@@ -28,7 +34,38 @@ def charts(result: Comparison) -> dict[str, Markup]:
         "loss": _loss,
         "growth": _growth,
     }
-    return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
+    return {name: as_svg(name, draw, result) for name, draw in drawings.items()} | defence_charts(
+        result, ARM_NAMES, COLOURS
+    )
+
+
+def defence_charts(
+    result: Comparison | Study, names: Mapping[str, str], colours: Mapping[str, str]
+) -> dict[str, Markup]:
+    if result.settings.defence is None or result.robustness is None:
+        return {}
+    return {"defence": as_svg("defence", partial(_nested, names, colours), result.robustness)}
+
+
+def _nested(names: Mapping[str, str], colours: Mapping[str, str], axes: Axes, found: Robustness) -> None:
+    layers: dict[str, tuple[dict[str, float], dict[str, Any]]] = {
+        "Certified": ({arm: one.mean for arm, one in found.certified.items()}, {"height": 0.2, "color": INK}),
+        "Under attack": ({arm: one.mean for arm, one in found.arms.items()}, {"height": 0.6, "alpha": 1.0}),
+        "Clean": (found.clean, {"height": 0.6, "alpha": 0.3}),
+    }
+    rows, keys = list(found.arms), list[Patch]()
+    for label, (shares, look) in reversed(layers.items()):
+        if shares:
+            style: dict[str, Any] = {"color": [colours[arm] for arm in shares]} | look
+            axes.barh([rows.index(arm) for arm in shares], list(shares.values()), **style)
+            keys.insert(0, Patch(color=look.get("color", "#888888"), alpha=style.get("alpha"), label=label))
+    axes.set_yticks(range(len(rows)), [names[arm].replace(" ", "\n") for arm in rows])
+    axes.set(xlabel="Accuracy", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(as_percent)
+    axes.grid(axis="y", visible=False)
+    axes.legend(
+        handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small", columnspacing=1
+    )
 
 
 def audit_charts(result: Audit) -> dict[str, Markup]:

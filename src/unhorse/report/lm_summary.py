@@ -39,7 +39,6 @@ def summarise_lm(
 
 
 def lm_span(interval: Interval) -> str:
-    mean, low, high = (
-        f"{value:+.{1 if abs(value) >= 0.5 else 2}f}".replace("-", "−") for _, value in interval
-    )
+    digits = 1 if all(abs(value) >= 0.5 for _, value in interval) else 2
+    mean, low, high = (f"{value:+.{digits}f}".replace("-", "−") for _, value in interval)
     return f"{mean} (95% interval {low} to {high})"

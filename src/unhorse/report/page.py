@@ -9,7 +9,7 @@ from markupsafe import Markup
 from unhorse.report.charts import audit_charts, charts
 from unhorse.report.drawing import COLOURS
 from unhorse.report.marking import edited_pieces, hardest, stages
-from unhorse.report.summary import ARM_NAMES, outcome_rows, percent, points
+from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, outcome_rows, percent, points
 from unhorse.results import Audit, Comparison
 
 _LISTED = 1000  # More examples would make the page slow to open.
@@ -41,6 +41,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.globals["unseen_names"] = UNSEEN_NAMES
     templates.filters |= {
         "percent": percent,
         "points": points,

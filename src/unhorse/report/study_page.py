@@ -1,5 +1,6 @@
 """A study, ended or still running, as one self-contained HTML page."""
 
+from unhorse.report.charts import defence_charts
 from unhorse.report.page import environment
 from unhorse.report.study_charts import colours_of, study_charts
 from unhorse.report.study_summary import (
@@ -10,7 +11,7 @@ from unhorse.report.study_summary import (
     gap_text,
     score_text,
 )
-from unhorse.study_results import Findings, Searched
+from unhorse.study_results import Findings, Searched, Study
 
 
 def render_study(result: Searched) -> str:
@@ -25,7 +26,10 @@ def render_study(result: Searched) -> str:
         ended=isinstance(result, Findings),
         metric=METRIC_NAMES[metric],
         budget=budget_text(result.plan),
-        charts=study_charts(result),
+        charts=study_charts(result)
+        | (
+            defence_charts(result, arm_names(result), colours_of(result)) if isinstance(result, Study) else {}
+        ),
         names=arm_names(result),
         colours=colours_of(result),
     )

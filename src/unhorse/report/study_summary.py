@@ -54,6 +54,10 @@ def trial_line(plan: Plan, objective: str, trial: Trial) -> str:
     return f"{opening}: {score_text(trial.score, plan.metric)} in {trial.seconds:.0f} s{cut}."
 
 
+def too_few_trials(searched: Searched) -> bool:
+    return min(len(searched.searches[arm].trials) for arm in ("vanilla", "adversarial")) < 2
+
+
 def summarise_study(
     searched: Searched,
     *,
@@ -69,6 +73,13 @@ def summarise_study(
         "undecided": "This study cannot tell the best adversarial model from the best vanilla one",
     }[main.verdict]
     sentences = [f"{opening}: {METRIC_NAMES[metric]} changed by {gap_text(main.difference, metric)}."]
+    if too_few_trials(searched):
+        return [
+            f"{opening}: one trial in an arm says nothing of the luck of its search. "
+            f"Raise --{searched.plan.unit}.",
+            f"Between the winners alone, {METRIC_NAMES[metric]} changed by "
+            f"{gap_text(main.winners_difference, metric)}.",
+        ]
     if main.verdict == "undecided":
         if (own := judge(main.winners_difference)) != "undecided":
             sentences.append(
@@ -87,7 +98,9 @@ def summarise_study(
         )
     if main.verdict == "better" and beyond_noise is not None:
         noise = "does not explain it" if judge(beyond_noise) == "better" else "may gain as much"
-        sentences.append(f"Tuned noise {noise}: adversarial minus noise is {gap_text(beyond_noise, metric)}.")
+        sentences.append(
+            f"Random noise {noise}: adversarial minus noise is {gap_text(beyond_noise, metric)}."
+        )
     names = arm_names(searched)
     return sentences + [
         f"{names[arm]} was {one.verdict} than vanilla, by {gap_text(one.difference, metric)}."

@@ -4,9 +4,10 @@ import math
 from collections.abc import Mapping
 
 from unhorse.audit_settings import AuditSettings
-from unhorse.results import Arm, Attempt, Audit, Counts, Interval
+from unhorse.results import Arm, Attempt, Audit, Counts, Interval, Robustness
 from unhorse.stats.verdict import verdict_of
 
+UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
 
 
@@ -85,6 +86,17 @@ def summarise_robustness(difference: Interval) -> str:
         "undecided": "Against word swaps, no difference was shown",
     }[verdict_of(difference)]
     return f"{opening}: accuracy under attack changed by {span(difference)}."
+
+
+def summarise_defence(found: Robustness) -> list[str]:
+    sentences = []
+    if "adversarial" in found.certified:
+        sentences.append(f"For {percent(found.certified['adversarial'].mean)} of the texts there is a proof.")
+    return sentences + [
+        f"Against {UNSEEN_NAMES[name]}, which training never saw, it has {percent(arms['adversarial'].mean)} "
+        f"and vanilla {percent(arms['vanilla'].mean)}."
+        for name, arms in found.unseen.items()
+    ]
 
 
 def summarise_audit(counts: Counts, clean: Interval, robust: Interval, settings: AuditSettings) -> list[str]:

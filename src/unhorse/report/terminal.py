@@ -1,7 +1,7 @@
 """Results as terminal text. Users' text is never read as markup or as control codes."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich import box
@@ -15,12 +15,15 @@ from unhorse.report.study_summary import arm_names, score_text
 from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
 from unhorse.results import (
     Audit,
+    Certification,
     Comparison,
     Edit,
     Explanation,
     Inspection,
+    Interval,
     Prediction,
     Predictions,
+    Robustness,
     Training,
 )
 from unhorse.study_results import LMStudy, Searched, Study
@@ -95,22 +98,19 @@ def show_comparison(result: Comparison, out: Path) -> Lines:
     if robustness := result.robustness:
         yield plain(f"Verdict on robustness: {robustness.verdict}", _VERDICT_STYLES[robustness.verdict])
         yield plain(robustness.summary)
-        attacked = [
-            (ARM_NAMES[name], percent(robustness.clean[name]), percent(arm.mean))
-            for name, arm in robustness.arms.items()
-        ]
-        yield _table(("arm", f"on {robustness.rows:,} test rows", "under attack"), attacked)
+        yield _attacked(robustness, ARM_NAMES)
     yield from _ending(result, out)
+
+
+def _attacked(found: Robustness, names: Mapping[str, str]) -> Table:
+    rows = [(names[name], percent(found.clean[name]), percent(arm.mean)) for name, arm in found.arms.items()]
+    return _table(("arm", f"on {found.rows:,} test rows", "under attack"), rows)
 
 
 def show_audit(result: Audit, out: Path) -> Lines:
     yield plain(result.summary[0], "bold")
     yield from map(plain, result.summary[1:])
-    intervals = {"clean": result.clean_interval, "under attack": result.robust_interval}
-    rows = [
-        (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
-    ]
-    yield _table(("", "accuracy", "95% interval"), rows)
+    yield _accuracies({"clean": result.clean_interval, "under attack": result.robust_interval})
     yield _table(("texts", ""), [(name, f"{count:,}") for name, count in outcome_rows(result)])
     if result.mean_changed is not None:
         yield plain(
@@ -123,6 +123,24 @@ def show_audit(result: Audit, out: Path) -> Lines:
     yield from _notes(result.notes)
     yield plain(f"Examples: {out / 'examples.csv'}")
     yield plain(f"Report: {out / 'report.html'}")
+
+
+def show_certification(result: Certification) -> Lines:
+    yield plain(
+        f"On {percent(result.certified_accuracy)} of {result.rows:,} texts, the model provably stays "
+        f"right under any swaps from {', '.join(result.substitutes)} ({result.preset} preset).",
+        "bold",
+    )
+    yield _accuracies({"clean": result.clean_interval, "certified": result.certified_interval})
+    yield plain("Accuracy under those swaps lies between the two. Other substitutes are not covered.")
+    yield from _notes(result.notes)
+
+
+def _accuracies(intervals: Mapping[str, Interval]) -> Table:
+    rows = [
+        (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
+    ]
+    return _table(("", "accuracy", "95% interval"), rows)
 
 
 def show_explanation(result: Explanation) -> Lines:
@@ -142,6 +160,10 @@ def show_explanation(result: Explanation) -> Lines:
         )
     yield plain("Fluent words", "bold")
     yield _marked(result.text, result.views.fluent.edits)
+    if len(result.views.fluent.edits) > len(result.views.nearest_words.edits):
+        yield plain(
+            "For this view the perturbation was lengthened, until a tenth of the words changed.", "dim"
+        )
     yield plain(
         "Both show what the adversary wants, and may change the meaning. `unhorse attack` keeps it.", "dim"
     )
@@ -203,6 +225,7 @@ def show_lm_comparison(result: LMComparison, out: Path) -> Lines:
 
 def show_study(result: Searched, out: Path) -> Lines:
     names, metric = arm_names(result), result.plan.metric
+    chosen_by = "best on dev" + ", attacked" * (metric == "robust_accuracy")
     rows = {
         arm: [
             names[arm],
@@ -215,7 +238,7 @@ def show_study(result: Searched, out: Path) -> Lines:
     }
     if not isinstance(result, Study | LMStudy):
         yield plain("No verdict yet: this study has not ended.", "bold")
-        yield _table(("arm", "trials", "best on dev"), rows.values())
+        yield _table(("arm", "trials", chosen_by), rows.values())
         yield plain(f"Report: {out / 'report.html'}")
         return
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
@@ -225,9 +248,10 @@ def show_study(result: Searched, out: Path) -> Lines:
         own = rows.setdefault(name, [names[name], "", ""])
         own += [score_text(mean, metric), f"{score_text(arm.low, metric)} to {score_text(arm.high, metric)}"]
     tested = "test perplexity" if metric == "perplexity" else "test accuracy"
-    yield _table(("arm", "trials", "best on dev", tested, "95% interval"), rows.values())
-    if isinstance(result, Study) and result.robustness and metric == "accuracy":
-        yield plain(result.robustness.summary)
+    yield _table(("arm", "trials", chosen_by, tested, "95% interval"), rows.values())
+    if isinstance(result, Study) and result.robustness:
+        yield plain(f"For these winners alone. {result.robustness.summary}")
+        yield _attacked(result.robustness, names)
     yield plain(f"To train the adversarial winner: {result.rebuild['adversarial']}")
     yield from _ending(result, out)
 

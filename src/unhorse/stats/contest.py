@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import norm
+from scipy.stats import t
 
 from unhorse.results import Interval
 from unhorse.stats.intervals import POWER, UPPER, touching_zero
@@ -20,9 +20,11 @@ class Gap:
     margin: Callable[[float], float]
     luck: float = 0.0
     """Another search would have picked other winners: the standard deviation that this adds."""
+    trials: float = np.inf
+    """How many that was estimated from."""
 
     def half(self, quantile: float) -> float:
-        return float(np.hypot(self.margin(quantile), norm.ppf(quantile) * self.luck))
+        return float(np.hypot(self.margin(quantile), t.ppf(quantile, max(1, self.trials - 1)) * self.luck))
 
     def interval(self, among: int = 1) -> Interval:
         half = self.half(1 - _LEVEL / among / 2)

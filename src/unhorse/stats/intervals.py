@@ -18,7 +18,7 @@ UPPER = 0.975
 POWER = 0.8
 _SMALLEST_P = 1e-9
 # Fewer rows than this cannot pass a two-sided sign test at 5%, even if all of them flip one way.
-_FEWEST_FLIPS = 6
+FEWEST_FLIPS = 6
 
 
 def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
@@ -47,7 +47,7 @@ def detectable_difference(scores: NDArray[np.float64], groups: NDArray[np.int64]
     """The smallest true difference that an experiment this noisy would show four times in five."""
     interval = difference_interval(scores, groups)
     needed = (interval.high - interval.low) / 2 + margin(scores, groups, POWER)
-    return min(1.0, max(needed, _FEWEST_FLIPS / float(groups.max() + 1)))
+    return min(1.0, max(needed, FEWEST_FLIPS / float(groups.max() + 1)))
 
 
 def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:

@@ -56,7 +56,7 @@ class Rules:
                     if (
                         word.strip()
                         and word.lower() != lower[index]
-                        and (not self.strict or _fits(lower, index, word.lower(), source))
+                        and (not self.strict or fits(lower, index, word.lower(), source))
                     ):
                         kept[cased_like(original, word)] = None
         sites = list(compress(free, found))
@@ -94,7 +94,7 @@ def _may_change(text: str, spans: list[Span], lower: list[str], index: int) -> b
     return not any(" ".join(words) in english().phrases for words in around)
 
 
-def _fits(lower: list[str], index: int, other: str, source: Source) -> bool:
+def fits(lower: list[str], index: int, other: str, source: Source) -> bool:
     word, before = lower[index], lower[index - 1] if index else ""
     return not (
         _KEPT.intersection(other.split())

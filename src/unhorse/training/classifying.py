@@ -1,7 +1,8 @@
 """Classification as a problem for the training loop."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
-from unhorse.models.networks import FreshStart
+from unhorse.defences.augment import Augment
+from unhorse.defences.clustering import Certified, Triplet
+from unhorse.models.networks import FreshStart, Network
 from unhorse.models.neural import AnyNetwork, logits_of
 from unhorse.models.pretrained import PretrainedStart
 from unhorse.results import Epoch
@@ -27,6 +30,7 @@ class Classifying:
     start: FreshStart | PretrainedStart
     not_words: tuple[int, ...]
     settings: Recipe
+    defence: Augment | Triplet | Certified | None = None
 
     figures: ClassVar = Epoch
 
@@ -34,40 +38,75 @@ class Classifying:
         return self.start.build()
 
     def lessons(
-        self, network: AnyNetwork, random: np.random.Generator, carried: dict[str, Tensor], *, compares: bool
+        self,
+        network: AnyNetwork,
+        random: np.random.Generator,
+        carried: dict[str, Tensor],
+        *,
+        compares: bool,
+        epoch: int = 0,
     ) -> tuple[int, Iterator[Lesson]]:
-        size = self.settings.batch_size
-        batches = training_batches(self.train.sequences, size, random)
+        size, train, defence = self.settings.batch_size, self.train, self.defence
+        (own,) = random.spawn(1)  # Apart, so that a defence leaves the batches as they are.
+        if isinstance(defence, Augment) and epoch:
+            train = defence.added(network, train, own, carried)
+        batches = training_batches(train.sequences, size, random)
         spare = training_batches(self.unlabelled, size, random) if compares and self.unlabelled else []
 
         def ids(sequences: Sequences, rows: Rows) -> Tensor:
             return torch.from_numpy(pad(sequences, rows)).to(network.device)
 
         def lesson(number: int, rows: Rows) -> Lesson:
-            labels = torch.from_numpy(self.train.labels[rows]).to(network.device)
+            texts, labels = (
+                ids(train.sequences, rows),
+                torch.from_numpy(train.labels[rows]).to(network.device),
+            )
+            part = part_of(network, texts, labels)
             extra = (
                 part_of(network, ids(self.unlabelled, spare[number % len(spare)]), None) if spare else None
             )
-            return Lesson([part_of(network, ids(self.train.sequences, rows), labels)], len(rows), extra)
+            if not isinstance(defence, Triplet | Certified):
+                return Lesson([part], len(rows), extra)
+            assert isinstance(network, Network) and self.settings.defence_weight is not None
+            done = (epoch + number / len(batches)) / self.settings.epochs
+            penalty = partial(
+                defence.loss, network, texts, labels, self.settings.defence_weight, done, own.spawn(1)[0]
+            )
+            return Lesson([replace(part, weight=defence.clean_weight(done))], len(rows), extra, penalty)
 
         return len(batches), (lesson(*numbered) for numbered in enumerate(batches, 1))
 
     def rate(self, share_done: float) -> float:
-        return rise_and_fall(share_done) if self.settings.pretrained else 1.0
+        # At a steady rate, substitutes would keep circling each other and never meet.
+        falls = self.settings.pretrained or isinstance(self.defence, Triplet | Certified)
+        return rise_and_fall(share_done) if falls else 1.0
 
     def measure(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
         logits, labels = logits_of(network, self.dev.sequences), torch.from_numpy(self.dev.labels)
+        certified = None
+        if isinstance(self.defence, Certified) and isinstance(network, Network):
+            certified = self.defence.accuracy(network, self.dev)
         return Epoch(
             train_loss=train_loss,
             dev_loss=checked(cross_entropy(logits, labels), epoch),
             dev_accuracy=int((logits.argmax(1) == labels).sum()) / len(labels),
+            dev_certified_accuracy=certified,
         )
 
     def best(self, epochs: list[Epoch]) -> int:
-        return best_epoch(epochs, len(self.dev))
+        early = min(self._unsettled, len(epochs) - 1)
+        return early + best_epoch(epochs[early:], len(self.dev))
 
     def enough(self, epochs: list[Epoch]) -> bool:
-        return should_stop(epochs, self.settings.patience, np.bincount(self.dev.labels).max() / len(self.dev))
+        majority = np.bincount(self.dev.labels).max() / len(self.dev)
+        return should_stop(epochs[self._unsettled :], self.settings.patience, majority)
+
+    @property
+    def _unsettled(self) -> int:
+        """The first epochs, before a defence has taken hold. They would often win on clean dev rows."""
+        if isinstance(self.defence, Triplet | Certified):
+            return int(self.defence.settles * self.settings.epochs)
+        return 0 if self.defence is None else 1
 
 
 def part_of(network: AnyNetwork, ids: Tensor, labels: Tensor | None) -> Part:

@@ -95,7 +95,7 @@ def run_epoch(
     if isinstance(objective, IAdvT):
         objective = replace(objective, exclude=problem.not_words)
     compares = objective is not None and objective.plan.raises != "loss"
-    count, lessons = problem.lessons(state.network, random, state.carried, compares=compares)
+    count, lessons = problem.lessons(state.network, random, state.carried, compares=compares, epoch=epoch)
     table, layers = state.optimizer.param_groups
     adversary = None
     for lesson in islice(lessons, so_far.steps, None):
@@ -127,6 +127,9 @@ def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: 
         with keeping_random_state(lesson.unlabelled.mask.device):
             _backward(adversary, lesson.unlabelled)
     loss = torch.stack([part.weight * _backward(adversary, part) for part in lesson.parts]).sum()
+    if lesson.penalty is not None:
+        torch.autograd.backward(penalty := lesson.penalty())
+        loss += penalty.detach()
     # The table's gradient cannot explode on its own, and its norm would cost more than all the others.
     torch.nn.utils.clip_grad_norm_(optimizer.param_groups[1]["params"], _MAX_GRADIENT_NORM)
     optimizer.step()

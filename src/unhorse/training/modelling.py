@@ -53,6 +53,7 @@ class Modelling:
         carried: dict[str, Tensor],
         *,
         compares: bool,
+        epoch: int = 0,
     ) -> tuple[int, Iterator[Lesson]]:
         """The stream, from a random start, is cut into rows that are read side by side, window by window."""
         window, rows = self.settings.window, min(self.settings.batch_size, len(self.train))

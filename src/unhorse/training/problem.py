@@ -40,6 +40,8 @@ class Lesson:
     size: int
     """Its weight in the epoch's mean loss."""
     unlabelled: Part | None = None
+    penalty: Callable[[], Tensor] | None = None
+    """A further loss, which the adversary has no part in."""
 
 
 class Problem(Protocol[Net, Figures]):
@@ -59,7 +61,13 @@ class Problem(Protocol[Net, Figures]):
     def build(self) -> Net: ...
 
     def lessons(
-        self, network: Net, random: np.random.Generator, carried: dict[str, Tensor], *, compares: bool
+        self,
+        network: Net,
+        random: np.random.Generator,
+        carried: dict[str, Tensor],
+        *,
+        compares: bool,
+        epoch: int = 0,
     ) -> tuple[int, Iterator[Lesson]]:
         """An epoch's steps, and how many. `compares` says that the objective compares predictions.
 

@@ -8,6 +8,8 @@ _ROWS_TO_TRUST_ACCURACY = 1000
 
 def best_epoch(epochs: list[Epoch], dev_rows: int) -> int:
     """Counted from 1."""
+    if epochs[0].dev_certified_accuracy is not None:
+        return _most_accurate(epochs)
     return _most_accurate(epochs) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
 
 
@@ -30,7 +32,8 @@ def cut_short(epochs: list[Epoch], limit: int) -> bool:
 
 
 def _most_accurate(epochs: list[Epoch]) -> int:
-    return 1 + max(range(len(epochs)), key=lambda i: (epochs[i].dev_accuracy, -epochs[i].dev_loss))
+    ranks = [(epoch.dev_certified_accuracy or 0, epoch.dev_accuracy, -epoch.dev_loss) for epoch in epochs]
+    return 1 + ranks.index(max(ranks))
 
 
 def _lowest_loss(epochs: list[Epoch]) -> int:

@@ -54,11 +54,17 @@ def hopeless(curve: Sequence[float], rivals: Sequence[Sequence[float]]) -> bool:
 def importance(space: Space, trials: Scored) -> dict[str, float]:
     """By PED-ANOVA (Watanabe et al., 2023): how far the best trials' values stand out from the rest."""
     varied = [name for name in space if len({settings[name] for settings, _ in trials}) > 1]
-    if len(trials) < _TRIALS_FOR_IMPORTANCE or not varied or len({merit for _, merit in trials}) < 2:
+    if len(trials) < _TRIALS_FOR_IMPORTANCE or not varied or _tied(trials):
         return {}
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
     found = optuna.importance.get_param_importances(_study(space, trials), evaluator=evaluator, params=varied)
     return {name: float(share) for name, share in found.items()}
+
+
+def _tied(trials: Scored) -> bool:
+    """Whether the best quarter cannot be told from the middle."""
+    merits = sorted((merit for _, merit in trials), reverse=True)
+    return merits[len(merits) // 4] == merits[len(merits) // 2]
 
 
 def _study(space: Space, trials: Scored, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:

@@ -7,21 +7,21 @@ from pydantic import BaseModel, ValidationError
 
 from unhorse.errors import UnhorseError
 from unhorse.lm_settings import LMRecipe
-from unhorse.settings import OBJECTIVE_SETTINGS, Recipe, flag, read_toml
+from unhorse.settings import DEFENCE_SETTINGS, DEFENCES, OBJECTIVE_SETTINGS, Recipe, flag, read_toml
 from unhorse.study_results import Range, Space
 
 RADII = ("strength", "epsilon")
-_SEARCHABLE = (
+SEARCHABLE = (
     *RADII,
-    *OBJECTIVE_SETTINGS,
+    *("alpha", "steps", "consistency"),
     *("learning_rate", "embedding_learning_rate", "weight_decay", "dropout", "embedding_dropout"),
-    *("epochs", "patience", "batch_size", "window", "embedding_size", "hidden_size"),
+    *("epochs", "patience", "batch_size", "window", "defence_weight", "embedding_size", "hidden_size"),
 )
 _FORM = "a number, a list such as [16, 32], or a range such as { low = 0.001, high = 0.1, log = true }"
 
 
-def default_space(recipe: Recipe | LMRecipe, objective: str, strength: float | None) -> Space:
-    """Around the default `recipe`, and the objective's default `strength`."""
+def default_space(recipe: Recipe | LMRecipe, objective: str) -> Space:
+    """Around an arm's default `recipe`."""
     space: Space = {"learning_rate": _around(recipe.learning_rate, 3, 3)}
     if isinstance(recipe, LMRecipe):
         space |= {"dropout": Range(low=0.0, high=0.5), "weight_decay": _around(0.1, 10, 5)}
@@ -34,9 +34,13 @@ def default_space(recipe: Recipe | LMRecipe, objective: str, strength: float | N
             "embedding_dropout": Range(low=0.0, high=0.6),
             "weight_decay": _around(0.1, 100, 3),
         }
-    if strength is not None:
+    if isinstance(recipe, Recipe) and recipe.optimizer == "adadelta":
+        del space["weight_decay"]  # There it is a penalty in the loss, on another scale.
+    if isinstance(recipe, Recipe) and recipe.defence_weight is not None:
+        space["defence_weight"] = _around(recipe.defence_weight, 10, 10)
+    if recipe.strength is not None:
         # A random step must be far longer than an aimed one to matter at all.
-        space["strength"] = _around(strength, *((1, 100) if objective == "noise" else (4, 8)))
+        space["strength"] = _around(recipe.strength, *((1, 100) if objective == "noise" else (4, 8)))
     return space
 
 
@@ -74,13 +78,20 @@ def spaces_for(
         except UnhorseError as error:
             raise UnhorseError(f"In --space {path}: {error}") from None
         spaces[objective] = {name: one for name, one in default.items() if name not in settled} | own
+    if idle := {name for table in tables.values() for name in table} - {
+        n for one in spaces.values() for n in one
+    }:
+        raise UnhorseError(f"In --space {path}: no arm of this study has {min(idle)}.")
     return spaces
 
 
 def takes(objective: str, setting: str) -> bool:
-    return (
-        objective != "none" if setting in RADII else objective in OBJECTIVE_SETTINGS.get(setting, [objective])
-    )
+    """An arm with a defence and no objective goes by the defence's name."""
+    if setting in DEFENCE_SETTINGS:
+        return objective not in ("none", "noise")
+    if setting in RADII:
+        return objective not in ("none", *DEFENCES)
+    return objective in OBJECTIVE_SETTINGS.get(setting, [objective])
 
 
 def _tables(path: str | None, objectives: Collection[str]) -> dict[str, dict[str, Any]]:
@@ -90,7 +101,7 @@ def _tables(path: str | None, objectives: Collection[str]) -> dict[str, dict[str
     for key, value in read_toml(path, "--space").items():
         if key in known and isinstance(value, dict):
             tables.setdefault(key, {}).update({name.replace("-", "_"): one for name, one in value.items()})
-        elif isinstance(value, dict) and key not in _SEARCHABLE and "low" not in value:
+        elif isinstance(value, dict) and key not in SEARCHABLE and "low" not in value:
             raise UnhorseError(f"--space {path} has a table [{key}]. This study's are {', '.join(known)}.")
         else:
             tables["all"][key] = value
@@ -104,8 +115,8 @@ def _dimension(
     fixed: Collection[str],
     check: Callable[[str, dict[str, Any]], BaseModel],
 ) -> Range | list[Any]:
-    if name not in _SEARCHABLE:
-        raise UnhorseError(f"{name!r} cannot be searched. These can: {', '.join(_SEARCHABLE)}.")
+    if name not in SEARCHABLE:
+        raise UnhorseError(f"{name!r} cannot be searched. These can: {', '.join(SEARCHABLE)}.")
     if name in fixed:
         raise UnhorseError(f"{name} is searched, but {flag(name)} fixes it. Leave one out.")
     if not takes(objective, name):

@@ -1,0 +1,1 @@
+"""Training against word substitution, and certificates."""

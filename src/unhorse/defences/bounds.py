@@ -1,0 +1,67 @@
+"""Interval bounds through the built-in CNN (Jia et al., 2019)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import conv1d, embedding, embedding_bag
+
+from unhorse.models.networks import MaxCNN, Network, peak
+
+SURE = 1e-4  # A margin must exceed the rounding of single precision.
+
+
+@dataclass(frozen=True)
+class WordSets:
+    """Several sets of words: their ids end to end, and where each set starts."""
+
+    members: Tensor
+    starts: Tensor
+
+    @classmethod
+    def of(cls, members: NDArray[np.integer], ends: NDArray[np.integer], device: torch.device) -> "WordSets":
+        """`ends` opens with a 0."""
+        return cls(*(torch.from_numpy(part).long().to(device) for part in (members, ends[:-1])))
+
+    def box(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """From the members' vectors to each set's least and greatest, coordinate by coordinate."""
+        each = torch.arange(len(vectors), device=vectors.device)
+        return -embedding_bag(each, -vectors, self.starts, mode="max"), embedding_bag(
+            each, vectors, self.starts, mode="max"
+        )
+
+
+def worst_logits(
+    network: Network, box: tuple[Tensor, Tensor], places: Tensor, mask: Tensor, labels: Tensor
+) -> Tensor:
+    """(texts, classes): the most that each logit can lead the label's by, which for the label is 0.
+
+    `box` has bounds that are (sets, width), and `places` is (texts, tokens): each token's set.
+    """
+    encoder, (lower, upper) = network.encoder, box
+    assert isinstance(encoder, MaxCNN)
+    centre, radius = (
+        (embedding(places, part / 2) * mask[:, :, None]).transpose(1, 2)
+        for part in (upper + lower, upper - lower)
+    )
+    lows, highs = [], []
+    for convolution in encoder.filters:
+        weight = convolution.get_parameter("weight")
+        middle, spread = convolution(centre), conv1d(radius, weight.abs(), padding=weight.shape[2] - 1)
+        lows.append(peak(middle - spread, mask))
+        highs.append(peak(middle + spread, mask))
+    low, high = torch.cat(lows, 1).relu(), torch.cat(highs, 1).relu()
+    # Bounding the difference of two logits is tighter than bounding each.
+    weights, bias = network.output.weight, network.output.bias
+    leads = weights - weights[labels][:, None]
+    return (
+        torch.where(leads > 0, leads * high[:, None], leads * low[:, None]).sum(2)
+        + bias
+        - bias[labels][:, None]
+    )
+
+
+def holds(worst: Tensor, labels: Tensor) -> Tensor:
+    return worst.scatter(1, labels[:, None], -torch.inf).amax(1) < -SURE

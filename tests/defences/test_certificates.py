@@ -1,0 +1,103 @@
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unhorse.attacks.runner import Row
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.defences.bounds import WordSets, worst_logits
+from unhorse.defences.certificates import Certifier
+from unhorse.models.networks import Architecture, Network
+from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.substitutes.rules import Rules
+from unhorse.substitutes.sources import Table
+
+TABLE = {
+    "good": ["fine", "unheard"],
+    "bad": ["poor", "not good"],
+    "unseen": ["bad"],
+    "é": ["b"],
+    "好": ["坏"],
+    "坏": ["bad"],
+    "amps": ["amp"],
+}
+TOKENIZER = Tokenizer.of(
+    ["good", "fine", "bad", "poor", "not", "film", "b", "好", "坏", "<", ">", "&", ";", "amp"]
+)
+RULES = Rules([Table(TABLE)], strict=False, max_changed=1, max_edits=None, protected=frozenset())
+
+
+def cnn(seed, classes=3):
+    torch.manual_seed(seed)
+    network = Network(Architecture("cnn", len(TOKENIZER.words), classes, 4, 3)).eval()
+    network.output.bias.data.zero_()
+    return network
+
+
+def classifier(network, max_length=5):
+    return NeuralClassifier(network, TOKENIZER, ["a", "b", "c"], max_length, describe(None), [])
+
+
+def bounds(network, sets, label):
+    flat = WordSets.of(np.concatenate(sets), np.cumsum([0, *map(len, sets)]), torch.device("cpu"))
+    places = torch.tensor([[*range(len(sets)), 0, 0]])
+    mask = torch.arange(places.shape[1])[None] < len(sets)
+    return worst_logits(
+        network, flat.box(network.embedding(flat.members)), places, mask, torch.tensor([label])
+    )[0]
+
+
+@given(
+    st.integers(0, 99), st.lists(st.lists(st.integers(1, 9), min_size=1, max_size=3), min_size=1, max_size=4)
+)
+def test_no_choice_of_words_passes_the_bounds_and_without_choice_they_are_exact(seed, sets):
+    network, label = cnn(seed), seed % 3
+    logits = network(torch.tensor(list(product(*sets))))
+    leads = logits - logits[:, label, None]
+    assert (leads <= bounds(network, sets, label) + 1e-5).all()
+    torch.testing.assert_close(bounds(network, [one[:1] for one in sets], label), leads[0])
+
+
+def every_text(text):
+    space = RULES.space(text, TOKENIZER.locate(text, 99), len(text))
+    choices = [[(), *((move,) for move in space.swaps_at(site))] for site in range(len(space.spans))]
+    return [space.render(sum(chosen, ())) for chosen in product(*choices)]
+
+
+def test_no_certified_text_has_an_edit_that_fools_the_model():
+    pieces = ["good ", "Bad ", "unseen ", "film ", "film ", "<é>", "好", "坏", "&amps; ", ", "]
+    random, counts = np.random.default_rng(0), {"certified": 0, "open": 0, "beyond": 0, "broken": 0}
+    for seed in range(30):
+        model = classifier(cnn(seed))
+        model.network.embedding.weight.data *= 3
+        texts = ["".join(random.choice(pieces, random.integers(1, 6))) for _ in range(12)]
+        labels = model.probabilities(texts).argmax(1).tolist()
+        rows = [Row(0, text, "", label) for text, label in zip(texts, labels, strict=True)]
+        for row, finding in zip(rows, Certifier(model, RULES).findings(rows), strict=True):
+            unbroken = (model.probabilities(every_text(row.text)).argmax(1) == row.label).all()
+            assert unbroken or finding != "certified", row.text
+            counts[finding] += 1
+            counts["broken"] += not unbroken
+    assert min(counts.values()) >= 20
+
+
+def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
+    network = cnn(0)
+    table = network.embedding.weight.data
+    table[3] = table[1] = table[2]  # "fine" and the unknown word, like "good".
+    model = classifier(network)
+    row = Row(0, "good", "", int(model.probabilities(["good"]).argmax()))
+    assert Certifier(model, RULES).findings([row]) == ["certified"]
+    table[1] = 100
+    assert Certifier(model, RULES).findings([row]) == ["open"]
+
+
+@pytest.mark.parametrize("text", ["film", "<é> film"])
+def test_a_wrong_text_is_never_certified(text):
+    model = classifier(cnn(0))
+    assert Certifier(model, RULES).findings(
+        [Row(0, text, "", int(model.probabilities([text]).argmin()))]
+    ) == ["wrong"]

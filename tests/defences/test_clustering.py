@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import torch
+
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.defences import clustering
+from unhorse.defences.clustering import Certified, Triplet
+from unhorse.defences.table import by_id, widened, word_table
+from unhorse.models.networks import Architecture, Network
+from unhorse.substitutes.rules import Rules
+from unhorse.substitutes.sources import CloseSynonyms, Table, Typos
+
+WORDS = Tokenizer.of(["good", "fine", "film"])
+
+
+def table_of(source, strict=False):
+    return word_table(Rules([source], strict, 1, None, frozenset()), WORDS.words, [])
+
+
+def test_the_table_has_what_the_attack_may_use():
+    given = Table({"Good": ["fine", "bad", "not bad", "good"], "the": ["a"]})
+    assert table_of(given) == {"good": ["fine", "bad"]}
+    assert "bad" not in table_of(given, strict=True).get("good", [])
+    assert "movie" in table_of(CloseSynonyms(), strict=True)["film"]
+    assert "flim" in table_of(Typos())["film"]
+
+
+def test_linked_words_join_the_vocabulary_beside_their_links():
+    table = {"good": ["nice"], "fine": ["nice"], "swell": ["nice"], "far": ["away"]}
+    vectors = np.arange(10, dtype=np.float32).reshape(5, 2)
+    tokenizer, wider = widened(WORDS.words, vectors, table, 100)
+    assert tokenizer.words[5:] == ["nice", "swell"]
+    assert wider[5:].tolist() == [[5, 6], [5, 6]]
+    narrow, _ = widened(WORDS.words, vectors, table, 5)
+    assert by_id(narrow, table)[[2]].indices.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(("kind", "expected"), [(Triplet, 2 / 3 * 5 / 8), (Certified, 2 / 3 * 7 / 2**0.5)])
+def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
+    monkeypatch.setattr(clustering, "_UNREAD_WORDS", 0)
+    monkeypatch.setattr(clustering, "_APART", 0)
+    network = Network(Architecture("cnn", 5, 2, 2, 2))
+    network.embedding.weight.data[2:] = torch.tensor([[0.0, 0], [3, -4], [1, 1]])
+    defence = kind(by_id(WORDS, {"good": ["fine"]}))
+    loss = defence.loss(
+        network, torch.tensor([[2, 2, 4, 0]]), torch.tensor([0]), 3, 0, np.random.default_rng(0)
+    )
+    assert loss.item() == pytest.approx(3 * expected)
+    loss.backward()
+    assert network.embedding.weight.grad.isfinite().all()

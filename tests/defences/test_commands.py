@@ -1,0 +1,171 @@
+import json
+import random
+
+import pytest
+import torch
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.cli.app import run
+from unhorse.data.reading import Reader
+from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
+from unhorse.settings import Settings
+from unhorse.training import loop
+
+# "film" gives a text's class away, but may become "movie". "superb" and "awful" do so too, less often.
+TABLE = {"film": ["movie", "flick"], "movie": ["film"], "superb": ["splendid"], "awful": ["dire"]}
+
+
+def made_up(count, seed):
+    draw, rows = random.Random(seed), []
+    for index in range(count):
+        label, shortcut, cues = [
+            ("good", "film", ["superb", "awful"]),
+            ("bad", "movie", ["awful", "superb"]),
+        ][index % 2]
+        words = [
+            *draw.choices(["plot", "scene", "actor", "music", "story"], k=8),
+            shortcut,
+            cues[draw.random() < 0.1],
+        ]
+        rows.append((" ".join(draw.sample(words, len(words))), label))
+    return rows
+
+
+TRAIN, TEST = made_up(300, 0), made_up(60, 1)
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "table.json"
+    path.write_text(json.dumps(TABLE))
+    return path
+
+
+@pytest.fixture(scope="module")
+def options(quick, table):
+    return quick | {
+        "objective": "none",
+        "substitutes": table,
+        "attack_preset": "paper",
+        "epochs": 8,
+        "test": TEST,
+    }
+
+
+@pytest.fixture(scope="module")
+def compared(options, tmp_path_factory):
+    out = tmp_path_factory.mktemp("defended")
+    return unhorse.compare(
+        TRAIN, out, model="cnn", defence="certified", seeds=2, workers=1, audit_rows=30, **options
+    ), out
+
+
+@pytest.mark.parametrize("defence", ["augment", "triplet"])
+def test_a_defence_unlearns_the_word_that_can_be_swapped(defence, options, table, tmp_path):
+    unhorse.train(TRAIN, tmp_path / "model", defence=defence, **options)
+    audit = unhorse.attack(
+        tmp_path / "model", TEST, tmp_path / "audit", substitutes=table, preset="paper", progress=False
+    )
+    assert audit.robust_accuracy > 0.7
+
+
+def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
+    result, out = compared
+    found = result.robustness
+    assert found.arms["vanilla"].mean < 0.3 < 0.7 < found.certified["adversarial"].mean
+    for arm, certified in found.certified.items():
+        assert certified.mean <= found.arms[arm].mean <= found.clean[arm]
+    assert (list(found.certified), list(found.unseen)) == (
+        ["vanilla", "adversarial", "noise"],
+        ["typos", "wordnet"],
+    )
+    assert found.unseen["typos"]["adversarial"].mean < found.arms["adversarial"].mean
+    assert "flick" in unhorse.load(out / "adversarial").tokenizer.words
+    assert "flick" not in unhorse.load(out / "vanilla").tokenizer.words
+    assert "the certified defence changed clean accuracy by" in (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
+def test_no_attack_breaks_a_certified_row(compared, arm, table, write_csv, tmp_path, capsys):
+    data, model = write_csv(tmp_path / "test.csv", TEST), compared[1] / arm
+    flags = ["--substitutes", str(table), "--preset", "paper", "--limit", "40", "--json"]
+    assert run(["certify", str(model), str(data), *flags]) == 0
+    proof = json.loads(capsys.readouterr().out)
+    assert (
+        run(["attack", str(model), str(data), "--out", str(tmp_path / "audit"), "--max-changed", "1", *flags])
+        == 0
+    )
+    audit = json.loads(capsys.readouterr().out)
+    assert not {one["row"] for one in audit["examples"]} & set(proof["certified_rows"])
+    assert (
+        proof["certified_accuracy"]
+        <= audit["robust_accuracy"]
+        <= audit["clean_accuracy"]
+        == proof["clean_accuracy"]
+    )
+    assert (proof["certified_accuracy"] > 0.7) == (arm == "adversarial")
+
+
+@pytest.mark.parametrize("defence", ["augment", "certified"])
+def test_a_defended_fit_resumes_inside_an_epoch(defence, table, tmp_path, monkeypatch):
+    def interrupt(epochs):
+        if epochs > 1.6:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "_LEG_STEPS", 3)
+    settings = Settings(
+        model="cnn",
+        defence=defence,
+        substitutes=[str(table)],
+        attack_preset="paper",
+        epochs=2,
+        embedding_size=8,
+        hidden_size=4,
+    )
+    arguments = (
+        prepare(read_inputs("train", TRAIN, None, None, None, Reader(), settings)).problem,
+        unhorse.FGM(),
+        0,
+        torch.device("cpu"),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        loop.fit(*arguments, tmp_path / "c", interrupt)
+    assert loop.fit(*arguments, tmp_path / "c")[1] == loop.fit(*arguments)[1]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"defence": "certified"}, "needs --model cnn"),
+        ({"defence": "triplet", "model": "owner/model"}, "For this model use augment"),
+        ({"substitutes": "typos"}, "does nothing without --defence"),
+        ({"defence": "triplet", "substitutes": "nope.json"}, "There is no file nope.json"),
+    ],
+)
+def test_mistakes_are_named_before_training(given, message, tmp_path):
+    with pytest.raises(UnhorseError, match=message):
+        unhorse.train(TRAIN, tmp_path / "run", progress=False, **given)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_model_that_cannot_be_certified_is_told_which_can(compared):
+    with pytest.raises(UnhorseError, match="--model cnn --defence certified"):
+        unhorse.certify(compared[1] / "nbsvm", TEST)
+
+
+@pytest.mark.hf
+def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(make_reviews, tmp_path):
+    import tiny
+
+    rows = make_reviews(300)
+    base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
+    settings = {"model": base, "objective": "none", "learning_rate": 0.01, "epochs": 4, "progress": False}
+    plain = unhorse.train(rows, tmp_path / "plain", **settings)
+    defended = unhorse.train(
+        rows, tmp_path / "defended", defence="augment", attack_preset="paper", **settings
+    )
+    assert defended.epochs[0] == plain.epochs[0]
+    assert defended.epochs[-1].train_loss > plain.epochs[-1].train_loss
+    assert unhorse.load(tmp_path / "defended").defence == "augment"
