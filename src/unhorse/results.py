@@ -130,6 +130,12 @@ class Epoch(Record):
     dev_accuracy: float
     dev_certified_accuracy: float | None = None
     """Under --defence certified, where it picks the epoch."""
+    dev_macro_f1: float | None = None
+    """Under --metric macro-f1."""
+
+    @property
+    def dev_score(self) -> float:
+        return self.dev_accuracy if self.dev_macro_f1 is None else self.dev_macro_f1
 
 
 class DataSummary(Record):
@@ -138,6 +144,8 @@ class DataSummary(Record):
     second_text_column: str | None
     label_column: str
     classes: list[str]
+    imbalanced: bool
+    """Whether a class has three times as many training rows as another."""
     train_rows: int
     dev_rows: int
     test_rows: int
@@ -158,11 +166,16 @@ class RunResult(Record):
     versions: dict[str, str]
     notes: list[str]
 
+    @property
+    def shows_macro_f1(self) -> bool:
+        return self.data.imbalanced or self.settings.metric == "macro-f1"
+
 
 class Training(RunResult):
     dev_accuracy: float
     test_accuracy: float
     test_interval: Interval
+    test_macro_f1: float
     best_epoch: int
     epochs: list[Epoch]
 
@@ -171,6 +184,7 @@ class SeedRun(Record):
     seed: int
     dev_accuracy: float
     test_accuracy: float
+    test_macro_f1: float
     best_epoch: int
     epochs: list[Epoch]
 
@@ -193,7 +207,10 @@ class Arm(Record):
     accuracy: float
     low: float
     high: float
+    macro_f1: float
     dev_accuracy: float
+    dev_score: float
+    """By --metric."""
     classes: dict[str, ClassScore]
     runs: list[SeedRun]
     perturbed: list[PerturbedAccuracy]
@@ -219,6 +236,8 @@ class Robustness(Record):
 
 
 class Comparison(RunResult):
+    """Differences are in the settings' `metric`."""
+
     verdict: Verdict
     summary: list[str]
     """The verdict in a sentence, then what qualifies it."""
@@ -233,7 +252,7 @@ class Comparison(RunResult):
     """NB-SVM minus adversarial."""
     arms: dict[str, Arm]
     best_arm: str
-    """The arm with the highest mean dev accuracy."""
+    """The arm with the highest mean dev score."""
     perturbation: Perturbation
     perturbed_rows: int
     examples: list[Explanation]

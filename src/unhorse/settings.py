@@ -25,7 +25,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
 _BYTES_A_TOKEN = 5
 _TOKEN_BUDGET = 48e6  # About ten minutes of adversarial training for the LSTM, on one core.
-_WORTH_A_LANGUAGE_MODEL = 5e6  # Unlabelled tokens.
+_WORTH_A_LANGUAGE_MODEL = 1e6  # Unlabelled tokens.
 _BUILT_IN = {
     "lstm": {"embedding_size": 128, "hidden_size": 32},
     "cnn": {"embedding_size": 64, "hidden_size": 100},
@@ -100,6 +100,8 @@ class Settings(BaseModel):
     """For triplet and certified, how hard substitutes are pulled together."""
     epochs: Count | None = None
     """The most passes over the training rows. By default, the more text the fewer."""
+    metric: Literal["accuracy", "macro-f1"] = "accuracy"
+    """What picks epochs and models, and decides a verdict. macro-f1 weighs rare classes as much as common."""
     patience: Count = 3
     """Stop after this many epochs without progress on the dev rows."""
     max_length: Count | None = None

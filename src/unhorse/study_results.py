@@ -7,7 +7,7 @@ from pydantic import Field
 from unhorse.lm_results import LMArm, LMRunResult
 from unhorse.results import Arm, Interval, Record, Robustness, RunResult, Verdict
 
-Metric = Literal["accuracy", "robust_accuracy", "perplexity"]
+Metric = Literal["accuracy", "macro-f1", "robust_accuracy", "perplexity"]
 Value = int | float | str
 
 
@@ -30,7 +30,7 @@ class Trial(Record):
     score: float | None = None
     """On the dev data. A failed trial has none."""
     curve: list[float] = Field(default=[])
-    """Each epoch's dev accuracy or perplexity."""
+    """Each epoch's dev score, never under attack."""
     error: str | None = None
 
 

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 
@@ -49,6 +50,8 @@ def file(tmp_path):
     [
         ("a.csv", delimited(ROWS)),
         ("a.CSV", "\ufeff" + delimited(ROWS, delimiter=";", quoting=csv.QUOTE_ALL)),
+        ("a.json", json.dumps([{"text": t, "label": x} for t, x in ROWS], indent=2)),
+        ("a.csv.GZ", gzip.compress(delimited(ROWS).encode(), mtime=0)),
         ("a.tsv", delimited(ROWS, delimiter="\t", lineterminator="\n")),
         ("a.jsonl", "\n".join(json.dumps({"text": t, "label": x}, ensure_ascii=False) for t, x in ROWS)),
     ],
@@ -193,7 +196,12 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),
         ("a.jsonl", '{"text": "x", "label": [1, 2]}', "multi-label"),
         ("a.parquet", "text,label", "cannot be read as Parquet"),
-        ("a.xlsx", "PK", "Save it as CSV"),
+        ("a.xlsx", "PK", "cannot be read as a workbook"),
+        ("a.zip", "PK", "Unpack it"),
+        ("a.csv.gz", gzip.compress(BODY.encode(), mtime=0)[:-9], "not a whole gzip file"),
+        ("a.json", '[\n{"text": "x"},\n]', "line 3 is not JSON"),
+        ("a.json", "[[1, 2]]", "item 1 is not a JSON object"),
+        ("a.txt", "__label__a x\n__label__a __label__b y", "line 2 has 2 labels"),
     ],
 )
 def test_bad_files_name_their_fault(file, name, content, message):

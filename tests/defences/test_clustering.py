@@ -35,10 +35,11 @@ def test_linked_words_join_the_vocabulary_beside_their_links():
     assert by_id(narrow, table)[[2]].indices.tolist() == [1, 2]
 
 
-@pytest.mark.parametrize(("kind", "expected"), [(Triplet, 2 / 3 * 5 / 8), (Certified, 2 / 3 * 7 / 2**0.5)])
+@pytest.mark.parametrize(("kind", "expected"), [(Triplet, 2 / 3 * 5), (Certified, 2 / 3 * 7 / 2**0.5)])
 def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
     monkeypatch.setattr(clustering, "_UNREAD_WORDS", 0)
     monkeypatch.setattr(clustering, "_APART", 0)
+    monkeypatch.setattr(clustering, "_unreported", lambda loss: loss)
     network = Network(Architecture("cnn", 5, 2, 2, 2))
     network.embedding.weight.data[2:] = torch.tensor([[0.0, 0], [3, -4], [1, 1]])
     defence = kind(by_id(WORDS, {"good": ["fine"]}))

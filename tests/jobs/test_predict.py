@@ -56,3 +56,30 @@ def test_a_first_line_that_may_be_a_text_is_not_taken_for_a_header(model, tmp_pa
     (tmp_path / "new.txt").write_text("a superb film\na dull film\n")
     with pytest.raises(UnhorseError, match="first line must name the columns"):
         unhorse.predict(model, tmp_path / "new.txt")
+
+
+def test_other_columns_stay_across_parts_and_a_cut_text_is_counted(model, write_csv, tmp_path, monkeypatch):
+    monkeypatch.setattr("unhorse.data.reading._ROWS_AT_ONCE", 2)
+    rows = [("007", "superb witty", "x"), ("@id", "dull lazy " * 600, ""), ("-1.5", "average middling", "z")]
+    result = unhorse.predict(
+        model, write_csv(tmp_path / "in.csv", rows, ("=id", "text", "Label")), out=tmp_path / "out.csv"
+    )
+    header, *written = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    assert header == ["'=id", "text", "Label", "predicted_label", "predicted_probability"]
+    assert [(row[0], *row[2:4]) for row in written] == [
+        ("007", "x", "good"),
+        ("'@id", "", "bad"),
+        ("-1.5", "z", "so-so"),
+    ]
+    assert result.notes == ["Texts of which the model read only the first 1,000 tokens: 1."]
+
+
+def test_json_values_keep_their_kind_and_a_bad_row_leaves_no_file(model, tmp_path):
+    record = {"text": "superb", "price": 1.5, "sold": True, "tags": [0.5, None]}
+    (tmp_path / "in.jsonl").write_text(json.dumps(record))
+    unhorse.predict(model, tmp_path / "in.jsonl", out=tmp_path / "out.jsonl")
+    assert record.items() < json.loads((tmp_path / "out.jsonl").read_text()).items()
+    (tmp_path / "in.csv").write_text('text,label\nfine,a\n"open')
+    with pytest.raises(UnhorseError, match="line 3"):
+        unhorse.predict(model, tmp_path / "in.csv", out=tmp_path / "out.csv")
+    assert not list(tmp_path.glob("*out.csv*"))

@@ -31,7 +31,7 @@ def predict(
     text
         A text to label, instead of a file. May be repeated; a model of sentence pairs takes two at a time.
     out
-        A new .csv, .tsv or .jsonl file for the predictions.
+        A new .csv, .tsv or .jsonl file: the rows with all their columns, and the predictions.
     """
     result = unhorse.predict(
         model, data, text=text, out=out, text_column=text_column, encoding=encoding, device=device

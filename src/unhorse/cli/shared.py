@@ -13,7 +13,12 @@ from unhorse.results import Record
 from unhorse.settings import Settings
 from unhorse.study_settings import StudySettings
 
-Data = Annotated[Path, Parameter(help="A CSV, TSV, JSON Lines or Parquet file, or a folder for each class.")]
+Data = Annotated[
+    Path,
+    Parameter(
+        help="A CSV, TSV, Excel, JSON, Parquet or fastText file; a folder for each class; or - for a pipe."
+    ),
+]
 Model = Annotated[str, Parameter(help="What train wrote, an arm of compare, or a Hugging Face classifier.")]
 Out = Annotated[Path, Parameter(help="A new folder for the results. The same command again resumes.")]
 Dev = Annotated[

@@ -56,7 +56,9 @@ def _find(
         i for i, name in free.items() if name in others.split()
     ]
     if not found and len(table.columns) > 1:
-        found = [i for i in free if fits([row[i] for row in table.rows if row[i] not in (None, "")])]
+        values = {i: [row[i] for row in table.rows if row[i] not in (None, "")] for i in free}
+        # A nearly empty column holds remarks, or the ends of texts that ran on.
+        found = [i for i in free if 10 * len(values[i]) > len(table.rows) and fits(values[i])]
     if len(found) != 1:
         fix = f"Name it with --{role}-column."
         if len(found) > 1:

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from unhorse.data.folders import text_files
-from unhorse.data.reading import TABLE_SUFFIXES, Reader
-from unhorse.data.tables import IN_MEMORY, Source, as_path, decoding
+from unhorse.data.opening import lines_in
+from unhorse.data.reading import Reader
+from unhorse.data.sources import is_plain_text
+from unhorse.data.tables import IN_MEMORY, Source, as_path
 from unhorse.errors import UnhorseError
 
 
@@ -25,19 +26,10 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
                 "training takes the others as --dev and --test."
             )
     else:
-        plain = path is not None and os.path.exists(path) and path.suffix.lower() not in TABLE_SUFFIXES  # noqa: PTH110
-        files = [path] if path and plain else []
+        files = [path] if path and is_plain_text(path, reader.encoding) else []
     for file in files:
-        yield from _lines(file, reader.encoding)
+        yield from lines_in(file, reader.encoding)
     if not files:
         texts, found = reader.unlabelled(source)
         notes += found
         yield from texts
-
-
-def _lines(path: Path, encoding: str) -> Iterator[str]:
-    with decoding(path, encoding), path.open(encoding=encoding) as file:
-        for line in file:
-            if "\0" in line:
-                raise UnhorseError(f"{path} is not {encoding} text. If it is text, try --encoding utf-16-le.")
-            yield line.removeprefix("\ufeff")

@@ -1,10 +1,10 @@
 """A folder for each class, with a .txt file for each text."""
 
-import io
 import os
 from pathlib import Path
 
-from unhorse.data.tables import Table, read_text
+from unhorse.data.opening import read_text
+from unhorse.data.tables import OpenTable
 from unhorse.errors import UnhorseError
 
 _UNLABELLED = "unsup"  # IMDB keeps its unlabelled reviews beside its classes, under this name.
@@ -15,7 +15,7 @@ def has_splits(path: Path) -> bool:
     return all(os.path.isdir(path / part) and _subfolders(path / part) for part in ("train", "test"))  # noqa: PTH112
 
 
-def read_folders(path: Path, encoding: str) -> Table:
+def read_folders(path: Path, encoding: str) -> OpenTable:
     rows: list[list[object]] = []
     places, notes = [], []
     if has_splits(path):
@@ -35,26 +35,16 @@ def read_folders(path: Path, encoding: str) -> Table:
         places += [f"{folder.name}/{file.name}" for file in files]
     if not rows:
         raise UnhorseError(
-            f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, "
-            "or name a CSV, TSV, JSON Lines or Parquet file."
+            f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, or name a file."
         )
-    return Table(str(path), ["text", "label"], rows, places, notes)
+    return OpenTable(str(path), ["text", "label"], zip(places, rows, strict=True), notes)
 
 
-def read_texts(path: Path, encoding: str) -> Table | None:
-    """Unlabelled texts: the lines of a .txt file, or the .txt files of a folder. Otherwise None."""
-    if os.path.isdir(path):  # noqa: PTH112
-        found = [(file.name, read_text(file, encoding)) for file in text_files(path)]
-    elif _is_text(path):
-        lines = enumerate(io.StringIO(read_text(path, encoding), newline=None), 1)
-        found = [(f"line {number}", line.strip()) for number, line in lines if line.strip()]
-        if not found:
-            raise UnhorseError(f"{path} is empty. Give it a text on each line.")
-    else:
-        return None
-    return (
-        Table(str(path), ["text"], [[text] for _, text in found], [at for at, _ in found]) if found else None
-    )
+def read_texts(folder: Path, encoding: str) -> OpenTable | None:
+    """Unlabelled texts, one in each of the folder's own .txt files. None if it has none."""
+    files = text_files(folder)
+    rows = ((file.name, [read_text(file, encoding)]) for file in files)
+    return OpenTable(str(folder), ["text"], rows) if files else None
 
 
 def text_files(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 from unhorse.data.examples import bare
+from unhorse.data.limits import CLASSES
 from unhorse.errors import UnhorseError
 
 ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
@@ -11,6 +12,11 @@ ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
 
 def check_labels(name: str, labels: set[str]) -> list[str]:
     """Refuse what is surely wrong. Returns notes on what may be."""
+    if len(labels) > CLASSES:
+        raise UnhorseError(
+            f"{name} has {len(labels):,} different labels, past the limit of {CLASSES:,}. "
+            "Check --label-column."
+        )
     seen: dict[str, str] = {}
     for label in sorted(labels):
         twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label) or label), label)

@@ -4,23 +4,20 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from unhorse.data import columns, tables
-from unhorse.data.delimited import read_delimited
+from unhorse.data import columns, limits, tables
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
-from unhorse.data.folders import read_folders, read_texts
+from unhorse.data.folders import read_texts
 from unhorse.data.labels import ONE_LABEL, check_labels
-from unhorse.data.tables import Source, Table
+from unhorse.data.opening import lines_in, suffix_of
+from unhorse.data.sources import is_plain_text, open_table
+from unhorse.data.tables import OpenTable, Source, Table
 from unhorse.errors import UnhorseError
 
-_NOT_READ = frozenset({".xlsx", ".xls", ".ods", ".gz", ".zip", ".bz2", ".xz", ".tar", ".pkl", ".pdf"})
-_PARQUET, _JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
-TABLE_SUFFIXES = frozenset({".csv", ".tsv", *_PARQUET, *_JSON, *_NOT_READ})
-"""Of the files that are no plain text."""
+_ROWS_AT_ONCE = 5000
 
 Names = str | Sequence[str] | None
 
@@ -62,18 +59,18 @@ class Reader:
     def labelled(self, source: Source, like: Reading | None = None, usual: Sequence[str] = ()) -> Reading:
         """A table that has both columns of `like` is read by those, so that all splits agree.
 
-        `usual` is as for `texts`.
+        `usual` is as for `parts`.
         """
-        table = self._table(source, keep_blank=False, usual=usual)
+        table = self._table(source, usual)
         text_names, label_name = _names(self.text_column), next(iter(_names(self.label_column)), None)
         text_names = text_names or (list(usual) if set(usual) <= set(table.columns) else [])
         if like is not None and {*like.text_columns, like.label_column} <= set(table.columns):
             text_names, label_name = like.text_columns, like.label_column
         found = columns.text_columns(table, text_names, label_name)
         label = columns.label_column(table, label_name, found)
-        texts = _texts(table, found)
-        labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
         notes = list(table.notes)
+        texts = _with_spill(table, found, label, notes)
+        labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
         empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
         for rows, role, indices in ((empty, "text", found), (unlabelled, "label", [label])):
@@ -88,12 +85,6 @@ class Reader:
                     f"{table.name}: skipped {_rows_at(table, rows)} with an empty {role}. "
                     f"Fill in column {column} to use them."
                 )
-        unnamed = [i for i, name in enumerate(table.columns) if not name and i > max(found) and i != label]
-        if spilt := {row for row, cells in enumerate(table.rows) if any(cells[i] for i in unnamed)}:
-            notes.append(
-                f"{table.name}: {_rows_at(table, spilt)} with values in unnamed columns, which are not "
-                "read. If the text spills into them, put double quotes around it."
-            )
         skipped = empty | unlabelled
         kept = [row for row in range(len(texts)) if row not in skipped]
         examples = Examples(texts, labels).take(kept)
@@ -103,24 +94,32 @@ class Reader:
             table.name, examples, names, table.columns[label], len(skipped), [row + 1 for row in kept], notes
         )
 
-    def texts(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-        """Every row's text, empty ones included so that rows keep their places; and notes.
+    def parts(
+        self, source: Source, notes: list[str], usual: Sequence[str] = ()
+    ) -> Iterator[tuple[Table, list[str]]]:
+        """Some rows at a time with their texts, empty ones included. `notes` are added to.
 
         The `usual` columns are read if the table has them and no others were named.
         """
-        table = self._table(source, keep_blank=True, usual=usual)
+        opened = self._loose_texts(source, lines=False) or self._open(source, usual, keep_blank=True)
+        table, empty = _filled(opened.read(_ROWS_AT_ONCE)), []
         names = _names(self.text_column) or (usual if set(usual) <= set(table.columns) else ())
-        texts = _texts(table, columns.text_columns(table, names))
-        notes = list(table.notes)
-        if empty := {row for row, text in enumerate(texts) if is_empty(text)}:
-            notes.append(f"{table.name}: {_rows_at(table, empty)} with an empty text got only a guess.")
-        return texts, notes
+        found = columns.text_columns(table, names)
+        while table.rows:
+            texts = _texts(table, found)
+            empty += [place for place, text in zip(table.places, texts, strict=True) if is_empty(text)]
+            yield table, texts
+            table = opened.read(_ROWS_AT_ONCE)
+        notes += table.notes
+        if empty:
+            notes.append(f"{table.name}: {_located(empty)} with an empty text got only a guess.")
 
     def unlabelled(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """The texts that are not empty, and notes. A .txt file has one a line, and a folder one a file."""
-        path = tables.as_path(source)
-        table = None if path is None else read_texts(path, self.encoding)
-        table = table or self._table(source, keep_blank=False, usual=usual)
+        loose = self._loose_texts(source, lines=True)
+        table = self._table(source, usual) if loose is None else loose.read()
+        if not table.rows:
+            raise UnhorseError(f"{table.name} is empty. Give it a text on each line.")
         names = (usual if set(usual) <= set(table.columns) else []) if usual else _names(self.text_column)
         if len(usual) > 1 and not names:
             raise UnhorseError(f"--unlabelled must hold sentence pairs too, in columns {usual}.")
@@ -129,38 +128,66 @@ class Reader:
         notes = [f"{table.name}: skipped {_rows_at(table, empty)} with an empty text."] if empty else []
         return [text for row, text in enumerate(texts) if row not in empty], table.notes + notes
 
-    def _table(self, source: Source, *, keep_blank: bool, usual: Sequence[str] = ()) -> Table:
+    def _loose_texts(self, source: Source, *, lines: bool) -> OpenTable | None:
+        """A folder's files and, with `lines`, a text file's lines."""
         path = tables.as_path(source)
-        table = tables.from_memory(source) if path is None else self._file(path, usual, keep_blank=keep_blank)
-        if not table.rows:
-            raise UnhorseError(f"{table.name} has no rows. Give it a header and one row for each text.")
-        return table
+        if path is not None and os.path.isdir(path):  # noqa: PTH112
+            return read_texts(path, self.encoding)
+        if not (
+            path and lines and suffix_of(path) in (".txt", ".text") and is_plain_text(path, self.encoding)
+        ):
+            return None
+        numbered = enumerate(lines_in(path, self.encoding), 1)
+        return OpenTable(
+            str(path), ["text"], ((f"line {at}", [line.strip()]) for at, line in numbered if line.strip())
+        )
 
-    def _file(self, path: Path, usual: Sequence[str], *, keep_blank: bool) -> Table:
-        if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long.)
-            raise UnhorseError(f"There is no file or folder {path}. Check the path.")
-        if path.is_dir():
-            return read_folders(path, self.encoding)
-        suffix = path.suffix.lower()
-        if suffix in _NOT_READ:
-            raise UnhorseError(f"{path}: {suffix} is not read. Save it as CSV, TSV, JSON Lines or Parquet.")
-        if suffix in _PARQUET:
-            return tables.read_parquet(path)
-        if suffix in _JSON:
-            return tables.read_json_lines(path, self.encoding)
+    def _table(self, source: Source, usual: Sequence[str]) -> Table:
+        limits.check_file(tables.as_path(source))
+        return _filled(self._open(source, usual, keep_blank=False).read())
+
+    def _open(self, source: Source, usual: Sequence[str], *, keep_blank: bool) -> OpenTable:
         wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *usual])
         # A number names a column of a file without a header, where it may well be a label too.
         names = columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
-        return read_delimited(path, self.encoding, names, keep_blank=keep_blank)
+        return open_table(source, self.encoding, names, keep_blank=keep_blank)
 
 
-def typed(texts: Sequence[Text]) -> tuple[list[str], list[str]]:
-    """As `Reader.texts`, for texts or tuples of two given by hand."""
+def typed(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
+    """As `Reader.parts`, for texts or tuples of two given by hand."""
     if not any(isinstance(text, tuple | list) for text in texts):
-        return Reader().texts(list(texts))
+        return Reader().parts(list(texts), notes)
     if not all(isinstance(text, tuple | list) and len(text) == 2 for text in texts):
         raise UnhorseError("A sentence pair needs two texts. Give --text twice for each pair.")
-    return Reader(["first", "second"]).texts([{"first": text[0], "second": text[1]} for text in texts])
+    pairs = [{"text": text[0], "second_text": text[1]} for text in texts]
+    return Reader(["text", "second_text"]).parts(pairs, notes)
+
+
+def _filled(table: Table) -> Table:
+    if not table.rows:
+        raise UnhorseError(f"{table.name} has no rows. Give it a header and one row for each text.")
+    return table
+
+
+def _with_spill(table: Table, found: list[int], label: int, notes: list[str]) -> list[str]:
+    """The texts. In a few rows, delimiters may have cut a last column's text into unnamed ones."""
+    texts = _texts(table, found)
+    unnamed = [i for i, name in enumerate(table.columns) if not name and i > max(found) and i != label]
+    spilt = {row for row, cells in enumerate(table.rows) if any(cells[i] for i in unnamed)}
+    last = unnamed == list(range(found[0] + 1, len(table.columns)))
+    if spilt and table.delimiter and last and 10 * len(spilt) <= len(texts):
+        for row in spilt:
+            texts[row] = table.delimiter.join(map(str, table.rows[row][found[0] :])).rstrip(table.delimiter)
+        notes.append(
+            f"{table.name}: in {_rows_at(table, spilt)} the text runs on into unnamed columns, "
+            "and was joined."
+        )
+    elif spilt:
+        notes.append(
+            f"{table.name}: {_rows_at(table, spilt)} with values in unnamed columns, which are not "
+            "read. If the text spills into them, put double quotes around it."
+        )
+    return texts
 
 
 def _names(given: object) -> list[str]:
@@ -182,6 +209,11 @@ def _cells(table: Table, column: int) -> list[str]:
                 f"{table.name}, {place}: column {table.columns[column]!r} holds a {type(value).__name__}. "
                 f"A cell must be one string or number: {ONE_LABEL}"
             )
+        if isinstance(value, str) and len(value) > limits.CHARACTERS:
+            raise UnhorseError(
+                f"{table.name}, {place} has a cell past the limit of {limits.CHARACTERS:,} characters. "
+                "Split it, or look for an unclosed quote."
+            )
         if isinstance(value, float):
             # A data frame turns whole-number labels into floats as soon as one is missing.
             value = None if math.isnan(value) else int(value) if value.is_integer() else value
@@ -191,5 +223,9 @@ def _cells(table: Table, column: int) -> list[str]:
 
 
 def _rows_at(table: Table, rows: set[int]) -> str:
-    places = ", ".join(table.places[row] for row in sorted(rows)[:3]) + (", ..." if len(rows) > 3 else "")
-    return f"{len(rows):,} row{'s' if len(rows) > 1 else ''} ({places})"
+    return _located([table.places[row] for row in sorted(rows)])
+
+
+def _located(places: list[str]) -> str:
+    some = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
+    return f"{len(places):,} row{'s' if len(places) > 1 else ''} ({some})"

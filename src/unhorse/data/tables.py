@@ -1,15 +1,13 @@
 """Files and in-memory data as one plain table."""
 
-import glob
-import io
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from unhorse.data.limits import check_size
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 
@@ -28,66 +26,39 @@ class Table:
     places: list[str]
     """Where each row came from, for messages: "line 7"."""
     notes: list[str] = field(default_factory=list)
+    delimiter: str = ""
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """A table whose rows are still to be read, each with its place."""
+
+    name: str
+    columns: list[str]
+    rows: Iterator[tuple[str, Sequence[object]]]
+    notes: list[str] = field(default_factory=list)
+    delimiter: str = ""
+
+    @classmethod
+    def numbered(cls, name: str, columns: list[str], rows: Iterable[Sequence[object]]) -> Self:
+        return cls(name, columns, ((f"row {number}", row) for number, row in enumerate(rows, 1)))
+
+    def read(self, most: int | None = None) -> Table:
+        """The next rows."""
+        rows, places, size = [], [], 0
+        for place, row in islice(self.rows, most):
+            size += sum(len(cell) for cell in row if isinstance(cell, str))
+            check_size(self.name, size)
+            rows.append(row)
+            places.append(place)
+        return Table(self.name, self.columns, rows, places, self.notes, self.delimiter)
 
 
 def as_path(source: Source) -> Path | None:
     return user_path(source) if isinstance(source, str | os.PathLike) else None
 
 
-def read_text(path: Path, encoding: str) -> str:
-    with decoding(path, encoding):
-        return path.read_bytes().decode(encoding).removeprefix("\ufeff")
-
-
-@contextmanager
-def decoding(path: Path, encoding: str) -> Iterator[None]:
-    """Turns what goes wrong in reading a text file into a message."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise UnhorseError(
-            f"{path} is not {encoding} text ({error}). Name its encoding, as in --encoding cp1252 for "
-            "files from Excel on Windows, or --encoding utf-16."
-        ) from error
-    except LookupError as error:
-        raise UnhorseError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from error
-    except OSError as error:
-        raise UnhorseError(f"Cannot read {path}: {error.strerror}.") from error
-
-
-def read_json_lines(path: Path, encoding: str) -> Table:
-    records, places = [], []
-    # Not splitlines, which also breaks at characters that JSON allows inside a string.
-    for number, line in enumerate(io.StringIO(read_text(path, encoding), newline=None), 1):
-        if not line.strip():
-            continue
-        fix = 'Each line must be one object, like {"text": "...", "label": "..."}.'
-        try:
-            record = json.loads(line, parse_float=str)
-        except json.JSONDecodeError as error:
-            raise UnhorseError(f"{path}, line {number} is not JSON ({error.msg}). {fix}") from error
-        if not isinstance(record, dict):
-            raise UnhorseError(f"{path}, line {number} is not a JSON object. {fix}")
-        # Labels stay as written: 1.10 is not 1.1, and true is not True.
-        records.append({k: json.dumps(v) if isinstance(v, bool) else v for k, v in record.items()})
-        places.append(f"line {number}")
-    columns, rows = _unpack(records)
-    return Table(str(path), columns, rows, places)
-
-
-def read_parquet(path: Path) -> Table:
-    import duckdb
-
-    try:
-        with duckdb.connect() as connection:
-            relation = connection.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False)
-            return _numbered(str(path), relation.columns, relation.fetchall())
-    except duckdb.Error as error:
-        cause = str(error).splitlines()[0]
-        raise UnhorseError(f"{path} cannot be read as Parquet ({cause}). Export it again.") from error
-
-
-def from_memory(data: Any) -> Table:
+def from_memory(data: Any) -> OpenTable:
     name = IN_MEMORY
     if hasattr(data, "columns"):
         data = {column: data[column] for column in data.columns}
@@ -100,15 +71,15 @@ def from_memory(data: Any) -> Table:
         if len({len(values) for values in columns.values()}) > 1:
             lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
             raise UnhorseError(f"The columns must be equally long, but {lengths}.")
-        return _numbered(name, list(columns), zip(*columns.values(), strict=True))
+        return OpenTable.numbered(name, list(columns), zip(*columns.values(), strict=True))
     if isinstance(data, Iterable):
         items = _listed(data)
         if all(isinstance(item, Mapping) for item in items):
-            return _numbered(name, *_unpack(items))
+            return OpenTable.numbered(name, *_unpack(items))
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
-            return _numbered(name, ["text", "label"], items)
+            return OpenTable.numbered(name, ["text", "label"], items)
         if not any(isinstance(item, tuple | list | Mapping) for item in items):
-            return _numbered(name, ["text"], ([item] for item in items))
+            return OpenTable.numbered(name, ["text"], ([item] for item in items))
     raise UnhorseError(
         "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
     )
@@ -130,8 +101,3 @@ def _is_column(part: object) -> bool:
 def _unpack(records: list[Any]) -> tuple[list[str], list[list[object]]]:
     keys = list(dict.fromkeys(key for record in records for key in record))
     return [str(key) for key in keys], [[record.get(key) for key in keys] for record in records]
-
-
-def _numbered(name: str, columns: list[str], rows: Iterable[Iterable[object]]) -> Table:
-    listed = [list(row) for row in rows]
-    return Table(name, columns, listed, [f"row {number}" for number in range(1, len(listed) + 1)])

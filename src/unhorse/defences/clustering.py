@@ -17,7 +17,6 @@ from unhorse.models.neural import padded_batches
 from unhorse.models.word_vectors import SCALE
 
 _NEGATIVES = 8
-_USUAL_SUBSTITUTES = 8
 _UNREAD_WORDS = 512  # A word that training never reads has substitutes too.
 _APART = 0.7  # The margin, as a share of the distance between two unrelated starting vectors.
 _MOST_WORST_CASE = 0.9
@@ -63,6 +62,11 @@ def _draw(network: Network, substitutes: csr_array, ids: Tensor, random: np.rand
     )
 
 
+def _unreported(loss: Tensor) -> Tensor:
+    """Its gradient alone. Its size follows the weight, and would pass for a diverged training loss."""
+    return loss - loss.detach()
+
+
 @dataclass(frozen=True)
 class Triplet:
     """FTML (Yang, Wang and He, 2022): substitutes are pulled in and random words pushed away, in L2."""
@@ -87,9 +91,10 @@ class Triplet:
         drawn = _draw(network, self.substitutes, ids, random)
         sizes = drawn.sets.starts.diff(append=drawn.sets.starts.new_tensor([len(drawn.members)]))
         distances = (drawn.members - drawn.own.repeat_interleave(sizes, 0)).norm(dim=1)
-        pulls = drawn.shares / (sizes - 1).clamp(min=_USUAL_SUBSTITUTES)
-        loss: Tensor = distances @ pulls.repeat_interleave(sizes) + drawn.apart(2) @ drawn.shares
-        return weight * loss
+        pulls = drawn.shares / (sizes - 1).clamp(min=1)
+        return _unreported(
+            weight * (distances @ pulls.repeat_interleave(sizes) + drawn.apart(2) @ drawn.shares)
+        )
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,7 @@ class Certified:
         reach = torch.maximum(upper - own, own - lower).sum(1)
         # Divided so that one weight suits any width, as it does in L2.
         tightness = (reach + drawn.apart(1)) @ drawn.shares / own.shape[1] ** 0.5
-        loss: Tensor = (1 - self.clean_weight(share_done)) * worst + weight * tightness
+        loss: Tensor = (1 - self.clean_weight(share_done)) * worst + _unreported(weight * tightness)
         return loss
 
     @torch.no_grad()

@@ -16,7 +16,7 @@ from unhorse.jobs.workers import Task, run_tasks
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
 from unhorse.models.storage import Stored
 from unhorse.report.progress import Progress
-from unhorse.report.summary import percent, summarise
+from unhorse.report.summary import METRIC_NAMES, percent, summarise
 from unhorse.results import Comparison
 from unhorse.stats.intervals import detectable_difference, difference_interval
 from unhorse.stats.verdict import verdict_of
@@ -60,7 +60,11 @@ class Experiment:
 
         def finish(name: str) -> None:
             outcome = self.slot(name).outcome()
-            shown.finish(name, len(outcome.epochs), f"dev accuracy {percent(outcome.dev_accuracy)}")
+            shown.finish(
+                name,
+                len(outcome.epochs),
+                f"dev {METRIC_NAMES[self.inputs.settings.metric]} {percent(outcome.dev_score)}",
+            )
             for arm in objectives:
                 for beaten in self.ranked(arm)[1:]:
                     beaten.discard_network()
@@ -90,7 +94,7 @@ class Experiment:
 
         groups = inputs.test_groups
         scorer = Scorer(inputs.splits.classes, self.ready.test, groups)
-        right = {arm: scorer.correctness(outcomes[arm]) for arm in order}
+        right = {arm: scorer.scores(outcomes[arm], inputs.settings.metric) for arm in order}
         arms = {
             arm: scorer.arm(outcomes[arm], inputs.settings.seed, describe(self.objective).radius)
             for arm in order
@@ -120,9 +124,9 @@ class Experiment:
             robustness=robustness,
             **figures,
             verdict=verdict_of(difference),
-            summary=summarise(**figures, arms=arms),
+            summary=summarise(**figures, arms=arms, metric=inputs.settings.metric),
             arms=arms,
-            best_arm=max(arms, key=lambda arm: arms[arm].dev_accuracy),
+            best_arm=max(arms, key=lambda arm: arms[arm].dev_score),
             perturbation=describe(self.objective),
             perturbed_rows=min(PERTURBED_ROWS, len(groups)),
             examples=scorer.examples(*adversarial, inputs.splits.test.texts),

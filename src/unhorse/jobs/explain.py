@@ -39,7 +39,7 @@ def explain(
     classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
     if not isinstance(classifier, NeuralClassifier):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
-    (text,) = as_texts(typed([text])[0], classifier.text_columns)
+    (text,) = as_texts(next(typed([text], []))[1], classifier.text_columns)
     if not classifier.tokenizer.locate(text, classifier.max_length):
         raise UnhorseError("--text is empty. Give some words to explain.")
     if objective not in (None, "fgm", "fgsm"):

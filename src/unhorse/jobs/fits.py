@@ -18,6 +18,7 @@ from unhorse.jobs.robustness import ArmAudit, Audited
 from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of, weights_of
 from unhorse.results import Epoch, Record
+from unhorse.stats.metrics import row_scores
 from unhorse.training.classifying import Classifying
 from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
@@ -30,6 +31,7 @@ RADIUS_FACTORS = (0, 0.5, 1, 2, 3, 5)
 class Outcome(Record):
     format: Literal[1] = 1
     dev_accuracy: float
+    dev_score: float
     predicted: list[int]
     """Each test row's class."""
     epochs: list[Epoch]
@@ -79,6 +81,7 @@ class Slot:
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
             outcome = Outcome(
                 dev_accuracy=epochs[problem.best(epochs) - 1].dev_accuracy,
+                dev_score=epochs[problem.best(epochs) - 1].dev_score,
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
@@ -92,15 +95,17 @@ class Slot:
     @staticmethod
     def ranked(slots: Iterable["Slot"]) -> list["Slot"]:
         """The finished fits, best on dev first."""
-        return sorted((slot for slot in slots if slot.done()), key=lambda slot: -slot.outcome().dev_accuracy)
+        return sorted((slot for slot in slots if slot.done()), key=lambda slot: -slot.outcome().dev_score)
 
     def fit_linear(
         self, corpus: Corpus, classes: list[str], columns: Columns, report: Callable[[float], None]
     ) -> None:
         model = fit_nbsvm(corpus.tokenizer, classes, corpus.train, corpus.dev, columns)
         model.stored().write(self.folder, replace=True)
+        on_dev = model.scores(corpus.dev.sequences).argmax(1)
         outcome = Outcome(
-            dev_accuracy=(model.scores(corpus.dev.sequences).argmax(1) == corpus.dev.labels).mean(),
+            dev_accuracy=(on_dev == corpus.dev.labels).mean(),
+            dev_score=row_scores(self.audit.settings.metric, corpus.dev.labels, on_dev).mean(),
             predicted=model.scores(corpus.test.sequences).argmax(1).tolist(),
             epochs=[],
             perturbed=[],

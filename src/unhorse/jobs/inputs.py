@@ -24,6 +24,7 @@ from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.tally import groups_of
 from unhorse.results import DataSummary, Epoch
 from unhorse.settings import DEFENCE_SETTINGS, Recipe, Settings, flag
+from unhorse.stats.metrics import is_imbalanced
 from unhorse.training.stopping import cut_short
 
 
@@ -110,6 +111,7 @@ class Inputs:
             name=self.main.name,
             **self.main.columns,
             classes=splits.classes,
+            imbalanced=_imbalanced(splits),
             train_rows=len(splits.train),
             dev_rows=len(splits.dev),
             test_rows=len(splits.test),
@@ -162,6 +164,10 @@ def read_inputs(
         )
     if shared := overlap(splits.dev, splits.train):
         notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(splits.dev):,}.")
+    if _imbalanced(splits) and settings.metric == "accuracy":
+        notes.append(
+            "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
+        )
     spare: list[str] = []
     if unlabelled is not None:
         spare, spare_notes = _read_unlabelled(unlabelled, reader, main, splits)
@@ -185,6 +191,10 @@ def read_inputs(
     arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
     recipe = recipe_for(settings, splits.train.texts, spare)
     return Inputs(command, settings, recipe, splits, spare, main, skipped, notes, digests, arguments)
+
+
+def _imbalanced(splits: Splits) -> bool:
+    return is_imbalanced(list(splits.train.class_counts().values()))
 
 
 def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:

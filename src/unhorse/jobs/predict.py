@@ -1,22 +1,21 @@
 """`unhorse predict`."""
 
-import json
 import os
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from unhorse.data.examples import Pair, Text, is_empty
+from unhorse.data.examples import Text, is_empty
 from unhorse.data.reading import Names, Reader, typed
 from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
-from unhorse.files import user_path, write_atomically
+from unhorse.files import user_path, writing_atomically
 from unhorse.models.loading import load
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
-from unhorse.report.exports import delimited
+from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
 from unhorse.results import Prediction, Predictions
-
-_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
 
 def predict(
@@ -29,46 +28,57 @@ def predict(
     encoding: str = "utf-8",
     device: str = "auto",
 ) -> Predictions:
-    """Label each row of `data`, or `text`, in order. `out` names a new .csv, .tsv or .jsonl file.
+    """Label each row of `data`, or `text`, in order.
 
-    For a model of sentence pairs, `text` is a list of tuples, or of texts that are then taken two by two.
+    `out` names a new .csv, .tsv or .jsonl file, which gets the rows with all their columns. For a model of
+    sentence pairs, `text` is a list of tuples, or of texts that are then taken two by two.
     """
     if (data is None) == (text is None):
         raise UnhorseError("Give either a file of texts or --text, and not both.")
     target = None if out is None else _new_file(user_path(out))
     classifier = load(model, device=device) if isinstance(model, str | os.PathLike) else model
+    notes: list[str] = []
     if text is None:
-        texts, notes = Reader(text_column, encoding=encoding).texts(data, classifier.text_columns)
+        parts = Reader(text_column, encoding=encoding).parts(data, notes, classifier.text_columns)
     else:
         given: list[Any] = [text] if isinstance(text, str) else list(text)
         if len(classifier.text_columns) == 2 and all(isinstance(one, str) for one in given):
             given = [given[first : first + 2] for first in range(0, len(given), 2)]
-        texts, notes = typed(given)
-    if all(map(is_empty, texts)):
-        raise UnhorseError("Every text is empty. Give some words, or check --text-column.")
-    predictions = [
-        Prediction(label=classifier.classes[row.argmax()], probability=row.max())
-        for row in classifier.probabilities(texts)
-    ]
-    if target is not None:
-        write_atomically(target, _as_file(target.suffix.lower(), texts, predictions))
+        parts = typed(given, notes)
+    predictions: list[Prediction] = []
+    blank, cut = True, 0
+    with ExitStack() as stack:
+        file = None if target is None else stack.enter_context(writing_atomically(target))
+        for table, texts in parts:
+            found = [
+                Prediction(label=classifier.classes[row.argmax()], probability=row.max())
+                for row in classifier.probabilities(texts)
+            ]
+            if file is not None and target is not None:
+                file.write(
+                    predicted_rows(target.suffix.lower(), table, found, header=not predictions).encode()
+                )
+            predictions += found
+            blank, cut = blank and all(map(is_empty, texts)), cut + _cut(classifier, texts)
+        if blank:
+            raise UnhorseError("Every text is empty. Give some words, or check --text-column.")
+    if cut:
+        read = getattr(classifier, "max_length", 0)
+        notes.append(f"Texts of which the model read only the first {read:,} tokens: {cut:,}.")
     return Predictions(predictions=predictions, notes=notes)
+
+
+def _cut(model: Classifier, texts: list[str]) -> int:
+    if not isinstance(model, NeuralClassifier):
+        return 0
+    # A text has few more tokens than bytes, so short ones need no second tokenising.
+    long = [text for text in texts if len(text.encode()) + 8 > model.max_length]
+    return model.tokenizer.longer_than(long, model.max_length) if long else 0
 
 
 def _new_file(path: Path) -> Path:
     if path.exists():
         raise UnhorseError(f"--out {path} exists already. Name a new file.")
-    if path.suffix.lower() not in (*_DELIMITERS, ".jsonl"):
+    if path.suffix.lower() not in PREDICTION_SUFFIXES:
         raise UnhorseError(f"--out {path} must end in .csv, .tsv or .jsonl.")
     return path
-
-
-def _as_file(suffix: str, texts: list[str], predictions: list[Prediction]) -> str:
-    rows: list[dict[str, Any]] = [
-        ({"text": text.first, "second_text": text.second} if isinstance(text, Pair) else {"text": text})
-        | prediction.model_dump()
-        for text, prediction in zip(texts, predictions, strict=True)
-    ]
-    if suffix == ".jsonl":
-        return "".join(json.dumps(row) + "\n" for row in rows)
-    return delimited(list(rows[0]), (row.values() for row in rows), _DELIMITERS[suffix])

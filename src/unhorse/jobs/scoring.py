@@ -11,6 +11,7 @@ from unhorse.jobs.fits import RADIUS_FACTORS, Outcome
 from unhorse.models.neural import NeuralClassifier
 from unhorse.results import Arm, ClassScore, Explanation, PerturbedAccuracy, SeedRun
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.stats.metrics import row_scores
 from unhorse.views.explanation import Explainer
 
 _EXAMPLES = 4
@@ -23,12 +24,12 @@ class Scorer:
     test: Encoded
     groups: NDArray[np.int64]
 
-    def correctness(self, outcomes: list[Outcome]) -> NDArray[np.float64]:
-        """(seeds, test rows), 1 where right."""
-        return np.array([self.test.labels == outcome.predicted for outcome in outcomes], dtype=np.float64)
+    def scores(self, outcomes: list[Outcome], metric: str) -> NDArray[np.float64]:
+        """(seeds, test rows)."""
+        return np.array([row_scores(metric, self.test.labels, outcome.predicted) for outcome in outcomes])
 
     def arm(self, outcomes: list[Outcome], first_seed: int, radius: float) -> Arm:
-        right = self.correctness(outcomes)
+        right, f1s = self.scores(outcomes, "accuracy"), self.scores(outcomes, "macro-f1").mean(1)
         interval = accuracy_interval(right, self.groups)
         numbers = list(range(len(self.classes)))
         by_class = np.mean(
@@ -46,6 +47,8 @@ class Scorer:
             low=interval.low,
             high=interval.high,
             dev_accuracy=float(np.mean([outcome.dev_accuracy for outcome in outcomes])),
+            dev_score=float(np.mean([outcome.dev_score for outcome in outcomes])),
+            macro_f1=f1s.mean(),
             classes={
                 name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
                 for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)
@@ -55,6 +58,7 @@ class Scorer:
                     seed=first_seed + index,
                     dev_accuracy=outcome.dev_accuracy,
                     test_accuracy=right[index].mean(),
+                    test_macro_f1=f1s[index],
                     best_epoch=outcome.best_epoch,
                     epochs=outcome.epochs,
                 )

@@ -82,7 +82,12 @@ def study(
         asked, Settings, fixed, lambda one: recipe_for(one, splits.train.texts, inputs.unlabelled)
     )
     majority = max(splits.dev.class_counts().values()) / len(splits.dev)
-    plan = entrants.plan(inputs.main.name, *(("robust_accuracy", 0.0) if robust else ("accuracy", majority)))
+    guessing = (
+        majority if shared.metric == "accuracy" else 2 * majority / (1 + majority) / len(splits.classes)
+    )
+    plan = entrants.plan(
+        inputs.main.name, *(("robust_accuracy", 0.0) if robust else (shared.metric, guessing))
+    )
     _check_sizes(plan, inputs.settings)
     folder = inputs.folder(out, select=select, audit_rows=audited).also(entrants.identity(plan))
     run = Searching(folder, plan, entrants, asked.seeds, visible=progress)
@@ -167,11 +172,13 @@ def _figures(
 
     scorer = Scorer(splits.classes, prepared[None].test, inputs.test_groups)
     arms = {arm: scorer.arm(fits, inputs.settings.seed, FGM().radius) for arm, fits in everyone.items()}
-    if searched.plan.metric == "accuracy":
+    if searched.plan.metric != "robust_accuracy":
         verdict = contest(
-            searched, {arm: scorer.correctness(fits) for arm, fits in outcomes.items()}, inputs.test_groups
+            searched,
+            {arm: scorer.scores(fits, inputs.settings.metric) for arm, fits in outcomes.items()},
+            inputs.test_groups,
         )
-        best_arm = max(arms, key=lambda arm: arms[arm].dev_accuracy)
+        best_arm = max(arms, key=lambda arm: arms[arm].dev_score)
     else:
         held = {
             arm: np.isin([one.audited.attacked for one in fits], Attempt.SURVIVED).astype(float)

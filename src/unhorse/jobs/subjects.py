@@ -88,13 +88,13 @@ class Classifiers:
                 objective_for(recipe),
                 seed,
                 device,
-                give_up=lambda so_far: give_up([one.dev_accuracy for one in so_far]),
+                give_up=lambda so_far: give_up([one.dev_score for one in so_far]),
             )
-            curve = [one.dev_accuracy for one in epochs]
+            curve = [one.dev_score for one in epochs]
             clean, labels = curve[problem.best(epochs) - 1], problem.dev.labels
             if self.dev_audit is None:
                 return clean, curve
-            if clean <= np.bincount(labels).max() / len(labels):
+            if epochs[problem.best(epochs) - 1].dev_accuracy <= np.bincount(labels).max() / len(labels):
                 return 0.0, curve  # Nothing fools a model that reads nothing.
             return float(
                 np.isin(

@@ -14,6 +14,7 @@ from unhorse.report.progress import Progress, announce
 from unhorse.results import Training
 from unhorse.settings import Settings, resolve
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.stats.metrics import macro_f1
 from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
 
@@ -61,7 +62,8 @@ def train(
                 folder.work / "checkpoint.safetensors",
                 lambda done: shown.advance("model", done),
             )
-            right = logits_of(network, ready.test.sequences).argmax(1).numpy() == ready.test.labels
+            predicted = logits_of(network, ready.test.sequences).argmax(1).numpy()
+            right = predicted == ready.test.labels
             interval = accuracy_interval(right[None] * 1.0, inputs.test_groups)
             best = ready.problem.best(epochs)
             result = Training(
@@ -69,6 +71,7 @@ def train(
                 dev_accuracy=epochs[best - 1].dev_accuracy,
                 test_accuracy=interval.mean,
                 test_interval=interval,
+                test_macro_f1=macro_f1(ready.test.labels, predicted),
                 best_epoch=best,
                 epochs=epochs,
             )

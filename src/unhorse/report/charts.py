@@ -101,8 +101,12 @@ def _arms(axes: Axes, result: Comparison) -> None:
 
 
 def _differences(axes: Axes, result: Comparison) -> None:
-    seeds = {name: [run.test_accuracy for run in arm.runs] for name, arm in result.arms.items()}
-    draw_differences(axes, result, seeds, 100, "Difference, in points")
+    by_f1 = result.settings.metric == "macro-f1"
+    seeds = {
+        name: [run.test_macro_f1 if by_f1 else run.test_accuracy for run in arm.runs]
+        for name, arm in result.arms.items()
+    }
+    draw_differences(axes, result, seeds, 100, f"Difference{' in macro-F1' * by_f1}, in points")
 
 
 def _accuracy(axes: Axes, result: Comparison) -> None:

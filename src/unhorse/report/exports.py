@@ -6,18 +6,36 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from unhorse.results import Audit
+from unhorse.data.records import as_json
+from unhorse.data.tables import Table
+from unhorse.results import Audit, Prediction
 
+PREDICTION_SUFFIXES = (".csv", ".tsv", ".jsonl")
 _COLUMNS = ("row", "label", "predicted", "probability", "original", "adversarial", "swaps", "queries")
 
 
-def delimited(header: Sequence[str], rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
+def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     """Safe to open in a spreadsheet."""
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter).writerows(
-        [header, *([_inert(str(cell)) for cell in row] for row in rows)]
+        [_inert("" if cell is None else str(cell)) for cell in row] for row in rows
     )
     return file.getvalue()
+
+
+def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction], *, header: bool) -> str:
+    """The user's own columns, and two more."""
+    added, taken = ["label", "probability"], {name.casefold() for name in table.columns}
+    while taken.intersection(added):
+        added = [f"predicted_{name}" for name in added]
+    columns = [*table.columns, *added]
+    rows = [[*row, one.label, one.probability] for row, one in zip(table.rows, predictions, strict=True)]
+    if suffix != ".jsonl":
+        text = delimited([*[columns] * header, *rows], "," if suffix == ".csv" else "\t")
+        return re.sub("[\ud800-\udfff]", "\ufffd", text)
+    # An object cannot have one key twice.
+    keys = [name if name not in columns[:at] else f"{name}_{at + 1}" for at, name in enumerate(columns)]
+    return "".join(json.dumps(as_json(dict(zip(keys, row, strict=True))), default=str) + "\n" for row in rows)
 
 
 def examples_csv(audit: Audit) -> str:
@@ -34,7 +52,7 @@ def examples_csv(audit: Audit) -> str:
         )
         for one in audit.examples
     )
-    return "\ufeff" + delimited(_COLUMNS, rows)  # Without the mark, Excel does not read UTF-8.
+    return "\ufeff" + delimited([_COLUMNS, *rows])  # Without the mark, Excel does not read UTF-8.
 
 
 def examples_json_lines(audit: Audit) -> str:
@@ -43,5 +61,7 @@ def examples_json_lines(audit: Audit) -> str:
 
 def _inert(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula. Plain numbers need none."""
-    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]\d+(\.\d+)?", cell)
+    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(
+        r"[+-][0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?", cell
+    )
     return "'" + cell if formula else cell

@@ -10,7 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report.drawing import COLOURS, INK, Bar, as_percent, as_svg, draw_bar
-from unhorse.report.study_summary import METRIC_NAMES, arm_names
+from unhorse.report.study_summary import arm_names
+from unhorse.report.summary import METRIC_NAMES
 from unhorse.study_results import Findings, Searched
 
 _FURTHER_COLOURS = ("#b8962e", "#8d6fd1", "#d1506b", "#7f8b99", "#35b0c4", "#9a6b4a", "#86a830")

@@ -4,13 +4,13 @@ from unhorse.report.charts import defence_charts
 from unhorse.report.page import environment
 from unhorse.report.study_charts import colours_of, study_charts
 from unhorse.report.study_summary import (
-    METRIC_NAMES,
     arm_names,
     budget_text,
     dimension_text,
     gap_text,
     score_text,
 )
+from unhorse.report.summary import METRIC_NAMES
 from unhorse.study_results import Findings, Searched, Study
 
 

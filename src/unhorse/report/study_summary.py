@@ -3,16 +3,10 @@
 from collections.abc import Mapping
 
 from unhorse.report.lm_summary import lm_span, verdict_on
-from unhorse.report.summary import ARM_NAMES, percent, span
+from unhorse.report.summary import ARM_NAMES, METRIC_NAMES, percent, span
 from unhorse.results import Interval
 from unhorse.stats.verdict import verdict_of
 from unhorse.study_results import Contrast, Metric, Plan, Range, Searched, Trial, Value
-
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "robust_accuracy": "accuracy under attack",
-    "perplexity": "perplexity",
-}
 
 
 def arm_names(searched: Searched) -> dict[str, str]:

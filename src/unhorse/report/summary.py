@@ -8,6 +8,12 @@ from unhorse.results import Arm, Attempt, Audit, Counts, Interval, Robustness
 from unhorse.stats.verdict import verdict_of
 
 UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
+METRIC_NAMES = {
+    "accuracy": "accuracy",
+    "macro-f1": "macro-F1",
+    "robust_accuracy": "accuracy under attack",
+    "perplexity": "perplexity",
+}
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
 
 
@@ -32,14 +38,15 @@ def summarise(
     beyond_noise: Interval,
     linear_difference: Interval,
     arms: Mapping[str, Arm],
+    metric: str = "accuracy",
 ) -> list[str]:
-    verdict = verdict_of(difference)
+    verdict, measure = verdict_of(difference), METRIC_NAMES[metric]
     sentences = {
-        "better": [f"Adversarial training helped: accuracy changed by {span(difference)}."],
-        "worse": [f"Adversarial training hurt: accuracy changed by {span(difference)}."],
+        "better": [f"Adversarial training helped: {measure} changed by {span(difference)}."],
+        "worse": [f"Adversarial training hurt: {measure} changed by {span(difference)}."],
         "undecided": [
             f"This data cannot tell whether adversarial training helps: "
-            f"accuracy changed by {span(difference)}.",
+            f"{measure} changed by {span(difference)}.",
             f"It would usually have shown a gain of {100 * detectable_difference:.1f} points or more. "
             "A smaller one needs more test rows or more seeds.",
         ],
@@ -54,7 +61,7 @@ def summarise(
         )
     elif verdict == "better" and verdict_of(beyond_noise) == "undecided":
         sentences.append(
-            f"Random noise of the same size may gain as much: it changed accuracy by "
+            f"Random noise of the same size may gain as much: it changed {measure} by "
             f"{points(noise_difference.mean)} points, and the adversary's lead over it is "
             f"{span(beyond_noise)}."
         )
@@ -65,8 +72,8 @@ def summarise(
     elif verdict_of(noise_difference) == "better":
         sentences.append(f"Random noise of the same size did help, by {span(noise_difference)}.")
 
-    linear = arms["nbsvm"].accuracy
-    if all(linear > arm.accuracy for name, arm in arms.items() if name != "nbsvm"):
+    scores = {name: arm.accuracy if metric == "accuracy" else arm.macro_f1 for name, arm in arms.items()}
+    if (linear := scores.pop("nbsvm")) > max(scores.values()):
         opening = (
             "A linear model wins"
             if verdict_of(linear_difference) == "better"

@@ -14,6 +14,7 @@ from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.study_summary import arm_names, score_text
 from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
 from unhorse.results import (
+    Arm,
     Audit,
     Certification,
     Comparison,
@@ -67,6 +68,8 @@ def show_training(result: Training, out: Path) -> Lines:
         f"on {result.data.test_rows:,} rows.",
         "bold",
     )
+    if result.shows_macro_f1:
+        yield plain(f"Test macro-F1 {percent(result.test_macro_f1)}.", "bold")
     yield plain(
         f"Dev accuracy {percent(result.dev_accuracy)}, at epoch {result.best_epoch} of {len(result.epochs)}."
     )
@@ -91,10 +94,14 @@ def show_comparison(result: Comparison, out: Path) -> Lines:
             percent(arm.accuracy),
             f"{percent(arm.low)} to {percent(arm.high)}",
             percent(arm.dev_accuracy),
+            *[percent(arm.macro_f1)] * result.shows_macro_f1,
         )
         for name, arm in result.arms.items()
     ]
-    yield _table(("arm", "test accuracy", "95% interval", "dev accuracy"), rows)
+    yield _table(
+        ("arm", "test accuracy", "95% interval", "dev accuracy", *["test macro-F1"] * result.shows_macro_f1),
+        rows,
+    )
     if robustness := result.robustness:
         yield plain(f"Verdict on robustness: {robustness.verdict}", _VERDICT_STYLES[robustness.verdict])
         yield plain(robustness.summary)
@@ -243,12 +250,16 @@ def show_study(result: Searched, out: Path) -> Lines:
         return
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
     yield from map(plain, result.summary)
+    by_f1 = isinstance(result, Study) and result.shows_macro_f1
     for name, arm in result.arms.items():
         mean = arm.perplexity if isinstance(arm, LMArm) else arm.accuracy
         own = rows.setdefault(name, [names[name], "", ""])
         own += [score_text(mean, metric), f"{score_text(arm.low, metric)} to {score_text(arm.high, metric)}"]
+        own += [percent(arm.macro_f1)] if by_f1 and isinstance(arm, Arm) else []
     tested = "test perplexity" if metric == "perplexity" else "test accuracy"
-    yield _table(("arm", "trials", chosen_by, tested, "95% interval"), rows.values())
+    yield _table(
+        ("arm", "trials", chosen_by, tested, "95% interval", *["test macro-F1"] * by_f1), rows.values()
+    )
     if isinstance(result, Study) and result.robustness:
         yield plain(f"For these winners alone. {result.robustness.summary}")
         yield _attacked(result.robustness, names)

@@ -18,6 +18,7 @@ from unhorse.models.neural import AnyNetwork, logits_of
 from unhorse.models.pretrained import PretrainedStart
 from unhorse.results import Epoch
 from unhorse.settings import Recipe
+from unhorse.stats.metrics import macro_f1
 from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
 from unhorse.training.stopping import best_epoch, should_stop
 
@@ -91,6 +92,9 @@ class Classifying:
             dev_loss=checked(cross_entropy(logits, labels), epoch),
             dev_accuracy=int((logits.argmax(1) == labels).sum()) / len(labels),
             dev_certified_accuracy=certified,
+            dev_macro_f1=None
+            if self.settings.metric == "accuracy"
+            else macro_f1(self.dev.labels, logits.argmax(1).numpy()),
         )
 
     def best(self, epochs: list[Epoch]) -> int:

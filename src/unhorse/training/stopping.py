@@ -27,12 +27,12 @@ def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
 def cut_short(epochs: list[Epoch], limit: int) -> bool:
     """Whether the last epoch allowed beat all before it, in both accuracy and loss."""
     last = epochs[-1]
-    more_accurate = all(last.dev_accuracy > epoch.dev_accuracy for epoch in epochs[:-1])
+    more_accurate = all(last.dev_score > epoch.dev_score for epoch in epochs[:-1])
     return more_accurate and _lowest_loss(epochs) == limit
 
 
 def _most_accurate(epochs: list[Epoch]) -> int:
-    ranks = [(epoch.dev_certified_accuracy or 0, epoch.dev_accuracy, -epoch.dev_loss) for epoch in epochs]
+    ranks = [(epoch.dev_certified_accuracy or 0, epoch.dev_score, -epoch.dev_loss) for epoch in epochs]
     return 1 + ranks.index(max(ranks))
 
 
