@@ -9,3 +9,7 @@ class UnhorseError(Exception):
 
 class DivergedError(UnhorseError):
     """The training loss stopped being a finite number."""
+
+
+class GateError(UnhorseError):
+    """A result is below what --fail-under asks."""

@@ -119,6 +119,8 @@ class RunFolder:
             ) from error
         try:
             self.finished()
+            for staging in list(self.path.rglob(f"{_PARTIAL}*")):  # Left by a kill while a model was saved.
+                shutil.rmtree(staging, ignore_errors=True)
             record = {"format": _FORMAT, "identity": self.identity}
             write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
             yield

@@ -142,13 +142,13 @@ def test_bad_input_is_one_message_before_anything_is_written(cli, reviews, tmp_p
 
 def test_every_help_has_an_example_and_loads_no_torch():
     script = (
-        "import sys; from unhorse.cli.app import run\n"
-        "for name in ('', 'compare', 'inspect', 'train', 'predict', 'explain', 'attack'):\n"
+        "import sys; from unhorse.cli.app import COMMANDS, run\n"
+        "for name in ('', *COMMANDS, 'lm study'):\n"
         "    run([*name.split(), '--help'])\n"
         "assert 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.count("Example: unhorse") == 7
+    assert done.stdout.count("Example: unhorse") == 12
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

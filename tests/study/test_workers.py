@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 from errands import die, square
+from processes import alive, wait_for
 
 import unhorse
 from unhorse.jobs.pools import Errand, Processes, run_errands
@@ -26,13 +27,6 @@ pytestmark = pytest.mark.slow
 
 def trials_in(folder):
     return sum(map(len, Ledger(folder).trials().values())) if Ledger(folder).plan() else 0
-
-
-def wait_for(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def start(reviews, out, options):
@@ -67,12 +61,6 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_study(
         process.wait()
         wait_for(lambda: not any(alive(one) for one in workers))  # noqa: B023
     assert timeless(unhorse.study(reviews, tmp_path, **options)) == timeless(studied[0])
-
-
-def alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.fixture

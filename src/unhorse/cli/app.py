@@ -1,56 +1,55 @@
-"""The `unhorse` command, and its exit status."""
+"""The `unhorse` command, and its exit status. Only the command that is named gets imported."""
 
 import io
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
-import pydantic
 from cyclopts import App, CycloptsError, Parameter
-from rich.console import Console
 
-from unhorse.cli.attack import attack
-from unhorse.cli.certify import certify
-from unhorse.cli.compare import compare
-from unhorse.cli.explain import explain
-from unhorse.cli.inspect import inspect
-from unhorse.cli.lm import lm
-from unhorse.cli.predict import predict
-from unhorse.cli.shared import GateError
-from unhorse.cli.study import study, study_report
-from unhorse.cli.train import train
-from unhorse.errors import UnhorseError
-from unhorse.memory import keep_freed_memory
-from unhorse.report.terminal import plain
-from unhorse.settings import complaint
+from unhorse.errors import GateError, UnhorseError
 
-app = App(
-    name="unhorse",
-    help="Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
-    "Example: `unhorse compare reviews.csv --out run/`",
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
-app.command(compare, sort_key=0)
-app.command(inspect, sort_key=1)
-app.command(train, sort_key=2)
-app.command(predict, sort_key=3)
-app.command(explain, sort_key=4)
-app.command(attack, sort_key=5)
-app.command(certify, sort_key=6)
-app.command(study, sort_key=7)
-app.command(study_report, sort_key=8)
-app.command(lm)
+COMMANDS = {
+    "compare": "Find out whether adversarial training helps on your data.",
+    "study": "The same, after tuning every arm with one budget.",
+    "study-report": "Draw the report of a study, even a running one.",
+    "inspect": "Show what is read from a file.",
+    "train": "Train one classifier.",
+    "predict": "Label texts with a saved model.",
+    "explain": "Show a perturbation as words.",
+    "attack": "Find small edits that fool a model.",
+    "certify": "Prove that word swaps cannot fool a CNN.",
+    "lm": "Train, score and compare language models.",
+}
+
+
+def app_for(arguments: Sequence[str]) -> App:
+    named = next((word for word in arguments if word in COMMANDS), None)
+    app = App(
+        name="unhorse",
+        help="Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
+        "Example: unhorse compare reviews.csv --out run/",
+        help_format="markdown" if named else "plaintext",  # Markdown is slow to import.
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    for place, (name, summary) in enumerate(COMMANDS.items()):
+        if name == named:
+            app.command(
+                getattr(import_module(f"unhorse.cli.{name.partition('-')[0]}"), name.replace("-", "_"))
+            )
+        else:
+            app.command(App(name=name, help=summary, sort_key=place))
+    return app
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        app(arguments, print_error=False, exit_on_error=False)
+        app_for(arguments)(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        cause = error.__cause__
-        message = complaint(cause) if isinstance(cause, pydantic.ValidationError) else str(error)
-        return _fail(f"{message} See --help.", 2)
+        return _fail(f"{_complaint(error)} See --help.", 2)
     except GateError as error:
         return _fail(str(error), 1)
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
@@ -63,13 +62,27 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    from unhorse.memory import keep_freed_memory
+
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take every character.
     sys.exit(run(sys.argv[1:]))
 
 
+def _complaint(error: CycloptsError) -> str:
+    from pydantic import ValidationError
+
+    from unhorse.settings import complaint
+
+    return complaint(error.__cause__) if isinstance(error.__cause__, ValidationError) else str(error)
+
+
 def _fail(message: str, status: int) -> int:
+    from rich.console import Console
+
+    from unhorse.report.terminal import plain
+
     Console(stderr=True).print(
         plain("unhorse: ", "bold red").append(plain(message, "default not bold")), soft_wrap=True
     )

@@ -10,7 +10,6 @@ from unhorse.cli.shared import (
     Data,
     Device,
     Encoding,
-    GateError,
     Json,
     LabelColumn,
     LabelMap,
@@ -18,7 +17,7 @@ from unhorse.cli.shared import (
     TextColumn,
     emit,
 )
-from unhorse.errors import UnhorseError
+from unhorse.errors import GateError, UnhorseError
 from unhorse.report.summary import gate_failure
 from unhorse.report.terminal import show_audit
 

@@ -18,7 +18,6 @@ Settings = Annotated[LMSettings | None, Parameter(name="*", group="Training sett
 lm = App(
     name="lm",
     help="Train, score and compare language models.\n\nExample: `unhorse lm train corpus.txt --out lm/`",
-    sort_key=9,
 )
 
 

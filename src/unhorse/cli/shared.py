@@ -57,10 +57,6 @@ Workers = Annotated[
 Ray = Annotated[str | None, Parameter(help="Run the fits on the Ray cluster at this address.")]
 
 
-class GateError(Exception):
-    """A result is below what --fail-under asks."""
-
-
 @Parameter(name="*")
 @dataclass(frozen=True)
 class RunFlags:

@@ -1,0 +1,87 @@
+"""The examples in the README and the docs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import unhorse
+from unhorse.cli.app import app_for, run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHORTER = {"--trials": "2", "--minutes": "0.01", "--limit": "5", "--fail-under": "0"}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = [part for block in blocks(page, "sh") for line in block.splitlines() for part in line.split("&&")]
+    return [words[1:] for line in lines if (words := shlex.split(line, comments=True))[:1] == ["unhorse"]]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    for words in commands(page):
+        app_for(words).parse_args(words, print_error=False, exit_on_error=False)
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+@pytest.fixture
+def home(make_reviews, write_csv, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [
+        (text, {"good": "positive", "bad": "negative"}[label])
+        for text, label in make_reviews(90)
+        if label != "so-so"
+    ]
+    for name in ("reviews", "labelled", "test"):
+        write_csv(tmp_path / f"{name}.csv", rows)
+    for seed, name in enumerate(["corpus", "train", "valid", "test", "other", "more"]):
+        (tmp_path / f"{name}.txt").write_text("\n".join(text for text, _ in make_reviews(40, seed + 1)))
+    (tmp_path / "table.json").write_text('{"film": ["movie"]}')
+    (tmp_path / "serve.py").write_text(
+        "def probabilities(texts):\n    return [[0.4, 0.6] for text in texts]\n"
+    )
+    return rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_commands_run(page, home):
+    """With small budgets."""
+    if page.name == "attack.md":
+        unhorse.train("reviews.csv", "run/vanilla", epochs=1)
+    for given in commands(page):
+        words = [SHORTER.get(before, word) for before, word in zip(["", *given], given, strict=False)]
+        job = words[words[0] == "lm"]
+        small = {"--epochs": "1"} if job in ("train", "compare", "study") else {}
+        small |= {"--seeds": "2"} if job in ("compare", "study") else {}
+        small |= {"--audit-rows": "2"} if words[0] in ("compare", "study") else {}
+        small |= {"--trials": "2"} if job == "study" and "--minutes" not in words else {}
+        small |= {"--limit": "5"} if job == "attack" else {}
+        assert (
+            run([*words, *(word for pair in small.items() if pair[0] not in words for word in pair)]) == 0
+        ), given
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["commands.md", "attack.md"])
+def test_python_runs(name, home, capsys):
+    from sklearn.feature_extraction.text import CountVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+    from sklearn.pipeline import make_pipeline
+
+    rows = [*home, *[("a movie, a tale, a picture", "negative")] * 500]
+    pipeline = make_pipeline(CountVectorizer(), MultinomialNB(fit_prior=False)).fit(*zip(*rows, strict=True))
+    for block in blocks(ROOT / "docs" / name, "python"):
+        exec(block, {"unhorse": unhorse, "pipeline": pipeline})
+    assert capsys.readouterr().out

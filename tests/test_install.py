@@ -1,0 +1,78 @@
+"""The main job from an installed copy, outside the checkout."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+# As on a base install with no network.
+BARE = """
+import socket, sys
+sys.modules.update(dict.fromkeys(["transformers", "accelerate", "ray", "pandas", "polars", "psutil"]))
+socket.socket.connect = None
+import unhorse.cli.app as app
+assert app.__file__.startswith(sys.argv[1])
+statuses = [app.run([*sys.argv[2:], *more]) for more in (["--json"], ["--model", "owner/name"])]
+assert [*statuses, app.run(["study", sys.argv[3], "--out", "study", "--ray", "auto"])] == [0, 2, 2]
+"""
+
+
+def pip(python, *arguments):
+    subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    pip(sys.executable, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def main_job(reviews):
+    return [
+        "compare",
+        str(reviews),
+        "--out",
+        "run",
+        "--epochs",
+        "1",
+        "--seeds",
+        "2",
+        "--workers",
+        "1",
+        "--audit-rows",
+        "5",
+    ]
+
+
+def test_the_wheel_needs_no_extra_and_names_those_that_a_flag_needs(wheel, reviews, tmp_path):
+    pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
+    command = [sys.executable, "-c", BARE, tmp_path / "site", *main_job(reviews)]
+    done = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["verdict"] in (tmp_path / "run" / "report.html").read_text()
+    assert "pip install '.[hf]'" in done.stderr
+    assert "pip install '.[ray]'" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_clean_environment_from_the_wheel_and_from_git(wheel, reviews, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "clean"], check=True)
+    python = tmp_path / "clean/bin/python"
+    pip(python, "install", "--no-compile", "torch==2.13.0")
+    for at, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
+        pip(python, "install", "--no-compile", source)
+        (home := tmp_path / str(at)).mkdir()
+        subprocess.run([python.with_name("unhorse"), *main_job(reviews)], cwd=home, check=True)
+        assert (home / "run" / "report.html").exists()
+        pip(python, "uninstall", "--yes", "unhorse")
