@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 OLDEST := .venv/transformers4
 
-.PHONY: install demo lint test test-all
+.PHONY: browser install demo lint test test-all
 
 install: .venv/installed
 
@@ -11,6 +11,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
 	$(PIP) --editable '.[demo,dev,hf]'
+	-$(BIN)/python -m compileall -qq -j 0 .venv/lib  # On every core, unlike pip.
 	touch $@
 
 # The oldest supported transformers, to be put in front of the newest.
@@ -27,12 +28,15 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint $(OLDEST)
+browser:
 	@sh .ci/browser
+
+test:
+	@$(MAKE) --jobs 3 --output-sync --no-print-directory lint $(OLDEST) browser
 	$(BIN)/pytest --numprocesses 2 -m 'not slow'
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
 test-all: test
-	$(PIP) --editable '.[ray]'
+	$(PIP) --compile --editable '.[ray]'
 	$(BIN)/pytest --numprocesses 2 -m slow
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m hf

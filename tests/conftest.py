@@ -1,4 +1,5 @@
 import csv
+import gc
 import random
 from pathlib import Path
 
@@ -28,6 +29,12 @@ QUICK = {
     "learning_rate": 0.02,
     "embedding_learning_rate": 0.02,
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Trainer and matplotlib collect garbage often, which would walk every module of torch each time."""
+    gc.freeze()
 
 
 def made_up_reviews(count, seed=0):

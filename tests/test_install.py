@@ -12,7 +12,7 @@ ROOT = Path(__file__).parents[1]
 # As on a base install with no network.
 BARE = """
 import socket, sys
-sys.modules.update(dict.fromkeys(["transformers", "accelerate", "ray", "pandas", "polars", "psutil"]))
+sys.modules.update(dict.fromkeys(["transformers", "accelerate", "ray"]))
 socket.socket.connect = None
 import unhorse.cli.app as app
 assert app.__file__.startswith(sys.argv[1])

@@ -152,6 +152,7 @@ def test_every_help_has_an_example_and_loads_no_torch():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.slow
 def test_ctrl_c_exits_130_and_the_same_command_finishes(cli, compared, reviews, quick_flags, tmp_path):
     arguments = [
         "compare",

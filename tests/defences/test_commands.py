@@ -156,6 +156,7 @@ def test_a_model_that_cannot_be_certified_is_told_which_can(compared):
 
 
 @pytest.mark.hf
+@pytest.mark.slow
 def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(make_reviews, tmp_path):
     import tiny
 

@@ -115,6 +115,7 @@ def test_trainers_own_options_still_apply(run, objective, options):
 
 
 @pytest.mark.parametrize("options", [{"bf16": True}, {"torch_compile_backend": "aot_eager"}])
+@pytest.mark.slow
 def test_mixed_precision_and_compiling(run, options):
     model = tiny.model("bert", dropout=False)
     plain, other = (run(model, "classification", PGD(strength=0.1), **o)[1] for o in ({}, options))

@@ -59,7 +59,7 @@ def test_predict_takes_texts_two_by_two_and_finds_the_training_columns(
     data = write_csv(tmp_path / "new.csv", [row[::-1] for row in rows], ("evidence", "claim"))
     assert command(capsys, "predict", pairs[2] / arm, data, "--out", tmp_path / "out.csv") == typed
     with (tmp_path / "out.csv").open(newline="") as file:
-        assert [(row["text"], row["second_text"]) for row in csv.DictReader(file)] == rows
+        assert [(row["claim"], row["evidence"]) for row in csv.DictReader(file)] == rows
 
 
 def test_explain_edits_both_sentences_and_never_the_mark_between(pairs, capsys):

@@ -107,6 +107,7 @@ def test_saving_again_overwrites_nothing_and_a_newer_format_is_refused(tuned, tm
         unhorse.load(tmp_path)
 
 
+@pytest.mark.slow
 def test_compare_fine_tunes_three_arms(bases, make_reviews, tmp_path):
     rows = make_reviews(150)
     result = unhorse.compare(

@@ -142,6 +142,7 @@ def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
         study("learning_rate = 1e6", trials=1, out="other")
 
 
+@pytest.mark.slow
 def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, monkeypatch):
     real = Classifiers.final
 
@@ -171,6 +172,7 @@ def test_of_several_objectives_the_best_on_dev_is_the_adversarial_arm(study, tmp
     assert unhorse.load(tmp_path / "run" / "adversarial").network.embedding.embedding_dim == 8
 
 
+@pytest.mark.slow
 def test_selecting_by_robust_accuracy_scores_dev_rows_under_attack(study, make_reviews, tmp_path):
     dev = make_reviews(30, seed=9)
     result = study(select="robust", audit_rows=30, trials=1, dev=dev, learning_rate=0.02)
@@ -181,6 +183,7 @@ def test_selecting_by_robust_accuracy_scores_dev_rows_under_attack(study, make_r
     assert sum(one.score for one in winners) < sum(one.curve[-1] for one in winners)
 
 
+@pytest.mark.slow
 def test_tpe_cuts_poor_trials_short(study):
     result = study(
         "learning_rate = { low = 0.001, high = 0.05, log = true }",
@@ -193,6 +196,7 @@ def test_tpe_cuts_poor_trials_short(study):
     assert {len(one.curve) for one in pruned} == {3}
 
 
+@pytest.mark.slow
 def test_one_trial_gives_no_verdict_and_noise_takes_the_objectives_norm(study, capsys):
     result = study(
         "[vanilla]\nlearning_rate = 1e-9", objectives=["fgsm"], epsilon=0.01, trials=1, seeds=3, epochs=5
@@ -228,6 +232,7 @@ def test_language_models(inline, make_reviews, tmp_path, capsys):
 
 
 @pytest.mark.hf
+@pytest.mark.slow
 def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, tmp_path, monkeypatch):
     import tiny
 
@@ -256,6 +261,7 @@ def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, 
     assert unhorse.load(tmp_path / "run" / "adversarial").classes == result.data.classes
 
 
+@pytest.mark.slow
 def test_a_defence_alone_is_an_arm_with_its_own_settings(study, tmp_path, capsys):
     result = study(objective="none", defence="triplet", trials=1, audit_rows=10)
     assert {arm: one.get("defence") for arm, one in result.best.items()} == {
