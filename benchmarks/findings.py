@@ -1,6 +1,6 @@
 """The runs behind docs/findings.md. They are kept in --out, so a command resumes.
 
-poster: the poster's set-up. best: best against best. imdb: the short reviews' LSTM winners, on all of IMDB.
+poster: the poster's set-up. best: best against best.
 """
 
 from pathlib import Path

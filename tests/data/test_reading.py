@@ -191,6 +191,7 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.csv", "text,label\n,a\n ,b\n", "every text in column 'text' is empty"),
         ("a.csv", "text,label\nx,\ny,\n", "every label"),
         ("a.csv", "text,label\nx,Pos\ny,pos\n", "'Pos' and 'pos'"),
+        ("a.csv", "text,label\nx,pos\ny,pos.\n", "'pos' and 'pos.'"),
         ("a.csv", "text,label\nx,1\ny,1.0\n", "'1' and '1.0'"),
         ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "--encoding utf-16"),
         ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),

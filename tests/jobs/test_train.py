@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 import torch
@@ -93,3 +94,19 @@ def test_the_posters_preset_yields_to_other_settings_and_keeps_long_test_texts(m
     assert (data.train_rows + data.dev_rows, data.test_rows) == (90, 40)
     with pytest.raises(UnhorseError, match="--shorter-than 3 leaves"):
         unhorse.train(rows, tmp_path / "other", shorter_than=3, **quick)
+
+
+@pytest.mark.parametrize(
+    ("filler", "cues", "gap"),
+    [
+        ("电影 故事 演员 音乐 这部 真的", ("精彩", "无聊"), ""),
+        ("หนัง เรื่อง นี้ เพลง มาก", ("สนุก", "แย่"), ""),
+        ("यह फिल्म कहानी बहुत है", ("दिल", "दाल"), " "),
+        ("le film était très long", ("pêche", "péché"), " "),
+    ],
+)
+def test_other_scripts_are_learnt_even_where_only_marks_differ(filler, cues, gap, quick, tmp_path):
+    draw = random.Random(0)
+    words = [[*draw.choices(filler.split(), k=5), cues[row % 2]] for row in range(200)]
+    rows = [(gap.join(draw.sample(some, 6)), some[-1]) for some in words]
+    assert unhorse.train(rows, tmp_path, **quick | {"objective": "none"}).test_accuracy > 0.95

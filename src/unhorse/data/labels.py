@@ -19,7 +19,7 @@ def check_labels(name: str, labels: set[str]) -> list[str]:
         )
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label) or label), label)
+        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label).rstrip(".") or label), label)
         if twin != label:
             raise UnhorseError(
                 f"{name} has the labels {twin!r} and {label!r}. If they are one class, spell them alike; "
