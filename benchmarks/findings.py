@@ -1,16 +1,23 @@
 """The runs behind docs/findings.md. They are kept in --out, so a command resumes.
 
 poster: the poster's set-up. best: best against best.
+imdb: the settings of the short reviews' LSTM winners, on all of IMDB.
 """
 
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 from harness import ROOT, parser, show
 
 import unhorse
+from unhorse.data.reading import Reader
+from unhorse.data.splits import split
+from unhorse.jobs.tally import groups_of
 from unhorse.jobs.workers import cores
 from unhorse.memory import keep_freed_memory
 from unhorse.report.summary import points
+from unhorse.stats.intervals import difference_interval
 
 SETS = {
     "short": {"data": "imdb/train.parquet", "test": "imdb/test.parquet"},
@@ -60,8 +67,35 @@ def best(given):
     return rows
 
 
+def imdb(given):
+    data, test = (Reader().labelled(path).examples for path in files(given, "short").values())
+    splits, rows = split(data, None, test, 0), list(zip(test.texts, test.labels, strict=True))
+    train, dev = ((part.texts, part.labels) for part in (splits.train, splits.dev))
+    right, attacked = defaultdict(list), defaultdict(list)
+    for arm, settings in study(given, "short", "lstm").best.items():
+        for seed in range(3):
+            out = given.out / f"imdb-{arm}-{seed}"
+            unhorse.train(train, out, dev=dev, test=rows, **settings | {"shorter_than": None, "seed": seed})
+            right[arm].append(
+                np.equal([one.label for one in unhorse.predict(out, test.texts).predictions], test.labels)
+                * 1.0
+            )
+            attacked[arm].append(
+                unhorse.attack(out, rows, f"{out}-audit", limit=200, max_queries=500).robust_accuracy
+            )
+    return [
+        {"name": arm, "accuracy": 100 * np.mean(own), "attacked": 100 * np.mean(attacked[arm])}
+        | {
+            "minus vanilla": spelt(
+                difference_interval(np.subtract(own, right["vanilla"]), groups_of(test.texts))
+            )
+        }
+        for arm, own in right.items()
+    ]
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (poster, best)}
+    tables = {table.__name__: table for table in (poster, best, imdb)}
     arguments = parser(__doc__)
     arguments.add_argument("table", choices=tables)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))

@@ -1,0 +1,103 @@
+"""Defences on IMDB, against the counter-fitted table. Runs are kept in --out, so a command resumes.
+
+accuracy: each model on 1,000 test reviews, or with --dev on dev reviews of other films than the training ones.
+speed: a triplet epoch against a vanilla one, and certifying against predicting.
+"""
+
+import random
+import time
+from pathlib import Path
+
+from duel import CPU, held_out, table_path
+from harness import ROOT, parser, show
+from unlabelled import parts
+
+import unhorse
+from unhorse.data.reading import Reader
+from unhorse.jobs.inputs import read_inputs
+from unhorse.jobs.preparation import prepare
+from unhorse.settings import Settings
+from unhorse.training.loop import fit
+from unhorse.training.machine import fitting
+
+MODELS = {
+    "cnn": {"model": "cnn"},
+    "cnn-triplet": {"model": "cnn", "defence": "triplet"},
+    "cnn-certified": {"model": "cnn", "defence": "certified"},
+    "lstm": {"model": "lstm"},
+    "lstm-triplet": {"model": "lstm", "defence": "triplet"},
+}
+
+
+def settings_of(given, name):
+    against = (
+        {"substitutes": table_path(given), "attack_preset": "paper"} if "defence" in MODELS[name] else {}
+    )
+    return MODELS[name] | against | {"objective": "none"}
+
+
+def trained(given, name):
+    imdb = given.data / "imdb"
+    train, dev = parts(imdb)
+    more = {"unlabelled": imdb / "unsupervised.parquet", "pretraining": "vectors"}
+    unhorse.train(
+        train, given.out / name, dev=dev, test=imdb / "test.parquet", **more, **settings_of(given, name)
+    )
+    return given.out / name
+
+
+def sample(given):
+    _, dev = parts(given.data / "imdb")
+    return (random.Random(0).sample(dev, len(dev)) if given.dev else held_out(given, "imdb"))[: given.reviews]
+
+
+def accuracy(given):
+    rows, found = sample(given), []
+    sources = {"under attack": table_path(given), "unseen WordNet": "wordnet", "unseen typos": "typos"}
+    for name in given.models:
+        model, row = trained(given, name), {"name": name}
+        for column, source in sources.items():
+            out = given.out / f"{name} {column} {'dev' if given.dev else 'test'} {len(rows)}"
+            audit = unhorse.attack(model, rows, out, substitutes=source, preset="paper")
+            row |= {"clean": 100 * audit.clean_accuracy, column: 100 * audit.robust_accuracy}
+        if MODELS[name]["model"] == "cnn":
+            proof = unhorse.certify(model, rows, substitutes=table_path(given), preset="paper")
+            row["certified"] = 100 * proof.certified_accuracy
+        found.append(row)
+    return found
+
+
+def seconds(call, *arguments, **options):
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def speed(given):
+    train, dev = parts(given.data / "imdb")
+
+    def epoch(name):
+        settings = Settings(epochs=1, **settings_of(given, name))
+        problem = prepare(read_inputs("train", train, dev, dev, None, Reader(), settings)).problem
+        return seconds(fit, problem, None, 0, CPU)
+
+    model, rows = unhorse.load(trained(given, "cnn-certified"), device="cpu"), sample(given)
+    with fitting(CPU):
+        found = [
+            {"name": f"{kind} triplet epoch", "ratio": epoch(f"{kind}-triplet") / epoch(kind)}
+            for kind in ("lstm", "cnn")
+        ]
+        proving = seconds(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
+        return [*found, {"name": "certifying", "ratio": proving / seconds(unhorse.predict, model, rows)}]
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (accuracy, speed)}
+    arguments = parser(__doc__)
+    arguments.add_argument("table", choices=tables)
+    arguments.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    arguments.add_argument("--dev", action="store_true", help="dev reviews, for tuning")
+    arguments.add_argument("--reviews", type=int, default=1000)
+    arguments.add_argument("--out", type=Path, default=ROOT / "runs/defences")
+    given = arguments.parse_args()
+    show(tables[given.table](given), given.json)
