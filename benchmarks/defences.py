@@ -1,6 +1,6 @@
 """Defences on IMDB, against the counter-fitted table. Runs are kept in --out, so a command resumes.
 
-accuracy: each model on 1,000 test reviews, or with --dev on dev reviews of other films than the training ones.
+accuracy: each model on 1,000 test reviews, or with --dev on dev reviews, which are of other films.
 speed: a triplet epoch against a vanilla one, and certifying against predicting.
 """
 

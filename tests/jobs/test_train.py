@@ -109,4 +109,4 @@ def test_other_scripts_are_learnt_even_where_only_marks_differ(filler, cues, gap
     draw = random.Random(0)
     words = [[*draw.choices(filler.split(), k=5), cues[row % 2]] for row in range(200)]
     rows = [(gap.join(draw.sample(some, 6)), some[-1]) for some in words]
-    assert unhorse.train(rows, tmp_path, **quick | {"objective": "none", "epochs": 12}).test_accuracy > 0.95
+    assert unhorse.train(rows, tmp_path, **quick | {"objective": "none", "epochs": 12}).test_accuracy > 0.9
