@@ -33,7 +33,7 @@ browser:
 
 test:
 	@$(MAKE) --jobs 3 --output-sync --no-print-directory lint $(OLDEST) browser
-	$(BIN)/pytest --numprocesses 2 -m 'not slow'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
 test-all: test

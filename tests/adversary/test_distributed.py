@@ -19,6 +19,7 @@ RANDOM = [kind(strength=0.2) for kind in (FreeLB, VAT, SMART)]
 OPTIONS = [{}, {"find_unused_parameters": True}, {"gradient_as_bucket_view": True}, {"static_graph": True}]
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one_on_the_joined_batch_and_synchronise_once_a_step(tmp_path):
     torch.manual_seed(0)
     network = Network(Architecture("lstm", 20, 3, 6, 5))

@@ -104,6 +104,7 @@ def test_checkpointing_changes_nothing(model, batch, kind, region, frozen):
 
 @pytest.mark.parametrize("kind", [FGM, PGD, SMART])
 @pytest.mark.parametrize("called_before", [False, True])
+@pytest.mark.slow
 def test_a_compiled_model_is_perturbed_and_compiles_only_once(model, batch, kind, called_before):
     torch.compiler.reset()
     (ids, labels), objective = batch, kind(strength=0.2)
@@ -123,6 +124,7 @@ def test_a_compiled_model_is_perturbed_and_compiles_only_once(model, batch, kind
     assert b"unhorse" not in pickle.dumps(model.lookup)
 
 
+@pytest.mark.slow
 def test_a_single_graph_is_refused_with_the_fix(model, batch):
     torch.compiler.reset()
     with pytest.raises(Exception, match="compile without fullgraph=True"):

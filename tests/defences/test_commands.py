@@ -63,6 +63,7 @@ def compared(options, tmp_path_factory):
 
 
 @pytest.mark.parametrize("defence", ["augment", "triplet"])
+@pytest.mark.slow
 def test_a_defence_unlearns_the_word_that_can_be_swapped(defence, options, table, tmp_path):
     unhorse.train(TRAIN, tmp_path / "model", defence=defence, **options)
     audit = unhorse.attack(
@@ -71,6 +72,7 @@ def test_a_defence_unlearns_the_word_that_can_be_swapped(defence, options, table
     assert audit.robust_accuracy > 0.7
 
 
+@pytest.mark.slow
 def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
     result, out = compared
     found = result.robustness
@@ -88,6 +90,7 @@ def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
+@pytest.mark.slow
 def test_no_attack_breaks_a_certified_row(compared, arm, table, write_csv, tmp_path, capsys):
     data, model = write_csv(tmp_path / "test.csv", TEST), compared[1] / arm
     flags = ["--substitutes", str(table), "--preset", "paper", "--limit", "40", "--json"]
@@ -150,9 +153,10 @@ def test_mistakes_are_named_before_training(given, message, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-def test_a_model_that_cannot_be_certified_is_told_which_can(compared):
+def test_a_model_that_cannot_be_certified_is_told_which_can(tmp_path):
+    unhorse.train(TRAIN, tmp_path, epochs=1, progress=False)
     with pytest.raises(UnhorseError, match="--model cnn --defence certified"):
-        unhorse.certify(compared[1] / "nbsvm", TEST)
+        unhorse.certify(tmp_path, TEST)
 
 
 @pytest.mark.hf

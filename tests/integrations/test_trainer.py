@@ -36,6 +36,10 @@ ARGUMENTS = {
     "disable_tqdm": True,
 }
 
+QUICK_AND_SLOW = [
+    pytest.param(*case, marks=[pytest.mark.slow] * (case not in tiny.ONE_OF_EACH)) for case in tiny.CASES
+]
+
 
 @pytest.fixture
 def run(tmp_path):
@@ -56,7 +60,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("parts", [pytest.param(1, marks=pytest.mark.slow), 3])
-@pytest.mark.parametrize(("name", "task"), tiny.CASES)
+@pytest.mark.parametrize(("name", "task"), QUICK_AND_SLOW)
 def test_at_radius_zero_it_is_trainer(run, name, task, parts):
     model = tiny.model(name, task)
     expected, log = run(model, task, parts=parts)
@@ -98,6 +102,7 @@ def test_it_takes_the_step_of_the_own_loop(run, name, task, kind):
 
 @pytest.mark.usefixtures("same_noise_in_any_batch")
 @pytest.mark.parametrize(("name", "task"), [("bert", "classification"), ("llama", "causal")])
+@pytest.mark.slow
 def test_a_batch_of_8_equals_2_accumulated_4_times(run, name, task, kind):
     model = tiny.model(name, task, dropout=False)
     model.accepts_loss_kwargs = task == "causal"  # Some releases of Trainer take BERT's mean loss for a sum.
@@ -209,6 +214,7 @@ def test_a_mixin_that_trainer_would_hide_is_refused():
         type("Backwards", (Trainer, AdversarialTrainerMixin), {})
 
 
+@pytest.mark.slow
 def test_without_the_extra_the_message_says_how_to_install_it():
     code = "import sys, unhorse; sys.modules['transformers'] = None; unhorse.AdversarialTrainer"
     assert (

@@ -54,12 +54,14 @@ def test_workers_do_not_change_the_result(compared, reviews, quick, tmp_path):
     assert figures(unhorse.compare(reviews, tmp_path, seeds=3, workers=2, **quick)) == figures(compared[0])
 
 
+@pytest.mark.slow
 def test_at_radius_zero_the_arms_are_the_same(reviews, quick, tmp_path):
     result = unhorse.compare(reviews, tmp_path, seeds=2, workers=1, strength=0, **quick)
     assert (result.verdict, result.difference.low, result.difference.high) == ("undecided", 0, 0)
     assert result.noise_difference == result.difference
 
 
+@pytest.mark.slow
 def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
     other = [(text + " novel", "bad") for text, _ in make_reviews(40, seed=2)]
     results = [
@@ -74,6 +76,7 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_path, monkeypatch):
     real, started = fits.fit, []
 
@@ -103,6 +106,7 @@ def test_a_different_run_is_refused_by_name(compared, reviews, make_reviews, qui
         unhorse.train(reviews, out, **quick)
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_divergence_in_a_worker_frees_the_folder_for_the_mended_call(reviews, quick, tmp_path):
     with pytest.raises(UnhorseError, match="diverged"):

@@ -37,7 +37,10 @@ def bases(make_reviews, tmp_path_factory):
     }
 
 
-@pytest.fixture(scope="module", params=["bert", "roberta", "gpt2", "bart"])
+@pytest.fixture(
+    scope="module",
+    params=["bert", "gpt2", *(pytest.param(name, marks=pytest.mark.slow) for name in ("roberta", "bart"))],
+)
 def tuned(request, bases, reviews, tmp_path_factory):
     out = tmp_path_factory.mktemp("tuned")
     return unhorse.train(reviews, out, model=bases[request.param], **QUICK), out
@@ -122,6 +125,7 @@ def test_compare_fine_tunes_three_arms(bases, make_reviews, tmp_path):
     assert f"transformers {transformers.__version__}" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_model(bases, reviews, tmp_path, monkeypatch):
     options = QUICK | {"model": bases["bart"], "epochs": 2}
     expected = unhorse.train(reviews, tmp_path / "whole", **options)

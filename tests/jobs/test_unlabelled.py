@@ -38,6 +38,7 @@ def test_they_teach_words_that_no_labelled_text_has(reviews, make_reviews, quick
     assert [one.label for one in found.predictions] == list(new)
 
 
+@pytest.mark.slow
 def test_every_form_gives_the_same_model(train, texts, write_csv, tmp_path):
     (tmp_path / "lines.txt").write_text(
         "\ufeff" + "\r\n".join(texts) + "\r\n\r\n", encoding="utf-8", newline=""
@@ -66,6 +67,7 @@ def test_an_objective_that_would_ignore_them_is_refused(train, texts):
         train(unlabelled=texts, objective="fgm", model="owner/model", embedding_size=None, hidden_size=None)
 
 
+@pytest.mark.slow
 def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, texts, quick, tmp_path):
     options = quick | {"objective": "vat", "epochs": 1, "seeds": 2, "workers": 1}
     result = unhorse.compare(reviews, tmp_path, unlabelled=texts, **options)

@@ -19,6 +19,7 @@ def test_row_scores_have_macro_f1s_mean_and_its_spread():
     assert scores.std(1).mean() / 1000**0.5 == pytest.approx(scores.mean(1).std(), rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_metric_decides_a_comparison(make_reviews, quick, tmp_path):
     rows = [row for at, row in enumerate(make_reviews(600)) if row[1] == "good" or at % 5 == 0]
     result = unhorse.compare(

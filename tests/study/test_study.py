@@ -61,6 +61,7 @@ def test_the_printed_command_rebuilds_the_winner(studied, arm, tmp_path, capsys)
     assert json.loads(capsys.readouterr().out)["epochs"] == result.arms[arm].runs[0].model_dump()["epochs"]
 
 
+@pytest.mark.slow
 def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_reviews, timeless, trials_run):
     rows = make_reviews(60, seed=5)
     true = study(test=rows, trials=2)
@@ -72,6 +73,7 @@ def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_re
     assert not set(trials_run) & {one.seed for one in true.arms["vanilla"].runs}
 
 
+@pytest.mark.slow
 def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, trials_run):
     study(trials=1)
     extended = study(trials=3)
@@ -120,6 +122,7 @@ def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless,
     assert len(calls) == 10
 
 
+@pytest.mark.slow
 def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
     real = Classifiers.trial
 
@@ -158,6 +161,7 @@ def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, monke
     assert any("scored untrained: 1" in note for note in result.notes)
 
 
+@pytest.mark.slow
 def test_of_several_objectives_the_best_on_dev_is_the_adversarial_arm(study, tmp_path):
     space = "[fgm]\nlearning_rate = 1e-6\n[pgd]\nlearning_rate = 0.02\nembedding_size = 8"
     result = study(space, objectives=["fgm", "pgd"], steps=2, trials=1, embedding_size=None)
@@ -213,6 +217,7 @@ def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
     assert study(config=tmp_path / "all.toml", trials=None, seeds=None, epochs=None) == studied[0]
 
 
+@pytest.mark.slow
 def test_language_models(inline, make_reviews, tmp_path, capsys):
     (corpus := tmp_path / "corpus.txt").write_text("\n".join(text for text, _ in make_reviews(300)))
     options = {"embedding_size": 8, "hidden_size": 8, "epochs": 2, "batch_size": 8, "trials": 2, "seeds": 2}
