@@ -1,4 +1,4 @@
-"""The runs behind docs/findings.md. They are kept in --out, so a command resumes.
+"""The poster's questions, put to public data. Runs are kept in --out, so a command resumes.
 
 poster: the poster's set-up. best: best against best.
 imdb: the settings of the short reviews' LSTM winners, on all of IMDB.

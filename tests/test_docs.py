@@ -80,8 +80,7 @@ def test_python_runs(name, home, capsys):
     from sklearn.naive_bayes import MultinomialNB
     from sklearn.pipeline import make_pipeline
 
-    rows = [*home, *[("a movie, a tale, a picture", "negative")] * 500]
-    pipeline = make_pipeline(CountVectorizer(), MultinomialNB(fit_prior=False)).fit(*zip(*rows, strict=True))
+    pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*zip(*home, strict=True))
     for block in blocks(ROOT / "docs" / name, "python"):
         exec(block, {"unhorse": unhorse, "pipeline": pipeline})
     assert capsys.readouterr().out

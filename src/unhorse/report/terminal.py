@@ -270,6 +270,8 @@ def show_study(result: Searched, out: Path) -> Lines:
 def _ending(result: Comparison | LMComparison | Study | LMStudy, out: Path) -> Lines:
     yield from _notes(result.notes)
     yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
+    if getattr(result.settings, "defence", None):
+        yield plain(f"Defended model: {out / 'adversarial'}")
     yield plain(f"Report: {out / 'report.html'}")
 
 
