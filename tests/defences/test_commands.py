@@ -86,7 +86,9 @@ def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
     assert found.unseen["typos"]["adversarial"].mean < found.arms["adversarial"].mean
     assert "flick" in unhorse.load(out / "adversarial").tokenizer.words
     assert "flick" not in unhorse.load(out / "vanilla").tokenizer.words
-    assert "the certified defence changed clean accuracy by" in (out / "report.html").read_text()
+    page = (out / "report.html").read_text()
+    assert "the certified defence changed clean accuracy by" in page
+    assert "The defended model is in" in page
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
