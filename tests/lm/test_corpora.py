@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from unhorse import UnhorseError
+from unhorse.data.corpora import lines_of
 from unhorse.data.reading import Reader
 from unhorse.data.streams import Stream
 from unhorse.data.tokenizer import Tokenizer
@@ -92,3 +93,11 @@ def test_a_folder_of_splits_is_not_mixed(tmp_path):
 def test_a_stray_unknown_mark_does_not_settle_the_vocabulary():
     lines = ["a b c d"] * 100 + ["rare", "the <unk> mark"]
     assert Stream.of("", lines, Tokenizer.for_lines([], spaces=True)).vocabulary(None) == list("abcd")
+
+
+def test_files_that_were_joined_are_checked_on_every_line(tmp_path):
+    (path := tmp_path / "joined.txt").write_bytes("one\n".encode("utf-8-sig") * 2)
+    assert list(lines_of(path, Reader(), [])) == ["one\n", "one\n"]
+    path.write_bytes(b"one\n" + "two\n".encode("utf-16-le"))
+    with pytest.raises(UnhorseError, match="--encoding utf-16-le"):
+        list(lines_of(path, Reader(), []))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 from unhorse.data.folders import text_files
 from unhorse.data.opening import lines_in
@@ -28,8 +29,16 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
     else:
         files = [path] if path and is_plain_text(path, reader.encoding) else []
     for file in files:
-        yield from lines_in(file, reader.encoding)
+        yield from _lines(file, reader.encoding)
     if not files:
         texts, found = reader.unlabelled(source)
         notes += found
         yield from texts
+
+
+def _lines(path: Path, encoding: str) -> Iterator[str]:
+    """A corpus is often several files joined, so any line may be the first of one."""
+    for line in lines_in(path, encoding):
+        if "\0" in line:
+            raise UnhorseError(f"{path} is not {encoding} text. If it is text, try --encoding utf-16-le.")
+        yield line.removeprefix("\ufeff")
