@@ -11,6 +11,11 @@ Metric = Literal["accuracy", "macro-f1", "robust_accuracy", "perplexity"]
 Value = int | float | str
 
 
+def own_name(objective: str) -> str:
+    """An arm's name before any is called `adversarial`."""
+    return "vanilla" if objective == "none" else objective
+
+
 class Range(Record):
     """Of whole numbers, if its ends are."""
 

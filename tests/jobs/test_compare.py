@@ -107,7 +107,6 @@ def test_a_different_run_is_refused_by_name(compared, reviews, make_reviews, qui
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_divergence_in_a_worker_frees_the_folder_for_the_mended_call(reviews, quick, tmp_path):
     with pytest.raises(UnhorseError, match="diverged"):
         unhorse.compare(reviews, tmp_path, seeds=2, workers=2, **quick | {"learning_rate": 1e6})

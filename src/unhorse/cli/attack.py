@@ -16,6 +16,7 @@ from unhorse.cli.shared import (
     Out,
     TextColumn,
     emit,
+    typed,
 )
 from unhorse.errors import GateError, UnhorseError
 from unhorse.report.summary import gate_failure
@@ -50,7 +51,6 @@ def attack(
     """
     if fail_under is not None and not 0 <= fail_under <= 1:
         raise UnhorseError(f"--fail-under is a fraction, such as 0.6, and cannot be {fail_under:g}.")
-    typed = (settings or AuditSettings()).model_dump(exclude_unset=True)
     with redirect_stdout(sys.stderr):  # The user's function may print.
         result = unhorse.attack(
             model,
@@ -61,7 +61,7 @@ def attack(
             label_column=label_column,
             encoding=encoding,
             device=device,
-            **typed,
+            **typed(settings),
         )
     emit(result, show_audit(result, out), json=json)
     if fail_under is not None and (failure := gate_failure(result, fail_under)):

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import conv1d, embedding, embedding_bag
 
+from unhorse.data.batches import PAD, Sequences
 from unhorse.models.networks import MaxCNN, Network, peak
+from unhorse.models.neural import padded_batches
 
 SURE = 1e-4  # A margin must exceed the rounding of single precision.
 
@@ -63,5 +65,14 @@ def worst_logits(
     )
 
 
-def holds(worst: Tensor, labels: Tensor) -> Tensor:
-    return worst.scatter(1, labels[:, None], -torch.inf).amax(1) < -SURE
+@torch.no_grad()
+def proved(
+    network: Network, sets: WordSets, texts: Sequences, labels: NDArray[np.int64]
+) -> NDArray[np.bool_]:
+    """Whether each text keeps its label, whichever words it takes. A text lists places in `sets`."""
+    box, held = sets.box(network.embedding(sets.members)), np.zeros(len(texts), bool)
+    for rows, places in padded_batches(texts, network):
+        wanted = torch.from_numpy(labels[rows]).to(network.device)
+        worst = worst_logits(network, box, places, places != PAD, wanted)
+        held[rows] = (worst.scatter(1, wanted[:, None], -torch.inf).amax(1) < -SURE).cpu()
+    return held

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, Literal, TypeGuard
 
@@ -14,9 +15,9 @@ from unhorse.attacks.built_in import characters_read
 from unhorse.attacks.runner import Row
 from unhorse.data.batches import PAD, Sequences
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, is_unspaced
-from unhorse.defences.bounds import WordSets, holds, worst_logits
+from unhorse.defences.bounds import WordSets, proved
 from unhorse.models.networks import MaxCNN, Network
-from unhorse.models.neural import NeuralClassifier, logits_of, padded_batches
+from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.substitutes.rules import Rules
 from unhorse.substitutes.space import Space
 
@@ -40,12 +41,9 @@ class Certifier:
 
     def __init__(self, model: NeuralClassifier, rules: Rules) -> None:
         assert isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer)
-        self._model, self._network, self._tokenizer, self._rules = (
-            model,
-            model.network,
-            model.tokenizer,
-            rules,
-        )
+        self._model, self._network, self._tokenizer = model, model.network, model.tokenizer
+        # Any number of words may change, so a certificate holds for every budget.
+        self._rules = replace(rules, max_changed=1)
         self._sets = [frozenset([word]) for word in range(len(model.tokenizer.words))]
         self._numbers = {one: number for number, one in enumerate(self._sets)}
         self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
@@ -66,21 +64,15 @@ class Certifier:
         return list(found)
 
     def _hold(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
-        network, held = self._network, np.zeros(len(layouts), bool)
+        network = self._network
         if not layouts:
-            return held
+            return np.zeros(0, bool)
         used = np.unique(np.concatenate([[PAD], *layouts]))
         members = np.array([word for number in used for word in self._sets[number]])
         sets = WordSets.of(
             members, np.cumsum([0, *(len(self._sets[number]) for number in used)]), network.device
         )
-        box = sets.box(network.embedding(sets.members))
-        for rows, places in padded_batches(
-            [np.searchsorted(used, one).astype(np.int32) for one in layouts], network
-        ):
-            wanted = torch.from_numpy(labels[rows]).to(network.device)
-            held[rows] = holds(worst_logits(network, box, places, places != PAD, wanted), wanted).cpu()
-        return held
+        return proved(network, sets, [np.searchsorted(used, one).astype(np.int32) for one in layouts], labels)
 
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
         """One for each way to choose the lengths of phrases. None at all if the text is beyond the bounds."""

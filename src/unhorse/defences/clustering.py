@@ -11,9 +11,8 @@ from torch.nn.functional import cross_entropy, embedding
 
 from unhorse.data.batches import PAD, Encoded
 from unhorse.data.tokenizer import SPECIAL
-from unhorse.defences.bounds import WordSets, holds, worst_logits
+from unhorse.defences.bounds import WordSets, proved, worst_logits
 from unhorse.models.networks import Network
-from unhorse.models.neural import padded_batches
 from unhorse.models.word_vectors import SCALE
 
 _NEGATIVES = 8
@@ -130,15 +129,10 @@ class Certified:
         loss: Tensor = (1 - self.clean_weight(share_done)) * worst + _unreported(weight * tightness)
         return loss
 
-    @torch.no_grad()
     def accuracy(self, network: Network, rows: Encoded) -> float:
         """The share that is certified for the table, which has no context."""
         every = WordSets.of(self.substitutes.indices, self.substitutes.indptr, network.device)
-        box, certified = every.box(network.embedding(every.members)), 0
-        for some, ids in padded_batches(rows.sequences, network):
-            labels = torch.from_numpy(rows.labels[some]).to(network.device)
-            certified += int(holds(worst_logits(network, box, ids, ids != PAD, labels), labels).sum())
-        return certified / len(rows)
+        return float(proved(network, every, rows.sequences, rows.labels).mean())
 
     def _grown(self, share_done: float) -> float:
         return min(1.0, share_done / self.settles)

@@ -57,10 +57,7 @@ def certify(
     reading = Reader(text_column, label_column, encoding).labelled(data, usual=opened.text_columns)
     numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(label_map))
     rows = sampled_rows(reading, numbers, asked)
-    # Any number of words may change, so the certificate holds for every budget.
-    certifier = Certifier(
-        opened, rules_for(asked.model_copy(update={"max_changed": 1}), choose_device(device))
-    )
+    certifier = Certifier(opened, rules_for(asked, choose_device(device)))
     found: list[Finding] = []
     with Progress({"texts": 1.0}, len(rows), len(rows), visible=progress, unit="text") as shown:
         for first in range(0, len(rows), _TEXTS_AT_ONCE):

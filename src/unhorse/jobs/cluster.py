@@ -26,6 +26,7 @@ class Cluster:
             raise UnhorseError(
                 "For --ray, install the ray extra, from unhorse's folder: pip install '.[ray]'"
             ) from None
+        self._running: dict[Future[Any], Any] = {}
         self._ours = not ray.is_initialized()
         try:
             if self._ours:
@@ -39,12 +40,10 @@ class Cluster:
         self._most, self._unit, self._device = most, *(("GPU", "cuda") if gpus else ("CPU", "cpu"))
         self._task = ray.remote(num_cpus=1, num_gpus=int(gpus), max_retries=0, max_calls=0)(_run)
         self._shared: Any = None
-        self._running: dict[Future[Any], Any] = {}
 
     def slots(self) -> int:
         # With none left, one fit waits in Ray's queue, which is what makes an autoscaler add a node.
-        there = max(1, int(self._ray.cluster_resources().get(self._unit, 0)))
-        return self._most or there
+        return self._most or max(1, int(self._ray.cluster_resources().get(self._unit, 0)))
 
     def share(self, subject: object) -> None:
         self._shared = self._ray.put(pickle.dumps(subject))
@@ -74,7 +73,7 @@ class Cluster:
         if self._ours:
             self._ray.shutdown()
             return
-        for reference in getattr(self, "_running", {}).values():
+        for reference in self._running.values():
             self._ray.cancel(reference, force=True)
 
 

@@ -13,7 +13,7 @@ from unhorse.jobs.preparation import prepare_both
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for
 from unhorse.jobs.robustness import audit_size
-from unhorse.jobs.workers import check_workers, cores
+from unhorse.jobs.workers import check_workers, usual_workers
 from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
 from unhorse.report.progress import Progress, announce
@@ -82,9 +82,7 @@ def compare(
             *prepare_both(inputs, parent), folder, objective, names | {"nbsvm": ["nbsvm"]}, audited
         )
         with folder.claimed():
-            run.fit_all(
-                target, workers or (cores() if target.type == "cpu" and not chosen.pretrained else 1), shown
-            )
+            run.fit_all(target, workers or usual_workers(target.type, large=chosen.pretrained), shown)
             result = run.conclude(**({} if audit_rows is None else {"audit_rows": audit_rows}))
             write_atomically(folder.path / "report.html", render_page(result))
             folder.finish(result.model_dump_json(indent=2))

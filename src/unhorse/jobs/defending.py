@@ -2,7 +2,7 @@
 
 import torch
 
-from unhorse.audit_settings import AuditSettings
+from unhorse.audit_settings import resolve_audit
 from unhorse.jobs.auditing import rules_for
 from unhorse.settings import Settings
 from unhorse.substitutes.rules import Rules
@@ -10,8 +10,7 @@ from unhorse.substitutes.rules import Rules
 
 def trained_against(settings: Settings) -> Rules:
     """Without a defence, the attack's default rules."""
-    asked = {"substitutes": settings.substitutes, "preset": settings.attack_preset}
-    return rules_for(AuditSettings.model_validate({n: v for n, v in asked.items() if v}), torch.device("cpu"))
+    return _rules(settings.substitutes, settings.attack_preset)
 
 
 def unseen_by(settings: Settings) -> dict[str, Rules]:
@@ -22,9 +21,8 @@ def unseen_by(settings: Settings) -> dict[str, Rules]:
     unseen = {"typos": "strict"} if "typos" not in met else {}
     if "wordnet" not in met or settings.attack_preset != "paper":
         unseen["wordnet"] = "paper"
-    return {
-        name: rules_for(
-            AuditSettings.model_validate({"substitutes": [name], "preset": preset}), torch.device("cpu")
-        )
-        for name, preset in unseen.items()
-    }
+    return {name: _rules([name], preset) for name, preset in unseen.items()}
+
+
+def _rules(substitutes: list[str] | None, preset: str | None) -> Rules:
+    return rules_for(resolve_audit({"substitutes": substitutes, "preset": preset}), torch.device("cpu"))

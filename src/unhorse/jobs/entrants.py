@@ -22,7 +22,7 @@ from unhorse.settings import (
     validated,
     with_preset,
 )
-from unhorse.study_results import Metric, Plan, Range, Space
+from unhorse.study_results import Metric, Plan, Range, Space, own_name
 from unhorse.study_settings import StudySettings
 from unhorse.tuning.space import SEARCHABLE, default_space, spaces_for, takes
 
@@ -110,7 +110,7 @@ class Entrants:
             {flag(name): value for name, value in flags.items()}
             | {"the budget's unit": plan.unit}
             | {
-                f"the space of the {'vanilla' if objective == 'none' else objective} arm": _spelt(space)
+                f"the space of the {own_name(objective)} arm": _spelt(space)
                 for objective, space in plan.spaces.items()
             }
         )
@@ -126,12 +126,10 @@ class Entrants:
         self, command: str, sources: Mapping[str, object], objective: str, drawn: Mapping[str, Any], out: Path
     ) -> str:
         """`sources` has the arguments that name and read the data, of which the first is positional."""
-        settings = self.settings(objective, drawn).model_dump(exclude_unset=True, exclude={"preset"})
+        chosen = self.settings(objective, drawn)
+        settings = chosen.model_dump(exclude_unset=True, exclude={"preset"})
         (first, data), *others = sources.items()
-        if getattr(self.settings(objective, drawn), "pretrained", False) and objective not in (
-            "vat",
-            "smart",
-        ):
+        if getattr(chosen, "pretrained", False) and objective not in ("vat", "smart"):
             others = [(name, source) for name, source in others if name != "unlabelled"]
         return command_for(command, {first: data}, dict(others) | settings | {"out": str(out)})
 

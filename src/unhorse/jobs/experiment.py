@@ -66,19 +66,15 @@ class Experiment:
                 f"dev {METRIC_NAMES[self.inputs.settings.metric]} {percent(outcome.dev_score)}",
             )
             for arm in objectives:
-                for beaten in self.ranked(arm)[1:]:
-                    beaten.discard_network()
+                Slot.discard_beaten(map(self.slot, self.names[arm]))
 
         for name in [name for name in tasks if self.slot(name).done()]:
             del tasks[name]
             finish(name)
         run_tasks(tasks, workers, shown.advance, finish)
 
-    def ranked(self, arm: str) -> list[Slot]:
-        return Slot.ranked(map(self.slot, self.names[arm]))
-
     def keep_best(self, arm: str) -> tuple[NeuralClassifier, Outcome]:
-        best = self.ranked(arm)[0]
+        best = Slot.ranked(map(self.slot, self.names[arm]))[0]
         model = self.prepared[arm].finished(best.network(self.prepared[arm].problem))
         model.write(self.folder.path / arm, replace=True)
         return model, best.outcome()

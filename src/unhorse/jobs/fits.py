@@ -59,9 +59,11 @@ class Slot:
         network.load_state_dict(safetensors.torch.load_file(self.folder / "best.safetensors"))
         return network.eval()
 
-    def discard_network(self) -> None:
-        """Fifteen fine-tuned models would take gigabytes."""
-        (self.folder / "best.safetensors").unlink(missing_ok=True)
+    @classmethod
+    def discard_beaten(cls, slots: Iterable["Slot"]) -> None:
+        """Keep only the best network. Fifteen fine-tuned models would take gigabytes."""
+        for beaten in cls.ranked(slots)[1:]:
+            (beaten.folder / "best.safetensors").unlink(missing_ok=True)
 
     def fit_network(
         self,
@@ -79,14 +81,15 @@ class Slot:
         with fitting(device, threads=problem.settings.pretrained):
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
+            best = problem.best(epochs)
             outcome = Outcome(
-                dev_accuracy=epochs[problem.best(epochs) - 1].dev_accuracy,
-                dev_score=epochs[problem.best(epochs) - 1].dev_score,
+                dev_accuracy=epochs[best - 1].dev_accuracy,
+                dev_score=epochs[best - 1].dev_score,
                 predicted=logits_of(network, test.sequences).argmax(1).tolist(),
                 epochs=epochs,
                 perturbed=accuracy_under(network, probe, test.take(sample), RADIUS_FACTORS),
                 audited=self.audit.meet(classifier(network)),
-                best_epoch=problem.best(epochs),
+                best_epoch=best,
             )
         write_atomically(self.folder / "best.safetensors", safetensors.torch.save(weights_of(network)))
         write_atomically(self.folder / "outcome.json", outcome.model_dump_json())

@@ -52,6 +52,11 @@ class Inputs:
         """The arguments that name and read the data."""
         return {name: value for name, value in self.arguments.items() if name not in Settings.model_fields}
 
+    @property
+    def majority(self) -> float:
+        """The dev accuracy of always naming the commonest class."""
+        return max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
+
     def undefended(self) -> "Inputs":
         """With the defaults that a run without a defence would have."""
         asked = self.asked.model_copy(update=dict.fromkeys(DEFENCE_SETTINGS))
@@ -87,8 +92,7 @@ class Inputs:
 
     def cautions(self, curves: Mapping[str, list[list[Epoch]]]) -> list[str]:
         """Notes on fits that learnt nothing or were cut short. `curves` has each subject's fits."""
-        majority = max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
-        notes = []
+        majority, notes = self.majority, []
         for subject, fits in curves.items():
             if any(max(epoch.dev_accuracy for epoch in epochs) <= majority for epochs in fits):
                 notes.append(

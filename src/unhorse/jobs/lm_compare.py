@@ -14,7 +14,7 @@ from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.lm_fits import LMFit, LMOutcome, arm_of
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
-from unhorse.jobs.workers import check_workers, cores, run_tasks
+from unhorse.jobs.workers import check_workers, run_tasks, usual_workers
 from unhorse.lm_results import LMComparison
 from unhorse.lm_settings import LMSettings
 from unhorse.models.devices import choose_device
@@ -83,7 +83,7 @@ def lm_compare(
         tasks = {name: partial(one.run, target) for name, one in fits.items() if not one.done()}
         for name in [name for name in fits if name not in tasks]:
             finish(name)
-        run_tasks(tasks, workers or (cores() if target.type == "cpu" else 1), shown.advance, finish)
+        run_tasks(tasks, workers or usual_workers(target.type), shown.advance, finish)
         for arm, own_fits in arms.items():
             min(own_fits, key=lambda one: one.outcome().run.dev_perplexity).keep_in(folder.path / arm)
         outcomes = {arm: [one.outcome() for one in own_fits] for arm, own_fits in arms.items()}

@@ -79,7 +79,8 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
             )
         tokenizer, vectors = widened(tokenizer.words, start.vectors, table, _WIDEST)
         start = replace(start, architecture=replace(start.architecture, words=len(vectors)), vectors=vectors)
-        defence = (Triplet if settings.defence == "triplet" else Certified)(by_id(tokenizer, table))
+        if settings.defence != "augment":
+            defence = (Triplet if settings.defence == "triplet" else Certified)(by_id(tokenizer, table))
     sequences = [tokenizer.encode(part.texts, settings.max_length) for part in splits.parts]
     full = [
         text

@@ -1,7 +1,7 @@
 """A comparison's audit of its arms."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class ArmAudit:
     def meet(self, model: Classifier) -> Audited:
         certified = None
         if self.rows and self.settings.defence is not None and can_certify(model):
-            found = Certifier(model, replace(self.rules, max_changed=1)).findings(self.rows)
+            found = Certifier(model, self.rules).findings(self.rows)
             certified = [one == "certified" for one in found]
         unseen = {name: self.outcomes(model, rules) for name, rules in self.unseen.items()}
         return Audited(attacked=self.outcomes(model), unseen=unseen, certified=certified)

@@ -13,7 +13,7 @@ from unhorse.jobs.cluster import Cluster
 from unhorse.jobs.entrants import Entrants
 from unhorse.jobs.pools import Errand, Pool, Processes, run_errands
 from unhorse.jobs.trials import run_final, run_trial
-from unhorse.jobs.workers import cores
+from unhorse.jobs.workers import usual_workers
 from unhorse.models.devices import choose_device
 from unhorse.report.progress import announce, duration
 from unhorse.report.study_summary import trial_line
@@ -32,9 +32,7 @@ def open_pool(ray: str | None, workers: int | None, device: str, *, large: bool 
     if ray is not None:
         pool: Pool = Cluster(ray, workers, device)
     else:
-        pool = Processes(
-            workers or (cores() if choose_device(device).type == "cpu" and not large else 1), device
-        )
+        pool = Processes(workers or usual_workers(choose_device(device).type, large=large), device)
     with closing(pool):
         yield pool
 

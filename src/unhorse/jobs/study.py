@@ -81,7 +81,7 @@ def study(
     entrants = Entrants(
         asked, Settings, fixed, lambda one: recipe_for(one, splits.train.texts, inputs.unlabelled)
     )
-    majority = max(splits.dev.class_counts().values()) / len(splits.dev)
+    majority = inputs.majority
     guessing = (
         majority if shared.metric == "accuracy" else 2 * majority / (1 + majority) / len(splits.classes)
     )
@@ -143,8 +143,7 @@ def _model_files(settings: Settings) -> dict[str, bytes]:
 
 
 def _keep_one_network(audit: ArmAudit, homes: list[Path]) -> None:
-    for beaten in Slot.ranked(Slot(home, audit) for home in homes)[1:]:
-        beaten.discard_network()
+    Slot.discard_beaten(Slot(home, audit) for home in homes)
 
 
 def _figures(

@@ -24,10 +24,11 @@ def study_report(folder: str | os.PathLike[str]) -> Searched:
     ledger = Ledger(path)
     if (plan := ledger.plan()) is None:
         raise UnhorseError(f"There is no study in {path} yet. Name the --out of `unhorse study`.")
-    found = standings(plan, ledger.trials())
+    found: Searched | None = None
     if (result := path / "result.json").exists():
         stored = (LMStudy if plan.metric == "perplexity" else Study).model_validate(read_versioned(result, 1))
-        found = stored if stored.plan.budget == plan.budget else found
+        found = stored if stored.plan.budget == plan.budget else None
+    found = found or standings(plan, ledger.trials())
     write_atomically(path / "report.html", render_study(found))
     return found
 

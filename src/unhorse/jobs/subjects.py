@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -90,28 +90,28 @@ class Classifiers:
                 device,
                 give_up=lambda so_far: give_up([one.dev_score for one in so_far]),
             )
-            curve = [one.dev_score for one in epochs]
-            clean, labels = curve[problem.best(epochs) - 1], problem.dev.labels
+            curve, kept = [one.dev_score for one in epochs], epochs[problem.best(epochs) - 1]
             if self.dev_audit is None:
-                return clean, curve
-            if epochs[problem.best(epochs) - 1].dev_accuracy <= np.bincount(labels).max() / len(labels):
+                return kept.dev_score, curve
+            if kept.dev_accuracy <= problem.majority:
                 return 0.0, curve  # Nothing fools a model that reads nothing.
-            return float(
-                np.isin(
-                    self.dev_audit.outcomes(self.data[recipe.defence].classifier(network)), Attempt.SURVIVED
-                ).mean()
-            ), curve
+            outcomes = self.dev_audit.outcomes(self.data[recipe.defence].classifier(network))
+            return float(np.isin(outcomes, Attempt.SURVIVED).mean()), curve
 
     def final(self, recipe: Recipe, seed: int, device: torch.device, folder: Path) -> None:
         with fitting(device, threads=recipe.pretrained):
             problem = self.problem(recipe)
-        run = partial(
-            Slot(folder, self.test_audit).fit_network,
+        data, slot = self.data[recipe.defence], Slot(folder, self.test_audit)
+        slot.fit_network(
             problem,
-            self.data[recipe.defence].test,
+            data.test,
             objective_for(recipe),
+            FGM(),
+            seed,
+            data.classifier,
+            device,
+            lambda epochs: None,
         )
-        run(FGM(), seed, self.data[recipe.defence].classifier, device, lambda epochs: None)
 
     @cached_property
     def _unpacked(self) -> "tempfile.TemporaryDirectory[str]":

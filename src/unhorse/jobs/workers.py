@@ -33,6 +33,11 @@ def cores() -> int:
     return int(loky.cpu_count(only_physical_cores=True))
 
 
+def usual_workers(device_type: str, *, large: bool = False) -> int:
+    """A GPU takes one fit at a time, and so does a machine with a `large` model."""
+    return cores() if device_type == "cpu" and not large else 1
+
+
 def check_workers(workers: int | None) -> None:
     if workers is not None and workers < 1:
         raise UnhorseError("--workers must be 1 or more.")

@@ -6,7 +6,7 @@ from unhorse.report.lm_summary import lm_span, verdict_on
 from unhorse.report.summary import ARM_NAMES, METRIC_NAMES, percent, span
 from unhorse.results import Interval
 from unhorse.stats.verdict import verdict_of
-from unhorse.study_results import Contrast, Metric, Plan, Range, Searched, Trial, Value
+from unhorse.study_results import Contrast, Metric, Plan, Range, Searched, Trial, Value, own_name
 
 
 def arm_names(searched: Searched) -> dict[str, str]:
@@ -36,12 +36,12 @@ def budget_text(plan: Plan) -> str:
 
 
 def overview(plan: Plan) -> list[str]:
-    arms = ", ".join(map(_own_name, plan.spaces))
+    arms = ", ".join(map(own_name, plan.spaces))
     return [f"Searching {arms} with {budget_text(plan)} each, by dev {METRIC_NAMES[plan.metric]}."]
 
 
 def trial_line(plan: Plan, objective: str, trial: Trial) -> str:
-    opening = f"{_own_name(objective)} trial {trial.number + 1}"
+    opening = f"{own_name(objective)} trial {trial.number + 1}"
     if trial.score is None:
         return f"{opening} {trial.state}. {trial.error}"
     cut = ", cut short" * (trial.state == "pruned")
@@ -101,7 +101,3 @@ def summarise_study(
         for arm, one in contrasts.items()
         if arm != "adversarial" and one.verdict != "undecided"
     ]
-
-
-def _own_name(objective: str) -> str:
-    return "vanilla" if objective == "none" else objective

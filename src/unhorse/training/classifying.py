@@ -102,8 +102,11 @@ class Classifying:
         return early + best_epoch(epochs[early:], len(self.dev))
 
     def enough(self, epochs: list[Epoch]) -> bool:
-        majority = np.bincount(self.dev.labels).max() / len(self.dev)
-        return should_stop(epochs[self._unsettled :], self.settings.patience, majority)
+        return should_stop(epochs[self._unsettled :], self.settings.patience, self.majority)
+
+    @property
+    def majority(self) -> float:
+        return float(np.bincount(self.dev.labels).max() / len(self.dev))
 
     @property
     def _unsettled(self) -> int:

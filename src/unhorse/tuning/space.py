@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from unhorse.errors import UnhorseError
 from unhorse.lm_settings import LMRecipe
 from unhorse.settings import DEFENCE_SETTINGS, DEFENCES, OBJECTIVE_SETTINGS, Recipe, flag, read_toml
-from unhorse.study_results import Range, Space
+from unhorse.study_results import Range, Space, own_name
 
 RADII = ("strength", "epsilon")
 SEARCHABLE = (
@@ -120,7 +120,7 @@ def _dimension(
     if name in fixed:
         raise UnhorseError(f"{name} is searched, but {flag(name)} fixes it. Leave one out.")
     if not takes(objective, name):
-        raise UnhorseError(f"the {'vanilla' if objective == 'none' else objective} arm has no {name}.")
+        raise UnhorseError(f"the {own_name(objective)} arm has no {name}.")
 
     def typed(value: object) -> Any:
         return getattr(check(objective, {name: value}), name)
