@@ -1,11 +1,18 @@
 """Calls for a pool's workers, which must be able to import them."""
 
 import os
+import time
 
 
 def square(number, shared, device):
     return number * number + shared
 
 
-def die(shared, device):
+def count_up(report):
+    for done in (1, 2):
+        report(done)
+        time.sleep(0.5)
+
+
+def die(*given):
     os._exit(1)

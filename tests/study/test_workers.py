@@ -14,11 +14,13 @@ from pathlib import Path
 
 import psutil
 import pytest
-from errands import die, square
+from errands import count_up, die, square
 from processes import alive, wait_for
 
 import unhorse
-from unhorse.jobs.pools import Errand, Processes, run_errands
+from unhorse import UnhorseError
+from unhorse.jobs.pools import Errand, run_errands
+from unhorse.jobs.workers import Processes, run_tasks
 from unhorse.settings import flag
 from unhorse.tuning.ledger import Ledger
 
@@ -46,6 +48,15 @@ def test_a_call_that_kills_its_worker_is_given_up_and_the_others_go_on(monkeypat
         pool.share(10)
         run_errands(pool, lambda: next(errands, None))
     assert (sorted(found), len(lost)) == ([14, 19], 1)
+
+
+def test_tasks_report_their_progress_and_a_killed_one_names_the_fix(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
+    heard, done = set(), []
+    with pytest.raises(UnhorseError, match="fewer --workers"):
+        run_tasks({"a": count_up, "b": count_up, "c": die}, 2, lambda *said: heard.add(said), done.append)
+    assert done
+    assert {(done[0], 1), (done[0], 2)} <= heard
 
 
 def test_killed_at_random_moments_it_ends_as_an_unbroken_study(

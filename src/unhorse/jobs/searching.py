@@ -11,9 +11,9 @@ from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, write_atomically
 from unhorse.jobs.cluster import Cluster
 from unhorse.jobs.entrants import Entrants
-from unhorse.jobs.pools import Errand, Pool, Processes, run_errands
+from unhorse.jobs.pools import KILLED, Errand, Pool, run_errands
 from unhorse.jobs.trials import run_final, run_trial
-from unhorse.jobs.workers import usual_workers
+from unhorse.jobs.workers import Processes, usual_workers
 from unhorse.models.devices import choose_device
 from unhorse.report.progress import announce, duration
 from unhorse.report.study_summary import trial_line
@@ -23,7 +23,6 @@ from unhorse.tuning.schedule import Proposal, Schedule
 from unhorse.tuning.standings import standings
 
 _OUTCOME = "outcome.json"
-_KILLED = "Its worker was killed, most likely for lack of memory."
 
 
 @contextmanager
@@ -83,7 +82,7 @@ class Searching:
                 settings=proposal.settings,
                 state="crashed",
                 seconds=seconds,
-                error=_KILLED,
+                error=KILLED,
             )
             done(proposal.objective, trial)
 
@@ -147,7 +146,7 @@ class Searching:
 
         def lost(seconds: float) -> None:
             raise UnhorseError(
-                f"A winner could not be retrained. {_KILLED} Run the same command with fewer --workers."
+                f"A winner could not be retrained. {KILLED} Run the same command with fewer --workers."
             )
 
         errands = (
