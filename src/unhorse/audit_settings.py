@@ -1,13 +1,12 @@
 """Every setting of an attack, once: the flags and the keyword arguments."""
 
-import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from unhorse.errors import UnhorseError
-from unhorse.settings import Count, Name, complaint, flag
+from unhorse.settings import Count, Name, Seed, as_list, complaint, flag
 
 
 class AuditSettings(BaseModel):
@@ -39,15 +38,14 @@ class AuditSettings(BaseModel):
     """The sentence encoder."""
     fluency_model: Name = "distilbert/distilgpt2"
     """The language model."""
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Seed = 0
     """Seeds the sample and the genetic search."""
 
 
 def resolve_audit(given: Mapping[str, Any]) -> AuditSettings:
     values = {name: value for name, value in given.items() if value is not None}
     for name in values.keys() & {"substitutes", "protect"}:
-        listed = values[name] if isinstance(values[name], list | tuple | set) else [values[name]]
-        values[name] = [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+        values[name] = as_list(values[name])
     for model, limit in (("similarity_model", "min_similarity"), ("fluency_model", "max_perplexity_ratio")):
         if (
             values.get(model, default := AuditSettings.model_fields[model].default) != default

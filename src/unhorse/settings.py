@@ -168,12 +168,7 @@ class Settings(BaseModel):
     @field_validator("substitutes", mode="before")
     @classmethod
     def _listed(cls, given: object) -> object:
-        listed = [given] if isinstance(given, str | os.PathLike) else given
-        return (
-            [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
-            if isinstance(listed, list | tuple)
-            else listed
-        )
+        return None if given is None else as_list(given)
 
     def _check_defence(self) -> None:
         if self.defence is None:
@@ -261,6 +256,12 @@ def check_objective(settings: Any) -> None:
             )
 
 
+def as_list(given: object) -> list[object]:
+    """A flag that may be repeated is also taken singly, and with paths for its strings."""
+    listed = given if isinstance(given, list | tuple | set) else [given]
+    return [os.fspath(one) if isinstance(one, os.PathLike) else one for one in listed]
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -269,7 +270,7 @@ def resolve(
     config: str | os.PathLike[str] | None,
     given: Mapping[str, object],
     kind: type[Kind],
-    besides: Collection[str] = ("seeds",),
+    besides: Collection[str] = ("seeds", "audit_rows"),
 ) -> Kind:
     """Defaults, then a preset, the TOML file `config` and `given`. The file may hold `besides` as well."""
     given = {n: os.fspath(v) if isinstance(v, os.PathLike) else v for n, v in given.items() if v is not None}
@@ -296,9 +297,14 @@ def validated(given: Mapping[str, object], kind: type[Kind]) -> Kind:
     return settings
 
 
+def configured(config: str | os.PathLike[str] | None, name: str, given: Any, default: Any = None) -> Any:
+    """An argument of a job that is no training setting, and that the file may hold too. It is unchecked."""
+    return read_toml(config).get(name, default) if given is None else given
+
+
 def resolve_seeds(config: str | os.PathLike[str] | None, given: int | None) -> int:
     """How many fits each arm of a comparison gets."""
-    seeds = read_toml(config).get("seeds", 5) if given is None else given
+    seeds = configured(config, "seeds", given, 5)
     if not isinstance(seeds, int) or seeds < 2:
         raise UnhorseError("--seeds must be 2 or more: one seed cannot tell a gain from luck in training.")
     return seeds

@@ -213,8 +213,11 @@ def test_one_trial_gives_no_verdict_and_noise_takes_the_objectives_norm(study, c
 
 def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
     shutil.copytree(studied[1], tmp_path / "run")
-    (tmp_path / "all.toml").write_text("trials = 3\nseeds = 2\nepochs = 2")
-    assert study(config=tmp_path / "all.toml", trials=None, seeds=None, epochs=None) == studied[0]
+    (tmp_path / "all.toml").write_text("trials = 3\nseeds = 2\nepochs = 2\naudit-rows = 0\nselect = 'robust'")
+    filed = {"config": tmp_path / "all.toml"} | dict.fromkeys(["trials", "seeds", "epochs", "audit_rows"])
+    assert study(**filed, select="accuracy") == studied[0]
+    with pytest.raises(UnhorseError, match="--select robust needs rows"):
+        study(**filed)
 
 
 @pytest.mark.slow

@@ -26,7 +26,7 @@ def study(
     *,
     out: Out,
     search: StudyFlags = None,
-    select: Literal["accuracy", "robust"] = "accuracy",
+    select: Literal["accuracy", "robust"] | None = None,
     audit_rows: int | None = None,
     workers: Workers = None,
     ray: Ray = None,
@@ -43,7 +43,7 @@ def study(
     Parameters
     ----------
     select
-        What picks the winners and decides the verdict. robust is accuracy under word swaps.
+        What picks the winners and decides the verdict: accuracy, or robust for that under word swaps.
     audit_rows
         Rows on which a fit is attacked: 200, or 50 in fine-tuning. 0 leaves the audit out.
     """

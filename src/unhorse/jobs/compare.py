@@ -18,7 +18,7 @@ from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
 from unhorse.report.progress import Progress, announce
 from unhorse.results import Comparison
-from unhorse.settings import Settings, resolve, resolve_seeds
+from unhorse.settings import Settings, configured, resolve, resolve_seeds
 from unhorse.training.machine import fitting
 
 
@@ -56,6 +56,7 @@ def compare(
         )
     seeds = resolve_seeds(config, seeds)
     check_workers(workers)
+    audit_rows = configured(config, "audit_rows", audit_rows)
     audited = audit_size(audit_rows, asked)
     reader = Reader(text_column, label_column, encoding)
     inputs = read_inputs("compare", data, dev, test, unlabelled, reader, asked)

@@ -1,7 +1,7 @@
 """A study's arms: from the user's arguments to their spaces, and from a draw to a whole recipe."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,21 +28,30 @@ from unhorse.tuning.space import SEARCHABLE, default_space, spaces_for, takes
 
 
 def read_arguments(
-    config: str | os.PathLike[str] | None, given: Mapping[str, Any], kind: type[Settings | LMSettings]
+    config: str | os.PathLike[str] | None,
+    given: Mapping[str, Any],
+    kind: type[Settings | LMSettings],
+    besides: Set[str] = frozenset(),
 ) -> tuple[StudySettings, dict[str, Any], Any]:
-    """The study's own settings, the training settings that the user fixed, and those that all arms share."""
+    """The study's own settings, the training settings that the user fixed, and those that all arms share.
+
+    The file may also hold the job's arguments `besides`.
+    """
     own = StudySettings.model_fields.keys()
     stored = read_toml(config) | {name: value for name, value in given.items() if value is not None}
-    if unknown := [name for name in stored if name not in own | kind.model_fields.keys()]:
-        raise UnhorseError(no_such_setting(unknown[0], [*own, *kind.model_fields]))
+    if unknown := [name for name in stored if name not in {*own, *kind.model_fields, *besides}]:
+        raise UnhorseError(no_such_setting(unknown[0], [*own, *kind.model_fields, *besides]))
     asked = resolve(
-        config, {n: v for n, v in given.items() if n in own}, StudySettings, besides=kind.model_fields
+        config,
+        {n: v for n, v in given.items() if n in own},
+        StudySettings,
+        besides={*kind.model_fields, *besides},
     )
     if asked.objectives and "objective" in stored:
         raise UnhorseError("Give --objective or --objectives, not both.")
     apart = OBJECTIVE_SETTINGS.keys() if asked.objectives else set()
     shared = resolve(
-        config, {n: v for n, v in given.items() if n not in own | apart}, kind, besides=own | apart
+        config, {n: v for n, v in given.items() if n not in own | apart}, kind, besides=own | apart | besides
     )
     objectives = list(dict.fromkeys(asked.objectives or [shared.objective]))
     some = {name: stored[name] for name in apart if name in stored}

@@ -19,7 +19,7 @@ from unhorse.data.tables import Source, as_path
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path
-from unhorse.jobs.recipes import objective_for, recipe_for, start_digests
+from unhorse.jobs.recipes import idle_notes, objective_for, recipe_for, start_digests
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.tally import groups_of
 from unhorse.results import DataSummary, Epoch
@@ -172,6 +172,8 @@ def read_inputs(
         notes.append(
             "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
         )
+    if settings.preset is None and not objectives:
+        notes += idle_notes(settings)
     spare: list[str] = []
     if unlabelled is not None:
         spare, spare_notes = _read_unlabelled(unlabelled, reader, main, splits)

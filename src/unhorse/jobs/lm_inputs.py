@@ -13,7 +13,7 @@ from unhorse.data.streams import END, Ids, Stream, comes_tokenised, repeated_sha
 from unhorse.data.tables import Source, as_path
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.files import RunFolder, user_path
-from unhorse.jobs.recipes import objective_for, objective_settings
+from unhorse.jobs.recipes import idle_notes, objective_for, objective_settings
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.lm_results import CorpusSummary
 from unhorse.lm_settings import LMRecipe, LMSettings
@@ -96,7 +96,7 @@ def read_corpus(
 ) -> LMInputs:
     """`sources` has the corpus, and the dev and test texts or None."""
     given = {name: source for name, source in sources.items() if source is not None}
-    notes: list[str] = []
+    notes = idle_notes(settings)
     lines = {name: lines_of(source, reader, notes) for name, source in given.items()}
     spaces = settings.tokens == "spaces"
     if settings.tokens == "auto":

@@ -19,10 +19,17 @@ _VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".tsv")
 
 
 def objective_for(settings: Settings | LMSettings) -> Objective | None:
-    if settings.objective == "none":
-        return None
-    given = settings.model_dump(include={"strength", "epsilon", *OBJECTIVE_SETTINGS}, exclude_none=True)
-    return OBJECTIVES[settings.objective](**given)
+    return None if settings.objective == "none" else OBJECTIVES[settings.objective](**_given(settings))
+
+
+def idle_notes(settings: Settings | LMSettings) -> list[str]:
+    """Only notes, so that --objective none can override a --config file."""
+    idle = _given(settings) if settings.objective == "none" else {}
+    return [f"{flag(name)} does nothing with --objective none." for name in idle]
+
+
+def _given(settings: Settings | LMSettings) -> dict[str, Any]:
+    return settings.model_dump(include={"strength", "epsilon", *OBJECTIVE_SETTINGS}, exclude_none=True)
 
 
 def recipe_for(settings: Settings, texts: list[str], unlabelled: list[str]) -> Recipe:

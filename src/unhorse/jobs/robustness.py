@@ -23,8 +23,8 @@ from unhorse.substitutes.rules import Rules
 
 
 def audit_size(asked: int | None, settings: Settings) -> int:
-    if asked is not None and asked < 0:
-        raise UnhorseError("--audit-rows must be 0 or more.")
+    if asked is not None and (not isinstance(asked, int) or asked < 0):
+        raise UnhorseError("--audit-rows must be a whole number, 0 or more.")
     return (50 if settings.pretrained else 200) if asked is None else asked
 
 

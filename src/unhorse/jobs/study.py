@@ -36,7 +36,7 @@ from unhorse.models.storage import Stored
 from unhorse.report.progress import announce
 from unhorse.report.study_summary import overview
 from unhorse.results import Attempt
-from unhorse.settings import Recipe, Settings
+from unhorse.settings import Recipe, Settings, configured
 from unhorse.study_results import Plan, Searched, Study
 from unhorse.training.machine import fitting
 
@@ -45,7 +45,7 @@ def study(
     data: Source,
     out: str | os.PathLike[str],
     *,
-    select: Literal["accuracy", "robust"] = "accuracy",
+    select: Literal["accuracy", "robust"] | None = None,
     audit_rows: int | None = None,
     dev: Source | None = None,
     test: Source | None = None,
@@ -66,7 +66,11 @@ def study(
     flags, which then stay fixed. `select="robust"` picks and judges by accuracy under attack, on `audit_rows`
     rows. `ray` is a cluster's address. The same call again resumes, and a larger budget extends the study.
     """
-    asked, fixed, shared = read_arguments(config, settings, Settings)
+    asked, fixed, shared = read_arguments(config, settings, Settings, besides={"select", "audit_rows"})
+    select, audit_rows = (
+        configured(config, "select", select, "accuracy"),
+        configured(config, "audit_rows", audit_rows),
+    )
     check_workers(workers)
     if select not in ("accuracy", "robust"):
         raise UnhorseError(f"--select must be accuracy or robust, not {select!r}.")

@@ -38,7 +38,7 @@ def summarise_lm(
     return sentences
 
 
-def lm_span(interval: Interval) -> str:
+def lm_span(interval: Interval, name: str = "95% interval") -> str:
     digits = 1 if all(abs(value) >= 0.5 for _, value in interval) else 2
     mean, low, high = (f"{value:+.{digits}f}".replace("-", "−") for _, value in interval)
-    return f"{mean} (95% interval {low} to {high})"
+    return f"{mean} ({name} {low} to {high})"

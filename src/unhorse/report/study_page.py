@@ -6,8 +6,8 @@ from unhorse.report.study_charts import colours_of, study_charts
 from unhorse.report.study_summary import (
     arm_names,
     budget_text,
+    contrast_text,
     dimension_text,
-    gap_text,
     score_text,
 )
 from unhorse.report.summary import METRIC_NAMES
@@ -18,7 +18,7 @@ def render_study(result: Searched) -> str:
     templates, metric = environment(), result.plan.metric
     templates.filters |= {
         "score": lambda score: score_text(score, metric),
-        "gap": lambda gap: gap_text(gap, metric),
+        "contrast": lambda contrast: contrast_text(contrast, metric),
         "dimension": dimension_text,
     }
     return templates.get_template("study.html").render(

@@ -21,8 +21,13 @@ def score_text(score: float, metric: Metric) -> str:
     return f"{score:,.1f}" if metric == "perplexity" else percent(score)
 
 
-def gap_text(gap: Interval, metric: Metric) -> str:
-    return lm_span(gap) if metric == "perplexity" else span(gap)
+def gap_text(gap: Interval, metric: Metric, name: str = "95% interval") -> str:
+    return (lm_span if metric == "perplexity" else span)(gap, name)
+
+
+def contrast_text(contrast: Contrast, metric: Metric) -> str:
+    """On its own, such an interval is wider than 95%."""
+    return gap_text(contrast.difference, metric, "corrected 95% interval")
 
 
 def dimension_text(dimension: Range | list[Value]) -> str:
@@ -66,7 +71,7 @@ def summarise_study(
         "worse": "The best adversarial model lost to the best vanilla one",
         "undecided": "This study cannot tell the best adversarial model from the best vanilla one",
     }[main.verdict]
-    sentences = [f"{opening}: {METRIC_NAMES[metric]} changed by {gap_text(main.difference, metric)}."]
+    sentences = [f"{opening}: {METRIC_NAMES[metric]} changed by {contrast_text(main, metric)}."]
     if too_few_trials(searched):
         return [
             f"{opening}: one trial in an arm says nothing of the luck of its search. "
@@ -97,7 +102,7 @@ def summarise_study(
         )
     names = arm_names(searched)
     return sentences + [
-        f"{names[arm]} was {one.verdict} than vanilla, by {gap_text(one.difference, metric)}."
+        f"{names[arm]} was {one.verdict} than vanilla, by {contrast_text(one, metric)}."
         for arm, one in contrasts.items()
         if arm != "adversarial" and one.verdict != "undecided"
     ]

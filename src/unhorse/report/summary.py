@@ -26,8 +26,8 @@ def points(fraction: float) -> str:
     return f"{100 * fraction:+.{2 if 0 < abs(fraction) < 0.001 else 1}f}".replace("-", "−")
 
 
-def span(interval: Interval) -> str:
-    return f"{points(interval.mean)} points (95% interval {points(interval.low)} to {points(interval.high)})"
+def span(interval: Interval, name: str = "95% interval") -> str:
+    return f"{points(interval.mean)} points ({name} {points(interval.low)} to {points(interval.high)})"
 
 
 def summarise(
