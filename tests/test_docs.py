@@ -2,11 +2,14 @@
 
 import re
 import shlex
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import torch
 
 import unhorse
+from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.cli.app import app_for, run
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +36,50 @@ def test_commands_parse_and_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+
+
+def test_the_table_of_objectives_agrees_with_their_plans():
+    rows = re.findall(
+        r"^\| `(\w+)`, `\w+`.*? \| .* \| (.*) \| (.*) \| (.*) \|$",
+        (ROOT / "docs/objectives.md").read_text(),
+        re.MULTILINE,
+    )
+    assert {row[0] for row in rows} == OBJECTIVES.keys()
+    for name, trains_on, passes, strength in rows:
+        objective = OBJECTIVES[name]()
+        assert objective.plan.passes == eval(passes.replace("`steps`", "3"))
+        assert objective.radius == float(strength)
+        assert objective.plan.first > 0
+        assert objective.plan.random_start == ("no clean term" in trains_on)
+
+
+@pytest.mark.hf
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["README.md", "docs/your-model.md", "docs/objectives.md"])
+def test_python_trains_a_model(name, tmp_path):
+    import tiny
+    import transformers
+
+    model, batch = tiny.model("bert"), tiny.batch("classification")
+    given = {
+        "unhorse": unhorse,
+        "dataclass": dataclass,
+        "Seq2SeqTrainer": transformers.Seq2SeqTrainer,
+        "model": model,
+        "loader": [batch],
+        "optimizer": torch.optim.SGD(model.parameters(), 0.1),
+        "args": transformers.TrainingArguments(tmp_path, report_to="none", use_cpu=True, max_steps=1),
+        "rows": [dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True)],
+    }
+    before = model.classifier.weight.clone()
+    for block in blocks(ROOT / name, "python"):
+        exec(block, given)
+    if "TopWords" in given:
+        unhorse.Adversary(model, given["TopWords"]()).backward(
+            lambda: model(**batch), mask=batch["attention_mask"]
+        )
+        given["optimizer"].step()
+    assert not torch.equal(model.classifier.weight, before)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What every objective must do, a user's own included."""
 
 import copy
+import math
 import runpy
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from passes import backward, closure, perturbations, trained
 from torch.nn.functional import cross_entropy, kl_div
 
 from unhorse import Adversary
+from unhorse.adversary.batch import Batch
 from unhorse.adversary.objectives import OBJECTIVES
 
 OWN = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_objective.py"))["TopWords"]
@@ -28,6 +30,24 @@ def test_it_stays_within_the_radius_and_off_padding(network, batch, kind, radius
         sizes = [step[row].norm() if objective.norm == "l2" else step[row].abs().max() for step in steps]
         assert 0.5 * limit < sizes[-1] <= max(sizes) <= 1.0001 * limit
         assert all(step[row, length:].eq(0).all() for step in steps)
+
+
+def test_a_texts_step_depends_on_neither_its_padding_nor_the_other_texts(network, batch, kind, monkeypatch):
+    monkeypatch.setattr(Batch, "noise", lambda self: (37 * self.embeddings).sin())
+    ids, labels = batch
+    together = perturbations(network.double(), kind(strength=0.2), ids, labels)[-1]
+    alone = perturbations(network, kind(strength=0.2), ids[1:2, :3], labels[1:2])[-1]
+    torch.testing.assert_close(together[1:2, :3], alone, rtol=0, atol=1e-4)
+
+
+def test_at_full_size_from_a_fresh_models_first_step_the_loss_stays_finite_and_falls(network, batch, kind):
+    optimizer, losses = torch.optim.Adam(network.parameters(), 0.05), []
+    for _ in range(20):
+        losses.append(float(backward(network, kind(), *batch)))
+        optimizer.step()
+        optimizer.zero_grad()
+    assert all(map(math.isfinite, losses))
+    assert losses[-1] < losses[0]
 
 
 @pytest.mark.parametrize("half", [False, True])

@@ -43,6 +43,19 @@ def test_every_text_gets_an_outcome_and_a_bad_one_ends_nothing():
     ]
 
 
+def test_a_very_long_text_gets_bounded_work_and_shows_progress():
+    scored, reports = [], []
+
+    def counting(texts):
+        scored.extend(texts)
+        return sentiment(texts)
+
+    runner = Runner(Victim(counting), ["a", "b"], rules_of(TABLE), [], "auto", 50, None, 0)
+    (one,) = runner.attempts([Row(1, "fine " * 30_000, "a", 0)], reports.append)
+    assert (one.outcome, one.truncated, one.queries, len(scored)) == ("robust", True, 50, 50)
+    assert reports
+
+
 @pytest.mark.parametrize(
     "state", [(2,), (0, 1), (0, 2), (3,)], ids=["no success", "one word twice", "over budget", "a blank"]
 )

@@ -140,9 +140,10 @@ def test_bad_input_is_one_message_before_anything_is_written(cli, reviews, tmp_p
     assert not (tmp_path / "run").exists()
 
 
-def test_every_help_has_an_example_and_loads_no_torch():
+def test_every_help_has_an_example_and_needs_neither_torch_nor_a_network():
     script = (
-        "import sys; from unhorse.cli.app import COMMANDS, run\n"
+        "import socket, sys; socket.socket.connect = socket.getaddrinfo = None\n"
+        "from unhorse.cli.app import COMMANDS, run\n"
         "for name in ('', *COMMANDS, 'lm study'):\n"
         "    run([*name.split(), '--help'])\n"
         "assert 'torch' not in sys.modules"

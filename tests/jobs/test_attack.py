@@ -1,5 +1,7 @@
 import csv
 import json
+import shlex
+import shutil
 import sys
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 import unhorse
 from unhorse import UnhorseError
 from unhorse.attacks.runner import Runner
+from unhorse.cli.app import run
 
 ROWS = [
     ("=good film, all told", "pos"),
@@ -85,6 +88,15 @@ def test_every_example_fools_the_reloaded_model(compared, reviews, tmp_path, arm
     assert len(again) > 10
     assert [one.label for one in again] == [one.after.label for one in result.examples]
     assert all(one.after.label != one.label == one.before.label for one in result.examples)
+
+
+def test_the_reports_command_gives_the_same_numbers_afresh(compared, reviews, tmp_path, capsys):
+    settings = {"limit": 20, "substitutes": "typos", "attack": "genetic", "seed": 3, "max_queries": 300}
+    result = unhorse.attack(compared[1] / "vanilla", reviews, tmp_path / "audit", progress=False, **settings)
+    shutil.rmtree(tmp_path / "audit")
+    assert run([*shlex.split(result.command)[1:], "--json"]) == 0
+    assert result.examples
+    assert json.loads(capsys.readouterr().out) == result.model_dump()
 
 
 def test_a_model_in_training_mode_is_attacked_without_dropout_and_handed_back(audit, compared, reviews):

@@ -15,7 +15,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.data.examples import Pair
 from unhorse.data.subwords import Subwords
-from unhorse.models.hub import open_tokenizer
+from unhorse.models.hub import length_limit, open_tokenizer
 from unhorse.report.progress import Progress
 
 pytestmark = pytest.mark.hf
@@ -70,6 +70,15 @@ def test_it_learns_and_its_folder_loads_with_plain_transformers(tuned):
     for text, row in zip(texts, model.probabilities(texts + TEXTS[3:]), strict=False):
         assert dict(zip(model.classes, row, strict=True)) == pytest.approx(plainly(folder, text), abs=1e-5)
     assert model.probabilities([""]).sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["bert", "roberta", "gpt2"])
+def test_a_tokenizer_without_a_limit_gets_that_of_the_model(bases, name):
+    tokenizer, model = open_tokenizer(bases[name]), tiny.model(name)
+    assert tokenizer.backend.model_max_length > 10**9
+    limit = length_limit(model.config, tokenizer)
+    assert model(torch.full((1, limit), 5)).logits.isfinite().all()
+    assert 38 <= limit <= 40
 
 
 def test_views_show_whole_words_and_real_predictions(tuned):

@@ -70,6 +70,18 @@ def test_a_fit_that_learnt_nothing_says_so(reviews, quick, tmp_path):
     assert any("no better on dev than naming the commonest class" in note for note in result.notes)
 
 
+def test_a_radius_without_an_objective_is_noted(reviews, quick, tmp_path):
+    result = unhorse.train(reviews, tmp_path, objective="none", strength=0.1, **quick | {"epochs": 1})
+    assert "--strength does nothing with --objective none." in result.notes
+
+
+def test_numbered_labels_with_gaps_come_back_as_written(make_reviews, quick, tmp_path):
+    stars = {"bad": 1, "so-so": 5, "good": 10}
+    unhorse.train([(text, stars[label]) for text, label in make_reviews(300)], tmp_path, **quick)
+    found = unhorse.predict(tmp_path, ["dull lazy", "average middling", "superb witty"]).predictions
+    assert [one.label for one in found] == ["1", "5", "10"]
+
+
 def test_texts_with_no_shared_word_are_refused_before_the_folder_is_made(quick, tmp_path):
     with pytest.raises(UnhorseError, match="nothing to learn"):
         unhorse.train([(f"id{n}", n % 2) for n in range(40)], tmp_path / "out", **quick)
