@@ -101,3 +101,17 @@ def test_a_wrong_text_is_never_certified(text):
     assert Certifier(model, RULES).findings(
         [Row(0, text, "", int(model.probabilities([text]).argmin()))]
     ) == ["wrong"]
+
+
+def test_the_bounds_gradient_equals_finite_differences():
+    network, places = cnn(0).double(), torch.tensor([[1, 2, 3, 4], [5, 6, 0, 0]])
+    lower, weight = (
+        torch.randn(7, 4, dtype=torch.double, requires_grad=True),
+        network.encoder.filters[1].weight,
+    )
+    upper = (lower + torch.rand_like(lower)).detach().requires_grad_()
+
+    def worst(lower, upper, weight):
+        return worst_logits(network, (lower, upper), places, places != 0, torch.tensor([0, 2]))
+
+    assert torch.autograd.gradcheck(worst, (lower, upper, weight))

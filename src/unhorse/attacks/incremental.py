@@ -21,13 +21,11 @@ class CNNEdits:
     def __init__(self, network: Network, encoder: MaxCNN) -> None:
         self._output, table = network.output, network.embedding.weight
         self._filters = []
-        for convolution in encoder.filters:
+        for weight, bias in encoder.layers():
             # (words, windows, filters): what a word adds to each window that holds it, from the earliest.
-            shares = torch.einsum(
-                "wd,fdk->wkf", table, convolution.get_parameter("weight").flip(2)
-            ).contiguous()
+            shares = torch.einsum("wd,fdk->wkf", table, weight.flip(2)).contiguous()
             shares[PAD] = 0
-            self._filters.append((shares, convolution.get_parameter("bias")))
+            self._filters.append((shares, bias))
 
     @torch.no_grad()
     def unedited(self, ids: Tensor) -> Tensor:

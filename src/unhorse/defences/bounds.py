@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import conv1d, embedding, embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 from unhorse.data.batches import PAD, Sequences
-from unhorse.models.networks import MaxCNN, Network, peak
+from unhorse.models.networks import MaxCNN, Network
 from unhorse.models.neural import padded_batches
+from unhorse.models.pooling import responses_to, strongest
 
 SURE = 1e-4  # A margin must exceed the rounding of single precision.
 
@@ -44,16 +45,13 @@ def worst_logits(
     """
     encoder, (lower, upper) = network.encoder, box
     assert isinstance(encoder, MaxCNN)
-    centre, radius = (
-        (embedding(places, part / 2) * mask[:, :, None]).transpose(1, 2)
-        for part in (upper + lower, upper - lower)
-    )
+    both = embedding(places, torch.cat([upper + lower, upper - lower], 1) / 2) * mask[:, :, None]
+    centre, radius = (half.contiguous() for half in both.chunk(2, 2))
     lows, highs = [], []
-    for convolution in encoder.filters:
-        weight = convolution.get_parameter("weight")
-        middle, spread = convolution(centre), conv1d(radius, weight.abs(), padding=weight.shape[2] - 1)
-        lows.append(peak(middle - spread, mask))
-        highs.append(peak(middle + spread, mask))
+    for weight, bias in encoder.layers():
+        middle, spread = responses_to(centre, weight), responses_to(radius, weight.abs())
+        lows.append(strongest(middle - spread, both, torch.cat([weight, -weight.abs()], 1), mask) + bias)
+        highs.append(strongest(middle + spread, both, torch.cat([weight, weight.abs()], 1), mask) + bias)
     low, high = torch.cat(lows, 1).relu(), torch.cat(highs, 1).relu()
     # Bounding the difference of two logits is tighter than bounding each.
     weights, bias = network.output.weight, network.output.bias

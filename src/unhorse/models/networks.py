@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
+from unhorse.models.pooling import responses_to, strongest
 
 _FILTER_WIDTHS = (3, 4, 5)
 
@@ -48,15 +49,15 @@ class MaxCNN(nn.Module):
         self.width = hidden * len(_FILTER_WIDTHS)
 
     def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        channels = (embeddings * mask[:, :, None]).transpose(1, 2)
-        return torch.cat([peak(convolution(channels), mask) for convolution in self.filters], 1).relu()
+        real = embeddings * mask[:, :, None]
+        peaks = [
+            strongest(responses_to(real, weight), real, weight, mask) + bias for weight, bias in self.layers()
+        ]
+        return torch.cat(peaks, 1).relu()
 
-
-def peak(responses: Tensor, mask: Tensor) -> Tensor:
-    """From (texts, filters, windows) to the maximum over the windows that hold a real token."""
-    real_windows = responses.shape[2] - (~mask).sum(1)[:, None, None]
-    only_padding = torch.arange(responses.shape[2], device=mask.device) >= real_windows
-    return responses.masked_fill(only_padding, -torch.inf).max(2).values
+    def layers(self) -> list[tuple[Tensor, Tensor]]:
+        """The weight and the bias of each width's filters."""
+        return [(one.weight, one.bias) for one in self.filters]  # type: ignore[misc]
 
 
 class Network(nn.Module):
