@@ -27,7 +27,7 @@ def strongest(responses: Tensor, embeddings: Tensor, weight: Tensor, mask: Tenso
     peaks, winners = max_pool2d(responses, (1, windows), return_indices=True)
     if not _by_hand(embeddings):
         return peaks.flatten(1)
-    found: Tensor = _Winning.apply(embeddings, weight, winners.flatten(1), peaks.flatten(1))
+    found: Tensor = _Winning.apply(embeddings, weight, winners.flatten(1), peaks.flatten(1))  # type: ignore[no-untyped-call]
     return found
 
 
@@ -42,7 +42,7 @@ class _Winning(torch.autograd.Function):
         return peaks.clone()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         embeddings, weight, winners = ctx.saved_tensors
         (texts, tokens, width), (filters, _, span) = embeddings.shape, weight.shape
         # (texts, filters * span): the token under each of the winning windows' taps, and the tap's gradient.
