@@ -4,7 +4,9 @@ poster: the poster's set-up. best: best against best.
 imdb: the settings of the short reviews' LSTM winners, on all of IMDB.
 """
 
-from collections import defaultdict
+import json
+import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +14,9 @@ from harness import ROOT, parser, show
 
 import unhorse
 from unhorse.data.reading import Reader
-from unhorse.data.splits import split
+from unhorse.files import write_atomically
 from unhorse.jobs.tally import groups_of
-from unhorse.jobs.workers import cores
+from unhorse.jobs.workers import cores, run_tasks
 from unhorse.memory import keep_freed_memory
 from unhorse.report.summary import points
 from unhorse.stats.intervals import difference_interval
@@ -67,30 +69,50 @@ def best(given):
     return rows
 
 
+def on_all_reviews(given, out, settings, report):
+    """Leaves which test reviews the fit gets right, and which of 200 survive the studies' audit."""
+    paths = files(given, "short")
+    test, scratch = Reader().labelled(paths["test"]).examples, out.with_suffix("")
+    rows = list(zip(test.texts, test.labels, strict=True))
+    model, quiet = scratch / "model", {"progress": False}
+    fitted = unhorse.train(paths["data"], model, test=rows[::1000], **settings, **quiet)
+    predicted = [one.label for one in unhorse.predict(model, test.texts).predictions]
+    audit = unhorse.attack(model, rows, scratch / "audit", limit=200, max_queries=500, **quiet)
+    right = np.equal(predicted, test.labels).tolist()
+    write_atomically(
+        out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "attacked": audit.robust_accuracy})
+    )
+
+
+def kept(given, fit, fits):
+    """`fits` has each name's settings, by seed. What `fit` left for them, running it where it has not."""
+    paths = {name: [given.out / f"{name}-{one['seed']}.json" for one in own] for name, own in fits.items()}
+    tasks = {
+        path.name: partial(fit, given, path, settings)
+        for name in fits
+        for path, settings in zip(paths[name], fits[name], strict=True)
+        if not path.exists()
+    }
+    run_tasks(tasks, given.workers, lambda name, done: None, lambda name: print(name, file=sys.stderr))
+    return {name: [json.loads(path.read_text()) for path in own] for name, own in paths.items()}
+
+
 def imdb(given):
-    data, test = (Reader().labelled(path).examples for path in files(given, "short").values())
-    splits, rows = split(data, None, test, 0), list(zip(test.texts, test.labels, strict=True))
-    train, dev = ((part.texts, part.labels) for part in (splits.train, splits.dev))
-    right, attacked = defaultdict(list), defaultdict(list)
-    for arm, settings in study(given, "short", "lstm").best.items():
-        for seed in range(3):
-            out = given.out / f"imdb-{arm}-{seed}"
-            unhorse.train(train, out, dev=dev, test=rows, **settings | {"shorter_than": None, "seed": seed})
-            right[arm].append(
-                np.equal([one.label for one in unhorse.predict(out, test.texts).predictions], test.labels)
-                * 1.0
-            )
-            attacked[arm].append(
-                unhorse.attack(out, rows, f"{out}-audit", limit=200, max_queries=500).robust_accuracy
-            )
+    best, groups = (
+        study(given, "short", "lstm").best,
+        groups_of(Reader().labelled(files(given, "short")["test"]).examples.texts),
+    )
+    fits = {
+        f"imdb-{arm}": [best[arm] | {"shorter_than": None, "seed": seed} for seed in range(3)]
+        for arm in ("adversarial", "noise", "vanilla")
+    }
+    found = kept(given, on_all_reviews, fits)
+    right = {name: np.array([one["right"] for one in own], float) for name, own in found.items()}
     return [
-        {"name": arm, "accuracy": 100 * np.mean(own), "attacked": 100 * np.mean(attacked[arm])}
-        | {
-            "minus vanilla": spelt(
-                difference_interval(np.subtract(own, right["vanilla"]), groups_of(test.texts))
-            )
-        }
-        for arm, own in right.items()
+        {"name": name, "test": 100 * right[name].mean()}
+        | {"minus vanilla": spelt(difference_interval(right[name] - right["imdb-vanilla"], groups))}
+        | {part: 100 * np.mean([one[part] for one in own]) for part in ("dev", "attacked")}
+        for name, own in found.items()
     ]
 
 

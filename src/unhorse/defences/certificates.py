@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -97,7 +98,7 @@ class Certifier:
         if (key := (own, *substitutes)) not in self._choices:
             by_length: dict[int, list[list[int]]] = defaultdict(list, {1: [[own]]})
             for word in substitutes:
-                tokens = [] if _MARKUP_SIGNS.intersection(word) else self._tokenizer.cut(word)
+                tokens = self._tokens_of(word)
                 by_length[len(tokens)].append([self._ids.get(token, UNKNOWN) for token in tokens])
             self._choices[key] = (
                 []
@@ -105,6 +106,11 @@ class Certifier:
                 else [tuple(map(self._number, zip(*same, strict=True))) for same in by_length.values()]
             )
         return self._choices[key]
+
+    def _tokens_of(self, word: str) -> list[str]:
+        if word.isascii() and word.isalpha():  # Nearly all are, and the tokenizer takes many times longer.
+            return [word.lower()]
+        return [] if _MARKUP_SIGNS.intersection(word) else self._tokenizer.cut(word)
 
     def _number(self, words: Sequence[int]) -> int:
         number = self._numbers.setdefault(one := frozenset(words), len(self._sets))
@@ -123,9 +129,9 @@ def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list
 
 def _entangled(space: Space) -> bool:
     """Whether a substitute might run into its neighbour, or complete a tag or an entity."""
-    text = space.text
+    text, starts = space.text, [start for start, _ in space.spans]
     for found in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():
-        if any(found.start() < start < found.end() for start, _ in space.spans):
+        if bisect_right(starts, found.start()) < bisect_left(starts, found.end()):
             return True
     if text.isascii():
         return False
