@@ -48,6 +48,7 @@ CELLS = [(text, float(label)) for text, label in ROWS]
             ]
         },
         {"data": CELLS},
+        {"data": [("Export", "May 2024"), ("text", "stars"), *CELLS]},
         {"about": [("Exported on", "Monday")], "data": [("text", "label"), *CELLS]},
     ],
 )
@@ -56,8 +57,12 @@ def test_workbooks_as_people_save_them(tmp_path, sheets):
 
 
 def test_a_workbook_shows_cells_as_a_spreadsheet_does_and_asks_which_sheet(tmp_path):
-    rows = [("text", "label"), (2024, True), (0.1 + 0.2, False)]
-    assert read(workbook(tmp_path / "a.xlsx", data=rows)) == [("2024", "TRUE"), ("0.3", "FALSE")]
+    rows = [("text", "label"), (2024, True), (0.1 + 0.2, False), (1234567890123457, True)]
+    assert read(workbook(tmp_path / "a.xlsx", data=rows)) == [
+        ("2024", "TRUE"),
+        ("0.3", "FALSE"),
+        ("1234567890123457", "TRUE"),
+    ]
     with pytest.raises(UnhorseError, match="sheets 'train', 'test'"):
         read(workbook(tmp_path / "b.xlsx", train=rows, test=rows))
 
@@ -128,10 +133,26 @@ def test_parts_come_before_the_rest_of_the_file_is_read(tmp_path, monkeypatch):
 def test_limits_are_named(tmp_path, monkeypatch):
     with pytest.raises(UnhorseError, match="5,001 different labels"):
         read([("x", str(label)) for label in range(5001)])
-    with pytest.raises(UnhorseError, match="row 2 has a cell past the limit of 10,000,000"):
+    with pytest.raises(UnhorseError, match="row 2 has a text past the limit of 10,000,000"):
         read([("x", "a"), ("x" * (limits.CHARACTERS + 1), "b")])
+    (tmp_path / "a.txt").write_text("x\n" + "x" * (limits.CHARACTERS + 1))
+    with pytest.raises(UnhorseError, match="line 2 has a text past"):
+        list(lines_of(tmp_path / "a.txt", Reader(), []))
     monkeypatch.setattr(limits, "BYTES", 10)
     (tmp_path / "a.csv").write_bytes(b"\xff" * 11)
     for source in (tmp_path / "a.csv", ROWS):
         with pytest.raises(UnhorseError, match="more than the limit"):
             read(source)
+
+
+@pytest.mark.parametrize("header", ["text\tlabel", '"id","Review"', "text"])
+def test_a_table_named_txt_is_no_corpus_of_lines(tmp_path, header):
+    row = {"text\tlabel": "{}\tx", "text": "{}"}.get(header, "1,{}")
+    (path := tmp_path / "a.txt").write_text("\n".join([header, row.format("one"), row.format("two")]))
+    assert Reader().unlabelled(path)[0] == list(lines_of(path, Reader(), [])) == ["one", "two"]
+
+
+def test_prose_with_a_known_name_stays_lines_and_an_idle_column_is_noted(tmp_path):
+    (path := tmp_path / "a.txt").write_text("Question, anyone?\nNo.\n")
+    assert list(lines_of(path, Reader("story"), notes := [])) == ["Question, anyone?\n", "No.\n"]
+    assert "no column 'story'" in notes[0]

@@ -132,6 +132,11 @@ def test_a_row_of_known_words_is_no_header(file):
         ("text,label\n" + BODY).replace("\n", "\r"),
         "v1,v2\n" + "".join(f"{label},{text}\n" for text, label in PLAIN),
         BODY,
+        "Reviews of May,\n,\nKommentar,Bewertung\n" + BODY,
+        "My reviews\n\nReview Text,Stars\n" + BODY,
+        "Export of reviews, May 2024\ntext,stars\n" + BODY,
+        "text,pos\n" + BODY,
+        '"text"\t"label"\n' + "".join(f'"{i}"\t"{t}"\t"{x}"\n' for i, (t, x) in enumerate(PLAIN)),
     ],
 )
 def test_files_as_people_save_them(file, content):
@@ -192,6 +197,9 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.csv", "text,label\nx,\ny,\n", "every label"),
         ("a.csv", "text,label\nx,Pos\ny,pos\n", "'Pos' and 'pos'"),
         ("a.csv", "text,label\nx,pos\ny,pos.\n", "'pos' and 'pos.'"),
+        ("a.csv", "text,label\nx,pos\ny,pos\u200b\n", "spell them alike"),
+        ("a.json", pd.DataFrame(COLUMNS).to_json(), 'orient="records"'),
+        ("a.csv", gzip.compress(BODY.encode(), mtime=0), "needs its own ending"),
         ("a.csv", "text,label\nx,1\ny,1.0\n", "'1' and '1.0'"),
         ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "--encoding utf-16"),
         ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),
@@ -236,3 +244,36 @@ def test_an_empty_text_file_is_not_asked_for_a_header(tmp_path):
     (tmp_path / "more.txt").write_text("\n")
     with pytest.raises(UnhorseError, match="a text on each line"):
         Reader().unlabelled(tmp_path / "more.txt")
+
+
+@pytest.mark.parametrize("header", ["text,label", '\ufeff"Kommentar","Bewertung"'])
+def test_joined_exports_bring_no_class_of_their_header(file, header):
+    path = file(f"{header}\n{BODY}{header}\nso so,neg\n")
+    assert read(path) == [*PLAIN, ("so so", "neg")]
+    assert "1 row (line 6) with the header again" in Reader().labelled(path).notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("content", "merged"),
+    [
+        ('text,label\n"Best ever,pos\nso so,neg\na 12",pos\n', True),
+        ('label,text\npos,"Best ever\nneg,a 12"\n', True),
+        ('text\tlabel\n"Best ever\tpos\na 12"\tneg\nshort\n', True),
+        ('text,label\n"Dear all, hello\nand goodbye",pos\n', False),
+        ('text,label\n"one\ntwo",pos\n', False),
+    ],
+)
+def test_rows_that_stray_quotes_may_have_merged_are_located(file, content, merged):
+    notes = Reader().labelled(file(content)).notes
+    assert any("1 row (line 2) a quoted text holds lines" in note for note in notes) == merged
+
+
+def test_without_a_header_commas_in_the_texts_do_not_hide_the_delimiter(file):
+    for ends in ([", really"] * 4, [",really", "", "", ""]):
+        rows = [(text + end, label) for (text, label), end in zip(PLAIN, ends, strict=True)]
+        assert read(file("".join(f"{text};{label}\n" for text, label in rows))) == rows
+
+
+def test_a_fasttext_label_in_a_cell_takes_no_word_of_the_text(file):
+    rows = [(text, f"__label__{label}") for text, label in PLAIN]
+    assert read(file("".join(f"{label},{text}\n" for text, label in rows))) == rows

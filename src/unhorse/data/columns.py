@@ -11,6 +11,7 @@ _NAMES = {
     "text": ("text", "review sentence content message body comment tweet document question sms texts"),
     "label": ("label", "class category sentiment target polarity intent topic labels"),
 }
+SURE_NAMES = frozenset(best for best, _ in _NAMES.values())
 KNOWN_NAMES = frozenset(name for best, others in _NAMES.values() for name in (best, *others.split()))
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from unhorse.data.folders import text_files
+from unhorse.data.limits import check_text
 from unhorse.data.opening import lines_in
 from unhorse.data.reading import Reader
-from unhorse.data.sources import is_plain_text
 from unhorse.data.tables import IN_MEMORY, Source, as_path
 from unhorse.errors import UnhorseError
 
@@ -27,7 +27,9 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
                 "training takes the others as --dev and --test."
             )
     else:
-        files = [path] if path and is_plain_text(path, reader.encoding) else []
+        files = [path] if path and reader.is_plain(path) else []
+    if files and reader.text_column:
+        notes.append(f"{path} has no column {reader.text_column!r}, so its whole lines were read.")
     for file in files:
         yield from _lines(file, reader.encoding)
     if not files:
@@ -38,7 +40,8 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
     """A corpus is often several files joined, so any line may be the first of one."""
-    for line in lines_in(path, encoding):
+    for number, line in enumerate(lines_in(path, encoding), 1):
+        check_text(str(path), f"line {number}", line)
         if "\0" in line:
             raise UnhorseError(f"{path} is not {encoding} text. If it is text, try --encoding utf-16-le.")
         yield line.removeprefix("\ufeff")

@@ -10,6 +10,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from unhorse.data.columns import SURE_NAMES, plain_name
 from unhorse.data.grids import LINES_ABOVE_HEADER, Row, framed, known
 from unhorse.data.limits import BYTES
 from unhorse.data.opening import lines_in, suffix_of
@@ -45,16 +46,33 @@ def _find_header(lines: list[str], names: Collection[str], usual: str) -> tuple[
         # A text may hold one known word. Below the first line it takes two to make a header,
         if known(cells, names) >= (1 if index == filled[0] else 2):
             return index, delimiter
-    # or one, with titles of one cell above it and rows of several below.
+    # or titles above it and rows of several cells below.
     for index, delimiter, cells in splits:
         wide = {at: found for at, used, found in splits if used == delimiter}
         above = [wide.get(at, [lines[at].strip()]) for at in filled if at < index]
         below = [at in wide for at in filled if at > index][:2]
-        titled = all(sum(map(bool, title)) < 2 and not known(title, names) for title in above)
-        if known(cells, names) and titled and below and all(below):
+        titled = all(not any(title[1:]) and not known(title, names) for title in above)
+        set_apart = index > len(above) > 0 or any(len(title) > 1 for title in above)
+        marked = (titled and known(cells, names)) or (len(above) == 1 and known(cells, SURE_NAMES))
+        if (marked or (titled and set_apart and sum(map(bool, cells)) > 1)) and below and all(below):
             return index, delimiter
     first = filled[0] if filled else 0
-    return first, next((delimiter for index, delimiter, _ in splits if index == first), usual)
+
+    def evidence(delimiter: str) -> tuple[int, bool]:
+        """The lines that it cuts as it does the first, and that no space follows it, as one does in prose."""
+        widths = {index: len(cells) for index, used, cells in splits if used == delimiter}
+        return list(widths.values()).count(widths[first]), f"{delimiter} " not in lines[first]
+
+    return first, max((used for index, used, _ in splits if index == first), key=evidence, default=usual)
+
+
+def is_header(line: str, names: Collection[str]) -> bool:
+    """In a file that may as well be prose."""
+    return plain_name(line) == "text" or any(
+        known([cell.strip('"') for cell in line.split(delimiter)], names)
+        for delimiter in _DELIMITERS
+        if delimiter in line and f"{delimiter} " not in line
+    )
 
 
 class _StrayQuoteError(UnhorseError):

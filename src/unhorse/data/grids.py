@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from itertools import dropwhile, islice
 
-from unhorse.data.columns import plain_name
-from unhorse.data.tables import OpenTable
+from unhorse.data.columns import SURE_NAMES, plain_name
+from unhorse.data.tables import OpenTable, located
 from unhorse.errors import UnhorseError
 
 LINES_ABOVE_HEADER = 20
@@ -34,33 +34,81 @@ def framed(
 
     With `keep_blank`, a blank row between two filled ones keeps its place.
     """
-    place, first = next(filter(is_filled, rows()), ("", []))
+
+    def from_top() -> Iterator[Row]:
+        return dropwhile(lambda row: not is_filled(row), rows())
+
+    def below() -> Iterator[list[str]]:
+        return (cells for _, cells in islice(filter(is_filled, rows()), 1, None))
+
+    place, first = next(from_top(), ("", []))
     columns = [cell.strip() for cell in first]
     notes = [f"{name}: the header is on {place}; what stands above it was not read."] if titled else []
+    sure = known(columns, names) >= min(2, len(columns))
     # A label recurs further down its column; a column's name does not.
-    below = islice(filter(is_filled, rows()), 1, None)
-    bare = known(columns, names) < min(2, len(columns)) and any(
-        a.strip() and a == b for _, cells in below for a, b in zip(first, cells, strict=False)
-    )
+    recurring = set() if sure else next(filter(None, (_shared(first, cells) for cells in below())), set())
+    bare = bool(recurring) and not known(list(set(first) - recurring), SURE_NAMES)
     if bare:
         columns = [str(number) for number in range(1, len(columns) + 1)]
         notes.append(f"{name} has no header, so its columns are numbered from 1.")
-    elif not known(columns, names):
+    elif recurring or not known(columns, names):
         notes.append(f"{name}: {place} was taken as the header. If it is a text, add a header above it.")
+    # R writes the rows' numbers with no name above them.
+    if len(first) > 1 and any(below()) and all(len(c) == len(first) + 1 and c[0].isdigit() for c in below()):
+        columns.insert(0, "")
+    # An empty line is a row only in a single column, and not if one follows every line.
+    lines_count = len(columns) == 1 and all(cells for _, cells in islice(from_top(), 2))
 
     def fitted() -> Iterator[Row]:
         waiting: list[Row] = []
-        for at, cells in islice(dropwhile(lambda row: not is_filled(row), rows()), not bare, None):
+        headers, merged = [], []
+        for at, cells in islice(from_top(), not bare, None):
             if any(cell.strip() for cell in cells[len(columns) :]):
                 raise UnhorseError(
                     f"{name}, {at} has {len(cells)} fields, but the first row has {len(columns)}. "
                     f'Put "double quotes" around texts that hold {delimiter!r}.'
                 )
             row = at, (cells + [""] * len(columns))[: len(columns)]
-            if is_filled(row):
+            if not bare and len(first) > 1 and _repeats(first, cells):
+                headers.append(at)
+            elif is_filled(row):
+                merged += [at] * bool(delimiter and _holds_rows(cells, delimiter))
                 yield from (*waiting, row)
                 waiting = []
-            elif keep_blank and cells:  # An empty line is no row.
+            elif keep_blank and (cells or lines_count):
                 waiting.append(row)
+        if headers:
+            notes.append(f"{name}: passed over {located(headers)} with the header again.")
+        if merged:
+            notes.append(
+                f"{name}: in {located(merged)} a quoted text holds lines that look like rows of their own. "
+                'If stray quotes merged them, quote those texts and write each quote twice: "a 12"" disc".'
+            )
 
     return OpenTable(name, columns, fitted(), notes, delimiter)
+
+
+def _repeats(header: list[str], cells: list[str]) -> bool:
+    """As where files were joined. Each may have brought its byte-order mark, which hides an opening quote."""
+    return cells[1:] == header[1:] and cells[0].lstrip("\ufeff").strip('"') == header[0]
+
+
+def _shared(first: list[str], cells: list[str]) -> set[str]:
+    same = {a for a, b in zip(first, cells, strict=False) if a.strip() and a == b}
+    return set() if _repeats(first, cells) else same
+
+
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether each line of a cell has the row's other fields around it, no wordier than the row's own."""
+    at = next((at for at, cell in enumerate(cells) if "\n" in cell), None)
+    if at is None or len(cells) < 2:
+        return False
+    others = ["x"] * len(cells)
+    lines = delimiter.join([*others[:at], cells[at], *others[at + 1 :]]).splitlines()
+    return all(
+        len(fields) == len(cells)
+        and all(
+            fields[i].count(" ") <= cell.count(" ") and fields[i] for i, cell in enumerate(cells) if i != at
+        )
+        for fields in (line.split(delimiter) for line in lines if line)
+    )

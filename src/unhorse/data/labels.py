@@ -1,6 +1,7 @@
 """Labels that cannot be taken as one class each."""
 
 import re
+import unicodedata
 from collections import Counter
 
 from unhorse.data.examples import bare
@@ -19,7 +20,8 @@ def check_labels(name: str, labels: set[str]) -> list[str]:
         )
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", bare(label).rstrip(".") or label), label)
+        visible = "".join(sign for sign in bare(label) if unicodedata.category(sign) != "Cf")
+        twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", visible.rstrip(".") or label), label)
         if twin != label:
             raise UnhorseError(
                 f"{name} has the labels {twin!r} and {label!r}. If they are one class, spell them alike; "

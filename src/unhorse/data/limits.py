@@ -17,6 +17,14 @@ def check_file(path: Path | None) -> None:
         check_size(str(path), path.stat().st_size)
 
 
+def check_text(name: str, place: str, text: str) -> None:
+    if len(text) > CHARACTERS:
+        raise UnhorseError(
+            f"{name}, {place} has a text past the limit of {CHARACTERS:,} characters. "
+            "Split it, or look for an unclosed quote."
+        )
+
+
 def check_size(name: str, size: int) -> None:
     if size > BYTES:
         raise UnhorseError(

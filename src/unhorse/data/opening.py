@@ -69,7 +69,8 @@ def _decoding(path: Path, encoding: str) -> Iterator[None]:
     except UnicodeError as error:
         raise UnhorseError(
             f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 for "
-            "files from Excel on Windows, or --encoding utf-16."
+            "files from Excel on Windows, or --encoding utf-16. A gzip file or a workbook needs its own "
+            "ending, such as .csv.gz or .xlsx."
         ) from error
     except LookupError as error:
         raise UnhorseError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from error

@@ -6,18 +6,21 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from unhorse.data import columns, limits, tables
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
 from unhorse.data.folders import read_texts
 from unhorse.data.labels import ONE_LABEL, check_labels
-from unhorse.data.opening import lines_in, suffix_of
+from unhorse.data.opening import suffix_of
+from unhorse.data.records import read_lines
 from unhorse.data.sources import is_plain_text, open_table
-from unhorse.data.tables import OpenTable, Source, Table
+from unhorse.data.tables import OpenTable, Source, Table, located
 from unhorse.errors import UnhorseError
 
 _ROWS_AT_ONCE = 5000
+_BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'
 
 Names = str | Sequence[str] | None
 
@@ -101,22 +104,23 @@ class Reader:
 
         The `usual` columns are read if the table has them and no others were named.
         """
-        opened = self._loose_texts(source, lines=False) or self._open(source, usual, keep_blank=True)
+        loose = self._loose_texts(source, usual, lines=not self.text_column and len(usual) < 2)
+        opened = loose or self._open(source, usual, keep_blank=True)
         table, empty = _filled(opened.read(_ROWS_AT_ONCE)), []
         names = _names(self.text_column) or (usual if set(usual) <= set(table.columns) else ())
         found = columns.text_columns(table, names)
         while table.rows:
-            texts = _texts(table, found)
+            texts = _with_spill(table, found, None, notes)
             empty += [place for place, text in zip(table.places, texts, strict=True) if is_empty(text)]
             yield table, texts
             table = opened.read(_ROWS_AT_ONCE)
         notes += table.notes
         if empty:
-            notes.append(f"{table.name}: {_located(empty)} with an empty text got only a guess.")
+            notes.append(f"{table.name}: {located(empty)} with an empty text got only a guess.")
 
     def unlabelled(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """The texts that are not empty, and notes. A .txt file has one a line, and a folder one a file."""
-        loose = self._loose_texts(source, lines=True)
+        loose = self._loose_texts(source, usual, lines=True)
         table = self._table(source, usual) if loose is None else loose.read()
         if not table.rows:
             raise UnhorseError(f"{table.name} is empty. Give it a text on each line.")
@@ -128,29 +132,30 @@ class Reader:
         notes = [f"{table.name}: skipped {_rows_at(table, empty)} with an empty text."] if empty else []
         return [text for row, text in enumerate(texts) if row not in empty], table.notes + notes
 
-    def _loose_texts(self, source: Source, *, lines: bool) -> OpenTable | None:
-        """A folder's files and, with `lines`, a text file's lines."""
+    def is_plain(self, path: Path, usual: Sequence[str] = ()) -> bool:
+        """Whether it has a text on each line, and no columns."""
+        return is_plain_text(path, self.encoding, self._header_names(usual))
+
+    def _loose_texts(self, source: Source, usual: Sequence[str], *, lines: bool) -> OpenTable | None:
+        """A folder's files and, with `lines`, the lines of a text file or a pipe."""
         path = tables.as_path(source)
         if path is not None and os.path.isdir(path):  # noqa: PTH112
             return read_texts(path, self.encoding)
-        if not (
-            path and lines and suffix_of(path) in (".txt", ".text") and is_plain_text(path, self.encoding)
-        ):
-            return None
-        numbered = enumerate(lines_in(path, self.encoding), 1)
-        return OpenTable(
-            str(path), ["text"], ((f"line {at}", [line.strip()]) for at, line in numbered if line.strip())
-        )
+        if path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, usual):
+            return read_lines(path, self.encoding)
+        return None
 
     def _table(self, source: Source, usual: Sequence[str]) -> Table:
         limits.check_file(tables.as_path(source))
         return _filled(self._open(source, usual, keep_blank=False).read())
 
     def _open(self, source: Source, usual: Sequence[str], *, keep_blank: bool) -> OpenTable:
+        return open_table(source, self.encoding, self._header_names(usual), keep_blank=keep_blank)
+
+    def _header_names(self, usual: Sequence[str]) -> frozenset[str]:
         wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *usual])
         # A number names a column of a file without a header, where it may well be a label too.
-        names = columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
-        return open_table(source, self.encoding, names, keep_blank=keep_blank)
+        return columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
 
 
 def typed(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
@@ -169,7 +174,7 @@ def _filled(table: Table) -> Table:
     return table
 
 
-def _with_spill(table: Table, found: list[int], label: int, notes: list[str]) -> list[str]:
+def _with_spill(table: Table, found: list[int], label: int | None, notes: list[str]) -> list[str]:
     """The texts. In a few rows, delimiters may have cut a last column's text into unnamed ones."""
     texts = _texts(table, found)
     unnamed = [i for i, name in enumerate(table.columns) if not name and i > max(found) and i != label]
@@ -207,13 +212,10 @@ def _cells(table: Table, column: int) -> list[str]:
         if isinstance(value, Iterable) and not isinstance(value, str):
             raise UnhorseError(
                 f"{table.name}, {place}: column {table.columns[column]!r} holds a {type(value).__name__}. "
-                f"A cell must be one string or number: {ONE_LABEL}"
+                f"A cell must be one string or number: {_BY_ROWS if isinstance(value, dict) else ONE_LABEL}"
             )
-        if isinstance(value, str) and len(value) > limits.CHARACTERS:
-            raise UnhorseError(
-                f"{table.name}, {place} has a cell past the limit of {limits.CHARACTERS:,} characters. "
-                "Split it, or look for an unclosed quote."
-            )
+        if isinstance(value, str):
+            limits.check_text(table.name, place, value)
         if isinstance(value, float):
             # A data frame turns whole-number labels into floats as soon as one is missing.
             value = None if math.isnan(value) else int(value) if value.is_integer() else value
@@ -223,9 +225,4 @@ def _cells(table: Table, column: int) -> list[str]:
 
 
 def _rows_at(table: Table, rows: set[int]) -> str:
-    return _located([table.places[row] for row in sorted(rows)])
-
-
-def _located(places: list[str]) -> str:
-    some = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
-    return f"{len(places):,} row{'s' if len(places) > 1 else ''} ({some})"
+    return located([table.places[row] for row in sorted(rows)])

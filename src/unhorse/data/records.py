@@ -1,8 +1,9 @@
-"""Files of named fields: JSON Lines, a JSON array, fastText's lines and Parquet."""
+"""Files without a header row: JSON Lines, a JSON array, fastText's lines, plain lines and Parquet."""
 
 import glob
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -83,6 +84,23 @@ def read_fasttext(path: Path, encoding: str) -> OpenTable:
                 yield f"line {number}", [text, label.removeprefix(FASTTEXT)]
 
     return OpenTable(str(path), ["text", "label"], rows())
+
+
+def read_lines(path: Path, encoding: str) -> OpenTable:
+    """A text on each. Empty lines keep their places, but for those at the end."""
+
+    def rows() -> Iterator[tuple[str, list[str]]]:
+        last = 0
+        for number, line in enumerate(map(str.strip, lines_in(path, encoding)), 1):
+            if line:
+                yield from ((f"line {empty}", [""]) for empty in range(last + 1, number))
+                yield f"line {number}", [line]
+                last = number
+
+    top = [line for _, (line,) in islice(rows(), 20) if line]
+    tabular = len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;")
+    note = f"{path} was read as one text a line. If it has columns, give it a header that names one `text`."
+    return OpenTable(str(path), ["text"], rows(), [note] * tabular)
 
 
 def read_parquet(path: Path) -> OpenTable:

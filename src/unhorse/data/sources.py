@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from unhorse.data import tables
-from unhorse.data.delimited import read_delimited
+from unhorse.data.delimited import is_header, read_delimited
 from unhorse.data.folders import read_folders
 from unhorse.data.opening import exists, lines_in, suffix_of
 from unhorse.data.records import FASTTEXT, read_fasttext, read_json, read_parquet
@@ -40,8 +40,8 @@ def open_table(source: Source, encoding: str, names: Collection[str], *, keep_bl
     return read_delimited(path, encoding, names, keep_blank=keep_blank)
 
 
-def is_plain_text(path: Path, encoding: str) -> bool:
-    """Whether it is a file of lines, with no columns or labels."""
+def is_plain_text(path: Path, encoding: str, names: Collection[str]) -> bool:
+    """Whether it is a file of lines, with no header or labels."""
     if (
         not exists(path)
         or path.is_dir()
@@ -49,7 +49,7 @@ def is_plain_text(path: Path, encoding: str) -> bool:
     ):
         return False
     opening = _opening(path, encoding)
-    return not (_is_fasttext(opening) or _is_json(opening))
+    return not (_is_fasttext(opening) or _is_json(opening) or is_header(opening, names))
 
 
 def _opening(path: Path, encoding: str) -> str:
@@ -61,4 +61,5 @@ def _is_json(opening: str) -> bool:
 
 
 def _is_fasttext(opening: str) -> bool:
-    return any(word.startswith(FASTTEXT) for word in opening.split())
+    """With a delimiter after it, the label is a cell of a table."""
+    return any(word.startswith(FASTTEXT) and {",", ";"}.isdisjoint(word) for word in opening.split())

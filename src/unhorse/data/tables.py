@@ -54,6 +54,11 @@ class OpenTable:
         return Table(self.name, self.columns, rows, places, self.notes, self.delimiter)
 
 
+def located(places: list[str]) -> str:
+    some = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
+    return f"{len(places):,} row{'s' if len(places) > 1 else ''} ({some})"
+
+
 def as_path(source: Source) -> Path | None:
     return user_path(source) if isinstance(source, str | os.PathLike) else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from unhorse.data.columns import SURE_NAMES
 from unhorse.data.grids import LINES_ABOVE_HEADER, Row, framed, is_filled, known
 from unhorse.data.opening import seekable
 from unhorse.data.tables import OpenTable
@@ -58,14 +59,18 @@ def _shown(cell: object) -> str:
     """As a spreadsheet would put it in a CSV file. It keeps every number as a float."""
     if isinstance(cell, bool):
         return str(cell).upper()
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:  # It may be an id.
+        return str(int(cell))
     return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def _header(rows: list[Row], names: Collection[str]) -> int:
-    """The first row with two known names, or else the first that is more than a title of one cell."""
+    """The first row with two known names, or else the first that is more than a title."""
     top = [at for at, row in enumerate(rows) if is_filled(row)][:LINES_ABOVE_HEADER]
     for at in top:
         if known(rows[at][1], names) > 1:
             return at
+    if len(top) > 1 and not known(rows[top[0]][1], names) and known(rows[top[1]][1], SURE_NAMES):
+        return top[1]
     wide = (at for at in top if sum(map(bool, rows[at][1])) > 1 or known(rows[at][1], names))
     return next(wide, top[0])
