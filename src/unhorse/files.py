@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import IO, Any
 
 from filelock import FileLock, Timeout
 
-from unhorse.errors import DivergedError, UnhorseError
+from unhorse.errors import DivergedError, UnhorseError, too_new, unreadable
 
 _FORMAT = 1
 _RECORD = "run.json"
@@ -32,7 +33,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 @contextmanager
 def writing_atomically(path: Path) -> Iterator[IO[bytes]]:
     """After a crash at any moment, `path` holds the old content or the new, whole."""
-    partial = path.with_name(f".{path.name}{_PARTIAL}")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{_PARTIAL}")  # Two may write at once.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -53,9 +54,9 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
         stored: dict[str, Any] = json.loads(path.read_bytes())
         newer = stored["format"] > newest
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UnhorseError(f"{path} is damaged or was not written by unhorse. Use another folder.") from error
+        raise unreadable(path) from error
     if newer:
-        raise UnhorseError(f"{path} has format {stored['format']}, from a newer release. Upgrade unhorse.")
+        raise too_new(path, stored["format"])
     return stored
 
 
@@ -81,11 +82,13 @@ class RunFolder:
         if not self.path.is_dir():
             raise UnhorseError(f"--out {self.path} is a file. Name a new or empty folder.")
         if not (self.path / _RECORD).exists():
-            ours = (_LOCK, f".{_RECORD}{_PARTIAL}", ".DS_Store")
-            if any(entry.name not in ours for entry in self.path.iterdir()):
+            ours = (_LOCK, f".{_RECORD}*{_PARTIAL}", ".DS_Store")
+            if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
                 raise UnhorseError(f"--out {self.path} holds other files. Name a new or empty folder.")
             return None
-        stored = read_versioned(self.path / _RECORD, _FORMAT)["identity"]
+        stored = read_versioned(self.path / _RECORD, _FORMAT).get("identity")
+        if not isinstance(stored, dict):
+            raise unreadable(self.path / _RECORD)
         changed = [name for name, value in self.identity.items() if stored.get(name) != value]
         if changed:
             # Other data or another command changes defaults too, which would bury the cause.
@@ -119,8 +122,11 @@ class RunFolder:
             ) from error
         try:
             self.finished()
-            for staging in list(self.path.rglob(f"{_PARTIAL}*")):  # Left by a kill while a model was saved.
-                shutil.rmtree(staging, ignore_errors=True)
+            for left in list(self.path.rglob(f"*{_PARTIAL}*")):  # By a kill in the middle of a write.
+                if left.name.startswith(_PARTIAL):
+                    shutil.rmtree(left, ignore_errors=True)
+                elif left.match(f".*{_PARTIAL}"):
+                    left.unlink(missing_ok=True)
             record = {"format": _FORMAT, "identity": self.identity}
             write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
             yield

@@ -1,3 +1,4 @@
+import io
 import json
 import shlex
 import signal
@@ -179,3 +180,17 @@ def test_ctrl_c_exits_130_and_the_same_command_finishes(cli, compared, reviews, 
     assert (process.returncode, "Traceback" in err) == (130, False)
     _, out, _ = cli(*arguments, "--workers", "1", "--json")
     assert json.loads(out)["arms"] == compared[0].model_dump()["arms"]
+
+
+def test_a_hyphen_is_standard_input_and_a_mistyped_flag_is_no_file(cli, compared, monkeypatch):
+    def piped(content, *arguments):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content)))
+        return cli(*arguments)
+
+    assert json.loads(piped(b"text,label\nfine,a\ndull,b\n", "inspect", "-", "--json")[1])["rows"] == 2
+    _, out, err = piped(b"superb witty\n\ndull lazy\n", "predict", compared[1] / "vanilla", "-")
+    assert [line.split()[0] for line in out.splitlines()][::2] == ["good", "bad"]
+    assert ("Note:" in err, "Note:" in out) == (True, False)
+    assert "Unknown option: --jsn" in cli("inspect", "--jsn")[2]
+    for command in (["train", "-"], ["lm", "train", "-"], ["compare", "none.csv", "--test", "-"]):
+        assert "option" not in piped(b"", *command, "--out", "unused")[2]

@@ -176,3 +176,11 @@ def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(make_reviews, tmp
     assert defended.epochs[0] == plain.epochs[0]
     assert defended.epochs[-1].train_loss > plain.epochs[-1].train_loss
     assert unhorse.load(tmp_path / "defended").defence == "augment"
+
+
+def test_a_certificate_counts_the_texts_that_were_cut(options, table, tmp_path):
+    unhorse.train(
+        TRAIN, tmp_path, **options | {"model": "cnn", "defence": "certified", "max_length": 10, "epochs": 1}
+    )
+    notes = unhorse.certify(tmp_path, [*TEST, (TEST[0][0] + " plot", "good")], substitutes=table).notes
+    assert "Texts of which the model read only the first 10 tokens: 1." in notes

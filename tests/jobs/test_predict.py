@@ -52,10 +52,31 @@ def test_an_existing_file_is_never_overwritten(model, reviews):
     assert reviews.read_bytes() == before
 
 
-def test_a_first_line_that_may_be_a_text_is_not_taken_for_a_header(model, tmp_path):
-    (tmp_path / "new.txt").write_text("a superb film\na dull film\n")
-    with pytest.raises(UnhorseError, match="first line must name the columns"):
-        unhorse.predict(model, tmp_path / "new.txt")
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "superb, witty\n\ndull film\n\n", ["superb, witty", "", "dull film"]),
+        ("a.csv", "text\r\nsuperb\r\n\r\ndull\r\n", ["superb", "", "dull"]),
+        ("a.csv", "text\r\r\nsuperb\r\r\ndull\r\r\n", ["superb", "dull"]),
+        ("a.csv", "id,text,\n1,so,dull lazy\n" + "2,superb,\n" * 9, ["so,dull lazy", *["superb"] * 9]),
+    ],
+)
+def test_each_text_of_a_file_is_scored_whole_and_in_its_place(model, tmp_path, name, content, texts):
+    (tmp_path / name).write_bytes(content.encode())
+    assert unhorse.predict(model, tmp_path / name).predictions == unhorse.predict(model, texts).predictions
+
+
+def test_lines_that_look_like_rows_get_a_note(model, tmp_path):
+    (tmp_path / "a.txt").write_text("good\tsuperb film\nbad\tdull film\n")
+    assert "one text a line" in unhorse.predict(model, tmp_path / "a.txt").notes[0]
+
+
+def test_a_spreadsheet_gets_its_mark_and_its_semicolons(model, tmp_path):
+    (tmp_path / "in.csv").write_text('id;text\n"a;=1";café\n', "utf-8")
+    unhorse.predict(model, tmp_path / "in.csv", out=tmp_path / "out.csv")
+    assert (
+        (tmp_path / "out.csv").read_text("utf-8").startswith('\ufeffid;text;label;probability\n"a;=1";café;')
+    )
 
 
 def test_other_columns_stay_across_parts_and_a_cut_text_is_counted(model, write_csv, tmp_path, monkeypatch):
@@ -64,7 +85,7 @@ def test_other_columns_stay_across_parts_and_a_cut_text_is_counted(model, write_
     result = unhorse.predict(
         model, write_csv(tmp_path / "in.csv", rows, ("=id", "text", "Label")), out=tmp_path / "out.csv"
     )
-    header, *written = csv.reader((tmp_path / "out.csv").read_text().splitlines())
+    header, *written = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert header == ["'=id", "text", "Label", "predicted_label", "predicted_probability"]
     assert [(row[0], *row[2:4]) for row in written] == [
         ("007", "x", "good"),
@@ -79,6 +100,8 @@ def test_json_values_keep_their_kind_and_a_bad_row_leaves_no_file(model, tmp_pat
     (tmp_path / "in.jsonl").write_text(json.dumps(record))
     unhorse.predict(model, tmp_path / "in.jsonl", out=tmp_path / "out.jsonl")
     assert record.items() < json.loads((tmp_path / "out.jsonl").read_text()).items()
+    unhorse.predict(model, tmp_path / "in.jsonl", out=tmp_path / "flat.tsv")
+    assert "\t[0.5, null]\t" in (tmp_path / "flat.tsv").read_text()
     (tmp_path / "in.csv").write_text('text,label\nfine,a\n"open')
     with pytest.raises(UnhorseError, match="line 3"):
         unhorse.predict(model, tmp_path / "in.csv", out=tmp_path / "out.csv")

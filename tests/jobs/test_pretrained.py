@@ -119,6 +119,24 @@ def test_saving_again_overwrites_nothing_and_a_newer_format_is_refused(tuned, tm
         unhorse.load(tmp_path)
 
 
+def test_loading_runs_no_code_from_the_folder(tuned, tmp_path, monkeypatch):
+    class Marking:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    monkeypatch.setattr("builtins.input", lambda prompt: "y")
+    folder = shutil.copytree(tuned[1], tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "model.safetensors").unlink()
+    torch.save({"weight": Marking()}, folder / "pytorch_model.bin")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    for change in ({}, {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}):
+        (folder / "config.json").write_text(json.dumps(config | change))
+        with pytest.raises(UnhorseError, match="Cannot use"):
+            unhorse.load(folder)
+    assert not (tmp_path / "ran").exists()
+
+
 @pytest.mark.slow
 def test_compare_fine_tunes_three_arms(bases, make_reviews, tmp_path):
     rows = make_reviews(150)

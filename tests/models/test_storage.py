@@ -60,3 +60,22 @@ def test_auto_takes_the_best_device_present(monkeypatch, gpus, mps, expected):
     for name in ("cuda:2", "tpu", "cpu:x"):
         with pytest.raises(UnhorseError, match=f"--device {name} is not available"):
             choose_device(name)
+
+
+@pytest.mark.parametrize(
+    ("arm", "change"),
+    [("vanilla", {"classes": ["a"]}), ("nbsvm", {"classes": ["a"]}), ("vanilla", {"max_length": None})],
+)
+def test_a_config_that_does_not_fit_its_weights_is_refused(compared, tmp_path, arm, change):
+    config = shutil.copytree(compared[1] / arm, tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    with pytest.raises(UnhorseError, match="damaged"):
+        unhorse.load(config.parent)
+
+
+@pytest.mark.parametrize(("name", "arm"), [("model.safetensors", "noise"), ("tokenizer.json", "nbsvm")])
+def test_a_whole_file_of_another_model_is_refused_by_name(compared, tmp_path, name, arm):
+    folder = shutil.copytree(compared[1] / "vanilla", tmp_path / "model")
+    (folder / name).write_bytes((compared[1] / arm / name).read_bytes())
+    with pytest.raises(UnhorseError, match=f"{name} is not the file that was saved"):
+        unhorse.load(folder)

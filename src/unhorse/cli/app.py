@@ -57,7 +57,8 @@ def run(arguments: Sequence[str]) -> int:
     except (UnhorseError, OSError) as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
-        return _fail("Interrupted. The same command goes on where it stopped.", 130)
+        resumes = arguments[0] != "predict" and any(word.partition("=")[0] == "--out" for word in arguments)
+        return _fail("Interrupted." + " The same command goes on where it stopped." * resumes, 130)
     return 0
 
 

@@ -1,16 +1,27 @@
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
 import unhorse
-from unhorse.cli.shared import Config, Device, Encoding, Json, Out, Ray, StudyFlags, Workers, emit, typed
+from unhorse.cli.shared import (
+    Config,
+    Device,
+    Encoding,
+    Input,
+    Json,
+    Out,
+    Ray,
+    StudyFlags,
+    Workers,
+    emit,
+    typed,
+)
 from unhorse.lm_settings import LMSettings
 from unhorse.report.terminal import show_lm_comparison, show_lm_score, show_lm_training, show_study
 
 Corpus = Annotated[
-    Path, Parameter(help="A text file with a sentence or text on each line, a folder of them, or a table.")
+    Input, Parameter(help="A text file with a sentence or text on each line, a folder of them, or a table.")
 ]
 Column = Annotated[str | None, Parameter(help="In a table, the column of texts, where not obvious.")]
 Settings = Annotated[LMSettings | None, Parameter(name="*", group="Training settings")]
@@ -25,10 +36,10 @@ lm = App(
 @dataclass(frozen=True)
 class CorpusFlags:
     dev: Annotated[
-        Path | None, Parameter(help="Text that picks the epoch. By default, a tenth of CORPUS.")
+        Input | None, Parameter(help="Text that picks the epoch. By default, a tenth of CORPUS.")
     ] = None
     test: Annotated[
-        Path | None, Parameter(help="Text for the final score. By default, a tenth of CORPUS.")
+        Input | None, Parameter(help="Text for the final score. By default, a tenth of CORPUS.")
     ] = None
     text_column: Column = None
     encoding: Encoding = "utf-8"

@@ -4,13 +4,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import unhorse
-from unhorse.cli.shared import Device, Encoding, Json, Model, TextColumn, emit
+from unhorse.cli.shared import Device, Encoding, Input, Json, Model, TextColumn, emit
+from unhorse.report.progress import announce
 from unhorse.report.terminal import show_predictions
 
 
 def predict(
     model: Model,
-    data: Path | None = None,
+    data: Input | None = None,
     /,
     *,
     text: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = None,
@@ -37,3 +38,4 @@ def predict(
         model, data, text=text, out=out, text_column=text_column, encoding=encoding, device=device
     )
     emit(result, show_predictions(result, out), json=json)
+    announce((f"Note: {note}" for note in result.notes), visible=not json)  # Apart from the labels.

@@ -9,12 +9,21 @@ from cyclopts import Parameter
 from pydantic import BaseModel
 from rich.console import Console, RenderableType
 
+from unhorse.errors import UnhorseError
 from unhorse.results import Record
 from unhorse.settings import Settings
 from unhorse.study_settings import StudySettings
 
+
+def _no_option(kind: object, path: Path | None) -> None:
+    if str(path).startswith("-") and str(path) != "-":
+        raise UnhorseError(f"Unknown option: {path}. See --help.")
+
+
+Input = Annotated[Path, Parameter(allow_leading_hyphen=True, validator=_no_option)]
+"""A path, or - for standard input."""
 Data = Annotated[
-    Path,
+    Input,
     Parameter(
         help="A CSV, TSV, Excel, JSON, Parquet or fastText file; a folder for each class; or - for a pipe."
     ),
@@ -22,11 +31,11 @@ Data = Annotated[
 Model = Annotated[str, Parameter(help="What train wrote, an arm of compare, or a Hugging Face classifier.")]
 Out = Annotated[Path, Parameter(help="A new folder for the results. The same command again resumes.")]
 Dev = Annotated[
-    Path | None, Parameter(help="Rows for early stopping. By default, a tenth of the training rows.")
+    Input | None, Parameter(help="Rows for early stopping. By default, a tenth of the training rows.")
 ]
-Test = Annotated[Path | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
+Test = Annotated[Input | None, Parameter(help="Rows for the final score. By default, a fifth of DATA.")]
 Unlabelled = Annotated[
-    Path | None,
+    Input | None,
     Parameter(help="More texts, without labels, to pretrain on. vat and smart also train on them."),
 ]
 TextColumn = Annotated[

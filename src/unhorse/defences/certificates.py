@@ -49,6 +49,8 @@ class Certifier:
         self._numbers = {one: number for number, one in enumerate(self._sets)}
         self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
         self._choices: dict[tuple[Any, ...], list[Phrase]] = {}
+        self.cut = 0
+        """How many texts so far were longer than the model reads."""
 
     @torch.no_grad()
     def findings(self, rows: Sequence[Row]) -> list[Finding]:
@@ -79,6 +81,7 @@ class Certifier:
         """One for each way to choose the lengths of phrases. None at all if the text is beyond the bounds."""
         longest = self._model.max_length
         located = self._tokenizer.locate(text, 2**62)
+        self.cut += len(located) > longest
         space = self._rules.space(text, located, characters_read(text, located, longest))
         if _entangled(space):
             return []

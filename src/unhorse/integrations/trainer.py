@@ -18,13 +18,13 @@ from unhorse.adversary.outputs import Output
 from unhorse.adversary.replay import Replay
 from unhorse.adversary.seam import Adversary
 from unhorse.data.subwords import Subwords
-from unhorse.errors import NEEDS_HF, UnhorseError
+from unhorse.errors import UnhorseError, needs
 
 try:
     import accelerate  # noqa: F401
     from transformers import Trainer, TrainingArguments
 except ModuleNotFoundError as error:
-    raise UnhorseError(f"AdversarialTrainer needs transformers and accelerate: {NEEDS_HF}") from error
+    raise UnhorseError(f"AdversarialTrainer needs transformers and accelerate: {needs('hf')}") from error
 
 if TYPE_CHECKING:
     from transformers import Trainer as _Host

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
 from unhorse.jobs.auditing import filled, runner_for, sampled_rows
 from unhorse.jobs.recipes import digest_of
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
+from unhorse.jobs.replaying import replayed
 from unhorse.jobs.tally import tally
 from unhorse.jobs.targets import class_number, evaluating, label_mapping, open_model, target_of
 from unhorse.models.devices import choose_device
@@ -78,13 +78,8 @@ def attack(
     }
     folder = RunFolder(user_path(out), identity)
     if stored := folder.finished():
-        result = Audit.model_validate(stored)
+        result = replayed(folder.path, stored, Audit, visible=progress)
         _write_pages(folder.path, result, replace=False)
-        if progress:
-            print(
-                f"This is the stored result in {folder.path}. Give another --out to run afresh.",
-                file=sys.stderr,
-            )
         return result
 
     runner = runner_for(chosen, target.victim, target.classes, aim, where)

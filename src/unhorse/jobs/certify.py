@@ -13,6 +13,7 @@ from unhorse.data.tables import Source
 from unhorse.defences.certificates import Certifier, Finding, can_certify
 from unhorse.errors import UnhorseError
 from unhorse.jobs.auditing import rules_for, sampled_rows
+from unhorse.jobs.predict import cut_notes
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.targets import label_mapping, matched
 from unhorse.models.devices import choose_device
@@ -69,7 +70,7 @@ def certify(
         accuracy_interval(np.array([right], float), groups)
         for right in (np.not_equal(found, "wrong"), np.equal(found, "certified"))
     )
-    notes = list(reading.notes)
+    notes = reading.notes + cut_notes(opened, certifier.cut)
     if counts["beyond"]:
         notes.append(
             f"Texts not certified since a swap could change how their other words are read, or since too "

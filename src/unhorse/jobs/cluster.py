@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import Any
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, needs
 from unhorse.jobs.pools import Call, WorkerLostError, run_call, warm_up
 from unhorse.memory import keep_freed_memory
 
@@ -23,9 +23,7 @@ class Cluster:
         try:
             self._ray = ray = import_module("ray")
         except ImportError:
-            raise UnhorseError(
-                "For --ray, install the ray extra, from unhorse's folder: pip install '.[ray]'"
-            ) from None
+            raise UnhorseError(f"For --ray, {needs('ray')}") from None
         self._running: dict[Future[Any], Any] = {}
         self._ours = not ray.is_initialized()
         try:

@@ -12,6 +12,7 @@ from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare_both
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for
+from unhorse.jobs.replaying import replayed
 from unhorse.jobs.robustness import audit_size
 from unhorse.jobs.workers import check_workers, usual_workers
 from unhorse.models.devices import choose_device
@@ -64,7 +65,7 @@ def compare(
     chosen = inputs.settings
     folder = inputs.folder(out, seeds=seeds, audit_rows=audited)
     if stored := folder.finished():
-        result = Comparison.model_validate(stored)
+        result = replayed(folder.path, stored, Comparison, visible=progress)
         if not (folder.path / "report.html").exists():
             write_atomically(folder.path / "report.html", render_page(result))
         return result

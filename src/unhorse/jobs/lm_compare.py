@@ -14,6 +14,7 @@ from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.lm_fits import LMFit, LMOutcome, arm_of
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
+from unhorse.jobs.replaying import replayed
 from unhorse.jobs.workers import check_workers, run_tasks, usual_workers
 from unhorse.lm_results import LMComparison
 from unhorse.lm_settings import LMSettings
@@ -55,7 +56,7 @@ def lm_compare(
     inputs = read_corpus("lm compare", sources, Reader(text_column, encoding=encoding), asked)
     chosen, folder = inputs.settings, inputs.folder(out, seeds=seeds)
     if stored := folder.finished():
-        result = LMComparison.model_validate(stored)
+        result = replayed(folder.path, stored, LMComparison, visible=progress)
         if not (folder.path / "report.html").exists():
             write_atomically(folder.path / "report.html", render_lm_page(result))
         return result

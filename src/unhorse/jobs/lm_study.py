@@ -12,6 +12,7 @@ from unhorse.jobs.entrants import Entrants, read_arguments
 from unhorse.jobs.findings import contest, study_notes
 from unhorse.jobs.lm_fits import LMFit, arm_of
 from unhorse.jobs.lm_inputs import read_corpus
+from unhorse.jobs.replaying import replayed
 from unhorse.jobs.searching import Searching, open_pool
 from unhorse.jobs.study_report import conclude, reprint
 from unhorse.jobs.subjects import LanguageModels
@@ -47,7 +48,7 @@ def lm_study(
     folder = inputs.folder(out).also(entrants.identity(plan))
     run = Searching(folder, plan, entrants, asked.seeds, visible=progress)
     if stored := run.finished():
-        return reprint(LMStudy.model_validate(stored), folder.path)
+        return reprint(replayed(folder.path, stored, LMStudy, visible=progress), folder.path)
 
     announce(inputs.overview() + overview(plan), visible=progress)
     with open_pool(ray, workers, device) as pool, folder.claimed():

@@ -8,6 +8,7 @@ from unhorse.data.reading import Reader
 from unhorse.data.tables import Source
 from unhorse.jobs.lm_fits import LMFit
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
+from unhorse.jobs.replaying import replayed
 from unhorse.lm_results import LMTraining
 from unhorse.lm_settings import LMSettings
 from unhorse.models.devices import choose_device
@@ -37,7 +38,7 @@ def lm_train(
     inputs = read_corpus("lm train", sources, Reader(text_column, encoding=encoding), asked)
     chosen, folder = inputs.settings, inputs.folder(out)
     if stored := folder.finished():
-        return LMTraining.model_validate(stored)
+        return replayed(folder.path, stored, LMTraining, visible=progress)
 
     one = LMFit(inputs, lm_objective(chosen), chosen.seed, folder.work)
     with Progress({"model": 1.0}, chosen.epochs, chosen.epochs, visible=progress) as shown, folder.claimed():

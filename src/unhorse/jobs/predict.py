@@ -62,10 +62,12 @@ def predict(
             blank, cut = blank and all(map(is_empty, texts)), cut + _cut(classifier, texts)
         if blank:
             raise UnhorseError("Every text is empty. Give some words, or check --text-column.")
-    if cut:
-        read = getattr(classifier, "max_length", 0)
-        notes.append(f"Texts of which the model read only the first {read:,} tokens: {cut:,}.")
-    return Predictions(predictions=predictions, notes=notes)
+    return Predictions(predictions=predictions, notes=notes + cut_notes(classifier, cut))
+
+
+def cut_notes(model: Classifier, cut: int) -> list[str]:
+    read = getattr(model, "max_length", 0)
+    return [f"Texts of which the model read only the first {read:,} tokens: {cut:,}."] if cut else []
 
 
 def _cut(model: Classifier, texts: list[str]) -> int:

@@ -12,6 +12,7 @@ from unhorse.files import RunFolder, write_atomically
 from unhorse.jobs.cluster import Cluster
 from unhorse.jobs.entrants import Entrants
 from unhorse.jobs.pools import KILLED, Errand, Pool, run_errands
+from unhorse.jobs.replaying import result_in
 from unhorse.jobs.trials import run_final, run_trial
 from unhorse.jobs.workers import Processes, usual_workers
 from unhorse.models.devices import choose_device
@@ -49,13 +50,14 @@ class Searching:
         stored, plan = self._folder.finished(), self._plan
         if stored is None:
             return None
-        before = stored["plan"]["budget"]
+        earlier = result_in(self._folder.path, stored.get("plan", {}), Plan)
+        before = earlier.budget
         if plan.budget < before:
             raise UnhorseError(
                 f"--out {self._folder.path} holds a larger study: --{plan.unit} was {before:g}, now "
                 f"{plan.budget:g}. Give at least {before:g}, or name another folder."
             )
-        self._plan = plan.model_copy(update={"concluded": [*stored["plan"]["concluded"], before]})
+        self._plan = plan.model_copy(update={"concluded": [*earlier.concluded, before]})
         return stored if plan.budget == before else None
 
     def search(self, pool: Pool) -> Searched:

@@ -23,6 +23,7 @@ from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import Prepared, prepare_both
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.recipes import objective_for, recipe_for
+from unhorse.jobs.replaying import replayed
 from unhorse.jobs.robustness import ArmAudit, audit_size
 from unhorse.jobs.scoring import Scorer
 from unhorse.jobs.searching import Searching, open_pool
@@ -96,7 +97,7 @@ def study(
     folder = inputs.folder(out, select=select, audit_rows=audited).also(entrants.identity(plan))
     run = Searching(folder, plan, entrants, asked.seeds, visible=progress)
     if stored := run.finished():
-        return reprint(Study.model_validate(stored), folder.path)
+        return reprint(replayed(folder.path, stored, Study, visible=progress), folder.path)
 
     announce(inputs.overview() + overview(plan), visible=progress)
     with open_pool(ray, workers, device, large=shared.pretrained) as pool:

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
+from unhorse.jobs.replaying import result_in
 from unhorse.report.study_page import render_study
 from unhorse.study_results import LMStudy, Searched, Study
 from unhorse.tuning.ledger import Ledger
@@ -26,7 +27,8 @@ def study_report(folder: str | os.PathLike[str]) -> Searched:
         raise UnhorseError(f"There is no study in {path} yet. Name the --out of `unhorse study`.")
     found: Searched | None = None
     if (result := path / "result.json").exists():
-        stored = (LMStudy if plan.metric == "perplexity" else Study).model_validate(read_versioned(result, 1))
+        kind: type[Searched] = LMStudy if plan.metric == "perplexity" else Study
+        stored = result_in(path, read_versioned(result, 1), kind)
         found = stored if stored.plan.budget == plan.budget else None
     found = found or standings(plan, ledger.trials())
     write_atomically(path / "report.html", render_study(found))

@@ -8,6 +8,7 @@ from unhorse.data.tables import Source
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
 from unhorse.jobs.pretraining import parent_of
+from unhorse.jobs.replaying import replayed
 from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
 from unhorse.report.progress import Progress, announce
@@ -44,7 +45,7 @@ def train(
     inputs = read_inputs("train", data, dev, test, unlabelled, reader, asked)
     chosen, folder = inputs.settings, inputs.folder(out)
     if stored := folder.finished():
-        return Training.model_validate(stored)
+        return replayed(folder.path, stored, Training, visible=progress)
 
     announce(inputs.overview(), visible=progress)
     parent = parent_of(inputs, folder, target, visible=progress)

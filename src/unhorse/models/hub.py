@@ -11,7 +11,7 @@ import torch
 
 from unhorse.data.subwords import Subwords
 from unhorse.data.vectors import Vectors
-from unhorse.errors import NEEDS_HF, UnhorseError
+from unhorse.errors import UnhorseError, needs
 from unhorse.files import user_path
 
 _NO_LIMIT = 1_000_000
@@ -28,7 +28,7 @@ def is_hub_name(name: object) -> bool:
 def library(name: str) -> Iterator[Any]:
     """The transformers package, hushed, with its failures on the model `name` made into one message."""
     if find_spec("transformers") is None:
-        raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {NEEDS_HF}")
+        raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {needs('hf')}")
     import transformers
 
     logging: Any = transformers.logging

@@ -51,9 +51,8 @@ class NBSVM:
     @classmethod
     def restore(cls, stored: Stored) -> "NBSVM":
         config, arrays = stored.config, stored.weights
-        return cls(
-            stored.tokenizer, config["classes"], arrays["ngrams"], arrays["weights"], config["text_columns"]
-        )
+        classes = stored.classes(arrays["weights"].shape[1])
+        return cls(stored.tokenizer, classes, arrays["ngrams"], arrays["weights"], config["text_columns"])
 
 
 def fit_nbsvm(

@@ -15,7 +15,7 @@ from unhorse.data.batches import Rows, Sequences, pad, scoring_batches
 from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import Tokenizer
-from unhorse.errors import UnhorseError
+from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.networks import Architecture, Network
@@ -82,8 +82,8 @@ class NeuralClassifier:
         return cls(
             network.to(device).eval(),
             stored.tokenizer,
-            config["classes"],
-            config["max_length"],
+            stored.classes(network.classes),
+            int(config["max_length"]),
             Perturbation(**config["perturbation"]),
             config["text_columns"],
             defence=config.get("defence"),
@@ -95,7 +95,7 @@ class NeuralClassifier:
         config = hub.open_config(name)
         ours = getattr(config, "unhorse", {"format": FORMAT})
         if ours["format"] > FORMAT:
-            raise UnhorseError(f"{name} has format {ours['format']}, from a newer release. Upgrade unhorse.")
+            raise too_new(name, ours["format"])
         tokenizer = hub.open_tokenizer(name)
         return cls(
             open_classifier(name, tokenizer.backend.pad_token_id).to(device),

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from unhorse.data.streams import END, Ids, Stream
 from unhorse.data.tokenizer import MARKS, Tokenizer
-from unhorse.errors import UnhorseError
+from unhorse.errors import too_new
 from unhorse.files import write_atomically
 from unhorse.models.storage import damaged
 
@@ -70,8 +70,8 @@ class NGrams:
             return None
         try:
             with safetensors.safe_open(folder / FILE, "np") as file:
-                if file.metadata()["format"] != _FORMAT:
-                    raise UnhorseError(f"{folder / FILE} comes from a newer release. Upgrade unhorse.")
+                if (number := file.metadata()["format"]) != _FORMAT:
+                    raise too_new(folder / FILE, number)
             tables = safetensors.numpy.load_file(folder / FILE)
         except safetensors.SafetensorError as error:
             raise damaged(folder, error) from error

@@ -2,6 +2,7 @@
 
 import json
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,10 +50,22 @@ class Stored:
         if not replace:
             refuse_to_overwrite(folder)
         weights = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
-        write_atomically(folder / _WEIGHTS, safetensors.numpy.save(weights))
-        write_atomically(folder / _TOKENIZER, self.tokenizer.backend.to_str())
+        files = {
+            _WEIGHTS: safetensors.numpy.save(weights),
+            _TOKENIZER: self.tokenizer.backend.to_str().encode(),
+        }
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+        checks = {name: zlib.crc32(content) for name, content in files.items()}
         # Last, so that a folder with a config is whole.
-        write_atomically(folder / _CONFIG, json.dumps({"format": _FORMAT, **self.config}, indent=2))
+        write_atomically(
+            folder / _CONFIG, json.dumps({"format": _FORMAT, **self.config, "crc32": checks}, indent=2)
+        )
+
+    def classes(self, outputs: int) -> list[str]:
+        if len(names := list(self.config["classes"])) != outputs:
+            raise ValueError(f"{_CONFIG} names {len(names)} classes, and the weights have {outputs}")
+        return names
 
     @classmethod
     def read(cls, folder: Path) -> "Stored":
@@ -62,6 +75,9 @@ class Stored:
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, _FORMAT)
         try:
+            for name in config.get("crc32", {}).keys() & _FILES:
+                if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:
+                    raise ValueError(f"{name} is not the file that was saved")
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
         except Exception as error:  # tokenizers raises nothing narrower.

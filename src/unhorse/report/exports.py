@@ -11,15 +11,14 @@ from unhorse.data.tables import Table
 from unhorse.results import Audit, Prediction
 
 PREDICTION_SUFFIXES = (".csv", ".tsv", ".jsonl")
+_MARK = "\ufeff"  # Without it, Excel does not read UTF-8.
 _COLUMNS = ("row", "label", "predicted", "probability", "original", "adversarial", "swaps", "queries")
 
 
 def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     """Safe to open in a spreadsheet."""
     file = io.StringIO()
-    csv.writer(file, delimiter=delimiter).writerows(
-        [_inert("" if cell is None else str(cell)) for cell in row] for row in rows
-    )
+    csv.writer(file, delimiter=delimiter).writerows([_inert(_spelt(cell)) for cell in row] for row in rows)
     return file.getvalue()
 
 
@@ -31,8 +30,10 @@ def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction],
     columns = [*table.columns, *added]
     rows = [[*row, one.label, one.probability] for row, one in zip(table.rows, predictions, strict=True)]
     if suffix != ".jsonl":
-        text = delimited([*[columns] * header, *rows], "," if suffix == ".csv" else "\t")
-        return re.sub("[\ud800-\udfff]", "\ufffd", text)
+        # Whoever saves with semicolons has a spreadsheet that splits at them.
+        delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","
+        text = delimited([*[columns] * header, *rows], delimiter)
+        return _MARK * (header and suffix == ".csv") + re.sub("[\ud800-\udfff]", "\ufffd", text)
     # An object cannot have one key twice.
     keys = [name if name not in columns[:at] else f"{name}_{at + 1}" for at, name in enumerate(columns)]
     return "".join(json.dumps(as_json(dict(zip(keys, row, strict=True))), default=str) + "\n" for row in rows)
@@ -52,11 +53,17 @@ def examples_csv(audit: Audit) -> str:
         )
         for one in audit.examples
     )
-    return "\ufeff" + delimited([_COLUMNS, *rows])  # Without the mark, Excel does not read UTF-8.
+    return _MARK + delimited([_COLUMNS, *rows])
 
 
 def examples_json_lines(audit: Audit) -> str:
     return "".join(json.dumps(one.model_dump()) + "\n" for one in audit.examples)
+
+
+def _spelt(cell: object) -> str:
+    if isinstance(cell, list | dict):
+        return json.dumps(as_json(cell), ensure_ascii=False, default=str)
+    return "" if cell is None else str(cell)
 
 
 def _inert(cell: str) -> str:

@@ -82,7 +82,6 @@ def show_predictions(result: Predictions, out: Path | None) -> Lines:
         yield Text("\n").join(plain(f"{p.label}  {p.probability:.3f}") for p in result.predictions)
     else:
         yield plain(f"Wrote {len(result.predictions):,} predictions to {out}")
-    yield from _notes(result.notes)
 
 
 def show_comparison(result: Comparison, out: Path) -> Lines:

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, too_new
 from unhorse.files import write_atomically
 from unhorse.models.neural import weights_of
 from unhorse.training.problem import Figures, Net
@@ -66,7 +66,7 @@ class State(Generic[Net, Figures]):
         except safetensors.SafetensorError as error:
             raise UnhorseError(f"{path} is damaged. Delete it, and that fit starts again.") from error
         if metadata["format"] != _FORMAT:
-            raise UnhorseError(f"{path} comes from a newer release. Upgrade unhorse.")
+            raise too_new(path, metadata["format"])
 
         def under(prefix: str) -> dict[str, Tensor]:
             return {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, too_new, unreadable
 from unhorse.study_results import Plan, Trial
 from unhorse.tuning.standings import Trials
 
@@ -67,13 +67,11 @@ class Ledger:
             with closing(sqlite3.connect(self.path, timeout=_WAIT_SECONDS)) as database, database:
                 (version,) = database.execute("PRAGMA user_version").fetchone()
                 if version > _FORMAT:
-                    raise UnhorseError(
-                        f"{self.path} has format {version}, from a newer release. Upgrade unhorse."
-                    )
+                    raise too_new(self.path, version)
                 if not version:
                     database.executescript(_TABLES)
                 yield database
         except sqlite3.OperationalError as error:
             raise UnhorseError(f"Cannot use {self.path}: {error}.") from error
         except (sqlite3.DatabaseError, ValidationError) as error:
-            raise UnhorseError(f"{self.path} is damaged. Restore a copy, or use another folder.") from error
+            raise unreadable(self.path) from error
