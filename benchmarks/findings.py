@@ -33,6 +33,10 @@ def files(given, name):
     return {role: given.data / path for role, path in SETS[name].items()}
 
 
+def rows_of(name):
+    return {"shorter_than": 100} if name == "short" else {}
+
+
 def spelt(gap):
     return f"{points(gap.mean)} ({points(gap.low)} to {points(gap.high)})"
 
@@ -52,9 +56,10 @@ def poster(given):
 
 
 def study(given, name, model):
-    short = {"shorter_than": 100} if name == "short" else {}
     out = given.out / f"{name}-{model}"
-    return unhorse.study(**files(given, name), out=out, model=model, workers=given.workers, **SMALL, **short)
+    return unhorse.study(
+        **files(given, name), **rows_of(name), out=out, model=model, workers=given.workers, **SMALL
+    )
 
 
 def best(given):
@@ -103,7 +108,7 @@ def imdb(given):
         groups_of(Reader().labelled(files(given, "short")["test"]).examples.texts),
     )
     fits = {
-        f"imdb-{arm}": [best[arm] | {"shorter_than": None, "seed": seed} for seed in range(3)]
+        f"imdb-{arm}": [best[arm] | {"shorter_than": None, "epochs": None, "seed": seed} for seed in range(3)]
         for arm in ("adversarial", "noise", "vanilla")
     }
     found = kept(given, on_all_reviews, fits)
@@ -116,14 +121,19 @@ def imdb(given):
     ]
 
 
-if __name__ == "__main__":
-    tables = {table.__name__: table for table in (poster, best, imdb)}
-    arguments = parser(__doc__)
-    arguments.add_argument("table", choices=tables)
-    arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+def arguments_for(description):
+    arguments = parser(description)
     arguments.add_argument("--models", nargs="+", choices=("lstm", "cnn"), default=["lstm", "cnn"])
     arguments.add_argument("--out", type=Path, default=ROOT / "runs/findings")
     arguments.add_argument("--workers", type=int, default=cores())
+    return arguments
+
+
+if __name__ == "__main__":
+    tables = {table.__name__: table for table in (poster, best, imdb)}
+    arguments = arguments_for(__doc__)
+    arguments.add_argument("table", choices=tables)
+    arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     given = arguments.parse_args()
     keep_freed_memory()
     show(tables[given.table](given), given.json)
