@@ -51,7 +51,8 @@ def test_at_full_size_from_a_fresh_models_first_step_the_loss_stays_finite_and_f
 
 
 @pytest.mark.parametrize("half", [False, True])
-def test_it_raises_its_loss_or_divergence_more_than_noise(network, kind, half):
+def test_it_raises_its_loss_or_divergence_more_than_noise(network, kind, half, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # Its bfloat16 LSTM needs AVX-512.
     objective = kind(strength=0.2)
     if not objective.follows_gradient:
         pytest.skip("noise is the yardstick")

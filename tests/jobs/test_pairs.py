@@ -58,7 +58,7 @@ def test_predict_takes_texts_two_by_two_and_finds_the_training_columns(
     assert [p["label"] for p in typed["predictions"]] == ["bad", "good"]
     data = write_csv(tmp_path / "new.csv", [row[::-1] for row in rows], ("evidence", "claim"))
     assert command(capsys, "predict", pairs[2] / arm, data, "--out", tmp_path / "out.csv") == typed
-    with (tmp_path / "out.csv").open(newline="") as file:
+    with (tmp_path / "out.csv").open(newline="", encoding="utf-8-sig") as file:
         assert [(row["claim"], row["evidence"]) for row in csv.DictReader(file)] == rows
 
 

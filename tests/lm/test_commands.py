@@ -86,7 +86,7 @@ def test_mistakes_are_named(trained, compared, corpus, tmp_path):
     assert not (tmp_path / "run").exists()
     mixed = shutil.copytree(trained[1], tmp_path / "mixed")
     Tokenizer.for_lines(["a"], spaces=True).backend.save(str(mixed / "tokenizer.json"))
-    with pytest.raises(UnhorseError, match="belongs to another model"):
+    with pytest.raises(UnhorseError, match="is not the file that was saved"):
         unhorse.lm_score(mixed, corpus)
 
 

@@ -71,6 +71,12 @@ def test_finished_runs_reprint_and_an_unfinished_one_goes_on(expected):
     assert resumed == pytest.approx(whole, abs=1e-3)
 
 
+def test_a_verdict_whose_models_were_deleted_reprints_and_names_them(expected, capsys):
+    unhorse.compare("data.csv", "compare", audit_rows=5, **SEVERAL | {"progress": True})
+    gone = [line.split()[-3] for line in capsys.readouterr().err.splitlines() if line.endswith("is gone.")]
+    assert sorted(Path(folder).name for folder in gone) == ["adversarial", "noise"]
+
+
 def write_samples(folder):
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import conftest

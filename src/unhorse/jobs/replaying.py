@@ -20,13 +20,17 @@ def result_in(folder: Path, stored: dict[str, Any], kind: type[Result]) -> Resul
 
 
 def replayed(folder: Path, stored: dict[str, Any], kind: type[Result], *, visible: bool) -> Result:
-    """Refused if a model of the run is gone, since the command would seem to have made it."""
+    """A model that is gone is named, since the command would seem to have made it.
+
+    A verdict is still of use without its models, so only a run that is all model is refused.
+    """
     result = result_in(folder, stored, kind)
+    lines = [f"This is the stored result in {folder}. Give another --out to run afresh."]
     for arm in [] if isinstance(result, Audit) else getattr(result, "arms", [""]):
         if not all(any((folder / arm).glob(name)) for name in ("config.json", "model*.safetensors")):
-            raise UnhorseError(
-                f"This run has ended, but the model in {folder / arm} is gone. Copy it back, or name another "
-                "--out to train again."
-            )
-    announce([f"This is the stored result in {folder}. Give another --out to run afresh."], visible=visible)
+            gone = f"This run has ended, but the model in {folder / arm} is gone."
+            if not arm:
+                raise UnhorseError(f"{gone} Copy it back, or name another --out to train again.")
+            lines.append(gone)
+    announce(lines, visible=visible)
     return result
