@@ -15,6 +15,7 @@ from scipy.stats import ttest_1samp
 
 import unhorse
 from unhorse.data.reading import Reader
+from unhorse.data.splits import split
 from unhorse.files import write_atomically
 
 SEEDS = (11, 12, 13)
@@ -36,10 +37,14 @@ def candidate(given, model):
 def on_dev_rows(given, out, settings, report):
     name = settings.pop("set")
     paths = files(given, name)
-    if name == "short":  # The test reviews would take longer than the fit, and their score is not read.
-        test = Reader().labelled(paths["test"]).examples
-        paths["test"] = list(zip(test.texts, test.labels, strict=True))[::1000]
-    fitted = unhorse.train(**paths, **rows_of(name), out=out.with_suffix(""), progress=False, **settings)
+    data = Reader().labelled(paths["data"]).examples
+    # The studies' test rows stay out, whatever the seed. Train needs a few, whose score is not read.
+    test = Reader().labelled(paths["test"]).examples if "test" in paths else None
+    parts = split(data, None, test, 0)
+    rows = [pair for part in (parts.train, parts.dev) for pair in zip(part.texts, part.labels, strict=True)]
+    fitted = unhorse.train(
+        rows, out.with_suffix(""), test=rows[:10], **rows_of(name), progress=False, **settings
+    )
     write_atomically(out, fitted.epochs[fitted.best_epoch - 1].model_dump_json())
 
 

@@ -5,7 +5,9 @@ imdb: the settings of the short reviews' LSTM winners, on all of IMDB.
 """
 
 import json
+import random
 import sys
+import zlib
 from functools import partial
 from pathlib import Path
 
@@ -82,16 +84,20 @@ def on_all_reviews(given, out, settings, report):
     model, quiet = scratch / "model", {"progress": False}
     fitted = unhorse.train(paths["data"], model, test=rows[::1000], **settings, **quiet)
     predicted = [one.label for one in unhorse.predict(model, test.texts).predictions]
-    audit = unhorse.attack(model, rows, scratch / "audit", limit=200, max_queries=500, **quiet)
     right = np.equal(predicted, test.labels).tolist()
-    write_atomically(
-        out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "attacked": audit.robust_accuracy})
-    )
+    sample = random.Random(0).sample(range(len(rows)), 200)
+    audit = unhorse.attack(model, [rows[row] for row in sample], scratch / "audit", max_queries=500, **quiet)
+    fooled = {one.original for one in audit.examples}
+    survived = [right[row] and test.texts[row] not in fooled for row in sample]
+    write_atomically(out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "survived": survived}))
 
 
 def kept(given, fit, fits):
     """`fits` has each name's settings, by seed. What `fit` left for them, running it where it has not."""
-    paths = {name: [given.out / f"{name}-{one['seed']}.json" for one in own] for name, own in fits.items()}
+    paths = {
+        name: [given.out / f"{name}-{zlib.crc32(repr(one).encode()):x}.json" for one in own]
+        for name, own in fits.items()
+    }
     tasks = {
         path.name: partial(fit, given, path, settings)
         for name in fits
@@ -109,16 +115,22 @@ def imdb(given):
     )
     fits = {
         f"imdb-{arm}": [best[arm] | {"shorter_than": None, "epochs": None, "seed": seed} for seed in range(3)]
-        for arm in ("adversarial", "noise", "vanilla")
+        for arm in ("adversarial", "vanilla")
     }
     found = kept(given, on_all_reviews, fits)
-    right = {name: np.array([one["right"] for one in own], float) for name, own in found.items()}
-    return [
-        {"name": name, "test": 100 * right[name].mean()}
-        | {"minus vanilla": spelt(difference_interval(right[name] - right["imdb-vanilla"], groups))}
-        | {part: 100 * np.mean([one[part] for one in own]) for part in ("dev", "attacked")}
-        for name, own in found.items()
-    ]
+    rows = []
+    for part, draws in (("right", groups), ("survived", np.arange(200))):
+        adversarial, vanilla = (np.array([one[part] for one in own], float) for own in found.values())
+        gap = spelt(difference_interval(adversarial - vanilla, draws))
+        rows.append(
+            {
+                "name": part,
+                "vanilla": 100 * vanilla.mean(),
+                "adversarial": 100 * adversarial.mean(),
+                "gap": gap,
+            }
+        )
+    return rows
 
 
 def arguments_for(description):

@@ -3,6 +3,7 @@ import shlex
 import shutil
 
 import pytest
+import torch
 
 import unhorse
 from unhorse import UnhorseError
@@ -69,8 +70,9 @@ def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_re
     assert timeless(true)[0] == timeless(false)[0]
     assert true.best == false.best
     assert true.arms != false.arms
-    assert len(set(trials_run)) == 2
-    assert not set(trials_run) & {one.seed for one in true.arms["vanilla"].runs}
+    seeds = [*set(trials_run), *(one.seed for one in true.arms["vanilla"].runs)]
+    first_draws = {torch.rand(1, generator=torch.Generator().manual_seed(seed)).item() for seed in seeds}
+    assert len(first_draws) == len(seeds) == 4
 
 
 @pytest.mark.slow

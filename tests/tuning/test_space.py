@@ -36,6 +36,8 @@ def test_a_given_setting_is_not_searched_even_at_its_default(spaces):
 
 
 def test_a_preset_is_searched_around(spaces):
+    assert spaces("", preset="poster")["fgsm"]["epsilon"] == Range(low=0.005, high=1.0, log=True)
+    assert "epsilon" not in spaces("", preset="poster", epsilon=0.5)["fgsm"]
     found = spaces("epsilon = [0.1, 0.5]", preset="poster")
     assert ("dropout" in found["none"], found["fgsm"]["epsilon"]) == (True, [0.1, 0.5])
 

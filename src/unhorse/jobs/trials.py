@@ -17,7 +17,9 @@ from unhorse.tuning.schedule import Proposal
 from unhorse.tuning.standings import merit
 
 DIVERGED = "diverged"
-_TRIAL_SEEDS = 2**31  # Past every seed that a user can give, so the winners' seeds are fresh.
+# Trials take the seeds past every one that a user can give, so the winners' seeds are fresh. They stay under
+# 2**32, since torch reads no more of a seed on a CPU.
+_TRIAL_SEEDS, _STRIDE = 2**31, 1_000_003
 _UNTRAINED = {"objective": "none", "epochs": 1, "learning_rate": 0.0, "embedding_learning_rate": 0.0}
 
 
@@ -33,7 +35,7 @@ def run_trial(
 
     start = time.perf_counter()
     try:
-        seed = _TRIAL_SEEDS * (1 + proposal.number) + recipe.seed
+        seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + recipe.seed) % _TRIAL_SEEDS
         ending["score"], ending["curve"] = subject.trial(recipe, seed, device, give_up)
     except DivergedError as error:
         ending = {"state": "diverged", "error": str(error).partition(". ")[0] + "."}

@@ -41,6 +41,8 @@ def default_space(recipe: Recipe | LMRecipe, objective: str) -> Space:
     if recipe.strength is not None:
         # A random step must be far longer than an aimed one to matter at all.
         space["strength"] = _around(recipe.strength, *((1, 100) if objective == "noise" else (4, 8)))
+    elif recipe.epsilon is not None:  # The poster's, which is far too long a step.
+        space["epsilon"] = _around(recipe.epsilon, 100, 2)
     return space
 
 
