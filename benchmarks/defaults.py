@@ -9,13 +9,11 @@ from math import sqrt
 from statistics import mean, median
 
 import numpy as np
-from findings import SETS, arguments_for, files, kept, rows_of, study
+from findings import SETS, arguments_for, kept, parts_of, rows_of, study
 from harness import show
 from scipy.stats import ttest_1samp
 
 import unhorse
-from unhorse.data.reading import Reader
-from unhorse.data.splits import split
 from unhorse.files import write_atomically
 
 SEEDS = (11, 12, 13)
@@ -36,12 +34,8 @@ def candidate(given, model):
 
 def on_dev_rows(given, out, settings, report):
     name = settings.pop("set")
-    paths = files(given, name)
-    data = Reader().labelled(paths["data"]).examples
-    # The studies' test rows stay out, whatever the seed. Train needs a few, whose score is not read.
-    test = Reader().labelled(paths["test"]).examples if "test" in paths else None
-    parts = split(data, None, test, 0)
-    rows = [pair for part in (parts.train, parts.dev) for pair in zip(part.texts, part.labels, strict=True)]
+    rows, _ = parts_of(given, name)
+    # The studies' test rows stay out, whatever the seed. The score of these stand-ins is not read.
     fitted = unhorse.train(
         rows, out.with_suffix(""), test=rows[:10], **rows_of(name), progress=False, **settings
     )

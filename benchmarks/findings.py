@@ -1,6 +1,7 @@
 """The poster's questions, put to public data. Runs are kept in --out, so a command resumes.
 
 poster: the poster's set-up. best: best against best.
+swaps: the studies' winners under a far looser attack than their own audit.
 imdb: the settings of the short reviews' LSTM winners, on all of IMDB.
 """
 
@@ -12,10 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from duel import table_path
 from harness import ROOT, parser, show
 
 import unhorse
 from unhorse.data.reading import Reader
+from unhorse.data.splits import split
 from unhorse.files import write_atomically
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.workers import cores, run_tasks
@@ -73,6 +76,29 @@ def best(given):
             row |= {f"{arm} − vanilla": spelt(one.difference) for arm, one in result.contrasts.items()}
             row["winners alone"] = spelt(result.contrasts["adversarial"].winners_difference)
             rows.append(row | scores(result))
+    return rows
+
+
+def parts_of(given, name):
+    """The studies' rows outside the test part, and those in it."""
+    read = {role: Reader().labelled(path).examples for role, path in files(given, name).items()}
+    parts = split(read["data"], None, read.get("test"), 0).parts
+    train, dev, test = (list(zip(part.texts, part.labels, strict=True)) for part in parts)
+    return train + dev, test
+
+
+def swaps(given):
+    rows, attack = [], {"substitutes": table_path(given), "preset": "paper", "limit": 200, "progress": False}
+    for name in given.sets:
+        _, test = parts_of(given, name)
+        for model in given.models:
+            study(given, name, model)
+            row = {"name": f"{name} {model}"}
+            for arm in ("vanilla", "noise", "adversarial"):
+                out = given.out / f"{name}-{model}-{arm}-swaps"
+                audit = unhorse.attack(given.out / f"{name}-{model}" / arm, test, out, **attack)
+                row |= {f"{arm}, clean": 100 * audit.clean_accuracy, arm: 100 * audit.robust_accuracy}
+            rows.append(row)
     return rows
 
 
@@ -142,7 +168,7 @@ def arguments_for(description):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (poster, best, imdb)}
+    tables = {table.__name__: table for table in (poster, best, swaps, imdb)}
     arguments = arguments_for(__doc__)
     arguments.add_argument("table", choices=tables)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
