@@ -32,6 +32,15 @@ SETS = {
     "trec": {"data": "trec6/train.parquet", "test": "trec6/test.parquet"},
 }
 SMALL = {"embedding_size": 64, "hidden_size": 32, "epochs": 20}
+# What `best` finds for the LSTM on short reviews. The first trial of each arm won, so the two share a draw.
+WINNING = {
+    "learning_rate": 0.00784,
+    "embedding_learning_rate": 0.00047,
+    "dropout": 0.488,
+    "embedding_dropout": 0.285,
+    "weight_decay": 0.00134,
+}
+WINNERS = {"adversarial": {"objective": "fgm", "strength": 0.0116}, "vanilla": {"objective": "none"}}
 
 
 def files(given, name):
@@ -135,13 +144,10 @@ def kept(given, fit, fits):
 
 
 def imdb(given):
-    best, groups = (
-        study(given, "short", "lstm").best,
-        groups_of(Reader().labelled(files(given, "short")["test"]).examples.texts),
-    )
+    groups = groups_of(Reader().labelled(files(given, "short")["test"]).examples.texts)
     fits = {
-        f"imdb-{arm}": [best[arm] | {"shorter_than": None, "epochs": None, "seed": seed} for seed in range(3)]
-        for arm in ("adversarial", "vanilla")
+        f"imdb-{arm}": [SMALL | WINNING | own | {"epochs": None, "seed": seed} for seed in range(3)]
+        for arm, own in WINNERS.items()
     }
     found = kept(given, on_all_reviews, fits)
     rows = []
