@@ -40,10 +40,11 @@ _FROM_SCRATCH = (
     "vocabulary_size",
 )
 DEFENCE_SETTINGS = ("defence", "substitutes", "attack_preset", "defence_weight")
+PULLING_RATE = 0.003  # The table's, where a defence has to bring words together.
 DEFENCES: dict[str, dict[str, object]] = {
     "augment": {},
-    "triplet": {"defence_weight": 100.0, "embedding_learning_rate": 0.003},
-    "certified": {"defence_weight": 10.0, "embedding_learning_rate": 0.003},
+    "triplet": {"defence_weight": 100.0, "embedding_learning_rate": PULLING_RATE},
+    "certified": {"defence_weight": 10.0, "embedding_learning_rate": PULLING_RATE},
 }
 _EITHER_OR = ({"strength", "epsilon"}, {"trials", "minutes"})
 _POSTER = {
@@ -200,8 +201,7 @@ class Settings(BaseModel):
             "max_length": max_length,
             "batch_size": 32,
             "learning_rate": 0.003,
-            # With more text the starting vectors are better, and an epoch has more steps to overfit them in.
-            "embedding_learning_rate": float(f"{min(0.005, 0.7 / math.sqrt(tokens)):.1g}"),
+            "embedding_learning_rate": table_rate(tokens),
             "dropout": 0.2,
             "embedding_dropout": 0.25,
             "vocabulary_size": 20_000,
@@ -244,6 +244,11 @@ class Recipe(Settings):
     batch_size: Count
     learning_rate: Rate
     embedding_learning_rate: Rate
+
+
+def table_rate(tokens: float) -> float:
+    """With more text the starting vectors are better, and an epoch has more steps to overfit them in."""
+    return float(f"{min(0.005, 0.7 / math.sqrt(tokens)):.1g}")
 
 
 def check_objective(settings: Any) -> None:

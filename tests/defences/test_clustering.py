@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 import torch
 
+from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences import clustering
 from unhorse.defences.clustering import Certified, Triplet
 from unhorse.defences.table import by_id, widened, word_table
-from unhorse.models.networks import Architecture, Network
+from unhorse.models.networks import Architecture, FreshStart, Network
+from unhorse.settings import Settings
 from unhorse.substitutes.rules import Rules
 from unhorse.substitutes.sources import CloseSynonyms, Table, Typos
+from unhorse.training import loop
+from unhorse.training.classifying import Classifying
 
 WORDS = Tokenizer.of(["good", "fine", "film"])
 
@@ -49,3 +53,18 @@ def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
     assert loss.item() == pytest.approx(3 * expected)
     loss.backward()
     assert network.embedding.weight.grad.isfinite().all()
+
+
+@pytest.mark.parametrize(("rows", "rate"), [(1000, 0.0007), (10, 0.003)])
+def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate):
+    """Adam's first step is as long as its rate, and without a defence that is 0.7 / √tokens."""
+    random = np.random.default_rng(0)
+    texts = Encoded(list(random.integers(2, 5, (rows, 1000), np.int32)), random.integers(2, size=rows))
+    start = FreshStart(Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
+    settings = Settings(model="cnn", defence="triplet", weight_decay=0).recipe(["good"])
+    problem = Classifying(texts, texts, [], start, (), settings, Triplet(by_id(WORDS, {"good": ["fine"]})))
+    state = loop.start(problem, 0, torch.device("cpu"))
+    _, lessons = problem.lessons(state.network, random, {}, compares=False)
+    loop.step(state.optimizer, None, next(lessons))
+    moved = np.abs(state.network.embedding.weight.detach().numpy() - start.vectors).max(1)
+    assert moved[2:] == pytest.approx([0.003, 0.003, rate], rel=0.01)

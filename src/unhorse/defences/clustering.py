@@ -1,10 +1,13 @@
 """The two defences that draw a word's substitutes together in the embedding table."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import cross_entropy, embedding
@@ -64,6 +67,19 @@ def _draw(network: Network, substitutes: csr_array, ids: Tensor, random: np.rand
 def _unreported(loss: Tensor) -> Tensor:
     """Its gradient alone. Its size follows the weight, and would pass for a diverged training loss."""
     return loss - loss.detach()
+
+
+def unlinked(substitutes: csr_array) -> NDArray[np.intp]:
+    """The words that have no substitute and are none."""
+    return np.flatnonzero((substitutes.sum(0) == 1) & (substitutes.sum(1) == 1))
+
+
+@contextmanager
+def slowed(table: Tensor, words: Tensor, share: float) -> Iterator[None]:
+    """These words go only a share of the way that they are moved meanwhile."""
+    before = table.detach()[words]
+    yield
+    table.detach()[words] = before.lerp(table.detach()[words], share)
 
 
 @dataclass(frozen=True)

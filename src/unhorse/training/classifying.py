@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -12,12 +12,12 @@ from torch.nn.functional import cross_entropy
 
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.defences.augment import Augment
-from unhorse.defences.clustering import Certified, Triplet
+from unhorse.defences.clustering import Certified, Triplet, slowed, unlinked
 from unhorse.models.networks import FreshStart, Network
 from unhorse.models.neural import AnyNetwork, logits_of
 from unhorse.models.pretrained import PretrainedStart
 from unhorse.results import Epoch
-from unhorse.settings import Recipe
+from unhorse.settings import PULLING_RATE, Recipe, table_rate
 from unhorse.stats.metrics import macro_f1
 from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
 from unhorse.training.stopping import best_epoch, should_stop
@@ -73,9 +73,18 @@ class Classifying:
             penalty = partial(
                 defence.loss, network, texts, labels, self.settings.defence_weight, done, own.spawn(1)[0]
             )
-            return Lesson([replace(part, weight=defence.clean_weight(done))], len(rows), extra, penalty)
+            part = replace(part, weight=defence.clean_weight(done))
+            update = partial(slowed, network.embedding.weight, *self._unpulled)
+            return Lesson([part], len(rows), extra, penalty, update)
 
         return len(batches), (lesson(*numbered) for numbered in enumerate(batches, 1))
+
+    @cached_property
+    def _unpulled(self) -> tuple[Tensor, float]:
+        """The words that no pull holds, and their share of the table's rate. With all of it they overfit."""
+        assert isinstance(self.defence, Triplet | Certified)
+        usual = table_rate(sum(map(len, self.train.sequences)))
+        return torch.from_numpy(unlinked(self.defence.substitutes)), min(1.0, usual / PULLING_RATE)
 
     def rate(self, share_done: float) -> float:
         # At a steady rate, substitutes would keep circling each other and never meet.

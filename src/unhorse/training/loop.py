@@ -132,7 +132,8 @@ def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: 
         loss += penalty.detach()
     # The table's gradient cannot explode on its own, and its norm would cost more than all the others.
     torch.nn.utils.clip_grad_norm_(optimizer.param_groups[1]["params"], _MAX_GRADIENT_NORM)
-    optimizer.step()
+    with lesson.around_update():
+        optimizer.step()
     optimizer.zero_grad()
     return loss
 

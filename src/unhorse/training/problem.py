@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -42,6 +43,7 @@ class Lesson:
     unlabelled: Part | None = None
     penalty: Callable[[], Tensor] | None = None
     """A further loss, which the adversary has no part in."""
+    around_update: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 class Problem(Protocol[Net, Figures]):
