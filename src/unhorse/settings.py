@@ -178,6 +178,8 @@ class Settings(BaseModel):
         elif self.defence == "augment":
             if self.defence_weight is not None:
                 raise UnhorseError("--defence-weight is for triplet and certified. Leave it out.")
+            if self.epochs == 1:
+                raise UnhorseError("--defence augment starts in the second epoch. Give --epochs 2 or more.")
         elif self.defence == "certified" and self.model != "cnn":
             raise UnhorseError(
                 "--defence certified needs --model cnn. For lstm try triplet, and for any model augment."

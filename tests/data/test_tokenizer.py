@@ -40,7 +40,21 @@ def test_words_are_counted_once_a_text_and_can_be_renumbered():
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(["Hi", "İz", "naïve", "ﬁn", "😀", "&amp;", "it&#x27;s", "it’s"]),
+            st.sampled_from(
+                [
+                    "Hi",
+                    "İz",
+                    "naïve",
+                    "cafe\u0301",
+                    "\u1112\u1161\u11ab",
+                    "ｶﾞ",
+                    "ﬁn",
+                    "😀",
+                    "&amp;",
+                    "it&#x27;s",
+                    "it’s",
+                ]
+            ),
             st.sampled_from([" ", "<br />", "\n\t", "&nbsp;"]),
         )
     )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unhorse.attacks.runner import Row
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.defences.bounds import WordSets, worst_logits
 from unhorse.defences.certificates import Certifier
 from unhorse.models.networks import Architecture, Network
@@ -82,6 +83,29 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
             counts[finding] += 1
             counts["broken"] += not unbroken
     assert min(counts.values()) >= 20
+
+
+@pytest.mark.parametrize(
+    ("text", "table"),
+    [
+        ("cafe\u0301 film", {"cafe": ["good"], "cafe\u0301": ["good"]}),
+        ("<!good--> film", {"good": ["--bad"]}),
+        ("あ\u3099 film", {"あ": ["か"]}),
+        ("かあ film", {"あ": ["\u3099"]}),
+    ],
+)
+def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(text, table):
+    """Every word of the text and the table is harmless. What they may merge into is not."""
+    tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u3099"))))
+    rules = replace(RULES, sources=[Table(table)])
+    network = Network(Architecture("cnn", len(tokenizer.words), 3, 4, 3)).eval()
+    network.embedding.weight.data[1:] = 0
+    model = replace(classifier(network, 20), tokenizer=tokenizer)
+    row = Row(0, text, "", int(model.probabilities([text]).argmax()))
+    space = rules.space(text, tokenizer.locate(text, 99), len(text))
+    edited = tokenizer.encode([space.render([move]) for move in space.swaps])
+    merged = any(UNKNOWN in ids or len(ids) < len(tokenizer.cut(text)) for ids in edited)
+    assert Certifier(model, rules).findings([row]) == ["beyond" if merged else "certified"]
 
 
 def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():

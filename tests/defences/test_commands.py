@@ -1,15 +1,19 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 import torch
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.attacks.runner import Row
 from unhorse.cli.app import run
 from unhorse.data.reading import Reader
+from unhorse.jobs.defending import trained_against
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
+from unhorse.jobs.robustness import ArmAudit
 from unhorse.settings import Settings
 from unhorse.training import loop
 
@@ -148,6 +152,7 @@ def test_a_defended_fit_resumes_inside_an_epoch(defence, table, tmp_path, monkey
         ({"defence": "triplet", "model": "owner/model"}, "For this model use augment"),
         ({"substitutes": "typos"}, "does nothing without --defence"),
         ({"defence": "triplet", "substitutes": "nope.json"}, "There is no file nope.json"),
+        ({"defence": "augment", "epochs": 1}, "starts in the second epoch"),
     ],
 )
 def test_mistakes_are_named_before_training(given, message, tmp_path):
@@ -179,9 +184,33 @@ def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(make_reviews, tmp
     assert unhorse.load(tmp_path / "defended").defence == "augment"
 
 
-def test_a_certificate_counts_the_texts_that_were_cut(options, table, tmp_path):
+def test_a_certificate_notes_cut_texts_and_other_swaps_than_those_of_training(options, table, tmp_path):
     unhorse.train(
         TRAIN, tmp_path, **options | {"model": "cnn", "defence": "certified", "max_length": 10, "epochs": 1}
     )
     notes = unhorse.certify(tmp_path, [*TEST, (TEST[0][0] + " plot", "good")], substitutes=table).notes
-    assert "Texts of which the model read only the first 10 tokens: 1." in notes
+    assert notes[-2:] == [
+        "Texts of which the model read only the first 10 tokens: 1.",
+        "This model was trained for other swaps than these: --substitutes table.json --preset paper.",
+    ]
+    assert not unhorse.certify(tmp_path, TEST, substitutes=table, preset="paper").notes
+
+
+@pytest.mark.parametrize("defence", ["augment", "triplet"])
+def test_a_table_without_any_of_the_words_is_refused(defence, options, tmp_path):
+    (other := tmp_path / "other.json").write_text('{"zebra": ["horse"]}')
+    with pytest.raises(UnhorseError, match="nothing to do"):
+        unhorse.train(TRAIN, tmp_path / "run", defence=defence, **options | {"substitutes": other})
+
+
+def test_an_audit_counts_the_texts_that_outlast_its_queries(options, table, tmp_path):
+    unhorse.train(TRAIN, tmp_path, **options | {"epochs": 1, "defence": "triplet"})
+    model, settings = (
+        unhorse.load(tmp_path),
+        Settings(substitutes=[str(table)], attack_preset="paper", defence="triplet"),
+    )
+    rows = [Row(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)]
+    right = (model.probabilities([row.text for row in rows]).argmax(1) == [row.label for row in rows]).sum()
+    audit = ArmAudit(rows, trained_against(settings), {}, 1, settings)
+    assert audit.meet(model).out_of_queries == right > 0
+    assert replace(audit, max_queries=1000).meet(model).out_of_queries == 0

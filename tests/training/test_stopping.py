@@ -13,6 +13,12 @@ def test_the_best_epoch_is_the_most_accurate_unless_dev_is_too_small_to_tell():
     assert (best_epoch(epochs, dev_rows=1000), best_epoch(epochs, dev_rows=999)) == (3, 1)
 
 
+def test_the_best_certified_epoch_does_more_than_name_one_class():
+    figures = [(0.9, 0.2), (0.7, 0.4), (0.5, 0.5)]
+    epochs = [Epoch(train_loss=0, dev_loss=0, dev_accuracy=a, dev_certified_accuracy=c) for a, c in figures]
+    assert best_epoch(epochs, dev_rows=10, majority=0.5) == 2
+
+
 def test_a_fit_is_cut_short_only_while_both_figures_improve_at_the_limit():
     assert cut_short(curve((0.7, 0.5), (0.8, 0.4)), limit=2)
     assert not cut_short(curve((0.7, 0.5), (0.8, 0.4)), limit=3)

@@ -1,9 +1,11 @@
 """Lower-cased words and punctuation, with offsets into the user's own text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import pairwise, takewhile
 
 import numpy as np
 import tokenizers
@@ -43,6 +45,15 @@ def is_unspaced(word: str) -> bool:
 @cache
 def _cutter() -> "Tokenizer":
     return Tokenizer.of([])
+
+
+def _with_accents(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The library ends a span before whatever it composed into the last letter, such as a separate accent."""
+    widened = []
+    for (start, end), (following, _) in pairwise([*spans, (len(text), 0)]):
+        composed = takewhile(lambda one: unicodedata.category(one)[0] in "LM", text[end:following])
+        widened.append((start, end + len(list(composed))))
+    return widened
 
 
 @dataclass(frozen=True)
@@ -112,9 +123,12 @@ class Tokenizer:
         # The library places a decoded entity at its last character only.
         starts = {found.end() - 1: found.start() for found in re.finditer("|".join(_ENTITIES.values()), text)}
         mark = len(text.first) + 1 if isinstance(text, Pair) else None
+        offsets = self.backend.encode(text).offsets
+        if not unicodedata.is_normalized("NFKC", text):
+            offsets = _with_accents(text, offsets)
         return [
             Word(starts.get(start, start), end, slice(token, token + 1))
-            for token, (start, end) in enumerate(self.backend.encode(text).offsets[:max_length])
+            for token, (start, end) in enumerate(offsets[:max_length])
             if start != mark
         ]
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,7 +29,7 @@ Finding = Literal["certified", "open", "wrong", "beyond"]
 Phrase = tuple[int, ...]
 
 _MOST_LAYOUTS = 256
-_NEARLY_MARKUP = re.compile(r"</?\w[^<>]*>|&#?\w+;")
+_NEARLY_MARKUP = re.compile(r"<[/!]?[\w-][^<>]*>|&#?\w+;")
 _MARKUP_SIGNS = frozenset("<>&;")
 
 
@@ -113,7 +114,7 @@ class Certifier:
     def _tokens_of(self, word: str) -> list[str]:
         if word.isascii() and word.isalpha():  # Nearly all are, and the tokenizer takes many times longer.
             return [word.lower()]
-        return [] if _MARKUP_SIGNS.intersection(word) else self._tokenizer.cut(word)
+        return [] if _MARKUP_SIGNS.intersection(word) or _composes(word[0]) else self._tokenizer.cut(word)
 
     def _number(self, words: Sequence[int]) -> int:
         number = self._numbers.setdefault(one := frozenset(words), len(self._sets))
@@ -139,6 +140,12 @@ def _entangled(space: Space) -> bool:
     if text.isascii():
         return False
     return any(
-        is_unspaced(text[start:end]) and not all(map(is_unspaced, substitutes))
+        _composes(text[end : end + 1] or " ")
+        or (is_unspaced(text[start:end]) and not all(map(is_unspaced, substitutes)))
         for (start, end), substitutes in zip(space.spans, space.substitutes, strict=True)
     )
+
+
+def _composes(character: str) -> bool:
+    """Whether it is a mark, such as an accent, and so may merge with the letter before it."""
+    return unicodedata.category(unicodedata.normalize("NFKD", character)[0]).startswith("M")

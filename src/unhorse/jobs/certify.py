@@ -13,6 +13,7 @@ from unhorse.data.tables import Source
 from unhorse.defences.certificates import Certifier, Finding, can_certify
 from unhorse.errors import UnhorseError
 from unhorse.jobs.auditing import rules_for, sampled_rows
+from unhorse.jobs.defending import swap_flags
 from unhorse.jobs.predict import cut_notes
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.targets import label_mapping, matched
@@ -78,10 +79,8 @@ def certify(
         )
     if opened.defence != "certified":
         notes.append("This model was not trained with --defence certified, so its bounds are loose.")
-    elif counts["open"] > counts["certified"]:
-        notes.append(
-            "Bounds are tight only for the substitutes of training. Check --substitutes and --preset."
-        )
+    elif (trained := list(opened.defended_against)) not in ([], swap_flags(asked.substitutes, asked.preset)):
+        notes.append(f"This model was trained for other swaps than these: {' '.join(trained)}.")
     return Certification(
         clean_accuracy=clean.mean,
         certified_accuracy=certified.mean,

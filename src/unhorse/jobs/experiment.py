@@ -105,7 +105,10 @@ class Experiment:
             "linear_difference": difference_interval(right["nbsvm"] - right["adversarial"], groups),
         }
         cautions = inputs.cautions(
-            {f"The {arm} arm": [o.epochs for o in outcomes[arm]] for arm in arms_of(self.objective)}
+            {
+                f"The {arm} arm": [(o.epochs, o.best_epoch) for o in outcomes[arm]]
+                for arm in arms_of(self.objective)
+            }
         )
         if inputs.unlabelled and self.objective and self.objective.plan.raises != "loss":
             cautions.append(

@@ -90,16 +90,16 @@ class Inputs:
             *(f"Note: {note}" for note in self.notes),
         ]
 
-    def cautions(self, curves: Mapping[str, list[list[Epoch]]]) -> list[str]:
-        """Notes on fits that learnt nothing or were cut short. `curves` has each subject's fits."""
+    def cautions(self, curves: Mapping[str, list[tuple[list[Epoch], int]]]) -> list[str]:
+        """Notes on fits that learnt nothing or were cut short. Each comes with the epoch that was kept."""
         majority, notes = self.majority, []
         for subject, fits in curves.items():
-            if any(max(epoch.dev_accuracy for epoch in epochs) <= majority for epochs in fits):
+            if any(epochs[kept - 1].dev_accuracy <= majority for epochs, kept in fits):
                 notes.append(
                     f"{subject} had a fit that did no better on dev than naming the commonest class. "
                     "More rows, more --epochs or a smaller perturbation may help."
                 )
-            elif 2 * sum(cut_short(epochs, self.settings.epochs) for epochs in fits) > len(fits):
+            elif 2 * sum(cut_short(epochs, self.settings.epochs) for epochs, _ in fits) > len(fits):
                 notes.append(f"{subject} was still improving in the last epoch. More --epochs may help it.")
         return notes
 

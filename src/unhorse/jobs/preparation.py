@@ -16,7 +16,7 @@ from unhorse.defences.table import by_id, widened, word_table
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.jobs.corpus import labelled
-from unhorse.jobs.defending import trained_against
+from unhorse.jobs.defending import check_has_swaps, swap_flags, trained_against
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.recipes import is_vector_file
 from unhorse.models import hub
@@ -44,15 +44,16 @@ class Prepared:
     @property
     def classifier(self) -> Callable[[AnyNetwork], NeuralClassifier]:
         """It holds none of the data, so that it is light to send to a worker."""
-        inputs = self.inputs
+        inputs, settings = self.inputs, self.inputs.settings
         return partial(
             NeuralClassifier,
             tokenizer=self.tokenizer,
             classes=inputs.splits.classes,
-            max_length=inputs.settings.max_length,
+            max_length=settings.max_length,
             perturbation=describe(inputs.objective),
             text_columns=inputs.main.text_columns,
-            defence=inputs.settings.defence,
+            defence=settings.defence,
+            defended_against=swap_flags(settings.substitutes, settings.attack_preset),
         )
 
     def finished(self, network: AnyNetwork) -> NeuralClassifier:
@@ -70,13 +71,10 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
     tokenizer, start, rows = _pretrained(inputs) if settings.pretrained else _fresh(inputs, parent)
     rules = None if settings.defence is None else trained_against(settings)
     defence: Augment | Triplet | Certified | None = None
+    if rules is not None:
+        check_has_swaps(rules, splits.train.texts, budgeted=settings.defence == "augment")
     if rules is not None and isinstance(tokenizer, Tokenizer) and isinstance(start, FreshStart):
         table = word_table(rules, tokenizer.words, splits.train.texts)
-        if not any(table.get(word) for word in tokenizer.words):
-            raise UnhorseError(
-                "No word of the training texts has a substitute, so --defence has nothing to do. "
-                "Give --substitutes a table for them."
-            )
         tokenizer, vectors = widened(tokenizer.words, start.vectors, table, _WIDEST)
         start = replace(start, architecture=replace(start.architecture, words=len(vectors)), vectors=vectors)
         if settings.defence != "augment":

@@ -34,6 +34,8 @@ class Audited(Record):
     attacked: list[str]
     unseen: dict[str, list[str]]
     certified: list[bool] | None
+    out_of_queries: int = 0
+    """How many rows held until the queries ran out, and have no certificate."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +62,16 @@ class ArmAudit:
         return cls(rows, trained_against(settings), unseen_by(settings), queries, settings)
 
     def outcomes(self, model: Classifier, rules: Rules | None = None) -> list[str]:
+        return [one.outcome for one in self._attempts(model, rules)]
+
+    def _attempts(self, model: Classifier, rules: Rules | None = None) -> list[Attempt]:
         if not self.rows:
             return []
         victim = victim_for(model)
         runner = Runner(
             victim, model.classes, rules or self.rules, [], "auto", self.max_queries, None, self.settings.seed
         )
-        return [one.outcome for part in in_parts(self.rows, victim) for one in runner.attempts(part)]
+        return [one for part in in_parts(self.rows, victim) for one in runner.attempts(part)]
 
     def meet(self, model: Classifier) -> Audited:
         certified = None
@@ -74,7 +79,13 @@ class ArmAudit:
             found = Certifier(model, self.rules).findings(self.rows)
             certified = [one == "certified" for one in found]
         unseen = {name: self.outcomes(model, rules) for name, rules in self.unseen.items()}
-        return Audited(attacked=self.outcomes(model), unseen=unseen, certified=certified)
+        attempts = self._attempts(model)
+        spent = sum(
+            one.outcome == "robust" and one.queries == self.max_queries and not (certified and certified[row])
+            for row, one in enumerate(attempts)
+        )
+        attacked: list[str] = [one.outcome for one in attempts]
+        return Audited(attacked=attacked, unseen=unseen, certified=certified, out_of_queries=spent)
 
     def conclude(self, audited: Mapping[str, list[Audited]]) -> Robustness | None:
         """`audited` has each arm's fits. None if too few rows had a word to change."""
@@ -112,4 +123,8 @@ class ArmAudit:
             unchangeable=int(np.equal(every, "unchangeable").any(0).sum()),
             max_queries=self.max_queries,
         )
-        return found.model_copy(update={"summary": " ".join([found.summary, *summarise_defence(found)])})
+        if self.settings.defence is None:
+            return found
+        spent = np.mean([one.out_of_queries for one in audited["adversarial"]]) / len(self.rows)
+        sentences = [found.summary, *summarise_defence(found, float(spent))]
+        return found.model_copy(update={"summary": " ".join(sentences)})

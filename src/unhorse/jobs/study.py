@@ -137,7 +137,7 @@ def _check_sizes(plan: Plan, recipe: Recipe) -> None:
     settled = {"embedding_size"} if inherits or recipe.embeddings or recipe.defence else set()
     settled |= {"hidden_size"} if inherits and recipe.model == "lstm" else set()
     if searched := [name for space in plan.spaces.values() for name in space if name in settled]:
-        raise UnhorseError(f"These arms start from a given table, so --space cannot search {searched[0]}.")
+        raise UnhorseError(f"All trials start from the same weights, so --space cannot search {searched[0]}.")
 
 
 def _model_files(settings: Settings) -> dict[str, bytes]:
@@ -195,6 +195,9 @@ def _figures(
         "best_arm": best_arm,
         "robustness": audit.conclude({arm: [one.audited for one in fits] for arm, fits in everyone.items()}),
         "notes": inputs.cautions(
-            {f"The {arm} winner": [one.epochs for one in fits] for arm, fits in outcomes.items()}
+            {
+                f"The {arm} winner": [(one.epochs, one.best_epoch) for one in fits]
+                for arm, fits in outcomes.items()
+            }
         ),
     }

@@ -68,7 +68,9 @@ def train(
             interval = accuracy_interval(right[None] * 1.0, inputs.test_groups)
             best = ready.problem.best(epochs)
             result = Training(
-                **inputs.record(folder.path, ready.truncated, inputs.cautions({"The model": [epochs]})),
+                **inputs.record(
+                    folder.path, ready.truncated, inputs.cautions({"The model": [(epochs, best)]})
+                ),
                 dev_accuracy=epochs[best - 1].dev_accuracy,
                 test_accuracy=interval.mean,
                 test_interval=interval,

@@ -41,6 +41,8 @@ class NeuralClassifier:
     ngrams: NGrams | None = None
     """A language model of the training texts. A classifier from elsewhere has none."""
     defence: str | None = None
+    defended_against: Sequence[str] = ()
+    """The flags that name the defence's swaps."""
 
     def encode(self, texts: Sequence[Text]) -> Sequences:
         return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
@@ -58,6 +60,7 @@ class NeuralClassifier:
             "perturbation": self.perturbation.model_dump(),
             "text_columns": self.text_columns,
             "defence": self.defence,
+            "defended_against": self.defended_against,
         }
         if not replace:
             refuse_to_overwrite(folder)
@@ -87,6 +90,7 @@ class NeuralClassifier:
             Perturbation(**config["perturbation"]),
             config["text_columns"],
             defence=config.get("defence"),
+            defended_against=config.get("defended_against", ()),
         )
 
     @classmethod
@@ -105,6 +109,7 @@ class NeuralClassifier:
             Perturbation(**ours["perturbation"]) if "perturbation" in ours else describe(None),
             ours.get("text_columns", []),
             defence=ours.get("defence"),
+            defended_against=ours.get("defended_against", ()),
         )
 
 

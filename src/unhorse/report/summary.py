@@ -95,13 +95,18 @@ def summarise_robustness(difference: Interval) -> str:
     return f"{opening}: accuracy under attack changed by {span(difference)}."
 
 
-def summarise_defence(found: Robustness) -> list[str]:
+def summarise_defence(found: Robustness, out_of_queries: float) -> list[str]:
     sentences = []
+    if out_of_queries:
+        sentences.append(
+            f"On {percent(out_of_queries)} of the texts the attack on the defended model ran out of queries, "
+            "so `unhorse attack` may fool more."
+        )
     if "adversarial" in found.certified:
         sentences.append(f"For {percent(found.certified['adversarial'].mean)} of the texts there is a proof.")
     return sentences + [
-        f"Against {UNSEEN_NAMES[name]}, which training never saw, it has {percent(arms['adversarial'].mean)} "
-        f"and vanilla {percent(arms['vanilla'].mean)}."
+        f"Against {UNSEEN_NAMES[name]}, a set that it was not trained for, it has "
+        f"{percent(arms['adversarial'].mean)} and vanilla {percent(arms['vanilla'].mean)}."
         for name, arms in found.unseen.items()
     ]
 

@@ -109,8 +109,17 @@ def show_comparison(result: Comparison, out: Path) -> Lines:
 
 
 def _attacked(found: Robustness, names: Mapping[str, str]) -> Table:
-    rows = [(names[name], percent(found.clean[name]), percent(arm.mean)) for name, arm in found.arms.items()]
-    return _table(("arm", f"on {found.rows:,} test rows", "under attack"), rows)
+    columns = {"under attack": found.arms} | ({"certified": found.certified} if found.certified else {})
+    columns |= {f"unseen: {name}": arms for name, arms in found.unseen.items()}
+    rows = [
+        (
+            names[arm],
+            percent(found.clean[arm]),
+            *(percent(column[arm].mean) if arm in column else "–" for column in columns.values()),
+        )
+        for arm in found.arms
+    ]
+    return _table(("arm", f"clean, on {found.rows:,} rows", *columns), rows)
 
 
 def show_audit(result: Audit, out: Path) -> Lines:

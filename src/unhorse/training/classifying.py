@@ -108,7 +108,7 @@ class Classifying:
 
     def best(self, epochs: list[Epoch]) -> int:
         early = min(self._unsettled, len(epochs) - 1)
-        return early + best_epoch(epochs[early:], len(self.dev))
+        return early + best_epoch(epochs[early:], len(self.dev), self.majority)
 
     def enough(self, epochs: list[Epoch]) -> bool:
         return should_stop(epochs[self._unsettled :], self.settings.patience, self.majority)

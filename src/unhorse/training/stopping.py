@@ -6,10 +6,10 @@ from unhorse.results import Epoch
 _ROWS_TO_TRUST_ACCURACY = 1000
 
 
-def best_epoch(epochs: list[Epoch], dev_rows: int) -> int:
-    """Counted from 1."""
+def best_epoch(epochs: list[Epoch], dev_rows: int, majority: float = 0) -> int:
+    """Counted from 1. `majority` is the accuracy of always naming the commonest class."""
     if epochs[0].dev_certified_accuracy is not None:
-        return _most_accurate(epochs)
+        return _most_accurate(epochs, majority)  # A model that names one class is easily certified.
     return _most_accurate(epochs) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
 
 
@@ -31,8 +31,11 @@ def cut_short(epochs: list[Epoch], limit: int) -> bool:
     return more_accurate and _lowest_loss(epochs) == limit
 
 
-def _most_accurate(epochs: list[Epoch]) -> int:
-    ranks = [(epoch.dev_certified_accuracy or 0, epoch.dev_score, -epoch.dev_loss) for epoch in epochs]
+def _most_accurate(epochs: list[Epoch], floor: float = -1) -> int:
+    ranks = [
+        (one.dev_accuracy > floor, one.dev_certified_accuracy or 0, one.dev_score, -one.dev_loss)
+        for one in epochs
+    ]
     return 1 + ranks.index(max(ranks))
 
 
