@@ -20,6 +20,7 @@ from unhorse.settings import Settings
 from unhorse.training.loop import fit
 from unhorse.training.machine import fitting
 
+UNSEEN = 200  # Reviews that also meet other substitutes.
 MODELS = {
     "cnn": {"model": "cnn"},
     "cnn-triplet": {"model": "cnn", "defence": "triplet"},
@@ -53,16 +54,21 @@ def sample(given):
 
 def accuracy(given):
     rows, found = sample(given), []
-    sources = {"under attack": table_path(given), "unseen WordNet": "wordnet", "unseen typos": "typos"}
+
+    def attacked(name, source, count):
+        out = given.out / f"{name} {Path(source).stem} {'dev' if given.dev else 'test'} {count}"
+        return unhorse.attack(given.out / name, rows[:count], out, substitutes=source, preset="paper")
+
     for name in given.models:
-        model, row = trained(given, name), {"name": name}
-        for column, source in sources.items():
-            out = given.out / f"{name} {column} {'dev' if given.dev else 'test'} {len(rows)}"
-            audit = unhorse.attack(model, rows, out, substitutes=source, preset="paper")
-            row |= {"clean": 100 * audit.clean_accuracy, column: 100 * audit.robust_accuracy}
+        model = trained(given, name)
+        audit = attacked(name, table_path(given), len(rows))
+        row = {"name": name, "clean": 100 * audit.clean_accuracy, "under attack": 100 * audit.robust_accuracy}
+        for source in ("wordnet", "typos"):
+            row[f"unseen {source}"] = 100 * attacked(name, source, min(UNSEEN, len(rows))).robust_accuracy
         if MODELS[name]["model"] == "cnn":
             proof = unhorse.certify(model, rows, substitutes=table_path(given), preset="paper")
             row["certified"] = 100 * proof.certified_accuracy
+            row["certified, yet fooled"] = len({one.row for one in audit.examples} & {*proof.certified_rows})
         found.append(row)
     return found
 

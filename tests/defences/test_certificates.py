@@ -91,12 +91,12 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
         ("cafe\u0301 film", {"cafe": ["good"], "cafe\u0301": ["good"]}),
         ("<!good--> film", {"good": ["--bad"]}),
         ("あ\u3099 film", {"あ": ["か"]}),
-        ("かあ film", {"あ": ["\u3099"]}),
+        ("=good film", {"good": ["\u0338bad"]}),
     ],
 )
 def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(text, table):
     """Every word of the text and the table is harmless. What they may merge into is not."""
-    tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u3099"))))
+    tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u0338bad"))))
     rules = replace(RULES, sources=[Table(table)])
     network = Network(Architecture("cnn", len(tokenizer.words), 3, 4, 3)).eval()
     network.embedding.weight.data[1:] = 0
