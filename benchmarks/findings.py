@@ -124,7 +124,8 @@ def on_all_reviews(given, out, settings, report):
     audit = unhorse.attack(model, [rows[row] for row in sample], scratch / "audit", max_queries=500, **quiet)
     fooled = {one.original for one in audit.examples}
     survived = [right[row] and test.texts[row] not in fooled for row in sample]
-    write_atomically(out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "survived": survived}))
+    scored = {"right": right, "clean": [right[row] for row in sample], "survived": survived}
+    write_atomically(out, json.dumps({"dev": fitted.dev_accuracy} | scored))
 
 
 def kept(given, fit, fits):
@@ -151,7 +152,7 @@ def imdb(given):
     }
     found = kept(given, on_all_reviews, fits)
     rows = []
-    for part, draws in (("right", groups), ("survived", np.arange(200))):
+    for part, draws in (("right", groups), ("clean", np.arange(200)), ("survived", np.arange(200))):
         adversarial, vanilla = (np.array([one[part] for one in own], float) for own in found.values())
         gap = spelt(difference_interval(adversarial - vanilla, draws))
         rows.append(
