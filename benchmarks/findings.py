@@ -10,6 +10,7 @@ import random
 import sys
 import zlib
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +112,10 @@ def swaps(given):
     return rows
 
 
+def audited(rows):
+    return random.Random(0).sample(range(rows), 200)
+
+
 def on_all_reviews(given, out, settings, report):
     """Leaves which test reviews the fit gets right, and which of 200 survive the studies' audit."""
     paths = files(given, "short")
@@ -120,12 +125,11 @@ def on_all_reviews(given, out, settings, report):
     fitted = unhorse.train(paths["data"], model, test=rows[::1000], **settings, **quiet)
     predicted = [one.label for one in unhorse.predict(model, test.texts).predictions]
     right = np.equal(predicted, test.labels).tolist()
-    sample = random.Random(0).sample(range(len(rows)), 200)
+    sample = audited(len(rows))
     audit = unhorse.attack(model, [rows[row] for row in sample], scratch / "audit", max_queries=500, **quiet)
     fooled = {one.original for one in audit.examples}
     survived = [right[row] and test.texts[row] not in fooled for row in sample]
-    scored = {"right": right, "clean": [right[row] for row in sample], "survived": survived}
-    write_atomically(out, json.dumps({"dev": fitted.dev_accuracy} | scored))
+    write_atomically(out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "survived": survived}))
 
 
 def kept(given, fit, fits):
@@ -151,6 +155,8 @@ def imdb(given):
         for arm, own in WINNERS.items()
     }
     found = kept(given, on_all_reviews, fits)
+    for one in chain(*found.values()):
+        one["clean"] = np.take(one["right"], audited(len(groups)))
     rows = []
     for part, draws in (("right", groups), ("clean", np.arange(200)), ("survived", np.arange(200))):
         adversarial, vanilla = (np.array([one[part] for one in own], float) for own in found.values())
