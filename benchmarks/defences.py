@@ -6,7 +6,9 @@ speed: a triplet epoch against a vanilla one, and certifying against predicting.
 
 import random
 import time
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 from duel import CPU, held_out, table_path
 from harness import ROOT, parser, show
@@ -93,8 +95,11 @@ def speed(given):
             {"name": f"{kind} triplet epoch", "ratio": epoch(f"{kind}-triplet") / epoch(kind)}
             for kind in ("lstm", "cnn")
         ]
-        proving = seconds(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
-        return [*found, {"name": "certifying", "ratio": proving / seconds(unhorse.predict, model, rows)}]
+        proving = partial(
+            seconds, unhorse.certify, model, rows, substitutes=table_path(given), preset="paper"
+        )
+        ratio = median(proving() / seconds(unhorse.predict, model, rows) for _ in range(3))
+        return [*found, {"name": "certifying", "ratio": ratio}]
 
 
 if __name__ == "__main__":

@@ -77,9 +77,10 @@ def unlinked(substitutes: csr_array) -> NDArray[np.intp]:
 @contextmanager
 def slowed(table: Tensor, words: Tensor, share: float) -> Iterator[None]:
     """These words go only a share of the way that they are moved meanwhile."""
-    before = table.detach()[words]
+    table, words = table.detach(), words.to(table.device)
+    before = table.index_select(0, words)
     yield
-    table.detach()[words] = before.lerp(table.detach()[words], share)
+    table.index_copy_(0, words, before.lerp_(table.index_select(0, words), share))
 
 
 @dataclass(frozen=True)
