@@ -75,9 +75,9 @@ def accuracy(given):
     return found
 
 
-def seconds(call, *arguments, **options):
+def seconds(call):
     start = time.perf_counter()
-    call(*arguments, **options)
+    call()
     return time.perf_counter() - start
 
 
@@ -87,19 +87,21 @@ def speed(given):
     def epoch(name):
         settings = Settings(epochs=1, **settings_of(given, name))
         problem = prepare(read_inputs("train", train, dev, dev, None, Reader(), settings)).problem
-        return seconds(fit, problem, None, 0, CPU)
+        return partial(fit, problem, None, 0, CPU)
+
+    def ratio(name, slower, faster):
+        return {"name": name, "ratio": median(seconds(slower) / seconds(faster) for _ in range(3))}
 
     model, rows = unhorse.load(trained(given, "cnn-certified"), device="cpu"), sample(given)
+    proving = partial(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
     with fitting(CPU):
-        found = [
-            {"name": f"{kind} triplet epoch", "ratio": epoch(f"{kind}-triplet") / epoch(kind)}
-            for kind in ("lstm", "cnn")
+        return [
+            *(
+                ratio(f"{kind} triplet epoch", epoch(f"{kind}-triplet"), epoch(kind))
+                for kind in ("lstm", "cnn")
+            ),
+            ratio("certifying", proving, partial(unhorse.predict, model, rows)),
         ]
-        proving = partial(
-            seconds, unhorse.certify, model, rows, substitutes=table_path(given), preset="paper"
-        )
-        ratio = median(proving() / seconds(unhorse.predict, model, rows) for _ in range(3))
-        return [*found, {"name": "certifying", "ratio": ratio}]
 
 
 if __name__ == "__main__":
