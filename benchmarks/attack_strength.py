@@ -18,8 +18,8 @@ from harness import ROOT, show
 
 import unhorse
 from unhorse.data.tokenizer import Tokenizer
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.sources import Table
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.transformations import SynonymTable
 
 KINDS = ("lstm", "cnn")
 
@@ -63,7 +63,7 @@ def shared(given):
 
 
 def brute(given):
-    rules = Rules([Table.read(Path(table_path(given)))], False, 0.25, None, frozenset())
+    rules = WordConstraints([SynonymTable.read(Path(table_path(given)))], False, 0.25, None, frozenset())
     short = [row for row in held_out(given, "mr") if 6 <= len(row[0].split()) <= 14][:400]
 
     def can_be_fooled(model, text, label):

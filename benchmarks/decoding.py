@@ -21,8 +21,8 @@ import unhorse
 from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.models.causal import CausalModel
-from unhorse.views.fluent import Decoder
+from unhorse.explanations.fluent import Decoder
+from unhorse.models.language.causal import CausalModel
 
 JUDGE = "distilbert/distilgpt2"
 

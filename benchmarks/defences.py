@@ -18,9 +18,9 @@ import unhorse
 from unhorse.data.reading import Reader
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Settings
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
 
 UNSEEN = 200  # Reviews that also meet other substitutes.
 MODELS = {
@@ -94,7 +94,7 @@ def speed(given):
 
     model, rows = unhorse.load(trained(given, "cnn-certified"), device="cpu"), sample(given)
     proving = partial(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
-    with fitting(CPU):
+    with cpu_settings(CPU):
         return [
             *(
                 ratio(f"{kind} triplet epoch", epoch(f"{kind}-triplet"), epoch(kind))

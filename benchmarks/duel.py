@@ -14,16 +14,16 @@ import torch
 from harness import ROOT, parser
 
 import unhorse
+from unhorse.attacks.assembly import runner_for
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import Row, in_parts
+from unhorse.attacks.runner import LabelledText, in_batches
 from unhorse.audit_settings import AuditSettings
 from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.jobs.auditing import runner_for
-from unhorse.memory import keep_freed_memory
-from unhorse.substitutes.english import STOP_WORDS
-from unhorse.training.machine import fitting
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.memory import keep_freed_memory
+from unhorse.threats.english import STOP_WORDS
 
 os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 keep_freed_memory()
@@ -87,16 +87,16 @@ class Duel:
         return cls(name, model, [(text, labels.index(label)) for text, label in whole[:count]])
 
     def ours(self, given, search):
-        with fitting(CPU):
+        with cpu_settings(CPU):
             start = time.perf_counter()
             settings = AuditSettings(attack=search, preset="paper", substitutes=[table_path(given)])
             target = victim_for(self.model)
             preparing = time.perf_counter() - start
             # Reading the table is outside the time for both tools.
             runner = runner_for(settings, target, self.model.classes, None, CPU)
-            rows = [Row(number, text, "", label) for number, (text, label) in enumerate(self.rows)]
+            rows = [LabelledText(number, text, "", label) for number, (text, label) in enumerate(self.rows)]
             start = time.perf_counter()
-            attempts = [one for part in in_parts(rows, target) for one in runner.attempts(part)]
+            attempts = [one for part in in_batches(rows, target) for one in runner.attempts(part)]
             return {
                 "seconds": preparing + time.perf_counter() - start,
                 "right": sum(one.outcome != "wrong" for one in attempts),

@@ -23,8 +23,8 @@ from unhorse.data.splits import split
 from unhorse.files import write_atomically
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.workers import cores, run_tasks
-from unhorse.memory import keep_freed_memory
 from unhorse.report.summary import points
+from unhorse.runtime.memory import keep_freed_memory
 from unhorse.stats.intervals import difference_interval
 
 SETS = {

@@ -16,7 +16,7 @@ from unhorse.jobs.lm_fits import LMFit
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
 from unhorse.jobs.workers import cores, run_tasks
 from unhorse.lm_settings import LMSettings
-from unhorse.memory import keep_freed_memory
+from unhorse.runtime.memory import keep_freed_memory
 from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
 
 TRIED = [

@@ -22,11 +22,11 @@ from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
 from unhorse.jobs.workers import cores, run_tasks
 from unhorse.models.neural import logits_of
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Settings
 from unhorse.stats.intervals import difference_interval, p_value
 from unhorse.stats.verdict import holm
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
 from unhorse.training.stopping import best_epoch
 
 CPU = torch.device("cpu")
@@ -65,7 +65,7 @@ def prepared(data, name):
 
 def run_fit(data, name, kind, strength, seed, path, report):
     ready = prepared(data, name)
-    with fitting(CPU):
+    with cpu_settings(CPU):
         objective = None if kind == "vanilla" else OBJECTIVES[kind](strength=strength)
         network, epochs = fit(ready.problem, objective, seed, CPU)
         kept = epochs[best_epoch(epochs, len(ready.problem.dev)) - 1].model_dump()

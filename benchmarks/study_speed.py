@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness import parser, show
 
-from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.ledger import TrialStore
 
 SETTINGS = ("--embedding-size", "64", "--seeds", "2", "--audit-rows", "0", "--patience", "100")
 
@@ -24,16 +24,16 @@ def timed(given, workers):
         start = time.perf_counter()
         output = subprocess.run([*command, "--workers", str(workers)], capture_output=True, check=True).stdout
         seconds = time.perf_counter() - start
-        trials = [one.seconds for arm in Ledger(Path(folder)).trials().values() for one in arm.values()]
+        trials = [one.seconds for arm in TrialStore(Path(folder)).trials().values() for one in arm.values()]
     # A winner's fresh fit takes as long as its trial did. Scoring the test rows counts as time outside.
-    fitting = sum(trials) + 2 * sum(
+    cpu_settings = sum(trials) + 2 * sum(
         arm["winner"]["seconds"] for arm in json.loads(output)["searches"].values()
     )
     return {
         "name": f"{workers} worker{'s' * (workers > 1)}",
         "seconds a trial": sum(trials) / len(trials),
         "trials an hour": 3600 * len(trials) / seconds,
-        "outside fitting, %": 100 * (1 - fitting / (workers * seconds)),
+        "outside fitting, %": 100 * (1 - cpu_settings / (workers * seconds)),
     }
 
 

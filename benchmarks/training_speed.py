@@ -16,12 +16,12 @@ from unhorse.data.batches import PAD, pad, training_batches
 from unhorse.data.reading import Reader
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
-from unhorse.memory import keep_freed_memory
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings import Settings
 from unhorse.training import loop
 from unhorse.training.classifying import part_of
-from unhorse.training.machine import fitting
-from unhorse.training.problem import Lesson
+from unhorse.training.problem import Step
 
 CPU = torch.device("cpu")
 WARM_UP = 10
@@ -31,7 +31,7 @@ def ours(problem, objective):
     state = loop.start(problem, 0, CPU)
     adversary = objective and unhorse.Adversary(state.network, objective)
     return lambda ids, labels: loop.step(
-        state.optimizer, adversary, Lesson([part_of(state.network, ids, labels)], 1)
+        state.optimizer, adversary, Step([part_of(state.network, ids, labels)], 1)
     )
 
 
@@ -85,7 +85,7 @@ if __name__ == "__main__":
     settings = Settings(max_length=given.max_length)
     inputs = read_inputs("train", given.data / "imdb/train.parquet", None, None, None, Reader(), settings)
     keep_freed_memory()
-    with fitting(CPU):
+    with cpu_settings(CPU):
         speed = measure(prepare(inputs).problem)
     pairs = {
         "step_cost": ("vanilla", "adversarial"),

@@ -4,15 +4,15 @@ from itertools import combinations, product
 
 import numpy as np
 
-from unhorse.attacks.runner import Row, Runner
+from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.data.tokenizer import Tokenizer
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.sources import Table
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.transformations import SynonymTable
 
 
 def rules_of(table, *, strict=False, max_changed=1.0, max_edits=None, protected=()):
-    source = Table(table) if isinstance(table, dict) else table
-    return Rules([source], strict, max_changed, max_edits, frozenset(protected))
+    source = SynonymTable(table) if isinstance(table, dict) else table
+    return WordConstraints([source], strict, max_changed, max_edits, frozenset(protected))
 
 
 def space_of(text, rules):
@@ -33,7 +33,8 @@ def attack(victim, rules, texts, search="auto", *, labels=None, max_queries=10**
     labels = probabilities.argmax(1).tolist() if labels is None else labels
     classes = [str(number) for number in range(probabilities.shape[1])]
     rows = [
-        Row(n, text, str(label), label) for n, (text, label) in enumerate(zip(texts, labels, strict=True))
+        LabelledText(n, text, str(label), label)
+        for n, (text, label) in enumerate(zip(texts, labels, strict=True))
     ]
     return Runner(victim, classes, rules, judges, search, max_queries, target, 0).attempts(rows)
 

@@ -1,10 +1,30 @@
 """The one family of errors that unhorse raises on purpose."""
 
+import re
+
 _EXTRAS = {"hf": "transformers accelerate", "ray": "ray"}
+_OPTION = re.compile(r"`--([a-z][a-z-]*)(?: ([^`]+))?`")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?")
 
 
 class UnhorseError(Exception):
-    """Something the user can mend. The message names the cause and the fix."""
+    """Something that the user can mend. The message names the cause and the fix.
+
+    A message writes each option in backticks, as a flag with or without a value. Python users read
+    `--max-length 9` as `max_length=9`, and the command line shows it without the backticks.
+    """
+
+    @property
+    def template(self) -> str:
+        """The message as it was written, for quoting it in another one."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return _OPTION.sub(_as_keyword, self.template)
+
+    def with_flags(self) -> str:
+        """Return the message as the command line shows it."""
+        return _OPTION.sub(lambda option: option[0].strip("`"), self.template)
 
 
 class DivergedError(UnhorseError):
@@ -13,6 +33,22 @@ class DivergedError(UnhorseError):
 
 class GateError(UnhorseError):
     """A result is below what --fail-under asks."""
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell a keyword, and perhaps its value, as an error's message needs it."""
+    return f"`{flag(name)}`" if value is None else f"`{flag(name)} {value}`"
+
+
+def _as_keyword(found: re.Match[str]) -> str:
+    keyword, value = found[1].replace("-", "_"), found[2]
+    if value is None:
+        return f"`{keyword}`"
+    return f"`{keyword}={value if _NUMBER.fullmatch(value) else repr(value)}`"
 
 
 def needs(extra: str) -> str:

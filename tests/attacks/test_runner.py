@@ -4,9 +4,9 @@ import torch
 from words import attack, rules_of
 
 from unhorse.attacks import searches
-from unhorse.attacks.runner import Row, Runner
+from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.attacks.victims import Victim
-from unhorse.substitutes.judges import Judge
+from unhorse.threats.sentences import SentenceConstraint
 
 TABLE = {"good": ["awful", "poor"], "fine": ["okay"]}
 
@@ -29,7 +29,7 @@ def test_every_text_gets_an_outcome_and_a_bad_one_ends_nothing():
         "good poison",
         "good",
     ]
-    rows = [Row(number, text, "a", 0) for number, text in enumerate(texts)]
+    rows = [LabelledText(number, text, "a", 0) for number, text in enumerate(texts)]
     runner = Runner(Victim(sentiment), ["a", "b"], rules_of(TABLE, max_changed=0.5), [], "auto", 99, None, 0)
     assert [(one.outcome, one.reason) for one in runner.attempts(rows)] == [
         ("fooled", None),
@@ -51,7 +51,7 @@ def test_a_very_long_text_gets_bounded_work_and_shows_progress():
         return sentiment(texts)
 
     runner = Runner(Victim(counting), ["a", "b"], rules_of(TABLE), [], "auto", 50, None, 0)
-    (one,) = runner.attempts([Row(1, "fine " * 30_000, "a", 0)], reports.append)
+    (one,) = runner.attempts([LabelledText(1, "fine " * 30_000, "a", 0)], reports.append)
     assert (one.outcome, one.truncated, one.queries, len(scored)) == ("robust", True, 50, 50)
     assert reports
 
@@ -74,6 +74,8 @@ def test_a_search_that_lies_is_not_believed(monkeypatch, state):
 
 @pytest.mark.parametrize(("banned", "found"), [("none", "awful"), ("awful", "poor"), ("awful poor", None)])
 def test_after_a_judge_refuses_a_swap_the_search_goes_on_without_it(banned, found):
-    judge = Judge(lambda text: torch.tensor(float(text in banned.split())), lambda old, new: 0.5 - new)
+    judge = SentenceConstraint(
+        lambda text: torch.tensor(float(text in banned.split())), lambda old, new: 0.5 - new
+    )
     (one,) = attack(Victim(sentiment), rules_of(TABLE), ["good"], judges=[judge])
     assert one.adversarial == found

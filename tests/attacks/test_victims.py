@@ -5,7 +5,7 @@ from words import attack, rules_of, space_of
 
 from unhorse.attacks.built_in import BuiltInVictim, victim_for
 from unhorse.attacks.neural import NeuralVictim
-from unhorse.attacks.queries import Asker, Goal, Question
+from unhorse.attacks.queries import Goal, Oracle, Query
 from unhorse.attacks.victims import Victim
 
 TABLE = {"wa": ["wb", "novel", "strange"], "wc": ["wd"], "wf": ["wg", "wh"]}
@@ -13,7 +13,7 @@ TEXT = "Wa, we <br /> wc&amp;wf wa!"
 
 
 def asker(table, goal):
-    return Asker(space_of(TEXT, rules_of(table)), goal, 0.0, 100, np.random.default_rng(0), True)
+    return Oracle(space_of(TEXT, rules_of(table)), goal, 0.0, 100, np.random.default_rng(0), True)
 
 
 @pytest.mark.parametrize("table", [TABLE, TABLE | {"wc": ["wd we", "wd-we"]}], ids=["words", "phrases"])
@@ -21,7 +21,7 @@ def test_answers_from_ids_equal_those_from_the_rendered_text(model, table):
     victim, ask = victim_for(model), asker(table, Goal(0))
     assert isinstance(victim, BuiltInVictim)
     moves = np.concatenate([ask.space.swaps, ask.space.undoing((0, 3))])
-    questions = [Question(ask, state, some) for state in ((), (0, 3)) for some in (moves, moves[:1])]
+    questions = [Query(ask, state, some) for state in ((), (0, 3)) for some in (moves, moves[:1])]
     for fast, slow in zip(
         victim.answer(questions), Victim(model.probabilities).answer(questions), strict=True
     ):
@@ -32,7 +32,7 @@ def test_answers_from_ids_equal_those_from_the_rendered_text(model, table):
 @pytest.mark.parametrize("goal", [Goal(0), Goal(0, 2)])
 def test_slopes_equal_finite_differences(model, kind, goal):
     ask, state = asker(TABLE, goal), (1,)
-    (slopes,) = kind(model).answer([Question(ask, state, ask.space.swaps[:0])])
+    (slopes,) = kind(model).answer([Query(ask, state, ask.space.swaps[:0])])
     network = model.network.double().eval()
     ids = torch.tensor(model.encode([ask.space.render(state)])[0]).long()[None]
     for move in ask.space.open_swaps(state):

@@ -7,14 +7,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unhorse.attacks.runner import Row
+from unhorse.attacks.runner import LabelledText
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.defences.bounds import WordSets, worst_logits
 from unhorse.defences.certificates import Certifier
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.neural import NeuralClassifier, describe
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.sources import Table
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.transformations import SynonymTable
 
 TABLE = {
     "good": ["fine", "unheard"],
@@ -28,7 +28,9 @@ TABLE = {
 TOKENIZER = Tokenizer.of(
     ["good", "fine", "bad", "poor", "not", "film", "b", "好", "坏", "<", ">", "&", ";", "amp"]
 )
-RULES = Rules([Table(TABLE)], strict=False, max_changed=1, max_edits=None, protected=frozenset())
+RULES = WordConstraints(
+    [SynonymTable(TABLE)], strict=False, max_changed=1, max_edits=None, protected=frozenset()
+)
 
 
 def cnn(seed, classes=3):
@@ -76,7 +78,7 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
         model.network.embedding.weight.data *= 3
         texts = ["".join(random.choice(pieces, random.integers(1, 6))) for _ in range(12)]
         labels = model.probabilities(texts).argmax(1).tolist()
-        rows = [Row(0, text, "", label) for text, label in zip(texts, labels, strict=True)]
+        rows = [LabelledText(0, text, "", label) for text, label in zip(texts, labels, strict=True)]
         for row, finding in zip(rows, Certifier(model, RULES).findings(rows), strict=True):
             unbroken = (model.probabilities(every_text(row.text)).argmax(1) == row.label).all()
             assert unbroken or finding != "certified", row.text
@@ -97,11 +99,11 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
 def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(text, table):
     """Every word of the text and the table is harmless. What they may merge into is not."""
     tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u0338bad"))))
-    rules = replace(RULES, sources=[Table(table)])
+    rules = replace(RULES, sources=[SynonymTable(table)])
     network = Network(Architecture("cnn", len(tokenizer.words), 3, 4, 3)).eval()
     network.embedding.weight.data[1:] = 0
     model = replace(classifier(network, 20), tokenizer=tokenizer)
-    row = Row(0, text, "", int(model.probabilities([text]).argmax()))
+    row = LabelledText(0, text, "", int(model.probabilities([text]).argmax()))
     space = rules.space(text, tokenizer.locate(text, 99), len(text))
     edited = tokenizer.encode([space.render([move]) for move in space.swaps])
     merged = any(UNKNOWN in ids or len(ids) < len(tokenizer.cut(text)) for ids in edited)
@@ -113,7 +115,7 @@ def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
     table = network.embedding.weight.data
     table[3] = table[1] = table[2]  # "fine" and the unknown word, like "good".
     model = classifier(network)
-    row = Row(0, "good", "", int(model.probabilities(["good"]).argmax()))
+    row = LabelledText(0, "good", "", int(model.probabilities(["good"]).argmax()))
     assert Certifier(model, RULES).findings([row]) == ["certified"]
     table[1] = 100
     assert Certifier(model, RULES).findings([row]) == ["open"]
@@ -123,7 +125,7 @@ def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
 def test_a_wrong_text_is_never_certified(text):
     model = classifier(cnn(0))
     assert Certifier(model, RULES).findings(
-        [Row(0, text, "", int(model.probabilities([text]).argmin()))]
+        [LabelledText(0, text, "", int(model.probabilities([text]).argmin()))]
     ) == ["wrong"]
 
 

@@ -6,23 +6,23 @@ from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences import clustering
 from unhorse.defences.clustering import Certified, Triplet
-from unhorse.defences.table import by_id, widened, word_table
+from unhorse.defences.synonyms import by_id, widened, word_table
 from unhorse.models.networks import Architecture, FreshStart, Network
 from unhorse.settings import Settings
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.sources import CloseSynonyms, Table, Typos
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.transformations import CloseSynonyms, SynonymTable, Typos
 from unhorse.training import loop
-from unhorse.training.classifying import Classifying
+from unhorse.training.classifying import ClassifierTraining
 
 WORDS = Tokenizer.of(["good", "fine", "film"])
 
 
 def table_of(source, strict=False):
-    return word_table(Rules([source], strict, 1, None, frozenset()), WORDS.words, [])
+    return word_table(WordConstraints([source], strict, 1, None, frozenset()), WORDS.words, [])
 
 
 def test_the_table_has_what_the_attack_may_use():
-    given = Table({"Good": ["fine", "bad", "not bad", "good"], "the": ["a"]})
+    given = SynonymTable({"Good": ["fine", "bad", "not bad", "good"], "the": ["a"]})
     assert table_of(given) == {"good": ["fine", "bad"]}
     assert "bad" not in table_of(given, strict=True).get("good", [])
     assert "movie" in table_of(CloseSynonyms(), strict=True)["film"]
@@ -62,7 +62,9 @@ def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate):
     texts = Encoded(list(random.integers(2, 5, (rows, 1000), np.int32)), random.integers(2, size=rows))
     start = FreshStart(Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
     settings = Settings(model="cnn", defence="triplet", weight_decay=0).recipe(["good"])
-    problem = Classifying(texts, texts, [], start, (), settings, Triplet(by_id(WORDS, {"good": ["fine"]})))
+    problem = ClassifierTraining(
+        texts, texts, [], start, (), settings, Triplet(by_id(WORDS, {"good": ["fine"]}))
+    )
     state = loop.start(problem, 0, torch.device("cpu"))
     _, lessons = problem.lessons(state.network, random, {}, compares=False)
     loop.step(state.optimizer, None, next(lessons))

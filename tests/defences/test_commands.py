@@ -7,7 +7,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.attacks.runner import Row
+from unhorse.attacks.runner import LabelledText
 from unhorse.cli.app import run
 from unhorse.data.reading import Reader
 from unhorse.jobs.defending import trained_against
@@ -124,7 +124,7 @@ def test_a_defended_fit_resumes_inside_an_epoch(defence, table, tmp_path, monkey
         if epochs > 1.6:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "_LEG_STEPS", 3)
+    monkeypatch.setattr(loop, "_CHECKPOINT_STEPS", 3)
     settings = Settings(
         model="cnn",
         defence=defence,
@@ -209,7 +209,9 @@ def test_an_audit_counts_the_texts_that_outlast_its_queries(options, table, tmp_
         unhorse.load(tmp_path),
         Settings(substitutes=[str(table)], attack_preset="paper", defence="triplet"),
     )
-    rows = [Row(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)]
+    rows = [
+        LabelledText(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)
+    ]
     right = (model.probabilities([row.text for row in rows]).argmax(1) == [row.label for row in rows]).sum()
     audit = ArmAudit(rows, trained_against(settings), {}, 1, settings)
     assert audit.meet(model).out_of_queries == right > 0

@@ -11,7 +11,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.cli.app import run
 from unhorse.data.tokenizer import Tokenizer
-from unhorse.models.language import LanguageModel, LanguageNetwork, Shape
+from unhorse.models.language.recurrent import LanguageModel, LanguageNetwork, Shape
 
 
 def test_perplexity_equals_a_count_by_hand(tmp_path):
@@ -106,7 +106,7 @@ def test_a_causal_models_perplexity_follows_from_its_own_loss(gpt):
 
 @pytest.mark.hf
 def test_a_line_past_a_causal_models_length_has_each_token_scored_once(gpt):
-    from unhorse.models.causal import CausalModel
+    from unhorse.models.language.causal import CausalModel
 
     causal = CausalModel.open(gpt, torch.device("cpu"))
     causal.model.get_input_embeddings().weight.data.zero_()

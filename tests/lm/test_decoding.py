@@ -6,11 +6,11 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.explanations.beam import KEEP, Slot, search
+from unhorse.explanations.fluent import Decoder
+from unhorse.explanations.predictors import Predictor
 from unhorse.models.loading import load_language_model
 from unhorse.models.ngrams import NGrams
-from unhorse.views.beam import KEEP, Slot, search
-from unhorse.views.fluent import Decoder
-from unhorse.views.predictors import Predictor
 
 TEXT = "A Superb film,<br />with   witty Zyzzyva music and a fine ending…"
 

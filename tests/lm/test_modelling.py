@@ -7,11 +7,11 @@ import torch
 
 from unhorse import FGM, VAT, Adversary, Noise
 from unhorse.lm_settings import LMSettings
-from unhorse.models.language import LanguageNetwork, Shape, token_losses
-from unhorse.models.softmax import AdvSoft
+from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
+from unhorse.models.language.softmax import AdvSoft
 from unhorse.training import loop, modelling
 from unhorse.training.loop import fit
-from unhorse.training.modelling import Modelling
+from unhorse.training.modelling import LanguageModelTraining
 
 CPU = torch.device("cpu")
 STREAM = np.random.default_rng(0).integers(12, size=120, dtype=np.int32)
@@ -20,7 +20,7 @@ STREAM = np.random.default_rng(0).integers(12, size=120, dtype=np.int32)
 @pytest.fixture
 def problem():
     settings = LMSettings(epochs=3, batch_size=4, window=7).recipe(len(STREAM))
-    return Modelling(STREAM, STREAM[:30], Shape(12, 6, 5, dropout=0.2), settings)
+    return LanguageModelTraining(STREAM, STREAM[:30], Shape(12, 6, 5, dropout=0.2), settings)
 
 
 def weights(problem, objective, **options):
@@ -122,7 +122,7 @@ def test_a_long_epoch_resumes_from_its_last_leg(problem, tmp_path, monkeypatch, 
         if epochs > 0.5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(loop, "_LEG_STEPS", 2)
+    monkeypatch.setattr(loop, "_CHECKPOINT_STEPS", 2)
     settings, seen = problem.settings.model_copy(update={"sampled_words": 3, "epochs": 1}), []
     problem = replace(problem, advsoft=advsoft, settings=settings)
     with pytest.raises(KeyboardInterrupt):

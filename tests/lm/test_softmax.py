@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from unhorse.models import softmax
-from unhorse.models.softmax import AdvSoft, Sample, drawing_chances, losses, mean_loss
+from unhorse.models.language import softmax
+from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, losses, mean_loss
 
 TARGETS = torch.tensor([3, 3, 0, 6, 2, 3, 1])
 

@@ -3,7 +3,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models.language import LanguageModel
+from unhorse.models.language.recurrent import LanguageModel
 
 FROZEN = {"learning_rate": 1e-12, "embedding_learning_rate": 1e-12, "epochs": 1, "progress": False}
 

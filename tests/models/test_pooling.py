@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import conv1d
 
-from unhorse.models.pooling import responses_to, strongest
+from unhorse.models.encoders.pooling import responses_to, strongest
 
 
 @pytest.mark.parametrize("by_hand", [True, False], ids=["CPU", "as on a GPU"])
@@ -22,7 +22,7 @@ def test_peaks_and_gradients_equal_those_of_each_text_alone(by_hand, lengths, sp
     embeddings = torch.randn(*mask.shape, width, dtype=torch.double, requires_grad=True)
     weight = torch.randn(filters, width, span, dtype=torch.double, requires_grad=True)
     real = embeddings * mask[:, :, None]
-    with patch("unhorse.models.pooling._by_hand", return_value=by_hand):
+    with patch("unhorse.models.encoders.pooling._by_hand", return_value=by_hand):
         found = strongest(responses_to(real, weight), real, weight, mask)
     expected = torch.stack(
         [

@@ -7,7 +7,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models.devices import choose_device
+from unhorse.runtime.devices import choose_device
 
 TEXTS = ["a superb, witty film", "dull", "never seen words"]
 

@@ -22,13 +22,13 @@ from unhorse import UnhorseError
 from unhorse.jobs.pools import Errand, run_errands
 from unhorse.jobs.workers import Processes, run_tasks
 from unhorse.settings import flag
-from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.ledger import TrialStore
 
 pytestmark = pytest.mark.slow
 
 
 def trials_in(folder):
-    return sum(map(len, Ledger(folder).trials().values())) if Ledger(folder).plan() else 0
+    return sum(map(len, TrialStore(folder).trials().values())) if TrialStore(folder).plan() else 0
 
 
 def start(reviews, out, options):

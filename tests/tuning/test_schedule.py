@@ -7,7 +7,7 @@ from scipy.stats import kstest
 
 from unhorse import UnhorseError
 from unhorse.study_results import Plan, Range, Trial
-from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.ledger import TrialStore
 from unhorse.tuning.sampling import draw, hopeless, importance
 from unhorse.tuning.schedule import Schedule
 from unhorse.tuning.standings import standings
@@ -115,7 +115,7 @@ def test_a_trial_is_cut_short_below_the_median_but_not_at_once():
 
 
 def test_a_newer_or_damaged_database_is_refused(tmp_path):
-    ledger = Ledger(tmp_path)
+    ledger = TrialStore(tmp_path)
     ledger.set_plan(PLAN)
     assert ledger.plan() == PLAN
     sqlite3.connect(ledger.path).execute("PRAGMA user_version = 2").connection.close()

@@ -32,7 +32,7 @@ class Losses:
 
 
 def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
-    if objective.plan.raises != "loss":
+    if objective.uses_logits:
         return _keep_consistent(objective, passes, divergence)
     plan, follows = objective.plan, objective.follows_gradient
     start = partial(_random_start, objective) if plan.random_start else None

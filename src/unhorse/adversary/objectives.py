@@ -74,6 +74,11 @@ class Objective:
         return Plan(first=self.alpha, last=1 - self.alpha)
 
     @property
+    def uses_logits(self) -> bool:
+        """Whether the objective compares predictions, and so needs logits and can do without labels."""
+        return self.plan.raises != "loss"
+
+    @property
     def radius_name(self) -> Literal["strength", "epsilon"]:
         return "strength" if self.epsilon is None else "epsilon"
 

@@ -107,7 +107,7 @@ class Adversary:
         layout, replay = Layout(mask, self._batch_first), Replay(self._model)
         if getattr(self._config, "model_type", None) == "xlnet" and self._batch_first:
             layout = Layout(mask.flatten(0, -2).T, batch_first=False)  # It turns its input itself.
-        compares = self.objective.plan.raises != "loss"
+        compares = self.objective.uses_logits
         passes = Passes(
             self._hook, driver, layout, replay, self._generator, compares, self._reentrant, not self._started
         )

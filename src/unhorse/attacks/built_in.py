@@ -6,16 +6,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from unhorse.attacks.incremental import edit_scorer
 from unhorse.attacks.neural import NeuralVictim
-from unhorse.attacks.queries import Asker, Floats, Question
+from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import Victim, by_question
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.storage import Classifier
-from unhorse.substitutes.space import State
+from unhorse.threats.space import State
 
 _TOKENS_AT_ONCE = 8192
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
@@ -32,19 +31,23 @@ class BuiltInVictim(NeuralVictim):
 
     def __init__(self, model: NeuralClassifier, network: Network, tokenizer: Tokenizer) -> None:
         super().__init__(model)
-        self._network, self._tokenizer, self._edits = network, tokenizer, edit_scorer(network)
+        self._network, self._tokenizer, self._edits = network, tokenizer, network.encoder.edit_scorer(network)
         self._ids = {"": UNKNOWN}
 
     def reads(self, text: str, located: list[Word]) -> int:
         return characters_read(text, located, self._model.max_length)
 
-    def _score(self, questions: Sequence[Question]) -> list[Floats]:
+    def _score(self, questions: Sequence[Query]) -> list[Floats]:
         found: dict[int, Floats] = {}
         ways: dict[str, list[int]] = {"text": [], "plain": [], "incremental": []}
         for index, question in enumerate(questions):
             one_for_one = self._coded(question.asker)[2].min() >= 0
             ways[
-                "text" if not one_for_one else "plain" if len(question.moves) < _FEW_MOVES else "incremental"
+                "text"
+                if not one_for_one
+                else "plain"
+                if not self._edits or len(question.moves) < _FEW_MOVES
+                else "incremental"
             ].append(index)
         for indices, score in zip(
             ways.values(), (super()._score, self._plainly, self._incrementally), strict=True
@@ -53,12 +56,13 @@ class BuiltInVictim(NeuralVictim):
                 found.update(zip(indices, score([questions[index] for index in indices]), strict=True))
         return [found[index] for index in range(len(questions))]
 
-    def _plainly(self, questions: Sequence[Question]) -> list[Floats]:
+    def _plainly(self, questions: Sequence[Query]) -> list[Floats]:
         sequences = [self._ids_at(q.asker, (*q.state, move)) for q in questions for move in q.moves]
-        logits = logits_of(self._network, sequences, self._edits.unedited)
+        logits = logits_of(self._network, sequences, self._edits.unedited if self._edits else None)
         return by_question(logits.double().numpy(), questions)
 
-    def _incrementally(self, questions: Sequence[Question]) -> list[Floats]:
+    def _incrementally(self, questions: Sequence[Query]) -> list[Floats]:
+        assert self._edits is not None
         sequences: Sequences = [self._ids_at(question.asker, question.state) for question in questions]
         found: dict[int, Floats] = {}
         for rows in scoring_batches(sequences, _TOKENS_AT_ONCE):
@@ -86,21 +90,21 @@ class BuiltInVictim(NeuralVictim):
             )
         return [found[row] for row in range(len(questions))]
 
-    def _placed(self, asker: Asker, state: State) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    def _placed(self, asker: Oracle, state: State) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         _, places, words = self._coded(asker)
         if words.min() < 0:
             return super()._placed(asker, state)
         first = places[asker.space.blanks]
         return self._ids_at(asker, state), np.stack([first, first + 1])
 
-    def _ids_at(self, asker: Asker, moves: Sequence[int]) -> NDArray[np.int32]:
+    def _ids_at(self, asker: Oracle, moves: Sequence[int]) -> NDArray[np.int32]:
         original, places, words = self._coded(asker)
         ids = original.copy()
         for move in moves:
             ids[places[move]] = words[move]
         return ids
 
-    def _coded(self, asker: Asker) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
+    def _coded(self, asker: Oracle) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
         """The original's ids, and each move's place and id. The id is -1 for a word that is not one token."""
         if "coded" not in asker.memo:
             space = asker.space

@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unhorse.attacks.queries import Asker, Floats, Question
+from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import Victim
 from unhorse.data.tokenizer import Word
 from unhorse.models.neural import NeuralClassifier, logits_of, padded_batches
-from unhorse.substitutes.space import State
+from unhorse.threats.space import State
 
 
 class NeuralVictim(Victim):
@@ -33,7 +33,7 @@ class NeuralVictim(Victim):
     def _logits(self, texts: list[str]) -> Floats:
         return logits_of(self._model.network, self._model.encode(texts)).double().numpy()
 
-    def _slopes(self, questions: Sequence[Question]) -> list[Floats]:
+    def _slopes(self, questions: Sequence[Query]) -> list[Floats]:
         network, found = self._model.network, {}
         sequences, tokens = zip(*(self._placed(q.asker, q.state) for q in questions), strict=True)
         for rows, ids in padded_batches(list(sequences), network):
@@ -57,7 +57,7 @@ class NeuralVictim(Victim):
                 )
         return [found[row] for row in range(len(questions))]
 
-    def _placed(self, asker: Asker, state: State) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    def _placed(self, asker: Oracle, state: State) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """The state's ids, and (2, sites): where each site's tokens start and end among them."""
         model, space = self._model, asker.space
         text = space.render(state)
@@ -73,7 +73,7 @@ class NeuralVictim(Victim):
         return model.encode([text])[0], np.array([(found.start, found.stop) for found in tokens]).T
 
     @torch.no_grad()
-    def _shifts(self, asker: Asker) -> Tensor:
+    def _shifts(self, asker: Oracle) -> Tensor:
         """(swaps, width): from each word's vector to its substitute's. A word is its pieces' mean."""
         if "shifts" not in asker.memo:
             space, network = asker.space, self._model.network

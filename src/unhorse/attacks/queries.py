@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.substitutes.space import Moves, Space, State
+from unhorse.threats.space import EditSpace, Moves, State
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
@@ -44,15 +44,15 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     """The logits after each one of `moves` from `state` or, with no moves, every swap's estimated effect."""
 
-    asker: "Asker"
+    asker: "Oracle"
     state: State
     moves: Moves
 
 
-Asking = Generator[list[Question], list[Floats], T]
+Asking = Generator[list[Query], list[Floats], T]
 
 
 class OutOfQueriesError(Exception):
@@ -60,10 +60,10 @@ class OutOfQueriesError(Exception):
 
 
 @dataclass
-class Asker:
+class Oracle:
     """One text's line to the model. A query is one text scored, or one gradient."""
 
-    space: Space
+    space: EditSpace
     goal: Goal
     margin: float
     """The original's."""
@@ -99,7 +99,7 @@ class Asker:
         found, questions = [np.full(len(moves), np.inf) for _, moves in asked], {}
         for index, (state, moves) in enumerate(asked):
             if len(affordable := moves[: self.left]):
-                questions[index] = Question(self, state, affordable)
+                questions[index] = Query(self, state, affordable)
                 self.spent += len(affordable)
         answers = (yield list(questions.values())) if questions else []
         for index, scores in zip(questions, answers, strict=True):
@@ -118,4 +118,4 @@ class Asker:
         if self.left <= 0:
             raise OutOfQueriesError
         self.spent += 1
-        return (yield [Question(self, state, self.space.swaps[:0])])[0]
+        return (yield [Query(self, state, self.space.swaps[:0])])[0]

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from unhorse.attacks.queries import Asker, Asking, Floats, Goal, OutOfQueriesError, Question
+from unhorse.attacks.queries import Asking, Floats, Goal, Oracle, OutOfQueriesError, Query
 from unhorse.attacks.searches import SEARCHES, shrink
 from unhorse.attacks.victims import Victim, log_of
 from unhorse.data.examples import Pair, is_empty
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.results import Attempt, Prediction
-from unhorse.substitutes.judges import Judge
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.space import Space, State
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.sentences import SentenceConstraint
+from unhorse.threats.space import EditSpace, State
 
 _RETRIES = 8  # Searches after a judge has turned a success down.
 _LONGEST = 20_000  # Tokens that may change. Beyond them one pass over the candidates would take hours.
 
 
 @dataclass(frozen=True)
-class Row:
+class LabelledText:
     number: int
     text: str
     name: str
@@ -31,7 +31,7 @@ class Row:
 
 @dataclass(frozen=True)
 class _Found:
-    space: Space
+    space: EditSpace
     state: State | None
     queries: int
 
@@ -40,15 +40,15 @@ class _Found:
 class Runner:
     victim: Victim
     classes: list[str]
-    rules: Rules
-    judges: Sequence[Judge]
+    rules: WordConstraints
+    judges: Sequence[SentenceConstraint]
     search: str
     max_queries: int
     target: int | None
     seed: int
 
     def attempts(
-        self, rows: Sequence[Row], report: Callable[[float], None] = lambda done: None
+        self, rows: Sequence[LabelledText], report: Callable[[float], None] = lambda done: None
     ) -> list[Attempt]:
         """One for each row. A text that makes the model fail is found by halving, and skipped."""
         try:
@@ -59,7 +59,7 @@ class Runner:
             reason = f"{Attempt.FAILED}{type(error).__name__}: {error}"[:200]
             return [self._attempt(rows[0], outcome="skipped", reason=reason)]
 
-    def _attempts(self, rows: Sequence[Row], report: Callable[[float], None]) -> list[Attempt]:
+    def _attempts(self, rows: Sequence[LabelledText], report: Callable[[float], None]) -> list[Attempt]:
         done = {
             row: self._attempt(row, outcome="skipped", reason="empty text")
             for row in rows
@@ -76,8 +76,8 @@ class Runner:
                 scored, self.victim.probabilities([row.text for row in scored]) if scored else [], strict=True
             )
         )
-        fields: dict[Row, dict[str, Any]] = {}
-        running: dict[Row, Asking[_Found]] = {}
+        fields: dict[LabelledText, dict[str, Any]] = {}
+        running: dict[LabelledText, Asking[_Found]] = {}
         words = Tokenizer.of([])
         for row, probabilities in clean.items():
             fields[row] = {"before": self._prediction(probabilities), "queries": 1}
@@ -118,10 +118,10 @@ class Runner:
             done[row] = self._attempt(row, **fields[row])
         return [done[row] for row in rows]
 
-    def _hunt(self, space: Space, goal: Goal, margin: float, row: Row) -> Asking[_Found]:
+    def _hunt(self, space: EditSpace, goal: Goal, margin: float, row: LabelledText) -> Asking[_Found]:
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
-            ask = Asker(
+            ask = Oracle(
                 space,
                 goal,
                 margin,
@@ -145,7 +145,7 @@ class Runner:
                 break
         return _Found(space, None, spent)
 
-    def _culprit(self, space: Space, state: State) -> int | None:
+    def _culprit(self, space: EditSpace, state: State) -> int | None:
         """If a judge turns the text down, the edit that on its own does the most harm."""
         for judge in self.judges:
             if judge.slacks(space.text, [space.render(state)])[0] < 0:
@@ -154,12 +154,14 @@ class Runner:
                 ]
         return None
 
-    def _run(self, running: dict[Row, Asking[_Found]], report: Callable[[int], None]) -> dict[Row, _Found]:
-        found: dict[Row, _Found] = {}
-        answers: dict[Row, Any] = dict.fromkeys(running)
+    def _run(
+        self, running: dict[LabelledText, Asking[_Found]], report: Callable[[int], None]
+    ) -> dict[LabelledText, _Found]:
+        found: dict[LabelledText, _Found] = {}
+        answers: dict[LabelledText, Any] = dict.fromkeys(running)
         while answers:
             report(len(answers))
-            asked: dict[Row, list[Question]] = {}
+            asked: dict[LabelledText, list[Query]] = {}
             for row, answer in answers.items():
                 try:
                     asked[row] = running[row].send(answer)
@@ -174,14 +176,14 @@ class Runner:
     def _prediction(self, probabilities: Floats) -> Prediction:
         return Prediction(label=self.classes[probabilities.argmax()], probability=probabilities.max())
 
-    def _attempt(self, row: Row, **fields: Any) -> Attempt:
+    def _attempt(self, row: LabelledText, **fields: Any) -> Attempt:
         return Attempt(row=row.number, original=row.text, label=row.name, **fields)
 
 
-def in_parts(rows: Sequence[Row], victim: Victim) -> Iterator[Sequence[Row]]:
+def in_batches(rows: Sequence[LabelledText], victim: Victim) -> Iterator[Sequence[LabelledText]]:
     return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
 
 
-def _is_allowed(space: Space, state: State) -> bool:
+def _is_allowed(space: EditSpace, state: State) -> bool:
     sites = {space.sites[move] for move in state}
     return len(sites) == len(state) <= space.budget and max(state) < len(space.swaps)

@@ -6,10 +6,10 @@ from contextlib import suppress
 import numpy as np
 from scipy.special import expit, softmax
 
-from unhorse.attacks.queries import Asker, Asking, OutOfQueriesError
-from unhorse.substitutes.space import Space, State
+from unhorse.attacks.queries import Asking, Oracle, OutOfQueriesError
+from unhorse.threats.space import EditSpace, State
 
-Search = Callable[[Asker], Asking[State | None]]
+Search = Callable[[Oracle], Asking[State | None]]
 
 _CONFIRMED = 6  # HotFlip tries this many of the gradient's favourites in earnest.
 _MISSES = 3
@@ -20,7 +20,7 @@ _EXHAUSTIBLE = 5000
 _REACH = 0.2
 
 
-def hotflip(ask: Asker, confirmed: int = _CONFIRMED) -> Asking[State | None]:
+def hotflip(ask: Oracle, confirmed: int = _CONFIRMED) -> Asking[State | None]:
     """Swap where the gradient points, confirm by a forward pass, and repeat (Ebrahimi et al., 2018)."""
     space, margin, misses = ask.space, ask.margin, 0
     state: State = ()
@@ -43,7 +43,7 @@ def hotflip(ask: Asker, confirmed: int = _CONFIRMED) -> Asking[State | None]:
     return None
 
 
-def guided(ask: Asker) -> Asking[State | None]:
+def guided(ask: Oracle) -> Asking[State | None]:
     """For a slow model: one gradient in all. A step tries its next favourites, and two tried before."""
     space, margin = ask.space, ask.margin
     state: State = ()
@@ -69,7 +69,7 @@ def guided(ask: Asker) -> Asking[State | None]:
     return None
 
 
-def greedy(ask: Asker) -> Asking[State | None]:
+def greedy(ask: Oracle) -> Asking[State | None]:
     """Visit words by how much blanking them hurts, and keep each one's best swap (Jin et al., 2020)."""
     space, margin = ask.space, ask.margin
     state: State = ()
@@ -83,7 +83,7 @@ def greedy(ask: Asker) -> Asking[State | None]:
     return state if margin < 0 else None
 
 
-def pwws(ask: Asker) -> Asking[State | None]:
+def pwws(ask: Oracle) -> Asking[State | None]:
     """Find each word's best swap once, and apply them by saliency times effect (Ren et al., 2019)."""
     space = ask.space
     margins = yield from ask.margins((), np.concatenate([space.swaps, space.blanks]))
@@ -103,7 +103,7 @@ def pwws(ask: Asker) -> Asking[State | None]:
     return state if margin < 0 else None
 
 
-def beam(ask: Asker, width: int = _BEAM) -> Asking[State | None]:
+def beam(ask: Oracle, width: int = _BEAM) -> Asking[State | None]:
     """Extend each of the best few texts by every swap."""
     space = ask.space
     states: list[State] = [()]
@@ -123,7 +123,7 @@ def beam(ask: Asker, width: int = _BEAM) -> Asking[State | None]:
     return None
 
 
-def genetic(ask: Asker) -> Asking[State | None]:
+def genetic(ask: Oracle) -> Asking[State | None]:
     """Breed texts, keeping the fittest of each generation (Alzantot et al., 2018)."""
     space, random = ask.space, ask.random
 
@@ -158,7 +158,7 @@ def genetic(ask: Asker) -> Asking[State | None]:
     return None
 
 
-def lazy_greedy(ask: Asker) -> Asking[State | None]:
+def lazy_greedy(ask: Oracle) -> Asking[State | None]:
     """Take the best swap each time, rescoring only those that looked best when last scored."""
     space, margin = ask.space, ask.margin
     state: State = ()
@@ -180,7 +180,7 @@ def lazy_greedy(ask: Asker) -> Asking[State | None]:
     return None
 
 
-def auto(ask: Asker) -> Asking[State | None]:
+def auto(ask: Oracle) -> Asking[State | None]:
     """Cheap searches first. A small space is then searched whole."""
     # Where queries are plenty, trying more swaps at each step needs fewer edits.
     confirmed = int(np.clip(ask.limit // 400, _CONFIRMED, 8 * _CONFIRMED))
@@ -197,7 +197,7 @@ def auto(ask: Asker) -> Asking[State | None]:
     return found
 
 
-def shrink(ask: Asker, state: State) -> Asking[State]:
+def shrink(ask: Oracle, state: State) -> Asking[State]:
     """Undo edits, the least useful first, for as long as the model stays fooled."""
     with suppress(OutOfQueriesError):
         while len(state) > 1:
@@ -209,7 +209,7 @@ def shrink(ask: Asker, state: State) -> Asking[State]:
     return state
 
 
-def _size(space: Space) -> int:
+def _size(space: EditSpace) -> int:
     """How many texts are within the budget, counted no further than it could matter."""
     ways = np.zeros(space.budget + 1)
     ways[0] = 1

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from unhorse.attacks.queries import Floats, Question
+from unhorse.attacks.queries import Floats, Query
 from unhorse.data.tokenizer import Word
 
 _TEXTS_AT_ONCE = 2048
@@ -27,7 +27,7 @@ class Victim:
         """How many of the text's characters the model reads."""
         return len(text)
 
-    def answer(self, questions: Sequence[Question]) -> list[Floats]:
+    def answer(self, questions: Sequence[Query]) -> list[Floats]:
         scoring = [question for question in questions if len(question.moves)]
         sloping = [question for question in questions if not len(question.moves)]
         scores, slopes = (
@@ -36,7 +36,7 @@ class Victim:
         )
         return [next(scores if len(question.moves) else slopes) for question in questions]
 
-    def _score(self, questions: Sequence[Question]) -> list[Floats]:
+    def _score(self, questions: Sequence[Query]) -> list[Floats]:
         pending = [(q.asker.space, q.state, move) for q in questions for move in q.moves.tolist()]
         found = [
             self._logits(
@@ -52,7 +52,7 @@ class Victim:
     def _logits(self, texts: list[str]) -> Floats:
         return log_of(self.probabilities(texts))
 
-    def _slopes(self, questions: Sequence[Question]) -> list[Floats]:
+    def _slopes(self, questions: Sequence[Query]) -> list[Floats]:
         raise TypeError("This victim has no gradient.")
 
 
@@ -61,6 +61,6 @@ def log_of(probabilities: Floats) -> Floats:
     return logs
 
 
-def by_question(scores: Floats, questions: Sequence[Question]) -> list[Floats]:
+def by_question(scores: Floats, questions: Sequence[Query]) -> list[Floats]:
     ends = accumulate((len(question.moves) for question in questions), initial=0)
     return [scores[start:end] for start, end in pairwise(ends)]

@@ -51,10 +51,12 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         return _fail(f"{_complaint(error)} See --help.", 2)
     except GateError as error:
-        return _fail(str(error), 1)
+        return _fail(error.with_flags(), 1)
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except (UnhorseError, OSError) as error:
+    except UnhorseError as error:
+        return _fail(error.with_flags(), 2)
+    except OSError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         resumes = arguments[0] != "predict" and any(word.partition("=")[0] == "--out" for word in arguments)
@@ -63,7 +65,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    from unhorse.memory import keep_freed_memory
+    from unhorse.runtime.memory import keep_freed_memory
 
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):

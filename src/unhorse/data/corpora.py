@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from unhorse.data.folders import text_files
-from unhorse.data.limits import check_text
-from unhorse.data.opening import lines_in
+from unhorse.data.readers.folders import text_files
+from unhorse.data.readers.limits import check_text
+from unhorse.data.readers.opening import lines_in
+from unhorse.data.readers.tables import IN_MEMORY, Source, as_path
 from unhorse.data.reading import Reader
-from unhorse.data.tables import IN_MEMORY, Source, as_path
 from unhorse.errors import UnhorseError
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 
 from unhorse.data.examples import bare
-from unhorse.data.limits import CLASSES
+from unhorse.data.readers.limits import CLASSES
 from unhorse.errors import UnhorseError
 
 ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."

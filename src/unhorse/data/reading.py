@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from unhorse.data import columns, limits, tables
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
-from unhorse.data.folders import read_texts
 from unhorse.data.labels import ONE_LABEL, check_labels
-from unhorse.data.opening import suffix_of
-from unhorse.data.records import read_lines
-from unhorse.data.sources import is_plain_text, open_table
-from unhorse.data.tables import OpenTable, Source, Table, located
+from unhorse.data.readers import columns, limits, tables
+from unhorse.data.readers.folders import read_texts
+from unhorse.data.readers.opening import suffix_of
+from unhorse.data.readers.records import read_lines
+from unhorse.data.readers.sources import is_plain_text, open_table
+from unhorse.data.readers.tables import OpenTable, Source, Table, located
 from unhorse.errors import UnhorseError
 
 _ROWS_AT_ONCE = 5000

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from unhorse.attacks.built_in import BuiltInVictim, victim_for
-from unhorse.attacks.runner import Row, Runner, in_parts
+from unhorse.attacks.runner import LabelledText, Runner, in_batches
 from unhorse.data.batches import Encoded
 from unhorse.data.examples import Pair
 from unhorse.errors import UnhorseError
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
-from unhorse.substitutes.rules import Rules
+from unhorse.threats.constraints import WordConstraints
 
 _SHARE_ATTACKED = 0.25
 _FEWEST_IF_QUICK = 5000
@@ -22,7 +22,7 @@ _FEWEST_IF_QUICK = 5000
 
 @dataclass(frozen=True)
 class Augment:
-    rules: Rules
+    rules: WordConstraints
     texts: list[str]
     """Those of the training rows."""
     classifier: Callable[[AnyNetwork], NeuralClassifier]
@@ -54,8 +54,8 @@ class Augment:
         sample = random.permutation(len(train))[
             : max(math.ceil(_SHARE_ATTACKED * len(train)), _FEWEST_IF_QUICK * quick)
         ].tolist()
-        rows = [Row(row, self.texts[row], "", int(train.labels[row])) for row in sample]
-        attempts = [one for part in in_parts(rows, victim) for one in runner.attempts(part)]
+        rows = [LabelledText(row, self.texts[row], "", int(train.labels[row])) for row in sample]
+        attempts = [one for part in in_batches(rows, victim) for one in runner.attempts(part)]
         network.train()
         if failed := [one for one in attempts if one.failed]:
             raise UnhorseError(f"--defence augment could not attack a training text: {failed[0].reason}.")

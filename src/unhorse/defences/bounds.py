@@ -1,4 +1,4 @@
-"""Interval bounds through the built-in CNN (Jia et al., 2019)."""
+"""Interval bounds through a built-in network (Jia et al., 2019)."""
 
 from dataclasses import dataclass
 
@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
 from unhorse.data.batches import PAD, Sequences
-from unhorse.models.networks import MaxCNN, Network
+from unhorse.models.networks import Network
 from unhorse.models.neural import padded_batches
-from unhorse.models.pooling import responses_to, strongest
 
 SURE = 1e-4  # A margin must exceed the rounding of single precision.
 
@@ -43,16 +42,9 @@ def worst_logits(
 
     `box` has bounds that are (sets, width), and `places` is (texts, tokens): each token's set.
     """
-    encoder, (lower, upper) = network.encoder, box
-    assert isinstance(encoder, MaxCNN)
-    both = embedding(places, torch.cat([upper + lower, upper - lower], 1) / 2) * mask[:, :, None]
-    centre, radius = (half.contiguous() for half in both.chunk(2, 2))
-    lows, highs = [], []
-    for weight, bias in encoder.layers():
-        middle, spread = responses_to(centre, weight), responses_to(radius, weight.abs())
-        lows.append(strongest(middle - spread, both, torch.cat([weight, -weight.abs()], 1), mask) + bias)
-        highs.append(strongest(middle + spread, both, torch.cat([weight, weight.abs()], 1), mask) + bias)
-    low, high = torch.cat(lows, 1).relu(), torch.cat(highs, 1).relu()
+    lower, upper = box
+    boxes = embedding(places, torch.cat([upper + lower, upper - lower], 1) / 2) * mask[:, :, None]
+    low, high = network.encoder.bounds(boxes, mask)
     # Bounding the difference of two logits is tighter than bounding each.
     weights, bias = network.output.weight, network.output.bias
     leads = weights - weights[labels][:, None]

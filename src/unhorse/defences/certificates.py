@@ -14,14 +14,14 @@ import numpy as np
 import torch
 
 from unhorse.attacks.built_in import characters_read
-from unhorse.attacks.runner import Row
+from unhorse.attacks.runner import LabelledText
 from unhorse.data.batches import PAD, Sequences
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, is_unspaced
 from unhorse.defences.bounds import WordSets, proved
-from unhorse.models.networks import MaxCNN, Network
+from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
-from unhorse.substitutes.rules import Rules
-from unhorse.substitutes.space import Space
+from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.space import EditSpace
 
 Finding = Literal["certified", "open", "wrong", "beyond"]
 """`open`: right, but not proved. `beyond`: right, but the bounds cannot describe its swaps."""
@@ -35,13 +35,13 @@ _MARKUP_SIGNS = frozenset("<>&;")
 
 def can_certify(model: Any) -> TypeGuard[NeuralClassifier]:
     network = getattr(model, "network", None)
-    return isinstance(network, Network) and isinstance(network.encoder, MaxCNN)
+    return isinstance(network, Network) and network.encoder.has_bounds()
 
 
 class Certifier:
     """Texts become sequences of sets of words. The vocabulary's ids stand for the sets of one word."""
 
-    def __init__(self, model: NeuralClassifier, rules: Rules) -> None:
+    def __init__(self, model: NeuralClassifier, rules: WordConstraints) -> None:
         assert isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer)
         self._model, self._network, self._tokenizer = model, model.network, model.tokenizer
         # Any number of words may change, so a certificate holds for every budget.
@@ -54,7 +54,7 @@ class Certifier:
         """How many texts so far were longer than the model reads."""
 
     @torch.no_grad()
-    def findings(self, rows: Sequence[Row]) -> list[Finding]:
+    def findings(self, rows: Sequence[LabelledText]) -> list[Finding]:
         read = self._model.encode([row.text for row in rows])
         layouts = [self._layouts(row.text, ids) for row, ids in zip(rows, read, strict=True)]
         owners = np.repeat(np.arange(len(rows)), [len(own) for own in layouts])
@@ -131,7 +131,7 @@ def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list
         yield layout
 
 
-def _entangled(space: Space) -> bool:
+def _entangled(space: EditSpace) -> bool:
     """Whether a substitute might run into its neighbour, or complete a tag or an entity."""
     text, starts = space.text, [start for start, _ in space.spans]
     for found in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():

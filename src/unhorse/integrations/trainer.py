@@ -126,7 +126,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             self._seeded_at = self.state.global_step
             self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
         self._adversary.objective = self.objective
-        inputs, compares = self._prepare_inputs(inputs), self.objective.plan.raises != "loss"
+        inputs, compares = self._prepare_inputs(inputs), self.objective.uses_logits
         step = _Step(self, super().training_step, model, inputs, num_items_in_batch, compares)
         share = self._share(step) if compares else 1.0
         value = self._adversary._drive(step, _mask(inputs), self._logits_mask(inputs), share)
@@ -143,7 +143,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         batches, items = super().get_batch_samples(*args, **kwargs)
-        if items is not None and self.objective.plan.raises != "loss":
+        if items is not None and self.objective.uses_logits:
             self._predictions_in_step = sum(map(self._predictions, batches))
         return batches, items
 

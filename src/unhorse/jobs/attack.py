@@ -6,27 +6,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from unhorse.attacks.assembly import runner_for, sampled_rows, with_defaults
 from unhorse.attacks.built_in import BuiltInVictim
-from unhorse.attacks.runner import Row, Runner, in_parts
+from unhorse.attacks.runner import LabelledText, Runner, in_batches
 from unhorse.audit_settings import resolve_audit
+from unhorse.data.readers.tables import Source, as_path
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source, as_path
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
-from unhorse.jobs.auditing import filled, runner_for, sampled_rows
 from unhorse.jobs.recipes import digest_of
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.jobs.replaying import replayed
 from unhorse.jobs.tally import tally
 from unhorse.jobs.targets import class_number, evaluating, label_mapping, open_model, target_of
-from unhorse.models.devices import choose_device
 from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.page import render_audit
 from unhorse.report.progress import Progress
 from unhorse.report.summary import summarise_audit
 from unhorse.results import Attempt, Audit
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import flag
-from unhorse.training.machine import fitting
 
 _FORMAT = 1
 _FEW_FAILURES = 8  # Fewer may be bad texts. More, and most of a part, mean that the model is down.
@@ -58,7 +58,7 @@ def attack(
     labels = list(examples.class_counts())
     with evaluating(opened):
         target = target_of(model, opened, examples.texts, labels, mapping)
-    numbers, chosen = target.numbers, filled(asked, target.victim)
+    numbers, chosen = target.numbers, with_defaults(asked, target.victim)
     aim = (
         None
         if asked.target is None
@@ -87,7 +87,7 @@ def attack(
     with (
         folder.claimed(),
         evaluating(opened),
-        fitting(where, threads=not isinstance(target.victim, BuiltInVictim)),
+        cpu_settings(where, threads=not isinstance(target.victim, BuiltInVictim)),
     ):
         with Progress({"texts": 1.0}, len(rows), len(rows), visible=progress, unit="text") as shown:
             shown.say(
@@ -124,14 +124,14 @@ def attack(
     return result
 
 
-def _attempts(runner: Runner, rows: list[Row], folder: RunFolder, shown: Progress) -> list[Attempt]:
+def _attempts(runner: Runner, rows: list[LabelledText], folder: RunFolder, shown: Progress) -> list[Attempt]:
     """Part by part, each kept in a file as soon as it is done."""
     attempts: list[Attempt] = []
 
     def report(done: float) -> None:
         shown.advance("texts", len(attempts) + done)
 
-    for part in in_parts(rows, runner.victim):
+    for part in in_batches(rows, runner.victim):
         path = folder.work / f"{len(attempts)}-{len(part)}.json"
         if path.exists():
             attempts += map(Attempt.model_validate, read_versioned(path, _FORMAT)["attempts"])

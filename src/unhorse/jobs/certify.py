@@ -7,22 +7,23 @@ from typing import Any, Literal
 
 import numpy as np
 
+from unhorse.attacks.assembly import sampled_rows
 from unhorse.audit_settings import resolve_audit
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source
 from unhorse.defences.certificates import Certifier, Finding, can_certify
 from unhorse.errors import UnhorseError
-from unhorse.jobs.auditing import rules_for, sampled_rows
 from unhorse.jobs.defending import swap_flags
 from unhorse.jobs.predict import cut_notes
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.targets import label_mapping, matched
-from unhorse.models.devices import choose_device
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
 from unhorse.report.progress import Progress
 from unhorse.results import Certification
+from unhorse.runtime.devices import choose_device
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.threats.assembly import constraints_for
 
 _TEXTS_AT_ONCE = 500
 
@@ -59,7 +60,7 @@ def certify(
     reading = Reader(text_column, label_column, encoding).labelled(data, usual=opened.text_columns)
     numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(label_map))
     rows = sampled_rows(reading, numbers, asked)
-    certifier = Certifier(opened, rules_for(asked, choose_device(device)))
+    certifier = Certifier(opened, constraints_for(asked, choose_device(device)))
     found: list[Finding] = []
     with Progress({"texts": 1.0}, len(rows), len(rows), visible=progress, unit="text") as shown:
         for first in range(0, len(rows), _TEXTS_AT_ONCE):

@@ -9,7 +9,7 @@ from typing import Any
 
 from unhorse.errors import UnhorseError, needs
 from unhorse.jobs.pools import Call, WorkerLostError, run_call, warm_up
-from unhorse.memory import keep_freed_memory
+from unhorse.runtime.memory import keep_freed_memory
 
 _holding: str | None = None
 

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.experiment import Experiment, arms_of
@@ -15,12 +15,12 @@ from unhorse.jobs.recipes import objective_for
 from unhorse.jobs.replaying import replayed
 from unhorse.jobs.robustness import audit_size
 from unhorse.jobs.workers import check_workers, usual_workers
-from unhorse.models.devices import choose_device
 from unhorse.report.page import render_page
 from unhorse.report.progress import Progress, announce
 from unhorse.results import Comparison
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Settings, configured, resolve, resolve_seeds
-from unhorse.training.machine import fitting
 
 
 def compare(
@@ -78,7 +78,7 @@ def compare(
     parent = parent_of(inputs, folder, target, visible=progress)
     with (
         Progress(costs, chosen.epochs, chosen.patience, visible=progress) as shown,
-        fitting(target, threads=chosen.pretrained),
+        cpu_settings(target, threads=chosen.pretrained),
     ):
         run = Experiment(
             *prepare_both(inputs, parent), folder, objective, names | {"nbsvm": ["nbsvm"]}, audited

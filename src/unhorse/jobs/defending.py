@@ -8,17 +8,17 @@ import torch
 from unhorse.audit_settings import resolve_audit
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
-from unhorse.jobs.auditing import rules_for
 from unhorse.settings import Settings
-from unhorse.substitutes.rules import Rules
+from unhorse.threats.assembly import constraints_for
+from unhorse.threats.constraints import WordConstraints
 
 
-def trained_against(settings: Settings) -> Rules:
+def trained_against(settings: Settings) -> WordConstraints:
     """Without a defence, the attack's default rules."""
     return _rules(settings.substitutes, settings.attack_preset)
 
 
-def unseen_by(settings: Settings) -> dict[str, Rules]:
+def unseen_by(settings: Settings) -> dict[str, WordConstraints]:
     """The built-in substitutes that the defence never met. WordNet has more of them under `paper`."""
     if settings.defence is None:
         return {}
@@ -35,7 +35,7 @@ def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
     return [*(f"--substitutes {name}" for name in names), f"--preset {preset}"] if names else []
 
 
-def check_has_swaps(rules: Rules, texts: list[str], *, budgeted: bool) -> None:
+def check_has_swaps(rules: WordConstraints, texts: list[str], *, budgeted: bool) -> None:
     words, rules = Tokenizer.of([]), rules if budgeted else replace(rules, max_changed=1)
     if not any(rules.space(text, words.locate(text, len(text)), len(text)).budget for text in texts):
         raise UnhorseError(
@@ -44,5 +44,5 @@ def check_has_swaps(rules: Rules, texts: list[str], *, budgeted: bool) -> None:
         )
 
 
-def _rules(substitutes: list[str] | None, preset: str | None) -> Rules:
-    return rules_for(resolve_audit({"substitutes": substitutes, "preset": preset}), torch.device("cpu"))
+def _rules(substitutes: list[str] | None, preset: str | None) -> WordConstraints:
+    return constraints_for(resolve_audit({"substitutes": substitutes, "preset": preset}), torch.device("cpu"))

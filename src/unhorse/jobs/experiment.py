@@ -110,7 +110,7 @@ class Experiment:
                 for arm in arms_of(self.objective)
             }
         )
-        if inputs.unlabelled and self.objective and self.objective.plan.raises != "loss":
+        if inputs.unlabelled and self.objective and self.objective.uses_logits:
             cautions.append(
                 f"Only the adversarial arm also trains on the {len(inputs.unlabelled):,} unlabelled texts."
                 + " All networks are pretrained on them." * (not inputs.settings.pretrained)

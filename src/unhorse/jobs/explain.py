@@ -7,12 +7,12 @@ from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.examples import Text, as_texts
 from unhorse.data.reading import typed
 from unhorse.errors import UnhorseError
+from unhorse.explanations.explanation import Explainer
+from unhorse.explanations.fluent import DEFAULT_FLUENCY
 from unhorse.models.loading import load, load_language_model
 from unhorse.models.neural import NeuralClassifier, describe, objective_of
 from unhorse.models.storage import Classifier
 from unhorse.results import Explanation
-from unhorse.views.explanation import Explainer
-from unhorse.views.fluent import DEFAULT_FLUENCY
 
 
 def explain(

@@ -12,17 +12,17 @@ import torch
 from unhorse.adversary.objectives import Objective
 from unhorse.data.batches import Encoded
 from unhorse.data.examples import Columns
+from unhorse.explanations.gradients import accuracy_under
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.corpus import Corpus
 from unhorse.jobs.robustness import ArmAudit, Audited
 from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of, weights_of
 from unhorse.results import Epoch, Record
+from unhorse.runtime.machine import cpu_settings
 from unhorse.stats.metrics import row_scores
-from unhorse.training.classifying import Classifying
+from unhorse.training.classifying import ClassifierTraining
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
-from unhorse.views.gradients import accuracy_under
 
 PERTURBED_ROWS = 500
 RADIUS_FACTORS = (0, 0.5, 1, 2, 3, 5)
@@ -54,7 +54,7 @@ class Slot:
     def outcome(self) -> Outcome:
         return Outcome.model_validate(read_versioned(self.folder / "outcome.json", 1))
 
-    def network(self, problem: Classifying) -> AnyNetwork:
+    def network(self, problem: ClassifierTraining) -> AnyNetwork:
         network = problem.start.build()
         network.load_state_dict(safetensors.torch.load_file(self.folder / "best.safetensors"))
         return network.eval()
@@ -67,7 +67,7 @@ class Slot:
 
     def fit_network(
         self,
-        problem: Classifying,
+        problem: ClassifierTraining,
         test: Encoded,
         objective: Objective | None,
         probe: Objective,
@@ -78,7 +78,7 @@ class Slot:
     ) -> None:
         """Train, and only then score the test rows: clean, and samples perturbed by `probe` and attacked."""
         checkpoint = self.folder / "checkpoint.safetensors"
-        with fitting(device, threads=problem.settings.pretrained):
+        with cpu_settings(device, threads=problem.settings.pretrained):
             network, epochs = fit(problem, objective, seed, device, checkpoint, report)
             sample = np.random.default_rng(problem.settings.seed).permutation(len(test))[:PERTURBED_ROWS]
             best = problem.best(epochs)

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.examples import Examples, key_of
-from unhorse.data.folders import has_splits
+from unhorse.data.readers.folders import has_splits
+from unhorse.data.readers.tables import Source, as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap, split
-from unhorse.data.tables import Source, as_path
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path

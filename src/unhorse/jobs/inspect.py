@@ -2,8 +2,8 @@
 
 from statistics import median_low
 
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source
 from unhorse.results import Example, Inspection
 
 _EXAMPLES = 5

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from unhorse.adversary.objectives import Objective
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Reader
-from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import write_atomically
 from unhorse.jobs.lm_fits import LMFit, LMOutcome, arm_of
@@ -18,10 +18,10 @@ from unhorse.jobs.replaying import replayed
 from unhorse.jobs.workers import check_workers, run_tasks, usual_workers
 from unhorse.lm_results import LMComparison
 from unhorse.lm_settings import LMSettings
-from unhorse.models.devices import choose_device
 from unhorse.report.lm_page import render_lm_page
 from unhorse.report.lm_summary import summarise_lm, verdict_on
 from unhorse.report.progress import Progress
+from unhorse.runtime.devices import choose_device
 from unhorse.settings import resolve, resolve_seeds
 from unhorse.stats.perplexity import detectable_gap, perplexity_gap
 

@@ -13,14 +13,14 @@ from unhorse.adversary.objectives import Objective
 from unhorse.files import read_versioned, write_atomically
 from unhorse.jobs.lm_inputs import LMInputs
 from unhorse.lm_results import LMArm, LMRun
-from unhorse.models.language import LanguageModel, token_losses
-from unhorse.models.softmax import AdvSoft
+from unhorse.models.language.recurrent import LanguageModel, token_losses
+from unhorse.models.language.softmax import AdvSoft
 from unhorse.models.storage import Stored
 from unhorse.results import Record
+from unhorse.runtime.machine import cpu_settings
 from unhorse.stats.perplexity import in_blocks, perplexity_interval
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
-from unhorse.training.modelling import Modelling
+from unhorse.training.modelling import LanguageModelTraining
 
 
 class LMOutcome(Record):
@@ -31,8 +31,8 @@ class LMOutcome(Record):
 
 
 def for_the_loop(
-    problem: Modelling, objective: Objective | AdvSoft | None
-) -> tuple[Modelling, Objective | None]:
+    problem: LanguageModelTraining, objective: Objective | AdvSoft | None
+) -> tuple[LanguageModelTraining, Objective | None]:
     """AdvSoft is part of the loss, and needs no adversary."""
     return (
         (replace(problem, advsoft=objective), None)
@@ -69,7 +69,7 @@ class LMFit:
         """Train, and only then score the test text. A fit that runs `alone` may use every thread."""
         problem, objective = for_the_loop(self.inputs.problem, self.objective)
         checkpoint = self.folder / "checkpoint.safetensors"
-        with fitting(device, threads=alone):
+        with cpu_settings(device, threads=alone):
             network, epochs = fit(problem, objective, self.seed, device, checkpoint, report)
             blocks, best = in_blocks(token_losses(network, self.inputs.test)), problem.best(epochs)
         run = LMRun(

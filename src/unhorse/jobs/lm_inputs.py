@@ -8,19 +8,19 @@ from typing import Any
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.corpora import lines_of, name_of
+from unhorse.data.readers.tables import Source, as_path
 from unhorse.data.reading import Reader
 from unhorse.data.streams import END, Ids, Stream, comes_tokenised, repeated_share
-from unhorse.data.tables import Source, as_path
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.files import RunFolder, user_path
 from unhorse.jobs.recipes import idle_notes, objective_for, objective_settings
 from unhorse.jobs.repeating import command_for, reader_arguments, versions
 from unhorse.lm_results import CorpusSummary
 from unhorse.lm_settings import LMRecipe, LMSettings
-from unhorse.models.language import Shape
-from unhorse.models.softmax import AdvSoft
+from unhorse.models.language.recurrent import Shape
+from unhorse.models.language.softmax import AdvSoft
 from unhorse.settings import flag
-from unhorse.training.modelling import Modelling
+from unhorse.training.modelling import LanguageModelTraining
 
 _STRENGTHS = {"fgm": 0.05, "advsoft": 0.005}  # The others keep their own.
 _WORTH_A_NOTE = 0.05
@@ -30,7 +30,7 @@ _WORTH_A_NOTE = 0.05
 class LMInputs:
     command: str
     tokenizer: Tokenizer
-    problem: Modelling
+    problem: LanguageModelTraining
     test: Ids
     data: CorpusSummary
     notes: list[str]
@@ -137,7 +137,14 @@ def read_corpus(
     }
     arguments |= reader_arguments(reader) | settings.model_dump(exclude_defaults=True)
     return LMInputs(
-        command, tokenizer, Modelling(train, dev, shape, recipe), test, data, notes, digests, arguments
+        command,
+        tokenizer,
+        LanguageModelTraining(train, dev, shape, recipe),
+        test,
+        data,
+        notes,
+        digests,
+        arguments,
     )
 
 

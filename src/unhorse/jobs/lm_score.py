@@ -8,14 +8,14 @@ from itertools import islice
 import numpy as np
 
 from unhorse.data.corpora import lines_of, name_of
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Reader
 from unhorse.data.streams import END, Stream
-from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.jobs.lm_inputs import unknown_words
 from unhorse.lm_results import LMScore
-from unhorse.models.causal import CausalModel
-from unhorse.models.language import token_losses
+from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.recurrent import token_losses
 from unhorse.models.loading import load_language_model
 
 _LINES_AT_ONCE = 1000

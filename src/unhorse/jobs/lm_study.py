@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Reader
-from unhorse.data.tables import Source
 from unhorse.jobs.entrants import Entrants, read_arguments
 from unhorse.jobs.findings import contest, study_notes
 from unhorse.jobs.lm_fits import LMFit, arm_of

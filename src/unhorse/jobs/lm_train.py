@@ -4,15 +4,15 @@ import os
 from functools import partial
 from typing import Any
 
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Reader
-from unhorse.data.tables import Source
 from unhorse.jobs.lm_fits import LMFit
 from unhorse.jobs.lm_inputs import lm_objective, read_corpus
 from unhorse.jobs.replaying import replayed
 from unhorse.lm_results import LMTraining
 from unhorse.lm_settings import LMSettings
-from unhorse.models.devices import choose_device
 from unhorse.report.progress import Progress
+from unhorse.runtime.devices import choose_device
 from unhorse.settings import resolve
 
 

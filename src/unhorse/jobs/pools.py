@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import torch
 
-from unhorse.models.devices import choose_device
+from unhorse.runtime.devices import choose_device
 
 Call = Callable[[Any, torch.device], Any]
 """Takes what was shared, and the worker's device."""

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from unhorse.data.examples import Text, is_empty
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader, typed
-from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path, writing_atomically
 from unhorse.models.loading import load

@@ -12,7 +12,7 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.data.vectors import Vectors, read_vectors
 from unhorse.defences.augment import Augment
 from unhorse.defences.clustering import Certified, Triplet
-from unhorse.defences.table import by_id, widened, word_table
+from unhorse.defences.synonyms import by_id, widened, word_table
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.jobs.corpus import labelled
@@ -20,14 +20,14 @@ from unhorse.jobs.defending import check_has_swaps, swap_flags, trained_against
 from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.recipes import is_vector_file
 from unhorse.models import hub
-from unhorse.models.language import LanguageModel
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.language.transfer import inherit, words_of
 from unhorse.models.networks import Architecture, FreshStart
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
 from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import PretrainedStart
-from unhorse.models.transfer import inherit, words_of
 from unhorse.models.word_vectors import given_vectors, starting_vectors
-from unhorse.training.classifying import Classifying
+from unhorse.training.classifying import ClassifierTraining
 
 _WIDEST = 60_000  # Words, with substitutes. Every step updates the whole table.
 _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that text's label.
@@ -37,7 +37,7 @@ _MIN_TEXTS = 2  # A word in only one training text can teach nothing but that te
 class Prepared:
     inputs: Inputs
     tokenizer: Tokenizer | Subwords
-    problem: Classifying
+    problem: ClassifierTraining
     test: Encoded
     truncated: int
 
@@ -92,7 +92,7 @@ def prepare(inputs: Inputs, parent: LanguageModel | None = None) -> Prepared:
     not_words = (
         tokenizer.not_words(rows) if settings.objective == "iadvt" or inputs.command == "study" else ()
     )
-    problem = Classifying(train, dev, unlabelled, start, not_words, settings)
+    problem = ClassifierTraining(train, dev, unlabelled, start, not_words, settings)
     ready = Prepared(inputs, tokenizer, problem, test, tokenizer.longer_than(full, settings.max_length))
     if rules is not None and settings.defence == "augment":
         defence = Augment(rules, splits.train.texts, ready.classifier)
@@ -169,4 +169,4 @@ def _given(source: str | None, words: list[str], size: int) -> Vectors:
     others = max(0, size - len(words))
     if is_vector_file(source):
         return read_vectors(user_path(source), set(words), others)
-    return hub.table_vectors(source, words, others)
+    return hub.embedding_vectors(source, words, others)

@@ -10,7 +10,7 @@ from unhorse.jobs.inputs import Inputs
 from unhorse.jobs.lm_fits import LMFit
 from unhorse.jobs.lm_inputs import read_corpus
 from unhorse.lm_settings import LMSettings
-from unhorse.models.language import LanguageModel
+from unhorse.models.language.recurrent import LanguageModel
 from unhorse.report.progress import Progress
 
 _DEV_TEXTS = 200  # They only pick the epoch, and an exact softmax is slow.

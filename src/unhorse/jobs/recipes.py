@@ -12,7 +12,7 @@ from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.lm_settings import LMSettings
 from unhorse.models import hub
-from unhorse.models.language import LanguageModel
+from unhorse.models.language.recurrent import LanguageModel
 from unhorse.settings import OBJECTIVE_SETTINGS, Recipe, Settings, flag
 
 _VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".tsv")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import Row, Runner, in_parts
+from unhorse.attacks.runner import LabelledText, Runner, in_batches
 from unhorse.data.examples import Examples
 from unhorse.defences.certificates import Certifier, can_certify
 from unhorse.errors import UnhorseError
@@ -19,7 +19,7 @@ from unhorse.results import Attempt, Interval, Record, Robustness
 from unhorse.settings import Settings
 from unhorse.stats.intervals import accuracy_interval, difference_interval
 from unhorse.stats.verdict import verdict_of
-from unhorse.substitutes.rules import Rules
+from unhorse.threats.constraints import WordConstraints
 
 
 def audit_size(asked: int | None, settings: Settings) -> int:
@@ -42,9 +42,9 @@ class Audited(Record):
 class ArmAudit:
     """The attacks that every fit meets, on the same held-out rows."""
 
-    rows: list[Row]
-    rules: Rules
-    unseen: Mapping[str, Rules]
+    rows: list[LabelledText]
+    rules: WordConstraints
+    unseen: Mapping[str, WordConstraints]
     max_queries: int
     settings: Settings
 
@@ -53,7 +53,7 @@ class ArmAudit:
         classes, settings = inputs.splits.classes, inputs.settings
         sample = np.random.default_rng(settings.seed).permutation(len(held_out))[:count].tolist()
         rows = [
-            Row(row, held_out.texts[row], held_out.labels[row], classes.index(held_out.labels[row]))
+            LabelledText(row, held_out.texts[row], held_out.labels[row], classes.index(held_out.labels[row]))
             for row in sample
         ]
         # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
@@ -61,17 +61,17 @@ class ArmAudit:
         queries = (100 if settings.pretrained else 500) * (1 if settings.defence is None else 5)
         return cls(rows, trained_against(settings), unseen_by(settings), queries, settings)
 
-    def outcomes(self, model: Classifier, rules: Rules | None = None) -> list[str]:
+    def outcomes(self, model: Classifier, rules: WordConstraints | None = None) -> list[str]:
         return [one.outcome for one in self._attempts(model, rules)]
 
-    def _attempts(self, model: Classifier, rules: Rules | None = None) -> list[Attempt]:
+    def _attempts(self, model: Classifier, rules: WordConstraints | None = None) -> list[Attempt]:
         if not self.rows:
             return []
         victim = victim_for(model)
         runner = Runner(
             victim, model.classes, rules or self.rules, [], "auto", self.max_queries, None, self.settings.seed
         )
-        return [one for part in in_parts(self.rows, victim) for one in runner.attempts(part)]
+        return [one for part in in_batches(self.rows, victim) for one in runner.attempts(part)]
 
     def meet(self, model: Classifier) -> Audited:
         certified = None

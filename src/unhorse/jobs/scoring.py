@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 from sklearn.metrics import precision_recall_fscore_support
 
 from unhorse.data.batches import Encoded
+from unhorse.explanations.explanation import Explainer
 from unhorse.jobs.fits import RADIUS_FACTORS, Outcome
 from unhorse.models.neural import NeuralClassifier
 from unhorse.results import Arm, ClassScore, Explanation, PerturbedAccuracy, SeedRun
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.metrics import row_scores
-from unhorse.views.explanation import Explainer
 
 _EXAMPLES = 4
 _READABLE_TOKENS = (8, 80)

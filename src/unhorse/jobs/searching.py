@@ -15,11 +15,11 @@ from unhorse.jobs.pools import KILLED, Errand, Pool, run_errands
 from unhorse.jobs.replaying import result_in
 from unhorse.jobs.trials import run_final, run_trial
 from unhorse.jobs.workers import Processes, usual_workers
-from unhorse.models.devices import choose_device
 from unhorse.report.progress import announce, duration
 from unhorse.report.study_summary import trial_line
+from unhorse.runtime.devices import choose_device
 from unhorse.study_results import Plan, Searched, Trial
-from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.ledger import TrialStore
 from unhorse.tuning.schedule import Proposal, Schedule
 from unhorse.tuning.standings import standings
 
@@ -41,7 +41,7 @@ class Searching:
     def __init__(
         self, folder: RunFolder, plan: Plan, entrants: Entrants, seeds: int, *, visible: bool
     ) -> None:
-        self._folder, self._ledger, self._plan = folder, Ledger(folder.path), plan
+        self._folder, self._ledger, self._plan = folder, TrialStore(folder.path), plan
         self._entrants, self._seeds = entrants, range(plan.seed, plan.seed + seeds)
         self._say: Callable[[list[str]], None] = partial(announce, visible=visible)
 

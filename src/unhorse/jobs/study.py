@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from unhorse.adversary.objectives import FGM
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source
 from unhorse.errors import UnhorseError
 from unhorse.files import RunFolder, user_path
 from unhorse.jobs.corpus import Corpus
@@ -31,15 +31,15 @@ from unhorse.jobs.study_report import conclude, reprint
 from unhorse.jobs.subjects import Classifiers, Tokenised
 from unhorse.jobs.tally import groups_of
 from unhorse.jobs.workers import check_workers
-from unhorse.models.devices import choose_device
 from unhorse.models.neural import describe
 from unhorse.models.storage import Stored
 from unhorse.report.progress import announce
 from unhorse.report.study_summary import overview
 from unhorse.results import Attempt
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Recipe, Settings, configured
 from unhorse.study_results import Plan, Searched, Study
-from unhorse.training.machine import fitting
 
 
 def study(
@@ -102,7 +102,7 @@ def study(
     announce(inputs.overview() + overview(plan), visible=progress)
     with open_pool(ray, workers, device, large=shared.pretrained) as pool:
         parent = parent_of(inputs, folder, local, visible=progress)
-        with fitting(local, threads=shared.pretrained):
+        with cpu_settings(local, threads=shared.pretrained):
             ready, plain = prepare_both(inputs, parent)
         prepared = {shared.defence: ready, None: plain}
         subject = Classifiers(
@@ -115,7 +115,7 @@ def study(
         with folder.claimed():
             searched = run.search(pool)
             homes = run.retrain(pool, searched, partial(_keep_one_network, subject.test_audit))
-            with fitting(torch.device("cpu")):
+            with cpu_settings(torch.device("cpu")):
                 figures = _figures(prepared, subject, searched, run.winners(searched), homes, folder)
             extra = {"select": select} if robust else {}
             arguments = (

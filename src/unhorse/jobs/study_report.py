@@ -10,7 +10,7 @@ from unhorse.files import RunFolder, read_versioned, user_path, write_atomically
 from unhorse.jobs.replaying import result_in
 from unhorse.report.study_page import render_study
 from unhorse.study_results import LMStudy, Searched, Study
-from unhorse.tuning.ledger import Ledger
+from unhorse.tuning.ledger import TrialStore
 from unhorse.tuning.standings import standings
 
 Concluded = TypeVar("Concluded", Study, LMStudy)
@@ -22,7 +22,7 @@ def study_report(folder: str | os.PathLike[str]) -> Searched:
     A study that has ended returns its result; one that has not, its trials so far.
     """
     path = user_path(folder)
-    ledger = Ledger(path)
+    ledger = TrialStore(path)
     if (plan := ledger.plan()) is None:
         raise UnhorseError(f"There is no study in {path} yet. Name the --out of `unhorse study`.")
     found: Searched | None = None

@@ -22,10 +22,10 @@ from unhorse.models.networks import FreshStart
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.word_vectors import starting_vectors
 from unhorse.results import Attempt
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Recipe
-from unhorse.training.classifying import Classifying
+from unhorse.training.classifying import ClassifierTraining
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
 
 GiveUp = Callable[[list[float]], bool]
 """Asked after each epoch, with the dev scores so far."""
@@ -43,7 +43,7 @@ class Subject(Protocol):
 
 @dataclass(frozen=True)
 class Tokenised:
-    problem: Classifying
+    problem: ClassifierTraining
     test: Encoded
     classifier: Callable[..., NeuralClassifier]
 
@@ -58,7 +58,7 @@ class Classifiers:
     model_files: Mapping[str, bytes]
     """A local Hugging Face model, for workers that cannot see its folder."""
 
-    def problem(self, recipe: Recipe) -> Classifying:
+    def problem(self, recipe: Recipe) -> ClassifierTraining:
         base = self.data[recipe.defence].problem
         start = base.start
         if isinstance(start, FreshStart):
@@ -81,7 +81,7 @@ class Classifiers:
     def trial(
         self, recipe: Recipe, seed: int, device: torch.device, give_up: GiveUp
     ) -> tuple[float, list[float]]:
-        with fitting(device, threads=recipe.pretrained):
+        with cpu_settings(device, threads=recipe.pretrained):
             problem = self.problem(recipe)
             network, epochs = fit(
                 problem,
@@ -99,7 +99,7 @@ class Classifiers:
             return float(np.isin(outcomes, Attempt.SURVIVED).mean()), curve
 
     def final(self, recipe: Recipe, seed: int, device: torch.device, folder: Path) -> None:
-        with fitting(device, threads=recipe.pretrained):
+        with cpu_settings(device, threads=recipe.pretrained):
             problem = self.problem(recipe)
         data, slot = self.data[recipe.defence], Slot(folder, self.test_audit)
         slot.fit_network(
@@ -136,7 +136,7 @@ class LanguageModels:
         self, recipe: LMRecipe, seed: int, device: torch.device, give_up: GiveUp
     ) -> tuple[float, list[float]]:
         problem, objective = for_the_loop(self.inputs(recipe).problem, lm_objective(recipe))
-        with fitting(device):
+        with cpu_settings(device):
             _, epochs = fit(
                 problem,
                 objective,

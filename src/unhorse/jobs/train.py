@@ -3,21 +3,21 @@
 import os
 from typing import Any
 
+from unhorse.data.readers.tables import Source
 from unhorse.data.reading import Names, Reader
-from unhorse.data.tables import Source
 from unhorse.jobs.inputs import read_inputs
 from unhorse.jobs.preparation import prepare
 from unhorse.jobs.pretraining import parent_of
 from unhorse.jobs.replaying import replayed
-from unhorse.models.devices import choose_device
 from unhorse.models.neural import logits_of
 from unhorse.report.progress import Progress, announce
 from unhorse.results import Training
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
 from unhorse.settings import Settings, resolve
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.metrics import macro_f1
 from unhorse.training.loop import fit
-from unhorse.training.machine import fitting
 
 
 def train(
@@ -51,7 +51,7 @@ def train(
     parent = parent_of(inputs, folder, target, visible=progress)
     with (
         Progress({"model": 1.0}, chosen.epochs, chosen.patience, visible=progress) as shown,
-        fitting(target, threads=chosen.pretrained),
+        cpu_settings(target, threads=chosen.pretrained),
     ):
         ready = prepare(inputs, parent)
         with folder.claimed():

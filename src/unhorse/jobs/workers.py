@@ -16,7 +16,7 @@ import loky
 
 from unhorse.errors import UnhorseError
 from unhorse.jobs.pools import KILLED, TICK, Call, Errand, WorkerLostError, run_call, run_errands, warm_up
-from unhorse.memory import keep_freed_memory
+from unhorse.runtime.memory import keep_freed_memory
 
 Report = Callable[[float], None]
 Task = Callable[[Report], None]

@@ -92,7 +92,7 @@ def length_limit(config: Any, tokenizer: Subwords) -> int:
     return int(min(positions, declared))
 
 
-def table_vectors(name: str, wanted: list[str], others: int) -> Vectors:
+def embedding_vectors(name: str, wanted: list[str], others: int) -> Vectors:
     """Each word as the mean of its pieces in the model's table: those `wanted`, and `others` common ones."""
     tokenizer = open_tokenizer(name)
     with torch.random.fork_rng([]):

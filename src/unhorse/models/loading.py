@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
-from unhorse.models.causal import CausalModel
-from unhorse.models.devices import choose_device
 from unhorse.models.hub import is_hub_name
-from unhorse.models.language import LanguageModel
+from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, damaged
+from unhorse.runtime.devices import choose_device
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:

@@ -1,7 +1,11 @@
-"""The poster's two networks. `ids` is (texts, tokens), padded on the right; the output is logits."""
+"""What the built-in networks share: an embedding matrix, an encoder and an output layer.
 
+`ids` is shaped (texts, tokens) and padded on the right. A network's output is logits.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Protocol
 
 import numpy as np
 import torch
@@ -9,14 +13,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
-from unhorse.models.pooling import responses_to, strongest
-
-_FILTER_WIDTHS = (3, 4, 5)
+from unhorse.registry import MODELS
 
 
 @dataclass(frozen=True)
 class Architecture:
-    kind: Literal["lstm", "cnn"]
+    kind: str
+    """The encoder's name in `MODELS`."""
     words: int
     classes: int
     embedding_size: int
@@ -25,39 +28,43 @@ class Architecture:
     embedding_dropout: float = 0.0
 
 
-class MeanLSTM(nn.Module):
-    """The mean of an LSTM's states over the real tokens."""
+class EditScorer(Protocol):
+    """Gives the exact logits after a change of one token, faster than the network itself would."""
 
-    def __init__(self, inputs: int, hidden: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(inputs, hidden, batch_first=True)
-        self.width = hidden
+    def unedited(self, ids: Tensor) -> Tensor:
+        """Return the logits of the texts as they are."""
 
-    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        # Padding follows the text and so cannot reach a real state. Packing would be several times slower.
-        states, _ = self.lstm(embeddings)
-        shares = (mask / mask.sum(1, keepdim=True)).to(states.dtype)
-        return torch.bmm(shares[:, None], states)[:, 0]
+    def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
+        """Return each edit's logits. Edit `e` puts the id `words[e]` at `places[e]` of text `rows[e]`."""
 
 
-class MaxCNN(nn.Module):
-    """Each filter's strongest response over the windows that hold a real token (Kim, 2014)."""
+class Encoder(nn.Module):
+    """The part in which built-in models differ. It is built from the embedding size and the hidden size.
 
-    def __init__(self, inputs: int, hidden: int) -> None:
-        super().__init__()
-        self.filters = nn.ModuleList(nn.Conv1d(inputs, hidden, k, padding=k - 1) for k in _FILTER_WIDTHS)
-        self.width = hidden * len(_FILTER_WIDTHS)
+    `forward` takes embeddings, (texts, tokens, embedding size), and a mask of the real tokens, (texts,
+    tokens). It returns one vector a text, (texts, `width`), which must not depend on the padding.
+    """
 
-    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        real = embeddings * mask[:, :, None]
-        peaks = [
-            strongest(responses_to(real, weight), real, weight, mask) + bias for weight, bias in self.layers()
-        ]
-        return torch.cat(peaks, 1).relu()
+    width: int
+    defaults: ClassVar[Mapping[str, object]] = {}
+    """The model's own defaults for any training settings."""
+    inherits_lstm: ClassVar[bool] = False
+    """Whether it has an `lstm` that can start from a language model's."""
 
-    def layers(self) -> list[tuple[Tensor, Tensor]]:
-        """The weight and the bias of each width's filters."""
-        return [(one.weight, one.bias) for one in self.filters]  # type: ignore[misc]
+    def edit_scorer(self, network: "Network") -> EditScorer | None:
+        """Return a fast scorer of edits. Without one, attacks run the network on every candidate."""
+        return None
+
+    def bounds(self, boxes: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return a lower and an upper bound on the output. An encoder that has them can be certified.
+
+        `boxes` has each token's centre and then its radius along the last dimension, and is zero on padding.
+        """
+        raise NotImplementedError
+
+    @classmethod
+    def has_bounds(cls) -> bool:
+        return cls.bounds is not Encoder.bounds
 
 
 class Network(nn.Module):
@@ -65,8 +72,7 @@ class Network(nn.Module):
         super().__init__()
         self.architecture, self.classes = architecture, architecture.classes
         self.embedding = nn.Embedding(architecture.words, architecture.embedding_size, padding_idx=PAD)
-        encoder = MeanLSTM if architecture.kind == "lstm" else MaxCNN
-        self.encoder = encoder(architecture.embedding_size, architecture.hidden_size)
+        self.encoder = MODELS[architecture.kind](architecture.embedding_size, architecture.hidden_size)
         self.dropout = nn.Dropout(architecture.dropout)
         self.output = nn.Linear(self.encoder.width, architecture.classes)
 
@@ -105,3 +111,10 @@ class FreshStart:
         if self.encoder is not None:
             network.encoder.load_state_dict(self.encoder)
         return network
+
+
+def __getattr__(name: str) -> type[Encoder]:
+    """Find the encoders of networks that were pickled when these classes were defined here."""
+    if name not in (moved := {"MeanLSTM": "lstm", "MaxCNN": "cnn"}):
+        raise AttributeError(name)
+    return MODELS[moved[name]]

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from unhorse.data.records import as_json
-from unhorse.data.tables import Table
+from unhorse.data.readers.records import as_json
+from unhorse.data.readers.tables import Table
 from unhorse.results import Audit, Prediction
 
 PREDICTION_SUFFIXES = (".csv", ".tsv", ".jsonl")

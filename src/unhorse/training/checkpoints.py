@@ -15,7 +15,7 @@ from torch import Tensor
 from unhorse.errors import UnhorseError, too_new
 from unhorse.files import write_atomically
 from unhorse.models.neural import weights_of
-from unhorse.training.problem import Figures, Net
+from unhorse.training.problem import EpochMetrics, Net
 
 _FORMAT = "1"
 
@@ -30,13 +30,13 @@ class Underway:
 
 
 @dataclass
-class State(Generic[Net, Figures]):
+class TrainingState(Generic[Net, EpochMetrics]):
     network: Net
     average: Net
     """A running average of the network's weights: what is scored and kept."""
     best: Net
     optimizer: torch.optim.Optimizer
-    epochs: list[Figures] = field(default_factory=list)
+    epochs: list[EpochMetrics] = field(default_factory=list)
     underway: Underway = field(default_factory=Underway)
     carried: dict[str, Tensor] = field(default_factory=dict)
     """What a step leaves for the next one, besides weights."""
@@ -58,7 +58,7 @@ class State(Generic[Net, Figures]):
         on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         write_atomically(path, safetensors.torch.save(on_cpu, metadata))
 
-    def restore(self, path: Path, figures: type[Figures]) -> None:
+    def restore(self, path: Path, figures: type[EpochMetrics]) -> None:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata()

@@ -19,12 +19,12 @@ from unhorse.models.pretrained import PretrainedStart
 from unhorse.results import Epoch
 from unhorse.settings import PULLING_RATE, Recipe, table_rate
 from unhorse.stats.metrics import macro_f1
-from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
+from unhorse.training.problem import MicroBatch, Step, checked, rise_and_fall
 from unhorse.training.stopping import best_epoch, should_stop
 
 
 @dataclass(frozen=True)
-class Classifying:
+class ClassifierTraining:
     train: Encoded
     dev: Encoded
     unlabelled: Sequences
@@ -46,7 +46,7 @@ class Classifying:
         *,
         compares: bool,
         epoch: int = 0,
-    ) -> tuple[int, Iterator[Lesson]]:
+    ) -> tuple[int, Iterator[Step]]:
         size, train, defence = self.settings.batch_size, self.train, self.defence
         (own,) = random.spawn(1)  # Apart, so that a defence leaves the batches as they are.
         if isinstance(defence, Augment) and epoch:
@@ -57,7 +57,7 @@ class Classifying:
         def ids(sequences: Sequences, rows: Rows) -> Tensor:
             return torch.from_numpy(pad(sequences, rows)).to(network.device)
 
-        def lesson(number: int, rows: Rows) -> Lesson:
+        def lesson(number: int, rows: Rows) -> Step:
             texts, labels = (
                 ids(train.sequences, rows),
                 torch.from_numpy(train.labels[rows]).to(network.device),
@@ -67,7 +67,7 @@ class Classifying:
                 part_of(network, ids(self.unlabelled, spare[number % len(spare)]), None) if spare else None
             )
             if not isinstance(defence, Triplet | Certified):
-                return Lesson([part], len(rows), extra)
+                return Step([part], len(rows), extra)
             assert isinstance(network, Network) and self.settings.defence_weight is not None
             done = (epoch + number / len(batches)) / self.settings.epochs
             penalty = partial(
@@ -75,7 +75,7 @@ class Classifying:
             )
             part = replace(part, weight=defence.clean_weight(done))
             update = partial(slowed, network.embedding.weight, *self._unpulled)
-            return Lesson([part], len(rows), extra, penalty, update)
+            return Step([part], len(rows), extra, penalty, update)
 
         return len(batches), (lesson(*numbered) for numbered in enumerate(batches, 1))
 
@@ -125,9 +125,9 @@ class Classifying:
         return 0 if self.defence is None else 1
 
 
-def part_of(network: AnyNetwork, ids: Tensor, labels: Tensor | None) -> Part:
+def part_of(network: AnyNetwork, ids: Tensor, labels: Tensor | None) -> MicroBatch:
     def forward() -> tuple[Tensor | None, Tensor]:
         logits = network(ids)
         return None if labels is None else cross_entropy(logits, labels), logits
 
-    return Part(forward, ids != PAD)
+    return MicroBatch(forward, ids != PAD)

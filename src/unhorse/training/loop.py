@@ -18,26 +18,26 @@ from torch import Tensor
 from unhorse.adversary.objectives import IAdvT, Objective
 from unhorse.adversary.seam import Adversary
 from unhorse.lm_settings import LMRecipe
+from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings import Recipe
-from unhorse.training.checkpoints import State, Underway
-from unhorse.training.machine import keeping_random_state
-from unhorse.training.problem import Figures, Lesson, Net, Part, Problem, checked
+from unhorse.training.checkpoints import TrainingState, Underway
+from unhorse.training.problem import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
 
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
-_LEG_STEPS = 1000  # A longer epoch is saved after each leg of this many steps.
+_CHECKPOINT_STEPS = 1000  # A longer epoch is saved after each leg of this many steps.
 
 
 def fit(
-    problem: Problem[Net, Figures],
+    problem: Trainable[Net, EpochMetrics],
     objective: Objective | None,
     seed: int,
     device: torch.device,
     checkpoint: Path | None = None,
     on_progress: Callable[[float], None] = lambda epochs: None,
-    give_up: Callable[[list[Figures]], bool] = lambda epochs: False,
-) -> tuple[Net, list[Figures]]:
+    give_up: Callable[[list[EpochMetrics]], bool] = lambda epochs: False,
+) -> tuple[Net, list[EpochMetrics]]:
     """The network of the best epoch, and every epoch's figures. Goes on from `checkpoint` if it exists."""
     state = start(problem, seed, device)
     if checkpoint is not None and checkpoint.exists():
@@ -58,7 +58,9 @@ def fit(
     return state.best, state.epochs
 
 
-def start(problem: Problem[Net, Figures], seed: int, device: torch.device) -> State[Net, Figures]:
+def start(
+    problem: Trainable[Net, EpochMetrics], seed: int, device: torch.device
+) -> TrainingState[Net, EpochMetrics]:
     torch.manual_seed(seed)
     network = problem.build()
     network.train().to(device)
@@ -71,7 +73,7 @@ def start(problem: Problem[Net, Figures], seed: int, device: torch.device) -> St
         {"params": [table], "lr": problem.settings.embedding_learning_rate},
         {"params": layers, "lr": problem.settings.learning_rate},
     ]
-    return State(network, average, best, _optimizer(groups, problem.settings))
+    return TrainingState(network, average, best, _optimizer(groups, problem.settings))
 
 
 def _optimizer(groups: list[dict[str, Any]], settings: Recipe | LMRecipe) -> torch.optim.Optimizer:
@@ -81,8 +83,8 @@ def _optimizer(groups: list[dict[str, Any]], settings: Recipe | LMRecipe) -> tor
 
 
 def run_epoch(
-    state: State[Net, Figures],
-    problem: Problem[Net, Figures],
+    state: TrainingState[Net, EpochMetrics],
+    problem: Trainable[Net, EpochMetrics],
     objective: Objective | None,
     seed: int,
     on_progress: Callable[[float], None],
@@ -94,12 +96,12 @@ def run_epoch(
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
     if isinstance(objective, IAdvT):
         objective = replace(objective, exclude=problem.not_words)
-    compares = objective is not None and objective.plan.raises != "loss"
+    compares = objective is not None and objective.uses_logits
     count, lessons = problem.lessons(state.network, random, state.carried, compares=compares, epoch=epoch)
     table, layers = state.optimizer.param_groups
     adversary = None
     for lesson in islice(lessons, so_far.steps, None):
-        if so_far.steps % _LEG_STEPS == 0:
+        if so_far.steps % _CHECKPOINT_STEPS == 0:
             torch.manual_seed(dropout_seed + so_far.steps)
             if objective is not None:
                 adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
@@ -114,14 +116,14 @@ def run_epoch(
         so_far.size += lesson.size
         if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
             _update_average(state.average, state.network, steps=epoch * count + so_far.steps)
-        if so_far.steps % _LEG_STEPS == 0:
+        if so_far.steps % _CHECKPOINT_STEPS == 0:
             on_leg()
         on_progress(progress)
     state.underway, state.carried = Underway(), {}
     return so_far.loss / so_far.size
 
 
-def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: Lesson) -> Tensor:
+def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: Step) -> Tensor:
     if lesson.unlabelled is not None:
         # The labelled batches keep the dropout masks that they have in the other arms.
         with keeping_random_state(lesson.unlabelled.mask.device):
@@ -138,7 +140,7 @@ def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: 
     return loss
 
 
-def _backward(adversary: Adversary | None, part: Part) -> Tensor:
+def _backward(adversary: Adversary | None, part: MicroBatch) -> Tensor:
     if adversary is not None:
         return adversary.backward(part.forward, mask=part.mask, weight=part.weight).detach()
     loss, _ = part.forward()

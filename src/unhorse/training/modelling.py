@@ -15,16 +15,16 @@ from unhorse.data.streams import END, Ids
 from unhorse.data.tokenizer import UNKNOWN
 from unhorse.lm_results import LMEpoch
 from unhorse.lm_settings import LMRecipe
-from unhorse.models.language import LanguageNetwork, Shape, token_losses
-from unhorse.models.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
-from unhorse.training.problem import Lesson, Part, checked, rise_and_fall
+from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
+from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
+from unhorse.training.problem import MicroBatch, Step, checked, rise_and_fall
 
 _MOST_LOGITS = 2**23  # At once, where the objective needs them whole.
 _DIVERGED_LOSS = 100.0  # Far past guessing, and its perplexity is still a number.
 
 
 @dataclass(frozen=True)
-class Modelling:
+class LanguageModelTraining:
     """`train` and `dev` are streams of ids, with `END` after each line."""
 
     train: Ids
@@ -54,7 +54,7 @@ class Modelling:
         *,
         compares: bool,
         epoch: int = 0,
-    ) -> tuple[int, Iterator[Lesson]]:
+    ) -> tuple[int, Iterator[Step]]:
         """The stream, from a random start, is cut into rows that are read side by side, window by window."""
         window, rows = self.settings.window, min(self.settings.batch_size, len(self.train))
         length = len(self.train) // rows
@@ -69,13 +69,13 @@ class Modelling:
             for number in range(len(groups))
         ]
 
-        def lesson(start: int) -> Lesson:
+        def lesson(start: int) -> Step:
             steps = np.arange(start, min(start + window, length) + 1)
             parts = [
                 reader.part(self.train[(group[:, None] + steps) % len(self.train)], len(group) / rows)
                 for reader, group in zip(readers, groups, strict=True)
             ]
-            return Lesson(parts, len(steps) - 1)
+            return Step(parts, len(steps) - 1)
 
         starts = range(0, length, window)
         return len(starts), map(lesson, starts)
@@ -107,7 +107,7 @@ class _Rows:
     carried: dict[str, Tensor]
     name: str
 
-    def part(self, window: Ids, weight: float) -> Part:
+    def part(self, window: Ids, weight: float) -> MicroBatch:
         network, incoming = self.network, self.carried.get(self.name)
         ids = torch.from_numpy(window).long().to(network.device)
         inputs, targets = ids[:, :-1], ids[:, 1:]
@@ -129,4 +129,4 @@ class _Rows:
             shifts = self.advsoft.shifts(states, table, wanted, noise) if self.advsoft else None
             return mean_loss(states, table, bias, wanted, shifts), None
 
-        return Part(forward, torch.ones_like(inputs, dtype=torch.bool), weight)
+        return MicroBatch(forward, torch.ones_like(inputs, dtype=torch.bool), weight)

@@ -11,20 +11,20 @@ from torch import Tensor
 
 from unhorse.errors import DivergedError
 from unhorse.lm_settings import LMRecipe
-from unhorse.models.language import LanguageNetwork
+from unhorse.models.language.recurrent import LanguageNetwork
 from unhorse.models.neural import AnyNetwork
 from unhorse.results import Record
 from unhorse.settings import Recipe
 
 Net = TypeVar("Net", bound=AnyNetwork | LanguageNetwork)
-Figures = TypeVar("Figures", bound=Record)
+EpochMetrics = TypeVar("EpochMetrics", bound=Record)
 
 _WARM_UP = 0.1
 _DIVERGED_LOSS = 1e3  # Guessing among a million classes costs 14.
 
 
 @dataclass(frozen=True)
-class Part:
+class MicroBatch:
     """Rows that go through the network together."""
 
     forward: Callable[[], tuple[Tensor | None, Tensor | None]]
@@ -34,26 +34,26 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Step:
     """One step of the optimiser."""
 
-    parts: Sequence[Part]
+    parts: Sequence[MicroBatch]
     size: int
     """Its weight in the epoch's mean loss."""
-    unlabelled: Part | None = None
+    unlabelled: MicroBatch | None = None
     penalty: Callable[[], Tensor] | None = None
     """A further loss, which the adversary has no part in."""
     around_update: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
-class Problem(Protocol[Net, Figures]):
+class Trainable(Protocol[Net, EpochMetrics]):
     """What the fits of one comparison share. It holds no test data."""
 
     @property
     def settings(self) -> Recipe | LMRecipe: ...
 
     @property
-    def figures(self) -> type[Figures]:
+    def figures(self) -> type[EpochMetrics]:
         """What is recorded of each epoch."""
 
     @property
@@ -70,7 +70,7 @@ class Problem(Protocol[Net, Figures]):
         *,
         compares: bool,
         epoch: int = 0,
-    ) -> tuple[int, Iterator[Lesson]]:
+    ) -> tuple[int, Iterator[Step]]:
         """An epoch's steps, and how many. `compares` says that the objective compares predictions.
 
         A resumed epoch makes its earlier steps again without running them. So whatever running a step leaves
@@ -80,13 +80,13 @@ class Problem(Protocol[Net, Figures]):
     def rate(self, share_done: float) -> float:
         """The factor on the learning rates."""
 
-    def measure(self, network: Net, train_loss: float, epoch: int) -> Figures:
+    def measure(self, network: Net, train_loss: float, epoch: int) -> EpochMetrics:
         """The figures of an epoch. Its dev loss goes through `checked`."""
 
-    def best(self, epochs: list[Figures]) -> int:
+    def best(self, epochs: list[EpochMetrics]) -> int:
         """The epoch to keep, counted from 1."""
 
-    def enough(self, epochs: list[Figures]) -> bool: ...
+    def enough(self, epochs: list[EpochMetrics]) -> bool: ...
 
 
 def rise_and_fall(share_done: float) -> float:

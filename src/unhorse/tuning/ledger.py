@@ -30,7 +30,7 @@ _WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Ledger:
+class TrialStore:
     folder: Path
 
     @property

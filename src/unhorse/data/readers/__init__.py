@@ -1,0 +1,1 @@
+"""The file formats: each becomes a table of cells."""

@@ -1,0 +1,108 @@
+"""Files and in-memory data as one plain table."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from unhorse.data.readers.limits import check_size
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+
+# A path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts.
+Source = str | os.PathLike[str] | Any
+
+
+IN_MEMORY = "The data"
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: list[str]
+    rows: Sequence[Sequence[object]]
+    places: list[str]
+    """Where each row came from, for messages: "line 7"."""
+    notes: list[str] = field(default_factory=list)
+    delimiter: str = ""
+
+
+@dataclass(frozen=True)
+class OpenTable:
+    """A table whose rows are still to be read, each with its place."""
+
+    name: str
+    columns: list[str]
+    rows: Iterator[tuple[str, Sequence[object]]]
+    notes: list[str] = field(default_factory=list)
+    delimiter: str = ""
+
+    @classmethod
+    def numbered(cls, name: str, columns: list[str], rows: Iterable[Sequence[object]]) -> Self:
+        return cls(name, columns, ((f"row {number}", row) for number, row in enumerate(rows, 1)))
+
+    def read(self, most: int | None = None) -> Table:
+        """The next rows."""
+        rows, places, size = [], [], 0
+        for place, row in islice(self.rows, most):
+            size += sum(len(cell) for cell in row if isinstance(cell, str))
+            check_size(self.name, size)
+            rows.append(row)
+            places.append(place)
+        return Table(self.name, self.columns, rows, places, self.notes, self.delimiter)
+
+
+def located(places: list[str]) -> str:
+    some = ", ".join(places[:3]) + (", ..." if len(places) > 3 else "")
+    return f"{len(places):,} row{'s' if len(places) > 1 else ''} ({some})"
+
+
+def as_path(source: Source) -> Path | None:
+    return user_path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def from_memory(data: Any) -> OpenTable:
+    name = IN_MEMORY
+    if hasattr(data, "columns"):
+        data = {column: data[column] for column in data.columns}
+    elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
+        data = {"text": data[0], "label": data[1]}
+    if isinstance(data, Mapping):
+        if any(isinstance(v, str) or not isinstance(v, Iterable) for v in data.values()):
+            raise UnhorseError("A dict of data must map each column's name to a list of its values.")
+        columns = {str(key): _listed(values) for key, values in data.items()}
+        if len({len(values) for values in columns.values()}) > 1:
+            lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
+            raise UnhorseError(f"The columns must be equally long, but {lengths}.")
+        return OpenTable.numbered(name, list(columns), zip(*columns.values(), strict=True))
+    if isinstance(data, Iterable):
+        items = _listed(data)
+        if all(isinstance(item, Mapping) for item in items):
+            return OpenTable.numbered(name, *_unpack(items))
+        if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
+            return OpenTable.numbered(name, ["text", "label"], items)
+        if not any(isinstance(item, tuple | list | Mapping) for item in items):
+            return OpenTable.numbered(name, ["text"], ([item] for item in items))
+    raise UnhorseError(
+        "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
+    )
+
+
+def _listed(values: Any) -> list[Any]:
+    """Plain Python values from a list, a series, an array or a tensor."""
+    if hasattr(values, "notna"):  # pandas has several markers for a missing value.
+        values = values.astype(object).where(values.notna(), None)
+    return list(values.tolist() if hasattr(values, "tolist") else values)
+
+
+def _is_column(part: object) -> bool:
+    """A tuple of two is taken for a (text, label) pair."""
+    is_pair = isinstance(part, tuple) and len(part) == 2
+    return isinstance(part, Iterable) and not isinstance(part, str | Mapping) and not is_pair
+
+
+def _unpack(records: list[Any]) -> tuple[list[str], list[list[object]]]:
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return [str(key) for key in keys], [[record.get(key) for key in keys] for record in records]

@@ -1,0 +1,212 @@
+"""One text's perturbation in the poster's three views, and as a fluent sentence."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from unhorse.adversary.objectives import LARGEST_RADIUS
+from unhorse.data.examples import apply_edits
+from unhorse.explanations import neighbours
+from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
+from unhorse.explanations.gradients import perturb
+from unhorse.explanations.predictors import Predictor
+from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
+from unhorse.models.ngrams import NGrams
+from unhorse.results import (
+    Edit,
+    Explanation,
+    FluentWords,
+    NearestWords,
+    Perturbation,
+    Prediction,
+    Push,
+    Views,
+    WordDifference,
+)
+
+# Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
+# search for pairs grows with the square of the number.
+COMMON_WORDS = 2000
+_MOSTLY_KNOWN = 0.3
+_GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
+
+
+@dataclass(frozen=True)
+class _Perturbed:
+    text: str
+    spans: list[tuple[int, int]]
+    vectors: Tensor
+    steps: Tensor
+    """Both (words, width), on the CPU. A word of several pieces has their mean."""
+    pushes: Tensor
+    prediction: Prediction
+
+
+class Explainer:
+    def __init__(self, model: NeuralClassifier, language: LanguageModel | CausalModel | None = None) -> None:
+        self._model = model
+        words = model.tokenizer.whole_words()
+        self._words = list(words.values())
+        with torch.no_grad():
+            self._table = model.network.embedding(
+                torch.tensor(list(words), device=model.network.device)
+            ).cpu()
+        self._informed = bool(language or model.ngrams)
+        predictor = Predictor(language or model.ngrams or NGrams.flat(self._words))
+        self._decoder = Decoder(predictor, self._words, self._table)
+
+    def explain(
+        self, text: str, label: str, perturbation: Perturbation, fluency: float = DEFAULT_FLUENCY
+    ) -> Explanation:
+        perturbed = self._perturb(text, label, perturbation)
+        nearest = self._nearest(perturbed)
+        decoded, edits = _decode(perturbed, nearest)
+        words = _spaced(perturbed)
+        steps = perturbed.steps * _apart(perturbed.spans)[:, None]
+        fluent = self._decoder.decode(words, perturbed.vectors, steps, len(edits), fluency)
+        sentence, swaps = _decode(perturbed, fluent)
+
+        def perplexity(changed: list[str | None]) -> float | None:
+            return self._decoder.perplexity(words, changed) if self._informed else None
+
+        return Explanation(
+            text=text,
+            label=label,
+            perturbation=perturbation,
+            perplexity=perplexity([None] * len(words)),
+            original=self._prediction_for(text),
+            perturbed=perturbed.prediction,
+            decoded=self._prediction_for(decoded),
+            views=Views(
+                nearest_words=NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
+                word_table=self._word_table(perturbed, nearest),
+                word_differences=self._differences(perturbed),
+                fluent=FluentWords(
+                    text=sentence,
+                    edits=swaps,
+                    perplexity=perplexity(fluent),
+                    prediction=self._prediction_for(sentence),
+                    fluency=fluency,
+                ),
+            ),
+            notes=self._notes(text, words),
+        )
+
+    def _notes(self, text: str, words: list[str]) -> list[str]:
+        model, notes = self._model, []
+        if model.tokenizer.longer_than([text], model.max_length):
+            notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
+        if not self._informed:
+            notes.append(
+                "This classifier came without a language model, so nothing makes the decoding fluent. "
+                "Give one as --language-model, such as distilgpt2."
+            )
+        elif (share := self._decoder.unknown_share(words)) > _MOSTLY_KNOWN:
+            notes.append(
+                f"The language model lacks {share:.0%} of these words, and is a poor guide to fluency here."
+            )
+        return notes
+
+    def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
+        """The perturbation, grown until its decoded text changes the prediction or else as far as it goes."""
+        start = self._perturb(text, label, perturbation)
+        for factor in _GROWTH:
+            larger = replace(start, steps=factor * start.steps)
+            if self._prediction_for(_decode(larger, self._nearest(larger))[0]).label != label:
+                break
+        return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
+
+    def _perturb(self, text: str, label: str, perturbation: Perturbation) -> _Perturbed:
+        model, device = self._model, self._model.network.device
+        ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
+        labels = torch.tensor([model.classes.index(label)], device=device)
+        vectors, steps = perturb(model.network, objective_of(perturbation), ids, labels)
+        with torch.no_grad():
+            prediction = self._prediction(model.network.classify(vectors + steps, ids)[0].cpu())
+        words = model.tokenizer.locate(text, model.max_length)
+
+        def by_word(values: Tensor) -> Tensor:
+            return torch.stack([values[0, word.tokens].mean(0) for word in words]).cpu()
+
+        pushes = (by_word(steps.square().sum(2)) / vectors.square().sum(2).mean().cpu()).sqrt()
+        spans = [(word.start, word.end) for word in words]
+        return _Perturbed(text, spans, by_word(vectors), by_word(steps), pushes, prediction)
+
+    def _word(self, row: int) -> str | None:
+        return None if row < 0 else self._words[row]
+
+    def _nearest(self, perturbed: _Perturbed) -> list[str | None]:
+        rows = neighbours.nearest(self._table, perturbed.vectors, perturbed.steps)
+        return [self._word(row) for row in rows.tolist()]
+
+    def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
+        rows, cosines = neighbours.towards(self._table[:COMMON_WORDS], perturbed.vectors, perturbed.steps)
+        return [
+            Push(
+                word=perturbed.text[start:end],
+                start=start,
+                end=end,
+                nearest=nearest[token] or perturbed.text[start:end],
+                towards=self._word(int(rows[token])),
+                cosine=float(cosines[token]),
+                push=float(perturbed.pushes[token]),
+            )
+            for token, (start, end) in enumerate(perturbed.spans)
+        ]
+
+    def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
+        pairs, cosines = neighbours.nearest_difference(self._table[:COMMON_WORDS], perturbed.steps)
+        return [
+            WordDifference(
+                word=perturbed.text[start:end],
+                source=self._word(source),
+                target=self._word(target),
+                cosine=cosine,
+            )
+            for (start, end), (source, target), cosine in zip(
+                perturbed.spans, pairs.tolist(), cosines.tolist(), strict=True
+            )
+        ]
+
+    def _prediction(self, logits: Tensor) -> Prediction:
+        best = logits.double().softmax(0).max(0)
+        return Prediction(label=self._model.classes[int(best.indices)], probability=float(best.values))
+
+    def _prediction_for(self, text: str) -> Prediction:
+        return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
+
+
+def _apart(spans: list[tuple[int, int]]) -> Tensor:
+    """Whether each word starts after the one before, and so can be swapped by itself."""
+    return torch.tensor([True, *(after[0] >= before[1] for before, after in pairwise(spans))])
+
+
+def _spaced(perturbed: _Perturbed) -> list[str]:
+    """Each word, after a space unless it touches the one before."""
+    ends = [perturbed.spans[0][0], *(end for _, end in perturbed.spans)]
+    return [
+        " " * (start > last) + perturbed.text[start:end]
+        for (start, end), last in zip(perturbed.spans, ends, strict=False)
+    ]
+
+
+def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:
+    """Swap the words that changed, and keep every other character of the user's text."""
+    text, decoded, edits, done = perturbed.text, "", [], 0
+    for (start, end), word in zip(perturbed.spans, nearest, strict=True):
+        if word is None or start < done:  # One character, such as an ellipsis, can be several tokens.
+            continue
+        decoded += text[done:start]
+        # A word that takes a punctuation mark's place must not run into its neighbours.
+        word = " " * _joins(decoded[-1:]) + word + " " * _joins(text[end : end + 1])
+        edits.append(Edit(start=start, end=end, word=word))
+        decoded, done = decoded + word, end
+    return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
+
+
+def _joins(character: str) -> bool:
+    return character.isalnum() or character in ("'", "’", "_")

@@ -1,0 +1,159 @@
+"""Three kinds of language model, as the decoder sees them: several texts that grow a token at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import linear
+
+from unhorse.data.streams import END
+from unhorse.data.tokenizer import UNKNOWN, Tokenizer
+from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.recurrent import LanguageModel, LanguageNetwork, Memory, token_losses
+from unhorse.models.ngrams import NGrams
+
+NOTHING = -1
+_KEPT_CONTEXT = 64
+
+
+class Context(Protocol):
+    """What a model remembers of each text so far. Tensors that come and go are on the CPU."""
+
+    def scores(self, ids: Tensor) -> Tensor:
+        """(texts, ids): the log-probability that each comes next."""
+
+    def after(self, parents: Tensor, ids: Tensor) -> Self:
+        """New texts: each is one of these, plus a token or `NOTHING`. This context is then spent."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: NGrams | LanguageModel | CausalModel
+
+    @property
+    def end(self) -> int:
+        return self.model.end if isinstance(self.model, CausalModel) else END
+
+    @property
+    def unknown(self) -> int:
+        return self.model.unknown if isinstance(self.model, CausalModel) else UNKNOWN
+
+    @property
+    def memory(self) -> int:
+        """Texts that end in this many equal words go on alike: exactly so for trigrams."""
+        return 2 if isinstance(self.model, NGrams) else 3
+
+    def pieces(self, words: Sequence[str]) -> list[list[int]]:
+        """Each word's tokens. A word that follows a space comes with it."""
+        model = self.model
+        found = model.encode(words) if isinstance(model, CausalModel) else _spelt(model.tokenizer, words)
+        return [ids or [max(self.unknown, 0)] for ids in found]
+
+    def start(self) -> Context:
+        model, first = self.model, torch.zeros(1, dtype=torch.long)
+        if isinstance(model, NGrams):
+            return _LastTwo(model, torch.full((1, 2), END))
+        if isinstance(model, LanguageModel):
+            return _Recurrent.empty(model.network).after(first, first + END)
+        return _Cached(model).after(first, first + model.start)
+
+    def loss(self, ids: list[int]) -> float:
+        """The negative log-probability of one text and its end."""
+        model = self.model
+        if isinstance(model, CausalModel):
+            return model.loss([ids])
+        if isinstance(model, NGrams):
+            stream = np.array([END, END, *ids, END])
+            return -float(model.log_probabilities(stream[:-2], stream[1:-1], stream[2:]).sum())
+        known = float(token_losses(model.network, np.array([*ids, END], np.int32)).sum())
+        return known + ids.count(UNKNOWN) * _unknown_cost(model.network)
+
+
+def _spelt(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
+    """In lower case where the model lacks the word as it is written."""
+    found: list[list[int]] = [ids.tolist() for ids in tokenizer.encode(words)]
+    again = [at for at, word in enumerate(words) if UNKNOWN in found[at] and word != word.lower()]
+    for at, ids in zip(again, tokenizer.encode([words[at].lower() for at in again]), strict=True):
+        found[at] = ids.tolist()
+    return found
+
+
+def _unknown_cost(network: LanguageNetwork) -> float:
+    """The unknown word stands for many, here as many as are known. Or gibberish would count as fluent."""
+    return math.log(network.shape.words)
+
+
+@dataclass(frozen=True)
+class _LastTwo:
+    model: NGrams
+    last: Tensor
+
+    def scores(self, ids: Tensor) -> Tensor:
+        last = self.last.numpy()
+        return torch.from_numpy(self.model.log_probabilities(last[:, :1], last[:, 1:], ids.numpy()[None]))
+
+    def after(self, parents: Tensor, ids: Tensor) -> Self:
+        last, ids = self.last[parents], ids[:, None]
+        return replace(self, last=torch.where(ids == NOTHING, last, torch.cat([last[:, 1:], ids], 1)))
+
+
+@dataclass(frozen=True)
+class _Recurrent:
+    network: LanguageNetwork
+    memory: Memory
+
+    @classmethod
+    def empty(cls, network: LanguageNetwork) -> Self:
+        zeros = torch.zeros(1, 1, network.shape.hidden_size, device=network.device)
+        return cls(network, (zeros, zeros))
+
+    def scores(self, ids: Tensor) -> Tensor:
+        network = self.network
+        logits = linear(network.projection(self.memory[0][0]), network.embedding.weight, network.bias)
+        return logits.log_softmax(1)[:, ids].cpu() - (ids == UNKNOWN) * _unknown_cost(network)
+
+    def after(self, parents: Tensor, ids: Tensor) -> Self:
+        before, ids = (
+            (self.memory[0][:, parents], self.memory[1][:, parents]),
+            ids.to(self.network.device)[:, None],
+        )
+        _, moved = self.network(ids.clamp(min=0), before)
+        hidden, cell = (torch.where(ids == NOTHING, old, new) for old, new in zip(before, moved, strict=True))
+        return replace(self, memory=(hidden, cell))
+
+
+@dataclass(frozen=True)
+class _Cached:
+    """Texts differ in length, so `ids` has holes, which attention and the positions pass over."""
+
+    causal: CausalModel
+    ids: Tensor = field(default_factory=lambda: torch.zeros(1, 0, dtype=torch.long))
+    following: Tensor = field(default_factory=lambda: torch.zeros(1, 1))
+    cache: Any = None
+
+    def scores(self, ids: Tensor) -> Tensor:
+        return self.following[:, ids]
+
+    def after(self, parents: Tensor, ids: Tensor) -> Self:
+        model, cache = self.causal.model, self.cache
+        whole = torch.cat([self.ids[parents], ids[:, None]], 1)
+        if whole.shape[1] > self.causal.window:
+            whole, cache = whole[:, -min(_KEPT_CONTEXT, self.causal.window // 2) :], None
+        if cache is not None:
+            cache.reorder_cache(parents.to(model.device))
+        real, new = (whole != NOTHING).to(model.device), slice(None if cache is None else -1, None)
+        output = model(
+            whole[:, new].clamp(min=0).to(model.device),
+            attention_mask=real.long(),
+            position_ids=(real.cumsum(1) - 1).clamp(min=0)[:, new],
+            use_cache=True,
+            **{self.causal.cache_name: cache},
+        )
+        fresh = output.logits[:, -1].log_softmax(1).cpu()
+        following = torch.where(ids[:, None] == NOTHING, self.following[parents], fresh)
+        # A model with a cache of another kind reads its whole text again at each step.
+        return replace(self, ids=whole, following=following, cache=output.get(self.causal.cache_name))

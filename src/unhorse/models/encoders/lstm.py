@@ -1,0 +1,90 @@
+"""The built-in LSTM."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from unhorse.data.batches import PAD
+from unhorse.models.networks import Encoder, Network
+
+_EDITS_AT_ONCE = 2048
+
+
+class MeanLSTM(Encoder):
+    """The mean of an LSTM's states over the real tokens."""
+
+    defaults: ClassVar = {"embedding_size": 128, "hidden_size": 32}
+    inherits_lstm = True
+
+    def __init__(self, inputs: int, hidden: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, batch_first=True)
+        self.width = hidden
+
+    def forward(self, embeddings: Tensor, mask: Tensor) -> Tensor:
+        # Padding follows the text and so cannot reach a real state. Packing would be several times slower.
+        states, _ = self.lstm(embeddings)
+        shares = (mask / mask.sum(1, keepdim=True)).to(states.dtype)
+        return torch.bmm(shares[:, None], states)[:, 0]
+
+    def edit_scorer(self, network: Network) -> "LSTMEdits":
+        return LSTMEdits(network, self)
+
+
+class LSTMEdits:
+    """An edit leaves the states before it as they are, so the LSTM resumes from there."""
+
+    @torch.no_grad()
+    def __init__(self, network: Network, encoder: MeanLSTM) -> None:
+        weights, self._width = dict(encoder.lstm.named_parameters()), encoder.width
+        # tanh(x) = 2 sigmoid(2x) - 1, so with its gate doubled one sigmoid serves all four.
+        doubled = torch.ones(4, self._width, device=network.device)
+        doubled[2] = 2
+        inputs = (
+            network.embedding.weight @ weights["weight_ih_l0"].T
+            + weights["bias_ih_l0"]
+            + weights["bias_hh_l0"]
+        )
+        self._inputs, self._recurrent = (
+            inputs * doubled.flatten(),
+            weights["weight_hh_l0"].T * doubled.flatten(),
+        )
+        self._output, self._network = network.output, network
+
+    def unedited(self, ids: Tensor) -> Tensor:
+        return self._network.forward(ids)
+
+    @torch.no_grad()
+    def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
+        texts, lengths = len(ids), (ids != PAD).sum(1)
+        # (places, texts, width): the state before each place.
+        hiddens = self._inputs.new_zeros(int(places.max()) + 1, texts, self._width)
+        cells = torch.zeros_like(hiddens)
+        for token in range(1, len(hiddens)):
+            hiddens[token], cells[token] = hiddens[token - 1], cells[token - 1]
+            self._step(ids[:, token - 1], hiddens[token], cells[token])
+        totals = hiddens.cumsum(0)[places, rows]
+
+        # With the longest remainders first, the edits still running are always the first ones.
+        remaining, order = (lengths[rows] - places).sort(descending=True, stable=True)
+        for part, left in zip(
+            torch.split(order, _EDITS_AT_ONCE), torch.split(remaining, _EDITS_AT_ONCE), strict=True
+        ):
+            row, place = rows[part], places[part]
+            hidden, cell, at = hiddens[place, row], cells[place, row], row * ids.shape[1] + place
+            self._step(words[part], hidden, cell)
+            total = hidden.clone()
+            running = len(left) - torch.bincount(left).cumsum(0)
+            for step, count in enumerate(running[1:-1].tolist(), 1):
+                self._step(ids.take(at[:count] + step), hidden[:count], cell[:count])
+                total[:count] += hidden[:count]
+            totals[part] += total
+        logits: Tensor = self._output(totals / lengths[rows, None])
+        return logits
+
+    def _step(self, words: Tensor, hidden: Tensor, cell: Tensor) -> None:
+        gates = self._inputs.index_select(0, words).addmm_(hidden, self._recurrent).sigmoid_()
+        let_in, keep, new, let_out = gates.chunk(4, 1)
+        cell.mul_(keep).addcmul_(let_in, new, value=2).sub_(let_in)
+        torch.mul(let_out, cell.tanh(), out=hidden)

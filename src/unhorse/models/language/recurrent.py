@@ -1,0 +1,91 @@
+"""The LSTM language model, whose output matrix is its embedding table (Press and Wolf, 2017)."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from unhorse.data.streams import END, Ids
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError
+from unhorse.models.language import softmax
+from unhorse.models.storage import LANGUAGE_MODEL, Stored, damaged
+
+Memory = tuple[Tensor, Tensor]
+"""The LSTM's hidden and cell states, each (1, rows, hidden)."""
+
+_SCORING_WINDOW = 2048
+
+
+@dataclass(frozen=True)
+class Shape:
+    words: int
+    embedding_size: int
+    hidden_size: int
+    dropout: float = 0.0
+
+
+class LanguageNetwork(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape, width = shape, shape.embedding_size
+        self.embedding = nn.Embedding(shape.words, width)
+        nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
+        self.lstm = nn.LSTM(width, shape.hidden_size, batch_first=True)
+        self.projection = nn.Linear(shape.hidden_size, width, bias=False)
+        self.dropout = nn.Dropout(shape.dropout)
+        self.bias = nn.Parameter(torch.zeros(shape.words))
+
+    @property
+    def device(self) -> torch.device:
+        return self.bias.device
+
+    def forward(self, ids: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
+        """From (rows, tokens) to states, (rows, tokens, width), whose product with the table is logits."""
+        states, after = self.lstm(self.dropout(self.embedding(ids)), memory)
+        return self.projection(self.dropout(states)), after
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    network: LanguageNetwork
+    tokenizer: Tokenizer
+
+    def write(self, folder: Path) -> None:
+        config = {"model": LANGUAGE_MODEL, "architecture": asdict(self.network.shape)}
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
+        Stored(config, weights, self.tokenizer).write(folder, replace=True)
+
+    @classmethod
+    def read(cls, folder: Path, device: torch.device) -> "LanguageModel":
+        stored = Stored.read(folder)
+        try:
+            if stored.config["model"] != LANGUAGE_MODEL:
+                raise UnhorseError(
+                    f"{folder} holds a classifier. Name a folder that `unhorse lm train` wrote."
+                )
+            with torch.random.fork_rng([]):
+                network = LanguageNetwork(Shape(**stored.config["architecture"]))
+            network.load_state_dict({name: torch.tensor(array) for name, array in stored.weights.items()})
+            if len(stored.tokenizer.words) != network.shape.words:
+                raise ValueError("its tokenizer belongs to another model")
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise damaged(folder, error) from error
+        return cls(network.to(device).eval(), stored.tokenizer)
+
+
+@torch.no_grad()
+def token_losses(network: LanguageNetwork, stream: Ids, window: int = _SCORING_WINDOW) -> NDArray[np.float32]:
+    """Every token's negative log-probability, given all before it. The first follows the end of a line."""
+    found, memory, previous = np.empty(len(stream), np.float32), None, END
+    for start in range(0, len(stream), window):
+        ids = torch.from_numpy(np.append(previous, stream[start : start + window])).long().to(network.device)
+        states, memory = network(ids[None, :-1], memory)
+        found[start : start + window] = softmax.losses(
+            states[0], network.embedding.weight, network.bias, ids[1:]
+        ).cpu()
+        previous = int(ids[-1])
+    return found

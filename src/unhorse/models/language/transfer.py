@@ -1,0 +1,32 @@
+"""A classifier's start from a trained language model (Dai and Le, 2015)."""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from unhorse.data.batches import PAD
+from unhorse.data.tokenizer import MARKS, UNKNOWN
+from unhorse.models.language.recurrent import LanguageModel
+
+
+def words_of(model: LanguageModel) -> dict[str, int]:
+    """The row of each word, as a classifier spells it. Of several cases, the commonest is taken."""
+    rows: dict[str, int] = {}
+    for row, word in list(enumerate(model.tokenizer.words))[len(MARKS) :]:
+        rows.setdefault(word.lower(), row)
+    return rows
+
+
+def inherit(
+    model: LanguageModel, words: list[str], *, lstm: bool
+) -> tuple[NDArray[np.float32], dict[str, Tensor] | None]:
+    """The table for `words`, and the LSTM's weights if wanted. A new word starts beside the unknown one."""
+    known, table = words_of(model), model.network.embedding.weight.detach().numpy()
+    rows = np.array([known.get(word, UNKNOWN) for word in words])
+    vectors = table[rows]
+    new = vectors[rows == UNKNOWN]
+    vectors[rows == UNKNOWN] += np.random.default_rng(0).normal(0, 0.1 * table.std(), new.shape)
+    vectors[PAD], vectors[UNKNOWN] = 0, table[UNKNOWN]
+    return vectors, {
+        f"lstm.{name}": one for name, one in model.network.lstm.state_dict().items()
+    } if lstm else None

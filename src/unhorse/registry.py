@@ -1,0 +1,50 @@
+"""The names that users give to models, defences, searches and sources of edits, and where each is defined.
+
+A new one is a file of its own and a line here. Entries are imported on first use, so that `--help` can list
+the names without loading torch.
+"""
+
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from unhorse.attacks.searches import Search
+    from unhorse.models.networks import Encoder
+
+Entry = TypeVar("Entry")
+
+
+class Registry(Mapping[str, Entry]):
+    """Maps each name to the object at its `module:attribute` path."""
+
+    def __init__(self, **paths: str) -> None:
+        self.paths = paths
+
+    def __getitem__(self, name: str) -> Entry:
+        entry: Entry = resolve_name(self.paths[name])
+        return entry
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.paths
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.paths)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+
+MODELS: "Registry[type[Encoder]]" = Registry(
+    lstm="unhorse.models.encoders.lstm:MeanLSTM",
+    cnn="unhorse.models.encoders.cnn:MaxCNN",
+)
+SEARCHES: "Registry[Search]" = Registry(
+    auto="unhorse.attacks.searches:auto",
+    hotflip="unhorse.attacks.searches:hotflip",
+    guided="unhorse.attacks.searches:guided",
+    greedy="unhorse.attacks.searches:greedy",
+    pwws="unhorse.attacks.searches:pwws",
+    beam="unhorse.attacks.searches:beam",
+    genetic="unhorse.attacks.searches:genetic",
+)

@@ -1,0 +1,1 @@
+"""Where fits run: devices, worker processes and Ray clusters."""

@@ -1,0 +1,103 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from words import offered, rules_of, space_of
+
+from unhorse.data.examples import Pair
+from unhorse.threats.transformations import Typos
+
+
+class Everything:
+    """Proposes one word for every word."""
+
+    checks_grammar = False
+
+    def propose(self, text, spans):
+        return [["zzz"] for _ in spans]
+
+
+def test_only_the_chosen_occurrence_changes_and_keeps_its_case():
+    text = "Fine,  refined <br class=fine /> fine\r\nFINE &amp; 😀 fine."
+    space = space_of(text, rules_of({"fine": ["good"], "br": ["x"], "amp": ["x"]}))
+    assert [space.render([move]) for move in space.swaps] == [
+        "Good,  refined <br class=fine /> fine\r\nFINE &amp; 😀 fine.",
+        "Fine,  refined <br class=fine /> good\r\nFINE &amp; 😀 fine.",
+        "Fine,  refined <br class=fine /> fine\r\nGOOD &amp; 😀 fine.",
+        "Fine,  refined <br class=fine /> fine\r\nFINE &amp; 😀 good.",
+    ]
+
+
+@given(st.lists(st.text(' \t\n.,!?("😀\u200b', min_size=1), min_size=2, max_size=6), st.data())
+def test_every_other_character_stays(gaps, data):
+    swapped = data.draw(st.lists(st.booleans(), min_size=len(gaps), max_size=len(gaps)))
+    space = space_of("".join(gap + "café" for gap in gaps), rules_of({"café": ["x"]}))
+    expected = "".join(gap + ("x" if swap else "café") for gap, swap in zip(gaps, swapped, strict=True))
+    assert space.render(space.swaps[swapped]) == expected
+
+
+def test_a_pair_stays_a_pair():
+    space = space_of(Pair("a fine film", "fine"), rules_of({"fine": ["splendid"]}))
+    both = space.render(space.swaps)
+    assert (both.first, both.second, space.words) == ("a splendid film", "splendid", 4)
+
+
+@pytest.mark.parametrize(
+    ("limits", "budget"),
+    [
+        ({"max_changed": 0.25}, 2),
+        ({"max_changed": 0.3}, 3),
+        ({"max_changed": 0.05}, 0),
+        ({"max_edits": 4}, 4),
+    ],
+)
+def test_the_budget_counts_words_and_rounds_down(limits, budget):
+    assert space_of("film , " * 10, rules_of(Everything(), **limits)).budget == budget
+
+
+def test_paper_fixes_only_stop_words_and_protected_words():
+    rules = rules_of(Everything(), protected={"plot"})
+    assert list(offered("The PLOT of Paris is never 3 good!", rules)) == ["Paris", "never", "3", "good"]
+    assert offered("good", rules_of({"good": ["bad", "not", "films", "good"]})) == {
+        "good": ["bad", "not", "films"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("text", "free"),
+    [
+        ("It was never good, hardly bad, and isn't long", ["good", "bad", "long"]),
+        ("it does n't work", ["work"]),
+        ("3 stars, seven stories, 1080p", ["stars", "stories"]),
+        ("Great actors like Tom Cruise and Mr. Bean", ["Great", "actors", "like"]),
+        ("Tom Cruise acts. Kubrick directs", ["acts", "directs"]),
+        ("A GREAT FILM", ["GREAT", "FILM"]),
+        ("well-made @great #great great.com a/great dull", ["dull"]),
+        ("the special effects were dull", ["dull"]),
+    ],
+)
+def test_strict_keeps_negations_numbers_names_and_compounds(text, free):
+    assert list(offered(text, rules_of(Everything(), strict=True))) == free
+
+
+@pytest.mark.parametrize(
+    ("text", "proposed", "kept"),
+    [
+        ("truly good", "bad evil nice", "nice"),
+        ("truly good", "not seven 7up nice", "nice"),
+        ("truly good", "film nicely nice", "nice"),
+        ("truly good", "lovable lolsome", "lovable lolsome"),
+        ("two films", "movie movies", "movies"),
+        ("a good film", "excellent honest useful nice", "useful nice"),
+        ("an awful film", "bad atrocious", "atrocious"),
+        ("big and large", "large huge", "huge"),
+    ],
+)
+def test_strict_drops_antonyms_and_what_breaks_the_grammar(text, proposed, kept):
+    word = next(word for word in text.split() if word in ("good", "films", "awful", "big"))
+    assert offered(text, rules_of({word: proposed.split()}, strict=True)) == {word: kept.split()}
+
+
+def test_a_typo_is_one_slip_inside_a_word():
+    assert offered("Film the big", rules_of(Typos(), strict=True)) == {
+        "Film": ["Flim", "Flm", "Fim", "Fulm", "Folm", "Fikm"]
+    }
