@@ -3,84 +3,63 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError as UnhorseError
 
 if TYPE_CHECKING:
-    from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, IAdvT, Noise, Objective
-    from unhorse.adversary.seam import Adversary
-
-    # Not in __all__, since they need the hf extra.
+    from unhorse.adversary.batch import Batch as Batch
+    from unhorse.adversary.objectives import *  # noqa: F403
+    from unhorse.adversary.seam import Adversary as Adversary
+    from unhorse.api.attack import attack as attack
+    from unhorse.api.certify import certify as certify
+    from unhorse.api.experiments import *  # noqa: F403
+    from unhorse.api.explain import explain as explain
+    from unhorse.api.inspect import inspect as inspect
+    from unhorse.api.lm_score import lm_score as lm_score
+    from unhorse.api.predict import predict as predict
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
-    from unhorse.jobs.attack import attack
-    from unhorse.jobs.certify import certify
-    from unhorse.jobs.compare import compare
-    from unhorse.jobs.explain import explain
-    from unhorse.jobs.inspect import inspect
-    from unhorse.jobs.lm_compare import lm_compare
-    from unhorse.jobs.lm_score import lm_score
-    from unhorse.jobs.lm_study import lm_study
-    from unhorse.jobs.lm_train import lm_train
-    from unhorse.jobs.predict import predict
-    from unhorse.jobs.study import study
-    from unhorse.jobs.study_report import study_report
-    from unhorse.jobs.train import train
-    from unhorse.models.loading import load
+    from unhorse.lm_results import LMComparison as LMComparison
+    from unhorse.lm_results import LMScore as LMScore
+    from unhorse.lm_results import LMTraining as LMTraining
+    from unhorse.models.loading import load as load
+    from unhorse.models.storage import Classifier as Classifier
+    from unhorse.results import Audit as Audit
+    from unhorse.results import Certification as Certification
+    from unhorse.results import Comparison as Comparison
+    from unhorse.results import Explanation as Explanation
+    from unhorse.results import Inspection as Inspection
+    from unhorse.results import Predictions as Predictions
+    from unhorse.results import Training as Training
+    from unhorse.study_results import LMStudy as LMStudy
+    from unhorse.study_results import Searched as Searched
+    from unhorse.study_results import Study as Study
+else:  # Each name is imported on first use, because torch takes seconds to load.
+    _NAMES = {
+        "adversary.batch": "Batch",
+        "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT Noise Objective Plan",
+        "adversary.seam": "Adversary",
+        "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin",
+        "lm_results": "LMComparison LMScore LMTraining",
+        "models.loading": "load",
+        "models.storage": "Classifier",
+        "results": "Audit Certification Comparison Explanation Inspection Predictions Training",
+        "study_results": "LMStudy Searched Study",
+    }
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
-__all__ = [
-    "FGM",
-    "FGSM",
-    "PGD",
-    "SMART",
-    "VAT",
-    "Adversary",
-    "FreeLB",
-    "IAdvT",
-    "Noise",
-    "Objective",
-    "UnhorseError",
-    "attack",
-    "certify",
-    "compare",
-    "explain",
-    "inspect",
-    "lm_compare",
-    "lm_score",
-    "lm_study",
-    "lm_train",
-    "load",
-    "predict",
-    "study",
-    "study_report",
-    "train",
-]
+    def _commands() -> dict[str, str]:
+        from unhorse.settings.commands import COMMANDS, function_name
 
-# Imported on first use, because torch takes seconds to load.
-_HOMES = {
-    **dict.fromkeys(
-        ("FGM", "FGSM", "PGD", "SMART", "VAT", "FreeLB", "IAdvT", "Noise", "Objective"),
-        "adversary.objectives",
-    ),
-    **dict.fromkeys(("AdversarialTrainer", "AdversarialTrainerMixin"), "integrations.trainer"),
-    "Adversary": "adversary.seam",
-    "load": "models.loading",
-    **{
-        job: f"jobs.{job}"
-        for job in ("attack", "certify", "compare", "explain", "inspect", "predict", "train")
-    },
-    **{
-        job: f"jobs.{job}"
-        for job in ("lm_compare", "lm_score", "lm_study", "lm_train", "study", "study_report")
-    },
-}
-
-if not TYPE_CHECKING:  # Hidden from type checkers, so that they still catch a misspelt name.
+        return {function_name(name): f"api.{module}" for name, (_, module) in COMMANDS.items()}
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'unhorse' has no attribute {name!r}")
-        return getattr(import_module(f"unhorse.{_HOMES[name]}"), name)
+        if name == "__all__":
+            return __dir__()
+        if module := _HOMES.get(name) or _commands().get(name):
+            return getattr(import_module(f"unhorse.{module}"), name)
+        raise AttributeError(f"module 'unhorse' has no attribute {name!r}")
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        """List the public names, but for the integrations, which need an extra."""
+        names = [name for name, module in _HOMES.items() if not module.startswith("integrations")]
+        return [*names, *_commands(), "UnhorseError"]

@@ -1,15 +1,13 @@
 """What the `lm` commands return, and print with `--json`."""
 
-from typing import Literal
-
-from unhorse.lm_settings import LMRecipe
-from unhorse.results import Interval, Record, Verdict
+from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.settings.language import LMRecipe
 
 
 class LMScore(Record):
     perplexity: float
     tokens: int
-    """Those predicted, with one for the end of each line."""
+    """The number of tokens that were predicted, with one for the end of each line."""
     lines: int
     unknown: int
     """Words that the model lacks, and scores as its one unknown word."""
@@ -29,23 +27,19 @@ class CorpusSummary(Record):
     dev_tokens: int
     test_tokens: int
     vocabulary: int
-    """With the unknown word and the end of a line."""
+    """The number of words, with the unknown word and the end of a line."""
     test_unknown: int
 
 
-class LMRunResult(Record):
-    format: Literal[1] = 1
+class LMRunResult(Provenance):
     data: CorpusSummary
     settings: LMRecipe
-    command: str
-    versions: dict[str, str]
-    notes: list[str]
 
 
 class LMRun(Record):
     seed: int
     perplexity: float
-    """On the test text."""
+    """The perplexity on the test text."""
     dev_perplexity: float
     best_epoch: int
     epochs: list[LMEpoch]
@@ -65,18 +59,5 @@ class LMArm(Record):
     runs: list[LMRun]
 
 
-class LMComparison(LMRunResult):
-    """Differences are in points of perplexity, so a negative one is a gain."""
-
-    verdict: Verdict
-    summary: list[str]
-    difference: Interval
-    """Adversarial minus vanilla."""
-    detectable_difference: float
-    noise_difference: Interval
-    """Noise minus vanilla."""
-    beyond_noise: Interval
-    """Adversarial minus noise."""
+class LMComparison(PairedConclusion, LMRunResult):
     arms: dict[str, LMArm]
-    best_arm: str
-    """The arm with the lowest mean dev perplexity."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from unhorse.attacks.searches import Search
+    from unhorse.defences.defence import Defence
     from unhorse.models.networks import Encoder
 
 Entry = TypeVar("Entry")
@@ -35,6 +36,11 @@ class Registry(Mapping[str, Entry]):
         return len(self.paths)
 
 
+DEFENCES: "Registry[type[Defence]]" = Registry(
+    augment="unhorse.defences.augment:Augment",
+    triplet="unhorse.defences.clustering:Triplet",
+    certified="unhorse.defences.clustering:Certified",
+)
 MODELS: "Registry[type[Encoder]]" = Registry(
     lstm="unhorse.models.encoders.lstm:MeanLSTM",
     cnn="unhorse.models.encoders.cnn:MaxCNN",

@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from unhorse.audit_settings import AuditSettings
 from unhorse.settings import Recipe
+from unhorse.settings.audit import AuditSettings
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -31,7 +31,7 @@ class Inspection(Record):
     rows: int
     text_column: str
     second_text_column: str | None
-    """Of sentence pairs."""
+    """The second column of sentence pairs."""
     label_column: str
     classes: dict[str, int]
     skipped: int
@@ -54,7 +54,7 @@ class Predictions(Record):
 
 
 class Edit(Record):
-    """The characters from `start` to `end` of the original text become `word`."""
+    """The characters from `start` to `end` of the original text become `word`. Either may be empty."""
 
     start: int
     end: int
@@ -65,7 +65,7 @@ class NearestWords(Record):
     text: str
     edits: list[Edit]
     perplexity: float | None
-    """Under the language model, if there is one. The lower, the more fluent."""
+    """The text's perplexity under the language model, if there is one. A lower one is more fluent."""
 
 
 class FluentWords(NearestWords):
@@ -129,9 +129,9 @@ class Epoch(Record):
     dev_loss: float
     dev_accuracy: float
     dev_certified_accuracy: float | None = None
-    """Under --defence certified, where it picks the epoch."""
+    """Measured only under the certified defence, where it picks the epoch."""
     dev_macro_f1: float | None = None
-    """Under --metric macro-f1."""
+    """Measured only where macro-F1 is the metric."""
 
     @property
     def dev_score(self) -> float:
@@ -156,15 +156,40 @@ class DataSummary(Record):
     """Test rows whose text is also among the training or dev rows."""
 
 
-class RunResult(Record):
+class Provenance(Record):
     """What every `result.json` holds."""
 
     format: Literal[1] = 1
-    data: DataSummary
-    settings: Recipe
     command: str
+    """The command that repeats the run, or the Python call if something came from memory."""
     versions: dict[str, str]
     notes: list[str]
+
+
+class Conclusion(Record):
+    """What every experiment finds. Differences are in its metric, so in perplexity a gain is negative."""
+
+    verdict: Verdict
+    summary: list[str]
+    """The verdict in a sentence, then what qualifies it."""
+    difference: Interval
+    """Adversarial minus vanilla."""
+    detectable_difference: float
+    """The smallest true gain that the experiment would have shown four times in five."""
+    best_arm: str
+    """The arm with the best mean score on the dev data."""
+
+
+class PairedConclusion(Conclusion):
+    noise_difference: Interval
+    """Noise minus vanilla."""
+    beyond_noise: Interval
+    """Adversarial minus noise."""
+
+
+class RunResult(Provenance):
+    data: DataSummary
+    settings: Recipe
 
     @property
     def shows_macro_f1(self) -> bool:
@@ -210,7 +235,7 @@ class Arm(Record):
     macro_f1: float
     dev_accuracy: float
     dev_score: float
-    """By --metric."""
+    """The dev score in the run's metric."""
     classes: dict[str, ClassScore]
     runs: list[SeedRun]
     perturbed: list[PerturbedAccuracy]
@@ -227,32 +252,18 @@ class Robustness(Record):
     clean: dict[str, float]
     """Each arm's accuracy on those rows before the attack."""
     unseen: dict[str, dict[str, Interval]] = Field(default={})
-    """With a defence: by substitutes that it never met, each arm's accuracy under attack."""
+    """Each arm's accuracy under attack with substitutes that the defence never met, by their name."""
     certified: dict[str, Interval] = Field(default={})
-    """With a defence, for the arms that are CNNs."""
+    """The certified accuracy of each arm that has bounds. It is measured only with a defence."""
     rows: int
     unchangeable: int
     max_queries: int
 
 
-class Comparison(RunResult):
-    """Differences are in the settings' `metric`."""
-
-    verdict: Verdict
-    summary: list[str]
-    """The verdict in a sentence, then what qualifies it."""
-    difference: Interval
-    """Adversarial minus vanilla."""
-    detectable_difference: float
-    noise_difference: Interval
-    """Noise minus vanilla."""
-    beyond_noise: Interval
-    """Adversarial minus noise."""
+class Comparison(PairedConclusion, RunResult):
     linear_difference: Interval
     """NB-SVM minus adversarial."""
     arms: dict[str, Arm]
-    best_arm: str
-    """The arm with the highest mean dev score."""
     perturbation: Perturbation
     perturbed_rows: int
     examples: list[Explanation]
@@ -267,7 +278,7 @@ class Certification(Record):
     certified_interval: Interval
     rows: int
     certified_rows: list[int]
-    """Among the data's rows, from 1."""
+    """Their places among the data's rows, counted from 1."""
     substitutes: list[str]
     preset: str
     notes: list[str]
@@ -304,7 +315,7 @@ class Attempt(Record):
 
 class AdversarialExample(Record):
     row: int
-    """Among the data's rows, from 1."""
+    """Its place among the data's rows, counted from 1."""
     original: str
     adversarial: str
     adversarial_pair: list[str] | None
@@ -319,12 +330,12 @@ class AdversarialExample(Record):
 
 class Counts(Record):
     wrong: int = 0
-    """Before any edit."""
+    """Texts that the model got wrong before any edit."""
     fooled: int = 0
     robust: int = 0
-    """Attacked, and still right."""
+    """Texts that were attacked and stayed right."""
     unchangeable: int = 0
-    """Right, with nothing that may change."""
+    """Texts that the model got right, and in which nothing may change."""
     skipped: int = 0
 
 
@@ -341,11 +352,9 @@ class Swap(Record):
     uses: int
 
 
-class Audit(Record):
-    """A mean over nothing is None."""
+class AuditFigures(Record):
+    """What an attack counted. A mean over no texts is None."""
 
-    format: Literal[1] = 1
-    summary: list[str]
     clean_accuracy: float
     robust_accuracy: float
     clean_interval: Interval
@@ -357,14 +366,15 @@ class Audit(Record):
     """The share of words changed, over the successes."""
     counts: Counts
     skipped: dict[str, int]
-    """By reason."""
+    """The number of skipped texts for each reason."""
     by_edits: list[Remaining]
     by_queries: list[Remaining]
     swaps: list[Swap]
     examples: list[AdversarialExample]
+
+
+class Audit(AuditFigures, Provenance):
+    summary: list[str]
     model: str
     data: str
     settings: AuditSettings
-    command: str
-    versions: dict[str, str]
-    notes: list[str]

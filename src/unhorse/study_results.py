@@ -5,19 +5,18 @@ from typing import Literal
 from pydantic import Field
 
 from unhorse.lm_results import LMArm, LMRunResult
-from unhorse.results import Arm, Interval, Record, Robustness, RunResult, Verdict
+from unhorse.results import Arm, Conclusion, Interval, Record, Robustness, RunResult, Verdict
 
-Metric = Literal["accuracy", "macro-f1", "robust_accuracy", "perplexity"]
 Value = int | float | str
 
 
 def own_name(objective: str) -> str:
-    """An arm's name before any is called `adversarial`."""
+    """Return the name that an arm has in the search, before the best one is called `adversarial`."""
     return "vanilla" if objective == "none" else objective
 
 
 class Range(Record):
-    """Of whole numbers, if its ends are."""
+    """A range to search. It holds only whole numbers if both its ends are whole."""
 
     low: int | float
     high: int | float
@@ -27,23 +26,28 @@ class Range(Record):
 Space = dict[str, Range | list[Value]]
 
 
+def log_range(centre: float, below: float, above: float) -> Range:
+    """Return the range from `centre / below` to `centre * above`, with readable ends."""
+    return Range(low=float(f"{centre / below:.2g}"), high=float(f"{centre * above:.2g}"), log=True)
+
+
 class Trial(Record):
     number: int
     settings: dict[str, Value]
     state: Literal["complete", "pruned", "diverged", "crashed"]
     seconds: float
     score: float | None = None
-    """On the dev data. A failed trial has none."""
+    """The score on the dev data. A failed trial has none."""
     curve: list[float] = Field(default=[])
     """Each epoch's dev score, never under attack."""
     error: str | None = None
 
 
-class Plan(Record):
+class StudyPlan(Record):
     """What a study searches, and for how long."""
 
     name: str
-    metric: Metric
+    metric: str
     guessing: float
     """The dev score of a model that has learnt nothing."""
     search: Literal["random", "tpe"]
@@ -51,7 +55,7 @@ class Plan(Record):
     budget: float
     seed: int
     spaces: dict[str, Space]
-    """By objective; `none` is vanilla."""
+    """Each arm's space, under its objective's name. `none` is vanilla."""
     concluded: list[float] = Field(default=[])
     """The smaller budgets at which this study has scored the test data."""
 
@@ -70,20 +74,20 @@ class BestOf(Record):
 class Search(Record):
     objective: str
     trials: list[Trial]
-    """Those within the budget."""
+    """The trials within the budget."""
     winner: Trial | None
     best_of: list[BestOf]
-    """Empty under TPE, whose trials are not independent."""
+    """This is empty under TPE, whose trials are not independent."""
     importance: dict[str, float]
-    """Shares, largest first. Empty with too few trials."""
+    """Each setting's share of importance, largest first. It is empty with too few trials."""
 
 
 class Searched(Record):
     """A study so far. It holds nothing from the test data."""
 
-    plan: Plan
+    plan: StudyPlan
     searches: dict[str, Search]
-    """By arm. Of several objectives, the one with the best trial is `adversarial`."""
+    """Each arm's search. Of several objectives, the one with the best trial is `adversarial`."""
 
 
 class Contrast(Record):
@@ -91,30 +95,21 @@ class Contrast(Record):
 
     verdict: Verdict
     difference: Interval
-    """Over seeds, test data and the luck of the search, and corrected for the number of arms."""
+    """Its interval covers seeds, test data, the luck of the search and multiple comparisons."""
     p_value: float
-    """After Holm's correction."""
+    """The p-value after Holm's correction."""
     winners_difference: Interval
-    """Over seeds and test data alone: it speaks of these two settings, not of the methods."""
+    """Its interval covers only seeds and test data, so it compares two settings and not two methods."""
 
 
-class Findings(Searched):
-    """Differences are in the plan's metric, so for perplexity a negative one is a gain."""
-
-    verdict: Verdict
-    summary: list[str]
-    difference: Interval
-    """Adversarial minus vanilla."""
-    detectable_difference: float
+class Findings(Conclusion, Searched):
     contrasts: dict[str, Contrast]
     beyond_noise: Interval | None
     """Adversarial minus noise. None if every trial of noise failed."""
     best: dict[str, dict[str, Value | list[str]]]
     """All settings of each arm's winner."""
     rebuild: dict[str, str]
-    """The command that trains it, on the first of its seeds."""
-    best_arm: str
-    """The arm whose winner has the best mean dev score."""
+    """The command that trains each winner, on the first of its seeds."""
 
 
 class Study(Findings, RunResult):
@@ -124,3 +119,7 @@ class Study(Findings, RunResult):
 
 class LMStudy(Findings, LMRunResult):
     arms: dict[str, LMArm]
+
+
+Plan = StudyPlan
+Metric = Literal["accuracy", "macro-f1", "robust_accuracy", "perplexity"]

@@ -8,9 +8,9 @@ import torch
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.attacks.searches import NEED_GRADIENT
 from unhorse.attacks.victims import Victim
-from unhorse.audit_settings import AuditSettings
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError
+from unhorse.settings.audit import AuditSettings
 from unhorse.threats.assembly import constraints_for, max_edits
 from unhorse.threats.sentences import SentenceConstraint, fluency_judge, similarity_judge
 

@@ -26,6 +26,7 @@ def characters_read(text: str, located: list[Word], max_length: int) -> int:
 
 
 class BuiltInVictim(NeuralVictim):
+    is_quick = True
     texts_at_once = 128
     default_queries = 20_000
 

@@ -15,6 +15,7 @@ class Victim:
     """Anything that gives probabilities for texts. Every question is rendered as text."""
 
     has_gradient = False
+    is_quick = False
     smooth = False
     """Whether a search may give up where greedy swaps hardly move it. A defence may only hide its slope."""
     texts_at_once = 32

@@ -1,1 +1,1 @@
-"""The command line: parse, call a job, print."""
+"""The command line: it parses flags, calls the API and prints."""

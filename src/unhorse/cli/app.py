@@ -1,92 +1,107 @@
-"""The `unhorse` command, and its exit status. Only the command that is named gets imported."""
+"""The `unhorse` command and its exit status. Only the command that is run gets imported."""
 
+import inspect
 import io
 import os
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from typing import Any
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
+from rich.console import Console
 
+import unhorse
+from unhorse.cli.flags import own_flag, signature_of
 from unhorse.errors import GateError, UnhorseError
+from unhorse.report.plain import plain
+from unhorse.runtime.memory import keep_freed_memory
+from unhorse.settings.commands import COMMANDS, AttackOptions, function_name
 
-COMMANDS = {
-    "compare": "Find out whether adversarial training helps on your data.",
-    "study": "The same, after tuning every arm with one budget.",
-    "study-report": "Draw the report of a study, even a running one.",
-    "inspect": "Show what is read from a file.",
-    "train": "Train one classifier.",
-    "predict": "Label texts with a saved model.",
-    "explain": "Show a perturbation as words.",
-    "attack": "Find small edits that fool a model.",
-    "certify": "Prove that word swaps cannot fool a CNN.",
-    "lm": "Train, score and compare language models.",
+_HELP = {
+    "unhorse": "Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
+    "Example: unhorse compare reviews.csv --out run/",
+    "lm": "Train, score and compare language models.\n\nExample: unhorse lm train corpus.txt --out lm/",
 }
+_JSON = own_flag("json", bool, False, "Print the result as JSON, alone on standard output.")
+_GATE = own_flag(
+    "fail_under",
+    float | None,
+    None,
+    "Exit with status 1 if the accuracy under attack is below this fraction.",
+)
 
 
-def app_for(arguments: Sequence[str]) -> App:
-    named = next((word for word in arguments if word in COMMANDS), None)
+def build_app() -> App:
     app = App(
         name="unhorse",
-        help="Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
-        "Example: unhorse compare reviews.csv --out run/",
-        help_format="markdown" if named else "plaintext",  # Markdown is slow to import.
+        help=_HELP["unhorse"],
+        help_format="plaintext",  # Markdown is slow to import.
         default_parameter=Parameter(negative=()),
+        group_arguments=Group("Arguments", sort_key=-2),
+        group_parameters=Group("Options", sort_key=-1),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for place, (name, summary) in enumerate(COMMANDS.items()):
-        if name == named:
-            app.command(
-                getattr(import_module(f"unhorse.cli.{name.partition('-')[0]}"), name.replace("-", "_"))
-            )
-        else:
-            app.command(App(name=name, help=summary, sort_key=place))
+    for place, command in enumerate(COMMANDS):
+        family, _, name = command.rpartition(" ")
+        if family and family not in app:
+            app.command(App(name=family, help=_HELP[family], sort_key=place))
+        (app[family] if family else app).command(_function_for(command), name=name, sort_key=place)
     return app
+
+
+def _function_for(command: str) -> Callable[..., None]:
+    kind = COMMANDS[command][0]
+
+    def function(*positional: Any, json: bool = False, fail_under: float | None = None, **given: Any) -> None:
+        from unhorse.report.summary import gate_failure
+        from unhorse.report.terminal import print_result
+
+        if fail_under is not None and not 0 <= fail_under <= 1:
+            raise UnhorseError(f"`--fail-under` is a fraction, such as 0.6, and cannot be {fail_under:g}.")
+        given |= dict(zip(kind.public_fields(), positional, strict=False))
+        with redirect_stdout(sys.stderr):  # The user's own model may print.
+            result = getattr(unhorse, function_name(command))(**given)
+        print_result(result, given.get("out") or given.get("folder"), json=json)
+        if fail_under is not None and (failure := gate_failure(result, fail_under)):
+            raise GateError(failure)
+
+    function.__doc__ = inspect.getdoc(kind)
+    function.__signature__ = signature_of(kind, [_GATE, _JSON] if kind is AttackOptions else [_JSON])  # type: ignore[attr-defined]
+    function.__annotations__ = {
+        name: p.annotation for name, p in inspect.signature(function).parameters.items()
+    }
+    return function
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        app_for(arguments)(arguments, print_error=False, exit_on_error=False)
+        build_app()(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
-        return _fail(f"{_complaint(error)} See --help.", 2)
-    except GateError as error:
-        return _fail(error.with_flags(), 1)
+        return _fail(f"{error} See --help.", 2)
+    except UnhorseError as error:
+        return _fail(error.with_flags(), 1 if isinstance(error, GateError) else 2)
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except UnhorseError as error:
-        return _fail(error.with_flags(), 2)
     except OSError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         resumes = arguments[0] != "predict" and any(word.partition("=")[0] == "--out" for word in arguments)
-        return _fail("Interrupted." + " The same command goes on where it stopped." * resumes, 130)
+        return _fail(
+            "Interrupted. The same command goes on where it stopped." if resumes else "Interrupted.", 130
+        )
     return 0
 
 
 def main() -> None:
-    from unhorse.runtime.memory import keep_freed_memory
-
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take every character.
     sys.exit(run(sys.argv[1:]))
 
 
-def _complaint(error: CycloptsError) -> str:
-    from pydantic import ValidationError
-
-    from unhorse.settings import complaint
-
-    return complaint(error.__cause__) if isinstance(error.__cause__, ValidationError) else str(error)
-
-
 def _fail(message: str, status: int) -> int:
-    from rich.console import Console
-
-    from unhorse.report.terminal import plain
-
-    Console(stderr=True).print(
-        plain("unhorse: ", "bold red").append(plain(message, "default not bold")), soft_wrap=True
-    )
+    line = plain("unhorse: ", "bold red").append(plain(message, "default not bold"))
+    Console(stderr=True).print(line, soft_wrap=True)
     return status

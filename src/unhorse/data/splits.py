@@ -1,11 +1,13 @@
 """Stratified, seeded splits that keep duplicates together."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from unhorse.data.examples import Examples
+from unhorse.data.examples import Examples, key_of
 from unhorse.errors import UnhorseError
 
 TEST_SHARE = 0.2
@@ -86,3 +88,9 @@ def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:
 def _some(labels: list[str]) -> str:
     shown = ", ".join(repr(label[:40]) for label in labels[:5])
     return shown + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")
+
+
+def groups_of(texts: Sequence[str]) -> NDArray[np.int64]:
+    """Give each text a number that it shares with its duplicates."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key_of(text), len(numbers)) for text in texts])

@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hub import is_hub_name
 from unhorse.models.language.causal import CausalModel
@@ -14,6 +14,7 @@ from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, damaged
+from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 
 
@@ -28,11 +29,19 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
             return NBSVM.restore(stored)
         if stored.config["model"] == LANGUAGE_MODEL:
             raise UnhorseError(
-                f"{path} holds a language model. Start a classifier from it: train --init {path}"
+                f"{path} holds a language model. Start a classifier from it with {option('init', path)}."
+            )
+        if stored.config["model"] not in MODELS:
+            raise UnhorseError(
+                f"{path} holds a {stored.config['model']} model, which is new. Upgrade unhorse."
             )
         return replace(NeuralClassifier.restore(stored, target), ngrams=NGrams.read(path))
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise damaged(path, error) from error
+
+
+def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:
+    return load(model, device=device) if isinstance(model, str | os.PathLike) else model
 
 
 def load_language_model(folder: str | os.PathLike[str], *, device: str) -> LanguageModel | CausalModel:

@@ -3,16 +3,17 @@
 `ids` is shaped (texts, tokens) and padded on the right. A network's output is logits.
 """
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
+from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
 
 
@@ -68,6 +69,10 @@ class Encoder(nn.Module):
 
 
 class Network(nn.Module):
+    tokens_at_once = 8192
+    cost_of_a_call = math.inf
+    """On a CPU, how many tokens of padding it takes to make a further batch worth while."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         self.architecture, self.classes = architecture, architecture.classes
@@ -88,7 +93,7 @@ class Network(nn.Module):
         return embeddings
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Logits from `embeddings`, (texts, tokens, width), in place of those of `ids`."""
+        """Return the logits for `embeddings`, shaped (texts, tokens, width), in place of those of `ids`."""
         if self.training and (share := self.architecture.embedding_dropout):
             # One mask for a whole text: pooling would average away a fresh mask at each token.
             kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
@@ -96,21 +101,16 @@ class Network(nn.Module):
         logits: Tensor = self.output(self.dropout(self.encoder(embeddings, ids != PAD)))
         return logits
 
-
-@dataclass(frozen=True)
-class FreshStart:
-    """Where a built-in network starts from."""
-
-    architecture: Architecture
-    vectors: NDArray[np.float32]
-    encoder: dict[str, Tensor] | None = None
-
-    def build(self) -> Network:
-        network = Network(self.architecture)
-        network.embedding.weight.detach().copy_(torch.from_numpy(self.vectors))
-        if self.encoder is not None:
-            network.encoder.load_state_dict(self.encoder)
-        return network
+    def write(
+        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
+    ) -> None:
+        config = {
+            "model": self.architecture.kind,
+            "classes": classes,
+            "architecture": asdict(self.architecture),
+        }
+        weights = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
+        Stored(config | dict(ours), weights, tokenizer).write(folder, replace=replace)
 
 
 def __getattr__(name: str) -> type[Encoder]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,7 @@ from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
-from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, write_pretrained
+from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
 from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.results import Perturbation
 
@@ -54,7 +54,6 @@ class NeuralClassifier:
         self.write(user_path(folder), replace=False)
 
     def write(self, folder: Path, *, replace: bool) -> None:
-        network, tokenizer = self.network, self.tokenizer
         config = {
             "max_length": self.max_length,
             "perturbation": self.perturbation.model_dump(),
@@ -66,15 +65,7 @@ class NeuralClassifier:
             refuse_to_overwrite(folder)
         if self.ngrams is not None:
             self.ngrams.write(folder)
-        if isinstance(network, PretrainedNetwork):
-            assert isinstance(tokenizer, Subwords)
-            write_pretrained(folder, network, tokenizer, config, replace=replace)
-            return
-        assert isinstance(tokenizer, Tokenizer)
-        shape = network.architecture
-        config = {"model": shape.kind, "classes": self.classes, "architecture": asdict(shape)} | config
-        weights = {name: tensor.numpy() for name, tensor in weights_of(network).items()}
-        Stored(config, weights, tokenizer).write(folder, replace=replace)
+        self.network.write(folder, self.tokenizer, self.classes, config, replace=replace)
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":
@@ -95,7 +86,7 @@ class NeuralClassifier:
 
     @classmethod
     def open(cls, name: str, device: torch.device) -> "NeuralClassifier":
-        """Any Hugging Face classifier, whether or not unhorse trained it."""
+        """Open any Hugging Face classifier, whether or not unhorse trained it."""
         config = hub.open_config(name)
         ours = getattr(config, "unhorse", {"format": FORMAT})
         if ours["format"] > FORMAT:
@@ -114,15 +105,13 @@ class NeuralClassifier:
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:
-    """Copies on the CPU, since safetensors refuses tied weights."""
+    """Return copies of the weights on the CPU, since safetensors refuses tied weights."""
     return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
 
 
 def padded_batches(sequences: Sequences, network: AnyNetwork) -> Iterator[tuple[Rows, Tensor]]:
-    large = not isinstance(network, Network)
-    # On a CPU, one more call to a transformer costs about as much as this many tokens.
-    padding = 32 if large and network.device.type == "cpu" else np.inf
-    for rows in scoring_batches(sequences, 2048 if large else 8192, padding):
+    padding = network.cost_of_a_call if network.device.type == "cpu" else np.inf
+    for rows in scoring_batches(sequences, network.tokens_at_once, padding):
         yield rows, torch.from_numpy(pad(sequences, rows)).to(network.device)
 
 
@@ -130,7 +119,7 @@ def padded_batches(sequences: Sequences, network: AnyNetwork) -> Iterator[tuple[
 def logits_of(
     network: AnyNetwork, sequences: Sequences, forward: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
-    """(texts, classes) on the CPU, in the order given. `forward` is a faster equal of the network's own."""
+    """Return the texts' logits on the CPU, in order. `forward` may be a faster equal of the network's."""
     logits, forward = torch.empty(len(sequences), network.classes), forward or network
     for rows, ids in padded_batches(sequences, network):
         logits[rows] = forward(ids).float().cpu()
@@ -138,7 +127,7 @@ def logits_of(
 
 
 def describe(objective: Objective | None) -> Perturbation:
-    """The gradient-following step as large as the objective's; for vanilla training, the default one."""
+    """Describe the step along the gradient that is as large as the objective's, or the default step."""
     objective = objective or FGM()
     name = "fgm" if objective.norm == "l2" else "fgsm"
     return Perturbation(objective=name, radius_name=objective.radius_name, radius=objective.radius)

@@ -1,10 +1,8 @@
 """A Hugging Face classifier behind the built-in networks' interface, and its folder."""
 
 import copy
-import re
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +12,20 @@ from torch import Tensor, nn
 
 from unhorse.adversary.discovery import find_embedding
 from unhorse.data.batches import PAD
-from unhorse.data.subwords import SEGMENT, Subwords
+from unhorse.data.subwords import SEGMENT
 from unhorse.errors import UnhorseError
 from unhorse.models import hub
 
 FORMAT = 1
 CLASSIFIER = "AutoModelForSequenceClassification"
 _CONFIG = "config.json"
-_DROPOUT = re.compile("dropout|pdrop")  # Each family has its own names for these.
 
 
 class PretrainedNetwork(nn.Module):
-    """`ids` are the codes that `Subwords` makes."""
+    """Its `ids` are the codes that `Subwords` makes."""
+
+    tokens_at_once = 2048
+    cost_of_a_call = 32
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class PretrainedNetwork(nn.Module):
         return embeddings
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Through a hook, since with `inputs_embeds` a decoder would pool the wrong position."""
+        """Put the embeddings in by a hook, since with `inputs_embeds` a decoder pools the wrong position."""
         waiting = [embeddings]
         with self.embedding.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
             return self.forward(ids)
@@ -71,36 +71,30 @@ class PretrainedNetwork(nn.Module):
                 "embeds it. Choose another model, or use AdversarialTrainer."
             )
 
+    def write(
+        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
+    ) -> None:
+        """Save the model as transformers does, with `ours` under the key "unhorse" of config.json."""
+        self.model.config.unhorse = {"format": FORMAT, **ours}
+        backend = copy.deepcopy(tokenizer.backend)
+        backend.model_max_length = ours["max_length"]
+        backend.backend_tokenizer.no_truncation()
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as staging, hub.library(str(folder)):
+            try:
+                self.model.save_pretrained(staging)
+                backend.save_pretrained(staging)
+            except (OSError, SafetensorError) as error:
+                raise UnhorseError(f"Cannot write {folder}: {error}.") from error
+            # The config goes last, so that a folder with one is whole.
+            files = sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIG)
+            if not replace and (taken := [file.name for file in files if (folder / file.name).exists()]):
+                raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
+            for file in files:
+                file.replace(folder / file.name)
+
     def _unpacked(self, ids: Tensor) -> Tensor:
         return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
-
-
-@dataclass(frozen=True)
-class PretrainedStart:
-    """Where fine-tuning starts from."""
-
-    name: str
-    classes: list[str]
-    padding: int
-    dropout: float | None = None
-
-    def build(self) -> PretrainedNetwork:
-        config = hub.open_config(self.name)
-        before = [str(config.id2label[index]).casefold() for index in range(config.num_labels)]
-        config.id2label = dict(enumerate(self.classes))
-        config.label2id = {label: index for index, label in enumerate(self.classes)}
-        config.problem_type, config.pad_token_id = "single_label_classification", self.padding
-        for name, value in config.to_dict().items() if self.dropout is not None else ():
-            if _DROPOUT.search(name) and isinstance(value, float):
-                setattr(config, name, self.dropout)
-        model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
-        if before != [label.casefold() for label in self.classes]:
-            # A head that was trained for other classes would start out confidently wrong.
-            head = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
-            nn.init.normal_(head.weight, std=0.02)
-            if head.bias is not None:
-                nn.init.zeros_(head.bias)
-        return PretrainedNetwork(model)
 
 
 def open_classifier(name: str, padding: int) -> PretrainedNetwork:
@@ -117,26 +111,3 @@ def open_classifier(name: str, padding: int) -> PretrainedNetwork:
             f"Fine-tune it first: unhorse train DATA --model {name} --out DIR"
         )
     return PretrainedNetwork(model).eval()
-
-
-def write_pretrained(
-    folder: Path, network: PretrainedNetwork, tokenizer: Subwords, ours: Mapping[str, Any], *, replace: bool
-) -> None:
-    """As transformers saves it, with `ours` under the key "unhorse" of config.json."""
-    network.model.config.unhorse = {"format": FORMAT, **ours}
-    backend = copy.deepcopy(tokenizer.backend)
-    backend.model_max_length = ours["max_length"]
-    backend.backend_tokenizer.no_truncation()
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as staging, hub.library(str(folder)):
-        try:
-            network.model.save_pretrained(staging)
-            backend.save_pretrained(staging)
-        except (OSError, SafetensorError) as error:
-            raise UnhorseError(f"Cannot write {folder}: {error}.") from error
-        # The config goes last, so that a folder with one is whole.
-        files = sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIG)
-        if not replace and (taken := [file.name for file in files if (folder / file.name).exists()]):
-            raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
-        for file in files:
-            file.replace(folder / file.name)

@@ -1,6 +1,6 @@
 """The charts of a comparison and of an audit. They hold none of the user's text."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,51 +9,49 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from unhorse.report.drawing import (
-    COLOURS,
-    INK,
-    LINES,
-    MARKERS,
-    Bar,
-    as_percent,
-    as_svg,
-    draw_arms,
-    draw_curves,
-    draw_differences,
-)
-from unhorse.report.summary import ARM_NAMES
+from unhorse.report.drawing import COLOURS, INK, LINES, MARKERS, Bar, as_percent, as_svg, draw_bar
+from unhorse.report.summary import ARM_NAMES, Compared
 from unhorse.results import Audit, Comparison, Remaining, Robustness
-from unhorse.study_results import Study
+from unhorse.stats.metrics import METRICS, Metric
 
 
-def charts(result: Comparison) -> dict[str, Markup]:
-    drawings = {
-        "arms": _arms,
+def comparison_charts(result: Compared) -> dict[str, Markup]:
+    headline = METRICS[METRICS[result.settings.metric].headline]
+    loss = "dev" if hasattr(result.arms["vanilla"].runs[0].epochs[0], "dev_loss") else "train"
+    drawings: dict[str, Callable[[Axes, Any], None]] = {
+        "arms": partial(_arms, headline),
         "differences": _differences,
-        "accuracy": _accuracy,
-        "loss": _loss,
-        "growth": _growth,
+        "dev_score": partial(
+            _curves, f"dev_{headline.field}", f"Dev {headline.label}", headline.points == 100
+        ),
+        f"{loss}_loss": partial(
+            _curves, f"{loss}_loss", "Dev loss" if loss == "dev" else "Training loss", False
+        ),
     }
-    return {name: as_svg(name, draw, result) for name, draw in drawings.items()} | defence_charts(
-        result, ARM_NAMES, COLOURS
-    )
+    if hasattr(result, "perturbation"):
+        drawings["growth"] = _growth
+    return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
 
 
-def defence_charts(
-    result: Comparison | Study, names: Mapping[str, str], colours: Mapping[str, str]
-) -> dict[str, Markup]:
-    if result.settings.defence is None or result.robustness is None:
+def defence_charts(result: Any, names: Mapping[str, str], colours: Mapping[str, str]) -> dict[str, Markup]:
+    if not getattr(result, "robustness", None) or result.settings.defence is None:
         return {}
     return {"defence": as_svg("defence", partial(_nested, names, colours), result.robustness)}
 
 
-def _nested(names: Mapping[str, str], colours: Mapping[str, str], axes: Axes, found: Robustness) -> None:
+def _nested(names: Mapping[str, str], colours: Mapping[str, str], axes: Axes, robustness: Robustness) -> None:
     layers: dict[str, tuple[dict[str, float], dict[str, Any]]] = {
-        "Certified": ({arm: one.mean for arm, one in found.certified.items()}, {"height": 0.2, "color": INK}),
-        "Under attack": ({arm: one.mean for arm, one in found.arms.items()}, {"height": 0.6, "alpha": 1.0}),
-        "Clean": (found.clean, {"height": 0.6, "alpha": 0.3}),
+        "Certified": (
+            {arm: share.mean for arm, share in robustness.certified.items()},
+            {"height": 0.2, "color": INK},
+        ),
+        "Under attack": (
+            {arm: share.mean for arm, share in robustness.arms.items()},
+            {"height": 0.6, "alpha": 1.0},
+        ),
+        "Clean": (robustness.clean, {"height": 0.6, "alpha": 0.3}),
     }
-    rows, keys = list(found.arms), list[Patch]()
+    rows, keys = list(robustness.arms), list[Patch]()
     for label, (shares, look) in reversed(layers.items()):
         if shares:
             style: dict[str, Any] = {"color": [colours[arm] for arm in shares]} | look
@@ -90,32 +88,64 @@ def _remaining(axes: Axes, points: list[Remaining], label: str) -> None:
     axes.yaxis.set_major_formatter(as_percent)
 
 
-def _arms(axes: Axes, result: Comparison) -> None:
-    bars = {
-        name: Bar(arm.accuracy, arm.low, arm.high, [run.test_accuracy for run in arm.runs])
-        for name, arm in result.arms.items()
-    }
-    draw_arms(axes, bars, "Test accuracy")
+def _seed_scores(result: Compared, metric: Metric) -> dict[str, list[float]]:
+    def score(run: object) -> float:
+        return float(getattr(run, metric.field if hasattr(run, metric.field) else f"test_{metric.field}"))
+
+    return {name: list(map(score, arm.runs)) for name, arm in result.arms.items()}
+
+
+def _arms(metric: Metric, axes: Axes, result: Compared) -> None:
+    seeds = _seed_scores(result, metric)
+    for row, name in enumerate(seeds):
+        arm = result.arms[name]
+        draw_bar(axes, row, Bar(getattr(arm, metric.field), arm.low, arm.high, seeds[name]), COLOURS[name])
+    axes.set_yticks(range(len(seeds)), [ARM_NAMES[name] for name in seeds])
+    hint = " (lower is better)" if metric.lower_is_better else ""
+    axes.set(xlabel=f"Test {metric.label}{hint}", ylim=(len(seeds) - 0.4, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(as_percent)
+    if metric.points == 100:
+        axes.xaxis.set_major_formatter(as_percent)
 
 
-def _differences(axes: Axes, result: Comparison) -> None:
-    by_f1 = result.settings.metric == "macro-f1"
-    seeds = {
-        name: [run.test_macro_f1 if by_f1 else run.test_accuracy for run in arm.runs]
-        for name, arm in result.arms.items()
-    }
-    draw_differences(axes, result, seeds, 100, f"Difference{' in macro-F1' * by_f1}, in points")
+def _differences(axes: Axes, result: Compared) -> None:
+    metric = METRICS[result.settings.metric]
+    seeds, scale = _seed_scores(result, metric), metric.points
+    rows = [
+        ("adversarial", "vanilla", result.difference),
+        ("noise", "vanilla", result.noise_difference),
+        ("adversarial", "noise", result.beyond_noise),
+    ]
+    for row, (first, second, gap) in enumerate(rows):
+        single = [scale * (a - b) for a, b in zip(seeds[first], seeds[second], strict=True)]
+        draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, single), COLOURS[first])
+    axes.axvline(0, color=INK, linewidth=1, linestyle="--")
+    axes.set_yticks(range(len(rows)), [f"{ARM_NAMES[first]}\n− {second}" for first, second, _ in rows])
+    axes.set(xlabel=f"Difference in {metric.label}, in points", ylim=(len(rows) - 0.4, -0.5))
 
 
-def _accuracy(axes: Axes, result: Comparison) -> None:
-    draw_curves(axes, result, "dev_accuracy", "Dev accuracy")
-    axes.yaxis.set_major_formatter(as_percent)
-
-
-def _loss(axes: Axes, result: Comparison) -> None:
-    draw_curves(axes, result, "dev_loss", "Dev loss")
+def _curves(figure: str, label: str, in_percent: bool, axes: Axes, result: Compared) -> None:
+    for name, marker in MARKERS.items():
+        runs: Sequence[Any] = result.arms[name].runs
+        for index, run in enumerate(runs):
+            values = [getattr(epoch, figure) for epoch in run.epochs]
+            axes.plot(
+                range(1, len(values) + 1),
+                values,
+                marker=marker,
+                markevery=[run.best_epoch - 1],
+                markersize=5,
+                linewidth=1.3,
+                linestyle=LINES[name],
+                alpha=0.8,
+                color=COLOURS[name],
+                label=None if index else ARM_NAMES[name],
+            )
+    axes.set(xlabel="Epoch", ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.legend()
+    if in_percent:
+        axes.yaxis.set_major_formatter(as_percent)
 
 
 def _growth(axes: Axes, result: Comparison) -> None:

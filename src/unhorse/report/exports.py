@@ -16,24 +16,27 @@ _COLUMNS = ("row", "label", "predicted", "probability", "original", "adversarial
 
 
 def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
-    """Safe to open in a spreadsheet."""
+    """Write rows so that they are safe to open in a spreadsheet."""
     file = io.StringIO()
     csv.writer(file, delimiter=delimiter).writerows([_inert(_spelt(cell)) for cell in row] for row in rows)
     return file.getvalue()
 
 
 def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction], *, header: bool) -> str:
-    """The user's own columns, and two more."""
+    """Write the user's own columns, and two more for the label and its probability."""
     added, taken = ["label", "probability"], {name.casefold() for name in table.columns}
     while taken.intersection(added):
         added = [f"predicted_{name}" for name in added]
     columns = [*table.columns, *added]
-    rows = [[*row, one.label, one.probability] for row, one in zip(table.rows, predictions, strict=True)]
+    rows = [
+        [*row, guess.label, guess.probability] for row, guess in zip(table.rows, predictions, strict=True)
+    ]
     if suffix != ".jsonl":
         # Whoever saves with semicolons has a spreadsheet that splits at them.
         delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","
-        text = delimited([*[columns] * header, *rows], delimiter)
-        return _MARK * (header and suffix == ".csv") + re.sub("[\ud800-\udfff]", "\ufffd", text)
+        text = delimited([columns, *rows] if header else rows, delimiter)
+        mark = _MARK if header and suffix == ".csv" else ""
+        return mark + re.sub("[\ud800-\udfff]", "\ufffd", text)
     # An object cannot have one key twice.
     keys = [name if name not in columns[:at] else f"{name}_{at + 1}" for at, name in enumerate(columns)]
     return "".join(json.dumps(as_json(dict(zip(keys, row, strict=True))), default=str) + "\n" for row in rows)
@@ -42,22 +45,22 @@ def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction],
 def examples_csv(audit: Audit) -> str:
     rows = (
         (
-            one.row,
-            one.label,
-            one.after.label,
-            one.after.probability,
-            one.original,
-            one.adversarial,
-            "; ".join(f"{one.original[edit.start : edit.end]} > {edit.word}" for edit in one.edits),
-            one.queries,
+            example.row,
+            example.label,
+            example.after.label,
+            example.after.probability,
+            example.original,
+            example.adversarial,
+            "; ".join(f"{example.original[edit.start : edit.end]} > {edit.word}" for edit in example.edits),
+            example.queries,
         )
-        for one in audit.examples
+        for example in audit.examples
     )
     return _MARK + delimited([_COLUMNS, *rows])
 
 
 def examples_json_lines(audit: Audit) -> str:
-    return "".join(json.dumps(one.model_dump()) + "\n" for one in audit.examples)
+    return "".join(json.dumps(example.model_dump()) + "\n" for example in audit.examples)
 
 
 def _spelt(cell: object) -> str:
@@ -67,7 +70,7 @@ def _spelt(cell: object) -> str:
 
 
 def _inert(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula. Plain numbers need none."""
+    """Put an apostrophe before a cell that a spreadsheet would run as a formula. Plain numbers need none."""
     formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(
         r"[+-][0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?", cell
     )

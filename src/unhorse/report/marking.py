@@ -6,7 +6,7 @@ from unhorse.results import Edit, Explanation, Prediction, Push, WordDifference
 
 
 def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:
-    """Each stretch of the original text, with the word that replaces it, if any."""
+    """Yield each stretch of the original text, with the word that replaces it, if any."""
     done = 0
     for edit in edits:
         yield text[done : edit.start], None
@@ -16,7 +16,7 @@ def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str |
 
 
 def stages(explanation: Explanation) -> list[tuple[str, Prediction, float | None]]:
-    """What the classifier was given, its prediction, and the perplexity of what is a text."""
+    """List what the classifier was given, its prediction and, if that was a text, its perplexity."""
     views = explanation.views
     return [
         ("original text", explanation.original, explanation.perplexity),

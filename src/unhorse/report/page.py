@@ -1,39 +1,78 @@
-"""A result as one self-contained HTML page."""
+"""A result as one self-contained HTML page, and the files that go with it."""
 
 import base64
 import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from unhorse.report.charts import audit_charts, charts
+from unhorse.files import write_atomically
+from unhorse.report import study_summary
+from unhorse.report.charts import audit_charts, comparison_charts, defence_charts
 from unhorse.report.drawing import COLOURS
+from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.marking import edited_pieces, hardest, stages
-from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, outcome_rows, percent, points
-from unhorse.results import Audit, Comparison
+from unhorse.report.study_charts import colours_of, study_charts
+from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, outcome_rows
+from unhorse.results import Audit, PairedConclusion, Record
+from unhorse.stats.metrics import METRICS, Metric, percent, points
+from unhorse.study_results import Findings, Searched
 
 _LISTED = 1000  # More examples would make the page slow to open.
 
 
-def render_page(result: Comparison) -> str:
-    template = environment().get_template("comparison.html")
-    return template.render(result=result, charts=charts(result), names=ARM_NAMES, colours=COLOURS)
+def write_report(result: Record, folder: Path, *, replace: bool) -> None:
+    """Write the files that are drawn from the result or, without `replace`, those that are missing."""
+    files: dict[type[Record], dict[str, Callable[[Any], str]]] = {
+        PairedConclusion: {"report.html": render_comparison},
+        Searched: {"report.html": render_study},
+        Audit: {
+            "report.html": render_audit,
+            "examples.csv": examples_csv,
+            "examples.jsonl": examples_json_lines,
+        },
+    }
+    for name, render in next((own for kind, own in files.items() if isinstance(result, kind)), {}).items():
+        if replace or not (folder / name).exists():
+            write_atomically(folder / name, render(result))
+
+
+def render_comparison(result: Compared) -> str:
+    charts = comparison_charts(result) | defence_charts(result, ARM_NAMES, COLOURS)
+    template = _environment(METRICS[result.settings.metric]).get_template("comparison.html")
+    return template.render(result=result, charts=charts, names=ARM_NAMES, colours=COLOURS)
+
+
+def render_study(result: Searched) -> str:
+    names, colours = study_summary.arm_names(result), colours_of(result)
+    template = _environment(METRICS[result.plan.metric]).get_template("study.html")
+    return template.render(
+        result=result,
+        ended=isinstance(result, Findings),
+        budget=study_summary.budget_text(result.plan),
+        charts=study_charts(result) | defence_charts(result, names, colours),
+        names=names,
+        colours=colours,
+    )
 
 
 def render_audit(result: Audit) -> str:
-    templates = environment()
+    templates = _environment(METRICS["accuracy"])
     script = templates.get_template("search.js").render()
     return templates.get_template("audit.html").render(
         result=result,
         charts=audit_charts(result),
-        listed=sorted(result.examples, key=lambda one: (len(one.edits), one.words))[:_LISTED],
+        listed=sorted(result.examples, key=lambda example: (len(example.edits), example.words))[:_LISTED],
         script=Markup(script),
         # The page allows this script and no other.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def environment() -> Environment:
+def _environment(metric: Metric) -> Environment:
     templates = Environment(
         loader=PackageLoader("unhorse.report"),
         autoescape=True,
@@ -41,11 +80,17 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals["unseen_names"] = UNSEEN_NAMES
+    templates.globals |= {
+        "unseen_names": UNSEEN_NAMES,
+        "metric": metric,
+        "headline": METRICS[metric.headline],
+    }
     templates.filters |= {
+        "score": metric.show,
         "percent": percent,
         "points": points,
         "thousands": "{:,}".format,
+        "dimension": study_summary.dimension_text,
         "edited_pieces": edited_pieces,
         "hardest": hardest,
         "stages": stages,

@@ -1,71 +1,34 @@
 """Progress on stderr with an estimate of the time left: a bar on a terminal, a line now and then in a log."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from statistics import mean
 from typing import Self
 
 import rich.progress
 from rich.console import Console
 
-from unhorse.report.terminal import plain
+from unhorse.report.plain import plain
 
 _LOG_EVERY = 30.0
 _FIRST_LOG = 5.0
-_USUAL_BEST_EPOCH = 6
-
-
-def announce(lines: Iterable[str], *, visible: bool) -> None:
-    console = Console(stderr=True, quiet=not visible, soft_wrap=True)
-    for line in lines:
-        console.print(plain(line))
-
-
-class Estimate:
-    """Early stopping hides a fit's length, so finished fits stand in for those to come."""
-
-    def __init__(self, costs: Mapping[str, float], epochs: int, patience: int) -> None:
-        self._costs, self._limit = costs, epochs
-        self._guess = min(epochs, _USUAL_BEST_EPOCH + patience)
-        self._first: dict[str, float] = {}  # Where each fit stood when first seen: a resumed one is not at 0.
-        self._at: dict[str, float] = {}
-        self.finished: dict[str, int] = {}
-
-    def advance(self, name: str, epochs: float) -> None:
-        self._first.setdefault(name, epochs)
-        self._at[name] = epochs
-
-    def work(self) -> tuple[float, float]:
-        """In vanilla epochs: what this process has done, and what is left."""
-        expected = mean(self.finished.values()) if self.finished else self._guess
-        done = sum(self._costs[name] * (self._at[name] - first) for name, first in self._first.items())
-        left = 0.0
-        for name in self._costs.keys() - self.finished.keys():
-            at = self._at.get(name, 0.0)
-            left += self._costs[name] * (min(self._limit, max(expected, at + 1)) - at)
-        return done, left
+_MOST_NAMED = 3
 
 
 class Progress:
-    """`costs` has each fit's name, and the cost of its epoch against a vanilla one."""
+    """Follows named pieces of work, such as fits, that each advance through some units, such as epochs."""
 
-    def __init__(
-        self, costs: Mapping[str, float], epochs: int, patience: int, *, visible: bool, unit: str = "epoch"
-    ) -> None:
-        self._estimate, self._names = Estimate(costs, epochs, patience), costs.keys()
-        self._unit = unit
+    def __init__(self, *, visible: bool) -> None:
         self._console = Console(stderr=True, quiet=not visible, soft_wrap=True)
         self._animated = visible and self._console.is_terminal
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(24),
             rich.progress.TimeElapsedColumn(),
-            rich.progress.TextColumn("{task.description}"),
+            rich.progress.TextColumn("{task.description}", markup=False),
             console=self._console,
             transient=True,
         )
-        self._task = self._bar.add_task("preparing", total=None)
-        self._began: float | None = None
-        self._next_log = _FIRST_LOG
+        self.expect({})
 
     def __enter__(self) -> Self:
         if self._animated:
@@ -76,29 +39,70 @@ class Progress:
         if self._animated:
             self._bar.stop()
 
+    def expect(self, costs: Mapping[str, float], usual: int = 0, most: int = 0, unit: str = "epoch") -> None:
+        """Start a new phase. `costs` has the cost of each piece's unit, or is empty if they are not known.
+
+        A piece takes at `most` that many units. Early stopping hides how many, so `usual` is assumed until
+        finished pieces can stand in for those to come.
+        """
+        self._costs, self._usual, self._most, self._unit = costs, usual, most, unit
+        self._first: dict[str, float] = {}  # Where each piece was first seen: a resumed one is not at 0.
+        self._at: dict[str, float] = {}
+        self._finished: dict[str, int] = {}
+        self._began: float | None = None
+        self._next_log = _FIRST_LOG
+        for task in self._bar.task_ids:
+            self._bar.remove_task(task)
+        self._task = self._bar.add_task("preparing", total=None)
+
     def say(self, *lines: str) -> None:
         for line in lines:
             self._console.print(plain(line))
 
-    def advance(self, name: str, epochs: float) -> None:
+    def advance(self, name: str, units: float) -> None:
         self._began = self._began or time.monotonic()
-        self._estimate.advance(name, epochs)
-        elapsed = time.monotonic() - self._began
-        done, left = self._estimate.work()
-        if done <= 0 or elapsed < 1:
+        self._first.setdefault(name, units)
+        self._at[name] = units
+        if (elapsed := time.monotonic() - self._began) < 1:
             return
-        status = f"{len(self._estimate.finished)} of {len(self._names)} fits done"
-        status = f"{self._unit} {round(epochs, 1):g}" if len(self._names) == 1 else status
-        status += f", about {duration(elapsed * left / done)} left"
-        self._bar.update(self._task, completed=done, total=done + left, description=status)
+        status, (done, left) = self._status(), self._work()
+        if done > 0:
+            status += f", about {duration(elapsed * left / done)} left"
+        self._bar.update(
+            self._task, completed=done, total=done + left if done > 0 else None, description=status
+        )
         if not self._animated and elapsed >= self._next_log:
             self._next_log = elapsed + _LOG_EVERY
             self.say(status)
 
-    def finish(self, name: str, epochs: int, score: str) -> None:
-        if name in self._names:
-            self._estimate.finished[name] = epochs
-        self.say(f"{name}: {score}" + f", {epochs} epochs" * (epochs > 1))
+    def finish(self, name: str, units: int, line: str) -> None:
+        """Count a piece as done. Unless it is the only one, say so with `line`."""
+        if units or not self._costs:
+            self._finished[name] = units
+        if len(self._costs) != 1:
+            self.say(line)
+
+    def _status(self) -> str:
+        running = {
+            name: f"{self._unit} {round(at, 1):g}"
+            for name, at in self._at.items()
+            if name not in self._finished
+        }
+        if len(self._costs) > 1:
+            return f"{len(self._finished)} of {len(self._costs)} fits done"
+        if self._costs:
+            return "".join(running.values())
+        return ", ".join(f"{name} at {running[name]}" for name in list(running)[:_MOST_NAMED])
+
+    def _work(self) -> tuple[float, float]:
+        """Return the cost of what this process has done, and of what is left."""
+        expected = mean(self._finished.values()) if self._finished else self._usual
+        done = sum(self._costs.get(name, 0) * (self._at[name] - first) for name, first in self._first.items())
+        left = 0.0
+        for name in self._costs.keys() - self._finished.keys():
+            at = self._at.get(name, 0.0)
+            left += self._costs[name] * (min(self._most, max(expected, at + 1)) - at)
+        return done, left
 
 
 def duration(seconds: float) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -11,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report.drawing import COLOURS, INK, Bar, as_percent, as_svg, draw_bar
 from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import METRIC_NAMES
+from unhorse.stats.metrics import METRICS
 from unhorse.study_results import Findings, Searched
 
 _FURTHER_COLOURS = ("#b8962e", "#8d6fd1", "#d1506b", "#7f8b99", "#35b0c4", "#9a6b4a", "#86a830")
@@ -25,16 +26,18 @@ def colours_of(result: Searched) -> dict[str, str]:
 
 
 def study_charts(result: Searched) -> dict[str, Markup]:
-    """Only those that the study has something for."""
+    """Draw the charts that the study has something for."""
     searches = result.searches.values()
-    drawings: dict[str, Callable[[Axes, Searched], None]] = {}
+    drawings: dict[str, Callable[[Axes, Any], None]] = {}
     if isinstance(result, Findings):
         drawings["differences"] = _differences
     if any(search.best_of for search in searches):
         drawings |= {by: partial(_best_of, by) for by in ("trials", "seconds")}
     for radius in ("strength", "epsilon"):
         if any(
-            radius in one.settings and one.score is not None for search in searches for one in search.trials
+            radius in trial.settings and trial.score is not None
+            for search in searches
+            for trial in search.trials
         ):
             drawings[radius] = partial(_by_radius, radius)
     if any(search.importance for search in searches):
@@ -42,13 +45,14 @@ def study_charts(result: Searched) -> dict[str, Markup]:
     return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
 
 
-def _differences(axes: Axes, result: Searched) -> None:
-    assert isinstance(result, Findings)
-    scale, colours = 1 if result.plan.metric == "perplexity" else 100, colours_of(result)
-    for row, (arm, one) in enumerate(result.contrasts.items()):
-        gap, own = one.difference, one.winners_difference
+def _differences(axes: Axes, result: Findings) -> None:
+    scale, colours = METRICS[result.plan.metric].points, colours_of(result)
+    for row, (arm, contrast) in enumerate(result.contrasts.items()):
+        gap, winners = contrast.difference, contrast.winners_difference
         draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, []), colours[arm])
-        axes.plot([scale * own.low, scale * own.high], [row + 0.22] * 2, color=colours[arm], linewidth=1)
+        axes.plot(
+            [scale * winners.low, scale * winners.high], [row + 0.22] * 2, color=colours[arm], linewidth=1
+        )
     axes.axvline(0, color=INK, linewidth=1, linestyle="--")
     rows = len(result.contrasts)
     axes.set_yticks(range(rows), [arm_names(result)[arm].replace(" ", "\n") for arm in result.contrasts])
@@ -81,10 +85,10 @@ def _by_radius(radius: str, axes: Axes, result: Searched) -> None:
     sizes = []
     for (arm, search), marker in zip(result.searches.items(), cycle(_MARKERS)):
         colour, name = colours_of(result)[arm], arm_names(result)[arm]
-        if tried := [one for one in search.trials if radius in one.settings]:
-            own = [float(one.settings[radius]) for one in tried]
+        if tried := [trial for trial in search.trials if radius in trial.settings]:
+            own = [float(trial.settings[radius]) for trial in tried]
             scores = np.clip(
-                [result.plan.guessing if one.score is None else one.score for one in tried], bottom, top
+                [result.plan.guessing if trial.score is None else trial.score for trial in tried], bottom, top
             )
             axes.plot(own, scores, marker, color=colour, markersize=4, alpha=0.8, label=name, clip_on=False)
             sizes += own
@@ -114,17 +118,20 @@ def _importance(axes: Axes, result: Searched) -> None:
 
 
 def _score_axis(axes: Axes, result: Searched, label: str) -> tuple[float, float]:
-    """The axis leaves out the worst tenth of the trials, which would flatten the rest."""
-    metric = result.plan.metric
+    """Set up the axis of scores, without the worst tenth of the trials, which would flatten the rest."""
+    metric = METRICS[result.plan.metric]
     scores = [
-        one.score for search in result.searches.values() for one in search.trials if one.score is not None
+        trial.score
+        for search in result.searches.values()
+        for trial in search.trials
+        if trial.score is not None
     ]
-    bottom, top = np.quantile(scores, (0, 0.9) if metric == "perplexity" else (0.1, 1))
+    bottom, top = np.quantile(scores, (0, 0.9) if metric.lower_is_better else (0.1, 1))
     room = max(0.15 * (top - bottom), 0.003 * top, 1e-3)
     axes.set(
-        ylabel=f"{label} {METRIC_NAMES[metric].replace(' under', chr(10) + 'under')}",
+        ylabel=f"{label} {metric.label.replace(' under', chr(10) + 'under')}",
         ylim=(bottom - room, top + room),
     )
-    if metric != "perplexity":
+    if metric.points == 100:
         axes.yaxis.set_major_formatter(as_percent)
     return bottom - room, top + room

@@ -1,127 +1,129 @@
-"""A comparison's verdict in plain sentences."""
+"""Verdicts and audits in plain sentences. Every experiment's verdict is worded here."""
 
 import math
 from collections.abc import Mapping
 
-from unhorse.audit_settings import AuditSettings
-from unhorse.results import Arm, Attempt, Audit, Counts, Interval, Robustness
+from unhorse.lm_results import LMComparison
+from unhorse.results import (
+    Arm,
+    Attempt,
+    Audit,
+    AuditFigures,
+    Comparison,
+    Conclusion,
+    Interval,
+    Robustness,
+    Verdict,
+)
+from unhorse.settings.audit import AuditSettings
+from unhorse.stats.metrics import UNDER_ATTACK, Metric, percent
 from unhorse.stats.verdict import verdict_of
 
+Compared = Comparison | LMComparison
+
 UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
-METRIC_NAMES = {
-    "accuracy": "accuracy",
-    "macro-f1": "macro-F1",
-    "robust_accuracy": "accuracy under attack",
-    "perplexity": "perplexity",
-}
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
 
 
-def percent(fraction: float) -> str:
-    return f"{100 * fraction:.1f}%"
-
-
-def points(fraction: float) -> str:
-    """Signed. A small value gets a second decimal, so that one can see which side of zero it is on."""
-    return f"{100 * fraction:+.{2 if 0 < abs(fraction) < 0.001 else 1}f}".replace("-", "−")
-
-
-def span(interval: Interval, name: str = "95% interval") -> str:
-    return f"{points(interval.mean)} points ({name} {points(interval.low)} to {points(interval.high)})"
+def opening(verdict: Verdict) -> str:
+    return {
+        "better": "Adversarial training helped",
+        "worse": "Adversarial training hurt",
+        "undecided": "This data cannot tell whether adversarial training helps",
+    }[verdict]
 
 
 def summarise(
+    metric: Metric,
+    conclusion: Conclusion,
+    noise_difference: Interval | None,
+    beyond_noise: Interval | None,
     *,
-    difference: Interval,
-    detectable_difference: float,
-    noise_difference: Interval,
-    beyond_noise: Interval,
-    linear_difference: Interval,
-    arms: Mapping[str, Arm],
-    metric: str = "accuracy",
+    interval: str = "95% interval",
+    noise: str = "Random noise of the same size",
+    needs: str | None = None,
 ) -> list[str]:
-    verdict, measure = verdict_of(difference), METRIC_NAMES[metric]
-    sentences = {
-        "better": [f"Adversarial training helped: {measure} changed by {span(difference)}."],
-        "worse": [f"Adversarial training hurt: {measure} changed by {span(difference)}."],
-        "undecided": [
-            f"This data cannot tell whether adversarial training helps: "
-            f"{measure} changed by {span(difference)}.",
-            f"It would usually have shown a gain of {100 * detectable_difference:.1f} points or more. "
-            "A smaller one needs more test rows or more seeds.",
-        ],
-    }[verdict]
+    """Give the verdict in a sentence, and then what qualifies it. A study words the last three otherwise."""
+    verdict, difference = conclusion.verdict, conclusion.difference
+    sentences = [f"{opening(verdict)}: {metric.label} changed by {metric.show_change(difference, interval)}."]
     if difference.low == difference.high:
-        sentences[0] = "Adversarial training made no difference here: both arms got the same test rows right."
-
-    if difference.mean > 0 and beyond_noise.mean <= 0:
+        sentences = [f"Adversarial training made no difference here: both arms {metric.tie}."]
+    if verdict == "undecided":
+        size = metric.show_size(conclusion.detectable_difference)
+        needs = needs or f"more {metric.evidence} or more seeds"
         sentences.append(
-            f"Random noise of the same size gains as much ({points(noise_difference.mean)} points), "
-            "so nothing shows that the adversary's direction matters."
+            f"It would usually have shown a gain of {size} or more. A smaller one needs {needs}."
         )
-    elif verdict == "better" and verdict_of(beyond_noise) == "undecided":
+    if noise_difference is None or beyond_noise is None:
+        return sentences
+    direction = -1 if metric.lower_is_better else 1
+    by_noise, lead = metric.show_size(noise_difference.mean, signed=True), metric.show_change(beyond_noise)
+    if direction * difference.mean > 0 >= direction * beyond_noise.mean:
         sentences.append(
-            f"Random noise of the same size may gain as much: it changed {measure} by "
-            f"{points(noise_difference.mean)} points, and the adversary's lead over it is "
-            f"{span(beyond_noise)}."
+            f"{noise} gains as much ({by_noise}), so nothing shows that the adversary's direction matters."
+        )
+    elif verdict == "better" and verdict_of(beyond_noise, metric) == "undecided":
+        sentences.append(
+            f"{noise} may gain as much: it changed {metric.label} by {by_noise}, "
+            f"and the adversary's lead over it is {lead}."
         )
     elif verdict == "better":
-        sentences.append(
-            f"Random noise does not explain it: the adversary's lead over noise is {span(beyond_noise)}."
-        )
-    elif verdict_of(noise_difference) == "better":
-        sentences.append(f"Random noise of the same size did help, by {span(noise_difference)}.")
-
-    scores = {name: arm.accuracy if metric == "accuracy" else arm.macro_f1 for name, arm in arms.items()}
-    if (linear := scores.pop("nbsvm")) > max(scores.values()):
-        opening = (
-            "A linear model wins"
-            if verdict_of(linear_difference) == "better"
-            else "A linear model may do as well"
-        )
-        sentences.append(
-            f"{opening}: NB-SVM scores {percent(linear)}, and its lead over the adversarial arm is "
-            f"{span(linear_difference)}."
-        )
+        sentences.append(f"Random noise does not explain it: the adversary's lead over noise is {lead}.")
+    elif verdict_of(noise_difference, metric) == "better":
+        sentences.append(f"{noise} did help, by {metric.show_change(noise_difference, interval)}.")
     return sentences
 
 
+def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], lead: Interval) -> list[str]:
+    """Say so if the linear model beat every network. `lead` is its score minus the adversarial arm's."""
+    scores = {name: getattr(arm, metric.field) for name, arm in arms.items()}
+    if (linear := scores.pop("nbsvm")) <= max(scores.values()):
+        return []
+    claim = "A linear model wins" if verdict_of(lead) == "better" else "A linear model may do as well"
+    return [
+        f"{claim}: NB-SVM scores {metric.show(linear)}, "
+        f"and its lead over the adversarial arm is {metric.show_change(lead)}."
+    ]
+
+
 def summarise_robustness(difference: Interval) -> str:
-    opening = {
+    claim = {
         "better": "Against word swaps it helped",
         "worse": "Against word swaps it hurt",
         "undecided": "Against word swaps, no difference was shown",
     }[verdict_of(difference)]
-    return f"{opening}: accuracy under attack changed by {span(difference)}."
+    return f"{claim}: {UNDER_ATTACK.label} changed by {UNDER_ATTACK.show_change(difference)}."
 
 
-def summarise_defence(found: Robustness, out_of_queries: float) -> list[str]:
+def summarise_defence(robustness: Robustness, out_of_queries: float) -> list[str]:
     sentences = []
     if out_of_queries:
         sentences.append(
             f"On {percent(out_of_queries)} of the texts the attack on the defended model ran out of queries, "
             "so `unhorse attack` may fool more."
         )
-    if "adversarial" in found.certified:
-        sentences.append(f"For {percent(found.certified['adversarial'].mean)} of the texts there is a proof.")
+    if "adversarial" in robustness.certified:
+        sentences.append(
+            f"For {percent(robustness.certified['adversarial'].mean)} of the texts there is a proof."
+        )
     return sentences + [
         f"Against {UNSEEN_NAMES[name]}, a set that it was not trained for, it has "
         f"{percent(arms['adversarial'].mean)} and vanilla {percent(arms['vanilla'].mean)}."
-        for name, arms in found.unseen.items()
+        for name, arms in robustness.unseen.items()
     ]
 
 
-def summarise_audit(counts: Counts, clean: Interval, robust: Interval, settings: AuditSettings) -> list[str]:
+def summarise_audit(figures: AuditFigures, settings: AuditSettings) -> list[str]:
+    counts, clean, robust = figures.counts, figures.clean_interval, figures.robust_interval
     attacked = counts.fooled + counts.robust
+    if not attacked and not counts.unchangeable:
+        return ["Nothing was tested: no text was classified correctly to begin with."]
     if not attacked:
-        cause = (
-            "had a word that may change" if counts.unchangeable else "was classified correctly to begin with"
-        )
-        advice = [
+        return [
+            "Nothing was tested: no text had a word that may change.",
             f"At --max-changed {settings.max_changed:g}, a text needs {math.ceil(1 / settings.max_changed)} "
-            "words, and one with a substitute. For texts that are not English, give --substitutes a table."
+            "words, and one with a substitute. For texts that are not English, give --substitutes a table.",
         ]
-        return [f"Nothing was tested: no text {cause}.", *advice * bool(counts.unchangeable)]
     if counts.fooled:
         aim = "" if settings.target is None else f" into {settings.target!r}"
         sentences = [

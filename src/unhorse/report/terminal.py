@@ -1,48 +1,54 @@
-"""Results as terminal text. Users' text is never read as markup or as control codes."""
+"""Results as terminal text."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from unhorse.lm_results import LMArm, LMComparison, LMScore, LMTraining
+from unhorse.lm_results import LMScore, LMTraining
 from unhorse.report.marking import edited_pieces, hardest, stages
-from unhorse.report.study_summary import arm_names, score_text
-from unhorse.report.summary import ARM_NAMES, outcome_rows, percent
+from unhorse.report.plain import plain
+from unhorse.report.study_summary import arm_names
+from unhorse.report.summary import ARM_NAMES, Compared, outcome_rows
 from unhorse.results import (
-    Arm,
     Audit,
     Certification,
-    Comparison,
+    Conclusion,
     Edit,
     Explanation,
     Inspection,
     Interval,
+    PairedConclusion,
     Prediction,
     Predictions,
+    Record,
     Robustness,
     Training,
 )
-from unhorse.study_results import LMStudy, Searched, Study
+from unhorse.stats.metrics import METRICS, percent
+from unhorse.study_results import Findings, Searched
 
 Lines = Iterator[RenderableType]
 
 _TOKENS_SHOWN = 15
 _CLASSES_SHOWN = 30
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
-# Control characters, and those that reorder the text around them.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(text: str, style: str = "") -> Text:
-    return Text(_UNSAFE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text), style)
+def print_result(result: Record, out: Path | None, *, json: bool) -> None:
+    if json:
+        print(result.model_dump_json(indent=2, ensure_ascii=True), flush=True)
+        return
+    console, show = Console(), next(show for kind, show in _SHOW.items() if isinstance(result, kind))
+    for line in show(result, out):
+        console.print(line, soft_wrap=True)
 
 
-def show_inspection(result: Inspection) -> Lines:
+def show_inspection(result: Inspection, out: None) -> Lines:
     yield plain(
         f"{result.rows:,} rows read, {result.skipped:,} skipped, {result.duplicates:,} duplicates.", "bold"
     )
@@ -55,9 +61,8 @@ def show_inspection(result: Inspection) -> Lines:
     if len(classes) > _CLASSES_SHOWN:
         yield plain(f"{len(classes):,} classes in all; --json lists them.")
     for example in result.examples:
-        yield plain(f"{example.label}: ", "bold") + plain(
-            example.text[:150] + "…" * (len(example.text) > 150)
-        )
+        start = f"{example.text[:150]}…" if len(example.text) > 150 else example.text
+        yield plain(f"{example.label}: ", "bold") + plain(start)
     yield from _notes(result.notes)
 
 
@@ -82,44 +87,32 @@ def show_predictions(result: Predictions, out: Path | None) -> Lines:
         yield Text("\n").join(plain(f"{p.label}  {p.probability:.3f}") for p in result.predictions)
     else:
         yield plain(f"Wrote {len(result.predictions):,} predictions to {out}")
+    for note in _notes(result.notes):  # They go apart from the labels, which may be piped.
+        Console(stderr=True).print(note, soft_wrap=True)
 
 
-def show_comparison(result: Comparison, out: Path) -> Lines:
-    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
-    yield from map(plain, result.summary)
-    rows = [
-        (
-            ARM_NAMES[name],
-            percent(arm.accuracy),
-            f"{percent(arm.low)} to {percent(arm.high)}",
-            percent(arm.dev_accuracy),
-            *[percent(arm.macro_f1)] * result.shows_macro_f1,
-        )
-        for name, arm in result.arms.items()
-    ]
-    yield _table(
-        ("arm", "test accuracy", "95% interval", "dev accuracy", *["test macro-F1"] * result.shows_macro_f1),
-        rows,
-    )
-    if robustness := result.robustness:
+def show_comparison(result: Compared, out: Path) -> Lines:
+    yield from _verdict(result)
+    yield _by_arm(ARM_NAMES, _test_columns(result, with_dev=True))
+    if robustness := getattr(result, "robustness", None):
         yield plain(f"Verdict on robustness: {robustness.verdict}", _VERDICT_STYLES[robustness.verdict])
         yield plain(robustness.summary)
         yield _attacked(robustness, ARM_NAMES)
     yield from _ending(result, out)
 
 
-def _attacked(found: Robustness, names: Mapping[str, str]) -> Table:
-    columns = {"under attack": found.arms} | ({"certified": found.certified} if found.certified else {})
-    columns |= {f"unseen: {name}": arms for name, arms in found.unseen.items()}
-    rows = [
-        (
-            names[arm],
-            percent(found.clean[arm]),
-            *(percent(column[arm].mean) if arm in column else "–" for column in columns.values()),
-        )
-        for arm in found.arms
-    ]
-    return _table(("arm", f"clean, on {found.rows:,} rows", *columns), rows)
+def _attacked(robustness: Robustness, names: Mapping[str, str]) -> Table:
+    intervals = {"under attack": robustness.arms, "certified": robustness.certified}
+    intervals |= {f"unseen: {name}": arms for name, arms in robustness.unseen.items()}
+    columns = {
+        f"clean, on {robustness.rows:,} rows": {
+            arm: percent(share) for arm, share in robustness.clean.items()
+        }
+    }
+    columns |= {
+        title: {arm: percent(arms[arm].mean) for arm in arms} for title, arms in intervals.items() if arms
+    }
+    return _by_arm(names, columns, absent="–")
 
 
 def show_audit(result: Audit, out: Path) -> Lines:
@@ -140,7 +133,7 @@ def show_audit(result: Audit, out: Path) -> Lines:
     yield plain(f"Report: {out / 'report.html'}")
 
 
-def show_certification(result: Certification) -> Lines:
+def show_certification(result: Certification, out: None) -> Lines:
     yield plain(
         f"On {percent(result.certified_accuracy)} of {result.rows:,} texts, the model provably stays "
         f"right under any swaps from {', '.join(result.substitutes)} ({result.preset} preset).",
@@ -158,7 +151,7 @@ def _accuracies(intervals: Mapping[str, Interval]) -> Table:
     return _table(("", "accuracy", "95% interval"), rows)
 
 
-def show_explanation(result: Explanation) -> Lines:
+def show_explanation(result: Explanation, out: None) -> Lines:
     size = result.perturbation
     yield plain(
         f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}.", "bold"
@@ -209,7 +202,7 @@ def show_lm_training(result: LMTraining, out: Path) -> Lines:
     yield plain(f"Model: {out}")
 
 
-def show_lm_score(result: LMScore) -> Lines:
+def show_lm_score(result: LMScore, out: None) -> Lines:
     yield plain(f"Perplexity {result.perplexity:,.1f}", "bold")
     yield plain(
         f"Tokens: {result.tokens:,}, with one for each of {result.lines:,} line ends. "
@@ -222,60 +215,56 @@ def show_lm_score(result: LMScore) -> Lines:
     yield from _notes(result.notes)
 
 
-def show_lm_comparison(result: LMComparison, out: Path) -> Lines:
-    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
-    yield from map(plain, result.summary)
-    rows = [
-        (
-            ARM_NAMES[name],
-            f"{arm.perplexity:,.1f}",
-            f"{arm.low:,.1f} to {arm.high:,.1f}",
-            f"{arm.dev_perplexity:,.1f}",
-        )
-        for name, arm in result.arms.items()
-    ]
-    yield _table(("arm", "test perplexity", "95% interval", "dev perplexity"), rows)
-    yield from _ending(result, out)
-
-
 def show_study(result: Searched, out: Path) -> Lines:
-    names, metric = arm_names(result), result.plan.metric
-    chosen_by = "best on dev" + ", attacked" * (metric == "robust_accuracy")
-    rows = {
-        arm: [
-            names[arm],
-            str(len(search.trials)),
-            score_text(search.winner.score, metric)
-            if search.winner and search.winner.score is not None
-            else "",
-        ]
-        for arm, search in result.searches.items()
+    names, metric = arm_names(result), METRICS[result.plan.metric]
+    best = {arm: search.winner.score for arm, search in result.searches.items() if search.winner}
+    columns = {
+        "trials": {arm: str(len(search.trials)) for arm, search in result.searches.items()},
+        "best on dev" if metric.tracked else "best on dev, attacked": {
+            arm: metric.show(score or 0) for arm, score in best.items()
+        },
     }
-    if not isinstance(result, Study | LMStudy):
+    if not isinstance(result, Findings):
         yield plain("No verdict yet: this study has not ended.", "bold")
-        yield _table(("arm", "trials", chosen_by), rows.values())
+        yield _by_arm(names, columns)
         yield plain(f"Report: {out / 'report.html'}")
         return
-    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
-    yield from map(plain, result.summary)
-    by_f1 = isinstance(result, Study) and result.shows_macro_f1
-    for name, arm in result.arms.items():
-        mean = arm.perplexity if isinstance(arm, LMArm) else arm.accuracy
-        own = rows.setdefault(name, [names[name], "", ""])
-        own += [score_text(mean, metric), f"{score_text(arm.low, metric)} to {score_text(arm.high, metric)}"]
-        own += [percent(arm.macro_f1)] if by_f1 and isinstance(arm, Arm) else []
-    tested = "test perplexity" if metric == "perplexity" else "test accuracy"
-    yield _table(
-        ("arm", "trials", chosen_by, tested, "95% interval", *["test macro-F1"] * by_f1), rows.values()
-    )
-    if isinstance(result, Study) and result.robustness:
-        yield plain(f"For these winners alone. {result.robustness.summary}")
-        yield _attacked(result.robustness, names)
+    yield from _verdict(result)
+    yield _by_arm(names, columns | _test_columns(result, with_dev=False))
+    if robustness := getattr(result, "robustness", None):
+        yield plain(f"For these winners alone. {robustness.summary}")
+        yield _attacked(robustness, names)
     yield plain(f"To train the adversarial winner: {result.rebuild['adversarial']}")
     yield from _ending(result, out)
 
 
-def _ending(result: Comparison | LMComparison | Study | LMStudy, out: Path) -> Lines:
+def _verdict(result: Conclusion) -> Lines:
+    yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
+    yield from map(plain, result.summary)
+
+
+def _test_columns(result: Any, *, with_dev: bool) -> dict[str, dict[str, str]]:
+    metric = METRICS[METRICS[result.settings.metric].headline]
+
+    def column(field: str) -> dict[str, str]:
+        return {name: metric.show(getattr(arm, field)) for name, arm in result.arms.items()}
+
+    intervals = {name: f"{low} to {column('high')[name]}" for name, low in column("low").items()}
+    columns = {f"test {metric.label}": column(metric.field), "95% interval": intervals}
+    if with_dev:
+        columns[f"dev {metric.label}"] = column(f"dev_{metric.field}")
+    if getattr(result, "shows_macro_f1", False):
+        columns["test macro-F1"] = column("macro_f1")
+    return columns
+
+
+def _by_arm(names: Mapping[str, str], columns: Mapping[str, Mapping[str, str]], absent: str = "") -> Table:
+    arms = dict.fromkeys(arm for column in columns.values() for arm in column)
+    rows = [(names[arm], *(column.get(arm, absent) for column in columns.values())) for arm in arms]
+    return _table(("arm", *columns), rows)
+
+
+def _ending(result: Any, out: Path) -> Lines:
     yield from _notes(result.notes)
     yield plain(f"Model to keep (best on dev): {out / result.best_arm}")
     if getattr(result.settings, "defence", None):
@@ -295,7 +284,7 @@ def _predicted(prediction: Prediction) -> str:
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: int | None = None) -> Table:
-    """The last `numbers` columns are right-aligned: by default, all but the first."""
+    """Make a table whose last `numbers` columns are aligned right. By default all but the first are."""
     table, words = Table(box=box.SIMPLE), 1 if numbers is None else len(headers) - numbers
     for index, header in enumerate(headers):
         table.add_column(header, justify="left" if index < words else "right", overflow="fold")
@@ -306,3 +295,17 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: int |
 
 def _notes(notes: list[str]) -> Lines:
     return (plain(f"Note: {note}", "yellow") for note in notes)
+
+
+_SHOW: dict[type[Record], Callable[[Any, Any], Lines]] = {
+    Inspection: show_inspection,
+    Training: show_training,
+    Predictions: show_predictions,
+    PairedConclusion: show_comparison,
+    Searched: show_study,
+    Audit: show_audit,
+    Certification: show_certification,
+    Explanation: show_explanation,
+    LMTraining: show_lm_training,
+    LMScore: show_lm_score,
+}

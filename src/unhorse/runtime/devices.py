@@ -2,16 +2,18 @@
 
 import torch
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 
 
 def choose_device(name: str) -> torch.device:
-    """`auto` takes CUDA, then MPS, then the CPU."""
+    """Return the device of that name. `auto` prefers CUDA, then MPS, then the CPU."""
     present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     usable = [kind for kind, count in present.items() if count]
     if name == "auto":
         return torch.device(usable[0])
     kind, _, index = name.partition(":")
     if not (index or "0").isdecimal() or int(index or 0) >= present.get(kind, 0):
-        raise UnhorseError(f"--device {name} is not available here. Use auto, {' or '.join(usable)}.")
+        raise UnhorseError(
+            f"{option('device', name)} is not available here. Use auto, {' or '.join(usable)}."
+        )
     return torch.device(kind, int(index)) if index else torch.device(kind)

@@ -8,7 +8,7 @@ import torch
 
 @contextmanager
 def cpu_settings(device: torch.device, *, threads: bool = False) -> Iterator[None]:
-    """No denormals and one thread; afterwards the caller's threads and random state are as they were.
+    """Compute on one thread and without denormals, and then restore the caller's threads and random state.
 
     The built-in classifiers gain little from threads, and a sum split over threads depends on their number.
     Larger networks keep the caller's `threads`.

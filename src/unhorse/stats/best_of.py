@@ -3,17 +3,16 @@
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv
 
-Scores = NDArray[np.float64]
+from unhorse.stats.intervals import Scores
 
 BAND_LEVEL = 0.8
 _DRAWS = 2000
 
 
 def expected_best(scores: Scores) -> Scores:
-    """For each n, the mean over all choices of n trials of their best, which is unbiased."""
+    """Return, for each n, the best of n trials averaged over all choices of them, which is unbiased."""
     ordered, count = np.sort(scores), len(scores)
     ranks, none_above, found = np.arange(count + 1), np.ones(count + 1), []
     for drawn in range(count):
@@ -23,7 +22,7 @@ def expected_best(scores: Scores) -> Scores:
 
 
 def median_band(scores: Scores) -> tuple[Scores, Scores]:
-    """Bounds on the median best for every n at once (Lourie, Cho and He, 2024), infinite where none holds."""
+    """Bound the median best for every n at once (Lourie, Cho and He, 2024). A missing bound is infinite."""
     lower, upper = _distribution_band(len(scores))
     ordered = np.concatenate([[-np.inf], np.sort(scores), [np.inf]])
     wanted = 0.5 ** (1 / np.arange(1, len(scores) + 1))
@@ -32,7 +31,7 @@ def median_band(scores: Scores) -> tuple[Scores, Scores]:
 
 @cache
 def _distribution_band(count: int) -> tuple[Scores, Scores]:
-    """The share of all settings that score below the i-th worst trial follows Beta(i, count + 1 - i)."""
+    """Bound the share of all settings below the i-th worst trial, which follows Beta(i, count + 1 - i)."""
     ranks = np.arange(1, count + 1)
     uniforms = np.sort(np.random.default_rng(0).random((_DRAWS, count)))
     below = betainc(ranks, ranks[::-1], uniforms)
@@ -42,7 +41,7 @@ def _distribution_band(count: int) -> tuple[Scores, Scores]:
 
 
 def search_luck(first: Scores, second: Scores) -> float:
-    """The standard deviation, over repeats of both searches, of the gap between their best scores.
+    """Return the standard deviation, over repeats of both searches, of the gap between their best scores.
 
     Trials with one number share their draws, so they are resampled together.
     """

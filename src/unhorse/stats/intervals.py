@@ -5,7 +5,6 @@ independent evidence, so each group counts as one draw.
 """
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,9 @@ from scipy.stats import norm, t
 
 from unhorse.results import Interval
 
+Scores = NDArray[np.float64]
+Groups = NDArray[np.int64]
+
 UPPER = 0.975
 POWER = 0.8
 _SMALLEST_P = 1e-9
@@ -21,19 +23,14 @@ _SMALLEST_P = 1e-9
 FEWEST_FLIPS = 6
 
 
-def difference_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
-    """The interval for the mean of paired differences in correctness."""
+def difference_interval(scores: Scores, groups: Groups) -> Interval:
+    """Return the interval for the mean of paired differences in correctness."""
     mean, half = float(scores.mean()), corrected_margin(scores, groups, UPPER)
     return Interval(mean=mean, low=max(-1.0, mean - half), high=min(1.0, mean + half))
 
 
-def p_value(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
-    """Two-sided: one less the level at which `difference_interval` would just touch zero."""
-    return touching_zero(float(scores.mean()), partial(corrected_margin, scores, groups))
-
-
 def touching_zero(mean: float, half: Callable[[float], float]) -> float:
-    """The p-value of an interval whose `half` width is given for each quantile."""
+    """Return the p-value of an interval whose `half` width is given for each quantile."""
 
     def slack(p: float) -> float:
         return half(1 - p / 2) - abs(mean)
@@ -43,15 +40,15 @@ def touching_zero(mean: float, half: Callable[[float], float]) -> float:
     return _SMALLEST_P if slack(_SMALLEST_P) <= 0 else float(brentq(slack, _SMALLEST_P, 1))
 
 
-def detectable_difference(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> float:
-    """The smallest true difference that an experiment this noisy would show four times in five."""
+def detectable_difference(scores: Scores, groups: Groups) -> float:
+    """Return the smallest true difference that an experiment this noisy would show four times in five."""
     interval = difference_interval(scores, groups)
     needed = (interval.high - interval.low) / 2 + margin(scores, groups, POWER)
     return min(1.0, max(needed, FEWEST_FLIPS / float(groups.max() + 1)))
 
 
-def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) -> Interval:
-    """Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
+def accuracy_interval(scores: Scores, groups: Groups) -> Interval:
+    """Return Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
     mean, z = float(scores.mean()), float(norm.ppf(UPPER))
     rows = len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
     centre = (mean + z**2 / (2 * rows)) / (1 + z**2 / rows)
@@ -63,7 +60,7 @@ def accuracy_interval(scores: NDArray[np.float64], groups: NDArray[np.int64]) ->
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
 
 
-def corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
+def corrected_margin(scores: Scores, groups: Groups, quantile: float) -> float:
     draws = int(groups.max()) + 1
     # The continuity correction matters only when a handful of rows carry the whole difference.
     half = margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
@@ -71,10 +68,10 @@ def corrected_margin(scores: NDArray[np.float64], groups: NDArray[np.int64], qua
     return max(half, 3 / draws) if scores.any() else half
 
 
-def margin(scores: NDArray[np.float64], groups: NDArray[np.int64], quantile: float) -> float:
-    """Seeds and rows are crossed random effects, and each part takes its own t quantile.
+def margin(scores: Scores, groups: Groups, quantile: float) -> float:
+    """Return the half width of the interval for the mean, with seeds and rows as crossed random effects.
 
-    A bootstrap over five seeds is too narrow, since it takes their spread as known.
+    Each takes its own t quantile. A bootstrap over five seeds is too narrow: it takes their spread as known.
     """
     seeds, draws = len(scores), int(groups.max()) + 1
     centred = np.stack([np.bincount(groups, row) for row in scores - scores.mean()]) * (draws / len(groups))

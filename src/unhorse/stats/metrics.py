@@ -1,29 +1,194 @@
-"""A fit's score as one number for each row, whose mean it is, so that one kind of interval serves all."""
+"""Metrics. Each knows its name, its direction, how it is written and how sure a difference in it is.
+
+A fit's score is kept as one signed score for each test row or block of text. Their mean is the metric on a
+scale where higher is better, so that one kind of interval serves all metrics.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from unhorse.results import Interval
+from unhorse.stats.intervals import (
+    FEWEST_FLIPS,
+    POWER,
+    UPPER,
+    Groups,
+    Scores,
+    corrected_margin,
+    detectable_difference,
+    margin,
+)
 
 _IMBALANCED = 3
 
 
-def row_scores(metric: str, labels: NDArray[np.int64], predictions: ArrayLike) -> NDArray[np.float64]:
-    """For macro-F1, that score plus each row's influence on it. Classes with no row are left out."""
-    predicted = np.asarray(predictions)
-    right: NDArray[np.float64] = (labels == predicted).astype(np.float64)
-    if metric == "accuracy":
-        return right
+class Metric(Protocol):
+    name: str
+    label: str
+    """How sentences and charts name it."""
+    field: str
+    """How the fields of results name it."""
+    headline: str
+    """The metric in which each arm's own interval is reported."""
+    evidence: str
+    """What a narrower interval needs more of."""
+    tie: str
+    """What two arms did if they cannot be told apart at all."""
+    lower_is_better: bool
+    points: int
+    """The number of points in a difference of 1."""
+    tracked: bool
+    """Whether each epoch's dev score is in this metric."""
+
+    def signed(self, score: float) -> float: ...
+
+    def unsigned(self, signed: float) -> float: ...
+
+    def change(self, gain: float, base: Scores) -> float:
+        """Turn a gain in signed score over `base` into a change in the metric."""
+
+    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        """Return the half width of the interval for the mean of paired differences in signed score."""
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        """Return the smallest gain in signed score that an experiment this noisy shows four times in five."""
+
+    def least_gain(self, groups: Groups) -> float:
+        """Return the gain in signed score below which this much test data can show none."""
+
+    def show(self, score: float) -> str: ...
+
+    def show_size(self, change: float, *, signed: bool = False) -> str: ...
+
+    def show_change(self, change: Interval, name: str = "95% interval") -> str: ...
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:.1f}%"
+
+
+def points(fraction: float) -> str:
+    """Write a difference with its sign. A small one gets a second decimal, to show its side of zero."""
+    return f"{100 * fraction:+.{2 if 0 < abs(fraction) < 0.001 else 1}f}".replace("-", "−")
+
+
+def _right(labels: Groups, predictions: ArrayLike) -> Scores:
+    right: Scores = (labels == np.asarray(predictions)).astype(np.float64)
+    return right
+
+
+def _f1_influences(labels: Groups, predictions: ArrayLike) -> Scores:
+    """Return macro-F1 plus each row's influence on it. Classes without a row are left out."""
+    predicted, right = np.asarray(predictions), _right(labels, predictions)
     size = int(max(labels.max(), predicted.max())) + 1
     present = np.bincount(labels, minlength=size) > 0
     named = (np.bincount(labels, minlength=size) + np.bincount(predicted, minlength=size)).clip(min=1)
     f1 = 2 * np.bincount(labels, right, size) / named
     weights = present * len(labels) / named / present.sum()
     influence = (2 * right - f1[labels]) * weights[labels] - f1[predicted] * weights[predicted]
-    scores: NDArray[np.float64] = f1[present].mean() + influence
+    scores: Scores = f1[present].mean() + influence
     return scores
 
 
-def macro_f1(labels: NDArray[np.int64], predictions: ArrayLike) -> float:
-    return float(row_scores("macro-f1", labels, predictions).mean())
+@dataclass
+class Fraction:
+    """A metric of classifiers, which runs from 0 to 1."""
+
+    name: str
+    label: str
+    field: str
+    chance: Callable[[float, int], float]
+    """From the majority class's share and the number of classes, the score of always predicting it."""
+    row_scores: Callable[[Groups, ArrayLike], Scores] = _right
+    tracked: bool = True
+
+    headline, evidence, lower_is_better, points = "accuracy", "test rows", False, 100
+    tie = "got the same test rows right"
+
+    def signed(self, score: float) -> float:
+        return score
+
+    def unsigned(self, signed: float) -> float:
+        return signed
+
+    def change(self, gain: float, base: Scores) -> float:
+        return min(1.0, max(-1.0, gain))
+
+    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        return corrected_margin(paired, groups, quantile)
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        return detectable_difference(paired, groups)
+
+    def least_gain(self, groups: Groups) -> float:
+        return FEWEST_FLIPS / float(groups.max() + 1)
+
+    def show(self, score: float) -> str:
+        return percent(score)
+
+    def show_size(self, change: float, *, signed: bool = False) -> str:
+        return f"{points(change)} points" if signed else f"{100 * change:.1f} points"
+
+    def show_change(self, change: Interval, name: str = "95% interval") -> str:
+        return f"{points(change.mean)} points ({name} {points(change.low)} to {points(change.high)})"
+
+
+class Perplexity:
+    """Its signed score is the mean log-probability of a token."""
+
+    name = label = field = headline = "perplexity"
+    evidence, lower_is_better, points, tracked = "test text", True, 1, True
+    tie = "gave the same perplexity"
+
+    def signed(self, score: float) -> float:
+        return -math.log(score)
+
+    def unsigned(self, signed: float) -> float:
+        return math.exp(-signed)
+
+    def change(self, gain: float, base: Scores) -> float:
+        return float(np.exp(-base.mean()) * np.expm1(-gain))
+
+    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        return margin(paired, groups, quantile)
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        return margin(paired, groups, UPPER) + margin(paired, groups, POWER)
+
+    def least_gain(self, groups: Groups) -> float:
+        return 0.0
+
+    def show(self, score: float) -> str:
+        return f"{score:,.1f}"
+
+    def show_size(self, change: float, *, signed: bool = False) -> str:
+        return f"{change:+.3g}".replace("-", "−") if signed else f"{change:.3g}"
+
+    def show_change(self, change: Interval, name: str = "95% interval") -> str:
+        digits = 1 if all(abs(value) >= 0.5 for _, value in change) else 2
+        mean, low, high = (f"{value:+.{digits}f}".replace("-", "−") for _, value in change)
+        return f"{mean} ({name} {low} to {high})"
+
+
+def _majority_accuracy(majority: float, classes: int) -> float:
+    return majority
+
+
+def _majority_f1(majority: float, classes: int) -> float:
+    return 2 * majority / (1 + majority) / classes
+
+
+ACCURACY = Fraction("accuracy", "accuracy", "accuracy", _majority_accuracy)
+MACRO_F1 = Fraction("macro-f1", "macro-F1", "macro_f1", _majority_f1, _f1_influences)
+UNDER_ATTACK = Fraction("robust_accuracy", "accuracy under attack", "", _majority_accuracy, tracked=False)
+PERPLEXITY = Perplexity()
+FRACTIONS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK)}
+METRICS: dict[str, Metric] = {**FRACTIONS, PERPLEXITY.name: PERPLEXITY}
 
 
 def is_imbalanced(counts: list[int]) -> bool:

@@ -1,18 +1,77 @@
-"""From intervals to a decision."""
+"""From paired scores to an interval and a verdict, allowing for a search and for multiple comparisons."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import t
 
 from unhorse.results import Interval, Verdict
+from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, touching_zero
+from unhorse.stats.metrics import ACCURACY, Metric
+
+_LEVEL = 2 * (1 - UPPER)
 
 
-def verdict_of(difference: Interval) -> Verdict:
-    if difference.low > 0:
-        return "better"
-    return "worse" if difference.high < 0 else "undecided"
+def verdict_of(difference: Interval, metric: Metric = ACCURACY) -> Verdict:
+    if difference.low <= 0 <= difference.high:
+        return "undecided"
+    return "better" if (difference.high < 0) == metric.lower_is_better else "worse"
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The difference between two arms' signed scores, each of which is shaped (seeds, rows)."""
+
+    metric: Metric
+    scores: Scores
+    base: Scores
+    groups: Groups
+    luck: float = 0.0
+    """The standard deviation that a search adds, since another one would have picked other winners."""
+    trials: float = np.inf
+    """The number of trials that `luck` was estimated from."""
+
+    @property
+    def mean(self) -> float:
+        return float((self.scores - self.base).mean())
+
+    def half_width(self, quantile: float) -> float:
+        margin = self.metric.margin(self.scores - self.base, self.groups, quantile)
+        return float(np.hypot(margin, t.ppf(quantile, max(1, self.trials - 1)) * self.luck))
+
+    def interval(self, among: int = 1) -> Interval:
+        """Return the change in the metric, with Bonferroni's correction for `among` comparisons."""
+        half = self.half_width(1 - _LEVEL / among / 2)
+        low, high = sorted(self.metric.change(self.mean + side, self.base) for side in (-half, half))
+        return Interval(mean=self.metric.change(self.mean, self.base), low=low, high=high)
+
+    def p_value(self) -> float:
+        return touching_zero(self.mean, self.half_width)
+
+    def detectable(self) -> float:
+        """Return the smallest true gain that a comparison this noisy would show four times in five."""
+        return abs(
+            self.metric.change(self.metric.detectable(self.scores - self.base, self.groups), self.base)
+        )
+
+    def detectable_among(self, among: int) -> float:
+        """Return the same for a study with `among` comparisons."""
+        needed = self.half_width(1 - _LEVEL / among / 2) + self.half_width(POWER)
+        return abs(self.metric.change(max(needed, self.metric.least_gain(self.groups)), self.base))
+
+
+def holm_intervals(gaps: Mapping[str, Gap]) -> dict[str, Interval]:
+    """Return each interval at the level where Holm's procedure tests it, so that the two agree."""
+    intervals, among = {}, len(gaps)
+    for name in sorted(gaps, key=lambda name: gaps[name].p_value()):
+        intervals[name] = interval = gaps[name].interval(among)
+        among -= interval.low > 0 or interval.high < 0
+    return {name: intervals[name] for name in gaps}
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted for being several (Holm, 1979), in the order given."""
+    """Adjust p-values for multiple comparisons (Holm, 1979). They keep their order."""
     adjusted, floor = list(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))

@@ -4,11 +4,11 @@ import os
 
 import torch
 
-from unhorse.audit_settings import AuditSettings
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.models.hub import is_hub_name
+from unhorse.settings.audit import AuditSettings
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.english import english
 from unhorse.threats.masked import MaskedModel

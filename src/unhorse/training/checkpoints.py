@@ -1,6 +1,6 @@
-"""A fit's whole state after a leg of training, in one safetensors file.
+"""A fit's whole state at a checkpoint, in one safetensors file.
 
-Each leg seeds its random generators from the seed and its own place, so those two are the random state.
+The random generators are seeded anew after each checkpoint, so the seed and the step are the random state.
 """
 
 import json
@@ -15,7 +15,7 @@ from torch import Tensor
 from unhorse.errors import UnhorseError, too_new
 from unhorse.files import write_atomically
 from unhorse.models.neural import weights_of
-from unhorse.training.problem import EpochMetrics, Net
+from unhorse.training.trainable import EpochMetrics, Net
 
 _FORMAT = "1"
 
@@ -33,7 +33,7 @@ class Underway:
 class TrainingState(Generic[Net, EpochMetrics]):
     network: Net
     average: Net
-    """A running average of the network's weights: what is scored and kept."""
+    """A running average of the network's weights. It is what is scored and kept."""
     best: Net
     optimizer: torch.optim.Optimizer
     epochs: list[EpochMetrics] = field(default_factory=list)
@@ -58,7 +58,7 @@ class TrainingState(Generic[Net, EpochMetrics]):
         on_cpu = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         write_atomically(path, safetensors.torch.save(on_cpu, metadata))
 
-    def restore(self, path: Path, figures: type[EpochMetrics]) -> None:
+    def restore(self, path: Path, metrics: type[EpochMetrics]) -> None:
         try:
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata()
@@ -77,7 +77,7 @@ class TrainingState(Generic[Net, EpochMetrics]):
         indices = {name.split("/")[0] for name in under("optimizer/")}
         moments = {int(index): under(f"optimizer/{index}/") for index in indices}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.epochs = [figures(**epoch) for epoch in json.loads(metadata["epochs"])]
+        self.epochs = [metrics(**epoch) for epoch in json.loads(metadata["epochs"])]
         self.underway = Underway(**json.loads(metadata.get("underway", "{}")))
         self.carried = {name: tensor.to(self.network.device) for name, tensor in under("carried/").items()}
 

@@ -15,92 +15,90 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unhorse.adversary.objectives import IAdvT, Objective
+from unhorse.adversary.objectives import IAdvT
 from unhorse.adversary.seam import Adversary
-from unhorse.lm_settings import LMRecipe
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings import Recipe
+from unhorse.settings.language import LMRecipe
 from unhorse.training.checkpoints import TrainingState, Underway
-from unhorse.training.problem import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
+from unhorse.training.trainable import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
 
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
-_CHECKPOINT_STEPS = 1000  # A longer epoch is saved after each leg of this many steps.
+_CHECKPOINT_STEPS = 1000  # A longer epoch is also saved after this many steps.
 
 
 def fit(
-    problem: Trainable[Net, EpochMetrics],
-    objective: Objective | None,
+    trainable: Trainable[Net, EpochMetrics],
     seed: int,
     device: torch.device,
     checkpoint: Path | None = None,
     on_progress: Callable[[float], None] = lambda epochs: None,
     give_up: Callable[[list[EpochMetrics]], bool] = lambda epochs: False,
 ) -> tuple[Net, list[EpochMetrics]]:
-    """The network of the best epoch, and every epoch's figures. Goes on from `checkpoint` if it exists."""
-    state = start(problem, seed, device)
+    """Train, going on from `checkpoint` if it exists. Return the best epoch's network and all epochs."""
+    state = start(trainable, seed, device)
     if checkpoint is not None and checkpoint.exists():
-        state.restore(checkpoint, problem.figures)
+        state.restore(checkpoint, trainable.epoch_metrics)
 
     def save() -> None:
         if checkpoint is not None:
             state.save(checkpoint)
 
-    while len(state.epochs) < problem.settings.epochs and not problem.enough(state.epochs):
+    while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
         if state.epochs and give_up(state.epochs):
             break
-        train_loss = run_epoch(state, problem, objective, seed, on_progress, save)
-        state.epochs.append(problem.measure(state.average, train_loss, len(state.epochs) + 1))
-        if problem.best(state.epochs) == len(state.epochs):
+        train_loss = run_epoch(state, trainable, seed, on_progress, save)
+        state.epochs.append(trainable.evaluate(state.average, train_loss, len(state.epochs) + 1))
+        if trainable.best(state.epochs) == len(state.epochs):
             state.best.load_state_dict(state.average.state_dict())
         save()
     return state.best, state.epochs
 
 
 def start(
-    problem: Trainable[Net, EpochMetrics], seed: int, device: torch.device
+    trainable: Trainable[Net, EpochMetrics], seed: int, device: torch.device
 ) -> TrainingState[Net, EpochMetrics]:
     torch.manual_seed(seed)
-    network = problem.build()
+    network = trainable.build()
     network.train().to(device)
     average, best = copy.deepcopy(network), copy.deepcopy(network)
     for kept in (average, best):
-        kept.eval().to(device)  # Which also makes a copied LSTM's weights one block again, for cuDNN.
-    table = network.embedding.weight
-    layers = [parameter for parameter in network.parameters() if parameter is not table]
+        kept.eval().to(device)  # This also makes a copied LSTM's weights one block again, for cuDNN.
+    matrix = network.embedding.weight
+    layers = [parameter for parameter in network.parameters() if parameter is not matrix]
     groups: list[dict[str, Any]] = [
-        {"params": [table], "lr": problem.settings.embedding_learning_rate},
-        {"params": layers, "lr": problem.settings.learning_rate},
+        {"params": [matrix], "lr": trainable.settings.embedding_learning_rate},
+        {"params": layers, "lr": trainable.settings.learning_rate},
     ]
-    return TrainingState(network, average, best, _optimizer(groups, problem.settings))
+    return TrainingState(network, average, best, _optimizer(groups, trainable.settings))
 
 
 def _optimizer(groups: list[dict[str, Any]], settings: Recipe | LMRecipe) -> torch.optim.Optimizer:
-    if isinstance(settings, Recipe) and settings.optimizer == "adadelta":
+    if settings.optimizer == "adadelta":
         return torch.optim.Adadelta(groups, rho=0.95, weight_decay=settings.weight_decay)
     return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
 
 def run_epoch(
     state: TrainingState[Net, EpochMetrics],
-    problem: Trainable[Net, EpochMetrics],
-    objective: Objective | None,
+    trainable: Trainable[Net, EpochMetrics],
     seed: int,
     on_progress: Callable[[float], None],
-    on_leg: Callable[[], None],
+    save: Callable[[], None],
 ) -> float:
-    """One pass over the training data, or what is left of it. Returns the mean training loss."""
-    settings, epoch, so_far = problem.settings, len(state.epochs), state.underway
+    """Make one pass over the training data, or what is left of it, and return the mean training loss."""
+    settings, objective = trainable.settings, trainable.objective
+    epoch, so_far = len(state.epochs), state.underway
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
     if isinstance(objective, IAdvT):
-        objective = replace(objective, exclude=problem.not_words)
-    compares = objective is not None and objective.uses_logits
-    count, lessons = problem.lessons(state.network, random, state.carried, compares=compares, epoch=epoch)
-    table, layers = state.optimizer.param_groups
+        objective = replace(objective, exclude=(*objective.exclude, *trainable.not_words))
+    count, steps = trainable.steps(state.network, epoch, random, state.carried)
+    matrix, layers = state.optimizer.param_groups
     adversary = None
-    for lesson in islice(lessons, so_far.steps, None):
+    for step in islice(steps, so_far.steps, None):
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             torch.manual_seed(dropout_seed + so_far.steps)
             if objective is not None:
@@ -110,42 +108,48 @@ def run_epoch(
         if adversary is not None and objective is not None:
             # At full size from the first step, the adversary can keep the model from ever starting to learn.
             adversary.objective = objective.scaled(min(1.0, progress))
-        rate = problem.rate((progress - 0.5 / count) / settings.epochs)
-        table["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
-        so_far.loss += checked(step(state.optimizer, adversary, lesson), epoch + 1) * lesson.size
-        so_far.size += lesson.size
+        rate = trainable.rate((progress - 0.5 / count) / settings.epochs)
+        matrix["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
+        so_far.loss += checked(take_step(state.optimizer, adversary, step), epoch + 1) * step.size
+        so_far.size += step.size
         if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
             _update_average(state.average, state.network, steps=epoch * count + so_far.steps)
         if so_far.steps % _CHECKPOINT_STEPS == 0:
-            on_leg()
+            save()
         on_progress(progress)
     state.underway, state.carried = Underway(), {}
     return so_far.loss / so_far.size
 
 
-def step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, lesson: Step) -> Tensor:
-    if lesson.unlabelled is not None:
+def take_step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, step: Step) -> Tensor:
+    if step.unlabelled is not None:
         # The labelled batches keep the dropout masks that they have in the other arms.
-        with keeping_random_state(lesson.unlabelled.mask.device):
-            _backward(adversary, lesson.unlabelled)
-    loss = torch.stack([part.weight * _backward(adversary, part) for part in lesson.parts]).sum()
-    if lesson.penalty is not None:
-        torch.autograd.backward(penalty := lesson.penalty())
-        loss += penalty.detach()
-    # The table's gradient cannot explode on its own, and its norm would cost more than all the others.
+        with keeping_random_state(step.unlabelled.mask.device):
+            _backward(adversary, step.unlabelled)
+    loss = torch.stack([batch.weight * _backward(adversary, batch) for batch in step.micro_batches]).sum()
+    for penalise in step.penalties:
+        if (penalty := penalise()) is not None:
+            torch.autograd.backward(penalty)
+            loss += penalty.detach()
+    # The embedding matrix's gradient cannot explode alone, and its norm would cost more than all the others.
     torch.nn.utils.clip_grad_norm_(optimizer.param_groups[1]["params"], _MAX_GRADIENT_NORM)
-    with lesson.around_update():
+    if step.slow_words is None:
         optimizer.step()
+    else:
+        (words, share), matrix = step.slow_words, optimizer.param_groups[0]["params"][0].detach()
+        before = matrix.index_select(0, words := words.to(matrix.device))
+        optimizer.step()
+        matrix.index_copy_(0, words, before.lerp_(matrix.index_select(0, words), share))
     optimizer.zero_grad()
     return loss
 
 
-def _backward(adversary: Adversary | None, part: MicroBatch) -> Tensor:
+def _backward(adversary: Adversary | None, batch: MicroBatch) -> Tensor:
     if adversary is not None:
-        return adversary.backward(part.forward, mask=part.mask, weight=part.weight).detach()
-    loss, _ = part.forward()
+        return adversary.backward(batch.forward, mask=batch.mask, weight=batch.weight).detach()
+    loss, _ = batch.forward()
     assert loss is not None
-    torch.autograd.backward(part.weight * loss)
+    torch.autograd.backward(batch.weight * loss)
     return loss.detach()
 
 

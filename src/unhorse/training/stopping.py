@@ -1,4 +1,4 @@
-"""Which epoch to keep and when to stop, from the dev rows alone."""
+"""Which epoch to keep and when to stop, from the dev rows alepoch."""
 
 from unhorse.results import Epoch
 
@@ -7,17 +7,16 @@ _ROWS_TO_TRUST_ACCURACY = 1000
 
 
 def best_epoch(epochs: list[Epoch], dev_rows: int, majority: float = 0) -> int:
-    """Counted from 1. `majority` is the accuracy of always naming the commonest class."""
+    """Return the epoch to keep, from 1. `majority` is the accuracy of predicting the majority class."""
     if epochs[0].dev_certified_accuracy is not None:
-        return _most_accurate(epochs, majority)  # A model that names one class is easily certified.
+        return _most_accurate(epochs, majority)  # A model that predicts one class is easily certified.
     return _most_accurate(epochs) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
 
 
 def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
-    """Whether neither dev accuracy nor dev loss has improved for `patience` epochs.
+    """Say whether neither dev accuracy nor dev loss has improved for `patience` epochs.
 
-    An adversary can hold a young model at `majority`, the accuracy of always naming the commonest class,
-    for several epochs. That plateau does not count.
+    An adversary can hold a young model at the majority class for several epochs. That plateau does not count.
     """
     if not epochs or max(epoch.dev_accuracy for epoch in epochs) <= majority:
         return False
@@ -25,7 +24,7 @@ def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
 
 
 def cut_short(epochs: list[Epoch], limit: int) -> bool:
-    """Whether the last epoch allowed beat all before it, in both accuracy and loss."""
+    """Say whether the last epoch allowed beat all before it, in both accuracy and loss."""
     last = epochs[-1]
     more_accurate = all(last.dev_score > epoch.dev_score for epoch in epochs[:-1])
     return more_accurate and _lowest_loss(epochs) == limit
@@ -33,8 +32,8 @@ def cut_short(epochs: list[Epoch], limit: int) -> bool:
 
 def _most_accurate(epochs: list[Epoch], floor: float = -1) -> int:
     ranks = [
-        (one.dev_accuracy > floor, one.dev_certified_accuracy or 0, one.dev_score, -one.dev_loss)
-        for one in epochs
+        (epoch.dev_accuracy > floor, epoch.dev_certified_accuracy or 0, epoch.dev_score, -epoch.dev_loss)
+        for epoch in epochs
     ]
     return 1 + ranks.index(max(ranks))
 

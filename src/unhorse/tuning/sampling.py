@@ -10,7 +10,7 @@ from optuna.trial import create_trial
 from unhorse.study_results import Range, Space, Value
 
 Scored = Sequence[tuple[Mapping[str, Value], float]]
-"""Trials' settings and their merits. Higher is better."""
+"""Trials' settings and their signed scores. Higher is better."""
 
 _RANDOM_FIRST = 8
 _CURVES_TO_PRUNE_BY = 5
@@ -21,7 +21,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 def draw(space: Space, seed: int, number: int, earlier: Scored = ()) -> dict[str, Value]:
-    """At random, or by TPE if there are enough `earlier` trials.
+    """Draw settings at random, or by TPE if there are enough `earlier` trials.
 
     A random value follows from the seed, the trial's number and the setting's name alone. So arms share
     their draws, whatever the order in which trials run.
@@ -39,20 +39,20 @@ def draw(space: Space, seed: int, number: int, earlier: Scored = ()) -> dict[str
 
 
 def hopeless(curve: Sequence[float], rivals: Sequence[Sequence[float]]) -> bool:
-    """Whether a trial's best merit so far is below the median of the finished `rivals` at this epoch."""
+    """Say whether a trial's best score so far is below the median of the finished `rivals` at this epoch."""
     pruner = optuna.pruners.MedianPruner(_CURVES_TO_PRUNE_BY, _EPOCHS_OF_GRACE)
     study = optuna.create_study(direction="maximize", pruner=pruner)
     study.add_trials(
-        create_trial(value=max(one), intermediate_values=dict(enumerate(one, 1))) for one in rivals
+        create_trial(value=max(rival), intermediate_values=dict(enumerate(rival, 1))) for rival in rivals
     )
     trial = study.ask()
-    for epoch, merit in enumerate(curve, 1):
-        trial.report(merit, epoch)
+    for epoch, score in enumerate(curve, 1):
+        trial.report(score, epoch)
     return trial.should_prune()
 
 
 def importance(space: Space, trials: Scored) -> dict[str, float]:
-    """By PED-ANOVA (Watanabe et al., 2023): how far the best trials' values stand out from the rest."""
+    """Measure how far the best trials' values stand out, by PED-ANOVA (Watanabe et al., 2023)."""
     varied = [name for name in space if len({settings[name] for settings, _ in trials}) > 1]
     if len(trials) < _TRIALS_FOR_IMPORTANCE or not varied or _tied(trials):
         return {}
@@ -62,34 +62,34 @@ def importance(space: Space, trials: Scored) -> dict[str, float]:
 
 
 def _tied(trials: Scored) -> bool:
-    """Whether the best quarter cannot be told from the middle."""
-    merits = sorted((merit for _, merit in trials), reverse=True)
-    return merits[len(merits) // 4] == merits[len(merits) // 2]
+    """Say whether the best quarter cannot be told from the middle."""
+    scores = sorted((score for _, score in trials), reverse=True)
+    return scores[len(scores) // 4] == scores[len(scores) // 2]
 
 
 def _study(space: Space, trials: Scored, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
     study, distributions = optuna.create_study(direction="maximize", sampler=sampler), _distributions(space)
     study.add_trials(
-        create_trial(params=dict(settings), distributions=distributions, value=merit)
-        for settings, merit in trials
+        create_trial(params=dict(settings), distributions=distributions, value=score)
+        for settings, score in trials
     )
     return study
 
 
 def _distributions(space: Space) -> dict[str, BaseDistribution]:
     found: dict[str, BaseDistribution] = {}
-    for name, one in space.items():
-        if not isinstance(one, Range):
-            found[name] = CategoricalDistribution(one)
-        elif isinstance(one.low, int) and isinstance(one.high, int):
-            found[name] = IntDistribution(one.low, one.high, one.log)
+    for name, dimension in space.items():
+        if not isinstance(dimension, Range):
+            found[name] = CategoricalDistribution(dimension)
+        elif isinstance(dimension.low, int) and isinstance(dimension.high, int):
+            found[name] = IntDistribution(dimension.low, dimension.high, dimension.log)
         else:
-            found[name] = FloatDistribution(one.low, one.high, one.log)
+            found[name] = FloatDistribution(dimension.low, dimension.high, dimension.log)
     return found
 
 
 def _readable(value: Value, dimension: Range | list[Value]) -> Value:
-    """A winner's settings are typed into commands."""
+    """Round a drawn number, since a winner's settings are typed into commands."""
     if not isinstance(dimension, Range) or not isinstance(value, float):
         return value
     return min(max(float(f"{value:.3g}"), dimension.low), dimension.high)

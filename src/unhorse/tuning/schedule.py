@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from itertools import count
 from statistics import mean
 
-from unhorse.study_results import Plan, Trial, Value
+from unhorse.stats.metrics import METRICS
+from unhorse.study_results import StudyPlan, Trial, Value
 from unhorse.tuning.sampling import draw
-from unhorse.tuning.standings import Trials, cost, merit, scored
+from unhorse.tuning.standings import Trials, cost, scored
 
 
 @dataclass(frozen=True)
@@ -15,17 +16,17 @@ class Proposal:
     number: int
     settings: dict[str, Value]
     rivals: list[list[float]]
-    """The merits, epoch by epoch, of the finished trials that this one may be pruned against."""
+    """The signed scores, epoch by epoch, of the finished trials that this one may be pruned against."""
 
 
 class Schedule:
-    def __init__(self, plan: Plan, trials: Trials) -> None:
+    def __init__(self, plan: StudyPlan, trials: Trials) -> None:
         self._plan = plan
         self.trials = {objective: dict(trials[objective]) for objective in plan.spaces}
         self._running: set[tuple[str, int]] = set()
 
     def propose(self) -> Proposal | None:
-        """None when the finished and the running trials are expected to fill every budget."""
+        """Propose a trial, unless the finished and the running ones are expected to fill every budget."""
         plan = self._plan
         places = {objective: self._next(objective) for objective in plan.spaces}
         objective = min(places, key=lambda objective: places[objective][1])
@@ -33,16 +34,16 @@ class Schedule:
         if spent >= plan.budget:
             return None
         self._running.add((objective, number))
-        earlier = [one for _, one in sorted(self.trials[objective].items())] if plan.search == "tpe" else []
-        # An epoch's score is clean accuracy, which is no guide to the accuracy under attack.
-        rivals = [
-            one.curve for one in earlier if one.state == "complete" and plan.metric != "robust_accuracy"
-        ]
+        earlier = (
+            [trial for _, trial in sorted(self.trials[objective].items())] if plan.search == "tpe" else []
+        )
+        metric = METRICS[plan.metric]
+        rivals = [trial.curve for trial in earlier if trial.state == "complete" and metric.tracked]
         return Proposal(
             objective,
             number,
             draw(plan.spaces[objective], plan.seed, number, scored(plan, earlier)),
-            [[merit(plan.metric, score) for score in curve] for curve in rivals],
+            [list(map(metric.signed, curve)) for curve in rivals],
         )
 
     def record(self, objective: str, trial: Trial) -> None:
@@ -50,14 +51,14 @@ class Schedule:
         self.trials[objective][trial.number] = trial
 
     def share_done(self) -> float:
-        spent = (sum(cost(self._plan, one) for one in trials.values()) for trials in self.trials.values())
-        return mean(min(1.0, one / self._plan.budget) for one in spent)
+        spent = (sum(cost(self._plan, trial) for trial in trials.values()) for trials in self.trials.values())
+        return mean(min(1.0, amount / self._plan.budget) for amount in spent)
 
     def _next(self, objective: str) -> tuple[int, float]:
-        """The first number that is still open, and what the trials before it spend."""
+        """Return the first number that is still open, and what the trials before it spend."""
         done = self.trials[objective]
         number = next(n for n in count() if n not in done and (objective, n) not in self._running)
-        costs = {n: cost(self._plan, one) for n, one in done.items()}
+        costs = {n: cost(self._plan, trial) for n, trial in done.items()}
         usual = (
             mean(costs.values()) if costs else 1 if self._plan.unit == "trials" else self._plan.budget / 100
         )

@@ -5,40 +5,39 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from unhorse.stats.best_of import Scores, expected_best, median_band
-from unhorse.study_results import BestOf, Metric, Plan, Search, Searched, Trial
+from unhorse.stats.best_of import expected_best, median_band
+from unhorse.stats.intervals import Scores
+from unhorse.stats.metrics import METRICS
+from unhorse.study_results import BestOf, Search, Searched, StudyPlan, Trial
 from unhorse.tuning.sampling import Scored, importance
 
 Trials = Mapping[str, Mapping[int, Trial]]
-"""By objective and number."""
+"""Trials by their objective and number."""
 
-_LEAST_FOR_A_FAILURE = 1.0  # Seconds. Or trials that fail at once would never use up a budget of time.
-
-
-def merit(metric: Metric, score: float) -> float:
-    """Higher is better, and on the scale where scores are averaged."""
-    return -math.log(score) if metric == "perplexity" else score
+_LEAST_FOR_A_FAILURE = 1.0  # In seconds. Trials that fail at once would never use up a budget of time.
 
 
-def merits(plan: Plan, trials: Sequence[Trial]) -> Scores:
-    """A failed trial counts as guessing, or as the arm's worst if that is worse."""
-    found = [None if one.score is None else merit(plan.metric, one.score) for one in trials]
-    floor = min([merit(plan.metric, plan.guessing), *(one for one in found if one is not None)])
-    return np.array([floor if one is None else one for one in found])
+def signed_scores(plan: StudyPlan, trials: Sequence[Trial]) -> Scores:
+    """Score a failed trial as a model that guesses, or as the arm's worst trial if that is worse."""
+    signed = METRICS[plan.metric].signed
+    floor = min(
+        [signed(plan.guessing), *(signed(trial.score) for trial in trials if trial.score is not None)]
+    )
+    return np.array([floor if trial.score is None else signed(trial.score) for trial in trials])
 
 
-def scored(plan: Plan, trials: Sequence[Trial]) -> Scored:
-    return list(zip((one.settings for one in trials), merits(plan, trials).tolist(), strict=True))
+def scored(plan: StudyPlan, trials: Sequence[Trial]) -> Scored:
+    return list(zip((trial.settings for trial in trials), signed_scores(plan, trials).tolist(), strict=True))
 
 
-def cost(plan: Plan, trial: Trial) -> float:
-    """In the budget's unit."""
-    seconds = max(trial.seconds, _LEAST_FOR_A_FAILURE * (trial.score is None))
+def cost(plan: StudyPlan, trial: Trial) -> float:
+    """Return what a trial spent, in the budget's unit."""
+    seconds = max(trial.seconds, _LEAST_FOR_A_FAILURE) if trial.score is None else trial.seconds
     return 1 if plan.unit == "trials" else seconds / 60
 
 
-def within_budget(plan: Plan, trials: Mapping[int, Trial]) -> list[Trial]:
-    """Those that one worker, taking them in order, would have started."""
+def within_budget(plan: StudyPlan, trials: Mapping[int, Trial]) -> list[Trial]:
+    """Return the trials that one worker, taking them in order, would have started."""
     kept, spent = [], 0.0
     for number in sorted(trials):
         if (number if plan.unit == "trials" else spent) < plan.budget:
@@ -47,42 +46,42 @@ def within_budget(plan: Plan, trials: Mapping[int, Trial]) -> list[Trial]:
     return kept
 
 
-def standings(plan: Plan, trials: Trials) -> Searched:
+def standings(plan: StudyPlan, trials: Trials) -> Searched:
     searches = {name: _search(plan, name, within_budget(plan, trials[name])) for name in plan.spaces}
 
     def lead(name: str) -> float:
         winner = searches[name].winner
-        return -math.inf if winner is None or winner.score is None else merit(plan.metric, winner.score)
+        return (
+            -math.inf if winner is None or winner.score is None else METRICS[plan.metric].signed(winner.score)
+        )
 
     leader = max((name for name in searches if name not in ("none", "noise")), key=lead)
     first = {"vanilla": searches.pop("none"), "adversarial": searches.pop(leader)}
     return Searched(plan=plan, searches=first | searches)
 
 
-def _search(plan: Plan, objective: str, trials: list[Trial]) -> Search:
-    complete = [one for one in trials if one.state == "complete"]
+def _search(plan: StudyPlan, objective: str, trials: list[Trial]) -> Search:
+    complete = [trial for trial in trials if trial.state == "complete"]
     return Search(
         objective=objective,
         trials=trials,
-        winner=complete[merits(plan, complete).argmax()] if complete else None,
+        winner=complete[signed_scores(plan, complete).argmax()] if complete else None,
         best_of=_curve(plan, trials) if complete and plan.search == "random" else [],
         importance=importance(plan.spaces[objective], scored(plan, trials)),
     )
 
 
-def _curve(plan: Plan, trials: list[Trial]) -> list[BestOf]:
-    found, seconds = merits(plan, trials), float(np.mean([one.seconds for one in trials]))
-    expected, (low, high) = expected_best(found), median_band(found)
-    bounded = np.isfinite([low, high])
-    if plan.metric == "perplexity":
-        expected, low, high, bounded = np.exp(-expected), np.exp(-high), np.exp(-low), bounded[::-1]
-    return [
-        BestOf(
-            trials=at + 1,
-            seconds=(at + 1) * seconds,
-            expected=expected[at],
-            low=low[at] if bounded[0, at] else None,
-            high=high[at] if bounded[1, at] else None,
+def _curve(plan: StudyPlan, trials: list[Trial]) -> list[BestOf]:
+    metric, scores = METRICS[plan.metric], signed_scores(plan, trials)
+    seconds, curve = float(np.mean([trial.seconds for trial in trials])), []
+    for count, (expected, *band) in enumerate(
+        zip(expected_best(scores), *median_band(scores), strict=True), 1
+    ):
+        ends = [metric.unsigned(end) if math.isfinite(end) else None for end in band]
+        low, high = reversed(ends) if metric.lower_is_better else ends
+        curve.append(
+            BestOf(
+                trials=count, seconds=count * seconds, expected=metric.unsigned(expected), low=low, high=high
+            )
         )
-        for at in range(len(trials))
-    ]
+    return curve

@@ -1,11 +1,11 @@
 """A softmax over a large vocabulary, a few positions at a time so that memory does not grow with both.
 
-`states` is (positions, width), `table` (words, width) and `bias` (words).
+`states` is (positions, width), `matrix` (words, width) and `bias` (words).
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,34 +14,40 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear, normalize
 
+from unhorse.adversary.objectives import Objective, Plan
+
 _LOGITS_AT_ONCE = 2**21
 _LARGE_VOCABULARY = 2000
-_FEWEST_POSITIONS = 64  # With fewer, reading the table takes longer than multiplying by it.
+_FEWEST_POSITIONS = 64  # With fewer, reading the matrix takes longer than multiplying by it.
 
 
-@dataclass(frozen=True)
-class AdvSoft:
+@dataclass(frozen=True, kw_only=True)
+class AdvSoft(Objective):
     """The adversarial softmax (Wang, Gong and Liu, 2019): a target's output vector moves against the state.
 
-    It moves by `radius`, which is a share of its own length if `relative`. The worst direction is known, so
-    this needs no further pass.
+    A strength is a share of that vector's length. The worst direction is known, so the objective is part of
+    the loss and needs no further pass.
     """
 
-    radius: float
-    relative: bool = True
-    follows_gradient: bool = True
+    alpha: float = field(default=0.0, init=False, repr=False)
+    at_random: bool = False
 
-    def as_noise(self) -> "AdvSoft":
-        """The control: as far, in a random direction."""
-        return replace(self, follows_gradient=False)
+    default_strength: ClassVar[float] = 0.005
 
-    def shifts(self, states: Tensor, table: Tensor, targets: Tensor, random: np.random.Generator) -> Tensor:
-        """What each position's target logit gains. Only `states` takes a gradient from it."""
-        if self.follows_gradient:
-            direction = -states.detach()
-        else:
+    @property
+    def plan(self) -> Plan:
+        return Plan(first=1.0, last=0.0, steps=0)
+
+    def as_noise(self) -> "AdvSoft":  # type: ignore[override]
+        return replace(self, at_random=True)
+
+    def shifts(self, states: Tensor, matrix: Tensor, targets: Tensor, random: np.random.Generator) -> Tensor:
+        """Return what each position's target logit gains. Only `states` takes a gradient from it."""
+        if self.at_random:
             direction = torch.from_numpy(random.standard_normal(states.shape, np.float32)).to(states)
-        size = self.radius * table.detach()[targets].norm(dim=1) if self.relative else self.radius
+        else:
+            direction = -states.detach()
+        size = self.radius * matrix.detach()[targets].norm(dim=1) if self.epsilon is None else self.radius
         return size * (normalize(direction, dim=1) * states).sum(1)
 
 
@@ -56,7 +62,7 @@ class Sample:
     words: Tensor
     log_weights: Tensor
     targets: Tensor
-    """As places in `words`."""
+    """The targets, as places in `words`."""
 
     @classmethod
     def draw(cls, chances: NDArray[np.float64], targets: Tensor, random: np.random.Generator) -> "Sample":
@@ -66,38 +72,38 @@ class Sample:
         parts = words, -np.log(chances[words], dtype=np.float32), np.searchsorted(words, wanted)
         return cls(*(torch.from_numpy(part).to(targets.device) for part in parts))
 
-    def output_layer(self, table: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
-        """The table and bias of these words alone."""
-        return table.index_select(0, self.words), bias[self.words] + self.log_weights
+    def output_layer(self, matrix: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the matrix and bias of these words alone."""
+        return matrix.index_select(0, self.words), bias[self.words] + self.log_weights
 
 
 def drawing_chances(counts: NDArray[np.float64], size: int) -> NDArray[np.float64]:
-    """For a `Sample` of about `size` of the words, fewer than all. They grow with the root of a count."""
+    """Return each word's chance to be among about `size` drawn ones. It grows with the root of its count."""
     roots = np.sqrt(counts)
     scale = brentq(lambda scale: np.minimum(1, scale * roots).sum() - size, 0, 1 / roots.min())
     chances: NDArray[np.float64] = np.minimum(1, scale * roots)
     return chances
 
 
-def logits_and_loss(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-    """The plain way, for the objectives that need all logits. Positions may have any shape here."""
-    logits = linear(states, table, bias)
+def logits_and_loss(states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute the whole logits, for the objectives that need them. Positions may have any shape here."""
+    logits = linear(states, matrix, bias)
     return logits, cross_entropy(logits.flatten(0, -2), targets.flatten())
 
 
-def mean_loss(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor, shifts: Tensor | None) -> Tensor:
-    """The cross-entropy, with `shifts` added to the targets' logits."""
+def mean_loss(states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor, shifts: Tensor | None) -> Tensor:
+    """Return the cross-entropy, with `shifts` added to the targets' logits."""
     shifts = states.new_zeros(len(states)) if shifts is None else shifts
-    loss: Tensor = _MeanLoss.apply(states, table, bias, shifts, targets)  # type: ignore[no-untyped-call]
+    loss: Tensor = _MeanLoss.apply(states, matrix, bias, shifts, targets)  # type: ignore[no-untyped-call]
     return loss
 
 
 @torch.no_grad()
-def losses(states: Tensor, table: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
+def losses(states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
     return torch.cat(
         [
-            cross_entropy(linear(states[some], table, bias), targets[some], reduction="none")
-            for some in _slices(len(states), len(table))
+            cross_entropy(linear(states[some], matrix, bias), targets[some], reduction="none")
+            for some in _slices(len(states), len(matrix))
         ]
     )
 
@@ -107,14 +113,14 @@ class _MeanLoss(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, states: Tensor, table: Tensor, bias: Tensor, shifts: Tensor, targets: Tensor
+        ctx: Any, states: Tensor, matrix: Tensor, bias: Tensor, shifts: Tensor, targets: Tensor
     ) -> Tensor:
         to_states, to_shifts = torch.empty_like(states), torch.empty_like(shifts)
-        to_table, to_bias, total = torch.zeros_like(table), torch.zeros_like(bias), states.new_zeros(())
-        kind = _product_type(table)
-        left, right = states.to(kind), table.to(kind)
-        for some in _slices(len(states), len(table)):
-            logits = linear(left[some], right).to(table.dtype).add_(bias)
+        to_matrix, to_bias, total = torch.zeros_like(matrix), torch.zeros_like(bias), states.new_zeros(())
+        kind = _product_type(matrix)
+        left, right = states.to(kind), matrix.to(kind)
+        for some in _slices(len(states), len(matrix)):
+            logits = linear(left[some], right).to(matrix.dtype).add_(bias)
             own = torch.arange(len(logits), device=logits.device), targets[some]
             logits[own] += shifts[some]
             errors = torch.softmax(logits, 1, out=logits)
@@ -124,8 +130,8 @@ class _MeanLoss(torch.autograd.Function):
             to_bias += errors.sum(0)
             errors = errors.to(kind)
             to_states[some] = errors @ right
-            to_table += errors.T @ left[some]
-        ctx.save_for_backward(to_states, to_table, to_bias, to_shifts)
+            to_matrix += errors.T @ left[some]
+        ctx.save_for_backward(to_states, to_matrix, to_bias, to_shifts)
         return total / len(states)
 
     @staticmethod
@@ -134,10 +140,10 @@ class _MeanLoss(torch.autograd.Function):
         return *(share * saved for saved in ctx.saved_tensors), None
 
 
-def _product_type(table: Tensor) -> torch.dtype:
-    """Training multiplies by a large table in bfloat16, where the processor does that much faster."""
-    fast = table.device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if fast and len(table) >= _LARGE_VOCABULARY else table.dtype
+def _product_type(matrix: Tensor) -> torch.dtype:
+    """Choose bfloat16 for products with a large matrix, where the processor does those much faster."""
+    fast = matrix.device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.bfloat16 if fast and len(matrix) >= _LARGE_VOCABULARY else matrix.dtype
 
 
 def _slices(positions: int, words: int) -> Iterator[slice]:

@@ -1,0 +1,80 @@
+"""`unhorse certify`."""
+
+from collections import Counter
+
+import numpy as np
+
+from unhorse.api.command import command
+from unhorse.api.predict import cut_notes
+from unhorse.attacks.assembly import sampled_rows
+from unhorse.attacks.targets import label_mapping, matched
+from unhorse.data.reading import Reader
+from unhorse.data.splits import groups_of
+from unhorse.defences.certificates import Certifier, Finding, can_certify
+from unhorse.defences.defence import defences_of
+from unhorse.errors import UnhorseError
+from unhorse.models.loading import opened_model
+from unhorse.report.progress import Progress
+from unhorse.results import Certification
+from unhorse.runtime.devices import choose_device
+from unhorse.settings.audit import AuditSettings, SwapSettings
+from unhorse.settings.commands import CertifyOptions
+from unhorse.settings.data import reading_options
+from unhorse.stats.intervals import accuracy_interval
+from unhorse.tasks.robustness import swap_flags
+from unhorse.threats.assembly import constraints_for
+
+_TEXTS_AT_ONCE = 500
+
+
+@command(CertifyOptions)
+def certify(options: CertifyOptions) -> Certification:
+    """Find the share of `data` on which a CNN provably stays right, whichever of its words are swapped.
+
+    The same arguments as for `attack` give the same rows and the same substitutes.
+    """
+    asked, opened = AuditSettings(**options.given(SwapSettings)), opened_model(options.model, options.device)
+    if not can_certify(opened):
+        raise UnhorseError(
+            "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence certified`, "
+            "or measure this model with `unhorse attack`."
+        )
+    reading = Reader(**reading_options(options)).labelled(options.data, usual=opened.text_columns)
+    numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(options.label_map))
+    rows = sampled_rows(reading, numbers, asked)
+    certifier = Certifier(opened, constraints_for(asked, choose_device(options.device)))
+    findings: list[Finding] = []
+    with Progress(visible=options.progress) as progress:
+        progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
+        for first in range(0, len(rows), _TEXTS_AT_ONCE):
+            progress.advance("texts", first)
+            findings += certifier.findings(rows[first : first + _TEXTS_AT_ONCE])
+
+    groups, counts = groups_of([row.text for row in rows]), Counter(findings)
+    clean, certified = (
+        accuracy_interval(np.array([right], float), groups)
+        for right in (np.not_equal(findings, "wrong"), np.equal(findings, "certified"))
+    )
+    notes = reading.notes + cut_notes(opened, certifier.cut)
+    if counts["beyond"]:
+        notes.append(
+            f"Texts not certified since a swap could change how their other words are read, or since too "
+            f"many substitutes are phrases: {counts['beyond']:,}."
+        )
+    if not any(defence.certifies() for defence in defences_of(opened.defence)):
+        notes.append("This model was not trained with --defence certified, so its bounds are loose.")
+    elif (trained := list(opened.defended_against)) not in ([], swap_flags(asked.substitutes, asked.preset)):
+        notes.append(f"This model was trained for other swaps than these: {' '.join(trained)}.")
+    return Certification(
+        clean_accuracy=clean.mean,
+        certified_accuracy=certified.mean,
+        clean_interval=clean,
+        certified_interval=certified,
+        rows=len(rows),
+        certified_rows=[
+            row.number for row, finding in zip(rows, findings, strict=True) if finding == "certified"
+        ],
+        substitutes=asked.substitutes,
+        preset=asked.preset,
+        notes=notes,
+    )

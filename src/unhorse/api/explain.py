@@ -1,0 +1,45 @@
+"""`unhorse explain`."""
+
+from typing import Any
+
+from unhorse.adversary.objectives import OBJECTIVES
+from unhorse.api.command import command
+from unhorse.data.examples import as_texts
+from unhorse.data.reading import typed
+from unhorse.errors import UnhorseError
+from unhorse.explanations.explanation import Explainer
+from unhorse.explanations.fluent import DEFAULT_FLUENCY
+from unhorse.models.loading import load_language_model, opened_model
+from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.results import Explanation
+from unhorse.settings.commands import ExplainOptions
+from unhorse.settings.training import RADII
+
+
+@command(ExplainOptions)
+def explain(options: ExplainOptions) -> Explanation:
+    """Show, as words, how the adversary pushes `text` away from `label`. A sentence pair is a tuple."""
+    classifier = opened_model(options.model, options.device)
+    given: Any = options.text
+    if not isinstance(classifier, NeuralClassifier):
+        raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
+    (text,) = as_texts(
+        next(typed([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
+        classifier.text_columns,
+    )
+    if not classifier.tokenizer.locate(text, classifier.max_length):
+        raise UnhorseError("`--text` is empty. Give some words to explain.")
+    label = (
+        classifier.classes[classifier.probabilities([text]).argmax()]
+        if options.label is None
+        else str(options.label)
+    )
+    if label not in classifier.classes:
+        raise UnhorseError(f"The model has no class {label!r}. Give `--label` one of {classifier.classes}.")
+
+    trained, radii = classifier.perturbation, options.model_dump(include={*RADII}, exclude_none=True)
+    if radii or options.objective not in (None, trained.objective):
+        trained = describe(OBJECTIVES[options.objective or trained.objective](**radii))
+    path, fluency = options.language_model, DEFAULT_FLUENCY if options.fluency is None else options.fluency
+    language = None if path is None else load_language_model(path, device=options.device)
+    return Explainer(classifier, language).explain(text, label, trained, fluency)

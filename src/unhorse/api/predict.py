@@ -1,0 +1,75 @@
+"""`unhorse predict`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from unhorse.api.command import command
+from unhorse.data.examples import is_empty
+from unhorse.data.reading import Reader, typed
+from unhorse.errors import UnhorseError, option
+from unhorse.files import user_path, writing_atomically
+from unhorse.models.loading import opened_model
+from unhorse.models.neural import NeuralClassifier
+from unhorse.models.storage import Classifier
+from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
+from unhorse.results import Prediction, Predictions
+from unhorse.settings.commands import PredictOptions
+from unhorse.settings.data import reading_options
+
+
+@command(PredictOptions)
+def predict(options: PredictOptions) -> Predictions:
+    """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple."""
+    text = options.text
+    if (options.data is None) == (text is None):
+        raise UnhorseError("Give either a file of texts or `--text`, and not both.")
+    target = None if options.out is None else _new_file(user_path(options.out))
+    classifier = opened_model(options.model, options.device)
+    notes: list[str] = []
+    if text is None:
+        parts = Reader(**reading_options(options)).parts(options.data, notes, classifier.text_columns)
+    else:
+        given: list[Any] = [text] if isinstance(text, str) else list(text)
+        if len(classifier.text_columns) == 2 and all(isinstance(part, str) for part in given):
+            given = [given[first : first + 2] for first in range(0, len(given), 2)]
+        parts = typed(given, notes)
+    predictions: list[Prediction] = []
+    blank, cut = True, 0
+    with ExitStack() as stack:
+        file = None if target is None else stack.enter_context(writing_atomically(target))
+        for table, texts in parts:
+            found = [
+                Prediction(label=classifier.classes[row.argmax()], probability=row.max())
+                for row in classifier.probabilities(texts)
+            ]
+            if file is not None and target is not None:
+                file.write(
+                    predicted_rows(target.suffix.lower(), table, found, header=not predictions).encode()
+                )
+            predictions += found
+            blank, cut = blank and all(map(is_empty, texts)), cut + _cut(classifier, texts)
+        if blank:
+            raise UnhorseError("Every text is empty. Give some words, or check `--text-column`.")
+    return Predictions(predictions=predictions, notes=notes + cut_notes(classifier, cut))
+
+
+def cut_notes(model: Classifier, cut: int) -> list[str]:
+    read = getattr(model, "max_length", 0)
+    return [f"Texts of which the model read only the first {read:,} tokens: {cut:,}."] if cut else []
+
+
+def _cut(model: Classifier, texts: list[str]) -> int:
+    if not isinstance(model, NeuralClassifier):
+        return 0
+    # A text has few more tokens than bytes, so short ones need no second tokenising.
+    long = [text for text in texts if len(text.encode()) + 8 > model.max_length]
+    return model.tokenizer.longer_than(long, model.max_length) if long else 0
+
+
+def _new_file(path: Path) -> Path:
+    if path.exists():
+        raise UnhorseError(f"{option('out', path)} exists already. Name a new file.")
+    if path.suffix.lower() not in PREDICTION_SUFFIXES:
+        raise UnhorseError(f"{option('out', path)} must end in .csv, .tsv or .jsonl.")
+    return path

@@ -1,0 +1,129 @@
+"""The interface of a defence, and how a run's defences are looked up and checked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from unhorse.data.batches import Encoded
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError, option
+from unhorse.models.neural import AnyNetwork, NeuralClassifier
+from unhorse.registry import DEFENCES
+from unhorse.settings.training import Settings
+from unhorse.settings.types import Mark, listed
+from unhorse.threats.constraints import WordConstraints
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a defence is built from. It holds only training data."""
+
+    texts: list[str]
+    train: Encoded
+    constraints: WordConstraints
+    substitutes: csr_array | None
+    """Each word's row marks itself and its substitutes. A model that reads pieces of words has none."""
+    classifier: Callable[[AnyNetwork], NeuralClassifier]
+
+    def check_has_swaps(self, *, within_budget: bool) -> None:
+        words = Tokenizer.of([])
+        constraints = self.constraints if within_budget else replace(self.constraints, max_changed=1)
+        spaces = (constraints.space(text, words.locate(text, len(text)), len(text)) for text in self.texts)
+        if not any(space.budget for space in spaces):
+            raise UnhorseError(
+                "No training text has a word that may be swapped, so `--defence` has nothing to do. "
+                "Give a file of synonyms as `--substitutes`, or try `--attack-preset paper`."
+            )
+
+
+@dataclass(frozen=True)
+class TrainingBatch:
+    network: AnyNetwork
+    ids: Tensor
+    labels: Tensor
+    share_done: float
+    """How far training has come, from 0 to 1."""
+    weight: float
+    """The setting `defence_weight`."""
+    random: np.random.Generator
+
+
+class Defence:
+    """A defence overrides those of these hooks that it needs. A run may combine several."""
+
+    defaults: ClassVar[Mapping[str, object]] = {}
+    """Its own defaults for any training settings. It takes `defence_weight` only if that has one here."""
+    anneals: ClassVar[bool] = False
+    """Whether the learning rates must fall to zero by the end."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        """Refuse settings that the defence cannot work with."""
+
+    def rows(
+        self,
+        network: AnyNetwork,
+        train: Encoded,
+        epoch: int,
+        random: np.random.Generator,
+        carried: dict[str, Tensor],
+    ) -> Encoded:
+        """Return the rows to train on in this epoch, counted from 0.
+
+        A resumed epoch asks again, with later weights. So rows that depend on them must be kept in `carried`.
+        """
+        return train
+
+    def penalty(self, batch: TrainingBatch) -> Tensor | None:
+        """Return a further loss for this step. The adversary has no part in it."""
+        return None
+
+    def clean_weight(self, share_done: float) -> float:
+        """Return the factor on the ordinary loss."""
+        return 1.0
+
+    def slow_words(self) -> tuple[Tensor, float] | None:
+        """Return the ids of words whose vectors take only a share of each update, and that share."""
+        return None
+
+    def unsettled_epochs(self, epochs: int) -> int:
+        """Count the first epochs, which may not be kept since the defence has not yet taken hold."""
+        return 0
+
+    def certified_accuracy(self, network: AnyNetwork, rows: Encoded) -> float | None:
+        """Return the share of rows with a proof, if the defence gives proofs. It then picks the epoch."""
+        return None
+
+    @classmethod
+    def certifies(cls) -> bool:
+        return cls.certified_accuracy is not Defence.certified_accuracy
+
+
+def defences_of(names: str | None) -> list[type[Defence]]:
+    return [DEFENCES[name] for name in names.split("+")] if names else []
+
+
+def defence_defaults(settings: Settings) -> dict[str, object]:
+    """Merge the defaults of the run's defences. Where two differ, the later one in `DEFENCES` wins."""
+    own = {
+        name: value for defence in defences_of(settings.defence) for name, value in defence.defaults.items()
+    }
+    return {"substitutes": ["wordnet"], "attack_preset": "strict", **own} if settings.defence else {}
+
+
+def check_defences(settings: Settings) -> None:
+    given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
+    if given and settings.defence is None:
+        raise UnhorseError(f"{option(given[0])} does nothing without `--defence`. Give that too.")
+    if "defence_weight" in given and "defence_weight" not in defence_defaults(settings):
+        weighted = [name for name, defence in DEFENCES.items() if "defence_weight" in defence.defaults]
+        raise UnhorseError(f"`--defence-weight` is for {listed(weighted, 'and')}. Leave it out.")
+    for defence in defences_of(settings.defence):
+        defence.check(settings)

@@ -1,0 +1,124 @@
+"""The interface of a design, which says what an experiment's arms are, and the two designs with no search."""
+
+from collections.abc import Mapping
+from statistics import mean
+from typing import Any, Protocol
+
+from unhorse.adversary.objectives import FGM
+from unhorse.errors import UnhorseError
+from unhorse.experiments.fits import Fit
+from unhorse.experiments.folder import RunFolder
+from unhorse.models.neural import describe, objective_of
+from unhorse.report.progress import Progress
+from unhorse.report.summary import summarise
+from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.runtime.pools import Pool
+from unhorse.stats.verdict import Gap, verdict_of
+from unhorse.tasks.task import AnyTask, ArmSpec, FitFolder, FittedArm
+
+FittedArms = Mapping[str, FittedArm[Any, Any]]
+
+
+class Design(Protocol):
+    searches: bool
+    """Whether it searches for its arms' settings. It then outlives failed fits, and can be extended."""
+    most_workers: float
+    settings: dict[str, object]
+    """Settings that a resumed run must share, over those of the task's recipe."""
+    identity: dict[str, object]
+    """Whatever else a resumed run must share."""
+    arguments: dict[str, object]
+    """The arguments that repeat the run, besides those that name the data."""
+
+    def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
+        """Say whether a stored result of the same run leaves nothing to do."""
+
+    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
+        """Return each arm's fits, under the name of the folder that keeps its best model."""
+
+    def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record: ...
+
+
+class SingleFit:
+    searches, most_workers = False, 1.0
+
+    def __init__(self, task: AnyTask) -> None:
+        self._task, self.settings, self.identity = task, dict[str, object](), dict[str, object]()
+        self.arguments = task.asked.model_dump(exclude_defaults=True)
+
+    def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
+        return True
+
+    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
+        arm = ArmSpec(self._task.recipe, self._task.objectives.build(self._task.recipe))
+        return {"": [Fit("model", arm, arm.recipe.seed, FitFolder(folder.work))]}
+
+    def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
+        return self._task.trained(run, arms[""])
+
+
+class PairedArms:
+    """Vanilla, adversarial and noise arms that share their seeds, and so their first weights and batches."""
+
+    searches = False
+
+    def __init__(self, task: AnyTask, seeds: int) -> None:
+        recipe, undefended = task.recipe, task.asked.undefended()
+        if recipe.objective == "noise" or (recipe.objective == "none" and undefended == task.asked):
+            raise UnhorseError(
+                "A comparison trains the vanilla and noise arms by itself. Give another `--objective`, "
+                "such as fgm, or for a classifier a `--defence`."
+            )
+        objective, plain = task.objectives.build(recipe), task.recipe_for(undefended)
+        probe = objective_of(describe(objective))
+        self._arms = {
+            "vanilla": ArmSpec(plain, None, probe),
+            "adversarial": ArmSpec(recipe, objective, probe),
+            "noise": ArmSpec(plain, (objective or FGM()).as_noise(), probe),
+        }
+        self._task, self._seeds = task, range(recipe.seed, recipe.seed + seeds)
+        self.most_workers = float(len(self._arms) * seeds + len(task.baselines))
+        self.settings, self.identity = dict[str, object](seeds=seeds), dict[str, object]()
+        self.arguments = task.asked.model_dump(exclude_defaults=True) | self.settings
+
+    def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
+        return True
+
+    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
+        fits = {name: seed_fits(name, name, arm, self._seeds, folder) for name, arm in self._arms.items()}
+        return fits | baseline_fits(self._task, folder)
+
+    def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
+        task = self._task
+        gain = gap_between(task, arms, "adversarial", "vanilla")
+        conclusion = PairedConclusion(
+            verdict=verdict_of(gain.interval(), task.metric),
+            summary=[],
+            difference=gain.interval(),
+            detectable_difference=gain.detectable(),
+            noise_difference=gap_between(task, arms, "noise", "vanilla").interval(),
+            beyond_noise=gap_between(task, arms, "adversarial", "noise").interval(),
+            best_arm=best_on_dev(task, arms),
+        )
+        summary = summarise(task.metric, conclusion, conclusion.noise_difference, conclusion.beyond_noise)
+        return task.compared(run, arms, conclusion.model_copy(update={"summary": summary}))
+
+
+def seed_fits(name: str, stem: str, arm: ArmSpec[Any], seeds: range, folder: RunFolder) -> list[Fit]:
+    return [Fit(f"{name}-{seed}", arm, seed, FitFolder(folder.work / f"{stem}-{seed}")) for seed in seeds]
+
+
+def baseline_fits(task: AnyTask, folder: RunFolder) -> dict[str, list[Fit]]:
+    arm = ArmSpec(task.recipe, None, baseline=True)
+    return {
+        name: [Fit(name, arm, task.recipe.seed, FitFolder(folder.work / name))] for name in task.baselines
+    }
+
+
+def gap_between(task: AnyTask, arms: FittedArms, arm: str, base: str) -> Gap:
+    scores, groups = task.scores(arms[arm].outcomes)
+    return Gap(task.metric, scores, task.scores(arms[base].outcomes)[0], groups)
+
+
+def best_on_dev(task: AnyTask, arms: FittedArms) -> str:
+    return max(arms, key=lambda arm: mean(task.metric.signed(fit.dev_score) for fit in arms[arm].outcomes))

@@ -1,0 +1,97 @@
+"""The one experiment: arms are fitted on some seeds, on a pool, and then contrasted.
+
+A task says what is trained, and a design says which arms there are. Training a single model is the design
+with one arm, a comparison has fixed arms, and a study finds its arms by a search.
+"""
+
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+
+import torch
+
+from unhorse.errors import UnhorseError
+from unhorse.experiments.designs import Design
+from unhorse.experiments.fits import fit_arms
+from unhorse.experiments.folder import Result, RunFolder, run_folder
+from unhorse.experiments.identity import Identity
+from unhorse.experiments.provenance import command_for, versions
+from unhorse.report.page import write_report
+from unhorse.report.progress import Progress
+from unhorse.results import Provenance
+from unhorse.runtime.cluster import Cluster
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.pools import InProcess, Pool
+from unhorse.runtime.processes import Processes, cores
+from unhorse.settings.experiment import PoolOptions, RunOptions, SelectionSettings
+from unhorse.settings.types import PathName
+from unhorse.tasks.preparation import PRETRAINING
+from unhorse.tasks.task import AnyTask, Workplace
+
+
+def run_experiment(
+    command: str, task: AnyTask, design: Design, options: RunOptions, out: PathName | None, kind: type[Result]
+) -> Result:
+    """Run the experiment, go on with it, or return its stored result, which is of that `kind`."""
+    pooling = PoolOptions(**options.given(PoolOptions))
+    local = choose_device("auto" if pooling.ray else options.device)
+    hashes = task.origin.hashes | {"objective": task.objectives.digest()}
+    settings = task.recipe.model_dump() | task.protocol | design.settings
+    with run_folder(out, Identity.of(command, hashes, settings, options, design.identity)) as folder:
+        progress = Progress(visible=options.progress)
+        if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):
+            progress.say(folder.replay_notice, *_missing_models(folder, getattr(stored, "arms", {})))
+            write_report(stored, folder.path, replace=design.searches)  # A later search may have redrawn it.
+            return stored
+        progress.say(task.origin.description, *(f"Note: {note}" for note in task.origin.notes))
+        with progress, closing(_open_pool(task, design, pooling, options.device, progress)) as pool:
+            task.prepare(Workplace(folder.work, folder.claimed, local, progress, pool.shares_disk))
+            pool.share(task)
+            with folder.claimed():
+                fits = design.fits(pool, folder, progress)
+                arms = fit_arms(task, fits, pool, progress, carry_on=design.searches)
+                pool.close()  # Its memory is free for what follows.
+                arguments = task.origin.sources | design.arguments | _evaluation_arguments(options)
+                arguments["out"] = str(folder.path) if folder.kept else None
+                run = Provenance(
+                    command=command_for(command, task.objectives.as_arguments(arguments)),
+                    versions=versions(transformers=task.large),
+                    notes=[],
+                )
+                with cpu_settings(torch.device("cpu"), threads=task.large):
+                    result = kind.model_validate(design.conclude(run, arms, folder))
+                    for name, arm in arms.items() if folder.kept else ():
+                        task.keep(arm, folder.path / name)
+                if folder.kept:
+                    write_report(result, folder.path, replace=True)
+                folder.finish(result, keep=PRETRAINING if design.searches else None)  # An extension needs it.
+                return result
+
+
+def _open_pool(task: AnyTask, design: Design, options: PoolOptions, device: str, progress: Progress) -> Pool:
+    """By default each core takes a fit, but a GPU or a large model takes one fit at a time."""
+    if options.ray is not None:
+        return Cluster(options.ray, options.workers, device, progress.advance)
+    usual = cores() if choose_device(device).type == "cpu" and not task.large else 1
+    workers = min(options.workers or usual, design.most_workers)
+    if workers == 1 and not design.searches:  # A trial needs a process, since its settings may kill it.
+        return InProcess(device, progress.advance)
+    return Processes(int(workers), device, progress.advance)
+
+
+def _evaluation_arguments(options: RunOptions) -> dict[str, object]:
+    return SelectionSettings(**options.given(SelectionSettings)).model_dump(exclude_defaults=True)
+
+
+def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:
+    """Name the models that are gone. A verdict is still of use then, but a lone model's result is not."""
+
+    def is_gone(home: Path) -> bool:
+        return not all(any(home.glob(name)) for name in ("config.json", "model*.safetensors"))
+
+    homes = [folder.path / arm for arm in arms] or [folder.path]
+    lines = [f"This run has ended, but the model in {home} is gone." for home in homes if is_gone(home)]
+    if lines and not arms:
+        raise UnhorseError(f"{lines[0]} Copy it back, or name another `--out` to train again.")
+    return lines

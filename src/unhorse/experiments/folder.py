@@ -1,0 +1,133 @@
+"""The folder that a run owns: its record, its lock, its unfinished work and its result."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from unhorse.errors import DivergedError, UnhorseError, option, unreadable
+from unhorse.experiments.identity import FORMAT, Identity, from_version_1
+from unhorse.files import PARTIAL, read_versioned, user_path, write_atomically
+from unhorse.results import Record
+from unhorse.settings.types import PathName
+
+Result = TypeVar("Result", bound=Record)
+
+_RECORD, _RESULT, _LOCK = "run.json", "result.json", ".unhorse.lock"
+_RESULT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    identity: Identity
+    kept: bool = True
+    """False for a temporary folder, which needs no report and no models."""
+
+    @property
+    def work(self) -> Path:
+        """The folder of checkpoints and finished fits, which lasts until the result is written."""
+        return self.path / ".work"
+
+    @property
+    def replay_notice(self) -> str:
+        return f"This is the stored result in {self.path}. Give another --out to run afresh."
+
+    def finished(self, kind: type[Result]) -> Result | None:
+        """Return this run's stored result, if there is one."""
+        return stored_result(self.path, kind) if self.holds_this_run() else None
+
+    def holds_this_run(self) -> bool:
+        """Return False for a new or empty folder, and refuse one that holds anything but this run."""
+        out, record = option("out", self.path), self.path / _RECORD
+        if not self.path.exists():
+            return False
+        if not self.path.is_dir():
+            raise UnhorseError(f"{out} is a file. Name a new or empty folder.")
+        if not record.exists():
+            ours = (_LOCK, f".{_RECORD}*{PARTIAL}", ".DS_Store")
+            if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
+                raise UnhorseError(f"{out} holds other files. Name a new or empty folder.")
+            return False
+        stored = read_versioned(record, FORMAT)
+        try:
+            identity = (
+                from_version_1(stored["identity"]) if stored["format"] == 1 else dict(stored["identity"])
+            )
+        except (LookupError, AttributeError, TypeError, ValueError, SyntaxError) as error:
+            raise unreadable(record) from error
+        if differences := self.identity.differences(identity):
+            raise UnhorseError(
+                f"{out} holds a different run: {'; '.join(differences)}. "
+                "Name another folder, or repeat that run's command to resume it."
+            )
+        return True
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder against other processes while the run goes on."""
+        lock = FileLock(self.path / _LOCK, blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UnhorseError(
+                f"Another run is writing to {self.path}. Wait, or name another `--out`."
+            ) from None
+        except OSError as error:
+            raise UnhorseError(
+                f"Cannot write to {self.path}: {error.strerror}. Name another `--out`."
+            ) from error
+        try:
+            self.holds_this_run()
+            for left in list(self.path.rglob(f"*{PARTIAL}*")):  # A kill in mid-write leaves these.
+                if left.name.startswith(PARTIAL):
+                    shutil.rmtree(left, ignore_errors=True)
+                elif left.match(f".*{PARTIAL}"):
+                    left.unlink(missing_ok=True)
+            record = {"format": FORMAT, "identity": self.identity.values}
+            write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
+            yield
+        except DivergedError:
+            self.abandon()
+            raise
+        finally:
+            lock.release()
+
+    def abandon(self) -> None:
+        """Free the folder for a mended command, since these settings can never finish."""
+        shutil.rmtree(self.work, ignore_errors=True)
+        (self.path / _RECORD).unlink()
+
+    def finish(self, result: Record, keep: str | None = None) -> None:
+        """Write the result and remove the work, but for its subfolder `keep`."""
+        write_atomically(self.path / _RESULT, result.model_dump_json(indent=2))
+        kept = keep is not None and (self.work / keep).exists()
+        for folder in [part for part in self.work.iterdir() if part.name != keep] if kept else [self.work]:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def run_folder(out: PathName | None, identity: Identity) -> Iterator[RunFolder]:
+    """Give the user's folder or, without one, a temporary folder."""
+    if out is not None:
+        yield RunFolder(user_path(out), identity)
+        return
+    with tempfile.TemporaryDirectory(prefix="unhorse-") as temporary:
+        yield RunFolder(Path(temporary), identity, kept=False)
+
+
+def stored_result(folder: Path, kind: type[Result]) -> Result | None:
+    if not (path := folder / _RESULT).exists():
+        return None
+    try:
+        return kind.model_validate(read_versioned(path, _RESULT_FORMAT))
+    except ValidationError as error:
+        raise unreadable(path) from error

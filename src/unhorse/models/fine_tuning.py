@@ -1,0 +1,128 @@
+"""Hugging Face models as a kind of model: their defaults, and where fine-tuning starts from."""
+
+import math
+import os
+import re
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import nn
+
+from unhorse.data.batches import Sequences
+from unhorse.data.subwords import Subwords
+from unhorse.errors import UnhorseError, option
+from unhorse.files import user_path
+from unhorse.models import hub
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork
+from unhorse.registry import MODELS
+from unhorse.settings.training import Recipe, Settings
+from unhorse.settings.types import Mark, listed
+from unhorse.study_results import Range, Space, log_range
+
+_FEWEST_TOKENS = 8  # Room for a pair's special tokens, and some text.
+_FEWEST_STEPS = 150  # With fewer, a new classification head is still undertrained.
+_DROPOUT = re.compile("dropout|pdrop")  # Each family has its own names for these.
+
+
+@dataclass(frozen=True)
+class PretrainedStart:
+    name: str
+    tokenizer: Subwords
+    classes: list[str]
+    words: int = 0
+    dropout: float | None = None
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The contents of the model's folder, for a machine that cannot see it."""
+
+    def build(self) -> PretrainedNetwork:
+        if self.files:
+            with tempfile.TemporaryDirectory(prefix="unhorse-", ignore_cleanup_errors=True) as folder:
+                for name, content in self.files.items():
+                    Path(folder, name).write_bytes(content)
+                return replace(self, name=folder, files={}).build()
+        config = hub.open_config(self.name)
+        before = [str(config.id2label[index]).casefold() for index in range(config.num_labels)]
+        config.id2label = dict(enumerate(self.classes))
+        config.label2id = {label: index for index, label in enumerate(self.classes)}
+        config.problem_type = "single_label_classification"
+        config.pad_token_id = self.tokenizer.backend.pad_token_id
+        for name, value in config.to_dict().items() if self.dropout is not None else ():
+            if _DROPOUT.search(name) and isinstance(value, float):
+                setattr(config, name, self.dropout)
+        model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
+        if before != [label.casefold() for label in self.classes]:
+            # A head that was trained for other classes would start out confidently wrong.
+            head = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+            nn.init.normal_(head.weight, std=0.02)
+            if head.bias is not None:
+                nn.init.zeros_(head.bias)
+        return PretrainedNetwork(model)
+
+    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
+        return replace(self, dropout=recipe.dropout)
+
+    def portable(self) -> Self:
+        paths = user_path(self.name).glob("*")
+        return replace(self, files={path.name: path.read_bytes() for path in paths if path.is_file()})
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    name: str
+
+    pretrained, has_bounds = True, False
+
+    def check(self, settings: Settings) -> None:
+        if get_close_matches(self.name.lower(), MODELS, cutoff=0.65) and not os.path.isdir(self.name):  # noqa: PTH112
+            raise UnhorseError(
+                f"`--model` cannot be {self.name}. Give {listed([*MODELS, 'a Hugging Face model'])}."
+            )
+        for name in settings.marked(Mark.BUILT_IN_ONLY):
+            if getattr(settings, name) != Settings.model_fields[name].default:
+                raise UnhorseError(
+                    f"{option(name)} is for {listed(MODELS)}, and not for {self.name}. Leave it out."
+                )
+
+    def defaults(
+        self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
+    ) -> dict[str, object]:
+        try:
+            config = hub.open_config(self.name)
+        except UnhorseError as error:
+            raise UnhorseError(
+                f"{error.template} The built-in models are {listed(MODELS, 'and')}."
+            ) from error
+        longest = hub.length_limit(config, hub.open_tokenizer(self.name))
+        if not _FEWEST_TOKENS <= (settings.max_length or longest) <= longest:
+            raise UnhorseError(f"`--max-length` must be from {_FEWEST_TOKENS} to {longest} for {self.name}.")
+        batch_size, width = settings.batch_size or 16, config.get_text_config().hidden_size
+        rate = settings.learning_rate or float(f"{min(5e-4, max(1e-5, 3e-5 * (768 / width) ** 2)):.1g}")
+        return {
+            "epochs": min(10, max(3, math.ceil(_FEWEST_STEPS * batch_size / len(texts)))),
+            "max_length": min(512, longest),
+            "batch_size": batch_size,
+            "learning_rate": rate,
+            "embedding_learning_rate": rate,
+        }
+
+    def search_space(self, recipe: Recipe) -> Space:
+        return {"dropout": Range(low=0.0, high=0.3), "weight_decay": log_range(0.1, 100, 10)}
+
+    def inherited_sizes(self, recipe: Settings) -> Collection[str]:
+        return []
+
+    def start(
+        self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
+    ) -> PretrainedStart:
+        start = PretrainedStart(self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout)
+        with torch.random.fork_rng([]):
+            network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
+        (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)
+        network.check(self.name, torch.from_numpy(sample).long()[None])
+        return replace(start, words=len(network.embedding.weight))

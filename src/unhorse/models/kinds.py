@@ -1,0 +1,66 @@
+"""The interface of a kind of classifier: how it is checked, tuned, started and built."""
+
+from collections.abc import Collection, Sequence
+from typing import Protocol, Self
+
+from unhorse.data.batches import Sequences
+from unhorse.data.subwords import Subwords
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.models.built_in import BuiltIn
+from unhorse.models.fine_tuning import FineTuning
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.neural import AnyNetwork
+from unhorse.registry import MODELS
+from unhorse.settings.training import Recipe, Settings
+from unhorse.study_results import Space
+
+
+class Start(Protocol):
+    """The tokenizer and the weights that a run's fits start from."""
+
+    @property
+    def tokenizer(self) -> Tokenizer | Subwords: ...
+
+    @property
+    def words(self) -> int:
+        """The number of rows in the embedding matrix."""
+
+    def build(self) -> AnyNetwork: ...
+
+    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
+        """Return the start of a fit with other sizes or dropout. `sequences` has the texts to learn from."""
+
+    def portable(self) -> Self:
+        """Return a start that a machine without this one's files can build."""
+
+
+class ModelKind(Protocol):
+    @property
+    def pretrained(self) -> bool:
+        """Whether it is fine-tuned, and so is large, slow to query, and has nothing to pretrain."""
+
+    @property
+    def has_bounds(self) -> bool: ...
+
+    def check(self, settings: Settings) -> None:
+        """Refuse settings that contradict each other, or that this kind would not read."""
+
+    def defaults(
+        self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
+    ) -> dict[str, object]:
+        """Return the default settings for these training texts."""
+
+    def search_space(self, recipe: Recipe) -> Space:
+        """Return what a study searches by default, besides the learning rate and the perturbation."""
+
+    def inherited_sizes(self, recipe: Recipe) -> Collection[str]:
+        """Name the settings that a language model or given vectors have fixed."""
+
+    def start(
+        self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
+    ) -> Start:
+        """Make the start from unlabelled `texts`, and perhaps a language model. `notes` is added to."""
+
+
+def kind_of(model: str) -> ModelKind:
+    return BuiltIn(MODELS[model]) if model in MODELS else FineTuning(model)

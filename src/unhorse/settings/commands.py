@@ -1,0 +1,233 @@
+"""Each command's options. They make its function's signature, and its flags and --help."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Field
+
+from unhorse.settings.audit import AuditSettings, SwapSettings
+from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
+from unhorse.settings.experiment import (
+    DeviceOptions,
+    PoolOptions,
+    ProgressOptions,
+    RobustnessSettings,
+    RunOptions,
+    SeedSettings,
+    SelectionSettings,
+    StudySettings,
+)
+from unhorse.settings.language import LMSettings
+from unhorse.settings.training import Settings
+from unhorse.settings.types import Converts, Flag, Options, PathName, Share, Unchecked
+
+if TYPE_CHECKING:
+    import unhorse
+
+Data = Annotated[
+    Input, Field(description="A CSV, TSV, Excel, JSON, Parquet or fastText file, or a folder for each class.")
+]
+Corpus = Annotated[
+    Input,
+    Field(description="A text file with a sentence or text on each line, a folder of them, or a table."),
+]
+_OUT = Field(description="A new folder for the results. A run that was stopped goes on there.")
+Out = Annotated[Unchecked[PathName], _OUT, Flag(Path, required=True)]
+OptionalOut = Annotated[Unchecked[PathName | None], _OUT, Flag(Path, required=True)]
+Model = Annotated[
+    Converts["PathName | unhorse.Classifier", Any],
+    Field(description="A folder that train wrote, an arm of compare, or a Hugging Face classifier."),
+    Flag(),
+]
+Text = str | tuple[str, str]
+
+
+class ClassifierOptions(Settings, RunOptions, ClassifierData):
+    data: Data = Field(kw_only=False)
+
+
+class LMOptions(LMSettings, RunOptions, CorpusData):
+    corpus: Corpus = Field(kw_only=False)
+
+
+class CompareOptions(RobustnessSettings, SeedSettings, PoolOptions, ClassifierOptions):
+    """Find out whether adversarial training helps on your data.
+
+    You get a verdict, a report and every arm's model.
+
+    Example: unhorse compare reviews.csv --out run/
+    """
+
+    out: OptionalOut = Field(default=None, kw_only=False)
+
+
+class StudyOptions(SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):
+    """Tune every arm with one budget, and then compare the winners.
+
+    A training setting that you give stays fixed, and is not searched.
+
+    Example: unhorse study reviews.csv --out study/ --trials 30
+    """
+
+    out: OptionalOut = Field(default=None, kw_only=False)
+
+
+class StudyReportOptions(Options):
+    """Draw the report of a study, even of one that is still running.
+
+    Example: unhorse study-report study/
+    """
+
+    folder: Annotated[Unchecked[PathName], Flag(Path)] = Field(kw_only=False)
+    """The folder that study or lm study writes to."""
+
+
+class InspectOptions(LabelOptions):
+    """Show what is read from a file: its columns, classes and skipped rows.
+
+    Example: unhorse inspect reviews.csv
+    """
+
+    data: Data = Field(kw_only=False)
+
+
+class TrainOptions(ClassifierOptions):
+    """Train one classifier, by default adversarially.
+
+    Example: unhorse train reviews.csv --out model/ --model cnn
+    """
+
+    out: Out = Field(kw_only=False)
+
+
+class PredictOptions(DeviceOptions, TextOptions):
+    """Label texts with a saved model.
+
+    Example: unhorse predict run/adversarial new.csv --out labelled.csv
+    """
+
+    model: Model = Field(kw_only=False)
+    data: Input = Field(default=None, kw_only=False)
+    """A file of texts. It needs no labels."""
+    text: Annotated[Unchecked[str | Sequence[Text] | None], Flag(hyphen=True, repeats=True)] = None
+    """One or more texts to label, instead of a file. A model of sentence pairs takes them two at a time."""
+    out: Annotated[Unchecked[PathName | None], Flag(Path)] = None
+    """A new .csv, .tsv or .jsonl file for the rows, with all their columns and the predictions."""
+
+
+class ExplainOptions(DeviceOptions):
+    """Show, as words, what the adversary does to one text.
+
+    Example: unhorse explain run/vanilla --text "A fine film." --strength 1
+    """
+
+    model: Model = Field(kw_only=False)
+    text: Annotated[Unchecked[Text | Sequence[str]], Flag(hyphen=True, repeats=True, required=True)] = Field(
+        kw_only=False
+    )
+    """The text to perturb, or the two sentences of a pair."""
+    label: Unchecked[str | None] = None
+    """The class to push away from. The default is the model's prediction."""
+    objective: Literal["fgm", "fgsm"] | None = None
+    """The adversary. The default is the one that the model was trained or compared with."""
+    strength: float | None = None
+    """The perturbation's size as a share of the text's embeddings. The default is that of training."""
+    epsilon: float | None = None
+    """The perturbation's absolute size. It takes the place of a strength."""
+    language_model: Annotated[Unchecked[PathName | None], Flag()] = None
+    """A folder that lm train wrote, or a Hugging Face causal model. A trained model brings a small one."""
+    fluency: Share | None = None
+    """The language model's weight, from 0 (true to the perturbation) to 1 (fluent). The default is 0.5."""
+
+
+class AuditOptions(ProgressOptions, LabelOptions):
+    label_map: Annotated[
+        Unchecked[Mapping[Any, Any] | Sequence[str] | None], Flag(hyphen=True, repeats=True)
+    ] = None
+    """LABEL=CLASS for each class that the data and the model name differently."""
+
+
+class AttackOptions(AuditSettings, AuditOptions):
+    """Find small edits that fool a model.
+
+    You get the accuracy under attack, the examples and a report.
+
+    Example: unhorse attack run/vanilla test.csv --out audit/ --limit 200
+    """
+
+    model: Annotated[Any, Flag()] = Field(kw_only=False)
+    """A folder that train wrote, an arm of compare, a Hugging Face classifier, or module:function."""
+    data: Data = Field(kw_only=False)
+    out: OptionalOut = Field(default=None, kw_only=False)
+
+
+class CertifyOptions(SwapSettings, AuditOptions):
+    """Prove on which texts a CNN stays right, whichever words are swapped.
+
+    Example: unhorse certify model/ test.csv --limit 1000
+    """
+
+    model: Model = Field(kw_only=False)
+    """A built-in CNN, at best one that was trained with the certified defence."""
+    data: Data = Field(kw_only=False)
+
+
+class LMTrainOptions(LMOptions):
+    """Train one LSTM language model, by default adversarially.
+
+    Example: unhorse lm train train.txt --dev valid.txt --test test.txt --out lm/
+    """
+
+    out: Out = Field(kw_only=False)
+
+
+class LMScoreOptions(DeviceOptions, CorpusOptions):
+    """Give a language model's perplexity on a text.
+
+    Example: unhorse lm score lm/ test.txt
+    """
+
+    model: Annotated[Unchecked[PathName], Flag()] = Field(kw_only=False)
+    """A folder that lm train wrote, or a Hugging Face causal model."""
+    corpus: Corpus = Field(kw_only=False)
+
+
+class LMCompareOptions(SeedSettings, PoolOptions, LMOptions):
+    """Find out whether adversarial training lowers perplexity.
+
+    Example: unhorse lm compare corpus.txt --out run/ --seeds 3
+    """
+
+    out: OptionalOut = Field(default=None, kw_only=False)
+
+
+class LMStudyOptions(StudySettings, PoolOptions, LMOptions):
+    """Tune every arm with one budget, and then compare the winning language models.
+
+    Example: unhorse lm study corpus.txt --out study/ --trials 20
+    """
+
+    out: OptionalOut = Field(default=None, kw_only=False)
+
+
+COMMANDS: dict[str, tuple[type[Options], str]] = {
+    "compare": (CompareOptions, "experiments"),
+    "study": (StudyOptions, "experiments"),
+    "study-report": (StudyReportOptions, "experiments"),
+    "inspect": (InspectOptions, "inspect"),
+    "train": (TrainOptions, "experiments"),
+    "predict": (PredictOptions, "predict"),
+    "explain": (ExplainOptions, "explain"),
+    "attack": (AttackOptions, "attack"),
+    "certify": (CertifyOptions, "certify"),
+    "lm train": (LMTrainOptions, "experiments"),
+    "lm score": (LMScoreOptions, "lm_score"),
+    "lm compare": (LMCompareOptions, "experiments"),
+    "lm study": (LMStudyOptions, "experiments"),
+}
+"""Each command's options, and the module of unhorse.api` that has its function."""
+
+
+def function_name(command: str) -> str:
+    return command.replace(" ", "_").replace("-", "_")

@@ -1,0 +1,51 @@
+"""The options that name data and say how to read it. `Reader` has a field for each of the latter."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from unhorse.settings.types import Flag, Options, PathName, Unchecked
+
+Source = PathName | Any
+"""A path, - for standard input, a data frame, a dict of columns, a pair of lists, or a list of rows."""
+Input = Annotated[Unchecked[Source], Flag(Path, hyphen=True)]
+ColumnNames = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
+
+
+class TextOptions(Options):
+    text_column: ColumnNames = None
+    """The column of texts, where that is not obvious. Two columns make sentence pairs."""
+    encoding: str = "utf-8"
+    """The encoding of text files, such as cp1252 or utf-16."""
+
+
+class LabelOptions(TextOptions):
+    label_column: ColumnNames = None
+    """The column of labels, where that is not obvious."""
+
+
+class CorpusOptions(TextOptions):
+    text_column: Unchecked[str | None] = None
+    """The column of texts in a table, where that is not obvious."""
+
+
+class SplitOptions(Options):
+    dev: Input = None
+    """The data that picks the epoch. By default, a tenth is held out of the training data."""
+    test: Input = None
+    """The data for the final score. By default, a fifth of labelled rows or a tenth of a corpus."""
+
+
+class ClassifierData(SplitOptions, LabelOptions):
+    unlabelled: Input = None
+    """More texts, without labels, to pretrain on. vat and smart also train on them."""
+
+
+class CorpusData(SplitOptions, CorpusOptions):
+    pass
+
+
+def reading_options(options: TextOptions) -> dict[str, Any]:
+    """Return the options for a `Reader` that differ from their defaults."""
+    given = options.given(LabelOptions).items()
+    return {name: value for name, value in given if value != LabelOptions.model_fields[name].default}

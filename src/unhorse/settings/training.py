@@ -1,0 +1,163 @@
+"""The settings of training: those that every task has, and those of classifiers."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Field
+
+from unhorse.registry import DEFENCES, MODELS
+from unhorse.settings.types import (
+    BuiltInOnly,
+    Converts,
+    Count,
+    Dropout,
+    Flag,
+    Mark,
+    Name,
+    Names,
+    OfDefence,
+    OfObjective,
+    OptionalPath,
+    Options,
+    PathName,
+    PathNames,
+    Radius,
+    Rate,
+    Searchable,
+    Seed,
+    Share,
+    Width,
+    as_list,
+    default,
+    listed,
+)
+
+if TYPE_CHECKING:
+    import unhorse
+
+ObjectiveName = Literal["fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"]
+RADII = ("strength", "epsilon")
+PRESETS = {
+    "poster": {
+        "objective": "fgsm",
+        "epsilon": 0.5,
+        "alpha": 0.25,
+        "shorter_than": 100,
+        "vocabulary_size": 10_000,
+        "embedding_size": 300,
+        "hidden_size": 125,
+        "dropout": 0.5,
+        "embedding_dropout": 0.0,
+        "optimizer": "adadelta",
+        "batch_size": 16,
+    }
+}
+
+
+def _combined(given: object) -> str | None:
+    """Join the names of defences with plus signs, in one order however they were given."""
+    names = {name for joined in as_list(given) for name in str(joined).split("+")} if given else set()
+    if not names <= set(DEFENCES):
+        raise ValueError(f"A defence is {listed(DEFENCES)}")
+    return "+".join(name for name in DEFENCES if name in names) or None
+
+
+DefenceNames = Annotated[str | None, BeforeValidator(_combined), Flag(choices=DEFENCES, repeats=True)]
+
+
+class TrainingSettings(Options):
+    """The settings that every task has."""
+
+    objective: Converts[
+        "ObjectiveName | unhorse.Objective", Annotated[Name, Flag(choices=get_args(ObjectiveName))]
+    ] = default("fgm")
+    """How embeddings are perturbed in training. With none, training is vanilla."""
+    strength: Searchable[Radius | None] = None
+    """The perturbation's size as a share of each text's embeddings. Each objective has its own default."""
+    epsilon: Searchable[Radius | None] = None
+    """The perturbation's absolute size, as in the papers. It takes the place of a strength."""
+    alpha: OfObjective[Searchable[Share | None]] = None
+    """The weight of the clean loss, by default 0.5. The perturbed loss gets the rest."""
+    steps: OfObjective[Searchable[Count | None]] = None
+    """The number of steps of pgd, or of passes of freelb. The default is 3."""
+    consistency: OfObjective[Searchable[Radius | None]] = None
+    """The weight of the divergence in vat and smart. The default is 1."""
+    norm: OfObjective[Literal["l2", "sign", "max"] | None] = None
+    """The norm in which noise is measured: l2 as in fgm (the default), sign as in fgsm, max as in smart."""
+    epochs: Searchable[Count | None] = None
+    """The most passes over the training data. By default, the more text there is the fewer."""
+    patience: Searchable[Count] = 3
+    """Training stops after this many epochs without progress on the dev data."""
+    seed: Seed = 0
+    """The seed of the split and of training."""
+
+    def undefended(self) -> Self:
+        return self.model_copy(update=dict.fromkeys(self.marked(Mark.OF_DEFENCE)))
+
+
+class Settings(TrainingSettings):
+    """The settings of a classifier, as the user gave them."""
+
+    group: ClassVar = "Training settings"
+
+    model: Converts[PathName, Name] = default(
+        Field("lstm", description=f"{listed(MODELS)}, or the hub name or folder of a model to fine-tune.")
+    )
+    preset: BuiltInOnly[Literal["poster"] | None] = None
+    """poster is the set-up of Sen, Caswell and Nie (2015). Other settings override it."""
+    defence: OfDefence[Converts[str | Sequence[str] | None, DefenceNames]] = default(None)
+    """Also train against real word swaps. Several defences can be combined."""
+    substitutes: OfDefence[Converts[PathNames | None, Annotated[Names | None, Flag(repeats=True)]]] = default(
+        None
+    )
+    """The substitutes that a defence trains against, named as for attack. The default is wordnet."""
+    attack_preset: OfDefence[Literal["strict", "paper"] | None] = None
+    """The constraints on those substitutes, as in attack's preset. The default is strict."""
+    defence_weight: OfDefence[Searchable[Radius | None]] = None
+    """How hard triplet and certified pull a word and its substitutes together."""
+    metric: Literal["accuracy", "macro-f1"] = "accuracy"
+    """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
+    max_length: Count | None = None
+    """The number of tokens that are read of each text. The default is 1000, or up to 512 in fine-tuning."""
+    shorter_than: Count | None = None
+    """Train only on texts with fewer tokens than this. The test rows keep every length."""
+    batch_size: Searchable[Count | None] = None
+    """The number of texts in each step. The default is 32, or 16 in fine-tuning."""
+    optimizer: BuiltInOnly[Literal["adam", "adadelta"]] = "adam"
+    """The optimiser. With adadelta, both learning rates are 1 by default."""
+    weight_decay: Searchable[Share] = 0.0
+    """The optimiser's weight decay. With adam it is decoupled, as in AdamW."""
+    learning_rate: Searchable[Rate | None] = None
+    """The learning rate above the embeddings. The default is 0.003; in fine-tuning it falls with width."""
+    embedding_learning_rate: Searchable[Rate | None] = None
+    """The embedding matrix's learning rate. By default it is lower on more text, unless in fine-tuning."""
+    embeddings: BuiltInOnly[OptionalPath] = default(None)
+    """A built-in model's starting word vectors: a GloVe or word2vec text file, or a Hugging Face model."""
+    init: BuiltInOnly[OptionalPath] = default(None)
+    """A folder that lm train wrote. A built-in model starts from its word vectors, and lstm from its LSTM."""
+    pretraining: BuiltInOnly[Literal["vectors", "lm"] | None] = None
+    """What a built-in model first learns without labels. The default is lm for lstm on much text."""
+    embedding_size: BuiltInOnly[Searchable[Width | None]] = None
+    """The width of a word's vector. The default is 128 for lstm, 64 for cnn, or that of given vectors."""
+    hidden_size: BuiltInOnly[Searchable[Width | None]] = None
+    """The number of LSTM units (32, or a language model's 256), or of CNN filters of each width (100)."""
+    dropout: Searchable[Dropout | None] = None
+    """The dropout before a built-in model's output, by default 0.2. In fine-tuning it sets all dropout."""
+    embedding_dropout: BuiltInOnly[Searchable[Dropout | None]] = None
+    """The share of embedding coordinates that a built-in model drops from a whole text; by default 0.25."""
+    vocabulary_size: BuiltInOnly[Count | None] = None
+    """The most words that a built-in model knows. The default is 20000."""
+
+    @property
+    def pretrained(self) -> bool:
+        return self.model not in MODELS
+
+
+class Recipe(Settings):
+    """The settings that a run really used. Those that its model or objective does not take are None."""
+
+    epochs: Count
+    max_length: Count
+    batch_size: Count
+    learning_rate: Rate
+    embedding_learning_rate: Rate

@@ -1,0 +1,140 @@
+"""From the user's arguments to a classifier's data, read, split and checked."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from unhorse.data.batches import Encoded, Sequences
+from unhorse.data.examples import Columns, Examples, key_of
+from unhorse.data.readers.folders import has_splits
+from unhorse.data.readers.tables import as_path
+from unhorse.data.reading import Reader, Reading
+from unhorse.data.splits import Splits, groups_of, overlap, split
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError, option
+from unhorse.results import DataSummary
+from unhorse.settings.commands import ClassifierOptions
+from unhorse.settings.data import reading_options
+from unhorse.settings.training import Settings
+from unhorse.stats.intervals import Groups
+from unhorse.stats.metrics import is_imbalanced
+from unhorse.tasks.task import Origin
+
+
+@dataclass(frozen=True)
+class ClassifierRows:
+    splits: Splits
+    unlabelled: list[str]
+    text_columns: Columns
+    summary: DataSummary
+
+    @property
+    def majority(self) -> float:
+        """The dev accuracy of always predicting the majority class."""
+        return max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
+
+    @cached_property
+    def test_groups(self) -> Groups:
+        return groups_of(self.splits.test.texts)
+
+    def labelled(self, sequences: list[Sequences]) -> list[Encoded]:
+        """Pair the training, dev and test `sequences` with the numbers of their classes."""
+        numbers = {label: number for number, label in enumerate(self.splits.classes)}
+        return [
+            Encoded(ids, np.array([numbers[label] for label in part.labels]))
+            for part, ids in zip(self.splits.parts, sequences, strict=True)
+        ]
+
+
+def read_rows(
+    options: ClassifierOptions, settings: Settings, idle: list[str]
+) -> tuple[ClassifierRows, Origin]:
+    """Read and split the data. `idle` has notes on the settings, which follow those on the labelled rows."""
+    reader, test = Reader(**reading_options(options)), options.test
+    if (path := as_path(options.data if test is None else test)) and has_splits(path):
+        test = path / "test"
+    sources = {"data": options.data, "dev": options.dev, "test": test, "unlabelled": options.unlabelled}
+    given = {name: source for name, source in sources.items() if source is not None}
+    readings = {"data": (main := reader.labelled(options.data))}
+    readings |= {name: reader.labelled(given[name], like=main) for name in ("dev", "test") if name in given}
+    examples = {name: reading.examples for name, reading in readings.items()}
+    splits = split(examples["data"], examples.get("dev"), examples.get("test"), settings.seed)
+    notes = [note for reading in readings.values() for note in reading.notes]
+    if settings.shorter_than is not None:
+        splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
+    if test_overlap := overlap(splits.test, splits.train, splits.dev):
+        notes.append(
+            f"Test rows that repeat a training or dev text: {test_overlap:,} of {len(splits.test):,}. "
+            "They flatter the test accuracy; remove them from one file for a clean figure."
+        )
+    if shared := overlap(splits.dev, splits.train):
+        notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(splits.dev):,}.")
+    imbalanced = is_imbalanced(list(splits.train.class_counts().values()))
+    if imbalanced and settings.metric == Settings.model_fields["metric"].default:
+        notes.append(
+            "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
+        )
+    notes += idle
+    unlabelled = (
+        _read_unlabelled(given["unlabelled"], reader, main, splits, notes) if "unlabelled" in given else []
+    )
+    if unlabelled:
+        examples["unlabelled"] = Examples(unlabelled, [""] * len(unlabelled))
+    summary = DataSummary(
+        name=main.name,
+        **main.columns,
+        classes=splits.classes,
+        imbalanced=imbalanced,
+        train_rows=len(splits.train),
+        dev_rows=len(splits.dev),
+        test_rows=len(splits.test),
+        unlabelled_rows=len(unlabelled),
+        skipped=sum(reading.skipped for reading in readings.values()),
+        truncated=0,
+        test_overlap=test_overlap,
+    )
+    paths = {name: ... if (file := as_path(source)) is None else str(file) for name, source in given.items()}
+    origin = Origin(
+        main.name,
+        paths | reading_options(options),
+        {name: examples[name].digest()[:16] if name in examples else None for name in sources},
+        f"{main.name}: texts from {' and '.join(map(repr, main.text_columns))}, {len(splits.classes)} "
+        f"classes from {main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
+        f"{len(splits.test):,} test rows.",
+        notes,
+    )
+    return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
+
+
+def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:
+    def short(rows: Examples) -> Examples:
+        read = Tokenizer.of([]).encode(rows.texts, tokens)
+        return rows.take(row for row, ids in enumerate(read) if len(ids) < tokens)
+
+    kept = replace(splits, train=short(splits.train), dev=short(splits.dev) if dev_too else splits.dev)
+    if not len(kept.dev) or len(kept.train.class_counts()) < len(splits.classes):
+        raise UnhorseError(
+            f"{option('shorter_than', tokens)} leaves a class or the dev rows empty. Raise it."
+        )
+    left_out = len(splits.train) - len(kept.train)
+    notes.append(f"Training rows left out for having {tokens:,} tokens or more: {left_out:,}.")
+    return kept
+
+
+def _read_unlabelled(
+    source: object, reader: Reader, main: Reading, splits: Splits, notes: list[str]
+) -> list[str]:
+    texts, reading_notes = reader.unlabelled(source, main.text_columns)
+    notes += reading_notes
+    held_out = {*splits.dev.keys, *splits.test.keys}
+    kept = [text for text in texts if key_of(text) not in held_out]
+    if not kept:
+        raise UnhorseError(
+            "`--unlabelled` has no text beyond the dev and test rows. Add some, or leave it out."
+        )
+    if len(kept) < len(texts):
+        notes.append(
+            f"Unlabelled texts left out since they repeat a dev or test text: {len(texts) - len(kept):,}."
+        )
+    return kept

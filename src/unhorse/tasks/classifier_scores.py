@@ -1,0 +1,105 @@
+"""From the outcomes of a classifier's fits to its arm's figures and examples."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
+
+from unhorse.data.batches import Encoded
+from unhorse.explanations.explanation import Explainer
+from unhorse.models.neural import NeuralClassifier
+from unhorse.results import Arm, ClassScore, Epoch, Explanation, PerturbedAccuracy, Record, SeedRun
+from unhorse.stats.intervals import Groups, Scores, accuracy_interval
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, Fraction
+from unhorse.tasks.robustness import Audited
+
+RADIUS_FACTORS = (0, 0.5, 1, 2, 3, 5)
+_EXAMPLES = 4
+_READABLE_TOKENS = (8, 80)
+
+
+class ClassifierOutcome(Record):
+    format: Literal[1] = 1
+    dev_accuracy: float
+    dev_score: float
+    predicted: list[int]
+    """The predicted class of each test row."""
+    epochs: list[Epoch]
+    perturbed: list[float]
+    """The accuracy at each of `RADIUS_FACTORS`."""
+    best_epoch: int
+    audited: Audited
+
+
+@dataclass(frozen=True)
+class Scorer:
+    classes: list[str]
+    test: Encoded
+    groups: Groups
+
+    def scores(self, outcomes: list[ClassifierOutcome], metric: Fraction) -> Scores:
+        return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
+
+    def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float) -> Arm:
+        right, f1s = self.scores(outcomes, ACCURACY), self.scores(outcomes, MACRO_F1).mean(1)
+        interval = accuracy_interval(right, self.groups)
+        numbers = list(range(len(self.classes)))
+        by_class = np.mean(
+            [
+                precision_recall_fscore_support(
+                    self.test.labels, o.predicted, labels=numbers, zero_division=0
+                )
+                for o in outcomes
+            ],
+            axis=0,
+        )
+        perturbed = np.mean([outcome.perturbed for outcome in outcomes], axis=0)
+        return Arm(
+            accuracy=interval.mean,
+            low=interval.low,
+            high=interval.high,
+            dev_accuracy=float(np.mean([outcome.dev_accuracy for outcome in outcomes])),
+            dev_score=float(np.mean([outcome.dev_score for outcome in outcomes])),
+            macro_f1=f1s.mean(),
+            classes={
+                name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
+                for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)
+            },
+            runs=[
+                SeedRun(
+                    seed=first_seed + index,
+                    dev_accuracy=outcome.dev_accuracy,
+                    test_accuracy=right[index].mean(),
+                    test_macro_f1=f1s[index],
+                    best_epoch=outcome.best_epoch,
+                    epochs=outcome.epochs,
+                )
+                for index, outcome in enumerate(outcomes)
+                if outcome.epochs
+            ],
+            perturbed=[
+                PerturbedAccuracy(radius=radius * factor, accuracy=accuracy)
+                for factor, accuracy in zip(RADIUS_FACTORS, perturbed, strict=False)
+            ],
+        )
+
+    def examples(
+        self, model: NeuralClassifier, outcome: ClassifierOutcome, texts: list[str]
+    ) -> list[Explanation]:
+        """Explain a few test texts of a readable length that the model gets right, class by class."""
+        shortest, longest = _READABLE_TOKENS
+        labels, lengths = self.test.labels, np.array([len(ids) for ids in self.test.sequences])
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(labels == outcome.predicted))
+        awkward = np.maximum(shortest - lengths, lengths - longest).clip(min=0)
+        rows = rows[np.argsort(awkward[rows], kind="stable")]
+        queues = [rows[labels[rows] == label] for label in range(len(self.classes))]
+        chosen = [queue[turn] for turn in range(_EXAMPLES) for queue in queues if turn < len(queue)]
+        explainer, explanations = Explainer(model), []
+        for row in chosen[:_EXAMPLES]:
+            text, label = texts[row], self.classes[labels[row]]
+            if model.tokenizer.locate(text, model.max_length):
+                explanations.append(
+                    explainer.explain(text, label, explainer.grown(text, label, model.perturbation))
+                )
+        return explanations

@@ -1,0 +1,130 @@
+"""From the names of objectives in a run's settings to the objectives themselves."""
+
+import hashlib
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from unhorse.adversary.objectives import OBJECTIVES, Objective
+from unhorse.errors import UnhorseError, flag, option
+from unhorse.settings.training import RADII, TrainingSettings
+from unhorse.settings.types import Mark, Options, listed
+
+ARGUMENTS = TrainingSettings.marked(Mark.OF_OBJECTIVE)
+
+
+def _takes(objective: Objective, setting: str) -> bool:
+    if setting == "norm" and objective.follows_gradient:  # The setting is only for noise.
+        return False
+    return any(field.init and field.name == setting for field in fields(objective))
+
+
+@dataclass(frozen=True)
+class Objectives:
+    """The objectives that a run can name. Each has its defaults, which the settings then override."""
+
+    known: Mapping[str, Objective]
+    own: Mapping[str, Objective]
+    """Those that the user gave as objects, and that no flags describe."""
+
+    @classmethod
+    def of(cls, own: Mapping[str, Objective], **others: Objective) -> "Objectives":
+        return cls({name: kind() for name, kind in OBJECTIVES.items()} | others | dict(own), own)
+
+    def takes(self, name: str, setting: str) -> bool:
+        return name in self.known and _takes(self.known[name], setting)
+
+    def uses_logits(self, name: str) -> bool:
+        return name in self.known and self.known[name].uses_logits
+
+    def takers(self, setting: str) -> str:
+        return ", ".join(name for name in self.known if self.takes(name, setting))
+
+    def check(self, settings: TrainingSettings) -> None:
+        name = settings.objective
+        if name != "none" and name not in self.known:
+            raise UnhorseError(f"`--objective` cannot be {name}. It must be {listed([*self.known, 'none'])}.")
+        for setting in ARGUMENTS if name != "none" else ():
+            if getattr(settings, setting) is not None and not self.takes(name, setting):
+                raise UnhorseError(
+                    f"{option(setting)} is for {self.takers(setting)}, not {name}. Leave it out."
+                )
+
+    def build(self, settings: TrainingSettings) -> Objective | None:
+        if settings.objective == "none":
+            return None
+        given = _given(settings)
+        radii: dict[str, Any] = dict.fromkeys(RADII) if given.keys() & RADII else {}
+        return replace(self.known[settings.objective], **radii | given)
+
+    def defaults(self, settings: TrainingSettings) -> dict[str, object]:
+        """Return the settings that the objective takes, with its defaults filled in."""
+        if (objective := self.build(settings)) is None:
+            return {}
+        taken = {setting: getattr(objective, setting) for setting in ARGUMENTS if _takes(objective, setting)}
+        return taken | {objective.radius_name: objective.radius}
+
+    def digest(self) -> str | None:
+        """Hash the user's own objectives, with their code where it can be found."""
+        described = [repr(objective) for objective in self.own.values()]
+        for objective in self.own.values():
+            with suppress(OSError, TypeError):
+                described.append(inspect.getsource(type(objective)))
+        return hashlib.sha256(repr(described).encode()).hexdigest()[:16] if described else None
+
+    def as_arguments(self, arguments: Mapping[str, Any]) -> dict[str, object]:
+        """Mark the arguments that name one of the user's own objectives as coming from memory."""
+        named = {"objective": [arguments.get("objective")], "objectives": arguments.get("objectives", [])}
+        return dict(arguments) | {key: ... for key, names in named.items() if self.own.keys() & names}
+
+
+def shared_settings(options: Options, kind: type[TrainingSettings]) -> dict[str, Any]:
+    """Return the given settings that hold for every arm. Several objectives differ in what they take."""
+    apart = ARGUMENTS if getattr(options, "objectives", None) else []
+    return {name: value for name, value in options.given(kind).items() if name not in apart}
+
+
+def idle_notes(settings: TrainingSettings) -> list[str]:
+    """Note the settings that no objective reads. They are no error, so that `none` can override a file."""
+    idle = _given(settings) if settings.objective == "none" else {}
+    return [f"{flag(name)} does nothing with --objective none." for name in idle]
+
+
+def _given(settings: TrainingSettings) -> dict[str, Any]:
+    return settings.model_dump(include={*RADII, *ARGUMENTS}, exclude_none=True)
+
+
+def by_name(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace the objectives among a call's keywords by names, and by settings where those describe them."""
+    keywords, own = dict(given), dict[str, Objective]()
+
+    def name_of(objective: object, settings: Mapping[str, Any]) -> object:
+        if isinstance(objective, type) and issubclass(objective, Objective):
+            raise UnhorseError(f"Give an objective and not its class, as in {objective.__name__}().")
+        if not isinstance(objective, Objective):
+            return objective
+        name, kind = type(objective).__name__.lower(), type(objective)
+        if OBJECTIVES.get(name) is not kind or kind(**settings) != objective:
+            own[name] = objective
+        return name
+
+    if isinstance(objective := keywords.get("objective"), Objective):
+        usual = {field.name: field.default for field in fields(objective)}
+        taken = [setting for setting in (*RADII, *ARGUMENTS) if _takes(objective, setting)]
+        settings = {name: value for name in taken if (value := getattr(objective, name)) != usual[name]}
+        if twice := [name for name in (*RADII, *ARGUMENTS) if keywords.get(name) is not None]:
+            raise UnhorseError(
+                f"Give {option(twice[0])} to the objective itself, or give the objective by name."
+            )
+        keywords |= settings | {"objective": name_of(objective, settings)}
+    elif objective is not None:
+        name_of(objective, {})
+    if isinstance(several := keywords.get("objectives"), list | tuple):
+        keywords["objectives"] = names = [name_of(objective, {}) for objective in several]
+        if repeated := [name for name in own if names.count(name) > 1]:
+            raise UnhorseError(
+                f"`--objectives` has {repeated[0]} twice. Arms go by the names of their classes."
+            )
+    return keywords | {"own_objectives": own}

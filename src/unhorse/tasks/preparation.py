@@ -1,0 +1,101 @@
+"""From a classifier's split texts to what its fits start from and train on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import torch
+
+from unhorse.adversary.objectives import Objective
+from unhorse.data.batches import Encoded
+from unhorse.defences.defence import Setup, defences_of
+from unhorse.defences.synonyms import by_id, widened, word_table
+from unhorse.files import user_path
+from unhorse.models.built_in import FreshStart
+from unhorse.models.kinds import Start, kind_of
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
+from unhorse.settings.commands import LMOptions
+from unhorse.settings.training import Recipe
+from unhorse.tasks.classifier_data import ClassifierRows
+from unhorse.tasks.language_modelling import LanguageModelling
+from unhorse.tasks.robustness import constraints_of, swap_flags
+from unhorse.tasks.task import ArmSpec, FitFolder, Workplace
+from unhorse.training.classifier import ClassifierTraining
+
+PRETRAINING = "pretraining"
+_WIDEST = 60_000  # The most words, with substitutes. Every step updates the whole embedding matrix.
+_DEV_TEXTS = 200  # In pretraining they only pick the epoch, and an exact softmax is slow.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The rows as ids, for the fits that have the same defences."""
+
+    training: ClassifierTraining
+    test: Encoded
+    classifier: Callable[[AnyNetwork], NeuralClassifier]
+    truncated: int
+
+    def training_for(self, recipe: Recipe, objective: Objective | None) -> ClassifierTraining:
+        base = self.training
+        start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
+        return replace(base, start=start, settings=recipe, objective=objective)
+
+
+def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
+    splits, substitutes = rows.splits, None
+    constraints = constraints_of(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
+    if constraints and isinstance(start, FreshStart):  # Its vocabulary can take in the substitutes.
+        synonyms = word_table(constraints, start.tokenizer.words, splits.train.texts)
+        words, vectors = widened(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
+        start, substitutes = replace(start, tokenizer=words, vectors=vectors), by_id(words, synonyms)
+    tokenizer, longest = start.tokenizer, recipe.max_length
+    sequences = [tokenizer.encode(part.texts, longest) for part in splits.parts]
+    full = [
+        text
+        for part, encoded in zip(splits.parts, sequences, strict=True)
+        for text, ids in zip(part.texts, encoded, strict=True)
+        if len(ids) == longest
+    ]
+    train, dev, test = rows.labelled(sequences)
+    classifier = partial(
+        NeuralClassifier,
+        tokenizer=tokenizer,
+        classes=splits.classes,
+        max_length=longest,
+        perturbation=describe(None),
+        text_columns=rows.text_columns,
+        defence=recipe.defence,
+        defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
+    )
+    setup = constraints and Setup(splits.train.texts, train, constraints, substitutes, classifier)
+    defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
+    unlabelled, not_words = tokenizer.encode(rows.unlabelled, longest), tokenizer.not_words(start.words)
+    training = ClassifierTraining(train, dev, unlabelled, start, not_words, recipe, defences)
+    return Prepared(training, test, classifier, tokenizer.longer_than(full, longest))
+
+
+def pretrained_lm(rows: ClassifierRows, recipe: Recipe, workplace: Workplace) -> LanguageModel | None:
+    """Return the language model to start from: the user's, or one that is trained on the run's own texts."""
+    if recipe.init is not None:
+        return LanguageModel.read(user_path(recipe.init), torch.device("cpu"))
+    if recipe.pretraining != "lm":
+        return None
+    folder, progress = FitFolder(workplace.work / PRETRAINING), workplace.progress
+    if not folder.outcome.exists():
+        texts, dev = rows.splits.train.texts + rows.unlabelled, rows.splits.dev.texts[:_DEV_TEXTS]
+        shared = recipe.model_dump(
+            include={"seed", "vocabulary_size", *kind_of(recipe.model).inherited_sizes(recipe)}
+        )
+        options = LMOptions(corpus=texts, dev=dev, test=dev[:1], objective="none", tokens="words", **shared)
+        task = LanguageModelling(options, alone=True)
+        with workplace.claimed():
+            progress.say(
+                f"Pretraining a language model on {task.corpus.summary.train_tokens:,} tokens. "
+                "--pretraining vectors is much quicker, and gains less."
+            )
+            progress.expect({PRETRAINING: 1.0}, *task.expected_epochs(task.recipe))
+            report = partial(progress.advance, PRETRAINING)
+            task.fit(ArmSpec(task.recipe, None), recipe.seed, folder, workplace.device, report)
+    return LanguageModel.read(folder.path, torch.device("cpu"))

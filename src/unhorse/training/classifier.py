@@ -1,0 +1,118 @@
+"""Classification as a task for the training loop."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from unhorse.adversary.objectives import Objective
+from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
+from unhorse.defences.defence import Defence, TrainingBatch
+from unhorse.models.kinds import Start, kind_of
+from unhorse.models.neural import AnyNetwork, logits_of
+from unhorse.results import Epoch
+from unhorse.settings.training import Recipe
+from unhorse.stats.metrics import ACCURACY, FRACTIONS
+from unhorse.training import stopping
+from unhorse.training.trainable import MicroBatch, Step, checked, rise_and_fall
+
+
+@dataclass(frozen=True)
+class ClassifierTraining:
+    train: Encoded
+    dev: Encoded
+    unlabelled: Sequences
+    start: Start
+    not_words: tuple[int, ...]
+    settings: Recipe
+    defences: Sequence[Defence] = ()
+    objective: Objective | None = None
+
+    epoch_metrics: ClassVar = Epoch
+
+    def build(self) -> AnyNetwork:
+        return self.start.build()
+
+    def steps(
+        self, network: AnyNetwork, epoch: int, random: np.random.Generator, carried: dict[str, Tensor]
+    ) -> tuple[int, Iterator[Step]]:
+        settings, train, defences = self.settings, self.train, self.defences
+        (defences_random,) = random.spawn(1)  # It is kept apart, so that defences leave the batches alone.
+        for defence in defences:
+            train = defence.rows(network, train, epoch, defences_random, carried)
+        batches = training_batches(train.sequences, settings.batch_size, random)
+        spare = []
+        if self.unlabelled and self.objective is not None and self.objective.uses_logits:
+            spare = training_batches(self.unlabelled, settings.batch_size, random)
+        slow_words = next(filter(None, (defence.slow_words() for defence in defences)), None)
+
+        def padded(sequences: Sequences, rows: Rows) -> Tensor:
+            return torch.from_numpy(pad(sequences, rows)).to(network.device)
+
+        def step(number: int, rows: Rows) -> Step:
+            ids, labels = (
+                padded(train.sequences, rows),
+                torch.from_numpy(train.labels[rows]).to(network.device),
+            )
+            done = (epoch + number / len(batches)) / settings.epochs
+            batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
+            weight = math.prod(defence.clean_weight(done) for defence in defences)
+            return Step(
+                [micro_batch(network, ids, labels, weight)],
+                len(rows),
+                micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
+                if spare
+                else None,
+                [partial(defence.penalty, batch(defences_random.spawn(1)[0])) for defence in defences],
+                slow_words,
+            )
+
+        return len(batches), (step(*numbered) for numbered in enumerate(batches, 1))
+
+    def rate(self, share_done: float) -> float:
+        anneals = kind_of(self.settings.model).pretrained or any(defence.anneals for defence in self.defences)
+        return rise_and_fall(share_done) if anneals else 1.0
+
+    def evaluate(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
+        logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
+        scores = {
+            f"dev_{metric.field}": float(metric.row_scores(labels, logits.argmax(1).numpy()).mean())
+            for metric in (ACCURACY, FRACTIONS[self.settings.metric])
+        }
+        proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
+        return Epoch(
+            train_loss=train_loss,
+            dev_loss=checked(cross_entropy(logits, torch.from_numpy(labels)), epoch),
+            dev_certified_accuracy=min((share for share in proved if share is not None), default=None),
+            **scores,
+        )
+
+    def best(self, epochs: list[Epoch]) -> int:
+        early = min(self._unsettled, len(epochs) - 1)
+        return early + stopping.best_epoch(epochs[early:], len(self.dev), self.majority)
+
+    def should_stop(self, epochs: list[Epoch]) -> bool:
+        return stopping.should_stop(epochs[self._unsettled :], self.settings.patience, self.majority)
+
+    @property
+    def majority(self) -> float:
+        return float(np.bincount(self.dev.labels).max() / len(self.dev))
+
+    @property
+    def _unsettled(self) -> int:
+        """The number of epochs before the defences take hold. Those would often win on clean dev rows."""
+        return max((defence.unsettled_epochs(self.settings.epochs) for defence in self.defences), default=0)
+
+
+def micro_batch(network: AnyNetwork, ids: Tensor, labels: Tensor | None, weight: float = 1.0) -> MicroBatch:
+    def forward() -> tuple[Tensor | None, Tensor]:
+        logits = network(ids)
+        return None if labels is None else cross_entropy(logits, labels), logits
+
+    return MicroBatch(forward, ids != PAD, weight)
