@@ -115,7 +115,7 @@ def test_a_text_that_runs_on_into_unnamed_columns_is_joined(tmp_path):
 
 def test_kaggles_sms_file_reads_whole(shared_data):
     path = shared_data / "sms_spam/raw/spam.csv"
-    with pytest.raises(UnhorseError, match="--encoding"):
+    with pytest.raises(UnhorseError, match="`encoding="):
         read(path)
     found = Reader(encoding="latin-1").labelled(path)
     assert found.examples.class_counts() == {"ham": 4825, "spam": 747}

@@ -171,17 +171,18 @@ def test_empty_rows_are_counted_and_located(file):
 
 def test_columns_are_asked_for_when_not_obvious(file):
     path = file("title,story,stars,shop\n" + "".join(f"on {t},{t},{x},{x[0]}\n" for t, x in PLAIN))
-    with pytest.raises(UnhorseError, match=r"'title', 'story'.*--text-column"):
+    with pytest.raises(UnhorseError, match=r"'title', 'story'.*`text_column`"):
         read(path)
-    with pytest.raises(UnhorseError, match="--label-column"):
+    with pytest.raises(UnhorseError, match="`label_column`"):
         read(path, text_column="story")
     assert read(path, text_column="Story", label_column="stars") == PLAIN
 
 
 def test_another_encoding_is_asked_for_and_then_works(file):
     path = file("text,label\nit’s a café,a\n".encode("cp1252"))
-    with pytest.raises(UnhorseError, match="--encoding"):
+    with pytest.raises(UnhorseError, match="as in `encoding='cp1252'` for") as refusal:
         read(path)
+    assert "as in --encoding cp1252 for" in refusal.value.with_flags()
     assert read(path, encoding="cp1252") == [("it’s a café", "a")]
 
 
@@ -190,7 +191,7 @@ def test_another_encoding_is_asked_for_and_then_works(file):
     [
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
-        ("a.csv", "text\nonly text\n", "--label-column"),
+        ("a.csv", "text\nonly text\n", "`label_column`"),
         ("a.csv", "text,label\nfine,a\nwell, no,b\n", "line 3 has 3 fields"),
         ("a.csv", 'text,label\nfine,a\n"open,b\nfine,a\n', "line 3 has a stray or unclosed quote"),
         ("a.csv", "text,label\n,a\n ,b\n", "every text in column 'text' is empty"),
@@ -201,7 +202,7 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.json", pd.DataFrame(COLUMNS).to_json(), 'orient="records"'),
         ("a.csv", gzip.compress(BODY.encode(), mtime=0), "needs its own ending"),
         ("a.csv", "text,label\nx,1\ny,1.0\n", "'1' and '1.0'"),
-        ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "--encoding utf-16"),
+        ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "`encoding='utf-16'`"),
         ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),
         ("a.jsonl", '{"text": "x", "label": [1, 2]}', "multi-label"),
         ("a.parquet", "text,label", "cannot be read as Parquet"),

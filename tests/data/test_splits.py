@@ -60,7 +60,7 @@ def test_given_files_are_used_whole_and_their_overlap_counted():
         (examples(a=9), None, "Every row has the label 'a'"),
         (examples(a=9, rare=2), None, "class 'rare'.*at least 3"),
         (Examples(["x", "y", "z", "s", "S", "s "], list("aaabbb")), None, "class 'b'"),
-        (examples(a=9, b=9), examples(c=1), "--test data has labels.*'c'"),
+        (examples(a=9, b=9), examples(c=1), "`test` data has labels.*'c'"),
     ],
 )
 def test_what_cannot_be_split_is_refused(data, test, message):

@@ -41,8 +41,9 @@ def test_glove_and_word2vec_read_alike(tmp_path, content):
 def test_a_bad_file_names_its_fault(reviews, quick, tmp_path, content, message):
     if content is not None:
         (tmp_path / "v.txt").write_bytes(content)
-    with pytest.raises(UnhorseError, match=message):
+    with pytest.raises(UnhorseError) as refusal:
         unhorse.train(reviews, tmp_path / "out", embeddings=tmp_path / "v.txt", **quick)
+    assert message in refusal.value.with_flags()
     assert not (tmp_path / "out").exists()
 
 
@@ -70,5 +71,6 @@ def test_given_vectors_carry_over_to_words_that_training_never_saw(reviews, quic
     ).predictions
     assert [p.label for p in predictions] == ["good", "bad"]
     path.write_text("great 1 2 3 4 5 6\n")
-    with pytest.raises(UnhorseError, match="the hash of --embeddings"):
+    with pytest.raises(UnhorseError) as refusal:
         unhorse.train(reviews, tmp_path / "out", **options)
+    assert "the hash of --embeddings" in refusal.value.with_flags()

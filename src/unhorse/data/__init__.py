@@ -1,1 +1,1 @@
-"""From a user's file to batches of token ids."""
+"""Reading, splitting, tokenizing and batching a user's data."""

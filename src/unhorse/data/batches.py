@@ -27,13 +27,13 @@ class Encoded:
 
 def pad(sequences: Sequences, rows: Rows) -> NDArray[np.int64]:
     ids = np.full((len(rows), max(len(sequences[row]) for row in rows)), PAD, dtype=np.int64)
-    for line, row in zip(ids, rows, strict=True):
-        line[: len(sequences[row])] = sequences[row]
+    for padded, row in zip(ids, rows, strict=True):
+        padded[: len(sequences[row])] = sequences[row]
     return ids
 
 
 def training_batches(sequences: Sequences, size: int, random: np.random.Generator) -> list[Rows]:
-    """One epoch, in random order. Lengths are jittered so that batch mates change between epochs."""
+    """Return one epoch's batches in random order. Lengths are jittered, so each epoch groups rows anew."""
     lengths = np.array([len(ids) for ids in sequences])
     order = np.argsort(lengths * random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(lengths)))
     batches = np.array_split(order, -(-len(order) // size))
@@ -41,7 +41,7 @@ def training_batches(sequences: Sequences, size: int, random: np.random.Generato
 
 
 def scoring_batches(sequences: Sequences, tokens: int, padding: float = np.inf) -> Iterator[Rows]:
-    """Batches of about that many `tokens`, of which at most `padding` are padding."""
+    """Yield batches of about that many `tokens`, of which at most `padding` are padding."""
     lengths = np.array([len(ids) for ids in sequences])
     order = np.argsort(-lengths, kind="stable")
     start = 0

@@ -17,14 +17,14 @@ def name_of(source: Source) -> str:
 
 
 def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
-    """Of a text file or a folder of them; from a table, each row's text. `notes` are added to."""
+    """Yield the lines of a text file or a folder of them, or a table's texts, and add to `notes`."""
     path = as_path(source)
     if path is not None and os.path.isdir(path):  # noqa: PTH112
         files = text_files(path)
         if {"train", "test"} <= {part for file in files for part in file.stem.lower().split(".")}:
             raise UnhorseError(
                 f"{path} holds training and test text, which would be mixed. Name one file; "
-                "training takes the others as --dev and --test."
+                "training takes the others as `--dev` and `--test`."
             )
     else:
         files = [path] if path and reader.is_plain(path) else []
@@ -33,15 +33,15 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
     for file in files:
         yield from _lines(file, reader.encoding)
     if not files:
-        texts, found = reader.unlabelled(source)
-        notes += found
+        texts, table_notes = reader.unlabelled(source)
+        notes += table_notes
         yield from texts
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
-    """A corpus is often several files joined, so any line may be the first of one."""
+    """Yield checked lines. A corpus is often several files joined, so any line may be the first of one."""
     for number, line in enumerate(lines_in(path, encoding), 1):
         check_text(str(path), f"line {number}", line)
         if "\0" in line:
-            raise UnhorseError(f"{path} is not {encoding} text. If it is text, try --encoding utf-16-le.")
+            raise UnhorseError(f"{path} is not {encoding} text. If it is text, try `--encoding utf-16-le`.")
         yield line.removeprefix("\ufeff")

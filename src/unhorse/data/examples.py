@@ -12,18 +12,18 @@ from typing import Self
 
 from unhorse.errors import UnhorseError
 
-# An HTML tag, but not the stretch between the signs of "a <b and c> d". Also read by the tokenizer.
+# MARKUP matches an HTML tag, but not the middle of "a <b and c> d". The tokenizer compiles it too.
 _ATTRIBUTE = r"""\s+[a-zA-Z-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)"""
 MARKUP = rf"<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9]*(?::[a-z]+)?(?:{_ATTRIBUTE})*\s*(?:/\s*)?>"
 SEPARATOR = " ‖ "
 
 Text = str | tuple[str, str]
 Columns = list[str]
-"""The one or two text columns that a model was trained on. Empty where that is not known."""
+"""These are the one or two text columns that a model was trained on, or none if they are unknown."""
 
 
 class Pair(str):
-    """Two sentences. To whatever knows nothing of pairs, it is one text with a mark between them."""
+    """A sentence pair. Code that knows nothing of pairs sees one text with a separator in the middle."""
 
     first: str
     second: str
@@ -54,7 +54,7 @@ class Examples:
 
     @cached_property
     def keys(self) -> list[bytes]:
-        """Equal for duplicates: texts that differ only in case, spacing or markup."""
+        """Return a key for each text. Texts that differ only in case, spacing or markup share one."""
         return [key_of(text) for text in self.texts]
 
     def digest(self) -> str:
@@ -69,7 +69,7 @@ def key_of(text: str) -> bytes:
 
 
 def is_empty(text: str) -> bool:
-    """Whether there is nothing to read in the text, or in either half of a pair."""
+    """Return whether there is nothing to read in the text, or in either half of a pair."""
     return not all(map(bare, (text.first, text.second) if isinstance(text, Pair) else (text,)))
 
 
@@ -96,14 +96,14 @@ def cased_like(original: str, word: str) -> str:
 
 
 def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
-    """What a model trained on `columns` is asked to read, with tuples made into pairs."""
+    """Turn tuples into pairs, and check that the texts suit a model that was trained on `columns`."""
     if isinstance(given, str):
         raise UnhorseError("Give a list of texts, even for one: [text].")
     texts = [text if isinstance(text, str) else Pair(*text) for text in given]
     if columns and any(isinstance(text, Pair) != (len(columns) == 2) for text in texts):
         raise UnhorseError(
-            f"The model reads sentence pairs ({columns[0]!r} and {columns[1]!r}). Give --text or "
-            "--text-column twice, or from Python a tuple for each pair."
+            f"The model reads sentence pairs ({columns[0]!r} and {columns[1]!r}). Give two texts as "
+            "`--text` (in Python, a tuple for each pair), or two columns as `--text-column`."
             if len(columns) == 2
             else "The model was trained on single texts, not on sentence pairs. Give it one text at a time."
         )
@@ -111,6 +111,6 @@ def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
 
 
 def bare(text: str) -> str:
-    """The text without markup, case or spaces. Empty when there is nothing to read."""
+    """Return the text without markup, case or spaces, which is empty if there is nothing to read."""
     folded = unicodedata.normalize("NFKC", re.sub(MARKUP, "", text)).casefold()
     return "".join(folded.replace("’", "'").split())

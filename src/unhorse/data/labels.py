@@ -1,4 +1,4 @@
-"""Labels that cannot be taken as one class each."""
+"""Checks that each label can be taken as one class."""
 
 import re
 import unicodedata
@@ -12,11 +12,11 @@ ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
 
 
 def check_labels(name: str, labels: set[str]) -> list[str]:
-    """Refuse what is surely wrong. Returns notes on what may be."""
+    """Refuse labels that are surely wrong, and return notes on those that may be."""
     if len(labels) > CLASSES:
         raise UnhorseError(
             f"{name} has {len(labels):,} different labels, past the limit of {CLASSES:,}. "
-            "Check --label-column."
+            "Check `--label-column`."
         )
     seen: dict[str, str] = {}
     for label in sorted(labels):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unhorse.data.examples import Examples
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 
 TEST_SHARE = 0.2
 DEV_SHARE = 0.1
@@ -30,12 +30,12 @@ def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int
     if len(classes) < 2:
         raise UnhorseError(
             f"Every row has the label {classes[0]!r}, and a classifier needs at least two classes. "
-            "Add rows of another class, or check --label-column."
+            "Add rows of another class, or check `--label-column`."
         )
-    for flag, given in (("--dev", dev), ("--test", test)):
+    for name, given in (("dev", dev), ("test", test)):
         if given is not None and (unknown := sorted(set(given.labels) - set(classes))):
             raise UnhorseError(
-                f"The {flag} data has labels that the training data lacks: {_some(unknown)}. "
+                f"The {option(name)} data has labels that the training data lacks: {_some(unknown)}. "
                 f"Use the training labels ({_some(classes)}), or remove those rows."
             )
     groups = _groups_by_class(data)
@@ -43,7 +43,7 @@ def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int
     if small := [label for label in classes if len(groups[label]) < needed]:
         raise UnhorseError(
             f"Too few rows to split in class {_some(small)}: each class needs at least {needed} different "
-            "texts. Add rows, merge or remove the class, or check --label-column."
+            "texts. Add rows, merge or remove the class, or check `--label-column`."
         )
 
     random = np.random.default_rng(seed)
@@ -56,13 +56,13 @@ def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int
 
 
 def overlap(rows: Examples, *others: Examples) -> int:
-    """How many of `rows` have a duplicate among `others`."""
+    """Count the `rows` that have a duplicate among `others`."""
     seen = {key for other in others for key in other.keys}
     return sum(key in seen for key in rows.keys)
 
 
 def _groups_by_class(data: Examples) -> dict[str, list[list[int]]]:
-    """Rows grouped with their duplicates. A group with mixed labels counts for its commonest one."""
+    """Group rows with their duplicates. A group with mixed labels belongs to its majority class."""
     by_key = defaultdict(list)
     for row in sorted(range(len(data)), key=lambda row: (data.keys[row], data.labels[row], data.texts[row])):
         by_key[data.keys[row]].append(row)

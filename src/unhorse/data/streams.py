@@ -21,18 +21,18 @@ _BLOCKS = 100
 _MARKED_SHARE = 0.005  # A text that only mentions the mark has less.
 _USUAL_VOCABULARY = 20_000
 _PIECE = re.compile(r".{1,50000}\S{0,1000}", re.DOTALL)  # Some corpora are one line.
-_STUCK = re.compile(r"[^\W\d][,;:!?]+(?!\S)|\w\w\.\s*$")
+_ATTACHED_PUNCTUATION = re.compile(r"[^\W\d][,;:!?]+(?!\S)|\w\w\.\s*$")
 
 
 @dataclass(frozen=True)
 class Stream:
     ids: Ids
     words: list[str]
-    """What the ids stand for: `MARKS`, then every word of the text."""
+    """The ids index this list, which holds `MARKS` and then every word of the text."""
 
     @classmethod
     def of(cls, name: str, lines: Iterable[str], cutter: Tokenizer) -> "Stream":
-        """Lines without a token are passed over."""
+        """Tokenize the lines into a stream, skipping those without a token."""
         ids, numbers = array("i"), {mark: number for number, mark in enumerate(MARKS)}
         for line in lines:
             before = len(ids)
@@ -53,7 +53,7 @@ class Stream:
         return digest.hexdigest()[:16]
 
     def split(self, parts: int, seed: int) -> list["Stream"]:
-        """What remains, then that many held-out tenths. Each is runs of lines from all over the text."""
+        """Return the rest and then `parts` held-out tenths, each of runs of lines from all over the text."""
         ends, size = np.flatnonzero(self.ids == END) + 1, len(self.ids) / _BLOCKS
         even = (size * np.arange(1, _BLOCKS + 1)).round().astype(int)
         snapped = ends[np.searchsorted(ends, even)]
@@ -61,21 +61,19 @@ class Stream:
         blocks = [self.ids[start:end] for start, end in pairwise(cuts)]
         if len(blocks) <= parts:
             raise UnhorseError(
-                "The corpus has too few lines to hold some out. Add text, or give --dev and --test."
+                "The corpus has too few lines to hold some out. Add text, or give `--dev` and `--test`."
             )
-        order, each = (
-            np.random.default_rng(seed).permutation(len(blocks)),
-            max(1, round(_HELD_OUT * len(blocks))),
-        )
-        *held, rest = np.split(order, each * np.arange(1, parts + 1))
+        order = np.random.default_rng(seed).permutation(len(blocks))
+        blocks_per_part = max(1, round(_HELD_OUT * len(blocks)))
+        *held, rest = np.split(order, blocks_per_part * np.arange(1, parts + 1))
         return [
-            Stream(np.concatenate([blocks[i] for i in sorted(some)]), self.words) for some in (rest, *held)
+            Stream(np.concatenate([blocks[i] for i in sorted(part)]), self.words) for part in (rest, *held)
         ]
 
     def vocabulary(self, limit: int | None) -> list[str]:
-        """Commonest first. Words seen once stay out, and so teach the model how often a word is unknown.
+        """List words by frequency, without those seen once, which teach the model how often one is unknown.
 
-        A text that marks its own unknown words has its vocabulary settled already.
+        A text that marks its own unknown words has settled its vocabulary already, and keeps all of it.
         """
         settled = np.count_nonzero(self.ids == UNKNOWN) >= _MARKED_SHARE * len(self.ids)
         if not (words := self.commonest(1 if settled else 2)):
@@ -87,23 +85,22 @@ class Stream:
     def commonest(self, least: int) -> list[str]:
         counts = np.zeros(len(self.words), np.int64)
         np.add.at(counts, self.ids, 1)  # Unlike bincount, it makes no wider copy of the stream.
-        return [
-            self.words[i]
-            for i in np.argsort(-counts, kind="stable")
-            if i >= len(MARKS) and counts[i] >= least
-        ]
+        by_frequency = np.argsort(-counts, kind="stable")
+        return [self.words[i] for i in by_frequency if i >= len(MARKS) and counts[i] >= least]
 
 
 def comes_tokenised(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
-    """Whether punctuation stands apart from the words in the first lines; and all the lines again."""
+    """Return whether punctuation stands apart from words in the first lines, and all the lines again."""
     first = list(islice(filter(str.strip, lines), 1000))
     sample = [line[-10_000:] for line in first]
-    stuck = sum(len(_STUCK.findall(line)) + len(UNSPACED_RUN.findall(line)) for line in sample)
-    return stuck < 0.01 * sum(len(line.split()) for line in sample), chain(first, lines)
+    attached = sum(
+        len(_ATTACHED_PUNCTUATION.findall(line)) + len(UNSPACED_RUN.findall(line)) for line in sample
+    )
+    return attached < 0.01 * sum(len(line.split()) for line in sample), chain(first, lines)
 
 
 def repeated_share(held_out: Ids, seen: Sequence[Ids]) -> float:
-    """The share of tokens that stand in lines which the `seen` streams have too."""
+    """Return the share of held-out tokens in lines which the `seen` streams have too."""
     lines = list(_each_line(held_out))
     fresh = set(lines)
     for stream in seen:

@@ -1,4 +1,4 @@
-"""A Hugging Face tokenizer, made to serve the same batches and views as the built-in one.
+"""A Hugging Face tokenizer with the same interface as the built-in one.
 
 A token's code is its id plus one, so that zero is padding for every model, with its segment in the high bits.
 """
@@ -14,10 +14,9 @@ import numpy as np
 
 from unhorse.data.batches import Sequences
 from unhorse.data.examples import Pair
-from unhorse.data.tokenizer import Tokenizer, Word
+from unhorse.data.tokenizer import Word, blank_tokenizer, in_chunks
 
 SEGMENT = 2**24
-_CHUNK = 500
 
 
 @dataclass(frozen=True)
@@ -26,27 +25,25 @@ class Subwords:
 
     def encode(self, texts: Sequence[str], max_length: int) -> Sequences:
         segment = SEGMENT if "token_type_ids" in self.backend.model_input_names else 0
-        marks, sequences = set(self.backend.all_special_ids), []
-        for found in self._encodings(texts, max_length):
-            ids = found.ids
-            if self.backend.unk_token_id is not None and marks.intersection(ids):
+        special, unknown, sequences = set(self.backend.all_special_ids), self.backend.unk_token_id, []
+        for encoding in self._encodings(texts, max_length):
+            ids = encoding.ids
+            if unknown is not None and special.intersection(ids):
                 # A SentencePiece vocabulary spells "</s>" as the real one, even when told that it is text.
-                typed = zip(ids, found.sequence_ids, strict=True)
-                ids = [
-                    i if part is None or i not in marks else self.backend.unk_token_id for i, part in typed
-                ]
+                with_parts = zip(ids, encoding.sequence_ids, strict=True)
+                ids = [i if part is None or i not in special else unknown for i, part in with_parts]
             # A model that adds no special token would have nothing to read in an empty text.
             codes = np.array(ids or [self.backend.pad_token_id], np.int32) + 1
-            sequences.append(codes + segment * np.array(found.type_ids or [0], np.int32))
+            sequences.append(codes + segment * np.array(encoding.type_ids or [0], np.int32))
         return sequences
 
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(encoding.ids) > max_length for encoding in self._encodings(texts, max_length + 1))
 
     def locate(self, text: str, max_length: int) -> list[Word]:
-        """The whole words that the model reads, each with its pieces."""
+        """Return the whole words that the model reads, each with its subword tokens."""
         (encoding,) = self._encodings([text], max_length)
-        spans = [(word.start, word.end) for word in Tokenizer.of([]).locate(text, sys.maxsize)]
+        spans = [(word.start, word.end) for word in blank_tokenizer().locate(text, sys.maxsize)]
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
         words: list[Word] = []
         for token, (part, (start, end)) in enumerate(
@@ -65,35 +62,33 @@ class Subwords:
         return words
 
     def whole_words(self) -> dict[int, str]:
-        """The ids that stand for a word on their own, and not for a fragment or a special token."""
+        """Map each id that stands for a whole word, and not a fragment or a special token, to that word."""
         ids = sorted(set(self.backend.get_vocab().values()) - set(self.backend.all_special_ids))
         spelt = (word.strip() for word in self.backend.batch_decode([[index] for index in ids]))
         # Most single characters are only there to spell rare words with.
         words = {i: w for i, w in zip(ids, spelt, strict=True) if w.isalnum() and (len(w) > 1 or w in "aiI")}
         pieces = self.pieces(list(words.values()))
-        return {i: word for (i, word), found in zip(words.items(), pieces, strict=True) if found == [i]}
+        return {i: word for (i, word), tokens in zip(words.items(), pieces, strict=True) if tokens == [i]}
 
     def not_words(self, rows: int) -> tuple[int, ...]:
-        """Of a table with that many rows, which may be more than there are tokens."""
+        """List the rows of the embedding matrix that are not words. It may have more `rows` than tokens."""
         return tuple(sorted(set(range(rows)) - self.whole_words().keys()))
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """Each word's ids, as it would be read in the middle of a sentence."""
+        """Return each word's ids, as it would be read in the middle of a sentence."""
         lead = len(self.backend("a", add_special_tokens=False).input_ids)
-        found = (
-            self.backend([f"a {word}" for word in words], add_special_tokens=False).input_ids if words else []
-        )
-        return [ids[lead:] for ids in found]
+        phrases = [f"a {word}" for word in words]
+        encoded = self.backend(phrases, add_special_tokens=False).input_ids if phrases else []
+        return [ids[lead:] for ids in encoded]
 
     @cached_property
     def _gap(self) -> str:
-        """GPT-2 puts nothing between a pair's halves, so there the second starts on a new line."""
+        """Return a line break to part a pair's halves if the model, like GPT-2, puts no token there."""
         added = self.backend.num_special_tokens_to_add
         return "" if added(pair=True) > added(pair=False) else "\n"
 
     def _encodings(self, texts: Sequence[str], max_length: int) -> Iterator[Any]:
-        for start in range(0, len(texts), _CHUNK):
-            chunk = texts[start : start + _CHUNK]
+        for chunk in in_chunks(texts):
             given = [
                 (text.first, self._gap + text.second) if isinstance(text, Pair) else text for text in chunk
             ]

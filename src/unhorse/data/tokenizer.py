@@ -1,8 +1,8 @@
-"""Lower-cased words and punctuation, with offsets into the user's own text."""
+"""The built-in tokenizer: lower-cased words and punctuation, with offsets into the user's own text."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise, takewhile
@@ -18,10 +18,11 @@ from unhorse.data.examples import MARKUP, Pair
 UNKNOWN = 1
 SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
 MARKS = ("<eos>", "<unk>")
-"""A language model's special tokens. It never pads, and ends each line instead."""
+"""These are a language model's special tokens. It never pads, and ends each line instead."""
 UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]{8}")
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # A token a character.
+# In these scripts, each character is a token.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
 _TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
 _ENTITIES = {
@@ -32,26 +33,31 @@ _ENTITIES = {
     ">": "&gt;",
     "&": "&amp;",
 }
-# The library's encodings weigh over 100 bytes a token, so only this many texts are held as those at once.
+# The library's encodings weigh over 100 bytes a token, so only this many texts are encoded at once.
 _CHUNK = 500
 
 
-def is_unspaced(word: str) -> bool:
-    """Whether it stays apart from letters on either side, with no space between."""
-    cutter = _cutter()
-    return cutter.cut(f"a{word}a") == ["a", *cutter.cut(word), "a"]
+def in_chunks(texts: Sequence[str]) -> Iterator[list[str]]:
+    return (list(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
 
 
 @cache
-def _cutter() -> "Tokenizer":
+def blank_tokenizer() -> "Tokenizer":
+    """Return a shared tokenizer with no vocabulary, for splitting texts into words."""
     return Tokenizer.of([])
 
 
+def is_unspaced(word: str) -> bool:
+    """Return whether the word stays apart from letters on either side, even with no space between."""
+    cutter = blank_tokenizer()
+    return cutter.cut(f"a{word}a") == ["a", *cutter.cut(word), "a"]
+
+
 def _with_accents(text: str, spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The library ends a span before whatever it composed into the last letter, such as a separate accent."""
+    """Widen each span over what the library composed into its last letter, such as a separate accent."""
     widened = []
     for (start, end), (following, _) in pairwise([*spans, (len(text), 0)]):
-        composed = takewhile(lambda one: unicodedata.category(one)[0] in "LM", text[end:following])
+        composed = takewhile(lambda sign: unicodedata.category(sign)[0] in "LM", text[end:following])
         widened.append((start, end + len(list(composed))))
     return widened
 
@@ -71,7 +77,7 @@ class Tokenizer:
 
     @classmethod
     def of(cls, words: Sequence[str], special: Iterable[str] = SPECIAL) -> "Tokenizer":
-        """A tokenizer whose ids are the special tokens', then those of `words` in order."""
+        """Build a tokenizer whose ids are the special tokens', then those of `words` in order."""
         vocabulary = {word: index for index, word in enumerate([*special, *words])}
         backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
         backend.normalizer = normalizers.Sequence(
@@ -88,7 +94,7 @@ class Tokenizer:
 
     @classmethod
     def for_lines(cls, words: Sequence[str], *, spaces: bool) -> "Tokenizer":
-        """A language model's. With `spaces`, a token is whatever stands between them."""
+        """Build a language model's tokenizer. With `spaces`, it splits at white space only."""
         backend = cls.of(words, MARKS).backend
         if spaces:
             backend.normalizer, backend.pre_tokenizer = normalizers.NFC(), pre_tokenizers.WhitespaceSplit()
@@ -96,11 +102,10 @@ class Tokenizer:
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> "Tokenizer":
-        """A tokenizer that knows every word of `texts`, commonest first."""
+        """Build a tokenizer that knows every word of `texts`, commonest first."""
         backend = cls.of([]).backend
         backend.train_from_iterator(texts, trainers.WordLevelTrainer(vocab_size=2**31, show_progress=False))
-        vocabulary = backend.get_vocab()
-        return cls.of(sorted(vocabulary, key=vocabulary.get))
+        return cls.of(cls(backend).words)
 
     @cached_property
     def words(self) -> list[str]:
@@ -108,32 +113,32 @@ class Tokenizer:
         return sorted(vocabulary, key=vocabulary.get)
 
     def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
-        """A text with no token becomes one unknown word, so that every text gets a prediction."""
+        """Return each text's ids. A text with no token becomes one unknown word, so it gets a prediction."""
         return [
             np.array(encoding.ids[:max_length] or [UNKNOWN], dtype=np.int32)
-            for start in range(0, len(texts), _CHUNK)
-            for encoding in self.backend.encode_batch_fast(list(texts[start : start + _CHUNK]))
+            for chunk in in_chunks(texts)
+            for encoding in self.backend.encode_batch_fast(chunk)
         ]
 
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(ids) > max_length for ids in self.encode(texts))
 
     def locate(self, text: str, max_length: int) -> list[Word]:
-        """The words that a network reads. The mark between a pair's halves is none."""
+        """Return the words that a network reads, without the separator between a pair's halves."""
         # The library places a decoded entity at its last character only.
-        starts = {found.end() - 1: found.start() for found in re.finditer("|".join(_ENTITIES.values()), text)}
-        mark = len(text.first) + 1 if isinstance(text, Pair) else None
+        starts = {match.end() - 1: match.start() for match in re.finditer("|".join(_ENTITIES.values()), text)}
+        separator = len(text.first) + 1 if isinstance(text, Pair) else None
         offsets = self.backend.encode(text).offsets
         if not unicodedata.is_normalized("NFKC", text):
             offsets = _with_accents(text, offsets)
         return [
             Word(starts.get(start, start), end, slice(token, token + 1))
             for token, (start, end) in enumerate(offsets[:max_length])
-            if start != mark
+            if start != separator
         ]
 
     def whole_words(self) -> dict[int, str]:
-        """By id. Punctuation says little to a reader, so it counts only where there is nothing else."""
+        """Map ids to words. Punctuation tells a reader little, so it counts only if there is nothing else."""
         known = dict(list(enumerate(self.words))[len(SPECIAL) :])
         return {index: word for index, word in known.items() if any(map(str.isalnum, word))} or known
 
@@ -144,7 +149,7 @@ class Tokenizer:
         return tuple(SPECIAL.values())
 
     def texts_with(self, sequences: Sequences) -> dict[str, int]:
-        """In how many of the sequences each word occurs, from most to one."""
+        """Count the sequences that each word occurs in, commonest first, omitting words that are in none."""
         counts = np.bincount(np.concatenate([np.unique(ids) for ids in sequences]))
         counts[: len(SPECIAL)] = 0
         return {self.words[i]: int(counts[i]) for i in np.argsort(-counts, kind="stable") if counts[i]}
@@ -154,10 +159,10 @@ class Tokenizer:
         return np.array([vocabulary.get(word, UNKNOWN) for word in words], dtype=np.int32)
 
     def single_tokens(self, words: Sequence[str]) -> list[str]:
-        """Those of `words` that a text could hold as one token."""
+        """Return those of `words` that a text could hold as one token."""
         return [word for word in words if self.cut(word) == [word]]
 
     def cut(self, text: str) -> list[str]:
-        """Its tokens, known or not."""
+        """Split the text into tokens, known or not."""
         normal = self.backend.normalizer.normalize_str(text)
         return [token for token, _ in self.backend.pre_tokenizer.pre_tokenize_str(normal)]

@@ -14,29 +14,29 @@ _FIX = "Each line must be a word and its numbers. Unpack an archive, and export 
 
 
 def read_vectors(path: Path, wanted: Collection[str], others: int) -> Vectors:
-    """By lower-case word: those `wanted`, and the first `others` besides, since files put common words first.
+    """Read the vectors of the `wanted` words and of the first `others`, since files put common words first.
 
-    Of several spellings the lower-case one wins, or else the first.
+    The keys are in lower case. Of several spellings the lower-case one wins, or else the first.
     """
-    found: Vectors = {}
+    vectors: Vectors = {}
     exact: set[str] = set()
     for number, spelt, numbers in _lines(path):
         word = spelt.lower()
-        if word in exact or (word in found and spelt != word):
+        if word in exact or (word in vectors and spelt != word):
             continue
-        if word not in wanted and word not in found:
+        if word not in wanted and word not in vectors:
             if others <= 0:
                 continue
             others -= 1
         try:
-            found[word] = np.array(numbers, dtype=np.float32)
+            vectors[word] = np.array(numbers, dtype=np.float32)
         except ValueError as error:
-            raise UnhorseError(f"--embeddings {path}, line {number}: {error}. {_FIX}") from error
-        if not np.isfinite(found[word]).all():
-            raise UnhorseError(f"--embeddings {path}, line {number} holds a number that is not finite.")
+            raise UnhorseError(f"`--embeddings {path}`, line {number}: {error}. {_FIX}") from error
+        if not np.isfinite(vectors[word]).all():
+            raise UnhorseError(f"`--embeddings {path}`, line {number} holds a number that is not finite.")
         if spelt == word:
             exact.add(word)
-    return found
+    return vectors
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
@@ -52,16 +52,16 @@ def _lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
                     width = width or len(fields) - 1
                     if not 0 < width < len(fields) or _is_number(fields[1:-width]):
                         raise UnhorseError(
-                            f"--embeddings {path}, line {number} has {len(fields) - 1} values, not "
+                            f"`--embeddings {path}`, line {number} has {len(fields) - 1} values, not "
                             f"{width or 'one or more'}. {_FIX}"
                         )
                     yield number, " ".join(fields[:-width]), fields[-width:]
     except UnicodeError as error:
-        raise UnhorseError(f"--embeddings {path} is not UTF-8 text. {_FIX}") from error
+        raise UnhorseError(f"`--embeddings {path}` is not UTF-8 text. {_FIX}") from error
     except OSError as error:
-        raise UnhorseError(f"Cannot read --embeddings {path}: {error.strerror}.") from error
+        raise UnhorseError(f"Cannot read `--embeddings {path}`: {error.strerror}.") from error
 
 
 def _is_number(spare: list[str]) -> bool:
-    """GloVe has words with spaces in them, which are no fault. A spare decimal fraction is one."""
+    """Return whether the spare fields end in a decimal fraction. GloVe's words with spaces do not."""
     return bool(spare) and "." in spare[-1] and spare[-1].lstrip("-").replace(".", "", 1).isdecimal()

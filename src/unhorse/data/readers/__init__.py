@@ -1,1 +1,1 @@
-"""The file formats: each becomes a table of cells."""
+"""Readers that turn each file format into a table of cells."""

@@ -1,4 +1,4 @@
-"""Which column holds the texts and which the labels: taken when obvious, asked for otherwise."""
+"""The text and label columns, which are guessed when they are obvious and asked for otherwise."""
 
 from collections.abc import Callable, Sequence
 
@@ -26,13 +26,13 @@ def text_columns(table: Table, wanted: Sequence[str], label: str | None = None) 
 
 
 def label_column(table: Table, wanted: str | None, texts: list[int]) -> int:
-    found = _find(table, "label", wanted, texts, _reads_as_labels)
-    if found in texts:
+    index = _find(table, "label", wanted, texts, _reads_as_labels)
+    if index in texts:
         raise UnhorseError(
-            f"{table.columns[found]!r} cannot be both the text and the label. "
-            "Give different columns to --text-column and --label-column."
+            f"{table.columns[index]!r} cannot be both the text and the label. "
+            "Give different columns as `--text-column` and `--label-column`."
         )
-    return found
+    return index
 
 
 def _find(
@@ -40,40 +40,40 @@ def _find(
 ) -> int:
     listing = ", ".join(repr(name[:40]) for name in table.columns[:20])
     if wanted is not None:
-        found = [i for i, name in enumerate(table.columns) if name == wanted] or [
+        matches = [i for i, name in enumerate(table.columns) if name == wanted] or [
             i for i, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)
         ]
-        if len(found) != 1:
-            problem = "several columns named" if found else "no column"
+        if len(matches) != 1:
+            problem = "several columns named" if matches else "no column"
             raise UnhorseError(
                 f"{table.name} has {problem} {wanted!r}. Its columns are {listing}; "
-                f"give --{role}-column a name that stands there once."
+                f"as `--{role}-column`, give a name that stands there once."
             )
-        return found[0]
+        return matches[0]
 
     free = {i: plain_name(name) for i, name in enumerate(table.columns) if i not in taken}
     best, others = _NAMES[role]
-    found = [i for i, name in free.items() if name == best] or [
+    matches = [i for i, name in free.items() if name == best] or [
         i for i, name in free.items() if name in others.split()
     ]
-    if not found and len(table.columns) > 1:
+    if not matches and len(table.columns) > 1:
         values = {i: [row[i] for row in table.rows if row[i] not in (None, "")] for i in free}
         # A nearly empty column holds remarks, or the ends of texts that ran on.
-        found = [i for i in free if 10 * len(values[i]) > len(table.rows) and fits(values[i])]
-    if len(found) != 1:
-        fix = f"Name it with --{role}-column."
-        if len(found) > 1:
-            fix += " For sentence pairs, give it twice." if role == "text" else f" {ONE_LABEL}"
+        matches = [i for i in free if 10 * len(values[i]) > len(table.rows) and fits(values[i])]
+    if len(matches) != 1:
+        fix = f"Name it with `--{role}-column`."
+        if len(matches) > 1:
+            fix += " For sentence pairs, name two columns." if role == "text" else f" {ONE_LABEL}"
         elif len(table.columns) == 1 and table.name == IN_MEMORY:
             fix = "Pass texts and labels together, as in (texts, labels)."
         elif len(table.columns) == 1:
             fix += " The first line must name the columns, separated by commas, tabs or semicolons."
         raise UnhorseError(f"{table.name}: cannot tell which column holds the {role}s, of {listing}. {fix}")
-    return found[0]
+    return matches[0]
 
 
 def _reads_as_text(values: list[object]) -> bool:
-    """Mostly distinct, and mostly several words or, for scripts without spaces, not ASCII."""
+    """Return whether most values are distinct, and have several words or may be in an unspaced script."""
     texts = [value.strip() for value in values if isinstance(value, str)]
     wordy = sum((" " in text or not text.isascii()) and any(map(str.isalpha, text)) for text in texts)
     return 2 * wordy > len(values) and 2 * len(set(texts)) > len(values)

@@ -1,4 +1,4 @@
-"""A folder for each class, with a .txt file for each text."""
+"""Readers of folders that hold a .txt file for each text, in a subfolder for each class if labelled."""
 
 import os
 from pathlib import Path
@@ -11,7 +11,7 @@ _UNLABELLED = "unsup"  # IMDB keeps its unlabelled reviews beside its classes, u
 
 
 def has_splits(path: Path) -> bool:
-    """Whether class folders lie in `train/` and `test/`, as in IMDB's own download."""
+    """Return whether class folders lie in `train/` and `test/`, as in IMDB's own download."""
     return all(os.path.isdir(path / part) and _subfolders(path / part) for part in ("train", "test"))  # noqa: PTH112
 
 
@@ -41,7 +41,7 @@ def read_folders(path: Path, encoding: str) -> OpenTable:
 
 
 def read_texts(folder: Path, encoding: str) -> OpenTable | None:
-    """Unlabelled texts, one in each of the folder's own .txt files. None if it has none."""
+    """Read an unlabelled text from each .txt file directly in the folder. Return None if it has none."""
     files = text_files(folder)
     rows = ((file.name, [read_text(file, encoding)]) for file in files)
     return OpenTable(str(folder), ["text"], rows) if files else None

@@ -1,20 +1,10 @@
-"""The most that unhorse takes. Past these it refuses at once, rather than run out of memory hours later."""
-
-import os
-from pathlib import Path
+"""Limits on the data. Past these, unhorse refuses at once rather than run out of memory hours later."""
 
 from unhorse.errors import UnhorseError
 
-CHARACTERS = 10_000_000
-"""Of one text."""
+CHARACTERS = 10_000_000  # This limits one text.
 CLASSES = 5_000
-BYTES = 2 * 2**30
-"""Of a table that is read whole, on disk or unpacked."""
-
-
-def check_file(path: Path | None) -> None:
-    if path is not None and os.path.isfile(path):  # noqa: PTH113
-        check_size(str(path), path.stat().st_size)
+BYTES = 2 * 2**30  # This limits a table that is read whole, both on disk and unpacked.
 
 
 def check_text(name: str, place: str, text: str) -> None:

@@ -1,4 +1,4 @@
-"""From a path to its text: a plain file, a gzipped one, or `-` for standard input."""
+"""Reading the text at a path: a plain file, a gzipped one, or `-` for standard input."""
 
 import gzip
 import os
@@ -22,19 +22,19 @@ def exists(path: Path) -> bool:
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and without `.gz`."""
+    """Return the suffix in lower case, ignoring a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def lines_in(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
-    """One at a time, and as often as it is called. `newline` is as for `open`."""
+    """Yield the lines, from the start at each call, even for a pipe. `newline` is as for `open`."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with _decoding(path, encoding), opener(seekable(path), "rt", encoding=encoding, newline=newline) as file:
         if first := file.readline():
             if "\0" in first:
                 raise UnhorseError(
                     f"{path} is not plain {encoding} text. If it is UTF-16, "
-                    "add --encoding utf-16 or --encoding utf-16-le."
+                    "add `--encoding utf-16` or `--encoding utf-16-le`."
                 )
             yield first.removeprefix("\ufeff")
             yield from file
@@ -45,7 +45,7 @@ def read_text(path: Path, encoding: str) -> str:
 
 
 def seekable(path: Path) -> Path:
-    """A pipe can be read only once, so it goes into a temporary file first."""
+    """Return a path that can be read repeatedly. A pipe is copied into a temporary file first."""
     if path == STDIN:
         if sys.stdin.isatty():
             raise UnhorseError("`-` reads standard input, but nothing is piped in. Name a file.")
@@ -55,25 +55,25 @@ def seekable(path: Path) -> Path:
 
 @cache
 def _spooled(pipe: Path | IO[bytes]) -> IO[Any]:
-    spare = tempfile.NamedTemporaryFile(prefix="unhorse-")  # noqa: SIM115 (It lasts as long as the process.)
-    shutil.copyfileobj(pipe.open("rb") if isinstance(pipe, Path) else pipe, spare)
-    spare.flush()
-    return spare
+    copy = tempfile.NamedTemporaryFile(prefix="unhorse-")  # noqa: SIM115 (It lasts as long as the process.)
+    shutil.copyfileobj(pipe.open("rb") if isinstance(pipe, Path) else pipe, copy)
+    copy.flush()
+    return copy
 
 
 @contextmanager
 def _decoding(path: Path, encoding: str) -> Iterator[None]:
-    """Turns what goes wrong in reading a text file into a message."""
+    """Turn a failure to read a text file into an error that names the fix."""
     try:
         yield
     except UnicodeError as error:
         raise UnhorseError(
-            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 for "
-            "files from Excel on Windows, or --encoding utf-16. A gzip file or a workbook needs its own "
+            f"{path} is not {encoding} text. Name its encoding, as in `--encoding cp1252` for "
+            "files from Excel on Windows, or `--encoding utf-16`. A gzip file or a workbook needs its own "
             "ending, such as .csv.gz or .xlsx."
         ) from error
     except LookupError as error:
-        raise UnhorseError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from error
+        raise UnhorseError(f"`--encoding {encoding}` is unknown. Try utf-8, cp1252 or utf-16.") from error
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise UnhorseError(f"{path} is not a whole gzip file ({error}). Copy it again.") from error
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Files without a header row: JSON Lines, a JSON array, fastText's lines, plain lines and Parquet."""
+"""Readers of files without a header row: JSON Lines, JSON arrays, fastText, plain lines and Parquet."""
 
 import glob
 import json
@@ -18,21 +18,21 @@ _ROWS_AT_ONCE = 2000
 
 
 class Written(str):
-    """A JSON number or truth value as it stands in the file: the label 1.10 is not 1.1, nor true True."""
+    """A JSON number or boolean as the file spells it, so that the labels 1.10 and true stay as they are."""
 
 
 def as_json(value: Any) -> Any:
-    """With what was `Written` as JSON's own values again."""
+    """Turn each `Written` within the value back into a number or a boolean."""
     if isinstance(value, Written):
         return json.loads(value)
     if isinstance(value, dict):
-        return {key: as_json(one) for key, one in value.items()}
-    return [as_json(one) for one in value] if isinstance(value, list) else value
+        return {key: as_json(item) for key, item in value.items()}
+    return [as_json(item) for item in value] if isinstance(value, list) else value
 
 
-def read_json(path: Path, encoding: str, opening: str) -> OpenTable:
-    """`opening` is the file's first line with text."""
-    if not opening.startswith("["):
+def read_json(path: Path, encoding: str, first_line: str) -> OpenTable:
+    """Read an array of records if the file's first line with text opens one, and JSON Lines otherwise."""
+    if not first_line.startswith("["):
         return _of_records(path, lambda: _json_lines(path, encoding))
     try:
         records = json.loads(read_text(path, encoding), parse_float=Written)
@@ -40,7 +40,7 @@ def read_json(path: Path, encoding: str, opening: str) -> OpenTable:
         raise UnhorseError(
             f"{path}, line {error.lineno} is not JSON ({error.msg}). Write [{_RECORD}, ...]."
         ) from error
-    return _of_records(path, lambda: ((f"item {number}", one) for number, one in enumerate(records, 1)))
+    return _of_records(path, lambda: ((f"item {number}", item) for number, item in enumerate(records, 1)))
 
 
 def _json_lines(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
@@ -56,7 +56,7 @@ def _json_lines(path: Path, encoding: str) -> Iterator[tuple[str, Any]]:
 
 
 def _of_records(path: Path, records: Callable[[], Iterator[tuple[str, Any]]]) -> OpenTable:
-    def fields() -> Iterator[tuple[str, dict[str, Any]]]:
+    def objects() -> Iterator[tuple[str, dict[str, Any]]]:
         for place, record in records():
             if not isinstance(record, dict | str):
                 raise UnhorseError(f"{path}, {place} is not a JSON object like {_RECORD}.")
@@ -65,10 +65,9 @@ def _of_records(path: Path, records: Callable[[], Iterator[tuple[str, Any]]]) ->
     def cell(value: Any) -> Any:
         return Written(json.dumps(value)) if isinstance(value, bool) else value
 
-    keys = list(dict.fromkeys(key for _, record in fields() for key in record))
-    return OpenTable(
-        str(path), keys, ((place, [cell(one.get(key)) for key in keys]) for place, one in fields())
-    )
+    keys = list(dict.fromkeys(key for _, record in objects() for key in record))
+    rows = ((place, [cell(record.get(key)) for key in keys]) for place, record in objects())
+    return OpenTable(str(path), keys, rows)
 
 
 def read_fasttext(path: Path, encoding: str) -> OpenTable:
@@ -87,7 +86,7 @@ def read_fasttext(path: Path, encoding: str) -> OpenTable:
 
 
 def read_lines(path: Path, encoding: str) -> OpenTable:
-    """A text on each. Empty lines keep their places, but for those at the end."""
+    """Read one text from each line. Empty lines keep their places, except at the end of the file."""
 
     def rows() -> Iterator[tuple[str, list[str]]]:
         last = 0
@@ -100,13 +99,13 @@ def read_lines(path: Path, encoding: str) -> OpenTable:
     top = [line for _, (line,) in islice(rows(), 20) if line]
     tabular = len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;")
     note = f"{path} was read as one text a line. If it has columns, give it a header that names one `text`."
-    return OpenTable(str(path), ["text"], rows(), [note] * tabular)
+    return OpenTable(str(path), ["text"], rows(), [note] if tabular else [])
 
 
 def read_parquet(path: Path) -> OpenTable:
     import duckdb
 
-    def batches() -> Iterator[Any]:
+    def header_and_rows() -> Iterator[Any]:
         try:
             with duckdb.connect() as connection:
                 query = "SELECT * FROM read_parquet(?, hive_partitioning = false)"
@@ -118,5 +117,5 @@ def read_parquet(path: Path) -> OpenTable:
             cause = str(error).splitlines()[0]
             raise UnhorseError(f"{path} cannot be read as Parquet ({cause}). Export it again.") from error
 
-    found = batches()
-    return OpenTable.numbered(str(path), next(found), found)
+    rows = header_and_rows()
+    return OpenTable.numbered(str(path), next(rows), rows)

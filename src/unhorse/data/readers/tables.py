@@ -1,4 +1,4 @@
-"""Files and in-memory data as one plain table."""
+"""The table of cells that every source becomes, and the reader of data in memory."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,9 +11,8 @@ from unhorse.data.readers.limits import check_size
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 
-# A path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts.
+# A source is a path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts.
 Source = str | os.PathLike[str] | Any
-
 
 IN_MEMORY = "The data"
 
@@ -24,9 +23,15 @@ class Table:
     columns: list[str]
     rows: Sequence[Sequence[object]]
     places: list[str]
-    """Where each row came from, for messages: "line 7"."""
+    """Each row's place, such as "line 7", is kept for messages."""
     notes: list[str] = field(default_factory=list)
     delimiter: str = ""
+
+    def has(self, columns: Iterable[str]) -> bool:
+        return set(columns) <= set(self.columns)
+
+    def locate(self, rows: set[int]) -> str:
+        return located([self.places[row] for row in sorted(rows)])
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class OpenTable:
         return cls(name, columns, ((f"row {number}", row) for number, row in enumerate(rows, 1)))
 
     def read(self, most: int | None = None) -> Table:
-        """The next rows."""
+        """Read the next `most` rows, or all that remain."""
         rows, places, size = [], [], 0
         for place, row in islice(self.rows, most):
             size += sum(len(cell) for cell in row if isinstance(cell, str))
@@ -64,7 +69,6 @@ def as_path(source: Source) -> Path | None:
 
 
 def from_memory(data: Any) -> OpenTable:
-    name = IN_MEMORY
     if hasattr(data, "columns"):
         data = {column: data[column] for column in data.columns}
     elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
@@ -76,33 +80,30 @@ def from_memory(data: Any) -> OpenTable:
         if len({len(values) for values in columns.values()}) > 1:
             lengths = ", ".join(f"{key} has {len(values)}" for key, values in columns.items())
             raise UnhorseError(f"The columns must be equally long, but {lengths}.")
-        return OpenTable.numbered(name, list(columns), zip(*columns.values(), strict=True))
+        return OpenTable.numbered(IN_MEMORY, list(columns), zip(*columns.values(), strict=True))
     if isinstance(data, Iterable):
         items = _listed(data)
         if all(isinstance(item, Mapping) for item in items):
-            return OpenTable.numbered(name, *_unpack(items))
+            keys = list(dict.fromkeys(key for item in items for key in item))
+            rows = [[item.get(key) for key in keys] for item in items]
+            return OpenTable.numbered(IN_MEMORY, [str(key) for key in keys], rows)
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
-            return OpenTable.numbered(name, ["text", "label"], items)
+            return OpenTable.numbered(IN_MEMORY, ["text", "label"], items)
         if not any(isinstance(item, tuple | list | Mapping) for item in items):
-            return OpenTable.numbered(name, ["text"], ([item] for item in items))
+            return OpenTable.numbered(IN_MEMORY, ["text"], ([item] for item in items))
     raise UnhorseError(
         "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
     )
 
 
 def _listed(values: Any) -> list[Any]:
-    """Plain Python values from a list, a series, an array or a tensor."""
+    """Return plain Python values from a list, a series, an array or a tensor."""
     if hasattr(values, "notna"):  # pandas has several markers for a missing value.
         values = values.astype(object).where(values.notna(), None)
     return list(values.tolist() if hasattr(values, "tolist") else values)
 
 
 def _is_column(part: object) -> bool:
-    """A tuple of two is taken for a (text, label) pair."""
+    """Return whether this is a column of values. A tuple of two is taken for a (text, label) pair."""
     is_pair = isinstance(part, tuple) and len(part) == 2
     return isinstance(part, Iterable) and not isinstance(part, str | Mapping) and not is_pair
-
-
-def _unpack(records: list[Any]) -> tuple[list[str], list[list[object]]]:
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    return [str(key) for key in keys], [[record.get(key) for key in keys] for record in records]
