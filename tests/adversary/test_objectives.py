@@ -55,10 +55,10 @@ def test_scaling_keeps_the_kind_of_radius():
     ("arguments", "message"),
     [
         ({"strength": 0.1, "epsilon": 1}, "not both"),
-        ({"strength": -1}, "strength must be"),
-        ({"epsilon": math.nan}, "epsilon must be"),
+        ({"strength": -1}, "`strength` must be"),
+        ({"epsilon": math.nan}, "`epsilon` must be"),
         ({"alpha": 1.5}, "alpha"),
-        ({"norm": "l1"}, "norm must be"),
+        ({"norm": "l1"}, "`norm` must be"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, message):

@@ -11,13 +11,13 @@ from unhorse import FGM, PGD, VAT, Adversary, FreeLB, IAdvT, Noise, Objective, U
 from unhorse.adversary.discovery import find_embedding
 
 
-def tables(*names):
+def embeddings(*names):
     return nn.Sequential(OrderedDict((name, nn.Embedding(2, 2)) for name in names))
 
 
 @pytest.mark.parametrize("others", [[], ["pos_emb"], ["wpe", "type_embedding", "segment"]])
-def test_the_word_table_is_found_among_others(others):
-    model = nn.Sequential(nn.LayerNorm(2), tables(*others, "lut"))
+def test_the_word_embedding_is_found_among_others(others):
+    model = nn.Sequential(nn.LayerNorm(2), embeddings(*others, "lut"))
     assert find_embedding(model, None) is find_embedding(model, "1.lut") is model[1].lut
 
 
@@ -26,22 +26,22 @@ def test_the_word_table_is_found_among_others(others):
     ("make", "message"),
     [
         (lambda: Adversary(nn.Linear(2, 2)), r"no nn\.Embedding.*embedding="),
-        (lambda: Adversary(tables("source", "target")), "tables: source, target.*embedding="),
-        (lambda: Adversary(tables("positions")), "tables: positions"),
-        (lambda: Adversary(tables("a"), embedding="b"), "no module 'b'. Its tables are: a"),
-        (lambda: Adversary(tables("a"), embedding=nn.Embedding(2, 2)), "model's own modules"),
+        (lambda: Adversary(embeddings("source", "target")), "embeddings: source, target.*embedding="),
+        (lambda: Adversary(embeddings("positions")), "embeddings: positions"),
+        (lambda: Adversary(embeddings("a"), embedding="b"), "no module 'b'. Its embeddings are: a"),
+        (lambda: Adversary(embeddings("a"), embedding=nn.Embedding(2, 2)), "model's own modules"),
         (lambda: Adversary(nn.EmbeddingBag(2, 2)), "EmbeddingBag pools"),
-        (lambda: Adversary(nn.DataParallel(tables("a"))), "Use DistributedDataParallel"),
-        (lambda: Adversary(torch.jit.script(tables("a"))), "TorchScript"),
-        (lambda: Adversary(tables("a"), FGM), r"such as unhorse.FGM\(\)"),
+        (lambda: Adversary(nn.DataParallel(embeddings("a"))), "Use DistributedDataParallel"),
+        (lambda: Adversary(torch.jit.script(embeddings("a"))), "TorchScript"),
+        (lambda: Adversary(embeddings("a"), FGM), r"such as unhorse.FGM\(\)"),
         (lambda: Adversary(len), "must be a torch.nn.Module"),
-        (lambda: Adversary(tables("post_words", "tags")), "tables: post_words, tags"),
-        (lambda: setattr(Adversary(tables("a")), "objective", FGM), "such as unhorse"),
-        (lambda: VAT(divergence="js"), "divergence must be"),
-        (lambda: PGD(steps=0), "steps must be"),
+        (lambda: Adversary(embeddings("post_words", "tags")), "embeddings: post_words, tags"),
+        (lambda: setattr(Adversary(embeddings("a")), "objective", FGM), "such as unhorse"),
+        (lambda: VAT(divergence="js"), "`divergence` must be"),
+        (lambda: PGD(steps=0), "`steps` must be"),
         (lambda: FreeLB(step_size=-1), "step_size"),
-        (lambda: IAdvT(neighbours=0.5), "neighbours must be"),
-        (lambda: VAT(consistency=-1), "consistency must be"),
+        (lambda: IAdvT(neighbours=0.5), "`neighbours` must be"),
+        (lambda: VAT(consistency=-1), "`consistency` must be"),
     ],
 )
 def test_at_once(make, message):

@@ -1,1 +1,1 @@
-"""The embedding seam and the objectives that use it."""
+"""Adversarial training on a model's embeddings, and its objectives."""

@@ -1,6 +1,5 @@
-"""The one ascent loop. Every objective is a `Plan` for it, and a direction to step in."""
+"""The gradient ascent loop. Every objective is a `Plan` for it and a direction to step in."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
@@ -12,16 +11,16 @@ from unhorse.adversary import norms
 from unhorse.adversary.batch import Batch
 from unhorse.adversary.objectives import Objective
 from unhorse.adversary.outputs import Output
-from unhorse.adversary.passes import Criterion, Pass, Passes
+from unhorse.adversary.passes import Pass, Passes, Perturb
 from unhorse.errors import UnhorseError
 
-# A divergence is flat at the clean point, so its slope is read this share of the embeddings' length away.
+# A divergence is flat at the clean point, so its gradient is read this share of the embeddings' length away.
 # The 1e-6 of image code would vanish in rounding, and in half precision so would 1e-3.
 _PROBE = 0.01
 
 
 class Divergence(Protocol):
-    def __call__(self, clean: Tensor, moved: Tensor, *, symmetric: bool) -> Tensor: ...
+    def __call__(self, clean: Tensor, perturbed: Tensor, *, symmetric: bool) -> Tensor: ...
 
 
 @dataclass(frozen=True)
@@ -34,29 +33,29 @@ class Losses:
 def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
     if objective.uses_logits:
         return _keep_consistent(objective, passes, divergence)
-    plan, follows = objective.plan, objective.follows_gradient
+    plan = objective.plan
     start = partial(_random_start, objective) if plan.random_start else None
 
-    def supervised(step: Callable[[Batch], Tensor] | None, weight: float, *, last: bool) -> Pass:
-        trains = last or weight > 0
-        criterion = _weighted(weight if trains else 1.0)
-        return passes.run(step, criterion, trains=trains, gradient=follows and not last, last=last)
+    def supervised(perturb: Perturb, weight: float, *, last: bool) -> Pass:
+        trains, gradient = last or weight > 0, objective.follows_gradient and not last
+        factor = weight if trains else 1.0
+        return passes.run(perturb, lambda out: factor * out.loss, trains=trains, gradient=gradient, last=last)
 
     first = latest = supervised(start, plan.first, last=plan.steps == 0)
     total = plan.first * first.output.loss
     for left in reversed(range(plan.steps)):
-        moved = _climb(objective, passes, latest, plan.step_size, latest.step)
+        perturbation = _climb(objective, passes, latest, plan.step_size, latest.perturbation)
         weight = plan.between if left else plan.last
-        latest = supervised(_fixed(moved), weight, last=not left)
+        latest = supervised(perturbation, weight, last=not left)
         total = total + weight * latest.output.loss
     return Losses(total, first.output.loss, latest.output.loss)
 
 
 def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
-    """VAT and SMART: climb a divergence from the clean prediction, and train on it beside the clean loss."""
+    """Climb a divergence from the clean prediction, and train on it and the clean loss, as VAT does."""
     plan = objective.plan
     symmetric = plan.raises == "symmetric divergence"
-    apart = partial(divergence, symmetric=symmetric)
+    distance = partial(divergence, symmetric=symmetric)
 
     def clean_loss(output: Output) -> Tensor:
         if output.given_loss is None:
@@ -66,12 +65,12 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
 
     clean = passes.run(None, clean_loss, trains=not symmetric, gradient=False)
     target = clean.output.logits
-    probe = passes.run(_probe, lambda output: apart(target, output.logits), trains=False, gradient=True)
-    step = _fixed(_climb(objective, passes, probe, 1.0, None))
+    probe = passes.run(_probe, lambda output: distance(target, output.logits), trains=False, gradient=True)
+    perturbation = _climb(objective, passes, probe, 1.0, None)
     del probe
-    moved = passes.run(
-        step,
-        lambda output: plan.last * apart(target, output.logits),
+    perturbed = passes.run(
+        perturbation,
+        lambda output: plan.last * distance(target, output.logits),
         trains=True,
         gradient=False,
         last=not symmetric,
@@ -79,15 +78,15 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
     if symmetric:
         # The term's gradient through the clean prediction needs the perturbed one, and so comes last.
         def both(output: Output) -> Tensor:
-            term = plan.last * apart(output.logits, moved.output.logits)
+            term = plan.last * distance(output.logits, perturbed.output.logits)
             return clean_loss(output) + (term - term.detach())
 
         passes.run(None, both, trains=True, gradient=False, last=True)
-    return Losses(clean.value + moved.value, clean.output.given_loss, moved.output.given_loss)
+    return Losses(clean.value + perturbed.value, clean.output.given_loss, perturbed.output.given_loss)
 
 
 def _climb(objective: Objective, passes: Passes, at: Pass, share: float, start: Tensor | None) -> Tensor:
-    """One step of that share of the radius from `start`, kept within the radius."""
+    """Take one step of that `share` of the radius from `start`, and project it back within the radius."""
     batch = passes.batch
     with torch.autocast(batch.mask.device.type, enabled=False), torch.no_grad():
         gradient = passes.gradient(at) if objective.follows_gradient else batch.embeddings.new_zeros(())
@@ -105,7 +104,7 @@ def _climb(objective: Objective, passes: Passes, at: Pass, share: float, start: 
 
 
 def _random_start(objective: Objective, batch: Batch) -> Tensor:
-    """Uniform in each coordinate, in the largest cube that fits within the radius."""
+    """Draw a perturbation uniformly from the largest cube that fits within the radius."""
     size = objective.size(batch.embeddings, batch.mask)
     if objective.norm == "l2":
         size = size / (batch.mask.sum(1).clamp_min(1) * batch.embeddings.shape[2]).sqrt()[:, None, None]
@@ -114,14 +113,5 @@ def _random_start(objective: Objective, batch: Batch) -> Tensor:
 
 
 def _probe(batch: Batch) -> Tensor:
-    return norms.step(
-        batch.noise(), _PROBE * norms.scale(batch.embeddings, batch.mask, "l2"), batch.mask, "l2"
-    )
-
-
-def _weighted(weight: float) -> Criterion:
-    return lambda output: weight * output.loss
-
-
-def _fixed(step: Tensor) -> Callable[[Batch], Tensor]:
-    return lambda batch: step
+    size = _PROBE * norms.scale(batch.embeddings, batch.mask, "l2")
+    return norms.step(batch.noise(), size, batch.mask, "l2")

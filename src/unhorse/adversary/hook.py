@@ -1,4 +1,4 @@
-"""The seam: a forward hook on the embedding module's output. Weights are never edited."""
+"""The forward hook that perturbs the embedding module's output. Weights are never edited."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-Edit = Callable[[tuple[Any, ...], Tensor], Tensor]
+EmbeddingEditor = Callable[[tuple[Any, ...], Tensor], Tensor]
 
 _GRAPH_BREAK = "unhorse perturbs the embeddings here, so compile without fullgraph=True"
 
@@ -17,7 +17,7 @@ class _Switch:
     """Applies `edit` to the module's output while one is set, and is inert otherwise."""
 
     def __init__(self) -> None:
-        self.edit: Edit | None = None
+        self.edit: EmbeddingEditor | None = None
         self.compiled = False
         self._eagerly = torch.compiler.disable(self._apply, reason=_GRAPH_BREAK)  # type: ignore[no-untyped-call]
 
@@ -36,7 +36,7 @@ class _Switch:
 
 
 class Hook:
-    """On the module only during a pass, so that between passes the model holds nothing of unhorse's.
+    """Hooks the module only during a pass, so that between passes the model holds nothing of unhorse's.
 
     A compiled model is the exception. It does not notice a hook coming and going, so there the hook stays.
     """
@@ -47,7 +47,7 @@ class Hook:
         self._handle: RemovableHandle | None = None
 
     @contextmanager
-    def editing(self, edit: Edit) -> Iterator[None]:
+    def editing(self, edit: EmbeddingEditor) -> Iterator[None]:
         if self._handle is None:
             self._handle = self.module.register_forward_hook(self._switch)
         self._switch.edit = edit

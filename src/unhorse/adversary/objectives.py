@@ -1,4 +1,4 @@
-"""Objectives: presets of the one ascent loop. Tensors are (examples, tokens, width).
+"""The objectives, each a preset of the ascent loop. Tensors are (examples, tokens, width).
 
 In the formulas `x` is an example's embeddings, `r` its perturbation, `J` the loss and `p` the prediction.
 """
@@ -13,23 +13,25 @@ from unhorse.adversary import norms
 from unhorse.adversary.batch import Batch
 from unhorse.adversary.norms import Norm
 from unhorse.adversary.words import towards_neighbours
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 
-LARGEST_RADIUS = 1e6  # Far past any use, and far short of overflow.
+LARGEST_RADIUS = 1e6  # This is far past any use, and far short of overflow.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What the ascent loop does for an objective."""
+    """What the ascent loop does for an objective.
+
+    It starts at the clean embeddings, or with `random_start` at a random point within the radius, and takes
+    `steps` steps, each `step_size` times the radius. `raises` names what those steps increase. The loss of
+    the first pass weighs `first`, that at the final perturbation `last`, and each of the others `between`.
+    """
 
     first: float
-    """The weight of the first pass's loss."""
     last: float
-    """The weight of the pass at the final perturbation."""
     between: float = 0.0
     steps: int = 1
     step_size: float = 1.0
-    """As a share of the radius."""
     random_start: bool = False
     raises: Literal["loss", "divergence", "symmetric divergence"] = "loss"
 
@@ -44,7 +46,8 @@ class Objective:
 
     Give at most one radius. `strength` is a share of each example's own real-token embeddings: of their
     L2 norm, or of their root mean square where the radius bounds each coordinate. `epsilon` is absolute,
-    as in the papers. For an objective of your own, subclass this and override `direction`.
+    as in the papers. With neither, the strength is `default_strength`. `alpha`, from 0 to 1, weighs the
+    clean loss. For an objective of your own, subclass this and override `direction`.
     """
 
     strength: float | None = None
@@ -56,18 +59,18 @@ class Objective:
     follows_gradient: ClassVar[bool] = True
 
     def direction(self, gradient: Tensor, batch: Batch) -> Tensor:
-        """Where to step. Its length does not matter: the loop clears padding and scales it to the radius."""
+        """Return the direction to step in. The loop zeroes it on padding and scales it to the radius."""
         return gradient
 
     def __post_init__(self) -> None:
         if self.norm not in get_args(Norm):
-            raise UnhorseError(f"norm must be 'l2', 'sign' or 'max', not {self.norm!r}.")
+            raise UnhorseError(f"`--norm` must be 'l2', 'sign' or 'max', not {self.norm!r}.")
         if self.strength is not None and self.epsilon is not None:
-            raise UnhorseError("Give strength (a relative radius) or epsilon (an absolute one), not both.")
+            raise UnhorseError("Give `--strength` (a relative radius) or `--epsilon` (absolute), not both.")
         if not 0 <= self.radius <= LARGEST_RADIUS:
-            raise UnhorseError(f"{self.radius_name} must be from 0 to a million, not {self.radius}.")
+            raise UnhorseError(f"{option(self.radius_name)} must be from 0 to a million, not {self.radius}.")
         if not 0 <= self.alpha <= 1:
-            raise UnhorseError(f"alpha weighs the clean loss and must be from 0 to 1, not {self.alpha}.")
+            raise UnhorseError(f"`--alpha` weighs the clean loss and must be from 0 to 1, not {self.alpha}.")
 
     @property
     def plan(self) -> Plan:
@@ -75,7 +78,7 @@ class Objective:
 
     @property
     def uses_logits(self) -> bool:
-        """Whether the objective compares predictions, and so needs logits and can do without labels."""
+        """Return whether the objective compares predictions, and so needs logits but no labels."""
         return self.plan.raises != "loss"
 
     @property
@@ -88,18 +91,18 @@ class Objective:
         return self.default_strength if given is None else given
 
     def scaled(self, factor: float) -> Self:
-        """The same objective with its radius multiplied by `factor`."""
+        """Return the same objective with its radius multiplied by `factor`."""
         if self.epsilon is None:
             return replace(self, strength=self.radius * factor)
         return replace(self, epsilon=self.radius * factor)
 
     def as_noise(self) -> "Noise":
-        """The control: a random step of the same size and weight."""
+        """Return this objective's control: a random step of the same size and weight."""
         strength = self.radius if self.epsilon is None else None
         return Noise(strength=strength, epsilon=self.epsilon, alpha=self.alpha, norm=self.norm)
 
     def size(self, embeddings: Tensor, mask: Tensor) -> Tensor:
-        """Each example's absolute radius, shaped (examples, 1, 1). `mask` is (examples, tokens), 0 or 1."""
+        """Return each example's absolute radius, as (examples, 1, 1). `mask` is 0 or 1 for each token."""
         if self.epsilon is not None:
             return mask.new_full((len(mask), 1, 1), self.epsilon)
         return self.radius * norms.scale(embeddings, mask, self.norm)
@@ -107,12 +110,18 @@ class Objective:
 
 @dataclass(frozen=True, kw_only=True)
 class FGM(Objective):
-    """A step along the gradient, of a fixed L2 length for each example (Miyato et al., 2017)."""
+    """Steps along the gradient, by a fixed L2 length for each example (Miyato et al., 2017).
+
+    `strength`, `epsilon` and `alpha` are as for `Objective`.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class FGSM(Objective):
-    """A step of one size in every coordinate, along the gradient's sign (Goodfellow et al., 2015)."""
+    """Steps equally far in every coordinate, along the gradient's sign (Goodfellow et al., 2015).
+
+    `strength`, `epsilon` and `alpha` are as for `Objective`.
+    """
 
     norm: Norm = field(default="sign", init=False, repr=False)
 
@@ -121,7 +130,10 @@ class FGSM(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class Noise(Objective):
-    """The control: a random step as large as FGM's, or with `norm` "sign" FGSM's and "max" SMART's."""
+    """Steps in a random direction, as a control. `strength`, `epsilon` and `alpha` are as for `Objective`.
+
+    With `norm` "l2" the step is as large as FGM's, with "sign" as FGSM's, and with "max" as SMART's.
+    """
 
     norm: Norm = "l2"
 
@@ -133,9 +145,10 @@ class Noise(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class IAdvT(Objective):
-    """FGM confined to the lines from each token to its nearest words (Sato et al., 2018).
+    """Confines FGM to the lines from each token to its `neighbours` nearest words (Sato et al., 2018).
 
-    The table's padding row is never a neighbour, nor is any id in `exclude`, such as a special token's.
+    The embedding matrix's padding row is never a neighbour, nor is any id in `exclude`, such as a special
+    token's. `strength`, `epsilon` and `alpha` are as for `Objective`.
     """
 
     neighbours: int = 10
@@ -161,7 +174,7 @@ class _Iterated(Objective):
         super().__post_init__()
         _check_count("steps", self.steps)
         if not 0 < self._stride <= LARGEST_RADIUS:
-            raise UnhorseError(f"step_size is a share of the radius, above 0, and not {self.step_size}.")
+            raise UnhorseError(f"`--step-size` is a share of the radius, above 0, and not {self.step_size}.")
 
     @property
     def _stride(self) -> float:
@@ -170,9 +183,10 @@ class _Iterated(Objective):
 
 @dataclass(frozen=True, kw_only=True)
 class PGD(_Iterated):
-    """Several steps, each projected back within the radius; only the last point trains (Madry et al., 2018).
+    """Takes `steps` steps, each projected within the radius, and trains on the last (Madry et al., 2018).
 
-    `step_size` is a share of the radius: by default 1.5 / `steps`, and at most 1.
+    `step_size` is a share of the radius: by default 1.5 / `steps`, and at most 1. `norm` is "l2", "sign" or
+    "max", as for `Noise`. `strength`, `epsilon` and `alpha` are as for `Objective`.
     """
 
     @property
@@ -182,9 +196,9 @@ class PGD(_Iterated):
 
 @dataclass(frozen=True, kw_only=True)
 class FreeLB(_Iterated):
-    """PGD from a random start, training on the mean loss of its `steps` passes (Zhu et al., 2020).
+    """Runs PGD from a random start, and trains on the mean loss of its `steps` passes (Zhu et al., 2020).
 
-    There is no clean term. `step_size` is as for PGD.
+    There is no clean term. `strength`, `epsilon`, `step_size` and `norm` are as for `PGD`.
     """
 
     alpha: float = field(default=0.0, init=False, repr=False)
@@ -199,22 +213,23 @@ class FreeLB(_Iterated):
 class _Consistent(Objective):
     consistency: float = 1.0
     divergence: Literal["kl", "squared"] | None = None
-    """The KL suits scores of exclusive classes. Multi-label and regression outputs need the other."""
     alpha: float = field(default=0.5, init=False, repr=False)  # Only the noise control uses it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.consistency <= LARGEST_RADIUS:
-            raise UnhorseError(f"consistency must be from 0 to a million, not {self.consistency}.")
+            raise UnhorseError(f"`--consistency` must be from 0 to a million, not {self.consistency}.")
         if self.divergence not in (None, "kl", "squared"):
-            raise UnhorseError(f"divergence must be 'kl' or 'squared', not {self.divergence!r}.")
+            raise UnhorseError(f"`--divergence` must be 'kl' or 'squared', not {self.divergence!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class VAT(_Consistent):
     """Trains on `J(x) + consistency * KL(p(x) ‖ p(x + r))`, with `p(x)` held fixed (Miyato et al., 2017).
 
-    Neither `r` nor the second term uses a label, so a batch without labels trains too.
+    Neither `r` nor the second term uses a label, so a batch without labels trains too. `divergence` is "kl"
+    for exclusive classes, or "squared" for multi-label and regression outputs. By default it is "kl", unless
+    a Hugging Face model's `problem_type` says otherwise. `strength` and `epsilon` are as for `Objective`.
     """
 
     @property
@@ -224,9 +239,9 @@ class VAT(_Consistent):
 
 @dataclass(frozen=True, kw_only=True)
 class SMART(_Consistent):
-    """VAT with the KL taken both ways, and each token pushed equally hard (Jiang et al., 2020).
+    """Runs VAT with the KL taken both ways, and each token pushed equally hard (Jiang et al., 2020).
 
-    As in the authors' released code, there is no proximal term.
+    As in the authors' released code, there is no proximal term. The arguments are as for `VAT`.
     """
 
     norm: Norm = field(default="max", init=False, repr=False)
@@ -240,7 +255,7 @@ class SMART(_Consistent):
 
 def _check_count(name: str, value: int) -> None:
     if not isinstance(value, int) or value < 1:
-        raise UnhorseError(f"{name} must be a whole number from 1 up, not {value!r}.")
+        raise UnhorseError(f"{option(name)} must be a whole number from 1 up, not {value!r}.")
 
 
 OBJECTIVES: dict[str, type[Objective]] = {

@@ -1,4 +1,4 @@
-"""What a closure returns, and how far two of its predictions lie apart."""
+"""The loss and logits that a closure returns, and the divergence between two predictions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Output:
             unlabelled = bool(returned) and isinstance(returned[0], Tensor) and returned[0].ndim > 1
             if unlabelled and any(isinstance(other, Tensor) and other.ndim == 0 for other in returned):
                 raise UnhorseError("The closure must return the loss first, as in (loss, logits).")
-            loss, logits = [*([None] * unlabelled), *returned, None, None][:2]
+            loss, logits = (None, returned[0]) if unlabelled else [*returned, None, None][:2]
         elif isinstance(returned, Mapping):
             loss, logits = returned.get("loss"), returned.get("logits")
         else:
@@ -60,9 +60,9 @@ class Output:
 
 
 def divergence(
-    clean: Tensor, moved: Tensor, mask: Tensor | None, *, symmetric: bool, classes: bool
+    clean: Tensor, perturbed: Tensor, mask: Tensor | None, *, symmetric: bool, classes: bool
 ) -> Tensor:
-    """The mean over predictions of KL(clean ‖ moved), plus the reverse if `symmetric`.
+    """Return the mean over predictions of KL(clean ‖ perturbed), plus the reverse if `symmetric`.
 
     Outputs that are not scores of exclusive `classes` get their squared difference instead. `mask` picks the
     predictions that count.
@@ -72,13 +72,13 @@ def divergence(
             raise UnhorseError(
                 f"logits_mask has shape {tuple(mask.shape)}, but the logits {tuple(clean.shape)}."
             )
-        clean, moved = clean[mask], moved[mask]
-    kind = torch.promote_types(clean.dtype, torch.float32)
-    clean, moved = clean.to(kind), moved.to(kind)
+        clean, perturbed = clean[mask], perturbed[mask]
+    dtype = torch.promote_types(clean.dtype, torch.float32)
+    clean, perturbed = clean.to(dtype), perturbed.to(dtype)
     if not classes or clean.ndim == 1 or clean.shape[-1] == 1:
-        return (clean - moved).square().sum() / max(1, clean.numel())
+        return (clean - perturbed).square().sum() / max(1, clean.numel())
     # A class ruled out by a logit of minus infinity would give 0 * inf.
-    lowest = torch.finfo(kind).min / 4
-    p, q = clean.clamp_min(lowest).log_softmax(-1), moved.clamp_min(lowest).log_softmax(-1)
+    lowest = torch.finfo(dtype).min / 4
+    p, q = clean.clamp_min(lowest).log_softmax(-1), perturbed.clamp_min(lowest).log_softmax(-1)
     weights = p.exp() - q.exp() if symmetric else p.exp()
     return (weights * (p - q)).sum() / max(1, p[..., 0].numel())

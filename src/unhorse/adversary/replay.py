@@ -1,4 +1,4 @@
-"""What lets several passes over one batch count as one."""
+"""The state that makes several passes over one batch count as one."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -37,7 +37,7 @@ class Replay:
 
     @contextmanager
     def one_pass(self, *, trains: bool, last: bool) -> Iterator[None]:
-        """Replicas average their gradients on the last pass only. A static graph must on each that trains."""
+        """Run a pass. Replicas average gradients on the last, or with a static graph on each that trains."""
         self.rewind()
         with ExitStack() as stack:
             stack.callback(self._keep_first_statistics)

@@ -1,16 +1,16 @@
-"""`Adversary`: adversarial training in the user's own loop."""
+"""Adversarial training in the user's own loop."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
 from unhorse.adversary.ascent import ascend
+from unhorse.adversary.batch import Layout
 from unhorse.adversary.discovery import config_of, find_embedding
 from unhorse.adversary.hook import Hook
-from unhorse.adversary.layout import Layout
 from unhorse.adversary.objectives import FGM, Objective
 from unhorse.adversary.outputs import divergence
 from unhorse.adversary.passes import Driver, Passes
@@ -19,7 +19,7 @@ from unhorse.errors import UnhorseError
 
 
 @dataclass(frozen=True)
-class _OwnLoop:
+class _ClosureDriver:
     forward: Callable[[], Any]
     weight: float
     scaler: torch.amp.GradScaler | None
@@ -36,9 +36,13 @@ class _OwnLoop:
 class Adversary:
     """Trains `model` against perturbations of its word embeddings.
 
-    `embedding` is the module whose output is perturbed, or its name; by default it is found. With
-    `batch_first=False` that module takes ids shaped (tokens, examples), and masks are shaped so too.
-    `seed` drives random perturbations, which never draw on torch's own random state.
+    `objective` says how they are perturbed, and is `FGM()` by default. `embedding` is the module whose
+    output is perturbed, or its name; by default it is found. With `batch_first=False` that module takes ids
+    shaped (tokens, examples), and masks are shaped so too. `seed` drives random perturbations, which never
+    draw on torch's own random state.
+
+    After each batch, `clean_loss` holds its unperturbed loss and `adversarial_loss` the loss at its final
+    perturbation. FreeLB has no clean pass, so its `clean_loss` is the loss at its random start.
     """
 
     def __init__(
@@ -52,11 +56,8 @@ class Adversary:
     ) -> None:
         self.objective = FGM() if objective is None else objective
         self.clean_loss: Tensor | None = None
-        """The latest batch's loss as it is. FreeLB has no clean pass, and gives that at its random start."""
         self.adversarial_loss: Tensor | None = None
-        """The latest batch's loss at its final perturbation."""
         self.embedding = find_embedding(model, embedding)
-        """The module whose output is perturbed."""
         self._hook: Hook | None = Hook(self.embedding)
         self._model, self._config, self._batch_first = model, config_of(model), batch_first
         self._reentrant = self._started = False
@@ -92,40 +93,39 @@ class Adversary:
         `closure` runs the model on one batch, once for each pass. It returns a loss, a `(loss, logits)`
         pair or a Hugging Face output; for VAT and SMART, the logits alone will do. `mask` is shaped like the
         ids, true or 1 on real tokens. `logits_mask` picks the predictions that VAT and SMART compare: by
-        default all, or those on real tokens where there is one for each input token.
+        default all, or those on real tokens where there is one for each input token. In half precision,
+        `scaler` is the loop's `GradScaler`, which then scales each backward pass.
         """
         if not callable(closure):
             raise UnhorseError("backward runs the model itself. Pass it a function: lambda: model(**batch).")
         if not torch.is_grad_enabled():
             raise UnhorseError("backward needs gradients. Call it outside no_grad and inference_mode.")
-        return self._drive(_OwnLoop(closure, weight, scaler), mask, logits_mask)
+        return self._drive(_ClosureDriver(closure, weight, scaler), mask, logits_mask)
 
     def _drive(self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: float = 1.0) -> Tensor:
-        """`share` brings a divergence, which is a mean, to the scale of a loss that is not."""
+        """Run the objective's passes. `share` scales a divergence, a mean, to a loss that is not one."""
         if self._hook is None:
             raise UnhorseError("This adversary was removed from its model. Make a new one.")
         layout, replay = Layout(mask, self._batch_first), Replay(self._model)
         if getattr(self._config, "model_type", None) == "xlnet" and self._batch_first:
-            layout = Layout(mask.flatten(0, -2).T, batch_first=False)  # It turns its input itself.
-        compares = self.objective.uses_logits
+            layout = Layout(mask.flatten(0, -2).T, batch_first=False)  # XLNet transposes its input itself.
+        keep_logits, first = self.objective.uses_logits, not self._started
         passes = Passes(
-            self._hook, driver, layout, replay, self._generator, compares, self._reentrant, not self._started
+            self._hook, driver, layout, replay, self._generator, keep_logits, self._reentrant, first
         )
-        if replay.static_graph and not self._started:
+        if replay.static_graph and first:
             # A static graph is recorded in the first backward, which must therefore reach every parameter.
             passes.run(None, lambda output: 0 * output.loss, trains=True, gradient=False)
 
-        def apart(clean: Tensor, moved: Tensor, *, symmetric: bool) -> Tensor:
+        def mean_divergence(clean: Tensor, perturbed: Tensor, *, symmetric: bool) -> Tensor:
             counted = self._counted(clean, mask) if logits_mask is None else logits_mask
             counted = None if counted is None else counted.to(clean.device).bool()
-            values = getattr(self._config, "problem_type", None) in (
-                "regression",
-                "multi_label_classification",
-            )
-            classes = (getattr(self.objective, "divergence", None) or ("squared" if values else "kl")) == "kl"
-            return share * divergence(clean, moved, counted, symmetric=symmetric, classes=classes)
+            problem = getattr(self._config, "problem_type", None)
+            default = "squared" if problem in ("regression", "multi_label_classification") else "kl"
+            classes = (getattr(self.objective, "divergence", None) or default) == "kl"
+            return share * divergence(clean, perturbed, counted, symmetric=symmetric, classes=classes)
 
-        losses = ascend(self.objective, passes, apart)
+        losses = ascend(self.objective, passes, mean_divergence)
         self.clean_loss, self.adversarial_loss = losses.clean, losses.adversarial
         self._reentrant, self._started = passes.reentrant, True
         return losses.total
@@ -140,7 +140,7 @@ class Adversary:
         return None
 
     def _reseed(self, seed: int) -> None:
-        rank = torch.distributed.get_rank() if _distributed() else 0
+        rank = distributed.get_rank() if distributed.is_available() and distributed.is_initialized() else 0
         self._seed = (seed + 1_000_003 * rank) % 2**63
         self._generators: dict[torch.device, torch.Generator] = {}
 
@@ -148,7 +148,3 @@ class Adversary:
         if device not in self._generators:
             self._generators[device] = torch.Generator(device).manual_seed(self._seed)
         return self._generators[device]
-
-
-def _distributed() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()

@@ -1,1 +1,1 @@
-"""unhorse inside other libraries' training loops."""
+"""Adversarial training inside other libraries' training loops."""

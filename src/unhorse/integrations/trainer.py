@@ -36,7 +36,7 @@ _LOGGED = ("clean_loss", "adversarial_loss")
 
 
 @dataclass
-class _Step:
+class _TrainerDriver:
     """Drives the passes over one batch through Trainer."""
 
     trainer: Any
@@ -44,9 +44,8 @@ class _Step:
     model: nn.Module
     inputs: Mapping[str, Any]
     items: Tensor | None
-    wants_logits: bool
     total: Any = 0.0
-    """The objective's value, scaled as Trainer scales a loss."""
+    """This is the objective's value, scaled as Trainer scales a loss."""
 
     def forward(self) -> Any:
         self.model.train()
@@ -56,11 +55,11 @@ class _Step:
             )
 
     def train(self, criterion: Callable[[Any], Tensor]) -> None:
-        # On the instance, so that it also wraps the compute_loss of a subclass that never calls super().
+        # Patching the instance also wraps the compute_loss of a subclass that never calls super().
         original, patched = self.trainer.compute_loss, "compute_loss" in vars(self.trainer)
         self.trainer.compute_loss = lambda *args, **kwargs: criterion(self._output(original, *args, **kwargs))
         try:
-            # A copy, since compute_loss may take the labels out.
+            # The inputs are copied, since compute_loss may take the labels out.
             self.total = self.total + self.training_step(self.model, dict(self.inputs), self.items)
         finally:
             del self.trainer.compute_loss
@@ -72,7 +71,7 @@ class _Step:
         return loss if scaler is None else scaler.scale(loss)
 
     def _output(self, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self.wants_logits:
+        if not self.trainer.objective.uses_logits:
             return compute_loss(*args, **kwargs)
         returned = compute_loss(*args, **kwargs | {"return_outputs": True})
         if isinstance(returned, Tensor):
@@ -83,8 +82,7 @@ class _Step:
 class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
     """Makes a subclass of Trainer adversarial: `class Mine(AdversarialTrainerMixin, Seq2SeqTrainer): ...`
 
-    It adds two keyword arguments, `objective` and `embedding`, which are those of `Adversary`. The logs gain
-    `clean_loss` and `adversarial_loss`. Evaluation is untouched.
+    It adds the two keyword arguments and the two logged losses that `AdversarialTrainer` describes.
     """
 
     _seeded_at: int | None
@@ -122,23 +120,23 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if model is not self._attacked or self.state is not self._run:
             self._adversary.remove()
             self._attach(model)
-        if self._seeded_at != self.state.global_step:  # So that a resumed run draws the same noise.
+        if self._seeded_at != self.state.global_step:  # A resumed run must draw the same noise.
             self._seeded_at = self.state.global_step
             self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
         self._adversary.objective = self.objective
-        inputs, compares = self._prepare_inputs(inputs), self.objective.uses_logits
-        step = _Step(self, super().training_step, model, inputs, num_items_in_batch, compares)
-        share = self._share(step) if compares else 1.0
-        value = self._adversary._drive(step, _mask(inputs), self._logits_mask(inputs), share)
+        inputs = self._prepare_inputs(inputs)
+        driver = _TrainerDriver(self, super().training_step, model, inputs, num_items_in_batch)
+        share = self._share(driver) if self.objective.uses_logits else 1.0
+        value = self._adversary._drive(driver, _mask(inputs), self._logits_mask(inputs), share)
 
-        scale = (step.total / value).nan_to_num(1.0)
+        scale = (driver.total / value).nan_to_num(1.0)
         losses = (self._adversary.clean_loss, self._adversary.adversarial_loss)
         both = torch.stack([loss for loss in losses if loss is not None])
         # With no labelled row a loss is 0 / 0, though the objective is finite.
         self._logged = self._logged + scale * torch.where(value.isfinite(), both.nan_to_num(), both)
         if self._logged_since is None:
             self._logged_since = self.state.global_step
-        total: Tensor = step.total
+        total: Tensor = driver.total
         return total
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
@@ -165,7 +163,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         self._logged = 0.0
 
     def _logits_mask(self, inputs: Mapping[str, Any]) -> Tensor | None:
-        """A decoder's real positions. Elsewhere the attention mask serves."""
+        """Return the mask of a decoder's real positions, or None where the attention mask serves."""
         labels = inputs.get("labels")
         if not getattr(config_of(self.model), "is_encoder_decoder", False) or not isinstance(labels, Tensor):
             return None
@@ -182,27 +180,27 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             return ()
         return Subwords(tokenizer).not_words(len(getattr(self._adversary.embedding, "weight", ())))
 
-    def _share(self, step: _Step) -> float:
-        """This batch's part of the step, where its loss is divided by the labels of all accumulated batches.
+    def _share(self, driver: _TrainerDriver) -> float:
+        """Return this batch's share of the step, if the loss divides by all accumulated batches' labels.
 
         Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
         """
-        if step.items is None:
+        if driver.items is None:
             return 1.0
         if self._divides_by_items is None:
             replay, losses = Replay(self.model), []
             for factor in (1, 2):
                 with torch.no_grad(), replay.one_pass(trains=False, last=False):
-                    losses.append(replace(step, model=self.model, items=factor * step.items).forward()[0])
+                    losses.append(replace(driver, model=self.model, items=factor * driver.items).forward()[0])
             replay.rewind()
             if not losses[0] > 0:
                 return 1.0
             self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
-        own = self._predictions(step.inputs)
-        return own / max(own, self._predictions_in_step) if self._divides_by_items else 1.0
+        count = self._predictions(driver.inputs)
+        return count / max(count, self._predictions_in_step) if self._divides_by_items else 1.0
 
     def _predictions(self, inputs: Mapping[str, Any]) -> int:
-        """How many a divergence is the mean of."""
+        """Count the predictions that a divergence is averaged over."""
         counted, labels = self._logits_mask(inputs), inputs["labels"]
         if counted is None and labels.shape == _mask(inputs).shape:
             counted = _mask(inputs)
@@ -210,7 +208,12 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
 
 class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc]
-    """`transformers.Trainer`, with `objective=` and `embedding=` as for `Adversary`."""
+    """A `transformers.Trainer` that trains against perturbations of the model's word embeddings.
+
+    `objective` says how they are perturbed, and is `FGM()` by default. `embedding` is the module whose output
+    is perturbed, or its name; by default it is found. Every other argument is Trainer's. The logs gain
+    `clean_loss` and `adversarial_loss`. Evaluation is untouched.
+    """
 
 
 def _mask(inputs: Mapping[str, Any]) -> Tensor:
