@@ -88,7 +88,7 @@ def test_special_tokens_are_never_proposed_even_where_they_lie_nearest(compared)
 def test_what_cannot_be_explained_is_refused(compared, model):
     with pytest.raises(UnhorseError, match="NB-SVM has no embeddings"):
         unhorse.explain(compared[1] / "nbsvm", "fine")
-    with pytest.raises(UnhorseError, match="--text is empty"):
+    with pytest.raises(UnhorseError, match=r"text`? is empty"):
         unhorse.explain(model, " <br /> ")
     with pytest.raises(UnhorseError, match="no class 'nice'"):
         unhorse.explain(model, "fine", label="nice")

@@ -1,1 +1,1 @@
-"""Pictures of a perturbation, in words."""
+"""Explanations that show a perturbation as words."""

@@ -12,68 +12,70 @@ KEEP = -1
 
 
 @dataclass(frozen=True)
-class Slot:
-    """One word of the text, as the language model's tokens, and the tokens that may take its place."""
+class Position:
+    """One word of the text, as the language model's `tokens`, and the `candidates` that may replace it.
 
-    own: list[int]
-    others: Tensor
+    Each candidate adds its entry in `gains` to the score, and keeping the word adds nothing. The search
+    changes as many words as there are positions marked `due`, but it may choose other positions.
+    """
+
+    tokens: list[int]
+    candidates: Tensor
     gains: Tensor
-    """What each of `others` adds to the score. Keeping the word adds nothing."""
     due: bool
-    """As many words are changed as are due, though not only those."""
 
 
 @dataclass(frozen=True)
-class _Text:
+class _Hypothesis:
     choices: tuple[int, ...]
     changed: int
 
 
 @torch.no_grad()
 def search(
-    predictor: Predictor, slots: Sequence[Slot], weight: float, width: int = 4, slack: int = 2
+    predictor: Predictor, positions: Sequence[Position], weight: float, width: int = 4, slack: int = 2
 ) -> list[int]:
-    """For each slot, `KEEP` or a place in its `others`: the best gains plus `weight` times log-probability.
+    """Choose `KEEP` or a candidate's index at each position, maximising gains + `weight` × log-probability.
 
-    A text competes only with those that have changed as many words, of which `width` go on. Its count stays
-    within `slack` of the number due so far, or else the first words would use up the changes.
+    A hypothesis competes only with those that have changed as many words, and `width` of them go on. Its
+    count stays within `slack` of the number due so far, or else the first words would use up the changes.
     """
-    context, texts, totals = predictor.start(), [_Text((), 0)], torch.zeros(1)
-    goal, due, open_slots = sum(slot.due for slot in slots), 0, sum(len(slot.others) > 0 for slot in slots)
-    for slot in slots:
-        due, open_slots = due + slot.due, open_slots - (len(slot.others) > 0)
-        ids = torch.cat([torch.tensor(slot.own[:1]), slot.others])
-        scores = totals[:, None] + weight * context.scores(ids) + torch.cat([torch.zeros(1), slot.gains])
-        counts = range(max(due - slack, goal - open_slots, 0), min(due + slack, goal) + 1)
-        parents, options, texts = _best(texts, scores, counts, width, predictor.memory)
+    context, beam, totals = predictor.start(), [_Hypothesis((), 0)], torch.zeros(1)
+    goal, due = sum(position.due for position in positions), 0
+    remaining = sum(len(position.candidates) > 0 for position in positions)
+    for position in positions:
+        due, remaining = due + position.due, remaining - (len(position.candidates) > 0)
+        ids = torch.cat([torch.tensor(position.tokens[:1]), position.candidates])
+        scores = totals[:, None] + weight * context.scores(ids) + torch.cat([torch.zeros(1), position.gains])
+        counts = range(max(due - slack, goal - remaining, 0), min(due + slack, goal) + 1)
+        parents, options, beam = _best(beam, scores, counts, width, predictor.memory)
         totals, context = scores[parents, options], context.after(parents, ids[options])
-        totals, context = _finish_word(slot.own[1:], options == 0, totals, context, weight)
-    return list(
-        texts[int((totals + weight * context.scores(torch.tensor([predictor.end]))[:, 0]).argmax())].choices
-    )
+        totals, context = _finish_word(position.tokens[1:], options == 0, totals, context, weight)
+    totals = totals + weight * context.scores(torch.tensor([predictor.end]))[:, 0]
+    return list(beam[int(totals.argmax())].choices)
 
 
 def _best(
-    texts: list[_Text], scores: Tensor, counts: range, width: int, memory: int
-) -> tuple[Tensor, Tensor, list[_Text]]:
-    """Of those that end alike only the best goes on, so that the beam does not fill with old variants."""
-    changed = torch.tensor([text.changed for text in texts])[:, None] + (torch.arange(scores.shape[1]) > 0)
-    parents, options, longer = [], [], []
+    beam: list[_Hypothesis], scores: Tensor, counts: range, width: int, memory: int
+) -> tuple[Tensor, Tensor, list[_Hypothesis]]:
+    """Extend the beam. Of hypotheses that end alike only the best goes on, or old variants would fill it."""
+    changed = torch.tensor([entry.changed for entry in beam])[:, None] + (torch.arange(scores.shape[1]) > 0)
+    parents, options, extended = [], [], []
     for count in counts:
         places = (changed == count).flatten().nonzero()[:, 0]
         ranked = scores.flatten()[places].topk(min(len(places), 2 * width * width)).indices
         endings: set[tuple[int, ...]] = set()
         for place in places[ranked].tolist():
             parent, option = divmod(place, scores.shape[1])
-            choices = (*texts[parent].choices, option - 1)
+            choices = (*beam[parent].choices, option - 1)
             if choices[-memory:] not in endings:
                 endings.add(choices[-memory:])
                 parents.append(parent)
                 options.append(option)
-                longer.append(_Text(choices, count))
+                extended.append(_Hypothesis(choices, count))
             if len(endings) == width:
                 break
-    return torch.tensor(parents), torch.tensor(options), longer
+    return torch.tensor(parents), torch.tensor(options), extended
 
 
 def _finish_word(

@@ -1,4 +1,4 @@
-"""One text's perturbation in the poster's three views, and as a fluent sentence."""
+"""One text's perturbation as nearest words, a word table, word differences and a fluent sentence."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -37,11 +37,12 @@ _GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 
 @dataclass(frozen=True)
 class _Perturbed:
+    """A text's words, their embeddings and their perturbations. A word of several tokens has their mean."""
+
     text: str
     spans: list[tuple[int, int]]
-    vectors: Tensor
-    steps: Tensor
-    """Both (words, width), on the CPU. A word of several pieces has their mean."""
+    vectors: Tensor  # These and the deltas are (words, width), on the CPU.
+    deltas: Tensor
     pushes: Tensor
     prediction: Prediction
 
@@ -51,13 +52,12 @@ class Explainer:
         self._model = model
         words = model.tokenizer.whole_words()
         self._words = list(words.values())
+        ids = torch.tensor(list(words), device=model.network.device)
         with torch.no_grad():
-            self._table = model.network.embedding(
-                torch.tensor(list(words), device=model.network.device)
-            ).cpu()
-        self._informed = bool(language or model.ngrams)
+            self._matrix = model.network.embedding(ids).cpu()
+        self._has_language_model = bool(language or model.ngrams)
         predictor = Predictor(language or model.ngrams or NGrams.flat(self._words))
-        self._decoder = Decoder(predictor, self._words, self._table)
+        self._decoder = Decoder(predictor, self._words, self._matrix)
 
     def explain(
         self, text: str, label: str, perturbation: Perturbation, fluency: float = DEFAULT_FLUENCY
@@ -66,12 +66,12 @@ class Explainer:
         nearest = self._nearest(perturbed)
         decoded, edits = _decode(perturbed, nearest)
         words = _spaced(perturbed)
-        steps = perturbed.steps * _apart(perturbed.spans)[:, None]
-        fluent = self._decoder.decode(words, perturbed.vectors, steps, len(edits), fluency)
+        deltas = perturbed.deltas * _apart(perturbed.spans)[:, None]
+        fluent = self._decoder.decode(words, perturbed.vectors, deltas, len(edits), fluency)
         sentence, swaps = _decode(perturbed, fluent)
 
         def perplexity(changed: list[str | None]) -> float | None:
-            return self._decoder.perplexity(words, changed) if self._informed else None
+            return self._decoder.perplexity(words, changed) if self._has_language_model else None
 
         return Explanation(
             text=text,
@@ -100,7 +100,7 @@ class Explainer:
         model, notes = self._model, []
         if model.tokenizer.longer_than([text], model.max_length):
             notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
-        if not self._informed:
+        if not self._has_language_model:
             notes.append(
                 "This classifier came without a language model, so nothing makes the decoding fluent. "
                 "Give one as --language-model, such as distilgpt2."
@@ -112,10 +112,10 @@ class Explainer:
         return notes
 
     def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
-        """The perturbation, grown until its decoded text changes the prediction or else as far as it goes."""
+        """Grow the perturbation until its decoded text changes the prediction, or else as far as it goes."""
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
-            larger = replace(start, steps=factor * start.steps)
+            larger = replace(start, deltas=factor * start.deltas)
             if self._prediction_for(_decode(larger, self._nearest(larger))[0]).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
@@ -124,27 +124,27 @@ class Explainer:
         model, device = self._model, self._model.network.device
         ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
         labels = torch.tensor([model.classes.index(label)], device=device)
-        vectors, steps = perturb(model.network, objective_of(perturbation), ids, labels)
+        vectors, deltas = perturb(model.network, objective_of(perturbation), ids, labels)
         with torch.no_grad():
-            prediction = self._prediction(model.network.classify(vectors + steps, ids)[0].cpu())
+            prediction = self._prediction(model.network.classify(vectors + deltas, ids)[0].cpu())
         words = model.tokenizer.locate(text, model.max_length)
 
         def by_word(values: Tensor) -> Tensor:
             return torch.stack([values[0, word.tokens].mean(0) for word in words]).cpu()
 
-        pushes = (by_word(steps.square().sum(2)) / vectors.square().sum(2).mean().cpu()).sqrt()
+        pushes = (by_word(deltas.square().sum(2)) / vectors.square().sum(2).mean().cpu()).sqrt()
         spans = [(word.start, word.end) for word in words]
-        return _Perturbed(text, spans, by_word(vectors), by_word(steps), pushes, prediction)
+        return _Perturbed(text, spans, by_word(vectors), by_word(deltas), pushes, prediction)
 
     def _word(self, row: int) -> str | None:
         return None if row < 0 else self._words[row]
 
     def _nearest(self, perturbed: _Perturbed) -> list[str | None]:
-        rows = neighbours.nearest(self._table, perturbed.vectors, perturbed.steps)
+        rows = neighbours.nearest(self._matrix, perturbed.vectors, perturbed.deltas)
         return [self._word(row) for row in rows.tolist()]
 
     def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
-        rows, cosines = neighbours.towards(self._table[:COMMON_WORDS], perturbed.vectors, perturbed.steps)
+        rows, cosines = neighbours.towards(self._matrix[:COMMON_WORDS], perturbed.vectors, perturbed.deltas)
         return [
             Push(
                 word=perturbed.text[start:end],
@@ -159,7 +159,7 @@ class Explainer:
         ]
 
     def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
-        pairs, cosines = neighbours.nearest_difference(self._table[:COMMON_WORDS], perturbed.steps)
+        pairs, cosines = neighbours.nearest_difference(self._matrix[:COMMON_WORDS], perturbed.deltas)
         return [
             WordDifference(
                 word=perturbed.text[start:end],
@@ -181,15 +181,15 @@ class Explainer:
 
 
 def _apart(spans: list[tuple[int, int]]) -> Tensor:
-    """Whether each word starts after the one before, and so can be swapped by itself."""
+    """Return whether each word starts after the one before, and so can be swapped by itself."""
     return torch.tensor([True, *(after[0] >= before[1] for before, after in pairwise(spans))])
 
 
 def _spaced(perturbed: _Perturbed) -> list[str]:
-    """Each word, after a space unless it touches the one before."""
+    """Return each word, with a space in front unless it touches the one before."""
     ends = [perturbed.spans[0][0], *(end for _, end in perturbed.spans)]
     return [
-        " " * (start > last) + perturbed.text[start:end]
+        (" " if start > last else "") + perturbed.text[start:end]
         for (start, end), last in zip(perturbed.spans, ends, strict=False)
     ]
 
@@ -202,11 +202,11 @@ def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list
             continue
         decoded += text[done:start]
         # A word that takes a punctuation mark's place must not run into its neighbours.
-        word = " " * _joins(decoded[-1:]) + word + " " * _joins(text[end : end + 1])
+        word = _gap(decoded[-1:]) + word + _gap(text[end : end + 1])
         edits.append(Edit(start=start, end=end, word=word))
         decoded, done = decoded + word, end
     return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
 
 
-def _joins(character: str) -> bool:
-    return character.isalnum() or character in ("'", "’", "_")
+def _gap(neighbour: str) -> str:
+    return " " if neighbour.isalnum() or neighbour in ("'", "’", "_") else ""

@@ -1,4 +1,4 @@
-"""A perturbation as a fluent sentence: words that lie where it points, and that a language model expects."""
+"""Decoding a perturbation into words that lie where it points and that a language model expects."""
 
 import math
 from collections import defaultdict
@@ -10,7 +10,7 @@ from torch import Tensor
 from unhorse.data.examples import cased_like
 from unhorse.errors import UnhorseError
 from unhorse.explanations import neighbours
-from unhorse.explanations.beam import KEEP, Slot, search
+from unhorse.explanations.beam import KEEP, Position, search
 from unhorse.explanations.predictors import Predictor
 
 DEFAULT_FLUENCY = 0.5
@@ -21,60 +21,59 @@ _NATS = 10.0  # At equal weights, a typical change is worth this much log-probab
 
 
 class Decoder:
-    """`table` has the classifier's vector for each of `words`. Words are matched by spelling."""
+    """Decodes perturbations. `matrix` has the classifier's embeddings of `words`, matched by spelling."""
 
-    def __init__(self, predictor: Predictor, words: list[str], table: Tensor) -> None:
+    def __init__(self, predictor: Predictor, words: list[str], matrix: Tensor) -> None:
         self._predictor = predictor
         spelt = predictor.pieces([" " + word for word in words])
         known = [row for row, ids in enumerate(spelt) if len(ids) == 1 and ids != [predictor.unknown]]
         if not known:
             raise UnhorseError(
-                "The language model knows none of the classifier's words. Give --language-model one of the "
+                "The language model knows none of the classifier's words. Give a `--language-model` of the "
                 "same language, or leave it out."
             )
-        self._words, self._table = [words[row] for row in known], table[known]
+        self._words, self._matrix = [words[row] for row in known], matrix[known]
         self._ids = torch.tensor([spelt[row][0] for row in known])
         self._rows_of = defaultdict(list)
         for row, word in enumerate(self._words):
             self._rows_of[word.casefold()].append(row)
 
     def decode(
-        self, words: list[str], vectors: Tensor, steps: Tensor, changes: int, fluency: float
+        self, words: list[str], vectors: Tensor, deltas: Tensor, changes: int, fluency: float
     ) -> list[str | None]:
-        """For each of `words`, spaced as in the text, another or None.
+        """Return a replacement or None for each of `words`, which are spaced as in the text.
 
-        Steps too short to change `changes` words, and a tenth of all, are first lengthened until they do.
+        A perturbation too small to change `changes` words, and a tenth of all, is first grown until it does.
         """
-        own = [self._rows_of.get(word.strip().casefold(), []) for word in words]
-        needed = neighbours.reach(self._table, vectors, steps, own)
+        same_word = [self._rows_of.get(word.strip().casefold(), []) for word in words]
+        needed = neighbours.reach(self._matrix, vectors, deltas, same_word)
         order = needed.argsort(stable=True)[: int(needed.isfinite().sum())]
         changes = min(len(order), max(changes, math.ceil(_FEWEST_CHANGED * len(words))))
         if not changes:
             return [None] * len(words)
-        steps = steps * max(1.0, 1.001 * float(needed[order[changes - 1]]))
+        deltas = deltas * max(1.0, 1.001 * float(needed[order[changes - 1]]))
         opened = order[: _OPEN_FOR_EACH_CHANGE * changes].tolist()
-        found = {
-            at: neighbours.closest(self._table, vectors[at], steps[at], own[at], _CANDIDATES) for at in opened
-        }
-        unit = float(
-            torch.stack(
-                [steps[at] @ (self._table[found[at][0][0]] - vectors[at]) for at in opened[:changes]]
-            ).median()
-        )
-        due, closed = set(opened[:changes]), (torch.zeros(0, dtype=torch.long), torch.zeros(0))
-        slots = []
-        for at, pieces in enumerate(self._predictor.pieces(words)):
-            rows, gains = found.get(at, closed)
-            slots.append(Slot(pieces, self._ids[rows], (1 - fluency) * _NATS / unit * gains, at in due))
+        rows, gains = [torch.zeros(0, dtype=torch.long)] * len(words), [torch.zeros(0)] * len(words)
+        for at in opened:
+            rows[at], gains[at] = neighbours.closest(
+                self._matrix, vectors[at], deltas[at], same_word[at], _CANDIDATES
+            )
+        due = opened[:changes]
+        progress = torch.stack([deltas[at] @ (self._matrix[rows[at][0]] - vectors[at]) for at in due])
+        scale = (1 - fluency) * _NATS / float(progress.median())
+        positions = [
+            Position(pieces, self._ids[rows[at]], scale * gains[at], at in due)
+            for at, pieces in enumerate(self._predictor.pieces(words))
+        ]
         return [
-            None if choice == KEEP else cased_like(words[at].strip(), self._words[found[at][0][choice]])
-            for at, choice in enumerate(search(self._predictor, slots, fluency))
+            None if choice == KEEP else cased_like(words[at].strip(), self._words[rows[at][choice]])
+            for at, choice in enumerate(search(self._predictor, positions, fluency))
         ]
 
     def perplexity(self, words: list[str], swaps: Sequence[str | None]) -> float:
-        """For each word and the end, whatever pieces the language model reads."""
+        """Return the perplexity per word, the end included, whatever tokens the language model reads."""
         swapped = [
-            old if new is None else " " * (at > 0) + new
+            old if new is None else (f" {new}" if at else new)
             for at, (old, new) in enumerate(zip(words, swaps, strict=True))
         ]
         ids = [token for pieces in self._predictor.pieces(swapped) for token in pieces]

@@ -1,4 +1,4 @@
-"""The adversary's step against a trained network, and what it does to accuracy."""
+"""The adversary's perturbation of a trained network's embeddings, and what it does to accuracy."""
 
 from collections.abc import Sequence
 
@@ -13,16 +13,16 @@ from unhorse.models.neural import AnyNetwork, padded_batches
 
 
 def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """The embeddings of `ids` and their perturbation, each (texts, tokens, width)."""
+    """Return the embeddings of `ids` and their perturbation, each (texts, tokens, width)."""
     mask = ids != PAD
     embeddings = network.embed(ids).detach().requires_grad_()
     # cuDNN refuses to differentiate an LSTM in evaluation mode.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         logits = network.classify(embeddings, ids)
-        # The log odds against the label. Their gradient is parallel to the loss's, but does not vanish when
+        # The gradient of the log odds against the label is parallel to the loss's, but does not vanish when
         # the model is so sure that the loss rounds to zero.
-        own = one_hot(labels, logits.shape[1]).bool()
-        odds = logits.masked_fill(own, -torch.inf).logsumexp(1) - logits[own]
+        is_label = one_hot(labels, logits.shape[1]).bool()
+        odds = logits.masked_fill(is_label, -torch.inf).logsumexp(1) - logits[is_label]
         (gradient,) = torch.autograd.grad(odds.sum(), embeddings)
     real = mask.float()
     return embeddings.detach(), norms.step(gradient, objective.size(embeddings, real), real, objective.norm)
@@ -32,12 +32,12 @@ def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tens
 def accuracy_under(
     network: AnyNetwork, objective: Objective, data: Encoded, factors: Sequence[float]
 ) -> list[float]:
-    """Accuracy with the objective's radius multiplied by each factor."""
-    right = [0] * len(factors)
+    """Return the accuracy with the objective's radius multiplied by each factor."""
+    correct = [0] * len(factors)
     for rows, ids in padded_batches(data.sequences, network):
         labels = torch.from_numpy(data.labels[rows]).to(network.device)
-        embeddings, step = perturb(network, objective, ids, labels)
+        embeddings, perturbation = perturb(network, objective, ids, labels)
         for index, factor in enumerate(factors):
-            logits = network.classify(embeddings + factor * step, ids)
-            right[index] += int((logits.argmax(1) == labels).sum())
-    return [count / len(data) for count in right]
+            logits = network.classify(embeddings + factor * perturbation, ids)
+            correct[index] += int((logits.argmax(1) == labels).sum())
+    return [count / len(data) for count in correct]

@@ -1,4 +1,4 @@
-"""Three kinds of language model, as the decoder sees them: several texts that grow a token at a time."""
+"""One interface to three kinds of language model, for growing several texts a token at a time."""
 
 import math
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ _KEPT_CONTEXT = 64
 
 
 class Context(Protocol):
-    """What a model remembers of each text so far. Tensors that come and go are on the CPU."""
+    """What a model remembers of each text so far. Arguments and results are on the CPU."""
 
     def scores(self, ids: Tensor) -> Tensor:
-        """(texts, ids): the log-probability that each comes next."""
+        """Return the log-probability that each id comes next in each text, shaped (texts, ids)."""
 
     def after(self, parents: Tensor, ids: Tensor) -> Self:
-        """New texts: each is one of these, plus a token or `NOTHING`. This context is then spent."""
+        """Extend each of the `parents` texts by a token or `NOTHING`. This context is then unusable."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,14 @@ class Predictor:
 
     @property
     def memory(self) -> int:
-        """Texts that end in this many equal words go on alike: exactly so for trigrams."""
+        """Return how many final words decide how a text goes on. This is exact only for trigrams."""
         return 2 if isinstance(self.model, NGrams) else 3
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """Each word's tokens. A word that follows a space comes with it."""
+        """Return each word's tokens. A word that follows a space must be given with it."""
         model = self.model
-        found = model.encode(words) if isinstance(model, CausalModel) else _spelt(model.tokenizer, words)
-        return [ids or [max(self.unknown, 0)] for ids in found]
+        encoded = model.encode(words) if isinstance(model, CausalModel) else _spelt(model.tokenizer, words)
+        return [ids or [max(self.unknown, 0)] for ids in encoded]
 
     def start(self) -> Context:
         model, first = self.model, torch.zeros(1, dtype=torch.long)
@@ -62,7 +62,7 @@ class Predictor:
         return _Cached(model).after(first, first + model.start)
 
     def loss(self, ids: list[int]) -> float:
-        """The negative log-probability of one text and its end."""
+        """Return the negative log-probability of one text and its end."""
         model = self.model
         if isinstance(model, CausalModel):
             return model.loss([ids])
@@ -74,16 +74,16 @@ class Predictor:
 
 
 def _spelt(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
-    """In lower case where the model lacks the word as it is written."""
-    found: list[list[int]] = [ids.tolist() for ids in tokenizer.encode(words)]
-    again = [at for at, word in enumerate(words) if UNKNOWN in found[at] and word != word.lower()]
-    for at, ids in zip(again, tokenizer.encode([words[at].lower() for at in again]), strict=True):
-        found[at] = ids.tolist()
-    return found
+    """Encode the words, each in lower case if the model lacks it as it is written."""
+    encoded = tokenizer.pieces(words)
+    again = [at for at, word in enumerate(words) if UNKNOWN in encoded[at] and word != word.lower()]
+    for at, ids in zip(again, tokenizer.pieces([words[at].lower() for at in again]), strict=True):
+        encoded[at] = ids
+    return encoded
 
 
 def _unknown_cost(network: LanguageNetwork) -> float:
-    """The unknown word stands for many, here as many as are known. Or gibberish would count as fluent."""
+    """Spread the unknown word's chance over as many words as are known, or gibberish would seem fluent."""
     return math.log(network.shape.words)
 
 
@@ -117,10 +117,8 @@ class _Recurrent:
         return logits.log_softmax(1)[:, ids].cpu() - (ids == UNKNOWN) * _unknown_cost(network)
 
     def after(self, parents: Tensor, ids: Tensor) -> Self:
-        before, ids = (
-            (self.memory[0][:, parents], self.memory[1][:, parents]),
-            ids.to(self.network.device)[:, None],
-        )
+        before = self.memory[0][:, parents], self.memory[1][:, parents]
+        ids = ids.to(self.network.device)[:, None]
         _, moved = self.network(ids.clamp(min=0), before)
         hidden, cell = (torch.where(ids == NOTHING, old, new) for old, new in zip(before, moved, strict=True))
         return replace(self, memory=(hidden, cell))
@@ -128,7 +126,7 @@ class _Recurrent:
 
 @dataclass(frozen=True)
 class _Cached:
-    """Texts differ in length, so `ids` has holes, which attention and the positions pass over."""
+    """A causal model's context. Texts differ in length, so `ids` has holes that attention skips."""
 
     causal: CausalModel
     ids: Tensor = field(default_factory=lambda: torch.zeros(1, 0, dtype=torch.long))
