@@ -1,6 +1,6 @@
 """What the `lm` commands return, and print with `--json`."""
 
-from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.results import PairedConclusion, Provenance, Record, Scored
 from unhorse.settings.language import LMRecipe
 
 
@@ -16,9 +16,12 @@ class LMScore(Record):
     notes: list[str]
 
 
-class LMEpoch(Record):
-    train_loss: float
+class LMEpoch(Scored):
     dev_perplexity: float
+
+    @property
+    def dev_score(self) -> float:
+        return self.dev_perplexity
 
 
 class CorpusSummary(Record):

@@ -124,8 +124,17 @@ class Explanation(Record):
     notes: list[str]
 
 
-class Epoch(Record):
+class Scored(Record):
+    """What is recorded of an epoch."""
+
     train_loss: float
+
+    @property
+    def dev_score(self) -> float:
+        raise NotImplementedError
+
+
+class Epoch(Scored):
     dev_loss: float
     dev_accuracy: float
     dev_certified_accuracy: float | None = None

@@ -36,7 +36,7 @@ def attack(options: AttackOptions) -> Audit:
     `predict_proba`. `label_map` may be a dict from the data's labels to the model's classes. With `out`, the
     examples and a report are kept there, and the same call again resumes or returns the stored result.
     """
-    asked, device = AuditSettings(**options.given(AuditSettings)), choose_device(options.device)
+    asked, device = options.part(AuditSettings), choose_device(options.device)
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
     reading = Reader(**reading_options(options)).labelled(
         options.data, usual=getattr(model, "text_columns", ())

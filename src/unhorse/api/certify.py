@@ -17,7 +17,7 @@ from unhorse.models.loading import opened_model
 from unhorse.report.progress import Progress
 from unhorse.results import Certification
 from unhorse.runtime.devices import choose_device
-from unhorse.settings.audit import AuditSettings, SwapSettings
+from unhorse.settings.audit import AuditSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
@@ -33,7 +33,7 @@ def certify(options: CertifyOptions) -> Certification:
 
     The same arguments as for `attack` give the same rows and the same substitutes.
     """
-    asked, opened = AuditSettings(**options.given(SwapSettings)), opened_model(options.model, options.device)
+    asked, opened = options.part(AuditSettings), opened_model(options.model, options.device)
     if not can_certify(opened):
         raise UnhorseError(
             "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence certified`, "

@@ -1,7 +1,7 @@
 """The commands that train. Each is a task and a design for the one experiment."""
 
 from unhorse.api.command import command
-from unhorse.experiments.designs import PairedArms, SingleFit
+from unhorse.experiments.designs import Design, PairedArms
 from unhorse.experiments.experiment import run_experiment
 from unhorse.experiments.study import TunedArms, report_on
 from unhorse.files import user_path
@@ -20,7 +20,7 @@ def train(options: commands.TrainOptions) -> Training:
     The same call again goes on from the last finished epoch, or returns the stored result.
     """
     task = Classification(options, alone=True)
-    return run_experiment("train", task, SingleFit(task), options, options.out, Training)
+    return run_experiment("train", task, Design(task), options, options.out, Training)
 
 
 @command(commands.CompareOptions)
@@ -30,7 +30,7 @@ def compare(options: commands.CompareOptions) -> Comparison:
     With `out`, every arm's model and a report are kept there, and the same call again resumes or returns the
     stored result. `objective` may be a name or an `Objective`, your own included.
     """
-    task = Classification(options, options.audit_rows)
+    task = Classification(options)
     return run_experiment("compare", task, PairedArms(task, options.seeds), options, options.out, Comparison)
 
 
@@ -41,7 +41,7 @@ def study(options: commands.StudyOptions) -> Study:
     The training settings that you give stay fixed. With `out`, the same call again resumes, and a larger
     budget extends the study.
     """
-    task = Classification(options, options.audit_rows, options.select)
+    task = Classification(options)
     return run_experiment("study", task, TunedArms(task, options, "train"), options, options.out, Study)
 
 
@@ -49,7 +49,7 @@ def study(options: commands.StudyOptions) -> Study:
 def lm_train(options: commands.LMTrainOptions) -> LMTraining:
     """Train one language model on plain text, and leave it in the folder `out`."""
     task = LanguageModelling(options, alone=True)
-    return run_experiment("lm train", task, SingleFit(task), options, options.out, LMTraining)
+    return run_experiment("lm train", task, Design(task), options, options.out, LMTraining)
 
 
 @command(commands.LMCompareOptions)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Parameter
 from rich.console import Console
 
 import unhorse
@@ -38,8 +38,6 @@ def build_app() -> App:
         help=_HELP["unhorse"],
         help_format="plaintext",  # Markdown is slow to import.
         default_parameter=Parameter(negative=()),
-        group_arguments=Group("Arguments", sort_key=-2),
-        group_parameters=Group("Options", sort_key=-1),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )

@@ -4,7 +4,7 @@ import inspect
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from unhorse.errors import UnhorseError
@@ -14,18 +14,11 @@ from unhorse.settings.types import Flag, Options
 
 def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect.Signature:
     """Return the signature that cyclopts parses. `extra` has the flags that only the command line takes."""
-    headings = groups_of(kind)
-    groups = {
-        heading: Group(heading, sort_key=place)
-        for place, heading in enumerate(dict.fromkeys(headings.values()))
-    }
-    parameters = []
+    parameters, headings = [], groups_of(kind)
     for name, field in kind.public_fields().items():
         flag = next((mark for mark in reversed(field.metadata) if isinstance(mark, Flag)), None)
         if flag is None or flag.type is not None:
-            parameters.append(
-                _parameter(name, field, flag or Flag(field.annotation), groups.get(headings.get(name, "")))
-            )
+            parameters.append(_parameter(name, field, flag or Flag(field.annotation), headings.get(name)))
     # Positional arguments come first, and then the flags that must be given.
     return inspect.Signature(sorted([*parameters, *extra], key=lambda p: (p.kind, p.default is not p.empty)))
 
@@ -35,17 +28,17 @@ def own_flag(name: str, kind: Any, default: object, description: str) -> inspect
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
-def _parameter(name: str, field: FieldInfo, flag: Flag, group: Group | None) -> inspect.Parameter:
+def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> inspect.Parameter:
     kind: Any = Literal[tuple(flag.choices)] if flag.choices else flag.type
     kind = list[kind] if flag.repeats else kind
+    positional = field.kw_only is False and not flag.required
     parsing = Parameter(
         help=f"{field.description} Repeat the flag for each." if flag.repeats else field.description,
-        group=group,
+        group=heading or ("Arguments" if positional else "Parameters"),
         allow_leading_hyphen=flag.hyphen,
         validator=_refuse_options if flag.hyphen and flag.type is Path else None,
         show_default=field.default not in (None, []) and not field.is_required(),
     )
-    positional = field.kw_only is False and not flag.required
     return inspect.Parameter(
         name,
         inspect.Parameter.POSITIONAL_ONLY if positional else inspect.Parameter.KEYWORD_ONLY,

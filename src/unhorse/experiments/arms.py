@@ -103,7 +103,7 @@ class Arms:
 
     def _default_space(self, arm: str) -> Space:
         recipe = self.recipe(arm, {})
-        space = self._task.search_space(recipe)
+        space = {"learning_rate": log_range(recipe.learning_rate, 3, 3), **self._task.search_space(recipe)}
         if recipe.strength is not None:
             # A random step must be far longer than an aimed one to matter at all.
             space["strength"] = log_range(recipe.strength, *((1, 100) if arm == "noise" else (4, 8)))

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from statistics import mean
-from typing import Any, Protocol
+from typing import Any
 
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError
-from unhorse.experiments.fits import Fit
 from unhorse.experiments.folder import RunFolder
 from unhorse.models.neural import describe, objective_of
 from unhorse.report.progress import Progress
@@ -14,55 +13,43 @@ from unhorse.report.summary import summarise
 from unhorse.results import PairedConclusion, Provenance, Record
 from unhorse.runtime.pools import Pool
 from unhorse.stats.verdict import Gap, verdict_of
-from unhorse.tasks.task import AnyTask, ArmSpec, FitFolder, FittedArm
-
-FittedArms = Mapping[str, FittedArm[Any, Any]]
+from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
 
 
-class Design(Protocol):
-    searches: bool
+class Design:
+    """This is the design with one arm and one seed, which trains a model. The others override it."""
+
+    searches = False
     """Whether it searches for its arms' settings. It then outlives failed fits, and can be extended."""
-    most_workers: float
-    settings: dict[str, object]
+    most_workers: float = 1
+    settings: Mapping[str, object] = {}
     """Settings that a resumed run must share, over those of the task's recipe."""
-    identity: dict[str, object]
+    identity: Mapping[str, object] = {}
     """Whatever else a resumed run must share."""
-    arguments: dict[str, object]
-    """The arguments that repeat the run, besides those that name the data."""
+
+    def __init__(self, task: AnyTask) -> None:
+        self.task = task
+        self.arguments = task.asked.model_dump(exclude_defaults=True)
+        """The arguments that repeat the run, besides those that name the data."""
 
     def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
         """Say whether a stored result of the same run leaves nothing to do."""
-
-    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
-        """Return each arm's fits, under the name of the folder that keeps its best model."""
-
-    def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record: ...
-
-
-class SingleFit:
-    searches, most_workers = False, 1.0
-
-    def __init__(self, task: AnyTask) -> None:
-        self._task, self.settings, self.identity = task, dict[str, object](), dict[str, object]()
-        self.arguments = task.asked.model_dump(exclude_defaults=True)
-
-    def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
         return True
 
     def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
-        arm = ArmSpec(self._task.recipe, self._task.objectives.build(self._task.recipe))
+        """Return each arm's fits, under the name of the subfolder that keeps its best model."""
+        arm = ArmSpec(self.task.recipe, self.task.objectives.build(self.task.recipe))
         return {"": [Fit("model", arm, arm.recipe.seed, FitFolder(folder.work))]}
 
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
-        return self._task.trained(run, arms[""])
+        return self.task.trained(run, arms[""])
 
 
-class PairedArms:
+class PairedArms(Design):
     """Vanilla, adversarial and noise arms that share their seeds, and so their first weights and batches."""
 
-    searches = False
-
     def __init__(self, task: AnyTask, seeds: int) -> None:
+        super().__init__(task)
         recipe, undefended = task.recipe, task.asked.undefended()
         if recipe.objective == "noise" or (recipe.objective == "none" and undefended == task.asked):
             raise UnhorseError(
@@ -76,20 +63,16 @@ class PairedArms:
             "adversarial": ArmSpec(recipe, objective, probe),
             "noise": ArmSpec(plain, (objective or FGM()).as_noise(), probe),
         }
-        self._task, self._seeds = task, range(recipe.seed, recipe.seed + seeds)
-        self.most_workers = float(len(self._arms) * seeds + len(task.baselines))
-        self.settings, self.identity = dict[str, object](seeds=seeds), dict[str, object]()
-        self.arguments = task.asked.model_dump(exclude_defaults=True) | self.settings
-
-    def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
-        return True
+        self._seeds, self.settings = range(recipe.seed, recipe.seed + seeds), {"seeds": seeds}
+        self.most_workers = len(self._arms) * seeds + len(task.baselines)
+        self.arguments |= self.settings
 
     def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
         fits = {name: seed_fits(name, name, arm, self._seeds, folder) for name, arm in self._arms.items()}
-        return fits | baseline_fits(self._task, folder)
+        return fits | baseline_fits(self.task, folder)
 
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
-        task = self._task
+        task = self.task
         gain = gap_between(task, arms, "adversarial", "vanilla")
         conclusion = PairedConclusion(
             verdict=verdict_of(gain.interval(), task.metric),
@@ -104,7 +87,7 @@ class PairedArms:
         return task.compared(run, arms, conclusion.model_copy(update={"summary": summary}))
 
 
-def seed_fits(name: str, stem: str, arm: ArmSpec[Any], seeds: range, folder: RunFolder) -> list[Fit]:
+def seed_fits(name: str, stem: str, arm: ArmSpec, seeds: range, folder: RunFolder) -> list[Fit]:
     return [Fit(f"{name}-{seed}", arm, seed, FitFolder(folder.work / f"{stem}-{seed}")) for seed in seeds]
 
 

@@ -22,7 +22,7 @@ from unhorse.results import Provenance
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
-from unhorse.runtime.pools import InProcess, Pool
+from unhorse.runtime.pools import Pool
 from unhorse.runtime.processes import Processes, cores
 from unhorse.settings.experiment import PoolOptions, RunOptions, SelectionSettings
 from unhorse.settings.types import PathName
@@ -34,10 +34,11 @@ def run_experiment(
     command: str, task: AnyTask, design: Design, options: RunOptions, out: PathName | None, kind: type[Result]
 ) -> Result:
     """Run the experiment, go on with it, or return its stored result, which is of that `kind`."""
-    pooling = PoolOptions(**options.given(PoolOptions))
+    pooling = options.part(PoolOptions)
     local = choose_device("auto" if pooling.ray else options.device)
     hashes = task.origin.hashes | {"objective": task.objectives.digest()}
-    settings = task.recipe.model_dump() | task.protocol | design.settings
+    settings = {**task.recipe.model_dump(), **task.protocol, **design.settings}
+    evaluation = options.part(SelectionSettings).model_dump(exclude_defaults=True)
     with run_folder(out, Identity.of(command, hashes, settings, options, design.identity)) as folder:
         progress = Progress(visible=options.progress)
         if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):
@@ -52,7 +53,7 @@ def run_experiment(
                 fits = design.fits(pool, folder, progress)
                 arms = fit_arms(task, fits, pool, progress, carry_on=design.searches)
                 pool.close()  # Its memory is free for what follows.
-                arguments = task.origin.sources | design.arguments | _evaluation_arguments(options)
+                arguments = task.origin.sources | design.arguments | evaluation
                 arguments["out"] = str(folder.path) if folder.kept else None
                 run = Provenance(
                     command=command_for(command, task.objectives.as_arguments(arguments)),
@@ -76,12 +77,8 @@ def _open_pool(task: AnyTask, design: Design, options: PoolOptions, device: str,
     usual = cores() if choose_device(device).type == "cpu" and not task.large else 1
     workers = min(options.workers or usual, design.most_workers)
     if workers == 1 and not design.searches:  # A trial needs a process, since its settings may kill it.
-        return InProcess(device, progress.advance)
+        return Pool(device, progress.advance)
     return Processes(int(workers), device, progress.advance)
-
-
-def _evaluation_arguments(options: RunOptions) -> dict[str, object]:
-    return SelectionSettings(**options.given(SelectionSettings)).model_dump(exclude_defaults=True)
 
 
 def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:

@@ -3,11 +3,10 @@
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -16,23 +15,15 @@ from unhorse.files import write_atomically
 from unhorse.report.progress import Progress
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.stats.metrics import METRICS
-from unhorse.tasks.task import AnyTask, ArmSpec, FitFolder, FittedArm
+from unhorse.tasks.task import AnyTask, Fit, FitFolder, FittedArm, FittedArms
 
 DIVERGED = "diverged"
 _UNTRAINED = {"objective": "none", "epochs": 1, "learning_rate": 0.0, "embedding_learning_rate": 0.0}
 
 
-@dataclass(frozen=True)
-class Fit:
-    name: str
-    arm: ArmSpec[Any]
-    seed: int
-    folder: FitFolder
-
-
 def fit_arms(
     task: AnyTask, arms: Mapping[str, list[Fit]], pool: Pool, progress: Progress, *, carry_on: bool
-) -> dict[str, FittedArm[Any, Any]]:
+) -> FittedArms:
     """Run the fits that are not done. With `carry_on`, neither divergence nor a lost worker ends the run."""
     metric = METRICS[task.recipe.metric]
 
@@ -65,7 +56,7 @@ def fit_arms(
         (fits for fits in arms.values() if not fits[0].arm.baseline), key=lambda fits: -_cost(fits[0])
     )
     queue = [fit for paired in zip_longest(*networks) for fit in paired]
-    epochs = max(task.expected_epochs(fit.arm.recipe) for fit in queue)
+    epochs = max((task.usual_epochs(fit.arm.recipe), fit.arm.recipe.epochs) for fit in queue)
     progress.expect({fit.name: _cost(fit) for fit in queue}, *epochs)
     queue += [fits[0] for fits in arms.values() if fits[0].arm.baseline]
     waiting = [fit for fit in queue if not fit.folder.outcome.exists()]
@@ -90,7 +81,7 @@ def run_fit(
     marker = fit.folder.path / DIVERGED
     if not marker.exists():
         try:
-            task.fit(fit.arm, fit.seed, fit.folder, device, report)
+            task.fit(fit, device, report)
             return {}
         except DivergedError:
             if not carry_on:
@@ -98,7 +89,7 @@ def run_fit(
             shutil.rmtree(fit.folder.path, ignore_errors=True)
             write_atomically(marker, "")
     untrained = replace(fit.arm, recipe=fit.arm.recipe.model_copy(update=_UNTRAINED), objective=None)
-    task.fit(untrained, fit.seed, fit.folder, device, report)
+    task.fit(replace(fit, arm=untrained), device, report)
     return {}
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.arms import Arms
-from unhorse.experiments.designs import FittedArms, baseline_fits, best_on_dev, gap_between, seed_fits
-from unhorse.experiments.fits import DIVERGED, Fit
+from unhorse.experiments.designs import Design, baseline_fits, best_on_dev, gap_between, seed_fits
+from unhorse.experiments.fits import DIVERGED
 from unhorse.experiments.folder import RunFolder, stored_result
 from unhorse.experiments.trials import search
 from unhorse.report.page import write_report
@@ -22,23 +22,23 @@ from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.verdict import Gap, holm, holm_intervals, verdict_of
 from unhorse.study_results import Contrast, Findings, LMStudy, Searched, Study
 from unhorse.tasks.objectives import ARGUMENTS
-from unhorse.tasks.task import AnyTask, ArmSpec
+from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.tuning.standings import signed_scores, standings
 from unhorse.tuning.store import TrialStore
 
 _UNKNOWN_LUCK = 1.0  # This is so large that no verdict is given.
 
 
-class TunedArms:
+class TunedArms(Design):
     """`train` names the command that trains a single model of the task."""
 
     searches, most_workers = True, float("inf")
 
     def __init__(self, task: AnyTask, options: StudySettings, train: str) -> None:
-        self._task, self._train, self._arms = task, train, Arms(task, options)
+        self.task, self._train, self._arms = task, train, Arms(task, options)
         self._plan, self.arguments = self._arms.plan(), self._arms.arguments()
         self._seeds = range(self._plan.seed, self._plan.seed + options.seeds)
-        self.settings: dict[str, object] = {
+        self.settings = {
             # Their defaults differ from arm to arm, so only what the user gave counts.
             **{
                 name: self._arms.fixed.get(name) for name in ("objective", *self._arms.searchable, *ARGUMENTS)
@@ -67,7 +67,7 @@ class TunedArms:
         for name, found in self._searched.searches.items():
             if found.winner is not None:
                 recipe = self._arms.recipe(found.objective, found.winner.settings)
-                arm = ArmSpec(recipe, self._task.objectives.build(recipe), FGM())
+                arm = ArmSpec(recipe, self.task.objectives.build(recipe), FGM())
                 self._fits[name] = seed_fits(
                     name, f"{found.objective}-{found.winner.number}", arm, self._seeds, folder
                 )
@@ -77,10 +77,10 @@ class TunedArms:
                     f"{found.trials[0].error} Raise {option(self._plan.unit)}, "
                     "or try other settings in a new `--out`."
                 )
-        return self._fits | baseline_fits(self._task, folder)
+        return self._fits | baseline_fits(self.task, folder)
 
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
-        task, searches = self._task, self._searched.searches
+        task, searches = self.task, self._searched.searches
         winners = {name: found.winner for name, found in searches.items() if found.winner is not None}
         gaps = {name: self._gap(arms, name, "vanilla") for name in winners if name != "vanilla"}
         intervals, p_values = holm_intervals(gaps), holm([gap.p_value() for gap in gaps.values()])
@@ -123,7 +123,7 @@ class TunedArms:
         tried = [signed_scores(self._plan, self._searched.searches[name].trials) for name in (arm, base)]
         trials = min(map(len, tried))
         luck = search_luck(*tried) if trials > 1 else _UNKNOWN_LUCK
-        return replace(gap_between(self._task, arms, arm, base), luck=luck, trials=trials)
+        return replace(gap_between(self.task, arms, arm, base), luck=luck, trials=trials)
 
     def _notes(self) -> list[str]:
         plan, notes = self._plan, []

@@ -12,7 +12,7 @@ from unhorse.report.progress import Progress, duration
 from unhorse.report.study_summary import trial_line, trial_name
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.study_results import Searched, StudyPlan, Trial
-from unhorse.tasks.task import AnyTask
+from unhorse.tasks.task import AnyTask, ArmSpec
 from unhorse.tuning.sampling import hopeless
 from unhorse.tuning.schedule import Proposal, Schedule
 from unhorse.tuning.standings import standings
@@ -64,7 +64,9 @@ def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.devi
 
     try:
         seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + recipe.seed) % _TRIAL_SEEDS
-        score, curve = task.trial(recipe, seed, device, report, give_up)
+        score, curve = task.trial(
+            ArmSpec(recipe, task.objectives.build(recipe)), seed, device, report, give_up
+        )
     except DivergedError as error:
         return _failed(proposal, "diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
     except UnhorseError:  # One such as a failed download is the machine's fault, and not the arm's.

@@ -10,10 +10,10 @@ import cloudpickle
 
 from unhorse.errors import UnhorseError, needs, option
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.runtime.pools import WORKER, Call, OnProgress, WorkerLostError, waiting_in, warm_up
+from unhorse.runtime.pools import WORKER, Call, OnProgress, Pool, WorkerLostError, warm_up
 
 
-class Cluster:
+class Cluster(Pool):
     """Each fit takes a core, and a GPU if there are any and `device` allows. `most` fits run at once."""
 
     shares_disk = False
@@ -34,13 +34,12 @@ class Cluster:
         if device not in ("auto", "cpu", "cuda") or (device == "cuda" and not gpus):
             self.close()
             raise UnhorseError(f"{option('device', device)} is not available on this cluster. Use auto.")
-        self._most = most
-        self._unit, self._device = ("GPU", "cuda") if gpus else ("CPU", "cpu")
+        super().__init__("cuda" if gpus else "cpu", on_progress)
+        self._most, self._unit = most, "GPU" if gpus else "CPU"
         self._task = ray.remote(num_cpus=1, num_gpus=int(gpus), max_retries=0, max_calls=0)(_run)
         self._inbox = import_module("ray.util.queue").Queue(
             actor_options={"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
         )
-        self._on_progress = on_progress
 
     def slots(self) -> int:
         # With none left, one fit waits in Ray's queue, which is what makes an autoscaler add a node.
@@ -71,16 +70,11 @@ class Cluster:
         except errors.RayError as error:
             raise WorkerLostError from error
 
-    def relay(self) -> None:
-        for name, done in waiting_in(self._inbox):
-            self._on_progress(name, done)
-
     def close(self) -> None:
         if self._ours:
             self._ray.shutdown()
-            return
-        for reference in self._running.values():
-            self._ray.cancel(reference, force=True)
+        while not self._ours and self._running:
+            self._ray.cancel(self._running.popitem()[1], force=True)
 
 
 def _run(name: str, call: Call, shared: list[Any], outbox: Any, device: str, release: str) -> Any:

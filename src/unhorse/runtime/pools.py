@@ -1,12 +1,13 @@
 """The one pool interface. A pool runs calls on a shared object, and relays their progress."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from queue import Empty
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
@@ -27,24 +28,41 @@ class WorkerLostError(Exception):
     """The process or the machine that ran a call is gone."""
 
 
-class Pool(Protocol):
-    shares_disk: bool
+class Pool:
+    """This pool runs each call at once in the caller's process. Those with workers override it."""
+
+    shares_disk = True
+    _inbox: Any = None
+    """The queue that workers report their progress to."""
+
+    def __init__(self, device: str, on_progress: OnProgress) -> None:
+        self._device, self._on_progress = device, on_progress
 
     def slots(self) -> int:
         """Return how many calls may run at once, now."""
+        return 1
 
     def share(self, shared: object) -> None:
         """Set the object that calls get. Each worker is sent it once."""
+        self._shared = shared
 
-    def submit(self, name: str, call: Call) -> Future[Any]: ...
+    def submit(self, name: str, call: Call) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(call(self._shared, choose_device(self._device), partial(self._on_progress, name)))
+        return future
 
     def result(self, future: Future[Any]) -> Any:
         """Return what the call returned. Raise what it raised, or `WorkerLostError`."""
+        return future.result()
 
     def relay(self) -> None:
         """Pass on the progress that workers have reported."""
+        with suppress(Empty):
+            while self._inbox is not None:
+                self._on_progress(*self._inbox.get_nowait())
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the workers. Closing twice does no harm."""
 
 
 @dataclass(frozen=True)
@@ -82,35 +100,6 @@ def run_jobs(pool: Pool, next_job: Callable[[], Job | None]) -> None:
                     job.lost(monotonic() - began)
 
 
-class InProcess:
-    """Runs each call at once in the caller's process, and so saves the seconds of starting a worker."""
-
-    shares_disk = True
-
-    def __init__(self, device: str, on_progress: OnProgress) -> None:
-        self._device, self._on_progress = choose_device(device), on_progress
-
-    def slots(self) -> int:
-        return 1
-
-    def share(self, shared: object) -> None:
-        self._shared = shared
-
-    def submit(self, name: str, call: Call) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(call(self._shared, self._device, lambda done: self._on_progress(name, done)))
-        return future
-
-    def result(self, future: Future[Any]) -> Any:
-        return future.result()
-
-    def relay(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
-
-
 @dataclass
 class Worker:
     """What a worker process keeps between calls."""
@@ -133,12 +122,6 @@ class Worker:
 
 
 WORKER = Worker()
-
-
-def waiting_in(inbox: Any) -> Iterator[tuple[str, float]]:
-    with suppress(Empty):
-        while True:
-            yield inbox.get_nowait()
 
 
 def warm_up() -> None:

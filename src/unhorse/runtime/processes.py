@@ -11,7 +11,7 @@ import cloudpickle
 import loky
 
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.runtime.pools import TICK, WORKER, Call, OnProgress, WorkerLostError, waiting_in, warm_up
+from unhorse.runtime.pools import TICK, WORKER, Call, OnProgress, Pool, WorkerLostError, warm_up
 
 _ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -24,13 +24,12 @@ def cores() -> int:
     return int(loky.cpu_count(only_physical_cores=True))
 
 
-class Processes:
+class Processes(Pool):
     """The workers start at once, and load torch while the data is prepared. A lone one keeps all threads."""
 
-    shares_disk = True
-
     def __init__(self, count: int, device: str, on_progress: OnProgress) -> None:
-        self._count, self._device, self._on_progress = count, device, on_progress
+        super().__init__(device, on_progress)
+        self._count = count
         self._pickled: bytes | None = None
         self._inbox = loky.backend.get_context("loky").Queue()
         self._idle = [self._start() for _ in range(count)]
@@ -63,10 +62,6 @@ class Processes:
             raise WorkerLostError
         self._idle.append(worker)
         return future.result()
-
-    def relay(self) -> None:
-        for name, done in waiting_in(self._inbox):
-            self._on_progress(name, done)
 
     def close(self) -> None:
         for worker in (*self._idle, *self._busy.values()):

@@ -12,6 +12,7 @@ from pydantic.fields import FieldInfo
 T = TypeVar("T")
 Given = TypeVar("Given")
 Held = TypeVar("Held")
+Part = TypeVar("Part", bound="Options")
 
 
 class Mark(Enum):
@@ -48,6 +49,10 @@ class Options(BaseModel):
         """Return the options that users can give, the positional ones first."""
         fields = [(name, field) for name, field in cls.model_fields.items() if field.init is not False]
         return dict(sorted(fields, key=lambda named: named[1].kw_only is not False))
+
+    def part(self, kind: type[Part]) -> Part:
+        """Return the options of one part. Those that this command lacks keep their defaults."""
+        return kind.model_validate(self.given(kind))
 
     def given(self, part: "type[Options]") -> dict[str, Any]:
         """Return the options of `part` that the user gave."""

@@ -7,65 +7,15 @@ scale where higher is better, so that one kind of interval serves all metrics.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unhorse.results import Interval
-from unhorse.stats.intervals import (
-    FEWEST_FLIPS,
-    POWER,
-    UPPER,
-    Groups,
-    Scores,
-    corrected_margin,
-    detectable_difference,
-    margin,
-)
+from unhorse.stats import intervals
+from unhorse.stats.intervals import Groups, Scores
 
 _IMBALANCED = 3
-
-
-class Metric(Protocol):
-    name: str
-    label: str
-    """How sentences and charts name it."""
-    field: str
-    """How the fields of results name it."""
-    headline: str
-    """The metric in which each arm's own interval is reported."""
-    evidence: str
-    """What a narrower interval needs more of."""
-    tie: str
-    """What two arms did if they cannot be told apart at all."""
-    lower_is_better: bool
-    points: int
-    """The number of points in a difference of 1."""
-    tracked: bool
-    """Whether each epoch's dev score is in this metric."""
-
-    def signed(self, score: float) -> float: ...
-
-    def unsigned(self, signed: float) -> float: ...
-
-    def change(self, gain: float, base: Scores) -> float:
-        """Turn a gain in signed score over `base` into a change in the metric."""
-
-    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
-        """Return the half width of the interval for the mean of paired differences in signed score."""
-
-    def detectable(self, paired: Scores, groups: Groups) -> float:
-        """Return the smallest gain in signed score that an experiment this noisy shows four times in five."""
-
-    def least_gain(self, groups: Groups) -> float:
-        """Return the gain in signed score below which this much test data can show none."""
-
-    def show(self, score: float) -> str: ...
-
-    def show_size(self, change: float, *, signed: bool = False) -> str: ...
-
-    def show_change(self, change: Interval, name: str = "95% interval") -> str: ...
 
 
 def percent(fraction: float) -> str:
@@ -95,20 +45,24 @@ def _f1_influences(labels: Groups, predictions: ArrayLike) -> Scores:
     return scores
 
 
-@dataclass
-class Fraction:
-    """A metric of classifiers, which runs from 0 to 1."""
+@dataclass(frozen=True)
+class Metric:
+    """This is a metric of classifiers, which runs from 0 to 1. One on another scale overrides the methods."""
 
     name: str
     label: str
+    """How sentences and charts name it."""
     field: str
-    chance: Callable[[float, int], float]
-    """From the majority class's share and the number of classes, the score of always predicting it."""
+    """How the fields of results name it."""
     row_scores: Callable[[Groups, ArrayLike], Scores] = _right
     tracked: bool = True
+    """Whether each epoch's dev score is in this metric."""
 
-    headline, evidence, lower_is_better, points = "accuracy", "test rows", False, 100
+    headline = "accuracy"  # Each arm's own interval is reported in this metric.
+    evidence = "test rows"  # A narrower interval needs more of this.
     tie = "got the same test rows right"
+    lower_is_better = False
+    points = 100  # A difference of 1 is this many points.
 
     def signed(self, score: float) -> float:
         return score
@@ -117,16 +71,19 @@ class Fraction:
         return signed
 
     def change(self, gain: float, base: Scores) -> float:
+        """Turn a gain in signed score over `base` into a change in the metric."""
         return min(1.0, max(-1.0, gain))
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
-        return corrected_margin(paired, groups, quantile)
+        """Return the half width of the interval for the mean of paired differences in signed score."""
+        return intervals.corrected_margin(paired, groups, quantile)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
-        return detectable_difference(paired, groups)
+        return intervals.detectable_difference(paired, groups)
 
     def least_gain(self, groups: Groups) -> float:
-        return FEWEST_FLIPS / float(groups.max() + 1)
+        """Return the gain in signed score below which this much test data can show none."""
+        return intervals.FEWEST_FLIPS / float(groups.max() + 1)
 
     def show(self, score: float) -> str:
         return percent(score)
@@ -138,12 +95,11 @@ class Fraction:
         return f"{points(change.mean)} points ({name} {points(change.low)} to {points(change.high)})"
 
 
-class Perplexity:
+class Perplexity(Metric):
     """Its signed score is the mean log-probability of a token."""
 
-    name = label = field = headline = "perplexity"
-    evidence, lower_is_better, points, tracked = "test text", True, 1, True
-    tie = "gave the same perplexity"
+    headline, evidence, tie = "perplexity", "test text", "gave the same perplexity"
+    lower_is_better, points = True, 1
 
     def signed(self, score: float) -> float:
         return -math.log(score)
@@ -155,10 +111,10 @@ class Perplexity:
         return float(np.exp(-base.mean()) * np.expm1(-gain))
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
-        return margin(paired, groups, quantile)
+        return intervals.margin(paired, groups, quantile)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
-        return margin(paired, groups, UPPER) + margin(paired, groups, POWER)
+        return self.margin(paired, groups, intervals.UPPER) + self.margin(paired, groups, intervals.POWER)
 
     def least_gain(self, groups: Groups) -> float:
         return 0.0
@@ -175,20 +131,11 @@ class Perplexity:
         return f"{mean} ({name} {low} to {high})"
 
 
-def _majority_accuracy(majority: float, classes: int) -> float:
-    return majority
-
-
-def _majority_f1(majority: float, classes: int) -> float:
-    return 2 * majority / (1 + majority) / classes
-
-
-ACCURACY = Fraction("accuracy", "accuracy", "accuracy", _majority_accuracy)
-MACRO_F1 = Fraction("macro-f1", "macro-F1", "macro_f1", _majority_f1, _f1_influences)
-UNDER_ATTACK = Fraction("robust_accuracy", "accuracy under attack", "", _majority_accuracy, tracked=False)
-PERPLEXITY = Perplexity()
-FRACTIONS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK)}
-METRICS: dict[str, Metric] = {**FRACTIONS, PERPLEXITY.name: PERPLEXITY}
+ACCURACY = Metric("accuracy", "accuracy", "accuracy")
+MACRO_F1 = Metric("macro-f1", "macro-F1", "macro_f1", _f1_influences)
+UNDER_ATTACK = Metric("robust_accuracy", "accuracy under attack", "", tracked=False)
+PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity")
+METRICS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK, PERPLEXITY)}
 
 
 def is_imbalanced(counts: list[int]) -> bool:

@@ -2,107 +2,75 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
 
+from unhorse import results
+from unhorse.adversary.objectives import Objective
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences.defence import check_defences, defence_defaults
 from unhorse.errors import UnhorseError
 from unhorse.explanations.gradients import accuracy_under
-from unhorse.files import digest_of, user_path, write_atomically
+from unhorse.files import write_atomically
 from unhorse.models.kinds import kind_of
 from unhorse.models.nbsvm import fit_nbsvm
-from unhorse.models.neural import NeuralClassifier, describe, logits_of, weights_of
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
 from unhorse.report.summary import summarise_baseline
-from unhorse.results import (
-    Arm,
-    Attempt,
-    Comparison,
-    Epoch,
-    PairedConclusion,
-    Provenance,
-    Robustness,
-    RunResult,
-    Training,
-)
+from unhorse.results import Epoch, Provenance
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.commands import ClassifierOptions
-from unhorse.settings.resolving import validated, with_preset
+from unhorse.settings.experiment import SelectionSettings, StudySettings
+from unhorse.settings.resolving import with_preset
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
-from unhorse.stats.metrics import ACCURACY, FRACTIONS, MACRO_F1, UNDER_ATTACK, Metric
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
 from unhorse.tasks.classifier_data import read_rows
-from unhorse.tasks.classifier_scores import RADIUS_FACTORS, ClassifierOutcome, Scorer
-from unhorse.tasks.objectives import Objectives, idle_notes, shared_settings
+from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
+from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
 from unhorse.tasks.robustness import ArmAudit
-from unhorse.tasks.task import ArmSpec, FitFolder, FittedArm, GiveUp, Workplace, composed
-from unhorse.training.loop import fit
+from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Task, Workplace, composed
+from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
-
-Fitted = FittedArm[Recipe, ClassifierOutcome]
 
 _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
 
 
-class Classification:
-    """Implements `Task`. Each fit is attacked on `audit_rows` rows, and that decides if `select` is robust.
+class Classification(Task[Recipe, ClassifierOutcome]):
+    """Each fit is attacked on some test rows, unless it runs `alone`, with no other arm to contrast."""
 
-    A task that is trained `alone` has no other arm to be contrasted with.
-    """
+    settings_type, outcome_type, baselines = Settings, ClassifierOutcome, ("nbsvm",)
 
-    baselines: Sequence[str] = ("nbsvm",)
-
-    def __init__(
-        self,
-        options: ClassifierOptions,
-        audit_rows: int | None = 0,
-        select: str = "accuracy",
-        *,
-        alone: bool = False,
-    ) -> None:
-        self.objectives = Objectives.of(options.own_objectives)
+    def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
+        self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)
         self.asked = asked = self.settings_from(with_preset(shared_settings(options, Settings)))
-        self.kind, self._alone = kind_of(asked.model), alone
-        self.large = self.kind.pretrained
-        self._audit_rows = (50 if self.large else 200) if audit_rows is None else audit_rows
-        self.protocol: dict[str, object] = {"select": select, "audit_rows": self._audit_rows}
-        self._fraction = FRACTIONS[asked.metric]
-        self.metric: Metric = UNDER_ATTACK if select == "robust" else self._fraction
+        self.kind, self._dev_metric, self._alone = kind_of(asked.model), METRICS[asked.metric], alone
+        self.large = self.threads = self.kind.pretrained
+        usual_rows = 0 if alone else 50 if self.large else 200
+        self._audit_rows = usual_rows if audit.audit_rows is None else audit.audit_rows
+        self.protocol = {"select": audit.select, "audit_rows": self._audit_rows}
+        self.metric = UNDER_ATTACK if audit.select == "robust" else self._dev_metric
         if not self.metric.tracked and self._audit_rows < 2:
             raise UnhorseError("`--select robust` needs rows to attack. Raise `--audit-rows`.")
-        names = getattr(options, "objectives", None) or [asked.objective]
-        idle = options.unlabelled is not None and not any(map(self.objectives.uses_logits, names))
-        if idle and self.kind.pretrained:
-            raise UnhorseError(
-                "A model that is pretrained already learns from `--unlabelled` texts only with vat or smart. "
-                "Give one as `--objective`."
-            )
-        self.rows, self.origin = read_rows(options, asked, [] if asked.preset else idle_notes(asked))
-        if idle and (asked.init or asked.embeddings):
-            self.origin.notes.append(
-                "From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart."
-            )
+        objectives = options.part(StudySettings).objectives or [asked.objective]
+        self.rows, self.origin = read_rows(options, asked, any(map(self.objectives.uses_logits, objectives)))
         if not alone and self.rows.test_groups.max() < 1:
-            raise UnhorseError(
-                "`--test` holds only one text, and an interval needs more. Add rows, or leave it out."
-            )
-        self.origin.hashes.update(_file_hashes(asked))
-        self.recipe, classes = self.recipe_for(asked), len(self.rows.splits.classes)
-        self.chance = self._fraction.chance(self.rows.majority, classes) if self.metric.tracked else 0.0
+            raise UnhorseError("`--test` holds only one text, and an interval needs more. Add some rows.")
+        self.recipe = self.recipe_for(asked)
+        self.chance = self.rows.majority_score(self.metric) if self.metric.tracked else 0.0
 
     def settings_from(self, values: Mapping[str, object]) -> Settings:
-        self.objectives.check(settings := validated(Settings, values))
+        settings: Settings = super().settings_from(values)
         check_defences(settings)
         kind_of(settings.model).check(settings)
         return settings
@@ -116,138 +84,104 @@ class Classification:
 
     def sources_for(self, recipe: Recipe) -> Mapping[str, object]:
         idle = self.kind.pretrained and not self.objectives.uses_logits(recipe.objective)
-        return {
-            name: source for name, source in self.origin.sources.items() if not idle or name != "unlabelled"
-        }
+        return self.origin.sources | {"unlabelled": None} if idle else self.origin.sources
 
     def search_space(self, recipe: Recipe) -> Space:
-        space: Space = {
-            "learning_rate": log_range(recipe.learning_rate, 3, 3),
-            **self.kind.search_space(recipe),
-        }
-        if recipe.defence_weight is not None:
-            space["defence_weight"] = log_range(recipe.defence_weight, 10, 10)
-        return space
+        space, weight = self.kind.search_space(recipe), recipe.defence_weight
+        return space if weight is None else space | {"defence_weight": log_range(weight, 10, 10)}
 
     def fixed_settings(self) -> Collection[str]:
         return [*self.kind.inherited_sizes(self.recipe), *(["embedding_size"] if self.recipe.defence else [])]
 
-    def expected_epochs(self, recipe: Recipe) -> tuple[int, int]:
-        return min(recipe.epochs, _USUAL_BEST_EPOCH + recipe.patience), recipe.epochs
+    def usual_epochs(self, recipe: Recipe) -> int:
+        return min(recipe.epochs, _USUAL_BEST_EPOCH + recipe.patience)
 
     def prepare(self, workplace: Workplace) -> None:
         rows, recipe, splits = self.rows, self.recipe, self.rows.splits
         lm = pretrained_lm(rows, recipe, workplace)
-        with cpu_settings(workplace.device, threads=self.large):
-            start = self.kind.start(
-                recipe, splits.train.texts + rows.unlabelled, splits.classes, lm, self.origin.notes
-            )
+        with cpu_settings(workplace.device, threads=self.threads):
+            start = self.kind.start(recipe, rows.texts_to_learn_from, splits.classes, lm, self.origin.notes)
             start = start if workplace.shares_disk else start.portable()
-            self.prepared = {recipe.defence: prepare(rows, recipe, start)}
-            if (
-                recipe.defence and not self._alone
-            ):  # Defences widen the vocabulary, so the other arms need their own.
+            self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start))}
+            if recipe.defence and not self._alone:  # The other arms keep the narrower vocabulary.
                 self.prepared[None] = prepare(rows, self.recipe_for(self.asked.undefended()), start)
-        self.audit = ArmAudit.of(recipe, splits.classes, splits.test, self._audit_rows)
-        self._dev_audit = (
-            None if self.metric.tracked else ArmAudit.of(recipe, splits.classes, splits.dev, self._audit_rows)
+        self._scorer = Scorer(splits.classes, prepared.test, rows.test_groups)
+        audit_of = partial(ArmAudit.of, recipe, splits.classes, count=self._audit_rows)
+        self.audit = audit_of(splits.test)
+        self._dev_audit = None if self.metric.tracked else audit_of(splits.dev)
+
+    def training(self, recipe: Recipe, objective: Objective | None) -> ClassifierTraining:
+        base = self.prepared[recipe.defence].training
+        start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
+        return replace(base, start=start, settings=recipe, objective=objective)
+
+    def trial_score(self, arm: ArmSpec, network: AnyNetwork, kept: Epoch) -> float:
+        if self._dev_audit is None:
+            return kept.dev_score
+        if kept.dev_accuracy <= self.rows.majority:
+            return 0.0  # Nothing fools a model that reads nothing.
+        attempts = self._dev_audit.attempts(self.prepared[arm.recipe.defence].classifier(network))
+        return float(np.mean([attempt.survived for attempt in attempts]))
+
+    def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> ClassifierOutcome:
+        prepared, probe = self.prepared[fit.arm.recipe.defence], fit.arm.probe
+        write_atomically(fit.folder.weights, safetensors.torch.save(weights_of(network)))
+        sample = np.random.default_rng(self.recipe.seed).permutation(len(prepared.test))[:_PERTURBED_ROWS]
+        return ClassifierOutcome(
+            dev_accuracy=epochs[best - 1].dev_accuracy,
+            dev_score=epochs[best - 1].dev_score,
+            predicted=logits_of(network, prepared.test.sequences).argmax(1).tolist(),
+            epochs=epochs,
+            perturbed=accuracy_under(network, probe, prepared.test.take(sample), FACTORS) if probe else [],
+            audited=self.audit.evaluate(prepared.classifier(network)),
+            best_epoch=best,
         )
 
-    def trial(
-        self, recipe: Recipe, seed: int, device: torch.device, report: Report, give_up: GiveUp
-    ) -> tuple[float, list[float]]:
-        def curve(epochs: list[Epoch]) -> list[float]:
-            return [epoch.dev_score for epoch in epochs]
+    def fit(self, fit: Fit, device: torch.device, report: Report) -> None:
+        if fit.arm.baseline:
+            fit.folder.finish(self._fit_baseline(fit.folder.path))
+        else:
+            super().fit(fit, device, report)
 
-        prepared = self.prepared[recipe.defence]
-        with cpu_settings(device, threads=self.large):
-            training = prepared.training_for(recipe, self.objectives.build(recipe))
-            network, epochs = fit(training, seed, device, None, report, lambda so_far: give_up(curve(so_far)))
-            kept = epochs[training.best(epochs) - 1]
-            if self._dev_audit is None:
-                return kept.dev_score, curve(epochs)
-            if kept.dev_accuracy <= training.majority:
-                return 0.0, curve(epochs)  # Nothing fools a model that reads nothing.
-            attempts = self._dev_audit.attempts(prepared.classifier(network))
-            return float(np.mean([attempt.survived for attempt in attempts])), curve(epochs)
-
-    def fit(
-        self, arm: ArmSpec[Recipe], seed: int, folder: FitFolder, device: torch.device, report: Report
-    ) -> None:
-        if arm.baseline:
-            folder.finish(self._fit_baseline(folder))
-            return
-        prepared = self.prepared[arm.recipe.defence]
-        with cpu_settings(device, threads=self.large):
-            training, test = prepared.training_for(arm.recipe, arm.objective), prepared.test
-            network, epochs = fit(training, seed, device, folder.checkpoint, report)
-            sample = test.take(
-                np.random.default_rng(self.recipe.seed).permutation(len(test))[:_PERTURBED_ROWS]
-            )
-            best = training.best(epochs)
-            outcome = ClassifierOutcome(
-                dev_accuracy=epochs[best - 1].dev_accuracy,
-                dev_score=epochs[best - 1].dev_score,
-                predicted=logits_of(network, test.sequences).argmax(1).tolist(),
-                epochs=epochs,
-                perturbed=accuracy_under(network, arm.probe, sample, RADIUS_FACTORS) if arm.probe else [],
-                audited=self.audit.evaluate(prepared.classifier(network)),
-                best_epoch=best,
-            )
-        write_atomically(folder.weights, safetensors.torch.save(weights_of(network)))
-        folder.finish(outcome)
-
-    def _fit_baseline(self, folder: FitFolder) -> ClassifierOutcome:
+    def _fit_baseline(self, folder: Path) -> ClassifierOutcome:
         splits = self.rows.splits
         tokenizer = Tokenizer.fit(splits.train.texts)
         train, dev, test = self.rows.labelled([tokenizer.encode(part.texts) for part in splits.parts])
         model = fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns)
-        model.stored().write(folder.path, replace=True)
+        model.stored().write(folder, replace=True)
         on_dev = model.scores(dev.sequences).argmax(1)
         return ClassifierOutcome(
             dev_accuracy=(on_dev == dev.labels).mean(),
-            dev_score=self._fraction.row_scores(dev.labels, on_dev).mean(),
+            dev_score=self._dev_metric.row_scores(dev.labels, on_dev).mean(),
             predicted=model.scores(test.sequences).argmax(1).tolist(),
-            epochs=[],
-            perturbed=[],
             audited=self.audit.evaluate(model),
-            best_epoch=0,
         )
 
-    def outcome(self, folder: FitFolder) -> ClassifierOutcome:
-        return folder.read(ClassifierOutcome)
-
-    def keep(self, arm: Fitted, destination: Path) -> None:
+    def keep(self, arm: FittedArm, destination: Path) -> None:
         model = Stored.read(arm.best.path) if arm.spec.baseline else self._best_model(arm)
         model.write(destination, replace=True)
 
-    def _best_model(self, arm: Fitted) -> NeuralClassifier:
+    def _best_model(self, arm: FittedArm) -> NeuralClassifier:
         recipe, prepared = arm.spec.recipe, self.prepared[arm.spec.recipe.defence]
-        network = prepared.training_for(recipe, None).build()
+        network = self.training(recipe, None).build()
         network.load_state_dict(safetensors.torch.load_file(arm.best.weights))
         perturbation = describe(self.objectives.build(recipe))
         return replace(prepared.classifier(network.eval()), perturbation=perturbation, ngrams=self._ngrams)
 
     @cached_property
     def _ngrams(self) -> NGrams:
-        return NGrams.fit(self.rows.splits.train.texts + self.rows.unlabelled)
-
-    @property
-    def _scorer(self) -> Scorer:
-        return Scorer(
-            self.rows.splits.classes, self.prepared[self.recipe.defence].test, self.rows.test_groups
-        )
+        return NGrams.fit(self.rows.texts_to_learn_from)
 
     def scores(self, outcomes: list[ClassifierOutcome]) -> tuple[Scores, Groups]:
         if self.metric.tracked:
-            return self._scorer.scores(outcomes, self._fraction), self.rows.test_groups
-        survived = np.isin([outcome.audited.attacked for outcome in outcomes], Attempt.SURVIVED)
+            return self._scorer.scores(outcomes, self._dev_metric), self.rows.test_groups
+        survived = np.isin([outcome.audited.attacked for outcome in outcomes], results.Attempt.SURVIVED)
         return survived.astype(float), self.audit.groups
 
-    def trained(self, run: Provenance, arm: Fitted) -> Training:
+    def trained(self, run: Provenance, arm: FittedArm) -> results.Training:
         interval = accuracy_interval(self._scorer.scores(arm.outcomes, ACCURACY), self.rows.test_groups)
         return composed(
-            Training,
+            results.Training,
             self._record(run, self._cautions("The model", arm)),
             arm.outcomes[0],
             test_accuracy=interval.mean,
@@ -256,8 +190,8 @@ class Classification:
         )
 
     def compared(
-        self, run: Provenance, arms: Mapping[str, Fitted], conclusion: PairedConclusion
-    ) -> Comparison:
+        self, run: Provenance, arms: FittedArms, conclusion: results.PairedConclusion
+    ) -> results.Comparison:
         adversarial, figures, robustness = arms["adversarial"], self._figures(arms), self._robustness(arms)
         notes = [note for name in sorted(arms) for note in self._cautions(f"The {name} arm", arms[name])]
         if self.rows.unlabelled and self.objectives.uses_logits(self.recipe.objective):
@@ -270,7 +204,7 @@ class Classification:
         linear = Gap(self.metric, scores["nbsvm"], scores["adversarial"], self.rows.test_groups).interval()
         model = self._best_model(adversarial)
         return composed(
-            Comparison,
+            results.Comparison,
             self._record(run, notes),
             conclusion,
             summary=conclusion.summary + summarise_baseline(self.metric, figures, linear),
@@ -284,23 +218,23 @@ class Classification:
             ),
         )
 
-    def studied(self, run: Provenance, arms: Mapping[str, Fitted], findings: Findings) -> Study:
+    def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> Study:
         notes = [note for name, arm in arms.items() for note in self._cautions(f"The {name} winner", arm)]
         record = self._record(run, notes)
         return composed(Study, record, findings, arms=self._figures(arms), robustness=self._robustness(arms))
 
-    def _figures(self, arms: Mapping[str, Fitted]) -> dict[str, Arm]:
+    def _figures(self, arms: FittedArms) -> dict[str, results.Arm]:
         return {
             name: self._scorer.arm(arm.outcomes, self.recipe.seed, describe(arm.spec.probe).radius)
             for name, arm in arms.items()
         }
 
-    def _robustness(self, arms: Mapping[str, Fitted]) -> Robustness | None:
+    def _robustness(self, arms: FittedArms) -> results.Robustness | None:
         return self.audit.conclude(
             {name: [fit.audited for fit in arm.outcomes] for name, arm in arms.items()}
         )
 
-    def _cautions(self, subject: str, arm: Fitted) -> list[str]:
+    def _cautions(self, subject: str, arm: FittedArm) -> list[str]:
         """Return a note if one of the arm's fits learnt nothing, or if most were cut short."""
         fits: Sequence[ClassifierOutcome] = [] if arm.spec.baseline else arm.outcomes
         if any(fit.dev_accuracy <= self.rows.majority for fit in fits):
@@ -312,7 +246,7 @@ class Classification:
             return [f"{subject} was still improving in the last epoch. More --epochs may help it."]
         return []
 
-    def _record(self, run: Provenance, cautions: list[str]) -> RunResult:
+    def _record(self, run: Provenance, cautions: list[str]) -> results.RunResult:
         notes, truncated = (
             self.origin.notes + cautions + run.notes,
             self.prepared[self.recipe.defence].truncated,
@@ -323,17 +257,4 @@ class Classification:
                 "A larger --max-length reads more of them."
             )
         data = self.rows.summary.model_copy(update={"truncated": truncated})
-        return composed(RunResult, run, data=data, settings=self.recipe, notes=notes)
-
-
-def _file_hashes(settings: Settings) -> dict[str, str | None]:
-    """Hash the local files that training starts from, so that a resumed run notices a change in them."""
-    files = {
-        "model": settings.model if settings.pretrained else None,
-        "embeddings": settings.embeddings,
-        "init": settings.init,
-    }
-    synonyms = "".join(digest_of(user_path(name)) or "" for name in settings.substitutes or ())
-    return {name: file and digest_of(user_path(file)) for name, file in files.items()} | {
-        "substitutes": synonyms or None
-    }
+        return composed(results.RunResult, run, data=data, settings=self.recipe, notes=notes)

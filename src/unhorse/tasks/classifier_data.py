@@ -13,12 +13,15 @@ from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, groups_of, overlap, split
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError, option
+from unhorse.files import digest_of, user_path
+from unhorse.models.kinds import kind_of
 from unhorse.results import DataSummary
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups
-from unhorse.stats.metrics import is_imbalanced
+from unhorse.stats.metrics import Metric, is_imbalanced
+from unhorse.tasks.objectives import idle_notes
 from unhorse.tasks.task import Origin
 
 
@@ -34,6 +37,14 @@ class ClassifierRows:
         """The dev accuracy of always predicting the majority class."""
         return max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
 
+    def majority_score(self, metric: Metric) -> float:
+        labels = np.unique(self.splits.dev.labels, return_inverse=True)[1]
+        return float(metric.row_scores(labels, np.full_like(labels, np.bincount(labels).argmax())).mean())
+
+    @property
+    def texts_to_learn_from(self) -> list[str]:
+        return self.splits.train.texts + self.unlabelled
+
     @cached_property
     def test_groups(self) -> Groups:
         return groups_of(self.splits.test.texts)
@@ -47,10 +58,14 @@ class ClassifierRows:
         ]
 
 
-def read_rows(
-    options: ClassifierOptions, settings: Settings, idle: list[str]
-) -> tuple[ClassifierRows, Origin]:
-    """Read and split the data. `idle` has notes on the settings, which follow those on the labelled rows."""
+def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tuple[ClassifierRows, Origin]:
+    """Read and split the data. `semi` says that an objective trains on unlabelled texts too."""
+    idle = options.unlabelled is not None and not semi
+    if idle and kind_of(settings.model).pretrained:
+        raise UnhorseError(
+            "A model that is pretrained already learns from `--unlabelled` texts only with vat or smart. "
+            "Give one as `--objective`."
+        )
     reader, test = Reader(**reading_options(options)), options.test
     if (path := as_path(options.data if test is None else test)) and has_splits(path):
         test = path / "test"
@@ -75,12 +90,13 @@ def read_rows(
         notes.append(
             "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
         )
-    notes += idle
-    unlabelled = (
-        _read_unlabelled(given["unlabelled"], reader, main, splits, notes) if "unlabelled" in given else []
-    )
-    if unlabelled:
+    notes += [] if settings.preset else idle_notes(settings)
+    unlabelled = []
+    if "unlabelled" in given:
+        unlabelled = _read_unlabelled(given["unlabelled"], reader, main, splits, notes)
         examples["unlabelled"] = Examples(unlabelled, [""] * len(unlabelled))
+    if idle and (settings.init or settings.embeddings):
+        notes.append("From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart.")
     summary = DataSummary(
         name=main.name,
         **main.columns,
@@ -95,16 +111,24 @@ def read_rows(
         test_overlap=test_overlap,
     )
     paths = {name: ... if (file := as_path(source)) is None else str(file) for name, source in given.items()}
-    origin = Origin(
-        main.name,
-        paths | reading_options(options),
-        {name: examples[name].digest()[:16] if name in examples else None for name in sources},
+    arguments = paths | reading_options(options)
+    hashes = {name: examples[name].digest()[:16] if name in examples else None for name in sources}
+    description = (
         f"{main.name}: texts from {' and '.join(map(repr, main.text_columns))}, {len(splits.classes)} "
         f"classes from {main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
-        f"{len(splits.test):,} test rows.",
-        notes,
+        f"{len(splits.test):,} test rows."
     )
+    origin = Origin(main.name, arguments, hashes | _hashes(settings), description, notes)
     return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
+
+
+def _hashes(settings: Settings) -> dict[str, str | None]:
+    """Hash the local files that training starts from, so that a resumed run notices a change in them."""
+    files = settings.model_dump(include={"model", "embeddings", "init"})
+    files["model"] = settings.model if settings.pretrained else None
+    hashes = {name: file and digest_of(user_path(file)) for name, file in files.items()}
+    synonyms = "".join(digest_of(user_path(name)) or "" for name in settings.substitutes or ())
+    return hashes | {"substitutes": synonyms or None}
 
 
 def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:

@@ -1,9 +1,11 @@
 """From the outcomes of a classifier's fits to its arm's figures and examples."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 from sklearn.metrics import precision_recall_fscore_support
 
 from unhorse.data.batches import Encoded
@@ -11,10 +13,10 @@ from unhorse.explanations.explanation import Explainer
 from unhorse.models.neural import NeuralClassifier
 from unhorse.results import Arm, ClassScore, Epoch, Explanation, PerturbedAccuracy, Record, SeedRun
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, Fraction
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
 from unhorse.tasks.robustness import Audited
 
-RADIUS_FACTORS = (0, 0.5, 1, 2, 3, 5)
+FACTORS = (0, 0.5, 1, 2, 3, 5)  # Accuracy is measured at these multiples of a perturbation's radius.
 _EXAMPLES = 4
 _READABLE_TOKENS = (8, 80)
 
@@ -25,10 +27,10 @@ class ClassifierOutcome(Record):
     dev_score: float
     predicted: list[int]
     """The predicted class of each test row."""
-    epochs: list[Epoch]
-    perturbed: list[float]
-    """The accuracy at each of `RADIUS_FACTORS`."""
-    best_epoch: int
+    epochs: list[Epoch] = Field(default=[])
+    perturbed: list[float] = Field(default=[])
+    """The accuracy at each of `FACTORS`."""
+    best_epoch: int = 0
     audited: Audited
 
 
@@ -38,22 +40,14 @@ class Scorer:
     test: Encoded
     groups: Groups
 
-    def scores(self, outcomes: list[ClassifierOutcome], metric: Fraction) -> Scores:
+    def scores(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Scores:
         return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
 
     def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float) -> Arm:
         right, f1s = self.scores(outcomes, ACCURACY), self.scores(outcomes, MACRO_F1).mean(1)
         interval = accuracy_interval(right, self.groups)
-        numbers = list(range(len(self.classes)))
-        by_class = np.mean(
-            [
-                precision_recall_fscore_support(
-                    self.test.labels, o.predicted, labels=numbers, zero_division=0
-                )
-                for o in outcomes
-            ],
-            axis=0,
-        )
+        measure = partial(precision_recall_fscore_support, labels=range(len(self.classes)), zero_division=0)
+        by_class = np.mean([measure(self.test.labels, outcome.predicted) for outcome in outcomes], axis=0)
         perturbed = np.mean([outcome.perturbed for outcome in outcomes], axis=0)
         return Arm(
             accuracy=interval.mean,
@@ -80,7 +74,7 @@ class Scorer:
             ],
             perturbed=[
                 PerturbedAccuracy(radius=radius * factor, accuracy=accuracy)
-                for factor, accuracy in zip(RADIUS_FACTORS, perturbed, strict=False)
+                for factor, accuracy in zip(FACTORS, perturbed, strict=False)
             ],
         )
 

@@ -1,33 +1,25 @@
 """The task of predicting the next word."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Literal
 
 import numpy as np
-import torch
 
 from unhorse.adversary.objectives import FGM, Objective
 from unhorse.lm_results import LMArm, LMComparison, LMEpoch, LMRun, LMRunResult, LMTraining
-from unhorse.models.language.recurrent import LanguageModel, Shape, token_losses
+from unhorse.models.language.recurrent import LanguageModel, LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft
-from unhorse.models.storage import Stored
 from unhorse.results import PairedConclusion, Provenance, Record
-from unhorse.runtime.machine import cpu_settings
-from unhorse.runtime.pools import Report
 from unhorse.settings.commands import LMOptions
 from unhorse.settings.language import LMRecipe, LMSettings
-from unhorse.settings.resolving import validated
 from unhorse.stats.intervals import Groups, Scores
-from unhorse.stats.metrics import PERPLEXITY, Metric
+from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import in_blocks, perplexity_interval
 from unhorse.study_results import Findings, LMStudy, Range, Space, log_range
 from unhorse.tasks.corpus import read_corpus
 from unhorse.tasks.objectives import Objectives, idle_notes, shared_settings
-from unhorse.tasks.task import ArmSpec, FitFolder, FittedArm, GiveUp, Workplace, composed
+from unhorse.tasks.task import Fit, FittedArm, FittedArms, Task, composed
 from unhorse.training.language_model import LanguageModelTraining
-from unhorse.training.loop import fit
 
 _TOKEN_BUDGET = 7.5e6
 _FEWEST_STEPS = 50  # An epoch has at least this many, so a short text gets smaller batches.
@@ -48,27 +40,16 @@ class LMOutcome(Record):
         return self.run.epochs
 
 
-Fitted = FittedArm[LMRecipe, LMOutcome]
+class LanguageModelling(Task[LMRecipe, LMOutcome]):
+    """A fit that runs `alone` may use every thread."""
 
-
-class LanguageModelling:
-    """Implements `Task`. A fit that runs `alone` may use every thread."""
-
-    metric: Metric = PERPLEXITY
-    large = False
-    baselines: Sequence[str] = ()
+    settings_type, outcome_type, metric = LMSettings, LMOutcome, PERPLEXITY
 
     def __init__(self, options: LMOptions, *, alone: bool = False) -> None:
         self.objectives = Objectives.of(options.own_objectives, fgm=FGM(strength=0.05), advsoft=AdvSoft())
-        self.asked = self.settings_from(shared_settings(options, LMSettings))
+        self.asked, self.threads = self.settings_from(shared_settings(options, LMSettings)), alone
         self.corpus, self.origin = read_corpus(options, self.asked, idle_notes(self.asked))
-        self.recipe, self.chance = self.recipe_for(self.asked), float(self.corpus.summary.vocabulary)
-        self.protocol: dict[str, object] = {}
-        self._alone = alone
-
-    def settings_from(self, values: Mapping[str, object]) -> LMSettings:
-        self.objectives.check(settings := validated(LMSettings, values))
-        return settings
+        self.recipe, self.chance = self.recipe_for(self.asked), self.corpus.summary.vocabulary
 
     def recipe_for(self, settings: LMSettings) -> LMRecipe:
         tokens = len(self.corpus.train)
@@ -83,24 +64,8 @@ class LanguageModelling:
         given = settings.model_dump(exclude_none=True) | self.objectives.defaults(settings)
         return LMRecipe.model_validate(defaults | given | self.corpus.settled)
 
-    def sources_for(self, recipe: LMRecipe) -> Mapping[str, object]:
-        return self.origin.sources
-
     def search_space(self, recipe: LMRecipe) -> Space:
-        return {
-            "learning_rate": log_range(recipe.learning_rate, 3, 3),
-            "dropout": Range(low=0.0, high=0.5),
-            "weight_decay": log_range(0.1, 10, 5),
-        }
-
-    def fixed_settings(self) -> Collection[str]:
-        return ()
-
-    def expected_epochs(self, recipe: LMRecipe) -> tuple[int, int]:
-        return recipe.epochs, recipe.epochs
-
-    def prepare(self, workplace: Workplace) -> None:
-        """Do nothing, since reading the text has tokenised it."""
+        return {"dropout": Range(low=0.0, high=0.5), "weight_decay": log_range(0.1, 10, 5)}
 
     def training(self, recipe: LMRecipe, objective: Objective | None) -> LanguageModelTraining:
         corpus = self.corpus
@@ -109,53 +74,24 @@ class LanguageModelling:
             return LanguageModelTraining(corpus.train, corpus.dev, shape, recipe, advsoft=objective)
         return LanguageModelTraining(corpus.train, corpus.dev, shape, recipe, objective)
 
-    def trial(
-        self, recipe: LMRecipe, seed: int, device: torch.device, report: Report, give_up: GiveUp
-    ) -> tuple[float, list[float]]:
-        def curve(epochs: list[LMEpoch]) -> list[float]:
-            return [epoch.dev_perplexity for epoch in epochs]
-
-        training = self.training(recipe, self.objectives.build(recipe))
-        with cpu_settings(device):
-            _, epochs = fit(training, seed, device, None, report, lambda so_far: give_up(curve(so_far)))
-        return min(curve(epochs)), curve(epochs)
-
-    def fit(
-        self, arm: ArmSpec[LMRecipe], seed: int, folder: FitFolder, device: torch.device, report: Report
-    ) -> None:
-        training = self.training(arm.recipe, arm.objective)
-        with cpu_settings(device, threads=self._alone):
-            network, epochs = fit(training, seed, device, folder.checkpoint, report)
-            blocks, best = in_blocks(token_losses(network, self.corpus.test)), training.best(epochs)
-        run = LMRun(
-            seed=seed,
-            perplexity=np.exp(np.mean(blocks)),
-            dev_perplexity=epochs[best - 1].dev_perplexity,
-            best_epoch=best,
-            epochs=epochs,
-        )
-        LanguageModel(network, self.corpus.tokenizer).write(folder.path)
-        folder.finish(LMOutcome(run=run, blocks=blocks))
-
-    def outcome(self, folder: FitFolder) -> LMOutcome:
-        return folder.read(LMOutcome)
-
-    def keep(self, arm: Fitted, destination: Path) -> None:
-        Stored.read(arm.best.path).write(destination, replace=True)
+    def test(self, fit: Fit, network: LanguageNetwork, epochs: list[LMEpoch], best: int) -> LMOutcome:
+        LanguageModel(network, self.corpus.tokenizer).write(fit.folder.path)
+        blocks = in_blocks(token_losses(network, self.corpus.test))
+        test, dev = np.exp(np.mean(blocks)), epochs[best - 1].dev_perplexity
+        run = LMRun(seed=fit.seed, perplexity=test, dev_perplexity=dev, best_epoch=best, epochs=epochs)
+        return LMOutcome(run=run, blocks=blocks)
 
     def scores(self, outcomes: list[LMOutcome]) -> tuple[Scores, Groups]:
         losses = np.array([outcome.blocks for outcome in outcomes])
         return -losses, np.arange(losses.shape[1])
 
-    def trained(self, run: Provenance, arm: Fitted) -> LMTraining:
+    def trained(self, run: Provenance, arm: FittedArm) -> LMTraining:
         return composed(LMTraining, self._record(run), arm.outcomes[0].run)
 
-    def compared(
-        self, run: Provenance, arms: Mapping[str, Fitted], conclusion: PairedConclusion
-    ) -> LMComparison:
+    def compared(self, run: Provenance, arms: FittedArms, conclusion: PairedConclusion) -> LMComparison:
         return composed(LMComparison, self._record(run), conclusion, arms=_figures(arms))
 
-    def studied(self, run: Provenance, arms: Mapping[str, Fitted], findings: Findings) -> LMStudy:
+    def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> LMStudy:
         return composed(LMStudy, self._record(run), findings, arms=_figures(arms))
 
     def _record(self, run: Provenance) -> LMRunResult:
@@ -163,7 +99,7 @@ class LanguageModelling:
         return composed(LMRunResult, run, data=self.corpus.summary, settings=self.recipe, notes=notes)
 
 
-def _figures(arms: Mapping[str, Fitted]) -> dict[str, LMArm]:
+def _figures(arms: FittedArms) -> dict[str, LMArm]:
     def figures(outcomes: list[LMOutcome]) -> LMArm:
         test = perplexity_interval(np.array([outcome.blocks for outcome in outcomes]))
         dev, runs = geometric_mean(fit.dev_score for fit in outcomes), [fit.run for fit in outcomes]

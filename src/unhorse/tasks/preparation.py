@@ -6,7 +6,6 @@ from functools import partial
 
 import torch
 
-from unhorse.adversary.objectives import Objective
 from unhorse.data.batches import Encoded
 from unhorse.defences.defence import Setup, defences_of
 from unhorse.defences.synonyms import by_id, widened, word_table
@@ -20,7 +19,7 @@ from unhorse.settings.training import Recipe
 from unhorse.tasks.classifier_data import ClassifierRows
 from unhorse.tasks.language_modelling import LanguageModelling
 from unhorse.tasks.robustness import constraints_of, swap_flags
-from unhorse.tasks.task import ArmSpec, FitFolder, Workplace
+from unhorse.tasks.task import ArmSpec, Fit, FitFolder, Workplace
 from unhorse.training.classifier import ClassifierTraining
 
 PRETRAINING = "pretraining"
@@ -36,11 +35,6 @@ class Prepared:
     test: Encoded
     classifier: Callable[[AnyNetwork], NeuralClassifier]
     truncated: int
-
-    def training_for(self, recipe: Recipe, objective: Objective | None) -> ClassifierTraining:
-        base = self.training
-        start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
-        return replace(base, start=start, settings=recipe, objective=objective)
 
 
 def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
@@ -84,10 +78,9 @@ def pretrained_lm(rows: ClassifierRows, recipe: Recipe, workplace: Workplace) ->
         return None
     folder, progress = FitFolder(workplace.work / PRETRAINING), workplace.progress
     if not folder.outcome.exists():
-        texts, dev = rows.splits.train.texts + rows.unlabelled, rows.splits.dev.texts[:_DEV_TEXTS]
-        shared = recipe.model_dump(
-            include={"seed", "vocabulary_size", *kind_of(recipe.model).inherited_sizes(recipe)}
-        )
+        texts, dev = rows.texts_to_learn_from, rows.splits.dev.texts[:_DEV_TEXTS]
+        sizes = kind_of(recipe.model).inherited_sizes(recipe)
+        shared = recipe.model_dump(include={"seed", "vocabulary_size", *sizes})
         options = LMOptions(corpus=texts, dev=dev, test=dev[:1], objective="none", tokens="words", **shared)
         task = LanguageModelling(options, alone=True)
         with workplace.claimed():
@@ -95,7 +88,7 @@ def pretrained_lm(rows: ClassifierRows, recipe: Recipe, workplace: Workplace) ->
                 f"Pretraining a language model on {task.corpus.summary.train_tokens:,} tokens. "
                 "--pretraining vectors is much quicker, and gains less."
             )
-            progress.expect({PRETRAINING: 1.0}, *task.expected_epochs(task.recipe))
-            report = partial(progress.advance, PRETRAINING)
-            task.fit(ArmSpec(task.recipe, None), recipe.seed, folder, workplace.device, report)
+            progress.expect({PRETRAINING: 1.0}, task.recipe.epochs, task.recipe.epochs)
+            fit = Fit(PRETRAINING, ArmSpec(task.recipe, None), recipe.seed, folder)
+            task.fit(fit, workplace.device, partial(progress.advance, fit.name))
     return LanguageModel.read(folder.path, torch.device("cpu"))

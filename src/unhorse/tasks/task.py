@@ -1,39 +1,35 @@
 """The interface between experiments and what they train."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 
 from unhorse.adversary.objectives import Objective
 from unhorse.files import read_versioned, write_atomically
+from unhorse.models.storage import Stored
 from unhorse.report.progress import Progress
 from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
+from unhorse.settings.resolving import validated
 from unhorse.settings.training import TrainingSettings
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import Metric
 from unhorse.study_results import Findings, Space
 from unhorse.tasks.objectives import Objectives
+from unhorse.training.loop import GiveUp, train
+from unhorse.training.trainable import Trainable
 
-Stored = TypeVar("Stored", bound=Record)
+Result = TypeVar("Result", bound=Record)
 Recipe = TypeVar("Recipe", bound=TrainingSettings)
-Outcome = TypeVar("Outcome", bound="FitOutcome")
-GiveUp = Callable[[list[float]], bool]
-"""Asked after each epoch, with the dev scores so far."""
-
-
-class FitOutcome(Protocol):
-    """What a fit found. It is a `Record`, which the task stores in the fit's folder."""
-
-    @property
-    def dev_score(self) -> float: ...
-
-    @property
-    def epochs(self) -> Sequence[object]: ...
+Outcome = TypeVar("Outcome", bound=Record)
+"""What a fit found. It has a `dev_score` and a list of `epochs`."""
+Curve = tuple[float, list[float]]
 
 
 @dataclass(frozen=True)
@@ -54,19 +50,16 @@ class FitFolder:
         """The file that is written last, and so marks a finished fit."""
         return self.path / "outcome.json"
 
-    def read(self, kind: type[Stored]) -> Stored:
-        return kind.model_validate(read_versioned(self.outcome, 1))
-
     def finish(self, outcome: Record) -> None:
         write_atomically(self.outcome, outcome.model_dump_json())
         self.checkpoint.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
-class ArmSpec(Generic[Recipe]):
+class ArmSpec:
     """How one arm is trained."""
 
-    recipe: Recipe
+    recipe: Any
     objective: Objective | None
     probe: Objective | None = None
     """The perturbation under which its test accuracy is measured as well."""
@@ -75,12 +68,23 @@ class ArmSpec(Generic[Recipe]):
 
 
 @dataclass(frozen=True)
-class FittedArm(Generic[Recipe, Outcome]):
-    spec: ArmSpec[Recipe]
-    outcomes: list[Outcome]
+class Fit:
+    name: str
+    arm: ArmSpec
+    seed: int
+    folder: FitFolder
+
+
+@dataclass(frozen=True)
+class FittedArm:
+    spec: ArmSpec
+    outcomes: list[Any]
     """One for each seed, in their order."""
     best: FitFolder
     """The fit with the best dev score."""
+
+
+FittedArms = Mapping[str, FittedArm]
 
 
 @dataclass(frozen=True)
@@ -108,78 +112,105 @@ class Workplace:
     """Whether the workers can read this machine's files."""
 
 
-class Task(Protocol[Recipe, Outcome]):
-    """A task reads its data when it is made. Once it is prepared, each worker gets a copy."""
+class Task(ABC, Generic[Recipe, Outcome]):
+    """A task reads its data when it is made. Once it is prepared, each worker gets a copy of it."""
 
+    settings_type: ClassVar[type[TrainingSettings]]
+    outcome_type: type[Outcome]
     origin: Origin
     objectives: Objectives
     asked: Any
     """The user's settings, with any preset filled in."""
     recipe: Recipe
-    protocol: dict[str, object]
-    """Settings of the evaluation that a resumed run must share."""
     metric: Metric
-    """The metric of the verdict."""
     chance: float
     """The dev score of a model that has learnt nothing."""
-    large: bool
+    protocol: Mapping[str, object] = {}
+    """Settings of the evaluation that a resumed run must share."""
+    baselines: Sequence[str] = ()
+    large = False
     """Whether one fit takes the whole machine."""
-    baselines: Sequence[str]
+    threads = False
+    """Whether a fit may use several threads. Its last digits then depend on how many there are."""
 
-    def settings_from(self, values: Mapping[str, object]) -> Any:
-        """Validate settings, and refuse those that contradict each other."""
-
+    @abstractmethod
     def recipe_for(self, settings: Any) -> Recipe:
         """Fill in the defaults for this data."""
 
-    def sources_for(self, recipe: Recipe) -> Mapping[str, object]:
-        """Return those of `origin.sources` that training with this recipe takes."""
-
+    @abstractmethod
     def search_space(self, recipe: Recipe) -> Space:
-        """Return what a study searches by default, besides the perturbation."""
+        """Return what a study searches by default, besides the learning rate and the perturbation."""
 
-    def fixed_settings(self) -> Collection[str]:
-        """Name the settings that no study can search, since all fits start from the same weights."""
+    @abstractmethod
+    def training(self, recipe: Recipe, objective: Objective | None) -> Trainable[Any, Any]: ...
 
-    def expected_epochs(self, recipe: Recipe) -> tuple[int, int]:
-        """Return the usual and the largest number of epochs, for estimating the time left."""
+    @abstractmethod
+    def test(self, fit: Fit, network: Any, epochs: list[Any], best: int) -> Outcome:
+        """Score a trained network on the test data, and leave it in the fit's folder."""
 
-    def prepare(self, workplace: Workplace) -> None:
-        """Do the slow work that all fits share."""
-
-    def trial(
-        self, recipe: Recipe, seed: int, device: torch.device, report: Report, give_up: GiveUp
-    ) -> tuple[float, list[float]]:
-        """Train, and return the dev score and that of each epoch. This never reads the test data."""
-
-    def fit(
-        self, arm: ArmSpec[Recipe], seed: int, folder: FitFolder, device: torch.device, report: Report
-    ) -> None:
-        """Train, only then score the test data, and leave the model and the outcome in `folder`."""
-
-    def outcome(self, folder: FitFolder) -> Outcome: ...
-
-    def keep(self, arm: FittedArm[Recipe, Outcome], destination: Path) -> None:
-        """Save the arm's best model."""
-
+    @abstractmethod
     def scores(self, outcomes: list[Outcome]) -> tuple[Scores, Groups]:
         """Return the signed test scores, (seeds, rows), and a number that dependent rows share."""
 
-    def trained(self, run: Provenance, arm: FittedArm[Recipe, Outcome]) -> Record:
-        """Make the result of a single fit."""
+    @abstractmethod
+    def trained(self, run: Provenance, arm: FittedArm) -> Record:
+        """Make the result of a single fit. The next two make those of a comparison and of a study."""
 
-    def compared(
-        self, run: Provenance, arms: Mapping[str, FittedArm[Recipe, Outcome]], conclusion: PairedConclusion
-    ) -> Record: ...
+    @abstractmethod
+    def compared(self, run: Provenance, arms: FittedArms, conclusion: PairedConclusion) -> Record: ...
 
-    def studied(
-        self, run: Provenance, arms: Mapping[str, FittedArm[Recipe, Outcome]], findings: Findings
-    ) -> Record: ...
+    @abstractmethod
+    def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> Record: ...
+
+    def settings_from(self, values: Mapping[str, object]) -> Any:
+        """Validate settings, and refuse those that contradict each other."""
+        self.objectives.check(settings := validated(self.settings_type, values))
+        return settings
+
+    def sources_for(self, recipe: Recipe) -> Mapping[str, object]:
+        """Return those of `origin.sources` that training with this recipe takes."""
+        return self.origin.sources
+
+    def fixed_settings(self) -> Collection[str]:
+        """Name the settings that no study can search, since all fits start from the same weights."""
+        return ()
+
+    def usual_epochs(self, recipe: Any) -> int:
+        """Guess how many epochs a fit takes, for the estimate of the time left."""
+        return int(recipe.epochs)
+
+    def prepare(self, workplace: Workplace) -> None:
+        """Do any slow work that all fits share."""
+
+    def trial(self, arm: ArmSpec, seed: int, device: torch.device, report: Report, give_up: GiveUp) -> Curve:
+        """Train, and return the dev score and that of each epoch. This never reads the test data."""
+        with cpu_settings(device, threads=self.threads):
+            training = self.training(arm.recipe, arm.objective)
+            network, epochs = train(training, seed, device, None, report, give_up)
+            score = self.trial_score(arm, network, epochs[training.best(epochs) - 1])
+        return score, [epoch.dev_score for epoch in epochs]
+
+    def trial_score(self, arm: ArmSpec, network: Any, kept: Any) -> float:
+        return float(kept.dev_score)
+
+    def fit(self, fit: Fit, device: torch.device, report: Report) -> None:
+        """Train, and only then read the test data."""
+        with cpu_settings(device, threads=self.threads):
+            training = self.training(fit.arm.recipe, fit.arm.objective)
+            network, epochs = train(training, fit.seed, device, fit.folder.checkpoint, report)
+            fit.folder.finish(self.test(fit, network, epochs, training.best(epochs)))
+
+    def outcome(self, folder: FitFolder) -> Outcome:
+        return self.outcome_type.model_validate(read_versioned(folder.outcome, 1))
+
+    def keep(self, arm: FittedArm, destination: Path) -> None:
+        """Save the arm's best model."""
+        Stored.read(arm.best.path).write(destination, replace=True)
 
 
 AnyTask = Task[Any, Any]
 
 
-def composed(kind: type[Stored], *parts: Record, **others: object) -> Stored:
+def composed(kind: type[Result], *parts: Record, **others: object) -> Result:
     """Make a result from the records that it inherits from, and its `others` fields."""
     return kind.model_validate({name: value for part in parts for name, value in part} | others)

@@ -18,7 +18,7 @@ from unhorse.models.kinds import Start, kind_of
 from unhorse.models.neural import AnyNetwork, logits_of
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
-from unhorse.stats.metrics import ACCURACY, FRACTIONS
+from unhorse.stats.metrics import ACCURACY, METRICS
 from unhorse.training import stopping
 from unhorse.training.trainable import MicroBatch, Step, checked, rise_and_fall
 
@@ -83,7 +83,7 @@ class ClassifierTraining:
         logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
         scores = {
             f"dev_{metric.field}": float(metric.row_scores(labels, logits.argmax(1).numpy()).mean())
-            for metric in (ACCURACY, FRACTIONS[self.settings.metric])
+            for metric in (ACCURACY, METRICS[self.settings.metric])
         }
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(

@@ -23,19 +23,22 @@ from unhorse.settings.language import LMRecipe
 from unhorse.training.checkpoints import TrainingState, Underway
 from unhorse.training.trainable import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
 
+GiveUp = Callable[[list[float]], bool]
+"""Asked after each epoch, with the dev scores so far."""
+
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
 _CHECKPOINT_STEPS = 1000  # A longer epoch is also saved after this many steps.
 
 
-def fit(
+def train(
     trainable: Trainable[Net, EpochMetrics],
     seed: int,
     device: torch.device,
     checkpoint: Path | None = None,
     on_progress: Callable[[float], None] = lambda epochs: None,
-    give_up: Callable[[list[EpochMetrics]], bool] = lambda epochs: False,
+    give_up: GiveUp = lambda curve: False,
 ) -> tuple[Net, list[EpochMetrics]]:
     """Train, going on from `checkpoint` if it exists. Return the best epoch's network and all epochs."""
     state = start(trainable, seed, device)
@@ -47,7 +50,7 @@ def fit(
             state.save(checkpoint)
 
     while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
-        if state.epochs and give_up(state.epochs):
+        if state.epochs and give_up([epoch.dev_score for epoch in state.epochs]):
             break
         train_loss = run_epoch(state, trainable, seed, on_progress, save)
         state.epochs.append(trainable.evaluate(state.average, train_loss, len(state.epochs) + 1))

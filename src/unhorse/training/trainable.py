@@ -12,12 +12,12 @@ from unhorse.adversary.objectives import Objective
 from unhorse.errors import DivergedError
 from unhorse.models.language.recurrent import LanguageNetwork
 from unhorse.models.neural import AnyNetwork
-from unhorse.results import Record
+from unhorse.results import Scored
 from unhorse.settings import Recipe
 from unhorse.settings.language import LMRecipe
 
 Net = TypeVar("Net", bound=AnyNetwork | LanguageNetwork)
-EpochMetrics = TypeVar("EpochMetrics", bound=Record)
+EpochMetrics = TypeVar("EpochMetrics", bound=Scored)
 
 _WARM_UP = 0.1
 _DIVERGED_LOSS = 1e3  # Guessing among a million classes costs 14.
