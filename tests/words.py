@@ -1,34 +1,55 @@
-"""Small rules and victims for attacks, and brute force to hold searches against."""
+"""Small constraints and transformations for attacks, and brute force to hold searches against."""
 
-from itertools import combinations, product
-
-import numpy as np
+import re
+from itertools import combinations
 
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.threats.constraints import WordConstraints
-from unhorse.threats.transformations import SynonymTable
+from unhorse.threats.transformations import SynonymTable, Transformation
 
 
-def rules_of(table, *, strict=False, max_changed=1.0, max_edits=None, protected=()):
-    source = SynonymTable(table) if isinstance(table, dict) else table
-    return WordConstraints([source], strict, max_changed, max_edits, frozenset(protected))
+class Rewrite(Transformation):
+    """Proposes the replacements for every match of a pattern."""
+
+    def __init__(self, pattern, *replacements):
+        self.pattern, self.replacements = pattern, replacements
+
+    def propose(self, text, words):
+        return [(match.span(), self.replacements) for match in re.finditer(self.pattern, text)]
 
 
-def space_of(text, rules):
-    return rules.space(text, Tokenizer.of([]).locate(text, len(text)), len(text))
+SPAN_EDITS = {
+    "insert": Rewrite(r"\b(?=w[a-f])|$", " wq ", " wr "),
+    "delete": Rewrite(r"w[a-i]", ""),
+    "split": Rewrite(r"(?<=w)(?=[a-l])", " "),
+    "join": Rewrite(r" ", ""),
+    "part": Rewrite(r"(?<=w)[g-r]", "a", "b"),
+    "two words": Rewrite(r"w[a-i] w[a-r]", "wn"),
+}
 
 
-def offered(text, rules):
-    """Each changeable word's substitutes."""
-    space = space_of(text, rules)
+def constraints_of(*given, strict=False, max_changed=1.0, max_edits=None, protected=()):
+    transformations = [SynonymTable(one) if isinstance(one, dict) else one for one in given]
+    return WordConstraints(transformations, strict, max_changed, max_edits, frozenset(protected))
+
+
+def space_of(text, constraints):
+    return constraints.space(text, Tokenizer.of([]).locate(text, len(text)), len(text))
+
+
+def offered(text, constraints):
+    """Return each changeable word's substitutes."""
+    space = space_of(text, constraints)
     return {
-        text[start:end]: words for (start, end), words in zip(space.spans, space.substitutes, strict=True)
+        text[start:end]: words for (start, end), words in zip(space.spans, space.replacements, strict=True)
     }
 
 
-def attack(victim, rules, texts, search="auto", *, labels=None, max_queries=10**6, target=None, judges=()):
-    """Each text's label is by default what the victim says."""
+def attack(
+    victim, constraints, texts, search="auto", *, labels=None, max_queries=10**6, target=None, limits=()
+):
+    """Attack the texts. Each one's label is by default what the victim says."""
     probabilities = victim.probabilities(texts)
     labels = probabilities.argmax(1).tolist() if labels is None else labels
     classes = [str(number) for number in range(probabilities.shape[1])]
@@ -36,18 +57,29 @@ def attack(victim, rules, texts, search="auto", *, labels=None, max_queries=10**
         LabelledText(n, text, str(label), label)
         for n, (text, label) in enumerate(zip(texts, labels, strict=True))
     ]
-    return Runner(victim, classes, rules, judges, search, max_queries, target, 0).attempts(rows)
+    return Runner(victim, classes, constraints, limits, search, max_queries, target, 0).attempts(rows)
 
 
-def fewest_edits(probabilities, text, table, budget):
-    """By trying every text, with none of the attack's code. None if no text changes the prediction."""
-    words, label = text.split(), probabilities([text]).argmax()
+def every_text(text, transformations, budget):
+    """Return each text within the budget and its fewest edits, with none of the attack's code."""
+    words = [match.span() for match in re.finditer(r"\w+", text)]
+    proposals = [pair for transformation in transformations for pair in transformation.propose(text, words)]
+    edits = sorted({(*span, new) for span, replacements in proposals for new in replacements})
+    texts = {}
     for size in range(1, budget + 1):
-        texts = [
-            " ".join(dict(zip(places, chosen, strict=True)).get(i, word) for i, word in enumerate(words))
-            for places in combinations(range(len(words)), size)
-            for chosen in product(*(table.get(words[place], ()) for place in places))
-        ]
-        if texts and np.any(probabilities(texts).argmax(1) != label):
-            return size
-    return None
+        for chosen in combinations(edits, size):
+            if all(a[:2] != b[:2] and a[1] <= b[0] for a, b in combinations(chosen, 2)):
+                edited = text
+                for start, end, new in reversed(chosen):
+                    edited = edited[:start] + new + edited[end:]
+                texts.setdefault(edited, size)
+    return texts
+
+
+def fewest_edits(probabilities, text, transformations, budget):
+    """Return the fewest edits that change the prediction, or None, by trying every text."""
+    sizes = every_text(text, transformations, budget)
+    label, *predicted = probabilities([text, *sizes]).argmax(1)
+    return min(
+        (size for size, new in zip(sizes.values(), predicted, strict=True) if new != label), default=None
+    )

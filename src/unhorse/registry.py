@@ -9,8 +9,9 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from unhorse.attacks.searches import Search
+    from unhorse.attacks.queries import SearchMethod
     from unhorse.models.networks import Encoder
+    from unhorse.threats.transformations import Transformation
 
 Entry = TypeVar("Entry")
 
@@ -39,7 +40,7 @@ MODELS: "Registry[type[Encoder]]" = Registry(
     lstm="unhorse.models.encoders.lstm:MeanLSTM",
     cnn="unhorse.models.encoders.cnn:MaxCNN",
 )
-SEARCHES: "Registry[Search]" = Registry(
+SEARCHES: "Registry[SearchMethod]" = Registry(
     auto="unhorse.attacks.searches:auto",
     hotflip="unhorse.attacks.searches:hotflip",
     guided="unhorse.attacks.searches:guided",
@@ -47,4 +48,9 @@ SEARCHES: "Registry[Search]" = Registry(
     pwws="unhorse.attacks.searches:pwws",
     beam="unhorse.attacks.searches:beam",
     genetic="unhorse.attacks.searches:genetic",
+)
+TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
+    wordnet="unhorse.threats.transformations:CloseSynonyms",
+    typos="unhorse.threats.transformations:Typos",
+    mlm="unhorse.threats.pretrained:MaskedModel",
 )

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from words import attack, rules_of
+import words
+from words import Rewrite, attack, constraints_of
 
-from unhorse.attacks import searches
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.attacks.victims import Victim
-from unhorse.threats.sentences import SentenceConstraint
+from unhorse.registry import SEARCHES
+from unhorse.threats.pretrained import SentenceConstraint
 
 TABLE = {"good": ["awful", "poor"], "fine": ["okay"]}
 
@@ -30,7 +31,9 @@ def test_every_text_gets_an_outcome_and_a_bad_one_ends_nothing():
         "good",
     ]
     rows = [LabelledText(number, text, "a", 0) for number, text in enumerate(texts)]
-    runner = Runner(Victim(sentiment), ["a", "b"], rules_of(TABLE, max_changed=0.5), [], "auto", 99, None, 0)
+    runner = Runner(
+        Victim(sentiment), ["a", "b"], constraints_of(TABLE, max_changed=0.5), [], "auto", 99, None, 0
+    )
     assert [(one.outcome, one.reason) for one in runner.attempts(rows)] == [
         ("fooled", None),
         ("wrong", None),
@@ -50,32 +53,42 @@ def test_a_very_long_text_gets_bounded_work_and_shows_progress():
         scored.extend(texts)
         return sentiment(texts)
 
-    runner = Runner(Victim(counting), ["a", "b"], rules_of(TABLE), [], "auto", 50, None, 0)
+    runner = Runner(Victim(counting), ["a", "b"], constraints_of(TABLE), [], "auto", 50, None, 0)
     (one,) = runner.attempts([LabelledText(1, "fine " * 30_000, "a", 0)], reports.append)
     assert (one.outcome, one.truncated, one.queries, len(scored)) == ("robust", True, 50, 50)
     assert reports
 
 
 @pytest.mark.parametrize(
-    "state", [(2,), (0, 1), (0, 2), (3,)], ids=["no success", "one word twice", "over budget", "a blank"]
+    ("claimed", "outcome"),
+    [
+        pytest.param((0, 3), "fooled", id="the truth"),
+        pytest.param((3,), "robust", id="no success"),
+        pytest.param((0, 1), "robust", id="one word twice"),
+        pytest.param((0, 2), "robust", id="an insertion inside a swapped word"),
+        pytest.param((0, 3, 4), "robust", id="over budget"),
+        pytest.param((5,), "robust", id="a blank"),
+    ],
 )
-def test_a_search_that_lies_is_not_believed(monkeypatch, state):
-    def liar(ask):
+def test_a_search_that_lies_is_not_believed(monkeypatch, claimed, outcome):
+    def liar(oracle):
         yield []
-        return state
+        return claimed
 
     def victim(texts):
         return sentiment([text if "good" in text else "awful" for text in texts])
 
-    monkeypatch.setitem(searches.SEARCHES, "liar", liar)
-    (one,) = attack(Victim(victim), rules_of(TABLE, max_edits=1), ["good fine"], "liar")
-    assert (one.outcome, one.adversarial) == ("robust", None)
+    monkeypatch.setattr(words, "liar", liar, raising=False)
+    monkeypatch.setitem(SEARCHES.paths, "liar", "words:liar")
+    constraints = constraints_of(TABLE, Rewrite("(?<=go)", "-"), max_edits=2)
+    (one,) = attack(Victim(victim), constraints, ["good fine fine"], "liar")
+    assert (one.outcome, bool(one.adversarial), bool(one.edits)) == (outcome, *[outcome == "fooled"] * 2)
 
 
 @pytest.mark.parametrize(("banned", "found"), [("none", "awful"), ("awful", "poor"), ("awful poor", None)])
-def test_after_a_judge_refuses_a_swap_the_search_goes_on_without_it(banned, found):
-    judge = SentenceConstraint(
+def test_after_a_sentence_constraint_rejects_a_swap_the_search_goes_on_without_it(banned, found):
+    limit = SentenceConstraint(
         lambda text: torch.tensor(float(text in banned.split())), lambda old, new: 0.5 - new
     )
-    (one,) = attack(Victim(sentiment), rules_of(TABLE), ["good"], judges=[judge])
+    (one,) = attack(Victim(sentiment), constraints_of(TABLE), ["good"], limits=[limit])
     assert one.adversarial == found

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from words import Rewrite, constraints_of
 
 from unhorse.attacks.runner import LabelledText
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
@@ -28,7 +29,7 @@ TABLE = {
 TOKENIZER = Tokenizer.of(
     ["good", "fine", "bad", "poor", "not", "film", "b", "好", "坏", "<", ">", "&", ";", "amp"]
 )
-RULES = WordConstraints(
+CONSTRAINTS = WordConstraints(
     [SynonymTable(TABLE)], strict=False, max_changed=1, max_edits=None, protected=frozenset()
 )
 
@@ -65,7 +66,7 @@ def test_no_choice_of_words_passes_the_bounds_and_without_choice_they_are_exact(
 
 
 def every_text(text):
-    space = RULES.space(text, TOKENIZER.locate(text, 99), len(text))
+    space = CONSTRAINTS.space(text, TOKENIZER.locate(text, 99), len(text))
     choices = [[(), *((move,) for move in space.swaps_at(site))] for site in range(len(space.spans))]
     return [space.render(sum(chosen, ())) for chosen in product(*choices)]
 
@@ -79,7 +80,7 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
         texts = ["".join(random.choice(pieces, random.integers(1, 6))) for _ in range(12)]
         labels = model.probabilities(texts).argmax(1).tolist()
         rows = [LabelledText(0, text, "", label) for text, label in zip(texts, labels, strict=True)]
-        for row, finding in zip(rows, Certifier(model, RULES).findings(rows), strict=True):
+        for row, finding in zip(rows, Certifier(model, CONSTRAINTS).findings(rows), strict=True):
             unbroken = (model.probabilities(every_text(row.text)).argmax(1) == row.label).all()
             assert unbroken or finding != "certified", row.text
             counts[finding] += 1
@@ -99,15 +100,45 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
 def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(text, table):
     """Every word of the text and the table is harmless. What they may merge into is not."""
     tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u0338bad"))))
-    rules = replace(RULES, sources=[SynonymTable(table)])
+    constraints = replace(CONSTRAINTS, transformations=[SynonymTable(table)])
     network = Network(Architecture("cnn", len(tokenizer.words), 3, 4, 3)).eval()
     network.embedding.weight.data[1:] = 0
     model = replace(classifier(network, 20), tokenizer=tokenizer)
     row = LabelledText(0, text, "", int(model.probabilities([text]).argmax()))
-    space = rules.space(text, tokenizer.locate(text, 99), len(text))
+    space = constraints.space(text, tokenizer.locate(text, 99), len(text))
     edited = tokenizer.encode([space.render([move]) for move in space.swaps])
     merged = any(UNKNOWN in ids or len(ids) < len(tokenizer.cut(text)) for ids in edited)
-    assert Certifier(model, rules).findings([row]) == ["beyond" if merged else "certified"]
+    assert Certifier(model, constraints).findings([row]) == ["beyond" if merged else "certified"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "finding"),
+    [
+        pytest.param(Rewrite("good", "fine", "not bad"), "certified", id="a whole word"),
+        pytest.param(Rewrite("good", "go od"), "certified", id="a whole word split"),
+        pytest.param(Rewrite("good", ""), "beyond", id="delete"),
+        pytest.param(Rewrite("good", " "), "beyond", id="blank"),
+        pytest.param(Rewrite("$", " bad"), "beyond", id="insert"),
+        pytest.param(Rewrite("(?<=go)", " "), "beyond", id="split"),
+        pytest.param(Rewrite(" ", ""), "beyond", id="join"),
+        pytest.param(Rewrite("oo", "00"), "beyond", id="part of a word"),
+        pytest.param(Rewrite("good film", "bad"), "beyond", id="two words"),
+        pytest.param(Rewrite(",", "b"), "beyond", id="a mark"),
+    ],
+)
+def test_a_text_with_an_edit_that_the_bounds_cannot_describe_is_beyond(edit, finding):
+    network = cnn(0)
+    network.output.bias.data[0] = 100  # The bounds would prove any text.
+    row = LabelledText(0, "good film,b", "", 0)
+    assert Certifier(classifier(network), constraints_of(TABLE, edit)).findings([row]) == [finding]
+
+
+def test_an_edit_just_past_the_end_of_what_is_read_is_beyond():
+    network, row = cnn(0), LabelledText(0, "good film", "", 0)
+    network.output.bias.data[0] = 100
+    model = classifier(network, max_length=1)
+    assert Certifier(model, constraints_of(Rewrite(" ", ""))).findings([row]) == ["beyond"]
+    assert Certifier(model, CONSTRAINTS).findings([row]) == ["certified"]
 
 
 def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
@@ -116,15 +147,15 @@ def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
     table[3] = table[1] = table[2]  # "fine" and the unknown word, like "good".
     model = classifier(network)
     row = LabelledText(0, "good", "", int(model.probabilities(["good"]).argmax()))
-    assert Certifier(model, RULES).findings([row]) == ["certified"]
+    assert Certifier(model, CONSTRAINTS).findings([row]) == ["certified"]
     table[1] = 100
-    assert Certifier(model, RULES).findings([row]) == ["open"]
+    assert Certifier(model, CONSTRAINTS).findings([row]) == ["open"]
 
 
 @pytest.mark.parametrize("text", ["film", "<é> film"])
 def test_a_wrong_text_is_never_certified(text):
     model = classifier(cnn(0))
-    assert Certifier(model, RULES).findings(
+    assert Certifier(model, CONSTRAINTS).findings(
         [LabelledText(0, text, "", int(model.probabilities([text]).argmin()))]
     ) == ["wrong"]
 

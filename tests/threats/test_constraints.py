@@ -1,24 +1,25 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from words import offered, rules_of, space_of
+from words import Rewrite, constraints_of, offered, space_of
 
 from unhorse.data.examples import Pair
-from unhorse.threats.transformations import Typos
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.threats.transformations import Transformation, Typos
 
 
-class Everything:
+class Everything(Transformation):
     """Proposes one word for every word."""
 
-    checks_grammar = False
+    swaps_words = True
 
-    def propose(self, text, spans):
-        return [["zzz"] for _ in spans]
+    def propose(self, text, words):
+        return [(span, ["zzz"]) for span in words]
 
 
 def test_only_the_chosen_occurrence_changes_and_keeps_its_case():
     text = "Fine,  refined <br class=fine /> fine\r\nFINE &amp; 😀 fine."
-    space = space_of(text, rules_of({"fine": ["good"], "br": ["x"], "amp": ["x"]}))
+    space = space_of(text, constraints_of({"fine": ["good"], "br": ["x"], "amp": ["x"]}))
     assert [space.render([move]) for move in space.swaps] == [
         "Good,  refined <br class=fine /> fine\r\nFINE &amp; 😀 fine.",
         "Fine,  refined <br class=fine /> good\r\nFINE &amp; 😀 fine.",
@@ -30,13 +31,13 @@ def test_only_the_chosen_occurrence_changes_and_keeps_its_case():
 @given(st.lists(st.text(' \t\n.,!?("😀\u200b', min_size=1), min_size=2, max_size=6), st.data())
 def test_every_other_character_stays(gaps, data):
     swapped = data.draw(st.lists(st.booleans(), min_size=len(gaps), max_size=len(gaps)))
-    space = space_of("".join(gap + "café" for gap in gaps), rules_of({"café": ["x"]}))
+    space = space_of("".join(gap + "café" for gap in gaps), constraints_of({"café": ["x"]}))
     expected = "".join(gap + ("x" if swap else "café") for gap, swap in zip(gaps, swapped, strict=True))
     assert space.render(space.swaps[swapped]) == expected
 
 
 def test_a_pair_stays_a_pair():
-    space = space_of(Pair("a fine film", "fine"), rules_of({"fine": ["splendid"]}))
+    space = space_of(Pair("a fine film", "fine"), constraints_of({"fine": ["splendid"]}))
     both = space.render(space.swaps)
     assert (both.first, both.second, space.words) == ("a splendid film", "splendid", 4)
 
@@ -51,13 +52,13 @@ def test_a_pair_stays_a_pair():
     ],
 )
 def test_the_budget_counts_words_and_rounds_down(limits, budget):
-    assert space_of("film , " * 10, rules_of(Everything(), **limits)).budget == budget
+    assert space_of("film , " * 10, constraints_of(Everything(), **limits)).budget == budget
 
 
 def test_paper_fixes_only_stop_words_and_protected_words():
-    rules = rules_of(Everything(), protected={"plot"})
-    assert list(offered("The PLOT of Paris is never 3 good!", rules)) == ["Paris", "never", "3", "good"]
-    assert offered("good", rules_of({"good": ["bad", "not", "films", "good"]})) == {
+    constraints = constraints_of(Everything(), protected={"plot"})
+    assert list(offered("The PLOT of Paris is never 3 good!", constraints)) == ["Paris", "never", "3", "good"]
+    assert offered("good", constraints_of({"good": ["bad", "not", "films", "good"]})) == {
         "good": ["bad", "not", "films"]
     }
 
@@ -76,7 +77,7 @@ def test_paper_fixes_only_stop_words_and_protected_words():
     ],
 )
 def test_strict_keeps_negations_numbers_names_and_compounds(text, free):
-    assert list(offered(text, rules_of(Everything(), strict=True))) == free
+    assert list(offered(text, constraints_of(Everything(), strict=True))) == free
 
 
 @pytest.mark.parametrize(
@@ -94,10 +95,59 @@ def test_strict_keeps_negations_numbers_names_and_compounds(text, free):
 )
 def test_strict_drops_antonyms_and_what_breaks_the_grammar(text, proposed, kept):
     word = next(word for word in text.split() if word in ("good", "films", "awful", "big"))
-    assert offered(text, rules_of({word: proposed.split()}, strict=True)) == {word: kept.split()}
+    assert offered(text, constraints_of({word: proposed.split()}, strict=True)) == {word: kept.split()}
 
 
 def test_a_typo_is_one_slip_inside_a_word():
-    assert offered("Film the big", rules_of(Typos(), strict=True)) == {
+    assert offered("Film the big", constraints_of(Typos(), strict=True)) == {
         "Film": ["Flim", "Flm", "Fim", "Fulm", "Folm", "Fikm"]
     }
+
+
+def single_edits(text, constraints):
+    space = space_of(text, constraints)
+    return [space.render([move]) for move in space.swaps]
+
+
+def test_an_edit_that_is_no_word_swap_is_taken_as_written():
+    constraints = constraints_of(Rewrite("The", "tHe", "7he", "", "The"), strict=True)
+    assert single_edits("The end", constraints) == ["tHe end", "7he end", " end"]
+
+
+def test_overlapping_edits_exclude_each_other_and_touching_ones_do_not():
+    space = space_of(
+        "fine film", constraints_of({"fine": ["good"]}, Rewrite("^|(?<=fi)|(?<=e)", "_"), Rewrite("e f", ""))
+    )
+    assert space.spans == [(0, 0), (0, 4), (2, 2), (3, 6), (4, 4), (7, 7)]
+    assert space.open_swaps((1,)).tolist() == [0, 4, 5]
+    assert space.render((0, 1, 4)) == "_good_ film"
+    assert space.after((0, 1, 4), 3) == (0, 3)
+
+
+def test_no_edit_touches_the_separator_of_a_pair():
+    edited = single_edits(
+        Pair("a", "b"), constraints_of(Rewrite("", "x"), Rewrite(".", ""), Rewrite("a.*b", "y"))
+    )
+    assert [(pair.first, pair.second) for pair in edited] == [
+        ("xa", "b"),
+        ("", "b"),
+        ("ax", "b"),
+        ("a", "xb"),
+        ("a", ""),
+        ("a", "bx"),
+    ]
+
+
+def test_no_edit_changes_a_protected_word_or_runs_into_it():
+    constraints = constraints_of(Rewrite("", "x", " "), Rewrite(".", ""), protected={"tv"})
+    edited = single_edits("a TV b", constraints)
+    assert all("TV" in text.split() for text in edited)
+    assert {"ax TV b", "a TV  b", " TV b"} <= set(edited)
+
+
+def test_no_edit_reaches_past_what_the_model_reads():
+    text = "fine film"
+    space = constraints_of(Rewrite("i", "1"), Rewrite("e f", "")).space(
+        text, Tokenizer.of([]).locate(text, 9), 4
+    )
+    assert space.spans == [(1, 2)]

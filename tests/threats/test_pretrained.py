@@ -6,8 +6,7 @@ import torch
 import transformers
 
 from unhorse import UnhorseError
-from unhorse.threats.masked import MaskedModel
-from unhorse.threats.sentences import fluency_judge, similarity_judge
+from unhorse.threats.pretrained import MaskedModel, fluency_constraint, similarity_constraint
 
 pytestmark = pytest.mark.hf
 CPU = torch.device("cpu")
@@ -35,16 +34,16 @@ def test_a_masked_model_proposes_its_likeliest_whole_words(saved):
         for word in tokenizer.convert_ids_to_tokens(ranked)
         if word.isalpha() and (len(word) > 1 or word in "ai")
     ]
-    assert MaskedModel(folder, CPU).propose(TEXT, [(2, 8), (9, 13)])[0] == words[:10]
+    assert dict(MaskedModel(folder, CPU).propose(TEXT, [(2, 8), (9, 13)]))[2, 8] == words[:10]
 
 
 def test_similarity_is_the_cosine_of_mean_states(saved):
     folder, ids_of, model, _ = saved("bert", "AutoModel")
     cosine = torch.cosine_similarity(*(model(ids_of(text))[0].mean(1) for text in (TEXT, OTHER))).item()
-    judge = similarity_judge(folder, 0.9, CPU)
-    assert judge.slacks(TEXT, [TEXT, OTHER]) == pytest.approx([0.1, cosine - 0.9], abs=1e-5)
+    constraint = similarity_constraint(folder, 0.9, CPU)
+    assert constraint.slacks(TEXT, [TEXT, OTHER]) == pytest.approx([0.1, cosine - 0.9], abs=1e-5)
     long = f"{TEXT} " * 20
-    assert judge.slacks(long + TEXT, [long + OTHER])[0] < judge.slacks(long, [long])[0] - 1e-5
+    assert constraint.slacks(long + TEXT, [long + OTHER])[0] < constraint.slacks(long, [long])[0] - 1e-5
     with pytest.raises(UnhorseError, match="no masked language model"):
         MaskedModel(folder, CPU)
 
@@ -52,5 +51,5 @@ def test_similarity_is_the_cosine_of_mean_states(saved):
 def test_fluency_is_the_ratio_of_perplexities(saved):
     folder, ids_of, model, _ = saved("gpt2", "AutoModelForCausalLM")
     before, after = (model(ids, labels=ids).loss.item() for ids in map(ids_of, ("<s>" + TEXT, "<s>" + OTHER)))
-    (slack,) = fluency_judge(folder, 2, CPU).slacks(TEXT, [OTHER])
+    (slack,) = fluency_constraint(folder, 2, CPU).slacks(TEXT, [OTHER])
     assert 2 - slack == pytest.approx(torch.tensor(after - before).exp().item(), rel=1e-4)

@@ -28,7 +28,8 @@ WORDS = json.dumps({"Café": ["bistro"]}, ensure_ascii=False)
 )
 def test_a_table_as_people_save_it(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
-    assert SynonymTable.read(tmp_path / name).propose("CAFÉ tea", [(0, 4), (5, 8)]) == [["bistro"], ()]
+    proposals = SynonymTable.read(tmp_path / name).propose("CAFÉ tea", [(0, 4), (5, 8)])
+    assert dict(proposals) == {(0, 4): ["bistro"], (5, 8): ()}
 
 
 @pytest.mark.parametrize(
@@ -68,15 +69,15 @@ def test_synonyms_are_inflected_and_the_close_ones_keep_to_the_common_sense(word
 )
 def test_the_word_before_tells_the_part_of_speech(text, found):
     span = re.search("love|film", text).span()
-    assert CloseSynonyms().propose(text, [span])[0][:1] == found
+    assert dict(CloseSynonyms().propose(text, [span]))[span][:1] == found
 
 
 @pytest.mark.slow
 def test_the_script_derives_the_tables_that_ship(tmp_path):
     if not Path("/usr/share/wordnet").is_dir():
         pytest.skip("install Debian's wordnet-base")
-    root, tables = Path(__file__).parents[2], "src/unhorse/substitutes/english.json.gz"
-    for part in ("scripts", "src/unhorse/substitutes"):
+    root, tables = Path(__file__).parents[2], "src/unhorse/threats/english.json.gz"
+    for part in ("scripts", "src/unhorse/threats"):
         shutil.copytree(root / part, tmp_path / part)
     (tmp_path / tables).unlink()
     subprocess.run([sys.executable, tmp_path / "scripts/derive_english.py"], check=True)

@@ -1,23 +1,32 @@
-"""A built-in network as the victim: questions are answered from ids, and incrementally."""
+"""A built-in network as the victim. An edit of one token for one token is scored from ids, without text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from unhorse.attacks.neural import NeuralVictim
 from unhorse.attacks.queries import Floats, Oracle, Query
-from unhorse.attacks.victims import Victim, by_question
+from unhorse.attacks.victims import NeuralVictim, Route, Victim, by_query
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.storage import Classifier
-from unhorse.threats.space import State
+from unhorse.threats.space import Candidate
 
 _TOKENS_AT_ONCE = 8192
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
+
+
+class _Coded(NamedTuple):
+    """The original text's ids, and each move's place and new id. The id is -1 if the move needs the text."""
+
+    original: NDArray[np.int32]
+    places: NDArray[np.int64]
+    ids: NDArray[np.int64]
 
 
 def characters_read(text: str, located: list[Word], max_length: int) -> int:
@@ -26,102 +35,96 @@ def characters_read(text: str, located: list[Word], max_length: int) -> int:
 
 
 class BuiltInVictim(NeuralVictim):
+    is_quick = True
     texts_at_once = 128
     default_queries = 20_000
 
     def __init__(self, model: NeuralClassifier, network: Network, tokenizer: Tokenizer) -> None:
         super().__init__(model)
-        self._network, self._tokenizer, self._edits = network, tokenizer, network.encoder.edit_scorer(network)
-        self._ids = {"": UNKNOWN}
+        self._network, self._tokenizer = network, tokenizer
+        self._scorer = network.encoder.edit_scorer(network)
+        self._ids: dict[str, int] = {}
 
     def reads(self, text: str, located: list[Word]) -> int:
         return characters_read(text, located, self._model.max_length)
 
-    def _score(self, questions: Sequence[Query]) -> list[Floats]:
-        found: dict[int, Floats] = {}
-        ways: dict[str, list[int]] = {"text": [], "plain": [], "incremental": []}
-        for index, question in enumerate(questions):
-            one_for_one = self._coded(question.asker)[2].min() >= 0
-            ways[
-                "text"
-                if not one_for_one
-                else "plain"
-                if not self._edits or len(question.moves) < _FEW_MOVES
-                else "incremental"
-            ].append(index)
-        for indices, score in zip(
-            ways.values(), (super()._score, self._plainly, self._incrementally), strict=True
-        ):
-            if indices:
-                found.update(zip(indices, score([questions[index] for index in indices]), strict=True))
-        return [found[index] for index in range(len(questions))]
+    def _route(self, query: Query) -> Route:
+        ids, count = self._coded(query.oracle).ids, len(query.moves)
+        needing_text = np.count_nonzero(ids[query.moves] < 0)
+        if needing_text == count or any(ids[move] < 0 for move in query.candidate):
+            return super()._route(query)
+        if needing_text:
+            return self._split
+        return self._from_ids if self._scorer is None or count < _FEW_MOVES else self._incrementally
 
-    def _plainly(self, questions: Sequence[Query]) -> list[Floats]:
-        sequences = [self._ids_at(q.asker, (*q.state, move)) for q in questions for move in q.moves]
-        logits = logits_of(self._network, sequences, self._edits.unedited if self._edits else None)
-        return by_question(logits.double().numpy(), questions)
+    def _split(self, queries: Sequence[Query]) -> list[Floats]:
+        """Answer the moves that need the text apart from those that do not."""
+        masks = [self._coded(query.oracle).ids[query.moves] < 0 for query in queries]
+        logits = np.empty((sum(map(len, masks)), self._network.classes))
+        for side in (True, False):
+            halves = [replace(q, moves=q.moves[mask == side]) for q, mask in zip(queries, masks, strict=True)]
+            logits[np.concatenate(masks) == side] = np.concatenate(self.answer(halves))
+        return by_query(logits, queries)
 
-    def _incrementally(self, questions: Sequence[Query]) -> list[Floats]:
-        assert self._edits is not None
-        sequences: Sequences = [self._ids_at(question.asker, question.state) for question in questions]
-        found: dict[int, Floats] = {}
+    def _from_ids(self, queries: Sequence[Query]) -> list[Floats]:
+        sequences = [self._ids_after(q.oracle, (*q.candidate, move)) for q in queries for move in q.moves]
+        logits = logits_of(self._network, sequences, self._scorer.unedited if self._scorer else None)
+        return by_query(logits.double().numpy(), queries)
+
+    def _incrementally(self, queries: Sequence[Query]) -> list[Floats]:
+        assert self._scorer is not None
+        sequences: Sequences = [self._ids_after(query.oracle, query.candidate) for query in queries]
+        answers: dict[int, Floats] = {}
         for rows in scoring_batches(sequences, _TOKENS_AT_ONCE):
-            some = [questions[row] for row in rows]
-            ids = pad(sequences, rows)
-            text = np.repeat(np.arange(len(some)), [len(question.moves) for question in some])
-            places, words = (
-                np.concatenate([self._coded(q.asker)[part][q.moves] for q in some]) for part in (1, 2)
-            )
+            batch, ids = [queries[row] for row in rows], pad(sequences, rows)
+            texts = np.repeat(np.arange(len(batch)), [len(query.moves) for query in batch])
+            places = np.concatenate([self._coded(query.oracle).places[query.moves] for query in batch])
+            words = np.concatenate([self._coded(query.oracle).ids[query.moves] for query in batch])
             # Substitutes that the network does not know are all one word to it.
             shape = (*ids.shape, len(self._tokenizer.words))
-            distinct, inverse = np.unique(
-                np.ravel_multi_index((text, places, words), shape), return_inverse=True
-            )
-            arguments = (
-                torch.from_numpy(array).to(self._network.device)
-                for array in (ids, *np.unravel_index(distinct, shape))
-            )
-            found.update(
-                zip(
-                    rows,
-                    by_question(self._edits(*arguments).cpu().double().numpy()[inverse], some),
-                    strict=True,
-                )
-            )
-        return [found[row] for row in range(len(questions))]
+            edits = np.ravel_multi_index((texts, places, words), shape)
+            distinct, inverse = np.unique(edits, return_inverse=True)
+            arrays = (ids, *np.unravel_index(distinct, shape))
+            logits = self._scorer(*(torch.from_numpy(array).to(self._network.device) for array in arrays))
+            answers.update(zip(rows, by_query(logits.cpu().double().numpy()[inverse], batch), strict=True))
+        return [answers[row] for row in range(len(queries))]
 
-    def _placed(self, asker: Oracle, state: State) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        _, places, words = self._coded(asker)
-        if words.min() < 0:
-            return super()._placed(asker, state)
-        first = places[asker.space.blanks]
-        return self._ids_at(asker, state), np.stack([first, first + 1])
+    def _placed(self, oracle: Oracle, candidate: Candidate) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        if self._coded(oracle).ids.min() < 0:
+            return super()._placed(oracle, candidate)
+        first = np.array(oracle.space.tokens)
+        return self._ids_after(oracle, candidate), np.stack([first, first + 1])
 
-    def _ids_at(self, asker: Oracle, moves: Sequence[int]) -> NDArray[np.int32]:
-        original, places, words = self._coded(asker)
-        ids = original.copy()
+    def _ids_after(self, oracle: Oracle, moves: Sequence[int]) -> NDArray[np.int32]:
+        original, places, ids = self._coded(oracle)
+        edited = original.copy()
         for move in moves:
-            ids[places[move]] = words[move]
-        return ids
+            edited[places[move]] = ids[move]
+        return edited
 
-    def _coded(self, asker: Oracle) -> tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]]:
-        """The original's ids, and each move's place and id. The id is -1 for a word that is not one token."""
-        if "coded" not in asker.memo:
-            space = asker.space
-            new = list(set(space.spellings) - self._ids.keys())
-            self._ids.update(
-                (word, ids[0] if len(ids) == 1 else -1)
-                for word, ids in zip(new, self._tokenizer.pieces(new), strict=True)
-            )
+    def _coded(self, oracle: Oracle) -> _Coded:
+        if "coded" not in oracle.memo:
+            space, tokenizer = oracle.space, self._tokenizer
+            unseen = list(set(space.spellings) - self._ids.keys())
+            for word, pieces in zip(unseen, tokenizer.pieces(unseen), strict=True):
+                # A string with no token, such as a deletion's, is encoded as one unknown word too.
+                is_token = len(pieces) == 1 and (word.isalnum() or tokenizer.cut(word))
+                self._ids[word] = pieces[0] if is_token else -1
             places = np.array(space.tokens)[space.sites]
-            words = np.array([self._ids[word] for word in space.spellings])
-            asker.memo["coded"] = self._model.encode([space.text])[0], places, words
-        coded: tuple[NDArray[np.int32], NDArray[np.int64], NDArray[np.int64]] = asker.memo["coded"]
+            ids = np.where(places < 0, -1, [self._ids[word] for word in space.spellings])
+            if places.min() >= 0:
+                ids[space.blanks] = UNKNOWN
+                # The routes round differently and searches break ties on that. So that a seed keeps its
+                # results, one phrase among word swaps sends all of them through the text.
+                if ids.min() < 0:
+                    ids[:] = -1
+            oracle.memo["coded"] = _Coded(self._model.encode([space.text])[0], places, ids)
+        coded: _Coded = oracle.memo["coded"]
         return coded
 
 
 def victim_for(model: Classifier) -> Victim:
-    """With every ability that the model has."""
+    """Return the most capable victim that the model allows."""
     if not isinstance(model, NeuralClassifier):
         return Victim(model.probabilities)
     if isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer):

@@ -18,7 +18,7 @@ _FIX = "It must take a list of texts and return a row of class probabilities for
 
 
 def import_function(reference: str) -> Any:
-    """`module:name` or `file.py:name`, where the name may have dots. This runs the user's code."""
+    """Import `module:name` or `file.py:name`, where the name may have dots. This runs the user's code."""
     module, _, name = reference.rpartition(":")
     first, *rest = name.split(".")
     sys.path.insert(0, str(Path(module).parent if module.endswith(".py") else Path.cwd()))
@@ -33,15 +33,14 @@ def import_function(reference: str) -> Any:
 
 
 def source_file(reference: str) -> Path:
-    """Of a `reference` that has been imported."""
+    """Return the file behind a `reference` that has already been imported."""
     module = reference.rpartition(":")[0]
-    return Path(
-        module if module.endswith(".py") else getattr(sys.modules[module], "__file__", None) or module
-    )
+    file = module if module.endswith(".py") else getattr(sys.modules[module], "__file__", None)
+    return Path(file or module)
 
 
 class Function:
-    """`classes` are the model's own names if it has them, as scikit-learn's do. Otherwise None."""
+    """Checks a model's answers. `classes` has its class names, as in scikit-learn, or else is None."""
 
     def __init__(self, model: Any, sample: Sequence[str]) -> None:
         self._call = getattr(model, "predict_proba", model)
@@ -61,13 +60,11 @@ class Function:
                 return
             except Exception as error:
                 failures.append(error)
-        cause = failures[0]
-        raise UnhorseError(
-            f"The model fails on the data ({type(cause).__name__}: {cause}). {_FIX}"
-        ) from cause
+        cause = f"{type(failures[0]).__name__}: {failures[0]}"
+        raise UnhorseError(f"The model fails on the data ({cause}). {_FIX}") from failures[0]
 
     def probabilities(self, texts: Sequence[str]) -> Floats:
-        """A batch that fails is halved, since it may only be too large for the model."""
+        """Return each text's probabilities. A batch that fails is halved, since it may only be too large."""
         try:
             return self._checked(texts)
         except Exception:
@@ -77,22 +74,21 @@ class Function:
         return np.concatenate([self.probabilities(texts[:half]), self.probabilities(texts[half:])])
 
     def _checked(self, texts: Sequence[str]) -> Floats:
+        given = [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]
         try:
-            rows = self._call(
-                [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]
-            )
+            rows = self._call(given)
         except SystemExit as error:
             raise RuntimeError("it called sys.exit") from error
-        found = np.asarray(self._plain(rows), dtype=np.float64)
-        shaped = found.ndim == 2 and len(found) == len(texts) and found.shape[1] > 1
-        if not shaped or self.width not in (0, found.shape[1]):
-            raise ValueError(f"it gave shape {found.shape} for {len(texts)} texts")
-        if not ((found >= 0).all() and np.allclose(found.sum(1), 1, atol=0.02)):
+        scores = np.asarray(self._plain(rows), dtype=np.float64)
+        shaped = scores.ndim == 2 and len(scores) == len(texts) and scores.shape[1] > 1
+        if not shaped or self.width not in (0, scores.shape[1]):
+            raise ValueError(f"it gave shape {scores.shape} for {len(texts)} texts")
+        if not ((scores >= 0).all() and np.allclose(scores.sum(1), 1, atol=0.02)):
             raise ValueError("its numbers are not probabilities that sum to 1")
-        return found
+        return scores
 
     def _plain(self, rows: Any) -> Any:
-        """Numbers from a tensor, a data frame, dicts, or a transformers pipeline's labels and scores."""
+        """Return the numbers in a tensor, a data frame, dicts, or a transformers pipeline's output."""
         if hasattr(rows, "detach"):
             return rows.detach().cpu().double()
         if any(isinstance(name, str) for name in getattr(rows, "columns", ())):
@@ -100,10 +96,9 @@ class Function:
         if not isinstance(rows, list):
             return rows
         if isinstance(rows[0], list) and isinstance(rows[0][0], Mapping):
-            rows = [{one["label"]: one["score"] for one in row} for row in rows]
+            rows = [{entry["label"]: entry["score"] for entry in row} for row in rows]
         if not isinstance(rows[0], Mapping):
             return rows
         self.classes = self.classes or [str(name) for name in rows[0]]
-        return [
-            [{str(key): value for key, value in row.items()}[name] for name in self.classes] for row in rows
-        ]
+        named = [{str(key): value for key, value in row.items()} for row in rows]
+        return [[row[name] for name in self.classes] for row in named]

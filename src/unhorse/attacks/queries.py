@@ -1,17 +1,17 @@
-"""What a search may ask, and how its questions are counted.
+"""How a search queries the model, and how its queries are counted.
 
-A search is a generator. It yields questions and is sent their answers, so that the runner can put many
-searches' questions to the model in one batch.
+A search is a generator. It yields queries and is sent their answers, so that the runner can put many
+searches' queries to the model in one batch.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.threats.space import EditSpace, Moves, State
+from unhorse.threats.space import Candidate, EditSpace, Moves
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
@@ -23,20 +23,20 @@ class Goal:
     label: int
     target: int | None = None
 
-    def margins(self, scores: Floats) -> Floats:
-        """From (texts, classes) logits: how far each text is from fooling the model. Below zero, it does."""
-        own = self.label if self.target is None else self.target
-        scores = scores - _TIE * np.arange(scores.shape[1])
-        rivals = scores.copy()
-        rivals[:, own] = -np.inf
-        lead: Floats = scores[:, own] - rivals.max(1)
+    def margins(self, logits: Floats) -> Floats:
+        """Return how far each row of logits is from fooling the model. Below zero, it does."""
+        column = self.label if self.target is None else self.target
+        logits = logits - _TIE * np.arange(logits.shape[1])
+        rivals = logits.copy()
+        rivals[:, column] = -np.inf
+        lead: Floats = logits[:, column] - rivals.max(1)
         return lead if self.target is None else -lead
 
-    def signs(self, scores: Floats) -> Floats:
-        """The gradient of one text's margin in its logits."""
-        own, signs = self.label if self.target is None else self.target, np.zeros(len(scores))
-        signs[own] = 1
-        signs[np.where(signs, -np.inf, scores).argmax()] = -1
+    def signs(self, logits: Floats) -> Floats:
+        """Return the gradient of one text's margin with respect to its logits."""
+        signs = np.zeros(len(logits))
+        signs[self.label if self.target is None else self.target] = 1
+        signs[np.where(signs, -np.inf, logits).argmax()] = -1
         return signs if self.target is None else -signs
 
     def is_met(self, predicted: int) -> bool:
@@ -45,35 +45,42 @@ class Goal:
 
 @dataclass(frozen=True)
 class Query:
-    """The logits after each one of `moves` from `state` or, with no moves, every swap's estimated effect."""
+    """Requests the logits after each one of `moves` from `candidate` or, with no moves, the gradient."""
 
-    asker: "Oracle"
-    state: State
+    oracle: "Oracle"
+    candidate: Candidate
     moves: Moves
 
 
-Asking = Generator[list[Query], list[Floats], T]
+Querying = Generator[list[Query], list[Floats], T]
+SearchMethod = Callable[["Oracle"], Querying[Candidate | None]]
+
+
+def needs_gradient(search: T) -> T:
+    """Mark a search as one that must be refused for a victim without a gradient."""
+    vars(search)["needs_gradient"] = True
+    return search
 
 
 class OutOfQueriesError(Exception):
-    pass
+    """Ends a search that has spent its queries. The runner catches it."""
 
 
 @dataclass
 class Oracle:
-    """One text's line to the model. A query is one text scored, or one gradient."""
+    """Queries the model about one text. Each text scored counts as one query, and so does each gradient."""
 
     space: EditSpace
     goal: Goal
     margin: float
-    """The original's."""
+    """The margin of the original text."""
     limit: int
     random: np.random.Generator
     has_gradient: bool
     spent: int = 1
     smooth: bool = False
     memo: dict[str, Any] = field(default_factory=dict)
-    """For the victim, to keep what it works out about this space."""
+    """The victim keeps here what it works out about this space."""
     closest: float = np.inf
     """The lowest margin seen."""
     _singles: Floats | None = None
@@ -82,40 +89,35 @@ class Oracle:
     def left(self) -> int:
         return self.limit - self.spent
 
-    def margins(self, state: State, moves: Moves) -> Asking[Floats]:
-        """Moves that the remaining queries do not reach get infinity."""
-        if state:
-            return (yield from self.several([(state, moves)]))[0]
+    def margins(self, candidate: Candidate, moves: Moves) -> Querying[Floats]:
+        """Return the margin after each move, or infinity where the remaining queries do not reach."""
+        if candidate:
+            return (yield from self.batch_margins([(candidate, moves)]))[0]
         # Every search starts from the original, so those answers are kept.
         if self._singles is None:
             self._singles = np.full(len(self.space.sites), np.inf)
         if len(new := moves[np.isposinf(self._singles[moves])]):
-            (self._singles[new],) = yield from self.several([(state, new)])
+            (self._singles[new],) = yield from self.batch_margins([(candidate, new)])
         return self._singles[moves]
 
-    def several(self, asked: Sequence[tuple[State, Moves]]) -> Asking[list[Floats]]:
+    def batch_margins(self, batch: Sequence[tuple[Candidate, Moves]]) -> Querying[list[Floats]]:
+        """Return the margins of several candidates' moves, from one call of the model."""
         if self.left <= 0:
             raise OutOfQueriesError
-        found, questions = [np.full(len(moves), np.inf) for _, moves in asked], {}
-        for index, (state, moves) in enumerate(asked):
+        margins, queries = [np.full(len(moves), np.inf) for _, moves in batch], {}
+        for index, (candidate, moves) in enumerate(batch):
             if len(affordable := moves[: self.left]):
-                questions[index] = Query(self, state, affordable)
+                queries[index] = Query(self, candidate, affordable)
                 self.spent += len(affordable)
-        answers = (yield list(questions.values())) if questions else []
-        for index, scores in zip(questions, answers, strict=True):
-            found[index][: len(scores)] = self.goal.margins(scores)
-            self.closest = min(self.closest, found[index].min())
-        return found
+        answers = (yield list(queries.values())) if queries else []
+        for index, logits in zip(queries, answers, strict=True):
+            margins[index][: len(logits)] = self.goal.margins(logits)
+            self.closest = min(self.closest, margins[index].min())
+        return margins
 
-    def whole(self, states: Sequence[State]) -> Asking[Floats]:
-        """Each state's margin. None may be empty."""
-        return np.concatenate(
-            (yield from self.several([(state[:-1], np.array(state[-1:])) for state in states]))
-        )
-
-    def slopes(self, state: State) -> Asking[Floats]:
-        """For each swap, the change of the margin to first order."""
+    def gradient(self, candidate: Candidate) -> Querying[Floats]:
+        """Return the margin's gradient along each swap, which estimates the swap's effect."""
         if self.left <= 0:
             raise OutOfQueriesError
         self.spent += 1
-        return (yield [Query(self, state, self.space.swaps[:0])])[0]
+        return (yield [Query(self, candidate, self.space.swaps[:0])])[0]

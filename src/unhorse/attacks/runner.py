@@ -1,23 +1,25 @@
 """Attack many texts side by side. No search is trusted: each success is checked again from its final text."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
 
-from unhorse.attacks.queries import Asking, Floats, Goal, Oracle, OutOfQueriesError, Query
-from unhorse.attacks.searches import SEARCHES, shrink
+from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying
 from unhorse.attacks.victims import Victim, log_of
-from unhorse.data.examples import Pair, is_empty
+from unhorse.data.examples import Pair, apply_edits, is_empty
 from unhorse.data.tokenizer import Tokenizer
-from unhorse.results import Attempt, Prediction
+from unhorse.registry import SEARCHES
+from unhorse.results import Attempt, Edit, Prediction
 from unhorse.threats.constraints import WordConstraints
-from unhorse.threats.sentences import SentenceConstraint
-from unhorse.threats.space import EditSpace, State
+from unhorse.threats.pretrained import SentenceConstraint
+from unhorse.threats.space import Candidate, EditSpace
 
-_RETRIES = 8  # Searches after a judge has turned a success down.
-_LONGEST = 20_000  # Tokens that may change. Beyond them one pass over the candidates would take hours.
+_RETRIES = 8  # A search runs again at most this often after a sentence constraint rejects its success.
+_LONGEST = 20_000  # Only this many tokens may change. With more, one pass over the swaps would take hours.
+_LOCATOR = Tokenizer.of([])
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,27 @@ class LabelledText:
     number: int
     text: str
     name: str
-    """Its label as the data has it."""
+    """The label as the data spells it."""
     label: int
 
 
 @dataclass(frozen=True)
-class _Found:
-    space: EditSpace
-    state: State | None
-    queries: int
+class _Claim:
+    """What an attack on one text came to, before the recheck. Any `edits` are claimed to fool the model."""
+
+    outcome: Literal["wrong", "unchangeable", "robust"]
+    words: int = 0
+    truncated: bool = False
+    queries: int = 1
+    edits: Sequence[tuple[int, int, str]] = ()
 
 
 @dataclass(frozen=True)
 class Runner:
     victim: Victim
     classes: list[str]
-    rules: WordConstraints
-    judges: Sequence[SentenceConstraint]
+    constraints: WordConstraints
+    sentence_constraints: Sequence[SentenceConstraint]
     search: str
     max_queries: int
     target: int | None
@@ -50,140 +56,113 @@ class Runner:
     def attempts(
         self, rows: Sequence[LabelledText], report: Callable[[float], None] = lambda done: None
     ) -> list[Attempt]:
-        """One for each row. A text that makes the model fail is found by halving, and skipped."""
+        """Return an attempt for each row. A text on which the model fails is found by halving and skipped."""
         try:
             return self._attempts(rows, report)
         except Exception as error:
             if len(rows) > 1:
                 return self.attempts(rows[: len(rows) // 2]) + self.attempts(rows[len(rows) // 2 :])
-            reason = f"{Attempt.FAILED}{type(error).__name__}: {error}"[:200]
-            return [self._attempt(rows[0], outcome="skipped", reason=reason)]
+            return [_skipped(rows[0], f"{Attempt.FAILED}{type(error).__name__}: {error}"[:200])]
 
     def _attempts(self, rows: Sequence[LabelledText], report: Callable[[float], None]) -> list[Attempt]:
-        done = {
-            row: self._attempt(row, outcome="skipped", reason="empty text")
-            for row in rows
-            if is_empty(row.text)
-        }
-        aimless = [row for row in rows if row.label == self.target and row not in done]
-        done |= {
-            row: self._attempt(row, outcome="skipped", reason="already of the target class")
-            for row in aimless
-        }
-        scored = [row for row in rows if row not in done]
-        clean = dict(
-            zip(
-                scored, self.victim.probabilities([row.text for row in scored]) if scored else [], strict=True
+        done = {row: _skipped(row, "already of the target class") for row in rows if row.label == self.target}
+        done |= {row: _skipped(row, "empty text") for row in rows if is_empty(row.text)}
+        clean = self._probabilities({row: row.text for row in rows if row not in done})
+        running = {row: self._attack(row, probabilities) for row, probabilities in clean.items()}
+        claims = self._run(running, lambda left: report(len(rows) - left))
+        texts = {row: apply_edits(row.text, claim.edits) for row, claim in claims.items() if claim.edits}
+        final = self._probabilities(texts)
+        for row, claim in claims.items():
+            fooled = row in final and Goal(row.label, self.target).is_met(int(final[row].argmax()))
+            text = texts[row] if fooled else None
+            done[row] = Attempt(
+                row=row.number,
+                original=row.text,
+                label=row.name,
+                outcome="fooled" if fooled else claim.outcome,
+                before=self._prediction(clean[row]),
+                after=self._prediction(final[row]) if fooled else None,
+                adversarial=text,
+                adversarial_pair=[text.first, text.second] if isinstance(text, Pair) else None,
+                edits=[Edit(start=start, end=end, word=new) for start, end, new in claim.edits if fooled],
+                words=claim.words,
+                queries=claim.queries,
+                truncated=claim.truncated,
             )
-        )
-        fields: dict[LabelledText, dict[str, Any]] = {}
-        running: dict[LabelledText, Asking[_Found]] = {}
-        words = Tokenizer.of([])
-        for row, probabilities in clean.items():
-            fields[row] = {"before": self._prediction(probabilities), "queries": 1}
-            if probabilities.argmax() != row.label:
-                done[row] = self._attempt(row, outcome="wrong", **fields[row])
-                continue
-            located = words.locate(row.text, 2**62)
-            read = self.victim.reads(row.text, located)
-            read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
-            space = self.rules.space(row.text, located, read)
-            fields[row] |= {"words": space.words, "truncated": read < len(row.text)}
-            if not space.budget:
-                done[row] = self._attempt(row, outcome="unchangeable", **fields[row])
-                continue
-            goal = Goal(row.label, self.target)
-            running[row] = self._hunt(space, goal, float(goal.margins(log_of(probabilities[None]))[0]), row)
-
-        found = self._run(running, lambda left: report(len(rows) - left))
-        texts = {row: one.space.render(one.state) for row, one in found.items() if one.state}
-        final = dict(
-            zip(texts, self.victim.probabilities(list(texts.values())) if texts else [], strict=True)
-        )
-        for row, one in found.items():
-            fields[row] |= {"outcome": "robust", "queries": one.queries}
-            if (
-                one.state
-                and _is_allowed(one.space, one.state)
-                and Goal(row.label, self.target).is_met(int(final[row].argmax()))
-            ):
-                text = texts[row]
-                fields[row] |= {
-                    "outcome": "fooled",
-                    "edits": one.space.edits(one.state),
-                    "adversarial": text,
-                    "adversarial_pair": [text.first, text.second] if isinstance(text, Pair) else None,
-                    "after": self._prediction(final[row]),
-                }
-            done[row] = self._attempt(row, **fields[row])
         return [done[row] for row in rows]
 
-    def _hunt(self, space: EditSpace, goal: Goal, margin: float, row: LabelledText) -> Asking[_Found]:
+    def _attack(self, row: LabelledText, probabilities: Floats) -> Querying[_Claim]:
+        if probabilities.argmax() != row.label:
+            return _Claim("wrong")
+        victim, located = self.victim, _LOCATOR.locate(row.text, 2**62)
+        read = victim.reads(row.text, located)
+        read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
+        space, truncated = self.constraints.space(row.text, located, read), read < len(row.text)
+        if not space.budget:
+            return _Claim("unchangeable", space.words, truncated)
+        goal, limit = Goal(row.label, self.target), self.max_queries
+        margin = float(goal.margins(log_of(probabilities[None]))[0])
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
-            ask = Oracle(
-                space,
-                goal,
-                margin,
-                self.max_queries,
-                random,
-                self.victim.has_gradient,
-                spent,
-                self.victim.smooth,
-            )
+            oracle = Oracle(space, goal, margin, limit, random, victim.has_gradient, spent, victim.smooth)
             try:
-                state = yield from SEARCHES[self.search](ask)
+                candidate = yield from SEARCHES[self.search](oracle)
             except OutOfQueriesError:
-                state = None
-            if state and self.search == "auto":
-                state = yield from shrink(ask, state)
-            spent = ask.spent
-            if not state or (culprit := self._culprit(space, state)) is None:
-                return _Found(space, state, spent)
+                candidate = None
+            spent = oracle.spent
+            if not candidate or not _is_allowed(space, candidate):
+                break
+            if (culprit := self._culprit(space, candidate)) is None:
+                return _Claim("robust", space.words, truncated, spent, space.edits(candidate))
             space = space.without(culprit)
             if not space.budget:
                 break
-        return _Found(space, None, spent)
+        return _Claim("robust", space.words, truncated, spent)
 
-    def _culprit(self, space: EditSpace, state: State) -> int | None:
-        """If a judge turns the text down, the edit that on its own does the most harm."""
-        for judge in self.judges:
-            if judge.slacks(space.text, [space.render(state)])[0] < 0:
-                return state[
-                    int(np.argmin(judge.slacks(space.text, [space.render([move]) for move in state])))
-                ]
+    def _culprit(self, space: EditSpace, candidate: Candidate) -> int | None:
+        """Return the swap that does the most harm on its own, if a sentence constraint rejects the text."""
+        for constraint in self.sentence_constraints:
+            if constraint.slacks(space.text, [space.render(candidate)])[0] < 0:
+                slacks = constraint.slacks(space.text, [space.render([move]) for move in candidate])
+                return candidate[int(np.argmin(slacks))]
         return None
 
     def _run(
-        self, running: dict[LabelledText, Asking[_Found]], report: Callable[[int], None]
-    ) -> dict[LabelledText, _Found]:
-        found: dict[LabelledText, _Found] = {}
+        self, running: Mapping[LabelledText, Querying[_Claim]], report: Callable[[int], None]
+    ) -> dict[LabelledText, _Claim]:
+        """Advance all the attacks in step, and answer each round's queries in one batch."""
+        claims: dict[LabelledText, _Claim] = {}
         answers: dict[LabelledText, Any] = dict.fromkeys(running)
         while answers:
             report(len(answers))
-            asked: dict[LabelledText, list[Query]] = {}
+            pending: dict[LabelledText, list[Query]] = {}
             for row, answer in answers.items():
                 try:
-                    asked[row] = running[row].send(answer)
+                    pending[row] = running[row].send(answer)
                 except StopIteration as stop:
-                    found[row] = stop.value
-            replies = iter(
-                self.victim.answer([question for questions in asked.values() for question in questions])
-            )
-            answers = {row: [next(replies) for _ in questions] for row, questions in asked.items()}
-        return found
+                    claims[row] = stop.value
+            replies = iter(self.victim.answer([query for queries in pending.values() for query in queries]))
+            answers = {row: [next(replies) for _ in queries] for row, queries in pending.items()}
+        return claims
+
+    def _probabilities(self, texts: Mapping[LabelledText, str]) -> dict[LabelledText, Floats]:
+        return dict(zip(texts, self.victim.probabilities(list(texts.values())), strict=True)) if texts else {}
 
     def _prediction(self, probabilities: Floats) -> Prediction:
         return Prediction(label=self.classes[probabilities.argmax()], probability=probabilities.max())
-
-    def _attempt(self, row: LabelledText, **fields: Any) -> Attempt:
-        return Attempt(row=row.number, original=row.text, label=row.name, **fields)
 
 
 def in_batches(rows: Sequence[LabelledText], victim: Victim) -> Iterator[Sequence[LabelledText]]:
     return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
 
 
-def _is_allowed(space: EditSpace, state: State) -> bool:
-    sites = {space.sites[move] for move in state}
-    return len(sites) == len(state) <= space.budget and max(state) < len(space.swaps)
+def _skipped(row: LabelledText, reason: str) -> Attempt:
+    return Attempt(row=row.number, original=row.text, label=row.name, outcome="skipped", reason=reason)
+
+
+def _is_allowed(space: EditSpace, candidate: Candidate) -> bool:
+    """Return whether the moves are all swaps, are within the budget, and do not overlap."""
+    if len(candidate) > space.budget or not all(0 <= move < len(space.swaps) for move in candidate):
+        return False
+    spans = sorted(space.spans[space.sites[move]] for move in candidate)
+    return all(left != right and left[1] <= right[0] for left, right in pairwise(spans))

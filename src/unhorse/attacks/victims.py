@@ -1,22 +1,34 @@
-"""The model under attack, as what answers the searches' questions."""
+"""The model under attack, which answers the searches' queries."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
-from unhorse.attacks.queries import Floats, Query
+from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.data.tokenizer import Word
+from unhorse.models.neural import NeuralClassifier, logits_of, padded_batches
+from unhorse.threats.space import Candidate
+from unhorse.threats.transformations import Span
+
+Route = Callable[[Sequence[Query]], list[Floats]]
+"""One way to answer a batch of queries."""
 
 _TEXTS_AT_ONCE = 2048
 
 
 class Victim:
-    """Anything that gives probabilities for texts. Every question is rendered as text."""
+    """Wraps any function from texts to probabilities. Every query is rendered as text."""
 
     has_gradient = False
+    is_quick = False
+    """Whether it is a built-in network, whose queries cost very little."""
     smooth = False
-    """Whether a search may give up where greedy swaps hardly move it. A defence may only hide its slope."""
+    """Whether a search may give up if greedy swaps hardly move it. A defence may only mask its gradient."""
     texts_at_once = 32
     default_queries = 5000
 
@@ -24,36 +36,112 @@ class Victim:
         self.probabilities = probabilities
 
     def reads(self, text: str, located: list[Word]) -> int:
-        """How many of the text's characters the model reads."""
+        """Return how many of the text's characters the model reads."""
         return len(text)
 
-    def answer(self, questions: Sequence[Query]) -> list[Floats]:
-        scoring = [question for question in questions if len(question.moves)]
-        sloping = [question for question in questions if not len(question.moves)]
-        scores, slopes = (
-            iter(self._score(scoring) if scoring else []),
-            iter(self._slopes(sloping) if sloping else []),
-        )
-        return [next(scores if len(question.moves) else slopes) for question in questions]
+    def answer(self, queries: Sequence[Query]) -> list[Floats]:
+        """Answer the queries in order, with one batch for each route."""
+        routes = [self._route(query) for query in queries]
+        answers = {
+            route: iter(route([q for q, chosen in zip(queries, routes, strict=True) if chosen == route]))
+            for route in dict.fromkeys(routes)
+        }
+        return [next(answers[route]) for route in routes]
 
-    def _score(self, questions: Sequence[Query]) -> list[Floats]:
-        pending = [(q.asker.space, q.state, move) for q in questions for move in q.moves.tolist()]
-        found = [
-            self._logits(
-                [
-                    space.render(space.after(state, move))
-                    for space, state, move in pending[at : at + _TEXTS_AT_ONCE]
-                ]
-            )
-            for at in range(0, len(pending), _TEXTS_AT_ONCE)
+    def _route(self, query: Query) -> Route:
+        return self._from_text if len(query.moves) else self._gradients
+
+    def _from_text(self, queries: Sequence[Query]) -> list[Floats]:
+        pending = [(q.oracle.space, q.candidate, move) for q in queries for move in q.moves.tolist()]
+        chunks = (pending[first : first + _TEXTS_AT_ONCE] for first in range(0, len(pending), _TEXTS_AT_ONCE))
+        logits = [
+            self._logits([space.render(space.after(candidate, move)) for space, candidate, move in chunk])
+            for chunk in chunks
         ]
-        return by_question(np.concatenate(found), questions)
+        return by_query(np.concatenate(logits), queries)
 
     def _logits(self, texts: list[str]) -> Floats:
         return log_of(self.probabilities(texts))
 
-    def _slopes(self, questions: Sequence[Query]) -> list[Floats]:
+    def _gradients(self, queries: Sequence[Query]) -> list[Floats]:
         raise TypeError("This victim has no gradient.")
+
+
+class NeuralVictim(Victim):
+    """Wraps a network of any kind, and also gives gradients."""
+
+    has_gradient = True
+    default_queries = 2000
+
+    def __init__(self, model: NeuralClassifier) -> None:
+        super().__init__(model.probabilities)
+        self._model, self.smooth = model, model.defence is None
+
+    def reads(self, text: str, located: list[Word]) -> int:
+        model = self._model
+        if not model.tokenizer.longer_than([text], model.max_length):
+            return len(text)
+        return max((word.end for word in model.tokenizer.locate(text, model.max_length)), default=0)
+
+    def _logits(self, texts: list[str]) -> Floats:
+        return logits_of(self._model.network, self._model.encode(texts)).double().numpy()
+
+    def _gradients(self, queries: Sequence[Query]) -> list[Floats]:
+        network, answers = self._model.network, {}
+        sequences, tokens = zip(*(self._placed(q.oracle, q.candidate) for q in queries), strict=True)
+        for rows, ids in padded_batches(list(sequences), network):
+            embeddings = network.embed(ids).detach().requires_grad_()
+            # cuDNN refuses to differentiate an LSTM in evaluation mode.
+            with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+                logits = network.classify(embeddings, ids)
+                lines = zip(rows, logits.detach().cpu().numpy(), strict=True)
+                signs = np.array([queries[row].oracle.goal.signs(line) for row, line in lines])
+                (gradient,) = torch.autograd.grad(logits, embeddings, logits.new_tensor(signs))
+            for row, by_token in zip(rows, gradient.cpu(), strict=True):
+                oracle, (first, last) = queries[row].oracle, tokens[row]
+                summed = torch.nn.functional.pad(by_token.double().cumsum(0), (0, 0, 1, 0))
+                by_swap = (summed[last] - summed[first]).float()[oracle.space.sites[oracle.space.swaps]]
+                answers[row] = torch.linalg.vecdot(by_swap, self._as_word_swaps(oracle)[1]).double().numpy()
+        return [answers[row] for row in range(len(queries))]
+
+    def _placed(self, oracle: Oracle, candidate: Candidate) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """Return the candidate's ids, and where each extent's tokens start and end among them, (2, sites)."""
+        model, edits, text = self._model, oracle.space.edits(candidate), oracle.space.render(candidate)
+        growth = np.cumsum([0, *(len(new) - (end - start) for start, end, new in edits)])
+        bounds = np.array(self._as_word_swaps(oracle)[0]).T
+        bounds += growth[np.searchsorted([end for _, end, _ in edits], bounds, side="right")]
+        words = model.tokenizer.locate(text, model.max_length)
+        first, last = np.searchsorted([word.start for word in words], bounds)
+        starts = np.array([*(word.tokens.start for word in words), 0])
+        stops = np.array([0, *(word.tokens.stop for word in words)])
+        return model.encode([text])[0], np.where(first < last, [starts[first], stops[last]], 0)
+
+    @torch.no_grad()
+    def _as_word_swaps(self, oracle: Oracle) -> tuple[list[Span], Tensor]:
+        """Return each site's extent, and how each swap moves the mean embedding of the tokens in that.
+
+        An extent is the site with the words that it touches, so the gradient sees any edit as their swap.
+        """
+        if "word swaps" not in oracle.memo:
+            space, network, tokenizer = oracle.space, self._model.network, self._model.tokenizer
+            words = tokenizer.locate(space.text, self._model.max_length) if -1 in space.tokens else []
+            starts, ends = [word.start for word in words], [word.end for word in words]
+            extents, around = [], []
+            for (start, end), token in zip(space.spans, space.tokens, strict=True):
+                touched = words[bisect_left(ends, start) : bisect_right(starts, end)] if token < 0 else []
+                first, last = min([start, *(w.start for w in touched)]), max([end, *(w.end for w in touched)])
+                extents.append((first, last))
+                around.append((space.text[first:start], space.text[end:last]))
+            moves = zip(space.spellings, space.sites.tolist(), strict=True)
+            spellings = [new.join(around[site]) for new, site in moves]
+            pieces = [ids or [0] for ids in tokenizer.pieces(spellings)]
+            flat = torch.tensor([index for ids in pieces for index in ids], device=network.device)
+            counts = torch.tensor([len(ids) for ids in pieces])
+            vectors = torch.segment_reduce(network.embedding(flat).float().cpu(), "mean", lengths=counts)
+            shifts = vectors[space.swaps] - vectors[space.undoing(tuple(space.swaps))]
+            oracle.memo["word swaps"] = extents, shifts
+        swaps: tuple[list[Span], Tensor] = oracle.memo["word swaps"]
+        return swaps
 
 
 def log_of(probabilities: Floats) -> Floats:
@@ -61,6 +149,7 @@ def log_of(probabilities: Floats) -> Floats:
     return logs
 
 
-def by_question(scores: Floats, questions: Sequence[Query]) -> list[Floats]:
-    ends = accumulate((len(question.moves) for question in questions), initial=0)
-    return [scores[start:end] for start, end in pairwise(ends)]
+def by_query(logits: Floats, queries: Sequence[Query]) -> list[Floats]:
+    """Split one row for each move into one array for each query."""
+    ends = accumulate((len(query.moves) for query in queries), initial=0)
+    return [logits[start:end] for start, end in pairwise(ends)]

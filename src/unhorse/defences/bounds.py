@@ -17,28 +17,27 @@ SURE = 1e-4  # A margin must exceed the rounding of single precision.
 
 @dataclass(frozen=True)
 class WordSets:
-    """Several sets of words: their ids end to end, and where each set starts."""
+    """Holds several sets of words as their ids end to end, and where each set starts."""
 
     members: Tensor
     starts: Tensor
 
     @classmethod
     def of(cls, members: NDArray[np.integer], ends: NDArray[np.integer], device: torch.device) -> "WordSets":
-        """`ends` opens with a 0."""
+        """Build the sets from arrays. `ends` has a 0 and then the end of each set."""
         return cls(*(torch.from_numpy(part).long().to(device) for part in (members, ends[:-1])))
 
     def box(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        """From the members' vectors to each set's least and greatest, coordinate by coordinate."""
+        """Return the least and the greatest of each set's `vectors`, coordinate by coordinate."""
         each = torch.arange(len(vectors), device=vectors.device)
-        return -embedding_bag(each, -vectors, self.starts, mode="max"), embedding_bag(
-            each, vectors, self.starts, mode="max"
-        )
+        lower = -embedding_bag(each, -vectors, self.starts, mode="max")
+        return lower, embedding_bag(each, vectors, self.starts, mode="max")
 
 
 def worst_logits(
     network: Network, box: tuple[Tensor, Tensor], places: Tensor, mask: Tensor, labels: Tensor
 ) -> Tensor:
-    """(texts, classes): the most that each logit can lead the label's by, which for the label is 0.
+    """Return the most that each logit can lead the label's by, (texts, classes). For the label it is 0.
 
     `box` has bounds that are (sets, width), and `places` is (texts, tokens): each token's set.
     """
@@ -48,18 +47,15 @@ def worst_logits(
     # Bounding the difference of two logits is tighter than bounding each.
     weights, bias = network.output.weight, network.output.bias
     leads = weights - weights[labels][:, None]
-    return (
-        torch.where(leads > 0, leads * high[:, None], leads * low[:, None]).sum(2)
-        + bias
-        - bias[labels][:, None]
-    )
+    worst = torch.where(leads > 0, leads * high[:, None], leads * low[:, None]).sum(2)
+    return worst + bias - bias[labels][:, None]
 
 
 @torch.no_grad()
 def proved(
     network: Network, sets: WordSets, texts: Sequences, labels: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """Whether each text keeps its label, whichever words it takes. A text lists places in `sets`."""
+    """Return whether each text keeps its label, whichever words it takes. A text lists places in `sets`."""
     box, held = sets.box(network.embedding(sets.members)), np.zeros(len(texts), bool)
     for rows, places in padded_batches(texts, network):
         wanted = torch.from_numpy(labels[rows]).to(network.device)

@@ -1,4 +1,4 @@
-"""Proof that a text's prediction survives every substitution that the rules allow, all at once."""
+"""Proves that a text's prediction survives every edit that the constraints allow, all at once."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 from typing import Any, Literal, TypeGuard
 
 import numpy as np
@@ -24,7 +24,7 @@ from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.space import EditSpace
 
 Finding = Literal["certified", "open", "wrong", "beyond"]
-"""`open`: right, but not proved. `beyond`: right, but the bounds cannot describe its swaps."""
+"""An `open` text is right but not proved. One `beyond` is right, but the bounds cannot describe its edits."""
 
 Phrase = tuple[int, ...]
 
@@ -39,55 +39,55 @@ def can_certify(model: Any) -> TypeGuard[NeuralClassifier]:
 
 
 class Certifier:
-    """Texts become sequences of sets of words. The vocabulary's ids stand for the sets of one word."""
+    """Bounds each text as a sequence of sets of words. A vocabulary id stands for the set of that word."""
 
-    def __init__(self, model: NeuralClassifier, rules: WordConstraints) -> None:
+    def __init__(self, model: NeuralClassifier, constraints: WordConstraints) -> None:
         assert isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer)
         self._model, self._network, self._tokenizer = model, model.network, model.tokenizer
         # Any number of words may change, so a certificate holds for every budget.
-        self._rules = replace(rules, max_changed=1)
-        self._sets = [frozenset([word]) for word in range(len(model.tokenizer.words))]
-        self._numbers = {one: number for number, one in enumerate(self._sets)}
+        self._constraints = replace(constraints, max_changed=1)
+        self._sets = {frozenset([word]): word for word in range(len(model.tokenizer.words))}
         self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
         self._choices: dict[tuple[Any, ...], list[Phrase]] = {}
         self.cut = 0
-        """How many texts so far were longer than the model reads."""
+        """The number of texts so far that were longer than the model reads."""
 
     @torch.no_grad()
     def findings(self, rows: Sequence[LabelledText]) -> list[Finding]:
         read = self._model.encode([row.text for row in rows])
         layouts = [self._layouts(row.text, ids) for row, ids in zip(rows, read, strict=True)]
-        owners = np.repeat(np.arange(len(rows)), [len(own) for own in layouts])
-        labels, found = np.array([row.label for row in rows]), np.full(len(rows), "certified", object)
-        found[owners[~self._hold([one for own in layouts for one in own], labels[owners])]] = "open"
-        found[[not own for own in layouts]] = "beyond"
+        owners = np.repeat(np.arange(len(rows)), list(map(len, layouts)))
+        labels, findings = np.array([row.label for row in rows]), np.full(len(rows), "certified", object)
+        findings[owners[~self._hold(list(chain(*layouts)), labels[owners])]] = "open"
+        findings[[not ways for ways in layouts]] = "beyond"
         # A certified text is right, so only the others need the plain pass.
-        unsure = np.flatnonzero(found != "certified")
+        unsure = np.flatnonzero(findings != "certified")
         predicted = logits_of(self._network, [read[row] for row in unsure]).argmax(1).numpy()
-        found[unsure[predicted != labels[unsure]]] = "wrong"
-        return list(found)
+        findings[unsure[predicted != labels[unsure]]] = "wrong"
+        return list(findings)
 
     def _hold(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
-        network = self._network
         if not layouts:
             return np.zeros(0, bool)
-        used = np.unique(np.concatenate([[PAD], *layouts]))
-        members = np.array([word for number in used for word in self._sets[number]])
-        sets = WordSets.of(
-            members, np.cumsum([0, *(len(self._sets[number]) for number in used)]), network.device
-        )
-        return proved(network, sets, [np.searchsorted(used, one).astype(np.int32) for one in layouts], labels)
+        used, numbered = np.unique(np.concatenate([[PAD], *layouts])), list(self._sets)
+        members = np.array([word for number in used for word in numbered[number]])
+        ends = np.cumsum([0, *(len(numbered[number]) for number in used)])
+        places = [np.searchsorted(used, layout).astype(np.int32) for layout in layouts]
+        return proved(self._network, WordSets.of(members, ends, self._network.device), places, labels)
 
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
-        """One for each way to choose the lengths of phrases. None at all if the text is beyond the bounds."""
+        """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
         longest = self._model.max_length
         located = self._tokenizer.locate(text, 2**62)
         self.cut += len(located) > longest
-        space = self._rules.space(text, located, characters_read(text, located, longest))
-        if _entangled(space):
+        read = characters_read(text, located, longest)
+        space = self._constraints.space(text, located, read)
+        # Only word swaps are known to stay out of the part that is read when they are made after it.
+        unread_edits = read < len(text) and not all(t.swaps_words for t in self._constraints.transformations)
+        if unread_edits or -1 in space.tokens or _entangled(space):
             return []
         sets, phrases = ids.tolist(), {}
-        for token, substitutes in zip(space.tokens, space.substitutes, strict=True):
+        for token, substitutes in zip(space.tokens, space.replacements, strict=True):
             choices = self._choices_of(sets[token], substitutes)
             if len(choices) == 1:
                 sets[token] = choices[0][0]
@@ -97,30 +97,25 @@ class Certifier:
             return []
         return [np.array(layout[:longest], np.int32) for layout in _spliced(sets, phrases)]
 
-    def _choices_of(self, own: int, substitutes: list[str]) -> list[Phrase]:
-        """For each length in tokens, the set at each place. Empty if a substitute is beyond the bounds."""
-        if (key := (own, *substitutes)) not in self._choices:
-            by_length: dict[int, list[list[int]]] = defaultdict(list, {1: [[own]]})
+    def _choices_of(self, original: int, substitutes: list[str]) -> list[Phrase]:
+        """Return the set at each place for each length in tokens, or nothing if a substitute has no bound."""
+        if (key := (original, *substitutes)) not in self._choices:
+            by_length: dict[int, list[list[int]]] = defaultdict(list, {1: [[original]]})
             for word in substitutes:
                 tokens = self._tokens_of(word)
                 by_length[len(tokens)].append([self._ids.get(token, UNKNOWN) for token in tokens])
-            self._choices[key] = (
-                []
-                if 0 in by_length
-                else [tuple(map(self._number, zip(*same, strict=True))) for same in by_length.values()]
-            )
+            choices = [tuple(map(self._number, zip(*same, strict=True))) for same in by_length.values()]
+            self._choices[key] = [] if 0 in by_length else choices
         return self._choices[key]
 
     def _tokens_of(self, word: str) -> list[str]:
         if word.isascii() and word.isalpha():  # Nearly all are, and the tokenizer takes many times longer.
             return [word.lower()]
-        return [] if _MARKUP_SIGNS.intersection(word) or _composes(word[0]) else self._tokenizer.cut(word)
+        is_beyond = not word or _MARKUP_SIGNS.intersection(word) or _composes(word[0])
+        return [] if is_beyond else self._tokenizer.cut(word)
 
     def _number(self, words: Sequence[int]) -> int:
-        number = self._numbers.setdefault(one := frozenset(words), len(self._sets))
-        if number == len(self._sets):
-            self._sets.append(one)
-        return number
+        return self._sets.setdefault(frozenset(words), len(self._sets))
 
 
 def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list[int]]:
@@ -132,20 +127,20 @@ def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list
 
 
 def _entangled(space: EditSpace) -> bool:
-    """Whether a substitute might run into its neighbour, or complete a tag or an entity."""
+    """Return whether a substitute might run into its neighbour, or complete a tag or an entity."""
     text, starts = space.text, [start for start, _ in space.spans]
-    for found in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():
-        if bisect_right(starts, found.start()) < bisect_left(starts, found.end()):
+    for markup in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():
+        if bisect_right(starts, markup.start()) < bisect_left(starts, markup.end()):
             return True
     if text.isascii():
         return False
     return any(
         _composes(text[end : end + 1] or " ")
         or (is_unspaced(text[start:end]) and not all(map(is_unspaced, substitutes)))
-        for (start, end), substitutes in zip(space.spans, space.substitutes, strict=True)
+        for (start, end), substitutes in zip(space.spans, space.replacements, strict=True)
     )
 
 
 def _composes(character: str) -> bool:
-    """Whether it is a mark, such as an accent, and so may merge with the letter before it."""
+    """Return whether it is a mark, such as an accent, and so may merge with the letter before it."""
     return unicodedata.category(unicodedata.normalize("NFKD", character)[0]).startswith("M")

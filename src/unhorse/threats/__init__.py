@@ -1,1 +1,1 @@
-"""What a word may become."""
+"""What an attacker may change in a text."""

@@ -1,12 +1,12 @@
-"""Which words of a text may change, and into what."""
+"""Which of the proposed edits a text may take, and how many."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import compress, pairwise
+from itertools import pairwise
 
-from unhorse.data.examples import cased_like
+from unhorse.data.examples import SEPARATOR, Pair, cased_like
 from unhorse.data.tokenizer import Word
 from unhorse.threats.english import NEGATIONS, NUMBERS, STOP_WORDS, english, takes_an
 from unhorse.threats.space import EditSpace
@@ -15,63 +15,75 @@ from unhorse.threats.transformations import Span, Transformation
 _KEPT = STOP_WORDS | NEGATIONS | NUMBERS
 _ENDS_SENTENCE = re.compile(r"(^|[.!?>‖\n])\W*$")
 _TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
-# Part of a compound, an address, a handle or a path.
+# These mark a word as part of a compound, an address, a handle or a path.
 _JOINED_BEFORE, _JOINED_AFTER = re.compile(r"([-/@#&\\]|\w\.)$"), re.compile(r"[-/@\\]|\.[a-z]{2,3}\b|://")
 
 
 @dataclass(frozen=True)
 class WordConstraints:
-    sources: Sequence[Transformation]
+    transformations: Sequence[Transformation]
     strict: bool
     max_changed: float
     max_edits: int | None
     protected: frozenset[str]
-    """In lower case."""
+    """The words that no edit may change, in lower case."""
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        """`located` has the text's words and marks, and the model reads its first `read` characters."""
+        """Return the edits allowed in the first `read` characters. `located` has all words and marks."""
         spans = [(word.start, word.end) for word in located]
         lower = [text[start:end].lower().replace("’", "'") for start, end in spans]
         words = sum(word[:1].isalnum() for word in lower)
         budget = min(math.floor(self.max_changed * words + 1e-9), self.max_edits or words)
-        free = [
-            index
-            for index, word in enumerate(lower if budget else [])
-            if word[:1].isalnum()
-            and word not in STOP_WORDS
-            and word not in self.protected
-            and spans[index][1] <= read
-        ]
+        if not budget:
+            return EditSpace(text, [], [], [], words, 0)
         # One character, such as ½, can be several tokens, and none of them a word.
         shared = {i + side for i, (a, b) in enumerate(pairwise(spans)) if b[0] < a[1] for side in (0, 1)}
-        free = [index for index in free if index not in shared]
+        whole = {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
+        fixed = STOP_WORDS | self.protected
+        free = {span: i for span, i in whole.items() if span[1] <= read and lower[i] not in fixed}
         if self.strict:
-            free = [index for index in free if _may_change(text, spans, lower, index)]
-        found: list[dict[str, None]] = [{} for _ in free]
-        for source in self.sources:
-            proposals = source.propose(text, [spans[index] for index in free])
-            for index, kept, proposed in zip(free, found, proposals, strict=True):
-                original = text[slice(*spans[index])]
-                for word in proposed:
-                    if (
-                        word.strip()
-                        and word.lower() != lower[index]
-                        and (not self.strict or fits(lower, index, word.lower(), source))
-                    ):
-                        kept[cased_like(original, word)] = None
-        sites = list(compress(free, found))
-        return EditSpace(
-            text,
-            [spans[index] for index in sites],
-            [located[index].tokens.start for index in sites],
-            [list(kept) for kept in found if kept],
-            words,
-            min(budget, len(sites)),
-        )
+            free = {span: i for span, i in free.items() if _may_change(text, spans, lower, i)}
+        protected = [span for span, word in zip(spans, lower, strict=True) if word in self.protected]
+        allowed: dict[Span, list[str]] = {}
+        for transformation in self.transformations:
+            for span, proposed in transformation.propose(text, list(free)):
+                kept = allowed.setdefault(span, [])
+                if transformation.swaps_words and proposed and span in free:
+                    original = text[slice(*span)]
+                    swaps = self.substitutes(lower, free[span], proposed, transformation)
+                    kept += [cased_like(original, word) for word in swaps]
+                elif not transformation.swaps_words and 0 <= span[0] <= span[1] <= read:
+                    kept += [new for new in proposed if _may_edit(text, protected, span, new)]
+        sites = sorted(span for span, kept in allowed.items() if kept)
+        tokens = [located[whole[span]].tokens.start if span in whole else -1 for span in sites]
+        replacements = [list(dict.fromkeys(allowed[span])) for span in sites]
+        return EditSpace(text, sites, tokens, replacements, words, min(budget, len(sites)))
+
+    def substitutes(
+        self, lower: list[str], index: int, proposed: Iterable[str], transformation: Transformation
+    ) -> list[str]:
+        """Return those of `proposed` that may replace the word at `index` of the lower-cased words."""
+        others = [word for word in proposed if word.strip() and word.lower() != lower[index]]
+        if not (self.strict and transformation.swaps_words):
+            return others
+        return [word for word in others if _fits(lower, index, word.lower(), transformation.checks_grammar)]
+
+
+def _may_edit(text: str, protected: list[Span], span: Span, new: str) -> bool:
+    """Return False for an edit of a pair's separator, or one that changes or runs into a protected word."""
+    start, end = span
+    if isinstance(text, Pair) and len(text.first) < end and start < len(text.first + SEPARATOR):
+        return False
+    return new != text[start:end] and not any(
+        (start < last and first < end)
+        or (start == last and not re.match(r"\W", new[:1]))
+        or (end == first and not re.match(r"\W", new[-1:]))
+        for first, last in protected
+    )
 
 
 def _may_change(text: str, spans: list[Span], lower: list[str], index: int) -> bool:
-    """No negation, number, name, contraction, or part of a compound or set phrase."""
+    """Return False for a negation, number, name or contraction, or part of a compound or set phrase."""
     (start, end), word = spans[index], lower[index]
     following = lower[index + 1 : index + 2]
     if word in _KEPT or not word.isalpha() or following == ["n't"]:
@@ -79,29 +91,27 @@ def _may_change(text: str, spans: list[Span], lower: list[str], index: int) -> b
     if _JOINED_BEFORE.search(text[max(0, start - 2) : start]) or _JOINED_AFTER.match(text, end):
         return False
     if text[start].isupper() and not text.isupper():
-        opens = _ENDS_SENTENCE.search(text, max(0, start - 12), start) and not _TITLES.intersection(
-            lower[max(0, index - 2) : index]
-        )
+        after_title = _TITLES.intersection(lower[max(0, index - 2) : index])
+        opens = _ENDS_SENTENCE.search(text, max(0, start - 12), start) and not after_title
         next_is_capital = bool(following) and following != ["i"] and text[spans[index + 1][0]].isupper()
         shouted = text[start:end].isupper() and end - start > 4
         if not (shouted or (opens and not next_is_capital and text[start + 1 : end].islower())):
             return False
         if word not in english().tags:
             return False
-    around = (
-        lower[first : first + size] for size in (2, 3) for first in range(max(0, index - size + 1), index + 1)
-    )
+    around = (lower[i : i + size] for size in (2, 3) for i in range(max(0, index - size + 1), index + 1))
     return not any(" ".join(words) in english().phrases for words in around)
 
 
-def fits(lower: list[str], index: int, other: str, source: Transformation) -> bool:
+def _fits(lower: list[str], index: int, other: str, checks_grammar: bool) -> bool:
+    """Return whether `other` is likely to keep the meaning and the grammar of the word at `index`."""
     word, before = lower[index], lower[index - 1] if index else ""
     return not (
         _KEPT.intersection(other.split())
         or other.endswith("n't")
         or any(map(str.isdigit, other))
         or english().are_opposites(word, other)
-        or (source.checks_grammar and not english().are_alike(word, other))
+        or (checks_grammar and not english().are_alike(word, other))
         or (before in ("a", "an") and takes_an(other) != takes_an(word))
-        or other in lower[max(0, index - 2) : index + 3]  # "Large and large"
+        or other in lower[max(0, index - 2) : index + 3]  # This avoids "large and large".
     )

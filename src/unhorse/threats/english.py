@@ -21,7 +21,7 @@ NUMBERS = _words(
     "million billion hundreds thousands millions billions dozen dozens half once twice first second third "
     "fourth fifth sixth seventh eighth ninth tenth"
 )
-# Articles, pronouns, prepositions, conjunctions and auxiliaries.
+# These are articles, pronouns, prepositions, conjunctions and auxiliaries.
 STOP_WORDS = _words(
     "a an the this that these those some any each all both such other own same i me my myself we us our ours "
     "ourselves you your yours yourself he him his himself she her hers herself it its itself they them their "
@@ -40,25 +40,26 @@ _CONSONANT_SOUND = ("eu", "one", "once", "uni", "use", "usu", "uti", "uto", "ubi
 @dataclass(frozen=True)
 class English:
     synonyms: dict[str, list[str]]
-    """Of every sense, inflected alike."""
+    """Each word's synonyms in every sense, inflected like the word."""
     close_synonyms: dict[str, dict[str, list[str]]]
-    """Of common senses, by part of speech. Under "any" are the forms that have only one."""
+    """The synonyms in common senses, by part of speech. Under "any" are the forms that have only one."""
     tags: dict[str, str]
     """Each form's likeliest Penn Treebank tag."""
     poles: dict[str, list[int]]
+    """Two words are opposites if two of their numbers here differ only in the last bit."""
     phrases: frozenset[str]
 
     def close_to(self, word: str, before: str, after: str) -> list[str]:
-        """A word of several parts of speech has synonyms only where the word before it tells which it is."""
+        """Return close synonyms. A word of several parts of speech has none unless `before` tells which."""
         if self.tags.get(word) == self.tags.get(after, "")[:2] == "NN" and after not in STOP_WORDS:
-            return []  # The first half of a compound, such as "film student".
-        told = {
+            return []  # It is the first half of a compound, such as "film student".
+        possible = {
             "any": before not in _BEFORE_VERB or self.tags.get(word) != "NN",
             "v": before in _BEFORE_VERB,
             "a": before in _BEFORE_ADJECTIVE,
             "n": before in _DETERMINERS or self.tags.get(before, "").startswith("JJ"),
         }
-        tables = (self.close_synonyms[part] for part in told if told[part])
+        tables = (self.close_synonyms[part] for part in possible if possible[part])
         return next((table[word] for table in tables if word in table), [])
 
     def are_opposites(self, word: str, other: str) -> bool:
@@ -66,7 +67,7 @@ class English:
         return any(pole ^ 1 in theirs for pole in self.poles.get(word, ()))
 
     def are_alike(self, word: str, other: str) -> bool:
-        """In part of speech and inflection. Words that WordNet lacks pass."""
+        """Return whether both have the same part of speech and inflection. Words that WordNet lacks pass."""
         return len({self.tags.get(word), self.tags.get(other)} - {None}) < 2
 
 

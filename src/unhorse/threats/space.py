@@ -1,5 +1,6 @@
 """Every text that one text may become."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,35 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.data.examples import apply_edits
-from unhorse.results import Edit
 from unhorse.threats.transformations import Span
 
 Moves = NDArray[np.int64]
-State = tuple[int, ...]
-"""Moves at different sites, sorted."""
+Candidate = tuple[int, ...]
+"""An edited text, as its sorted moves. No two of their sites overlap."""
 
 
 @dataclass(frozen=True)
 class EditSpace:
-    """A site is a word that has substitutes, and a move puts one word at one site.
+    """A site is a span that has replacements, and a move is a number that stands for one change at one site.
 
-    The first moves are the substitutes. After them each site has two more: one that blanks its word, to see
-    how much it matters, and one that puts the original back.
+    The first moves are the swaps, one for each replacement. Each site then has two more, which no result may
+    hold: a blank, which hides the span to see how much it matters, and one that puts the original back.
     """
 
     text: str
     spans: list[Span]
+    """The sites, sorted. They may be empty, and may overlap."""
     tokens: list[int]
-    """Each site's place among the built-in tokenizer's tokens."""
-    substitutes: list[list[str]]
+    """Each site's place among the built-in tokenizer's tokens, or -1 if it is not exactly one word."""
+    replacements: list[list[str]]
     words: int
-    """In the whole text."""
+    """The number of words in the whole text."""
     budget: int
-    """The most sites that may change."""
+    """The most edits that a candidate may have, whatever their lengths."""
 
     @cached_property
     def starts(self) -> Moves:
-        return np.cumsum([0, *map(len, self.substitutes)])
+        """Each site's first swap, and then the number of swaps."""
+        return np.cumsum([0, *map(len, self.replacements)])
 
     @cached_property
     def sites(self) -> Moves:
@@ -47,9 +49,19 @@ class EditSpace:
 
     @cached_property
     def spellings(self) -> list[str]:
-        """Each move's word. A blank is empty."""
+        """What each move writes in its span. A blank writes nothing."""
         originals = [self.text[start:end] for start, end in self.spans]
-        return [*(word for words in self.substitutes for word in words), *[""] * len(originals), *originals]
+        return [*(new for site in self.replacements for new in site), *("" for _ in originals), *originals]
+
+    @cached_property
+    def _overlapping(self) -> list[list[int]]:
+        """The sites that each site overlaps, itself included. Sites that only touch do not overlap."""
+        overlapping = [[site] for site in range(len(self.spans))]
+        for site, (_, end) in enumerate(self.spans):
+            for later in range(site + 1, bisect_left(self.spans, (end, end))):
+                overlapping[site].append(later)
+                overlapping[later].append(site)
+        return overlapping
 
     @property
     def swaps(self) -> Moves:
@@ -57,42 +69,41 @@ class EditSpace:
 
     @property
     def blanks(self) -> Moves:
-        moves: Moves = self.starts[-1] + np.arange(len(self.spans))
-        return moves
+        return np.arange(self.starts[-1], self.starts[-1] + len(self.spans))
 
     def swaps_at(self, site: int) -> Moves:
         return np.arange(self.starts[site], self.starts[site + 1])
 
-    def open_swaps(self, state: State) -> Moves:
-        """Those at the sites that `state` has left alone."""
+    def open_swaps(self, candidate: Candidate) -> Moves:
+        """Return the swaps that overlap none of the candidate's. There may be none, even under the budget."""
         free = np.ones(len(self.spans), dtype=bool)
-        free[self.sites[list(state)]] = False
+        free[[site for move in candidate for site in self._overlapping[self.sites[move]]]] = False
         return np.flatnonzero(free[self.sites[: self.starts[-1]]])
 
-    def undoing(self, state: State) -> Moves:
-        moves: Moves = self.starts[-1] + len(self.spans) + self.sites[list(state)]
+    def undoing(self, candidate: Candidate) -> Moves:
+        """Return the move that undoes each of the candidate's."""
+        moves: Moves = self.starts[-1] + len(self.spans) + self.sites[list(candidate)]
         return moves
 
-    def after(self, state: State, move: int) -> State:
-        kept = [other for other in state if self.sites[other] != self.sites[move]]
+    def after(self, candidate: Candidate, move: int) -> Candidate:
+        """Return the candidate with `move` in place of any moves that it overlaps."""
+        displaced = self._overlapping[self.sites[move]]
+        kept = [other for other in candidate if self.sites.item(other) not in displaced]
         undoes = move >= self.starts[-1] + len(self.spans)
         return tuple(kept if undoes else sorted([*kept, int(move)]))
 
-    def edits(self, state: Iterable[int]) -> list[Edit]:
-        return [Edit(start=start, end=end, word=word) for start, end, word in self._changes(state)]
+    def edits(self, moves: Iterable[int]) -> list[tuple[int, int, str]]:
+        """Return each move's start, end and replacement, in the order of the text."""
+        return sorted((*self.spans[self.sites.item(move)], self.spellings[move]) for move in moves)
 
-    def render(self, state: Iterable[int]) -> str:
-        return apply_edits(self.text, self._changes(state))
+    def render(self, moves: Iterable[int]) -> str:
+        return apply_edits(self.text, self.edits(moves))
 
-    def without(self, move: int) -> "EditSpace":
-        site, word = self.sites[move], self.spellings[move]
-        left = [
-            [w for w in words if (index, w) != (site, word)] for index, words in enumerate(self.substitutes)
-        ]
+    def without(self, swap: int) -> "EditSpace":
+        """Return the space without one swap, and without its site if it has no other."""
+        left = [list(site) for site in self.replacements]
+        left[self.sites[swap]].remove(self.spellings[swap])
         spans, tokens = list(compress(self.spans, left)), list(compress(self.tokens, left))
         return EditSpace(
             self.text, spans, tokens, list(filter(None, left)), self.words, min(self.budget, len(spans))
         )
-
-    def _changes(self, state: Iterable[int]) -> list[tuple[int, int, str]]:
-        return sorted((*self.spans[int(self.sites[move])], self.spellings[move]) for move in state)

@@ -1,18 +1,23 @@
-"""Where substitutes come from: a table, close synonyms, or slips on a keyboard."""
+"""Transformations propose edits. Here are the interface, synonyms, and slips on a keyboard."""
 
 import gzip
 import json
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import ClassVar, Protocol
 
-from unhorse.errors import UnhorseError
+import torch
+
+from unhorse.errors import UnhorseError, option
 from unhorse.threats.english import english
 
 Span = tuple[int, int]
+Proposals = Iterable[tuple[Span, Sequence[str]]]
+WordLists = Mapping[str, Sequence[str]]
 
 _KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _BESIDE = {key: row[max(0, i - 1) : i] + row[i + 1 : i + 2] for row in _KEY_ROWS for i, key in enumerate(row)}
@@ -21,65 +26,99 @@ _LONGEST_CUE = 30
 _NEXT_WORD = re.compile(r"^ +(\w+)")
 
 
-class Transformation(Protocol):
-    @property
-    def checks_grammar(self) -> bool:
-        """Whether `strict` must still check its proposals' part of speech."""
+class Transformation(ABC):
+    """Proposes edits. A subclass needs only `propose`, and a line in `TRANSFORMATIONS` to get a name."""
 
-    def propose(self, text: str, spans: Sequence[Span]) -> list[Sequence[str]]:
-        """For the word at each span, what it might become."""
+    swaps_words = False
+    """Whether it only puts words in place of the `words` that it is given. Such a swap takes the original's
+    case, and `strict` checks its meaning. Any other edit is taken as it is written."""
+    checks_grammar = False
+    """Whether `strict` must also check a swap's part of speech."""
+
+    @abstractmethod
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        """Return spans of `text`, each with the strings that might replace it.
+
+        An empty span inserts and an empty string deletes. Spans may overlap, and need not keep to `words`,
+        which are the words that the constraints would let a synonym replace.
+        """
+
+    @classmethod
+    def build(cls, *, strict: bool, device: torch.device) -> "Transformation":
+        """Return the transformation that the registered name stands for, under a preset and on a device."""
+        return cls()
+
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        """Return what each word may become in some context, given a defence's vocabulary and texts."""
+
+        def edited(word: str) -> list[str]:
+            proposals = self.propose(word, [(0, len(word))])
+            return [word[:start] + new + word[end:] for (start, end), options in proposals for new in options]
+
+        return {word: edited(word) for word in words}
 
 
 @dataclass(frozen=True)
-class SynonymTable:
-    words: Mapping[str, Sequence[str]]
-    checks_grammar: bool = True
+class SynonymTable(Transformation):
+    synonyms: WordLists
+    swaps_words = checks_grammar = True
 
-    def propose(self, text: str, spans: Sequence[Span]) -> list[Sequence[str]]:
-        found = (text[start:end].replace("’", "'") for start, end in spans)
-        return [self.words.get(word) or self.words.get(word.lower(), ()) for word in found]
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        for start, end in words:
+            word = text[start:end].replace("’", "'")
+            yield (start, end), self.synonyms.get(word) or self.synonyms.get(word.lower(), ())
+
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        return self.synonyms
 
     @classmethod
     def read(cls, path: Path) -> "SynonymTable":
         fix = 'It must be UTF-8 JSON, gzipped if its name ends in .gz, like {"film": ["movie", "picture"]}.'
+        given = option("substitutes", path)
         try:
             with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
                 words = json.load(file)
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-            raise UnhorseError(f"Cannot read --substitutes {path}: {error.strerror}.") from error
+            raise UnhorseError(f"Cannot read {given}: {error.strerror}.") from error
         except (OSError, EOFError, ValueError, zlib.error) as error:
-            raise UnhorseError(f"--substitutes {path} cannot be read ({error}). {fix}") from error
+            raise UnhorseError(f"{given} cannot be read ({error}). {fix}") from error
         if not isinstance(words, dict) or not words:
-            raise UnhorseError(f"--substitutes {path} holds no table. {fix}")
+            raise UnhorseError(f"{given} holds no table. {fix}")
         for word, others in words.items():
             if not isinstance(others, list) or not all(isinstance(other, str) for other in others):
-                raise UnhorseError(f"--substitutes {path}: {word!r} has no list of words. {fix}")
+                raise UnhorseError(f"{given}: {word!r} has no list of words. {fix}")
         words = {word: [other.strip() for other in others] for word, others in words.items()}
         # A word that the table has only with capitals or spaces also serves for its other spellings.
         return cls({word.strip().lower(): others for word, others in words.items()} | words)
 
 
-@dataclass(frozen=True)
-class CloseSynonyms:
-    checks_grammar: ClassVar[bool] = False
+class CloseSynonyms(Transformation):
+    """Proposes WordNet's synonyms for a word's common senses, in the part of speech that it has here."""
 
-    def propose(self, text: str, spans: Sequence[Span]) -> list[Sequence[str]]:
-        def close(start: int, end: int) -> list[str]:
+    swaps_words = True
+
+    @classmethod
+    def build(cls, *, strict: bool, device: torch.device) -> Transformation:
+        return cls() if strict else SynonymTable(english().synonyms)
+
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        for start, end in words:
             before = "".join(text[max(0, start - _LONGEST_CUE) : start].replace("’", "'").split()[-1:])
             after = "".join(_NEXT_WORD.findall(text[end : end + _LONGEST_CUE]))
-            return english().close_to(text[start:end].lower(), before.lower(), after.lower())
+            yield (start, end), english().close_to(text[start:end].lower(), before.lower(), after.lower())
 
-        return [close(*span) for span in spans]
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        parts = english().close_synonyms.values()
+        return {word: [other for part in parts for other in part.get(word, ())] for word in chain(*parts)}
 
 
-@dataclass(frozen=True)
-class Typos:
-    """One slip inside a word: two letters swapped, one dropped, or the key beside it on a QWERTY keyboard."""
+class Typos(Transformation):
+    """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring QWERTY key."""
 
-    checks_grammar: ClassVar[bool] = False
+    swaps_words = True
 
-    def propose(self, text: str, spans: Sequence[Span]) -> list[Sequence[str]]:
-        return [_typos(text[start:end].lower()) for start, end in spans]
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        return [((start, end), _typos(text[start:end].lower())) for start, end in words]
 
 
 def _typos(word: str) -> list[str]:
