@@ -9,9 +9,10 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from unhorse.attacks.searches import Search
     from unhorse.defences.defence import Defence
+    from unhorse.attacks.queries import SearchMethod
     from unhorse.models.networks import Encoder
+    from unhorse.threats.transformations import Transformation
 
 Entry = TypeVar("Entry")
 
@@ -45,7 +46,7 @@ MODELS: "Registry[type[Encoder]]" = Registry(
     lstm="unhorse.models.encoders.lstm:MeanLSTM",
     cnn="unhorse.models.encoders.cnn:MaxCNN",
 )
-SEARCHES: "Registry[Search]" = Registry(
+SEARCHES: "Registry[SearchMethod]" = Registry(
     auto="unhorse.attacks.searches:auto",
     hotflip="unhorse.attacks.searches:hotflip",
     guided="unhorse.attacks.searches:guided",
@@ -53,4 +54,9 @@ SEARCHES: "Registry[Search]" = Registry(
     pwws="unhorse.attacks.searches:pwws",
     beam="unhorse.attacks.searches:beam",
     genetic="unhorse.attacks.searches:genetic",
+)
+TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
+    wordnet="unhorse.threats.transformations:CloseSynonyms",
+    typos="unhorse.threats.transformations:Typos",
+    mlm="unhorse.threats.pretrained:MaskedModel",
 )
