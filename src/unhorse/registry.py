@@ -9,8 +9,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from unhorse.defences.defence import Defence
     from unhorse.attacks.queries import SearchMethod
+    from unhorse.defences.defence import Defence
     from unhorse.models.networks import Encoder
     from unhorse.threats.transformations import Transformation
 

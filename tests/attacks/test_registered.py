@@ -10,7 +10,7 @@ from unhorse.attacks.queries import needs_gradient
 from unhorse.attacks.runner import LabelledText
 from unhorse.attacks.victims import Victim
 from unhorse.audit_settings import AuditSettings
-from unhorse.defences.synonyms import word_table
+from unhorse.defences.synonyms import synonym_table
 from unhorse.registry import SEARCHES, TRANSFORMATIONS
 from unhorse.threats.transformations import Transformation
 
@@ -59,7 +59,7 @@ def test_a_search_declares_that_it_needs_a_gradient(runner):
 
 
 def test_a_registered_transformation_gives_a_defence_its_synonym_table(runner):
-    assert word_table(runner("auto").constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
+    assert synonym_table(runner("auto").constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
 
 
 def test_an_unknown_name_is_told_the_registered_ones(runner):

@@ -6,7 +6,7 @@ from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences import clustering
 from unhorse.defences.clustering import Certified, Triplet
-from unhorse.defences.synonyms import by_id, widened, word_table
+from unhorse.defences.synonyms import synonym_matrix, widen_vocabulary, synonym_table
 from unhorse.models.networks import Architecture, FreshStart, Network
 from unhorse.settings import Settings
 from unhorse.threats.constraints import WordConstraints
@@ -18,7 +18,7 @@ WORDS = Tokenizer.of(["good", "fine", "film"])
 
 
 def table_of(source, strict=False):
-    return word_table(WordConstraints([source], strict, 1, None, frozenset()), WORDS.words, [])
+    return synonym_table(WordConstraints([source], strict, 1, None, frozenset()), WORDS.words, [])
 
 
 def test_the_table_has_what_the_attack_may_use():
@@ -32,11 +32,11 @@ def test_the_table_has_what_the_attack_may_use():
 def test_linked_words_join_the_vocabulary_beside_their_links():
     table = {"good": ["nice"], "fine": ["nice"], "swell": ["nice"], "far": ["away"]}
     vectors = np.arange(10, dtype=np.float32).reshape(5, 2)
-    tokenizer, wider = widened(WORDS.words, vectors, table, 100)
+    tokenizer, wider = widen_vocabulary(WORDS.words, vectors, table, 100)
     assert tokenizer.words[5:] == ["nice", "swell"]
     assert wider[5:].tolist() == [[5, 6], [5, 6]]
-    narrow, _ = widened(WORDS.words, vectors, table, 5)
-    assert by_id(narrow, table)[[2]].indices.tolist() == [1, 2]
+    narrow, _ = widen_vocabulary(WORDS.words, vectors, table, 5)
+    assert synonym_matrix(narrow, table)[[2]].indices.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(("kind", "expected"), [(Triplet, 2 / 3 * 5), (Certified, 2 / 3 * 7 / 2**0.5)])
@@ -46,7 +46,7 @@ def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
     monkeypatch.setattr(clustering, "_unreported", lambda loss: loss)
     network = Network(Architecture("cnn", 5, 2, 2, 2))
     network.embedding.weight.data[2:] = torch.tensor([[0.0, 0], [3, -4], [1, 1]])
-    defence = kind(by_id(WORDS, {"good": ["fine"]}))
+    defence = kind(synonym_matrix(WORDS, {"good": ["fine"]}))
     loss = defence.loss(
         network, torch.tensor([[2, 2, 4, 0]]), torch.tensor([0]), 3, 0, np.random.default_rng(0)
     )
@@ -63,7 +63,7 @@ def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate):
     start = FreshStart(Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
     settings = Settings(model="cnn", defence="triplet", weight_decay=0).recipe(["good"])
     problem = ClassifierTraining(
-        texts, texts, [], start, (), settings, Triplet(by_id(WORDS, {"good": ["fine"]}))
+        texts, texts, [], start, (), settings, Triplet(synonym_matrix(WORDS, {"good": ["fine"]}))
     )
     state = loop.start(problem, 0, torch.device("cpu"))
     _, lessons = problem.lessons(state.network, random, {}, compares=False)

@@ -6,7 +6,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.explanations.beam import KEEP, Slot, search
+from unhorse.explanations.beam import KEEP, Position, search
 from unhorse.explanations.fluent import Decoder
 from unhorse.explanations.predictors import Predictor
 from unhorse.models.loading import load_language_model
@@ -35,11 +35,11 @@ def test_the_search_finds_what_brute_force_does(source, lines, seed):
     torch.manual_seed(seed)
     others = torch.tensor(predictor.pieces([" dull", " plot", " was"]))[:, 0]
     own = predictor.pieces([" witty", " Zyzzyva", " film,", " fine"])
-    slots = [Slot(ids, others, torch.randn(3), at < 2) for at, ids in enumerate(own)]
+    slots = [Position(ids, others, torch.randn(3), at < 2) for at, ids in enumerate(own)]
 
     def score(choices):
         pairs = list(zip(slots, choices, strict=True))
-        ids = [i for slot, choice in pairs for i in (slot.own if choice == KEEP else [int(others[choice])])]
+        ids = [i for slot, choice in pairs for i in (slot.tokens if choice == KEEP else [int(others[choice])])]
         return sum(slot.gains[choice] for slot, choice in pairs if choice != KEEP) - 2 * predictor.loss(ids)
 
     best = max((some for some in product(range(KEEP, 3), repeat=4) if some.count(KEEP) == 2), key=score)

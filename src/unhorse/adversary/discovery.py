@@ -1,4 +1,4 @@
-"""Finding the module of a model that embeds its words."""
+"""CertificateStatus the module of a model that embeds its words."""
 
 import re
 from typing import Any

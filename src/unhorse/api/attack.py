@@ -39,7 +39,7 @@ def attack(options: AttackOptions) -> Audit:
     asked, device = options.part(AuditSettings), choose_device(options.device)
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
     reading = Reader(**reading_options(options)).labelled(
-        options.data, usual=getattr(model, "text_columns", ())
+        options.data, known=getattr(model, "text_columns", ())
     )
     with evaluating(model):
         target = target_of(options.model, model, reading.examples, mapping)

@@ -10,7 +10,7 @@ from unhorse.attacks.assembly import sampled_rows
 from unhorse.attacks.targets import label_mapping, matched
 from unhorse.data.reading import Reader
 from unhorse.data.splits import groups_of
-from unhorse.defences.certificates import Certifier, Finding, can_certify
+from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify
 from unhorse.defences.defence import defences_of
 from unhorse.errors import UnhorseError
 from unhorse.models.loading import opened_model
@@ -39,11 +39,11 @@ def certify(options: CertifyOptions) -> Certification:
             "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence certified`, "
             "or measure this model with `unhorse attack`."
         )
-    reading = Reader(**reading_options(options)).labelled(options.data, usual=opened.text_columns)
+    reading = Reader(**reading_options(options)).labelled(options.data, known=opened.text_columns)
     numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(options.label_map))
     rows = sampled_rows(reading, numbers, asked)
     certifier = Certifier(opened, constraints_for(asked, choose_device(options.device)))
-    findings: list[Finding] = []
+    findings: list[CertificateStatus] = []
     with Progress(visible=options.progress) as progress:
         progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
         for first in range(0, len(rows), _TEXTS_AT_ONCE):
@@ -55,7 +55,7 @@ def certify(options: CertifyOptions) -> Certification:
         accuracy_interval(np.array([right], float), groups)
         for right in (np.not_equal(findings, "wrong"), np.equal(findings, "certified"))
     )
-    notes = reading.notes + cut_notes(opened, certifier.cut)
+    notes = reading.notes + cut_notes(opened, certifier.truncated)
     if counts["beyond"]:
         notes.append(
             f"Texts not certified since a swap could change how their other words are read, or since too "

@@ -5,7 +5,7 @@ from typing import Any
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.api.command import command
 from unhorse.data.examples import as_texts
-from unhorse.data.reading import typed
+from unhorse.data.reading import given_texts
 from unhorse.errors import UnhorseError
 from unhorse.explanations.explanation import Explainer
 from unhorse.explanations.fluent import DEFAULT_FLUENCY
@@ -24,7 +24,7 @@ def explain(options: ExplainOptions) -> Explanation:
     if not isinstance(classifier, NeuralClassifier):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
     (text,) = as_texts(
-        next(typed([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
+        next(given_texts([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
         classifier.text_columns,
     )
     if not classifier.tokenizer.locate(text, classifier.max_length):

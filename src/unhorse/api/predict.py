@@ -6,7 +6,7 @@ from typing import Any
 
 from unhorse.api.command import command
 from unhorse.data.examples import is_empty
-from unhorse.data.reading import Reader, typed
+from unhorse.data.reading import Reader, given_texts
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path, writing_atomically
 from unhorse.models.loading import opened_model
@@ -33,7 +33,7 @@ def predict(options: PredictOptions) -> Predictions:
         given: list[Any] = [text] if isinstance(text, str) else list(text)
         if len(classifier.text_columns) == 2 and all(isinstance(part, str) for part in given):
             given = [given[first : first + 2] for first in range(0, len(given), 2)]
-        parts = typed(given, notes)
+        parts = given_texts(given, notes)
     predictions: list[Prediction] = []
     blank, cut = True, 0
     with ExitStack() as stack:

@@ -8,9 +8,9 @@ import torch
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.attacks.victims import Victim
 from unhorse.data.reading import Reading
-from unhorse.settings.audit import AuditSettings
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import SEARCHES
+from unhorse.settings.audit import AuditSettings
 from unhorse.threats.assembly import constraints_for, max_edits
 from unhorse.threats.pretrained import SentenceConstraint, fluency_constraint, similarity_constraint
 

@@ -39,7 +39,7 @@ def source_file(reference: str) -> Path:
     return Path(file or module)
 
 
-class Function:
+class FunctionModel:
     """Checks a model's answers. `classes` has its class names, as in scikit-learn, or else is None."""
 
     def __init__(self, model: Any, sample: Sequence[str]) -> None:

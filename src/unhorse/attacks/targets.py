@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.function import Function, import_function, source_file
+from unhorse.attacks.function import FunctionModel, import_function, source_file
 from unhorse.attacks.victims import Victim
 from unhorse.data.examples import Examples, as_texts, is_empty
 from unhorse.errors import UnhorseError, option
@@ -83,7 +83,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
         as_texts(sample, model.text_columns)
         victim, classes = victim_for(model), model.classes
     else:
-        function = Function(model, sample)
+        function = FunctionModel(model, sample)
         victim, classes = Victim(function.probabilities), function.classes or []
         if not classes and mapping:
             columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)

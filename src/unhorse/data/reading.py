@@ -48,7 +48,7 @@ class Reading:
 class Reader:
     """Reads data with the user's choice of columns and encoding. Two text columns make sentence pairs.
 
-    Where a method takes `usual`, those text columns are read if the table has them and none were chosen.
+    Where a method takes `known`, those text columns are read if the table has them and none were chosen.
     """
 
     text_column: Names = None
@@ -64,11 +64,11 @@ class Reader:
         if len(_names(self.label_column)) > 1:
             raise UnhorseError(f"`--label-column` names more than one column. {ONE_LABEL}")
 
-    def labelled(self, source: Source, like: Reading | None = None, usual: Sequence[str] = ()) -> Reading:
+    def labelled(self, source: Source, like: Reading | None = None, known: Sequence[str] = ()) -> Reading:
         """Read texts and labels, from the columns of `like` if the table has them, so that splits agree."""
-        table = self._table(source, usual)
+        table = self._table(source, known)
         text_names, label_name = _names(self.text_column), next(iter(_names(self.label_column)), None)
-        text_names = text_names or (list(usual) if table.has(usual) else [])
+        text_names = text_names or (list(known) if table.has(known) else [])
         if like is not None and table.has([*like.text_columns, like.label_column]):
             text_names, label_name = like.text_columns, like.label_column
         text_indices = columns.text_columns(table, text_names, label_name)
@@ -101,13 +101,13 @@ class Reader:
         )
 
     def parts(
-        self, source: Source, notes: list[str], usual: Sequence[str] = ()
+        self, source: Source, notes: list[str], known: Sequence[str] = ()
     ) -> Iterator[tuple[Table, list[str]]]:
         """Yield some rows at a time with their texts, empty ones included, and add to `notes`."""
-        loose = self._loose_texts(source, usual, lines=not self.text_column and len(usual) < 2)
-        opened = loose or self._open(source, usual, keep_blank=True)
+        loose = self._loose_texts(source, known, lines=not self.text_column and len(known) < 2)
+        opened = loose or self._open(source, known, keep_blank=True)
         table, empty = _filled(opened.read(_ROWS_AT_ONCE)), []
-        names = _names(self.text_column) or (usual if table.has(usual) else ())
+        names = _names(self.text_column) or (known if table.has(known) else ())
         text_indices = columns.text_columns(table, names)
         while table.rows:
             texts = _texts(table, text_indices)
@@ -119,48 +119,48 @@ class Reader:
         if empty:
             notes.append(f"{table.name}: {located(empty)} with an empty text got only a guess.")
 
-    def unlabelled(self, source: Source, usual: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-        """Return the texts that are not empty, and notes. Here `usual` outranks the chosen columns."""
-        loose = self._loose_texts(source, usual, lines=True)
-        table = self._table(source, usual) if loose is None else loose.read()
+    def unlabelled(self, source: Source, known: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+        """Return the texts that are not empty, and notes. Here `known` outranks the chosen columns."""
+        loose = self._loose_texts(source, known, lines=True)
+        table = self._table(source, known) if loose is None else loose.read()
         if not table.rows:
             raise UnhorseError(f"{table.name} is empty. Give it a text on each line.")
-        names = (usual if table.has(usual) else []) if usual else _names(self.text_column)
-        if len(usual) > 1 and not names:
-            raise UnhorseError(f"`--unlabelled` must hold sentence pairs too, in columns {usual}.")
+        names = (known if table.has(known) else []) if known else _names(self.text_column)
+        if len(known) > 1 and not names:
+            raise UnhorseError(f"`--unlabelled` must hold sentence pairs too, in columns {known}.")
         texts = _texts(table, columns.text_columns(table, names))
         empty = {row for row, text in enumerate(texts) if is_empty(text)}
         notes = [f"{table.name}: skipped {table.locate(empty)} with an empty text."] if empty else []
         return [text for row, text in enumerate(texts) if row not in empty], table.notes + notes
 
-    def is_plain(self, path: Path, usual: Sequence[str] = ()) -> bool:
+    def is_plain(self, path: Path, known: Sequence[str] = ()) -> bool:
         """Return whether the file has a text on each line, and no columns."""
-        return is_plain_text(path, self.encoding, self._header_names(usual))
+        return is_plain_text(path, self.encoding, self._header_names(known))
 
-    def _loose_texts(self, source: Source, usual: Sequence[str], *, lines: bool) -> OpenTable | None:
+    def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> OpenTable | None:
         """Open a folder as one text a file or, with `lines`, a text file or a pipe as one text a line."""
         path = tables.as_path(source)
         if path is not None and os.path.isdir(path):  # noqa: PTH112
             return read_texts(path, self.encoding)
-        if path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, usual):
+        if path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, known):
             return read_lines(path, self.encoding)
         return None
 
-    def _table(self, source: Source, usual: Sequence[str]) -> Table:
+    def _table(self, source: Source, known: Sequence[str]) -> Table:
         if (path := tables.as_path(source)) and os.path.isfile(path):  # noqa: PTH113
             limits.check_size(str(path), path.stat().st_size)
-        return _filled(self._open(source, usual, keep_blank=False).read())
+        return _filled(self._open(source, known, keep_blank=False).read())
 
-    def _open(self, source: Source, usual: Sequence[str], *, keep_blank: bool) -> OpenTable:
-        return open_table(source, self.encoding, self._header_names(usual), keep_blank=keep_blank)
+    def _open(self, source: Source, known: Sequence[str], *, keep_blank: bool) -> OpenTable:
+        return open_table(source, self.encoding, self._header_names(known), keep_blank=keep_blank)
 
-    def _header_names(self, usual: Sequence[str]) -> frozenset[str]:
-        wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *usual])
+    def _header_names(self, known: Sequence[str]) -> frozenset[str]:
+        wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *known])
         # A number names a column of a file without a header, where it may well be a label too.
         return columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
 
 
-def typed(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
+def given_texts(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
     """Do what `Reader.parts` does for texts, or tuples of two, that were given directly."""
     if not any(isinstance(text, tuple | list) for text in texts):
         return Reader().parts(list(texts), notes)

@@ -89,7 +89,7 @@ class Stream:
         return [self.words[i] for i in by_frequency if i >= len(MARKS) and counts[i] >= least]
 
 
-def comes_tokenised(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
+def is_tokenised(lines: Iterator[str]) -> tuple[bool, Iterator[str]]:
     """Return whether punctuation stands apart from words in the first lines, and all the lines again."""
     first = list(islice(filter(str.strip, lines), 1000))
     sample = [line[-10_000:] for line in first]

@@ -70,7 +70,7 @@ class Subwords:
         pieces = self.pieces(list(words.values()))
         return {i: word for (i, word), tokens in zip(words.items(), pieces, strict=True) if tokens == [i]}
 
-    def not_words(self, rows: int) -> tuple[int, ...]:
+    def non_word_ids(self, rows: int) -> tuple[int, ...]:
         """List the rows of the embedding matrix that are not words. It may have more `rows` than tokens."""
         return tuple(sorted(set(range(rows)) - self.whole_words().keys()))
 

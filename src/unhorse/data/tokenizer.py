@@ -145,7 +145,7 @@ class Tokenizer:
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         return [ids.tolist() for ids in self.encode(words)]
 
-    def not_words(self, rows: int) -> tuple[int, ...]:
+    def non_word_ids(self, rows: int) -> tuple[int, ...]:
         return tuple(SPECIAL.values())
 
     def texts_with(self, sequences: Sequences) -> dict[str, int]:

@@ -23,7 +23,7 @@ from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.space import EditSpace
 
-Finding = Literal["certified", "open", "wrong", "beyond"]
+CertificateStatus = Literal["certified", "open", "wrong", "beyond"]
 """An `open` text is right but not proved. One `beyond` is right, but the bounds cannot describe its edits."""
 
 Phrase = tuple[int, ...]
@@ -49,11 +49,11 @@ class Certifier:
         self._sets = {frozenset([word]): word for word in range(len(model.tokenizer.words))}
         self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
         self._choices: dict[tuple[Any, ...], list[Phrase]] = {}
-        self.cut = 0
+        self.truncated = 0
         """The number of texts so far that were longer than the model reads."""
 
     @torch.no_grad()
-    def findings(self, rows: Sequence[LabelledText]) -> list[Finding]:
+    def findings(self, rows: Sequence[LabelledText]) -> list[CertificateStatus]:
         read = self._model.encode([row.text for row in rows])
         layouts = [self._layouts(row.text, ids) for row, ids in zip(rows, read, strict=True)]
         owners = np.repeat(np.arange(len(rows)), list(map(len, layouts)))
@@ -79,7 +79,7 @@ class Certifier:
         """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
         longest = self._model.max_length
         located = self._tokenizer.locate(text, 2**62)
-        self.cut += len(located) > longest
+        self.truncated += len(located) > longest
         read = characters_read(text, located, longest)
         space = self._constraints.space(text, located, read)
         # Only word swaps are known to stay out of the part that is read when they are made after it.

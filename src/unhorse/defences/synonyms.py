@@ -14,7 +14,7 @@ from unhorse.threats.english import STOP_WORDS
 WordTable = dict[str, list[str]]
 
 
-def word_table(constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]) -> WordTable:
+def synonym_table(constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]) -> WordTable:
     """Return what each word may become in some context, for `words` and all that a transformation lists."""
     table: WordTable = {}
     for transformation in constraints.transformations:
@@ -31,7 +31,7 @@ def word_table(constraints: WordConstraints, words: Sequence[str], texts: Sequen
     }
 
 
-def widened(
+def widen_vocabulary(
     words: list[str], vectors: NDArray[np.float32], table: WordTable, most: int
 ) -> tuple[Tokenizer, NDArray[np.float32]]:
     """Add every word that `table` links to a known one, each starting at the mean of its known links.
@@ -53,7 +53,7 @@ def widened(
     return Tokenizer.of(order[len(SPECIAL) :]), np.array([rows[word] for word in order])
 
 
-def by_id(tokenizer: Tokenizer, table: WordTable) -> csr_array:
+def synonym_matrix(tokenizer: Tokenizer, table: WordTable) -> csr_array:
     """Return a (words, words) matrix in which a word's row marks itself and its substitutes, known or not."""
     sets = [[word, *table.get(word, ())] for word in tokenizer.words]
     ids = tokenizer.ids_of([word for members in sets for word in members])

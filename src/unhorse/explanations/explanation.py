@@ -111,7 +111,7 @@ class Explainer:
             )
         return notes
 
-    def grown(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
+    def grow(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
         """Grow the perturbation until its decoded text changes the prediction, or else as far as it goes."""
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:

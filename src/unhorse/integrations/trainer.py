@@ -178,7 +178,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
                 stacklevel=3,
             )
             return ()
-        return Subwords(tokenizer).not_words(len(getattr(self._adversary.embedding, "weight", ())))
+        return Subwords(tokenizer).non_word_ids(len(getattr(self._adversary.embedding, "weight", ())))
 
     def _share(self, driver: _TrainerDriver) -> float:
         """Return this batch's share of the step, if the loss divides by all accumulated batches' labels.

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from unhorse.errors import UnhorseError, option
-from unhorse.registry import SEARCHES
+from unhorse.registry import SEARCHES, TRANSFORMATIONS
 from unhorse.settings.types import (
     Converts,
     Count,
@@ -23,6 +23,7 @@ from unhorse.settings.types import (
     one_of,
 )
 
+_SUBSTITUTES = f"{', '.join(TRANSFORMATIONS)}, a masked language model, or a JSON file of word: substitutes."
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
 
 
@@ -36,12 +37,13 @@ class SwapSettings(Options):
     """Use a seeded random sample of this many rows. By default all are used."""
     preset: Literal["strict", "paper"] = "strict"
     """strict aims to keep meaning and grammar. paper takes the substitutes as given, as papers do."""
-    substitutes: Converts[PathNames, Annotated[Names, Flag(repeats=True)]] = default(["wordnet"])
-    """One or more of wordnet, typos, mlm, a masked language model, or a JSON file of word: substitutes."""
+    substitutes: Converts[PathNames, Annotated[Names, Flag(repeats=True)]] = default(
+        Field(["wordnet"], description=_SUBSTITUTES)
+    )
     protect: Converts[
         str | Sequence[str], Annotated[list[str], BeforeValidator(as_list), Flag(repeats=True)]
     ] = default([])
-    """One or more words that must stay, whatever their case."""
+    """A word that must stay, whatever its case."""
     seed: Seed = 0
     """The seed of the sample, and of any random search."""
 

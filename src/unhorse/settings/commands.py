@@ -111,7 +111,7 @@ class PredictOptions(DeviceOptions, TextOptions):
     data: Input = Field(default=None, kw_only=False)
     """A file of texts. It needs no labels."""
     text: Annotated[Unchecked[str | Sequence[Text] | None], Flag(hyphen=True, repeats=True)] = None
-    """One or more texts to label, instead of a file. A model of sentence pairs takes them two at a time."""
+    """A text to label, instead of a file. A model of sentence pairs takes them two at a time."""
     out: Annotated[Unchecked[PathName | None], Flag(Path)] = None
     """A new .csv, .tsv or .jsonl file for the rows, with all their columns and the predictions."""
 

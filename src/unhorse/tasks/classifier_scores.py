@@ -94,6 +94,6 @@ class Scorer:
             text, label = texts[row], self.classes[labels[row]]
             if model.tokenizer.locate(text, model.max_length):
                 explanations.append(
-                    explainer.explain(text, label, explainer.grown(text, label, model.perturbation))
+                    explainer.explain(text, label, explainer.grow(text, label, model.perturbation))
                 )
         return explanations

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from unhorse.data.corpora import lines_of, name_of
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader
-from unhorse.data.streams import END, Ids, Stream, comes_tokenised, repeated_share
+from unhorse.data.streams import END, Ids, Stream, is_tokenised, repeated_share
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.lm_results import CorpusSummary
 from unhorse.settings.commands import LMOptions
@@ -35,7 +35,7 @@ def read_corpus(options: LMOptions, settings: LMSettings, notes: list[str]) -> t
     lines = {name: lines_of(source, reader, notes) for name, source in given.items()}
     spaces = settings.tokens == "spaces"
     if settings.tokens == "auto":
-        spaces, lines["corpus"] = comes_tokenised(lines["corpus"])
+        spaces, lines["corpus"] = is_tokenised(lines["corpus"])
     cutter = Tokenizer.for_lines([], spaces=spaces)
     streams = {name: Stream.of(name_of(given[name]), lines[name], cutter) for name in given}
     hashes = {name: streams[name].digest() if name in given else None for name in sources}

@@ -8,7 +8,7 @@ import torch
 
 from unhorse.data.batches import Encoded
 from unhorse.defences.defence import Setup, defences_of
-from unhorse.defences.synonyms import by_id, widened, word_table
+from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.files import user_path
 from unhorse.models.built_in import FreshStart
 from unhorse.models.kinds import Start, kind_of
@@ -41,9 +41,9 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
     splits, substitutes = rows.splits, None
     constraints = constraints_of(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
     if constraints and isinstance(start, FreshStart):  # Its vocabulary can take in the substitutes.
-        synonyms = word_table(constraints, start.tokenizer.words, splits.train.texts)
-        words, vectors = widened(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
-        start, substitutes = replace(start, tokenizer=words, vectors=vectors), by_id(words, synonyms)
+        synonyms = synonym_table(constraints, start.tokenizer.words, splits.train.texts)
+        words, vectors = widen_vocabulary(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
+        start, substitutes = replace(start, tokenizer=words, vectors=vectors), synonym_matrix(words, synonyms)
     tokenizer, longest = start.tokenizer, recipe.max_length
     sequences = [tokenizer.encode(part.texts, longest) for part in splits.parts]
     full = [
@@ -65,8 +65,8 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
     )
     setup = constraints and Setup(splits.train.texts, train, constraints, substitutes, classifier)
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
-    unlabelled, not_words = tokenizer.encode(rows.unlabelled, longest), tokenizer.not_words(start.words)
-    training = ClassifierTraining(train, dev, unlabelled, start, not_words, recipe, defences)
+    unlabelled, non_word_ids = tokenizer.encode(rows.unlabelled, longest), tokenizer.non_word_ids(start.words)
+    training = ClassifierTraining(train, dev, unlabelled, start, non_word_ids, recipe, defences)
     return Prepared(training, test, classifier, tokenizer.longer_than(full, longest))
 
 

@@ -8,8 +8,8 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hub import is_hub_name
-from unhorse.settings.audit import AuditSettings
 from unhorse.registry import TRANSFORMATIONS
+from unhorse.settings.audit import AuditSettings
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.pretrained import MaskedModel
 from unhorse.threats.transformations import SynonymTable, Transformation

@@ -29,7 +29,7 @@ class ClassifierTraining:
     dev: Encoded
     unlabelled: Sequences
     start: Start
-    not_words: tuple[int, ...]
+    non_word_ids: tuple[int, ...]
     settings: Recipe
     defences: Sequence[Defence] = ()
     objective: Objective | None = None

@@ -36,7 +36,7 @@ class LanguageModelTraining:
     advsoft: AdvSoft | None = None
 
     epoch_metrics: ClassVar = LMEpoch
-    not_words: ClassVar = (END, UNKNOWN)
+    non_word_ids: ClassVar = (END, UNKNOWN)
 
     @cached_property
     def _counts(self) -> Tensor:
@@ -62,7 +62,7 @@ class LanguageModelTraining:
         groups = np.array_split(firsts, min(rows, math.ceil(logits / _MOST_LOGITS)) if compares else 1)
         (noise,) = random.spawn(1)  # It is kept apart, so that all arms draw the same words.
         readers = [
-            _Rows(network, self.advsoft, chances, random, noise, compares, carried, str(number))
+            _Stretches(network, self.advsoft, chances, random, noise, compares, carried, str(number))
             for number in range(len(groups))
         ]
 
@@ -92,7 +92,7 @@ class LanguageModelTraining:
 
 
 @dataclass
-class _Rows:
+class _Stretches:
     """Some of a batch's rows, with what the LSTM remembers of their earlier windows."""
 
     network: LanguageNetwork

@@ -97,7 +97,7 @@ def run_epoch(
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
     if isinstance(objective, IAdvT):
-        objective = replace(objective, exclude=(*objective.exclude, *trainable.not_words))
+        objective = replace(objective, exclude=(*objective.exclude, *trainable.non_word_ids))
     count, steps = trainable.steps(state.network, epoch, random, state.carried)
     matrix, layers = state.optimizer.param_groups
     adversary = None

@@ -62,7 +62,7 @@ class Trainable(Protocol[Net, EpochMetrics]):
         """The record that is kept of each epoch."""
 
     @property
-    def not_words(self) -> tuple[int, ...]:
+    def non_word_ids(self) -> tuple[int, ...]:
         """The rows of the embedding matrix that IAdvT may not point at."""
 
     def build(self) -> Net: ...
