@@ -10,7 +10,7 @@ import torch
 
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
-from unhorse.cli.app import app_for, run
+from unhorse.cli.app import build_app, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,7 +29,7 @@ def commands(page):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_parse_and_links_lead_somewhere(page):
     for words in commands(page):
-        app_for(words).parse_args(words, print_error=False, exit_on_error=False)
+        build_app().parse_args(words, print_error=False, exit_on_error=False)
     for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         assert linked.exists(), target
