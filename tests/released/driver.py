@@ -71,8 +71,9 @@ class Recorder:
 
     def __init__(self, counter):
         from unhorse.jobs import searching
-        from unhorse.results import Record
         from unhorse.tuning.ledger import Ledger
+
+        from unhorse.results import Record
 
         self.counter, self.command, self.result = counter, None, None
         self.waiting = {name: kill.count for name, kill in KILLS.items()}

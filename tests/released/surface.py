@@ -80,12 +80,13 @@ def members_of(kind):
 
 def released_surface():
     """Describe the released source. Only this function may look inside it."""
+    from unhorse.study_settings import StudySettings
+
     from unhorse.audit_settings import AuditSettings
     from unhorse.cli.app import COMMANDS
     from unhorse.lm_settings import LMSettings
     from unhorse.results import Record
     from unhorse.settings import Settings
-    from unhorse.study_settings import StudySettings
 
     taken = {
         "train": [Settings],

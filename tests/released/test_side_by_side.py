@@ -9,6 +9,7 @@ import json
 import math
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,7 @@ TESTS = Path(__file__).resolve().parents[1]
 
 # The values of these keys may differ, at any depth. The keys themselves must stay.
 FREE_KEYS = {"seconds", "versions", "crc32"}
+REWORDED_NOTE = ("naming the commonest class", "predicting the majority class")
 REWORDED_SUMMARIES = {"lm compare", "study", "lm study", "study-report"}
 
 SWAPS = {
@@ -273,7 +275,24 @@ def close(old, new):
     return math.isclose(old, new, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
 
 
+def comparable(result):
+    """Return the result with its commands' flags in one order, and one note in today's words."""
+
+    def flags_of(command):
+        return sorted(re.split(r" (?=--)|, (?=\w+=)", command.removesuffix(")")))
+
+    result = dict(result)
+    if "command" in result:
+        result["command"] = flags_of(result["command"])
+    if "rebuild" in result:
+        result["rebuild"] = {arm: flags_of(command) for arm, command in result["rebuild"].items()}
+    if "notes" in result:
+        result["notes"] = [note.replace(*REWORDED_NOTE) for note in result["notes"]]
+    return result
+
+
 def result_differences(case, old, new):
+    old, new = comparable(old), comparable(new)
     if case.command in REWORDED_SUMMARIES and old.get("summary") and new.get("summary"):
         new = new | {"summary": old["summary"]}
     return differences(old, new, f"{case.name}: result")

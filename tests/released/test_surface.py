@@ -25,12 +25,6 @@ def broken_calls(released, function):
     new = {name: text.partition(" = ")[::2] for name, text in parameters_of(function).items()}
     kinds = {kind for kind, _ in new.values()}
 
-    # TEMPORARY: delete this block once no function takes **settings.
-    if "var_keyword" in kinds:
-        new |= {
-            name: ("keyword_only", "None") for name in old.keys() - new.keys() if old[name][0] == "setting"
-        }
-
     before, now = ([name for name, (kind, _) in one.items() if kind in POSITIONAL] for one in (old, new))
     if now[: len(before)] != before:
         yield f"the positional parameters were {before} and are now {now}"
