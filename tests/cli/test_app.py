@@ -145,12 +145,12 @@ def test_every_help_has_an_example_and_needs_neither_torch_nor_a_network():
     script = (
         "import socket, sys; socket.socket.connect = socket.getaddrinfo = None\n"
         "from unhorse.cli.app import COMMANDS, run\n"
-        "for name in ('', *COMMANDS, 'lm study'):\n"
+        "for name in ('', 'lm', *COMMANDS):\n"
         "    run([*name.split(), '--help'])\n"
         "assert 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.count("Example: unhorse") == 12
+    assert done.stdout.count("Example: unhorse") == 15
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

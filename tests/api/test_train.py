@@ -67,7 +67,7 @@ def test_columns_and_skipped_rows_are_said_first_and_hold_for_every_file(
 
 def test_a_fit_that_learnt_nothing_says_so(reviews, quick, tmp_path):
     result = unhorse.train(reviews, tmp_path, dev=[("superb", "good")], **quick)
-    assert any("no better on dev than naming the commonest class" in note for note in result.notes)
+    assert any("no better on dev than predicting the majority class" in note for note in result.notes)
 
 
 def test_a_radius_without_an_objective_is_noted(reviews, quick, tmp_path):
@@ -104,7 +104,7 @@ def test_the_posters_preset_yields_to_other_settings_and_keeps_long_test_texts(m
     assert (used.objective, used.alpha, used.optimizer, used.learning_rate) == ("fgsm", 0.25, "adadelta", 1)
     assert (used.epsilon, used.strength, used.hidden_size) == (None, 0.1, 4)
     assert (data.train_rows + data.dev_rows, data.test_rows) == (90, 40)
-    with pytest.raises(UnhorseError, match="--shorter-than 3 leaves"):
+    with pytest.raises(UnhorseError, match="`shorter_than=3` leaves"):
         unhorse.train(rows, tmp_path / "other", shorter_than=3, **quick)
 
 

@@ -4,11 +4,11 @@ import os
 import time
 
 
-def square(number, shared, device):
+def square(number, shared, device, report):
     return number * number + shared
 
 
-def count_up(report):
+def count_up(shared, device, report):
     for done in (1, 2):
         report(done)
         time.sleep(0.5)

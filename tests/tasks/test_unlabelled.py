@@ -2,9 +2,10 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.data.reading import Reader
-from unhorse.jobs.inputs import read_inputs
+from unhorse.models.kinds import kind_of
 from unhorse.settings import Settings
+from unhorse.settings.commands import CompareOptions
+from unhorse.tasks.classification import Classification
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, 
     options = quick | {"objective": "vat", "epochs": 1, "seeds": 2, "workers": 1}
     result = unhorse.compare(reviews, tmp_path, unlabelled=texts, **options)
     assert any("Only the adversarial arm" in note for note in result.notes)
-    with pytest.raises(UnhorseError, match="the hash of --unlabelled"):
+    with pytest.raises(UnhorseError, match="the hash of `unlabelled`"):
         unhorse.compare(reviews, tmp_path, unlabelled=texts[1:], **options)
 
 
@@ -82,7 +83,7 @@ def test_pretraining_a_language_model_equals_training_one_and_starting_from_it(
     rows, dev, test = (make_reviews(count, seed) for seed, count in enumerate((60, 30, 30)))
     options = quick | {"dev": dev, "test": test, "epochs": 2}
     own = unhorse.train(rows, tmp_path / "own", unlabelled=texts[:20], pretraining="lm", **options)
-    in_order = read_inputs("train", rows, dev, test, None, Reader(), Settings()).splits.train.texts
+    in_order = Classification(CompareOptions(data=rows, dev=dev, test=test)).rows.splits.train.texts
     corpus, held_out = in_order + texts[:20], [text for text, _ in dev]
     sizes = {"embedding_size": 16, "hidden_size": 8, "objective": "none", "tokens": "words"}
     unhorse.lm_train(corpus, tmp_path / "lm", dev=held_out, test=held_out, progress=False, **sizes)
@@ -103,5 +104,6 @@ def test_pretraining_a_language_model_equals_training_one_and_starting_from_it(
     ],
 )
 def test_only_much_text_is_worth_a_language_model(given, tokens, expected):
-    recipe = Settings(**given).recipe(["a text"], ["word " * tokens])
-    assert (recipe.pretraining, recipe.hidden_size) == expected
+    settings = Settings(**given)
+    recipe = kind_of(settings.model).defaults(settings, ["a text"], ["word " * tokens]) | given
+    assert (recipe["pretraining"], recipe["hidden_size"]) == expected

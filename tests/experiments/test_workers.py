@@ -14,15 +14,12 @@ from pathlib import Path
 
 import psutil
 import pytest
-from errands import count_up, die, square
 from processes import alive, wait_for
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.jobs.pools import Errand, run_errands
-from unhorse.jobs.workers import Processes, run_tasks
-from unhorse.settings import flag
-from unhorse.tuning.ledger import TrialStore
+from unhorse.errors import flag
+from unhorse.tuning.store import TrialStore
 
 pytestmark = pytest.mark.slow
 
@@ -36,27 +33,6 @@ def start(reviews, out, options):
         word for name, value in options.items() if name != "progress" for word in (flag(name), str(value))
     ]
     return subprocess.Popen([sys.executable, "-m", "unhorse", "study", reviews, "--out", out, *flags])
-
-
-def test_a_call_that_kills_its_worker_is_given_up_and_the_others_go_on(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    found, lost = [], []
-    errands = iter(
-        Errand(call, found.append, lost.append) for call in (die, partial(square, 2), partial(square, 3))
-    )
-    with closing(Processes(2, "cpu")) as pool:
-        pool.share(10)
-        run_errands(pool, lambda: next(errands, None))
-    assert (sorted(found), len(lost)) == ([14, 19], 1)
-
-
-def test_tasks_report_their_progress_and_a_killed_one_names_the_fix(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]))
-    heard, done = set(), []
-    with pytest.raises(UnhorseError, match="fewer --workers"):
-        run_tasks({"a": count_up, "b": count_up, "c": die}, 2, lambda *said: heard.add(said), done.append)
-    assert done
-    assert {(done[0], 1), (done[0], 2)} <= heard
 
 
 def test_killed_at_random_moments_it_ends_as_an_unbroken_study(

@@ -8,7 +8,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.jobs import fits
+from unhorse.tasks import task
 
 
 def figures(result):
@@ -78,7 +78,7 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
 
 @pytest.mark.slow
 def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_path, monkeypatch):
-    real, started = fits.fit, []
+    real, started = task.train, []
 
     def interrupted_once(*arguments):
         started.append(arguments)
@@ -86,7 +86,7 @@ def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_p
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(fits, "fit", interrupted_once)
+    monkeypatch.setattr(task, "train", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         unhorse.compare(reviews, tmp_path, seeds=3, workers=1, **quick)
     for _ in range(2):
@@ -98,7 +98,7 @@ def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_p
 
 def test_a_different_run_is_refused_by_name(compared, reviews, make_reviews, quick):
     out = compared[1]
-    with pytest.raises(UnhorseError, match="different run: --seeds was 3, now 5"):
+    with pytest.raises(UnhorseError, match="different run: `seeds` was 3, now 5"):
         unhorse.compare(reviews, out, **quick)
     with pytest.raises(UnhorseError, match="hash of the data"):
         unhorse.compare(make_reviews(449), out, seeds=3, **quick)

@@ -90,7 +90,7 @@ def test_pairs_and_single_texts_are_not_mixed_up(pairs, compared, reviews):
             lambda: unhorse.predict(compared[1] / "nbsvm", pairs[1], text_column=HEADER[:2]),
             "trained on single texts",
         ),
-        (lambda: unhorse.inspect(pairs[1]), "For sentence pairs, give it twice"),
+        (lambda: unhorse.inspect(pairs[1]), "For sentence pairs, name two columns"),
         (lambda: unhorse.inspect(pairs[1], text_column=HEADER), "twice with different columns"),
     ]
     for attempt, message in cases:

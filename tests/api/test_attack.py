@@ -116,7 +116,7 @@ def test_a_scikit_learn_pipeline_brings_its_own_class_names(audit):
 
 def test_labels_that_match_no_class_are_asked_about(audit, compared):
     model, rows = compared[1] / "vanilla", [("a superb witty film", "5"), ("a dull lazy film", "1")]
-    with pytest.raises(UnhorseError, match=r"classes are \['bad', 'good', 'so-so'\].*--label-map"):
+    with pytest.raises(UnhorseError, match=r"classes are \['bad', 'good', 'so-so'\].*`label_map="):
         audit(model, rows)
     assert audit(model, rows, label_map={5: "good", 1: "bad"}).clean_accuracy == 1
 
@@ -201,12 +201,12 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
 
 def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):
     audit()
-    with pytest.raises(UnhorseError, match="--max-queries was 5000, now 9"):
+    with pytest.raises(UnhorseError, match="`max_queries` was 5000, now 9"):
         audit(max_queries=9)
     with pytest.raises(UnhorseError, match="hash of the model"):
         audit(lambda texts: sentiment(texts)[:, ::-1])
     (tmp_path / "table.json").write_text('{"good": ["fair"]}')
-    with pytest.raises(UnhorseError, match="hash of --substitutes"):
+    with pytest.raises(UnhorseError, match="hash of `substitutes`"):
         audit()
 
 
@@ -219,11 +219,11 @@ def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):
         ({"model": lambda texts: sys.exit(0)}, "called sys.exit"),
         ({"model": "serve.py"}, "serve.py:predict"),
         ({"substitutes": "."}, "is a folder"),
-        ({"similarity_model": "a/b"}, "nothing without --min-similarity"),
+        ({"similarity_model": "a/b"}, "nothing without `min_similarity`"),
         ({"attack": "hotflip"}, "needs a gradient"),
         ({"target": "meh"}, "no class 'meh'"),
         ({"substitutes": "nowhere.json"}, "no file nowhere.json"),
-        ({"max_changed": 25}, "--max-changed cannot be 25"),
+        ({"max_changed": 25}, "`max_changed` cannot be 25"),
         ({"limt": 3}, "Did you mean 'limit'"),
         ({"label_map": ["pos"]}, "LABEL=CLASS"),
     ],

@@ -1,37 +1,20 @@
-import pickle
-from concurrent.futures import Future
-
+import cloudpickle
 import pytest
-import torch
 
 import unhorse
-from unhorse.jobs import searching
+from unhorse.runtime.pools import Pool
 
 
-class Inline:
+class Inline(Pool):
     """A pool without the seconds that a process takes to start. Like a cluster, it shares no disk."""
 
     shares_disk = False
 
-    def __init__(self, *arguments):
-        pass
+    def __init__(self, count, device, on_progress):
+        super().__init__(device, on_progress)
 
-    def slots(self):
-        return 1
-
-    def share(self, subject):
-        self.subject = pickle.loads(pickle.dumps(subject))
-
-    def submit(self, call):
-        future = Future()
-        future.set_result(call(self.subject, torch.device("cpu")))
-        return future
-
-    def result(self, future):
-        return future.result()
-
-    def close(self):
-        pass
+    def share(self, shared):
+        super().share(cloudpickle.loads(cloudpickle.dumps(shared)))
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +23,7 @@ def inline():
 
     def call(job, *arguments, charts=False, **options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(searching, "Processes", Inline)
+            patch.setattr("unhorse.experiments.experiment.Processes", Inline)
             if not charts:
                 patch.setattr("unhorse.report.study_charts.as_svg", lambda *given: "")
             return job(*arguments, **options)

@@ -9,7 +9,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.cli.app import run
 from unhorse.errors import DivergedError
-from unhorse.jobs.subjects import Classifiers
+from unhorse.tasks.classification import Classification
 
 
 @pytest.fixture
@@ -26,13 +26,13 @@ def study(inline, reviews, tiny_study, tmp_path):
 @pytest.fixture
 def trials_run(monkeypatch):
     """The seeds of the trials that really ran."""
-    seeds, real = [], Classifiers.trial
+    seeds, real = [], Classification.trial
 
-    def counted(self, recipe, seed, *others):
+    def counted(self, arm, seed, *others):
         seeds.append(seed)
-        return real(self, recipe, seed, *others)
+        return real(self, arm, seed, *others)
 
-    monkeypatch.setattr(Classifiers, "trial", counted)
+    monkeypatch.setattr(Classification, "trial", counted)
     return seeds
 
 
@@ -87,11 +87,11 @@ def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, tria
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"trials": 2}, "--trials was 3, now 2"),
-        ({"epochs": 3}, "--epochs was 2, now 3"),
-        ({"dropout": 0.2}, r"run: --dropout was not given, now 0.2\. Name"),
-        ({"seeds": 3}, "--seeds was 2, now 3"),
-        ({"search": "tpe"}, "--search was random, now tpe"),
+        ({"trials": 2}, "`trials` was 3, now 2"),
+        ({"epochs": 3}, "`epochs` was 2, now 3"),
+        ({"dropout": 0.2}, r"run: `dropout` was not given, now 0.2\. Name"),
+        ({"seeds": 3}, "`seeds` was 2, now 3"),
+        ({"search": "tpe"}, "`search` was random, now tpe"),
         ({"trials": None, "minutes": 5}, "unit was trials, now minutes"),
         (
             {"space": "[noise]\ndropout = [0.1]"},
@@ -107,7 +107,7 @@ def test_another_study_is_refused_by_name(study, studied, tmp_path, change, mess
 
 
 def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless, tmp_path, monkeypatch):
-    real, calls = Classifiers.trial, []
+    real, calls = Classification.trial, []
 
     def interrupted(*given):
         calls.append(given)
@@ -115,7 +115,7 @@ def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless,
             raise KeyboardInterrupt
         return real(*given)
 
-    monkeypatch.setattr(Classifiers, "trial", interrupted)
+    monkeypatch.setattr(Classification, "trial", interrupted)
     with pytest.raises(KeyboardInterrupt):
         study()
     assert run(["study-report", str(tmp_path / "run")]) == 0
@@ -126,14 +126,14 @@ def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless,
 
 @pytest.mark.slow
 def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
-    real = Classifiers.trial
+    real = Classification.trial
 
-    def brittle(self, recipe, *others):
-        if recipe.objective == "noise":
+    def brittle(self, arm, *others):
+        if arm.recipe.objective == "noise":
             raise MemoryError("<b>too big")
-        return real(self, recipe, *others)
+        return real(self, arm, *others)
 
-    monkeypatch.setattr(Classifiers, "trial", brittle)
+    monkeypatch.setattr(Classification, "trial", brittle)
     result = study("[fgm]\nlearning_rate = [0.01, 1e6]", trials=4)
     trials = result.searches["adversarial"].trials
     assert {(one.settings["learning_rate"], one.state) for one in trials} == {
@@ -149,14 +149,14 @@ def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
 
 @pytest.mark.slow
 def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, monkeypatch):
-    real = Classifiers.final
+    real = Classification.fit
 
-    def brittle(self, recipe, seed, *others):
-        if (recipe.objective, seed) == ("fgm", 1):
+    def brittle(self, fit, *others):
+        if (fit.arm.recipe.objective, fit.seed) == ("fgm", 1):
             raise DivergedError
-        real(self, recipe, seed, *others)
+        real(self, fit, *others)
 
-    monkeypatch.setattr(Classifiers, "final", brittle)
+    monkeypatch.setattr(Classification, "fit", brittle)
     result = study(trials=1, learning_rate=0.02, epochs=4)
     good, bad = result.arms["adversarial"].runs
     assert bad.test_accuracy < 0.6 < good.test_accuracy
@@ -218,7 +218,7 @@ def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
     (tmp_path / "all.toml").write_text("trials = 3\nseeds = 2\nepochs = 2\naudit-rows = 0\nselect = 'robust'")
     filed = {"config": tmp_path / "all.toml"} | dict.fromkeys(["trials", "seeds", "epochs", "audit_rows"])
     assert study(**filed, select="accuracy") == studied[0]
-    with pytest.raises(UnhorseError, match="--select robust needs rows"):
+    with pytest.raises(UnhorseError, match="`select='robust'` needs rows"):
         study(**filed)
 
 
@@ -246,16 +246,17 @@ def test_language_models(inline, make_reviews, tmp_path, capsys):
 def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, tmp_path, monkeypatch):
     import tiny
 
-    rows, real = make_reviews(90), Classifiers.trial
+    rows, real = make_reviews(90), Classification.trial
     base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
 
-    def elsewhere(self, recipe, *others):
-        start = self.problem(recipe).start
-        assert start.name != str(base)
-        assert start.build().model.config.hidden_dropout_prob == recipe.dropout
-        return real(self, recipe, *others)
+    def elsewhere(self, arm, *others):
+        hidden = base.rename(base.with_name("hidden"))
+        network = self.training(arm.recipe, None).build()
+        hidden.rename(base)
+        assert network.model.config.hidden_dropout_prob == arm.recipe.dropout
+        return real(self, arm, *others)
 
-    monkeypatch.setattr(Classifiers, "trial", elsewhere)
+    monkeypatch.setattr(Classification, "trial", elsewhere)
     result = inline(
         unhorse.study,
         rows,

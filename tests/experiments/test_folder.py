@@ -1,0 +1,49 @@
+from functools import partial
+
+import pytest
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.experiments.folder import RunFolder
+from unhorse.experiments.identity import Identity
+
+ANY_RUN = Identity({})
+
+
+def test_the_users_own_files_are_never_claimed(tmp_path):
+    (tmp_path / "result.json").write_text("mine")
+    with pytest.raises(UnhorseError, match="holds other files"):
+        RunFolder(tmp_path, ANY_RUN).finished(unhorse.Training)
+    with pytest.raises(UnhorseError, match="is a file"):
+        RunFolder(tmp_path / "result.json", ANY_RUN).finished(unhorse.Training)
+
+
+def test_a_folder_has_one_writer_at_a_time(tmp_path):
+    with RunFolder(tmp_path, ANY_RUN).claimed(), pytest.raises(UnhorseError, match="Another run"):
+        RunFolder(tmp_path, ANY_RUN).claimed().__enter__()
+
+
+def test_what_a_kill_left_half_written_is_cleared(tmp_path):
+    (tmp_path / ".run.json.0a1b.partial").write_text("{")
+    with RunFolder(tmp_path, ANY_RUN).claimed():
+        assert not list(tmp_path.glob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("run.json", "run.json is damaged"),
+        ("result.json", "result.json is damaged"),
+        ("model.safetensors", "is gone"),
+    ],
+)
+def test_a_damaged_run_is_not_passed_off_as_finished(reviews, tmp_path, name, message):
+    train = partial(unhorse.train, reviews, tmp_path, epochs=1, objective="none", embedding_size=8)
+    train()
+    (tmp_path / name).unlink()
+    if name.endswith(".json"):
+        (tmp_path / name).write_text('{"format": 1}')
+    with pytest.raises(UnhorseError, match=message):
+        train()
+
+
