@@ -1,4 +1,4 @@
-"""CertificateStatus the module of a model that embeds its words."""
+"""Finding the module of a model that embeds its words."""
 
 import re
 from typing import Any

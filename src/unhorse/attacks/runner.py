@@ -10,7 +10,7 @@ import numpy as np
 from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying
 from unhorse.attacks.victims import Victim, log_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.registry import SEARCHES
 from unhorse.results import Attempt, Edit, Prediction
 from unhorse.threats.constraints import WordConstraints
@@ -19,14 +19,13 @@ from unhorse.threats.space import Candidate, EditSpace
 
 _RETRIES = 8  # A search runs again at most this often after a sentence constraint rejects its success.
 _LONGEST = 20_000  # Only this many tokens may change. With more, one pass over the swaps would take hours.
-_LOCATOR = Tokenizer.of([])
 
 
 @dataclass(frozen=True)
 class LabelledText:
     number: int
     text: str
-    name: str
+    label_name: str
     """The label as the data spells it."""
     label: int
 
@@ -78,7 +77,7 @@ class Runner:
             done[row] = Attempt(
                 row=row.number,
                 original=row.text,
-                label=row.name,
+                label=row.label_name,
                 outcome="fooled" if fooled else claim.outcome,
                 before=self._prediction(clean[row]),
                 after=self._prediction(final[row]) if fooled else None,
@@ -94,7 +93,7 @@ class Runner:
     def _attack(self, row: LabelledText, probabilities: Floats) -> Querying[_Claim]:
         if probabilities.argmax() != row.label:
             return _Claim("wrong")
-        victim, located = self.victim, _LOCATOR.locate(row.text, 2**62)
+        victim, located = self.victim, blank_tokenizer().locate(row.text)
         read = victim.reads(row.text, located)
         read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
         space, truncated = self.constraints.space(row.text, located, read), read < len(row.text)
@@ -157,7 +156,7 @@ def in_batches(rows: Sequence[LabelledText], victim: Victim) -> Iterator[Sequenc
 
 
 def _skipped(row: LabelledText, reason: str) -> Attempt:
-    return Attempt(row=row.number, original=row.text, label=row.name, outcome="skipped", reason=reason)
+    return Attempt(row=row.number, original=row.text, label=row.label_name, outcome="skipped", reason=reason)
 
 
 def _is_allowed(space: EditSpace, candidate: Candidate) -> bool:

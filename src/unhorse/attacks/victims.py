@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.data.tokenizer import Word
-from unhorse.models.neural import NeuralClassifier, logits_of, padded_batches
+from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
 from unhorse.threats.space import Candidate
 from unhorse.threats.transformations import Span
 
@@ -90,13 +91,7 @@ class NeuralVictim(Victim):
         network, answers = self._model.network, {}
         sequences, tokens = zip(*(self._placed(q.oracle, q.candidate) for q in queries), strict=True)
         for rows, ids in padded_batches(list(sequences), network):
-            embeddings = network.embed(ids).detach().requires_grad_()
-            # cuDNN refuses to differentiate an LSTM in evaluation mode.
-            with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-                logits = network.classify(embeddings, ids)
-                lines = zip(rows, logits.detach().cpu().numpy(), strict=True)
-                signs = np.array([queries[row].oracle.goal.signs(line) for row, line in lines])
-                (gradient,) = torch.autograd.grad(logits, embeddings, logits.new_tensor(signs))
+            _, gradient = embedding_gradient(network, ids, partial(_margin_terms, [queries[r] for r in rows]))
             for row, by_token in zip(rows, gradient.cpu(), strict=True):
                 oracle, (first, last) = queries[row].oracle, tokens[row]
                 summed = torch.nn.functional.pad(by_token.double().cumsum(0), (0, 0, 1, 0))
@@ -142,6 +137,12 @@ class NeuralVictim(Victim):
             oracle.memo["word swaps"] = extents, shifts
         swaps: tuple[list[Span], Tensor] = oracle.memo["word swaps"]
         return swaps
+
+
+def _margin_terms(queries: Sequence[Query], logits: Tensor) -> Tensor:
+    """Weigh each query's logits so that they sum to its margin."""
+    lines = zip(queries, logits.detach().cpu().numpy(), strict=True)
+    return logits * logits.new_tensor(np.array([query.oracle.goal.signs(line) for query, line in lines]))
 
 
 def log_of(probabilities: Floats) -> Floats:

@@ -3,7 +3,6 @@
 A token's code is its id plus one, so that zero is padding for every model, with its segment in the high bits.
 """
 
-import sys
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ class Subwords:
     def locate(self, text: str, max_length: int) -> list[Word]:
         """Return the whole words that the model reads, each with its subword tokens."""
         (encoding,) = self._encodings([text], max_length)
-        spans = [(word.start, word.end) for word in blank_tokenizer().locate(text, sys.maxsize)]
+        spans = [(word.start, word.end) for word in blank_tokenizer().locate(text)]
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
         words: list[Word] = []
         for token, (part, (start, end)) in enumerate(

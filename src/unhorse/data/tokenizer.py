@@ -123,7 +123,7 @@ class Tokenizer:
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(ids) > max_length for ids in self.encode(texts))
 
-    def locate(self, text: str, max_length: int) -> list[Word]:
+    def locate(self, text: str, max_length: int | None = None) -> list[Word]:
         """Return the words that a network reads, without the separator between a pair's halves."""
         # The library places a decoded entity at its last character only.
         starts = {match.end() - 1: match.start() for match in re.finditer("|".join(_ENTITIES.values()), text)}

@@ -78,7 +78,7 @@ class Certifier:
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
         """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
         longest = self._model.max_length
-        located = self._tokenizer.locate(text, 2**62)
+        located = self._tokenizer.locate(text)
         self.truncated += len(located) > longest
         read = characters_read(text, located, longest)
         space = self._constraints.space(text, located, read)

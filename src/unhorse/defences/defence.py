@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from unhorse.data.batches import Encoded
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.registry import DEFENCES
@@ -30,9 +30,8 @@ class Setup:
     classifier: Callable[[AnyNetwork], NeuralClassifier]
 
     def check_has_swaps(self, *, within_budget: bool) -> None:
-        words = Tokenizer.of([])
         constraints = self.constraints if within_budget else replace(self.constraints, max_changed=1)
-        spaces = (constraints.space(text, words.locate(text, len(text)), len(text)) for text in self.texts)
+        spaces = (constraints.space(text, blank_tokenizer().locate(text), len(text)) for text in self.texts)
         if not any(space.budget for space in spaces):
             raise UnhorseError(
                 "No training text has a word that may be swapped, so `--defence` has nothing to do. "

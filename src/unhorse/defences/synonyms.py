@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from unhorse.data.tokenizer import SPECIAL, Tokenizer
+from unhorse.data.tokenizer import SPECIAL, Tokenizer, blank_tokenizer
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.english import STOP_WORDS
 
@@ -23,7 +23,7 @@ def synonym_table(constraints: WordConstraints, words: Sequence[str], texts: Seq
             if kept := constraints.substitutes([lower], 0, proposed, transformation):
                 table.setdefault(lower, []).extend(kept)
     # A phrase has no single vector to pull. Certificates do cover it.
-    single = set(Tokenizer.of([]).single_tokens(list(set(table).union(*table.values()))))
+    single = set(blank_tokenizer().single_tokens(list(set(table).union(*table.values()))))
     return {
         word: [other for other in dict.fromkeys(others) if other in single]
         for word, others in table.items()

@@ -6,27 +6,17 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from unhorse import results
 from unhorse.adversary.objectives import LARGEST_RADIUS
 from unhorse.data.examples import apply_edits
 from unhorse.explanations import neighbours
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb
-from unhorse.explanations.predictors import Predictor
+from unhorse.explanations.predictors import predictor_for
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
 from unhorse.models.ngrams import NGrams
-from unhorse.results import (
-    Edit,
-    Explanation,
-    FluentWords,
-    NearestWords,
-    Perturbation,
-    Prediction,
-    Push,
-    Views,
-    WordDifference,
-)
 
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
@@ -44,7 +34,7 @@ class _Perturbed:
     vectors: Tensor  # These and the deltas are (words, width), on the CPU.
     deltas: Tensor
     pushes: Tensor
-    prediction: Prediction
+    prediction: results.Prediction
 
 
 class Explainer:
@@ -56,12 +46,12 @@ class Explainer:
         with torch.no_grad():
             self._matrix = model.network.embedding(ids).cpu()
         self._has_language_model = bool(language or model.ngrams)
-        predictor = Predictor(language or model.ngrams or NGrams.flat(self._words))
+        predictor = predictor_for(language or model.ngrams or NGrams.flat(self._words))
         self._decoder = Decoder(predictor, self._words, self._matrix)
 
     def explain(
-        self, text: str, label: str, perturbation: Perturbation, fluency: float = DEFAULT_FLUENCY
-    ) -> Explanation:
+        self, text: str, label: str, perturbation: results.Perturbation, fluency: float = DEFAULT_FLUENCY
+    ) -> results.Explanation:
         perturbed = self._perturb(text, label, perturbation)
         nearest = self._nearest(perturbed)
         decoded, edits = _decode(perturbed, nearest)
@@ -73,7 +63,7 @@ class Explainer:
         def perplexity(changed: list[str | None]) -> float | None:
             return self._decoder.perplexity(words, changed) if self._has_language_model else None
 
-        return Explanation(
+        return results.Explanation(
             text=text,
             label=label,
             perturbation=perturbation,
@@ -81,11 +71,11 @@ class Explainer:
             original=self._prediction_for(text),
             perturbed=perturbed.prediction,
             decoded=self._prediction_for(decoded),
-            views=Views(
-                nearest_words=NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
+            views=results.Views(
+                nearest_words=results.NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
-                fluent=FluentWords(
+                fluent=results.FluentWords(
                     text=sentence,
                     edits=swaps,
                     perplexity=perplexity(fluent),
@@ -111,7 +101,7 @@ class Explainer:
             )
         return notes
 
-    def grow(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
+    def grow(self, text: str, label: str, perturbation: results.Perturbation) -> results.Perturbation:
         """Grow the perturbation until its decoded text changes the prediction, or else as far as it goes."""
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
@@ -120,7 +110,7 @@ class Explainer:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
-    def _perturb(self, text: str, label: str, perturbation: Perturbation) -> _Perturbed:
+    def _perturb(self, text: str, label: str, perturbation: results.Perturbation) -> _Perturbed:
         model, device = self._model, self._model.network.device
         ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
         labels = torch.tensor([model.classes.index(label)], device=device)
@@ -143,10 +133,10 @@ class Explainer:
         rows = neighbours.nearest(self._matrix, perturbed.vectors, perturbed.deltas)
         return [self._word(row) for row in rows.tolist()]
 
-    def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
+    def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[results.Push]:
         rows, cosines = neighbours.towards(self._matrix[:COMMON_WORDS], perturbed.vectors, perturbed.deltas)
         return [
-            Push(
+            results.Push(
                 word=perturbed.text[start:end],
                 start=start,
                 end=end,
@@ -158,10 +148,10 @@ class Explainer:
             for token, (start, end) in enumerate(perturbed.spans)
         ]
 
-    def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
+    def _differences(self, perturbed: _Perturbed) -> list[results.WordDifference]:
         pairs, cosines = neighbours.nearest_difference(self._matrix[:COMMON_WORDS], perturbed.deltas)
         return [
-            WordDifference(
+            results.WordDifference(
                 word=perturbed.text[start:end],
                 source=self._word(source),
                 target=self._word(target),
@@ -172,11 +162,13 @@ class Explainer:
             )
         ]
 
-    def _prediction(self, logits: Tensor) -> Prediction:
+    def _prediction(self, logits: Tensor) -> results.Prediction:
         best = logits.double().softmax(0).max(0)
-        return Prediction(label=self._model.classes[int(best.indices)], probability=float(best.values))
+        return results.Prediction(
+            label=self._model.classes[int(best.indices)], probability=float(best.values)
+        )
 
-    def _prediction_for(self, text: str) -> Prediction:
+    def _prediction_for(self, text: str) -> results.Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
 
 
@@ -194,7 +186,7 @@ def _spaced(perturbed: _Perturbed) -> list[str]:
     ]
 
 
-def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:
+def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[results.Edit]]:
     """Swap the words that changed, and keep every other character of the user's text."""
     text, decoded, edits, done = perturbed.text, "", [], 0
     for (start, end), word in zip(perturbed.spans, nearest, strict=True):
@@ -203,7 +195,7 @@ def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list
         decoded += text[done:start]
         # A word that takes a punctuation mark's place must not run into its neighbours.
         word = _gap(decoded[-1:]) + word + _gap(text[end : end + 1])
-        edits.append(Edit(start=start, end=end, word=word))
+        edits.append(results.Edit(start=start, end=end, word=word))
         decoded, done = decoded + word, end
     return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
 

@@ -9,23 +9,19 @@ from torch.nn.functional import one_hot
 from unhorse.adversary import norms
 from unhorse.adversary.objectives import Objective
 from unhorse.data.batches import PAD, Encoded
-from unhorse.models.neural import AnyNetwork, padded_batches
+from unhorse.models.neural import AnyNetwork, embedding_gradient, padded_batches
 
 
 def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     """Return the embeddings of `ids` and their perturbation, each (texts, tokens, width)."""
-    mask = ids != PAD
-    embeddings = network.embed(ids).detach().requires_grad_()
-    # cuDNN refuses to differentiate an LSTM in evaluation mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-        logits = network.classify(embeddings, ids)
-        # The gradient of the log odds against the label is parallel to the loss's, but does not vanish when
-        # the model is so sure that the loss rounds to zero.
+
+    def log_odds_against(logits: Tensor) -> Tensor:
+        # Its gradient is parallel to the loss's, but does not vanish when the loss rounds to zero.
         is_label = one_hot(labels, logits.shape[1]).bool()
-        odds = logits.masked_fill(is_label, -torch.inf).logsumexp(1) - logits[is_label]
-        (gradient,) = torch.autograd.grad(odds.sum(), embeddings)
-    real = mask.float()
-    return embeddings.detach(), norms.step(gradient, objective.size(embeddings, real), real, objective.norm)
+        return logits.masked_fill(is_label, -torch.inf).logsumexp(1) - logits[is_label]
+
+    (embeddings, gradient), real = embedding_gradient(network, ids, log_odds_against), (ids != PAD).float()
+    return embeddings, norms.step(gradient, objective.size(embeddings, real), real, objective.norm)
 
 
 @torch.no_grad()

@@ -1,8 +1,10 @@
 """One interface to three kinds of language model, for growing several texts a token at a time."""
 
 import math
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -30,47 +32,69 @@ class Context(Protocol):
         """Extend each of the `parents` texts by a token or `NOTHING`. This context is then unusable."""
 
 
-@dataclass(frozen=True)
-class Predictor:
-    model: NGrams | LanguageModel | CausalModel
+class Predictor(ABC):
+    """A language model, as the beam search needs it."""
 
-    @property
-    def end(self) -> int:
-        return self.model.end if isinstance(self.model, CausalModel) else END
-
-    @property
-    def unknown(self) -> int:
-        return self.model.unknown if isinstance(self.model, CausalModel) else UNKNOWN
-
-    @property
-    def memory(self) -> int:
-        """Return how many final words decide how a text goes on. This is exact only for trigrams."""
-        return 2 if isinstance(self.model, NGrams) else 3
+    end, unknown = END, UNKNOWN
+    memory = 3
+    """How many final words decide how a text goes on. This is exact only for trigrams."""
+    _encode: Callable[[Sequence[str]], list[list[int]]]
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """Return each word's tokens. A word that follows a space must be given with it."""
-        model = self.model
-        encoded = model.encode(words) if isinstance(model, CausalModel) else _spelt(model.tokenizer, words)
-        return [ids or [max(self.unknown, 0)] for ids in encoded]
+        return [ids or [max(self.unknown, 0)] for ids in self._encode(words)]
 
+    @abstractmethod
     def start(self) -> Context:
-        model, first = self.model, torch.zeros(1, dtype=torch.long)
-        if isinstance(model, NGrams):
-            return _LastTwo(model, torch.full((1, 2), END))
-        if isinstance(model, LanguageModel):
-            return _Recurrent.empty(model.network).after(first, first + END)
-        return _Cached(model).after(first, first + model.start)
+        """Return the context of one empty text."""
 
+    @abstractmethod
     def loss(self, ids: list[int]) -> float:
         """Return the negative log-probability of one text and its end."""
-        model = self.model
-        if isinstance(model, CausalModel):
-            return model.loss([ids])
-        if isinstance(model, NGrams):
-            stream = np.array([END, END, *ids, END])
-            return -float(model.log_probabilities(stream[:-2], stream[1:-1], stream[2:]).sum())
-        known = float(token_losses(model.network, np.array([*ids, END], np.int32)).sum())
-        return known + ids.count(UNKNOWN) * _unknown_cost(model.network)
+
+
+class _TrigramPredictor(Predictor):
+    memory = 2
+
+    def __init__(self, model: NGrams) -> None:
+        self._model, self._encode = model, partial(_spelt, model.tokenizer)
+
+    def start(self) -> Context:
+        return _LastTwo(self._model, torch.full((1, 2), END))
+
+    def loss(self, ids: list[int]) -> float:
+        stream = np.array([END, END, *ids, END])
+        return -float(self._model.log_probabilities(stream[:-2], stream[1:-1], stream[2:]).sum())
+
+
+class _RecurrentPredictor(Predictor):
+    def __init__(self, model: LanguageModel) -> None:
+        self._network, self._encode = model.network, partial(_spelt, model.tokenizer)
+
+    def start(self) -> Context:
+        zeros = torch.zeros(1, 1, self._network.shape.hidden_size, device=self._network.device)
+        return _Recurrent(self._network, (zeros, zeros)).after(torch.tensor([0]), torch.tensor([END]))
+
+    def loss(self, ids: list[int]) -> float:
+        known = float(token_losses(self._network, np.array([*ids, END], np.int32)).sum())
+        return known + ids.count(UNKNOWN) * _unknown_cost(self._network)
+
+
+class _CausalPredictor(Predictor):
+    def __init__(self, model: CausalModel) -> None:
+        self._model, self._encode, self.end, self.unknown = model, model.encode, model.end, model.unknown
+
+    def start(self) -> Context:
+        return _Cached(self._model).after(torch.tensor([0]), torch.tensor([self._model.start]))
+
+    def loss(self, ids: list[int]) -> float:
+        return self._model.loss([ids])
+
+
+def predictor_for(model: NGrams | LanguageModel | CausalModel) -> Predictor:
+    kinds = {NGrams: _TrigramPredictor, LanguageModel: _RecurrentPredictor, CausalModel: _CausalPredictor}
+    predictor: Predictor = kinds[type(model)](model)
+    return predictor
 
 
 def _spelt(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
@@ -105,11 +129,6 @@ class _LastTwo:
 class _Recurrent:
     network: LanguageNetwork
     memory: Memory
-
-    @classmethod
-    def empty(cls, network: LanguageNetwork) -> Self:
-        zeros = torch.zeros(1, 1, network.shape.hidden_size, device=network.device)
-        return cls(network, (zeros, zeros))
 
     def scores(self, ids: Tensor) -> Tensor:
         network = self.network

@@ -18,7 +18,7 @@ _NO_LIMIT = 1_000_000
 
 
 def is_hub_name(name: object) -> bool:
-    """Like `owner/model`, and not the start of a path that exists."""
+    """Say whether it looks like `owner/model`, and is not the start of a path that exists."""
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII):
         return False
     return not os.path.exists(name.partition("/")[0])  # noqa: PTH110 (Path.exists raises on a long name.)
@@ -26,7 +26,7 @@ def is_hub_name(name: object) -> bool:
 
 @contextmanager
 def library(name: str) -> Iterator[Any]:
-    """The transformers package, hushed, with its failures on the model `name` made into one message."""
+    """Give the transformers package without its logging, and turn its failures into one message."""
     if find_spec("transformers") is None:
         raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {needs('hf')}")
     import transformers
@@ -73,7 +73,7 @@ def open_tokenizer(name: str) -> Subwords:
 
 
 def open_model(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
-    """In float32, with the names of the weights that the files lacked."""
+    """Return the model in float32, and the names of the weights that its files lack."""
     with library(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
             _located(name), trust_remote_code=False, dtype=torch.float32, output_loading_info=True, **options
@@ -81,8 +81,15 @@ def open_model(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
     return model, set(report["missing_keys"])
 
 
+def open_trained(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
+    """Open a model for evaluation, without using up any of torch's random numbers."""
+    with torch.random.fork_rng([]):
+        model, missing = open_model(name, kind, **options)
+    return model.eval(), missing
+
+
 def length_limit(config: Any, tokenizer: Subwords) -> int:
-    """The most tokens that the model can read. Many tokenizers declare no limit."""
+    """Return the most tokens that the model can read. Many tokenizers declare no limit."""
     positions = getattr(config, "max_position_embeddings", None) or _NO_LIMIT
     declared = tokenizer.backend.model_max_length
     if positions < 0:
@@ -93,15 +100,14 @@ def length_limit(config: Any, tokenizer: Subwords) -> int:
 
 
 def embedding_vectors(name: str, wanted: list[str], others: int) -> Vectors:
-    """Each word as the mean of its pieces in the model's table: those `wanted`, and `others` common ones."""
+    """Return the mean of each word's token embeddings, for those `wanted` and `others` common words."""
     tokenizer = open_tokenizer(name)
-    with torch.random.fork_rng([]):
-        table = open_model(name, "AutoModel")[0].get_input_embeddings().weight.detach().numpy()
+    matrix = open_trained(name, "AutoModel")[0].get_input_embeddings().weight.detach().numpy()
     known = set(wanted)
     spare = [word for word in tokenizer.whole_words().values() if word == word.lower() and word not in known]
     words = wanted + spare[:others]
     return {
-        word: table[ids].mean(0)
+        word: matrix[ids].mean(0)
         for word, ids in zip(words, tokenizer.pieces(words), strict=True)
         if ids and tokenizer.backend.unk_token_id not in ids
     }

@@ -13,7 +13,7 @@ from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.ngrams import NGrams
-from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, damaged
+from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 
@@ -21,7 +21,7 @@ from unhorse.runtime.devices import choose_device
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
-    try:
+    with reading_model(path):
         if name := _hugging_face_name(folder):
             return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
         stored = Stored.read(path)
@@ -36,8 +36,6 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
                 f"{path} holds a {stored.config['model']} model, which is new. Upgrade unhorse."
             )
         return replace(NeuralClassifier.restore(stored, target), ngrams=NGrams.read(path))
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise damaged(path, error) from error
 
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:

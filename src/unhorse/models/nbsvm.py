@@ -30,9 +30,9 @@ class NBSVM:
     tokenizer: Tokenizer
     classes: list[str]
     ngrams: NDArray[np.int64]
-    """Sorted codes, as `_ngrams` makes them."""
+    """The sorted codes of the known n-grams, as `_ngrams` makes them."""
     weights: NDArray[np.float32]
-    """(ngrams + 1, classes); the last row is the bias."""
+    """These are shaped (ngrams + 1, classes). The last row is the bias."""
     text_columns: Columns
 
     def scores(self, sequences: Sequences) -> Floats:
@@ -75,7 +75,7 @@ def fit_nbsvm(
 
 
 def _one_against_rest(features: csr_array, inside: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-    """Weights on presence features and the bias: naive Bayes's at the SVM's scale, and the SVM's."""
+    """Return the weights of naive Bayes, at the SVM's scale, and the SVM's. Each ends with its bias."""
     words = features[:, :-1]
     p, q = 1 + words.T @ inside.astype(float), 1 + words.T @ (~inside).astype(float)
     ratios = np.log((p / p.sum()) / (q / q.sum()))
@@ -90,7 +90,7 @@ def _one_against_rest(features: csr_array, inside: NDArray[np.bool_]) -> tuple[F
 
 
 def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
-    """The factor that turns margins into calibrated logits. Smoothed targets keep it finite."""
+    """Return the factor that turns margins into calibrated logits. Smoothed targets keep it finite."""
     doubt = 1 / (len(labels) + 2)
 
     def loss(log_factor: float) -> float:
@@ -101,7 +101,7 @@ def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
 
 
 def _ngrams(ids: NDArray[np.int32]) -> NDArray[np.int64]:
-    """Each distinct word as its id, and each pair with the first word's id in the high 32 bits."""
+    """Code each distinct word as its id, and each pair with the first word's id in the high 32 bits."""
     wide = ids.astype(np.int64)
     return _distinct(np.concatenate([wide, wide[:-1] << 32 | wide[1:]]))
 
@@ -112,7 +112,7 @@ def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def _presence(sequences: Sequences, ngrams: NDArray[np.int64]) -> csr_array:
-    """(texts, ngrams + 1): 1 where the text holds the n-gram, and in the last column."""
+    """Return a matrix, (texts, ngrams + 1), with 1 where a text holds an n-gram and in the last column."""
     rows = []
     for ids in sequences:
         codes = _ngrams(ids)

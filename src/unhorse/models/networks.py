@@ -109,8 +109,7 @@ class Network(nn.Module):
             "classes": classes,
             "architecture": asdict(self.architecture),
         }
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
-        Stored(config | dict(ours), weights, tokenizer).write(folder, replace=replace)
+        Stored.of(config | dict(ours), self, tokenizer).write(folder, replace=replace)
 
 
 def __getattr__(name: str) -> type[Encoder]:

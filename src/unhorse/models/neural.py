@@ -1,9 +1,10 @@
 """A network with what it needs to read texts and name classes."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -69,20 +70,8 @@ class NeuralClassifier:
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":
-        config = stored.config
-        with torch.random.fork_rng([]):
-            network = Network(Architecture(**config["architecture"]))
-        network.load_state_dict({name: torch.tensor(array) for name, array in stored.weights.items()})
-        return cls(
-            network.to(device).eval(),
-            stored.tokenizer,
-            stored.classes(network.classes),
-            int(config["max_length"]),
-            Perturbation(**config["perturbation"]),
-            config["text_columns"],
-            defence=config.get("defence"),
-            defended_against=config.get("defended_against", ()),
-        )
+        network = stored.network(lambda sizes: Network(Architecture(**sizes)), device)
+        return cls._described(network, stored.tokenizer, stored.classes(network.classes), stored.config)
 
     @classmethod
     def open(cls, name: str, device: torch.device) -> "NeuralClassifier":
@@ -92,16 +81,19 @@ class NeuralClassifier:
         if ours["format"] > FORMAT:
             raise too_new(name, ours["format"])
         tokenizer = hub.open_tokenizer(name)
-        return cls(
-            open_classifier(name, tokenizer.backend.pad_token_id).to(device),
-            tokenizer,
-            [str(config.id2label[index]) for index in range(config.num_labels)],
-            ours.get("max_length", min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))),
-            Perturbation(**ours["perturbation"]) if "perturbation" in ours else describe(None),
-            ours.get("text_columns", []),
-            defence=ours.get("defence"),
-            defended_against=ours.get("defended_against", ()),
-        )
+        network = open_classifier(name, tokenizer.backend.pad_token_id).to(device)
+        classes = [str(config.id2label[index]) for index in range(config.num_labels)]
+        longest = min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))
+        usual = {"max_length": longest, "perturbation": dict(describe(None)), "text_columns": []}
+        return cls._described(network, tokenizer, classes, usual | ours)
+
+    @classmethod
+    def _described(
+        cls, network: AnyNetwork, tokenizer: Tokenizer | Subwords, classes: list[str], ours: Mapping[str, Any]
+    ) -> "NeuralClassifier":
+        reading = int(ours["max_length"]), Perturbation(**ours["perturbation"]), ours["text_columns"]
+        defence = {name: ours[name] for name in ("defence", "defended_against") if name in ours}
+        return cls(network, tokenizer, classes, *reading, **defence)
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:
@@ -126,6 +118,17 @@ def logits_of(
     return logits
 
 
+def embedding_gradient(
+    network: AnyNetwork, ids: Tensor, score: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Return the embeddings of `ids`, and the gradient there of the summed `score` of the logits."""
+    embeddings = network.embed(ids).detach().requires_grad_()
+    # cuDNN refuses to differentiate an LSTM in evaluation mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        (gradient,) = torch.autograd.grad(score(network.classify(embeddings, ids)).sum(), embeddings)
+    return embeddings.detach(), gradient
+
+
 def describe(objective: Objective | None) -> Perturbation:
     """Describe the step along the gradient that is as large as the objective's, or the default step."""
     objective = objective or FGM()
@@ -134,7 +137,5 @@ def describe(objective: Objective | None) -> Perturbation:
 
 
 def objective_of(perturbation: Perturbation) -> Objective:
-    kind = OBJECTIVES[perturbation.objective]
-    if perturbation.radius_name == "epsilon":
-        return kind(epsilon=perturbation.radius)
-    return kind(strength=perturbation.radius)
+    radius: dict[str, Any] = {perturbation.radius_name: perturbation.radius}
+    return OBJECTIVES[perturbation.objective](**radius)

@@ -12,14 +12,14 @@ from unhorse.data.streams import END, Ids, Stream
 from unhorse.data.tokenizer import MARKS, Tokenizer
 from unhorse.errors import too_new
 from unhorse.files import write_atomically
-from unhorse.models.storage import damaged
+from unhorse.models.storage import reading_model
 
 Keys = NDArray[np.int64]
 Values = NDArray[np.float32]
 
 FILE = "ngrams.safetensors"
 _FORMAT = "1"
-_MOST_CHARACTERS = 8_000_000  # Which keeps the fit to seconds, and three ids within one integer.
+_MOST_CHARACTERS = 8_000_000  # This keeps the fit to seconds, and three ids within one integer.
 _LONGEST_TEXT = 20_000
 _MOST_WORDS = 200_000
 _DISCOUNT = 0.75
@@ -46,12 +46,12 @@ class NGrams:
 
     @classmethod
     def flat(cls, words: Sequence[str]) -> "NGrams":
-        """Knows the words, and finds them all equally likely."""
+        """Return a model that knows the words, and finds them all equally likely."""
         tokenizer = Tokenizer.for_lines(sorted({word.lower() for word in words}), spaces=False)
         return cls(tokenizer, _tables(np.zeros(0, np.int32), len(tokenizer.words)))
 
     def log_probabilities(self, first: Keys, second: Keys, words: Keys) -> Values:
-        """Of `words` after `first` and then `second`; the three broadcast. A text starts after two `END`."""
+        """Score `words` after `first` and `second`. The three broadcast. A text starts after two `END`."""
         size, found = len(self.tokenizer.words), self.tables["words"][words].astype(np.float32)
         for order, context in ((2, second), (3, first * size + second)):
             own = self._look_up(f"grams{order}", f"shares{order}", context * size + words, 0.0)
@@ -68,13 +68,11 @@ class NGrams:
     def read(cls, folder: Path) -> "NGrams | None":
         if not (folder / FILE).is_file():
             return None
-        try:
+        with reading_model(folder, safetensors.SafetensorError):
             with safetensors.safe_open(folder / FILE, "np") as file:
                 if (number := file.metadata()["format"]) != _FORMAT:
                     raise too_new(folder / FILE, number)
             tables = safetensors.numpy.load_file(folder / FILE)
-        except safetensors.SafetensorError as error:
-            raise damaged(folder, error) from error
         return cls(
             Tokenizer.for_lines(tables.pop("spelt").tobytes().decode().split("\n"), spaces=False), tables
         )

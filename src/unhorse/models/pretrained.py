@@ -103,8 +103,7 @@ def open_classifier(name: str, padding: int) -> PretrainedNetwork:
         kind = "multi-label" if config.problem_type == "multi_label_classification" else "regression"
         raise UnhorseError(f"{name} is a {kind} model, and the commands take one class for each text.")
     config.pad_token_id = padding if config.pad_token_id is None else config.pad_token_id
-    with torch.random.fork_rng([]):
-        model, missing = hub.open_model(name, CLASSIFIER, config=config)
+    model, missing = hub.open_trained(name, CLASSIFIER, config=config)
     if missing:
         raise UnhorseError(
             f"{name} is not a trained text classifier: it lacks {min(missing)}. "

@@ -3,14 +3,16 @@
 import json
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import safetensors.numpy
 import tokenizers
+import torch
 from numpy.typing import NDArray
 
 from unhorse.data.examples import Columns, Text
@@ -18,23 +20,24 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
 
+Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"
 _FORMAT = 1
 _FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 
 class Classifier(Protocol):
-    """What `unhorse.load` returns."""
+    """A trained model that labels texts. `unhorse.load` returns one."""
 
     @property
     def classes(self) -> list[str]: ...
 
     @property
     def text_columns(self) -> Columns:
-        """The one or two columns that it was trained on. Empty for a model from elsewhere."""
+        """The one or two columns that it was trained on. A model from elsewhere has none."""
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
-        """One row for each text or tuple of two, one column for each of `classes`."""
+        """Return a row for each text or pair of texts, with a column for each of `classes`."""
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder that holds no model yet."""
@@ -57,10 +60,23 @@ class Stored:
         for name, content in files.items():
             write_atomically(folder / name, content)
         checks = {name: zlib.crc32(content) for name, content in files.items()}
-        # Last, so that a folder with a config is whole.
+        # The config goes last, so that a folder with one is whole.
         write_atomically(
             folder / _CONFIG, json.dumps({"format": _FORMAT, **self.config, "crc32": checks}, indent=2)
         )
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], network: torch.nn.Module, tokenizer: Tokenizer) -> "Stored":
+        return cls(
+            config, {name: part.cpu().numpy() for name, part in network.state_dict().items()}, tokenizer
+        )
+
+    def network(self, build: Callable[[dict[str, Any]], Module], device: torch.device) -> Module:
+        """Build a network from the stored architecture, and give it the stored weights."""
+        with torch.random.fork_rng([]):
+            network = build(self.config["architecture"])
+        network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
+        return network.to(device).eval()
 
     def classes(self, outputs: int) -> list[str]:
         if len(names := list(self.config["classes"])) != outputs:
@@ -74,14 +90,12 @@ class Stored:
             fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that training wrote."
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, _FORMAT)
-        try:
+        with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
             for name in config.get("crc32", {}).keys() & _FILES:
                 if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:
                     raise ValueError(f"{name} is not the file that was saved")
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
-        except Exception as error:  # tokenizers raises nothing narrower.
-            raise damaged(folder, error) from error
         return cls(config, weights, tokenizer)
 
 
@@ -90,5 +104,11 @@ def refuse_to_overwrite(folder: Path) -> None:
         raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
 
 
-def damaged(folder: Path, cause: Exception) -> UnhorseError:
-    return UnhorseError(f"The model in {folder} is damaged ({cause}). Copy it again, or train it anew.")
+@contextmanager
+def reading_model(folder: Path, *causes: type[Exception]) -> Iterator[None]:
+    """Take the errors that wrong contents lead to, and any further `causes`, for a damaged model."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, RuntimeError, *causes) as error:
+        message = f"The model in {folder} is damaged ({error}). Copy it again, or train it anew."
+        raise UnhorseError(message) from error

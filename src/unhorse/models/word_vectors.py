@@ -1,4 +1,4 @@
-"""A starting table: from which words share training texts, or from given vectors. No label is used."""
+"""The embedding matrix that training starts from: learnt from the texts without labels, or given."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ _GUESSING_WIDTH = 64
 
 
 def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np.float32]:
-    """Latent semantic analysis: an SVD of the text-by-word table, with all vectors made equally long."""
+    """Learn equally long vectors by latent semantic analysis, which is an SVD of the texts' word counts."""
     ids = np.concatenate(sequences)
     ends = np.cumsum([0, *map(len, sequences)])
     counts = csr_array((np.ones(len(ids), np.float32), ids, ends), shape=(len(sequences), words))
@@ -25,34 +25,36 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     damping = (np.bincount(counts.indices, minlength=words).astype(np.float32) + 5) ** -0.25
     weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts) @ diags_array(damping)
     _, values, directions = randomized_svd(weighted, min(width + 1, *counts.shape), n_iter=4, random_state=0)
-    # A trace of noise sets apart words that always occur together, or never, and fills a table of low rank.
+    # A trace of noise sets apart words that always occur together, or never, and fills a matrix of low rank.
     vectors = np.random.default_rng(0).normal(0, 1e-6, (words, width))
     # The first direction only says how common a word is.
     vectors[:, : len(values) - 1] += directions[1:].T * values[1:]
-    return _as_table(_equally_long(vectors))
+    return _with_zero_padding(_equally_long(vectors))
 
 
 def given_vectors(
     given: Vectors, words: list[str], sequences: Sequences, width: int | None
 ) -> NDArray[np.float32]:
-    """The `given` vectors of `words`, centred, equally long, and cut to `width` principal directions.
+    """Return the `given` vectors of `words`, centred, equally long, and cut to `width` principal directions.
 
     A word without one is placed by the linear map that best takes the others there from `starting_vectors`.
     An unsure guess comes out short, and stays so.
     """
     known = np.array([word in given for word in words])
-    table = np.array([given[word] for word in words if word in given], dtype=np.float64)
-    if len(table) > 1:
-        table -= table.mean(0)
-    if width is not None and width > table.shape[1]:
-        raise UnhorseError(f"--embeddings has vectors of width {table.shape[1]}. Lower --embedding-size.")
-    if width is not None and width < table.shape[1]:
-        table = table @ np.linalg.eigh(table.T @ table)[1][:, -width:]
-    table = _equally_long(table)
+    matrix = np.array([given[word] for word in words if word in given], dtype=np.float64)
+    if len(matrix) > 1:
+        matrix -= matrix.mean(0)
+    if width is not None and width > matrix.shape[1]:
+        raise UnhorseError(
+            f"`--embeddings` has vectors of width {matrix.shape[1]}. Lower `--embedding-size`."
+        )
+    if width is not None and width < matrix.shape[1]:
+        matrix = matrix @ np.linalg.eigh(matrix.T @ matrix)[1][:, -width:]
+    matrix = _equally_long(matrix)
     own = starting_vectors(sequences, len(words), _GUESSING_WIDTH)
-    guesses = Ridge(fit_intercept=False).fit(own[known], table).predict(own).reshape(len(words), -1)
-    guesses[known] = table
-    return _as_table(guesses)
+    guesses = Ridge(fit_intercept=False).fit(own[known], matrix).predict(own).reshape(len(words), -1)
+    guesses[known] = matrix
+    return _with_zero_padding(guesses)
 
 
 def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -60,6 +62,6 @@ def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
     return vectors
 
 
-def _as_table(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
+def _with_zero_padding(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
     vectors[PAD] = 0
     return vectors.astype(np.float32)

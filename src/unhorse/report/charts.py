@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from unhorse.report.drawing import COLOURS, INK, LINES, MARKERS, Bar, as_percent, as_svg, draw_bar
+from unhorse.report import drawing
+from unhorse.report.drawing import COLOURS, INK, LINES, MARKERS, Bar, as_percent, as_svg, draw_bar, scale_for
 from unhorse.report.summary import ARM_NAMES, Compared
 from unhorse.results import Audit, Comparison, Remaining, Robustness
 from unhorse.stats.metrics import METRICS, Metric
@@ -17,19 +18,15 @@ from unhorse.stats.metrics import METRICS, Metric
 
 def comparison_charts(result: Compared) -> dict[str, Markup]:
     headline = METRICS[METRICS[result.settings.metric].headline]
-    loss = "dev" if hasattr(result.arms["vanilla"].runs[0].epochs[0], "dev_loss") else "train"
     drawings: dict[str, Callable[[Axes, Any], None]] = {
         "arms": partial(_arms, headline),
         "differences": _differences,
-        "dev_score": partial(
-            _curves, f"dev_{headline.field}", f"Dev {headline.label}", headline.points == 100
-        ),
-        f"{loss}_loss": partial(
-            _curves, f"{loss}_loss", "Dev loss" if loss == "dev" else "Training loss", False
-        ),
+        "dev_score": partial(_curves, f"dev_{headline.field}", f"Dev {headline.label}", headline),
     }
-    if hasattr(result, "perturbation"):
-        drawings["growth"] = _growth
+    if isinstance(result, Comparison):
+        drawings |= {"dev_loss": partial(_curves, "dev_loss", "Dev loss", None), "growth": _growth}
+    else:
+        drawings["train_loss"] = partial(_curves, "train_loss", "Training loss", None)
     return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
 
 
@@ -104,27 +101,23 @@ def _arms(metric: Metric, axes: Axes, result: Compared) -> None:
     hint = " (lower is better)" if metric.lower_is_better else ""
     axes.set(xlabel=f"Test {metric.label}{hint}", ylim=(len(seeds) - 0.4, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    if metric.points == 100:
-        axes.xaxis.set_major_formatter(as_percent)
+    scale_for(metric, axes.xaxis)
 
 
 def _differences(axes: Axes, result: Compared) -> None:
     metric = METRICS[result.settings.metric]
-    seeds, scale = _seed_scores(result, metric), metric.points
-    rows = [
+    seeds, bars = _seed_scores(result, metric), {}
+    for first, second, gap in (
         ("adversarial", "vanilla", result.difference),
         ("noise", "vanilla", result.noise_difference),
         ("adversarial", "noise", result.beyond_noise),
-    ]
-    for row, (first, second, gap) in enumerate(rows):
-        single = [scale * (a - b) for a, b in zip(seeds[first], seeds[second], strict=True)]
-        draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, single), COLOURS[first])
-    axes.axvline(0, color=INK, linewidth=1, linestyle="--")
-    axes.set_yticks(range(len(rows)), [f"{ARM_NAMES[first]}\n− {second}" for first, second, _ in rows])
-    axes.set(xlabel=f"Difference in {metric.label}, in points", ylim=(len(rows) - 0.4, -0.5))
+    ):
+        single = [a - b for a, b in zip(seeds[first], seeds[second], strict=True)]
+        bars[f"{ARM_NAMES[first]}\n− {second}"] = Bar(gap.mean, gap.low, gap.high, single), COLOURS[first]
+    drawing.draw_differences(axes, metric, bars, f"Difference in {metric.label}")
 
 
-def _curves(figure: str, label: str, in_percent: bool, axes: Axes, result: Compared) -> None:
+def _curves(figure: str, label: str, metric: Metric | None, axes: Axes, result: Compared) -> None:
     for name, marker in MARKERS.items():
         runs: Sequence[Any] = result.arms[name].runs
         for index, run in enumerate(runs):
@@ -144,8 +137,8 @@ def _curves(figure: str, label: str, in_percent: bool, axes: Axes, result: Compa
     axes.set(xlabel="Epoch", ylabel=label)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.legend()
-    if in_percent:
-        axes.yaxis.set_major_formatter(as_percent)
+    if metric is not None:
+        scale_for(metric, axes.yaxis)
 
 
 def _growth(axes: Axes, result: Comparison) -> None:

@@ -2,13 +2,16 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeVar
 
 import matplotlib.style
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+
+from unhorse.stats.metrics import Metric
 
 Result = TypeVar("Result")
 
@@ -47,6 +50,21 @@ def draw_bar(axes: Axes, row: int, bar: Bar, colour: str) -> None:
 
 def as_percent(fraction: float, position: float) -> str:
     return f"{100 * fraction:.4g}%"
+
+
+def scale_for(metric: Metric, axis: Axis) -> None:
+    if metric.is_share:
+        axis.set_major_formatter(as_percent)
+
+
+def draw_differences(axes: Axes, metric: Metric, bars: Mapping[str, tuple[Bar, str]], label: str) -> None:
+    """Draw a named bar, with its colour, for each difference in the metric."""
+    for row, (bar, colour) in enumerate(bars.values()):
+        draw_bar(axes, row, bar, colour)
+    axes.axvline(0, color=INK, linewidth=1, linestyle="--")
+    axes.set_yticks(range(len(bars)), list(bars))
+    axes.set(xlabel=f"{label}, in points", ylim=(len(bars) - 0.4, -0.5))
+    axes.xaxis.set_major_formatter(lambda gap, _: f"{metric.points * gap:.4g}".replace("-", "−"))
 
 
 def as_svg(name: str, draw: Callable[[Axes, Result], None], result: Result) -> Markup:

@@ -10,10 +10,11 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from unhorse.report.drawing import COLOURS, INK, Bar, as_percent, as_svg, draw_bar
+from unhorse.report.drawing import COLOURS, Bar, as_percent, as_svg, draw_differences, scale_for
 from unhorse.report.study_summary import arm_names
+from unhorse.settings.training import RADII
 from unhorse.stats.metrics import METRICS
-from unhorse.study_results import Findings, Searched
+from unhorse.study_results import Findings, Searched, Trial
 
 _FURTHER_COLOURS = ("#b8962e", "#8d6fd1", "#d1506b", "#7f8b99", "#35b0c4", "#9a6b4a", "#86a830")
 _MARKERS = "os^Dvp<>hX"
@@ -33,30 +34,20 @@ def study_charts(result: Searched) -> dict[str, Markup]:
         drawings["differences"] = _differences
     if any(search.best_of for search in searches):
         drawings |= {by: partial(_best_of, by) for by in ("trials", "seconds")}
-    for radius in ("strength", "epsilon"):
-        if any(
-            radius in trial.settings and trial.score is not None
-            for search in searches
-            for trial in search.trials
-        ):
-            drawings[radius] = partial(_by_radius, radius)
+    tried = {name for trial in _scored_trials(result) for name in trial.settings}
+    drawings |= {radius: partial(_by_radius, radius) for radius in RADII if radius in tried}
     if any(search.importance for search in searches):
         drawings["importance"] = _importance
     return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
 
 
 def _differences(axes: Axes, result: Findings) -> None:
-    scale, colours = METRICS[result.plan.metric].points, colours_of(result)
+    names, colours, bars = arm_names(result), colours_of(result), {}
     for row, (arm, contrast) in enumerate(result.contrasts.items()):
         gap, winners = contrast.difference, contrast.winners_difference
-        draw_bar(axes, row, Bar(scale * gap.mean, scale * gap.low, scale * gap.high, []), colours[arm])
-        axes.plot(
-            [scale * winners.low, scale * winners.high], [row + 0.22] * 2, color=colours[arm], linewidth=1
-        )
-    axes.axvline(0, color=INK, linewidth=1, linestyle="--")
-    rows = len(result.contrasts)
-    axes.set_yticks(range(rows), [arm_names(result)[arm].replace(" ", "\n") for arm in result.contrasts])
-    axes.set(xlabel="Minus vanilla, in points", ylim=(rows - 0.4, -0.5))
+        bars[names[arm].replace(" ", "\n")] = Bar(gap.mean, gap.low, gap.high, []), colours[arm]
+        axes.plot([winners.low, winners.high], [row + 0.22] * 2, color=colours[arm], linewidth=1)
+    draw_differences(axes, METRICS[result.plan.metric], bars, "Minus vanilla")
 
 
 def _best_of(by: str, axes: Axes, result: Searched) -> None:
@@ -117,21 +108,19 @@ def _importance(axes: Axes, result: Searched) -> None:
     axes.grid(axis="y", visible=False)
 
 
+def _scored_trials(result: Searched) -> list[Trial]:
+    return [
+        trial for search in result.searches.values() for trial in search.trials if trial.score is not None
+    ]
+
+
 def _score_axis(axes: Axes, result: Searched, label: str) -> tuple[float, float]:
     """Set up the axis of scores, without the worst tenth of the trials, which would flatten the rest."""
     metric = METRICS[result.plan.metric]
-    scores = [
-        trial.score
-        for search in result.searches.values()
-        for trial in search.trials
-        if trial.score is not None
-    ]
+    scores = [trial.score or 0.0 for trial in _scored_trials(result)]
     bottom, top = np.quantile(scores, (0, 0.9) if metric.lower_is_better else (0.1, 1))
     room = max(0.15 * (top - bottom), 0.003 * top, 1e-3)
-    axes.set(
-        ylabel=f"{label} {metric.label.replace(' under', chr(10) + 'under')}",
-        ylim=(bottom - room, top + room),
-    )
-    if metric.points == 100:
-        axes.yaxis.set_major_formatter(as_percent)
+    label = f"{label} {metric.label}".replace(" under", "\nunder")
+    axes.set(ylabel=label, ylim=(bottom - room, top + room))
+    scale_for(metric, axes.yaxis)
     return bottom - room, top + room

@@ -3,29 +3,19 @@
 import math
 from collections.abc import Mapping
 
+from unhorse import results
 from unhorse.lm_results import LMComparison
-from unhorse.results import (
-    Arm,
-    Attempt,
-    Audit,
-    AuditFigures,
-    Comparison,
-    Conclusion,
-    Interval,
-    Robustness,
-    Verdict,
-)
 from unhorse.settings.audit import AuditSettings
 from unhorse.stats.metrics import UNDER_ATTACK, Metric, percent
 from unhorse.stats.verdict import verdict_of
 
-Compared = Comparison | LMComparison
+Compared = results.Comparison | LMComparison
 
 UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
 
 
-def opening(verdict: Verdict) -> str:
+def opening(verdict: results.Verdict) -> str:
     return {
         "better": "Adversarial training helped",
         "worse": "Adversarial training hurt",
@@ -35,9 +25,9 @@ def opening(verdict: Verdict) -> str:
 
 def summarise(
     metric: Metric,
-    conclusion: Conclusion,
-    noise_difference: Interval | None,
-    beyond_noise: Interval | None,
+    conclusion: results.Conclusion,
+    noise_difference: results.Interval | None,
+    beyond_noise: results.Interval | None,
     *,
     interval: str = "95% interval",
     noise: str = "Random noise of the same size",
@@ -74,7 +64,7 @@ def summarise(
     return sentences
 
 
-def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], lead: Interval) -> list[str]:
+def summarise_baseline(metric: Metric, arms: Mapping[str, results.Arm], lead: results.Interval) -> list[str]:
     """Say so if the linear model beat every network. `lead` is its score minus the adversarial arm's."""
     scores = {name: getattr(arm, metric.field) for name, arm in arms.items()}
     if (linear := scores.pop("nbsvm")) <= max(scores.values()):
@@ -86,7 +76,7 @@ def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], lead: Interval) 
     ]
 
 
-def summarise_robustness(difference: Interval) -> str:
+def summarise_robustness(difference: results.Interval) -> str:
     claim = {
         "better": "Against word swaps it helped",
         "worse": "Against word swaps it hurt",
@@ -95,7 +85,7 @@ def summarise_robustness(difference: Interval) -> str:
     return f"{claim}: {UNDER_ATTACK.label} changed by {UNDER_ATTACK.show_change(difference)}."
 
 
-def summarise_defence(robustness: Robustness, out_of_queries: float) -> list[str]:
+def summarise_defence(robustness: results.Robustness, out_of_queries: float) -> list[str]:
     sentences = []
     if out_of_queries:
         sentences.append(
@@ -113,7 +103,7 @@ def summarise_defence(robustness: Robustness, out_of_queries: float) -> list[str
     ]
 
 
-def summarise_audit(figures: AuditFigures, settings: AuditSettings) -> list[str]:
+def summarise_audit(figures: results.AuditFigures, settings: AuditSettings) -> list[str]:
     counts, clean, robust = figures.counts, figures.clean_interval, figures.robust_interval
     attacked = counts.fooled + counts.robust
     if not attacked and not counts.unchangeable:
@@ -148,7 +138,7 @@ def summarise_audit(figures: AuditFigures, settings: AuditSettings) -> list[str]
     return sentences
 
 
-def outcome_rows(audit: Audit) -> list[tuple[str, int]]:
+def outcome_rows(audit: results.Audit) -> list[tuple[str, int]]:
     counts = audit.counts
     return [
         ("Wrong before any edit", counts.wrong),
@@ -159,11 +149,13 @@ def outcome_rows(audit: Audit) -> list[tuple[str, int]]:
     ]
 
 
-def gate_failure(audit: Audit, least: float) -> str | None:
+def gate_failure(audit: results.Audit, least: float) -> str | None:
     if audit.robust_accuracy < least:
         return f"Accuracy under attack is {audit.robust_accuracy:.4g}, below --fail-under {least:g}."
     attacked = audit.counts.fooled + audit.counts.robust
-    failed = sum(count for reason, count in audit.skipped.items() if reason.startswith(Attempt.FAILED))
+    failed = sum(
+        count for reason, count in audit.skipped.items() if reason.startswith(results.Attempt.FAILED)
+    )
     if least and attacked <= (untested := audit.counts.unchangeable + failed):
         return (
             f"Too few texts were attacked to meet --fail-under: {attacked:,}, against {untested:,} that had "

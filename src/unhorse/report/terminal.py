@@ -9,26 +9,12 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from unhorse import results
 from unhorse.lm_results import LMScore, LMTraining
 from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.plain import plain
 from unhorse.report.study_summary import arm_names
 from unhorse.report.summary import ARM_NAMES, Compared, outcome_rows
-from unhorse.results import (
-    Audit,
-    Certification,
-    Conclusion,
-    Edit,
-    Explanation,
-    Inspection,
-    Interval,
-    PairedConclusion,
-    Prediction,
-    Predictions,
-    Record,
-    Robustness,
-    Training,
-)
 from unhorse.stats.metrics import METRICS, percent
 from unhorse.study_results import Findings, Searched
 
@@ -39,7 +25,7 @@ _CLASSES_SHOWN = 30
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
 
 
-def print_result(result: Record, out: Path | None, *, json: bool) -> None:
+def print_result(result: results.Record, out: Path | None, *, json: bool) -> None:
     if json:
         print(result.model_dump_json(indent=2, ensure_ascii=True), flush=True)
         return
@@ -48,7 +34,7 @@ def print_result(result: Record, out: Path | None, *, json: bool) -> None:
         console.print(line, soft_wrap=True)
 
 
-def show_inspection(result: Inspection, out: None) -> Lines:
+def show_inspection(result: results.Inspection, out: None) -> Lines:
     yield plain(
         f"{result.rows:,} rows read, {result.skipped:,} skipped, {result.duplicates:,} duplicates.", "bold"
     )
@@ -66,23 +52,22 @@ def show_inspection(result: Inspection, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
-def show_training(result: Training, out: Path) -> Lines:
+def show_training(result: results.Training, out: Path) -> Lines:
     low, high = result.test_interval.low, result.test_interval.high
-    yield plain(
-        f"Test accuracy {percent(result.test_accuracy)} (95% interval {percent(low)} to {percent(high)}), "
-        f"on {result.data.test_rows:,} rows.",
-        "bold",
-    )
+    test = f"{percent(result.test_accuracy)} (95% interval {percent(low)} to {percent(high)})"
+    yield plain(f"Test accuracy {test}, on {result.data.test_rows:,} rows.", "bold")
     if result.shows_macro_f1:
         yield plain(f"Test macro-F1 {percent(result.test_macro_f1)}.", "bold")
-    yield plain(
-        f"Dev accuracy {percent(result.dev_accuracy)}, at epoch {result.best_epoch} of {len(result.epochs)}."
-    )
+    yield from _trained(result, f"accuracy {percent(result.dev_accuracy)}", out)
+
+
+def _trained(result: results.Training | LMTraining, on_dev: str, out: Path) -> Lines:
+    yield plain(f"Dev {on_dev}, at epoch {result.best_epoch} of {len(result.epochs)}.")
     yield from _notes(result.notes)
     yield plain(f"Model: {out}")
 
 
-def show_predictions(result: Predictions, out: Path | None) -> Lines:
+def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
     if out is None:
         yield Text("\n").join(plain(f"{p.label}  {p.probability:.3f}") for p in result.predictions)
     else:
@@ -101,7 +86,7 @@ def show_comparison(result: Compared, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _attacked(robustness: Robustness, names: Mapping[str, str]) -> Table:
+def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table:
     intervals = {"under attack": robustness.arms, "certified": robustness.certified}
     intervals |= {f"unseen: {name}": arms for name, arms in robustness.unseen.items()}
     columns = {
@@ -115,7 +100,7 @@ def _attacked(robustness: Robustness, names: Mapping[str, str]) -> Table:
     return _by_arm(names, columns, absent="–")
 
 
-def show_audit(result: Audit, out: Path) -> Lines:
+def show_audit(result: results.Audit, out: Path) -> Lines:
     yield plain(result.summary[0], "bold")
     yield from map(plain, result.summary[1:])
     yield _accuracies({"clean": result.clean_interval, "under attack": result.robust_interval})
@@ -133,7 +118,7 @@ def show_audit(result: Audit, out: Path) -> Lines:
     yield plain(f"Report: {out / 'report.html'}")
 
 
-def show_certification(result: Certification, out: None) -> Lines:
+def show_certification(result: results.Certification, out: None) -> Lines:
     yield plain(
         f"On {percent(result.certified_accuracy)} of {result.rows:,} texts, the model provably stays "
         f"right under any swaps from {', '.join(result.substitutes)} ({result.preset} preset).",
@@ -144,14 +129,14 @@ def show_certification(result: Certification, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
-def _accuracies(intervals: Mapping[str, Interval]) -> Table:
+def _accuracies(intervals: Mapping[str, results.Interval]) -> Table:
     rows = [
         (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
     ]
     return _table(("", "accuracy", "95% interval"), rows)
 
 
-def show_explanation(result: Explanation, out: None) -> Lines:
+def show_explanation(result: results.Explanation, out: None) -> Lines:
     size = result.perturbation
     yield plain(
         f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}.", "bold"
@@ -195,11 +180,7 @@ def show_explanation(result: Explanation, out: None) -> Lines:
 
 def show_lm_training(result: LMTraining, out: Path) -> Lines:
     yield plain(f"Test perplexity {result.perplexity:,.1f}, on {result.data.test_tokens:,} tokens.", "bold")
-    yield plain(
-        f"Dev perplexity {result.dev_perplexity:,.1f}, at epoch {result.best_epoch} of {len(result.epochs)}."
-    )
-    yield from _notes(result.notes)
-    yield plain(f"Model: {out}")
+    yield from _trained(result, f"perplexity {result.dev_perplexity:,.1f}", out)
 
 
 def show_lm_score(result: LMScore, out: None) -> Lines:
@@ -238,7 +219,7 @@ def show_study(result: Searched, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _verdict(result: Conclusion) -> Lines:
+def _verdict(result: results.Conclusion) -> Lines:
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
     yield from map(plain, result.summary)
 
@@ -272,14 +253,14 @@ def _ending(result: Any, out: Path) -> Lines:
     yield plain(f"Report: {out / 'report.html'}")
 
 
-def _marked(text: str, edits: Sequence[Edit]) -> Text:
+def _marked(text: str, edits: Sequence[results.Edit]) -> Text:
     return Text().join(
         plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
         for old, new in edited_pieces(text, edits)
     )
 
 
-def _predicted(prediction: Prediction) -> str:
+def _predicted(prediction: results.Prediction) -> str:
     return f"{prediction.label} ({percent(prediction.probability)})"
 
 
@@ -297,15 +278,15 @@ def _notes(notes: list[str]) -> Lines:
     return (plain(f"Note: {note}", "yellow") for note in notes)
 
 
-_SHOW: dict[type[Record], Callable[[Any, Any], Lines]] = {
-    Inspection: show_inspection,
-    Training: show_training,
-    Predictions: show_predictions,
-    PairedConclusion: show_comparison,
+_SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
+    results.Inspection: show_inspection,
+    results.Training: show_training,
+    results.Predictions: show_predictions,
+    results.PairedConclusion: show_comparison,
     Searched: show_study,
-    Audit: show_audit,
-    Certification: show_certification,
-    Explanation: show_explanation,
+    results.Audit: show_audit,
+    results.Certification: show_certification,
+    results.Explanation: show_explanation,
     LMTraining: show_lm_training,
     LMScore: show_lm_score,
 }

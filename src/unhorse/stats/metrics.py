@@ -62,6 +62,7 @@ class Metric:
     evidence = "test rows"  # A narrower interval needs more of this.
     tie = "got the same test rows right"
     lower_is_better = False
+    is_share = True  # It is written as a percentage.
     points = 100  # A difference of 1 is this many points.
 
     def signed(self, score: float) -> float:
@@ -99,7 +100,7 @@ class Perplexity(Metric):
     """Its signed score is the mean log-probability of a token."""
 
     headline, evidence, tie = "perplexity", "test text", "gave the same perplexity"
-    lower_is_better, points = True, 1
+    lower_is_better, is_share, points = True, False, 1
 
     def signed(self, score: float) -> float:
         return -math.log(score)

@@ -11,7 +11,7 @@ from unhorse.data.readers.folders import has_splits
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, groups_of, overlap, split
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
 from unhorse.models.kinds import kind_of
@@ -133,7 +133,7 @@ def _hashes(settings: Settings) -> dict[str, str | None]:
 
 def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) -> Splits:
     def short(rows: Examples) -> Examples:
-        read = Tokenizer.of([]).encode(rows.texts, tokens)
+        read = blank_tokenizer().encode(rows.texts, tokens)
         return rows.take(row for row, ids in enumerate(read) if len(ids) < tokens)
 
     kept = replace(splits, train=short(splits.train), dev=short(splits.dev) if dev_too else splits.dev)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
@@ -27,12 +27,12 @@ class MaskedModel(Transformation):
 
     def __init__(self, name: str, device: torch.device) -> None:
         tokenizer = hub.open_tokenizer(name)
-        model, missing = hub.open_model(name, "AutoModelForMaskedLM")
+        model, missing = hub.open_trained(name, "AutoModelForMaskedLM")
         if missing or tokenizer.backend.mask_token_id is None:
             given = option("substitutes", name)
             raise UnhorseError(f"{given} is no masked language model. Try `--substitutes mlm`.")
         words = {index: word for index, word in tokenizer.whole_words().items() if word.isalpha()}
-        self._backend, self._model = tokenizer.backend, model.to(device).eval()
+        self._backend, self._model = tokenizer.backend, model.to(device)
         self._ids, self._words = torch.tensor(list(words), device=device), list(words.values())
 
     @classmethod
@@ -68,9 +68,8 @@ class MaskedModel(Transformation):
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         """Return each word's commonest proposals in a sample of the texts, since they depend on context."""
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        locator = Tokenizer.of([])
         for text in texts[:: max(1, len(texts) // _SAMPLED_TEXTS)]:
-            spans = [(w.start, w.end) for w in locator.locate(text, 100) if text[w.start].isalpha()]
+            spans = [(w.start, w.end) for w in blank_tokenizer().locate(text, 100) if text[w.start].isalpha()]
             for (start, end), proposed in self.propose(text, spans):
                 counts[text[start:end].lower()].update(proposed)
         return {word: [other for other, _ in seen.most_common(_LISTED)] for word, seen in counts.items()}
@@ -81,10 +80,10 @@ class _Reader:
 
     def __init__(self, name: str, kind: str, device: torch.device) -> None:
         tokenizer = hub.open_tokenizer(name)
-        model, missing = hub.open_model(name, kind)
+        model, missing = hub.open_trained(name, kind)
         if any("pooler" not in key for key in missing):
             raise UnhorseError(f"{name} is not a trained model of the kind needed ({kind}). Name another.")
-        self.backend, self.model, self.device = tokenizer.backend, model.to(device).eval(), device
+        self.backend, self.model, self.device = tokenizer.backend, model.to(device), device
         self._window = min(_LONGEST_WINDOW, hub.length_limit(model.config, tokenizer)) - 1
 
     def windows(self, text: str) -> list[Tensor]:

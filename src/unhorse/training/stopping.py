@@ -1,4 +1,4 @@
-"""Which epoch to keep and when to stop, from the dev rows alepoch."""
+"""Which epoch to keep and when to stop, from the dev rows alone."""
 
 from unhorse.results import Epoch
 

@@ -12,7 +12,7 @@ from torch.nn.functional import conv2d, embedding_bag, max_pool2d, pad
 
 
 def responses_to(embeddings: Tensor, weight: Tensor) -> Tensor:
-    """(texts, filters, 1, windows). In two dimensions the filters stay last in memory, which is faster."""
+    """Convolve, giving (texts, filters, 1, windows). A 2-D convolution has the faster memory layout."""
     if _by_hand(embeddings):
         embeddings, weight = embeddings.detach(), weight.detach()
     channels = embeddings[:, None].permute(0, 3, 1, 2)
@@ -20,7 +20,7 @@ def responses_to(embeddings: Tensor, weight: Tensor) -> Tensor:
 
 
 def strongest(responses: Tensor, embeddings: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
-    """(texts, filters), over the windows that hold a real token. `responses` is used up."""
+    """Return the maxima, (texts, filters), over windows with a real token. This overwrites `responses`."""
     windows = responses.shape[3]
     only_padding = torch.arange(windows, device=mask.device) >= windows - (~mask).sum(1, keepdim=True)
     responses += torch.where(only_padding, -torch.inf, 0)[:, None, None]

@@ -25,16 +25,15 @@ class CausalModel:
     start: int
     end: int
     unknown: int
-    """-1 where every text can be spelt."""
+    """The id of the unknown token, or -1 if the tokenizer can spell every text."""
     window: int
 
     @classmethod
     def open(cls, name: str, device: torch.device) -> "CausalModel":
         tokenizer = hub.open_tokenizer(name)
-        with torch.random.fork_rng([]):
-            model, missing = hub.open_model(name, "AutoModelForCausalLM")
+        model, missing = hub.open_trained(name, "AutoModelForCausalLM")
         backend = tokenizer.backend
-        if missing or backend.eos_token_id is None or _looks_ahead(model.eval()):
+        if missing or backend.eos_token_id is None or _looks_ahead(model):
             raise UnhorseError(
                 f"{name} is not a trained left-to-right language model. Name one such as gpt2."
             )
@@ -59,7 +58,7 @@ class CausalModel:
 
     @torch.no_grad()
     def loss(self, lines: Sequence[Sequence[int]]) -> float:
-        """The summed negative log-probability of the lines' tokens and ends."""
+        """Return the summed negative log-probability of the lines' tokens and ends."""
         windows, firsts = zip(*(one for line in lines for one in self._windows(line)), strict=True)
         sequences, total = [np.array(ids, np.int32) for ids in windows], 0.0
         for rows in scoring_batches(sequences, _TOKENS_AT_ONCE):
@@ -73,7 +72,7 @@ class CausalModel:
         return total
 
     def _windows(self, line: Sequence[int]) -> Iterator[tuple[list[int], int]]:
-        """Each with its first prediction that counts. The later ones of a long line have half as context."""
+        """Yield a line's windows, each with its first prediction that counts. They overlap by half."""
         ids, done = [self.start, *line, self.end], 0
         while done < len(ids) - 1:
             first = max(0, done - self.window // 2)
@@ -83,7 +82,7 @@ class CausalModel:
 
 @torch.no_grad()
 def _looks_ahead(model: Any) -> bool:
-    """A masked model such as RoBERTa loads as a causal one, and would see the words that it is to guess."""
+    """Say whether the model sees later tokens, as RoBERTa does when it is loaded as a causal model."""
     ids = torch.tensor([[5, 6, 7], [5, 6, 8]])
     first, second = model(ids, attention_mask=torch.ones_like(ids)).logits[:, :2]
     return not torch.allclose(first, second, rtol=1e-4, atol=1e-4)

@@ -1,4 +1,4 @@
-"""The LSTM language model, whose output matrix is its embedding table (Press and Wolf, 2017)."""
+"""The LSTM language model, whose output matrix is its embedding matrix (Press and Wolf, 2017)."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from unhorse.data.streams import END, Ids
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.models.language import softmax
-from unhorse.models.storage import LANGUAGE_MODEL, Stored, damaged
+from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
 
 Memory = tuple[Tensor, Tensor]
 """The LSTM's hidden and cell states, each (1, rows, hidden)."""
@@ -44,7 +44,7 @@ class LanguageNetwork(nn.Module):
         return self.bias.device
 
     def forward(self, ids: Tensor, memory: Memory | None = None) -> tuple[Tensor, Memory]:
-        """From (rows, tokens) to states, (rows, tokens, width), whose product with the table is logits."""
+        """Return states, (rows, tokens, width), whose product with the embedding matrix is the logits."""
         states, after = self.lstm(self.dropout(self.embedding(ids)), memory)
         return self.projection(self.dropout(states)), after
 
@@ -56,30 +56,25 @@ class LanguageModel:
 
     def write(self, folder: Path) -> None:
         config = {"model": LANGUAGE_MODEL, "architecture": asdict(self.network.shape)}
-        weights = {name: tensor.cpu().numpy() for name, tensor in self.network.state_dict().items()}
-        Stored(config, weights, self.tokenizer).write(folder, replace=True)
+        Stored.of(config, self.network, self.tokenizer).write(folder, replace=True)
 
     @classmethod
     def read(cls, folder: Path, device: torch.device) -> "LanguageModel":
         stored = Stored.read(folder)
-        try:
+        with reading_model(folder):
             if stored.config["model"] != LANGUAGE_MODEL:
                 raise UnhorseError(
                     f"{folder} holds a classifier. Name a folder that `unhorse lm train` wrote."
                 )
-            with torch.random.fork_rng([]):
-                network = LanguageNetwork(Shape(**stored.config["architecture"]))
-            network.load_state_dict({name: torch.tensor(array) for name, array in stored.weights.items()})
+            network = stored.network(lambda sizes: LanguageNetwork(Shape(**sizes)), device)
             if len(stored.tokenizer.words) != network.shape.words:
                 raise ValueError("its tokenizer belongs to another model")
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
-            raise damaged(folder, error) from error
-        return cls(network.to(device).eval(), stored.tokenizer)
+        return cls(network, stored.tokenizer)
 
 
 @torch.no_grad()
 def token_losses(network: LanguageNetwork, stream: Ids, window: int = _SCORING_WINDOW) -> NDArray[np.float32]:
-    """Every token's negative log-probability, given all before it. The first follows the end of a line."""
+    """Return each token's negative log-probability, given all before it. The first follows a line's end."""
     found, memory, previous = np.empty(len(stream), np.float32), None, END
     for start in range(0, len(stream), window):
         ids = torch.from_numpy(np.append(previous, stream[start : start + window])).long().to(network.device)

@@ -10,7 +10,7 @@ from unhorse.models.language.recurrent import LanguageModel
 
 
 def words_of(model: LanguageModel) -> dict[str, int]:
-    """The row of each word, as a classifier spells it. Of several cases, the commonest is taken."""
+    """Return each word's row, in lower case as a classifier has it. Of several cases, the commonest wins."""
     rows: dict[str, int] = {}
     for row, word in list(enumerate(model.tokenizer.words))[len(MARKS) :]:
         rows.setdefault(word.lower(), row)
@@ -20,13 +20,11 @@ def words_of(model: LanguageModel) -> dict[str, int]:
 def inherit(
     model: LanguageModel, words: list[str], *, lstm: bool
 ) -> tuple[NDArray[np.float32], dict[str, Tensor] | None]:
-    """The table for `words`, and the LSTM's weights if wanted. A new word starts beside the unknown one."""
-    known, table = words_of(model), model.network.embedding.weight.detach().numpy()
+    """Return the embeddings of `words`, and perhaps the LSTM. A new word starts beside the unknown one."""
+    known, matrix = words_of(model), model.network.embedding.weight.detach().numpy()
     rows = np.array([known.get(word, UNKNOWN) for word in words])
-    vectors = table[rows]
+    vectors = matrix[rows]
     new = vectors[rows == UNKNOWN]
-    vectors[rows == UNKNOWN] += np.random.default_rng(0).normal(0, 0.1 * table.std(), new.shape)
-    vectors[PAD], vectors[UNKNOWN] = 0, table[UNKNOWN]
-    return vectors, {
-        f"lstm.{name}": one for name, one in model.network.lstm.state_dict().items()
-    } if lstm else None
+    vectors[rows == UNKNOWN] += np.random.default_rng(0).normal(0, 0.1 * matrix.std(), new.shape)
+    vectors[PAD], vectors[UNKNOWN] = 0, matrix[UNKNOWN]
+    return vectors, model.network.lstm.state_dict(prefix="lstm.") if lstm else None
