@@ -1,9 +1,7 @@
 import os
-from functools import partial
 
 import pytest
 
-import unhorse
 from unhorse import UnhorseError
 from unhorse.files import write_atomically, writing_atomically
 
@@ -25,5 +23,3 @@ def test_of_two_writers_of_one_file_the_last_wins_whole(tmp_path):
         slow.flush()
         write_atomically(tmp_path / "a", "the quick one")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["slow"]
-
-

@@ -45,5 +45,3 @@ def test_a_damaged_run_is_not_passed_off_as_finished(reviews, tmp_path, name, me
         (tmp_path / name).write_text('{"format": 1}')
     with pytest.raises(UnhorseError, match=message):
         train()
-
-

@@ -8,8 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -17,7 +16,6 @@ import pytest
 from processes import alive, wait_for
 
 import unhorse
-from unhorse import UnhorseError
 from unhorse.errors import flag
 from unhorse.tuning.store import TrialStore
 

@@ -39,7 +39,9 @@ def test_the_search_finds_what_brute_force_does(source, lines, seed):
 
     def score(choices):
         pairs = list(zip(slots, choices, strict=True))
-        ids = [i for slot, choice in pairs for i in (slot.tokens if choice == KEEP else [int(others[choice])])]
+        ids = [
+            i for slot, choice in pairs for i in (slot.tokens if choice == KEEP else [int(others[choice])])
+        ]
         return sum(slot.gains[choice] for slot, choice in pairs if choice != KEEP) - 2 * predictor.loss(ids)
 
     best = max((some for some in product(range(KEEP, 3), repeat=4) if some.count(KEEP) == 2), key=score)

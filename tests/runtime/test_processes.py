@@ -18,7 +18,9 @@ def importable_calls(monkeypatch):
 
 def test_a_call_that_kills_its_worker_is_given_up_and_the_others_go_on():
     found, lost = [], []
-    jobs = (Job("", call, found.append, lost.append) for call in (die, partial(square, 2), partial(square, 3)))
+    jobs = (
+        Job("", call, found.append, lost.append) for call in (die, partial(square, 2), partial(square, 3))
+    )
     with closing(Processes(2, "cpu", print)) as pool:
         pool.share(10)
         run_jobs(pool, partial(next, jobs, None))

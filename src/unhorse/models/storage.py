@@ -107,8 +107,9 @@ def refuse_to_overwrite(folder: Path) -> None:
 @contextmanager
 def reading_model(folder: Path, *causes: type[Exception]) -> Iterator[None]:
     """Take the errors that wrong contents lead to, and any further `causes`, for a damaged model."""
+    causes += (KeyError, TypeError, ValueError, RuntimeError)
     try:
         yield
-    except (KeyError, TypeError, ValueError, RuntimeError, *causes) as error:
+    except causes as error:
         message = f"The model in {folder} is damaged ({error}). Copy it again, or train it anew."
         raise UnhorseError(message) from error
