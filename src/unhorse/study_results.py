@@ -22,6 +22,9 @@ class Range(Record):
     high: int | float
     log: bool = False
 
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}{' (log)' if self.log else ''}"
+
 
 Space = dict[str, Range | list[Value]]
 

@@ -2,7 +2,8 @@
 
 import inspect
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from types import SimpleNamespace
+from typing import Annotated, Any, Literal, get_type_hints
 
 from cyclopts import Parameter
 from pydantic.fields import FieldInfo
@@ -18,7 +19,9 @@ def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect
     for name, field in kind.public_fields().items():
         flag = next((mark for mark in reversed(field.metadata) if isinstance(mark, Flag)), None)
         if flag is None or flag.type is not None:
-            parameters.append(_parameter(name, field, flag or Flag(field.annotation), headings.get(name)))
+            parameters.append(
+                _parameter(name, field, flag or Flag(_unconstrained(field.annotation)), headings.get(name))
+            )
     # Positional arguments come first, and then the flags that must be given.
     return inspect.Signature(sorted([*parameters, *extra], key=lambda p: (p.kind, p.default is not p.empty)))
 
@@ -26,6 +29,11 @@ def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect
 def own_flag(name: str, kind: Any, default: object, description: str) -> inspect.Parameter:
     annotation = Annotated[kind, Parameter(help=description, show_default=False)]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def _unconstrained(annotation: object) -> object:
+    """Strip a type of its limits. The resolver checks those, and has plainer words than the parser."""
+    return get_type_hints(SimpleNamespace(__annotations__={"option": annotation}))["option"]
 
 
 def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> inspect.Parameter:

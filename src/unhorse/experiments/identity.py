@@ -12,7 +12,7 @@ from typing import Any
 
 from unhorse.errors import option
 from unhorse.settings.types import Options
-from unhorse.study_results import own_name
+from unhorse.study_results import Range, own_name
 
 FORMAT = 2
 _MAIN_INPUTS = ("data", "corpus", "victim")
@@ -55,9 +55,17 @@ class Identity:
         # Other data or another command changes defaults too, which would bury the cause.
         settings = [key for key in changed if key.startswith("setting.")]
         return [
-            f"{_described(key)} was {_shown(stored.get(key))}, now {_shown(self.values[key])}"
+            _change(key, stored.get(key), self.values[key])
             for key in (settings if changed[:1] == settings[:1] else changed[:1])
         ]
+
+
+def _change(key: str, before: Any, now: Any) -> str:
+    subject = _described(key)
+    if key.startswith("space.") and before is not None:
+        name = next(name for name in before | now if before.get(name) != now.get(name))
+        subject, before, now = f"{name} in {subject}", before.get(name), now.get(name)
+    return f"{subject} was {_shown(before)}, now {_shown(now)}"
 
 
 def _described(key: str) -> str:
@@ -74,7 +82,7 @@ def _described(key: str) -> str:
 
 
 def _shown(value: object) -> object:
-    return "not given" if value is None else value
+    return "not given" if value is None else Range(**value) if isinstance(value, dict) else value
 
 
 def from_version_1(stored: Mapping[str, Any]) -> dict[str, object]:

@@ -19,8 +19,8 @@ from unhorse.runtime.pools import Pool
 from unhorse.settings.experiment import StudySettings
 from unhorse.stats.best_of import search_luck
 from unhorse.stats.metrics import PERPLEXITY
-from unhorse.stats.verdict import Gap, holm, holm_intervals, verdict_of
-from unhorse.study_results import Contrast, Findings, LMStudy, Searched, Study
+from unhorse.stats.verdict import Gap, contrasts_of
+from unhorse.study_results import Findings, LMStudy, Searched, Study
 from unhorse.tasks.objectives import ARGUMENTS
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.tuning.standings import signed_scores, standings
@@ -83,16 +83,7 @@ class TunedArms(Design):
         task, searches = self.task, self._searched.searches
         winners = {name: found.winner for name, found in searches.items() if found.winner is not None}
         gaps = {name: self._gap(arms, name, "vanilla") for name in winners if name != "vanilla"}
-        intervals, p_values = holm_intervals(gaps), holm([gap.p_value() for gap in gaps.values()])
-        contrasts = {
-            name: Contrast(
-                verdict=verdict_of(intervals[name], task.metric),
-                difference=intervals[name],
-                p_value=p_value,
-                winners_difference=replace(gaps[name], luck=0).interval(),
-            )
-            for name, p_value in zip(gaps, p_values, strict=True)
-        }
+        contrasts = contrasts_of(gaps)
         stem = folder.path if folder.kept else "winner"
         findings = Findings(
             plan=self._searched.plan,

@@ -15,7 +15,7 @@ def arm_names(searched: Searched) -> dict[str, str]:
 
 def dimension_text(dimension: Range | list[Value]) -> str:
     if isinstance(dimension, Range):
-        return f"{dimension.low:g} to {dimension.high:g}{' (log)' if dimension.log else ''}"
+        return str(dimension)
     return ", ".join(map(str, dimension))
 
 

@@ -3,6 +3,7 @@
 import torch
 
 from unhorse.errors import UnhorseError, option
+from unhorse.settings.types import listed
 
 
 def choose_device(name: str) -> torch.device:
@@ -14,6 +15,6 @@ def choose_device(name: str) -> torch.device:
     kind, _, index = name.partition(":")
     if not (index or "0").isdecimal() or int(index or 0) >= present.get(kind, 0):
         raise UnhorseError(
-            f"{option('device', name)} is not available here. Use auto, {' or '.join(usable)}."
+            f"{option('device', name)} is not available here. Use {listed(['auto', *usable])}."
         )
     return torch.device(kind, int(index)) if index else torch.device(kind)

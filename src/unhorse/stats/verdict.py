@@ -1,7 +1,7 @@
 """From paired scores to an interval and a verdict, allowing for a search and for multiple comparisons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import t
@@ -9,6 +9,7 @@ from scipy.stats import t
 from unhorse.results import Interval, Verdict
 from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, touching_zero
 from unhorse.stats.metrics import ACCURACY, Metric
+from unhorse.study_results import Contrast
 
 _LEVEL = 2 * (1 - UPPER)
 
@@ -76,3 +77,17 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[index] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
     return adjusted
+
+
+def contrasts_of(gaps: Mapping[str, Gap]) -> dict[str, Contrast]:
+    """Judge a study's arms, each by its gap to the vanilla arm."""
+    intervals, p_values = holm_intervals(gaps), holm([gap.p_value() for gap in gaps.values()])
+    return {
+        name: Contrast(
+            verdict=verdict_of(intervals[name], gap.metric),
+            difference=intervals[name],
+            p_value=p_value,
+            winners_difference=replace(gap, luck=0).interval(),
+        )
+        for (name, gap), p_value in zip(gaps.items(), p_values, strict=True)
+    }
