@@ -10,6 +10,7 @@ from hypothesis import settings
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.models.networks import Architecture, Network
+from unhorse.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -89,7 +90,7 @@ def compared(reviews, quick, tmp_path_factory):
     return unhorse.compare(reviews, out, seeds=3, workers=1, **quick), out
 
 
-@pytest.fixture(params=["lstm", "cnn"])
+@pytest.fixture(params=MODELS)
 def network(request):
     torch.manual_seed(0)
     return Network(Architecture(request.param, 20, 3, 6, 5, dropout=0.3, embedding_dropout=0.2))
@@ -115,3 +116,35 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the public data sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def lines(make_reviews):
+    return [text for text, _ in make_reviews(600, seed=3)]
+
+
+@pytest.fixture(scope="session")
+def corpus(lines, tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "corpus.txt"
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_lm():
+    sizes = {"embedding_size": 16, "hidden_size": 8, "batch_size": 8, "window": 20}
+    return sizes | {"epochs": 2, "learning_rate": 0.03, "device": "cpu", "progress": False}
+
+
+@pytest.fixture(scope="session")
+def trained_lm(corpus, small_lm, tmp_path_factory):
+    """A finished `lm train` and its folder."""
+    out = tmp_path_factory.mktemp("lm") / "model"
+    return unhorse.lm_train(corpus, out, **small_lm), out
+
+
+@pytest.fixture(scope="session")
+def gpt(lines, tmp_path_factory):
+    import tiny
+
+    return tiny.save_base(tmp_path_factory.mktemp("gpt"), "gpt2", lines)

@@ -1,20 +1,27 @@
 import numpy as np
 import pytest
 import torch
+from prepared import CPU, classifier_training
 
 from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences import clustering
 from unhorse.defences.clustering import Certified, Triplet
-from unhorse.defences.synonyms import synonym_matrix, widen_vocabulary, synonym_table
-from unhorse.models.networks import Architecture, FreshStart, Network
-from unhorse.settings import Settings
+from unhorse.defences.defence import Setup, TrainingBatch
+from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
+from unhorse.models.built_in import FreshStart
+from unhorse.models.networks import Architecture, Network
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.transformations import CloseSynonyms, SynonymTable, Typos
 from unhorse.training import loop
-from unhorse.training.classifying import ClassifierTraining
+from unhorse.training.classifier import ClassifierTraining
 
 WORDS = Tokenizer.of(["good", "fine", "film"])
+
+
+def setup_for(table, rows):
+    constraints = WordConstraints([SynonymTable(table)], False, 1, None, frozenset())
+    return Setup(["good"], rows, constraints, synonym_matrix(WORDS, table), None)
 
 
 def table_of(source, strict=False):
@@ -46,9 +53,11 @@ def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
     monkeypatch.setattr(clustering, "_unreported", lambda loss: loss)
     network = Network(Architecture("cnn", 5, 2, 2, 2))
     network.embedding.weight.data[2:] = torch.tensor([[0.0, 0], [3, -4], [1, 1]])
-    defence = kind(synonym_matrix(WORDS, {"good": ["fine"]}))
-    loss = defence.loss(
-        network, torch.tensor([[2, 2, 4, 0]]), torch.tensor([0]), 3, 0, np.random.default_rng(0)
+    defence = kind(setup_for({"good": ["fine"]}, Encoded([np.array([2])], np.array([0]))))
+    loss = defence.penalty(
+        TrainingBatch(
+            network, torch.tensor([[2, 2, 4, 0]]), torch.tensor([0]), 0, 3, np.random.default_rng(0)
+        )
     )
     assert loss.item() == pytest.approx(3 * expected)
     loss.backward()
@@ -56,17 +65,16 @@ def test_the_pull_is_the_papers_formula(kind, expected, monkeypatch):
 
 
 @pytest.mark.parametrize(("rows", "rate"), [(1000, 0.0007), (10, 0.003)])
-def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate):
+def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate, reviews):
     """Adam's first step is as long as its rate, and without a defence that is 0.7 / √tokens."""
     random = np.random.default_rng(0)
     texts = Encoded(list(random.integers(2, 5, (rows, 1000), np.int32)), random.integers(2, size=rows))
-    start = FreshStart(Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
-    settings = Settings(model="cnn", defence="triplet", weight_decay=0).recipe(["good"])
-    problem = ClassifierTraining(
-        texts, texts, [], start, (), settings, Triplet(synonym_matrix(WORDS, {"good": ["fine"]}))
+    start = FreshStart(WORDS, Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
+    settings = classifier_training(reviews, model="cnn", defence="triplet", weight_decay=0).settings
+    training = ClassifierTraining(
+        texts, texts, [], start, (), settings, [Triplet(setup_for({"good": ["fine"]}, texts))]
     )
-    state = loop.start(problem, 0, torch.device("cpu"))
-    _, lessons = problem.lessons(state.network, random, {}, compares=False)
-    loop.step(state.optimizer, None, next(lessons))
+    state = loop.start(training, 0, CPU)
+    loop.take_step(state.optimizer, None, next(training.steps(state.network, 0, random, {})[1]))
     moved = np.abs(state.network.embedding.weight.detach().numpy() - start.vectors).max(1)
     assert moved[2:] == pytest.approx([0.003, 0.003, rate], rel=0.01)

@@ -3,18 +3,14 @@ import random
 from dataclasses import replace
 
 import pytest
-import torch
+from prepared import CPU, classifier_training
 
 import unhorse
 from unhorse import UnhorseError
 from unhorse.attacks.runner import LabelledText
 from unhorse.cli.app import run
-from unhorse.data.reading import Reader
-from unhorse.jobs.defending import trained_against
-from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import prepare
-from unhorse.jobs.robustness import ArmAudit
 from unhorse.settings import Settings
+from unhorse.tasks.robustness import ArmAudit, constraints_of
 from unhorse.training import loop
 
 # "film" gives a text's class away, but may become "movie". "superb" and "awful" do so too, less often.
@@ -77,7 +73,6 @@ def test_a_defence_unlearns_the_word_that_can_be_swapped(defence, floor, options
     assert audit.robust_accuracy > floor
 
 
-@pytest.mark.slow
 def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
     result, out = compared
     found = result.robustness
@@ -97,7 +92,6 @@ def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
-@pytest.mark.slow
 def test_no_attack_breaks_a_certified_row(compared, arm, table, write_csv, tmp_path, capsys):
     data, model = write_csv(tmp_path / "test.csv", TEST), compared[1] / arm
     flags = ["--substitutes", str(table), "--preset", "paper", "--limit", "40", "--json"]
@@ -118,14 +112,15 @@ def test_no_attack_breaks_a_certified_row(compared, arm, table, write_csv, tmp_p
     assert (proof["certified_accuracy"] > 0.7) == (arm == "adversarial")
 
 
-@pytest.mark.parametrize("defence", ["augment", "certified"])
+@pytest.mark.parametrize("defence", ["augment", "certified", "augment+triplet"])
 def test_a_defended_fit_resumes_inside_an_epoch(defence, table, tmp_path, monkeypatch):
     def interrupt(epochs):
         if epochs > 1.6:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "_CHECKPOINT_STEPS", 3)
-    settings = Settings(
+    training = classifier_training(
+        TRAIN,
         model="cnn",
         defence=defence,
         substitutes=[str(table)],
@@ -134,23 +129,18 @@ def test_a_defended_fit_resumes_inside_an_epoch(defence, table, tmp_path, monkey
         embedding_size=8,
         hidden_size=4,
     )
-    arguments = (
-        prepare(read_inputs("train", TRAIN, None, None, None, Reader(), settings)).problem,
-        unhorse.FGM(),
-        0,
-        torch.device("cpu"),
-    )
+    arguments = replace(training, objective=unhorse.FGM()), 0, CPU
     with pytest.raises(KeyboardInterrupt):
-        loop.fit(*arguments, tmp_path / "c", interrupt)
-    assert loop.fit(*arguments, tmp_path / "c")[1] == loop.fit(*arguments)[1]
+        loop.train(*arguments, tmp_path / "c", interrupt)
+    assert loop.train(*arguments, tmp_path / "c")[1] == loop.train(*arguments)[1]
 
 
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({"defence": "certified"}, "needs --model cnn"),
-        ({"defence": "triplet", "model": "owner/model"}, "For this model use augment"),
-        ({"substitutes": "typos"}, "does nothing without --defence"),
+        ({"defence": "certified"}, "needs `model='cnn'`"),
+        ({"defence": "triplet", "model": "owner/model"}, "For this one use augment"),
+        ({"substitutes": "typos"}, "does nothing without `defence`"),
         ({"defence": "triplet", "substitutes": "nope.json"}, "There is no file nope.json"),
         ({"defence": "augment", "epochs": 1}, "starts in the second epoch"),
     ],
@@ -163,7 +153,7 @@ def test_mistakes_are_named_before_training(given, message, tmp_path):
 
 def test_a_model_that_cannot_be_certified_is_told_which_can(tmp_path):
     unhorse.train(TRAIN, tmp_path, epochs=1, progress=False)
-    with pytest.raises(UnhorseError, match="--model cnn --defence certified"):
+    with pytest.raises(UnhorseError, match=r"`model='cnn'`.*`defence='certified'`"):
         unhorse.certify(tmp_path, TEST)
 
 
@@ -213,6 +203,6 @@ def test_an_audit_counts_the_texts_that_outlast_its_queries(options, table, tmp_
         LabelledText(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)
     ]
     right = (model.probabilities([row.text for row in rows]).argmax(1) == [row.label for row in rows]).sum()
-    audit = ArmAudit(rows, trained_against(settings), {}, 1, settings)
-    assert audit.meet(model).out_of_queries == right > 0
-    assert replace(audit, max_queries=1000).meet(model).out_of_queries == 0
+    audit = ArmAudit(rows, constraints_of([str(table)], "paper"), {}, 1, settings)
+    assert audit.evaluate(model).out_of_queries == right > 0
+    assert replace(audit, max_queries=1000).evaluate(model).out_of_queries == 0

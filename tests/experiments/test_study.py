@@ -95,7 +95,7 @@ def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, tria
         ({"trials": None, "minutes": 5}, "unit was trials, now minutes"),
         (
             {"space": "[noise]\ndropout = [0.1]"},
-            r"space of the noise arm was dropout 0.0 to 0.6.*now dropout \[0.1\]",
+            r"run: dropout in the space of the noise arm was 0 to 0.6, now \[0.1\]\. Name",
         ),
         ({"data": [(f"text {n}", str(n % 2)) for n in range(40)]}, "the hash of the data"),
     ],

@@ -58,7 +58,7 @@ def test_auto_takes_the_best_device_present(monkeypatch, gpus, mps, expected):
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device("auto") == choose_device(expected) == torch.device(expected)
     for name in ("cuda:2", "tpu", "cpu:x"):
-        with pytest.raises(UnhorseError, match=f"--device {name} is not available"):
+        with pytest.raises(UnhorseError, match=f"`device='{name}'` is not available"):
             choose_device(name)
 
 

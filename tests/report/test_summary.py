@@ -1,8 +1,10 @@
 import pytest
 
-from unhorse.report.progress import Estimate
-from unhorse.report.summary import points, summarise
-from unhorse.results import Arm, Interval
+from unhorse.report.progress import Progress
+from unhorse.report.summary import summarise, summarise_baseline
+from unhorse.results import Arm, Conclusion, Interval
+from unhorse.stats.metrics import ACCURACY, points
+from unhorse.stats.verdict import verdict_of
 
 
 def summary(adversarial, noise, nbsvm=-0.05):
@@ -12,14 +14,11 @@ def summary(adversarial, noise, nbsvm=-0.05):
         return Interval(mean=mean, low=mean - 0.01, high=mean + 0.01)
 
     gains = {"vanilla": 0, "adversarial": adversarial, "noise": noise, "nbsvm": nbsvm}
-    sentences = summarise(
-        difference=interval(adversarial),
-        detectable_difference=0.014,
-        noise_difference=interval(noise),
-        beyond_noise=interval(adversarial - noise),
-        linear_difference=interval(nbsvm - adversarial),
-        arms={name: Arm.model_construct(accuracy=0.8 + gain) for name, gain in gains.items()},
-    )
+    arms = {name: Arm.model_construct(accuracy=0.8 + gain) for name, gain in gains.items()}
+    gain = interval(adversarial)
+    found = Conclusion.model_construct(verdict=verdict_of(gain), difference=gain, detectable_difference=0.014)
+    sentences = summarise(ACCURACY, found, interval(noise), interval(adversarial - noise))
+    sentences += summarise_baseline(ACCURACY, arms, interval(nbsvm - adversarial))
     return " ".join(sentences)
 
 
@@ -46,8 +45,9 @@ def test_a_bound_near_zero_shows_its_side():
 
 
 def test_the_time_estimate_learns_from_finished_fits_and_skips_resumed_work():
-    estimate = Estimate({"dear": 2, "resumed": 1, "waiting": 1}, epochs=30, patience=3)
+    progress = Progress(visible=False)
+    progress.expect({"dear": 2, "resumed": 1, "waiting": 1}, usual=9, most=30)
     for name, epochs in (("dear", 0), ("dear", 4), ("resumed", 2), ("resumed", 3)):
-        estimate.advance(name, epochs)
-    estimate.finished["dear"] = 4
-    assert estimate.work() == (2 * 4 + 1, 1 + 4)
+        progress.advance(name, epochs)
+    progress.finish("dear", 4, "")
+    assert progress._work() == (2 * 4 + 1, 1 + 4)

@@ -2,11 +2,12 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from false_studies import shares_better
 from scipy.stats import norm
 
+from benchmarks.studies.false_studies import shares_better
 from unhorse.stats.best_of import expected_best, median_band, search_luck
-from unhorse.stats.contest import Gap, holm_intervals
+from unhorse.stats.metrics import Metric
+from unhorse.stats.verdict import Gap, holm_intervals
 
 
 def test_the_expected_best_is_the_mean_over_every_choice_of_trials():
@@ -30,8 +31,19 @@ def test_luck_is_the_spread_of_the_gap_between_the_best_trials():
     assert search_luck(scores + 0.2, scores) == pytest.approx(0)
 
 
+class Normal(Metric):
+    """Its differences have a known standard deviation of 0.03."""
+
+    def margin(self, paired, groups, quantile):
+        return 0.03 * norm.ppf(quantile)
+
+
+def gap_of(mean, **search):
+    return Gap(Normal("", "", ""), np.full((1, 1), mean), np.zeros((1, 1)), np.arange(1), **search)
+
+
 def normal(p, sign=1):
-    return Gap(sign * norm.isf(p / 2), norm.ppf)
+    return gap_of(sign * 0.03 * norm.isf(p / 2))
 
 
 @pytest.mark.parametrize(
@@ -49,9 +61,7 @@ def test_an_interval_excludes_zero_just_where_holm_rejects(p_values, rejected):
 
 
 def test_luck_adds_in_quadrature():
-    assert Gap(0, lambda quantile: 3 * norm.ppf(quantile), luck=4).interval().high == pytest.approx(
-        5 * 1.959964
-    )
+    assert gap_of(0, luck=0.04).interval().high == pytest.approx(0.05 * 1.959964)
 
 
 @pytest.mark.slow

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from false_verdicts import WORLDS, share_decided, simulate
 from scipy import stats
 from scipy.stats import ttest_1samp
 
-from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval, p_value
-from unhorse.stats.verdict import holm, verdict_of
+from benchmarks.studies.false_verdicts import WORLDS, share_decided, simulate
+from unhorse.stats.intervals import accuracy_interval, detectable_difference, difference_interval
+from unhorse.stats.metrics import ACCURACY
+from unhorse.stats.verdict import Gap, holm, verdict_of
 
 
 @pytest.mark.parametrize("rows", [40, 500])
@@ -76,8 +77,10 @@ def test_seeds_that_disagree_widen_an_arms_interval():
 def test_the_p_value_is_the_paired_t_tests_when_only_seeds_vary():
     by_seed = np.array([0.01, 0.03, 0.02, 0.005, 0.015])
     scores, groups = np.repeat(by_seed[:, None], 20_000, axis=1), np.arange(20_000)
-    assert p_value(scores, groups) == pytest.approx(ttest_1samp(by_seed, 0).pvalue, rel=1e-3)
-    assert p_value(0 * scores, groups) == 1
+    assert Gap(ACCURACY, scores, 0 * scores, groups).p_value() == pytest.approx(
+        ttest_1samp(by_seed, 0).pvalue, rel=1e-3
+    )
+    assert Gap(ACCURACY, scores, scores, groups).p_value() == 1
 
 
 def test_holm_by_hand():

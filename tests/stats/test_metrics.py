@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import unhorse
-from unhorse.stats.metrics import row_scores
+from unhorse.stats.metrics import MACRO_F1
 
 
 def drawn(random, rows):
@@ -14,7 +14,7 @@ def drawn(random, rows):
 def test_row_scores_have_macro_f1s_mean_and_its_spread():
     random = np.random.default_rng(0)
     samples = [drawn(random, 1000) for _ in range(400)]
-    scores = np.array([row_scores("macro-f1", *sample) for sample in samples])
+    scores = np.array([MACRO_F1.row_scores(*sample) for sample in samples])
     assert scores[0].mean() == pytest.approx(f1_score(*samples[0], labels=[0, 1, 2], average="macro"))
     assert scores.std(1).mean() / 1000**0.5 == pytest.approx(scores.mean(1).std(), rel=0.1)
 

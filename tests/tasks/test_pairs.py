@@ -91,7 +91,7 @@ def test_pairs_and_single_texts_are_not_mixed_up(pairs, compared, reviews):
             "trained on single texts",
         ),
         (lambda: unhorse.inspect(pairs[1]), "For sentence pairs, name two columns"),
-        (lambda: unhorse.inspect(pairs[1], text_column=HEADER), "twice with different columns"),
+        (lambda: unhorse.inspect(pairs[1], text_column=HEADER), "two different ones for sentence pairs"),
     ]
     for attempt, message in cases:
         with pytest.raises(UnhorseError, match=message):

@@ -7,10 +7,10 @@ from scipy.stats import kstest
 
 from unhorse import UnhorseError
 from unhorse.study_results import Plan, Range, Trial
-from unhorse.tuning.ledger import TrialStore
 from unhorse.tuning.sampling import draw, hopeless, importance
 from unhorse.tuning.schedule import Schedule
 from unhorse.tuning.standings import standings
+from unhorse.tuning.store import TrialStore
 
 SPACE = {"rate": Range(low=0.001, high=1.0, log=True), "dropout": Range(low=0.0, high=1.0), "size": [8, 16]}
 SPACES = {"none": SPACE, "fgm": {"strength": Range(low=0.0, high=1.0)} | SPACE, "noise": SPACE}
@@ -115,12 +115,12 @@ def test_a_trial_is_cut_short_below_the_median_but_not_at_once():
 
 
 def test_a_newer_or_damaged_database_is_refused(tmp_path):
-    ledger = TrialStore(tmp_path)
-    ledger.set_plan(PLAN)
-    assert ledger.plan() == PLAN
-    sqlite3.connect(ledger.path).execute("PRAGMA user_version = 2").connection.close()
+    store = TrialStore(tmp_path)
+    store.set_plan(PLAN)
+    assert store.plan() == PLAN
+    sqlite3.connect(store.path).execute("PRAGMA user_version = 2").connection.close()
     with pytest.raises(UnhorseError, match="newer release"):
-        ledger.trials()
-    ledger.path.write_bytes(b"not a database" * 100)
+        store.trials()
+    store.path.write_bytes(b"not a database" * 100)
     with pytest.raises(UnhorseError, match="damaged"):
-        ledger.plan()
+        store.plan()

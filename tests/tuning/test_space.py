@@ -1,19 +1,19 @@
 import pytest
 
 from unhorse import UnhorseError
-from unhorse.jobs.entrants import Entrants, read_arguments
-from unhorse.jobs.recipes import recipe_for
-from unhorse.settings import Settings
+from unhorse.experiments.arms import Arms
+from unhorse.settings.commands import StudyOptions
+from unhorse.settings.resolving import resolve
 from unhorse.study_results import Range
+from unhorse.tasks.classification import Classification
 
 
 @pytest.fixture
-def spaces(tmp_path):
+def spaces(reviews, tmp_path):
     def read(toml="", encoding="utf-8", **given):
         (tmp_path / "space.toml").write_text(toml, encoding)
-        asked, fixed, _ = read_arguments(None, given | {"space": tmp_path / "space.toml"}, Settings)
-        entrants = Entrants(asked, Settings, fixed, lambda one: recipe_for(one, ["a text"], []))
-        return entrants.plan("data", "accuracy", 0.5).spaces
+        options = resolve(StudyOptions, given | {"data": reviews, "space": tmp_path / "space.toml"})
+        return Arms(Classification(options), options).plan().spaces
 
     return read
 
@@ -64,8 +64,8 @@ def test_the_narrower_table_wins_and_each_arm_gets_only_what_it_takes(spaces):
     ("toml", "given", "message"),
     [
         ("max_length = [10, 20]", {}, "'max_length' cannot be searched"),
-        ("dropout = [0.1]", {"dropout": 0.3}, "--dropout fixes it"),
-        ("dropout = { low = 0.1, high = 2 }", {}, "--dropout cannot be 2"),
+        ("dropout = [0.1]", {"dropout": 0.3}, "`dropout` fixes it"),
+        ("dropout = { low = 0.1, high = 2 }", {}, "`dropout` cannot be 2"),
         ("dropout = { low = 0.4, high = 0.1 }", {}, "low below its high"),
         ("dropout = { low = 0, high = 0.1, log = true }", {}, "above 0 on a log scale"),
         ("dropout = { min = 0, max = 0.1 }", {}, "dropout must be a number, a list"),
@@ -74,10 +74,10 @@ def test_the_narrower_table_wins_and_each_arm_gets_only_what_it_takes(spaces):
         ("[vanilla]\nstrength = 1", {}, "vanilla arm has no strength"),
         ("[vat]\nstrength = 1", {}, r"has a table \[vat\]"),
         ("strength = 1\nepsilon = 1", {}, "not both"),
-        ("dropout: 1", {}, "--space .* is not UTF-8 TOML"),
+        ("dropout: 1", {}, "`space=.*` is not UTF-8 TOML"),
         ("", {"objectives": ["fmg"]}, "cannot be fmg"),
         ("", {"objective": "none"}, "by itself"),
-        ("", {"objectives": ["fgm", "vat"], "steps": 2}, "--steps is for pgd"),
+        ("", {"objectives": ["fgm", "vat"], "steps": 2}, "`steps` is for pgd"),
         ("", {"trials": 3, "minutes": 3}, "not both"),
         ("", {"trails": 3}, "Did you mean 'trials'"),
     ],

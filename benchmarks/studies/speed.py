@@ -10,9 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import parser, show
-
-from unhorse.tuning.ledger import TrialStore
+from benchmarks.harness import parser, show
+from unhorse.tuning.store import TrialStore
 
 SETTINGS = ("--embedding-size", "64", "--seeds", "2", "--audit-rows", "0", "--patience", "100")
 
@@ -26,14 +25,14 @@ def timed(given, workers):
         seconds = time.perf_counter() - start
         trials = [one.seconds for arm in TrialStore(Path(folder)).trials().values() for one in arm.values()]
     # A winner's fresh fit takes as long as its trial did. Scoring the test rows counts as time outside.
-    cpu_settings = sum(trials) + 2 * sum(
+    fitting = sum(trials) + 2 * sum(
         arm["winner"]["seconds"] for arm in json.loads(output)["searches"].values()
     )
     return {
         "name": f"{workers} worker{'s' * (workers > 1)}",
         "seconds a trial": sum(trials) / len(trials),
         "trials an hour": 3600 * len(trials) / seconds,
-        "outside fitting, %": 100 * (1 - cpu_settings / (workers * seconds)),
+        "outside fitting, %": 100 * (1 - fitting / (workers * seconds)),
     }
 
 

@@ -8,9 +8,8 @@ import random
 import time
 from pathlib import Path
 
-from harness import ROOT, parser, show
-
 import unhorse
+from benchmarks.harness import ROOT, parser, show
 from unhorse.data.examples import key_of
 from unhorse.data.reading import Reader
 

@@ -8,14 +8,14 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.explanations.beam import KEEP, Position, search
 from unhorse.explanations.fluent import Decoder
-from unhorse.explanations.predictors import Predictor
+from unhorse.explanations.predictors import predictor_for
 from unhorse.models.loading import load_language_model
 from unhorse.models.ngrams import NGrams
 
 TEXT = "A Superb film,<br />with   witty Zyzzyva music and a fine ending…"
 
 
-@pytest.fixture(scope="module", params=["ngrams", "trained", pytest.param("gpt", marks=pytest.mark.hf)])
+@pytest.fixture(scope="module", params=["ngrams", "trained_lm", pytest.param("gpt", marks=pytest.mark.hf)])
 def source(request):
     """What --language-model is given."""
     if request.param == "ngrams":
@@ -31,7 +31,9 @@ def model(compared):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_search_finds_what_brute_force_does(source, lines, seed):
-    predictor = Predictor(NGrams.fit(lines) if source is None else load_language_model(source, device="cpu"))
+    predictor = predictor_for(
+        NGrams.fit(lines) if source is None else load_language_model(source, device="cpu")
+    )
     torch.manual_seed(seed)
     others = torch.tensor(predictor.pieces([" dull", " plot", " was"]))[:, 0]
     own = predictor.pieces([" witty", " Zyzzyva", " film,", " fine"])
@@ -51,7 +53,7 @@ def test_the_search_finds_what_brute_force_does(source, lines, seed):
 def test_the_knob_goes_from_the_nearest_word_to_the_likeliest():
     words, predictor = (
         ["good", "horse", "bad"],
-        Predictor(NGrams.fit(["a bad film", "a good film", "horse"] * 9)),
+        predictor_for(NGrams.fit(["a bad film", "a good film", "horse"] * 9)),
     )
     decoder = Decoder(predictor, words, torch.tensor([[1.0, 0], [-1, 0], [-1, 1]]))
     vectors, steps = torch.tensor([[0, 9.0], [1, 0], [0, 9]]), torch.tensor([[0, 0], [-2.0, 0], [0, 0]])
@@ -86,10 +88,10 @@ def test_the_small_language_model_is_kept_with_every_copy(model, tmp_path):
     assert "--language-model" in bare.notes[0]
 
 
-def test_words_that_a_model_lacks_are_named(model, small, tmp_path):
+def test_words_that_a_model_lacks_are_named(model, small_lm, tmp_path):
     assert "lacks 100%" in unhorse.explain(model, "съешь ещё").notes[0]
-    unhorse.lm_train(["съешь ещё этих булок"] * 40, tmp_path, **small)
+    unhorse.lm_train(["съешь ещё этих булок"] * 40, tmp_path, **small_lm)
     with pytest.raises(UnhorseError, match="knows none of the classifier's words"):
         unhorse.explain(model, TEXT, language_model=tmp_path)
-    with pytest.raises(UnhorseError, match="--fluency must be"):
+    with pytest.raises(UnhorseError, match="`fluency` cannot be 2"):
         unhorse.explain(model, TEXT, fluency=2)

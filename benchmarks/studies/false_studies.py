@@ -5,18 +5,16 @@ the methods do not. Each study has 30 trials an arm, a noise arm, and five fresh
 """
 
 import numpy as np
-from harness import parser, show
 
-from unhorse.jobs.findings import contest
-from unhorse.study_results import Plan, Search, Searched, Trial
+from benchmarks.harness import parser, show
+from unhorse.stats.best_of import search_luck
+from unhorse.stats.metrics import ACCURACY
+from unhorse.stats.verdict import Gap, contrasts_of
 
-ARMS = {"vanilla": "none", "adversarial": "fgm", "noise": "noise"}
+ARMS = ("vanilla", "adversarial", "noise")
 # How much of a setting's quality is the arm's own, rather than the same in every arm.
 WORLDS = {"the same in all arms": 0.0, "partly each arm's own": 0.3, "each arm's own": 1.0}
 SIZES = ((250, 500), (250, 5000), (2500, 5000))
-PLAN = Plan(
-    name="", metric="accuracy", guessing=0.5, search="random", unit="trials", budget=30, seed=0, spaces={}
-)
 
 
 def right(random, ease, quality):
@@ -28,19 +26,18 @@ def right(random, ease, quality):
 def simulate(random, own, dev_rows, test_rows, gain=0.0, trials=30, seeds=5):
     """A tenth of quality is worth about 1.3 points of accuracy."""
     dev, test = random.normal(1.8, 2, dev_rows), random.normal(1.8, 2, test_rows)
-    shared, searches, scores = random.normal(size=trials), {}, {}
-    for arm, objective in ARMS.items():
+    shared, tried, scores = random.normal(size=trials), {}, {}
+    for arm in ARMS:
         place = np.sqrt(1 - own) * shared + np.sqrt(own) * random.normal(size=trials)
         quality = gain * (arm == "adversarial") - 0.2 * np.exp(0.8 * place)
-        found = right(random, dev, quality).mean(1)
-        tried = [
-            Trial(number=n, settings={}, state="complete", seconds=1, score=s) for n, s in enumerate(found)
-        ]
-        searches[arm] = Search(
-            objective=objective, trials=tried, winner=tried[found.argmax()], best_of=[], importance={}
-        )
-        scores[arm] = right(random, test, np.full(seeds, quality[found.argmax()]))
-    return contest(Searched(plan=PLAN, searches=searches), scores, np.arange(test_rows))["contrasts"]
+        tried[arm] = right(random, dev, quality).mean(1)
+        scores[arm] = right(random, test, np.full(seeds, quality[tried[arm].argmax()]))
+
+    def gap(arm):
+        luck = search_luck(tried[arm], tried["vanilla"])
+        return Gap(ACCURACY, scores[arm], scores["vanilla"], np.arange(test_rows), luck, trials)
+
+    return contrasts_of({arm: gap(arm) for arm in ARMS[1:]})
 
 
 def shares_better(studies, own, dev_rows, test_rows, gain=0.0):

@@ -13,10 +13,9 @@ from itertools import combinations, product
 from pathlib import Path
 from statistics import mean
 
-from duel import Duel, duel_parser, held_out, table_path, theirs, victim
-from harness import ROOT, show
-
 import unhorse
+from benchmarks.attacks.duel import Duel, duel_parser, held_out, table_path, theirs, victim
+from benchmarks.harness import ROOT, show
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.transformations import SynonymTable

@@ -8,61 +8,57 @@ from collections import Counter
 
 import numpy as np
 import torch
-from harness import parser, show
 from torch.nn.functional import cross_entropy
 
 import unhorse
+from benchmarks.fits import CPU, prepared_task
+from benchmarks.harness import parser, show
 from unhorse.data.batches import PAD, pad, training_batches
-from unhorse.data.reading import Reader
-from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import prepare
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.settings import Settings
 from unhorse.training import loop
-from unhorse.training.classifying import part_of
-from unhorse.training.problem import Step
+from unhorse.training.classifier import micro_batch
+from unhorse.training.trainable import Step
 
-CPU = torch.device("cpu")
 WARM_UP = 10
 
 
-def ours(problem, objective):
-    state = loop.start(problem, 0, CPU)
+def ours(training, objective):
+    state = loop.start(training, 0, CPU)
     adversary = objective and unhorse.Adversary(state.network, objective)
-    return lambda ids, labels: loop.step(
-        state.optimizer, adversary, Step([part_of(state.network, ids, labels)], 1)
+    return lambda ids, labels: loop.take_step(
+        state.optimizer, adversary, Step([micro_batch(state.network, ids, labels)], 1)
     )
 
 
-def plain(problem, edit_the_table):
+def plain(training, edit_the_matrix):
     """The same network with default Adam, and optionally FGM as it is usually pasted from a blog."""
-    network = loop.start(problem, 0, CPU).network
-    table, optimizer = network.embedding.weight, torch.optim.Adam(network.parameters())
+    network = loop.start(training, 0, CPU).network
+    matrix, optimizer = network.embedding.weight, torch.optim.Adam(network.parameters())
 
     def step(ids, labels):
         cross_entropy(network(ids), labels).backward()
-        if edit_the_table:
-            backup = table.data.clone()
-            table.data.add_(table.grad / table.grad.norm())
+        if edit_the_matrix:
+            backup = matrix.data.clone()
+            matrix.data.add_(matrix.grad / matrix.grad.norm())
             cross_entropy(network(ids), labels).backward()
-            table.data = backup
+            matrix.data = backup
         optimizer.step()
         optimizer.zero_grad()
 
     return step
 
 
-def measure(problem):
+def measure(training):
     """Seconds and real tokens of each contender over one epoch, which holds the same texts for all."""
-    train, random = problem.train, np.random.default_rng(0)
-    bucketed = training_batches(train.sequences, problem.settings.batch_size, random)
+    train, random = training.train, np.random.default_rng(0)
+    bucketed = training_batches(train.sequences, training.settings.batch_size, random)
     shuffled = np.array_split(random.permutation(len(train)), len(bucketed))
     contenders = [
-        ("vanilla", ours(problem, None), bucketed),
-        ("adversarial", ours(problem, unhorse.FGM()), bucketed),
-        ("plain", plain(problem, edit_the_table=False), bucketed),
-        ("recipe", plain(problem, edit_the_table=True), shuffled),
+        ("vanilla", ours(training, None), bucketed),
+        ("adversarial", ours(training, unhorse.FGM()), bucketed),
+        ("plain", plain(training, edit_the_matrix=False), bucketed),
+        ("recipe", plain(training, edit_the_matrix=True), shuffled),
     ]
     seconds, tokens = Counter(), Counter()
     for index in range(-WARM_UP, len(bucketed)):
@@ -82,11 +78,10 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--max-length", type=int)
     given = arguments.parse_args()
-    settings = Settings(max_length=given.max_length)
-    inputs = read_inputs("train", given.data / "imdb/train.parquet", None, None, None, Reader(), settings)
+    task = prepared_task(given.data / "imdb/train.parquet", max_length=given.max_length)
     keep_freed_memory()
     with cpu_settings(CPU):
-        speed = measure(prepare(inputs).problem)
+        speed = measure(task.training(task.recipe, None))
     pairs = {
         "step_cost": ("vanilla", "adversarial"),
         "vanilla_cost": ("plain", "vanilla"),

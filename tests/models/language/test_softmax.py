@@ -56,7 +56,9 @@ def test_advsoft_moves_each_positions_own_target_vector(leaves, relative):
         delta = torch.zeros_like(table)
         delta[target] = (-0.3 * (table[target].norm() if relative else 1) * state / state.norm()).detach()
         expected += cross_entropy((table + delta) @ state + bias, target) / len(TARGETS)
-    shifts = AdvSoft(0.3, relative).shifts(states, table, TARGETS, np.random.default_rng(0))
+    shifts = AdvSoft(**{"strength" if relative else "epsilon": 0.3}).shifts(
+        states, table, TARGETS, np.random.default_rng(0)
+    )
     assert_same_loss_and_gradients(mean_loss(*leaves, TARGETS, shifts), expected, leaves)
 
 
@@ -79,7 +81,7 @@ def test_a_sample_that_draws_every_word_is_the_whole_softmax(leaves):
 
 def test_no_random_direction_is_worse_and_some_come_close(leaves):
     states, table, _ = leaves
-    random, advsoft = np.random.default_rng(0), AdvSoft(0.3)
+    random, advsoft = np.random.default_rng(0), AdvSoft(strength=0.3)
     worst = advsoft.shifts(states, table, TARGETS, random)
     shares = (
         torch.stack([advsoft.as_noise().shifts(states, table, TARGETS, random) for _ in range(300)]) / worst

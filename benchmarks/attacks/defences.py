@@ -10,17 +10,13 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from duel import CPU, held_out, table_path
-from harness import ROOT, parser, show
-from unlabelled import parts
-
 import unhorse
-from unhorse.data.reading import Reader
-from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import prepare
+from benchmarks.attacks.duel import held_out, table_path
+from benchmarks.fits import CPU, prepared_task
+from benchmarks.harness import ROOT, parser, show
+from benchmarks.training.unlabelled import parts
 from unhorse.runtime.machine import cpu_settings
-from unhorse.settings import Settings
-from unhorse.training.loop import fit
+from unhorse.training import loop
 
 UNSEEN = 200  # Reviews that also meet other substitutes.
 MODELS = {
@@ -85,9 +81,8 @@ def speed(given):
     train, dev = parts(given.data / "imdb")
 
     def epoch(name):
-        settings = Settings(epochs=1, **settings_of(given, name))
-        problem = prepare(read_inputs("train", train, dev, dev, None, Reader(), settings)).problem
-        return partial(fit, problem, None, 0, CPU)
+        task = prepared_task(train, dev=dev, test=dev, epochs=1, **settings_of(given, name))
+        return partial(loop.train, task.training(task.recipe, None), 0, CPU)
 
     def ratio(name, slower, faster):
         return {"name": name, "ratio": median(seconds(slower) / seconds(faster) for _ in range(3))}

@@ -14,10 +14,10 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from duel import CPU, duel_parser, held_out, victim
-from harness import show
 
 import unhorse
+from benchmarks.attacks.duel import CPU, duel_parser, held_out, victim
+from benchmarks.harness import show
 from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split

@@ -1,7 +1,7 @@
 """Examples a second against TextAttack's PWWS, with one victim, sample, table, budget and thread."""
 
-from duel import DISTILBERT, Duel, duel_parser, held_out, theirs, victim
-from harness import show
+from benchmarks.attacks.duel import DISTILBERT, Duel, duel_parser, held_out, theirs, victim
+from benchmarks.harness import show
 
 # The texts' set and number, the victim, and unhorse's search.
 ROWS = {

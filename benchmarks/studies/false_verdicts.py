@@ -1,8 +1,8 @@
 """How often two equally good arms are called different, in simulated comparisons with five seeds."""
 
 import numpy as np
-from harness import parser, show
 
+from benchmarks.harness import parser, show
 from unhorse.stats.intervals import difference_interval
 from unhorse.stats.verdict import verdict_of
 

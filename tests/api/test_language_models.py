@@ -24,22 +24,22 @@ def test_perplexity_equals_a_count_by_hand(tmp_path):
     assert (score.tokens, score.lines, score.unknown) == (6, 2, 1)
 
 
-def test_it_learns_from_context_and_the_saved_model_scores_the_same(small, tmp_path):
+def test_it_learns_from_context_and_the_saved_model_scores_the_same(small_lm, tmp_path):
     lines = ["the cat sat on the mat", "a dog ran in a park"] * 300
-    result = unhorse.lm_train(lines, tmp_path, test=lines[:40], **small | {"epochs": 4})
+    result = unhorse.lm_train(lines, tmp_path, test=lines[:40], **small_lm | {"epochs": 4})
     assert result.perplexity < 2  # Word counts alone give 10.
     assert unhorse.lm_score(tmp_path, lines[:40]).perplexity == pytest.approx(result.perplexity)
     assert unhorse.lm_score(tmp_path, ["mat the on sat cat the"]).perplexity > 20
 
 
-def test_a_text_of_unknown_words_is_scored_with_a_warning(trained):
-    score = unhorse.lm_score(trained[1], ["съешь ещё этих булок"])
+def test_a_text_of_unknown_words_is_scored_with_a_warning(trained_lm):
+    score = unhorse.lm_score(trained_lm[1], ["съешь ещё этих булок"])
     assert (score.unknown, math.isfinite(score.perplexity)) == (4, True)
     assert "does not know 100%" in score.notes[0]
 
 
-def test_the_command_line(trained, corpus, capsys):
-    result, folder = trained
+def test_the_command_line(trained_lm, corpus, capsys):
+    result, folder = trained_lm
     assert run([*shlex.split(result.command)[1:], "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == result.model_dump()
     assert run(shlex.split(result.command)[1:]) == 0
@@ -48,8 +48,8 @@ def test_the_command_line(trained, corpus, capsys):
     assert f"Perplexity {unhorse.lm_score(folder, corpus).perplexity:.1f}" in capsys.readouterr().out
 
 
-def test_a_comparison_pairs_its_arms_and_keeps_their_models(corpus, lines, small, tmp_path, capsys):
-    options = small | {"test": lines[:200], "strength": 3, "epochs": 1}
+def test_a_comparison_pairs_its_arms_and_keeps_their_models(corpus, lines, small_lm, tmp_path, capsys):
+    options = small_lm | {"test": lines[:200], "strength": 3, "epochs": 1}
     result = unhorse.lm_compare(corpus, tmp_path / "run", seeds=2, workers=1, **options)
     arms = result.arms
     alone = unhorse.lm_train(corpus, tmp_path / "one", **options | {"objective": "none"})
@@ -67,24 +67,24 @@ def test_a_comparison_pairs_its_arms_and_keeps_their_models(corpus, lines, small
     assert result.summary[0] in (tmp_path / "run/report.html").read_text()
 
 
-def test_a_folder_of_another_run_is_left_alone(trained, corpus, lines, small):
-    with pytest.raises(UnhorseError, match="--dropout"):
-        unhorse.lm_train(corpus, trained[1], dropout=0.4, **small)
+def test_a_folder_of_another_run_is_left_alone(trained_lm, corpus, lines, small_lm):
+    with pytest.raises(UnhorseError, match="`dropout` was"):
+        unhorse.lm_train(corpus, trained_lm[1], dropout=0.4, **small_lm)
     with pytest.raises(UnhorseError, match="the hash of the corpus"):
-        unhorse.lm_train(lines[1:], trained[1], **small)
+        unhorse.lm_train(lines[1:], trained_lm[1], **small_lm)
 
 
-def test_mistakes_are_named(trained, compared, corpus, tmp_path):
+def test_mistakes_are_named(trained_lm, compared, corpus, tmp_path):
     with pytest.raises(UnhorseError, match="holds a classifier"):
         unhorse.lm_score(compared[1] / "vanilla", corpus)
     with pytest.raises(UnhorseError, match="holds a language model"):
-        unhorse.load(trained[1])
-    with pytest.raises(UnhorseError, match="Give another --objective"):
+        unhorse.load(trained_lm[1])
+    with pytest.raises(UnhorseError, match="Give another `objective`"):
         unhorse.lm_compare(corpus, tmp_path / "run", objective="noise")
     with pytest.raises(UnhorseError, match="not advsoft"):
         unhorse.lm_train(corpus, tmp_path / "run", objective="advsoft", alpha=0.3)
     assert not (tmp_path / "run").exists()
-    mixed = shutil.copytree(trained[1], tmp_path / "mixed")
+    mixed = shutil.copytree(trained_lm[1], tmp_path / "mixed")
     Tokenizer.for_lines(["a"], spaces=True).backend.save(str(mixed / "tokenizer.json"))
     with pytest.raises(UnhorseError, match="is not the file that was saved"):
         unhorse.lm_score(mixed, corpus)

@@ -11,9 +11,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-from harness import ROOT, parser
 
 import unhorse
+from benchmarks.harness import ROOT, parser
 from unhorse.attacks.assembly import runner_for
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, in_batches

@@ -11,8 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import parser, show
-
+from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
 
 

@@ -12,24 +12,21 @@ from pathlib import Path
 from statistics import mean
 
 import numpy as np
-import torch
-from harness import ROOT, parser, show
 
+from benchmarks.fits import CPU, prepared_task, run_on_workers
+from benchmarks.harness import ROOT, parser, show
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.files import write_atomically
-from unhorse.jobs.inputs import read_inputs
-from unhorse.jobs.preparation import prepare
-from unhorse.jobs.workers import cores, run_tasks
 from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.processes import cores
 from unhorse.settings import Settings
-from unhorse.stats.intervals import difference_interval, p_value
-from unhorse.stats.verdict import holm
-from unhorse.training.loop import fit
-from unhorse.training.stopping import best_epoch
+from unhorse.stats.intervals import difference_interval
+from unhorse.stats.metrics import ACCURACY
+from unhorse.stats.verdict import Gap, holm
+from unhorse.training import loop
 
-CPU = torch.device("cpu")
 ENCODER = "sentence-transformers/paraphrase-MiniLM-L3-v2"
 SST = tuple(f"sst2_sentences/{part}" for part in ("train", "dev", "test"))
 FILES = {
@@ -58,19 +55,18 @@ def prepared(data, name):
     if name == "encoder":
         rows = Reader().labelled(train).examples
         train = random.Random(0).sample(list(zip(rows.texts, rows.labels, strict=True)), 1000)
-    # One problem serves all objectives, and only IAdvT asks anything of it.
-    settings = Settings(model=ENCODER if name == "encoder" else "lstm", objective="iadvt")
-    return prepare(read_inputs("train", train, dev, test, None, Reader(), settings))
+    return prepared_task(train, dev=dev, test=test, model=ENCODER if name == "encoder" else "lstm")
 
 
-def run_fit(data, name, kind, strength, seed, path, report):
-    ready = prepared(data, name)
+def run_fit(data, name, kind, strength, seed, path):
+    task = prepared(data, name)
     with cpu_settings(CPU):
         objective = None if kind == "vanilla" else OBJECTIVES[kind](strength=strength)
-        network, epochs = fit(ready.problem, objective, seed, CPU)
-        kept = epochs[best_epoch(epochs, len(ready.problem.dev)) - 1].model_dump()
+        training, test = task.training(task.recipe, objective), task.prepared[None].test
+        network, epochs = loop.train(training, seed, CPU)
+        kept = epochs[training.best(epochs) - 1].model_dump()
         if seed >= FIRST_TEST_SEED:
-            right = logits_of(network, ready.test.sequences).argmax(1).numpy() == ready.test.labels
+            right = logits_of(network, test.sequences).argmax(1).numpy() == test.labels
             kept["right"] = right.astype(int).tolist()
     write_atomically(path, json.dumps(kept))
 
@@ -80,12 +76,12 @@ def outcomes(given, fits):
     paths = {
         one: given.out / f"{'-'.join(map(str, one))}.json" for one in sorted(fits, key=lambda one: one[3])
     }
-    tasks = {
+    calls = {
         path.name: partial(run_fit, given.data, *one, path)
         for one, path in paths.items()
         if not path.exists()
     }
-    run_tasks(tasks, given.workers, lambda name, done: None, lambda name: None)
+    run_on_workers(calls, given.workers)
     found = {}
     for one, path in paths.items():
         found.setdefault(one[:3], []).append(json.loads(path.read_text()))
@@ -130,7 +126,7 @@ def test(given):
     names = given.sets or CHOOSING
     right, rows = correctness(given, names, OBJECTIVES), []
     for name in names:
-        groups = prepared(given.data, name).inputs.test_groups
+        groups = prepared(given.data, name).rows.test_groups
         for kind in ("vanilla", *OBJECTIVES):
             others = [other for other in ("vanilla", "noise") if kind not in ("vanilla", other)]
             rows.append(
@@ -144,7 +140,7 @@ def default(given):
     kind, names = Settings().objective, given.sets or list(FILES)
     right = correctness(given, names, [kind])
     gains = {
-        n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).inputs.test_groups) for n in names
+        n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).rows.test_groups) for n in names
     }
     rows = [
         {
@@ -153,7 +149,11 @@ def default(given):
             "gain": in_points(*gains[name]),
             "Holm p": p,
         }
-        for name, p in zip(names, holm([p_value(*gain) for gain in gains.values()]), strict=True)
+        for name, p in zip(
+            names,
+            holm([Gap(ACCURACY, gain, 0 * gain, groups).p_value() for gain, groups in gains.values()]),
+            strict=True,
+        )
     ]
     return [*rows, {"name": "mean", "gain": f"{100 * mean(gain.mean() for gain, _ in gains.values()):+.2f}"}]
 

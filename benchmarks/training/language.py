@@ -8,16 +8,17 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
-from harness import ROOT, parser, show
 
-from unhorse.data.reading import Reader
-from unhorse.jobs.lm_fits import LMFit
-from unhorse.jobs.lm_inputs import lm_objective, read_corpus
-from unhorse.jobs.workers import cores, run_tasks
-from unhorse.lm_settings import LMSettings
+from benchmarks.fits import CPU, run_on_workers
+from benchmarks.harness import ROOT, parser, show
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.stats.perplexity import perplexity_gap, perplexity_interval
+from unhorse.runtime.processes import cores
+from unhorse.settings.commands import LMOptions
+from unhorse.stats.metrics import PERPLEXITY
+from unhorse.stats.perplexity import perplexity_interval
+from unhorse.stats.verdict import Gap
+from unhorse.tasks.language_modelling import LanguageModelling
+from unhorse.tasks.task import ArmSpec, Fit, FitFolder
 
 TRIED = [
     *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
@@ -32,12 +33,17 @@ def outcomes(given, fits):
     sources = {role: given.data / f"ptb/{name}.txt" for role, name in files.items()}
     ready = []
     for settings, seed in fits:
-        inputs = read_corpus("lm train", sources, Reader(), LMSettings(**settings))
-        name = "-".join(f"{key}={value}" for key, value in sorted(settings.items()))
-        ready.append(LMFit(inputs, lm_objective(inputs.settings), seed, given.out / f"{name}-{seed}"))
-    tasks = {one.folder.name: partial(one.run, torch.device("cpu")) for one in ready if not one.done()}
-    run_tasks(tasks, given.workers, lambda name, done: None, lambda name: None)
-    return [one.outcome() for one in ready]
+        task = LanguageModelling(LMOptions(**sources, **settings))
+        name = "-".join([*(f"{key}={value}" for key, value in sorted(settings.items())), str(seed)])
+        arm = ArmSpec(task.recipe, task.objectives.build(task.recipe))
+        ready.append((task, Fit(name, arm, seed, FitFolder(given.out / name))))
+    calls = {
+        fit.name: partial(task.fit, fit, CPU, lambda epochs: None)
+        for task, fit in ready
+        if not fit.folder.outcome.exists()
+    }
+    run_on_workers(calls, given.workers)
+    return [task.outcome(fit.folder) for task, fit in ready]
 
 
 def dev(given):
@@ -53,7 +59,8 @@ def test(given):
     found = outcomes(given, [(row, seed) for row in best.values() for seed in (1, 2, 3)])
     losses = dict(zip(best, np.split(np.array([one.blocks for one in found]), len(best)), strict=True))
     rows = [{"name": arm, **best[arm], **dict(perplexity_interval(losses[arm]))} for arm in best]
-    return [*rows, {"name": "difference", **dict(perplexity_gap(losses["adversarial"], losses["vanilla"]))}]
+    gap = Gap(PERPLEXITY, -losses["adversarial"], -losses["vanilla"], np.arange(len(found[0].blocks)))
+    return [*rows, {"name": "difference", **dict(gap.interval())}]
 
 
 if __name__ == "__main__":

@@ -13,10 +13,10 @@ from statistics import median
 
 import numpy as np
 import torch
-from harness import parser, show
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unhorse
+from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
 
 MODEL = "distilbert/distilbert-base-uncased"

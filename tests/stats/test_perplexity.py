@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from unhorse.report.lm_summary import summarise_lm
-from unhorse.results import Interval
-from unhorse.stats.perplexity import in_blocks, perplexity_gap
+from unhorse.report.summary import summarise
+from unhorse.results import Conclusion, Interval
+from unhorse.stats.metrics import PERPLEXITY
+from unhorse.stats.perplexity import in_blocks
+from unhorse.stats.verdict import Gap, verdict_of
 
 
 def test_blocks_average_to_the_tokens_mean():
@@ -17,7 +19,7 @@ def test_the_interval_covers_a_known_gap():
     for _ in range(400):
         base = np.log(100) + random.normal(0, 0.01, (3, 40))
         luck = random.normal(0, 0.005, (3, 1)) + random.normal(0, 0.02, 40) + random.normal(0, 0.01, (3, 40))
-        gap = perplexity_gap(base + np.log(0.97) + luck, base)
+        gap = Gap(PERPLEXITY, -(base + np.log(0.97) + luck), -base, np.arange(40)).interval()
         covered += gap.low < -3 < gap.high
     assert 0.92 < covered / 400 < 0.99
 
@@ -27,10 +29,12 @@ def test_the_interval_covers_a_known_gap():
     [
         (-3, -1, "Adversarial training helped"),
         (1, 3, "Adversarial training hurt"),
-        (-1, 3, "This text cannot"),
+        (-1, 3, "This data cannot"),
     ],
 )
 def test_a_fall_is_the_gain(low, high, opening):
     gap = Interval(mean=(low + high) / 2, low=low, high=high)
-    summary = summarise_lm(difference=gap, detectable_difference=1, noise_difference=gap, beyond_noise=gap)
-    assert summary[0].startswith(opening)
+    found = Conclusion.model_construct(
+        verdict=verdict_of(gap, PERPLEXITY), difference=gap, detectable_difference=1
+    )
+    assert summarise(PERPLEXITY, found, gap, gap)[0].startswith(opening)

@@ -3,9 +3,8 @@
 from pathlib import Path
 from statistics import mean
 
-from harness import ROOT, parser, show
-
 import unhorse
+from benchmarks.harness import ROOT, parser, show
 
 
 def imdb(data, out, seeds):

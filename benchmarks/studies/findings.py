@@ -7,25 +7,24 @@ imdb: the settings of the short reviews' LSTM winners, on all of IMDB.
 
 import json
 import random
-import sys
 import zlib
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from duel import table_path
-from harness import ROOT, parser, show
 
 import unhorse
+from benchmarks.attacks.duel import table_path
+from benchmarks.fits import run_on_workers
+from benchmarks.harness import ROOT, parser, show
 from unhorse.data.reading import Reader
-from unhorse.data.splits import split
+from unhorse.data.splits import groups_of, split
 from unhorse.files import write_atomically
-from unhorse.jobs.tally import groups_of
-from unhorse.jobs.workers import cores, run_tasks
-from unhorse.report.summary import points
 from unhorse.runtime.memory import keep_freed_memory
+from unhorse.runtime.processes import cores
 from unhorse.stats.intervals import difference_interval
+from unhorse.stats.metrics import points
 
 SETS = {
     "short": {"data": "imdb/train.parquet", "test": "imdb/test.parquet"},
@@ -116,7 +115,7 @@ def audited(rows):
     return random.Random(0).sample(range(rows), 200)
 
 
-def on_all_reviews(given, out, settings, report):
+def on_all_reviews(given, out, settings):
     """Leaves which test reviews the fit gets right, and which of 200 survive the studies' audit."""
     paths = files(given, "short")
     test, scratch = Reader().labelled(paths["test"]).examples, out.with_suffix("")
@@ -138,13 +137,13 @@ def kept(given, fit, fits):
         name: [given.out / f"{name}-{zlib.crc32(repr(one).encode()):x}.json" for one in own]
         for name, own in fits.items()
     }
-    tasks = {
+    calls = {
         path.name: partial(fit, given, path, settings)
         for name in fits
         for path, settings in zip(paths[name], fits[name], strict=True)
         if not path.exists()
     }
-    run_tasks(tasks, given.workers, lambda name, done: None, lambda name: print(name, file=sys.stderr))
+    run_on_workers(calls, given.workers)
     return {name: [json.loads(path.read_text()) for path in own] for name, own in paths.items()}
 
 

@@ -1,4 +1,4 @@
-"""Would the studies' best settings make better defaults? Dev rows alone. Run `findings.py best` first.
+"""Would the studies' best settings make better defaults? Dev rows alone. Run `findings best` first.
 
 A model's candidate is the median of the best quarter of the adversarial trials, over its three studies.
 It meets the defaults at the default sizes, on fresh seeds and so on fresh dev rows.
@@ -9,11 +9,11 @@ from math import sqrt
 from statistics import mean, median
 
 import numpy as np
-from findings import SETS, arguments_for, kept, parts_of, rows_of, study
-from harness import show
 from scipy.stats import ttest_1samp
 
 import unhorse
+from benchmarks.harness import show
+from benchmarks.studies.findings import SETS, arguments_for, kept, parts_of, rows_of, study
 from unhorse.files import write_atomically
 
 SEEDS = (11, 12, 13)
@@ -32,7 +32,7 @@ def candidate(given, model):
     return {name: float(f"{median(one[name] for one in best):.2g}") for name in best[0]}, rates
 
 
-def on_dev_rows(given, out, settings, report):
+def on_dev_rows(given, out, settings):
     name = settings.pop("set")
     rows, _ = parts_of(given, name)
     # The studies' test rows stay out, whatever the seed. The score of these stand-ins is not read.
