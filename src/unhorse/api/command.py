@@ -7,7 +7,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import unhorse  # noqa: F401 (Annotations name its types.)
 from unhorse.settings.resolving import resolve
-from unhorse.settings.types import Accepts, Options
+from unhorse.settings.types import Accepts, Options, plain_type
 
 Arguments = ParamSpec("Arguments")
 Kind = TypeVar("Kind", bound=Options)
@@ -28,7 +28,7 @@ def command(
             else inspect.Parameter.KEYWORD_ONLY,
             default=inspect.Parameter.empty if field.is_required() else field.default,
             annotation=next(
-                (mark.type for mark in field.metadata if isinstance(mark, Accepts)), field.annotation
+                (mark.type for mark in field.metadata if isinstance(mark, Accepts)), plain_type(field)
             ),
         )
         for name, field in fields.items()

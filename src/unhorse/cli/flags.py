@@ -2,15 +2,14 @@
 
 import inspect
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from unhorse.errors import UnhorseError
 from unhorse.settings.resolving import groups_of
-from unhorse.settings.types import Flag, Options
+from unhorse.settings.types import Flag, Options, plain_type
 
 
 def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect.Signature:
@@ -19,9 +18,7 @@ def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect
     for name, field in kind.public_fields().items():
         flag = next((mark for mark in reversed(field.metadata) if isinstance(mark, Flag)), None)
         if flag is None or flag.type is not None:
-            parameters.append(
-                _parameter(name, field, flag or Flag(_unconstrained(field.annotation)), headings.get(name))
-            )
+            parameters.append(_parameter(name, field, flag or Flag(plain_type(field)), headings.get(name)))
     # Positional arguments come first, and then the flags that must be given.
     return inspect.Signature(sorted([*parameters, *extra], key=lambda p: (p.kind, p.default is not p.empty)))
 
@@ -29,11 +26,6 @@ def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect
 def own_flag(name: str, kind: Any, default: object, description: str) -> inspect.Parameter:
     annotation = Annotated[kind, Parameter(help=description, show_default=False)]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
-
-
-def _unconstrained(annotation: object) -> object:
-    """Strip a type of its limits. The resolver checks those, and has plainer words than the parser."""
-    return get_type_hints(SimpleNamespace(__annotations__={"option": annotation}))["option"]
 
 
 def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> inspect.Parameter:

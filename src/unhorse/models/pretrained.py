@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unhorse.adversary.discovery import find_embedding
 from unhorse.data.batches import PAD
 from unhorse.data.subwords import SEGMENT
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
 
 FORMAT = 1
@@ -107,6 +107,6 @@ def open_classifier(name: str, padding: int) -> PretrainedNetwork:
     if missing:
         raise UnhorseError(
             f"{name} is not a trained text classifier: it lacks {min(missing)}. "
-            f"Fine-tune it first: unhorse train DATA --model {name} --out DIR"
+            f"Fine-tune it first, with `train` and {option('model', name)}."
         )
     return PretrainedNetwork(model).eval()

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from pydantic import Field
 
@@ -36,7 +36,7 @@ _OUT = Field(description="A new folder for the results. A run that was stopped g
 Out = Annotated[Unchecked[PathName], _OUT, Flag(Path, required=True)]
 OptionalOut = Annotated[Unchecked[PathName | None], _OUT, Flag(Path, required=True)]
 Model = Annotated[
-    Converts["PathName | unhorse.Classifier", Any],
+    Converts[Union[PathName, "unhorse.Classifier"], Any],
     Field(description="A folder that train wrote, an arm of compare, or a Hugging Face classifier."),
     Flag(),
 ]

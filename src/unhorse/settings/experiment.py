@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Union
 
 from pydantic import AfterValidator, Field
 
@@ -83,9 +83,9 @@ class StudySettings(SeedSettings):
     """The number of settings that each arm tries, by default 30. A larger number extends a study."""
     minutes: Annotated[float, Field(gt=0)] | None = None
     """Each arm's budget in minutes of fitting, instead of in trials."""
-    objectives: Converts["Sequence[str | unhorse.Objective]", Annotated[list[Name], Flag(repeats=True)]] = (
-        default([])
-    )
+    objectives: Converts[
+        Sequence[Union[str, "unhorse.Objective"]], Annotated[list[Name], Flag(repeats=True)]
+    ] = default([])
     """Several objectives in place of the one, each of which gets an arm."""
     space: OptionalPath = default(None)
     """A TOML file of the ranges to search, in place of the default ones."""

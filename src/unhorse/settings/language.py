@@ -1,6 +1,6 @@
 """The settings of language models."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Union, get_args
 
 from unhorse.settings.training import ObjectiveName, TrainingSettings
 from unhorse.settings.types import (
@@ -28,7 +28,7 @@ class LMSettings(TrainingSettings):
     optimizer: ClassVar = "adam"
 
     objective: Converts[
-        "ObjectiveName | Literal['advsoft'] | unhorse.Objective",
+        Union[ObjectiveName, Literal["advsoft"], "unhorse.Objective"],
         Annotated[Name, Flag(choices=(*get_args(ObjectiveName), "advsoft"))],
     ] = default("fgm")
     """advsoft perturbs the output vectors, at no cost in time, and the others the inputs. none is vanilla."""

@@ -1,7 +1,7 @@
 """The settings of training: those that every task has, and those of classifiers."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
 
 from pydantic import BeforeValidator, Field
 
@@ -69,7 +69,7 @@ class TrainingSettings(Options):
     """The settings that every task has."""
 
     objective: Converts[
-        "ObjectiveName | unhorse.Objective", Annotated[Name, Flag(choices=get_args(ObjectiveName))]
+        Union[ObjectiveName, "unhorse.Objective"], Annotated[Name, Flag(choices=get_args(ObjectiveName))]
     ] = default("fgm")
     """How embeddings are perturbed in training. With none, training is vanilla."""
     strength: Searchable[Radius | None] = None

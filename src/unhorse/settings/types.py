@@ -4,7 +4,8 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_type_hints
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
 from pydantic.fields import FieldInfo
@@ -97,6 +98,11 @@ else:
 def default(value: object) -> Any:
     """Return the default of a `Converts` option, in a form that type checkers accept."""
     return value
+
+
+def plain_type(field: FieldInfo) -> Any:
+    """Return an option's type without its limits, which only the resolver is to check and to word."""
+    return get_type_hints(SimpleNamespace(__annotations__={"option": field.annotation}))["option"]
 
 
 def _as_text(given: object) -> object:
