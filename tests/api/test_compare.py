@@ -49,7 +49,6 @@ def test_the_audit_of_an_arm_equals_an_attack_on_its_model(compared, reviews, tm
     assert result.robustness.difference.mean == pytest.approx(arms["adversarial"].mean - arms["vanilla"].mean)
 
 
-@pytest.mark.slow
 def test_workers_do_not_change_the_result(compared, reviews, quick, tmp_path):
     assert figures(unhorse.compare(reviews, tmp_path, seeds=3, workers=2, **quick)) == figures(compared[0])
 
@@ -61,7 +60,6 @@ def test_at_radius_zero_the_arms_are_the_same(reviews, quick, tmp_path):
     assert result.noise_difference == result.difference
 
 
-@pytest.mark.slow
 def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
     other = [(text + " novel", "bad") for text, _ in make_reviews(40, seed=2)]
     results = [

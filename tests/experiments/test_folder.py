@@ -1,3 +1,4 @@
+import json
 from functools import partial
 
 import pytest
@@ -45,3 +46,13 @@ def test_a_damaged_run_is_not_passed_off_as_finished(reviews, tmp_path, name, me
         (tmp_path / name).write_text('{"format": 1}')
     with pytest.raises(UnhorseError, match=message):
         train()
+
+
+def test_a_run_from_before_a_setting_existed_goes_on_unless_that_is_given(reviews, quick, tmp_path):
+    first = unhorse.train(reviews, tmp_path, **quick)
+    stored = json.loads((tmp_path / "run.json").read_text())
+    del stored["identity"]["setting.patience"]
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    assert unhorse.train(reviews, tmp_path, **quick) == first
+    with pytest.raises(UnhorseError, match="`patience` was not given, now 9"):
+        unhorse.train(reviews, tmp_path, patience=9, **quick)

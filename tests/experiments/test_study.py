@@ -9,6 +9,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.cli.app import run
 from unhorse.errors import DivergedError
+from unhorse.report.progress import Progress
 from unhorse.tasks.classification import Classification
 
 
@@ -62,7 +63,6 @@ def test_the_printed_command_rebuilds_the_winner(studied, arm, tmp_path, capsys)
     assert json.loads(capsys.readouterr().out)["epochs"] == result.arms[arm].runs[0].model_dump()["epochs"]
 
 
-@pytest.mark.slow
 def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_reviews, timeless, trials_run):
     rows = make_reviews(60, seed=5)
     true = study(test=rows, trials=2)
@@ -286,3 +286,10 @@ def test_a_defence_alone_is_an_arm_with_its_own_settings(study, tmp_path, capsys
         capsys.readouterr()
         assert run([*shlex.split(result.rebuild[arm])[1:], "--json"]) == 0
         assert json.loads(capsys.readouterr().out)["test_accuracy"] == result.arms[arm].runs[0].test_accuracy
+
+
+def test_progress_is_shown_inside_a_trial(study, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Progress, "advance", lambda self, name, epochs: seen.append((name, epochs)))
+    study(trials=1)
+    assert any("trial" in name and 0 < epochs < 1 for name, epochs in seen)

@@ -115,3 +115,12 @@ def test_a_cluster_that_loses_a_node_gives_the_local_study(
     finally:
         process.kill()
     assert timeless(unhorse.study_report(tmp_path)) == timeless(studied[0])
+
+
+def test_a_cluster_gives_the_local_comparisons(cluster, compared, reviews, quick, corpus, small_lm, tmp_path):
+    result = unhorse.compare(reviews, tmp_path, seeds=3, ray=cluster[0], **quick)
+    assert result.model_dump(exclude={"command"}) == compared[0].model_dump(exclude={"command"})
+    for model in compared[1].glob("*/model.safetensors"):
+        assert (tmp_path / model.parent.name / model.name).read_bytes() == model.read_bytes()
+    there, here = (unhorse.lm_compare(corpus, seeds=2, ray=ray, **small_lm) for ray in (cluster[0], None))
+    assert there.arms == here.arms
