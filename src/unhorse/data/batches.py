@@ -26,9 +26,10 @@ class Encoded:
 
 
 def pad(sequences: Sequences, rows: Rows) -> NDArray[np.int64]:
-    ids = np.full((len(rows), max(len(sequences[row]) for row in rows)), PAD, dtype=np.int64)
-    for padded, row in zip(ids, rows, strict=True):
-        padded[: len(sequences[row])] = sequences[row]
+    texts = [sequences[row] for row in rows]
+    lengths = np.array([len(text) for text in texts])
+    ids = np.full((len(texts), lengths.max()), PAD, dtype=np.int64)
+    ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.concatenate(texts)
     return ids
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unhorse.adversary.objectives import Objective
+from unhorse.adversary.objectives import OBJECTIVES, IAdvT, Objective
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.defences.defence import Defence, TrainingBatch
 from unhorse.models.kinds import Start, kind_of
@@ -21,6 +21,8 @@ from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, METRICS
 from unhorse.training import stopping
 from unhorse.training.trainable import MicroBatch, Step, checked, rise_and_fall
+
+_FEW = 4  # A batch reads few rows if the vocabulary has this many times as many words as it has tokens.
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,18 @@ class ClassifierTraining:
 
     epoch_metrics: ClassVar = Epoch
 
+    @property
+    def reads_few_rows(self) -> bool:
+        objective, sequences = self.objective, self.train.sequences
+        # IAdvT reads the whole matrix, and so may a defence or a user's own objective.
+        known = objective is None or type(objective) in {*OBJECTIVES.values()} - {IAdvT}
+        tokens = self.settings.batch_size * sum(map(len, sequences)) / len(sequences)
+        return known and not self.defences and not self._reads_unlabelled and self.start.words > _FEW * tokens
+
+    @property
+    def _reads_unlabelled(self) -> bool:
+        return bool(self.unlabelled) and self.objective is not None and self.objective.uses_logits
+
     def build(self) -> AnyNetwork:
         return self.start.build()
 
@@ -48,7 +62,7 @@ class ClassifierTraining:
             train = defence.rows(network, train, epoch, defences_random, carried)
         batches = training_batches(train.sequences, settings.batch_size, random)
         spare = []
-        if self.unlabelled and self.objective is not None and self.objective.uses_logits:
+        if self._reads_unlabelled:
             spare = training_batches(self.unlabelled, settings.batch_size, random)
         slow_words = next(filter(None, (defence.slow_words() for defence in defences)), None)
 

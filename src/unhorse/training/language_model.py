@@ -37,6 +37,7 @@ class LanguageModelTraining:
 
     epoch_metrics: ClassVar = LMEpoch
     non_word_ids: ClassVar = (END, UNKNOWN)
+    reads_few_rows: ClassVar = False
 
     @cached_property
     def _counts(self) -> Tensor:

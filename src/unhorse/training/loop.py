@@ -14,13 +14,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from unhorse.adversary.objectives import IAdvT
 from unhorse.adversary.seam import Adversary
+from unhorse.models.networks import Network
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings import Recipe
 from unhorse.settings.language import LMRecipe
 from unhorse.training.checkpoints import TrainingState, Underway
+from unhorse.training.deferred import DeferredRows
+from unhorse.training.lookup import look_up_in
 from unhorse.training.trainable import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
 
 GiveUp = Callable[[list[float]], bool]
@@ -29,6 +33,7 @@ GiveUp = Callable[[list[float]], bool]
 _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
+_LARGE_MATRIX = 100_000  # With fewer entries, work on the whole embedding matrix costs next to nothing.
 _CHECKPOINT_STEPS = 1000  # A longer epoch is also saved after this many steps.
 
 
@@ -100,7 +105,7 @@ def run_epoch(
         objective = replace(objective, exclude=(*objective.exclude, *trainable.non_word_ids))
     count, steps = trainable.steps(state.network, epoch, random, state.carried)
     matrix, layers = state.optimizer.param_groups
-    adversary = None
+    adversary, deferred = None, _quicken_lookup(state, trainable)
     for step in islice(steps, so_far.steps, None):
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             torch.manual_seed(dropout_seed + so_far.steps)
@@ -113,10 +118,12 @@ def run_epoch(
             adversary.objective = objective.scaled(min(1.0, progress))
         rate = trainable.rate((progress - 0.5 / count) / settings.epochs)
         matrix["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
-        so_far.loss += checked(take_step(state.optimizer, adversary, step), epoch + 1) * step.size
+        so_far.loss += checked(take_step(state.optimizer, adversary, step, deferred), epoch + 1) * step.size
         so_far.size += step.size
         if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
-            _update_average(state.average, state.network, steps=epoch * count + so_far.steps)
+            _update_average(state.average, state.network, epoch * count + so_far.steps, deferred)
+        if deferred is not None and (so_far.steps % _CHECKPOINT_STEPS == 0 or so_far.steps == count):
+            deferred.settle()
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             save()
         on_progress(progress)
@@ -124,7 +131,25 @@ def run_epoch(
     return so_far.loss / so_far.size
 
 
-def take_step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, step: Step) -> Tensor:
+def _quicken_lookup(
+    state: TrainingState[Net, EpochMetrics], trainable: Trainable[Net, EpochMetrics]
+) -> DeferredRows | None:
+    """Spare a built-in classifier on a CPU most of the work on its whole embedding matrix."""
+    network, deferred = state.network, None
+    large = network.embedding.weight.numel() >= _LARGE_MATRIX
+    if isinstance(network, Network) and network.device.type == "cpu" and large:
+        if trainable.reads_few_rows and isinstance(state.optimizer, torch.optim.AdamW):
+            deferred = DeferredRows(network.embedding.weight, state.average.embedding.weight, state.optimizer)
+        look_up_in(network, None if deferred is None else deferred.rows)
+    return deferred
+
+
+def take_step(
+    optimizer: torch.optim.Optimizer,
+    adversary: Adversary | None,
+    step: Step,
+    deferred: DeferredRows | None = None,
+) -> Tensor:
     if step.unlabelled is not None:
         # The labelled batches keep the dropout masks that they have in the other arms.
         with keeping_random_state(step.unlabelled.mask.device):
@@ -135,7 +160,10 @@ def take_step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, ste
             torch.autograd.backward(penalty)
             loss += penalty.detach()
     # The embedding matrix's gradient cannot explode alone, and its norm would cost more than all the others.
-    torch.nn.utils.clip_grad_norm_(optimizer.param_groups[1]["params"], _MAX_GRADIENT_NORM)
+    layers = optimizer.param_groups[1]["params"]
+    norm = get_total_norm([layer.grad for layer in layers if layer.grad is not None])
+    if not norm < _MAX_GRADIENT_NORM:
+        clip_grads_with_norm_(layers, _MAX_GRADIENT_NORM, norm)
     if step.slow_words is None:
         optimizer.step()
     else:
@@ -143,6 +171,8 @@ def take_step(optimizer: torch.optim.Optimizer, adversary: Adversary | None, ste
         before = matrix.index_select(0, words := words.to(matrix.device))
         optimizer.step()
         matrix.index_copy_(0, words, before.lerp_(matrix.index_select(0, words), share))
+    if deferred is not None:
+        deferred.step()
     optimizer.zero_grad()
     return loss
 
@@ -157,7 +187,10 @@ def _backward(adversary: Adversary | None, batch: MicroBatch) -> Tensor:
 
 
 @torch.no_grad()
-def _update_average(average: torch.nn.Module, network: torch.nn.Module, steps: int) -> None:
+def _update_average(average: Net, network: Net, steps: int, deferred: DeferredRows | None) -> None:
     weight = min(1.0, _AVERAGE_EVERY / (_AVERAGED_SHARE * steps))
     for kept, current in zip(average.parameters(), network.parameters(), strict=True):
-        kept.lerp_(current, weight)
+        if deferred is not None and current is network.embedding.weight:
+            deferred.update_average(weight)
+        else:
+            kept.lerp_(current, weight)

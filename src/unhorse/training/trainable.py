@@ -65,6 +65,10 @@ class Trainable(Protocol[Net, EpochMetrics]):
     def non_word_ids(self) -> tuple[int, ...]:
         """The rows of the embedding matrix that IAdvT may not point at."""
 
+    @property
+    def reads_few_rows(self) -> bool:
+        """Whether a step reads only one micro-batch's rows of the embedding matrix, and those are few."""
+
     def build(self) -> Net: ...
 
     def steps(

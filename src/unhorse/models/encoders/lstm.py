@@ -15,7 +15,7 @@ class MeanLSTM(Encoder):
     """The mean of an LSTM's states over the real tokens."""
 
     defaults: ClassVar = {"embedding_size": 128, "hidden_size": 32}
-    inherits_lstm = True
+    inherits_lstm = time_major = True
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()
