@@ -51,6 +51,8 @@ class Runner:
     max_queries: int
     target: int | None
     seed: int
+    spaces: dict[LabelledText, tuple[EditSpace, bool]] | None = None
+    """A memo of each text's space, which runners may share if they differ only in their victims' weights."""
 
     def attempts(
         self, rows: Sequence[LabelledText], report: Callable[[float], None] = lambda done: None
@@ -93,10 +95,10 @@ class Runner:
     def _attack(self, row: LabelledText, probabilities: Floats) -> Querying[_Claim]:
         if probabilities.argmax() != row.label:
             return _Claim("wrong")
-        victim, located = self.victim, blank_tokenizer().locate(row.text)
-        read = victim.reads(row.text, located)
-        read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
-        space, truncated = self.constraints.space(row.text, located, read), read < len(row.text)
+        victim, spaces = self.victim, {} if self.spaces is None else self.spaces
+        if row not in spaces:
+            spaces[row] = self._space_of(row.text)
+        space, truncated = spaces[row]
         if not space.budget:
             return _Claim("unchangeable", space.words, truncated)
         goal, limit = Goal(row.label, self.target), self.max_queries
@@ -117,6 +119,13 @@ class Runner:
             if not space.budget:
                 break
         return _Claim("robust", space.words, truncated, spent)
+
+    def _space_of(self, text: str) -> tuple[EditSpace, bool]:
+        """Return the edits that the text may take, and whether part of it is out of their reach."""
+        located = blank_tokenizer().locate(text)
+        read = self.victim.reads(text, located)
+        read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
+        return self.constraints.space(text, located, read), read < len(text)
 
     def _culprit(self, space: EditSpace, candidate: Candidate) -> int | None:
         """Return the swap that does the most harm on its own, if a sentence constraint rejects the text."""

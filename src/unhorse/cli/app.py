@@ -1,5 +1,6 @@
 """The `unhorse` command and its exit status. Only the command that is run gets imported."""
 
+import gc
 import inspect
 import io
 import os
@@ -96,7 +97,9 @@ def main() -> None:
     keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take every character.
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    gc.freeze()  # Python would otherwise spend a second on collecting garbage as it exits.
+    sys.exit(status)
 
 
 def _fail(message: str, status: int) -> int:

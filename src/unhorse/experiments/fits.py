@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import zip_longest
 from pathlib import Path
 
 import torch
@@ -51,14 +50,12 @@ def fit_arms(
         call = partial(run_fit if pool.shares_disk else run_fit_elsewhere, fit, carry_on)
         return Job(fit.name, call, partial(finish, fit), lost, 3 if carry_on or not pool.shares_disk else 1)
 
-    # Within a seed the slowest arm goes first, so that the workers end together.
-    networks = sorted(
-        (fits for fits in arms.values() if not fits[0].arm.baseline), key=lambda fits: -_cost(fits[0])
-    )
-    queue = [fit for paired in zip_longest(*networks) for fit in paired]
-    epochs = max((task.usual_epochs(fit.arm.recipe), fit.arm.recipe.epochs) for fit in queue)
-    progress.expect({fit.name: _cost(fit) for fit in queue}, *epochs)
-    queue += [fits[0] for fits in arms.values() if fits[0].arm.baseline]
+    # The quickest networks go last, so that the workers end together.
+    every = (fit for fits in arms.values() for fit in fits)
+    queue = sorted(every, key=lambda fit: (not fit.arm.baseline, -_cost(fit)))
+    networks = [fit for fit in queue if not fit.arm.baseline]
+    epochs = max((task.usual_epochs(fit.arm.recipe), fit.arm.recipe.epochs) for fit in networks)
+    progress.expect({fit.name: _cost(fit) for fit in networks}, *epochs)
     waiting = [fit for fit in queue if not fit.folder.outcome.exists()]
     for fit in queue:
         if fit.folder.outcome.exists():

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
 from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.examples import Columns, Text, as_texts
@@ -76,6 +74,9 @@ def fit_nbsvm(
 
 def _one_against_rest(features: csr_array, inside: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """Return the weights of naive Bayes, at the SVM's scale, and the SVM's. Each ends with its bias."""
+    from sklearn.exceptions import ConvergenceWarning  # Only one worker needs these, and they load slowly.
+    from sklearn.svm import LinearSVC
+
     words = features[:, :-1]
     p, q = 1 + words.T @ inside.astype(float), 1 + words.T @ (~inside).astype(float)
     ratios = np.log((p / p.sum()) / (q / q.sum()))

@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array
-from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import Ridge
-from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from unhorse.data.batches import PAD, Sequences
 from unhorse.data.vectors import Vectors
@@ -17,6 +15,9 @@ _GUESSING_WIDTH = 64
 
 def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np.float32]:
     """Learn equally long vectors by latent semantic analysis, which is an SVD of the texts' word counts."""
+    from sklearn.feature_extraction.text import TfidfTransformer  # Workers are spared the import.
+    from sklearn.utils.extmath import randomized_svd
+
     ids = np.concatenate(sequences)
     ends = np.cumsum([0, *map(len, sequences)])
     counts = csr_array((np.ones(len(ids), np.float32), ids, ends), shape=(len(sequences), words))
@@ -24,7 +25,10 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     # Common words are damped beyond tf-idf, or they would take up most of the directions.
     damping = (np.bincount(counts.indices, minlength=words).astype(np.float32) + 5) ** -0.25
     weighted = TfidfTransformer(sublinear_tf=True).fit_transform(counts) @ diags_array(damping)
-    _, values, directions = randomized_svd(weighted, min(width + 1, *counts.shape), n_iter=4, random_state=0)
+    with threadpool_limits(1):  # While workers start on every core, more threads only wait for each other.
+        _, values, directions = randomized_svd(
+            weighted, min(width + 1, *counts.shape), n_iter=4, random_state=0
+        )
     # A trace of noise sets apart words that always occur together, or never, and fills a matrix of low rank.
     vectors = np.random.default_rng(0).normal(0, 1e-6, (words, width))
     # The first direction only says how common a word is.
@@ -40,6 +44,8 @@ def given_vectors(
     A word without one is placed by the linear map that best takes the others there from `starting_vectors`.
     An unsure guess comes out short, and stays so.
     """
+    from sklearn.linear_model import Ridge
+
     known = np.array([word in given for word in words])
     matrix = np.array([given[word] for word in words if word in given], dtype=np.float64)
     if len(matrix) > 1:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import brentq
-from scipy.stats import norm, t
+from scipy.special import ndtri, stdtrit
 
 from unhorse.results import Interval
 
@@ -49,12 +49,12 @@ def detectable_difference(scores: Scores, groups: Groups) -> float:
 
 def accuracy_interval(scores: Scores, groups: Groups) -> Interval:
     """Return Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
-    mean, z = float(scores.mean()), float(norm.ppf(UPPER))
+    mean, z = float(scores.mean()), float(ndtri(UPPER))
     rows = len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
     centre = (mean + z**2 / (2 * rows)) / (1 + z**2 / rows)
     spread = z * np.sqrt(mean * (1 - mean) / rows + (z / (2 * rows)) ** 2) / (1 + z**2 / rows)
     seeds = len(scores)
-    by_seed = t.ppf(UPPER, seeds - 1) * scores.mean(1).std(ddof=1) / np.sqrt(seeds) if seeds > 1 else 0.0
+    by_seed = stdtrit(seeds - 1, UPPER) * scores.mean(1).std(ddof=1) / np.sqrt(seeds) if seeds > 1 else 0.0
     low = mean - np.hypot(mean - (centre - spread), by_seed)
     high = mean + np.hypot(centre + spread - mean, by_seed)
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
@@ -80,5 +80,5 @@ def margin(scores: Scores, groups: Groups, quantile: float) -> float:
     seed_part = seed_means.var(ddof=1) / seeds
     # The seed part already holds the residual, so rows add only what they vary beyond it.
     row_part = max(0.0, row_means.var(ddof=1) - residual / seeds) / draws
-    squared = t.ppf(quantile, seeds - 1) ** 2 * seed_part + t.ppf(quantile, draws - 1) ** 2 * row_part
+    squared = stdtrit(seeds - 1, quantile) ** 2 * seed_part + stdtrit(draws - 1, quantile) ** 2 * row_part
     return float(np.sqrt(squared))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import t
+from scipy.special import stdtrit
 
 from unhorse.results import Interval, Verdict
 from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, touching_zero
@@ -39,7 +39,7 @@ class Gap:
 
     def half_width(self, quantile: float) -> float:
         margin = self.metric.margin(self.scores - self.base, self.groups, quantile)
-        return float(np.hypot(margin, t.ppf(quantile, max(1, self.trials - 1)) * self.luck))
+        return float(np.hypot(margin, stdtrit(max(1, self.trials - 1), quantile) * self.luck))
 
     def interval(self, among: int = 1) -> Interval:
         """Return the change in the metric, with Bonferroni's correction for `among` comparisons."""

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field
-from sklearn.metrics import precision_recall_fscore_support
 
 from unhorse.data.batches import Encoded
 from unhorse.explanations.explanation import Explainer
@@ -44,6 +43,8 @@ class Scorer:
         return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
 
     def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float) -> Arm:
+        from sklearn.metrics import precision_recall_fscore_support  # Workers are spared the import.
+
         right, f1s = self.scores(outcomes, ACCURACY), self.scores(outcomes, MACRO_F1).mean(1)
         interval = accuracy_interval(right, self.groups)
         measure = partial(precision_recall_fscore_support, labels=range(len(self.classes)), zero_division=0)

@@ -1,8 +1,9 @@
 """An experiment's audit of its classifiers against word swaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import torch
@@ -66,6 +67,7 @@ class ArmAudit:
     unseen: Mapping[str, WordConstraints]
     max_queries: int
     settings: Settings
+    _spaces: dict[object, dict[Any, Any]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], held_out: Examples, count: int) -> "ArmAudit":
@@ -84,12 +86,14 @@ class ArmAudit:
     def groups(self) -> Groups:
         return groups_of([row.text for row in self.rows])
 
-    def attempts(self, model: Classifier, constraints: WordConstraints | None = None) -> list[Attempt]:
+    def attempts(self, model: Classifier, unseen: str | None = None) -> list[Attempt]:
+        """Attack the model with the run's own substitutes, or with those that are `unseen`."""
         if not self.rows:
             return []
-        victim, constraints = victim_for(model), constraints or self.constraints
+        victim, constraints = victim_for(model), self.unseen[unseen] if unseen else self.constraints
+        spaces = self._spaces.setdefault((type(victim), unseen), {})
         runner = Runner(
-            victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed
+            victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed, spaces
         )
         return [attempt for batch in in_batches(self.rows, victim) for attempt in runner.attempts(batch)]
 
@@ -100,8 +104,7 @@ class ArmAudit:
                 finding == "certified" for finding in Certifier(model, self.constraints).findings(self.rows)
             ]
         unseen: dict[str, list[str]] = {
-            name: [attempt.outcome for attempt in self.attempts(model, constraints)]
-            for name, constraints in self.unseen.items()
+            name: [attempt.outcome for attempt in self.attempts(model, name)] for name in self.unseen
         }
         attempts = self.attempts(model)
         spent = sum(
