@@ -37,6 +37,10 @@ class Inspection(Record):
     skipped: int
     duplicates: int
     """Rows whose text repeats an earlier row's."""
+    near_duplicates: int = 0
+    """Further rows whose text is a lightly edited copy of another's."""
+    groups: int | None = None
+    """The number of groups that a group column makes, together with duplicates."""
     median_words: int
     most_words: int
     examples: list[Example]

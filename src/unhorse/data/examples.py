@@ -41,13 +41,16 @@ class Pair(str):
 class Examples:
     texts: list[str]
     labels: list[str]
+    groups: list[str] | None = None
+    """Each row's cell in the group column, if there is one. An empty cell is in no group."""
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def take(self, rows: Iterable[int]) -> "Examples":
         rows = list(rows)
-        return Examples([self.texts[row] for row in rows], [self.labels[row] for row in rows])
+        groups = self.groups and [self.groups[row] for row in rows]
+        return Examples([self.texts[row] for row in rows], [self.labels[row] for row in rows], groups)
 
     def class_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.labels).items()))

@@ -54,6 +54,7 @@ class Reader:
     text_column: Names = None
     label_column: Names = None
     encoding: str = "utf-8"
+    group_column: str | None = None
 
     def __post_init__(self) -> None:
         texts = _names(self.text_column)
@@ -77,6 +78,10 @@ class Reader:
         texts = _texts(table, text_indices)
         join_spilt(table, texts, text_indices, label, notes)
         labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
+        groups = None
+        if self.group_column is not None:
+            cells = _cells(table, columns.group_column(table, str(self.group_column), label))
+            groups = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
         empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
         for rows, role, indices in ((empty, "text", text_indices), (unlabelled, "label", [label])):
@@ -93,7 +98,7 @@ class Reader:
                 )
         skipped = empty | unlabelled
         kept = [row for row in range(len(texts)) if row not in skipped]
-        examples = Examples(texts, labels).take(kept)
+        examples = Examples(texts, labels, groups).take(kept)
         notes += check_labels(table.name, set(examples.labels))
         names = [table.columns[index] for index in text_indices]
         return Reading(
@@ -155,7 +160,8 @@ class Reader:
         return open_table(source, self.encoding, self._header_names(known), keep_blank=keep_blank)
 
     def _header_names(self, known: Sequence[str]) -> frozenset[str]:
-        wanted = map(columns.plain_name, [*_names(self.text_column), *_names(self.label_column), *known])
+        chosen = [*_names(self.text_column), *_names(self.label_column), *_names(self.group_column)]
+        wanted = map(columns.plain_name, [*chosen, *known])
         # A number names a column of a file without a header, where it may well be a label too.
         return columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
 

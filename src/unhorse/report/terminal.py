@@ -35,9 +35,10 @@ def print_result(result: results.Record, out: Path | None, *, json: bool) -> Non
 
 
 def show_inspection(result: results.Inspection, out: None) -> Lines:
-    yield plain(
-        f"{result.rows:,} rows read, {result.skipped:,} skipped, {result.duplicates:,} duplicates.", "bold"
-    )
+    repeats = f"{result.duplicates:,} duplicates, {result.near_duplicates:,} near-duplicates"
+    yield plain(f"{result.rows:,} rows read, {result.skipped:,} skipped, {repeats}.", "bold")
+    if result.groups is not None:
+        yield plain(f"They fall into {result.groups:,} groups.")
     second = "" if result.second_text_column is None else f" and {result.second_text_column!r}"
     yield plain(f"Texts are in column {result.text_column!r}{second}, labels in {result.label_column!r}.")
     yield plain(f"Words in a text: {result.median_words:,} typically, {result.most_words:,} at most.")

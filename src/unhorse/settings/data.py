@@ -22,6 +22,8 @@ class TextOptions(Options):
 class LabelOptions(TextOptions):
     label_column: ColumnNames = None
     """The column of labels, where that is not obvious."""
+    group_column: Unchecked[str | None] = None
+    """A column such as an author or a thread. Rows that share it stay in one split, and count as one draw."""
 
 
 class CorpusOptions(TextOptions):

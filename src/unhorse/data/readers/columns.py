@@ -35,6 +35,12 @@ def label_column(table: Table, wanted: str | None, texts: list[int]) -> int:
     return index
 
 
+def group_column(table: Table, wanted: str, label: int) -> int:
+    if (index := _find(table, "group", wanted, [], bool)) == label:
+        raise UnhorseError(f"{wanted!r} holds the labels. Give another column as `--group-column`.")
+    return index
+
+
 def _find(
     table: Table, role: str, wanted: str | None, taken: list[int], fits: Callable[[list[object]], bool]
 ) -> int:
