@@ -1,4 +1,5 @@
 import json
+import shutil
 from functools import partial
 
 import pytest
@@ -56,3 +57,11 @@ def test_a_run_from_before_a_setting_existed_goes_on_unless_that_is_given(review
     assert unhorse.train(reviews, tmp_path, **quick) == first
     with pytest.raises(UnhorseError, match="`patience` was not given, now 9"):
         unhorse.train(reviews, tmp_path, patience=9, **quick)
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "ngrams.safetensors", "tokenizer.json", "config.json"])
+def test_a_truncated_model_is_noticed(compared, reviews, quick, tmp_path, capsys, name):
+    path = shutil.copytree(compared[1], tmp_path / "run") / "noise" / name
+    path.write_bytes(path.read_bytes()[:-9])
+    unhorse.compare(reviews, tmp_path / "run", seeds=3, **quick | {"progress": True})
+    assert capsys.readouterr().err.count("noise is damaged") == 1

@@ -1,13 +1,14 @@
-"""Stratified, seeded splits that keep duplicates together."""
+"""Stratified, seeded splits that keep each group of rows together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unhorse.data.examples import Examples, key_of
+from unhorse.data.duplicates import Numbers
+from unhorse.data.duplicates import groups_of as groups_of
+from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError, option
 
 TEST_SHARE = 0.2
@@ -26,8 +27,13 @@ class Splits:
         return self.train, self.dev, self.test
 
 
-def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int) -> Splits:
-    """Hold out whichever of test and dev was not given. The order of the rows makes no difference."""
+def split(
+    data: Examples, dev: Examples | None, test: Examples | None, seed: int, groups: Numbers | None = None
+) -> Splits:
+    """Hold out whichever of test and dev was not given. The order of the rows makes no difference.
+
+    Rows with one number in `groups` stay together. By default those are copies and named groups.
+    """
     classes = list(data.class_counts())
     if len(classes) < 2:
         raise UnhorseError(
@@ -40,21 +46,33 @@ def split(data: Examples, dev: Examples | None, test: Examples | None, seed: int
                 f"The {option(name)} data has labels that the training data lacks: {_some(unknown)}. "
                 f"Use the training labels ({_some(classes)}), or remove those rows."
             )
-    groups = _groups_by_class(data)
+    groups = groups_of(data.texts, data.labels, data.groups) if groups is None else groups
     needed = 1 + (dev is None) + (test is None)
-    if small := [label for label in classes if len(groups[label]) < needed]:
+    if small := scarce_classes(data, groups, needed):
+        units = "groups in `--group-column`" if data.groups else "texts"
         raise UnhorseError(
             f"Too few rows to split in class {_some(small)}: each class needs at least {needed} different "
-            "texts. Add rows, merge or remove the class, or check `--label-column`."
+            f"{units}. Add rows, merge or remove the class, or check `--label-column`."
         )
 
     random = np.random.default_rng(seed)
-    pools = [[groups[label][i] for i in random.permutation(len(groups[label]))] for label in classes]
+    pools = [[pool[i] for i in random.permutation(len(pool))] for pool in _strata(data, groups, needed)]
     if test is None:
         test = data.take(row for pool in pools for row in _draw(pool, TEST_SHARE, leave=needed - 1))
     if dev is None:
         dev = data.take(row for pool in pools for row in _draw(pool, DEV_SHARE, leave=1))
-    return Splits(data.take(row for pool in pools for group in pool for row in group), dev, test, classes)
+    train = data.take(row for pool in pools for group in pool for row in group)
+    if lost := sorted(set(classes) - set(train.labels)):
+        raise UnhorseError(
+            f"Every group with a row of class {_some(lost)} was held out. Add rows, or try another `--seed`."
+        )
+    return Splits(train, dev, test, classes)
+
+
+def scarce_classes(data: Examples, groups: Numbers, needed: int) -> list[str]:
+    """Return the classes that have rows in fewer groups than `needed`."""
+    counts = Counter(label for label, _ in set(zip(data.labels, groups.tolist(), strict=True)))
+    return sorted(label for label, count in counts.items() if count < needed)
 
 
 def overlap(rows: Examples, *others: Examples) -> int:
@@ -63,15 +81,24 @@ def overlap(rows: Examples, *others: Examples) -> int:
     return sum(key in seen for key in rows.keys)
 
 
-def _groups_by_class(data: Examples) -> dict[str, list[list[int]]]:
-    """Group rows with their duplicates. A group with mixed labels belongs to its majority class."""
-    by_key = defaultdict(list)
+def _strata(data: Examples, groups: Numbers, needed: int) -> list[list[list[int]]]:
+    """Sort the groups by their majority class or, if that leaves a class too few, by their rarest one."""
+    members, sizes = defaultdict(list), data.class_counts()
     for row in sorted(range(len(data)), key=lambda row: (data.keys[row], data.labels[row], data.texts[row])):
-        by_key[data.keys[row]].append(row)
-    by_class = defaultdict(list)
-    for group in by_key.values():
-        by_class[Counter(data.labels[row] for row in group).most_common(1)[0][0]].append(group)
-    return by_class
+        members[groups[row]].append(row)
+
+    def by_class(choose: Callable[[Counter[str]], str]) -> list[list[list[int]]]:
+        strata: dict[str, list[list[int]]] = {label: [] for label in sizes}
+        for group in members.values():
+            strata[choose(Counter(data.labels[row] for row in group))].append(group)
+        return list(strata.values())
+
+    strata = by_class(lambda labels: labels.most_common(1)[0][0])
+    if min(map(len, strata)) >= needed:
+        return strata
+    strata = by_class(lambda labels: min(labels, key=sizes.__getitem__))
+    first, *others = [stratum for stratum in strata if len(stratum) >= needed] or [[]]
+    return [first + [group for stratum in strata if len(stratum) < needed for group in stratum], *others]
 
 
 def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:
@@ -88,9 +115,3 @@ def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:
 def _some(labels: list[str]) -> str:
     shown = ", ".join(repr(label[:40]) for label in labels[:5])
     return shown + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")
-
-
-def groups_of(texts: Sequence[str]) -> NDArray[np.int64]:
-    """Give each text a number that it shares with its duplicates."""
-    numbers: dict[bytes, int] = {}
-    return np.array([numbers.setdefault(key_of(text), len(numbers)) for text in texts])

@@ -4,11 +4,14 @@ A task says what is trained, and a design says which arms there are. Training a 
 with one arm, a comparison has fixed arms, and a study finds its arms by a search.
 """
 
+import json
+import zlib
 from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError, safe_open
 
 from unhorse.errors import UnhorseError
 from unhorse.experiments.designs import Design
@@ -35,7 +38,7 @@ def run_experiment(
 ) -> Result:
     """Run the experiment, go on with it, or return its stored result, which is of that `kind`."""
     pooling = options.part(PoolOptions)
-    local = choose_device("auto" if pooling.ray else options.device)
+    local = choose_device("auto" if pooling.ray and options.device != "cpu" else options.device)
     hashes = task.origin.hashes | {"objective": task.objectives.digest()}
     settings = {**task.recipe.model_dump(), **task.protocol, **design.settings}
     evaluation = options.part(SelectionSettings).model_dump(exclude_defaults=True)
@@ -82,13 +85,29 @@ def _open_pool(task: AnyTask, design: Design, options: PoolOptions, device: str,
 
 
 def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:
-    """Name the models that are gone. A verdict is still of use then, but a lone model's result is not."""
-
-    def is_gone(home: Path) -> bool:
-        return not all(any(home.glob(name)) for name in ("config.json", "model*.safetensors"))
-
+    """Name the models that are gone or damaged. A verdict is still of use then, but a lone result is not."""
     homes = [folder.path / arm for arm in arms] or [folder.path]
-    lines = [f"This run has ended, but the model in {home} is gone." for home in homes if is_gone(home)]
+    lines = [
+        f"This run has ended, but the model in {home} is {fault}."
+        for home in homes
+        if (fault := _fault(home))
+    ]
     if lines and not arms:
         raise UnhorseError(f"{lines[0]} Copy it back, or name another `--out` to train again.")
     return lines
+
+
+def _fault(home: Path) -> str | None:
+    if not all(any(home.glob(name)) for name in ("config.json", "model*.safetensors")):
+        return "gone"
+    try:
+        for name, checksum in json.loads((home / "config.json").read_bytes()).get("crc32", {}).items():
+            if zlib.crc32((home / name).read_bytes()) != checksum:
+                return "damaged"
+        for weights in home.glob("*.safetensors"):  # Opening one checks its length against its header.
+            safe_open(weights, "np")
+        for text in home.glob("tokenizer*.json"):
+            json.loads(text.read_bytes())
+    except (OSError, ValueError, AttributeError, SafetensorError):
+        return "damaged"
+    return None

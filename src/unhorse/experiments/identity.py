@@ -15,7 +15,7 @@ from unhorse.settings.types import Options
 from unhorse.study_results import Range, own_name
 
 FORMAT = 2
-_MAIN_INPUTS = ("data", "corpus", "victim")
+_MAIN_INPUTS = ("data", "corpus", "victim", "groups")
 
 
 @dataclass(frozen=True)

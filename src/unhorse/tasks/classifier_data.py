@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from unhorse.data.batches import Encoded, Sequences
+from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Columns, Examples, key_of
 from unhorse.data.readers.folders import has_splits
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
-from unhorse.data.splits import Splits, groups_of, overlap, split
+from unhorse.data.splits import Splits, overlap
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
@@ -21,6 +22,7 @@ from unhorse.settings.data import reading_options
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups
 from unhorse.stats.metrics import Metric, is_imbalanced
+from unhorse.tasks.leakage import split_rows
 from unhorse.tasks.objectives import idle_notes
 from unhorse.tasks.task import Origin
 
@@ -47,7 +49,7 @@ class ClassifierRows:
 
     @cached_property
     def test_groups(self) -> Groups:
-        return groups_of(self.splits.test.texts)
+        return groups_of(self.splits.test.texts, self.splits.test.labels, self.splits.test.groups)
 
     def labelled(self, sequences: list[Sequences]) -> list[Encoded]:
         """Pair the training, dev and test `sequences` with the numbers of their classes."""
@@ -74,8 +76,8 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
     readings = {"data": (main := reader.labelled(options.data))}
     readings |= {name: reader.labelled(given[name], like=main) for name in ("dev", "test") if name in given}
     examples = {name: reading.examples for name, reading in readings.items()}
-    splits = split(examples["data"], examples.get("dev"), examples.get("test"), settings.seed)
     notes = [note for reading in readings.values() for note in reading.notes]
+    splits, grouping = split_rows(examples, settings.seed, getattr(options, "out", None), notes)
     if settings.shorter_than is not None:
         splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
     if test_overlap := overlap(splits.test, splits.train, splits.dev):
@@ -118,7 +120,9 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
         f"classes from {main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
         f"{len(splits.test):,} test rows."
     )
-    origin = Origin(main.name, arguments, hashes | _hashes(settings), description, notes)
+    origin = Origin(
+        main.name, arguments, hashes | {"groups": grouping} | _hashes(settings), description, notes
+    )
     return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
 
 
