@@ -1,6 +1,7 @@
 """The model and the defence that `docs/development.md` shows, each added as one file and one line."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,9 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError, registry
+from unhorse.cli.app import run
+from unhorse.settings.commands import CompareOptions
+from unhorse.tasks.classification import Classification
 
 GUIDE = (Path(__file__).parents[1] / "docs/development.md").read_text()
 
@@ -64,3 +68,15 @@ def test_the_help_lists_new_names():
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert {"bag", "shrink"} <= set(re.findall(r"\w+", shown))
+
+
+def test_a_models_defaults_hold_in_every_arm_unless_given(reviews, monkeypatch):
+    monkeypatch.setattr(registry.MODELS["cnn"], "defaults", {"patience": 9, "weight_decay": 0.1})
+    task = Classification(CompareOptions(data=reviews, model="cnn", defence="augment", weight_decay=0))
+    for recipe in (task.recipe, task.recipe_for(task.asked.undefended())):
+        assert (recipe.patience, recipe.weight_decay) == (9, 0)
+
+
+def test_the_printed_command_of_combined_defences_runs(reviews, quick, tmp_path):
+    result = unhorse.train(reviews, tmp_path, defence=["triplet", "augment"], **quick | {"epochs": 2})
+    assert run(shlex.split(result.command)[1:]) == 0

@@ -1,16 +1,16 @@
 """A default `unhorse compare`, from the start of Python to the report, against an earlier commit's.
 
-The two take turns, on the demo's reviews and on `offensive`. Run it on an idle machine.
+The two take turns of two seconds, so that drift in the machine's speed cancels. Run it on an idle one. POSIX.
 """
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 from benchmarks.harness import ROOT, parser, show
 from examples.demo import write_sample
@@ -24,25 +24,49 @@ def arguments_for(name, data, scratch):
     return [train, "--dev", dev, "--test", test]
 
 
-def timed(source, arguments):
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "unhorse", "compare", *arguments, "--out", out, "--json"]
-        start = time.perf_counter()
-        done = subprocess.run(
-            command, env=os.environ | {"PYTHONPATH": str(source)}, capture_output=True, check=True
-        )
-        return time.perf_counter() - start, json.loads(done.stdout)["arms"]
+def take_turns(sources, arguments, scratch):
+    """Return each source's seconds. Only one of the runs is ever awake."""
+    runs, seconds = {}, dict.fromkeys(sources, 0.0)
+    try:
+        while waiting := [which for which in sources if which not in runs or runs[which].poll() is None]:
+            for which in waiting:
+                start = time.perf_counter()
+                if which in runs:
+                    os.killpg(runs[which].pid, signal.SIGCONT)
+                else:
+                    command = [
+                        sys.executable,
+                        "-m",
+                        "unhorse",
+                        "compare",
+                        *arguments,
+                        "--out",
+                        scratch / which,
+                    ]
+                    env = os.environ | {"PYTHONPATH": str(sources[which])}
+                    runs[which] = subprocess.Popen(
+                        command, env=env, stdout=sys.stderr, start_new_session=True
+                    )
+                try:
+                    runs[which].wait(2)
+                except subprocess.TimeoutExpired:
+                    os.killpg(runs[which].pid, signal.SIGSTOP)
+                seconds[which] += time.perf_counter() - start
+    finally:
+        for run in runs.values():
+            if run.poll() is None:
+                os.killpg(run.pid, signal.SIGKILL)
+    return seconds
 
 
-def rows_for(name, sources, arguments, repeats):
-    turns = [{which: timed(source, arguments) for which, source in sources.items()} for _ in range(repeats)]
+def rows_for(name, sources, arguments, scratch):
+    seconds = take_turns(sources, arguments, scratch / name)
     for which in sources:
-        arms = turns[0][which][1]
+        arms = json.loads((scratch / name / which / "result.json").read_text())["arms"]
         yield {
             "name": f"{name}, {which}",
-            "seconds": median(turn[which][0] for turn in turns),
-            "times as fast": median(turn["earlier"][0] / turn[which][0] for turn in turns),
-            "epochs": sum(len(run["epochs"]) for arm in arms.values() for run in arm["runs"]),
+            "seconds": seconds[which],
+            "times as fast": seconds["earlier"] / seconds[which],
             **{arm: 100 * figures["accuracy"] for arm, figures in arms.items()},
         }
 
@@ -51,7 +75,6 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--against", default="021e8f9", help="the earlier commit")
     arguments.add_argument("--sets", nargs="+", default=["demo", "offensive"])
-    arguments.add_argument("--repeats", type=int, default=3)
     given, rows = arguments.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         archive = subprocess.check_output(["git", "archive", given.against, "src"], cwd=ROOT)
@@ -59,5 +82,5 @@ if __name__ == "__main__":
         sources = {"earlier": Path(scratch, "src"), "today": ROOT / "src"}
         subprocess.run([sys.executable, "-m", "compileall", "-q", *sources.values()], check=True)
         for name in given.sets:
-            rows += rows_for(name, sources, arguments_for(name, given.data, Path(scratch)), given.repeats)
+            rows += rows_for(name, sources, arguments_for(name, given.data, Path(scratch)), Path(scratch))
     show(rows, given.json)

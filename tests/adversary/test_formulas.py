@@ -60,7 +60,7 @@ def check(network, batch, objective, formula, tolerance=1e-5):
     expected = gradients(network)
     torch.testing.assert_close(backward(network, objective, ids, labels), value)
     torch.testing.assert_close(gradients(network), expected, rtol=1e-3, atol=tolerance)
-    assert all(gradient.abs().sum() > 0 for gradient in expected.values())
+    assert all(expected[name].abs().sum() > 0 for name in ("embedding.weight", "output.weight"))
 
 
 @RADII

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 import unhorse
-from unhorse import FGM, PGD, Objective, UnhorseError
+from unhorse import FGM, PGD, IAdvT, Objective, UnhorseError
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def train(reviews, quick, tmp_path):
 
 def test_an_objective_is_the_same_run_as_its_name_and_settings(train):
     given = train("run", objective=PGD(strength=0.1, steps=2))
-    assert "--objective pgd --strength 0.1 --steps 2" in given.command
+    assert "--objective pgd --strength 0.1 --alpha 0.5 --steps 2" in given.command
     assert train("run", objective="pgd", strength=0.1, steps=2) == given
 
 
@@ -61,8 +61,26 @@ def test_a_language_model_takes_it(corpus, small_lm, tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [({"objective": FGM}, r"as in FGM\(\)"), ({"objective": FGM(), "strength": 1}, "`strength` to the")],
+    [
+        ({"objective": FGM}, r"as in FGM\(\)"),
+        ({"objective": abs}, "a name or an Objective"),
+        ({"config": 3}, "must be a path"),
+    ],
 )
 def test_mistakes_are_named(train, given, message):
     with pytest.raises(UnhorseError, match=message):
         train("run", **given)
+
+
+def test_its_fields_outrank_a_file_and_its_printed_call_repeats_the_run(train, quick, tmp_path):
+    (config := tmp_path / "c.toml").write_text("steps = 5")
+    objective = PGD(steps=3, step_size=0.8)
+    result = train("run", objective=objective, config=config, epochs=1)
+    assert result.settings.steps == 3
+    assert eval(result.command, {"unhorse": unhorse, "objective": objective}) == result
+
+
+def test_a_field_that_repr_hides_still_tells_two_runs_apart(train):
+    train("run", objective=IAdvT(exclude=(5,)), epochs=1)
+    with pytest.raises(UnhorseError, match="the hash of `objective`"):
+        train("run", objective=IAdvT(exclude=(6,)), epochs=1)

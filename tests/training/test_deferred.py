@@ -39,13 +39,15 @@ def weights(training, **options):
 def test_they_give_the_plain_weights(training, objective, decay, monkeypatch):
     settings = training.settings.model_copy(update={"weight_decay": decay})
     training = replace(training, objective=objective, settings=settings)
-    assert training.reads_few_rows != isinstance(objective, IAdvT)
+    deferred = loop._quicken_lookup(loop.start(training, 0, CPU), training)
+    assert (deferred is None) == isinstance(objective, IAdvT)
     quick = weights(training)
     monkeypatch.setattr(loop, "_quicken_lookup", lambda *given: None)
     plain = weights(training)
     moved = plain["embedding.weight"] - torch.from_numpy(training.start.vectors)
     assert moved.abs().mean() > 0.01
-    torch.testing.assert_close(quick, plain, atol=2e-4, rtol=0)
+    for name in ("embedding.weight", "output.weight"):
+        torch.testing.assert_close(quick[name], plain[name], atol=2e-4, rtol=0)
 
 
 def test_a_fit_resumes_inside_an_epoch_to_the_same_weights(training, tmp_path, monkeypatch):

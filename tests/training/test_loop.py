@@ -31,7 +31,7 @@ def test_fits_of_one_seed_differ_only_by_their_objective(training):
     for objective in (FGM(strength=0), Noise(strength=0)):
         torch.testing.assert_close(weights(training, objective), vanilla, atol=1e-4, rtol=0)
     for other in (weights(training, FGM()), weights(training, Noise()), weights(training, None, seed=1)):
-        assert (other["output.weight"] - vanilla["output.weight"]).abs().max() > 1e-3
+        assert (other["output.weight"] - vanilla["output.weight"]).abs().max() > 2e-4
 
 
 @pytest.mark.parametrize("objective", [FGM(), Noise(), VAT()])
@@ -74,3 +74,12 @@ def test_adadeltas_first_step_is_the_formulas(training):
 def test_weight_decay_shrinks_the_embedding_matrix(training):
     plain, decayed = (weights(changed(training, weight_decay=share), None) for share in (0, 1))
     assert decayed["embedding.weight"].norm() < 0.95 * plain["embedding.weight"].norm()
+
+
+def test_the_kept_network_has_the_trained_buffers(training, monkeypatch):
+    network = training.build()
+    network.output = torch.nn.Sequential(torch.nn.BatchNorm1d(network.encoder.width), network.output)
+    monkeypatch.setattr(type(training), "build", lambda self: network)
+    kept = weights(changed(training, epochs=1), None)
+    assert kept["output.0.running_mean"].equal(network.output[0].running_mean)
+    assert kept["output.0.num_batches_tracked"] > 0

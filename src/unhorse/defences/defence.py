@@ -55,7 +55,7 @@ class Defence:
     """A defence overrides those of these hooks that it needs. A run may combine several."""
 
     defaults: ClassVar[Mapping[str, object]] = {}
-    """Its own defaults for any training settings. It takes `defence_weight` only if that has one here."""
+    """Its defaults for any settings but the objective's. It takes `defence_weight` only if that has one."""
     anneals: ClassVar[bool] = False
     """Whether the learning rates must fall to zero by the end."""
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from importlib.metadata import version
 
 from unhorse.errors import flag
+from unhorse.settings.types import as_list
 
 _LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
 
@@ -27,7 +28,7 @@ def command_for(name: str, arguments: Mapping[str, object], positional: int = 1)
     flags = [
         word
         for key, values in given[positional:]
-        for value in (values if isinstance(values, list | tuple) else [values])
+        for value in (str(values).split("+") if key == "defence" else as_list(values))
         for word in (flag(key), str(value))
     ]
     return shlex.join(["unhorse", *name.split(), *(str(value) for _, value in given[:positional]), *flags])

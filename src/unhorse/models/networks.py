@@ -48,7 +48,7 @@ class Encoder(nn.Module):
 
     width: int
     defaults: ClassVar[Mapping[str, object]] = {}
-    """The model's own defaults for any training settings."""
+    """The model's own defaults for any training settings but the objective's."""
     inherits_lstm: ClassVar[bool] = False
     """Whether it has an `lstm` that can start from a language model's."""
     time_major: ClassVar[bool] = False

@@ -83,7 +83,7 @@ class Processes(Pool):
 def _enter(outbox: Any, parent: int) -> None:
     WORKER.outbox = outbox
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and ends the workers.
-    keep_freed_memory()
+    keep_freed_memory(kernels=256)
     # Where psutil is installed, loky takes a fit's memory for a leak, and would replace the worker.
     loky.process_executor._USE_PSUTIL = False
 

@@ -20,7 +20,7 @@ from unhorse.settings.experiment import (
 )
 from unhorse.settings.language import LMSettings
 from unhorse.settings.training import Settings
-from unhorse.settings.types import Converts, Flag, Options, PathName, Share, Unchecked
+from unhorse.settings.types import CheckedPath, Converts, Flag, Options, PathName, Share, Unchecked
 
 if TYPE_CHECKING:
     import unhorse
@@ -33,8 +33,8 @@ Corpus = Annotated[
     Field(description="A text file with a sentence or text on each line, a folder of them, or a table."),
 ]
 _OUT = Field(description="A new folder for the results. A run that was stopped goes on there.")
-Out = Annotated[Unchecked[PathName], _OUT, Flag(Path, required=True)]
-OptionalOut = Annotated[Unchecked[PathName | None], _OUT, Flag(Path, required=True)]
+Out = Annotated[CheckedPath, _OUT, Flag(Path, required=True)]
+OptionalOut = Annotated[CheckedPath | None, _OUT, Flag(Path, required=True)]
 Model = Annotated[
     Converts[Union[PathName, "unhorse.Classifier"], Any],
     Field(description="A folder that train wrote, an arm of compare, or a Hugging Face classifier."),

@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
+from os import PathLike
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -64,6 +65,8 @@ def read_toml(file: PathName | None, name: str) -> dict[str, Any]:
     """Read the file that the option `name` gives, if any. Its keys may be spelt like flags or keywords."""
     if file is None:
         return {}
+    if not isinstance(file, str | PathLike):
+        raise UnhorseError(f"{option(name)} cannot be {file}. It must be a path.")
     path = user_path(file)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))

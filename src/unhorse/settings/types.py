@@ -7,7 +7,15 @@ from enum import Enum, auto
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, TypeVar, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SkipValidation
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    SkipValidation,
+)
 from pydantic.fields import FieldInfo
 
 T = TypeVar("T")
@@ -109,6 +117,12 @@ def _as_text(given: object) -> object:
     return os.fspath(given) if isinstance(given, os.PathLike) else given
 
 
+def _a_path(given: object) -> object:
+    if not isinstance(given, str | os.PathLike):
+        raise ValueError("It must be a path")
+    return given
+
+
 def as_list(given: object) -> list[object]:
     return list(given) if isinstance(given, list | tuple | set) else [given]
 
@@ -137,6 +151,7 @@ Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
 Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(as_list), Flag(repeats=True)]
 PathName = str | os.PathLike[str]
+CheckedPath = Annotated[PathName, PlainValidator(_a_path)]
 PathNames = PathName | Sequence[PathName]
 OptionalPath = Converts[PathName | None, Name | None]
 

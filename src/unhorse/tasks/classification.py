@@ -27,7 +27,7 @@ from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.experiment import SelectionSettings, StudySettings
-from unhorse.settings.resolving import with_preset
+from unhorse.settings.resolving import validated, with_preset
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK
@@ -78,9 +78,11 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def recipe_for(self, settings: Settings) -> Recipe:
         defaults = self.kind.defaults(settings, self.rows.splits.train.texts, self.rows.unlabelled)
         defaults |= defence_defaults(settings) | self.objectives.defaults(settings)
-        if settings.optimizer == "adadelta":
+        defaults = settings.model_dump(exclude_none=True) | defaults
+        given = settings.model_dump(exclude_none=True, exclude_unset=True)
+        if (defaults | given)["optimizer"] == "adadelta":
             defaults |= {"learning_rate": 1.0, "embedding_learning_rate": 1.0}
-        return Recipe.model_validate(defaults | settings.model_dump(exclude_none=True))
+        return validated(Recipe, defaults | given)
 
     def sources_for(self, recipe: Recipe) -> Mapping[str, object]:
         idle = self.kind.pretrained and not self.objectives.uses_logits(recipe.objective)

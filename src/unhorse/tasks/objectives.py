@@ -9,6 +9,7 @@ from typing import Any
 
 from unhorse.adversary.objectives import OBJECTIVES, Objective
 from unhorse.errors import UnhorseError, flag, option
+from unhorse.settings.resolving import overriding
 from unhorse.settings.training import RADII, TrainingSettings
 from unhorse.settings.types import Mark, Options, listed
 
@@ -68,16 +69,28 @@ class Objectives:
 
     def digest(self) -> str | None:
         """Hash the user's own objectives, with their code where it can be found."""
-        described = [repr(objective) for objective in self.own.values()]
-        for objective in self.own.values():
-            with suppress(OSError, TypeError):
-                described.append(inspect.getsource(type(objective)))
+        described = [
+            _described(part)
+            for objective in self.own.values()
+            for part in (type(objective), *(getattr(objective, field.name) for field in fields(objective)))
+        ]
         return hashlib.sha256(repr(described).encode()).hexdigest()[:16] if described else None
 
     def as_arguments(self, arguments: Mapping[str, Any]) -> dict[str, object]:
         """Mark the arguments that name one of the user's own objectives as coming from memory."""
         named = {"objective": [arguments.get("objective")], "objectives": arguments.get("objectives", [])}
         return dict(arguments) | {key: ... for key, names in named.items() if self.own.keys() & names}
+
+
+def _described(value: Any) -> object:
+    """Describe a value in full, and alike in every process."""
+    if inspect.isclass(value) or inspect.isroutine(value):
+        with suppress(OSError, TypeError):
+            return inspect.getsource(value)
+        return value.__qualname__
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return sorted(map(repr, value)) if isinstance(value, set | frozenset) else value
 
 
 def shared_settings(options: Options, kind: type[TrainingSettings]) -> dict[str, Any]:
@@ -104,21 +117,23 @@ def by_name(given: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(objective, type) and issubclass(objective, Objective):
             raise UnhorseError(f"Give an objective and not its class, as in {objective.__name__}().")
         if not isinstance(objective, Objective):
+            if not isinstance(objective, str):
+                raise UnhorseError(f"`--objective` must be a name or an Objective, and not {objective!r}.")
             return objective
         name, kind = type(objective).__name__.lower(), type(objective)
+        try:
+            replace(objective)
+        except TypeError as error:
+            raise UnhorseError(f"Make {kind.__name__} a frozen dataclass, without an __init__.") from error
         if OBJECTIVES.get(name) is not kind or kind(**settings) != objective:
             own[name] = objective
         return name
 
     if isinstance(objective := keywords.get("objective"), Objective):
-        usual = {field.name: field.default for field in fields(objective)}
         taken = [setting for setting in (*RADII, *ARGUMENTS) if _takes(objective, setting)]
-        settings = {name: value for name in taken if (value := getattr(objective, name)) != usual[name]}
-        if twice := [name for name in (*RADII, *ARGUMENTS) if keywords.get(name) is not None]:
-            raise UnhorseError(
-                f"Give {option(twice[0])} to the objective itself, or give the objective by name."
-            )
-        keywords |= settings | {"objective": name_of(objective, settings)}
+        settings = {name: value for name in taken if (value := getattr(objective, name)) is not None}
+        beside = {name: keywords[name] for name in (*RADII, *ARGUMENTS) if keywords.get(name) is not None}
+        keywords |= overriding(settings, beside) | {"objective": name_of(objective, settings)}
     elif objective is not None:
         name_of(objective, {})
     if isinstance(several := keywords.get("objectives"), list | tuple):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from unhorse.adversary.objectives import OBJECTIVES, IAdvT, Objective
+from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, Noise, Objective
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.defences.defence import Defence, TrainingBatch
 from unhorse.models.kinds import Start, kind_of
@@ -22,7 +22,7 @@ from unhorse.stats.metrics import ACCURACY, METRICS
 from unhorse.training import stopping
 from unhorse.training.trainable import MicroBatch, Step, checked, rise_and_fall
 
-_FEW = 4  # A batch reads few rows if the vocabulary has this many times as many words as it has tokens.
+_READ_ONLY_THE_BATCH = (FGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,11 @@ class ClassifierTraining:
     epoch_metrics: ClassVar = Epoch
 
     @property
-    def reads_few_rows(self) -> bool:
-        objective, sequences = self.objective, self.train.sequences
-        # IAdvT reads the whole matrix, and so may a defence or a user's own objective.
-        known = objective is None or type(objective) in {*OBJECTIVES.values()} - {IAdvT}
-        tokens = self.settings.batch_size * sum(map(len, sequences)) / len(sequences)
-        return known and not self.defences and not self._reads_unlabelled and self.start.words > _FEW * tokens
+    def tokens_a_step(self) -> float | None:
+        known = self.objective is None or type(self.objective) in _READ_ONLY_THE_BATCH
+        if not known or self.defences or self._reads_unlabelled:
+            return None
+        return self.settings.batch_size * sum(map(len, self.train.sequences)) / len(self.train)
 
     @property
     def _reads_unlabelled(self) -> bool:

@@ -37,7 +37,7 @@ class LanguageModelTraining:
 
     epoch_metrics: ClassVar = LMEpoch
     non_word_ids: ClassVar = (END, UNKNOWN)
-    reads_few_rows: ClassVar = False
+    tokens_a_step: ClassVar = None
 
     @cached_property
     def _counts(self) -> Tensor:

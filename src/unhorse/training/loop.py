@@ -34,6 +34,7 @@ _MAX_GRADIENT_NORM = 1.0
 _AVERAGED_SHARE = 0.2  # The average looks back over about this share of the steps so far.
 _AVERAGE_EVERY = 4
 _LARGE_MATRIX = 100_000  # With fewer entries, work on the whole embedding matrix costs next to nothing.
+_WORDS_A_TOKEN = 4  # Deferring pays once the vocabulary is this many times as large as a batch.
 _CHECKPOINT_STEPS = 1000  # A longer epoch is also saved after this many steps.
 
 
@@ -135,11 +136,12 @@ def _quicken_lookup(
     state: TrainingState[Net, EpochMetrics], trainable: Trainable[Net, EpochMetrics]
 ) -> DeferredRows | None:
     """Spare a built-in classifier on a CPU most of the work on its whole embedding matrix."""
-    network, deferred = state.network, None
-    large = network.embedding.weight.numel() >= _LARGE_MATRIX
-    if isinstance(network, Network) and network.device.type == "cpu" and large:
-        if trainable.reads_few_rows and isinstance(state.optimizer, torch.optim.AdamW):
-            deferred = DeferredRows(network.embedding.weight, state.average.embedding.weight, state.optimizer)
+    network, tokens, deferred = state.network, trainable.tokens_a_step, None
+    if tokens is None or not isinstance(network, Network) or network.device.type != "cpu":
+        return None
+    if (matrix := network.embedding.weight).numel() >= _LARGE_MATRIX:
+        if len(matrix) > _WORDS_A_TOKEN * tokens and isinstance(state.optimizer, torch.optim.AdamW):
+            deferred = DeferredRows(matrix, state.average.embedding.weight, state.optimizer)
         look_up_in(network, None if deferred is None else deferred.rows)
     return deferred
 
@@ -194,3 +196,5 @@ def _update_average(average: Net, network: Net, steps: int, deferred: DeferredRo
             deferred.update_average(weight)
         else:
             kept.lerp_(current, weight)
+    for kept_buffer, buffer in zip(average.buffers(), network.buffers(), strict=True):
+        kept_buffer.copy_(buffer)  # Statistics such as BatchNorm's are running averages already.

@@ -66,8 +66,8 @@ class Trainable(Protocol[Net, EpochMetrics]):
         """The rows of the embedding matrix that IAdvT may not point at."""
 
     @property
-    def reads_few_rows(self) -> bool:
-        """Whether a step reads only one micro-batch's rows of the embedding matrix, and those are few."""
+    def tokens_a_step(self) -> float | None:
+        """The mean size of a step's one lookup. It is None if a step may read the matrix in other ways."""
 
     def build(self) -> Net: ...
 
