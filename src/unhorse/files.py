@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,15 +33,40 @@ def writing_atomically(path: Path) -> Iterator[IO[bytes]]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+            with ExitStack() as locks:
+                with partial.open("wb") as file:
+                    with suppress(OSError):  # Some file systems have no locks.
+                        locks.enter_context(_locked(partial))
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise UnhorseError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def clear_partials(folder: Path, suffixes: Collection[str]) -> None:
+    """Remove what killed processes left of files with these suffixes. Those still being written stay."""
+    endings = "|".join(map(re.escape, suffixes))
+    for left in folder.glob(f".*{PARTIAL}"):
+        if re.fullmatch(rf".+({endings})\.[0-9a-f]+", left.stem, re.IGNORECASE):
+            with suppress(OSError), _locked(left):
+                left.unlink()
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Hold a lock that ends with the process, or raise OSError. Windows itself keeps an open file."""
+    if sys.platform == "win32":
+        yield
+    else:
+        import fcntl
+
+        with path.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

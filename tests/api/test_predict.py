@@ -1,10 +1,13 @@
 import csv
 import json
+import subprocess
+import sys
 
 import pytest
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.files import writing_atomically
 
 TEXTS = ["=1+1 a dull, lazy film with a boring plot", "superb witty", "", "-5", "average\nand middling"]
 
@@ -106,3 +109,23 @@ def test_json_values_keep_their_kind_and_a_bad_row_leaves_no_file(model, tmp_pat
     with pytest.raises(UnhorseError, match="line 3"):
         unhorse.predict(model, tmp_path / "in.csv", out=tmp_path / "out.csv")
     assert not list(tmp_path.glob("*out.csv*"))
+
+
+def test_what_a_killed_run_left_is_cleared_but_not_what_another_is_writing(model, tmp_path):
+    killed = (
+        "import os, pathlib, sys; from unhorse.files import writing_atomically\n"
+        "with writing_atomically(pathlib.Path(sys.argv[1])): os._exit(9)"
+    )
+    for name in ("out.csv", "other.jsonl"):
+        subprocess.run([sys.executable, "-c", killed, tmp_path / name], check=False)
+    (tmp_path / ".mine.partial").touch()
+    assert len(list(tmp_path.glob(".*.partial"))) == 3
+    with writing_atomically(tmp_path / "slow.csv"):
+        unhorse.predict(model, TEXTS, out=tmp_path / "out.csv")
+    assert {path.name for path in tmp_path.iterdir()} == {".mine.partial", "out.csv", "slow.csv"}
+
+
+def test_a_delimiter_keeps_labels_out_of_the_texts(model, tmp_path):
+    (tmp_path / "a.txt").write_text("text@id\nsuperb, witty@1\ndull film@2\n")
+    found = unhorse.predict(model, tmp_path / "a.txt", delimiter="@").predictions
+    assert found == unhorse.predict(model, ["superb, witty", "dull film"]).predictions

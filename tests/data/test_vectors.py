@@ -74,3 +74,11 @@ def test_given_vectors_carry_over_to_words_that_training_never_saw(reviews, quic
     with pytest.raises(UnhorseError) as refusal:
         unhorse.train(reviews, tmp_path / "out", **options)
     assert "the hash of --embeddings" in refusal.value.with_flags()
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\r", ""])
+@pytest.mark.parametrize("content", ["{}the 1 0\n film 0 1\n", "3 2\nthe 1 0\n{}film 0 1\n"])
+def test_the_line_for_a_space_is_passed_over(tmp_path, content, space):
+    (tmp_path / "v.txt").write_bytes(content.format(f"{space} 0.5 -2e-1\n").encode())
+    found = read_vectors(tmp_path / "v.txt", set(), others=9)
+    assert {word: vector.tolist() for word, vector in found.items()} == {"the": [1, 0], "film": [0, 1]}

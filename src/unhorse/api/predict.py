@@ -8,7 +8,7 @@ from unhorse.api.command import command
 from unhorse.data.examples import is_empty
 from unhorse.data.reading import Reader, given_texts
 from unhorse.errors import UnhorseError, option
-from unhorse.files import user_path, writing_atomically
+from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
@@ -68,6 +68,7 @@ def _cut(model: Classifier, texts: list[str]) -> int:
 
 
 def _new_file(path: Path) -> Path:
+    clear_partials(path.parent, PREDICTION_SUFFIXES)
     if path.exists():
         raise UnhorseError(f"{option('out', path)} exists already. Name a new file.")
     if path.suffix.lower() not in PREDICTION_SUFFIXES:

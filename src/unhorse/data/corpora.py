@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from unhorse.data.readers.folders import text_files
+from unhorse.data.readers.folders import loose_texts
 from unhorse.data.readers.limits import check_text
 from unhorse.data.readers.opening import lines_in
 from unhorse.data.readers.tables import IN_MEMORY, Source, as_path
@@ -20,7 +20,7 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
     """Yield the lines of a text file or a folder of them, or a table's texts, and add to `notes`."""
     path = as_path(source)
     if path is not None and os.path.isdir(path):  # noqa: PTH112
-        files = text_files(path)
+        files = loose_texts(path)
         if {"train", "test"} <= {part for file in files for part in file.stem.lower().split(".")}:
             raise UnhorseError(
                 f"{path} holds training and test text, which would be mixed. Name one file; "
@@ -30,6 +30,8 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
         files = [path] if path and reader.is_plain(path) else []
     if files and reader.text_column:
         notes.append(f"{path} has no column {reader.text_column!r}, so its whole lines were read.")
+    if files:
+        notes += reader.layout().idle_notes(path)
     for file in files:
         yield from _lines(file, reader.encoding)
     if not files:

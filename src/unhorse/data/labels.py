@@ -9,6 +9,8 @@ from unhorse.data.readers.limits import CLASSES
 from unhorse.errors import UnhorseError
 
 ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? ?%?")
+_FEW_CLASSES = 10
 
 
 def check_labels(name: str, labels: set[str]) -> list[str]:
@@ -37,6 +39,21 @@ def check_labels(name: str, labels: set[str]) -> list[str]:
             )
     uses = Counter(part for parts in split.values() for part in set(parts))
     shared = [label for label, parts in split.items() if len(parts) > 1 and any(uses[p] > 1 for p in parts)]
-    return [
+    notes = [
         f"{name}: a label such as {label[:80]!r} is taken as one class. {ONE_LABEL}" for label in shared[:1]
     ]
+    if _are_quantities(labels):
+        notes.append(
+            f"{name}: the labels look like numbers, such as scores, but are taken as {len(labels):,} classes "
+            "with no order, so a near miss counts as wrong. Consider merging them into a few classes."
+        )
+    return notes
+
+
+def _are_quantities(labels: set[str]) -> bool:
+    """Return whether the labels are numbers, and unlike class ids: some have fractions, or many have gaps."""
+    if len(labels) < 3 or not all(map(_NUMBER.fullmatch, labels)):
+        return False
+    values = [float(label.rstrip("% ").replace(",", ".")) for label in labels]
+    gaps = max(values) - min(values) >= len(values)
+    return not all(map(float.is_integer, values)) or (gaps and len(values) > _FEW_CLASSES)

@@ -14,7 +14,8 @@ from unhorse.data.labels import ONE_LABEL, check_labels
 from unhorse.data.readers import columns, limits, tables
 from unhorse.data.readers.folders import read_texts
 from unhorse.data.readers.guessing import join_spilt
-from unhorse.data.readers.opening import suffix_of
+from unhorse.data.readers.layout import Layout, signs_of
+from unhorse.data.readers.opening import check_unpacked, exists, suffix_of
 from unhorse.data.readers.records import read_lines
 from unhorse.data.readers.sources import is_plain_text, open_table
 from unhorse.data.readers.tables import OpenTable, Source, Table, located
@@ -31,11 +32,16 @@ class Reading:
     name: str
     examples: Examples
     text_columns: Columns
-    label_column: str
+    label_columns: Sequence[str]
+    """There are several where each class has a column of 0 and 1."""
     skipped: int
     rows: list[int]
     """These are the examples' row numbers in the table, from 1."""
     notes: list[str]
+
+    @property
+    def label_column(self) -> str:
+        return ", ".join(self.label_columns)
 
     @property
     def columns(self) -> dict[str, Any]:
@@ -46,7 +52,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads data with the user's choice of columns and encoding. Two text columns make sentence pairs.
+    """Reads data with the user's choice of columns and layout. Two text columns make sentence pairs.
 
     Where a method takes `known`, those text columns are read if the table has them and none were chosen.
     """
@@ -55,6 +61,10 @@ class Reader:
     label_column: Names = None
     encoding: str = "utf-8"
     group_column: str | None = None
+    delimiter: str | None = None
+    quote: str | None = None
+    sheet: str | None = None
+    records: str | None = None
 
     def __post_init__(self) -> None:
         texts = _names(self.text_column)
@@ -62,29 +72,37 @@ class Reader:
             raise UnhorseError(
                 "Give one column as `--text-column`, or two different ones for sentence pairs."
             )
-        if len(_names(self.label_column)) > 1:
-            raise UnhorseError(f"`--label-column` names more than one column. {ONE_LABEL}")
+        if len(set(labels := _names(self.label_column))) < len(labels):
+            raise UnhorseError("`--label-column` names one column twice. Give it once.")
+        signs_of(self.delimiter, self.quote)
 
     def labelled(self, source: Source, like: Reading | None = None, known: Sequence[str] = ()) -> Reading:
-        """Read texts and labels, from the columns of `like` if the table has them, so that splits agree."""
+        """Read texts and labels, from the columns of `like` if the table has them, so that splits agree.
+
+        Of a source that has splits of its own, the training split is read.
+        """
         table = self._table(source, known)
-        text_names, label_name = _names(self.text_column), next(iter(_names(self.label_column)), None)
+        text_names, label_names = _names(self.text_column), _names(self.label_column)
         text_names = text_names or (list(known) if table.has(known) else [])
-        if like is not None and table.has([*like.text_columns, like.label_column]):
-            text_names, label_name = like.text_columns, like.label_column
-        text_indices = columns.text_columns(table, text_names, label_name)
-        label = columns.label_column(table, label_name, text_indices)
+        if like is not None and table.has([*like.text_columns, *like.label_columns]):
+            text_names, label_names = list(like.text_columns), list(like.label_columns)
+        text_indices, label_indices = columns.labelled_columns(table, text_names, label_names)
         notes = list(table.notes)
         texts = _texts(table, text_indices)
-        join_spilt(table, texts, text_indices, label, notes)
-        labels = [unicodedata.normalize("NFC", cell.strip()) for cell in _cells(table, label)]
+        join_spilt(table, texts, text_indices, label_indices[0], notes)
+        if len(label_indices) == 1:
+            labels = _tidied(_cells(table, label_indices[0]))
+        else:
+            labels = _tidied(columns.marked_classes(table, label_indices))
+            notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
         groups = None
         if self.group_column is not None:
-            cells = _cells(table, columns.group_column(table, str(self.group_column), label))
-            groups = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+            groups = _tidied(
+                _cells(table, columns.group_column(table, str(self.group_column), label_indices))
+            )
         empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
-        for rows, role, indices in ((empty, "text", text_indices), (unlabelled, "label", [label])):
+        for rows, role, indices in ((empty, "text", text_indices), (unlabelled, "label", label_indices)):
             column = " or ".join(repr(table.columns[index]) for index in indices)
             if rows and len(rows) == len(table.rows) - (len(empty) if role == "label" else 0):
                 raise UnhorseError(
@@ -100,9 +118,10 @@ class Reader:
         kept = [row for row in range(len(texts)) if row not in skipped]
         examples = Examples(texts, labels, groups).take(kept)
         notes += check_labels(table.name, set(examples.labels))
-        names = [table.columns[index] for index in text_indices]
+        text_names = [table.columns[index] for index in text_indices]
+        label_names = [table.columns[index] for index in label_indices]
         return Reading(
-            table.name, examples, names, table.columns[label], len(skipped), [row + 1 for row in kept], notes
+            table.name, examples, text_names, label_names, len(skipped), [row + 1 for row in kept], notes
         )
 
     def parts(
@@ -140,30 +159,34 @@ class Reader:
 
     def is_plain(self, path: Path, known: Sequence[str] = ()) -> bool:
         """Return whether the file has a text on each line, and no columns."""
-        return is_plain_text(path, self.encoding, self._header_names(known))
+        return is_plain_text(path, self.layout(known))
+
+    def layout(self, known: Sequence[str] = ()) -> Layout:
+        texts = _names(self.text_column)
+        sheet, records = (None if name is None else str(name) for name in (self.sheet, self.records))
+        chosen = [*texts, *_names(self.label_column), *_names(self.group_column)]
+        return Layout(
+            self.encoding, *signs_of(self.delimiter, self.quote), sheet, records, chosen, texts or known
+        )
 
     def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> OpenTable | None:
         """Open a folder as one text a file or, with `lines`, a text file or a pipe as one text a line."""
-        path = tables.as_path(source)
+        path, table = tables.as_path(source), None
         if path is not None and os.path.isdir(path):  # noqa: PTH112
-            return read_texts(path, self.encoding)
-        if path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, known):
-            return read_lines(path, self.encoding)
-        return None
+            table = read_texts(path, self.encoding)
+        elif path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, known):
+            table = read_lines(path, self.encoding)
+        if table is not None:
+            table.notes.extend(self.layout().idle_notes(path))
+        return table
 
     def _table(self, source: Source, known: Sequence[str]) -> Table:
-        if (path := tables.as_path(source)) and os.path.isfile(path):  # noqa: PTH113
-            limits.check_size(str(path), path.stat().st_size)
+        if (path := tables.as_path(source)) and exists(path) and not path.is_dir():
+            check_unpacked(path)
         return _filled(self._open(source, known, keep_blank=False).read())
 
     def _open(self, source: Source, known: Sequence[str], *, keep_blank: bool) -> OpenTable:
-        return open_table(source, self.encoding, self._header_names(known), keep_blank=keep_blank)
-
-    def _header_names(self, known: Sequence[str]) -> frozenset[str]:
-        chosen = [*_names(self.text_column), *_names(self.label_column), *_names(self.group_column)]
-        wanted = map(columns.plain_name, [*chosen, *known])
-        # A number names a column of a file without a header, where it may well be a label too.
-        return columns.KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
+        return open_table(source, self.layout(known), keep_blank=keep_blank)
 
 
 def given_texts(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
@@ -187,20 +210,37 @@ def _names(given: object) -> list[str]:
     return [str(name) for name in (given if isinstance(given, list | tuple) else [given]) if name is not None]
 
 
+def _tidied(cells: list[str]) -> list[str]:
+    return [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+
+
 def _texts(table: Table, text_indices: list[int]) -> list[str]:
     first, *second = (_cells(table, column) for column in text_indices)
     return [Pair(*pair) for pair in zip(first, second[0], strict=True)] if second else first
 
 
+def _only_value(held: Any, where: str, hint: str) -> object:
+    """Return the value in a list or a tensor of one, and None for an empty list."""
+    value = held.tolist() if hasattr(held, "tolist") else held
+    if isinstance(value, list | tuple | set) and len(value) < 2:
+        value = next(iter(value), None)
+        value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, bytes):
+        raise UnhorseError(f"{where} holds bytes that are no text. If they are, name their `--encoding`.")
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise UnhorseError(
+            f"{where} holds a {type(value).__name__}. A cell must be one string or number: "
+            f"{_BY_ROWS if isinstance(value, dict) else ONE_LABEL} {hint}".strip()
+        )
+    return value
+
+
 def _cells(table: Table, column: int) -> list[str]:
     cells = []
     for row, place in zip(table.rows, table.places, strict=True):
-        value = row[column]
+        value: Any = row[column]
         if isinstance(value, Iterable) and not isinstance(value, str):
-            raise UnhorseError(
-                f"{table.name}, {place}: column {table.columns[column]!r} holds a {type(value).__name__}. "
-                f"A cell must be one string or number: {_BY_ROWS if isinstance(value, dict) else ONE_LABEL}"
-            )
+            value = _only_value(value, f"{table.name}, {place}: column {table.columns[column]!r}", table.hint)
         if isinstance(value, str):
             limits.check_text(table.name, place, value)
         if isinstance(value, float):

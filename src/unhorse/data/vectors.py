@@ -46,6 +46,8 @@ def _lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
             for number, line in enumerate(file, 1):
                 # Not split(), which also breaks at the no-break spaces inside some words.
                 fields = [field for field in line.rstrip("\n").replace("\t", " ").split(" ") if field]
+                if line[0] in " \t" and width in (0, len(fields)) and _are_numbers(fields):
+                    continue  # Its word is a space, a tab or a line break, which is never a token.
                 if not width and len(fields) == 2 and all(map(str.isdecimal, fields)):
                     width = int(fields[1])
                 elif fields:
@@ -60,6 +62,14 @@ def _lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
         raise UnhorseError(f"`--embeddings {path}` is not UTF-8 text. {_FIX}") from error
     except OSError as error:
         raise UnhorseError(f"Cannot read `--embeddings {path}`: {error.strerror}.") from error
+
+
+def _are_numbers(fields: list[str]) -> bool:
+    try:
+        np.array(fields, dtype=np.float64)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_number(spare: list[str]) -> bool:

@@ -17,11 +17,19 @@ class TextOptions(Options):
     """The column of texts, where that is not obvious. Two columns make sentence pairs."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252 or utf-16."""
+    delimiter: Annotated[str | None, Flag(hyphen=True)] = None
+    """What separates a table's fields, such as @ or tab. By default, a comma, tab, semicolon or bar."""
+    quote: str | None = None
+    """How a table quotes its texts: double, single, backslash, none, or the quoting character."""
+    sheet: Unchecked[str | None] = None
+    """The name of the workbook's sheet to read, where several hold a table."""
+    records: Unchecked[str | None] = None
+    """The key of the list of rows in a JSON object, such as rows or data.train, where it holds several."""
 
 
 class LabelOptions(TextOptions):
     label_column: ColumnNames = None
-    """The column of labels, where that is not obvious."""
+    """The column of labels, where that is not obvious, or a column of 0 and 1 for each class."""
     group_column: Unchecked[str | None] = None
     """A column such as an author or a thread. Rows that share it stay in one split, and count as one draw."""
 

@@ -1,6 +1,6 @@
 """The text and label columns, which are guessed when they are obvious and asked for otherwise."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from unhorse.data.labels import ONE_LABEL
 from unhorse.data.readers.tables import IN_MEMORY, Table
@@ -11,6 +11,7 @@ _NAMES = {
     "text": ("text", "review sentence content message body comment tweet document question sms texts"),
     "label": ("label", "class category sentiment target polarity intent topic labels"),
 }
+_MARKS = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "false", ""), False)
 SURE_NAMES = frozenset(best for best, _ in _NAMES.values())
 KNOWN_NAMES = frozenset(name for best, others in _NAMES.values() for name in (best, *others.split()))
 
@@ -19,63 +20,131 @@ def plain_name(name: str) -> str:
     return name.strip().casefold()
 
 
-def text_columns(table: Table, wanted: Sequence[str], label: str | None = None) -> list[int]:
-    others = [i for i, name in enumerate(table.columns) if label and plain_name(name) == plain_name(label)]
-    names: Sequence[str | None] = wanted or [None]
-    return [_find(table, "text", name, others, _reads_as_text) for name in names]
+def text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
+    if wanted:
+        return [_named(table, "text", name) for name in wanted]
+    if len(found := _candidates(table, "text", [])) != 1:
+        raise _cannot_tell(table, text=found)
+    return found
 
 
-def label_column(table: Table, wanted: str | None, texts: list[int]) -> int:
-    index = _find(table, "label", wanted, texts, _reads_as_labels)
-    if index in texts:
+def labelled_columns(
+    table: Table, wanted_texts: Sequence[str], wanted_labels: Sequence[str]
+) -> tuple[list[int], list[int]]:
+    """Return the text columns, and the label column or else a column of 0 and 1 for each class."""
+    texts = [_named(table, "text", name) for name in wanted_texts]
+    labels = [_named(table, "label", name) for name in wanted_labels]
+    unknown = {}
+    if not texts and len(texts := _candidates(table, "text", labels)) != 1:
+        unknown["text"] = texts
+    if not labels and len(labels := _candidates(table, "label", texts)) != 1:
+        marks = _one_hot(table, texts)
+        if marks and set(marks) >= set(labels):
+            labels = marks
+        else:
+            unknown["label"] = labels
+    if unknown:
+        raise _cannot_tell(table, **unknown)
+    if both := set(texts) & set(labels):
         raise UnhorseError(
-            f"{table.columns[index]!r} cannot be both the text and the label. "
+            f"{table.columns[min(both)]!r} cannot be both the text and the label. "
             "Give different columns as `--text-column` and `--label-column`."
         )
-    return index
+    return texts, labels
 
 
-def group_column(table: Table, wanted: str, label: int) -> int:
-    if (index := _find(table, "group", wanted, [], bool)) == label:
+def group_column(table: Table, wanted: str, labels: list[int]) -> int:
+    if (index := _named(table, "group", wanted)) in labels:
         raise UnhorseError(f"{wanted!r} holds the labels. Give another column as `--group-column`.")
     return index
 
 
-def _find(
-    table: Table, role: str, wanted: str | None, taken: list[int], fits: Callable[[list[object]], bool]
-) -> int:
-    listing = ", ".join(repr(name[:40]) for name in table.columns[:20])
-    if wanted is not None:
-        matches = [i for i, name in enumerate(table.columns) if name == wanted] or [
-            i for i, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)
-        ]
-        if len(matches) != 1:
-            problem = "several columns named" if matches else "no column"
-            raise UnhorseError(
-                f"{table.name} has {problem} {wanted!r}. Its columns are {listing}; "
-                f"as `--{role}-column`, give a name that stands there once."
-            )
-        return matches[0]
+def named_text(header: list[str], wanted: Sequence[str]) -> int | None:
+    """Return the one column of a header that is named as the text, if there is one."""
+    names = dict(enumerate(map(plain_name, header)))
+    found = [i for i in names if names[i] in map(plain_name, wanted)] or _by_name(names, "text")
+    return found[0] if len(found) == 1 else None
 
-    free = {i: plain_name(name) for i, name in enumerate(table.columns) if i not in taken}
-    best, others = _NAMES[role]
-    matches = [i for i, name in free.items() if name == best] or [
-        i for i, name in free.items() if name in others.split()
+
+def marked_classes(table: Table, marks: list[int]) -> list[str]:
+    """Return the name of the column that has each row's 1, or an empty string where none has."""
+    classes = []
+    for row, place in zip(table.rows, table.places, strict=True):
+        cells = [_mark(row[i]) for i in marks]
+        if None in cells or cells.count(True) > 1:
+            raise UnhorseError(
+                f"`--label-column` names more than one column, so each row needs one 1 among them and "
+                f"otherwise 0. {table.name}, {place} has not. {ONE_LABEL}"
+            )
+        classes.append(table.columns[marks[cells.index(True)]] if True in cells else "")
+    return classes
+
+
+def _mark(cell: object) -> bool | None:
+    return _MARKS.get("" if cell is None else plain_name(str(cell)))
+
+
+def _one_hot(table: Table, taken: list[int]) -> list[int]:
+    """Return the named columns that hold only 0 and 1, if every row that fills them has one 1."""
+    marks = [
+        i
+        for i, name in enumerate(table.columns)
+        if name and i not in taken and all(_mark(row[i]) is not None for row in table.rows)
     ]
-    if not matches and len(table.columns) > 1:
-        values = {i: [row[i] for row in table.rows if row[i] not in (None, "")] for i in free}
-        # A nearly empty column holds remarks, or the ends of texts that ran on.
-        matches = [i for i in free if 10 * len(values[i]) > len(table.rows) and fits(values[i])]
+    filled = [row for row in table.rows if not all(_is_blank(row[i]) for i in marks)]
+    one_each = filled and all(sum(bool(_mark(row[i])) for i in marks) == 1 for row in filled)
+    return marks if len(marks) > 1 and one_each else []
+
+
+def _named(table: Table, role: str, wanted: str) -> int:
+    matches = [i for i, name in enumerate(table.columns) if name == wanted] or [
+        i for i, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)
+    ]
     if len(matches) != 1:
-        fix = f"Name it with `--{role}-column`."
-        if len(matches) > 1:
-            fix += " For sentence pairs, name two columns." if role == "text" else f" {ONE_LABEL}"
-        elif len(table.columns) == 1 and table.name == IN_MEMORY:
-            fix = "Pass texts and labels together, as in (texts, labels)."
-        elif len(table.columns) == 1:
-            fix += " The first line must name the columns, separated by commas, tabs or semicolons."
-        raise UnhorseError(f"{table.name}: cannot tell which column holds the {role}s, of {listing}. {fix}")
+        problem = "several columns named" if matches else "no column"
+        raise UnhorseError(
+            f"{table.name} has {problem} {wanted!r}. Its columns are {_listing(table)}; "
+            f"as `--{role}-column`, give a name that stands there once. {table.hint}".strip()
+        )
     return matches[0]
+
+
+def _candidates(table: Table, role: str, taken: list[int]) -> list[int]:
+    free = {i: plain_name(name) for i, name in enumerate(table.columns) if i not in taken}
+    if (matches := _by_name(free, role)) or len(table.columns) == 1:
+        return matches
+    fits = _reads_as_text if role == "text" else _reads_as_labels
+    values = {i: [row[i] for row in table.rows if not _is_blank(row[i])] for i in free}
+    # A nearly empty column holds remarks, or the ends of texts that ran on.
+    return [i for i in free if 10 * len(values[i]) > len(table.rows) and fits(values[i])]
+
+
+def _is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
+
+
+def _by_name(names: dict[int, str], role: str) -> list[int]:
+    best, others = _NAMES[role]
+    return [i for i in names if names[i] == best] or [i for i in names if names[i] in others.split()]
+
+
+def _cannot_tell(table: Table, **candidates: list[int]) -> UnhorseError:
+    """Ask at once for every role whose column is unknown."""
+    roles = " and which ".join(f"the {role}s" for role in candidates)
+    flags = " and ".join(f"`--{role}-column`" for role in candidates)
+    fix = f"Name {'them' if len(candidates) > 1 else 'it'} with {flags}."
+    if len(candidates.get("text", ())) > 1:
+        fix += " For sentence pairs, name two columns."
+    if len(candidates.get("label", ())) > 1:
+        fix += f" {ONE_LABEL} Where each class has a column of 0 and 1, name them all."
+    if len(table.columns) == 1 and table.name == IN_MEMORY:
+        fix = "Pass texts and labels together, as in (texts, labels)."
+    problem = f"{table.name}: cannot tell which column holds {roles}, of {_listing(table)}."
+    return UnhorseError(f"{problem} {fix} {table.hint}".strip())
+
+
+def _listing(table: Table) -> str:
+    return ", ".join(repr(name[:40]) for name in table.columns[:20])
 
 
 def _reads_as_text(values: list[object]) -> bool:

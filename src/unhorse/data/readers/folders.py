@@ -1,18 +1,41 @@
-"""Readers of folders that hold a .txt file for each text, in a subfolder for each class if labelled."""
+"""Readers of folders: a .txt file for each text or for each class, or the Parquet parts of a table."""
 
 import os
+import re
 from pathlib import Path
 
-from unhorse.data.readers.opening import read_text
+from unhorse.data.readers.opening import lines_in, read_text
+from unhorse.data.readers.records import PARQUET
 from unhorse.data.readers.tables import OpenTable
 from unhorse.errors import UnhorseError
 
+SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
+"""The usual names of splits, each with unhorse's name for it."""
 _UNLABELLED = "unsup"  # IMDB keeps its unlabelled reviews beside its classes, under this name.
+_NO_CLASSES = (_UNLABELLED, "readme", "license", "licence")
 
 
 def has_splits(path: Path) -> bool:
-    """Return whether class folders lie in `train/` and `test/`, as in IMDB's own download."""
-    return all(os.path.isdir(path / part) and _subfolders(path / part) for part in ("train", "test"))  # noqa: PTH112
+    """Return whether classes lie in `train/` and `test/`, as in IMDB's own download."""
+    parts = [path / "train", path / "test"]
+    filled = all(os.path.isdir(part) and (_subfolders(part) or _class_files(part)) for part in parts)  # noqa: PTH112
+    return filled and not parquet_parts(path)
+
+
+def parquet_parts(folder: Path) -> dict[str, list[Path]]:
+    """Return the Parquet files in and below a folder, by the split that their path names, if any.
+
+    There are none in a folder that has texts in class folders, where they are likely a copy.
+    """
+    classes = _subfolders(folder / "train") if os.path.isdir(folder / "train") else []  # noqa: PTH112
+    if any(map(text_files, [*_subfolders(folder), *classes])):
+        return {}
+    parts: dict[str, list[Path]] = {}
+    for file in sorted(file for suffix in PARQUET for file in folder.rglob(f"*{suffix}") if file.is_file()):
+        inner = file.relative_to(folder)
+        if not any(name.startswith((".", "_")) and "=" not in name for name in inner.parts):
+            parts.setdefault(_split_in(str(inner)), []).append(file)
+    return parts
 
 
 def read_folders(path: Path, encoding: str) -> OpenTable:
@@ -34,17 +57,58 @@ def read_folders(path: Path, encoding: str) -> OpenTable:
         rows += [[read_text(file, encoding), folder.name] for file in files]
         places += [f"{folder.name}/{file.name}" for file in files]
     if not rows:
-        raise UnhorseError(
-            f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, or name a file."
-        )
+        return _read_class_files(path, encoding, notes)
     return OpenTable(str(path), ["text", "label"], zip(places, rows, strict=True), notes)
+
+
+def _read_class_files(path: Path, encoding: str, notes: list[str]) -> OpenTable:
+    """Read each .txt file as a class, with a text on each line."""
+    files = _class_files(path)
+    if splits := [file.name for file in files if _split_in(file.stem)]:
+        raise UnhorseError(
+            f"{path} holds {', '.join(splits[:3])}, named as splits and not as classes. Name one file; "
+            "training takes the others as `--dev` and `--test`."
+        )
+    # A folder of unlabelled texts looks alike, but for having one text in each file.
+    if not any(sum(1 for line in lines_in(file, encoding) if line.strip()) > 1 for file in files):
+        raise UnhorseError(
+            f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, as CLASS.txt "
+            "with a text on each line, or as Parquet parts; or name a file."
+        )
+    notes.append(
+        f"{path}: each of its {len(files):,} .txt files was read as a class, with a text on each line."
+    )
+    if others := [entry.name for entry in _visible(path) if entry.is_file() and entry not in files]:
+        notes.append(f"{path}: files left out: {len(others):,}, such as {others[0]}.")
+    rows = (
+        (f"{file.name}, line {number}", [line.strip(), file.stem])
+        for file in files
+        for number, line in enumerate(lines_in(file, encoding), 1)
+        if line.strip()
+    )
+    return OpenTable(str(path), ["text", "label"], rows, notes)
+
+
+def _class_files(folder: Path) -> list[Path]:
+    files = [file for file in text_files(folder) if file.stem.lower() not in _NO_CLASSES]
+    return files if len(files) > 1 else []
+
+
+def _split_in(name: str) -> str:
+    return next((word for word in re.findall("[a-z]+", name.lower()) if word in SPLITS), "")
 
 
 def read_texts(folder: Path, encoding: str) -> OpenTable | None:
     """Read an unlabelled text from each .txt file directly in the folder. Return None if it has none."""
-    files = text_files(folder)
+    files = loose_texts(folder)
     rows = ((file.name, [read_text(file, encoding)]) for file in files)
     return OpenTable(str(folder), ["text"], rows) if files else None
+
+
+def loose_texts(folder: Path) -> list[Path]:
+    """Return the folder's .txt files, unless they are only the README and licence of Parquet parts."""
+    files = text_files(folder)
+    return [] if all(file.stem.lower() in _NO_CLASSES for file in files) and parquet_parts(folder) else files
 
 
 def text_files(folder: Path) -> list[Path]:

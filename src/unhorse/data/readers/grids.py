@@ -1,88 +1,90 @@
-"""Readers of files with cells in rows: CSV, TSV, and Excel and OpenDocument workbooks."""
+"""From the rows of a delimited file or a sheet to a table with named columns."""
 
-import csv
-from collections.abc import Collection, Iterator
-from functools import partial
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import chain, dropwhile, islice
 
-from unhorse.data.readers import guessing, limits
-from unhorse.data.readers.guessing import GridRow, count_names, is_filled, to_table
-from unhorse.data.readers.opening import lines_in, seekable, suffix_of
-from unhorse.data.readers.tables import OpenTable
+from unhorse.data.readers import guessing
+from unhorse.data.readers.guessing import GridReader, GridRow, count_names, is_filled
+from unhorse.data.readers.layout import Layout
+from unhorse.data.readers.tables import OpenTable, located
 from unhorse.errors import UnhorseError
 
 
-def read_delimited(path: Path, encoding: str, names: Collection[str], *, keep_blank: bool) -> OpenTable:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.BYTES - 1))
-    lines = partial(lines_in, path, encoding, newline="")
-    top = list(islice(lines(), guessing.LINES_ABOVE_HEADER))
-    start, delimiter = guessing.find_csv_header(top, names, "," if suffix_of(path) == ".csv" else "\t")
+def to_table(
+    name: str, above: list[GridRow], rows: GridReader, layout: Layout, delimiter: str, *, keep_blank: bool
+) -> OpenTable:
+    """Name the columns from the first of `rows` if it is a header, and fit the other rows to them.
 
-    def quoted() -> Iterator[GridRow]:
-        body, line = islice(lines(), start, None), start + 1
-        reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
-                yield f"line {line}", cells
-                line = start + reader.line_num + 1
-        except csv.Error as error:
-            raise UnhorseError(
-                f"{path}, line {line} has a stray or unclosed quote ({error}). Inside a quoted text, "
-                'write each quote twice: "a ""good"" film".'
-            ) from error
+    `above` is what stood above `rows`. With `keep_blank`, a blank row between filled ones is kept.
+    """
+    names, notes, hint = layout.names, [], ""
+    header = next(filter(is_filled, rows()), ("", []))
+    strays = guessing.rows_above(above, rows)
+    if any(is_filled(row) and row not in strays for row in above):
+        what = "the title" if strays else "what stands"
+        notes.append(f"{name}: the header is on {header[0]}; {what} above it was not read.")
+    headless, doubtful = guessing.judge_header(rows, names)
+    sunken = guessing.sunken_header(rows, names) if headless else None
+    if sunken:
+        header, headless, doubtful = sunken, False, False
+    if sunken or strays:
+        notes.append(f"{name}: the header is on {header[0]}, among the rows. Those above it were read too.")
+        rows = _header_first(header, strays, rows)
 
-    def literal() -> Iterator[GridRow]:
-        for number, line in islice(enumerate(lines(), 1), start, None):
-            yield f"line {number}", line.rstrip("\r\n").split("\t")
+    def from_top() -> Iterator[GridRow]:
+        return dropwhile(lambda row: not is_filled(row), rows())
 
-    rows = literal if delimiter == "\t" and guessing.quotes_are_text(quoted, literal) else quoted
-    titled = any(line.strip() for line in top[:start])
-    return to_table(str(path), rows, names, delimiter, titled=titled, keep_blank=keep_blank)
+    place, first = header
+    columns = [cell.strip() for cell in first]
+    if headless := headless or (not count_names(columns, names) and layout.numbers_columns(columns)):
+        columns = [str(number) for number in range(1, len(columns) + 1)]
+        notes.append(f"{name} has no header, so its columns are numbered from 1.")
+    elif doubtful:
+        notes.append(f"{name}: {place} was taken as the header. If it is a text, add a header above it.")
+        hint = f"If {place} is no header, give the columns by their numbers, from 1."
+    if guessing.has_row_numbers(rows):
+        columns.insert(0, "")
+    # An empty line is a row only in a single column, and not if one follows every line.
+    empty_lines_are_rows = len(columns) == 1 and all(cells for _, cells in islice(from_top(), 2))
+
+    def fitted() -> Iterator[GridRow]:
+        blanks: list[GridRow] = []
+        headers, merged = [], []
+        for at, cells in islice(from_top(), 0 if headless else 1, None):
+            if any(cell.strip() for cell in cells[len(columns) :]):
+                raise UnhorseError(
+                    f"{name}, {at} has {len(cells)} fields, but the first row has {len(columns)}. "
+                    f"If {delimiter!r} is not the separator, give `--delimiter`. {_quoting_fix(layout)}"
+                )
+            row = at, (cells + [""] * len(columns))[: len(columns)]
+            if not headless and len(first) > 1 and guessing.repeats(first, cells):
+                headers.append(at)
+            elif is_filled(row):
+                if delimiter and guessing.holds_rows(cells, delimiter):
+                    merged.append(at)
+                yield from (*blanks, row)
+                blanks = []
+            elif keep_blank and (cells or empty_lines_are_rows):
+                blanks.append(row)
+        if headers:
+            notes.append(f"{name}: passed over {located(headers)} with the header again.")
+        if merged:
+            notes.append(
+                f"{name}: in {located(merged)} a quoted text holds lines that look like rows of their own. "
+                "If stray quotes merged them, give --quote none."
+            )
+
+    return OpenTable(name, columns, fitted(), notes, delimiter, hint)
 
 
-def read_workbook(path: Path, names: Collection[str], *, keep_blank: bool) -> OpenTable:
-    sheets = {name: rows for name, rows in _sheets(path).items() if any(map(is_filled, rows))}
-    headers = {name: guessing.find_sheet_header(rows, names) for name, rows in sheets.items()}
-    chosen = [name for name, at in headers.items() if count_names(sheets[name][at][1], names)] or list(sheets)
-    if len(chosen) > 1:
-        raise UnhorseError(
-            f"{path} has tables on the sheets {', '.join(map(repr, chosen))}. "
-            "Save the one to read as a file of its own."
-        )
-    if not chosen:
-        return OpenTable(str(path), [], iter([]))
-    rows, start = sheets[chosen[0]], headers[chosen[0]]
-    titled = any(map(is_filled, rows[:start]))
-    table = to_table(str(path), lambda: iter(rows[start:]), names, "", titled=titled, keep_blank=keep_blank)
-    if len(sheets) > 1:
-        table.notes.append(f"{path}: of its {len(sheets)} sheets, only {chosen[0]!r} was read.")
-    return table
+def _header_first(header: GridRow, strays: list[GridRow], rows: GridReader) -> GridReader:
+    return lambda: chain([header], strays, (row for row in rows() if row != header))
 
 
-def _sheets(path: Path) -> dict[str, list[GridRow]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(seekable(path)) as book:
-            grids = {
-                name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-                for name in book.sheet_names
-            }
-    except (CalamineError, OSError) as error:
-        raise UnhorseError(
-            f"{path} cannot be read as a workbook ({error}). Save it again, without a password, or as CSV."
-        ) from error
-    return {
-        name: [(f"row {number}", [_shown(cell) for cell in cells]) for number, cells in enumerate(grid, 1)]
-        for name, grid in grids.items()
-    }
-
-
-def _shown(cell: object) -> str:
-    """Write a cell as a spreadsheet would in a CSV file. A workbook stores every number as a float."""
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**63:  # It may be an id.
-        return str(int(cell))
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
+def _quoting_fix(layout: Layout) -> str:
+    if layout.quote == "":
+        return "If the texts hold it, name their one column with `--text-column`."
+    return (
+        "If the texts hold it, say how they are quoted: `--quote single`, `--quote backslash`, "
+        "or `--quote none` if they are not."
+    )

@@ -5,16 +5,15 @@ one column, both in silence. The header decides the delimiter, and a row that do
 Throughout, `names` are the column names that mark a header, as `plain_name` spells them.
 """
 
-import csv
-from collections.abc import Callable, Collection, Iterator
-from itertools import dropwhile, islice
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from unhorse.data.readers.columns import SURE_NAMES, plain_name
-from unhorse.data.readers.tables import OpenTable, Table, located
+from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
 
 LINES_ABOVE_HEADER = 20
-_DELIMITERS = "\t,;|"
+DELIMITERS = "\t,;|"
 
 GridRow = tuple[str, list[str]]
 """A row is the place where it starts, such as "line 7", and its cells."""
@@ -33,19 +32,24 @@ def is_header(line: str, names: Collection[str]) -> bool:
     """Return whether the first line of a file that might be prose is a header."""
     return plain_name(line) == "text" or any(
         count_names([cell.strip('"') for cell in line.split(delimiter)], names)
-        for delimiter in _DELIMITERS
+        for delimiter in DELIMITERS
         if delimiter in line and f"{delimiter} " not in line
     )
 
 
-def find_csv_header(lines: list[str], names: Collection[str], usual: str) -> tuple[int, str]:
-    """Return the index of the table's first line, and its delimiter. The `usual` one is tried first."""
+def find_csv_header(
+    lines: list[str],
+    names: Collection[str],
+    delimiters: Sequence[str],
+    split: Callable[[str, str], list[str]],
+) -> tuple[int, str]:
+    """Return the index of the table's first line, and its delimiter. The first of `delimiters` wins a tie."""
     filled = [index for index, line in enumerate(lines) if line.strip()]
     splits = [
         (index, delimiter, cells)
         for index in filled
-        for delimiter in usual + _DELIMITERS
-        if len(cells := next(csv.reader([lines[index]], delimiter=delimiter, skipinitialspace=True))) > 1
+        for delimiter in dict.fromkeys(delimiters)
+        if len(cells := split(lines[index], delimiter)) > 1
     ]
     for index, delimiter, cells in splits:
         # A text may hold one known name, so below the first line it takes two to make a header.
@@ -68,7 +72,8 @@ def find_csv_header(lines: list[str], names: Collection[str], usual: str) -> tup
         widths = {index: len(cells) for index, used, cells in splits if used == delimiter}
         return list(widths.values()).count(widths[first]), f"{delimiter} " not in lines[first]
 
-    return first, max((used for index, used, _ in splits if index == first), key=evidence, default=usual)
+    possible = (used for index, used, _ in splits if index == first)
+    return first, max(possible, key=evidence, default=delimiters[0])
 
 
 def find_sheet_header(rows: list[GridRow], names: Collection[str]) -> int:
@@ -94,66 +99,42 @@ def quotes_are_text(quoted: GridReader, literal: GridReader) -> bool:
         return True
 
 
-def to_table(
-    name: str, rows: GridReader, names: Collection[str], delimiter: str, *, titled: bool, keep_blank: bool
-) -> OpenTable:
-    """Name the columns from the first of `rows` if it is a header, and fit the other rows to them.
-
-    `titled` says that text stood above `rows`. With `keep_blank`, a blank row between filled ones is kept.
-    """
-
-    def from_top() -> Iterator[GridRow]:
-        return dropwhile(lambda row: not is_filled(row), rows())
-
-    def below() -> Iterator[list[str]]:
-        return (cells for _, cells in islice(filter(is_filled, rows()), 1, None))
-
-    place, first = next(from_top(), ("", []))
-    columns = [cell.strip() for cell in first]
-    notes = [f"{name}: the header is on {place}; what stands above it was not read."] if titled else []
-    sure = count_names(columns, names) >= min(2, len(columns))
+def judge_header(rows: GridReader, names: Collection[str]) -> tuple[bool, bool]:
+    """Return whether the first row is no header, and whether there is doubt that it is one."""
+    filled = (cells for _, cells in rows() if any(map(str.strip, cells)))
+    first = next(filled, [])
+    if count_names(first, names) >= min(2, len(first)):
+        return False, not count_names(first, names)
     # A label recurs further down its column; a column's name does not.
-    recurring = set() if sure else next(filter(None, (_shared(first, cells) for cells in below())), set())
+    recurring = next(filter(None, (_shared(first, cells) for cells in filled)), set())
     headless = bool(recurring) and not count_names(list(set(first) - recurring), SURE_NAMES)
-    if headless:
-        columns = [str(number) for number in range(1, len(columns) + 1)]
-        notes.append(f"{name} has no header, so its columns are numbered from 1.")
-    elif recurring or not count_names(columns, names):
-        notes.append(f"{name}: {place} was taken as the header. If it is a text, add a header above it.")
-    # R writes the rows' numbers with no name above them.
-    if len(first) > 1 and any(below()) and all(len(c) == len(first) + 1 and c[0].isdigit() for c in below()):
-        columns.insert(0, "")
-    # An empty line is a row only in a single column, and not if one follows every line.
-    empty_lines_are_rows = len(columns) == 1 and all(cells for _, cells in islice(from_top(), 2))
+    return headless, bool(recurring) or not count_names(first, names)
 
-    def fitted() -> Iterator[GridRow]:
-        blanks: list[GridRow] = []
-        headers, merged = [], []
-        for at, cells in islice(from_top(), 0 if headless else 1, None):
-            if any(cell.strip() for cell in cells[len(columns) :]):
-                raise UnhorseError(
-                    f"{name}, {at} has {len(cells)} fields, but the first row has {len(columns)}. "
-                    f'Put "double quotes" around texts that hold {delimiter!r}.'
-                )
-            row = at, (cells + [""] * len(columns))[: len(columns)]
-            if not headless and len(first) > 1 and _repeats(first, cells):
-                headers.append(at)
-            elif is_filled(row):
-                if delimiter and _holds_rows(cells, delimiter):
-                    merged.append(at)
-                yield from (*blanks, row)
-                blanks = []
-            elif keep_blank and (cells or empty_lines_are_rows):
-                blanks.append(row)
-        if headers:
-            notes.append(f"{name}: passed over {located(headers)} with the header again.")
-        if merged:
-            notes.append(
-                f"{name}: in {located(merged)} a quoted text holds lines that look like rows of their own. "
-                'If stray quotes merged them, quote those texts and write each quote twice: "a 12"" disc".'
-            )
 
-    return OpenTable(name, columns, fitted(), notes, delimiter)
+def rows_above(above: list[GridRow], rows: GridReader) -> list[GridRow]:
+    """Return what stands above the header and is no title: it fills the columns, and a label recurs."""
+    filled = (cells for _, cells in filter(is_filled, rows()))
+    header = next(filled, [])
+    named = max(2, sum(map(bool, header)))
+    fitting = [row for row in above if len(row[1]) == len(header) and 2 * sum(map(bool, row[1])) > named]
+    seen = Counter(value for _, cells in fitting for value in enumerate(cells) if value[1].strip())
+    recurs = seen and (max(seen.values()) > 1 or any(seen.keys() & enumerate(cells) for cells in filled))
+    return above[above.index(fitting[0]) :] if recurs else []
+
+
+def sunken_header(rows: GridReader, names: Collection[str]) -> GridRow | None:
+    """Find the header that sorting has moved far down a file that seems to have none."""
+    named = (row for row in rows() if count_names(row[1], names) > 1 or count_names(row[1], SURE_NAMES))
+    header = next(named, None)
+    return None if header is None or any(_shared(header[1], cells) for _, cells in rows()) else header
+
+
+def has_row_numbers(rows: GridReader) -> bool:
+    """Return whether the rows start with a number that has no name above it, as R writes them."""
+    filled = (cells for _, cells in filter(is_filled, rows()))
+    width = len(next(filled, []))
+    numbered = (len(cells) == width + 1 and cells[0].isdigit() for cells in filled)
+    return width > 1 and next(numbered, False) and all(numbered)
 
 
 def join_spilt(table: Table, texts: list[str], used: list[int], label: int | None, notes: list[str]) -> None:
@@ -174,17 +155,17 @@ def join_spilt(table: Table, texts: list[str], used: list[int], label: int | Non
         )
 
 
-def _repeats(header: list[str], cells: list[str]) -> bool:
+def repeats(header: list[str], cells: list[str]) -> bool:
     """Return whether a row is the header again, as in joined files. A byte-order mark may hide its quote."""
     return cells[1:] == header[1:] and cells[0].lstrip("\ufeff").strip('"') == header[0]
 
 
 def _shared(first: list[str], cells: list[str]) -> set[str]:
     same = {a for a, b in zip(first, cells, strict=False) if a.strip() and a == b}
-    return set() if _repeats(first, cells) else same
+    return set() if repeats(first, cells) else same
 
 
-def _holds_rows(cells: list[str], delimiter: str) -> bool:
+def holds_rows(cells: list[str], delimiter: str) -> bool:
     """Return whether each line of a cell looks like a row, with other fields no wordier than this row's."""
     at = next((at for at, cell in enumerate(cells) if "\n" in cell), None)
     if at is None or len(cells) < 2:

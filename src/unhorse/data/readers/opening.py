@@ -1,5 +1,6 @@
 """Reading the text at a path: a plain file, a gzipped one, or `-` for standard input."""
 
+import atexit
 import gzip
 import os
 import shutil
@@ -7,11 +8,12 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
+from unhorse.data.readers import limits
 from unhorse.errors import UnhorseError
 
 STDIN = Path("-")
@@ -28,20 +30,33 @@ def suffix_of(path: Path) -> str:
 
 def lines_in(path: Path, encoding: str, newline: str | None = None) -> Iterator[str]:
     """Yield the lines, from the start at each call, even for a pipe. `newline` is as for `open`."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with _decoding(path, encoding), opener(seekable(path), "rt", encoding=encoding, newline=newline) as file:
-        if first := file.readline():
-            if "\0" in first:
-                raise UnhorseError(
-                    f"{path} is not plain {encoding} text. If it is UTF-16, "
-                    "add `--encoding utf-16` or `--encoding utf-16-le`."
-                )
-            yield first.removeprefix("\ufeff")
-            yield from file
+    for number, line in enumerate(_pieces(path, encoding, newline, limits.LINE + 2), 1):
+        if len(line) > limits.LINE:
+            raise UnhorseError(
+                f"{path}, line {number} is past the limit of {limits.LINE:,} characters. "
+                "Give each text a line of its own."
+            )
+        yield line
+
+
+def first_line_in(path: Path, encoding: str) -> str:
+    """Return the first line that is not blank, or the start of it if it is very long."""
+    return next(filter(None, map(str.strip, _pieces(path, encoding, None, 2 * limits.CHARACTERS))), "")
 
 
 def read_text(path: Path, encoding: str) -> str:
-    return "".join(lines_in(path, encoding, newline=""))
+    check_unpacked(path)
+    return "".join(_pieces(path, encoding, "", limits.LINE))
+
+
+def check_unpacked(path: Path) -> None:
+    """Refuse a file that is too large to read whole, without holding any of it in memory."""
+    with _decoding(path, ""):
+        limits.check_size(str(path), seekable(path).stat().st_size)
+        if path.suffix.lower() == ".gz":
+            with gzip.open(seekable(path)) as file:
+                while file.read(2**20):
+                    limits.check_size(str(path), file.tell())
 
 
 def seekable(path: Path) -> Path:
@@ -49,16 +64,39 @@ def seekable(path: Path) -> Path:
     if path == STDIN:
         if sys.stdin.isatty():
             raise UnhorseError("`-` reads standard input, but nothing is piped in. Name a file.")
-        return Path(_spooled(sys.stdin.buffer).name)
-    return Path(_spooled(path).name) if path.is_fifo() else path
+        return _spooled(sys.stdin.buffer)
+    return _spooled(path) if path.is_fifo() else path
+
+
+def _pieces(path: Path, encoding: str, newline: str | None, most: int) -> Iterator[str]:
+    """Yield the lines, and those of more than `most` characters in pieces."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with _decoding(path, encoding), opener(seekable(path), "rt", encoding=encoding, newline=newline) as file:
+        if first := file.readline(most):
+            if "\0" in first:
+                raise UnhorseError(
+                    f"{path} is not plain {encoding} text. If it is UTF-16, "
+                    "add `--encoding utf-16` or `--encoding utf-16-le`."
+                )
+            yield first.removeprefix("\ufeff")
+            yield from iter(lambda: file.readline(most), "")
 
 
 @cache
-def _spooled(pipe: Path | IO[bytes]) -> IO[Any]:
-    copy = tempfile.NamedTemporaryFile(prefix="unhorse-")  # noqa: SIM115 (It lasts as long as the process.)
-    shutil.copyfileobj(pipe.open("rb") if isinstance(pipe, Path) else pipe, copy)
-    copy.flush()
-    return copy
+def _spooled(pipe: Path | IO[bytes]) -> Path:
+    """Copy a pipe into a file that lasts as long as the process. Windows reopens only a closed file."""
+    with (
+        tempfile.NamedTemporaryFile(prefix="unhorse-", delete=False) as copy,
+        pipe.open("rb") if isinstance(pipe, Path) else nullcontext(pipe) as source,
+    ):
+        atexit.register(_remove, Path(copy.name))
+        shutil.copyfileobj(source, copy)
+    return Path(copy.name)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):  # After an error a reader may still hold it open, and then Windows refuses.
+        path.unlink()
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -26,6 +26,8 @@ class Table:
     """Each row's place, such as "line 7", is kept for messages."""
     notes: list[str] = field(default_factory=list)
     delimiter: str = ""
+    hint: str = ""
+    """A message about the columns ends with this: how else the file could be read."""
 
     def has(self, columns: Iterable[str]) -> bool:
         return set(columns) <= set(self.columns)
@@ -43,10 +45,22 @@ class OpenTable:
     rows: Iterator[tuple[str, Sequence[object]]]
     notes: list[str] = field(default_factory=list)
     delimiter: str = ""
+    hint: str = ""
 
     @classmethod
     def numbered(cls, name: str, columns: list[str], rows: Iterable[Sequence[object]]) -> Self:
         return cls(name, columns, ((f"row {number}", row) for number, row in enumerate(rows, 1)))
+
+    def decoded(self, encoding: str) -> Self:
+        """Turn cells of bytes into text. Those that hold something else, such as an image, stay."""
+
+        def text(cell: object) -> object:
+            try:
+                return cell.decode(encoding) if isinstance(cell, bytes) else cell
+            except (UnicodeError, LookupError):
+                return cell
+
+        return replace(self, rows=((place, list(map(text, row))) for place, row in self.rows))
 
     def read(self, most: int | None = None) -> Table:
         """Read the next `most` rows, or all that remain."""
@@ -56,7 +70,7 @@ class OpenTable:
             check_size(self.name, size)
             rows.append(row)
             places.append(place)
-        return Table(self.name, self.columns, rows, places, self.notes, self.delimiter)
+        return Table(self.name, self.columns, rows, places, self.notes, self.delimiter, self.hint)
 
 
 def located(places: list[str]) -> str:
@@ -66,6 +80,11 @@ def located(places: list[str]) -> str:
 
 def as_path(source: Source) -> Path | None:
     return user_path(source) if isinstance(source, str | os.PathLike) else None
+
+
+def is_table(data: object) -> bool:
+    """Return whether this is a data frame or a Hugging Face dataset."""
+    return hasattr(data, "columns") or hasattr(data, "features")
 
 
 def from_memory(data: Any) -> OpenTable:
@@ -85,7 +104,13 @@ def from_memory(data: Any) -> OpenTable:
         items = _listed(data)
         if all(isinstance(item, Mapping) for item in items):
             keys = list(dict.fromkeys(key for item in items for key in item))
-            rows = [[item.get(key) for key in keys] for item in items]
+            features = getattr(data, "features", None)
+            names = (
+                {key: _class_names(features.get(key)) for key in keys}
+                if isinstance(features, Mapping)
+                else {}
+            )
+            rows = [[_named(item.get(key), names.get(key)) for key in keys] for item in items]
             return OpenTable.numbered(IN_MEMORY, [str(key) for key in keys], rows)
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
             return OpenTable.numbered(IN_MEMORY, ["text", "label"], items)
@@ -94,6 +119,21 @@ def from_memory(data: Any) -> OpenTable:
     raise UnhorseError(
         "Data must be a path, a data frame, a tuple (texts, labels), or a list of pairs or of dicts."
     )
+
+
+def _class_names(feature: Any) -> Sequence[str] | None:
+    """Return the names of a dataset's `ClassLabel`, or of a list of them."""
+    return getattr(getattr(feature, "feature", feature), "names", None)
+
+
+def _named(value: Any, names: Sequence[str] | None) -> object:
+    """Put a class's name in place of its number. A dataset gives -1 to a row without a label."""
+    if not names:
+        return value
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list):
+        return [_named(item, names) for item in value]
+    return (names[value] if value >= 0 else None) if isinstance(value, int) and value < len(names) else value
 
 
 def _listed(values: Any) -> list[Any]:

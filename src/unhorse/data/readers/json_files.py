@@ -1,0 +1,162 @@
+"""The reader of JSON: one object after another, an array of them, or an object that holds such an array."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from unhorse.data.readers import limits
+from unhorse.data.readers.columns import plain_name
+from unhorse.data.readers.layout import Layout
+from unhorse.data.readers.opening import lines_in, read_text
+from unhorse.data.readers.records import Written
+from unhorse.data.readers.tables import OpenTable
+from unhorse.errors import UnhorseError, option
+
+_RECORD = '{"text": "...", "label": "..."}'
+_DECODER = json.JSONDecoder(parse_float=Written)
+_FILLED = re.compile(r"\S")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[-+.\deE]+')
+_TOO_DEEP = f"nests values more than {limits.DEPTH} deep. Remove that field."
+
+Values = Callable[[], Iterator[tuple[str, Any]]]
+"""Yields JSON values, each with its place, from the start at each call."""
+
+
+def read_json(path: Path, layout: Layout, first_line: str) -> OpenTable:
+    values = _values(path, layout.encoding, first_line)
+    top = [value for _, value in islice(values(), 2)]
+    lists = _lists_in(top[0]) if top else {}
+    tables = {key: items for key, items in lists.items() if items and isinstance(items[0], dict)}
+    key, notes, hint = layout.records if layout.records in lists else None, [], ""
+    if len(top) == 1 and isinstance(top[0], dict) and key is None:
+        if layout.records is not None:
+            found = f"Its lists are {_listed(lists)}." if lists else "It holds none."
+            raise UnhorseError(f"{option('records', layout.records)} names no list in {path}. {found}")
+        if tables and not _is_row(top[0], tables, layout):
+            if len(tables) > 1:
+                raise UnhorseError(f"{path} holds the lists {_listed(tables)}. Name one with `--records`.")
+            (key,) = tables
+            notes.append(f"{path}: its rows were read from the list {key!r}.")
+        elif tables:
+            notes.append(f"{path} was read as one row. To read {_listed(tables)} instead, give --records.")
+    if key is not None:
+        values = partial(_items, path, values, key)
+    elif len(top) == 1 and isinstance(top[0], list):
+        values = partial(_numbered, top[0])
+    elif lists:
+        hint = f"If the rows are in a list ({_listed(lists)}), name it with `--records`."
+
+    def objects() -> Iterator[tuple[str, dict[str, Any]]]:
+        for place, record in values():
+            if not isinstance(record, dict | str):
+                raise UnhorseError(f"{path}, {place} is not a JSON object like {_RECORD}.")
+            yield place, record if isinstance(record, dict) else {"text": record}
+
+    def cell(place: str, value: Any) -> Any:
+        if isinstance(value, dict | list) and _is_too_deep(value):
+            raise UnhorseError(f"{path}, {place} {_TOO_DEEP}")
+        return Written(json.dumps(value)) if isinstance(value, bool) else value
+
+    keys = list(dict.fromkeys(name for _, record in objects() for name in record))
+    rows = ((place, [cell(place, record.get(name)) for name in keys]) for place, record in objects())
+    notes += layout.idle_notes(path) if key is None else layout.idle_notes(path, "records")
+    return OpenTable(str(path), keys, rows, notes, hint=hint)
+
+
+def _values(path: Path, encoding: str, first_line: str) -> Values:
+    """Read the file a line at a time if its first line is a whole object, and otherwise all at once."""
+
+    def by_line() -> Iterator[tuple[str, Any]]:
+        for number, line in enumerate(lines_in(path, encoding), 1):
+            yield from _parsed(path, line.rstrip(), number)
+
+    if not first_line.startswith("["):
+        try:
+            _DECODER.decode(first_line)
+        except (ValueError, RecursionError):
+            pass
+        else:
+            return by_line
+    return partial(iter, list(_parsed(path, read_text(path, encoding), 1)))
+
+
+def _parsed(path: Path, text: str, line: int) -> Iterator[tuple[str, Any]]:
+    """Yield the values in a text that starts on the file's `line`."""
+    start = end = 0
+    while filled := _FILLED.search(text, end):
+        line, start = line + text.count("\n", start, filled.start()), filled.start()
+        try:
+            value, end = _DECODER.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            at = line + text.count("\n", start, error.pos)
+            within = f", in the value that starts on line {line}" if at > line else ""
+            raise UnhorseError(
+                f"{path}, line {at} is not JSON ({error.msg}{within}). Give one object like {_RECORD} on "
+                "each line, or make the whole file one array of them."
+            ) from error
+        except (ValueError, RecursionError) as error:
+            position, fault = _past_a_limit(text, start)
+            raise UnhorseError(
+                f"{path}, line {line + text.count(chr(10), start, position)} {fault}"
+            ) from error
+        yield f"line {line}", value
+
+
+def _past_a_limit(text: str, start: int) -> tuple[int, str]:
+    """Find and describe the valid JSON that Python's parser gave up on, since it does not say where."""
+    depth, digits = 0, sys.get_int_max_str_digits()
+    for token in _TOKEN.finditer(text, start):
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        if depth > limits.DEPTH:
+            return token.start(), _TOO_DEEP
+        if 0 < digits < len(number := token[0].lstrip("-")) and number.isdigit():
+            return token.start(), f"has an integer of more than {digits:,} digits. Put it in quotes."
+    return start, _TOO_DEEP
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.DEPTH):
+        inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return False
+    return True
+
+
+def _lists_in(value: Any) -> dict[str, list[Any]]:
+    """Return the lists in an object and in the objects within it, by keys such as `data.rows`."""
+    lists, objects = {}, [("", value)] if isinstance(value, dict) else []
+    for prefix, outer in objects:
+        lists |= {prefix + key: item for key, item in outer.items() if isinstance(item, list)}
+        objects += [(f"{prefix}{key}.", item) for key, item in outer.items() if isinstance(item, dict)]
+    return lists
+
+
+def _is_row(lone: dict[str, Any], tables: dict[str, list[Any]], layout: Layout) -> bool:
+    """Return whether a file's only object has a text itself, so that its lists are only its fields."""
+    own = {plain_name(key) for key, value in lone.items() if isinstance(value, str)}
+    inner = {plain_name(key) for items in tables.values() for key in items[0]}
+    names = layout.names if layout.names.isdisjoint(inner) else {"text", *map(plain_name, layout.texts)}
+    return not own.isdisjoint(names)
+
+
+def _items(path: Path, values: Values, key: str) -> Iterator[tuple[str, Any]]:
+    count = 0
+    for place, value in values():
+        if (items := _lists_in(value).get(key)) is None:
+            raise UnhorseError(f"{path}, {place} has no list {key!r}. Check `--records`.")
+        yield from _numbered(items, count + 1)
+        count += len(items)
+
+
+def _numbered(items: list[Any], first: int = 1) -> Iterator[tuple[str, Any]]:
+    return ((f"item {number}", item) for number, item in enumerate(items, first))
+
+
+def _listed(lists: dict[str, list[Any]]) -> str:
+    return ", ".join(repr(key[:60]) for key in islice(lists, 20))
