@@ -350,7 +350,7 @@ def test_a_list_of_one_label_is_that_label(file, tmp_path):
     assert "multi-label" in refusal([*listed, {"text": "both", "label": ["pos", "neg"]}])
 
 
-@pytest.mark.parametrize(("one", "zero"), [("1", "0"), ("1.0", "0.0"), ("TRUE", "FALSE"), ("1", "")])
+@pytest.mark.parametrize(("one", "zero"), [("1", "0"), ("1.00E+00", "0.0"), ("TRUE", "FALSE"), ("1", "")])
 def test_a_column_for_each_class_gives_one_label(file, one, zero):
     rows = [(text, *((one, zero) if label == "pos" else (zero, one))) for text, label in ROWS]
     path = file(lines([("text", "pos", "neg"), *rows]))

@@ -182,7 +182,7 @@ class Reader:
 
     def _table(self, source: Source, known: Sequence[str]) -> Table:
         if (path := tables.as_path(source)) and exists(path) and not path.is_dir():
-            check_unpacked(path)
+            check_unpacked(path, by_line=True)
         return _filled(self._open(source, known, keep_blank=False).read())
 
     def _open(self, source: Source, known: Sequence[str], *, keep_blank: bool) -> OpenTable:
@@ -221,10 +221,10 @@ def _texts(table: Table, text_indices: list[int]) -> list[str]:
 
 def _only_value(held: Any, where: str, hint: str) -> object:
     """Return the value in a list or a tensor of one, and None for an empty list."""
-    value = held.tolist() if hasattr(held, "tolist") else held
+    value: Any = held.tolist() if hasattr(held, "tolist") else held
     if isinstance(value, list | tuple | set) and len(value) < 2:
-        value = next(iter(value), None)
-        value = value.tolist() if hasattr(value, "tolist") else value
+        (item,) = value or [None]
+        value = getattr(item, "tolist", lambda: item)()
     if isinstance(value, bytes):
         raise UnhorseError(f"{where} holds bytes that are no text. If they are, name their `--encoding`.")
     if isinstance(value, Iterable) and not isinstance(value, str):

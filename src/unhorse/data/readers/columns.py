@@ -11,7 +11,7 @@ _NAMES = {
     "text": ("text", "review sentence content message body comment tweet document question sms texts"),
     "label": ("label", "class category sentiment target polarity intent topic labels"),
 }
-_MARKS = dict.fromkeys(("1", "1.0", "true"), True) | dict.fromkeys(("0", "0.0", "false", ""), False)
+_MARKS = {"true": "1", "false": "0", "": "0", "nan": "0"}
 SURE_NAMES = frozenset(best for best, _ in _NAMES.values())
 KNOWN_NAMES = frozenset(name for best, others in _NAMES.values() for name in (best, *others.split()))
 
@@ -81,7 +81,12 @@ def marked_classes(table: Table, marks: list[int]) -> list[str]:
 
 
 def _mark(cell: object) -> bool | None:
-    return _MARKS.get("" if cell is None else plain_name(str(cell)))
+    """Return whether the cell holds 1 and not 0, or None if it holds neither."""
+    spelt = "" if cell is None else plain_name(str(cell))
+    try:
+        return {1.0: True, 0.0: False}.get(float(_MARKS.get(spelt, spelt)))
+    except ValueError:
+        return None
 
 
 def _one_hot(table: Table, taken: list[int]) -> list[int]:
@@ -136,7 +141,9 @@ def _cannot_tell(table: Table, **candidates: list[int]) -> UnhorseError:
     if len(candidates.get("text", ())) > 1:
         fix += " For sentence pairs, name two columns."
     if len(candidates.get("label", ())) > 1:
-        fix += f" {ONE_LABEL} Where each class has a column of 0 and 1, name them all."
+        fix += f" {ONE_LABEL}"
+    if "label" in candidates and len(table.columns) > 2:
+        fix += " Where each class has a column of 0 and 1, name them all."
     if len(table.columns) == 1 and table.name == IN_MEMORY:
         fix = "Pass texts and labels together, as in (texts, labels)."
     problem = f"{table.name}: cannot tell which column holds {roles}, of {_listing(table)}."

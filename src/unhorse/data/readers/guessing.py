@@ -149,9 +149,9 @@ def join_spilt(table: Table, texts: list[str], used: list[int], label: int | Non
             f"{table.name}: in {table.locate(spilt)} the text runs on into unnamed columns, and was joined."
         )
     elif spilt:
+        fix = " If the text spills into them, put double quotes around it." if table.delimiter else ""
         notes.append(
-            f"{table.name}: {table.locate(spilt)} with values in unnamed columns, which are not "
-            "read. If the text spills into them, put double quotes around it."
+            f"{table.name}: {table.locate(spilt)} with values in unnamed columns, which are not read.{fix}"
         )
 
 

@@ -130,7 +130,8 @@ def _is_too_deep(value: Any) -> bool:
 
 def _lists_in(value: Any) -> dict[str, list[Any]]:
     """Return the lists in an object and in the objects within it, by keys such as `data.rows`."""
-    lists, objects = {}, [("", value)] if isinstance(value, dict) else []
+    lists: dict[str, list[Any]] = {}
+    objects = [("", value)] if isinstance(value, dict) else []
     for prefix, outer in objects:
         lists |= {prefix + key: item for key, item in outer.items() if isinstance(item, list)}
         objects += [(f"{prefix}{key}.", item) for key, item in outer.items() if isinstance(item, dict)]
