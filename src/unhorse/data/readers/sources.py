@@ -86,7 +86,7 @@ def _open_part(name: str, parts: dict[str, Source], layout: Layout) -> OpenTable
     table = open_table(parts[chosen], layout, keep_blank=False)
     note = (
         f"{name} has the splits {listing}, and these rows are from {chosen!r}. "
-        "Only training uses a validation or test split too, as --dev and --test."
+        "Only a classifier's training uses a validation or test split too, as --dev and --test."
     )
     return replace(table, notes=[note, *table.notes]) if len(parts) > 1 else table
 
