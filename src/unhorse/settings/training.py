@@ -101,7 +101,11 @@ class Settings(TrainingSettings):
     group: ClassVar = "Training settings"
 
     model: Converts[PathName, Name] = default(
-        Field("lstm", description=f"{listed(MODELS)}, or the hub name or folder of a model to fine-tune.")
+        Field(
+            "lstm",
+            description=f"{listed(MODELS)}, or the hub name or folder of a model to fine-tune. "
+            "train also takes nbsvm.",
+        )
     )
     preset: BuiltInOnly[Literal["poster"] | None] = None
     """poster is the set-up of Sen, Caswell and Nie (2015). Other settings override it."""
@@ -150,7 +154,7 @@ class Settings(TrainingSettings):
 
     @property
     def pretrained(self) -> bool:
-        return self.model not in MODELS
+        return self.model not in (*MODELS, "nbsvm")
 
 
 class Recipe(Settings):
