@@ -4,10 +4,13 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from unhorse.settings import Recipe
+from unhorse.settings import Recipe, Settings
 from unhorse.settings.audit import AuditSettings
 
 Verdict = Literal["better", "worse", "undecided"]
+Triviality = Literal["constant", "no better", "one class"]
+"""Why a model shows no skill on clean texts. It gives one answer to nearly all, it does no better than the
+majority class, or the data has one class and the model never gave another answer."""
 
 
 class Record(BaseModel):
@@ -191,6 +194,8 @@ class Conclusion(Record):
     """The smallest true gain that the experiment would have shown four times in five."""
     best_arm: str
     """The arm with the best mean score on the dev data."""
+    withheld: str | None = None
+    """Why there is no verdict although one arm leads."""
 
 
 class PairedConclusion(Conclusion):
@@ -210,12 +215,17 @@ class RunResult(Provenance):
 
 
 class Training(RunResult):
+    settings: Recipe | Settings = Field(union_mode="left_to_right")  # type: ignore[assignment]
+    """NB-SVM has no recipe, and no epochs."""
     dev_accuracy: float
     test_accuracy: float
     test_interval: Interval
     test_macro_f1: float
     best_epoch: int
     epochs: list[Epoch]
+    test_macro_f1_interval: Interval | None = None
+    dev_macro_f1: float | None = None
+    """This and the interval are given where macro-F1 is the metric."""
 
 
 class SeedRun(Record):
@@ -252,6 +262,8 @@ class Arm(Record):
     classes: dict[str, ClassScore]
     runs: list[SeedRun]
     perturbed: list[PerturbedAccuracy]
+    macro_f1_interval: Interval | None = None
+    """It is given where macro-F1 is the metric. `low` and `high` always belong to `accuracy`."""
 
 
 class Robustness(Record):
@@ -271,6 +283,12 @@ class Robustness(Record):
     rows: int
     unchangeable: int
     max_queries: int
+    majority_accuracy: float | None = None
+    """What always predicting the majority class scores on those rows."""
+    trivial: dict[str, Triviality] = Field(default={})
+    """The arms with a fit that shows no skill on the clean test rows. They cannot win the verdict."""
+    skipped: int = 0
+    """Further rows on which some fit could not be attacked. They are left out for every arm."""
 
 
 class Comparison(PairedConclusion, RunResult):
@@ -279,6 +297,8 @@ class Comparison(PairedConclusion, RunResult):
     arms: dict[str, Arm]
     perturbation: Perturbation
     perturbed_rows: int
+    perturbed_majority_accuracy: float | None = None
+    """What always predicting the majority class scores on those rows."""
     examples: list[Explanation]
     robustness: Robustness | None
     """None without an audit, or where the texts have no English word to swap."""
@@ -295,6 +315,11 @@ class Certification(Record):
     substitutes: list[str]
     preset: str
     notes: list[str]
+    majority_accuracy: float | None = None
+    """What always predicting the majority class scores on those rows, and could be certified for."""
+    trivial: Triviality | None = None
+    unchangeable: int = 0
+    """Certified texts in which no word has a substitute, so that there was nothing to prove."""
 
 
 class Attempt(Record):
@@ -365,7 +390,17 @@ class Swap(Record):
     uses: int
 
 
-class AuditFigures(Record):
+class Baseline(Record):
+    """What tells a robust model from one that ignores the text."""
+
+    majority_accuracy: float | None = None
+    """What always predicting the majority class scores on the rows that were not skipped."""
+    false_alarms: float | None = None
+    """The share of the target class's rows that the model takes for another class, before any edit."""
+    trivial: Triviality | None = None
+
+
+class AuditFigures(Baseline):
     """What an attack counted. A mean over no texts is None."""
 
     clean_accuracy: float

@@ -61,6 +61,8 @@ class StudyPlan(Record):
     """Each arm's space, under its objective's name. `none` is vanilla."""
     concluded: list[float] = Field(default=[])
     """The smaller budgets at which this study has scored the test data."""
+    majority_accuracy: float | None = None
+    """Where trials are scored under attack, what predicting the majority class scores on their rows."""
 
 
 class BestOf(Record):
@@ -103,6 +105,8 @@ class Contrast(Record):
     """The p-value after Holm's correction."""
     winners_difference: Interval
     """Its interval covers only seeds and test data, so it compares two settings and not two methods."""
+    withheld: str | None = None
+    """Why there is no verdict although one arm leads."""
 
 
 class Findings(Conclusion, Searched):

@@ -56,7 +56,8 @@ def test_workers_do_not_change_the_result(compared, reviews, quick, tmp_path):
 @pytest.mark.slow
 def test_at_radius_zero_the_arms_are_the_same(reviews, quick, tmp_path):
     result = unhorse.compare(reviews, tmp_path, seeds=2, workers=1, strength=0, **quick)
-    assert (result.verdict, result.difference.low, result.difference.high) == ("undecided", 0, 0)
+    assert (result.verdict, result.difference.mean) == ("undecided", 0)
+    assert result.difference.high == -result.difference.low == pytest.approx(3 / result.data.test_rows)
     assert result.noise_difference == result.difference
 
 

@@ -1,5 +1,6 @@
 import json
 import random
+import shlex
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ import torch
 import unhorse
 from unhorse import UnhorseError
 from unhorse.adversary.objectives import OBJECTIVES
+from unhorse.cli.app import run
 
 
 @pytest.mark.parametrize(
@@ -23,6 +25,40 @@ def test_it_learns_and_its_folder_is_the_model(reviews, quick, tmp_path, model, 
 
 def test_it_repeats_a_seed_of_a_comparison(compared, reviews, quick, tmp_path):
     assert unhorse.train(reviews, tmp_path, **quick).epochs == compared[0].arms["adversarial"].runs[0].epochs
+
+
+def test_nbsvm_is_the_model_that_a_comparison_keeps(compared, reviews, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    result = unhorse.train(reviews, "nbsvm", model="nbsvm", progress=False)
+    assert result.test_accuracy == compared[0].arms["nbsvm"].accuracy
+    for kept in (compared[1] / "nbsvm").iterdir():
+        assert (tmp_path / "nbsvm" / kept.name).read_bytes() == kept.read_bytes()
+    assert run([*shlex.split(result.command)[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == result.model_dump()
+
+
+def test_the_chosen_metric_leads_the_output(reviews, tmp_path, capsys):
+    assert (
+        run(["train", str(reviews), "--out", str(tmp_path), "--model", "nbsvm", "--metric", "macro-f1"]) == 0
+    )
+    starts = [" ".join(line.split()[:2]) for line in capsys.readouterr().out.splitlines()]
+    assert starts[:3] == ["Test macro-F1", "Test accuracy", "Dev macro-F1"]
+
+
+@pytest.mark.parametrize(
+    ("command", "given", "message"),
+    [
+        (unhorse.train, {"epochs": 3, "objective": "pgd"}, "Leave out `objective`, `epochs`"),
+        (unhorse.train, {"defence": "augment"}, "Leave out `defence`"),
+        (unhorse.train, {"unlabelled": ["a film"]}, "Leave out `unlabelled`"),
+        (unhorse.compare, {}, "an arm of every comparison"),
+        (unhorse.study, {}, "an arm of every comparison"),
+    ],
+)
+def test_what_nbsvm_cannot_do_is_refused(reviews, tmp_path, command, given, message):
+    with pytest.raises(UnhorseError, match=message):
+        command(reviews, tmp_path / "out", model="nbsvm", **given)
+    assert not (tmp_path / "out").exists()
 
 
 def test_overlap_and_truncation_are_reported_and_only_training_words_known(make_reviews, quick, tmp_path):

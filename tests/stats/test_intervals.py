@@ -39,9 +39,12 @@ def test_with_only_rows_varying_it_decides_as_mcnemar_does(wins, losses):
     assert verdict == (decided if stats.binomtest(wins, wins + losses).pvalue < 0.05 else "undecided")
 
 
-def test_identical_arms_give_zero_but_claim_no_precision():
-    interval = difference_interval(np.zeros((5, 100)), np.arange(100))
-    assert (interval.low, interval.high, verdict_of(interval)) == (0, 0, "undecided")
+@pytest.mark.parametrize("rows", [30, 100])
+def test_arms_that_never_differ_claim_no_more_than_the_rows_can_show(rows):
+    interval = difference_interval(np.zeros((5, rows)), np.arange(rows))
+    unseen = stats.binomtest(0, rows, alternative="less").proportion_ci().high
+    assert (interval.low, interval.high) == pytest.approx((-unseen, unseen), rel=0.06)
+    assert (interval.mean, verdict_of(interval)) == (0, "undecided")
     assert detectable_difference(np.zeros((5, 100)), np.arange(100)) == 0.06
 
 

@@ -1,12 +1,15 @@
 """`unhorse attack`."""
 
 import json
+from typing import TypeVar
+
+import torch
 
 from unhorse.api.command import command
 from unhorse.attacks.assembly import runner_for, sampled_rows, with_defaults
 from unhorse.attacks.runner import LabelledText, Runner, in_batches
-from unhorse.attacks.tally import cautions, tally
-from unhorse.attacks.targets import evaluating, label_mapping, open_model, target_of
+from unhorse.attacks.tally import baseline, cautions, tally
+from unhorse.attacks.targets import Target, evaluating, label_mapping, open_model, target_of
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError
@@ -17,7 +20,7 @@ from unhorse.files import digest_of, read_versioned, user_path, write_atomically
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.report.summary import summarise_audit
-from unhorse.results import Attempt, Audit
+from unhorse.results import Attempt, Audit, AuditFigures
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
@@ -25,6 +28,10 @@ from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 
 _FORMAT = 1
+_NO_EDITS: dict[str, object] = dict.fromkeys(["target", "min_similarity", "max_perplexity_ratio"]) | {
+    "substitutes": []
+}
+Figures = TypeVar("Figures", bound=AuditFigures)
 _FEW_FAILURES = 8  # Fewer may be bad texts. More, and most of a batch, mean that the model is down.
 
 
@@ -55,7 +62,12 @@ def attack(options: AttackOptions) -> Audit:
         progress, notes = Progress(visible=options.progress), reading.notes + target.notes
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
-            write_report(stored, folder.path, replace=False)
+            if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
+                with evaluating(model), cpu_settings(device, threads=not victim.is_quick):
+                    stored = _with_baseline(stored, rows, [], target, settings, device)
+                if stored.trivial:
+                    stored = stored.model_copy(update={"summary": summarise_audit(stored, settings)})
+            write_report(stored, folder.path, replace=stored.trivial is not None)
             return stored
         runner = runner_for(settings, victim, target.classes, aim, device)
         with folder.claimed(), evaluating(model), cpu_settings(device, threads=not victim.is_quick), progress:
@@ -63,6 +75,7 @@ def attack(options: AttackOptions) -> Audit:
             progress.say(*(f"Note: {note}" for note in notes))
             attempts = _attempts(runner, rows, folder, progress)
             figures = tally(attempts, unread=reading.skipped)
+            figures = _with_baseline(figures, rows, attempts, target, settings, device)
             name = options.model if isinstance(options.model, str) else as_path(options.model)
             paths = {"model": name, "data": as_path(options.data)}
             arguments = {
@@ -86,6 +99,26 @@ def attack(options: AttackOptions) -> Audit:
                 write_report(result, folder.path, replace=True)
             folder.finish(result)
     return result
+
+
+def _with_baseline(
+    figures: Figures,
+    rows: list[LabelledText],
+    attempts: list[Attempt],
+    target: Target,
+    settings: AuditSettings,
+    device: torch.device,
+) -> Figures:
+    """Add the baseline. The model is asked about the rows of the target class, and any without an attempt."""
+    aim, known = target.class_named(settings.target), dict(zip(rows, attempts, strict=False))
+    if unasked := [row for row in rows if row.label == aim or row not in known]:
+        runner = runner_for(
+            settings.model_copy(update=_NO_EDITS), target.victim, target.classes, None, device
+        )
+        for batch in in_batches(unasked, target.victim):
+            known |= zip(batch, runner.attempts(batch), strict=True)
+    found = baseline(rows, [known[row] for row in rows], target.classes, aim, figures.counts.fooled)
+    return figures.model_copy(update=dict(found))
 
 
 def _attempts(

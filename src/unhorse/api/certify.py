@@ -1,28 +1,35 @@
 """`unhorse certify`."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from unhorse.api.command import command
 from unhorse.api.predict import cut_notes
 from unhorse.attacks.assembly import sampled_rows
+from unhorse.attacks.built_in import characters_read
 from unhorse.attacks.targets import label_mapping, matched
 from unhorse.data.reading import Reader
 from unhorse.data.splits import groups_of
+from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify
 from unhorse.defences.defence import defences_of
 from unhorse.errors import UnhorseError
 from unhorse.models.loading import opened_model
+from unhorse.models.neural import NeuralClassifier
 from unhorse.report.progress import Progress
+from unhorse.report.summary import triviality_notes
 from unhorse.results import Certification
 from unhorse.runtime.devices import choose_device
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.stats.trivial import majority_score, triviality
 from unhorse.tasks.robustness import swap_flags
 from unhorse.threats.assembly import constraints_for
+from unhorse.threats.constraints import WordConstraints
 
 _TEXTS_AT_ONCE = 500
 
@@ -42,7 +49,8 @@ def certify(options: CertifyOptions) -> Certification:
     reading = Reader(**reading_options(options)).labelled(options.data, known=opened.text_columns)
     numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(options.label_map))
     rows = sampled_rows(reading, numbers, asked)
-    certifier = Certifier(opened, constraints_for(asked, choose_device(options.device)))
+    constraints = constraints_for(asked, choose_device(options.device))
+    certifier = Certifier(opened, constraints)
     findings: list[CertificateStatus] = []
     with Progress(visible=options.progress) as progress:
         progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
@@ -55,7 +63,10 @@ def certify(options: CertifyOptions) -> Certification:
         accuracy_interval(np.array([right], float), groups)
         for right in (np.not_equal(findings, "wrong"), np.equal(findings, "certified"))
     )
-    notes = reading.notes + cut_notes(opened, certifier.truncated)
+    labels = [row.label for row in rows]
+    trivial = triviality(labels, opened.probabilities([row.text for row in rows]).argmax(1))
+    proved = [row for row, finding in zip(rows, findings, strict=True) if finding == "certified"]
+    notes = reading.notes + triviality_notes(trivial) + cut_notes(opened, certifier.truncated)
     if counts["beyond"]:
         notes.append(
             f"Texts not certified since a swap could change how their other words are read, or since too "
@@ -71,10 +82,17 @@ def certify(options: CertifyOptions) -> Certification:
         clean_interval=clean,
         certified_interval=certified,
         rows=len(rows),
-        certified_rows=[
-            row.number for row, finding in zip(rows, findings, strict=True) if finding == "certified"
-        ],
+        certified_rows=[row.number for row in proved],
         substitutes=asked.substitutes,
         preset=asked.preset,
         notes=notes,
+        majority_accuracy=majority_score(labels),
+        trivial=trivial,
+        unchangeable=sum(not _may_change(row.text, opened, constraints) for row in proved),
     )
+
+
+def _may_change(text: str, model: NeuralClassifier, constraints: WordConstraints) -> bool:
+    located = blank_tokenizer().locate(text, model.max_length + 1)
+    read = characters_read(text, located, model.max_length)
+    return bool(replace(constraints, max_changed=1).space(text, located, read).budget)

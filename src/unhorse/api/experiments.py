@@ -1,7 +1,7 @@
 """The commands that train. Each is a task and a design for the one experiment."""
 
 from unhorse.api.command import command
-from unhorse.experiments.designs import Design, PairedArms
+from unhorse.experiments.designs import BaselineAlone, Design, PairedArms
 from unhorse.experiments.experiment import run_experiment
 from unhorse.experiments.study import TunedArms, report_on
 from unhorse.files import user_path
@@ -11,6 +11,7 @@ from unhorse.settings import commands
 from unhorse.study_results import LMStudy, Searched, Study
 from unhorse.tasks.classification import Classification
 from unhorse.tasks.language_modelling import LanguageModelling
+from unhorse.tasks.linear import LinearClassification
 
 
 @command(commands.TrainOptions)
@@ -19,6 +20,9 @@ def train(options: commands.TrainOptions) -> Training:
 
     The same call again goes on from the last finished epoch, or returns the stored result.
     """
+    if options.model in Classification.baselines:
+        linear = LinearClassification(options)
+        return run_experiment("train", linear, BaselineAlone(linear), options, options.out, Training)
     task = Classification(options, alone=True)
     return run_experiment("train", task, Design(task), options, options.out, Training)
 

@@ -1,13 +1,16 @@
 """From the attempts on single texts to an audit's figures."""
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import mean
 
 import numpy as np
 
+from unhorse.attacks.runner import LabelledText
 from unhorse.data.splits import groups_of
-from unhorse.results import AdversarialExample, Attempt, AuditFigures, Counts, Remaining, Swap
+from unhorse.results import AdversarialExample, Attempt, AuditFigures, Baseline, Counts, Remaining, Swap
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.stats.trivial import is_constant, majority_score, triviality
 
 _SWAPS = 30
 _CURVE_POINTS = 40
@@ -63,6 +66,35 @@ def tally(attempts: list[Attempt], unread: int = 0) -> AuditFigures:
             Swap(word=word, substitute=other, uses=uses) for (word, other), uses in swaps.most_common(_SWAPS)
         ],
         examples=examples,
+    )
+
+
+def baseline(
+    rows: Sequence[LabelledText], attempts: list[Attempt], classes: list[str], target: int | None, fooled: int
+) -> Baseline:
+    """Judge the model by its answers to the clean rows, those of the `target` class included."""
+    numbers = {name: number for number, name in enumerate(classes)}
+    answered = [(row, one.before) for row, one in zip(rows, attempts, strict=True) if one.before]
+    labels = np.array([row.label for row, _ in answered])
+    predicted = np.array([numbers[answer.label] for _, answer in answered])
+    scored = labels != target
+    if not scored.any():
+        return Baseline()
+    majority = majority_score(labels[scored])
+    if scored.all():
+        trivial = triviality(labels, predicted)
+        # A model that was fooled has given another answer.
+        return Baseline(
+            majority_accuracy=majority, trivial=None if fooled and trivial == "one class" else trivial
+        )
+    # With a target the model is a detector. It may do worse than the majority class, to catch a rare one.
+    alarms = predicted != target
+    false_alarms = alarms[~scored].mean()
+    trivial = "no better" if alarms[scored].mean() <= false_alarms else None
+    return Baseline(
+        majority_accuracy=majority,
+        false_alarms=false_alarms,
+        trivial="constant" if is_constant(scored.astype(int), alarms.astype(int)) else trivial,
     )
 
 

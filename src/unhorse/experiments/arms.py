@@ -79,6 +79,7 @@ class Arms:
             budget=options.budget,
             seed=task.recipe.seed,
             spaces=spaces,
+            majority_accuracy=task.majority_accuracy,
         )
 
     def arguments(self) -> dict[str, object]:

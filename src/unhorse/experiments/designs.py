@@ -10,9 +10,9 @@ from unhorse.experiments.folder import RunFolder
 from unhorse.models.neural import describe, objective_of
 from unhorse.report.progress import Progress
 from unhorse.report.summary import summarise
-from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.results import Interval, PairedConclusion, Provenance, Record
 from unhorse.runtime.pools import Pool
-from unhorse.stats.verdict import Gap, verdict_of
+from unhorse.stats.verdict import Gap, leader_of, verdict_of
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
 
 
@@ -45,6 +45,14 @@ class Design:
         return self.task.trained(run, arms[""])
 
 
+class BaselineAlone(Design):
+    """Trains the task's baseline, and no network."""
+
+    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
+        (fits,) = baseline_fits(self.task, folder).values()
+        return {"": fits}
+
+
 class PairedArms(Design):
     """Vanilla, adversarial and noise arms that share their seeds, and so their first weights and batches."""
 
@@ -74,8 +82,10 @@ class PairedArms(Design):
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
         task = self.task
         gain = gap_between(task, arms, "adversarial", "vanilla")
+        withheld = objection_to(gain.interval(), task, arms, "adversarial")
         conclusion = PairedConclusion(
-            verdict=verdict_of(gain.interval(), task.metric),
+            verdict="undecided" if withheld else verdict_of(gain.interval(), task.metric),
+            withheld=withheld,
             summary=[],
             difference=gain.interval(),
             detectable_difference=gain.detectable(),
@@ -83,7 +93,9 @@ class PairedArms(Design):
             beyond_noise=gap_between(task, arms, "adversarial", "noise").interval(),
             best_arm=best_on_dev(task, arms),
         )
-        summary = summarise(task.metric, conclusion, conclusion.noise_difference, conclusion.beyond_noise)
+        by_noise = conclusion.noise_difference
+        earned = None if objection_to(by_noise, task, arms, "noise") else by_noise
+        summary = summarise(task.metric, conclusion, earned, conclusion.beyond_noise)
         return task.compared(run, arms, conclusion.model_copy(update={"summary": summary}))
 
 
@@ -99,8 +111,14 @@ def baseline_fits(task: AnyTask, folder: RunFolder) -> dict[str, list[Fit]]:
 
 
 def gap_between(task: AnyTask, arms: FittedArms, arm: str, base: str) -> Gap:
-    scores, groups = task.scores(arms[arm].outcomes)
-    return Gap(task.metric, scores, task.scores(arms[base].outcomes)[0], groups)
+    scores, groups = task.scores(arms)
+    return Gap(task.metric, scores[arm], scores[base], groups)
+
+
+def objection_to(difference: Interval, task: AnyTask, arms: FittedArms, arm: str) -> str | None:
+    """Say why the `difference` of an arm from vanilla earns no verdict, although it excludes zero."""
+    pair = leader_of(difference, arm, "vanilla", task.metric)
+    return task.objection(arms, *pair) if pair else None
 
 
 def best_on_dev(task: AnyTask, arms: FittedArms) -> str:

@@ -54,7 +54,9 @@ def fit_arms(
     every = (fit for fits in arms.values() for fit in fits)
     queue = sorted(every, key=lambda fit: (not fit.arm.baseline, -_cost(fit)))
     networks = [fit for fit in queue if not fit.arm.baseline]
-    epochs = max((task.usual_epochs(fit.arm.recipe), fit.arm.recipe.epochs) for fit in networks)
+    epochs = max(
+        ((task.usual_epochs(fit.arm.recipe), fit.arm.recipe.epochs) for fit in networks), default=(0, 0)
+    )
     progress.expect({fit.name: _cost(fit) for fit in networks}, *epochs)
     waiting = [fit for fit in queue if not fit.folder.outcome.exists()]
     for fit in queue:

@@ -7,7 +7,14 @@ from pathlib import Path
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.arms import Arms
-from unhorse.experiments.designs import Design, baseline_fits, best_on_dev, gap_between, seed_fits
+from unhorse.experiments.designs import (
+    Design,
+    baseline_fits,
+    best_on_dev,
+    gap_between,
+    objection_to,
+    seed_fits,
+)
 from unhorse.experiments.fits import DIVERGED
 from unhorse.experiments.folder import RunFolder, stored_result
 from unhorse.experiments.trials import search
@@ -84,11 +91,15 @@ class TunedArms(Design):
         winners = {name: found.winner for name, found in searches.items() if found.winner is not None}
         gaps = {name: self._gap(arms, name, "vanilla") for name in winners if name != "vanilla"}
         contrasts = contrasts_of(gaps)
+        for name, contrast in contrasts.items():
+            if withheld := objection_to(contrast.winners_difference, task, arms, name):
+                contrasts[name] = contrast.model_copy(update={"verdict": "undecided", "withheld": withheld})
         stem = folder.path if folder.kept else "winner"
         findings = Findings(
             plan=self._searched.plan,
             searches=searches,
             verdict=contrasts["adversarial"].verdict,
+            withheld=contrasts["adversarial"].withheld,
             summary=[],
             difference=contrasts["adversarial"].difference,
             detectable_difference=gaps["adversarial"].detectable_among(len(gaps)),

@@ -10,16 +10,27 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report import drawing
-from unhorse.report.drawing import COLOURS, INK, LINES, MARKERS, Bar, as_percent, as_svg, draw_bar, scale_for
-from unhorse.report.summary import ARM_NAMES, Compared
+from unhorse.report.drawing import (
+    COLOURS,
+    INK,
+    LINES,
+    MARKERS,
+    Bar,
+    as_percent,
+    as_svg,
+    draw_bar,
+    draw_majority,
+    scale_for,
+)
+from unhorse.report.summary import ARM_NAMES, Compared, arm_scores
 from unhorse.results import Audit, Comparison, Remaining, Robustness
 from unhorse.stats.metrics import METRICS, Metric
 
 
 def comparison_charts(result: Compared) -> dict[str, Markup]:
-    headline = METRICS[METRICS[result.settings.metric].headline]
+    headline = arm_scores(result)[0]
     drawings: dict[str, Callable[[Axes, Any], None]] = {
-        "arms": partial(_arms, headline),
+        "arms": _arms,
         "differences": _differences,
         "dev_score": partial(_curves, f"dev_{headline.field}", f"Dev {headline.label}", headline),
     }
@@ -54,12 +65,18 @@ def _nested(names: Mapping[str, str], colours: Mapping[str, str], axes: Axes, ro
             style: dict[str, Any] = {"color": [colours[arm] for arm in shares]} | look
             axes.barh([rows.index(arm) for arm in shares], list(shares.values()), **style)
             keys.insert(0, Patch(color=look.get("color", "#888888"), alpha=style.get("alpha"), label=label))
+    draw_majority(axes, robustness.majority_accuracy, upright=True)
     axes.set_yticks(range(len(rows)), [names[arm].replace(" ", "\n") for arm in rows])
     axes.set(xlabel="Accuracy", xlim=(0, 1), ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(as_percent)
     axes.grid(axis="y", visible=False)
     axes.legend(
-        handles=keys, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, fontsize="small", columnspacing=1
+        handles=[*keys, *axes.lines],
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        ncols=2,
+        fontsize="small",
+        columnspacing=1,
     )
 
 
@@ -68,20 +85,23 @@ def audit_charts(result: Audit) -> dict[str, Markup]:
 
 
 def _by_edits(axes: Axes, result: Audit) -> None:
-    _remaining(axes, result.by_edits, "Words changed")
+    _remaining(axes, result.by_edits, "Words changed", result.majority_accuracy)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _by_queries(axes: Axes, result: Audit) -> None:
-    _remaining(axes, result.by_queries[1:], "Queries")
+    _remaining(axes, result.by_queries[1:], "Queries", result.majority_accuracy)
     axes.set_xscale("log")
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
 
 
-def _remaining(axes: Axes, points: list[Remaining], label: str) -> None:
+def _remaining(axes: Axes, points: list[Remaining], label: str, majority: float | None) -> None:
     limits, accuracies = [point.limit for point in points], [point.accuracy for point in points]
     axes.plot(limits, accuracies, ".-", color=COLOURS["adversarial"])
     axes.set(xlabel=label, ylabel="Accuracy", ylim=(-0.03, 1.03))
+    if majority is not None:
+        draw_majority(axes, majority)
+        axes.legend(fontsize="small")
     axes.yaxis.set_major_formatter(as_percent)
 
 
@@ -92,11 +112,11 @@ def _seed_scores(result: Compared, metric: Metric) -> dict[str, list[float]]:
     return {name: list(map(score, arm.runs)) for name, arm in result.arms.items()}
 
 
-def _arms(metric: Metric, axes: Axes, result: Compared) -> None:
+def _arms(axes: Axes, result: Compared) -> None:
+    metric, test, _ = arm_scores(result)
     seeds = _seed_scores(result, metric)
-    for row, name in enumerate(seeds):
-        arm = result.arms[name]
-        draw_bar(axes, row, Bar(getattr(arm, metric.field), arm.low, arm.high, seeds[name]), COLOURS[name])
+    for row, (name, score) in enumerate(test.items()):
+        draw_bar(axes, row, Bar(score.mean, score.low, score.high, seeds[name]), COLOURS[name])
     axes.set_yticks(range(len(seeds)), [ARM_NAMES[name] for name in seeds])
     hint = " (lower is better)" if metric.lower_is_better else ""
     axes.set(xlabel=f"Test {metric.label}{hint}", ylim=(len(seeds) - 0.4, -0.5))
@@ -146,6 +166,7 @@ def _growth(axes: Axes, result: Comparison) -> None:
         curve = result.arms[name].perturbed
         radii, accuracies = [point.radius for point in curve], [point.accuracy for point in curve]
         axes.plot(radii, accuracies, marker + LINES[name], color=COLOURS[name], label=ARM_NAMES[name])
+    draw_majority(axes, result.perturbed_majority_accuracy)
     axes.axvline(result.perturbation.radius, color=INK, linewidth=1, linestyle="--")
     axes.set(
         xlabel=f"Perturbation ({result.perturbation.radius_name})", ylabel="Accuracy", ylim=(-0.03, 1.03)

@@ -48,6 +48,13 @@ def draw_bar(axes: Axes, row: int, bar: Bar, colour: str) -> None:
     axes.grid(axis="y", visible=False)
 
 
+def draw_majority(axes: Axes, accuracy: float | None, *, upright: bool = False) -> None:
+    """Mark what predicting the majority class scores. A result from an earlier release has no such figure."""
+    if accuracy is not None:
+        line = axes.axvline if upright else axes.axhline
+        line(accuracy, color=INK, linewidth=1, linestyle=":", label="Majority class")
+
+
 def as_percent(fraction: float, position: float) -> str:
     return f"{100 * fraction:.4g}%"
 

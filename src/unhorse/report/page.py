@@ -16,7 +16,7 @@ from unhorse.report.drawing import COLOURS
 from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.study_charts import colours_of, study_charts
-from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, outcome_rows
+from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores, outcome_rows
 from unhorse.results import Audit, PairedConclusion, Record
 from unhorse.stats.metrics import METRICS, Metric, percent, points
 from unhorse.study_results import Findings, Searched
@@ -83,7 +83,6 @@ def _environment(metric: Metric) -> Environment:
     templates.globals |= {
         "unseen_names": UNSEEN_NAMES,
         "metric": metric,
-        "headline": METRICS[metric.headline],
     }
     templates.filters |= {
         "score": metric.show,
@@ -94,6 +93,7 @@ def _environment(metric: Metric) -> Environment:
         "edited_pieces": edited_pieces,
         "hardest": hardest,
         "stages": stages,
+        "arm_scores": arm_scores,
         "outcome_rows": outcome_rows,
     }
     return templates

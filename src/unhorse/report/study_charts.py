@@ -10,7 +10,15 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
-from unhorse.report.drawing import COLOURS, Bar, as_percent, as_svg, draw_differences, scale_for
+from unhorse.report.drawing import (
+    COLOURS,
+    Bar,
+    as_percent,
+    as_svg,
+    draw_differences,
+    draw_majority,
+    scale_for,
+)
 from unhorse.report.study_summary import arm_names
 from unhorse.settings.training import RADII
 from unhorse.stats.metrics import METRICS
@@ -119,6 +127,9 @@ def _score_axis(axes: Axes, result: Searched, label: str) -> tuple[float, float]
     metric = METRICS[result.plan.metric]
     scores = [trial.score or 0.0 for trial in _scored_trials(result)]
     bottom, top = np.quantile(scores, (0, 0.9) if metric.lower_is_better else (0.1, 1))
+    if (majority := result.plan.majority_accuracy) is not None:
+        bottom, top = min(bottom, majority), max(top, majority)
+        draw_majority(axes, majority)
     room = max(0.15 * (top - bottom), 0.003 * top, 1e-3)
     label = f"{label} {metric.label}".replace(" under", "\nunder")
     axes.set(ylabel=label, ylim=(bottom - room, top + room))

@@ -44,27 +44,35 @@ def summarise_study(findings: Findings) -> list[str]:
     """Word the verdict as a comparison does, and add what only a search can show."""
     metric, names = METRICS[findings.plan.metric], arm_names(findings)
     winners = findings.contrasts["adversarial"].winners_difference
-    if min(len(findings.searches[arm].trials) for arm in ("vanilla", "adversarial")) < 2:
+    trials = min(len(findings.searches[arm].trials) for arm in ("vanilla", "adversarial"))
+    if trials < 2:
+        but = f", but {findings.withheld}" if findings.withheld else ""
         return [
             f"{opening(findings.verdict)}: one trial in an arm says nothing of the luck of its search. "
             f"Raise --{findings.plan.unit}.",
-            f"Between the winners alone, {metric.label} changed by {metric.show_change(winners)}.",
+            f"Between the winners alone, {metric.label} changed by {metric.show_change(winners)}{but}.",
         ]
     noise = findings.contrasts.get("noise")
     sentences = summarise(
         metric,
         findings,
-        noise.difference if noise else None,
+        noise.difference if noise and not noise.withheld else None,
         findings.beyond_noise,
         interval=_CORRECTED,
         noise="Tuned random noise",
         needs="more dev and test data, trials or seeds",
     )
-    if findings.verdict == "undecided" and (alone := verdict_of(winners, metric)) != "undecided":
+    alone = "undecided" if findings.withheld else verdict_of(winners, metric)
+    if findings.verdict == "undecided" and alone != "undecided":
         sentences.append(
             f"Taken alone, the adversarial winner is {alone} than vanilla's, by "
             f"{metric.show_change(winners)}. That may be the luck of this search, or of trying several arms."
         )
+    sentences += [
+        f"There is no verdict on {names[arm]} against vanilla: {contrast.withheld}."
+        for arm, contrast in findings.contrasts.items()
+        if contrast.withheld and arm != "adversarial"
+    ]
     return sentences + [
         f"{names[arm]} was {contrast.verdict} than vanilla, by "
         f"{metric.show_change(contrast.difference, _CORRECTED)}."

@@ -14,12 +14,13 @@ from unhorse.lm_results import LMScore, LMTraining
 from unhorse.report.marking import edited_pieces, hardest, stages
 from unhorse.report.plain import plain
 from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import ARM_NAMES, Compared, outcome_rows
-from unhorse.stats.metrics import METRICS, percent
+from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, outcome_rows, triviality_notes
+from unhorse.stats.metrics import MACRO_F1, METRICS, percent
 from unhorse.study_results import Findings, Searched
 
 Lines = Iterator[RenderableType]
 
+_MAJORITY = "majority class"
 _TOKENS_SHOWN = 15
 _CLASSES_SHOWN = 30
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
@@ -54,16 +55,26 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
 
 
 def show_training(result: results.Training, out: Path) -> Lines:
-    low, high = result.test_interval.low, result.test_interval.high
-    test = f"{percent(result.test_accuracy)} (95% interval {percent(low)} to {percent(high)})"
-    yield plain(f"Test accuracy {test}, on {result.data.test_rows:,} rows.", "bold")
+    def test(label: str, score: results.Interval) -> Text:
+        interval = f"95% interval {percent(score.low)} to {percent(score.high)}"
+        return plain(
+            f"Test {label} {percent(score.mean)} ({interval}), on {result.data.test_rows:,} rows.", "bold"
+        )
+
+    if result.test_macro_f1_interval and result.dev_macro_f1 is not None:
+        yield test("macro-F1", result.test_macro_f1_interval)
+        yield plain(f"Test accuracy {percent(result.test_accuracy)}.")
+        yield from _trained(result, f"macro-F1 {percent(result.dev_macro_f1)}", out)
+        return
+    yield test("accuracy", result.test_interval)
     if result.shows_macro_f1:
         yield plain(f"Test macro-F1 {percent(result.test_macro_f1)}.", "bold")
     yield from _trained(result, f"accuracy {percent(result.dev_accuracy)}", out)
 
 
 def _trained(result: results.Training | LMTraining, on_dev: str, out: Path) -> Lines:
-    yield plain(f"Dev {on_dev}, at epoch {result.best_epoch} of {len(result.epochs)}.")
+    epoch = f", at epoch {result.best_epoch} of {len(result.epochs)}" if result.epochs else ""
+    yield plain(f"Dev {on_dev}{epoch}.")
     yield from _notes(result.notes)
     yield plain(f"Model: {out}")
 
@@ -98,13 +109,20 @@ def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table
     columns |= {
         title: {arm: percent(arms[arm].mean) for arm in arms} for title, arms in intervals.items() if arms
     }
+    if robustness.majority_accuracy is not None:
+        columns = {
+            title: column | {_MAJORITY: percent(robustness.majority_accuracy)}
+            for title, column in columns.items()
+        }
     return _by_arm(names, columns, absent="–")
 
 
 def show_audit(result: results.Audit, out: Path) -> Lines:
     yield plain(result.summary[0], "bold")
     yield from map(plain, result.summary[1:])
-    yield _accuracies({"clean": result.clean_interval, "under attack": result.robust_interval})
+    yield _accuracies(
+        {"clean": result.clean_interval, "under attack": result.robust_interval}, result.majority_accuracy
+    )
     yield _table(("texts", ""), [(name, f"{count:,}") for name, count in outcome_rows(result)])
     if result.mean_changed is not None:
         yield plain(
@@ -120,20 +138,32 @@ def show_audit(result: results.Audit, out: Path) -> Lines:
 
 
 def show_certification(result: results.Certification, out: None) -> Lines:
+    trivial, certified = triviality_notes(result.trivial), len(result.certified_rows)
+    yield from (plain(note, "bold red") for note in trivial)
+    untested = (
+        f" Only {certified - result.unchangeable:,} of those {certified:,} have a word that may change."
+        if result.unchangeable
+        else ""
+    )
     yield plain(
         f"On {percent(result.certified_accuracy)} of {result.rows:,} texts, the model provably stays "
-        f"right under any swaps from {', '.join(result.substitutes)} ({result.preset} preset).",
+        f"right under any swaps from {', '.join(result.substitutes)} ({result.preset} preset).{untested}",
         "bold",
     )
-    yield _accuracies({"clean": result.clean_interval, "certified": result.certified_interval})
-    yield plain("Accuracy under those swaps lies between the two. Other substitutes are not covered.")
-    yield from _notes(result.notes)
+    intervals = {"clean": result.clean_interval, "certified": result.certified_interval}
+    yield _accuracies(intervals, result.majority_accuracy)
+    yield plain(
+        "Accuracy under those swaps lies between clean and certified. Other substitutes are not covered."
+    )
+    yield from _notes([note for note in result.notes if note not in trivial])
 
 
-def _accuracies(intervals: Mapping[str, results.Interval]) -> Table:
+def _accuracies(intervals: Mapping[str, results.Interval], majority: float | None) -> Table:
     rows = [
         (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
     ]
+    if majority is not None:
+        rows.append((_MAJORITY, percent(majority), ""))
     return _table(("", "accuracy", "95% interval"), rows)
 
 
@@ -200,6 +230,8 @@ def show_lm_score(result: LMScore, out: None) -> Lines:
 def show_study(result: Searched, out: Path) -> Lines:
     names, metric = arm_names(result), METRICS[result.plan.metric]
     best = {arm: search.winner.score for arm, search in result.searches.items() if search.winner}
+    if result.plan.majority_accuracy is not None:
+        best[_MAJORITY] = result.plan.majority_accuracy
     columns = {
         "trials": {arm: str(len(search.trials)) for arm, search in result.searches.items()},
         "best on dev" if metric.tracked else "best on dev, attacked": {
@@ -226,23 +258,30 @@ def _verdict(result: results.Conclusion) -> Lines:
 
 
 def _test_columns(result: Any, *, with_dev: bool) -> dict[str, dict[str, str]]:
-    metric = METRICS[METRICS[result.settings.metric].headline]
-
-    def column(field: str) -> dict[str, str]:
-        return {name: metric.show(getattr(arm, field)) for name, arm in result.arms.items()}
-
-    intervals = {name: f"{low} to {column('high')[name]}" for name, low in column("low").items()}
-    columns = {f"test {metric.label}": column(metric.field), "95% interval": intervals}
+    metric, test, dev = arm_scores(result)
+    columns = {
+        f"test {metric.label}": {name: metric.show(one.mean) for name, one in test.items()},
+        "95% interval": {
+            name: f"{metric.show(one.low)} to {metric.show(one.high)}" for name, one in test.items()
+        },
+    }
     if with_dev:
-        columns[f"dev {metric.label}"] = column(f"dev_{metric.field}")
+        columns[f"dev {metric.label}"] = {name: metric.show(score) for name, score in dev.items()}
     if getattr(result, "shows_macro_f1", False):
-        columns["test macro-F1"] = column("macro_f1")
+        other = METRICS["accuracy"] if metric == MACRO_F1 else MACRO_F1
+        columns[f"test {other.label}"] = {
+            name: other.show(getattr(arm, other.field)) for name, arm in result.arms.items()
+        }
     return columns
 
 
 def _by_arm(names: Mapping[str, str], columns: Mapping[str, Mapping[str, str]], absent: str = "") -> Table:
     arms = dict.fromkeys(arm for column in columns.values() for arm in column)
-    rows = [(names[arm], *(column.get(arm, absent) for column in columns.values())) for arm in arms]
+    names = {**names, _MAJORITY: _MAJORITY.capitalize()}
+    rows = [
+        (names[arm], *(column.get(arm, absent) for column in columns.values()))
+        for arm in sorted(arms, key=lambda arm: arm == _MAJORITY)
+    ]
     return _table(("arm", *columns), rows)
 
 

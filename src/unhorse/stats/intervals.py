@@ -49,8 +49,27 @@ def detectable_difference(scores: Scores, groups: Groups) -> float:
 
 def accuracy_interval(scores: Scores, groups: Groups) -> Interval:
     """Return Wilson's interval for the rows, widened in quadrature by Student's for the seeds."""
+    return _wilson(scores, _independent_rows(groups))
+
+
+def influence_interval(scores: Scores, groups: Groups, leverage: float) -> Interval:
+    """Return the same for a share whose rows weigh unequally, as if from the rows that their spread is worth.
+
+    Where they do not spread, one row is taken to move the share by `leverage` times as much as an accuracy.
+    """
+    mean, rows = float(scores.mean()), _independent_rows(groups)
+    spread = (
+        np.mean([(np.bincount(groups, row - row.mean()) ** 2).sum() for row in scores]) / len(groups) ** 2
+    )
+    return _wilson(scores, min(rows, mean * (1 - mean) / spread) if spread > 1e-15 else rows / leverage)
+
+
+def _independent_rows(groups: Groups) -> float:
+    return len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
+
+
+def _wilson(scores: Scores, rows: float) -> Interval:
     mean, z = float(scores.mean()), float(ndtri(UPPER))
-    rows = len(groups) ** 2 / float((np.bincount(groups) ** 2).sum())
     centre = (mean + z**2 / (2 * rows)) / (1 + z**2 / rows)
     spread = z * np.sqrt(mean * (1 - mean) / rows + (z / (2 * rows)) ** 2) / (1 + z**2 / rows)
     seeds = len(scores)
@@ -64,8 +83,7 @@ def corrected_margin(scores: Scores, groups: Groups, quantile: float) -> float:
     draws = int(groups.max()) + 1
     # The continuity correction matters only when a handful of rows carry the whole difference.
     half = margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
-    # The rule of three: so few rows could have differed unseen.
-    return max(half, 3 / draws) if scores.any() else half
+    return max(half, 3 / draws)  # The rule of three: so few rows could have differed unseen.
 
 
 def margin(scores: Scores, groups: Groups, quantile: float) -> float:

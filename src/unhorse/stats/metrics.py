@@ -6,7 +6,7 @@ scale where higher is better, so that one kind of interval serves all metrics.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,10 +57,10 @@ class Metric:
     row_scores: Callable[[Groups, ArrayLike], Scores] = _right
     tracked: bool = True
     """Whether each epoch's dev score is in this metric."""
+    leverage: float = 1.0
+    """How many times as far as it moves accuracy one test row can move this metric."""
 
-    headline = "accuracy"  # Each arm's own interval is reported in this metric.
     evidence = "test rows"  # A narrower interval needs more of this.
-    tie = "got the same test rows right"
     lower_is_better = False
     is_share = True  # It is written as a percentage.
     points = 100  # A difference of 1 is this many points.
@@ -77,10 +77,10 @@ class Metric:
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
         """Return the half width of the interval for the mean of paired differences in signed score."""
-        return intervals.corrected_margin(paired, groups, quantile)
+        return intervals.corrected_margin(paired, groups, quantile) * (1 if paired.any() else self.leverage)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
-        return intervals.detectable_difference(paired, groups)
+        return intervals.detectable_difference(paired, groups) * (1 if paired.any() else self.leverage)
 
     def least_gain(self, groups: Groups) -> float:
         """Return the gain in signed score below which this much test data can show none."""
@@ -99,7 +99,7 @@ class Metric:
 class Perplexity(Metric):
     """Its signed score is the mean log-probability of a token."""
 
-    headline, evidence, tie = "perplexity", "test text", "gave the same perplexity"
+    evidence = "test text"
     lower_is_better, is_share, points = True, False, 1
 
     def signed(self, score: float) -> float:
@@ -137,6 +137,12 @@ MACRO_F1 = Metric("macro-f1", "macro-F1", "macro_f1", _f1_influences)
 UNDER_ATTACK = Metric("robust_accuracy", "accuracy under attack", "", tracked=False)
 PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity")
 METRICS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK, PERPLEXITY)}
+
+
+def macro_f1_on(labels: Groups) -> Metric:
+    """Return macro-F1 with its leverage on these rows. An error counts most between the rarest classes."""
+    counts = np.sort(np.unique(labels, return_counts=True)[1])
+    return replace(MACRO_F1, leverage=max(1.0, float((1 / counts[:2]).mean() * counts.mean())))
 
 
 def is_imbalanced(counts: list[int]) -> bool:

@@ -20,6 +20,11 @@ def verdict_of(difference: Interval, metric: Metric = ACCURACY) -> Verdict:
     return "better" if (difference.high < 0) == metric.lower_is_better else "worse"
 
 
+def leader_of(difference: Interval, arm: str, base: str, metric: Metric = ACCURACY) -> tuple[str, str] | None:
+    """Return the winner and the loser, if the interval for `arm` minus `base` shows one."""
+    return {"better": (arm, base), "worse": (base, arm), "undecided": None}[verdict_of(difference, metric)]
+
+
 @dataclass(frozen=True)
 class Gap:
     """The difference between two arms' signed scores, each of which is shaped (seeds, rows)."""

@@ -11,6 +11,7 @@ import torch
 
 from unhorse import results
 from unhorse.adversary.objectives import Objective
+from unhorse.data.batches import Rows
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences.defence import check_defences, defence_defaults
 from unhorse.errors import UnhorseError
@@ -21,8 +22,8 @@ from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
-from unhorse.report.summary import summarise_baseline
-from unhorse.results import Epoch, Provenance
+from unhorse.report.summary import TRIVIALITIES, summarise_baseline, unearned
+from unhorse.results import Epoch, Provenance, Triviality
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.commands import ClassifierOptions
@@ -30,20 +31,23 @@ from unhorse.settings.experiment import SelectionSettings, StudySettings
 from unhorse.settings.resolving import with_preset
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, macro_f1_on
+from unhorse.stats.trivial import majority_score, triviality
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
 from unhorse.tasks.classifier_data import read_rows
 from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
-from unhorse.tasks.robustness import ArmAudit
+from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows
 from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Task, Workplace, composed
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
 
 _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
+_LEAST_REAL_SCORE = 1e-9  # A real model that is always fooled must still beat a trivial one, which scores 0.
+_NOTHING_TO_SWAP = "too few texts have an English word to swap"
 
 
 class Classification(Task[Recipe, ClassifierOutcome]):
@@ -52,6 +56,11 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     settings_type, outcome_type, baselines = Settings, ClassifierOutcome, ("nbsvm",)
 
     def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
+        if options.model in self.baselines:
+            raise UnhorseError(
+                "`--model nbsvm` has no embeddings to perturb, and is an arm of every comparison and study "
+                "anyway. Give a network such as lstm or cnn, or train it alone with `unhorse train`."
+            )
         self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)
         self.asked = asked = self.settings_from(with_preset(shared_settings(options, Settings)))
         self.kind, self._dev_metric, self._alone = kind_of(asked.model), METRICS[asked.metric], alone
@@ -68,6 +77,12 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             raise UnhorseError("`--test` holds only one text, and an interval needs more. Add some rows.")
         self.recipe = self.recipe_for(asked)
         self.chance = self.rows.majority_score(self.metric) if self.metric.tracked else 0.0
+        dev, test = self.rows.splits.dev, self.rows.splits.test
+        if not self.metric.tracked:
+            attacked = dev.take(audited_rows(dev, self.recipe.seed, self._audit_rows))
+            self.majority_accuracy = majority_score(attacked.labels)
+        elif self.metric == MACRO_F1:
+            self.metric = macro_f1_on(np.array(test.labels))
 
     def settings_from(self, values: Mapping[str, object]) -> Settings:
         settings: Settings = super().settings_from(values)
@@ -106,6 +121,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             if recipe.defence and not self._alone:  # The other arms keep the narrower vocabulary.
                 self.prepared[None] = prepare(rows, self.recipe_for(self.asked.undefended()), start)
         self._scorer = Scorer(splits.classes, prepared.test, rows.test_groups)
+        self._truncated = prepared.truncated
         audit_of = partial(ArmAudit.of, recipe, splits.classes, count=self._audit_rows)
         self.audit = audit_of(splits.test)
         self._dev_audit = None if self.metric.tracked else audit_of(splits.dev)
@@ -118,15 +134,22 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def trial_score(self, arm: ArmSpec, network: AnyNetwork, kept: Epoch) -> float:
         if self._dev_audit is None:
             return kept.dev_score
-        if kept.dev_accuracy <= self.rows.majority:
+        prepared = self.prepared[arm.recipe.defence]
+        dev, train = prepared.training.dev, prepared.training.train
+        rows = dev if len(set(dev.labels)) > 1 else train  # One class cannot show that a model is constant.
+        if triviality(rows.labels, logits_of(network, rows.sequences).argmax(1).tolist(), self._dev_metric):
             return 0.0  # Nothing fools a model that reads nothing.
-        attempts = self._dev_audit.attempts(self.prepared[arm.recipe.defence].classifier(network))
-        return float(np.mean([attempt.survived for attempt in attempts]))
+        return max(_LEAST_REAL_SCORE, self._dev_audit.accuracy(prepared.classifier(network)))
+
+    def _perturbed_rows(self) -> Rows:
+        return np.random.default_rng(self.recipe.seed).permutation(len(self.rows.splits.test))[
+            :_PERTURBED_ROWS
+        ]
 
     def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> ClassifierOutcome:
         prepared, probe = self.prepared[fit.arm.recipe.defence], fit.arm.probe
         write_atomically(fit.folder.weights, safetensors.torch.save(weights_of(network)))
-        sample = np.random.default_rng(self.recipe.seed).permutation(len(prepared.test))[:_PERTURBED_ROWS]
+        sample = self._perturbed_rows()
         return ClassifierOutcome(
             dev_accuracy=epochs[best - 1].dev_accuracy,
             dev_score=epochs[best - 1].dev_score,
@@ -172,18 +195,46 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def _ngrams(self) -> NGrams:
         return NGrams.fit(self.rows.texts_to_learn_from)
 
-    def scores(self, outcomes: list[ClassifierOutcome]) -> tuple[Scores, Groups]:
-        if self.metric.tracked:
-            return self._scorer.scores(outcomes, self._dev_metric), self.rows.test_groups
-        survived = np.isin([outcome.audited.attacked for outcome in outcomes], results.Attempt.SURVIVED)
-        return survived.astype(float), self.audit.groups
+    def scores(self, arms: FittedArms) -> tuple[dict[str, Scores], Groups]:
+        if not self.metric.tracked:
+            return self.audit.scores(_audits(arms))
+        scores = {name: self._scorer.scores(arm.outcomes, self.metric) for name, arm in arms.items()}
+        return scores, self.rows.test_groups
+
+    def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
+        if not self.metric.tracked and self._robustness(arms) is None:
+            return _NOTHING_TO_SWAP
+        if (trivial := self._triviality(arms[winner])) is None:
+            return None
+        # Without an attack, being constant gains nothing over an arm that matches the majority class.
+        majority = majority_score(self._scorer.test.labels, self.metric)
+        if (
+            self.metric.tracked
+            and self._scorer.scores(arms[loser].outcomes, self.metric).mean() > majority - 1e-12
+        ):
+            return None
+        return unearned(winner, trivial)
+
+    def _triviality(self, arm: FittedArm) -> Triviality | None:
+        """Say why one of the arm's fits shows no skill. Test rows of one class leave that to the dev rows."""
+        labels = self._scorer.test.labels
+        if len(set(labels)) == 1:
+            chance = self.rows.majority_score(self._dev_metric)
+            trivial: Triviality = "no better" if self.rows.majority < 1 else "one class"
+            return trivial if any(fit.dev_score < chance + 1e-12 for fit in arm.outcomes) else None
+        found = (triviality(labels, fit.predicted, self._dev_metric) for fit in arm.outcomes)
+        return next(filter(None, found), None)
 
     def trained(self, run: Provenance, arm: FittedArm) -> results.Training:
         interval = accuracy_interval(self._scorer.scores(arm.outcomes, ACCURACY), self.rows.test_groups)
+        by_f1 = self._dev_metric == MACRO_F1
         return composed(
             results.Training,
-            self._record(run, self._cautions("The model", arm)),
+            run,
             arm.outcomes[0],
+            **self._record(run, self._cautions("The model", arm)),
+            test_macro_f1_interval=self._scorer.macro_f1_interval(arm.outcomes) if by_f1 else None,
+            dev_macro_f1=arm.outcomes[0].dev_score if by_f1 else None,
             test_accuracy=interval.mean,
             test_interval=interval,
             test_macro_f1=self._scorer.scores(arm.outcomes, MACRO_F1).mean(),
@@ -198,21 +249,24 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             shared = "" if self.kind.pretrained else " All networks are pretrained on them."
             count = len(self.rows.unlabelled)
             notes.append(f"Only the adversarial arm also trains on the {count:,} unlabelled texts.{shared}")
-        if robustness is None and self.audit.rows:
-            notes.append("There is no verdict on robustness: too few texts have an English word to swap.")
-        scores = {name: self.scores(arm.outcomes)[0] for name, arm in arms.items()}
-        linear = Gap(self.metric, scores["nbsvm"], scores["adversarial"], self.rows.test_groups).interval()
+        notes += self._untested(robustness)
+        scores, groups = self.scores(arms)
+        linear = Gap(self.metric, scores["nbsvm"], scores["adversarial"], groups).interval()
+        unearned_lead = self.objection(arms, "nbsvm", "adversarial")
+        by_baseline = [] if unearned_lead else summarise_baseline(self.metric, figures, linear)
         model = self._best_model(adversarial)
         return composed(
             results.Comparison,
-            self._record(run, notes),
+            run,
             conclusion,
-            summary=conclusion.summary + summarise_baseline(self.metric, figures, linear),
+            **self._record(run, notes),
+            summary=conclusion.summary + by_baseline,
             linear_difference=linear,
             arms=figures,
             robustness=robustness,
             perturbation=model.perturbation,
             perturbed_rows=min(_PERTURBED_ROWS, len(self.rows.splits.test)),
+            perturbed_majority_accuracy=majority_score(self._scorer.test.labels[self._perturbed_rows()]),
             examples=self._scorer.examples(
                 model, self.outcome(adversarial.best), self.rows.splits.test.texts
             ),
@@ -220,41 +274,52 @@ class Classification(Task[Recipe, ClassifierOutcome]):
 
     def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> Study:
         notes = [note for name, arm in arms.items() for note in self._cautions(f"The {name} winner", arm)]
-        record = self._record(run, notes)
-        return composed(Study, record, findings, arms=self._figures(arms), robustness=self._robustness(arms))
+        robustness = self._robustness(arms)
+        record = self._record(run, notes + self._untested(robustness))
+        return composed(Study, run, findings, **record, arms=self._figures(arms), robustness=robustness)
 
     def _figures(self, arms: FittedArms) -> dict[str, results.Arm]:
         return {
-            name: self._scorer.arm(arm.outcomes, self.recipe.seed, describe(arm.spec.probe).radius)
+            name: self._scorer.arm(
+                arm.outcomes, self.recipe.seed, describe(arm.spec.probe).radius, self.recipe.metric
+            )
             for name, arm in arms.items()
         }
 
     def _robustness(self, arms: FittedArms) -> results.Robustness | None:
-        return self.audit.conclude(
-            {name: [fit.audited for fit in arm.outcomes] for name, arm in arms.items()}
-        )
+        trivial = {name: found for name, arm in arms.items() if (found := self._triviality(arm))}
+        return self.audit.conclude(_audits(arms), trivial)
+
+    def _untested(self, robustness: results.Robustness | None) -> list[str]:
+        is_missing = robustness is None and self.audit.rows
+        return [f"There is no verdict on robustness: {_NOTHING_TO_SWAP}."] if is_missing else []
 
     def _cautions(self, subject: str, arm: FittedArm) -> list[str]:
-        """Return a note if one of the arm's fits learnt nothing, or if most were cut short."""
-        fits: Sequence[ClassifierOutcome] = [] if arm.spec.baseline else arm.outcomes
-        if any(fit.dev_accuracy <= self.rows.majority for fit in fits):
+        """Return a note if one of the arm's fits learnt nothing or next to it, or if most were cut short."""
+        fits: Sequence[ClassifierOutcome] = arm.outcomes
+        cure = "More rows" if arm.spec.baseline else "More rows, more --epochs or a smaller perturbation"
+        if any(fit.dev_score < self.rows.majority_score(self._dev_metric) + 1e-12 for fit in fits):
             return [
                 f"{subject} had a fit that did no better on dev than predicting the majority class. "
-                "More rows, more --epochs or a smaller perturbation may help."
+                f"{cure} may help."
             ]
-        if 2 * sum(cut_short(fit.epochs, self.recipe.epochs) for fit in fits) > len(fits):
+        if self._triviality(arm) == "constant":
+            return [f"{subject} had a fit that {TRIVIALITIES['constant']}. {cure} may help."]
+        if 2 * sum(cut_short(fit.epochs, self.recipe.epochs) for fit in fits if fit.epochs) > len(fits):
             return [f"{subject} was still improving in the last epoch. More --epochs may help it."]
         return []
 
-    def _record(self, run: Provenance, cautions: list[str]) -> results.RunResult:
-        notes, truncated = (
-            self.origin.notes + cautions + run.notes,
-            self.prepared[self.recipe.defence].truncated,
-        )
-        if truncated:
+    def _record(self, run: Provenance, cautions: list[str]) -> dict[str, object]:
+        """Return the fields that every result of this task adds to the run's, or replaces."""
+        notes = self.origin.notes + cautions + run.notes
+        if self._truncated:
             notes.append(
-                f"Texts cut after {self.recipe.max_length:,} tokens: {truncated:,}. "
+                f"Texts cut after {self.recipe.max_length:,} tokens: {self._truncated:,}. "
                 "A larger --max-length reads more of them."
             )
-        data = self.rows.summary.model_copy(update={"truncated": truncated})
-        return composed(results.RunResult, run, data=data, settings=self.recipe, notes=notes)
+        data = self.rows.summary.model_copy(update={"truncated": self._truncated})
+        return {"data": data, "settings": self.recipe, "notes": notes}
+
+
+def _audits(arms: FittedArms) -> dict[str, list[Audited]]:
+    return {name: [fit.audited for fit in arm.outcomes] for name, arm in arms.items()}

@@ -10,9 +10,9 @@ from pydantic import Field
 from unhorse.data.batches import Encoded
 from unhorse.explanations.explanation import Explainer
 from unhorse.models.neural import NeuralClassifier
-from unhorse.results import Arm, ClassScore, Epoch, Explanation, PerturbedAccuracy, Record, SeedRun
-from unhorse.stats.intervals import Groups, Scores, accuracy_interval
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
+from unhorse.results import Arm, ClassScore, Epoch, Explanation, Interval, PerturbedAccuracy, Record, SeedRun
+from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric, macro_f1_on
 from unhorse.tasks.robustness import Audited
 
 FACTORS = (0, 0.5, 1, 2, 3, 5)  # Accuracy is measured at these multiples of a perturbation's radius.
@@ -42,7 +42,11 @@ class Scorer:
     def scores(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Scores:
         return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
 
-    def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float) -> Arm:
+    def macro_f1_interval(self, outcomes: list[ClassifierOutcome]) -> Interval:
+        metric = macro_f1_on(self.test.labels)
+        return influence_interval(self.scores(outcomes, metric), self.groups, metric.leverage)
+
+    def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float, metric: str) -> Arm:
         from sklearn.metrics import precision_recall_fscore_support  # Workers are spared the import.
 
         right, f1s = self.scores(outcomes, ACCURACY), self.scores(outcomes, MACRO_F1).mean(1)
@@ -57,6 +61,7 @@ class Scorer:
             dev_accuracy=float(np.mean([outcome.dev_accuracy for outcome in outcomes])),
             dev_score=float(np.mean([outcome.dev_score for outcome in outcomes])),
             macro_f1=f1s.mean(),
+            macro_f1_interval=self.macro_f1_interval(outcomes) if metric == MACRO_F1.name else None,
             classes={
                 name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
                 for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)

@@ -81,9 +81,9 @@ class LanguageModelling(Task[LMRecipe, LMOutcome]):
         run = LMRun(seed=fit.seed, perplexity=test, dev_perplexity=dev, best_epoch=best, epochs=epochs)
         return LMOutcome(run=run, blocks=blocks)
 
-    def scores(self, outcomes: list[LMOutcome]) -> tuple[Scores, Groups]:
-        losses = np.array([outcome.blocks for outcome in outcomes])
-        return -losses, np.arange(losses.shape[1])
+    def scores(self, arms: FittedArms) -> tuple[dict[str, Scores], Groups]:
+        scores = {name: -np.array([fit.blocks for fit in arm.outcomes]) for name, arm in arms.items()}
+        return scores, np.arange(scores["vanilla"].shape[1])
 
     def trained(self, run: Provenance, arm: FittedArm) -> LMTraining:
         return composed(LMTraining, self._record(run), arm.outcomes[0].run)

@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, Runner, in_batches
 from unhorse.data.examples import Examples
 from unhorse.data.splits import groups_of
 from unhorse.defences.certificates import Certifier, can_certify
+from unhorse.errors import UnhorseError
 from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
-from unhorse.report.summary import summarise_defence, summarise_robustness
-from unhorse.results import Attempt, Interval, Record, Robustness
+from unhorse.report.summary import summarise_defence, summarise_robustness, unearned
+from unhorse.results import Attempt, Record, Robustness, Triviality
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
-from unhorse.stats.intervals import Groups, accuracy_interval, difference_interval
-from unhorse.stats.verdict import verdict_of
+from unhorse.stats.intervals import Groups, Scores, accuracy_interval, difference_interval
+from unhorse.stats.trivial import majority_score
+from unhorse.stats.verdict import leader_of, verdict_of
 from unhorse.threats.assembly import constraints_for
 from unhorse.threats.constraints import WordConstraints
 
@@ -48,6 +51,11 @@ def _unseen_by(settings: Settings) -> dict[str, WordConstraints]:
     return unseen
 
 
+def audited_rows(held_out: Examples, seed: int, count: int) -> list[int]:
+    sample: list[int] = np.random.default_rng(seed).permutation(len(held_out))[:count].tolist()
+    return sample
+
+
 class Audited(Record):
     """What became of each row."""
 
@@ -72,7 +80,7 @@ class ArmAudit:
     @classmethod
     def of(cls, settings: Settings, classes: list[str], held_out: Examples, count: int) -> "ArmAudit":
         texts, labels = held_out.texts, held_out.labels
-        sample = np.random.default_rng(settings.seed).permutation(len(held_out))[:count].tolist()
+        sample = audited_rows(held_out, settings.seed, count)
         rows = [LabelledText(row, texts[row], labels[row], classes.index(labels[row])) for row in sample]
         # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
         # must meet the black-box searches too, which come last.
@@ -81,10 +89,6 @@ class ArmAudit:
         return cls(
             rows, constraints_of(settings.substitutes, settings.attack_preset), unseen, queries, settings
         )
-
-    @property
-    def groups(self) -> Groups:
-        return groups_of([row.text for row in self.rows])
 
     def attempts(self, model: Classifier, unseen: str | None = None) -> list[Attempt]:
         """Attack the model with the run's own substitutes, or with those that are `unseen`."""
@@ -96,6 +100,15 @@ class ArmAudit:
             victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed, spaces
         )
         return [attempt for batch in in_batches(self.rows, victim) for attempt in runner.attempts(batch)]
+
+    def accuracy(self, model: Classifier) -> float:
+        """Return the model's accuracy under attack, on the rows that were not skipped."""
+        attempts = self.attempts(model)
+        if not (scored := [attempt.survived for attempt in attempts if attempt.outcome != "skipped"]):
+            raise UnhorseError(
+                f"No dev text could be attacked. The first was skipped for this: {attempts[0].reason}."
+            )
+        return float(np.mean(scored))
 
     def evaluate(self, model: Classifier) -> Audited:
         certified = None
@@ -116,44 +129,67 @@ class ArmAudit:
         attacked: list[str] = [attempt.outcome for attempt in attempts]
         return Audited(attacked=attacked, unseen=unseen, certified=certified, out_of_queries=spent)
 
-    def conclude(self, audited: Mapping[str, list[Audited]]) -> Robustness | None:
+    def scores(self, audited: Mapping[str, list[Audited]]) -> tuple[dict[str, Scores], Groups]:
+        """Return where each arm's fits stayed right under attack, on the rows that none of them skipped."""
+        kept, groups = self._kept(audited)
+        if len(set(groups)) < 2:
+            raise UnhorseError("Fewer than two different test texts could be attacked. Raise `--audit-rows`.")
+        return {arm: _held([fit.attacked for fit in fits], kept) for arm, fits in audited.items()}, groups
+
+    def _kept(self, audited: Mapping[str, list[Audited]]) -> tuple[NDArray[np.bool_], Groups]:
+        """Mark the rows that no attack on any fit skipped, and number their groups from 0."""
+        attacks = [
+            one for fits in audited.values() for fit in fits for one in (fit.attacked, *fit.unseen.values())
+        ]
+        kept = np.array(["skipped" not in row for row in zip(*attacks, strict=True)], bool)
+        return kept, np.unique(groups_of([row.text for row in self.rows])[kept], return_inverse=True)[1]
+
+    def conclude(
+        self, audited: Mapping[str, list[Audited]], trivial: dict[str, Triviality]
+    ) -> Robustness | None:
         """Judge the arms by their fits' audits. Return None if too few rows had a word to change."""
-        outcomes = {arm: np.array([fit.attacked for fit in fits]) for arm, fits in audited.items()}
-        every, groups = np.concatenate(list(outcomes.values())), self.groups
-        if not self.rows or len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
+        if not self.rows:
             return None
-
-        def share(scores: object) -> Interval:
-            return accuracy_interval(np.array(scores, float), groups)
-
-        held = {arm: np.isin(fits, Attempt.SURVIVED).astype(float) for arm, fits in outcomes.items()}
+        kept, groups = self._kept(audited)
+        outcomes = {arm: np.array([fit.attacked for fit in fits])[:, kept] for arm, fits in audited.items()}
+        every = np.concatenate(list(outcomes.values()))
+        if len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
+            return None
+        held = self.scores(audited)[0]
         difference = difference_interval(held["adversarial"] - held["vanilla"], groups)
+        pair = leader_of(difference, "adversarial", "vanilla")
+        withheld = unearned(pair[0], trivial[pair[0]]) if pair and pair[0] in trivial else None
         robustness = Robustness(
-            verdict=verdict_of(difference),
-            summary=summarise_robustness(difference),
+            verdict="undecided" if withheld else verdict_of(difference),
+            summary="",
             difference=difference,
-            arms={arm: share(scores) for arm, scores in held.items()},
-            clean={
-                arm: float(1 - np.isin(fits, ("wrong", "skipped")).mean()) for arm, fits in outcomes.items()
-            },
+            arms={arm: accuracy_interval(scores, groups) for arm, scores in held.items()},
+            clean={arm: float(np.not_equal(fits, "wrong").mean()) for arm, fits in outcomes.items()},
             unseen={
                 name: {
-                    arm: share(np.isin([fit.unseen[name] for fit in fits], Attempt.SURVIVED))
+                    arm: accuracy_interval(_held([fit.unseen[name] for fit in fits], kept), groups)
                     for arm, fits in audited.items()
                 }
                 for name in self.unseen
             },
             certified={
-                arm: share([fit.certified for fit in fits])
+                arm: accuracy_interval(np.array([fit.certified for fit in fits], float)[:, kept], groups)
                 for arm, fits in audited.items()
                 if fits[0].certified
             },
-            rows=len(self.rows),
+            rows=len(groups),
             unchangeable=int(np.equal(every, "unchangeable").any(0).sum()),
             max_queries=self.max_queries,
+            majority_accuracy=majority_score(np.array([row.label for row in self.rows])[kept]),
+            trivial=trivial,
+            skipped=len(self.rows) - len(groups),
         )
-        if self.settings.defence is None:
-            return robustness
-        spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
-        sentences = [robustness.summary, *summarise_defence(robustness, float(spent))]
+        sentences = summarise_robustness(robustness, withheld)
+        if self.settings.defence is not None:
+            spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
+            sentences += summarise_defence(robustness, float(spent))
         return robustness.model_copy(update={"summary": " ".join(sentences)})
+
+
+def _held(outcomes: list[list[str]], kept: NDArray[np.bool_]) -> Scores:
+    return np.isin(outcomes, Attempt.SURVIVED)[:, kept].astype(float)

@@ -125,6 +125,8 @@ class Task(ABC, Generic[Recipe, Outcome]):
     metric: Metric
     chance: float
     """The dev score of a model that has learnt nothing."""
+    majority_accuracy: float | None = None
+    """Where trials are scored under attack, what predicting the majority class scores on their rows."""
     protocol: Mapping[str, object] = {}
     """Settings of the evaluation that a resumed run must share."""
     baselines: Sequence[str] = ()
@@ -149,8 +151,8 @@ class Task(ABC, Generic[Recipe, Outcome]):
         """Score a trained network on the test data, and leave it in the fit's folder."""
 
     @abstractmethod
-    def scores(self, outcomes: list[Outcome]) -> tuple[Scores, Groups]:
-        """Return the signed test scores, (seeds, rows), and a number that dependent rows share."""
+    def scores(self, arms: FittedArms) -> tuple[dict[str, Scores], Groups]:
+        """Return each arm's signed test scores, (seeds, rows), and a number that dependent rows share."""
 
     @abstractmethod
     def trained(self, run: Provenance, arm: FittedArm) -> Record:
@@ -161,6 +163,10 @@ class Task(ABC, Generic[Recipe, Outcome]):
 
     @abstractmethod
     def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> Record: ...
+
+    def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
+        """Say why the lead of one arm over another earns no verdict, if it earns none."""
+        return None
 
     def settings_from(self, values: Mapping[str, object]) -> Any:
         """Validate settings, and refuse those that contradict each other."""

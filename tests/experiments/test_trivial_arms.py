@@ -1,0 +1,126 @@
+"""Comparisons and studies in which an arm ignores the text, or an attack skips rows."""
+
+import json
+
+import pytest
+import torch
+
+import unhorse
+from unhorse.cli.app import run
+from unhorse.data.examples import Examples
+from unhorse.results import Attempt
+from unhorse.settings import Settings
+from unhorse.tasks import task
+from unhorse.tasks.robustness import ArmAudit, Audited
+
+
+def reviews(count, start=0):
+    """Three in four are `up`. The only cue has a synonym that is the other class's cue."""
+    return [
+        (f"the plot was {'big' if n % 4 else 'large'} in scene {n}", "up" if n % 4 else "down")
+        for n in range(start, start + count)
+    ]
+
+
+@pytest.fixture
+def options(quick, monkeypatch):
+    monkeypatch.setattr("unhorse.report.charts.as_svg", lambda *given: "")
+    return quick | {"dev": reviews(20, 200), "test": reviews(60, 300), "seeds": 2, "audit_rows": 60}
+
+
+@pytest.fixture
+def make_constant(monkeypatch):
+    """Makes each network whose training is `chosen` always give the same answer."""
+
+    def patch(chosen, answer=1):
+        real = task.train
+
+        def train(training, *others):
+            network, epochs = real(training, *others)
+            if chosen(training.settings, training.objective):
+                with torch.no_grad():
+                    list(network.parameters())[-1][answer] = 1e4
+            return network, epochs
+
+        monkeypatch.setattr(task, "train", train)
+
+    return patch
+
+
+def is_adversarial(settings, objective):
+    return objective is not None and objective.follows_gradient
+
+
+@pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
+def test_a_constant_arm_wins_no_verdict_on_robustness(options, make_constant, tmp_path, capsys, arm):
+    make_constant(is_adversarial if arm == "adversarial" else lambda settings, objective: objective is None)
+    result = unhorse.compare(reviews(120), tmp_path, workers=1, **options)
+    found = result.robustness
+    assert found.difference.low * found.difference.high > 0
+    assert (found.arms[arm].mean, found.majority_accuracy, result.perturbed_majority_accuracy) == (0.75,) * 3
+    assert (found.verdict, found.trivial) == ("undecided", {arm: "constant"})
+    assert f"the {arm} arm leads with a model that gives the same answer" in found.summary
+    assert result.verdict == ("worse" if arm == "adversarial" else "better")
+    assert "Majority class</td><td>75.0%" in (tmp_path / "report.html").read_text()
+
+
+def test_a_constant_arm_does_not_beat_one_that_is_worse_than_the_majority_class(options, make_constant):
+    make_constant(is_adversarial)
+    flipped = [(text, "up" if n % 10 else label) for n, (text, label) in enumerate(reviews(200, 300))]
+    result = unhorse.compare(reviews(120), workers=1, **options | {"test": flipped, "audit_rows": 0})
+    assert (result.difference.low > 0, result.verdict) == (True, "undecided")
+    assert result.withheld in result.summary[0]
+
+
+def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
+    inline, options, make_constant, tmp_path, capsys
+):
+    make_constant(lambda settings, objective: settings.dropout == 0 or is_adversarial(settings, objective))
+    (space := tmp_path / "space.toml").write_text("dropout = [0.0, 0.1]")
+    result = inline(
+        unhorse.study, reviews(120), tmp_path / "run", select="robust", trials=4, space=space, **options
+    )
+    vanilla = result.searches["vanilla"]
+    assert {(one.settings["dropout"], one.score > 0) for one in vanilla.trials} == {(0, False), (0.1, True)}
+    assert vanilla.winner.settings["dropout"] == 0.1
+    assert result.difference.low > 0
+    assert (result.verdict, result.contrasts["adversarial"].verdict) == ("undecided", "undecided")
+    assert "leads with a model that gives the same answer" in result.summary[0]
+    assert result.best_arm != "adversarial"
+    assert run(["study-report", str(tmp_path / "run")]) == 0
+    assert ["Majority", "class", "75.0%"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert json.loads((tmp_path / "run" / "result.json").read_text())["plan"]["majority_accuracy"] == 0.75
+
+
+@pytest.fixture
+def audit():
+    texts, labels = zip(*reviews(12), strict=True)
+    return ArmAudit.of(Settings(), ["down", "up"], Examples(list(texts), list(labels)), 12)
+
+
+def test_a_row_that_one_fit_skipped_is_scored_for_no_arm(audit):
+    def fit(*outcomes):
+        return Audited(attacked=list(outcomes), unseen={}, certified=None)
+
+    rest = ["robust"] * 2 + ["fooled", "wrong"]
+    audited = {
+        "vanilla": [fit(*["skipped"] * 8, *rest), fit(*["robust"] * 8, *rest)],
+        "adversarial": [fit(*["robust"] * 8, *rest)] * 2,
+    }
+    found = audit.conclude(audited, {})
+    assert (found.rows, found.skipped, found.difference.mean) == (4, 8, 0)
+    assert (found.arms["vanilla"].mean, found.clean["vanilla"]) == (2 / 4, 3 / 4)
+    assert "could not be attacked on them: 8" in found.summary
+    assert audit.scores(audited)[0]["vanilla"].tolist() == [[1, 1, 0, 0]] * 2
+
+
+def test_a_trial_is_not_scored_on_skipped_rows(audit, monkeypatch):
+    def answer(*outcomes):
+        attempts = [Attempt(row=0, original="", label="", outcome=one, reason="why") for one in outcomes]
+        monkeypatch.setattr(ArmAudit, "attempts", lambda *given: attempts)
+
+    answer("skipped", "skipped", "robust", "fooled")
+    assert audit.accuracy(None) == 0.5
+    answer("skipped")
+    with pytest.raises(unhorse.UnhorseError, match="skipped for this: why"):
+        audit.accuracy(None)
