@@ -117,7 +117,7 @@ def test_the_headline_says_how_much_was_tested(gate, short, headline):
 
 def test_a_certificate_of_a_constant_model_says_that_it_is_one(quick, write_csv, tmp_path, capsys):
     rows = [*mail(27, 3), ("prize", "spam"), ("prize prize", "spam")]
-    unhorse.train(mail(20, 20), tmp_path / "real", model="cnn", **quick | {"epochs": 10})
+    unhorse.train(mail(20, 20), tmp_path / "real", dev=rows, test=rows, model="cnn", **quick | {"epochs": 10})
     model = unhorse.load(tmp_path / "real")
     (tmp_path / "table.json").write_text('{"good": ["fine"]}')
     swaps = {"substitutes": tmp_path / "table.json", "preset": "paper"}

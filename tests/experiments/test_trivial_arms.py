@@ -1,6 +1,7 @@
 """Comparisons and studies in which an arm ignores the text, or an attack skips rows."""
 
 import json
+import random
 
 import pytest
 import torch
@@ -14,18 +15,23 @@ from unhorse.tasks import task
 from unhorse.tasks.robustness import ArmAudit, Audited
 
 
-def reviews(count, start=0):
+def reviews(count, seed=0):
     """Three in four are `up`. The only cue has a synonym that is the other class's cue."""
+    draw, filler = random.Random(seed), ["the", "of", "and", "with", "in", "on", "at", "by", "for", "to"]
     return [
-        (f"the plot was {'big' if n % 4 else 'large'} in scene {n}", "up" if n % 4 else "down")
-        for n in range(start, start + count)
+        (
+            f"it {'began' if n % 4 else 'started'} {' '.join(draw.sample(filler, 5))}",
+            "up" if n % 4 else "down",
+        )
+        for n in range(count)
     ]
 
 
 @pytest.fixture
 def options(quick, monkeypatch):
     monkeypatch.setattr("unhorse.report.charts.as_svg", lambda *given: "")
-    return quick | {"dev": reviews(20, 200), "test": reviews(60, 300), "seeds": 2, "audit_rows": 60}
+    eager = {"model": "cnn", "embedding_learning_rate": 0.2, "embedding_dropout": 0}
+    return quick | eager | {"dev": reviews(20, 200), "test": reviews(60, 300), "seeds": 2, "audit_rows": 60}
 
 
 @pytest.fixture
@@ -52,7 +58,7 @@ def is_adversarial(settings, objective):
 
 
 @pytest.mark.parametrize("arm", ["adversarial", "vanilla"])
-def test_a_constant_arm_wins_no_verdict_on_robustness(options, make_constant, tmp_path, capsys, arm):
+def test_a_constant_arm_wins_no_verdict_on_robustness(options, make_constant, tmp_path, arm):
     make_constant(is_adversarial if arm == "adversarial" else lambda settings, objective: objective is None)
     result = unhorse.compare(reviews(120), tmp_path, workers=1, **options)
     found = result.robustness
@@ -88,7 +94,9 @@ def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
     assert "leads with a model that gives the same answer" in result.summary[0]
     assert result.best_arm != "adversarial"
     assert run(["study-report", str(tmp_path / "run")]) == 0
-    assert ["Majority", "class", "75.0%"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["Majority", "75.0%"] in [
+        line.replace("class", "").split() for line in capsys.readouterr().out.splitlines()
+    ]
     assert json.loads((tmp_path / "run" / "result.json").read_text())["plan"]["majority_accuracy"] == 0.75
 
 
