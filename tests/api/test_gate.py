@@ -134,5 +134,5 @@ def test_a_certificate_of_a_constant_model_says_that_it_is_one(quick, write_csv,
     flags = ["--substitutes", str(swaps["substitutes"]), "--preset", "paper"]
     assert run(["certify", str(tmp_path / "constant"), str(data), *flags]) == 0
     first, second, *others = capsys.readouterr().out.splitlines()
-    assert ("no robustness" in first, "Only 27 of those 29" in second) == (True, True)
+    assert ("no robustness" in first, "those 29 texts, 2 have no" in second) == (True, True)
     assert ["majority", "class", "90.6%"] in [line.split() for line in others]

@@ -67,7 +67,8 @@ def attack(options: AttackOptions) -> Audit:
                     stored = _with_baseline(stored, rows, [], target, settings, device)
                 if stored.trivial:
                     stored = stored.model_copy(update={"summary": summarise_audit(stored, settings)})
-            write_report(stored, folder.path, replace=stored.trivial is not None)
+                    write_report(stored, folder.path, replace=True)
+            write_report(stored, folder.path, replace=False)
             return stored
         runner = runner_for(settings, victim, target.classes, aim, device)
         with folder.claimed(), evaluating(model), cpu_settings(device, threads=not victim.is_quick), progress:

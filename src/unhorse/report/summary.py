@@ -258,7 +258,8 @@ def gate_failure(audit: results.Audit, least: float) -> str | None:
     if audit.trivial:
         failure = f"No --fail-under is met by a model that {TRIVIALITIES[audit.trivial]}."
         if audit.trivial == "one class":
-            return f"{failure} Add rows of another class."
+            sampled = ", or raise --limit" if audit.settings.limit else ""
+            return f"{failure} Add rows of another class{sampled}."
         if audit.false_alarms is not None:
             return f"{failure} It raises false alarms on {percent(audit.false_alarms)} of the target's texts."
         failure += (

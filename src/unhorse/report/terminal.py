@@ -141,7 +141,7 @@ def show_certification(result: results.Certification, out: None) -> Lines:
     trivial, certified = triviality_notes(result.trivial), len(result.certified_rows)
     yield from (plain(note, "bold red") for note in trivial)
     untested = (
-        f" Only {certified - result.unchangeable:,} of those {certified:,} have a word that may change."
+        f" Of those {certified:,} texts, {result.unchangeable:,} have no word that may change."
         if result.unchangeable
         else ""
     )
@@ -282,7 +282,9 @@ def _by_arm(names: Mapping[str, str], columns: Mapping[str, Mapping[str, str]], 
         (names[arm], *(column.get(arm, absent) for column in columns.values()))
         for arm in sorted(arms, key=lambda arm: arm == _MAJORITY)
     ]
-    return _table(("arm", *columns), rows)
+    table = _table(("arm", *columns), rows)
+    table.columns[0].min_width = len("Adversarial")  # A narrow terminal would otherwise break the word.
+    return table
 
 
 def _ending(result: Any, out: Path) -> Lines:

@@ -187,7 +187,7 @@ class ArmAudit:
         sentences = summarise_robustness(robustness, withheld)
         if self.settings.defence is not None:
             spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
-            sentences += summarise_defence(robustness, float(spent))
+            sentences[1:1] = summarise_defence(robustness, float(spent))
         return robustness.model_copy(update={"summary": " ".join(sentences)})
 
 
