@@ -283,7 +283,7 @@ def _by_arm(names: Mapping[str, str], columns: Mapping[str, Mapping[str, str]], 
         for arm in sorted(arms, key=lambda arm: arm == _MAJORITY)
     ]
     table = _table(("arm", *columns), rows)
-    table.columns[0].min_width = len("Adversarial")  # A narrow terminal would otherwise break the word.
+    table.columns[0].no_wrap = True  # A narrow terminal would otherwise break a name in mid-word.
     return table
 
 
