@@ -4,6 +4,8 @@ import torch
 import words
 from words import Rewrite, attack, constraints_of
 
+from unhorse.attacks import runner as runner_module
+from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.attacks.victims import Victim
 from unhorse.registry import SEARCHES
@@ -92,3 +94,49 @@ def test_after_a_sentence_constraint_rejects_a_swap_the_search_goes_on_without_i
     )
     (one,) = attack(Victim(sentiment), constraints_of(TABLE), ["good"], limits=[limit])
     assert one.adversarial == found
+
+
+def broken(*arguments):
+    raise torch.OutOfMemoryError("no room")
+
+
+def test_an_error_of_a_network_or_its_device_is_raised(model, table, texts, monkeypatch):
+    victim, rows = victim_for(model), [LabelledText(n, text, "0", 0) for n, text in enumerate(texts)]
+    monkeypatch.setattr(model.network, "classify", broken)
+    with pytest.raises(torch.OutOfMemoryError):
+        Runner(victim, model.classes, constraints_of(table), [], "auto", 99, None, 0).attempts(rows)
+
+
+@pytest.mark.parametrize("part", ["search", "transformation", "limit"])
+def test_an_error_in_the_audits_own_parts_is_not_blamed_on_a_function(part, monkeypatch):
+    transformation, limits = Rewrite("good", "awful"), []
+    if part == "search":
+        monkeypatch.setitem(SEARCHES.paths, "auto", f"{__name__}:broken")
+    elif part == "transformation":
+        transformation.propose = broken
+    else:
+        limits = [SentenceConstraint(broken, broken)]
+    with pytest.raises(torch.OutOfMemoryError):
+        attack(Victim(sentiment), constraints_of(transformation), ["good film"], limits=limits)
+
+
+def test_a_round_of_many_logits_is_answered_in_parts_with_the_same_result(monkeypatch):
+    texts, victim, sizes = ["good fine film"] * 6 + ["fine fine"], Victim(sentiment), []
+    whole, answer = attack(victim, constraints_of(TABLE), texts), victim.answer
+    monkeypatch.setattr(runner_module, "_LOGITS_AT_ONCE", 8)
+    victim.answer = lambda queries: sizes.append(sum(len(q.moves) for q in queries)) or answer(queries)
+    assert attack(victim, constraints_of(TABLE), texts) == whole
+    assert max(sizes) == 4
+
+
+def test_a_network_is_attacked_on_no_more_of_a_huge_text_than_matters(model, table, texts, monkeypatch):
+    monkeypatch.setattr(runner_module, "_LONGEST", 200)
+    starts, spaces = [" ".join(texts[first : first + 20]) for first in range(0, 40, 8)], {}
+    huge, victim = [start + " wq" * 100_000 for start in starts], victim_for(model)
+    constraints = constraints_of(table, max_edits=5)
+    expected = attack(victim, constraints, starts)
+    rows = [LabelledText(n, text, "", int(expected[n].label)) for n, text in enumerate(huge)]
+    found = Runner(victim, model.classes, constraints, [], "auto", 10**6, None, 0, spaces).attempts(rows)
+    assert [one.edits for one in found] == [one.edits for one in expected]
+    assert {len(one.adversarial) for one in found if one.edits} & set(map(len, huge))
+    assert max(len(space.text) for space, _ in spaces.values()) < 10_000

@@ -1,9 +1,12 @@
 from collections import Counter
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unhorse.data.examples import Pair
+from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 
 
@@ -64,3 +67,62 @@ def test_spans_point_at_the_users_own_characters(pieces):
     assert [text[word.start : word.end] for word in Tokenizer.of([]).locate(text, 999)] == [
         word for word, _ in pieces
     ]
+
+
+PIECES = ["word ", "it's", "好", "&amp;", "e\u0301", "<", ">", "\n" * 900, '<a href="' + "x y " * 900 + '">']
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6), st.integers(1, 40), st.booleans())
+def test_the_first_tokens_of_a_long_text_are_those_of_reading_all_of_it(pieces, count, paired):
+    text = "".join(pieces) * (1 + 9000 // len("".join(pieces)))
+    text, tokenizer = Pair("a b", text) if paired else text, Tokenizer.fit(PIECES)
+    ids = tokenizer.backend.encode(text).ids
+    assert tokenizer.encode([text], count)[0].tolist() == (ids[:count] or [UNKNOWN])
+    assert tokenizer.longer_than([text], count) == (len(ids) > count)
+    assert tokenizer.locate(text, count) == [w for w in tokenizer.locate(text) if w.tokens.start < count]
+
+
+class Watched:
+    """Wraps a tokenizer's backend, and keeps the length of the longest text that it is given."""
+
+    def __init__(self, backend):
+        self.backend, self.longest = backend, 0
+
+    def __getattr__(self, name):
+        found = getattr(self.backend, name)
+        return partial(self.call, found) if name.startswith("encode") else found
+
+    def __call__(self, given, **options):
+        return self.call(self.backend, given, **options)
+
+    def call(self, method, given, **options):
+        texts = [given] if isinstance(given, str) else given
+        self.longest = max(self.longest, *(len("".join(text)) for text in texts))
+        return method(given, **options)
+
+
+@pytest.mark.parametrize(
+    "text", ["fine film " * 50_000, "好" * 500_000, Pair("a," * 250_000, "b " * 250_000)], ids=len
+)
+def test_only_the_start_of_a_huge_text_is_tokenised(text):
+    tokenizer = Tokenizer(Watched(Tokenizer.of([]).backend))
+    assert len(tokenizer.encode([text], 100)[0]) == len(tokenizer.locate(text, 100)) == 100
+    assert tokenizer.longer_than([text], 100)
+    assert tokenizer.backend.longest < 10_000
+
+
+@pytest.mark.hf
+@pytest.mark.parametrize("name", ["bert", "gpt2"])
+def test_subwords_of_a_huge_text_come_from_the_part_that_is_read(name, tmp_path):
+    import tiny
+    import transformers
+
+    backend = transformers.AutoTokenizer.from_pretrained(tiny.save_base(tmp_path, name, ["a fine film"]))
+    tokenizer, text = Subwords(Watched(backend)), "A fine film, " * 3000 + "fine"
+    for side in ("right", "left"):
+        backend.truncation_side = side
+        expected = backend(text, truncation=True, max_length=20).input_ids
+        assert (tokenizer.encode([text], 20)[0] - 1).tolist() == expected
+        words = tokenizer.locate(text, 20)
+        assert words[0].start == 0 if side == "right" else words[-1].end == len(text)
+        assert (tokenizer.backend.longest < 5000) == (side == "right")

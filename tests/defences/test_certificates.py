@@ -12,6 +12,7 @@ from unhorse.attacks.runner import LabelledText
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.defences.bounds import WordSets, worst_logits
 from unhorse.defences.certificates import Certifier
+from unhorse.models.encoders import pooling
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.threats.constraints import WordConstraints
@@ -172,3 +173,24 @@ def test_the_bounds_gradient_equals_finite_differences():
         return worst_logits(network, (lower, upper), places, places != 0, torch.tensor([0, 2]))
 
     assert torch.autograd.gradcheck(worst, (lower, upper, weight))
+
+
+def test_a_certificate_does_not_rest_on_the_rounding_of_tf32(monkeypatch):
+    """TF32 keeps ten bits of a float's fraction, so it reads this word's 1.0004 as 1."""
+
+    def as_tf32(tensor):
+        return tensor.half().float() if tensor.dtype == torch.float32 else tensor
+
+    network, convolve = cnn(0), pooling.conv2d
+    for weights in network.parameters():
+        weights.data.zero_()
+    network.embedding.weight.data[TOKENIZER.words.index("fine"), 0] = 1.0004
+    network.encoder.filters[0].weight.data[0, 0, 0] = network.output.weight.data[1, 0] = 1
+    network.output.bias.data[0] = 1.0002
+    assert classifier(network).probabilities(["good", "fine"]).argmax(1).tolist() == [0, 1]
+    monkeypatch.setattr(
+        pooling, "conv2d", lambda x, w, **options: convolve(as_tf32(x), as_tf32(w), **options)
+    )
+    certifier, rows = Certifier(classifier(network), CONSTRAINTS), [LabelledText(1, "good", "a", 0)]
+    assert certifier.findings(rows) == ["open"]
+    assert network.output.bias.dtype == torch.float32

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -11,6 +13,7 @@ from unhorse.defences.defence import Setup, TrainingBatch
 from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.models.built_in import FreshStart
 from unhorse.models.networks import Architecture, Network
+from unhorse.tasks import classification, preparation
 from unhorse.threats.constraints import WordConstraints
 from unhorse.threats.transformations import CloseSynonyms, SynonymTable, Typos
 from unhorse.training import loop
@@ -78,3 +81,23 @@ def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate, rev
     loop.take_step(state.optimizer, None, next(training.steps(state.network, 0, random, {})[1]))
     moved = np.abs(state.network.embedding.weight.detach().numpy() - start.vectors).max(1)
     assert moved[2:] == pytest.approx([0.003, 0.003, rate], rel=0.01)
+
+
+def test_a_form_that_is_read_as_one_token_is_used_however_it_is_written():
+    assert table_of(SynonymTable({"café": ["ｂａｒ", "pub\u200b"], "cafe\u0301": ["inn"]})) == {
+        "café": ["bar", "pub", "inn"]
+    }
+
+
+@pytest.mark.parametrize(
+    ("defence", "noted"),
+    [("triplet", True), ("certified", True), ("augment", False), ("augment+triplet", False)],
+)
+def test_substitutes_that_no_defence_trains_on_are_counted(defence, noted, reviews, tmp_path, monkeypatch):
+    table, prepared = {"fine": ["f.i.n.e", "okay", "f i n e"], "so-so": ["plain"]}, []
+    (path := tmp_path / "table.json").write_text(json.dumps(table))
+    monkeypatch.setattr(
+        classification, "prepare", lambda *given: prepared.append(preparation.prepare(*given)) or prepared[-1]
+    )
+    classifier_training(reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper")
+    assert [": 3, such as 'f.i.n.e' for 'fine'." in note for note in prepared[0].notes] == [True] * noted

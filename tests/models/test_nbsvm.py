@@ -3,8 +3,10 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import LinearSVC
 
+import unhorse
 from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import Tokenizer
+from unhorse.models import nbsvm
 from unhorse.models.nbsvm import fit_nbsvm
 
 
@@ -40,3 +42,34 @@ def test_pairs_count_repeats_do_not_and_classes_may_be_many():
     assert found.argmax(1)[:3].tolist() == [0, 1, 2]
     assert found[2] == pytest.approx(found[3])
     assert found.sum(1) == pytest.approx(1)
+
+
+def test_with_too_many_weights_each_class_weighs_only_its_own_ngrams(make_reviews, monkeypatch, tmp_path):
+    monkeypatch.setattr(nbsvm, "_MOST_WEIGHTS", 100)
+    monkeypatch.setattr(nbsvm, "_SVM_SHARES", (0.5,))
+    texts, labels = zip(*make_reviews(60), strict=True)
+    classes, y = np.unique(labels, return_inverse=True)
+    vectorizer = CountVectorizer(binary=True, ngram_range=(1, 2), token_pattern=r"\w+|\.")
+    f, new = vectorizer.fit_transform(texts).toarray(), [text for text, _ in make_reviews(30, seed=1)]
+    columns, weights = [], 0
+    for inside in (y == label for label in range(3)):
+        p, q, own = 1 + f[inside].sum(0), 1 + f[~inside].sum(0), f[inside].any(0)
+        rho = np.log((p / p.sum()) / (q / q.sum()))[own]
+        svm = LinearSVC(C=1, tol=1e-6, max_iter=100_000).fit(f[:, own] * rho, inside)
+        w, features = svm.coef_[0], vectorizer.transform(new).toarray()[:, own] * rho
+        columns.append(features @ (np.abs(w).mean() + w) + svm.intercept_)
+        weights += own.sum() + 1
+
+    fitted(texts, y, classes.tolist()).save(tmp_path)
+    model = unhorse.load(tmp_path)
+    found, expected = model.scores(model.tokenizer.encode(new)), np.stack(columns, 1)
+    assert found / np.linalg.norm(found) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-3)
+    assert model.weights.nnz <= weights
+
+
+def test_scores_do_not_depend_on_how_many_are_made_at_once(make_reviews, monkeypatch):
+    texts = [text for text, _ in make_reviews(31)]
+    model = fitted(texts, np.arange(31) % 3, ["a", "b", "c"])
+    whole = model.probabilities(texts)
+    monkeypatch.setattr(nbsvm, "_SCORES_AT_ONCE", 12)
+    assert (model.probabilities(texts) == whole).all()

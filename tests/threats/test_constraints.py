@@ -151,3 +151,39 @@ def test_no_edit_reaches_past_what_the_model_reads():
         text, Tokenizer.of([]).locate(text, 9), 4
     )
     assert space.spans == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "free"),
+    [
+        ("Get it FREE today my friend", "FREE today friend"),
+        ("Der Film hat eine gute Geschichte", "Film eine gute Geschichte"),
+        ("Claim Your Prize Today", "Claim Prize Today"),
+        ("risk-free special effects", "risk free special effects"),
+        ("never seven 1080p @great #great www.very-good-deal.com http://a.b/some-long-path dull", "dull"),
+    ],
+)
+def test_under_strict_a_typo_may_touch_capitals_and_compounds_but_no_address(text, free):
+    assert list(offered(text, constraints_of(Typos(), strict=True))) == free.split()
+
+
+def test_a_typo_keeps_the_case_of_the_other_letters_and_frees_no_name_for_a_synonym():
+    found = offered("meet McCoy FREE", constraints_of(Typos(), Everything(), strict=True))
+    assert {"MCoy", "McCy"} <= set(found["McCoy"])
+    assert "FERE" in found["FREE"]
+    assert "Zzz" not in found["McCoy"]
+
+
+def test_a_short_word_in_capitals_is_an_acronym_only_if_it_may_be_a_noun():
+    assert list(offered("a BAD or GOOD year at NASA or the FBI", constraints_of(Everything(), strict=True))) == [
+        "BAD",
+        "GOOD",
+        "year",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["it 's", "we ’re", "they ' ll", "don 't", "won ' t", "ca n't", "I`ve", "DON 'T"]
+)
+def test_strict_keeps_a_contraction_however_it_is_spaced(text):
+    assert list(offered(f"{text} 'fine'", constraints_of(Everything(), strict=True))) == ["fine"]

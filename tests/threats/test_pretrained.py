@@ -4,6 +4,7 @@ import pytest
 import tiny
 import torch
 import transformers
+from words import constraints_of, offered
 
 from unhorse import UnhorseError
 from unhorse.threats.pretrained import MaskedModel, fluency_constraint, similarity_constraint
@@ -53,3 +54,9 @@ def test_fluency_is_the_ratio_of_perplexities(saved):
     before, after = (model(ids, labels=ids).loss.item() for ids in map(ids_of, ("<s>" + TEXT, "<s>" + OTHER)))
     (slack,) = fluency_constraint(folder, 2, CPU).slacks(TEXT, [OTHER])
     assert 2 - slack == pytest.approx(torch.tensor(after - before).exp().item(), rel=1e-4)
+
+
+def test_a_masked_model_leaves_contractions_under_any_preset(saved):
+    masked = MaskedModel(saved("bert", "AutoModelForMaskedLM")[0], CPU)
+    text = "it 's superb , they ' re witty , it isn't dull and wo n't don 't"
+    assert list(offered(text, constraints_of(masked))) == ["superb", "witty", "dull"]

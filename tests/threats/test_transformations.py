@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from unhorse import UnhorseError
+from unhorse.threats.assembly import threat_notes
 from unhorse.threats.english import english
 from unhorse.threats.transformations import CloseSynonyms, SynonymTable
 
@@ -83,3 +84,11 @@ def test_the_script_derives_the_tables_that_ship(tmp_path):
     subprocess.run([sys.executable, tmp_path / "scripts/derive_english.py"], check=True)
     made, shipped = (gzip.decompress((folder / tables).read_bytes()) for folder in (tmp_path, root))
     assert json.loads(made) == json.loads(shipped)
+
+
+def test_only_a_masked_model_comes_with_a_warning(tmp_path):
+    assert threat_notes(None) == threat_notes(["wordnet", "typos", "tables/mine.json"]) == []
+    for name in ("mlm", "owner/name", str(tmp_path)):
+        (note,) = threat_notes(["wordnet", name])
+        assert note.startswith(f"--substitutes {name} ")
+        assert "change the meaning" in note

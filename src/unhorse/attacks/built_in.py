@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from unhorse.attacks.linear import LinearVictim
 from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import NeuralVictim, Route, Victim, by_query
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
+from unhorse.models.nbsvm import NBSVM
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.storage import Classifier
@@ -125,6 +127,8 @@ class BuiltInVictim(NeuralVictim):
 
 def victim_for(model: Classifier) -> Victim:
     """Return the most capable victim that the model allows."""
+    if isinstance(model, NBSVM):
+        return LinearVictim(model)
     if not isinstance(model, NeuralClassifier):
         return Victim(model.probabilities)
     if isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer):

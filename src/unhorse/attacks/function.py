@@ -3,7 +3,8 @@
 import importlib
 import runpy
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -21,15 +22,32 @@ def import_function(reference: str) -> Any:
     """Import `module:name` or `file.py:name`, where the name may have dots. This runs the user's code."""
     module, _, name = reference.rpartition(":")
     first, *rest = name.split(".")
-    sys.path.insert(0, str(Path(module).parent if module.endswith(".py") else Path.cwd()))
+    is_file = module.endswith(".py")
     try:
-        names = runpy.run_path(module) if module.endswith(".py") else vars(importlib.import_module(module))
-        return reduce(getattr, rest, names[first])
+        with _importing_for(reference):
+            names = runpy.run_path(module) if is_file else vars(importlib.import_module(module))
+            return reduce(getattr, rest, names[first])
     except (Exception, SystemExit) as error:
         raise UnhorseError(
             f"Cannot import {reference} ({type(error).__name__}: {error}). "
             "Give module:function or file.py:function."
         ) from error
+
+
+@contextmanager
+def _importing_for(reference: str | None) -> Iterator[None]:
+    """Let the code behind a `reference` import its neighbours, for as long as it runs."""
+    if reference is None:
+        yield
+        return
+    module = reference.rpartition(":")[0]
+    folder = str(Path(module).absolute().parent if module.endswith(".py") else Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # The user's code may have removed it.
+            sys.path.remove(folder)
 
 
 def source_file(reference: str) -> Path:
@@ -42,8 +60,8 @@ def source_file(reference: str) -> Path:
 class FunctionModel:
     """Checks a model's answers. `classes` has its class names, as in scikit-learn, or else is None."""
 
-    def __init__(self, model: Any, sample: Sequence[str]) -> None:
-        self._call = getattr(model, "predict_proba", model)
+    def __init__(self, model: Any, sample: Sequence[str], reference: str | None = None) -> None:
+        self._call, self._reference = getattr(model, "predict_proba", model), reference
         if hasattr(model, "config") and hasattr(model, "get_input_embeddings"):
             raise UnhorseError(
                 "Give a Hugging Face model by its folder or hub name, which has its tokenizer."
@@ -76,7 +94,8 @@ class FunctionModel:
     def _checked(self, texts: Sequence[str]) -> Floats:
         given = [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]
         try:
-            rows = self._call(given)
+            with _importing_for(self._reference):
+                rows = self._call(given)
         except SystemExit as error:
             raise RuntimeError("it called sys.exit") from error
         scores = np.asarray(self._plain(rows), dtype=np.float64)

@@ -79,6 +79,8 @@ class Oracle:
     has_gradient: bool
     spent: int = 1
     smooth: bool = False
+    confirmations: int = 0
+    """How many more times a noisy model must be fooled by a text before a search is told that it is."""
     memo: dict[str, Any] = field(default_factory=dict)
     """The victim keeps here what it works out about this space."""
     closest: float = np.inf
@@ -104,6 +106,14 @@ class Oracle:
         """Return the margins of several candidates' moves, from one call of the model."""
         if self.left <= 0:
             raise OutOfQueriesError
+        margins = yield from self._asked(batch)
+        for _ in range(self.confirmations):
+            fooling = [(start, moves[seen < 0]) for (start, moves), seen in zip(batch, margins, strict=True)]
+            for seen, again in zip(margins, (yield from self._asked(fooling)), strict=True):
+                seen[seen < 0] = np.where(np.isposinf(again), seen[seen < 0], again)
+        return margins
+
+    def _asked(self, batch: Sequence[tuple[Candidate, Moves]]) -> Querying[list[Floats]]:
         margins, queries = [np.full(len(moves), np.inf) for _, moves in batch], {}
         for index, (candidate, moves) in enumerate(batch):
             if len(affordable := moves[: self.left]):

@@ -1,24 +1,29 @@
 """Attack many texts side by side. No search is trusted: each success is checked again from its final text."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
 from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying
-from unhorse.attacks.victims import Victim, log_of
+from unhorse.attacks.victims import Victim, VictimError, log_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.registry import SEARCHES
 from unhorse.results import Attempt, Edit, Prediction
-from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.constraints import LOOKAHEAD, WordConstraints
 from unhorse.threats.pretrained import SentenceConstraint
 from unhorse.threats.space import Candidate, EditSpace
 
 _RETRIES = 8  # A search runs again at most this often after a sentence constraint rejects its success.
 _LONGEST = 20_000  # Only this many tokens may change. With more, one pass over the swaps would take hours.
+_LOGITS_AT_ONCE = 2**25
+_CONFIRMATIONS = 9  # A search must be surer of a noisy model than the recheck is, or it would stop too soon.
+RECHECKS, MUST_HOLD = 20, 16
+"""A noisy model is asked this often about a success, and must be fooled this often."""
 
 
 @dataclass(frozen=True)
@@ -57,24 +62,29 @@ class Runner:
     def attempts(
         self, rows: Sequence[LabelledText], report: Callable[[float], None] = lambda done: None
     ) -> list[Attempt]:
-        """Return an attempt for each row. A text on which the model fails is found by halving and skipped."""
+        """Return an attempt for each row. A text that the user's own model fails on is skipped."""
         try:
             return self._attempts(rows, report)
-        except Exception as error:
+        except VictimError as error:
             if len(rows) > 1:
                 return self.attempts(rows[: len(rows) // 2]) + self.attempts(rows[len(rows) // 2 :])
-            return [_skipped(rows[0], f"{Attempt.FAILED}{type(error).__name__}: {error}"[:200])]
+            return [_skipped(rows[0], f"{Attempt.FAILED}{error}"[:200])]
 
     def _attempts(self, rows: Sequence[LabelledText], report: Callable[[float], None]) -> list[Attempt]:
         done = {row: _skipped(row, "already of the target class") for row in rows if row.label == self.target}
         done |= {row: _skipped(row, "empty text") for row in rows if is_empty(row.text)}
-        clean = self._probabilities({row: row.text for row in rows if row not in done})
+        answers = self._probabilities({row: row.text for row in rows if row not in done})
+        clean = {row: probabilities.mean(0) for row, probabilities in answers.items()}
         running = {row: self._attack(row, probabilities) for row, probabilities in clean.items()}
         claims = self._run(running, lambda left: report(len(rows) - left))
         texts = {row: apply_edits(row.text, claim.edits) for row, claim in claims.items() if claim.edits}
         final = self._probabilities(texts)
+        held = {row for row, probabilities in final.items() if self._holds(row, probabilities)}
+        if len(held) < len(final) and self.victim.is_foreign and not self.victim.is_noisy:
+            self.victim.is_noisy = True  # It has just given a search and the recheck different answers.
+            return self._attempts(rows, report)
         for row, claim in claims.items():
-            fooled = row in final and Goal(row.label, self.target).is_met(int(final[row].argmax()))
+            fooled = row in held
             text = texts[row] if fooled else None
             done[row] = Attempt(
                 row=row.number,
@@ -82,7 +92,7 @@ class Runner:
                 label=row.label_name,
                 outcome="fooled" if fooled else claim.outcome,
                 before=self._prediction(clean[row]),
-                after=self._prediction(final[row]) if fooled else None,
+                after=self._prediction(final[row].mean(0)) if fooled else None,
                 adversarial=text,
                 adversarial_pair=[text.first, text.second] if isinstance(text, Pair) else None,
                 edits=[Edit(start=start, end=end, word=new) for start, end, new in claim.edits if fooled],
@@ -106,6 +116,7 @@ class Runner:
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
             oracle = Oracle(space, goal, margin, limit, random, victim.has_gradient, spent, victim.smooth)
+            oracle.confirmations = _CONFIRMATIONS if victim.is_noisy else 0
             try:
                 candidate = yield from SEARCHES[self.search](oracle)
             except OutOfQueriesError:
@@ -122,10 +133,11 @@ class Runner:
 
     def _space_of(self, text: str) -> tuple[EditSpace, bool]:
         """Return the edits that the text may take, and whether part of it is out of their reach."""
-        located = blank_tokenizer().locate(text)
-        read = self.victim.reads(text, located)
+        head = self.victim.head(text, _LONGEST + LOOKAHEAD)
+        located = blank_tokenizer().locate(head, _LONGEST + LOOKAHEAD)
+        read = self.victim.reads(head, located)
         read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
-        return self.constraints.space(text, located, read), read < len(text)
+        return self.constraints.space(head, located, read), read < len(text)
 
     def _culprit(self, space: EditSpace, candidate: Candidate) -> int | None:
         """Return the swap that does the most harm on its own, if a sentence constraint rejects the text."""
@@ -138,23 +150,37 @@ class Runner:
     def _run(
         self, running: Mapping[LabelledText, Querying[_Claim]], report: Callable[[int], None]
     ) -> dict[LabelledText, _Claim]:
-        """Advance all the attacks in step, and answer each round's queries in one batch."""
+        """Advance all the attacks in step, and answer each round's queries in one batch, if it fits."""
         claims: dict[LabelledText, _Claim] = {}
         answers: dict[LabelledText, Any] = dict.fromkeys(running)
+        pending: dict[LabelledText, list[Query]] = {}
         while answers:
-            report(len(answers))
-            pending: dict[LabelledText, list[Query]] = {}
+            report(len(running) - len(claims))
             for row, answer in answers.items():
                 try:
                     pending[row] = running[row].send(answer)
                 except StopIteration as stop:
                     claims[row] = stop.value
-            replies = iter(self.victim.answer([query for queries in pending.values() for query in queries]))
-            answers = {row: [next(replies) for _ in queries] for row, queries in pending.items()}
+            sizes = accumulate(sum(len(query.moves) for query in queries) for queries in pending.values())
+            fitting = max(1, bisect_right(list(sizes), _LOGITS_AT_ONCE // len(self.classes)))
+            asked = {row: pending.pop(row) for row in list(pending)[:fitting]}
+            replies = iter(self.victim.answer([query for queries in asked.values() for query in queries]))
+            answers = {row: [next(replies) for _ in queries] for row, queries in asked.items()}
         return claims
 
     def _probabilities(self, texts: Mapping[LabelledText, str]) -> dict[LabelledText, Floats]:
-        return dict(zip(texts, self.victim.probabilities(list(texts.values())), strict=True)) if texts else {}
+        """Return each text's probabilities, with a row for each time that the model was asked."""
+        if not texts:
+            return {}
+        times = RECHECKS if self.victim.is_noisy else 1
+        answers = [self.victim.probabilities(list(texts.values())) for _ in range(times)]
+        return dict(zip(texts, np.stack(answers, axis=1), strict=True))
+
+    def _holds(self, row: LabelledText, answers: Floats) -> bool:
+        """Return whether nearly all of the answers about an edited text meet the goal, as their mean must."""
+        is_met = Goal(row.label, self.target).is_met
+        often = sum(map(is_met, answers.argmax(1).tolist())) >= len(answers) * MUST_HOLD / RECHECKS
+        return often and is_met(int(answers.mean(0).argmax()))
 
     def _prediction(self, probabilities: Floats) -> Prediction:
         return Prediction(label=self.classes[probabilities.argmax()], probability=probabilities.max())

@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.function import FunctionModel, import_function, source_file
-from unhorse.attacks.victims import Victim
+from unhorse.attacks.runner import MUST_HOLD, RECHECKS
+from unhorse.attacks.victims import Victim, VictimError
 from unhorse.data.examples import Examples, as_texts, is_empty
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
@@ -21,6 +23,12 @@ from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
 
 _SAMPLE = 5
+_ASKINGS = 5  # The sample is put to the user's own model this often, to see whether its answers vary.
+_NOISY = (
+    "The model gives the same text different probabilities from call to call. Its prediction is the mean of "
+    f"{RECHECKS} answers, and an example counts only if at least {MUST_HOLD} of {RECHECKS} further answers "
+    "are fooled. Noise hinders the search without making a model safe: turn it off for a stronger audit."
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,12 @@ class Target:
     numbers: dict[str, int]
     """The class of each of the data's labels."""
     digest: str
-    notes: list[str]
+    notes_on_classes: list[str]
+
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of the model. Rare noise may show only during the audit."""
+        return [*self.notes_on_classes, _NOISY] if self.victim.is_noisy else self.notes_on_classes
 
     def class_named(self, name: str | None) -> int | None:
         """Return the class that a label of the data, or else one of the model's own names, stands for."""
@@ -83,7 +96,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
         as_texts(sample, model.text_columns)
         victim, classes = victim_for(model), model.classes
     else:
-        function = FunctionModel(model, sample)
+        function = FunctionModel(model, sample, given if _names_function(given) else None)
         victim, classes = Victim(function.probabilities), function.classes or []
         if not classes and mapping:
             columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
@@ -98,7 +111,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
     digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
     if digest is None:
         source = digest_of(source_file(given)) if _names_function(given) else ""
-        digest = f"{_fingerprint(victim, sample)}{source}"
+        digest = f"{_fingerprint(victim, model, sample)}{source}"
     return Target(victim, classes, matched(labels, classes, mapping), digest, notes)
 
 
@@ -136,12 +149,20 @@ def _guessed(width: int, labels: list[str]) -> list[str]:
     return names if len(names) == width else [str(column) for column in range(width)]
 
 
-def _fingerprint(victim: Victim, sample: list[str]) -> str | None:
-    """Identify a model that has no files by its answers."""
+def _fingerprint(victim: Victim, model: Any, sample: list[str]) -> str | None:
+    """Identify a model by its usual answers or, with none, by its name. Mark it as noisy if they vary."""
     try:
-        return hashlib.sha256(victim.probabilities(sample).round(3).tobytes()).hexdigest()[:16]
-    except Exception:  # The audit will skip that text, and say why.
+        answers = np.array(
+            [victim.probabilities(sample) for _ in range(_ASKINGS if victim.is_foreign else 1)]
+        )
+    except VictimError:  # The audit will skip that text, and say why.
         return None
+    usual = np.median(answers, axis=0)
+    agreeing = np.isclose(answers, usual, rtol=1e-4, atol=1e-9, equal_nan=True).all(2)
+    victim.is_noisy = not agreeing.all()
+    if agreeing.mean(0).min() < 0.5:
+        return f"noisy {getattr(model, '__qualname__', type(model).__qualname__)} "
+    return hashlib.sha256(usual.round(3).tobytes()).hexdigest()[:16]
 
 
 def label_mapping(given: Mapping[Any, Any] | Sequence[str] | None) -> dict[str, str]:

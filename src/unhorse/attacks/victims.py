@@ -19,7 +19,11 @@ from unhorse.threats.transformations import Span
 Route = Callable[[Sequence[Query]], list[Floats]]
 """One way to answer a batch of queries."""
 
-_TEXTS_AT_ONCE = 2048
+_TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**26
+
+
+class VictimError(Exception):
+    """The user's own model failed on a text. No other error makes an audit skip one."""
 
 
 class Victim:
@@ -30,11 +34,27 @@ class Victim:
     """Whether it is a built-in network, whose queries cost very little."""
     smooth = False
     """Whether a search may give up if greedy swaps hardly move it. A defence may only mask its gradient."""
+    is_foreign = True
+    """Whether it is the user's own code, which may fail on a text or be noisy."""
+    is_noisy = False
+    """Whether it has been seen to give one text different answers."""
     texts_at_once = 32
     default_queries = 5000
 
     def __init__(self, probabilities: Callable[[list[str]], Floats]) -> None:
-        self.probabilities = probabilities
+        self._function = probabilities
+
+    def probabilities(self, texts: list[str]) -> Floats:
+        try:
+            return self._function(texts)
+        except Exception as error:
+            if not self.is_foreign:
+                raise
+            raise VictimError(f"{type(error).__name__}: {error}") from error
+
+    def head(self, text: str, tokens: int) -> str:
+        """Return a start of the text that the model takes for the whole, even if `tokens` are deleted."""
+        return text
 
     def reads(self, text: str, located: list[Word]) -> int:
         """Return how many of the text's characters the model reads."""
@@ -54,7 +74,9 @@ class Victim:
 
     def _from_text(self, queries: Sequence[Query]) -> list[Floats]:
         pending = [(q.oracle.space, q.candidate, move) for q in queries for move in q.moves.tolist()]
-        chunks = (pending[first : first + _TEXTS_AT_ONCE] for first in range(0, len(pending), _TEXTS_AT_ONCE))
+        longest = max(len(query.oracle.space.text) for query in queries)
+        size = min(_TEXTS_AT_ONCE, 1 + _CHARACTERS_AT_ONCE // longest)
+        chunks = (pending[first : first + size] for first in range(0, len(pending), size))
         logits = [
             self._logits([space.render(space.after(candidate, move)) for space, candidate, move in chunk])
             for chunk in chunks
@@ -72,11 +94,15 @@ class NeuralVictim(Victim):
     """Wraps a network of any kind, and also gives gradients."""
 
     has_gradient = True
+    is_foreign = False
     default_queries = 2000
 
     def __init__(self, model: NeuralClassifier) -> None:
         super().__init__(model.probabilities)
         self._model, self.smooth = model, model.defence is None
+
+    def head(self, text: str, tokens: int) -> str:
+        return self._model.tokenizer.head(text, tokens + self._model.max_length)
 
     def reads(self, text: str, located: list[Word]) -> int:
         model = self._model

@@ -13,7 +13,7 @@ import numpy as np
 
 from unhorse.data.batches import Sequences
 from unhorse.data.examples import Pair
-from unhorse.data.tokenizer import Word, blank_tokenizer, in_chunks
+from unhorse.data.tokenizer import Word, blank_tokenizer, head_of, in_chunks
 
 SEGMENT = 2**24
 
@@ -36,13 +36,23 @@ class Subwords:
             sequences.append(codes + segment * np.array(encoding.type_ids or [0], np.int32))
         return sequences
 
+    def head(self, text: str, tokens: int) -> str:
+        def count(start: str) -> int:
+            return len(self.backend(start, add_special_tokens=False, verbose=False).input_ids)
+
+        return text if self.backend.truncation_side == "left" else head_of(text, tokens, count)
+
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(encoding.ids) > max_length for encoding in self._encodings(texts, max_length + 1))
 
     def locate(self, text: str, max_length: int) -> list[Word]:
         """Return the whole words that the model reads, each with its subword tokens."""
         (encoding,) = self._encodings([text], max_length)
-        spans = [(word.start, word.end) for word in blank_tokenizer().locate(text)]
+        reach = max((end for _, end in encoding.offsets), default=0)
+        if isinstance(text, Pair):
+            reach += len(text) - len(text.second)
+        # Even a character such as ½ is only a few of the built-in tokens.
+        spans = [(word.start, word.end) for word in blank_tokenizer().locate(text, 4 * reach)]
         starts, ends = [start for start, _ in spans], [end for _, end in spans]
         words: list[Word] = []
         for token, (part, (start, end)) in enumerate(
@@ -88,7 +98,8 @@ class Subwords:
 
     def _encodings(self, texts: Sequence[str], max_length: int) -> Iterator[Any]:
         for chunk in in_chunks(texts):
+            heads = [self.head(text, max_length) for text in chunk]
             given = [
-                (text.first, self._gap + text.second) if isinstance(text, Pair) else text for text in chunk
+                (text.first, self._gap + text.second) if isinstance(text, Pair) else text for text in heads
             ]
             yield from self.backend(given, truncation=True, max_length=max_length).encodings

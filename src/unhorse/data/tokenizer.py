@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise, takewhile
@@ -35,6 +35,26 @@ _ENTITIES = {
 }
 # The library's encodings weigh over 100 bytes a token, so only this many texts are encoded at once.
 _CHUNK = 500
+_CHARACTERS_A_TOKEN = 12  # This is ample for most texts, so the first start that is tried is long enough.
+_SPARE_TOKENS = 128  # A cut changes only the last word or entity, which has fewer tokens than this.
+_TAG = re.compile(MARKUP)
+
+
+def head_of(text: str, tokens: int, count: Callable[[str], int]) -> str:
+    """Return a start of the text whose first `tokens` are those of the whole. `count` counts tokens.
+
+    Unless it is the whole, it has more tokens than that. Each half of a pair is cut apart.
+    """
+    size = _CHARACTERS_A_TOKEN * (tokens + _SPARE_TOKENS)
+    if isinstance(text, Pair) and size < len(text):
+        return Pair(head_of(text.first, tokens, count), head_of(text.second, tokens, count))
+    while 2 * size < len(text):
+        if tag := _TAG.match(text, max(0, text.rfind("<", 0, size))):
+            size = max(size, tag.end())
+        if count(text[:size]) > tokens + _SPARE_TOKENS:
+            return text[:size]
+        size *= 4
+    return text
 
 
 def in_chunks(texts: Sequence[str]) -> Iterator[list[str]]:
@@ -114,17 +134,23 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
         """Return each text's ids. A text with no token becomes one unknown word, so it gets a prediction."""
+        if max_length is not None:
+            texts = [self.head(text, max_length) for text in texts]
         return [
             np.array(encoding.ids[:max_length] or [UNKNOWN], dtype=np.int32)
             for chunk in in_chunks(texts)
             for encoding in self.backend.encode_batch_fast(chunk)
         ]
 
+    def head(self, text: str, tokens: int) -> str:
+        return head_of(text, tokens, lambda start: len(self.backend.encode_batch_fast([start])[0]))
+
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
-        return sum(len(ids) > max_length for ids in self.encode(texts))
+        return sum(len(ids) > max_length for ids in self.encode(texts, max_length + 1))
 
     def locate(self, text: str, max_length: int | None = None) -> list[Word]:
         """Return the words that a network reads, without the separator between a pair's halves."""
+        text = text if max_length is None else self.head(text, max_length)
         # The library places a decoded entity at its last character only.
         starts = {match.end() - 1: match.start() for match in re.finditer("|".join(_ENTITIES.values()), text)}
         separator = len(text.first) + 1 if isinstance(text, Pair) else None

@@ -64,8 +64,6 @@ class Augment(Defence):
         rows = [LabelledText(row, texts[row], "", int(labels[row])) for row in sample.tolist()]
         attempts = [attempt for batch in in_batches(rows, victim) for attempt in runner.attempts(batch)]
         network.train()
-        if failed := [attempt for attempt in attempts if attempt.failed]:
-            raise UnhorseError(f"`--defence augment` could not attack a training text: {failed[0].reason}.")
         fooled = [attempt for attempt in attempts if attempt.outcome == "fooled"]
         copies = [
             Pair(*hit.adversarial_pair) if hit.adversarial_pair else hit.adversarial or "" for hit in fooled

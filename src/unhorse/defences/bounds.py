@@ -1,5 +1,6 @@
 """Interval bounds through a built-in network (Jia et al., 2019)."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,10 +56,15 @@ def worst_logits(
 def proved(
     network: Network, sets: WordSets, texts: Sequences, labels: NDArray[np.int64]
 ) -> NDArray[np.bool_]:
-    """Return whether each text keeps its label, whichever words it takes. A text lists places in `sets`."""
-    box, held = sets.box(network.embedding(sets.members)), np.zeros(len(texts), bool)
-    for rows, places in padded_batches(texts, network):
-        wanted = torch.from_numpy(labels[rows]).to(network.device)
-        worst = worst_logits(network, box, places, places != PAD, wanted)
+    """Return whether each text keeps its label, whichever words it takes. A text lists places in `sets`.
+
+    The bounds are in double precision, since the host's settings may round single to TF32 or bfloat16.
+    """
+    device = network.device if network.device.type == "cuda" else torch.device("cpu")  # MPS has no double.
+    precise, held = deepcopy(network).to(device).double(), np.zeros(len(texts), bool)
+    lower, upper = (side.to(device).double() for side in sets.box(network.embedding(sets.members)))
+    for rows, places in padded_batches(texts, precise):
+        wanted = torch.from_numpy(labels[rows]).to(device)
+        worst = worst_logits(precise, (lower, upper), places, places != PAD, wanted)
         held[rows] = (worst.scatter(1, wanted[:, None], -torch.inf).amax(1) < -SURE).cpu()
     return held

@@ -20,7 +20,7 @@ from unhorse.data.tokenizer import UNKNOWN, Tokenizer, is_unspaced
 from unhorse.defences.bounds import WordSets, proved
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
-from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.constraints import LOOKAHEAD, WordConstraints
 from unhorse.threats.space import EditSpace
 
 CertificateStatus = Literal["certified", "open", "wrong", "beyond"]
@@ -78,7 +78,7 @@ class Certifier:
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
         """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
         longest = self._model.max_length
-        located = self._tokenizer.locate(text)
+        located = self._tokenizer.locate(text, longest + LOOKAHEAD)
         self.truncated += len(located) > longest
         read = characters_read(text, located, longest)
         space = self._constraints.space(text, located, read)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +15,36 @@ from unhorse.threats.english import STOP_WORDS
 WordTable = dict[str, list[str]]
 
 
-def synonym_table(constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]) -> WordTable:
-    """Return what each word may become in some context, for `words` and all that a transformation lists."""
+def synonym_table(
+    constraints: WordConstraints,
+    words: Sequence[str],
+    texts: Sequence[str],
+    left_out: list[tuple[str, str]] | None = None,
+) -> WordTable:
+    """Return what each word may become in some context, for `words` and all that a transformation lists.
+
+    A form of several tokens, such as a phrase, has no single vector to pull. Its swaps go to `left_out`.
+    """
+    table: WordTable = {}
+    cut = cache(blank_tokenizer().cut)
+    for word, others in _proposed(constraints, words, texts).items():
+        usable = [other for other in others if len(cut(word)) == len(cut(other)) == 1]
+        if len(cut(word)) == 1:
+            token = cut(word)[0]
+            table[token] = list(dict.fromkeys([*table.get(token, ()), *(cut(other)[0] for other in usable)]))
+        if left_out is not None:
+            left_out += [(word, other) for other in dict.fromkeys(others) if other not in usable]
+    return table
+
+
+def _proposed(constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]) -> WordTable:
     table: WordTable = {}
     for transformation in constraints.transformations:
         for word, others in transformation.word_lists(words, texts).items():
             lower, proposed = word.lower(), () if word.lower() in STOP_WORDS else map(str.lower, others)
             if kept := constraints.substitutes([lower], 0, proposed, transformation):
                 table.setdefault(lower, []).extend(kept)
-    # A phrase has no single vector to pull. Certificates do cover it.
-    single = set(blank_tokenizer().single_tokens(list(set(table).union(*table.values()))))
-    return {
-        word: [other for other in dict.fromkeys(others) if other in single]
-        for word, others in table.items()
-        if word in single
-    }
+    return table
 
 
 def widen_vocabulary(

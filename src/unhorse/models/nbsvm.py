@@ -4,11 +4,12 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from scipy.special import log_softmax, softmax
 
 from unhorse.data.batches import Encoded, Sequences
@@ -19,8 +20,14 @@ from unhorse.models.storage import Stored
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
 _SVM_SHARES = (0.25, 0.5, 1.0)
+_MOST_WEIGHTS = 2**26  # Past this many, each class weighs only its own texts' n-grams and the commonest.
+_COMMON_WEIGHTS = 2**23  # That many weights, over all classes, go to the commonest n-grams.
+_SCORES_AT_ONCE = 2**22
+_SPARSE_PARTS = ("data", "indices", "indptr")
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.int64]
+Weights = NDArray[np.floating] | csr_array
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,22 @@ class NBSVM:
     classes: list[str]
     ngrams: NDArray[np.int64]
     """The sorted codes of the known n-grams, as `_ngrams` makes them."""
-    weights: NDArray[np.float32]
+    weights: NDArray[np.float32] | csr_array
     """These are shaped (ngrams + 1, classes). The last row is the bias."""
     text_columns: Columns
 
     def scores(self, sequences: Sequences) -> Floats:
-        return np.asarray(_presence(sequences, self.ngrams) @ self.weights, dtype=np.float64)
+        scores, size = np.empty((len(sequences), len(self.classes))), _SCORES_AT_ONCE // len(self.classes)
+        for first in range(0, len(sequences), size):
+            features = _presence(sequences[first : first + size], self.ngrams)
+            scores[first : first + size] = _product(features, self.weights)
+        return scores
+
+    def shifts(self, rows: Codes, codes: Codes, signs: Codes, texts: int) -> Floats:
+        """Return how the scores of `texts` move if each of `rows` gains an n-gram, or with -1 loses it."""
+        places, known = _looked_up(codes, self.ngrams)
+        entries = signs[known].astype(float), (rows[known], places[known])
+        return _product(csr_array(entries, shape=(texts, len(self.ngrams) + 1)), self.weights)
 
     def probabilities(self, texts: Sequence[Text]) -> Floats:
         return softmax(self.scores(self.tokenizer.encode(as_texts(texts, self.text_columns))), axis=1)
@@ -44,13 +61,25 @@ class NBSVM:
 
     def stored(self) -> Stored:
         config = {"model": "nbsvm", "classes": self.classes, "text_columns": self.text_columns}
-        return Stored(config, {"ngrams": self.ngrams, "weights": self.weights}, self.tokenizer)
+        if not isinstance(self.weights, csr_array):
+            return Stored(config, {"ngrams": self.ngrams, "weights": self.weights}, self.tokenizer)
+        parts = {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
+        return Stored(
+            config | {"outputs": len(self.classes)}, {"ngrams": self.ngrams, **parts}, self.tokenizer
+        )
 
     @classmethod
     def restore(cls, stored: Stored) -> "NBSVM":
         config, arrays = stored.config, stored.weights
-        classes = stored.classes(arrays["weights"].shape[1])
-        return cls(stored.tokenizer, classes, arrays["ngrams"], arrays["weights"], config["text_columns"])
+        weights: NDArray[np.float32] | csr_array
+        if "weights" in arrays:
+            weights = arrays["weights"]
+        else:
+            data, indices, indptr = (arrays[f"weights.{part}"] for part in _SPARSE_PARTS)
+            weights = csr_array((data, indices, indptr), shape=(len(arrays["ngrams"]) + 1, config["outputs"]))
+            weights.check_format()
+        classes = stored.classes(weights.shape[1])
+        return cls(stored.tokenizer, classes, arrays["ngrams"], weights, config["text_columns"])
 
 
 def fit_nbsvm(
@@ -58,36 +87,86 @@ def fit_nbsvm(
 ) -> NBSVM:
     ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
     features = _presence(train.sequences, ngrams)
-    if len(classes) == 2:
-        halves = [part / 2 for part in _one_against_rest(features, train.labels == 1)]
-        bayes, svm = (np.stack([-half, half], axis=1) for half in halves)
-    else:
-        fits = [_one_against_rest(features, train.labels == label) for label in range(len(classes))]
-        bayes, svm = (np.stack(columns, axis=1) for columns in zip(*fits, strict=True))
+    is_small = len(classes) == 2 or len(ngrams) * len(classes) <= _MOST_WEIGHTS
+    bayes, svm = (_dense_fits if is_small else _sparse_fits)(features, train.labels, len(classes))
 
-    held_out = _presence(dev.sequences, ngrams)
-    mixes = ((1 - share) * bayes + share * svm for share in _SVM_SHARES)
-    weights = max(mixes, key=lambda mix: ((held_out @ mix).argmax(1) == dev.labels).sum())
-    weights = weights * _sharpness(held_out @ weights, dev.labels)
-    return NBSVM(tokenizer, classes, ngrams, weights.astype(np.float32), text_columns)
+    step = 1 + len(dev) * len(classes) // (2 * _SCORES_AT_ONCE)
+    held_out, labels = _presence(dev.sequences[::step], ngrams), dev.labels[::step]
+    by_bayes, by_svm = _product(held_out, bayes), _product(held_out, svm)
+    mixes = {share: (1 - share) * by_bayes + share * by_svm for share in _SVM_SHARES}
+    share = max(mixes, key=lambda share: (mixes[share].argmax(1) == labels).sum())
+    bayes *= 1 - share  # This is done in place, since the weights may fill much of the memory.
+    svm *= share
+    svm += bayes
+    svm *= _sharpness(mixes[share], labels)
+    return NBSVM(tokenizer, classes, ngrams, svm.astype(np.float32), text_columns)
 
 
-def _one_against_rest(features: csr_array, inside: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+def _dense_fits(features: csr_array, labels: Codes, classes: int) -> tuple[Floats, Floats]:
+    """Return the weights of naive Bayes and of the SVM, with every n-gram for every class."""
+    words, fits = features[:, :-1], np.empty((2, features.shape[1], classes))
+    counts = np.bincount(words.indices, minlength=words.shape[1])
+    for label in [1] if classes == 2 else range(classes):
+        inside = np.bincount(words[labels == label].indices, minlength=len(counts))
+        ratios = _ratios(inside, counts, len(counts), inside.sum(), words.nnz)
+        fits[:, :, label] = _one_against_rest(words, ratios, labels == label, dual=True)
+    if classes == 2:
+        fits[:, :, 1] /= 2
+        fits[:, :, 0] = -fits[:, :, 1]
+    return fits[0], fits[1]
+
+
+def _sparse_fits(features: csr_array, labels: Codes, classes: int) -> tuple[csr_array, csr_array]:
+    """Return the same with each class's own n-grams and the commonest, which grow only with the `features`."""
+    words, fits, places = features[:, :-1], [], []
+    by_ngram, counts = words.tocsc(), np.bincount(words.indices, minlength=words.shape[1])
+    common = np.argsort(-counts, kind="stable")[: _COMMON_WEIGHTS // classes]
+    for label in range(classes):
+        own, inside = np.unique(np.append(words[labels == label].indices, common), return_counts=True)
+        inside[np.searchsorted(own, common)] -= 1
+        ratios = _ratios(inside, counts[own], len(counts), inside.sum(), words.nnz)
+        fits.append(_one_against_rest(by_ngram[:, own].tocsr(), ratios, labels == label, dual=True))
+        places.append(np.append(own, len(counts)))
+    layout = np.concatenate(places), np.cumsum([0, *map(len, places)])
+    bayes, svm = (
+        csc_array((np.concatenate(columns), *layout), shape=(features.shape[1], classes)).tocsr()
+        for columns in zip(*fits, strict=True)
+    )
+    return bayes, svm
+
+
+def _ratios(inside: Codes, counts: Codes, ngrams: int, all_inside: int, all_counts: int) -> Floats:
+    """Return the log-count ratios of n-grams that `counts` texts hold, of which `inside` are of the class."""
+    p = (1 + inside) / (ngrams + all_inside)
+    q = (1 + counts - inside) / (ngrams + all_counts - all_inside)
+    ratios: Floats = np.log(p / q)
+    return ratios
+
+
+def _one_against_rest(
+    words: csr_array, ratios: Floats, inside: NDArray[np.bool_], dual
+) -> tuple[Floats, Floats]:
     """Return the weights of naive Bayes, at the SVM's scale, and the SVM's. Each ends with its bias."""
     from sklearn.exceptions import ConvergenceWarning  # Only one worker needs these, and they load slowly.
     from sklearn.svm import LinearSVC
 
-    words = features[:, :-1]
-    p, q = 1 + words.T @ inside.astype(float), 1 + words.T @ (~inside).astype(float)
-    ratios = np.log((p / p.sum()) / (q / q.sum()))
-    words.data = ratios[words.indices]
+    scaled = csr_array((ratios[words.indices], words.indices, words.indptr), shape=words.shape)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The last digits do not move a prediction.
-        svm = LinearSVC(C=1.0, dual=True, random_state=0).fit(words, inside)
+        svm = LinearSVC(C=1.0, dual=dual, random_state=0).fit(scaled, inside)
     coefficients = svm.coef_[0]
     return np.append(np.abs(coefficients).mean() * ratios, 0), np.append(
         coefficients * ratios, svm.intercept_
     )
+
+
+def _product(features: csr_array, weights: Weights) -> Floats:
+    """Multiply by only the rows of `weights` that are used, since SciPy would first widen them all."""
+    used, columns = np.unique(features.indices, return_inverse=True)
+    product = (
+        csr_array((features.data, columns, features.indptr), (features.shape[0], len(used))) @ weights[used]
+    )
+    return np.asarray(product.toarray() if isinstance(product, csr_array) else product, np.float64)
 
 
 def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
@@ -101,6 +180,11 @@ def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded").x))
 
 
+def codes_of(ids: Sequence[int]) -> list[int]:
+    """Code the words and pairs of a few tokens as `_ngrams` does, but with their repeats."""
+    return [*ids, *(first << 32 | second for first, second in pairwise(ids))]
+
+
 def _ngrams(ids: NDArray[np.int32]) -> NDArray[np.int64]:
     """Code each distinct word as its id, and each pair with the first word's id in the high 32 bits."""
     wide = ids.astype(np.int64)
@@ -112,13 +196,18 @@ def _distinct(codes: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.unique(codes, return_counts=True)[0]
 
 
+def _looked_up(codes: Codes, ngrams: Codes) -> tuple[Codes, NDArray[np.bool_]]:
+    """Return each code's place among the `ngrams`, and whether it is really there."""
+    places = np.minimum(np.searchsorted(ngrams, codes), len(ngrams) - 1)
+    return places, ngrams[places] == codes
+
+
 def _presence(sequences: Sequences, ngrams: NDArray[np.int64]) -> csr_array:
     """Return a matrix, (texts, ngrams + 1), with 1 where a text holds an n-gram and in the last column."""
     rows = []
     for ids in sequences:
-        codes = _ngrams(ids)
-        places = np.searchsorted(ngrams, codes).clip(max=len(ngrams) - 1)
-        rows.append(np.append(places[ngrams[places] == codes], len(ngrams)).astype(np.int32))
+        places, known = _looked_up(_ngrams(ids), ngrams)
+        rows.append(np.append(places[known], len(ngrams)).astype(np.int32))
     columns = np.concatenate(rows)
     ends = np.cumsum([0, *map(len, rows)], dtype=np.int32)
     return csr_array((np.ones(len(columns)), columns, ends), shape=(len(rows), len(ngrams) + 1))

@@ -7,7 +7,9 @@ from functools import partial
 import torch
 
 from unhorse.data.batches import Encoded
-from unhorse.defences.defence import Setup, defences_of
+from unhorse.defences.augment import Augment
+from unhorse.defences.clustering import Clustering
+from unhorse.defences.defence import Defence, Setup, defences_of
 from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.files import user_path
 from unhorse.models.built_in import FreshStart
@@ -35,13 +37,15 @@ class Prepared:
     test: Encoded
     classifier: Callable[[AnyNetwork], NeuralClassifier]
     truncated: int
+    notes: list[str]
 
 
 def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
     splits, substitutes = rows.splits, None
+    left_out: list[tuple[str, str]] = []
     constraints = constraints_of(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
     if constraints and isinstance(start, FreshStart):  # Its vocabulary can take in the substitutes.
-        synonyms = synonym_table(constraints, start.tokenizer.words, splits.train.texts)
+        synonyms = synonym_table(constraints, start.tokenizer.words, splits.train.texts, left_out)
         words, vectors = widen_vocabulary(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
         start, substitutes = replace(start, tokenizer=words, vectors=vectors), synonym_matrix(words, synonyms)
     tokenizer, longest = start.tokenizer, recipe.max_length
@@ -67,7 +71,21 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
     unlabelled, non_word_ids = tokenizer.encode(rows.unlabelled, longest), tokenizer.non_word_ids(start.words)
     training = ClassifierTraining(train, dev, unlabelled, start, non_word_ids, recipe, defences)
-    return Prepared(training, test, classifier, tokenizer.longer_than(full, longest))
+    truncated = tokenizer.longer_than(full, longest)
+    return Prepared(training, test, classifier, truncated, _notes_on(left_out, defences))
+
+
+def _notes_on(left_out: list[tuple[str, str]], defences: list[Defence]) -> list[str]:
+    """Count the swaps that are not of one token for one token, unless some defence trains on them."""
+    pulls, augments = (any(isinstance(one, kind) for one in defences) for kind in (Clustering, Augment))
+    if not left_out or not pulls or augments:
+        return []
+    word, other = left_out[0]
+    return [
+        f"Substitutes that the defence did not train on, since they or their words are not one token: "
+        f"{len(left_out):,}, such as {other!r} for {word!r}. The model may be weaker against them than an "
+        "undefended one. Add --defence augment, which trains on any substitute."
+    ]
 
 
 def pretrained_lm(rows: ClassifierRows, recipe: Recipe, workplace: Workplace) -> LanguageModel | None:

@@ -8,15 +8,21 @@ from itertools import pairwise
 
 from unhorse.data.examples import SEPARATOR, Pair, cased_like
 from unhorse.data.tokenizer import Word
-from unhorse.threats.english import NEGATIONS, NUMBERS, STOP_WORDS, english, takes_an
+from unhorse.threats.english import NEGATIONS, NUMBERS, STOP_WORDS, english, in_contraction, takes_an
 from unhorse.threats.space import EditSpace
 from unhorse.threats.transformations import Span, Transformation
+
+LOOKAHEAD = 8
+"""The constraints need to see no more than this many tokens past the last one that may change."""
 
 _KEPT = STOP_WORDS | NEGATIONS | NUMBERS
 _ENDS_SENTENCE = re.compile(r"(^|[.!?>‖\n])\W*$")
 _TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
-# These mark a word as part of a compound, an address, a handle or a path.
-_JOINED_BEFORE, _JOINED_AFTER = re.compile(r"([-/@#&\\]|\w\.)$"), re.compile(r"[-/@\\]|\.[a-z]{2,3}\b|://")
+# These mark a word as part of an address, a handle or a path.
+_JOINED_BEFORE, _JOINED_AFTER = re.compile(r"([/@#&\\]|\w\.)$"), re.compile(r"[/@\\]|\.[a-z]{2,3}\b|://")
+_IN_ADDRESS_BEFORE = re.compile(r"([/@#]|www\.)[\w-]*-$")
+_IN_ADDRESS_AFTER = re.compile(r"-[\w-]*([/@]|\.[a-z]{2,3}\b)")
+_LONGEST_ADDRESS = 100
 
 
 @dataclass(frozen=True)
@@ -41,16 +47,19 @@ class WordConstraints:
         whole = {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
         fixed = STOP_WORDS | self.protected
         free = {span: i for span, i in whole.items() if span[1] <= read and lower[i] not in fixed}
+        replaceable = free
         if self.strict:
-            free = {span: i for span, i in free.items() if _may_change(text, spans, lower, i)}
+            free = {span: i for span, i in free.items() if _may_respell(text, span, lower[i])}
+            replaceable = {span: i for span, i in free.items() if _may_replace(text, spans, lower, i)}
         protected = [span for span, word in zip(spans, lower, strict=True) if word in self.protected]
         allowed: dict[Span, list[str]] = {}
         for transformation in self.transformations:
-            for span, proposed in transformation.propose(text, list(free)):
+            places = free if transformation.respells else replaceable
+            for span, proposed in transformation.propose(text, list(places)):
                 kept = allowed.setdefault(span, [])
-                if transformation.swaps_words and proposed and span in free:
+                if transformation.swaps_words and proposed and span in places:
                     original = text[slice(*span)]
-                    swaps = self.substitutes(lower, free[span], proposed, transformation)
+                    swaps = self.substitutes(lower, places[span], proposed, transformation)
                     kept += [cased_like(original, word) for word in swaps]
                 elif not transformation.swaps_words and 0 <= span[0] <= span[1] <= read:
                     kept += [new for new in proposed if _may_edit(text, protected, span, new)]
@@ -82,19 +91,36 @@ def _may_edit(text: str, protected: list[Span], span: Span, new: str) -> bool:
     )
 
 
-def _may_change(text: str, spans: list[Span], lower: list[str], index: int) -> bool:
-    """Return False for a negation, number, name or contraction, or part of a compound or set phrase."""
+def _may_respell(text: str, span: Span, word: str) -> bool:
+    """Return False for a negation, number or contraction, or part of an address or a handle."""
+    start, end = span
+    return not (
+        word in _KEPT
+        or not word.isalpha()
+        or in_contraction(text, start, end)
+        or _JOINED_BEFORE.search(text, max(0, start - 2), start)
+        or _JOINED_AFTER.match(text, end)
+        or _IN_ADDRESS_AFTER.match(text, end, end + _LONGEST_ADDRESS)
+        or (
+            text[start - 1] == "-"
+            and _IN_ADDRESS_BEFORE.search(text, max(0, start - _LONGEST_ADDRESS), start)
+        )
+    )
+
+
+def _may_replace(text: str, spans: list[Span], lower: list[str], index: int) -> bool:
+    """Return False for a name, or part of a compound or set phrase, which another word would spoil."""
     (start, end), word = spans[index], lower[index]
     following = lower[index + 1 : index + 2]
-    if word in _KEPT or not word.isalpha() or following == ["n't"]:
-        return False
-    if _JOINED_BEFORE.search(text[max(0, start - 2) : start]) or _JOINED_AFTER.match(text, end):
+    if following == ["n't"] or "-" in (text[start - 1 : start], text[end : end + 1]):
         return False
     if text[start].isupper() and not text.isupper():
         after_title = _TITLES.intersection(lower[max(0, index - 2) : index])
         opens = _ENDS_SENTENCE.search(text, max(0, start - 12), start) and not after_title
         next_is_capital = bool(following) and following != ["i"] and text[spans[index + 1][0]].isupper()
-        shouted = text[start:end].isupper() and end - start > 4
+        # A short noun in capitals is likely an acronym, unlike FREE or BAD.
+        longest_acronym = 4 if english().tags.get(word, "NN").startswith("NN") else 2
+        shouted = text[start:end].isupper() and end - start > longest_acronym
         if not (shouted or (opens and not next_is_capital and text[start + 1 : end].islower())):
             return False
         if word not in english().tags:

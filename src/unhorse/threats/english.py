@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -35,6 +36,10 @@ _BEFORE_ADJECTIVE = _DETERMINERS | _words("very so too quite pretty rather is wa
 _BEFORE_VERB = _words("i you we they he she who to will would can could should must might don't didn't n't")
 _SILENT_H = ("hour", "honest", "honor", "honour", "heir")
 _CONSONANT_SOUND = ("eu", "one", "once", "uni", "use", "usu", "uti", "uto", "ubi", "ura", "unan")
+CLITICS = _words("s re ve ll d m t em")
+_APOSTROPHE = "['’‘`´]"
+_AFTER_APOSTROPHE = re.compile(rf"{_APOSTROPHE} ?$")
+_NEGATED = re.compile(rf"( n ?|(?<=n) ?){_APOSTROPHE} ?t\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -76,6 +81,14 @@ def english() -> English:
     tables = json.loads(gzip.decompress(files(__package__).joinpath("english.json.gz").read_bytes()))
     del tables["notice"]
     return English(**tables | {"phrases": frozenset(tables["phrases"])})
+
+
+def in_contraction(text: str, start: int, end: int) -> bool:
+    """Return whether a word is a contraction or a piece of one, as in it's, it 's, ca n't and don ' t."""
+    word = text[start:end]
+    if word.lower() in CLITICS and _AFTER_APOSTROPHE.search(text, max(0, start - 2), start):
+        return True
+    return bool(re.search(_APOSTROPHE, word) or _NEGATED.match(text, end))
 
 
 def takes_an(word: str) -> bool:

@@ -1,5 +1,6 @@
 """Substitutes, and constraints on a whole edited text, that come from Hugging Face models."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ from torch import Tensor
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
+from unhorse.threats.english import CLITICS, in_contraction
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
 
 _DEFAULT_MODEL = "distilbert/distilbert-base-uncased"
 _PROPOSALS = 10
 _SAMPLED_TEXTS, _LISTED = 500, 8
 _CONTEXT = 16  # The model sees this many tokens on each side. The whole text would cost its length squared.
+_CONTEXT_CHARACTERS = 2000  # The text is tokenised only this far past the last word that may change.
 _WORDS_AT_ONCE = 32
 _LONGEST_WINDOW = 256
 
@@ -31,7 +34,8 @@ class MaskedModel(Transformation):
         if missing or tokenizer.backend.mask_token_id is None:
             given = option("substitutes", name)
             raise UnhorseError(f"{given} is no masked language model. Try `--substitutes mlm`.")
-        words = {index: word for index, word in tokenizer.whole_words().items() if word.isalpha()}
+        known = tokenizer.whole_words().items()
+        words = {index: word for index, word in known if word.isalpha() and word.lower() not in CLITICS}
         self._backend, self._model = tokenizer.backend, model.to(device)
         self._ids, self._words = torch.tensor(list(words), device=device), list(words.values())
 
@@ -41,16 +45,16 @@ class MaskedModel(Transformation):
 
     @torch.no_grad()
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        backend = self._backend
-        whole = backend(
-            str(text), return_special_tokens_mask=True, return_offsets_mapping=True, verbose=False
-        )
+        backend, words = self._backend, [span for span in words if not in_contraction(text, *span)]
+        seen = text[: max((end for _, end in words), default=0) + _CONTEXT_CHARACTERS]
+        whole = backend(seen, return_special_tokens_mask=True, return_offsets_mapping=True, verbose=False)
         real = [token for token, special in enumerate(whole.special_tokens_mask) if not special]
         ids, offsets = [whole.input_ids[t] for t in real], [whole.offset_mapping[t] for t in real]
         opening, closing = (whole.input_ids[: real[0]], whole.input_ids[real[-1] + 1 :]) if real else ([], [])
 
         def masked(start: int, end: int) -> list[int]:
-            first, last = sum(stop <= start for _, stop in offsets), sum(begin < end for begin, _ in offsets)
+            first = bisect_right(offsets, start, key=lambda offset: offset[1])
+            last = bisect_left(offsets, end, key=lambda offset: offset[0])
             before, after = ids[max(0, first - _CONTEXT) : first], ids[last : last + _CONTEXT]
             return [*opening, *before, backend.mask_token_id, *after, *closing]
 

@@ -34,6 +34,8 @@ class Transformation(ABC):
     case, and `strict` checks its meaning. Any other edit is taken as it is written."""
     checks_grammar = False
     """Whether `strict` must also check a swap's part of speech."""
+    respells = False
+    """Whether a reader still sees the same word, so that `strict` lets it touch names and set phrases too."""
 
     @abstractmethod
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
@@ -115,10 +117,10 @@ class CloseSynonyms(Transformation):
 class Typos(Transformation):
     """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring QWERTY key."""
 
-    swaps_words = True
+    swaps_words = respells = True
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        return [((start, end), _typos(text[start:end].lower())) for start, end in words]
+        return [((start, end), _typos(text[start:end])) for start, end in words]
 
 
 def _typos(word: str) -> list[str]:
@@ -126,6 +128,6 @@ def _typos(word: str) -> list[str]:
     slips = [
         *(word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inside[:-1]),
         *(word[:i] + word[i + 1 :] for i in inside),
-        *(word[:i] + key + word[i + 1 :] for i in inside for key in _BESIDE.get(word[i], "")),
+        *(word[:i] + key + word[i + 1 :] for i in inside for key in _BESIDE.get(word[i].lower(), "")),
     ]
     return slips[:: -(-len(slips) // _TYPOS_A_WORD) or 1]
