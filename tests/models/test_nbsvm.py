@@ -44,9 +44,10 @@ def test_pairs_count_repeats_do_not_and_classes_may_be_many():
     assert found.sum(1) == pytest.approx(1)
 
 
-def test_with_too_many_weights_each_class_weighs_only_its_own_ngrams(make_reviews, monkeypatch, tmp_path):
+def test_with_too_many_weights_each_class_weighs_only_some_ngrams(make_reviews, monkeypatch, tmp_path):
     monkeypatch.setattr(nbsvm, "_MOST_WEIGHTS", 100)
     monkeypatch.setattr(nbsvm, "_SVM_SHARES", (0.5,))
+    monkeypatch.setattr(nbsvm, "_COMMON_WEIGHTS", 3)  # That is the full stop, which every text has.
     texts, labels = zip(*make_reviews(60), strict=True)
     classes, y = np.unique(labels, return_inverse=True)
     vectorizer = CountVectorizer(binary=True, ngram_range=(1, 2), token_pattern=r"\w+|\.")

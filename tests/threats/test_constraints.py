@@ -175,7 +175,9 @@ def test_a_typo_keeps_the_case_of_the_other_letters_and_frees_no_name_for_a_syno
 
 
 def test_a_short_word_in_capitals_is_an_acronym_only_if_it_may_be_a_noun():
-    assert list(offered("a BAD or GOOD year at NASA or the FBI", constraints_of(Everything(), strict=True))) == [
+    assert list(
+        offered("a BAD or GOOD year at NASA or the FBI", constraints_of(Everything(), strict=True))
+    ) == [
         "BAD",
         "GOOD",
         "year",

@@ -16,7 +16,7 @@ from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.nbsvm import NBSVM, codes_of
 from unhorse.threats.space import Candidate, EditSpace
 
-Ids = Sequence[int]
+Ids = tuple[int, ...]
 Counts = dict[int, int]
 
 # No token, entity or accent reaches across one of these marks, unless it is in what is or may become a tag.
@@ -39,7 +39,8 @@ class _Passages:
         )
         """Whether every edit keeps to a short passage. A new angle bracket could pair with a distant one."""
         passages = [text[start:end] for start, end in pairwise(self._bounds)]
-        self._ids: list[Ids] = [one.ids for one in model.tokenizer.backend.encode_batch_fast(passages)]
+        self._ids: list[Ids] = [tuple(one.ids) for one in model.tokenizer.backend.encode_batch_fast(passages)]
+        self._edited: dict[Candidate, Ids] = {}
         whole = list(chain(*self._ids)) or [UNKNOWN]
         self._counts = dict(Counter(codes_of(whole)))
         self.scores = model.scores([np.array(whole, np.int32)])[0]
@@ -53,27 +54,29 @@ class _Passages:
         grown: Counts = {}
         for passage, its_moves in own.items():
             ids = self._after(passage, its_moves)
-            self._count(grown, edited, passage, ids)
+            for code, more in self._growth(edited, passage, ids).items():
+                grown[code] = grown.get(code, 0) + more
             edited[passage] = ids
         yield self._flips({}, grown)
         for move in moves:
-            passage, growth = self._of_move[move], Counts()
+            passage = self._of_move[move]
             its_moves = self._space.after(own[passage], move) if passage in own else (move,)
-            self._count(growth, edited, passage, self._after(passage, its_moves))
-            yield self._flips(grown, growth)
+            yield self._flips(grown, self._growth(edited, passage, self._after(passage, its_moves)))
 
     def _after(self, passage: int, moves: Candidate) -> Ids:
-        first, last = self._bounds[passage : passage + 2]
-        edits = [(start - first, end - first, new) for start, end, new in self._space.edits(moves)]
-        return self._ids_of(apply_edits(self._space.text[first:last], edits))
+        if not moves:
+            return self._ids[passage]
+        if moves not in self._edited:
+            first, last = self._bounds[passage : passage + 2]
+            edits = [(start - first, end - first, new) for start, end, new in self._space.edits(moves)]
+            self._edited[moves] = self._ids_of(apply_edits(self._space.text[first:last], edits))
+        return self._edited[moves]
 
-    def _count(self, growth: Counts, edited: Mapping[int, Ids], passage: int, new: Ids) -> None:
-        """Add to `growth` how much more often each n-gram occurs once the passage reads `new`."""
+    def _growth(self, edited: Mapping[int, Ids], passage: int, new: Ids) -> Counts:
+        """Return how much more often each n-gram occurs once the passage reads `new`."""
         before = self._nearest(edited, range(passage - 1, -1, -1))[-1:]
         after = self._nearest(edited, range(passage + 1, len(self._ids)))[:1]
-        for sign, ids in ((-1, edited.get(passage, self._ids[passage])), (1, new)):
-            for code in codes_of([*before, *ids, *after] or [UNKNOWN]):
-                growth[code] = growth.get(code, 0) + sign
+        return _difference(before + edited.get(passage, self._ids[passage]) + after, before + new + after)
 
     def _nearest(self, edited: Mapping[int, Ids], passages: range) -> Ids:
         """Return the tokens of the first of the passages that has any."""
@@ -89,6 +92,14 @@ class _Passages:
             if more and (count := self._counts.get(code, 0) + grown.get(code, 0)) in (0, -more):
                 flips[code] = -1 if count else 1
         return flips
+
+
+@lru_cache(4096)
+def _difference(old: Ids, new: Ids) -> Counts:
+    """Return how much more often `new` holds each n-gram than `old`. A text with no token is one unknown."""
+    counts = Counter(codes_of(new or [UNKNOWN]))
+    counts.subtract(codes_of(old or [UNKNOWN]))
+    return {code: more for code, more in counts.items() if more}
 
 
 def _bounds(space: EditSpace) -> list[int]:
@@ -108,7 +119,7 @@ class LinearVictim(Victim):
     def __init__(self, model: NBSVM) -> None:
         super().__init__(model.probabilities)
         self._model, backend = model, model.tokenizer.backend
-        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: backend.encode(passage).ids)
+        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
 
     def _route(self, query: Query) -> Route:
         is_local = len(query.moves) and self._passages(query.oracle).is_local

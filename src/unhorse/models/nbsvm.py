@@ -109,7 +109,7 @@ def _dense_fits(features: csr_array, labels: Codes, classes: int) -> tuple[Float
     for label in [1] if classes == 2 else range(classes):
         inside = np.bincount(words[labels == label].indices, minlength=len(counts))
         ratios = _ratios(inside, counts, len(counts), inside.sum(), words.nnz)
-        fits[:, :, label] = _one_against_rest(words, ratios, labels == label, dual=True)
+        fits[:, :, label] = _one_against_rest(words, ratios, labels == label)
     if classes == 2:
         fits[:, :, 1] /= 2
         fits[:, :, 0] = -fits[:, :, 1]
@@ -117,7 +117,7 @@ def _dense_fits(features: csr_array, labels: Codes, classes: int) -> tuple[Float
 
 
 def _sparse_fits(features: csr_array, labels: Codes, classes: int) -> tuple[csr_array, csr_array]:
-    """Return the same with each class's own n-grams and the commonest, which grow only with the `features`."""
+    """Return the same with each class's own n-grams and the commonest. They grow only with `features`."""
     words, fits, places = features[:, :-1], [], []
     by_ngram, counts = words.tocsc(), np.bincount(words.indices, minlength=words.shape[1])
     common = np.argsort(-counts, kind="stable")[: _COMMON_WEIGHTS // classes]
@@ -125,7 +125,7 @@ def _sparse_fits(features: csr_array, labels: Codes, classes: int) -> tuple[csr_
         own, inside = np.unique(np.append(words[labels == label].indices, common), return_counts=True)
         inside[np.searchsorted(own, common)] -= 1
         ratios = _ratios(inside, counts[own], len(counts), inside.sum(), words.nnz)
-        fits.append(_one_against_rest(by_ngram[:, own].tocsr(), ratios, labels == label, dual=True))
+        fits.append(_one_against_rest(by_ngram[:, own].tocsr(), ratios, labels == label))
         places.append(np.append(own, len(counts)))
     layout = np.concatenate(places), np.cumsum([0, *map(len, places)])
     bayes, svm = (
@@ -143,9 +143,7 @@ def _ratios(inside: Codes, counts: Codes, ngrams: int, all_inside: int, all_coun
     return ratios
 
 
-def _one_against_rest(
-    words: csr_array, ratios: Floats, inside: NDArray[np.bool_], dual
-) -> tuple[Floats, Floats]:
+def _one_against_rest(words: csr_array, ratios: Floats, inside: NDArray[np.bool_]) -> tuple[Floats, Floats]:
     """Return the weights of naive Bayes, at the SVM's scale, and the SVM's. Each ends with its bias."""
     from sklearn.exceptions import ConvergenceWarning  # Only one worker needs these, and they load slowly.
     from sklearn.svm import LinearSVC
@@ -153,7 +151,7 @@ def _one_against_rest(
     scaled = csr_array((ratios[words.indices], words.indices, words.indptr), shape=words.shape)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The last digits do not move a prediction.
-        svm = LinearSVC(C=1.0, dual=dual, random_state=0).fit(scaled, inside)
+        svm = LinearSVC(C=1.0, dual=True, random_state=0).fit(scaled, inside)
     coefficients = svm.coef_[0]
     return np.append(np.abs(coefficients).mean() * ratios, 0), np.append(
         coefficients * ratios, svm.intercept_
