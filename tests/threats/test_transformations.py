@@ -39,6 +39,7 @@ def test_a_table_as_people_save_it(tmp_path, name, content):
         ("t.json", b"good,fine", "cannot be read"),
         ("t.json", WORDS.encode("cp1252"), "UTF-8"),
         ("t.json.gz", gzip.compress(WORDS.encode(), mtime=0)[:-9], "cannot be read"),
+        ("t.json", b'{"good": ["\\ud83d"]}', "surrogates"),
         ("t.json", b"[]", "holds no table"),
         ("t.json", b'{"good": "fine"}', "'good' has no list of words"),
     ],

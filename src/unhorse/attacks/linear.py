@@ -105,7 +105,7 @@ def _difference(old: Ids, new: Ids) -> Counts:
 def _bounds(space: EditSpace) -> list[int]:
     """Return where the passages start, and the text's end. The cuts are the nearest ones around each site."""
     cuts = np.array([0, *(found.end() for found in _TAG_OR_BREAK.finditer(space.text) if found["mark"])])
-    starts, ends = np.array(space.spans).T
+    starts, ends = (np.array(side) for side in zip(*space.spans, strict=True))
     # A mark that some edit may remove parts nothing.
     cuts = cuts[np.searchsorted(starts, cuts) == np.searchsorted(np.sort(ends), cuts)]
     nearest = np.searchsorted(cuts, starts, side="right")

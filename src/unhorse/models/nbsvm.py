@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,7 +89,8 @@ def fit_nbsvm(
     ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
     features = _presence(train.sequences, ngrams)
     is_small = len(classes) == 2 or len(ngrams) * len(classes) <= _MOST_WEIGHTS
-    bayes, svm = (_dense_fits if is_small else _sparse_fits)(features, train.labels, len(classes))
+    fits: tuple[Any, Any] = (_dense_fits if is_small else _sparse_fits)(features, train.labels, len(classes))
+    bayes, svm = fits
 
     step = 1 + len(dev) * len(classes) // (2 * _SCORES_AT_ONCE)
     held_out, labels = _presence(dev.sequences[::step], ngrams), dev.labels[::step]

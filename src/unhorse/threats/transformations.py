@@ -80,9 +80,10 @@ class SynonymTable(Transformation):
         try:
             with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
                 words = json.load(file)
+            json.dumps(words, ensure_ascii=False).encode()  # JSON can spell half of a character.
         except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
             raise UnhorseError(f"Cannot read {given}: {error.strerror}.") from error
-        except (OSError, EOFError, ValueError, zlib.error) as error:
+        except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
             raise UnhorseError(f"{given} cannot be read ({error}). {fix}") from error
         if not isinstance(words, dict) or not words:
             raise UnhorseError(f"{given} holds no table. {fix}")
