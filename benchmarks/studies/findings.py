@@ -18,8 +18,9 @@ import unhorse
 from benchmarks.attacks.duel import table_path
 from benchmarks.fits import run_on_workers
 from benchmarks.harness import ROOT, parser, show
+from unhorse.data.duplicates import groups_of
 from unhorse.data.reading import Reader
-from unhorse.data.splits import groups_of, split
+from unhorse.data.splits import split
 from unhorse.files import write_atomically
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores

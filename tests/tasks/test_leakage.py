@@ -80,3 +80,17 @@ def test_the_interval_counts_groups_and_other_groups_are_another_run(train):
         train(rows, epochs=1)
     with pytest.raises(UnhorseError, match="at least 3 different groups in `group_column`"):
         train([row | {"author": row["author"] % 4} for row in rows], group_column="author")
+
+
+def test_an_audits_interval_counts_groups():
+    rows = [
+        {"text": f"a {word} film {row}", "label": word, "author": row % 2}
+        for row in range(20)
+        for word in "ab"
+    ]
+
+    def width(**options):
+        audit = unhorse.attack(lambda texts: [[0.9, 0.1]] * len(texts), rows, progress=False, **options)
+        return audit.clean_interval.high - audit.clean_interval.low
+
+    assert width(group_column="author") > 0.8 > 0.35 > width()

@@ -26,6 +26,7 @@ from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
+from unhorse.threats.assembly import threat_notes
 
 _FORMAT = 1
 _NO_EDITS: dict[str, object] = dict.fromkeys(["target", "min_similarity", "max_perplexity_ratio"]) | {
@@ -57,9 +58,10 @@ def attack(options: AttackOptions) -> Audit:
         "victim": target.digest,
         "substitutes": [digest_of(user_path(name)) for name in settings.substitutes],
     }
-    identity = Identity.of("attack", hashes, settings.model_dump() | {"label_map": target.numbers}, options)
+    others = {"label_map": target.numbers, "group_column": options.group_column}
+    identity = Identity.of("attack", hashes, settings.model_dump() | others, options)
     with run_folder(options.out, identity) as folder:
-        progress, notes = Progress(visible=options.progress), reading.notes + target.notes
+        progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(asked.substitutes)
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
             if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
@@ -73,9 +75,9 @@ def attack(options: AttackOptions) -> Audit:
         runner = runner_for(settings, victim, target.classes, aim, device)
         with folder.claimed(), evaluating(model), cpu_settings(device, threads=not victim.is_quick), progress:
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
-            progress.say(*(f"Note: {note}" for note in notes))
+            progress.say(*(f"Note: {note}" for note in notes + target.notes))
             attempts = _attempts(runner, rows, folder, progress)
-            figures = tally(attempts, unread=reading.skipped)
+            figures = tally(attempts, reading.skipped, {row.number: row.group for row in rows})
             figures = _with_baseline(figures, rows, attempts, target, settings, device)
             name = options.model if isinstance(options.model, str) else as_path(options.model)
             paths = {"model": name, "data": as_path(options.data)}
@@ -94,7 +96,7 @@ def attack(options: AttackOptions) -> Audit:
                 settings=settings,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
-                notes=notes + cautions(attempts, settings.max_queries, len(target.classes)),
+                notes=notes + target.notes + cautions(attempts, settings.max_queries, len(target.classes)),
             )
             if folder.kept:
                 write_report(result, folder.path, replace=True)

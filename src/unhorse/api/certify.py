@@ -9,9 +9,9 @@ from unhorse.api.command import command
 from unhorse.api.predict import cut_notes
 from unhorse.attacks.assembly import sampled_rows
 from unhorse.attacks.built_in import characters_read
+from unhorse.attacks.runner import groups_among
 from unhorse.attacks.targets import label_mapping, matched
 from unhorse.data.reading import Reader
-from unhorse.data.splits import groups_of
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify
 from unhorse.defences.defence import defences_of
@@ -28,7 +28,7 @@ from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.trivial import majority_score, triviality
 from unhorse.tasks.robustness import swap_flags
-from unhorse.threats.assembly import constraints_for
+from unhorse.threats.assembly import constraints_for, threat_notes
 from unhorse.threats.constraints import WordConstraints
 
 _TEXTS_AT_ONCE = 500
@@ -58,7 +58,7 @@ def certify(options: CertifyOptions) -> Certification:
             progress.advance("texts", first)
             findings += certifier.findings(rows[first : first + _TEXTS_AT_ONCE])
 
-    groups, counts = groups_of([row.text for row in rows]), Counter(findings)
+    groups, counts = groups_among(rows), Counter(findings)
     clean, certified = (
         accuracy_interval(np.array([right], float), groups)
         for right in (np.not_equal(findings, "wrong"), np.equal(findings, "certified"))
@@ -67,6 +67,7 @@ def certify(options: CertifyOptions) -> Certification:
     trivial = triviality(labels, opened.probabilities([row.text for row in rows]).argmax(1))
     proved = [row for row, finding in zip(rows, findings, strict=True) if finding == "certified"]
     notes = reading.notes + triviality_notes(trivial) + cut_notes(opened, certifier.truncated)
+    notes += threat_notes(asked.substitutes)
     if counts["beyond"]:
         notes.append(
             f"Texts not certified since a swap could change how their other words are read, or since too "

@@ -42,5 +42,6 @@ def runner_for(
 def sampled_rows(reading: Reading, numbers: Mapping[str, int], settings: AuditSettings) -> list[LabelledText]:
     """Return the seeded sample of rows to attack. `numbers` has each label's class."""
     texts, labels = reading.examples.texts, reading.examples.labels
+    groups = reading.examples.groups or [""] * len(texts)
     sample = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[: settings.limit])
-    return [LabelledText(reading.rows[i], texts[i], labels[i], numbers[labels[i]]) for i in sample]
+    return [LabelledText(reading.rows[i], texts[i], labels[i], numbers[labels[i]], groups[i]) for i in sample]

@@ -10,10 +10,12 @@ import numpy as np
 
 from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying
 from unhorse.attacks.victims import Victim, VictimError, log_of
+from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.registry import SEARCHES
 from unhorse.results import Attempt, Edit, Prediction
+from unhorse.stats.intervals import Groups
 from unhorse.threats.constraints import LOOKAHEAD, WordConstraints
 from unhorse.threats.pretrained import SentenceConstraint
 from unhorse.threats.space import Candidate, EditSpace
@@ -33,6 +35,14 @@ class LabelledText:
     label_name: str
     """The label as the data spells it."""
     label: int
+    group: str = ""
+    """Its cell in the group column."""
+
+
+def groups_among(rows: Sequence[LabelledText]) -> Groups:
+    return groups_of(
+        [row.text for row in rows], [row.label_name for row in rows], [row.group for row in rows]
+    )
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """From the attempts on single texts to an audit's figures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import mean
 
 import numpy as np
 
 from unhorse.attacks.runner import LabelledText
-from unhorse.data.splits import groups_of
+from unhorse.data.duplicates import groups_of
 from unhorse.results import AdversarialExample, Attempt, AuditFigures, Baseline, Counts, Remaining, Swap
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.trivial import is_constant, majority_score, triviality
@@ -16,15 +16,19 @@ _SWAPS = 30
 _CURVE_POINTS = 40
 
 
-def tally(attempts: list[Attempt], unread: int = 0) -> AuditFigures:
-    """Count the outcomes. `unread` is the number of rows that the reader left out."""
+def tally(attempts: list[Attempt], unread: int = 0, named: Mapping[int, str] = {}) -> AuditFigures:
+    """Count the outcomes. `unread` counts the rows that the reader left out, and `named` has rows' groups."""
     skipped = Counter(str(attempt.reason) for attempt in attempts if attempt.outcome == "skipped")
     skipped += Counter({"empty text or label": unread})
     scored = [attempt for attempt in attempts if attempt.outcome != "skipped"]
     counts = Counts.model_validate(
         {**Counter(attempt.outcome for attempt in scored), "skipped": skipped.total()}
     )
-    groups = groups_of([attempt.original for attempt in scored])
+    groups = groups_of(
+        [one.original for one in scored],
+        [one.label for one in scored],
+        [named.get(one.row, "") for one in scored],
+    )
     clean = accuracy_interval(
         np.array([[attempt.outcome != "wrong" for attempt in scored]], dtype=float), groups
     )

@@ -73,7 +73,8 @@ def key_of(text: str) -> bytes:
 
 def is_empty(text: str) -> bool:
     """Return whether there is nothing to read in the text, or in either half of a pair."""
-    return not all(map(bare, (text.first, text.second) if isinstance(text, Pair) else (text,)))
+    halves = (text.first, text.second) if isinstance(text, Pair) else (text,)
+    return not all(half[:1].isalnum() or bare(half) for half in halves)
 
 
 def apply_edits(text: str, edits: Sequence[tuple[int, int, str]]) -> str:

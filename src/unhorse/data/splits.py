@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unhorse.data.duplicates import Numbers
-from unhorse.data.duplicates import groups_of as groups_of
+from unhorse.data.duplicates import Numbers, groups_of
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError, option
 

@@ -17,7 +17,7 @@ from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.files import user_path
-from unhorse.models.storage import Stored
+from unhorse.models.storage import SPARSE_FORMAT, Stored
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
 _SVM_SHARES = (0.25, 0.5, 1.0)
@@ -66,7 +66,9 @@ class NBSVM:
             return Stored(config, {"ngrams": self.ngrams, "weights": self.weights}, self.tokenizer)
         parts = {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
         return Stored(
-            config | {"outputs": len(self.classes)}, {"ngrams": self.ngrams, **parts}, self.tokenizer
+            config | {"format": SPARSE_FORMAT, "outputs": len(self.classes)},
+            {"ngrams": self.ngrams, **parts},
+            self.tokenizer,
         )
 
     @classmethod

@@ -23,6 +23,7 @@ from unhorse.files import read_versioned, write_atomically
 Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"
 _FORMAT = 1
+SPARSE_FORMAT = 2  # Only a model with sparse weights needs it, so older releases still open the others.
 _FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 
@@ -89,7 +90,7 @@ class Stored:
             arms = [str(config.parent) for config in sorted(folder.glob(f"*/{_CONFIG}"))]
             fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that training wrote."
             raise UnhorseError(f"There is no model in {folder}. {fix}")
-        config = read_versioned(folder / _CONFIG, _FORMAT)
+        config = read_versioned(folder / _CONFIG, SPARSE_FORMAT)
         with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
             for name in config.get("crc32", {}).keys() & _FILES:
                 if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:

@@ -74,7 +74,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         objectives = options.part(StudySettings).objectives or [asked.objective]
         self.rows, self.origin = read_rows(options, asked, any(map(self.objectives.uses_logits, objectives)))
         if not alone and self.rows.test_groups.max() < 1:
-            raise UnhorseError("`--test` holds only one text, and an interval needs more. Add some rows.")
+            raise UnhorseError(
+                "The test rows hold only one text or group, and an interval needs more. Add some."
+            )
         self.recipe = self.recipe_for(asked)
         self.chance = self.rows.majority_score(self.metric) if self.metric.tracked else 0.0
         dev, test = self.rows.splits.dev, self.rows.splits.test
@@ -124,6 +126,8 @@ class Classification(Task[Recipe, ClassifierOutcome]):
                 self.prepared[None] = prepare(rows, self.recipe_for(self.asked.undefended()), start)
         self._scorer = Scorer(splits.classes, prepared.test, rows.test_groups)
         self._truncated = prepared.truncated
+        self.origin.notes.extend(prepared.notes)
+        workplace.progress.say(*(f"Note: {note}" for note in prepared.notes))
         audit_of = partial(ArmAudit.of, recipe, splits.classes, count=self._audit_rows)
         self.audit = audit_of(splits.test)
         self._dev_audit = None if self.metric.tracked else audit_of(splits.dev)

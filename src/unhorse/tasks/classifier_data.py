@@ -8,7 +8,7 @@ import numpy as np
 from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Columns, Examples, key_of
-from unhorse.data.readers.folders import has_splits
+from unhorse.data.readers.sources import named_splits
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap
@@ -25,6 +25,7 @@ from unhorse.stats.metrics import Metric, is_imbalanced
 from unhorse.tasks.leakage import split_rows
 from unhorse.tasks.objectives import idle_notes
 from unhorse.tasks.task import Origin
+from unhorse.threats.assembly import threat_notes
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,12 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
             "A model that is pretrained already learns from `--unlabelled` texts only with vat or smart. "
             "Give one as `--objective`."
         )
-    reader, test = Reader(**reading_options(options)), options.test
-    if (path := as_path(options.data if test is None else test)) and has_splits(path):
-        test = path / "test"
-    sources = {"data": options.data, "dev": options.dev, "test": test, "unlabelled": options.unlabelled}
+    reader, own = Reader(**reading_options(options)), named_splits(options.data)
+    dev, test = (
+        own.get(name) if source is None else named_splits(source).get(name, source)
+        for name, source in (("dev", options.dev), ("test", options.test))
+    )
+    sources = {"data": options.data, "dev": dev, "test": test, "unlabelled": options.unlabelled}
     given = {name: source for name, source in sources.items() if source is not None}
     readings = {"data": (main := reader.labelled(options.data))}
     readings |= {name: reader.labelled(given[name], like=main) for name in ("dev", "test") if name in given}
@@ -93,6 +96,7 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
             "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
         )
     notes += [] if settings.preset else idle_notes(settings)
+    notes += threat_notes(settings.substitutes)
     unlabelled = []
     if "unlabelled" in given:
         unlabelled = _read_unlabelled(given["unlabelled"], reader, main, splits, notes)
@@ -112,7 +116,9 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
         truncated=0,
         test_overlap=test_overlap,
     )
-    paths = {name: ... if (file := as_path(source)) is None else str(file) for name, source in given.items()}
+    # A split that came with the data and has no path needs no argument of its own.
+    named = {name: source if as_path(source) else getattr(options, name) for name, source in given.items()}
+    paths = {name: str(as_path(one) or "") or ... for name, one in named.items() if one is not None}
     arguments = paths | reading_options(options)
     hashes = {name: examples[name].digest()[:16] if name in examples else None for name in sources}
     description = (

@@ -10,9 +10,8 @@ import torch
 from numpy.typing import NDArray
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import LabelledText, Runner, in_batches
+from unhorse.attacks.runner import LabelledText, Runner, groups_among, in_batches
 from unhorse.data.examples import Examples
-from unhorse.data.splits import groups_of
 from unhorse.defences.certificates import Certifier, can_certify
 from unhorse.errors import UnhorseError
 from unhorse.models.kinds import kind_of
@@ -79,9 +78,12 @@ class ArmAudit:
 
     @classmethod
     def of(cls, settings: Settings, classes: list[str], held_out: Examples, count: int) -> "ArmAudit":
-        texts, labels = held_out.texts, held_out.labels
+        texts, labels, groups = held_out.texts, held_out.labels, held_out.groups or [""] * len(held_out)
         sample = audited_rows(held_out, settings.seed, count)
-        rows = [LabelledText(row, texts[row], labels[row], classes.index(labels[row])) for row in sample]
+        rows = [
+            LabelledText(row, texts[row], labels[row], classes.index(labels[row]), groups[row])
+            for row in sample
+        ]
         # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
         # must meet the black-box searches too, which come last.
         queries = (100 if kind_of(settings.model).pretrained else 500) * (5 if settings.defence else 1)
@@ -142,7 +144,7 @@ class ArmAudit:
             one for fits in audited.values() for fit in fits for one in (fit.attacked, *fit.unseen.values())
         ]
         kept = np.array(["skipped" not in row for row in zip(*attacks, strict=True)], bool)
-        return kept, np.unique(groups_of([row.text for row in self.rows])[kept], return_inverse=True)[1]
+        return kept, np.unique(groups_among(self.rows)[kept], return_inverse=True)[1]
 
     def conclude(
         self, audited: Mapping[str, list[Audited]], trivial: dict[str, Triviality]
