@@ -52,7 +52,7 @@ def groups_of(
     lengths, classes = np.diff(ends) - 1, numbered(labels or [""] * len(texts))
     groups = joined(numbered(keys), named)
     order = sorted(
-        np.flatnonzero(lengths >= _FEWEST_WORDS), key=lambda row: (keys[row], labels and labels[row])
+        np.flatnonzero(lengths >= _FEWEST_WORDS).tolist(), key=lambda row: (keys[row], labels and labels[row])
     )
     if len(order) < 2:
         return groups
