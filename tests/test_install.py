@@ -4,16 +4,23 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions, requires
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
-# As on a base install with no network.
-BARE = """
+# As on a base install with no network. Python runs this as it starts, and so does each worker.
+WITHOUT_OTHERS = """
 import socket, sys
-sys.modules.update(dict.fromkeys(["transformers", "accelerate", "ray"]))
+sys.modules.update(dict.fromkeys({modules}))
 socket.socket.connect = None
+"""
+BARE = """
+import sys
 import unhorse.cli.app as app
 assert app.__file__.startswith(sys.argv[1])
 statuses = [app.run([*sys.argv[2:], *more]) for more in (["--json"], ["--model", "owner/name"])]
@@ -23,6 +30,23 @@ assert [*statuses, app.run(["study", sys.argv[3], "--out", "study", "--ray", "au
 
 def pip(python, *arguments):
     subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)
+
+
+def beyond_the_base():
+    """Name the installed modules that unhorse's own dependencies do not bring along."""
+    base, project = {"unhorse"}, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    waiting = [(line, {""}) for line in project["dependencies"]]
+    while waiting:
+        line, extras = waiting.pop()
+        name, marker = canonicalize_name((needed := Requirement(line)).name), needed.marker
+        if name not in base and (not marker or any(marker.evaluate({"extra": extra}) for extra in extras)):
+            base.add(name)
+            waiting += [(line, {"", *needed.extras}) for line in requires(name) or ()]
+    return [
+        module
+        for module, homes in packages_distributions().items()
+        if base.isdisjoint(map(canonicalize_name, homes)) and module not in sys.stdlib_module_names
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +67,7 @@ def main_job(reviews):
         "--seeds",
         "2",
         "--workers",
-        "1",
+        "2",
         "--audit-rows",
         "5",
     ]
@@ -51,15 +75,19 @@ def main_job(reviews):
 
 def test_the_wheel_needs_no_extra_and_names_those_that_a_flag_needs(wheel, reviews, tmp_path):
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
+    modules = beyond_the_base()
+    assert {"psutil", "transformers", "pandas"} <= set(modules)
+    (tmp_path / "site" / "sitecustomize.py").write_text(WITHOUT_OTHERS.format(modules=modules))
     command = [sys.executable, "-c", BARE, tmp_path / "site", *main_job(reviews)]
     done = subprocess.run(
         command,
         cwd=tmp_path,
-        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site"), "PATH": ""},
         capture_output=True,
         text=True,
+        timeout=300,
     )
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, "Traceback" in done.stderr) == (0, False), done.stderr
     assert json.loads(done.stdout)["verdict"] in (tmp_path / "run" / "report.html").read_text()
     assert "pip install '.[hf]'" in done.stderr
     assert "pip install '.[ray]'" in done.stderr
@@ -73,6 +101,7 @@ def test_a_clean_environment_from_the_wheel_and_from_git(wheel, reviews, tmp_pat
     for at, source in enumerate([wheel, f"git+{ROOT.as_uri()}"]):
         pip(python, "install", "--no-compile", source)
         (home := tmp_path / str(at)).mkdir()
-        subprocess.run([python.with_name("unhorse"), *main_job(reviews)], cwd=home, check=True)
+        command = [python.with_name("unhorse"), *main_job(reviews)]
+        subprocess.run(command, cwd=home, env=os.environ | {"PATH": ""}, check=True, timeout=600)
         assert (home / "run" / "report.html").exists()
         pip(python, "uninstall", "--yes", "unhorse")

@@ -1,6 +1,7 @@
 import copy
 import subprocess
 import sys
+import warnings
 
 import pytest
 import tiny
@@ -21,7 +22,10 @@ from unhorse import (
 )
 from unhorse.adversary.batch import Batch
 
-pytestmark = [pytest.mark.hf, pytest.mark.filterwarnings("ignore:Without processing_class")]
+pytestmark = [
+    pytest.mark.hf,
+    pytest.mark.filterwarnings("ignore:Without processing_class", "ignore:Trainer expects"),
+]
 CLOSE = {"atol": 1e-4, "rtol": 1e-3}
 ARGUMENTS = {
     "optim": "sgd",
@@ -105,10 +109,39 @@ def test_it_takes_the_step_of_the_own_loop(run, name, task, kind):
 @pytest.mark.slow
 def test_a_batch_of_8_equals_2_accumulated_4_times(run, name, task, kind):
     model = tiny.model(name, task, dropout=False)
-    model.accepts_loss_kwargs = task == "causal"  # Some releases of Trainer take BERT's mean loss for a sum.
+    model.accepts_loss_kwargs = task == "causal"  # The next test shows why.
     (expected, whole), (weights, parts) = (run(model, task, kind(strength=0.1), n) for n in (1, 4))
     torch.testing.assert_close(weights, expected, **CLOSE)
     assert parts == pytest.approx(whole, abs=1e-3)
+
+
+@pytest.mark.parametrize("objective", [FGM(strength=0), SMART(strength=0)])
+@pytest.mark.parametrize(
+    ("name", "task"), [("bert", "classification"), ("bert", "tagging"), ("llama", "causal")]
+)
+def test_it_warns_just_when_trainer_fails_to_average_and_the_cure_works(run, name, task, objective):
+    class Cured(AdversarialTrainer):
+        def train(self, **options):
+            self.model_accepts_loss_kwargs = False
+            super().train(**options)
+
+    def loss_and_warnings(*given):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            loss = run(model, task, *given, max_steps=2, learning_rate=0.0)[1]["loss"]
+        return loss, sum("trainer.model_accepts_loss_kwargs = False" in str(one.message) for one in caught)
+
+    model = tiny.model(name, task, dropout=False)
+    whole, plain = (loss_and_warnings(None, parts)[0] for parts in (1, 4))
+    assert loss_and_warnings(objective, 4) == (pytest.approx(plain, abs=1e-3), int(plain > 3 * whole))
+    assert loss_and_warnings(objective, 1) == (pytest.approx(whole, abs=1e-3), 0)
+    if plain > 3 * whole:
+        assert loss_and_warnings(objective, 4, Cured) == (pytest.approx(plain / 4, abs=1e-3), 0)
+
+
+def test_a_model_that_a_device_map_spreads_is_no_data_parallel(tmp_path):
+    model, arguments = tiny.model("bert"), TrainingArguments(str(tmp_path), **ARGUMENTS)
+    model.hf_device_map, arguments._n_gpu = {"bert": 0, "classifier": 1}, 2
+    assert AdversarialTrainer(model, arguments).is_model_parallel
 
 
 @pytest.mark.parametrize("objective", [PGD(strength=0), VAT(strength=0)])

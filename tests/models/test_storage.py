@@ -55,6 +55,7 @@ def test_a_comparisons_folder_points_to_its_arms(compared):
 )
 def test_auto_takes_the_best_device_present(monkeypatch, gpus, mps, expected):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
     assert choose_device("auto") == choose_device(expected) == torch.device(expected)
     for name in ("cuda:2", "tpu", "cpu:x"):

@@ -1,11 +1,14 @@
 """Makes a function of a command's options into one that takes each option as an argument."""
 
 import inspect
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from textwrap import indent
 from typing import Any, ParamSpec, TypeVar, cast
 
 import unhorse  # noqa: F401 (Annotations name its types.)
+from unhorse.runtime.host import keeping_python_random_state
 from unhorse.settings.resolving import resolve
 from unhorse.settings.types import Accepts, Options, plain_type
 
@@ -44,11 +47,16 @@ def command(
             # An unknown keyword is left to the resolver, which suggests the right one.
             unknown = {name: keywords.pop(name) for name in keywords.keys() - fields.keys()}
             given = signature.bind(*positional, **keywords).arguments | unknown
-            if "own_objectives" in options.model_fields:
-                from unhorse.tasks.objectives import by_name  # It needs torch, which `inspect` does without.
+            with keeping_python_random_state():
+                if trains := "own_objectives" in options.model_fields:
+                    from unhorse.tasks.objectives import by_name  # `inspect` does without torch.
 
-                given = by_name(given)
-            return run(resolve(options, given))
+                    given = by_name(given)
+                resolved = resolve(options, given)
+                if "device" not in fields:
+                    return run(resolved)
+                with _computing(getattr(resolved, "model", None), trains=trains):
+                    return run(resolved)
 
         function.__name__ = function.__qualname__ = run.__name__
         function.__module__, function.__signature__ = run.__module__, signature  # type: ignore[attr-defined]
@@ -60,3 +68,19 @@ def command(
         return function
 
     return decorate
+
+
+@contextmanager
+def _computing(model: object, *, trains: bool) -> Iterator[None]:
+    """Set torch up for a command. A caller's own `model` stays in the modes that the caller chose for it."""
+    from unhorse.models.hub import recording_revisions
+    from unhorse.models.neural import NeuralClassifier
+    from unhorse.runtime.machine import keeping_random_state, usual_modes
+
+    with ExitStack() as stack:
+        stack.enter_context(recording_revisions())
+        if trains:
+            stack.enter_context(keeping_random_state())
+        if isinstance(model, str | os.PathLike | NeuralClassifier | None):
+            stack.enter_context(usual_modes())
+        yield

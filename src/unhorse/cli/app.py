@@ -2,9 +2,8 @@
 
 import gc
 import inspect
-import io
-import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from typing import Any
@@ -14,8 +13,10 @@ from rich.console import Console
 
 import unhorse
 from unhorse.cli.flags import own_flag, signature_of
+from unhorse.cli.streams import prepared
 from unhorse.errors import GateError, UnhorseError
 from unhorse.report.plain import plain
+from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings.commands import COMMANDS, AttackOptions, function_name
 
@@ -81,8 +82,10 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(f"{error} See --help.", 2)
     except UnhorseError as error:
         return _fail(error.with_flags(), 1 if isinstance(error, GateError) else 2)
-    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except RuntimeError as error:
+        if not is_device_failure(error):
+            raise
+        return _fail(device_failure(error).with_flags(), 2)
     except OSError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
@@ -95,9 +98,12 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     keep_freed_memory()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # A pipe on Windows may not take every character.
-    status = run(sys.argv[1:])
+    sys.stdout, sys.stderr = prepared(sys.stdout), prepared(sys.stderr)
+    try:
+        status = run(sys.argv[1:])
+    except (Exception, SystemExit):  # Python's own status for a crash is that of a failed gate.
+        traceback.print_exc()
+        status = 3
     gc.freeze()  # Python would otherwise spend a second on collecting garbage as it exits.
     sys.exit(status)
 

@@ -1,18 +1,22 @@
 """What a result records so that its run can be repeated."""
 
 import platform
+import re
 import shlex
+import sys
 from collections.abc import Mapping
 from importlib.metadata import version
 
 from unhorse.errors import flag
+from unhorse.models.hub import revisions
 
 _LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
 
 
 def versions(*, transformers: bool) -> dict[str, str]:
+    """Return the versions of the libraries, and the commit of each hub model that the command opened."""
     libraries = (*_LIBRARIES, "transformers") if transformers else _LIBRARIES
-    return {name: version(name) for name in libraries} | {"python": platform.python_version()}
+    return {name: version(name) for name in libraries} | {"python": platform.python_version()} | revisions()
 
 
 def command_for(name: str, arguments: Mapping[str, object], positional: int = 1) -> str:
@@ -30,4 +34,13 @@ def command_for(name: str, arguments: Mapping[str, object], positional: int = 1)
         for value in (values if isinstance(values, list | tuple) else [values])
         for word in (flag(key), str(value))
     ]
-    return shlex.join(["unhorse", *name.split(), *(str(value) for _, value in given[:positional]), *flags])
+    words = ["unhorse", *name.split(), *(str(value) for _, value in given[:positional]), *flags]
+    return " ".join(map(_quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
+
+
+def _quoted_for_windows(word: str) -> str:
+    """Use double quotes, the only ones that cmd.exe knows. `list2cmdline` would leave & and | bare."""
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
+    return f'"{escaped}"'

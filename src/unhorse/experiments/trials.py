@@ -10,6 +10,7 @@ from unhorse.errors import DivergedError, UnhorseError
 from unhorse.experiments.arms import Arms
 from unhorse.report.progress import Progress, duration
 from unhorse.report.study_summary import trial_line, trial_name
+from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.study_results import Searched, StudyPlan, Trial
 from unhorse.tasks.task import AnyTask, ArmSpec
@@ -71,7 +72,10 @@ def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.devi
         return _failed(proposal, "diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
     except UnhorseError:  # One such as a failed download is the machine's fault, and not the arm's.
         raise
-    except Exception as error:  # Whatever these settings lead to, the other trials go on.
+    except Exception as error:
+        if is_device_failure(error):  # Nor is this the arm's fault. The trial runs again when the study does.
+            raise device_failure(error) from error
+        # Whatever else these settings lead to, the other trials go on.
         return _failed(proposal, "crashed", time.perf_counter() - began, f"{type(error).__name__}: {error}")
     return Trial(
         number=proposal.number,

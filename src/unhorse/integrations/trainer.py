@@ -106,7 +106,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         for given in (*args, *kwargs.values()):
             _refuse_unsupported(given)
         super().__init__(*args, **kwargs)
-        _refuse_unsupported(self.args, str(self.accelerator.distributed_type))
+        # Only now is n_gpu final: Trainer sets it to 1 for a model that a device_map spreads over GPUs.
+        _refuse_unsupported(self.args, str(self.accelerator.distributed_type), self.args.n_gpu)
         self.objective = FGM() if objective is None else objective
         self._embedding = embedding
         self._attach(self.model)
@@ -126,6 +127,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         self._adversary.objective = self.objective
         inputs = self._prepare_inputs(inputs)
         driver = _TrainerDriver(self, super().training_step, model, inputs, num_items_in_batch)
+        if self._divides_by_items is None and driver.items is not None:
+            self._find_scaling(driver, driver.items)
         share = self._share(driver) if self.objective.uses_logits else 1.0
         value = self._adversary._drive(driver, _mask(inputs), self._logits_mask(inputs), share)
 
@@ -180,24 +183,43 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             return ()
         return Subwords(tokenizer).non_word_ids(len(getattr(self._adversary.embedding, "weight", ())))
 
-    def _share(self, driver: _TrainerDriver) -> float:
-        """Return this batch's share of the step, if the loss divides by all accumulated batches' labels.
+    def _find_scaling(self, driver: _TrainerDriver, items: Tensor) -> None:
+        """Find out whether the loss divides by all accumulated batches' labels, and warn if nothing does.
 
         Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
         """
-        if driver.items is None:
+        accumulated = self.args.gradient_accumulation_steps
+        if accumulated == 1 and not self.objective.uses_logits:
+            return
+        replay, losses = Replay(self.model), []
+        for factor in (1, 2):
+            with torch.no_grad(), replay.one_pass(trains=False, last=False):
+                output = replace(driver, model=self.model, items=factor * items).forward()
+            losses.append((output[0] if self.objective.uses_logits else output).abs())
+        replay.rewind()
+        if not losses[0] > 0:
+            return
+        self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
+        trainer_divides = getattr(self, "loss_is_scaled_for_ga", None) is False
+        if accumulated > 1 and not self._divides_by_items and not trainer_divides:
+            cure = (
+                "set trainer.model_accepts_loss_kwargs = False before train()"
+                if self.compute_loss_func is None
+                else "have compute_loss_func divide its summed loss by num_items_in_batch"
+            )
+            warnings.warn(
+                f"Trainer expects this loss to be divided by num_items_in_batch, and it is not. With "
+                f"gradient_accumulation_steps={accumulated}, the loss and its gradients are {accumulated} "
+                f"times too large, here as in a plain Trainer. To mend that, {cure}.",
+                stacklevel=2,
+            )
+
+    def _share(self, driver: _TrainerDriver) -> float:
+        """Return this batch's share of the step, if the loss divides by all accumulated batches' labels."""
+        if driver.items is None or not self._divides_by_items:
             return 1.0
-        if self._divides_by_items is None:
-            replay, losses = Replay(self.model), []
-            for factor in (1, 2):
-                with torch.no_grad(), replay.one_pass(trains=False, last=False):
-                    losses.append(replace(driver, model=self.model, items=factor * driver.items).forward()[0])
-            replay.rewind()
-            if not losses[0] > 0:
-                return 1.0
-            self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
         count = self._predictions(driver.inputs)
-        return count / max(count, self._predictions_in_step) if self._divides_by_items else 1.0
+        return count / max(count, self._predictions_in_step)
 
     def _predictions(self, inputs: Mapping[str, Any]) -> int:
         """Count the predictions that a divergence is averaged over."""
@@ -225,13 +247,13 @@ def _mask(inputs: Mapping[str, Any]) -> Tensor:
     return torch.ones_like(ids)
 
 
-def _refuse_unsupported(arguments: Any, launched: str = "") -> None:
+def _refuse_unsupported(arguments: Any, launched: str = "", gpus: int = 1) -> None:
     if not isinstance(arguments, TrainingArguments):
         return
     causes = {
         "DeepSpeed": arguments.deepspeed or "DEEPSPEED" in launched,
         "FSDP": arguments.fsdp or "FSDP" in launched,
-        "DataParallel, which Trainer uses when one process sees several GPUs": arguments.n_gpu > 1,
+        "DataParallel, which Trainer uses when one process sees several GPUs": gpus > 1,
     }
     for name, used in causes.items():
         if used:

@@ -21,6 +21,7 @@ from unhorse.models import hub
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork
 from unhorse.registry import MODELS
+from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import Mark, listed
 from unhorse.study_results import Range, Space, log_range
@@ -121,7 +122,7 @@ class FineTuning:
         self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
     ) -> PretrainedStart:
         start = PretrainedStart(self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout)
-        with torch.random.fork_rng([]):
+        with keeping_random_state():
             network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
         (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)
         network.check(self.name, torch.from_numpy(sample).long()[None])

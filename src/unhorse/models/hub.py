@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,15 +15,48 @@ from unhorse.data.subwords import Subwords
 from unhorse.data.vectors import Vectors
 from unhorse.errors import UnhorseError, needs
 from unhorse.files import user_path
+from unhorse.runtime.failures import is_device_failure
+from unhorse.runtime.host import process_wide
+from unhorse.runtime.machine import keeping_random_state
 
 _NO_LIMIT = 1_000_000
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_REVISIONS: ContextVar[dict[str, str]] = ContextVar("revisions")
 
 
 def is_hub_name(name: object) -> bool:
-    """Say whether it looks like `owner/model`, and is not the start of a path that exists."""
-    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name, re.ASCII):
+    """Say whether it looks like `owner/model`, and is no path that exists."""
+    if not isinstance(name, str) or not _HUB_NAME.fullmatch(name):
         return False
-    return not os.path.exists(name.partition("/")[0])  # noqa: PTH110 (Path.exists raises on a long name.)
+    return not os.path.exists(name)  # noqa: PTH110 (Path.exists raises on a long name.)
+
+
+@contextmanager
+def recording_revisions() -> Iterator[None]:
+    """Note the commit of each hub model that is opened meanwhile, for `revisions`."""
+    token = _REVISIONS.set({})
+    try:
+        yield
+    finally:
+        _REVISIONS.reset(token)
+
+
+def revisions() -> dict[str, str]:
+    return dict(_REVISIONS.get({}))
+
+
+@process_wide
+def _quietly() -> Iterator[None]:
+    import transformers
+
+    logging: Any = transformers.logging
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    yield
+    logging.set_verbosity(level)
+    if bars:
+        logging.enable_progress_bar()
 
 
 @contextmanager
@@ -31,29 +66,45 @@ def library(name: str) -> Iterator[Any]:
         raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {needs('hf')}")
     import transformers
 
-    logging: Any = transformers.logging
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     try:
-        yield transformers
-    except UnhorseError:
-        raise
+        with _quietly():
+            yield transformers
     except Exception as error:  # It raises errors of the hub, of HTTP, of safetensors and of its own.
+        if isinstance(error, UnhorseError | MemoryError) or is_device_failure(error):
+            raise
         cause = str(error).strip().split("\n")[0][:300].rstrip(".")
         raise UnhorseError(
             f"Cannot use {name} as a Hugging Face model ({cause}). Give a folder that holds one, or a name "
             "on the hub, such as distilbert/distilbert-base-uncased."
         ) from error
-    finally:
-        logging.set_verbosity(level)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def open_config(name: str) -> Any:
     with library(name) as transformers:
-        return transformers.AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+        _forget_kernels(config, transformers.PretrainedConfig)
+    if is_hub_name(name) and (snapshot := _downloaded(name)):
+        _REVISIONS.get({})[name] = snapshot.name
+    return config
+
+
+def _forget_kernels(part: object, config_type: type) -> None:
+    """Drop a config's choice of kernels, which may name code on the hub to run (CVE-2026-4372)."""
+    if isinstance(part, config_type):
+        fields = vars(part)
+        fields |= {name: None for name in fields if name.endswith("_implementation_internal")}
+        part = fields
+    if isinstance(part, dict | list | tuple):
+        for inner in part.values() if isinstance(part, dict) else part:
+            _forget_kernels(inner, config_type)
+
+
+def _downloaded(name: str) -> Path | None:
+    """Return the folder of a hub model in the cache. It is named for the model's commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(name, "config.json")
+    return Path(config).parent if isinstance(config, str) else None
 
 
 def open_tokenizer(name: str) -> Subwords:
@@ -72,8 +123,12 @@ def open_tokenizer(name: str) -> Subwords:
     return Subwords(backend)
 
 
-def open_model(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
-    """Return the model in float32, and the names of the weights that its files lack."""
+def open_model(name: str, kind: str, config: Any = None, **options: Any) -> tuple[Any, set[str]]:
+    """Return the model in float32, and the names of the weights that its files lack.
+
+    A `config` must come from `open_config`, which makes it safe.
+    """
+    options |= {"config": open_config(name) if config is None else config, "use_kernels": False}
     with library(name) as transformers:
         model, report = getattr(transformers, kind).from_pretrained(
             _located(name), trust_remote_code=False, dtype=torch.float32, output_loading_info=True, **options
@@ -83,7 +138,7 @@ def open_model(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
 
 def open_trained(name: str, kind: str, **options: Any) -> tuple[Any, set[str]]:
     """Open a model for evaluation, without using up any of torch's random numbers."""
-    with torch.random.fork_rng([]):
+    with keeping_random_state():
         model, missing = open_model(name, kind, **options)
     return model.eval(), missing
 
@@ -116,6 +171,9 @@ def embedding_vectors(name: str, wanted: list[str], others: int) -> Vectors:
 def _located(name: str) -> str:
     if is_hub_name(name):
         return name
-    if not os.path.isfile(user_path(name) / "config.json"):  # noqa: PTH113
-        raise UnhorseError(f"There is no config.json in {name}. Name a folder that save_pretrained wrote.")
-    return str(user_path(name))
+    if os.path.isfile(user_path(name) / "config.json"):  # noqa: PTH113
+        return str(user_path(name))
+    # With `--model gpt2 --out gpt2`, transformers would take the run's new folder for the model.
+    if _HUB_NAME.fullmatch(name) and Path(name, "run.json").exists() and (snapshot := _downloaded(name)):
+        return str(snapshot)
+    raise UnhorseError(f"There is no config.json in {name}. Name a folder that save_pretrained wrote.")

@@ -16,12 +16,14 @@ from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
+from unhorse.runtime.host import keeping_python_random_state
+from unhorse.runtime.machine import usual_modes
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
-    with reading_model(path):
+    with keeping_python_random_state(), usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
             return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
         stored = Stored.read(path)
@@ -50,7 +52,9 @@ def load_language_model(folder: str | os.PathLike[str], *, device: str) -> Langu
 
 
 def _hugging_face_name(folder: str | os.PathLike[str]) -> str | None:
-    if is_hub_name(folder):
+    # Beside other models, as in "run/vanila", a name that does not exist is a mistyped folder.
+    parent = user_path(folder).parent
+    if is_hub_name(folder) and not (parent.name and any(parent.glob("*/config.json"))):
         return os.fspath(folder)
     with suppress(OSError, ValueError, TypeError):
         if "model_type" in json.loads((user_path(folder) / "config.json").read_bytes()):

@@ -24,6 +24,7 @@ from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
 from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.results import Perturbation
+from unhorse.runtime.machine import usual_modes, without_cudnn
 
 AnyNetwork = Network | PretrainedNetwork
 
@@ -48,9 +49,11 @@ class NeuralClassifier:
     def encode(self, texts: Sequence[Text]) -> Sequences:
         return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
 
+    @usual_modes()
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
         return logits_of(self.network, self.encode(texts)).double().softmax(1).numpy()
 
+    @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.write(user_path(folder), replace=False)
 
@@ -124,7 +127,7 @@ def embedding_gradient(
     """Return the embeddings of `ids`, and the gradient there of the summed `score` of the logits."""
     embeddings = network.embed(ids).detach().requires_grad_()
     # cuDNN refuses to differentiate an LSTM in evaluation mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    with torch.enable_grad(), without_cudnn():
         (gradient,) = torch.autograd.grad(score(network.classify(embeddings, ids)).sum(), embeddings)
     return embeddings.detach(), gradient
 

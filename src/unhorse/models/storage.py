@@ -19,6 +19,8 @@ from unhorse.data.examples import Columns, Text
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
+from unhorse.runtime.failures import is_device_failure
+from unhorse.runtime.machine import keeping_random_state
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"
@@ -73,7 +75,7 @@ class Stored:
 
     def network(self, build: Callable[[dict[str, Any]], Module], device: torch.device) -> Module:
         """Build a network from the stored architecture, and give it the stored weights."""
-        with torch.random.fork_rng([]):
+        with keeping_random_state():
             network = build(self.config["architecture"])
         network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
         return network.to(device).eval()
@@ -111,5 +113,7 @@ def reading_model(folder: Path, *causes: type[Exception]) -> Iterator[None]:
     try:
         yield
     except causes as error:
+        if is_device_failure(error) or isinstance(error, MemoryError):
+            raise
         message = f"The model in {folder} is damaged ({error}). Copy it again, or train it anew."
         raise UnhorseError(message) from error

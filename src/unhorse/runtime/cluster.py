@@ -36,7 +36,8 @@ class Cluster(Pool):
             raise UnhorseError(f"{option('device', device)} is not available on this cluster. Use auto.")
         super().__init__("cuda" if gpus else "cpu", on_progress)
         self._most, self._unit = most, "GPU" if gpus else "CPU"
-        self._task = ray.remote(num_cpus=1, num_gpus=int(gpus), max_retries=0, max_calls=0)(_run)
+        # A process stays on the first GPU that it used, whichever Ray assigns next, so none is reused.
+        self._task = ray.remote(num_cpus=1, num_gpus=int(gpus), max_retries=0, max_calls=int(gpus))(_run)
         self._inbox = import_module("ray.util.queue").Queue(
             actor_options={"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1}
         )

@@ -8,7 +8,11 @@ from unhorse.settings.types import listed
 
 def choose_device(name: str) -> torch.device:
     """Return the device of that name. `auto` prefers CUDA, then MPS, then the CPU."""
-    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "cpu":  # Asking about a GPU can start its driver, or warn of it.
+        return torch.device(name)
+    # A GPU whose driver is too old is counted all the same.
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    present = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     usable = [kind for kind, count in present.items() if count]
     if name == "auto":
         return torch.device(usable[0])

@@ -1,10 +1,14 @@
 """This machine's cores as a pool. A worker that dies takes only its own call with it."""
 
+import io
 import os
 import signal
 import threading
-import time
+import warnings
 from concurrent.futures import Future
+from contextlib import redirect_stderr, suppress
+from functools import partial
+from multiprocessing.connection import wait
 from typing import Any
 
 import cloudpickle
@@ -21,7 +25,9 @@ _ONE_THREAD = {
 
 def cores() -> int:
     """Count the cores that this process may really use, within any container's limits."""
-    return int(loky.cpu_count(only_physical_cores=True))
+    # Where it cannot tell physical cores, loky prints a traceback and counts logical ones, which will do.
+    with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
+        return int(loky.cpu_count(only_physical_cores=True))
 
 
 class Processes(Pool):
@@ -31,7 +37,10 @@ class Processes(Pool):
         super().__init__(device, on_progress)
         self._count = count
         self._pickled: bytes | None = None
-        self._inbox = loky.backend.get_context("loky").Queue()
+        context = loky.backend.get_context("loky")
+        self._inbox = context.Queue()
+        # Nothing is sent. The workers see the pipe close when this process ends, however it ends.
+        self._lifeline, self._held_end = context.Pipe(duplex=False)
         self._idle = [self._start() for _ in range(count)]
         self._busy: dict[Future[Any], Any] = {}
         self._informed: set[Any] = set()
@@ -73,14 +82,25 @@ class Processes(Pool):
         worker = loky.ProcessPoolExecutor(
             1,
             initializer=_enter,
-            initargs=(self._inbox, os.getpid()),
+            initargs=(self._inbox, self._lifeline, os.getpid()),
             env=_ONE_THREAD if self._count > 1 else None,
         )
         worker.submit(warm_up)
+        # loky's own way to kill a worker needs psutil or pgrep, and hangs with neither.
+        worker._executor_manager_thread.kill_workers = partial(_kill, worker._processes)
         return worker
 
 
-def _enter(outbox: Any, parent: int) -> None:
+def _kill(processes: dict[int, Any], reason: str = "") -> None:
+    while processes:
+        pid, process = processes.popitem()
+        if process.is_alive():
+            with suppress(OSError):  # It may have ended since.
+                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        process.join()
+
+
+def _enter(outbox: Any, lifeline: Any, parent: int) -> None:
     WORKER.outbox = outbox
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and ends the workers.
     keep_freed_memory()
@@ -88,8 +108,9 @@ def _enter(outbox: Any, parent: int) -> None:
     loky.process_executor._USE_PSUTIL = False
 
     def follow_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(TICK)
+        # On Windows the parent's id never changes. Elsewhere a fork of the parent may hold the pipe open.
+        while os.getppid() == parent and not wait([lifeline], TICK):
+            pass
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()

@@ -19,7 +19,7 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from unhorse.adversary.objectives import IAdvT
 from unhorse.adversary.seam import Adversary
 from unhorse.models.networks import Network
-from unhorse.runtime.machine import keeping_random_state
+from unhorse.runtime.machine import keeping_random_state, seed_generators
 from unhorse.settings import Recipe
 from unhorse.settings.language import LMRecipe
 from unhorse.training.checkpoints import TrainingState, Underway
@@ -46,29 +46,30 @@ def train(
     give_up: GiveUp = lambda curve: False,
 ) -> tuple[Net, list[EpochMetrics]]:
     """Train, going on from `checkpoint` if it exists. Return the best epoch's network and all epochs."""
-    state = start(trainable, seed, device)
-    if checkpoint is not None and checkpoint.exists():
-        state.restore(checkpoint, trainable.epoch_metrics)
 
     def save() -> None:
         if checkpoint is not None:
             state.save(checkpoint)
 
-    while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
-        if state.epochs and give_up([epoch.dev_score for epoch in state.epochs]):
-            break
-        train_loss = run_epoch(state, trainable, seed, on_progress, save)
-        state.epochs.append(trainable.evaluate(state.average, train_loss, len(state.epochs) + 1))
-        if trainable.best(state.epochs) == len(state.epochs):
-            state.best.load_state_dict(state.average.state_dict())
-        save()
+    with keeping_random_state(device):
+        state = start(trainable, seed, device)
+        if checkpoint is not None and checkpoint.exists():
+            state.restore(checkpoint, trainable.epoch_metrics)
+        while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
+            if state.epochs and give_up([epoch.dev_score for epoch in state.epochs]):
+                break
+            train_loss = run_epoch(state, trainable, seed, on_progress, save)
+            state.epochs.append(trainable.evaluate(state.average, train_loss, len(state.epochs) + 1))
+            if trainable.best(state.epochs) == len(state.epochs):
+                state.best.load_state_dict(state.average.state_dict())
+            save()
     return state.best, state.epochs
 
 
 def start(
     trainable: Trainable[Net, EpochMetrics], seed: int, device: torch.device
 ) -> TrainingState[Net, EpochMetrics]:
-    torch.manual_seed(seed)
+    seed_generators(seed, device)
     network = trainable.build()
     network.train().to(device)
     average, best = copy.deepcopy(network), copy.deepcopy(network)
@@ -108,7 +109,7 @@ def run_epoch(
     adversary, deferred = None, _quicken_lookup(state, trainable)
     for step in islice(steps, so_far.steps, None):
         if so_far.steps % _CHECKPOINT_STEPS == 0:
-            torch.manual_seed(dropout_seed + so_far.steps)
+            seed_generators(dropout_seed + so_far.steps, state.network.device)
             if objective is not None:
                 adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
         so_far.steps += 1

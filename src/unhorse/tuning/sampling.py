@@ -1,12 +1,15 @@
 """Optuna's part: which settings to try, when to cut a trial short, and which settings mattered."""
 
+import logging
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import create_trial
 
+from unhorse.runtime.host import process_wide
 from unhorse.study_results import Range, Space, Value
 
 Scored = Sequence[tuple[Mapping[str, Value], float]]
@@ -16,8 +19,6 @@ _RANDOM_FIRST = 8
 _CURVES_TO_PRUNE_BY = 5
 _EPOCHS_OF_GRACE = 3  # An adversary slows the first ones.
 _TRIALS_FOR_IMPORTANCE = 10
-
-optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 def draw(space: Space, seed: int, number: int, earlier: Scored = ()) -> dict[str, Value]:
@@ -33,7 +34,7 @@ def draw(space: Space, seed: int, number: int, earlier: Scored = ()) -> dict[str
     else:
         drawn = {}
         for name, distribution in distributions.items():
-            study = optuna.create_study(sampler=optuna.samplers.RandomSampler(_seed(seed, number, name)))
+            study = _new_study(sampler=optuna.samplers.RandomSampler(_seed(seed, number, name)))
             drawn |= study.ask({name: distribution}).params
     return {name: _readable(drawn[name], space[name]) for name in space}
 
@@ -41,7 +42,7 @@ def draw(space: Space, seed: int, number: int, earlier: Scored = ()) -> dict[str
 def hopeless(curve: Sequence[float], rivals: Sequence[Sequence[float]]) -> bool:
     """Say whether a trial's best score so far is below the median of the finished `rivals` at this epoch."""
     pruner = optuna.pruners.MedianPruner(_CURVES_TO_PRUNE_BY, _EPOCHS_OF_GRACE)
-    study = optuna.create_study(direction="maximize", pruner=pruner)
+    study = _new_study(direction="maximize", pruner=pruner)
     study.add_trials(
         create_trial(value=max(rival), intermediate_values=dict(enumerate(rival, 1))) for rival in rivals
     )
@@ -68,12 +69,26 @@ def _tied(trials: Scored) -> bool:
 
 
 def _study(space: Space, trials: Scored, sampler: optuna.samplers.BaseSampler | None = None) -> optuna.Study:
-    study, distributions = optuna.create_study(direction="maximize", sampler=sampler), _distributions(space)
+    study, distributions = _new_study(direction="maximize", sampler=sampler), _distributions(space)
     study.add_trials(
         create_trial(params=dict(settings), distributions=distributions, value=score)
         for settings, score in trials
     )
     return study
+
+
+def _new_study(**options: Any) -> optuna.Study:
+    with _quietly():
+        return optuna.create_study(**options)
+
+
+@process_wide
+def _quietly() -> Iterator[None]:
+    logger = logging.getLogger("optuna")
+    before = logger.level
+    logger.setLevel(max(logger.getEffectiveLevel(), logging.WARNING))
+    yield
+    logger.setLevel(before)
 
 
 def _distributions(space: Space) -> dict[str, BaseDistribution]:

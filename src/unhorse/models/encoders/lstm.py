@@ -57,7 +57,7 @@ class LSTMEdits:
 
     @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
-        texts, lengths = len(ids), (ids != PAD).sum(1)
+        texts, lengths, tokens = len(ids), (ids != PAD).sum(1), ids.flatten()
         # (places, texts, width): the state before each place.
         hiddens = self._inputs.new_zeros(int(places.max()) + 1, texts, self._width)
         cells = torch.zeros_like(hiddens)
@@ -77,7 +77,7 @@ class LSTMEdits:
             total = hidden.clone()
             running = len(left) - torch.bincount(left).cumsum(0)
             for step, count in enumerate(running[1:-1].tolist(), 1):
-                self._step(ids.take(at[:count] + step), hidden[:count], cell[:count])
+                self._step(tokens.index_select(0, at[:count] + step), hidden[:count], cell[:count])
                 total[:count] += hidden[:count]
             totals[part] += total
         logits: Tensor = self._output(totals / lengths[rows, None])

@@ -1,0 +1,40 @@
+"""Keeps a call independent of the program around it, and leaves that program's settings as they were."""
+
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import wraps
+
+Change = Callable[[], AbstractContextManager[None]]
+
+
+def process_wide(change: Callable[[], Iterator[None]]) -> Change:
+    """Make a context manager whose change the first thread to enter makes, and the last to leave undoes."""
+    lock, made, inside = threading.Lock(), ExitStack(), 0
+
+    @contextmanager
+    @wraps(change)
+    def shared() -> Iterator[None]:
+        nonlocal inside
+        with lock:
+            if not inside:
+                made.enter_context(contextmanager(change)())
+            inside += 1
+        try:
+            yield
+        finally:
+            with lock:
+                inside -= 1
+                if not inside:
+                    made.close()
+
+    return shared
+
+
+@process_wide
+def keeping_python_random_state() -> Iterator[None]:
+    """Restore the state of `random`, which some libraries draw from."""
+    before = random.getstate()
+    yield
+    random.setstate(before)

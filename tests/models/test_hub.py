@@ -1,0 +1,62 @@
+"""Models by hub name, from a cache that the tests fill themselves."""
+
+import json
+import shutil
+from pathlib import Path
+
+import huggingface_hub.constants
+import pytest
+import tiny
+import transformers
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.models import hub
+
+pytestmark = pytest.mark.hf
+COMMIT = "0123456789abcdef" * 2 + "01234567"
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    for name, value in {"_is_offline_mode": True, "TRANSFORMERS_CACHE": str(tmp_path / "cache")}.items():
+        monkeypatch.setattr(transformers.utils.hub, name, value, raising=False)  # Transformers 4 has copies.
+
+
+@pytest.fixture(scope="module")
+def bert(lines, tmp_path_factory):
+    return tiny.save_base(tmp_path_factory.mktemp("bert"), "bert", lines)
+
+
+@pytest.mark.parametrize("out", ["owner", "owner/name"])
+def test_a_runs_folder_does_not_hide_a_hub_model_whose_commit_is_recorded(out, bert, make_reviews):
+    cached = Path("cache/models--owner--name")
+    shutil.copytree(bert, cached / "snapshots" / COMMIT)
+    (cached / "refs").mkdir()
+    (cached / "refs/main").write_text(COMMIT)
+    options = {"epochs": 1, "device": "cpu", "progress": False}
+    result = unhorse.train(make_reviews(60), out, model="owner/name", **options)
+    assert result.versions["owner/name"] == COMMIT
+    assert unhorse.load(out).classes == ["bad", "good", "so-so"]
+    if out == "owner":
+        assert unhorse.train(make_reviews(60), out, model="owner/name", **options) == result
+    assert "owner/name" not in unhorse.train(make_reviews(60), "other", **options).versions
+
+
+def test_a_mistyped_arm_is_not_looked_for_on_the_hub(compared, monkeypatch):
+    monkeypatch.chdir(compared[1].parent)
+    with pytest.raises(UnhorseError, match="There is no model in run/vanila"):
+        unhorse.load("run/vanila")
+
+
+@pytest.mark.parametrize(
+    "key", ["_attn_implementation_internal", "_attn_implementation", "attn_implementation"]
+)
+def test_a_config_cannot_name_code_to_run(key, bert, monkeypatch):
+    config = Path(shutil.copytree(bert, "model"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {key: "owner/kernel"}))
+    assert hub.open_config("model")._attn_implementation is None
+    assert hub.open_trained("model", "AutoModel")[0].config._attn_implementation in ("sdpa", "eager")
