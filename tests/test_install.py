@@ -15,8 +15,10 @@ from packaging.utils import canonicalize_name
 ROOT = Path(__file__).parents[1]
 # As on a base install with no network. Python runs this as it starts, and so does each worker.
 WITHOUT_OTHERS = """
-import socket, sys
-sys.modules.update(dict.fromkeys({modules}))
+import socket
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *where: None if name in {modules} else find(name, *where)
 socket.socket.connect = None
 """
 BARE = """

@@ -56,7 +56,10 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         if name == "__all__":
             return __dir__()
         if module := _HOMES.get(name) or _commands().get(name):
-            return getattr(import_module(f"unhorse.{module}"), name)
+            from unhorse.runtime.host import keeping_python_random_state
+
+            with keeping_python_random_state():
+                return getattr(import_module(f"unhorse.{module}"), name)
         raise AttributeError(f"module 'unhorse' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -60,6 +60,12 @@ HOSTS = {
 
 
 @pytest.fixture(scope="module")
+def model(reviews, quick, tmp_path_factory):
+    unhorse.train(reviews, folder := tmp_path_factory.mktemp("model"), **quick)
+    return folder
+
+
+@pytest.fixture(scope="module")
 def everything(make_reviews, quick, small_lm, tmp_path_factory):
     rows, swaps = make_reviews(150), tmp_path_factory.mktemp("swaps") / "swaps.json"
     swaps.write_text(json.dumps({word: ["plain", "story"] for word in " ".join(CUES.values()).split()}))
@@ -105,14 +111,14 @@ def test_a_callers_own_model_stays_in_the_callers_modes():
     assert seen == {(torch.float64, False)}
 
 
-def test_calls_in_threads_train_the_weights_of_calls_in_turn(reviews, quick, compared, tmp_path):
+def test_calls_in_threads_train_the_weights_of_calls_in_turn(reviews, quick, model, tmp_path):
     def weights(name, seed):
         unhorse.train(reviews, tmp_path / f"{name}{seed}", seed=seed, **quick | {"epochs": 2})
         return (tmp_path / f"{name}{seed}" / "model.safetensors").read_bytes()
 
     def disturb():
         while not done.wait(0.01):
-            unhorse.attack(compared[1] / "vanilla", reviews, limit=2, progress=False)
+            unhorse.attack(model, reviews, limit=2, progress=False)
 
     in_turn, done, state = [weights("a", seed) for seed in (1, 2)], threading.Event(), torch.get_rng_state()
     with ThreadPoolExecutor(3) as pool:
@@ -125,9 +131,9 @@ def test_calls_in_threads_train_the_weights_of_calls_in_turn(reviews, quick, com
     assert torch.equal(torch.get_rng_state(), state)
 
 
-def test_a_function_under_attack_may_call_unhorse_from_another_thread(compared, reviews):
+def test_a_function_under_attack_may_call_unhorse_from_another_thread(model, reviews):
     def judge(texts):
-        return pool.submit(lambda: unhorse.load(compared[1] / "vanilla").probabilities(texts)).result(60)
+        return pool.submit(lambda: unhorse.load(model).probabilities(texts)).result(60)
 
     with ThreadPoolExecutor(1) as pool:
         assert unhorse.attack(judge, reviews, limit=3, progress=False).counts.skipped == 0
@@ -144,17 +150,20 @@ def state():
 torch.cuda.manual_seed_all = None
 before = state()
 import unhorse
+unhorse.study
+from unhorse.experiments import experiment
+experiment.Processes = lambda count, *given: experiment.Pool(*given)
 small = dict(epochs=1, embedding_size=8, hidden_size=8, progress=False, device="cpu")
 unhorse.inspect(sys.argv[1])
-unhorse.study(sys.argv[1], "run", trials=1, seeds=2, audit_rows=2, workers=1, **small)
-unhorse.attack(unhorse.load("run/vanilla"), sys.argv[1], limit=2)
+unhorse.study(sys.argv[1], trials=2, seeds=2, audit_rows=0, objectives=["fgm"], **small)
+unhorse.attack(unhorse.load(sys.argv[2]), sys.argv[1], limit=2)
 assert [old == new for old, new in zip(before, state())] == [True] * 5
 """
 
 
-def test_the_first_calls_leave_random_states_and_logging_alone(reviews, tmp_path):
+def test_the_first_calls_leave_random_states_and_logging_alone(reviews, model, tmp_path):
     done = subprocess.run(
-        [sys.executable, "-c", FIRST_CALLS, reviews], cwd=tmp_path, capture_output=True, text=True
+        [sys.executable, "-c", FIRST_CALLS, reviews, model], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
     assert "A new study created" not in done.stderr

@@ -8,7 +8,6 @@ from textwrap import indent
 from typing import Any, ParamSpec, TypeVar, cast
 
 import unhorse  # noqa: F401 (Annotations name its types.)
-from unhorse.runtime.host import keeping_python_random_state
 from unhorse.settings.resolving import resolve
 from unhorse.settings.types import Accepts, Options, plain_type
 
@@ -47,16 +46,15 @@ def command(
             # An unknown keyword is left to the resolver, which suggests the right one.
             unknown = {name: keywords.pop(name) for name in keywords.keys() - fields.keys()}
             given = signature.bind(*positional, **keywords).arguments | unknown
-            with keeping_python_random_state():
-                if trains := "own_objectives" in options.model_fields:
-                    from unhorse.tasks.objectives import by_name  # `inspect` does without torch.
+            if trains := "own_objectives" in options.model_fields:
+                from unhorse.tasks.objectives import by_name  # `inspect` does without torch.
 
-                    given = by_name(given)
-                resolved = resolve(options, given)
-                if "device" not in fields:
-                    return run(resolved)
-                with _computing(getattr(resolved, "model", None), trains=trains):
-                    return run(resolved)
+                given = by_name(given)
+            resolved = resolve(options, given)
+            if "device" not in fields:
+                return run(resolved)
+            with _computing(getattr(resolved, "model", None), trains=trains):
+                return run(resolved)
 
         function.__name__ = function.__qualname__ = run.__name__
         function.__module__, function.__signature__ = run.__module__, signature  # type: ignore[attr-defined]

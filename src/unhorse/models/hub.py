@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from unhorse.data.vectors import Vectors
 from unhorse.errors import UnhorseError, needs
 from unhorse.files import user_path
 from unhorse.runtime.failures import is_device_failure
-from unhorse.runtime.host import process_wide
+from unhorse.runtime.host import keeping_python_random_state, process_wide
 from unhorse.runtime.machine import keeping_random_state
 
 _NO_LIMIT = 1_000_000
@@ -64,11 +65,9 @@ def library(name: str) -> Iterator[Any]:
     """Give the transformers package without its logging, and turn its failures into one message."""
     if find_spec("transformers") is None:
         raise UnhorseError(f"{name} is no built-in model or folder. For a Hugging Face model, {needs('hf')}")
-    import transformers
-
     try:
-        with _quietly():
-            yield transformers
+        with keeping_python_random_state(), _quietly():
+            yield import_module("transformers")
     except Exception as error:  # It raises errors of the hub, of HTTP, of safetensors and of its own.
         if isinstance(error, UnhorseError | MemoryError) or is_device_failure(error):
             raise

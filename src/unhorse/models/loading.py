@@ -16,14 +16,13 @@ from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
-from unhorse.runtime.host import keeping_python_random_state
 from unhorse.runtime.machine import usual_modes
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
-    with keeping_python_random_state(), usual_modes(), reading_model(path):
+    with usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
             return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
         stored = Stored.read(path)

@@ -34,7 +34,7 @@ def process_wide(change: Callable[[], Iterator[None]]) -> Change:
 
 @process_wide
 def keeping_python_random_state() -> Iterator[None]:
-    """Restore the state of `random`, which some libraries draw from."""
+    """Restore the state of `random`, which rich draws from when it is first imported."""
     before = random.getstate()
     yield
     random.setstate(before)
