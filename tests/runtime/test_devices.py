@@ -61,7 +61,10 @@ def test_the_stand_in_gives_the_answers_of_the_cpu(found):
         return [leaf for part in parts for leaf in leaves(part)] if isinstance(parts, list) else [value]
 
     for case in filter(lambda case: "on_cpu" in case, found["cases"]):
-        assert leaves(case["result"]) == pytest.approx(leaves(case["on_cpu"]), rel=1e-4)
+        close = [
+            pytest.approx(one, rel=1e-4) if isinstance(one, float) else one for one in leaves(case["on_cpu"])
+        ]
+        assert leaves(case["result"]) == close
 
 
 def test_a_gpu_whose_driver_is_too_old_is_passed_over(monkeypatch):
