@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 
 import pytest
 
@@ -21,10 +22,9 @@ ROWS = [
 def main(monkeypatch):
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["unhorse", *map(str, arguments)])
-        for name in ("stdout", "stderr"):
-            monkeypatch.setattr(sys, name, getattr(sys, name))
         monkeypatch.setattr(app, "keep_freed_memory", lambda: None)
-        with pytest.raises(SystemExit) as ended:
+        # `main` replaces both streams, and these put them back.
+        with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr), pytest.raises(SystemExit) as ended:
             app.main()
         return ended.value.code
 
@@ -45,7 +45,6 @@ def test_a_closed_pipe_does_not_change_the_status(
         for name in closed:
             patch.setattr(sys, name, pipe)
         found = main("attack", f"{tmp_path / 'mine.py'}:judge", data, "--out", tmp_path / "o", *flags)
-        monkeypatch.undo()
     assert (found, (tmp_path / "o" / "result.json").exists()) == (status, True)
 
 
