@@ -89,7 +89,7 @@ def speed(given):
 
     model, rows = unhorse.load(trained(given, "cnn-certified"), device="cpu"), sample(given)
     proving = partial(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
-    with cpu_settings(CPU):
+    with cpu_settings():
         return [
             *(
                 ratio(f"{kind} triplet epoch", epoch(f"{kind}-triplet"), epoch(kind))

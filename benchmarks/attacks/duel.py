@@ -87,7 +87,7 @@ class Duel:
         return cls(name, model, [(text, labels.index(label)) for text, label in whole[:count]])
 
     def ours(self, given, search):
-        with cpu_settings(CPU):
+        with cpu_settings():
             start = time.perf_counter()
             settings = AuditSettings(attack=search, preset="paper", substitutes=[table_path(given)])
             target = victim_for(self.model)

@@ -60,7 +60,7 @@ def prepared(data, name):
 
 def run_fit(data, name, kind, strength, seed, path):
     task = prepared(data, name)
-    with cpu_settings(CPU):
+    with cpu_settings():
         objective = None if kind == "vanilla" else OBJECTIVES[kind](strength=strength)
         training, test = task.training(task.recipe, objective), task.prepared[None].test
         network, epochs = loop.train(training, seed, CPU)

@@ -80,7 +80,7 @@ if __name__ == "__main__":
     given = arguments.parse_args()
     task = prepared_task(given.data / "imdb/train.parquet", max_length=given.max_length)
     keep_freed_memory()
-    with cpu_settings(CPU):
+    with cpu_settings():
         speed = measure(task.training(task.recipe, None))
     pairs = {
         "step_cost": ("vanilla", "adversarial"),

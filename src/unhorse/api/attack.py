@@ -65,7 +65,7 @@ def attack(options: AttackOptions) -> Audit:
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
             if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
-                with evaluating(model), cpu_settings(device, threads=not victim.is_quick):
+                with evaluating(model), cpu_settings(threads=not victim.is_quick):
                     stored = _with_baseline(stored, rows, [], target, settings, device)
                 if stored.trivial:
                     stored = stored.model_copy(update={"summary": summarise_audit(stored, settings)})
@@ -73,7 +73,7 @@ def attack(options: AttackOptions) -> Audit:
             write_report(stored, folder.path, replace=False)
             return stored
         runner = runner_for(settings, victim, target.classes, aim, device)
-        with folder.claimed(), evaluating(model), cpu_settings(device, threads=not victim.is_quick), progress:
+        with folder.claimed(), evaluating(model), cpu_settings(threads=not victim.is_quick), progress:
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
             progress.say(*(f"Note: {note}" for note in notes + target.notes))
             attempts = _attempts(runner, rows, folder, progress)

@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError, safe_open
 
 from unhorse.errors import UnhorseError
@@ -63,7 +62,7 @@ def run_experiment(
                     versions=versions(transformers=task.large),
                     notes=[],
                 )
-                with cpu_settings(torch.device("cpu"), threads=task.large):
+                with cpu_settings(threads=task.large):
                     result = kind.model_validate(design.conclude(run, arms, folder))
                     for name, arm in arms.items() if folder.kept else ():
                         task.keep(arm, folder.path / name)

@@ -118,7 +118,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def prepare(self, workplace: Workplace) -> None:
         rows, recipe, splits = self.rows, self.recipe, self.rows.splits
         lm = pretrained_lm(rows, recipe, workplace)
-        with cpu_settings(workplace.device, threads=self.threads):
+        with cpu_settings(threads=self.threads):
             start = self.kind.start(recipe, rows.texts_to_learn_from, splits.classes, lm, self.origin.notes)
             start = start if workplace.shares_disk else start.portable()
             self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start))}

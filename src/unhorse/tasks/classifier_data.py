@@ -1,5 +1,6 @@
 """From the user's arguments to a classifier's data, read, split and checked."""
 
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -135,7 +136,8 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
 def _hashes(settings: Settings) -> dict[str, str | None]:
     """Hash the local files that training starts from, so that a resumed run notices a change in them."""
     files = settings.model_dump(include={"model", "embeddings", "init"})
-    files["model"] = settings.model if settings.pretrained else None
+    is_folder = settings.pretrained and os.path.isfile(user_path(settings.model) / "config.json")  # noqa: PTH113
+    files["model"] = settings.model if is_folder else None
     hashes = {name: file and digest_of(user_path(file)) for name, file in files.items()}
     synonyms = "".join(digest_of(user_path(name)) or "" for name in settings.substitutes or ())
     return hashes | {"substitutes": synonyms or None}

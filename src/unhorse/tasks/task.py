@@ -190,7 +190,7 @@ class Task(ABC, Generic[Recipe, Outcome]):
 
     def trial(self, arm: ArmSpec, seed: int, device: torch.device, report: Report, give_up: GiveUp) -> Curve:
         """Train, and return the dev score and that of each epoch. This never reads the test data."""
-        with cpu_settings(device, threads=self.threads):
+        with cpu_settings(threads=self.threads):
             training = self.training(arm.recipe, arm.objective)
             network, epochs = train(training, seed, device, None, report, give_up)
             score = self.trial_score(arm, network, epochs[training.best(epochs) - 1])
@@ -201,7 +201,7 @@ class Task(ABC, Generic[Recipe, Outcome]):
 
     def fit(self, fit: Fit, device: torch.device, report: Report) -> None:
         """Train, and only then read the test data."""
-        with cpu_settings(device, threads=self.threads):
+        with cpu_settings(threads=self.threads):
             training = self.training(fit.arm.recipe, fit.arm.objective)
             network, epochs = train(training, fit.seed, device, fit.folder.checkpoint, report)
             fit.folder.finish(self.test(fit, network, epochs, training.best(epochs)))
