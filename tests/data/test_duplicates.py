@@ -25,6 +25,9 @@ def prose(draw, words):
         ),
         (SHORT, f"RT @ann_1: “{SHORT.upper()}”"),
         (SHORT, f"Fwd: Re: > {SHORT}"),
+        (SHORT, f"--- Forwarded message ---\nFrom: Ann\nDate: Monday\nSubject: Dinner\n\n{SHORT}"),
+        ("The soup was cold again today", "The soup was cold again today #news"),
+        ("The soup was cold again today", "The soup was cold again today. Sent from my phone"),
         ("Your code is 482913", "Your code is 100277"),
         (
             "Dear Ann, your parcel is waiting at the depot until Friday",
@@ -87,3 +90,10 @@ def test_it_finds_what_comparing_all_pairs_does_in_any_order():
 def test_named_groups_join_through_copies_and_an_empty_name_joins_nothing():
     texts, authors = ["a", "b", "b!", "c", "d", "e"], ["ann", "ann", "bob", "bob", "", ""]
     assert groups_of(texts, named=authors).tolist() == [0, 0, 0, 0, 1, 2]
+
+
+def test_a_footer_under_every_text_makes_no_copies():
+    draw = random.Random(0)
+    footer, bodies = prose(draw, 60), [prose(draw, 9) for _ in range(40)]
+    texts = [" ".join(body + footer) for body in [*bodies, [*bodies[0], "again"], []]]
+    assert groups_of(texts, ["a", "b"] * 21).tolist() == [*range(40), 0, 40]

@@ -429,3 +429,16 @@ def test_the_flags_reach_every_command_that_reads_data(file, capsys):
     assert run(["inspect", str(path), *flags, "--json"]) == 0
     classes = unhorse.inspect(path, delimiter="-", quote="none", text_column="1").classes
     assert json.loads(capsys.readouterr().out)["classes"] == classes == {"positive": 3, "negative": 2}
+
+
+def test_an_unquoted_last_text_is_whole_though_every_one_holds_the_delimiter(tmp_path):
+    (path := tmp_path / "rows.txt").write_text("pos I loved it\nneg it was not good\n")
+    reading = Reader("2", "1", delimiter="space", quote="none").labelled(path)
+    assert reading.examples.texts == ["I loved it", "it was not good"]
+
+
+def test_single_quotes_with_backslashes_have_a_name(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("text,label\n'it\\'s good, yes',pos\n'bad',neg\n")
+    with pytest.raises(UnhorseError, match="single-backslash"):
+        Reader(quote="single").labelled(path)
+    assert Reader(quote="single-backslash").labelled(path).examples.texts == ["it's good, yes", "bad"]

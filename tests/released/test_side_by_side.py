@@ -35,6 +35,8 @@ TESTS = Path(__file__).resolve().parents[1]
 # The values of these keys may differ, at any depth. The keys themselves must stay.
 FREE_KEYS = {"seconds", "versions", "crc32"}
 REWORDED_NOTE = ("naming the commonest class", "predicting the majority class")
+FIGURE = re.compile(r"[+−]?\d+(?:\.\d+)?%?")
+NEW_CAUTION = "gives the same answer to all or nearly all texts"
 REWORDED_SUMMARIES = {"lm compare", "study", "lm study", "study-report"}
 
 SWAPS = {
@@ -248,7 +250,12 @@ def unpickle(root, released):
 
 def differences(old, new, key):
     """Yield a line for each place where `new` lacks or changes something in `old`. It may have more keys."""
-    if isinstance(old, dict) and isinstance(new, dict):
+    if key.endswith("summary"):  # It may say more, but must keep every figure.
+        if lost := set(FIGURE.findall(str(old))) - set(FIGURE.findall(str(new))):
+            yield f"{key} has lost {lost}: {old!r} became {new!r}"
+    elif isinstance(old, dict) and isinstance(new, dict):
+        if old.get("low", 1) == old.get("high") == 0:  # Arms that never differ now get an interval.
+            old = old | {"low": -new["high"], "high": new["high"]}
         for name, value in old.items():
             if name not in new:
                 yield f"{key}.{name} is missing"
@@ -293,6 +300,9 @@ def comparable(result):
 
 def result_differences(case, old, new):
     old, new = comparable(old), comparable(new)
+    for subject in [note.partition(" had ")[0] for note in new.get("notes", []) if NEW_CAUTION in note]:
+        for result in (old, new):  # It takes the place of any other caution about those fits.
+            result["notes"] = [note for note in result["notes"] if not note.startswith(subject)]
     if case.command in REWORDED_SUMMARIES and old.get("summary") and new.get("summary"):
         new = new | {"summary": old["summary"]}
     return differences(old, new, f"{case.name}: result")

@@ -48,6 +48,8 @@ def test_a_run_that_began_without_groups_keeps_its_splits(train, tmp_path, monke
     for _ in range(2):
         (tmp_path / "result.json").unlink()
         assert train(COPIES) == before
+    (tmp_path / "result.json").write_text(before.model_copy(update={"notes": []}).model_dump_json())
+    assert train(COPIES).notes[-1].startswith("Test rows that are near-duplicates")
     assert before.test_accuracy > 0.9
     assert any(note.startswith("Test rows that are near-duplicates") for note in before.notes)
 
@@ -94,3 +96,9 @@ def test_an_audits_interval_counts_groups():
         return audit.clean_interval.high - audit.clean_interval.low
 
     assert width(group_column="author") > 0.8 > 0.35 > width()
+
+
+def test_a_group_too_large_to_test_is_named(train):
+    rows = [{"text": text, "label": "ab"[row % 2], "by": min(row, 30)} for row, text in enumerate(TEXTS)]
+    notes = train(rows, group_column="by", epochs=1).notes
+    assert any("'30', has 170 rows. That is too many" in note for note in notes)

@@ -24,14 +24,18 @@ from unhorse.data.examples import MARKUP, bare
 
 Numbers = NDArray[np.int64]
 
-_FEWEST_WORDS = 8  # In a shorter text, one word is too much of the meaning.
+_FEWEST_WORDS = 5  # In a shorter text, one word is too much of the meaning.
 _SURE_WORDS = 20  # Up to here, a like text with another label is taken for a minimal pair and not a copy.
 _OF_SHORTER, _OF_LONGER = 0.75, 0.4  # The shares of their word pairs that two copies have in common.
 _HASHES = 64
 _LEAST_AGREEING = 14  # Copies agree in about 23 hashes or more, and unrelated texts in one or two.
 _AT_ONCE = 2**16
+_SAMPLED, _FEWEST_SAMPLED = 500, 10  # How many texts of a class show what its boilerplate is.
 
 _ADDRESS = re.compile(r"(?:https?://|www\.|(?<!\S)[\w.-]{1,60}(?:\.[a-z]{2,4}/|@(?=\w+\.)))\S*|(?<!\w)@\w+")
+_FORWARDED = re.compile(
+    r"(?:begin )?(?:forwarded|original) message\W{0,80}(?:(?:from|to|cc|date|sent|subject):.*\W{0,80})*"
+)
 _EMOTICON = re.compile(r"[:;]-?([()])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _FORWARDING = frozenset([b"rt", b"re", b"fw", b"fwd", b"via"])
@@ -57,7 +61,11 @@ def groups_of(
     if len(order) < 2:
         return groups
     rows, pairs = np.array(order), _word_pairs(np.frombuffer(hashes, np.uint32), ends)
-    signatures = _signatures(pairs)[rows]
+    if len(boilerplate := _boilerplate(pairs, rows, classes)):
+        pairs.data[np.isin(pairs.indices, boilerplate)] = False
+        pairs.eliminate_zeros()
+        rows = rows[np.diff(pairs.indptr)[rows] > _FEWEST_WORDS]
+    signatures = _signatures(pairs[rows])
     for band in range(0, _HASHES, 2):
         first, second = _candidates(signatures, band, groups[rows])
         first, second = rows[first], rows[second]
@@ -89,6 +97,8 @@ def _merged(groups: Numbers, first: Numbers, second: Numbers) -> Numbers:
 def _words(text: str) -> list[bytes]:
     """Cut a text into words, without markup, case, punctuation, addresses and marks of forwarding."""
     text = unicodedata.normalize("NFKC", re.sub(MARKUP, " ", text)).casefold()
+    if " message" in text:
+        text = _FORWARDED.sub(" ", text)
     if "/" in text or "@" in text or "www." in text:
         text = _ADDRESS.sub(" ", text)
     text = _EMOTICON.sub(lambda face: "☺" if face[1] == ")" else "☹", text)
@@ -99,7 +109,7 @@ def _words(text: str) -> list[bytes]:
         return words
     words = [word for word in words if word not in _FORWARDING]
     # A long number is a code that a template fills in, unless it is most of the text.
-    return [b"0" if len(words) > 3 and len(word) > 4 and word.isdigit() else word for word in words]
+    return [b"0" if len(words) > 3 and len(word) > 3 and word.isdigit() else word for word in words]
 
 
 @cache
@@ -121,6 +131,17 @@ def _word_pairs(hashes: NDArray[np.uint32], ends: list[int]) -> csr_array:
     pairs = csr_array(parts, shape=(len(ends) - 1, 2**31 - 1))
     pairs.sum_duplicates()
     return pairs
+
+
+def _boilerplate(pairs: csr_array, rows: Numbers, classes: Numbers) -> NDArray[np.int32]:
+    """Return the word pairs in most texts of two classes, as a footer's are. They make no text a copy."""
+    common = [np.zeros(0, np.int32)]
+    for label in np.flatnonzero(np.bincount(classes[rows]) >= _FEWEST_SAMPLED):
+        sample = rows[classes[rows] == label][:_SAMPLED]
+        codes, counts = np.unique(pairs[sample].indices, return_counts=True)
+        common.append(codes[2 * counts > len(sample)])
+    codes, counts = np.unique(np.concatenate(common), return_counts=True)
+    return codes[counts > 1] if (counts > 1).sum() >= _SURE_WORDS // 2 else codes[:0]
 
 
 def _signatures(pairs: csr_array) -> NDArray[np.uint32]:

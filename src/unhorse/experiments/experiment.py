@@ -45,7 +45,11 @@ def run_experiment(
         progress = Progress(visible=options.progress)
         if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):
             progress.say(folder.replay_notice, *_missing_models(folder, getattr(stored, "arms", {})))
-            write_report(stored, folder.path, replace=design.searches)  # A later search may have redrawn it.
+            notes = getattr(stored, "notes", [])
+            untold = [note for note in task.origin.leaks if note not in notes]
+            stored = stored.model_copy(update={"notes": notes + untold})
+            # A later search may have redrawn the report.
+            write_report(stored, folder.path, replace=design.searches or bool(untold))
             return stored
         progress.say(task.origin.description, *(f"Note: {note}" for note in task.origin.notes))
         with progress, closing(_open_pool(task, design, pooling, options.device, progress)) as pool:

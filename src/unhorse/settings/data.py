@@ -20,7 +20,7 @@ class TextOptions(Options):
     delimiter: Annotated[str | None, Flag(hyphen=True)] = None
     """What separates a table's fields, such as @ or tab. By default, a comma, tab, semicolon or bar."""
     quote: str | None = None
-    """How a table quotes its texts: double, single, backslash, none, or the quoting character."""
+    """How a table quotes its texts: double, single, backslash, single-backslash, none, or a character."""
     sheet: Unchecked[str | None] = None
     """The name of the workbook's sheet to read, where several hold a table."""
     records: Unchecked[str | None] = None

@@ -81,7 +81,7 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
     readings |= {name: reader.labelled(given[name], like=main) for name in ("dev", "test") if name in given}
     examples = {name: reading.examples for name, reading in readings.items()}
     notes = [note for reading in readings.values() for note in reading.notes]
-    splits, grouping = split_rows(examples, settings.seed, getattr(options, "out", None), notes)
+    splits, grouping, leaks = split_rows(examples, settings.seed, getattr(options, "out", None), notes)
     if settings.shorter_than is not None:
         splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
     if test_overlap := overlap(splits.test, splits.train, splits.dev):
@@ -128,7 +128,7 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
         f"{len(splits.test):,} test rows."
     )
     origin = Origin(
-        main.name, arguments, hashes | {"groups": grouping} | _hashes(settings), description, notes
+        main.name, arguments, hashes | {"groups": grouping} | _hashes(settings), description, notes, leaks
     )
     return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
 

@@ -2,21 +2,22 @@
 
 import hashlib
 import json
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
 
 from unhorse.data.duplicates import groups_of, joined, numbered
 from unhorse.data.examples import Examples
-from unhorse.data.splits import Splits, overlap, scarce_classes, split
+from unhorse.data.splits import TEST_SHARE, Splits, overlap, scarce_classes, split
 from unhorse.files import user_path
 from unhorse.settings.types import PathName
 
 
 def split_rows(
     rows: dict[str, Examples], seed: int, out: PathName | None, notes: list[str]
-) -> tuple[Splits, str | None]:
-    """Split `rows["data"]`, and add to `notes`. Also return a hash of the groups, for the run's identity."""
+) -> tuple[Splits, str | None, list[str]]:
+    """Split `rows["data"]`, and add to `notes`. Also return a hash of the groups, and the notes on leaks."""
     data, dev, test = rows["data"], rows.get("dev"), rows.get("test")
     exact = groups = joined(numbered(data.keys), data.groups)
     grouping, apart = data.groups is not None or not _began_without_groups(out), False
@@ -32,9 +33,28 @@ def split_rows(
             f"Near-duplicates, each kept in one split with the text that it copies: {copies:,}. "
             f"The largest group has {np.bincount(groups).max():,} rows."
         )
-    if not apart or dev is not None or test is not None:
-        notes += _leaks(splits)
-    return splits, hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()[:16] if grouping else None
+    if data.groups is not None:
+        notes.append(_named_groups(data.groups))
+    leaks = _leaks(splits) if not apart or dev is not None or test is not None else []
+    notes += leaks
+    return (
+        splits,
+        hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()[:16] if grouping else None,
+        leaks,
+    )
+
+
+def _named_groups(names: list[str]) -> str:
+    sizes = Counter(filter(None, names))
+    if not sizes:
+        return "The group column is empty, so it keeps no rows together."
+    name, size = sizes.most_common(1)[0]
+    note = f"Groups in the group column: {len(sizes):,}. The largest, {name[:40]!r}, has {size:,} rows."
+    if size > TEST_SHARE * len(names):
+        note += (
+            " That is too many to hold out, so it is never tested. If it is no real group, empty its cells."
+        )
+    return note
 
 
 def _began_without_groups(out: PathName | None) -> bool:

@@ -97,6 +97,8 @@ class Origin:
     hashes: dict[str, str | None]
     description: str
     notes: list[str]
+    leaks: Sequence[str] = ()
+    """The notes on test rows that resemble training rows. A stored result that lacks them is given them."""
 
 
 @dataclass(frozen=True)

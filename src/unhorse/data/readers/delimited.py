@@ -90,8 +90,9 @@ def _rows(
     except _csv.Error as error:
         raise UnhorseError(
             f"{path}, line {number} has a stray or unclosed quote ({error}). If its texts are not quoted, "
-            'give `--quote none`. For \\" inside a quoted text give `--quote backslash`, and for texts in '
-            f"single quotes `--quote single`. If {delimiter!r} is not the separator, give `--delimiter`."
+            'give `--quote none`. For \\" inside a quoted text give `--quote backslash`. For texts in '
+            "single quotes give `--quote single`, or `--quote single-backslash` if they hold \\'. "
+            f"If {delimiter!r} is not the separator, give `--delimiter`."
         ) from error
 
 
@@ -101,9 +102,12 @@ def _rejoined(
     """Give a row's spare fields back to its text. Where nothing is quoted, a text may hold the delimiter."""
     _, header = next(filter(is_filled, rows()), ("", []))
     if (text := named_text(header, layout.texts)) is None:
-        header = [
-            str(n + 1) for n in range(min((len(row[1]) for row in rows() if is_filled(row)), default=0))
-        ]
+        widths = {len(row[1]) for row in rows() if is_filled(row)}
+        width, last = min(widths, default=0), max(map(int, filter(str.isdecimal, layout.chosen)), default=0)
+        # Even the shortest text may hold the delimiter, so one that follows the label gets the whole rest.
+        if len(widths) > 1 and str(last) in layout.texts and len(layout.chosen) > len(layout.texts):
+            width = min(width, last)
+        header = [str(number + 1) for number in range(width)]
         text = named_text(header, layout.texts)
     if text is None:
         return above, rows

@@ -7,7 +7,7 @@ from unhorse.data.readers.columns import KNOWN_NAMES, plain_name
 from unhorse.errors import UnhorseError, flag
 
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
-_QUOTES = {"none": "", "double": '"', "single": "'", "backslash": '\\"'}
+_QUOTES = {"none": "", "double": '"', "single": "'", "backslash": '\\"', "single-backslash": "\\'"}
 _FLAGS = ("delimiter", "quote", "sheet", "records")
 
 
@@ -53,5 +53,7 @@ def signs_of(delimiter: str | None, quote: str | None) -> tuple[str | None, str 
         raise UnhorseError(f"`--quote` cannot be {quote!r}. Give one character, or {', '.join(_QUOTES)}.")
     signs = set('"' if quote is None else quote)
     if signs & set(delimiter or "") or (delimiter is None and signs & set(",;|")):
-        raise UnhorseError("One character cannot both separate and quote. Change `--delimiter` or `--quote`.")
+        raise UnhorseError(
+            "One character cannot both separate and quote. Give another `--delimiter` or `--quote`."
+        )
     return delimiter, quote
