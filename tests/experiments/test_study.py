@@ -1,6 +1,7 @@
 import json
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -247,7 +248,7 @@ def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, 
     import tiny
 
     rows, real = make_reviews(90), Classification.trial
-    base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
+    base = Path(tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows]))
 
     def elsewhere(self, arm, *others):
         hidden = base.rename(base.with_name("hidden"))
