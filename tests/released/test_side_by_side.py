@@ -195,7 +195,8 @@ def drive(source, folder, commands, *, released):
     """Run the commands in one process that imports unhorse from `source`, and return the answers by name."""
     plan = folder.with_suffix(".json")
     plan.write_text(json.dumps({"source": source, "released": released, "commands": commands}, default=str))
-    path = os.pathsep.join([str(source), str(TESTS), *filter(None, [os.environ.get("PYTHONPATH")])])
+    inherited = [Path(part).resolve() for part in os.environ.get("PYTHONPATH", "").split(os.pathsep) if part]
+    path = os.pathsep.join(map(str, [source, TESTS, *inherited]))
     ended = subprocess.run(
         [sys.executable, "-m", "released.driver", plan],
         cwd=folder,
