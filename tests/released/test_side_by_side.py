@@ -304,7 +304,10 @@ def result_differences(case, old, new):
     for subject in [note.partition(" had ")[0] for note in new.get("notes", []) if NEW_CAUTION in note]:
         for result in (old, new):  # It takes the place of any other caution about those fits.
             result["notes"] = [note for note in result["notes"] if not note.startswith(subject)]
-    if case.command in REWORDED_SUMMARIES and old.get("summary") and new.get("summary"):
+    never_differed = old.get("difference") == {"mean": 0, "low": 0, "high": 0}
+    if never_differed:  # The interval now has a width, and the smallest detectable gain follows from it.
+        old["detectable_difference"] = max(old["detectable_difference"], new["detectable_difference"])
+    if (never_differed or case.command in REWORDED_SUMMARIES) and old.get("summary") and new.get("summary"):
         new = new | {"summary": old["summary"]}
     return differences(old, new, f"{case.name}: result")
 
