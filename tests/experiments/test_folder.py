@@ -65,3 +65,10 @@ def test_a_truncated_model_is_noticed(compared, reviews, quick, tmp_path, capsys
     path.write_bytes(path.read_bytes()[:-9])
     unhorse.compare(reviews, tmp_path / "run", seeds=3, **quick | {"progress": True})
     assert capsys.readouterr().err.count("noise is damaged") == 1
+
+
+def test_another_label_map_is_refused_by_name():
+    now = Identity({"setting.label_map": {"pos": 0, "neg": 1}})
+    assert now.differences({"setting.label_map": {"pos": 1, "neg": 0}}) == [
+        "`--label-map` was {'pos': 1, 'neg': 0}, now {'pos': 0, 'neg': 1}"
+    ]

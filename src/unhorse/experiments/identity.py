@@ -64,7 +64,8 @@ def _change(key: str, before: Any, now: Any) -> str:
     subject = _described(key)
     if key.startswith("space.") and before is not None:
         name = next(name for name in before | now if before.get(name) != now.get(name))
-        subject, before, now = f"{name} in {subject}", before.get(name), now.get(name)
+        subject, spans = f"{name} in {subject}", (before.get(name), now.get(name))
+        before, now = (Range(**span) if isinstance(span, dict) else span for span in spans)
     return f"{subject} was {_shown(before)}, now {_shown(now)}"
 
 
@@ -82,7 +83,7 @@ def _described(key: str) -> str:
 
 
 def _shown(value: object) -> object:
-    return "not given" if value is None else Range(**value) if isinstance(value, dict) else value
+    return "not given" if value is None else value
 
 
 def from_version_1(stored: Mapping[str, Any]) -> dict[str, object]:
