@@ -4,16 +4,13 @@ import sys
 from contextlib import closing, nullcontext
 from functools import partial
 
-import torch
-
 from unhorse.report.progress import Progress
+from unhorse.runtime.machine import CPU
 from unhorse.runtime.pools import KILLED, Job, run_jobs
 from unhorse.runtime.processes import Processes
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.tasks.classification import Classification
 from unhorse.tasks.task import Workplace
-
-CPU = torch.device("cpu")
 
 
 def prepared_task(data, **options):

@@ -148,9 +148,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return max(_LEAST_REAL_SCORE, self._dev_audit.accuracy(prepared.classifier(network)))
 
     def _perturbed_rows(self) -> Rows:
-        return np.random.default_rng(self.recipe.seed).permutation(len(self.rows.splits.test))[
-            :_PERTURBED_ROWS
-        ]
+        return np.array(audited_rows(self.rows.splits.test, self.recipe.seed, _PERTURBED_ROWS))
 
     def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> ClassifierOutcome:
         prepared, probe = self.prepared[fit.arm.recipe.defence], fit.arm.probe

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -138,13 +139,17 @@ class ArmAudit:
             raise UnhorseError("Fewer than two different test texts could be attacked. Raise `--audit-rows`.")
         return {arm: _held([fit.attacked for fit in fits], kept) for arm, fits in audited.items()}, groups
 
+    @cached_property
+    def _groups(self) -> Groups:
+        return groups_among(self.rows)
+
     def _kept(self, audited: Mapping[str, list[Audited]]) -> tuple[NDArray[np.bool_], Groups]:
         """Mark the rows that no attack on any fit skipped, and number their groups from 0."""
         attacks = [
             one for fits in audited.values() for fit in fits for one in (fit.attacked, *fit.unseen.values())
         ]
         kept = np.array(["skipped" not in row for row in zip(*attacks, strict=True)], bool)
-        return kept, np.unique(groups_among(self.rows)[kept], return_inverse=True)[1]
+        return kept, np.unique(self._groups[kept], return_inverse=True)[1]
 
     def conclude(
         self, audited: Mapping[str, list[Audited]], trivial: dict[str, Triviality]
