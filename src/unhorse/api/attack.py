@@ -50,7 +50,7 @@ def attack(options: AttackOptions) -> Audit:
         options.data, known=getattr(model, "text_columns", ())
     )
     with evaluating(model):
-        target = target_of(options.model, model, reading.examples, mapping)
+        target = target_of(options.model, model, reading.examples, mapping, asked.target)
     victim, aim = target.victim, target.class_named(asked.target)
     settings, rows = with_defaults(asked, victim), sampled_rows(reading, target.numbers, asked)
     hashes = {

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from unhorse.attacks.meter import Meter
 from unhorse.attacks.queries import Floats
 from unhorse.data.examples import Pair
 from unhorse.errors import UnhorseError
@@ -60,7 +61,8 @@ def source_file(reference: str) -> Path:
 class FunctionModel:
     """Checks a model's answers. `classes` has its class names, as in scikit-learn, or else is None."""
 
-    def __init__(self, model: Any, sample: Sequence[str], reference: str | None = None) -> None:
+    def __init__(self, model: Any, sample: Sequence[str], reference: str | None, meter: Meter) -> None:
+        self._meter = meter
         self._call, self._reference = getattr(model, "predict_proba", model), reference
         if hasattr(model, "config") and hasattr(model, "get_input_embeddings"):
             raise UnhorseError(
@@ -83,13 +85,17 @@ class FunctionModel:
 
     def probabilities(self, texts: Sequence[str]) -> Floats:
         """Return each text's probabilities. A batch that fails is halved, since it may only be too large."""
+        return np.concatenate([self._halved(batch) for batch in self._meter.batches(texts)])
+
+    def _halved(self, texts: Sequence[str]) -> Floats:
+        self._meter.spend(len(texts))
         try:
             return self._checked(texts)
         except Exception:
             if len(texts) < 2:
                 raise
         half = len(texts) // 2
-        return np.concatenate([self.probabilities(texts[:half]), self.probabilities(texts[half:])])
+        return np.concatenate([self._halved(texts[:half]), self._halved(texts[half:])])
 
     def _checked(self, texts: Sequence[str]) -> Floats:
         given = [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]

@@ -13,6 +13,7 @@ import torch
 
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.function import FunctionModel, import_function, source_file
+from unhorse.attacks.meter import Meter
 from unhorse.attacks.runner import MUST_HOLD, RECHECKS
 from unhorse.attacks.victims import Victim, VictimError
 from unhorse.data.examples import Examples, as_texts, is_empty
@@ -39,6 +40,8 @@ class Target:
     """The class of each of the data's labels."""
     digest: str
     notes_on_classes: list[str]
+    has_scores: bool = True
+    """Whether its probabilities are graded. Bare labels give only 0 and 1."""
 
     @property
     def notes(self) -> list[str]:
@@ -85,7 +88,14 @@ def evaluating(model: Any) -> Iterator[None]:
             part.training = True
 
 
-def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, str]) -> Target:
+def target_of(
+    given: Any,
+    model: Any,
+    examples: Examples,
+    mapping: Mapping[str, str],
+    harmless: str | None = None,
+    meter: Meter | None = None,
+) -> Target:
     """Make the victim from what `open_model` made of `given`. `mapping` takes labels to its classes."""
     labels, texts = list(examples.class_counts()), examples.texts
     if unknown := mapping.keys() - set(labels):
@@ -96,7 +106,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
         as_texts(sample, model.text_columns)
         victim, classes = victim_for(model), model.classes
     else:
-        function = FunctionModel(model, sample, given if _names_function(given) else None)
+        function = FunctionModel(model, sample, given if _names_function(given) else None, meter or Meter())
         victim, classes = Victim(function.probabilities), function.classes or []
         if not classes and mapping:
             columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
