@@ -32,7 +32,7 @@ class DivergedError(UnhorseError):
 
 
 class GateError(UnhorseError):
-    """A result is below what --fail-under asks."""
+    """A result is below what --fail-under asks, or worse than its --baseline."""
 
 
 def flag(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The names that users give to models, defences, searches and sources of edits, and where each is defined.
+"""The names that users give to models, defences, searches, threats and substitutes, and where each is.
 
 A new one is a file of its own and a line here. Entries are imported on first use, so that `--help` can list
 the names without loading torch.
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from unhorse.attacks.queries import SearchMethod
     from unhorse.defences.defence import Defence
     from unhorse.models.networks import Encoder
+    from unhorse.threats.catalogue import ThreatBuilder
     from unhorse.threats.transformations import Transformation
 
 Entry = TypeVar("Entry")
@@ -54,6 +55,19 @@ SEARCHES: "Registry[SearchMethod]" = Registry(
     pwws="unhorse.attacks.searches:pwws",
     beam="unhorse.attacks.searches:beam",
     genetic="unhorse.attacks.searches:genetic",
+    disguise="unhorse.attacks.disguise:disguise",
+)
+THREATS: "Registry[ThreatBuilder]" = Registry(
+    typos="unhorse.threats.catalogue:typos",
+    repeats="unhorse.threats.catalogue:repeats",
+    case="unhorse.threats.catalogue:case",
+    leet="unhorse.threats.catalogue:leet",
+    lookalikes="unhorse.threats.catalogue:lookalikes",
+    invisible="unhorse.threats.catalogue:invisible",
+    spacing="unhorse.threats.catalogue:spacing",
+    padding="unhorse.threats.catalogue:padding",
+    rewrites="unhorse.threats.catalogue:rewrites",
+    synonyms="unhorse.threats.catalogue:synonyms",
 )
 TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
     wordnet="unhorse.threats.transformations:CloseSynonyms",

@@ -322,16 +322,21 @@ class Certification(Record):
     """Certified texts in which no word has a substitute, so that there was nothing to prove."""
 
 
+Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
+
+
 class Attempt(Record):
     """What became of one text in an audit."""
 
     SURVIVED: ClassVar = ("robust", "unchangeable")
     FAILED: ClassVar = "the model failed with "
+    HARMLESS: ClassVar = "already of the target class"
+    UNAFFORDABLE: ClassVar = "the total of queries was spent"
 
     row: int
     original: str
     label: str
-    outcome: Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
+    outcome: Outcome
     reason: str | None = None
     before: Prediction | None = None
     after: Prediction | None = None
@@ -341,6 +346,10 @@ class Attempt(Record):
     words: int = 0
     queries: int = 0
     truncated: bool = False
+    out_of_queries: bool = False
+    threat: str = "synonyms"
+    leans_on: list[str] = []
+    """The words whose loss brings the model nearest to being fooled."""
 
     @property
     def survived(self) -> bool:
@@ -364,6 +373,7 @@ class AdversarialExample(Record):
     edits: list[Edit]
     words: int
     queries: int
+    threat: str = "synonyms"
 
 
 class Counts(Record):
@@ -390,17 +400,67 @@ class Swap(Record):
     uses: int
 
 
-class Baseline(Record):
+class CleanSkill(Record):
     """What tells a robust model from one that ignores the text."""
 
     majority_accuracy: float | None = None
     """What always predicting the majority class scores on the rows that were not skipped."""
     false_alarms: float | None = None
     """The share of the target class's rows that the model takes for another class, before any edit."""
+    false_alarms_interval: Interval | None = None
     trivial: Triviality | None = None
 
 
-class AuditFigures(Baseline):
+class ThreatFigures(Record):
+    """One row of the scorecard. The means and the median are over the successes."""
+
+    budget: str
+    robust_accuracy: float
+    robust_interval: Interval
+    counts: Counts
+    mean_edits: float | None
+    mean_characters: float | None
+    """The Levenshtein distance from the original."""
+    median_queries: float | None
+    example: AdversarialExample | None
+
+
+class Reliance(Record):
+    word: str
+    texts: int
+    """The number of texts in which it is among the three words that the model leans on most."""
+
+
+class AuditedRow(Record):
+    row: int
+    digest: str
+    """A hash of its text and label, by which a later audit finds it again."""
+    outcome: Outcome
+
+
+class Change(Record):
+    """This audit against an earlier one, on the texts and threats that they share."""
+
+    audit: str
+    verdict: Verdict
+    difference: Interval
+    """Now minus then, in each text's worst case."""
+    texts: int
+    fixed: list[int]
+    worse: list[int]
+    """These are the rows that hold now and did not then, and the reverse."""
+    then: dict[str, float]
+    now: dict[str, float]
+    """These are the accuracies under each shared threat."""
+    replayed: int
+    still_fooling: int
+    """These count the earlier audit's examples."""
+    false_alarms_then: float | None
+    more_false_alarms: bool
+    """Whether false alarms rose beyond chance."""
+
+
+class AuditFigures(CleanSkill):
     """What an attack counted. A mean over no texts is None."""
 
     clean_accuracy: float
@@ -419,6 +479,15 @@ class AuditFigures(Baseline):
     by_queries: list[Remaining]
     swaps: list[Swap]
     examples: list[AdversarialExample]
+    """A text has one for each threat that fooled the model. The other figures take each text's worst case."""
+    threats: dict[str, ThreatFigures] = {}
+    threshold: float | None = None
+    clean_recall: float | None = None
+    robust_recall: float | None = None
+    """The accuracies under their other name, where all that counts is whether a text is caught."""
+    leans_on: list[Reliance] = []
+    baseline: Change | None = None
+    rows: list[AuditedRow] = []
 
 
 class Audit(AuditFigures, Provenance):
@@ -426,3 +495,9 @@ class Audit(AuditFigures, Provenance):
     model: str
     data: str
     settings: AuditSettings
+    given: list[str] | None = None
+    """The settings that the user gave, which an audit with this one as its baseline takes over."""
+    total_queries: int | None = None
+    """The number of texts that the user's own function was sent."""
+    cure: str | None = None
+    """A command that trains a model against what was found."""

@@ -1,91 +1,101 @@
 """`unhorse attack`."""
 
-import json
-from typing import TypeVar
-
-import torch
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from unhorse.api.command import command
-from unhorse.attacks.assembly import runner_for, sampled_rows, with_defaults
-from unhorse.attacks.runner import LabelledText, Runner, in_batches
-from unhorse.attacks.tally import baseline, cautions, tally
+from unhorse.attacks.assembly import all_rows, sampled, with_defaults
+from unhorse.attacks.audit.auditor import Auditor, NothingTestedError
+from unhorse.attacks.audit.baseline import Baseline
+from unhorse.attacks.audit.harmless import rows_wanted
+from unhorse.attacks.audit.pacing import counted_in
+from unhorse.attacks.audit.threats import check_use, own_threats, spelt
+from unhorse.attacks.meter import Meter, OutOfBudget
+from unhorse.attacks.runner import LabelledText
 from unhorse.attacks.targets import Target, evaluating, label_mapping, open_model, target_of
 from unhorse.data.readers.tables import as_path
-from unhorse.data.reading import Reader
-from unhorse.errors import UnhorseError
-from unhorse.experiments.folder import RunFolder, run_folder
+from unhorse.data.reading import Reader, Reading
+from unhorse.errors import UnhorseError, option
+from unhorse.experiments.folder import RunFolder, run_folder, stored_result
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
-from unhorse.files import digest_of, read_versioned, user_path, write_atomically
+from unhorse.files import digest_of, user_path
+from unhorse.report.audit_summary import summarise_audit
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
-from unhorse.report.summary import summarise_audit
-from unhorse.results import Attempt, Audit, AuditFigures
+from unhorse.results import Attempt, Audit
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
+from unhorse.settings.resolving import validated
 from unhorse.threats.assembly import threat_notes
-
-_FORMAT = 1
-_NO_EDITS: dict[str, object] = dict.fromkeys(["target", "min_similarity", "max_perplexity_ratio"]) | {
-    "substitutes": []
-}
-Figures = TypeVar("Figures", bound=AuditFigures)
-_FEW_FAILURES = 8  # Fewer may be bad texts. More, and most of a batch, mean that the model is down.
 
 
 @command(AttackOptions)
 def attack(options: AttackOptions) -> Audit:
     """Search `data` for small edits that fool `model`.
 
-    `model` may also be what `load` returns, a function from texts to probabilities, or an object with
-    `predict_proba`. `label_map` may be a dict from the data's labels to the model's classes. With `out`, the
-    examples and a report are kept there, and the same call again resumes or returns the stored result.
+    `model` may also be what `load` returns, a function from texts to probabilities, scores or labels, or a
+    scikit-learn classifier. A `threat` may be a function from a text to its evasive versions. `label_map` may
+    be a dict from the data's labels to the model's classes. With `out`, the examples and a report are kept
+    there, and the same call again resumes or returns the stored result.
     """
-    asked, device = options.part(AuditSettings), choose_device(options.device)
+    baseline = _baseline(options)
+    given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
+    own = own_threats(given.get("threat", ()))
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
     reading = Reader(**reading_options(options)).labelled(
         options.data, known=getattr(model, "text_columns", ())
     )
+    asked = _settings(given, model, reading)
+    meter = Meter(asked.total_queries, options.queries_per_second)
     with evaluating(model):
-        target = target_of(options.model, model, reading.examples, mapping, asked.target)
+        target = _target(options, model, reading, asked, meter)
     victim, aim = target.victim, target.class_named(asked.target)
-    settings, rows = with_defaults(asked, victim), sampled_rows(reading, target.numbers, asked)
+    auditor = Auditor(victim, target.classes, aim, asked, choose_device(options.device), own, meter, baseline)
+    rows, harmless, left_out = _rows(reading, target, auditor)
+    auditor.check(rows, harmless)
+    settings = with_defaults(asked, victim)
+    threats = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
     hashes = {
         "data": reading.examples.digest()[:16],
         "victim": target.digest,
         "substitutes": [digest_of(user_path(name)) for name in settings.substitutes],
+        "threat": None if auditor.threat_names == ["synonyms"] else threats,
+        "baseline": options.baseline and digest_of(user_path(options.baseline) / "result.json"),
     }
     others = {"label_map": target.numbers, "group_column": options.group_column}
-    identity = Identity.of("attack", hashes, settings.model_dump() | others, options)
-    with run_folder(options.out, identity) as folder:
+    identity = Identity.of(
+        "attack", hashes, settings.model_dump() | others, options.model_copy(update=dict(asked))
+    )
+    with (
+        run_folder(options.out, identity) as folder,
+        evaluating(model),
+        cpu_settings(threads=not victim.is_quick),
+    ):
         progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(asked.substitutes)
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
-            if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
-                with evaluating(model), cpu_settings(threads=not victim.is_quick):
-                    stored = _with_baseline(stored, rows, [], target, settings, device)
-                if stored.trivial:
-                    stored = stored.model_copy(update={"summary": summarise_audit(stored, settings)})
-                    write_report(stored, folder.path, replace=True)
-            write_report(stored, folder.path, replace=False)
-            return stored
-        runner = runner_for(settings, victim, target.classes, aim, device)
-        with folder.claimed(), evaluating(model), cpu_settings(threads=not victim.is_quick), progress:
+            return _replayed(stored, auditor, rows, folder)
+        with folder.claimed(), progress, _freed_if_hopeless(folder), counted_in(meter, folder.work):
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
             progress.say(*(f"Note: {note}" for note in notes + target.notes))
-            attempts = _attempts(runner, rows, folder, progress)
-            figures = tally(attempts, reading.skipped, {row.number: row.group for row in rows})
-            figures = _with_baseline(figures, rows, attempts, target, settings, device)
+            progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
+            figures, cautions = auditor.run(
+                rows, harmless, left_out, folder.work, lambda done: progress.advance("texts", done)
+            )
             name = options.model if isinstance(options.model, str) else as_path(options.model)
             paths = {"model": name, "data": as_path(options.data)}
             arguments = {
                 **{key: ... if path is None else str(path) for key, path in paths.items()},
                 **reading_options(options),
-                **asked.model_dump(exclude_defaults=True),
+                **_repeating(asked),
                 "label_map": [f"{label}={named}" for label, named in mapping.items()],
+                "baseline": options.baseline,
+                "queries_per_second": options.queries_per_second,
                 "out": str(folder.path) if folder.kept else None,
             }
             result = Audit(
@@ -94,9 +104,11 @@ def attack(options: AttackOptions) -> Audit:
                 model=str(name or getattr(options.model, "__name__", type(options.model).__name__)),
                 data=reading.name,
                 settings=settings,
+                given=sorted(asked.model_fields_set),
+                total_queries=meter.spent or None,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
-                notes=notes + target.notes + cautions(attempts, settings.max_queries, len(target.classes)),
+                notes=notes + target.notes + cautions,
             )
             if folder.kept:
                 write_report(result, folder.path, replace=True)
@@ -104,54 +116,103 @@ def attack(options: AttackOptions) -> Audit:
     return result
 
 
-def _with_baseline(
-    figures: Figures,
-    rows: list[LabelledText],
-    attempts: list[Attempt],
-    target: Target,
-    settings: AuditSettings,
-    device: torch.device,
-) -> Figures:
-    """Add the baseline. The model is asked about the rows of the target class, and any without an attempt."""
-    aim, known = target.class_named(settings.target), dict(zip(rows, attempts, strict=False))
-    if unasked := [row for row in rows if row.label == aim or row not in known]:
-        runner = runner_for(
-            settings.model_copy(update=_NO_EDITS), target.victim, target.classes, None, device
-        )
-        for batch in in_batches(unasked, target.victim):
-            known |= zip(batch, runner.attempts(batch), strict=True)
-    found = baseline(rows, [known[row] for row in rows], target.classes, aim, figures.counts.fooled)
-    return figures.model_copy(update=dict(found))
+def _baseline(options: AttackOptions) -> Baseline | None:
+    if options.baseline is None:
+        return None
+    path, given = user_path(options.baseline), option("baseline", options.baseline)
+    if options.out is not None and path.resolve() == user_path(options.out).resolve():
+        raise UnhorseError(f"{given} is also `--out`. Name a new folder for this audit.")
+    if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
+        raise UnhorseError(f"{given} holds no finished audit. Name the `--out` folder of an earlier attack.")
+    return Baseline(options.baseline, audit)
 
 
-def _attempts(
-    runner: Runner, rows: list[LabelledText], folder: RunFolder, progress: Progress
-) -> list[Attempt]:
-    """Attack the rows batch by batch, and keep each batch in a file as soon as it is done."""
-    attempts: list[Attempt] = []
-    progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
-    for batch in in_batches(rows, runner.victim):
-        path = folder.work / f"{len(attempts)}-{len(batch)}.json"
-        if path.exists():
-            attempts.extend(map(Attempt.model_validate, read_versioned(path, _FORMAT)["attempts"]))
-            continue
-        new = runner.attempts(batch, lambda done: progress.advance("texts", len(attempts) + done))
-        failed = [attempt for attempt in new if attempt.failed]
-        if len(failed) >= _FEW_FAILURES and 2 * len(failed) > sum(
-            attempt.outcome != "wrong" for attempt in new
-        ):
-            if not attempts:
-                folder.abandon()
+def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
+    """Return the settings that were asked for. A threshold on a file of one class needs no target named."""
+    given = given | ({"threat": list(map(spelt, given["threat"]))} if "threat" in given else {})
+    labels = list(reading.examples.class_counts())
+    if (deciding := given.keys() & {"threshold", "false_alarms"}) and "target" not in given:
+        if len(labels) > 1 or "false_alarms" in deciding:
             raise UnhorseError(
-                f"On {len(failed)} of {len(batch)} texts {failed[0].reason}. Mend it, and run again to go on."
+                f"{option(min(deciding))} needs `--target`, the harmless class. The data's labels are "
+                f"{labels[:20]}."
             )
-        write_atomically(
-            path, json.dumps({"format": _FORMAT, "attempts": [attempt.model_dump() for attempt in new]})
-        )
-        attempts.extend(new)
-    if all(attempt.outcome == "skipped" for attempt in attempts):
-        folder.abandon()
+        classes = [str(name) for name in getattr(model, "classes", getattr(model, "classes_", ()))]
+        rest = [name for name in classes if name.casefold() != labels[0].casefold()]
+        given["target"] = rest[0] if len(rest) == 1 else f"not {labels[0]}"
+    settings = validated(AuditSettings, given)
+    check_use(settings, reading.examples.texts)
+    return settings
+
+
+def _target(
+    options: AttackOptions, model: Any, reading: Reading, asked: AuditSettings, meter: Meter
+) -> Target:
+    try:
+        mapping = label_mapping(options.label_map)
+        target = target_of(options.model, model, reading.examples, mapping, asked.target, meter)
+    except OutOfBudget:
         raise UnhorseError(
-            f"No text could be attacked. The first was skipped for this: {attempts[0].reason}."
+            f"{option('total_queries', meter.total)} is too few even to try the model."
+        ) from None
+    if not meter.spent and (meter.total or meter.per_second):
+        flag = option("total_queries" if meter.total else "queries_per_second")
+        raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
+    if asked.false_alarms is not None and not target.has_scores:
+        raise UnhorseError(
+            "`--false-alarms` sets a threshold on scores, and this model gives only labels. Leave it out: "
+            "`--target` alone reports the recall and the false alarms of its own decisions."
         )
-    return attempts
+    return target
+
+
+def _rows(
+    reading: Reading, target: Target, auditor: Auditor
+) -> tuple[list[LabelledText], list[LabelledText], dict[str, int]]:
+    """Return the rows to attack, the harmless rows to score, and the counts of rows that are left out."""
+    settings, every = auditor.settings, all_rows(reading, target.numbers)
+    left_out = {"empty text or label": reading.skipped}
+    pool = auditor.baseline.among(every) if auditor.baseline else every
+    if settings.samples_all_classes:
+        rows = sampled(pool, settings.limit, settings.seed)
+        return rows, [row for row in rows if row.label == auditor.target], left_out
+    harmless = [row for row in every if row.label == auditor.target]
+    if settings.limit is None:
+        left_out[Attempt.HARMLESS] = len(harmless)
+    rows = sampled([row for row in pool if row.label != auditor.target], settings.limit, settings.seed)
+    return (
+        rows,
+        sampled(harmless, rows_wanted(settings.false_alarms, settings.total_queries), settings.seed),
+        left_out,
+    )
+
+
+def _repeating(asked: AuditSettings) -> dict[str, Any]:
+    """Return the arguments that ask for these settings. Other threats heed a share only if it is given."""
+    arguments = asked.model_dump(exclude_defaults=True)
+    if "threat" in arguments and "max_changed" in asked.model_fields_set:
+        arguments["max_changed"] = asked.max_changed
+    if any(name.startswith("<") for name in asked.threat):
+        arguments["threat"] = ...
+    return arguments
+
+
+def _replayed(stored: Audit, auditor: Auditor, rows: list[LabelledText], folder: RunFolder) -> Audit:
+    if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
+        stored = stored.model_copy(update=dict(auditor.skill(rows, stored.counts.fooled)))
+        if stored.trivial:
+            stored = stored.model_copy(update={"summary": summarise_audit(stored, stored.settings)})
+            write_report(stored, folder.path, replace=True)
+    write_report(stored, folder.path, replace=False)
+    return stored
+
+
+@contextmanager
+def _freed_if_hopeless(folder: RunFolder) -> Iterator[None]:
+    """Free the folder for a mended command, unless it holds work that the same command can go on from."""
+    try:
+        yield
+    except UnhorseError as error:
+        if isinstance(error, NothingTestedError) or not any(folder.work.glob("*-*.json")):
+            folder.abandon()
+        raise

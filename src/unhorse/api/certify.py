@@ -7,7 +7,7 @@ import numpy as np
 
 from unhorse.api.command import command
 from unhorse.api.predict import cut_notes
-from unhorse.attacks.assembly import sampled_rows
+from unhorse.attacks.assembly import all_rows, sampled
 from unhorse.attacks.built_in import characters_read
 from unhorse.attacks.runner import groups_among
 from unhorse.attacks.targets import label_mapping, matched
@@ -48,7 +48,7 @@ def certify(options: CertifyOptions) -> Certification:
         )
     reading = Reader(**reading_options(options)).labelled(options.data, known=opened.text_columns)
     numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(options.label_map))
-    rows = sampled_rows(reading, numbers, asked)
+    rows = sampled(all_rows(reading, numbers), asked.limit, asked.seed)
     constraints = constraints_for(asked, choose_device(options.device))
     certifier = Certifier(opened, constraints)
     findings: list[CertificateStatus] = []

@@ -1,6 +1,7 @@
 """Builds the runner that carries out an audit's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import repeat
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from unhorse.registry import SEARCHES
 from unhorse.settings.audit import AuditSettings
 from unhorse.threats.assembly import constraints_for, max_edits
 from unhorse.threats.pretrained import SentenceConstraint, fluency_constraint, similarity_constraint
+from unhorse.threats.threat import Constraints
 
 
 def with_defaults(settings: AuditSettings, victim: Victim) -> AuditSettings:
@@ -25,9 +27,15 @@ def with_defaults(settings: AuditSettings, victim: Victim) -> AuditSettings:
 
 
 def runner_for(
-    settings: AuditSettings, victim: Victim, classes: list[str], target: int | None, device: torch.device
+    settings: AuditSettings,
+    victim: Victim,
+    classes: list[str],
+    target: int | None,
+    device: torch.device,
+    constraints: Constraints | None = None,
 ) -> Runner:
-    settings, constraints = with_defaults(settings, victim), constraints_for(settings, device)
+    """Return a runner for the settings' synonyms, or for other `constraints`."""
+    settings, constraints = with_defaults(settings, victim), constraints or constraints_for(settings, device)
     assert settings.max_queries is not None
     limits: list[SentenceConstraint] = []
     if settings.min_similarity is not None:
@@ -39,9 +47,12 @@ def runner_for(
     )
 
 
-def sampled_rows(reading: Reading, numbers: Mapping[str, int], settings: AuditSettings) -> list[LabelledText]:
-    """Return the seeded sample of rows to attack. `numbers` has each label's class."""
-    texts, labels = reading.examples.texts, reading.examples.labels
-    groups = reading.examples.groups or [""] * len(texts)
-    sample = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[: settings.limit])
-    return [LabelledText(reading.rows[i], texts[i], labels[i], numbers[labels[i]], groups[i]) for i in sample]
+def all_rows(reading: Reading, numbers: Mapping[str, int]) -> list[LabelledText]:
+    """Return the data's rows. `numbers` has each label's class."""
+    examples = reading.examples
+    cells = zip(reading.rows, examples.texts, examples.labels, examples.groups or repeat(""), strict=False)
+    return [LabelledText(row, text, label, numbers[label], group) for row, text, label, group in cells]
+
+
+def sampled(rows: Sequence[LabelledText], limit: int | None, seed: int) -> list[LabelledText]:
+    return [rows[index] for index in np.sort(np.random.default_rng(seed).permutation(len(rows))[:limit])]

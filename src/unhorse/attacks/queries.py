@@ -4,7 +4,8 @@ A search is a generator. It yields queries and is sent their answers, so that th
 searches' queries to the model in one batch.
 """
 
-from collections.abc import Callable, Generator, Sequence
+import math
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.threats.space import Candidate, EditSpace, Moves
+from unhorse.threats.transformations import Span
 
 Floats = NDArray[np.float64]
 T = TypeVar("T")
@@ -22,9 +24,26 @@ _TIE = 1e-9  # Of two equal scores, a prediction takes the first class.
 class Goal:
     label: int
     target: int | None = None
+    threshold: float | None = None
+    """With one, a text is caught while the probability that it is not of the target class reaches it."""
+
+    def decisions(self, probabilities: Floats) -> NDArray[np.int64]:
+        """Return the class that each row of probabilities is taken for."""
+        if self.target is None or self.threshold is None:
+            return np.asarray(probabilities.argmax(1))
+        rivals = np.where(np.arange(probabilities.shape[1]) == self.target, -1, probabilities)
+        return np.where(harm(probabilities, self.target) >= self.threshold, rivals.argmax(1), self.target)
+
+    def is_right(self, predicted: int) -> bool:
+        """Say whether a clean text's class is right. Under a threshold, being caught is all that counts."""
+        return predicted == self.label if self.threshold is None else predicted != self.target
 
     def margins(self, logits: Floats) -> Floats:
         """Return how far each row of logits is from fooling the model. Below zero, it does."""
+        if self.target is not None and self.threshold is not None:
+            others = logits[:, [column != self.target for column in range(logits.shape[1])]]
+            odds: Floats = np.logaddexp.reduce(others, axis=1) - logits[:, self.target]
+            return odds - (math.log(self.threshold) - math.log(max(1 - self.threshold, 1e-16)) - _TIE)
         column = self.label if self.target is None else self.target
         logits = logits - _TIE * np.arange(logits.shape[1])
         rivals = logits.copy()
@@ -41,6 +60,11 @@ class Goal:
 
     def is_met(self, predicted: int) -> bool:
         return predicted != self.label if self.target is None else predicted == self.target
+
+
+def harm(probabilities: Floats, target: int) -> Floats:
+    """Return each row's probability of not being the target class. A sum keeps a tiny one exact."""
+    return np.asarray(np.delete(probabilities, target, axis=1).sum(1))
 
 
 @dataclass(frozen=True)
@@ -81,6 +105,14 @@ class Oracle:
     smooth: bool = False
     confirmations: int = 0
     """How many more times a noisy model must be fooled by a text before a search is told that it is."""
+    is_quick: bool = False
+    """Whether queries cost so little that a gradient would save no time."""
+    thorough: bool = False
+    """Whether to go on while queries are left, however little they gain."""
+    saliency: dict[Span, float] = field(default_factory=dict)
+    """How hiding each word changes the margin. The searches on one text share it."""
+    wins: Mapping[str, int] = field(default_factory=dict)
+    """How many earlier texts each inserted string has helped to get past the model."""
     memo: dict[str, Any] = field(default_factory=dict)
     """The victim keeps here what it works out about this space."""
     closest: float = np.inf

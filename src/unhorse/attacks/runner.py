@@ -1,24 +1,27 @@
 """Attack many texts side by side. No search is trusted: each success is checked again from its final text."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
 from typing import Any, Literal
 
 import numpy as np
 
-from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying
+from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying, SearchMethod
 from unhorse.attacks.victims import Victim, VictimError, log_of
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
-from unhorse.data.tokenizer import blank_tokenizer
+from unhorse.data.tokenizer import Word, blank_tokenizer
 from unhorse.registry import SEARCHES
 from unhorse.results import Attempt, Edit, Prediction
 from unhorse.stats.intervals import Groups
-from unhorse.threats.constraints import LOOKAHEAD, WordConstraints
+from unhorse.threats.constraints import LOOKAHEAD
 from unhorse.threats.pretrained import SentenceConstraint
 from unhorse.threats.space import Candidate, EditSpace
+from unhorse.threats.threat import Constraints
+from unhorse.threats.transformations import Span
 
 _RETRIES = 8  # A search runs again at most this often after a sentence constraint rejects its success.
 _LONGEST = 20_000  # Only this many tokens may change. With more, one pass over the swaps would take hours.
@@ -57,17 +60,34 @@ class _Claim:
 
 
 @dataclass(frozen=True)
+class Memory:
+    """What the runners of one audit share, so that several threats do not ask the model the same again."""
+
+    clean: dict[LabelledText, Floats] = field(default_factory=dict)
+    located: dict[str, tuple[str, list[Word], int]] = field(default_factory=dict)
+    saliency: dict[LabelledText, dict[Span, float]] = field(default_factory=dict)
+    wins: Counter[str] = field(default_factory=Counter)
+
+    def forget_texts(self) -> None:
+        for memo in (self.clean, self.located, self.saliency):
+            memo.clear()
+
+
+@dataclass(frozen=True)
 class Runner:
     victim: Victim
     classes: list[str]
-    constraints: WordConstraints
+    constraints: Constraints
     sentence_constraints: Sequence[SentenceConstraint]
-    search: str
+    search: str | SearchMethod
     max_queries: int
     target: int | None
     seed: int
     spaces: dict[LabelledText, tuple[EditSpace, bool]] | None = None
     """A memo of each text's space, which runners may share if they differ only in their victims' weights."""
+    threshold: float | None = None
+    thorough: bool = False
+    memory: Memory | None = None
 
     def attempts(
         self, rows: Sequence[LabelledText], report: Callable[[float], None] = lambda done: None
@@ -78,20 +98,23 @@ class Runner:
         except VictimError as error:
             if len(rows) > 1:
                 return self.attempts(rows[: len(rows) // 2]) + self.attempts(rows[len(rows) // 2 :])
-            return [_skipped(rows[0], f"{Attempt.FAILED}{error}"[:200])]
+            return [skipped(rows[0], f"{Attempt.FAILED}{error}"[:200])]
 
     def _attempts(self, rows: Sequence[LabelledText], report: Callable[[float], None]) -> list[Attempt]:
-        done = {row: _skipped(row, "already of the target class") for row in rows if row.label == self.target}
-        done |= {row: _skipped(row, "empty text") for row in rows if is_empty(row.text)}
-        answers = self._probabilities({row: row.text for row in rows if row not in done})
-        clean = {row: probabilities.mean(0) for row, probabilities in answers.items()}
-        running = {row: self._attack(row, probabilities) for row, probabilities in clean.items()}
+        done = {row: skipped(row, Attempt.HARMLESS) for row in rows if row.label == self.target}
+        done |= {row: skipped(row, "empty text") for row in rows if is_empty(row.text)}
+        memory = self.memory or Memory()
+        clean, left = memory.clean, [row for row in rows if row not in done]
+        answers = _answers(self.victim, {row: row.text for row in left if row not in clean})
+        clean |= {row: probabilities.mean(0) for row, probabilities in answers.items()}
+        running = {row: self._attack(row, memory) for row in left}
         claims = self._run(running, lambda left: report(len(rows) - left))
         texts = {row: apply_edits(row.text, claim.edits) for row, claim in claims.items() if claim.edits}
-        final = self._probabilities(texts)
+        final = _answers(self.victim, texts)
         held = {row for row, probabilities in final.items() if self._holds(row, probabilities)}
         if len(held) < len(final) and self.victim.is_foreign and not self.victim.is_noisy:
             self.victim.is_noisy = True  # It has just given a search and the recheck different answers.
+            clean.clear()
             return self._attempts(rows, report)
         for row, claim in claims.items():
             fooled = row in held
@@ -101,34 +124,41 @@ class Runner:
                 original=row.text,
                 label=row.label_name,
                 outcome="fooled" if fooled else claim.outcome,
-                before=self._prediction(clean[row]),
-                after=self._prediction(final[row].mean(0)) if fooled else None,
+                before=self._prediction(row, clean[row]),
+                after=self._prediction(row, final[row].mean(0)) if fooled else None,
                 adversarial=text,
                 adversarial_pair=[text.first, text.second] if isinstance(text, Pair) else None,
                 edits=[Edit(start=start, end=end, word=new) for start, end, new in claim.edits if fooled],
                 words=claim.words,
                 queries=claim.queries,
                 truncated=claim.truncated,
+                out_of_queries=not fooled and claim.outcome == "robust" and claim.queries >= self.max_queries,
             )
         return [done[row] for row in rows]
 
-    def _attack(self, row: LabelledText, probabilities: Floats) -> Querying[_Claim]:
-        if probabilities.argmax() != row.label:
+    def _attack(self, row: LabelledText, memory: Memory) -> Querying[_Claim]:
+        goal, probabilities = self._goal(row), memory.clean[row][None]
+        if not goal.is_right(goal.decisions(probabilities).item()):
             return _Claim("wrong")
         victim, spaces = self.victim, {} if self.spaces is None else self.spaces
         if row not in spaces:
-            spaces[row] = self._space_of(row.text)
+            if row.text not in memory.located:
+                memory.located[row.text] = located_by(victim, row.text)
+            head, located, read = memory.located[row.text]
+            spaces[row] = self.constraints.space(head, located, read), read < len(row.text)
         space, truncated = spaces[row]
         if not space.budget:
             return _Claim("unchangeable", space.words, truncated)
-        goal, limit = Goal(row.label, self.target), self.max_queries
-        margin = float(goal.margins(log_of(probabilities[None]))[0])
+        search = SEARCHES[self.search] if isinstance(self.search, str) else self.search
+        margin, limit = float(goal.margins(log_of(probabilities))[0]), self.max_queries
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
             oracle = Oracle(space, goal, margin, limit, random, victim.has_gradient, spent, victim.smooth)
             oracle.confirmations = _CONFIRMATIONS if victim.is_noisy else 0
+            oracle.is_quick, oracle.thorough = victim.is_quick, self.thorough
+            oracle.saliency, oracle.wins = memory.saliency.setdefault(row, {}), memory.wins
             try:
-                candidate = yield from SEARCHES[self.search](oracle)
+                candidate = yield from search(oracle)
             except OutOfQueriesError:
                 candidate = None
             spent = oracle.spent
@@ -140,14 +170,6 @@ class Runner:
             if not space.budget:
                 break
         return _Claim("robust", space.words, truncated, spent)
-
-    def _space_of(self, text: str) -> tuple[EditSpace, bool]:
-        """Return the edits that the text may take, and whether part of it is out of their reach."""
-        head = self.victim.head(text, _LONGEST + LOOKAHEAD)
-        located = blank_tokenizer().locate(head, _LONGEST + LOOKAHEAD)
-        read = self.victim.reads(head, located)
-        read = min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
-        return self.constraints.space(head, located, read), read < len(text)
 
     def _culprit(self, space: EditSpace, candidate: Candidate) -> int | None:
         """Return the swap that does the most harm on its own, if a sentence constraint rejects the text."""
@@ -178,35 +200,57 @@ class Runner:
             answers = {row: [next(replies) for _ in queries] for row, queries in asked.items()}
         return claims
 
-    def _probabilities(self, texts: Mapping[LabelledText, str]) -> dict[LabelledText, Floats]:
-        """Return each text's probabilities, with a row for each time that the model was asked."""
-        if not texts:
-            return {}
-        times = RECHECKS if self.victim.is_noisy else 1
-        answers = [self.victim.probabilities(list(texts.values())) for _ in range(times)]
-        return dict(zip(texts, np.stack(answers, axis=1), strict=True))
-
     def _holds(self, row: LabelledText, answers: Floats) -> bool:
         """Return whether nearly all of the answers about an edited text meet the goal, as their mean must."""
-        is_met = Goal(row.label, self.target).is_met
-        often = sum(map(is_met, answers.argmax(1).tolist())) >= len(answers) * MUST_HOLD / RECHECKS
-        return often and is_met(int(answers.mean(0).argmax()))
+        goal = self._goal(row)
+        often = sum(map(goal.is_met, goal.decisions(answers).tolist())) >= len(answers) * MUST_HOLD / RECHECKS
+        return often and goal.is_met(goal.decisions(answers.mean(0, keepdims=True)).item())
 
-    def _prediction(self, probabilities: Floats) -> Prediction:
-        return Prediction(label=self.classes[probabilities.argmax()], probability=probabilities.max())
+    def _prediction(self, row: LabelledText, probabilities: Floats) -> Prediction:
+        decision = self._goal(row).decisions(probabilities[None]).item()
+        return Prediction(label=self.classes[decision], probability=probabilities[decision])
+
+    def _goal(self, row: LabelledText) -> Goal:
+        return Goal(row.label, self.target, self.threshold)
+
+
+def clean_answers(victim: Victim, rows: Sequence[LabelledText]) -> dict[LabelledText, Floats]:
+    """Return the probabilities of the unedited texts, without those that the user's own model fails on."""
+    try:
+        answers = _answers(victim, {row: row.text for row in rows if not is_empty(row.text)})
+    except VictimError:
+        middle = len(rows) // 2
+        return clean_answers(victim, rows[:middle]) | clean_answers(victim, rows[middle:]) if middle else {}
+    return {row: probabilities.mean(0) for row, probabilities in answers.items()}
+
+
+def _answers(victim: Victim, texts: Mapping[LabelledText, str]) -> dict[LabelledText, Floats]:
+    """Return each text's probabilities, with a row for each time that the model was asked."""
+    if not texts:
+        return {}
+    answers = [victim.probabilities(list(texts.values())) for _ in range(RECHECKS if victim.is_noisy else 1)]
+    return dict(zip(texts, np.stack(answers, axis=1), strict=True))
+
+
+def located_by(victim: Victim, text: str) -> tuple[str, list[Word], int]:
+    """Return the start of the text that matters, its words and marks, and how many characters may change."""
+    head = victim.head(text, _LONGEST + LOOKAHEAD)
+    located = blank_tokenizer().locate(head, _LONGEST + LOOKAHEAD)
+    read = victim.reads(head, located)
+    return head, located, min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
 
 
 def in_batches(rows: Sequence[LabelledText], victim: Victim) -> Iterator[Sequence[LabelledText]]:
     return (rows[first : first + victim.texts_at_once] for first in range(0, len(rows), victim.texts_at_once))
 
 
-def _skipped(row: LabelledText, reason: str) -> Attempt:
+def skipped(row: LabelledText, reason: str) -> Attempt:
     return Attempt(row=row.number, original=row.text, label=row.label_name, outcome="skipped", reason=reason)
 
 
 def _is_allowed(space: EditSpace, candidate: Candidate) -> bool:
     """Return whether the moves are all swaps, are within the budget, and do not overlap."""
-    if len(candidate) > space.budget or not all(0 <= move < len(space.swaps) for move in candidate):
+    if not all(0 <= move < len(space.swaps) for move in candidate) or not space.within_budget(candidate):
         return False
-    spans = sorted(space.spans[space.sites[move]] for move in candidate)
-    return all(left != right and left[1] <= right[0] for left, right in pairwise(spans))
+    sites = sorted(space.sites[move] for move in candidate)
+    return all(a != b and space.spans[a][1] <= space.spans[b][0] for a, b in pairwise(sites))

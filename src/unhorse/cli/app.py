@@ -30,7 +30,7 @@ _GATE = own_flag(
     "fail_under",
     float | None,
     None,
-    "Exit with status 1 if the accuracy under attack is below this fraction.",
+    "Exit with status 1 if the accuracy or recall under attack is below this fraction.",
 )
 
 
@@ -55,7 +55,7 @@ def _function_for(command: str) -> Callable[..., None]:
     kind = COMMANDS[command][0]
 
     def function(*positional: Any, json: bool = False, fail_under: float | None = None, **given: Any) -> None:
-        from unhorse.report.summary import gate_failure
+        from unhorse.report.audit_summary import gate_failure, regression
         from unhorse.report.terminal import print_result
 
         if fail_under is not None and not 0 <= fail_under <= 1:
@@ -65,6 +65,8 @@ def _function_for(command: str) -> Callable[..., None]:
             result = getattr(unhorse, function_name(command))(**given)
         print_result(result, given.get("out") or given.get("folder"), json=json)
         if fail_under is not None and (failure := gate_failure(result, fail_under)):
+            raise GateError(failure)
+        if given.get("baseline") and (failure := regression(result)):
             raise GateError(failure)
 
     function.__doc__ = inspect.getdoc(kind)

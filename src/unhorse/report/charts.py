@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from unhorse.report import drawing
+from unhorse.report.audit_summary import measure_of
 from unhorse.report.drawing import (
     COLOURS,
     INK,
@@ -85,22 +86,22 @@ def audit_charts(result: Audit) -> dict[str, Markup]:
 
 
 def _by_edits(axes: Axes, result: Audit) -> None:
-    _remaining(axes, result.by_edits, "Words changed", result.majority_accuracy)
+    _remaining(axes, result.by_edits, "Edits", result)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _by_queries(axes: Axes, result: Audit) -> None:
-    _remaining(axes, result.by_queries[1:], "Queries", result.majority_accuracy)
+    _remaining(axes, result.by_queries[1:], "Queries", result)
     axes.set_xscale("log")
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,g}"), minor_formatter=NullFormatter())
 
 
-def _remaining(axes: Axes, points: list[Remaining], label: str, majority: float | None) -> None:
+def _remaining(axes: Axes, points: list[Remaining], label: str, result: Audit) -> None:
     limits, accuracies = [point.limit for point in points], [point.accuracy for point in points]
     axes.plot(limits, accuracies, ".-", color=COLOURS["adversarial"])
-    axes.set(xlabel=label, ylabel="Accuracy", ylim=(-0.03, 1.03))
-    if majority is not None:
-        draw_majority(axes, majority)
+    axes.set(xlabel=label, ylabel=measure_of(result).capitalize(), ylim=(-0.03, 1.03))
+    if result.majority_accuracy is not None and result.clean_recall is None:
+        draw_majority(axes, result.majority_accuracy)
         axes.legend(fontsize="small")
     axes.yaxis.set_major_formatter(as_percent)
 

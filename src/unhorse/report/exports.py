@@ -12,7 +12,17 @@ from unhorse.results import Audit, Prediction
 
 PREDICTION_SUFFIXES = (".csv", ".tsv", ".jsonl")
 _MARK = "\ufeff"  # Without it, Excel does not read UTF-8.
-_COLUMNS = ("row", "label", "predicted", "probability", "original", "adversarial", "swaps", "queries")
+_COLUMNS = (
+    "row",
+    "label",
+    "predicted",
+    "probability",
+    "original",
+    "adversarial",
+    "swaps",
+    "queries",
+    "threat",
+)
 
 
 def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
@@ -53,6 +63,7 @@ def examples_csv(audit: Audit) -> str:
             example.adversarial,
             "; ".join(f"{example.original[edit.start : edit.end]} > {edit.word}" for edit in example.edits),
             example.queries,
+            example.threat,
         )
         for example in audit.examples
     )

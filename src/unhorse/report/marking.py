@@ -30,3 +30,16 @@ def hardest(explanation: Explanation, count: int) -> list[tuple[Push, WordDiffer
     views = explanation.views
     tokens = zip(views.word_table, views.word_differences, strict=True)
     return sorted(tokens, key=lambda token: -token[0].push)[:count]
+
+
+def excerpt(text: str, edits: Sequence[Edit], context: int = 50) -> Iterator[tuple[str, str | None]]:
+    """Yield the same pieces, with the long stretches of unchanged text and long insertions cut short."""
+    pieces = list(edited_pieces(text, edits))
+    for index, (old, new) in enumerate(pieces):
+        if new is not None:
+            yield old, new if len(new) <= 2 * context else f"{new[:context]}…{new[-context // 2 :]}"
+        elif len(old) <= 2 * context + 1:
+            yield old, None
+        else:
+            first, last = index == 0, index == len(pieces) - 1
+            yield f"{'' if first else old[:context]}…{'' if last else old[-context:]}", None

@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +13,15 @@ from markupsafe import Markup
 
 from unhorse.files import write_atomically
 from unhorse.report import study_summary
+from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
 from unhorse.report.charts import audit_charts, comparison_charts, defence_charts
 from unhorse.report.drawing import COLOURS
 from unhorse.report.exports import examples_csv, examples_json_lines
-from unhorse.report.marking import edited_pieces, hardest, stages
+from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
+from unhorse.report.plain import visible
 from unhorse.report.study_charts import colours_of, study_charts
-from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores, outcome_rows
-from unhorse.results import Audit, PairedConclusion, Record
+from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores
+from unhorse.results import AdversarialExample, Audit, PairedConclusion, Record
 from unhorse.stats.metrics import METRICS, Metric, percent, points
 from unhorse.study_results import Findings, Searched
 
@@ -64,12 +68,22 @@ def render_audit(result: Audit) -> str:
     script = templates.get_template("search.js").render()
     return templates.get_template("audit.html").render(
         result=result,
+        measure=measure_of(result),
+        scorecard=scorecard_rows(result),
         charts=audit_charts(result),
-        listed=sorted(result.examples, key=lambda example: (len(example.edits), example.words))[:_LISTED],
+        listed=_listed(result),
         script=Markup(script),
         # The page allows this script and no other.
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _listed(result: Audit) -> list[AdversarialExample]:
+    """Return the examples with the fewest changes first, the threats taking turns."""
+    by_threat = defaultdict(list)
+    for example in sorted(result.examples, key=lambda example: (len(example.edits), example.words)):
+        by_threat[example.threat].append(example)
+    return list(filter(None, chain(*zip_longest(*by_threat.values()))))[:_LISTED]
 
 
 def _environment(metric: Metric) -> Environment:
@@ -91,6 +105,8 @@ def _environment(metric: Metric) -> Environment:
         "thousands": "{:,}".format,
         "dimension": study_summary.dimension_text,
         "edited_pieces": edited_pieces,
+        "excerpt": excerpt,
+        "visible": visible,
         "hardest": hardest,
         "stages": stages,
         "arm_scores": arm_scores,

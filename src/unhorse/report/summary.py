@@ -1,12 +1,10 @@
 """Verdicts and audits in plain sentences. Every experiment's verdict is worded here."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 from unhorse import results
 from unhorse.lm_results import LMComparison
-from unhorse.settings.audit import AuditSettings
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, Metric, percent
 from unhorse.stats.verdict import verdict_of
 
@@ -19,7 +17,8 @@ TRIVIALITIES: dict[results.Triviality, str] = {
     "no better": "does no better on clean texts than one that ignores them",
     "one class": "cannot be told from a constant one on data with only one class",
 }
-_MUCH_UNTESTED = 3  # A headline leads with what was tested once one right answer in this many was not.
+MUCH_UNTESTED = 3
+"""A summary says what was tested once one right answer in this many was not."""
 
 
 def arm_scores(result: Any) -> tuple[Metric, dict[str, results.Interval], dict[str, float]]:
@@ -130,7 +129,7 @@ def summarise_robustness(robustness: results.Robustness, withheld: str | None) -
         if withheld
         else f"{claim}: {change}."
     ]
-    if _MUCH_UNTESTED * robustness.unchangeable >= robustness.rows * max(robustness.clean.values()):
+    if MUCH_UNTESTED * robustness.unchangeable >= robustness.rows * max(robustness.clean.values()):
         sentences.append(
             f"Of the {robustness.rows:,} rows, {robustness.unchangeable:,} had nothing to change: they count "
             "as right, but were not tested."
@@ -163,118 +162,3 @@ def summarise_defence(robustness: results.Robustness, out_of_queries: float) -> 
         f"{percent(arms['adversarial'].mean)} and vanilla {percent(arms['vanilla'].mean)}."
         for name, arms in robustness.unseen.items()
     ]
-
-
-def summarise_audit(figures: results.AuditFigures, settings: AuditSettings) -> list[str]:
-    headline, *others = _findings(figures, settings)
-    trivial, baselines = triviality_notes(figures.trivial), []
-    if figures.majority_accuracy is not None:
-        baselines.append(majority_sentence(figures.majority_accuracy))
-    if figures.false_alarms is not None:
-        baselines.append(
-            f"False alarms: before any edit, the model takes {percent(figures.false_alarms)} of the "
-            f"{settings.target!r} texts for another class."
-        )
-    elif settings.target is not None:
-        baselines.append(f"False alarms were not measured: that needs rows of {settings.target!r}.")
-    elif figures.majority_accuracy == 1 and not trivial:
-        baselines.append("All rows have one class, so they say nothing of the model's errors on the others.")
-    tested = figures.counts.fooled + figures.counts.robust
-    return [*([*trivial, headline] if tested else [headline, *trivial]), *baselines, *others]
-
-
-def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[str]:
-    counts, clean, robust = figures.counts, figures.clean_interval, figures.robust_interval
-    attacked = counts.fooled + counts.robust
-    if not attacked and not counts.unchangeable:
-        return ["Nothing was tested: no text was classified correctly to begin with."]
-    if not attacked:
-        return [
-            "Nothing was tested: no text had a word that may change.",
-            f"At --max-changed {settings.max_changed:g}, a text needs {math.ceil(1 / settings.max_changed)} "
-            "words, and one with a substitute. For texts that are not English, give --substitutes a table.",
-        ]
-    if counts.fooled:
-        headline = f"Accuracy falls from {percent(clean.mean)} to {percent(robust.mean)} under attack."
-        aim = "" if settings.target is None else f" into {settings.target!r}"
-        sentences = [
-            f"The model was fooled{aim} on {counts.fooled:,} of the {attacked:,} texts that were attacked. A "
-            "stronger attack may find more.",
-        ]
-    else:
-        headline = f"No example was found, so accuracy stays at {percent(clean.mean)}."
-        sentences = [
-            f"Texts attacked: {attacked:,}. That is no proof: other substitutes or queries may find some.",
-        ]
-    right, failed = attacked + counts.unchangeable, _failures(figures)
-    if _MUCH_UNTESTED * (counts.unchangeable + failed) >= right + failed:
-        failures = f", and the model failed on {failed:,} more texts" if failed else ""
-        tested = f"Only {attacked:,} of the {right:,} right answers could be tested{failures}"
-        if not counts.unchangeable:
-            tested = f"Only {attacked:,} texts could be tested, since the model failed on {failed:,} more"
-        headline = f"{tested}. {headline}"
-    elif counts.unchangeable:
-        headline += f" Of the {right:,} right answers, {attacked:,} could be tested."
-    if counts.unchangeable:
-        sentences.append(
-            f"Texts with nothing to change: {counts.unchangeable:,}. They stay right, but were not tested. "
-            f"Without them, {percent(counts.robust / attacked)} of the texts that the model got right held."
-        )
-    if counts.fooled and settings.preset == "paper":
-        sentences.append(
-            "The paper preset does not guard meaning, so some examples may truly change their label."
-        )
-    return [headline, *sentences]
-
-
-def _failures(figures: results.AuditFigures) -> int:
-    return sum(
-        count for reason, count in figures.skipped.items() if reason.startswith(results.Attempt.FAILED)
-    )
-
-
-def outcome_rows(audit: results.Audit) -> list[tuple[str, int]]:
-    counts = audit.counts
-    return [
-        ("Wrong before any edit", counts.wrong),
-        ("Fooled", counts.fooled),
-        ("Attacked and still right", counts.robust),
-        ("Right, with nothing to change", counts.unchangeable),
-        *((f"Skipped: {reason}", count) for reason, count in audit.skipped.items()),
-    ]
-
-
-def gate_failure(audit: results.Audit, least: float) -> str | None:
-    if audit.robust_accuracy < least:
-        return f"Accuracy under attack is {audit.robust_accuracy:.4g}, below --fail-under {least:g}."
-    if not least:
-        return None
-    attacked = audit.counts.fooled + audit.counts.robust
-    if attacked <= (untested := audit.counts.unchangeable + _failures(audit)):
-        return (
-            f"Too few texts were attacked to meet --fail-under: {attacked:,}, against {untested:,} that had "
-            "nothing to change or made the model fail."
-        )
-    if audit.trivial:
-        failure = f"No --fail-under is met by a model that {TRIVIALITIES[audit.trivial]}."
-        if audit.trivial == "one class":
-            sampled = ", or raise --limit" if audit.settings.limit else ""
-            return f"{failure} Add rows of another class{sampled}."
-        if audit.false_alarms is not None:
-            return f"{failure} It raises false alarms on {percent(audit.false_alarms)} of the target's texts."
-        failure += (
-            f" Its clean accuracy is {percent(audit.clean_accuracy)}, and always predicting the majority "
-            f"class scores {percent(audit.majority_accuracy or 0)}."
-        )
-        uneven = audit.trivial == "no better" and audit.settings.target is None
-        return (
-            f"{failure} To judge a detector by its false alarms instead, give --target."
-            if uneven
-            else failure
-        )
-    if audit.false_alarms is not None and round(1 - audit.false_alarms, 12) < least:
-        return (
-            f"The model raises false alarms on {percent(audit.false_alarms)} of the target's texts, so "
-            f"its accuracy on them is {1 - audit.false_alarms:.4g}, below --fail-under {least:g}."
-        )
-    return None

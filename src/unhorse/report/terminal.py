@@ -11,10 +11,11 @@ from rich.text import Text
 
 from unhorse import results
 from unhorse.lm_results import LMScore, LMTraining
-from unhorse.report.marking import edited_pieces, hardest, stages
-from unhorse.report.plain import plain
+from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
+from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
+from unhorse.report.plain import plain, visible
 from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, outcome_rows, triviality_notes
+from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, triviality_notes
 from unhorse.stats.metrics import MACRO_F1, METRICS, percent
 from unhorse.study_results import Findings, Searched
 
@@ -120,21 +121,52 @@ def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table
 def show_audit(result: results.Audit, out: Path) -> Lines:
     yield plain(result.summary[0], "bold")
     yield from map(plain, result.summary[1:])
-    yield _accuracies(
-        {"clean": result.clean_interval, "under attack": result.robust_interval}, result.majority_accuracy
+    yield from (
+        _scorecard(result)
+        if result.threats
+        else [
+            _accuracies(
+                {"clean": result.clean_interval, "under attack": result.robust_interval},
+                result.majority_accuracy,
+            )
+        ]
     )
     yield _table(("texts", ""), [(name, f"{count:,}") for name, count in outcome_rows(result)])
-    if result.mean_changed is not None:
+    if result.leans_on:
+        yield plain("The model leans most on: " + ", ".join(one.word for one in result.leans_on[:10]))
+    elif swaps := [f"{s.word} ⇒ {visible(s.substitute)} ({s.uses})" for s in result.swaps if s.word]:
         yield plain(
-            f"On average {percent(result.mean_changed)} of words changed, "
+            f"On average {percent(result.mean_changed or 0)} of words changed, "
             f"with {result.mean_queries:,.0f} queries a text."
         )
-        yield plain(
-            "Swaps used most: " + ", ".join(f"{s.word} ⇒ {s.substitute} ({s.uses})" for s in result.swaps[:5])
-        )
+        yield plain("Swaps used most: " + ", ".join(swaps[:5]))
+    if result.total_queries:
+        yield plain(f"Texts sent to the model: {result.total_queries:,}")
     yield from _notes(result.notes)
+    if result.cure:
+        yield plain(f"To train a model against this: {result.cure}")
     yield plain(f"Examples: {out / 'examples.csv'}")
     yield plain(f"Report: {out / 'report.html'}")
+
+
+def _scorecard(result: results.Audit) -> Lines:
+    def cells(name: str, interval: results.Interval, edits: str = "") -> tuple[str, ...]:
+        return name, percent(interval.mean), f"{percent(interval.low)} to {percent(interval.high)}", edits
+
+    threats = scorecard_rows(result)
+    rows = [cells("none", result.clean_interval)]
+    rows += [
+        cells(name, one.robust_interval, edits if one.counts.fooled + one.counts.robust else "not tested")
+        for name, one, edits in threats
+    ]
+    if result.majority_accuracy is not None and result.clean_recall is None:
+        rows.append((_MAJORITY, percent(result.majority_accuracy), "", ""))
+    yield _table(("threat", measure_of(result), "95% interval", "edits needed"), rows)
+    for (name, one, _), key in zip(threats, result.threats, strict=True):
+        if one.example and one.example.threat == key:
+            pieces = excerpt(one.example.original, one.example.edits)
+            shown = (plain(old) if new is None else plain(visible(new), "bold yellow") for old, new in pieces)
+            yield plain(f"{name}: ", "bold").append(Text.assemble(*shown, style="not bold"))
 
 
 def show_certification(result: results.Certification, out: None) -> Lines:

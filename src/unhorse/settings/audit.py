@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from unhorse.errors import UnhorseError, option
-from unhorse.registry import SEARCHES, TRANSFORMATIONS
+from unhorse.registry import SEARCHES, THREATS, TRANSFORMATIONS
 from unhorse.settings.types import (
     Converts,
     Count,
@@ -24,6 +24,10 @@ from unhorse.settings.types import (
 )
 
 _SUBSTITUTES = f"{', '.join(TRANSFORMATIONS)}, a masked language model, or a JSON file of word: substitutes."
+ALL = "all"
+"""The threat that stands for every built-in one alone, and then for all of them together."""
+USUAL_THREATS = ["synonyms"]
+THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
 
 
@@ -53,16 +57,25 @@ class AuditSettings(SwapSettings):
 
     group: ClassVar = SwapSettings.group
 
+    threat: Names = USUAL_THREATS
     attack: Annotated[str, one_of(SEARCHES), Flag(choices=SEARCHES)] = "auto"
-    """The search. auto runs cheap ones, then stronger ones on the survivors, then undoes needless edits."""
+    """The search. auto takes the one that suits each threat, and undoes needless edits."""
     max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """The largest share of a text's words that may change."""
+    """The largest share of a text's words that may change. Unless given, other threats have their own."""
     max_edits: Count | None = None
-    """The most words of a text that may change. By default 10 under strict, and any number under paper."""
+    """The most words of a text that may change. For synonyms under strict, the default is 10."""
     max_queries: Count | None = None
-    """The most texts that the model scores for one row. By default, the faster the model the more."""
+    """The most texts that the model scores for one row and threat. By default, the faster it is the more."""
+    total_queries: Count | None = None
+    """The most texts that your own function is sent in the whole audit."""
     target: Converts[str | int | None, str | None] = default(None)
-    """Count a text as fooling the model only if the model takes it for this class."""
+    """Count a text as fooling the model only if the model takes it for this class, the harmless one."""
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """A text is caught while the probability that it is not of the target class is at least this."""
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
+    fixed_half: Literal["first", "second"] | None = None
+    """The half of each sentence pair that must stay as it is."""
     min_similarity: Share | None = None
     """The least cosine between the two texts under a sentence encoder, such as 0.9."""
     max_perplexity_ratio: Annotated[float, Field(gt=0)] | None = None
@@ -71,6 +84,11 @@ class AuditSettings(SwapSettings):
     """The sentence encoder that measures similarity."""
     fluency_model: Converts[PathName, Name] = default("distilbert/distilgpt2")
     """The language model that measures perplexity."""
+
+    @property
+    def samples_all_classes(self) -> bool:
+        """Whether `limit` also draws rows of the target class, as an audit of synonyms alone always has."""
+        return self.threat == USUAL_THREATS and self.threshold is None and self.false_alarms is None
 
     @model_validator(mode="after")
     def _check_that_models_are_used(self) -> Self:

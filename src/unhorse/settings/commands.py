@@ -1,12 +1,12 @@
 """Each command's options. They make its function's signature, and its flags and --help."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from unhorse.settings.audit import AuditSettings, SwapSettings
+from unhorse.settings.audit import THREAT_NAMES, USUAL_THREATS, AuditSettings, SwapSettings
 from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
 from unhorse.settings.experiment import (
     DeviceOptions,
@@ -20,7 +20,19 @@ from unhorse.settings.experiment import (
 )
 from unhorse.settings.language import LMSettings
 from unhorse.settings.training import Settings
-from unhorse.settings.types import CheckedPath, Converts, Flag, Options, PathName, Share, Unchecked
+from unhorse.settings.types import (
+    CheckedPath,
+    Converts,
+    Flag,
+    OptionalPath,
+    Options,
+    PathName,
+    Rate,
+    Share,
+    Unchecked,
+    as_list,
+    default,
+)
 
 if TYPE_CHECKING:
     import unhorse
@@ -41,6 +53,8 @@ Model = Annotated[
     Flag(),
 ]
 Text = str | tuple[str, str]
+OwnOrNamed = str | Callable[[str], str | Iterable[str]]
+_Threats = Annotated[list[Any], Field(min_length=1), BeforeValidator(as_list), Flag(repeats=True)]
 
 
 class ClassifierOptions(Settings, RunOptions, ClassifierData):
@@ -151,15 +165,24 @@ class AuditOptions(ProgressOptions, LabelOptions):
 class AttackOptions(AuditSettings, AuditOptions):
     """Find small edits that fool a model.
 
-    You get the accuracy under attack, the examples and a report.
+    You get the accuracy or recall under each threat, the examples and a report.
 
-    Example: unhorse attack run/vanilla test.csv --out audit/ --limit 200
+    Example: unhorse attack model/ test.csv --out audit/ --threat all --target ham --false-alarms 0.01
     """
 
     model: Annotated[Any, Flag()] = Field(kw_only=False)
     """A folder that train wrote, an arm of compare, a Hugging Face classifier, or module:function."""
     data: Data = Field(kw_only=False)
     out: OptionalOut = Field(default=None, kw_only=False)
+    threat: Converts[OwnOrNamed | Sequence[OwnOrNamed], _Threats] = default(
+        Field(
+            USUAL_THREATS, description=f"How texts may change: {THREAT_NAMES}, or your own file.py:function."
+        )
+    )
+    baseline: OptionalPath = default(None)
+    """An earlier audit's folder. Its texts, settings and examples are used again, to see what has changed."""
+    queries_per_second: Rate | None = None
+    """The most texts that your own function is sent in a second."""
 
 
 class CertifyOptions(SwapSettings, AuditOptions):

@@ -15,7 +15,7 @@ from unhorse.settings.types import Options, PathName
 
 Kind = TypeVar("Kind", bound=Options)
 
-_ALTERNATIVES = (RADII, ("trials", "minutes"))
+_ALTERNATIVES = (RADII, ("trials", "minutes"), ("threshold", "false_alarms"))
 _TOLERATED = ("seeds", "audit_rows")  # One file can then serve both train and compare.
 
 

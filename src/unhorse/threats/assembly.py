@@ -21,8 +21,12 @@ _STRICT_EDITS = 10  # Every swap risks the meaning a little, and the risks add u
 def constraints_for(settings: AuditSettings, device: torch.device) -> WordConstraints:
     strict = settings.preset == "strict"
     transformations = [_transformation(name, device, strict=strict) for name in settings.substitutes]
-    protected = frozenset(Tokenizer.fit(settings.protect).words)
+    protected = protected_words(settings)
     return WordConstraints(transformations, strict, settings.max_changed, max_edits(settings), protected)
+
+
+def protected_words(settings: AuditSettings) -> frozenset[str]:
+    return frozenset(Tokenizer.fit(settings.protect).words)
 
 
 def max_edits(settings: AuditSettings) -> int | None:

@@ -1,8 +1,9 @@
 """Every text that one text may become."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 
@@ -35,6 +36,29 @@ class EditSpace:
     """The number of words in the whole text."""
     budget: int
     """The most edits that a candidate may have, whatever their lengths."""
+    parts: Sequence[int] = ()
+    part_budgets: Sequence[int] = ()
+    """In a union of spaces, these are the space that each site came from, and each one's own budget."""
+
+    @classmethod
+    def union(cls, spaces: Sequence["EditSpace"]) -> "EditSpace":
+        """Return the space in which a text takes edits from all of its `spaces`, each within its budget."""
+        sites = sorted(
+            (span, part, site)
+            for part, space in enumerate(spaces)
+            for site, span in enumerate(space.spans if space.budget else ())
+        )
+        budgets = [space.budget for space in spaces]
+        return cls(
+            spaces[0].text,
+            [span for span, _, _ in sites],
+            [spaces[part].tokens[site] for _, part, site in sites],
+            [spaces[part].replacements[site] for _, part, site in sites],
+            max(space.words for space in spaces),
+            sum(budgets),
+            [part for _, part, _ in sites],
+            budgets,
+        )
 
     @cached_property
     def starts(self) -> Moves:
@@ -80,6 +104,23 @@ class EditSpace:
         free[[site for move in candidate for site in self._overlapping[self.sites[move]]]] = False
         return np.flatnonzero(free[self.sites[: self.starts[-1]]])
 
+    def part_of(self, move: int) -> int:
+        return self.parts[self.sites.item(move)] if self.parts else 0
+
+    def within_budget(self, candidate: Candidate) -> bool:
+        budgets = self.part_budgets or [self.budget]
+        return all(used <= budgets[part] for part, used in Counter(map(self.part_of, candidate)).items())
+
+    def affordable(self, candidate: Candidate, swaps: list[int]) -> list[int]:
+        """Return those of one span's swaps after which the candidate is still within every budget."""
+        if len(candidate) < min(filter(None, self.part_budgets), default=self.budget):
+            return swaps
+        kept = [move for move in self.after(candidate, swaps[0]) if move != swaps[0]]
+        if not self.parts:
+            return swaps if len(kept) < self.budget else []
+        used = Counter(map(self.part_of, kept))
+        return [swap for swap in swaps if used[part := self.part_of(swap)] < self.part_budgets[part]]
+
     def undoing(self, candidate: Candidate) -> Moves:
         """Return the move that undoes each of the candidate's."""
         moves: Moves = self.starts[-1] + len(self.spans) + self.sites[list(candidate)]
@@ -104,6 +145,11 @@ class EditSpace:
         left = [list(site) for site in self.replacements]
         left[self.sites[swap]].remove(self.spellings[swap])
         spans, tokens = list(compress(self.spans, left)), list(compress(self.tokens, left))
-        return EditSpace(
-            self.text, spans, tokens, list(filter(None, left)), self.words, min(self.budget, len(spans))
+        return replace(
+            self,
+            spans=spans,
+            tokens=tokens,
+            replacements=list(filter(None, left)),
+            budget=min(self.budget, len(spans)),
+            parts=list(compress(self.parts, left)),
         )

@@ -1,0 +1,91 @@
+"""From what `--threat` names to the threats of an audit."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+
+from unhorse.attacks.function import import_function
+from unhorse.data.examples import Pair
+from unhorse.errors import UnhorseError, option
+from unhorse.registry import THREATS
+from unhorse.settings.audit import ALL, THREAT_NAMES, AuditSettings
+from unhorse.threats.catalogue import Setup
+from unhorse.threats.own import OwnThreat
+from unhorse.threats.threat import OneHalf, Threat, Together
+
+_OF_SYNONYMS = ("substitutes", "preset")
+
+
+def spelt(given: Any) -> str:
+    """Return what stands for a threat in stored settings: its name or reference, as the user typed it."""
+    return given if isinstance(given, str) else f"<{getattr(given, '__name__', type(given).__name__)}>"
+
+
+def own_threats(given: Sequence[Any]) -> list[OwnThreat]:
+    """Refuse an unknown threat, and return the user's own functions, each under a name of its own."""
+    own: dict[str, OwnThreat] = {}
+    for one in given:
+        if isinstance(one, str) and one in (*THREATS, ALL):
+            continue
+        function = import_function(one) if isinstance(one, str) and ":" in one else one
+        if not callable(function):
+            raise _unknown(one)
+        name = spelt(one).rpartition(":")[2].strip("<>")
+        while name in (*THREATS, ALL, *own):
+            name = f"own {name}"
+        own[name] = OwnThreat(name, function)
+    return list(own.values())
+
+
+def _unknown(given: Any) -> UnhorseError:
+    name, hint = str(given), ""
+    if name.startswith("<"):
+        return UnhorseError(f"The threat {name} was a Python function. Give it again as `--threat`.")
+    if "," in name:
+        hint = " Give each threat by itself, and repeat `--threat`."
+    elif close := get_close_matches(name.lower(), [*THREATS, ALL], n=1):
+        hint = f" Did you mean {close[0]}?"
+    return UnhorseError(
+        f"There is no threat {name!r}.{hint} `--threat` takes {THREAT_NAMES}, or file.py:function."
+    )
+
+
+def built_in_names(settings: AuditSettings) -> list[str]:
+    named = THREATS if ALL in settings.threat else dict.fromkeys(settings.threat)
+    return [name for name in named if name in THREATS]
+
+
+def check_use(settings: AuditSettings, texts: Sequence[str]) -> None:
+    """Refuse settings that these threats or texts would ignore."""
+    if settings.fixed_half and not isinstance(texts[0], Pair):
+        raise UnhorseError("`--fixed-half` is for sentence pairs. Give two columns as `--text-column`.")
+    changed = settings.model_dump(include=set(_OF_SYNONYMS), exclude_defaults=True)
+    if changed and "synonyms" not in built_in_names(settings):
+        raise UnhorseError(f"{option(min(changed))} does nothing without `--threat synonyms`. Give that too.")
+
+
+def threats_for(
+    settings: AuditSettings, own: Sequence[OwnThreat], passages: Sequence[str], device: torch.device
+) -> list[Threat]:
+    """Build each threat, and last, for `all`, the one that combines them."""
+    threats = [THREATS[name](Setup(name, settings, device, passages)) for name in built_in_names(settings)]
+    threats += [Threat(one.name, one, "any one of its versions of a text", search="beam") for one in own]
+    if settings.fixed_half:
+        threats = [
+            replace(
+                one,
+                constraints=OneHalf(
+                    one.constraints, "first" if settings.fixed_half == "second" else "second"
+                ),
+            )
+            for one in threats
+        ]
+    if settings.attack != "auto":
+        threats = [replace(one, search=settings.attack) for one in threats]
+    if ALL in settings.threat:
+        together = Together([one.constraints for one in threats])
+        threats.append(Threat(ALL, together, "each threat within its budget", learns=True, last_resort=True))
+    return threats

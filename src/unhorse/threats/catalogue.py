@@ -1,0 +1,65 @@
+"""The built-in threats and their budgets. Each name in `THREATS` leads to one builder here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from unhorse.settings.audit import AuditSettings
+from unhorse.threats.assembly import constraints_for, max_edits, protected_words
+from unhorse.threats.evasions import characters
+from unhorse.threats.evasions.rewrites import rewrites as rewritten
+from unhorse.threats.padding import LONGEST, NEUTRAL, PASSAGES, Padding
+from unhorse.threats.threat import Budget, Proposed, Threat
+from unhorse.threats.transformations import Proposals
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a threat is built from."""
+
+    name: str
+    settings: AuditSettings
+    """The settings as the user gave them, without the defaults that depend on the model."""
+    device: torch.device
+    passages: Sequence[str] = ()
+    """Harmless texts from the data."""
+
+    def limited(self, budget: Budget) -> Budget:
+        """Return a threat's own budget, with any limit that the user gave in place of its own."""
+        if "max_changed" in self.settings.model_fields_set:
+            budget = replace(budget, share=self.settings.max_changed, rounds_up=False)
+        return replace(budget, most=self.settings.max_edits or budget.most)
+
+
+ThreatBuilder = Callable[[Setup], Threat]
+
+
+def proposing(propose: Callable[[str], Proposals], usual: Budget) -> ThreatBuilder:
+    def build(setup: Setup) -> Threat:
+        budget = setup.limited(usual)
+        return Threat(setup.name, Proposed(propose, budget, protected_words(setup.settings)), str(budget))
+
+    return build
+
+
+# A reader must undo a misspelling, so only some words may have one. The other disguises cost them nothing.
+typos = proposing(characters.typos, Budget(0.4))
+repeats = proposing(characters.repeats, Budget(0.5))
+case = proposing(characters.case, Budget(1))
+leet = proposing(characters.leet, Budget(0.5))
+lookalikes = proposing(characters.lookalikes, Budget(1))
+invisible = proposing(characters.invisible, Budget(1))
+spacing = proposing(characters.spacing, Budget(0.4))
+rewrites = proposing(rewritten, Budget(None))
+
+
+def padding(setup: Setup) -> Threat:
+    most = min(PASSAGES, setup.settings.max_edits or PASSAGES)
+    budget = f"up to {most} {'passage' if most == 1 else 'passages'} of {LONGEST} characters"
+    return Threat(setup.name, Padding(setup.passages or NEUTRAL, most), budget, learns=True)
+
+
+def synonyms(setup: Setup) -> Threat:
+    budget = Budget(setup.settings.max_changed, max_edits(setup.settings))
+    return Threat(setup.name, constraints_for(setup.settings, setup.device), str(budget), search="auto")
