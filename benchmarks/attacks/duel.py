@@ -48,10 +48,11 @@ def table_path(given):
 
 
 def victim(given, name, kind):
-    """The folder of a vanilla model of MR, of IMDB, or of a sixth of IMDB (`imdb_part`)."""
+    """The folder of a vanilla model of MR, `offensive`, IMDB, or a sixth of IMDB (`imdb_part`)."""
     folder, imdb = given.victims / f"{name}_{kind}", given.data / "imdb"
     if not (folder / "result.json").exists():
-        data = given.data / "mr/all.parquet" if name == "mr" else imdb / "train.parquet"
+        others = {"mr": given.data / "mr/all.parquet", "offensive": given.data / "offensive/train.parquet"}
+        data = others.get(name, imdb / "train.parquet")
         if name == "imdb_part":
             data = _drawn(Reader().labelled(data).examples)[:4000]
         test = imdb / "test.parquet" if name == "imdb" else None

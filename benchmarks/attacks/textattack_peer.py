@@ -16,6 +16,7 @@ import tokenizers
 import torch
 import transformers
 from textattack import Attack
+from textattack.attack_recipes import DeepWordBugGao2018
 from textattack.attack_results import SkippedAttackResult, SuccessfulAttackResult
 from textattack.constraints import PreTransformationConstraint
 from textattack.constraints.pre_transformation import RepeatModification, StopwordModification
@@ -70,15 +71,25 @@ class Quarter(PreTransformationConstraint):
         return set() if full else set(range(text.num_words))
 
 
+def word_swaps(victim, job):
+    constraints = [RepeatModification(), StopwordModification(), Quarter()]
+    search = GreedyWordSwapWIR({"pwws": "weighted-saliency", "greedy": "unk"}[job["search"]])
+    return Attack(UntargetedClassification(victim), constraints, TableSwap(job["table"]), search)
+
+
+def deepwordbug(victim):
+    attack = DeepWordBugGao2018.build(victim)
+    attack.pre_transformation_constraints.append(Quarter())
+    return attack
+
+
 def run(job):
     built_in = "architecture" in job
     victim = BuiltIn(Path(job["model"]), job["architecture"]) if built_in else Pretrained(job["model"])
-    constraints = [RepeatModification(), StopwordModification(), Quarter()]
-    search = GreedyWordSwapWIR({"pwws": "weighted-saliency", "greedy": "unk"}[job["search"]])
-    attack = Attack(UntargetedClassification(victim), constraints, TableSwap(job["table"]), search)
-    start = time.perf_counter()
+    attack = deepwordbug(victim) if job["search"] == "deepwordbug" else word_swaps(victim, job)
+    start, cpu_start = time.perf_counter(), time.process_time()
     results = [attack.attack(text, label) for text, label in job["rows"]]
-    seconds = time.perf_counter() - start
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     fooled = [
         (one.original_result.attacked_text, one.perturbed_result.attacked_text)
         for one in results
@@ -86,6 +97,7 @@ def run(job):
     ]
     return {
         "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
         "right": sum(not isinstance(one, SkippedAttackResult) for one in results),
         "changed": [len(new.attack_attrs["modified_indices"]) / old.num_words for old, new in fooled],
     }

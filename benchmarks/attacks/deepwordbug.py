@@ -1,0 +1,57 @@
+"""Typos against TextAttack's DeepWordBug: one victim, sample, budget and thread."""
+
+import time
+
+from benchmarks.attacks.duel import CPU, DISTILBERT, Duel, duel_parser, held_out, theirs, victim
+from benchmarks.harness import show
+from unhorse.attacks.audit.auditor import Auditor
+from unhorse.attacks.audit.campaign import characters_changed
+from unhorse.attacks.built_in import victim_for
+from unhorse.attacks.runner import LabelledText
+from unhorse.runtime.machine import cpu_settings
+from unhorse.settings.audit import AuditSettings
+from unhorse.threats.english import STOP_WORDS
+
+# The texts' set and number, and the victim.
+ROWS = {
+    "mr_lstm": ("mr", 500, ("mr", "lstm")),
+    "imdb_lstm": ("imdb", 30, ("imdb_part", "lstm")),
+    "sst2_distilbert": ("sst2_sentences", 100, None),
+}
+
+
+def ours(duel):
+    """DeepWordBug leaves stop words alone, so they are protected here too."""
+    settings = AuditSettings(threat="typos", max_changed=0.25, protect=sorted(STOP_WORDS))
+    rows = [LabelledText(number, text, str(label), label) for number, (text, label) in enumerate(duel.rows)]
+    with cpu_settings():
+        start = time.process_time()
+        figures, _ = Auditor(victim_for(duel.model), duel.model.classes, None, settings, CPU).run(rows, [])
+        return figures, time.process_time() - start
+
+
+if __name__ == "__main__":
+    arguments = duel_parser(__doc__)
+    arguments.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    given = arguments.parse_args()
+    duels = {
+        name: Duel.of(victim(given, *model) if model else DISTILBERT, held_out(given, data), count)
+        for name, (data, count, model) in ROWS.items()
+        if name in given.rows
+    }
+    peers, rows = theirs(given, [duel.job(given, "deepwordbug") for duel in duels.values()]), []
+    for (name, duel), peer in zip(duels.items(), peers, strict=True):
+        figures, seconds = ours(duel)
+        rows.append(
+            {
+                "name": name,
+                "ratio": peer["cpu_seconds"] / seconds,
+                "unhorse a second": len(duel.rows) / seconds,
+                "TextAttack a second": len(duel.rows) / peer["cpu_seconds"],
+                "right": len(duel.rows) - figures.counts.wrong,
+                "unhorse fooled": figures.counts.fooled,
+                "TextAttack fooled": len(peer["changed"]),
+                "unhorse characters": sum(map(characters_changed, figures.examples)) / figures.counts.fooled,
+            }
+        )
+    show(rows, given.json)
