@@ -1,0 +1,1 @@
+"""The disguises and rewrites with which people get a text past a filter."""
