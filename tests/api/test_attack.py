@@ -213,7 +213,7 @@ def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"model": lambda texts: ["pos"] * len(texts)}, "row of class probabilities"),
+        ({"model": lambda texts: "pos"}, "row of class probabilities"),
         ({"model": lambda texts: [[2.0, -1.0]] * len(texts)}, "not probabilities"),
         ({"model": "no_such_module:predict"}, "Cannot import no_such_module:predict"),
         ({"model": lambda texts: sys.exit(0)}, "called sys.exit"),

@@ -9,8 +9,9 @@ from unhorse.api.command import command
 from unhorse.api.predict import cut_notes
 from unhorse.attacks.assembly import sampled_rows
 from unhorse.attacks.built_in import characters_read
+from unhorse.attacks.classes import matched
 from unhorse.attacks.runner import groups_among
-from unhorse.attacks.targets import label_mapping, matched
+from unhorse.attacks.targets import label_mapping
 from unhorse.data.reading import Reader
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify

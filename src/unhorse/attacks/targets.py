@@ -3,28 +3,35 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.function import FunctionModel, import_function, source_file
-from unhorse.attacks.meter import Meter
+from unhorse.attacks.classes import Classes, Labels, class_number, named_classes
+from unhorse.attacks.foreign.model import ForeignModel
+from unhorse.attacks.foreign.probe import Probe, spread, texts_of
+from unhorse.attacks.foreign.scores import sigmoids
+from unhorse.attacks.foreign.victim import TARGET_TEXTS, ForeignVictim, form_of
+from unhorse.attacks.function import import_function, source_file
+from unhorse.attacks.meter import Meter, OutOfBudget
+from unhorse.attacks.queries import Floats
 from unhorse.attacks.runner import MUST_HOLD, RECHECKS
 from unhorse.attacks.victims import Victim, VictimError
-from unhorse.data.examples import Examples, as_texts, is_empty
-from unhorse.errors import UnhorseError, option
+from unhorse.data.examples import Examples, as_texts
+from unhorse.errors import UnhorseError
 from unhorse.files import digest_of, user_path
-from unhorse.models.loading import opened_model
+from unhorse.models.loading import load_sigmoids, opened_model
 from unhorse.models.nbsvm import NBSVM
-from unhorse.models.neural import NeuralClassifier
+from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.pretrained import PretrainedNetwork
+from unhorse.models.sigmoids import SigmoidNetwork, gives_sigmoids
 
 _SAMPLE = 5
-_ASKINGS = 5  # The sample is put to the user's own model this often, to see whether its answers vary.
 _NOISY = (
     "The model gives the same text different probabilities from call to call. Its prediction is the mean of "
     f"{RECHECKS} answers, and an example counts only if at least {MUST_HOLD} of {RECHECKS} further answers "
@@ -37,16 +44,17 @@ class Target:
     victim: Victim
     classes: list[str]
     numbers: dict[str, int]
-    """The class of each of the data's labels."""
+    """The class of each of the data's labels, and of a target that has no row and is no class's name."""
     digest: str
     notes_on_classes: list[str]
     has_scores: bool = True
-    """Whether its probabilities are graded. Bare labels give only 0 and 1."""
+    """Whether its probabilities are graded. Bare labels and booleans give only 0 and 1."""
+    later_notes: Callable[[], list[str]] = list
 
     @property
     def notes(self) -> list[str]:
-        """What the user should know of the model. Rare noise may show only during the audit."""
-        return [*self.notes_on_classes, _NOISY] if self.victim.is_noisy else self.notes_on_classes
+        """What the user should know of the model. Rare noise or labels may show only during the audit."""
+        return [*self.notes_on_classes, *self.later_notes(), *([_NOISY] if self.victim.is_noisy else [])]
 
     def class_named(self, name: str | None) -> int | None:
         """Return the class that a label of the data, or else one of the model's own names, stands for."""
@@ -65,6 +73,8 @@ def open_model(model: Any, device: str) -> Any:
         return import_function(model)
     if isinstance(model, str | os.PathLike) and str(model).endswith(".py"):
         raise UnhorseError(f"Name the function too, as in {model}:predict.")
+    if isinstance(model, str | os.PathLike) and (with_sigmoids := load_sigmoids(model, device)):
+        return with_sigmoids
     return opened_model(model, device)
 
 
@@ -96,77 +106,79 @@ def target_of(
     harmless: str | None = None,
     meter: Meter | None = None,
 ) -> Target:
-    """Make the victim from what `open_model` made of `given`. `mapping` takes labels to its classes."""
-    labels, texts = list(examples.class_counts()), examples.texts
-    if unknown := mapping.keys() - set(labels):
-        raise UnhorseError(f"`--label-map` names {min(unknown)!r}, but the data's labels are {labels}.")
-    texts, notes = [text for text in texts if not is_empty(text)], []
-    sample = texts[:: -(-len(texts) // _SAMPLE)]
+    """Make the victim from what `open_model` made of `given`.
+
+    `mapping` takes labels to its classes, and `harmless` is the target. Every text that is sent to the
+    user's own model goes through the `meter`.
+    """
+    labels = Labels.of(list(examples.class_counts()), mapping, harmless)
     if isinstance(model, NeuralClassifier | NBSVM):
-        as_texts(sample, model.text_columns)
-        victim, classes = victim_for(model), model.classes
+        target = _opened_target(given, model, examples, labels)
     else:
-        function = FunctionModel(model, sample, given if _names_function(given) else None, meter or Meter())
-        victim, classes = Victim(function.probabilities), function.classes or []
-        if not classes and mapping:
-            columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
-            names = {column: label for label, column in reversed(columns.items())}
-            classes = [names.get(column, f"column {column}") for column in range(function.width)]
-            mapping = {label: names[column] for label, column in columns.items()}
-        elif not classes:
-            classes = _guessed(function.width, labels)
-            notes.append(
-                f"The function's columns were taken as {classes}. --label-map LABEL=COLUMN changes that."
-            )
+        try:
+            target = _foreign_target(given, model, examples, labels, meter or Meter())
+        except OutOfBudget:
+            raise UnhorseError(
+                "`--total-queries` ran out on the first texts, which show how the model answers. Allow more."
+            ) from None
+    if (
+        harmless is None
+        or labels.target not in target.numbers
+        or class_number(harmless, target.classes) is not None
+    ):
+        return target
+    return replace(target, numbers=target.numbers | {harmless: target.numbers[str(labels.target)]})
+
+
+def _opened_target(given: Any, model: NeuralClassifier | NBSVM, examples: Examples, labels: Labels) -> Target:
+    sample, key = spread(examples.texts, _SAMPLE), ""
+    as_texts(sample, model.text_columns)
+    network = getattr(model, "network", None)
+    if (
+        isinstance(model, NeuralClassifier)
+        and isinstance(network, PretrainedNetwork)
+        and gives_sigmoids(network.model.config)
+    ):
+        model, classes, key = _with_classes(model, examples, labels)
+    else:
+        classes = named_classes(labels, model.classes)
+    victim = victim_for(model)
     digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
-    if digest is None:
-        source = digest_of(source_file(given)) if _names_function(given) else ""
-        digest = f"{_fingerprint(victim, model, sample)}{source}"
-    return Target(victim, classes, matched(labels, classes, mapping), digest, notes)
+    digest = digest or _fingerprint(victim, model, [victim.probabilities(sample)])
+    return Target(victim, classes.names, classes.numbers, digest + key, classes.notes)
 
 
-def matched(
-    labels: Sequence[str], classes: list[str], given: Mapping[str, str], *, each: bool = False
-) -> dict[str, int]:
-    """Match each of the data's labels with a class. `given` may name the class, or number it from 0."""
-    found = {
-        label: class_number(given.get(label, label), classes, by_number=label in given) for label in labels
-    }
-    if missing := [
-        label for label, number in found.items() if number is None or (each and label not in given)
-    ]:
-        raise UnhorseError(
-            f"The model has no class for the labels {missing[:10]}. Its classes are {classes[:20]}. "
-            f"Say which is which, as in {option('label_map', f'{missing[0]}={classes[0]}')}, for each label."
-        )
-    return {label: number for label, number in found.items() if number is not None}
+def _with_classes(
+    model: NeuralClassifier, examples: Examples, labels: Labels
+) -> tuple[NeuralClassifier, Classes, str]:
+    """Turn a network with sigmoids into one with exclusive classes, which keeps its gradient."""
+
+    def of_target(target: str) -> Floats:
+        sequences = model.encode(texts_of(examples, target, TARGET_TEXTS))
+        return logits_of(model.network, sequences).double().sigmoid().numpy()
+
+    form = sigmoids(labels, len(model.classes), model.classes, of_target)
+    network = SigmoidNetwork(model.network.model, form.columns).eval()
+    return replace(model, network=network, classes=form.classes.names), form.classes, form.key
 
 
-def class_number(name: str, classes: list[str], *, by_number: bool = False) -> int | None:
-    """Find a class by its name in any case, or as Hugging Face names a class that nobody has named."""
-    for spelling in (str, str.casefold):
-        spelt = [spelling(known) for known in classes]
-        for wanted in (spelling(name), spelling(f"LABEL_{name}")):
-            if spelt.count(wanted) == 1:
-                return spelt.index(wanted)
-    return int(name) if by_number and name.isdecimal() and int(name) < len(classes) else None
+def _foreign_target(given: Any, model: Any, examples: Examples, labels: Labels, meter: Meter) -> Target:
+    reference = given if _names_function(given) else None
+    foreign = ForeignModel(model, reference, meter)
+    probe = Probe(foreign, examples, spread(examples.texts, _SAMPLE))
+    form = form_of(probe, labels)
+    victim, fingerprint = ForeignVictim(foreign, form), None
+    with suppress(VictimError):  # The audit will skip that text, and say why.
+        if probe.repeats:
+            fingerprint = _fingerprint(victim, model, [victim.read(parts) for parts in probe.repeats])
+    digest = f"{fingerprint}{digest_of(source_file(reference)) if reference else ''}{form.key}"
+    classes, notes = form.classes, foreign.notes + form.classes.notes
+    return Target(victim, classes.names, classes.numbers, digest, notes, form.has_scores, form.later_notes)
 
 
-def _guessed(width: int, labels: list[str]) -> list[str]:
-    """Name the columns by the sorted labels, as scikit-learn does, if the data has a label for each."""
-    numeric = all(re.fullmatch(r"-?\d+", label) for label in labels)
-    names = sorted(labels, key=int) if numeric else sorted(labels)
-    return names if len(names) == width else [str(column) for column in range(width)]
-
-
-def _fingerprint(victim: Victim, model: Any, sample: list[str]) -> str | None:
+def _fingerprint(victim: Victim, model: Any, repeats: list[Floats]) -> str:
     """Identify a model by its usual answers or, with none, by its name. Mark it as noisy if they vary."""
-    try:
-        answers = np.array(
-            [victim.probabilities(sample) for _ in range(_ASKINGS if victim.is_foreign else 1)]
-        )
-    except VictimError:  # The audit will skip that text, and say why.
-        return None
+    answers = np.array(repeats)
     usual = np.median(answers, axis=0)
     agreeing = np.isclose(answers, usual, rtol=1e-4, atol=1e-9, equal_nan=True).all(2)
     victim.is_noisy = not agreeing.all()

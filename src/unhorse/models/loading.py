@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
-from unhorse.models.hub import is_hub_name
+from unhorse.models.hub import is_hub_name, open_config
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.ngrams import NGrams
+from unhorse.models.sigmoids import gives_sigmoids
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
@@ -41,6 +42,14 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:
     return load(model, device=device) if isinstance(model, str | os.PathLike) else model
+
+
+def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifier | None:
+    """Load a Hugging Face classifier whose outputs are sigmoids, and return None for any other model."""
+    with usual_modes(), reading_model(user_path(folder)):
+        if (name := _hugging_face_name(folder)) and gives_sigmoids(open_config(name)):
+            return NeuralClassifier.open(name, choose_device(device), any_head=True)
+    return None
 
 
 def load_language_model(folder: str | os.PathLike[str], *, device: str) -> LanguageModel | CausalModel:

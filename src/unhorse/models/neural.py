@@ -77,14 +77,17 @@ class NeuralClassifier:
         return cls._described(network, stored.tokenizer, stored.classes(network.classes), stored.config)
 
     @classmethod
-    def open(cls, name: str, device: torch.device) -> "NeuralClassifier":
-        """Open any Hugging Face classifier, whether or not unhorse trained it."""
+    def open(cls, name: str, device: torch.device, *, any_head: bool = False) -> "NeuralClassifier":
+        """Open any Hugging Face classifier, whether or not unhorse trained it.
+
+        With `any_head` its logits need not be those of exclusive classes, and the caller must see to them.
+        """
         config = hub.open_config(name)
         ours = getattr(config, "unhorse", {"format": FORMAT})
         if ours["format"] > FORMAT:
             raise too_new(name, ours["format"])
         tokenizer = hub.open_tokenizer(name)
-        network = open_classifier(name, tokenizer.backend.pad_token_id).to(device)
+        network = open_classifier(name, tokenizer.backend.pad_token_id, any_head=any_head).to(device)
         classes = [str(config.id2label[index]) for index in range(config.num_labels)]
         longest = min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))
         usual = {"max_length": longest, "perturbation": dict(describe(None)), "text_columns": []}

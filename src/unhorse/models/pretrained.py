@@ -97,9 +97,12 @@ class PretrainedNetwork(nn.Module):
         return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
 
 
-def open_classifier(name: str, padding: int) -> PretrainedNetwork:
+def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:
     config = hub.open_config(name)
-    if config.problem_type in ("multi_label_classification", "regression") or config.num_labels < 2:
+    exclusive = (
+        config.problem_type not in ("multi_label_classification", "regression") and config.num_labels > 1
+    )
+    if not (exclusive or any_head):
         kind = "multi-label" if config.problem_type == "multi_label_classification" else "regression"
         raise UnhorseError(f"{name} is a {kind} model, and the commands take one class for each text.")
     config.pad_token_id = padding if config.pad_token_id is None else config.pad_token_id

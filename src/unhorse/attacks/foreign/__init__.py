@@ -1,0 +1,1 @@
+"""The user's own model: calling it, and reading its answers as class probabilities."""
