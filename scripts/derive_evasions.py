@@ -107,7 +107,7 @@ def alphabet(patterns):
 def scowl(share, kind):
     paths = [path for path in (share / "dict/scowl").glob(f"{kind}-words.*") if int(path.suffix[1:]) <= SIZE]
     words = {word for path in paths for word in path.read_text(encoding="utf-8").split()}
-    return {word for word in words if re.fullmatch("[a-z]+", word)}
+    return {word for word in words if re.fullmatch("a|[a-z]{2,}", word)}
 
 
 def spellings(american, british):

@@ -17,6 +17,7 @@ Offers = list[tuple[Span, tuple[str, ...]]]
 Disguise = Callable[[Word], tuple[str, ...]]
 
 _CACHED = 2**16
+_APOSTROPHES = frozenset("'’‘`´")
 
 
 @lru_cache(maxsize=_CACHED)
@@ -28,9 +29,17 @@ def _offers(disguise: Disguise, text: str) -> Offers:
     return [(span, new) for span in words_of(text) if (new := _disguises(disguise, text[span[0] : span[1]]))]
 
 
+def _contracted(text: str) -> set[Span]:
+    """Return the pieces of contractions, such as the don and the t of don't."""
+    if _APOSTROPHES.isdisjoint(text):
+        return set()
+    return {span for span in words_of(text) if in_contraction(text, *span)}
+
+
 def typos(text: str) -> Offers:
     """Offer slips, dropped or starred vowels, and spellings by sound. Negations stay as they are."""
-    return [offer for offer in _offers(misspellings.mistyped, text) if not in_contraction(text, *offer[0])]
+    contracted = _contracted(text)
+    return [offer for offer in _offers(misspellings.mistyped, text) if offer[0] not in contracted]
 
 
 def repeats(text: str) -> Offers:
@@ -61,8 +70,8 @@ def invisible(text: str) -> Offers:
 def spacing(text: str) -> Offers:
     """Offer words that are split or spelt out, such as f r e e, and pairs of neighbours that are joined."""
     offers = _offers(gaps.spaced, text)
-    whole = [span for span in words_of(text) if not in_contraction(text, *span)]
-    for (start, gap), (after, end) in pairwise(whole):
+    contracted = _contracted(text)
+    for (start, gap), (after, end) in pairwise(span for span in words_of(text) if span not in contracted):
         if text[gap:after] == " " and (new := gaps.joined(text[start:gap], text[after:end])):
             offers.append(((start, end), new))
     return sorted(offers)

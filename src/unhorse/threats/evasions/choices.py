@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import TypeVar
 
 from unhorse.threats.evasions.words import letters_of
@@ -11,7 +11,7 @@ T = TypeVar("T")
 Change = tuple[int, Sequence[str]]
 """A letter's place in the word, and the strings of which one may be written there."""
 
-FIRST, MOST = 3, 32
+_FIRST, _SINGLES, _MOST = 3, 20, 32
 
 
 class Word:
@@ -21,17 +21,14 @@ class Word:
         self.text, self.letters = text, letters_of(text)
         self._state = zlib.crc32(text.encode())
 
-    def _below(self, limit: int) -> int:
-        # This is Knuth's 64-bit linear congruential generator. Seeding `random.Random` would take too long.
-        self._state = (self._state * 6364136223846793005 + 1442695040888963407) & 0xFFFFFFFFFFFFFFFF
-        return (self._state >> 33) % limit
-
     def pick(self, options: Sequence[T]) -> T:
-        return options[self._below(len(options))]
+        # This is a linear congruential generator. Seeding `random.Random` would take longer than the word.
+        self._state = state = (self._state * 1664525 + 1013904223) & 0xFFFFFFFF
+        return options[(state >> 16) % len(options)]
 
     def rotated(self, options: Sequence[T]) -> list[T]:
         """Return all the options, starting from a random one."""
-        start = self._below(len(options)) if options else 0
+        start = self.pick(range(len(options))) if options else 0
         return [*options[start:], *options[:start]]
 
     def changed(self, changes: Iterable[Change]) -> str:
@@ -51,16 +48,20 @@ class Word:
 
         The kinds take turns, so the first three differ in kind and in place as far as the word allows.
         """
-        turns = zip_longest(*(self.rotated(kind) for kind in kinds if kind))
+        text, ends = self.text, [0, *accumulate(map(len, self.letters))]
         singles: dict[str, tuple[int, int]] = {}
-        for kind, change in ((kind, change) for turn in turns for kind, change in enumerate(turn) if change):
-            new = self.changed([change])
-            if new != self.text and (allowed is None or allowed(new)):
-                singles.setdefault(new, (kind, change[0]))
-                if len(singles) == MOST:
-                    break
+        for turn in zip_longest(*[self.rotated(kind) for kind in kinds if kind]):
+            if len(singles) >= _SINGLES:
+                break
+            for kind, change in enumerate(turn):
+                if change:
+                    place, options = change
+                    letter = self.pick(options) if len(options) > 1 else options[0]
+                    new = text[: ends[place]] + letter + text[ends[place + 1] :]
+                    if new != text and (allowed is None or allowed(new)):
+                        singles.setdefault(new, (kind, place))
         forms = [new for new in heavy if new != self.text and (allowed is None or allowed(new))]
-        return tuple(dict.fromkeys([*_unlike(singles), *forms, *singles]))[:MOST]
+        return tuple(dict.fromkeys([*_unlike(singles), *forms, *singles]))[:_MOST]
 
 
 def _unlike(singles: dict[str, tuple[int, int]]) -> list[str]:
@@ -74,6 +75,6 @@ def _unlike(singles: dict[str, tuple[int, int]]) -> list[str]:
             chosen.append(new)
             kinds.add(kind)
             places.add(place)
-            if len(chosen) == FIRST:
+            if len(chosen) == _FIRST:
                 return chosen
     return chosen

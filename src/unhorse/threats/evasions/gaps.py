@@ -1,6 +1,7 @@
 """Disguises that put something between a word's letters, or take the space from between two words."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 from unhorse.threats.evasions.choices import Change, Word
 from unhorse.threats.evasions.tables import tables
@@ -11,7 +12,7 @@ _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{ZERO WIDTH NO-BREAK SPACE}"
 _JOINERS = "\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 _OPERATORS = "\N{FUNCTION APPLICATION}\N{INVISIBLE TIMES}\N{INVISIBLE SEPARATOR}\N{INVISIBLE PLUS}"
 _TAGS = "".join(map(chr, range(0xE0061, 0xE007B)))
-_SELECTORS = "\N{COMBINING GRAPHEME JOINER}" * 4 + "".join(map(chr, range(0xFE00, 0xFE0E)))
+_SELECTORS = "\N{COMBINING GRAPHEME JOINER}" + "".join(map(chr, range(0xFE00, 0xFE0E)))
 _UNSHAPED_SCRIPTS = ("LATIN", "GREEK", "CYRILLIC")  # In others, joiners and selectors can change a shape.
 _SEPARATORS = "-_*/·'~|,+•"
 _OTHER_SPACES = "\N{NO-BREAK SPACE}\N{THIN SPACE}\N{HAIR SPACE}\N{NARROW NO-BREAK SPACE}"
@@ -20,7 +21,9 @@ _LONGEST_JOIN = 20
 
 def _inserted(word: Word, places: Sequence[int], fillers: str) -> list[Change]:
     """Return the changes that put one of the fillers after each of the places."""
-    return [(place, [word.letters[place] + word.pick(fillers)]) for place in places]
+    # Taking the fillers in turn from a random start costs one random choice in place of many.
+    turns = cycle(word.rotated(fillers))
+    return [(place, [word.letters[place] + next(turns)]) for place in places]
 
 
 def with_invisibles(word: Word) -> tuple[str, ...]:
@@ -32,21 +35,20 @@ def with_invisibles(word: Word) -> tuple[str, ...]:
     if script_of(word.text) in _UNSHAPED_SCRIPTS:
         groups = [_ZERO_WIDTH, *word.rotated([_JOINERS, _SELECTORS, _OPERATORS, _TAGS])]
     heavy = [word.pick(group).join(word.letters) for group in groups]
-    heavy.append(word.changed(_inserted(word, gaps, "".join(group[:4] for group in groups))))
+    heavy.append(word.changed(_inserted(word, gaps, "".join(map(word.pick, groups)))))
     return word.disguises([_inserted(word, word.rotated(gaps)[:4], group) for group in groups], heavy)
 
 
 def spaced(word: Word) -> tuple[str, ...]:
     """Return the word split in two, or spelt out with spaces or signs between its letters."""
-    letters = word.letters
+    letters, known = word.letters, tables().common_words
     if len(letters) < 3:
         return ()
 
     def misleads(place: int) -> bool:
         """Return whether the halves would read as other words, as in "not able" and "no vel"."""
-        halves = "".join(letters[: place + 1]).lower(), "".join(letters[place + 1 :]).lower()
-        are_words = all(half in tables().common_words and (len(half) > 1 or half == "a") for half in halves)
-        return are_words or any(map(is_negation, halves))
+        left, right = "".join(letters[: place + 1]).lower(), "".join(letters[place + 1 :]).lower()
+        return (left in known and right in known) or is_negation(left) or is_negation(right)
 
     gaps = [place for place in word.rotated(range(len(letters) - 1))[:8] if not misleads(place)]
     signs = word.rotated(_SEPARATORS)

@@ -1,5 +1,7 @@
 """Disguises that write the same letters with other glyphs: case, leet and look-alikes."""
 
+from collections.abc import Sequence
+
 from unhorse.threats.evasions.choices import Change, Word
 from unhorse.threats.evasions.tables import tables
 from unhorse.threats.evasions.words import is_vowel, script_of
@@ -37,9 +39,11 @@ def recased(word: Word) -> tuple[str, ...]:
     turkish = not _ONLY_TURKISH.isdisjoint(word.text)
     others = [_other_case(letter, turkish) for letter in letters]
     flips: list[Change] = [(place, [other]) for place, other in enumerate(others) if other != letters[place]]
+    lower = [other if letter.isupper() else letter for letter, other in zip(letters, others, strict=True)]
+    upper = [letter if letter.isupper() else other for letter, other in zip(letters, others, strict=True)]
 
     def with_capitals(places: range) -> str:
-        return word.changed(flip for flip in flips if (flip[0] in places) != letters[flip[0]].isupper())
+        return "".join([upper[place] if place in places else lower[place] for place in range(last + 1)])
 
     patterns = [range(1, last + 1, 2), range(0, last + 1, 2), range(0), range(1, last + 1), range(1)]
     if last > 1:  # In capitals a shorter word may be another one, as US and IT are.
@@ -77,10 +81,12 @@ def in_leet(word: Word) -> tuple[str, ...]:
     ]
 
     def at_most_half(changes: list[Change]) -> str:
-        chosen: dict[int, Change] = {}
-        for change in changes:
-            chosen.setdefault(change[0], change)
-        return word.changed(list(chosen.values())[: len(letters) // 2])
+        """Return the word with the first changes that leave it readable: pr1z3 and fr33, but not pri23."""
+        chosen: dict[int, Sequence[str]] = {}
+        for place, symbol in changes:
+            if chosen.get(place - 1, symbol) == symbol == chosen.get(place + 1, symbol):
+                chosen.setdefault(place, symbol)
+        return word.changed(list(chosen.items())[: len(letters) // 2])
 
     return word.disguises([vowels, signs, consonants], map(at_most_half, mixes))
 

@@ -112,7 +112,7 @@ def repeated(word: Word) -> tuple[str, ...]:
     places = [
         place
         for place in range(last + 1)
-        if (place == last or letters[place] != letters[place + 1])
+        if (place == last or (last > 1 and letters[place] != letters[place + 1]))
         and len(letters[place]) < 3  # An Indic conjunct is a whole syllable.
         and _is_no_word(word.changed([longer(place, 1)]))
     ]
@@ -125,7 +125,7 @@ def repeated(word: Word) -> tuple[str, ...]:
         for place, letter in enumerate(letters[:-1])
         if "ب" <= letter[0] <= "ي" and letter[0] not in _JOINS_NO_NEXT_LETTER
     ]
-    stressed = word.pick(vowels or places)
+    stressed = word.pick([place for place in vowels if place] or places[-1:])
     heavy = [
         word.changed([longer(stressed, 3)]),
         word.changed(stretched or (longer(place, 2) for place in vowels[:3])),
@@ -133,7 +133,10 @@ def repeated(word: Word) -> tuple[str, ...]:
         word.changed(longer(place, 1) for place in (places if last > 2 else ())),
         word.changed([longer(stressed, 2), longer(places[-1], 2)]),
         word.changed([longer(stressed, 6)]),
-        *(word.changed([longer(place, word.pick((2, 3, 4)))]) for place in word.rotated(places)[:6]),
+        *(
+            word.changed([longer(place, word.pick((2, 3)) if place in vowels else 2)])
+            for place in word.rotated(places)[:6]
+        ),
     ]
     kinds = [vowels, [place for place in consonants if place < last], [last] if last in consonants else []]
     return word.disguises([stretched, *([longer(place, 1) for place in kind] for kind in kinds)], heavy)

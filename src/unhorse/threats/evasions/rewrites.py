@@ -100,8 +100,9 @@ def _contracted(text: str) -> Rewrites:
             fits = after != "only"
         elif short in _WITH_HAVE:
             fits = after in _AFTER_HAVE
-        else:  # The verb cannot shrink at the end of a clause, as in "there it is".
-            fits = bool(after) and after not in _AFTER_CLAUSE
+        else:  # The verb cannot shrink where it is stressed: "there it is", "as dull as it is long".
+            compares = text.endswith((" as ", " than "), 0, match.start())
+            fits = bool(after) and after not in _AFTER_CLAUSE and not compares
         if fits:
             new = cased_like(match[1], short)
             yield match.span(1), [new, new.replace("'", "’")]
