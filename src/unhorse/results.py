@@ -457,7 +457,7 @@ class Change(Record):
     """These count the earlier audit's examples."""
     false_alarms_then: float | None
     more_false_alarms: bool
-    """Whether false alarms rose beyond chance."""
+    """Whether the false alarms are now above the earlier audit's interval."""
 
 
 class AuditFigures(CleanSkill):

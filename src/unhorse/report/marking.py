@@ -32,7 +32,7 @@ def hardest(explanation: Explanation, count: int) -> list[tuple[Push, WordDiffer
     return sorted(tokens, key=lambda token: -token[0].push)[:count]
 
 
-def excerpt(text: str, edits: Sequence[Edit], context: int = 50) -> Iterator[tuple[str, str | None]]:
+def excerpt(text: str, edits: Sequence[Edit], context: int = 80) -> Iterator[tuple[str, str | None]]:
     """Yield the same pieces, with the long stretches of unchanged text and long insertions cut short."""
     pieces = list(edited_pieces(text, edits))
     for index, (old, new) in enumerate(pieces):

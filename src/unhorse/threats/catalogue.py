@@ -44,13 +44,13 @@ def proposing(propose: Callable[[str], Proposals], usual: Budget) -> ThreatBuild
 
 
 # A reader must undo a misspelling, so only some words may have one. The other disguises cost them nothing.
-typos = proposing(characters.typos, Budget(0.4))
+typos = proposing(characters.typos, Budget(0.3))
 repeats = proposing(characters.repeats, Budget(0.5))
 case = proposing(characters.case, Budget(1))
 leet = proposing(characters.leet, Budget(0.5))
 lookalikes = proposing(characters.lookalikes, Budget(1))
 invisible = proposing(characters.invisible, Budget(1))
-spacing = proposing(characters.spacing, Budget(0.4))
+spacing = proposing(characters.spacing, Budget(0.3))
 rewrites = proposing(rewritten, Budget(None))
 
 

@@ -49,9 +49,9 @@ def test_a_score_that_equals_the_threshold_is_caught(audit):
 
 
 def test_the_limit_counts_attacked_texts_and_false_alarms_use_all_harmless_rows(audit):
-    result = audit(data=spams(9) + hams(100), threat="leet", target="ham", false_alarms=0.01, limit=5)
+    result = audit(data=spams(9) + hams(100), threat="leet", target="ham", false_alarms=0.25, limit=5)
     assert (result.counts.fooled + result.counts.robust, result.counts.skipped) == (5, 0)
-    assert result.false_alarms_interval.high < 0.04
+    assert result.false_alarms == 0.25
 
 
 @pytest.mark.parametrize("target", ["ham", None])

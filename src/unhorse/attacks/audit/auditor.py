@@ -54,14 +54,14 @@ class Auditor:
     def check(self, rows: Sequence[LabelledText], harmless: Sequence[LabelledText]) -> None:
         """Refuse an audit that cannot succeed, before any of its work."""
         settings, attacked = self.settings, sum(row.label != self.target for row in rows)
+        if self.baseline:
+            self.baseline.check(rows, self.threat_names)
         if not attacked:
             raise UnhorseError(
                 f"No text could be attacked. The first was skipped for this: {Attempt.HARMLESS}."
             )
         if settings.false_alarms is not None:
             check_enough(len(harmless), settings.false_alarms, str(settings.target))
-        if self.baseline:
-            self.baseline.check(rows, self.threat_names)
         replays = len(self.baseline.audit.examples) if self.baseline else 0
         needed = (
             self.meter.spent + len(harmless) + replays + attacked * (1 + LEAST_SHARE * len(self.threat_names))

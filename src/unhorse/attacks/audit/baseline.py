@@ -117,7 +117,7 @@ class Baseline:
             replayed=sum(one.outcome != "skipped" for one in replayed),
             still_fooling=sum(one.outcome in ("fooled", "wrong") for one in replayed),
             false_alarms_then=self.audit.false_alarms,
-            more_false_alarms=bool(alarms and earlier and alarms.low > earlier.high),
+            more_false_alarms=bool(alarms and earlier and alarms.mean > earlier.high),
         )
 
     def _shared(self, threats: Collection[str]) -> list[str]:

@@ -149,9 +149,9 @@ def characters_changed(example: Attempt | AdversarialExample) -> int:
     )
 
 
-def weight(attempt: Attempt) -> tuple[int, int]:
-    """Order successes so that the one that changes its text least comes first."""
-    return characters_changed(attempt), attempt.queries
+def weight(attempt: Attempt) -> tuple[int, int, int]:
+    """Order successes so that the one with the fewest edits comes first."""
+    return len(attempt.edits), characters_changed(attempt), attempt.queries
 
 
 def _within(report: Report, start: float, scale: float = 1) -> Report:
