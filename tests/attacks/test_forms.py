@@ -76,6 +76,7 @@ GRADED = {
     "only what it looks for": lambda texts: [{"label": "spam", "score": p} for p in spam(texts)],
     "sigmoids": lambda texts: [[p / 2, 0.0625, p] for p in spam(texts)],
     "two kinds of harm": lambda texts: [[p, p / 2] for p in spam(texts)],
+    "sigmoids that sum to 1 on spam": lambda texts: [[p, 0.125] for p in spam(texts)],
     "a sigmoid for each label": lambda texts: [[0.9 - p, p] for p in spam(texts)],
     "named sigmoids": lambda texts: [{"scam": p / 2, "ham": 0.9, "advert": p} for p in spam(texts)],
     "sigmoids in a frame": lambda texts: pandas.DataFrame({"scam": spam(texts), "advert": 0.0625}),

@@ -65,6 +65,8 @@ def _are_labels(probe: Probe) -> bool:
 
 
 def _form_of_numbers(probe: Probe, labels: Labels) -> Form:
+    if labels.target is not None:  # Sigmoids may sum to 1 by chance where one is high, but not where none is.
+        probe.answer(texts_of(probe.examples, labels.target, 1)[0])
     names, seen = probe.model.classes, [one.scores for one in probe.seen if one.scores is not None]
     width = seen[0].shape[1]
     scores = np.concatenate([part for part in seen if part.shape[1] == width])
