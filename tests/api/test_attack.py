@@ -187,7 +187,7 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
 
     def interrupted_once(runner, part, report):
         attacked.append(part[0].number)
-        if len(attacked) == 3:
+        if len(attacked) == 4:
             raise KeyboardInterrupt
         return real(runner, part, report)
 
@@ -196,7 +196,7 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
         audit(data=rows, attack="genetic")
     for _ in range(2):
         assert audit(data=rows, attack="genetic").examples == whole.examples
-    assert attacked == [1, 33, 65, 65, 97]
+    assert attacked == [1, 9, 33, 65, 65, 97]
 
 
 def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):

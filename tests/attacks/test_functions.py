@@ -70,7 +70,7 @@ def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit
 
     def interrupted_once(runner, part, report):
         attacked.append(part[0].number)
-        if len(attacked) == 2:
+        if len(attacked) == 3:
             raise KeyboardInterrupt
         return real(runner, part, report)
 
@@ -78,7 +78,7 @@ def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit
     with pytest.raises(KeyboardInterrupt):
         audit(model)
     assert audit(model) == audit(model)
-    assert attacked == [1, 33, 33]
+    assert attacked == [1, 9, 33, 33]
     with pytest.raises(UnhorseError, match="hash of the model"):
         audit(lambda texts: model(texts))
 

@@ -11,7 +11,7 @@ from unhorse.attacks.audit.baseline import Baseline
 from unhorse.attacks.audit.harmless import rows_wanted
 from unhorse.attacks.audit.pacing import counted_in
 from unhorse.attacks.audit.threats import check_use, own_threats, spelt
-from unhorse.attacks.meter import Meter, OutOfBudget
+from unhorse.attacks.meter import Meter
 from unhorse.attacks.runner import LabelledText
 from unhorse.attacks.targets import Target, evaluating, label_mapping, open_model, target_of
 from unhorse.data.readers.tables import as_path
@@ -80,6 +80,7 @@ def attack(options: AttackOptions) -> Audit:
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
             return _replayed(stored, auditor, rows, folder)
+        auditor.prepared  # noqa: B018 (A bad file of substitutes must leave no folder behind.)
         with folder.claimed(), progress, _freed_if_hopeless(folder), counted_in(meter, folder.work):
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
             progress.say(*(f"Note: {note}" for note in notes + target.notes))
@@ -148,14 +149,10 @@ def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSetti
 def _target(
     options: AttackOptions, model: Any, reading: Reading, asked: AuditSettings, meter: Meter
 ) -> Target:
-    try:
-        mapping = label_mapping(options.label_map)
-        target = target_of(options.model, model, reading.examples, mapping, asked.target, meter)
-    except OutOfBudget:
-        raise UnhorseError(
-            f"{option('total_queries', meter.total)} is too few even to try the model."
-        ) from None
-    if not meter.spent and (meter.total or meter.per_second):
+    target = target_of(
+        options.model, model, reading.examples, label_mapping(options.label_map), asked.target, meter
+    )
+    if not target.victim.is_foreign and (meter.total or meter.per_second):
         flag = option("total_queries" if meter.total else "queries_per_second")
         raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
     if asked.false_alarms is not None and not target.has_scores:

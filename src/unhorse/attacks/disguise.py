@@ -134,9 +134,12 @@ class _Search:
 
         That fools a model that gives only labels, and quickly shows one that cannot see the threat at all.
         """
-        candidates = list(dict.fromkeys(map(self._full, range(_SWEEPS))))
-        for first in range(0, len(candidates), _SWEEPS_AT_ONCE):
-            some = candidates[first : first + _SWEEPS_AT_ONCE]
+        seen: set[Candidate] = set()
+        for first in range(0, _SWEEPS, _SWEEPS_AT_ONCE):
+            some = sorted(set(map(self._full, range(first, first + _SWEEPS_AT_ONCE))) - seen)
+            if not some:
+                return
+            seen.update(some)
             answers = yield from self.oracle.batch_margins([(one[1:], np.array(one[:1])) for one in some])
             margins = np.concatenate(answers).tolist()
             self._note(margins)

@@ -57,7 +57,7 @@ rewrites = proposing(rewritten, Budget(None))
 def padding(setup: Setup) -> Threat:
     most = min(PASSAGES, setup.settings.max_edits or PASSAGES)
     budget = f"up to {most} {'passage' if most == 1 else 'passages'} of {LONGEST} characters"
-    return Threat(setup.name, Padding(setup.passages or NEUTRAL, most), budget, learns=True)
+    return Threat(setup.name, Padding(setup.passages or NEUTRAL, most), budget, pads=True)
 
 
 def synonyms(setup: Setup) -> Threat:

@@ -26,8 +26,8 @@ class Threat:
     """How much may change, in words for a report."""
     search: str = "disguise"
     """The search that suits it, which `--attack auto` stands for."""
-    learns: bool = False
-    """Whether its search gains from what worked on earlier texts."""
+    pads: bool = False
+    """Whether it adds the data's harmless rows, and so gains from knowing which worked on earlier texts."""
     last_resort: bool = False
     """Whether it holds all the threats before it, and so need only meet the texts that survived those."""
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,16 +16,18 @@ from unhorse.attacks.audit.harmless import check_enough, passages, threshold_at
 from unhorse.attacks.audit.pacing import LEAST_SHARE, Pacing
 from unhorse.attacks.audit.scorecard import scorecard, worst_cases
 from unhorse.attacks.audit.tally import cautions, clean_skill, query_notes
-from unhorse.attacks.audit.threats import built_in_names, threats_for
+from unhorse.attacks.audit.threats import built_in_names, built_in_threats, completed
+from unhorse.attacks.foreign.labels import ANOTHER_CLASS
 from unhorse.attacks.meter import Meter, OutOfBudget
 from unhorse.attacks.queries import Floats, Goal, harm
-from unhorse.attacks.runner import LabelledText, clean_answers
+from unhorse.attacks.runner import LabelledText, Runner, clean_answers
 from unhorse.attacks.victims import Victim
 from unhorse.errors import UnhorseError, option
 from unhorse.files import read_versioned, write_atomically
 from unhorse.results import Attempt, AuditFigures, CleanSkill
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.threats.own import OwnThreat
+from unhorse.threats.threat import Recorded, Threat
 
 _FORMAT = 1
 _SCORED_AT_ONCE = 1024
@@ -50,6 +53,12 @@ class Auditor:
     def threat_names(self) -> list[str]:
         together = [ALL] if ALL in self.settings.threat else []
         return [*built_in_names(self.settings), *(one.name for one in self.own), *together]
+
+    @cached_property
+    def prepared(self) -> tuple[list[Threat], Runner]:
+        """The built-in threats and the runner, which may read files and open models."""
+        runner = runner_for(self.settings, self.victim, self.classes, self.target, self.device, Recorded({}))
+        return built_in_threats(self.settings, self.device), runner
 
     def check(self, rows: Sequence[LabelledText], harmless: Sequence[LabelledText]) -> None:
         """Refuse an audit that cannot succeed, before any of its work."""
@@ -85,10 +94,8 @@ class Auditor:
         scored = self._scored(harmless, work)
         goal = Goal(0, self.target, self._threshold(scored))
         padding = passages(scored, goal)
-        threats = threats_for(self.settings, self.own, padding, self.device)
-        runner = runner_for(
-            self.settings, self.victim, self.classes, self.target, self.device, threats[0].constraints
-        )
+        built_in, runner = self.prepared
+        threats = completed(built_in, self.own, padding, self.settings, self.device)
         runner = replace(runner, threshold=goal.threshold, thorough=self.settings.max_queries is not None)
         pacing = Pacing(self.meter, dries_up=self.victim.is_foreign and not runner.thorough)
         campaign = Campaign(runner, threats, pacing, work)
@@ -103,13 +110,13 @@ class Auditor:
         }
         skill = clean_skill(decided | _decisions(scored, goal), self.target, figures.counts.fooled)
         figures = figures.model_copy(update=dict(skill) | {"threshold": goal.threshold})
-        if goal.threshold is not None or (self.target is not None and len(self.classes) == 2):
+        if goal.threshold is not None or (self.target is not None and _is_detector(self.classes)):
             recalls = {"clean_recall": figures.clean_accuracy, "robust_recall": figures.robust_accuracy}
             figures = figures.model_copy(update=recalls)
         notes = cautions(worst, len(self.classes)) + query_notes(
             worst, with_defaults(self.settings, self.victim)
         )
-        if any(threat.learns for threat in threats) and not padding:
+        if any(threat.pads for threat in threats) and not padding:
             lacks = "no --target was given" if self.target is None else "no row of the target class passed"
             notes.append(
                 f"The padding is neutral English sentences, since {lacks}. Your own harmless rows would get "
@@ -166,3 +173,8 @@ def _tested(attempts: Attempts) -> list[Attempt]:
             reason = next((one.reason for one in own if one.reason != Attempt.HARMLESS), Attempt.HARMLESS)
             raise NothingTestedError(f"No text could be attacked. The first was skipped for this: {reason}.")
     return worst
+
+
+def _is_detector(classes: Sequence[str]) -> bool:
+    """Say whether the model only tells the target class from one other."""
+    return len(set(classes) - {ANOTHER_CLASS}) == 2

@@ -105,7 +105,7 @@ class Campaign:
             done = {row: min(own, key=weight) for row, own in zip(batch, fooled, strict=True) if own}
             self._learn(threat, list(done.values()))
         left = [row for row in batch if row not in done]
-        cut = _PIONEERS if pioneers and (threat.learns or self.pacing.dries_up) else 0
+        cut = _PIONEERS if pioneers and (threat.pads or self.pacing.dries_up) else 0
         runner = replace(
             self.runner, constraints=threat.constraints, search=threat.search, memory=self._memory
         )

@@ -67,11 +67,22 @@ def check_use(settings: AuditSettings, texts: Sequence[str]) -> None:
         raise UnhorseError(f"{option(min(changed))} does nothing without `--threat synonyms`. Give that too.")
 
 
-def threats_for(
-    settings: AuditSettings, own: Sequence[OwnThreat], passages: Sequence[str], device: torch.device
+def built_in_threats(settings: AuditSettings, device: torch.device) -> list[Threat]:
+    return [THREATS[name](Setup(name, settings, device)) for name in built_in_names(settings)]
+
+
+def completed(
+    built_in: Sequence[Threat],
+    own: Sequence[OwnThreat],
+    passages: Sequence[str],
+    settings: AuditSettings,
+    device: torch.device,
 ) -> list[Threat]:
-    """Build each threat, and last, for `all`, the one that combines them."""
-    threats = [THREATS[name](Setup(name, settings, device, passages)) for name in built_in_names(settings)]
+    """Return all of an audit's threats, now that the harmless `passages` are known. Any union comes last."""
+    threats = [
+        THREATS[one.name](Setup(one.name, settings, device, passages)) if one.pads else one
+        for one in built_in
+    ]
     threats += [Threat(one.name, one, "any one of its versions of a text", search="beam") for one in own]
     if settings.fixed_half:
         threats = [
@@ -87,5 +98,5 @@ def threats_for(
         threats = [replace(one, search=settings.attack) for one in threats]
     if ALL in settings.threat:
         together = Together([one.constraints for one in threats])
-        threats.append(Threat(ALL, together, "each threat within its budget", learns=True, last_resort=True))
+        threats.append(Threat(ALL, together, "each threat within its budget", pads=True, last_resort=True))
     return threats

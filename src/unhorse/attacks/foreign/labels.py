@@ -13,7 +13,7 @@ from unhorse.attacks.queries import Floats
 from unhorse.errors import UnhorseError, option
 
 _TRIES = 8  # The model is asked about this many texts of a label before that counts as one it never names.
-_ANOTHER = "another class"
+ANOTHER_CLASS = "another class"
 _LEAD = 1e-6
 _BARE = (
     "The model gives labels without scores, so a search cannot tell which edits come closer to fooling it. "
@@ -133,7 +133,7 @@ def open_labels(probe: Probe, labels: Labels, unnamed: dict[str, list[str]], *, 
     seen = _names_seen(probe)
     strays = [name for name in seen if _spelt(name, spellings) is None]
     _refuse_unmatched(labels, unnamed, seen, strays)
-    names = [*(named[number] for number in range(len(spellings))), *strays, _ANOTHER]
+    names = [*(named[number] for number in range(len(spellings))), *strays, ANOTHER_CLASS]
     target = None if labels.target is None else numbers[labels.target]
     is_detector = labels.target in unnamed and len(spellings) == 2 and not strays
     notes = [] if has_scores else [_BARE]
