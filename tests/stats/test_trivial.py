@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 
-from unhorse.stats.metrics import MACRO_F1
-from unhorse.stats.trivial import majority_score, triviality
+from unhorse.stats.metrics import ACCURACY, MACRO_F1
+from unhorse.stats.trivial import majority_score, shows_skill, triviality
 
 
 def rows(*cells):
@@ -30,7 +31,12 @@ def test_the_majority_class_scores_what_a_dummy_classifier_does():
         ([(0, 0, 25), (0, 1, 25), (1, 0, 25), (1, 1, 25)], "no better"),
         ([(0, 1, 50), (1, 0, 50)], "no better"),
         ([(1, 1, 40)], "one class"),
-        ([(1, 1, 39), (1, 0, 1)], None),
+        ([(1, 1, 39), (1, 0, 1)], "one class"),
+        ([(1, 1, 30), (1, 0, 10)], None),
+        ([(0, 0, 26), (0, 1, 24), (1, 0, 24), (1, 1, 26)], "no better"),
+        ([(0, 0, 2600), (0, 1, 2400), (1, 0, 2400), (1, 1, 2600)], None),
+        ([(0, 0, 860), (0, 1, 40), (1, 0, 55), (1, 1, 45)], "no better"),
+        ([(0, 0, 2), (0, 1, 1), (1, 1, 3)], None),
         ([(1, 1, 990), (0, 1, 4), (0, 0, 6)], None),
         ([(0, 0, 1), (1, 1, 1)], None),
         ([(n, n if n < 10 else (n + 1) % 200, 1) for n in range(200)], None),
@@ -43,3 +49,25 @@ def test_which_predictions_show_no_skill(cells, expected):
 def test_a_model_that_trades_accuracy_for_a_rare_class_has_skill_in_macro_f1():
     labels, predicted = rows((0, 0, 900), (0, 1, 60), (1, 1, 40))
     assert (triviality(labels, predicted), triviality(labels, predicted, MACRO_F1)) == ("no better", None)
+
+
+@pytest.mark.parametrize("gained", range(40, 80, 3))
+def test_a_lead_counts_where_a_sign_test_finds_it(gained):
+    labels, predicted = rows((0, 0, 560), (0, 1, 40), (1, 1, gained), (1, 0, 160 - gained))
+    p_value = binomtest(gained, gained + 40, alternative="greater").pvalue
+    assert (triviality(labels, predicted) is None) == (p_value < 0.05)
+
+
+@pytest.mark.parametrize("metric", [ACCURACY, MACRO_F1], ids=lambda metric: metric.name)
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.8, 0.2], [0.25] * 4])
+def test_a_model_that_guesses_is_seldom_cleared(metric, shares):
+    guesses = np.random.default_rng(0).choice(len(shares), (200, 2, 150), p=shares)
+    assert np.mean([triviality(*pair, metric) is None for pair in guesses]) < 0.08  # 5%, and some luck.
+    scores = [(metric.row_scores(*pair).mean(), np.bincount(pair[0]).tolist()) for pair in guesses]
+    assert np.mean([shows_skill(*score, metric) for score in scores]) < 0.08
+
+
+def test_a_score_alone_shows_skill_if_it_would_with_any_predictions():
+    assert [shows_skill(score, [50, 50]) for score in (0.5, 0.65, 0.66, 1)] == [False, False, True, True]
+    assert triviality(*rows((0, 0, 16), (0, 1, 34), (1, 1, 50))) is None
+    assert not shows_skill(1, [40])

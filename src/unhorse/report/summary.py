@@ -16,7 +16,7 @@ UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
 TRIVIALITIES: dict[results.Triviality, str] = {
     "constant": "gives the same answer to all or nearly all texts",
-    "no better": "does no better on clean texts than one that ignores them",
+    "no better": "does no better on clean texts than one that ignores them, or only by what may be chance",
     "one class": "cannot be told from a constant one on data with only one class",
 }
 _MUCH_UNTESTED = 3  # A headline leads with what was tested once one right answer in this many was not.
@@ -83,8 +83,9 @@ def summarise(
     if verdict == "undecided":
         size = metric.show_size(conclusion.detectable_difference)
         needs = needs or f"more {metric.evidence} or more seeds"
+        gain = "fall" if metric.lower_is_better else "gain"
         sentences.append(
-            f"It would usually have shown a gain of {size} or more. A smaller one needs {needs}."
+            f"It would usually have shown a {gain} of {size} or more. A smaller one needs {needs}."
         )
     if noise_difference is None or beyond_noise is None:
         return sentences

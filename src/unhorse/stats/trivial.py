@@ -4,19 +4,31 @@ Nothing fools a model that always gives one answer, so robustness means somethin
 That is judged on the clean texts: a real model may well fall below the majority class under attack.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unhorse.results import Triviality
+from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, Metric
 
-_NEARLY_ALL = 0.8
+NEARLY_ALL = 0.8
+_BEYOND_CHANCE = 1.645  # A lead of this many standard errors passes a one-sided test at 5%.
 
 
 def majority_score(labels: ArrayLike, metric: Metric = ACCURACY) -> float:
     """Return the score of always predicting the commonest of these labels."""
-    numbers = np.unique(labels, return_inverse=True)[1]
-    return float(metric.row_scores(numbers, np.full_like(numbers, np.bincount(numbers).argmax())).mean())
+    return float(_majority_scores(np.unique(labels, return_inverse=True)[1], metric).mean())
+
+
+def majority_among(counts: Collection[int], metric: Metric = ACCURACY) -> float:
+    """Return the same, given how many rows each class has."""
+    return majority_score(np.repeat(np.arange(len(counts)), list(counts)), metric)
+
+
+def _majority_scores(classes: Groups, metric: Metric) -> Scores:
+    return metric.row_scores(classes, np.full_like(classes, np.bincount(classes).argmax()))
 
 
 def is_constant(labels: ArrayLike, predicted: ArrayLike) -> bool:
@@ -24,15 +36,43 @@ def is_constant(labels: ArrayLike, predicted: ArrayLike) -> bool:
     answers = np.asarray(predicted)
     commonest = np.bincount(answers).argmax()
     given, elsewhere = answers == commonest, np.not_equal(labels, commonest)
-    return bool(elsewhere.any() and min(given.mean(), given[elsewhere].mean()) >= _NEARLY_ALL)
+    return bool(elsewhere.any() and min(given.mean(), given[elsewhere].mean()) >= NEARLY_ALL)
 
 
 def triviality(labels: ArrayLike, predicted: ArrayLike, metric: Metric = ACCURACY) -> Triviality | None:
     """Say why these predictions show no skill, or return None if they show some. Classes go by number."""
-    classes = np.asarray(labels)
-    if (classes == classes[0]).all():  # Nothing beats the majority class, and only an error shows anything.
-        return "one class" if np.equal(classes, predicted).all() else None
-    if is_constant(classes, predicted):
+    classes, answers = np.asarray(labels), np.asarray(predicted)
+    right = classes == answers
+    if (classes == classes[0]).all():  # Nothing beats the majority class, and only errors show anything.
+        return "one class" if right.mean() >= NEARLY_ALL else None
+    if is_constant(classes, answers):
         return "constant"
-    lead = metric.row_scores(classes, predicted).mean() - majority_score(classes, metric)
-    return "no better" if lead < 1e-12 else None
+    scores, majority = metric.row_scores(classes, answers), _majority_scores(classes, metric)
+    if _halves_errors(scores.mean(), majority.mean()):
+        return None
+    # In macro-F1 a coin beats the majority class, so the same answers in a random order are a rival too.
+    shuffled = np.bincount(answers, minlength=classes.max() + 1)[classes] / len(answers)
+    leads = (scores - majority, right - shuffled)
+    return None if all(_beyond_chance(lead.sum(), (lead**2).sum()) for lead in leads) else "no better"
+
+
+def shows_skill(score: float, counts: Collection[int], metric: Metric = ACCURACY) -> bool:
+    """Judge a score whose predictions were not kept, on rows of which each class has one of `counts`.
+
+    The model is taken to differ from the majority class on as many rows as its score allows.
+    """
+    rows, majority = sum(counts), majority_among(counts, metric)
+    blind = max(majority, 1 / sum(map(bool, counts)))  # Guessing scores the latter in macro-F1.
+    lead = score - blind
+    differing = 2 * min(blind, 1 - score) + lead
+    return lead > 1e-12 and (_halves_errors(score, majority) or _beyond_chance(rows * lead, rows * differing))
+
+
+def _halves_errors(score: float, majority: float) -> bool:
+    """Say whether a lead is so wide that it counts even on too few rows for any test."""
+    return bool(2 * (1 - score) <= 1 - majority + 1e-12)
+
+
+def _beyond_chance(total: float, squares: float) -> bool:
+    """Test a sum of paired differences, given that of their squares. For accuracy this is McNemar's test."""
+    return bool(total > _BEYOND_CHANCE * np.sqrt(squares) + 1e-9)
