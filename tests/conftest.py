@@ -90,6 +90,25 @@ def compared(reviews, quick, tmp_path_factory):
     return unhorse.compare(reviews, out, seeds=3, workers=1, **quick), out
 
 
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Makes one call of a function act as Ctrl-C does, and returns the list of all calls' arguments."""
+
+    def patch(owner, name, *, at):
+        real, calls = getattr(owner, name), []
+
+        def interrupted_once(*arguments):
+            calls.append(arguments)
+            if len(calls) == at:
+                raise KeyboardInterrupt
+            return real(*arguments)
+
+        monkeypatch.setattr(owner, name, interrupted_once)
+        return calls
+
+    return patch
+
+
 @pytest.fixture(params=MODELS)
 def network(request):
     torch.manual_seed(0)

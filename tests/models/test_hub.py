@@ -12,6 +12,7 @@ import transformers
 import unhorse
 from unhorse import UnhorseError
 from unhorse.models import hub
+from unhorse.tasks import task
 
 pytestmark = pytest.mark.hf
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -31,12 +32,32 @@ def bert(lines, tmp_path_factory):
     return tiny.save_base(tmp_path_factory.mktemp("bert"), "bert", lines)
 
 
+def publish(model, commit):
+    cached = Path("cache/models--owner--name")
+    shutil.copytree(model, cached / "snapshots" / commit, dirs_exist_ok=True)
+    (cached / "refs").mkdir(exist_ok=True)
+    (cached / "refs/main").write_text(commit)
+
+
+@pytest.mark.parametrize(
+    ("setting", "out"), [("model", "run"), ("model", "owner/name"), ("embeddings", "run")]
+)
+def test_a_run_does_not_go_on_from_another_commit(setting, out, bert, make_reviews, interrupt):
+    options = {setting: "owner/name", "epochs": 1, "device": "cpu", "progress": False}
+    publish(bert, COMMIT)
+    interrupt(task, "train", at=1)
+    with pytest.raises(KeyboardInterrupt):
+        unhorse.train(make_reviews(60), out, **options)
+    publish(bert, "f" * 40)
+    with pytest.raises(UnhorseError, match=f"commit of owner/name was {COMMIT}, now f{{40}}"):
+        unhorse.train(make_reviews(60), out, **options)
+    publish(bert, COMMIT)
+    assert unhorse.train(make_reviews(60), out, **options).versions["owner/name"] == COMMIT
+
+
 @pytest.mark.parametrize("out", ["owner", "owner/name"])
 def test_a_runs_folder_does_not_hide_a_hub_model_whose_commit_is_recorded(out, bert, make_reviews):
-    cached = Path("cache/models--owner--name")
-    shutil.copytree(bert, cached / "snapshots" / COMMIT)
-    (cached / "refs").mkdir()
-    (cached / "refs/main").write_text(COMMIT)
+    publish(bert, COMMIT)
     options = {"epochs": 1, "device": "cpu", "progress": False}
     result = unhorse.train(make_reviews(60), out, model="owner/name", **options)
     assert result.versions["owner/name"] == COMMIT

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.metrics import accuracy_score, f1_score
 from sklearn.svm import LinearSVC
 
 import unhorse
@@ -74,3 +75,23 @@ def test_scores_do_not_depend_on_how_many_are_made_at_once(make_reviews, monkeyp
     whole = model.probabilities(texts)
     monkeypatch.setattr(nbsvm, "_SCORES_AT_ONCE", 12)
     assert (model.probabilities(texts) == whole).all()
+
+
+def test_the_dev_rows_choose_the_mix_in_the_runs_metric(make_reviews, monkeypatch, tmp_path):
+    def scarce(count, seed):
+        rows = enumerate(make_reviews(count, seed))
+        return [row for at, row in rows if row[1] == "good" or at % 15 < 3]
+
+    def dev_scores(metric, out):
+        options = {"dev": dev, "test": scarce(60, 200), "metric": metric, "progress": False}
+        unhorse.train(scarce(150, 2), tmp_path / out, model="nbsvm", **options)
+        model = unhorse.load(tmp_path / out)
+        answers = np.array(model.classes)[model.probabilities(texts).argmax(1)]
+        return accuracy_score(labels, answers), f1_score(labels, answers, average="macro")
+
+    texts, labels = zip(*(dev := scarce(150, 100)), strict=True)
+    chosen, mixes = dev_scores("macro-f1", "chosen"), []
+    for share in nbsvm._SVM_SHARES:
+        monkeypatch.setattr(nbsvm, "_SVM_SHARES", (share,))
+        mixes.append(dev_scores("accuracy", str(share)))
+    assert chosen[1] == max(f1 for _, f1 in mixes) > max(mixes, key=lambda scores: scores[0])[1]

@@ -78,8 +78,10 @@ def test_the_interval_counts_groups_and_other_groups_are_another_run(train):
     wilson = z * (share * (1 - share) / 4 + z**2 / 64) ** 0.5 / (1 + z**2 / 4)
     assert result.test_interval.high - result.test_interval.low == pytest.approx(2 * wilson)
     assert unhorse.inspect(rows, group_column="author").groups == 20
-    with pytest.raises(UnhorseError, match="the hash of the groups"):
+    with pytest.raises(UnhorseError, match=r"different run: `group_column` was author, now not given\. Name"):
         train(rows, epochs=1)
+    with pytest.raises(UnhorseError, match="groups, as `group_column` and near-duplicates make them, was"):
+        train([row | {"author": row["author"] % 10} for row in rows], group_column="author", epochs=1)
     with pytest.raises(UnhorseError, match="at least 3 different groups in `group_column`"):
         train([row | {"author": row["author"] % 4} for row in rows], group_column="author")
 

@@ -4,13 +4,8 @@ A task says what is trained, and a design says which arms there are. Training a 
 with one arm, a comparison has fixed arms, and a study finds its arms by a search.
 """
 
-import json
-import zlib
 from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
-
-from safetensors import SafetensorError, safe_open
 
 from unhorse.errors import UnhorseError
 from unhorse.experiments.designs import Design
@@ -18,6 +13,7 @@ from unhorse.experiments.fits import fit_arms
 from unhorse.experiments.folder import Result, RunFolder, run_folder
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
+from unhorse.models.storage import fault_in
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import Provenance
@@ -47,10 +43,10 @@ def run_experiment(
             progress.say(folder.replay_notice, *_missing_models(folder, getattr(stored, "arms", {})))
             notes = getattr(stored, "notes", [])
             untold = [note for note in task.origin.leaks if note not in notes]
-            stored = stored.model_copy(update={"notes": notes + untold})
+            result = task.reviewed(stored).model_copy(update={"notes": notes + untold})
             # A later search may have redrawn the report.
-            write_report(stored, folder.path, replace=design.searches or bool(untold))
-            return stored
+            write_report(result, folder.path, replace=design.searches or result != stored)
+            return result
         progress.say(task.origin.description, *(f"Note: {note}" for note in task.origin.notes))
         with progress, closing(_open_pool(task, design, pooling, options.device, progress)) as pool:
             task.prepare(Workplace(folder.work, folder.claimed, local, progress, pool.shares_disk))
@@ -93,24 +89,8 @@ def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:
     lines = [
         f"This run has ended, but the model in {home} is {fault}."
         for home in homes
-        if (fault := _fault(home))
+        if (fault := fault_in(home))
     ]
     if lines and not arms:
         raise UnhorseError(f"{lines[0]} Copy it back, or name another `--out` to train again.")
     return lines
-
-
-def _fault(home: Path) -> str | None:
-    if not all(any(home.glob(name)) for name in ("config.json", "model*.safetensors")):
-        return "gone"
-    try:
-        for name, checksum in json.loads((home / "config.json").read_bytes()).get("crc32", {}).items():
-            if zlib.crc32((home / name).read_bytes()) != checksum:
-                return "damaged"
-        for weights in home.glob("*.safetensors"):  # Opening one checks its length against its header.
-            safe_open(weights, "np")
-        for text in home.glob("tokenizer*.json"):
-            json.loads(text.read_bytes())
-    except (OSError, ValueError, AttributeError, SafetensorError):
-        return "damaged"
-    return None

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from unhorse.errors import DivergedError, UnhorseError, option, unreadable
 from unhorse.experiments.identity import FORMAT, Identity, from_version_1
 from unhorse.files import PARTIAL, read_versioned, user_path, write_atomically
+from unhorse.models.hub import revisions
 from unhorse.results import Record
 from unhorse.settings.types import PathName
 
@@ -46,16 +47,19 @@ class RunFolder:
 
     def holds_this_run(self) -> bool:
         """Return False for a new or empty folder, and refuse one that holds anything but this run."""
+        return self._stored_identity() is not None
+
+    def _stored_identity(self) -> dict[str, object] | None:
         out, record = option("out", self.path), self.path / _RECORD
         if not self.path.exists():
-            return False
+            return None
         if not self.path.is_dir():
             raise UnhorseError(f"{out} is a file. Name a new or empty folder.")
         if not record.exists():
             ours = (_LOCK, f".{_RECORD}*{PARTIAL}", ".DS_Store")
             if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
                 raise UnhorseError(f"{out} holds other files. Name a new or empty folder.")
-            return False
+            return None
         stored = read_versioned(record, FORMAT)
         try:
             identity = (
@@ -63,12 +67,12 @@ class RunFolder:
             )
         except (LookupError, AttributeError, TypeError, ValueError, SyntaxError) as error:
             raise unreadable(record) from error
-        if differences := self.identity.differences(identity):
+        if differences := self.identity.with_commits(revisions()).differences(identity):
             raise UnhorseError(
                 f"{out} holds a different run: {'; '.join(differences)}. "
                 "Name another folder, or repeat that run's command to resume it."
             )
-        return True
+        return identity
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -86,13 +90,16 @@ class RunFolder:
                 f"Cannot write to {self.path}: {error.strerror}. Name another `--out`."
             ) from error
         try:
-            self.holds_this_run()
+            # Hub models are opened as they are needed, so an earlier attempt may have known more of them.
+            known = self._stored_identity() or {}
+            commits = {key: value for key, value in known.items() if key.startswith("commit.")}
             for left in list(self.path.rglob(f"*{PARTIAL}*")):  # A kill in mid-write leaves these.
                 if left.name.startswith(PARTIAL):
                     shutil.rmtree(left, ignore_errors=True)
                 elif left.match(f".*{PARTIAL}"):
                     left.unlink(missing_ok=True)
-            record = {"format": FORMAT, "identity": self.identity.values}
+            identity = {**self.identity.with_commits(revisions()).values, **commits}
+            record = {"format": FORMAT, "identity": identity}
             write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
             yield
         except DivergedError:

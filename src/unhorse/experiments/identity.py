@@ -1,7 +1,7 @@
 """What makes a run the same run, as `run.json` stores it.
 
-The keys are `command`, `hash.NAME` for an input, `setting.NAME` for a setting, and in a study `unit` and
-`space.ARM`. They are never shown, so messages can be reworded freely.
+The keys are `command`, `hash.NAME` for an input, `setting.NAME` for a setting, `commit.NAME` for a hub model,
+and in a study `unit` and `space.ARM`. They are never shown, so messages can be reworded freely.
 """
 
 import ast
@@ -15,7 +15,7 @@ from unhorse.settings.types import Options
 from unhorse.study_results import Range, own_name
 
 FORMAT = 2
-_MAIN_INPUTS = ("data", "corpus", "victim", "groups")
+_MAIN_INPUTS = ("data", "corpus", "victim")
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,16 @@ class Identity:
             frozenset(f"setting.{name}" for name in settings.keys() - changed),
         )
 
+    def with_commits(self, commits: Mapping[str, str]) -> "Identity":
+        """Add the commits of hub models. A stored run that has none for a model still matches."""
+        keys = {f"commit.{name}": commit for name, commit in commits.items()}
+        return Identity({**self.values, **keys}, self.defaults.union(keys))
+
     def differences(self, stored: Mapping[str, object]) -> list[str]:
         """Describe how this run differs from the stored one."""
         known = [key for key in self.values if key in stored or key not in self.defaults]
         changed = [key for key in known if stored.get(key) != self.values[key]]
+        changed.sort(key=lambda key: key == "hash.groups")  # They follow from the data and a setting.
         # Other data or another command changes defaults too, which would bury the cause.
         settings = [key for key in changed if key.startswith("setting.")]
         return [
@@ -72,7 +78,10 @@ def _change(key: str, before: Any, now: Any) -> str:
 def _described(key: str) -> str:
     kind, _, name = key.partition(".")
     hashed = f"the {name.replace('victim', 'model')}" if name in _MAIN_INPUTS else option(name)
+    if key == "hash.groups":
+        hashed = f"the rows' groups, as {option('group_column')} and near-duplicates make them,"
     phrases = {
+        "commit": f"the hub's commit of {name}",
         "command": "the command",
         "hash": f"the hash of {hashed}",
         "setting": option(name),

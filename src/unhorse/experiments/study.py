@@ -29,6 +29,7 @@ from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.verdict import Gap, contrasts_of
 from unhorse.study_results import Findings, LMStudy, Searched, Study
 from unhorse.tasks.objectives import ARGUMENTS
+from unhorse.tasks.review import without_unearned_verdicts
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.tuning.standings import signed_scores, standings
 from unhorse.tuning.store import TrialStore
@@ -157,5 +158,6 @@ def report_on(folder: Path) -> Searched:
     result = stored_result(folder, kind)
     if result is None or result.plan.budget != plan.budget:
         result = standings(plan, store.trials())
+    result = without_unearned_verdicts(result)
     write_report(result, folder, replace=True)
     return result

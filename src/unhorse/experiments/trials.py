@@ -11,6 +11,7 @@ from unhorse.experiments.arms import Arms
 from unhorse.report.progress import Progress, duration
 from unhorse.report.study_summary import trial_line, trial_name
 from unhorse.runtime.failures import device_failure, is_device_failure
+from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.study_results import Searched, StudyPlan, Trial
 from unhorse.tasks.task import AnyTask, ArmSpec
@@ -65,9 +66,8 @@ def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.devi
 
     try:
         seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + recipe.seed) % _TRIAL_SEEDS
-        score, curve = task.trial(
-            ArmSpec(recipe, task.objectives.build(recipe)), seed, device, report, give_up
-        )
+        arm = ArmSpec(recipe, task.objectives.build(recipe))
+        network, kept, curve = task.trial(arm, seed, device, report, give_up)
     except DivergedError as error:
         return _failed(proposal, "diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
     except UnhorseError:  # One such as a failed download is the machine's fault, and not the arm's.
@@ -77,6 +77,8 @@ def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.devi
             raise device_failure(error) from error
         # Whatever else these settings lead to, the other trials go on.
         return _failed(proposal, "crashed", time.perf_counter() - began, f"{type(error).__name__}: {error}")
+    with cpu_settings(threads=task.threads):  # An error in the audit is ours, and not the arm's.
+        score = task.trial_score(arm, network, kept)
     return Trial(
         number=proposal.number,
         settings=proposal.settings,

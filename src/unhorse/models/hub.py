@@ -82,7 +82,8 @@ def open_config(name: str) -> Any:
     with library(name) as transformers:
         config = transformers.AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
         _forget_kernels(config, transformers.PretrainedConfig)
-    if is_hub_name(name) and (snapshot := _downloaded(name)):
+    is_local = os.path.isfile(user_path(name) / "config.json")  # noqa: PTH113
+    if not is_local and (snapshot := _downloaded(name)):
         _REVISIONS.get({})[name] = snapshot.name
     return config
 

@@ -18,6 +18,7 @@ from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.files import user_path
 from unhorse.models.storage import SPARSE_FORMAT, Stored
+from unhorse.stats.metrics import ACCURACY, Metric
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
 _SVM_SHARES = (0.25, 0.5, 1.0)
@@ -86,8 +87,14 @@ class NBSVM:
 
 
 def fit_nbsvm(
-    tokenizer: Tokenizer, classes: list[str], train: Encoded, dev: Encoded, text_columns: Columns
+    tokenizer: Tokenizer,
+    classes: list[str],
+    train: Encoded,
+    dev: Encoded,
+    text_columns: Columns,
+    metric: Metric = ACCURACY,
 ) -> NBSVM:
+    """Fit on `train`, and keep the mix of SVM and naive Bayes that does best on `dev` in the `metric`."""
     ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
     features = _presence(train.sequences, ngrams)
     is_small = len(classes) == 2 or len(ngrams) * len(classes) <= _MOST_WEIGHTS
@@ -98,7 +105,7 @@ def fit_nbsvm(
     held_out, labels = _presence(dev.sequences[::step], ngrams), dev.labels[::step]
     by_bayes, by_svm = _product(held_out, bayes), _product(held_out, svm)
     mixes = {share: (1 - share) * by_bayes + share * by_svm for share in _SVM_SHARES}
-    share = max(mixes, key=lambda share: (mixes[share].argmax(1) == labels).sum())
+    share = max(mixes, key=lambda share: metric.row_scores(labels, mixes[share].argmax(1)).mean())
     bayes *= 1 - share  # This is done in place, since the weights may fill much of the memory.
     svm *= share
     svm += bayes

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -94,12 +94,31 @@ class Stored:
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, SPARSE_FORMAT)
         with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
-            for name in config.get("crc32", {}).keys() & _FILES:
-                if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:
-                    raise ValueError(f"{name} is not the file that was saved")
+            _check_sums(folder, config)
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
         return cls(config, weights, tokenizer)
+
+
+def _check_sums(folder: Path, config: Mapping[str, Any]) -> None:
+    for name in config.get("crc32", {}).keys() & _FILES:
+        if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:
+            raise ValueError(f"{name} is not the file that was saved")
+
+
+def fault_in(folder: Path) -> Literal["gone", "damaged"] | None:
+    """Check the files of a model of any kind, without loading it."""
+    if not all(any(folder.glob(name)) for name in (_CONFIG, "model*.safetensors")):
+        return "gone"
+    try:
+        _check_sums(folder, json.loads((folder / _CONFIG).read_bytes()))
+        for weights in folder.glob("*.safetensors"):  # Opening one checks its length against its header.
+            safetensors.safe_open(weights, "np")
+        for text in folder.glob("tokenizer*.json"):
+            json.loads(text.read_bytes())
+    except (OSError, ValueError, AttributeError, safetensors.SafetensorError):
+        return "damaged"
+    return None
 
 
 def refuse_to_overwrite(folder: Path) -> None:

@@ -17,7 +17,7 @@ from unhorse.defences.defence import check_defences, defence_defaults
 from unhorse.errors import UnhorseError
 from unhorse.explanations.gradients import accuracy_under
 from unhorse.files import write_atomically
-from unhorse.models.kinds import kind_of
+from unhorse.models.kinds import ModelKind, kind_of
 from unhorse.models.nbsvm import fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
@@ -32,15 +32,16 @@ from unhorse.settings.resolving import validated, with_preset
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, macro_f1_on
-from unhorse.stats.trivial import majority_score, triviality
+from unhorse.stats.trivial import majority_score, shows_skill, triviality
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
 from unhorse.tasks.classifier_data import read_rows
 from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
+from unhorse.tasks.review import without_unearned_verdicts
 from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows
-from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Task, Workplace, composed
+from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Result, Task, Workplace, composed
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
 
@@ -56,18 +57,17 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     settings_type, outcome_type, baselines = Settings, ClassifierOutcome, ("nbsvm",)
 
     def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
-        if options.model in self.baselines:
-            raise UnhorseError(
-                "`--model nbsvm` has no embeddings to perturb, and is an arm of every comparison and study "
-                "anyway. Give a network such as lstm or cnn, or train it alone with `unhorse train`."
-            )
         self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)
-        self.asked = asked = self.settings_from(with_preset(shared_settings(options, Settings)))
-        self.kind, self._dev_metric, self._alone = kind_of(asked.model), METRICS[asked.metric], alone
-        self.large = self.threads = self.kind.pretrained
+        self.asked = asked = self._asked_in(options)
+        self._dev_metric, self._alone, self._truncated = METRICS[asked.metric], alone, 0
+        self.large = self.threads = asked.pretrained
         usual_rows = 0 if alone else 50 if self.large else 200
         self._audit_rows = usual_rows if audit.audit_rows is None else audit.audit_rows
-        self.protocol = {"select": audit.select, "audit_rows": self._audit_rows}
+        self.protocol = {
+            "select": audit.select,
+            "audit_rows": self._audit_rows,
+            "group_column": options.group_column,
+        }
         self.metric = UNDER_ATTACK if audit.select == "robust" else self._dev_metric
         if not self.metric.tracked and self._audit_rows < 2:
             raise UnhorseError("`--select robust` needs rows to attack. Raise `--audit-rows`.")
@@ -85,6 +85,18 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             self.majority_accuracy = majority_score(attacked.labels)
         elif self.metric == MACRO_F1:
             self.metric = macro_f1_on(np.array(test.labels))
+
+    def _asked_in(self, options: ClassifierOptions) -> Settings:
+        if options.model in self.baselines:
+            raise UnhorseError(
+                "`--model nbsvm` has no embeddings to perturb, and is an arm of every comparison and study "
+                "anyway. Give a network such as lstm or cnn, or train it alone with `unhorse train`."
+            )
+        return self.settings_from(with_preset(shared_settings(options, Settings)))
+
+    @property
+    def kind(self) -> ModelKind:
+        return kind_of(self.asked.model)
 
     def settings_from(self, values: Mapping[str, object]) -> Settings:
         settings: Settings = super().settings_from(values)
@@ -174,7 +186,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         splits = self.rows.splits
         tokenizer = Tokenizer.fit(splits.train.texts)
         train, dev, test = self.rows.labelled([tokenizer.encode(part.texts) for part in splits.parts])
-        model = fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns)
+        model = fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric)
         model.stored().write(folder, replace=True)
         on_dev = model.scores(dev.sequences).argmax(1)
         return ClassifierOutcome(
@@ -223,11 +235,19 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         """Say why one of the arm's fits shows no skill. Test rows of one class leave that to the dev rows."""
         labels = self._scorer.test.labels
         if len(set(labels)) == 1:
-            chance = self.rows.majority_score(self._dev_metric)
+            counts, worst = (
+                self.rows.splits.dev.class_counts().values(),
+                min(fit.dev_score for fit in arm.outcomes),
+            )
             trivial: Triviality = "no better" if self.rows.majority < 1 else "one class"
-            return trivial if any(fit.dev_score < chance + 1e-12 for fit in arm.outcomes) else None
+            return None if shows_skill(worst, counts, self._dev_metric) else trivial
         found = (triviality(labels, fit.predicted, self._dev_metric) for fit in arm.outcomes)
         return next(filter(None, found), None)
+
+    def reviewed(self, stored: Result) -> Result:
+        test = self.rows.splits.test
+        labels = test.take(audited_rows(test, self.recipe.seed, self._audit_rows)).labels
+        return without_unearned_verdicts(stored, majority_score(labels) if labels else None)
 
     def trained(self, run: Provenance, arm: FittedArm) -> results.Training:
         interval = accuracy_interval(self._scorer.scores(arm.outcomes, ACCURACY), self.rows.test_groups)
@@ -302,13 +322,11 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         """Return a note if one of the arm's fits learnt nothing or next to it, or if most were cut short."""
         fits: Sequence[ClassifierOutcome] = arm.outcomes
         cure = "More rows" if arm.spec.baseline else "More rows, more --epochs or a smaller perturbation"
+        culprit = subject if len(fits) == 1 else f"{subject} had a fit that"
         if any(fit.dev_score < self.rows.majority_score(self._dev_metric) + 1e-12 for fit in fits):
-            return [
-                f"{subject} had a fit that did no better on dev than predicting the majority class. "
-                f"{cure} may help."
-            ]
+            return [f"{culprit} did no better on dev than predicting the majority class. {cure} may help."]
         if self._triviality(arm) == "constant":
-            return [f"{subject} had a fit that {TRIVIALITIES['constant']}. {cure} may help."]
+            return [f"{culprit} {TRIVIALITIES['constant']}. {cure} may help."]
         if 2 * sum(cut_short(fit.epochs, self.recipe.epochs) for fit in fits if fit.epochs) > len(fits):
             return [f"{subject} was still improving in the last epoch. More --epochs may help it."]
         return []

@@ -29,7 +29,6 @@ Result = TypeVar("Result", bound=Record)
 Recipe = TypeVar("Recipe", bound=TrainingSettings)
 Outcome = TypeVar("Outcome", bound=Record)
 """What a fit found. It has a `dev_score` and a list of `epochs`."""
-Curve = tuple[float, list[float]]
 
 
 @dataclass(frozen=True)
@@ -170,6 +169,10 @@ class Task(ABC, Generic[Recipe, Outcome]):
         """Say why the lead of one arm over another earns no verdict, if it earns none."""
         return None
 
+    def reviewed(self, stored: Result) -> Result:
+        """Return a stored result, less any verdict that an earlier release gave and today's would not."""
+        return stored
+
     def settings_from(self, values: Mapping[str, object]) -> Any:
         """Validate settings, and refuse those that contradict each other."""
         self.objectives.check(settings := validated(self.settings_type, values))
@@ -190,15 +193,17 @@ class Task(ABC, Generic[Recipe, Outcome]):
     def prepare(self, workplace: Workplace) -> None:
         """Do any slow work that all fits share."""
 
-    def trial(self, arm: ArmSpec, seed: int, device: torch.device, report: Report, give_up: GiveUp) -> Curve:
-        """Train, and return the dev score and that of each epoch. This never reads the test data."""
+    def trial(
+        self, arm: ArmSpec, seed: int, device: torch.device, report: Report, give_up: GiveUp
+    ) -> tuple[Any, Any, list[float]]:
+        """Train, and return the network, its epoch and each epoch's dev score. This reads no test data."""
         with cpu_settings(threads=self.threads):
             training = self.training(arm.recipe, arm.objective)
             network, epochs = train(training, seed, device, None, report, give_up)
-            score = self.trial_score(arm, network, epochs[training.best(epochs) - 1])
-        return score, [epoch.dev_score for epoch in epochs]
+        return network, epochs[training.best(epochs) - 1], [epoch.dev_score for epoch in epochs]
 
     def trial_score(self, arm: ArmSpec, network: Any, kept: Any) -> float:
+        """Return the dev score by which a trial's network competes."""
         return float(kept.dev_score)
 
     def fit(self, fit: Fit, device: torch.device, report: Report) -> None:
