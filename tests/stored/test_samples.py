@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 import unhorse
@@ -29,6 +30,7 @@ JOBS = {
     "lm-compare": lambda: unhorse.lm_compare("data.csv", "lm-compare", **SEVERAL),
 }
 MODELS = ("train", "compare/vanilla", "compare/nbsvm", "fine-tuned")
+SPARSE = Path(__file__).parent / "sparse-nbsvm"
 
 
 def unfinished():
@@ -77,6 +79,20 @@ def test_a_verdict_whose_models_were_deleted_reprints_and_names_them(expected, c
     assert sorted(Path(folder).name for folder in gone) == ["adversarial", "noise"]
 
 
+def test_a_model_with_sparse_weights_answers_as_it_did():
+    assert json.loads((SPARSE / "config.json").read_text())["format"] == 2
+    expected = json.loads((SPARSE / "expected.json").read_text())
+    assert unhorse.load(SPARSE).probabilities(TEXTS) == pytest.approx(np.array(expected), abs=1e-5)
+
+
+def write_sparse(rows):
+    """Lower the limits, so that three classes are stored as thousands would be."""
+    with patch.multiple("unhorse.models.nbsvm", _MOST_WEIGHTS=100, _COMMON_WEIGHTS=30):
+        unhorse.train(rows, SPARSE.name, model="nbsvm", progress=False)
+    answers = unhorse.load(SPARSE.name).probabilities(TEXTS).tolist()
+    Path(SPARSE.name, "expected.json").write_text(json.dumps(answers, indent=2))
+
+
 def write_samples(folder):
     sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
     import conftest
@@ -89,6 +105,7 @@ def write_samples(folder):
     Path("table.json").write_text('{"film": ["movie"]}')
     for job in JOBS.values():
         job()
+    write_sparse(rows)
     tiny.save_base(Path("base"), "bert", [text for text, _ in rows])
     unhorse.train("data.csv", "fine-tuned", model="base", epochs=1, progress=False)
 
