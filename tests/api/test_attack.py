@@ -181,22 +181,14 @@ def test_limit_draws_from_the_whole_of_a_sorted_file(audit):
     assert [one.row for one in first.examples] != [one.row for one in second.examples]
 
 
-def test_an_interrupted_audit_resumes_to_the_same_result(audit, monkeypatch):
+def test_an_interrupted_audit_resumes_to_the_same_result(audit, interrupt):
     rows = [(f"good film and good story {n}", "pos" if n % 5 else "neg") for n in range(100)]
-    whole, real, attacked = audit(data=rows, out="whole", attack="genetic"), Runner.attempts, []
-
-    def interrupted_once(runner, part, report):
-        attacked.append(part[0].number)
-        if len(attacked) == 3:
-            raise KeyboardInterrupt
-        return real(runner, part, report)
-
-    monkeypatch.setattr(Runner, "attempts", interrupted_once)
+    whole, calls = audit(data=rows, out="whole", attack="genetic"), interrupt(Runner, "attempts", at=3)
     with pytest.raises(KeyboardInterrupt):
         audit(data=rows, attack="genetic")
     for _ in range(2):
         assert audit(data=rows, attack="genetic").examples == whole.examples
-    assert attacked == [1, 33, 65, 65, 97]
+    assert [part[0].number for _, part, _ in calls] == [1, 33, 65, 65, 97]
 
 
 def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):

@@ -76,16 +76,8 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_path, monkeypatch):
-    real, started = task.train, []
-
-    def interrupted_once(*arguments):
-        started.append(arguments)
-        if len(started) == 5:
-            raise KeyboardInterrupt
-        return real(*arguments)
-
-    monkeypatch.setattr(task, "train", interrupted_once)
+def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_path, interrupt):
+    started = interrupt(task, "train", at=5)
     with pytest.raises(KeyboardInterrupt):
         unhorse.compare(reviews, tmp_path, seeds=3, workers=1, **quick)
     for _ in range(2):

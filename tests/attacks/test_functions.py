@@ -65,20 +65,12 @@ def test_only_noise_is_noted():
     assert "different probabilities" in shaky[0]
 
 
-def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit, monkeypatch):
-    model, real, attacked = gaussian(), Runner.attempts, []
-
-    def interrupted_once(runner, part, report):
-        attacked.append(part[0].number)
-        if len(attacked) == 2:
-            raise KeyboardInterrupt
-        return real(runner, part, report)
-
-    monkeypatch.setattr(Runner, "attempts", interrupted_once)
+def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit, interrupt):
+    model, calls = gaussian(), interrupt(Runner, "attempts", at=2)
     with pytest.raises(KeyboardInterrupt):
         audit(model)
     assert audit(model) == audit(model)
-    assert attacked == [1, 33, 33]
+    assert [part[0].number for _, part, _ in calls] == [1, 33, 33]
     with pytest.raises(UnhorseError, match="hash of the model"):
         audit(lambda texts: model(texts))
 

@@ -34,10 +34,24 @@ TESTS = Path(__file__).resolve().parents[1]
 
 # The values of these keys may differ, at any depth. The keys themselves must stay.
 FREE_KEYS = {"seconds", "versions", "crc32"}
-REWORDED_NOTE = ("naming the commonest class", "predicting the majority class")
-FIGURE = re.compile(r"[+−]?\d+(?:\.\d+)?%?")
-NEW_CAUTION = "gives the same answer to all or nearly all texts"
-REWORDED_SUMMARIES = {"lm compare", "study", "lm study", "study-report"}
+# Notes and summaries must keep their words, but for these.
+UNDECIDED = "This data cannot tell whether adversarial training helps"
+REWORDED = {
+    "naming the commonest class": "predicting the majority class",
+    "The model had a fit that": "The model",
+    "The nbsvm arm had a fit that": "The nbsvm arm",
+    "The nbsvm winner had a fit that": "The nbsvm winner",
+    "This text cannot tell whether adversarial training helps": UNDECIDED,
+    "This study cannot tell the best adversarial model from the best vanilla one": UNDECIDED,
+}
+# Arms that never differ now get an interval with a width. These sentences may show any.
+NO_WIDTH = {
+    "interval +0.0 to +0.0": r"interval −(?P<width>[\d.]+) to \+(?P=width)",
+    "Adversarial training made no difference here: both arms got the same test rows right": (
+        rf"{UNDECIDED}: \S+ changed by \+0\.0 points \(95% interval −([\d.]+) to \+\1\)"
+    ),
+}
+NEW_CAUTION = re.compile(r"(.+?)( had a fit that)? gives the same answer to all or nearly all texts")
 
 SWAPS = {
     "film": ["movie", "story"],
@@ -249,11 +263,34 @@ def unpickle(root, released):
     return lambda name: pickle.loads((root / "released" / "pickles" / f"{name}.pickle").read_bytes())
 
 
+def reworded(text):
+    for before, now in REWORDED.items():
+        text = text.replace(before, now)
+    return text
+
+
+def sentences_of(summary):
+    text = summary if isinstance(summary, str) else " ".join(summary)
+    return re.split(r"(?<=\.) ", reworded(text))
+
+
+def lost_sentences(old, new):
+    """Yield each sentence of the old summary that the new one lacks, or has out of order. It may say more."""
+    rest = sentences_of(new)
+    for sentence in sentences_of(old):
+        pattern = re.escape(sentence)
+        for words, widened in NO_WIDTH.items():
+            pattern = pattern.replace(re.escape(words), widened)
+        if places := [at for at, one in enumerate(rest) if one == sentence or re.fullmatch(pattern, one)]:
+            rest = rest[places[0] + 1 :]
+        else:
+            yield sentence
+
+
 def differences(old, new, key):
     """Yield a line for each place where `new` lacks or changes something in `old`. It may have more keys."""
-    if key.endswith("summary"):  # It may say more, but must keep every figure.
-        if lost := set(FIGURE.findall(str(old))) - set(FIGURE.findall(str(new))):
-            yield f"{key} has lost {lost}: {old!r} became {new!r}"
+    if key.endswith("summary"):
+        yield from (f"{key} has lost {lost!r}, and is now {new!r}" for lost in lost_sentences(old, new))
     elif isinstance(old, dict) and isinstance(new, dict):
         if old.get("low", 1) == old.get("high") == 0:  # Arms that never differ now get an interval.
             old = old | {"low": -new["high"], "high": new["high"]}
@@ -284,7 +321,7 @@ def close(old, new):
 
 
 def comparable(result):
-    """Return the result with its commands' flags in one order, and one note in today's words."""
+    """Return the result with its commands' flags in one order, and its notes in today's words."""
 
     def flags_of(command):
         return sorted(re.split(r" (?=--)|, (?=\w+=)", command.removesuffix(")")))
@@ -295,20 +332,21 @@ def comparable(result):
     if "rebuild" in result:
         result["rebuild"] = {arm: flags_of(command) for arm, command in result["rebuild"].items()}
     if "notes" in result:
-        result["notes"] = [note.replace(*REWORDED_NOTE) for note in result["notes"]]
+        result["notes"] = [reworded(note) for note in result["notes"]]
     return result
 
 
 def result_differences(case, old, new):
     old, new = comparable(old), comparable(new)
-    for subject in [note.partition(" had ")[0] for note in new.get("notes", []) if NEW_CAUTION in note]:
+    for subject in [found[1] for found in map(NEW_CAUTION.match, new.get("notes", [])) if found]:
         for result in (old, new):  # It takes the place of any other caution about those fits.
             result["notes"] = [note for note in result["notes"] if not note.startswith(subject)]
-    never_differed = old.get("difference") == {"mean": 0, "low": 0, "high": 0}
-    if never_differed:  # The interval now has a width, and the smallest detectable gain follows from it.
-        old["detectable_difference"] = max(old["detectable_difference"], new["detectable_difference"])
-    if (never_differed or case.command in REWORDED_SUMMARIES) and old.get("summary") and new.get("summary"):
-        new = new | {"summary": old["summary"]}
+    if old.get("difference") == {"mean": 0, "low": 0, "high": 0}:
+        # The interval now has a width, and the smallest detectable gain follows from it.
+        gains = old["detectable_difference"], max(old["detectable_difference"], new["detectable_difference"])
+        before, now = (f"a gain of {100 * gain:.1f} points" for gain in gains)
+        old["detectable_difference"] = gains[1]
+        old["summary"] = [sentence.replace(before, now) for sentence in old["summary"]]
     return differences(old, new, f"{case.name}: result")
 
 
@@ -359,6 +397,20 @@ def snapshot(out):
     files = [path for path in out.rglob("*") if path.is_file()]
     kept = [path for path in files if path.name not in ("run.json", "report.html", ".unhorse.lock")]
     return {str(path.relative_to(out)): path.read_bytes() for path in kept}
+
+
+@pytest.mark.parametrize(
+    ("new", "lost"),
+    [
+        (["It helped, by 2%. So did noise.", "More.", "It took 3 s."], 0),
+        (["It hurt, by 2%.", "So did noise.", "It took 3 s."], 1),
+        (["It helped, by 3%.", "So did noise.", "It took 2 s."], 2),
+        (["So did noise.", "It helped, by 2%.", "It took 3 s."], 1),
+    ],
+)
+def test_a_summary_may_say_more_but_nothing_else(new, lost):
+    old = ["It helped, by 2%.", "So did noise.", "It took 3 s."]
+    assert len(list(differences(old, new, "summary"))) == lost
 
 
 # A study takes seconds to start its worker. Among the quick tests, the killed studies stand in for new ones.
