@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 import torch
@@ -68,7 +69,9 @@ def test_a_constant_arm_wins_no_verdict_on_robustness(options, make_constant, tm
     assert (found.verdict, found.trivial) == ("undecided", {arm: "constant"})
     assert f"the {arm} arm leads with a model that gives the same answer" in found.summary
     assert result.verdict == ("worse" if arm == "adversarial" else "better")
-    assert "Majority class</td><td>75.0%" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "Majority class</td><td>75.0%" in page
+    assert re.findall(r"(\w+) <span[^>]*>\(shows no skill", page) == [arm.capitalize()]
 
 
 def test_a_constant_arm_does_not_beat_one_that_is_worse_than_the_majority_class(options, make_constant):
@@ -94,6 +97,7 @@ def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
     assert (result.verdict, result.contrasts["adversarial"].verdict) == ("undecided", "undecided")
     assert "leads with a model that gives the same answer" in result.summary[0]
     assert result.best_arm != "adversarial"
+    assert any("adversarial arm that score 0" in note and "4 of 4" in note for note in result.notes)
     assert run(["study-report", str(tmp_path / "run")]) == 0
     assert ["Majority", "75.0%"] in [
         line.replace("class", "").split() for line in capsys.readouterr().out.splitlines()

@@ -136,6 +136,11 @@ class TunedArms(Design):
                     f"Trials that failed in the {arm} arm, and count against its budget: {len(failed)} of "
                     f"{len(found.trials)}. The first: {failed[0].error}"
                 )
+            if not self.task.metric.tracked and (zeros := sum(trial.score == 0 for trial in found.trials)):
+                notes.append(
+                    f"Trials in the {arm} arm that score 0, since they show no skill on the clean dev texts: "
+                    f"{zeros} of {len(found.trials)}."
+                )
             if diverged := sum((fit.folder.path / DIVERGED).exists() for fit in self._fits.get(arm, [])):
                 notes.append(
                     f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}."
