@@ -29,6 +29,7 @@ from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.verdict import Gap, contrasts_of
 from unhorse.study_results import Findings, LMStudy, Searched, Study
 from unhorse.tasks.objectives import ARGUMENTS
+from unhorse.tasks.review import without_unearned_verdicts
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.tuning.standings import signed_scores, standings
 from unhorse.tuning.store import TrialStore
@@ -135,6 +136,11 @@ class TunedArms(Design):
                     f"Trials that failed in the {arm} arm, and count against its budget: {len(failed)} of "
                     f"{len(found.trials)}. The first: {failed[0].error}"
                 )
+            if not self.task.metric.tracked and (zeros := sum(trial.score == 0 for trial in found.trials)):
+                notes.append(
+                    f"Trials in the {arm} arm that score 0, since they show no skill on the clean dev texts: "
+                    f"{zeros} of {len(found.trials)}."
+                )
             if diverged := sum((fit.folder.path / DIVERGED).exists() for fit in self._fits.get(arm, [])):
                 notes.append(
                     f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}."
@@ -157,5 +163,6 @@ def report_on(folder: Path) -> Searched:
     result = stored_result(folder, kind)
     if result is None or result.plan.budget != plan.budget:
         result = standings(plan, store.trials())
+    result = without_unearned_verdicts(result)
     write_report(result, folder, replace=True)
     return result
