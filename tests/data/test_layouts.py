@@ -375,6 +375,7 @@ class Dataset:
 
     def __init__(self, rows, names=("neg", "pos")):
         self.features = {"text": SimpleNamespace(dtype="string"), "label": SimpleNamespace(names=list(names))}
+        self.column_names = list(self.features)
         self.rows = [{"text": text, "label": names.index(label) if label else -1} for text, label in rows]
 
     def __iter__(self):
@@ -442,3 +443,119 @@ def test_single_quotes_with_backslashes_have_a_name(tmp_path):
     with pytest.raises(UnhorseError, match="single-backslash"):
         Reader(quote="single").labelled(path)
     assert Reader(quote="single-backslash").labelled(path).examples.texts == ["it's good, yes", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "delimiter"),
+    [(r"\x01", "\1"), (r"\001", "\1"), (r"\u00a6", "¦"), (r"\x1F", "\x1f"), (r"|\t|", "|\t|"), ("Pipe", "|")],
+)
+def test_a_delimiter_may_be_typed_as_an_escape(file, typed, delimiter):
+    assert read(file(lines([("text", "label"), *NEWS], delimiter)), delimiter=typed) == NEWS
+
+
+def test_a_quote_may_be_an_escape_and_a_backslash_a_delimiter(file):
+    path = file("text\\label\nþa\\bþ\\pos\n")
+    assert read(path, delimiter="\\", quote=r"\xfe") == [("a\\b", "pos")]
+    assert "between the fields of a line" in refusal(path, delimiter=r"\n")
+
+
+def test_an_array_of_pages_is_read_by_their_list(file):
+    pages = [{"page": 1, "data": {"rows": records(rows)}} for rows in (ROWS, [], OTHER)]
+    path = file(json.dumps(pages, indent=1), "a.json")
+    assert re.search(r"'data\.rows'.*--records", refusal(path))
+    assert read(path, records="data.rows") == ROWS + OTHER
+    assert read(file(json.dumps(pages[:1]), "a.json"), records="data.rows") == ROWS
+    assert "item 1 has no list" in refusal(file(json.dumps([{}, *pages]), "a.json"), records="data.rows")
+    assert "without --records" in notes(file(json.dumps(records(ROWS)), "a.json"), records="data.rows")
+
+
+def test_json_with_a_list_for_each_column_is_read(file):
+    def written(**content):
+        return file(json.dumps(content), "a.json")
+
+    labels = [label for _, label in ROWS]
+    assert read(written(name="demo", classes=["pos", "neg"], texts=TEXTS, labels=labels)) == ROWS
+    assert read(written(text=TEXTS, mood=labels)) == ROWS
+    assert "'text' has 4, 'label' has 3" in refusal(written(text=TEXTS, label=labels[:3]))
+    assert "If its lists are columns" in refusal(path := written(x=TEXTS, y=labels))
+    assert read(path, text_column="x", label_column="y") == ROWS
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_other_shapes_of_json_are_not_sent_to_a_flag_that_cannot_read_them(file, orient):
+    message = refusal(file(pd.DataFrame(records(ROWS)).to_json(orient=orient), "a.json"))
+    assert 'orient="records"' in message
+    assert "--records" not in message
+
+
+def test_a_list_of_labels_is_not_taken_for_a_list_of_rows(file):
+    assert "--records" not in refusal(file('{"text": "x", "label": ["a", "b"]}\n' * 2, "a.jsonl"))
+
+
+@pytest.fixture(params=["sheet", "records"])
+def two_parts(request, file, tmp_path):
+    """Return a file with the parts `fit` and `held`, and the option that chooses between them."""
+    parts = {"fit": ROWS * 2 + [("so good", "pos"), ("so bad", "neg")], "held": OTHER}
+    if request.param == "records":
+        return file(json.dumps({name: records(rows) for name, rows in parts.items()}), "a.json"), "records"
+    sheets = {name: [("text", "label"), *rows] for name, rows in parts.items()}
+    return workbook(tmp_path / "a.xlsx", **sheets), "sheet"
+
+
+@pytest.mark.parametrize("role", ["dev", "test"])
+def test_one_file_for_two_splits_needs_a_part_for_each(two_parts, role, tmp_path, capsys):
+    path, key = two_parts
+    (tmp_path / "sub").mkdir()
+    given = [str(path), f"--{role}", str(tmp_path / "sub" / ".." / path.name), "--out", str(tmp_path / "out")]
+    for command in (["train"], ["lm", "train"]):
+        assert run([*command, *given, f"--{key}", "fit"]) == 2
+        assert f"Add --{key} {role}=NAME" in capsys.readouterr().err
+    own = [f"--{key}", "fit", f"--{key}", f"{role}=held"]
+    assert run(["train", *given, *own, "--model", "nbsvm", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    sizes = {split: result["data"][f"{split}_rows"] for split in ("train", "dev", "test")}
+    assert (sizes[role], sum(sizes.values()), result["data"]["test_overlap"]) == (2, 12, 0)
+    assert " ".join(own) in result["command"]
+
+
+def test_each_file_is_asked_for_its_own_part(two_parts, file):
+    path, key = two_parts
+    other = file(lines(ROWS))
+
+    def held_out(*names):
+        reader = Reader(**{key: names}).for_each({"data": other, "test": path})["test"]
+        return reader.labelled(path).examples.texts
+
+    assert held_out("held") == held_out("fit", "test=held") == [text for text, _ in OTHER]
+    for names, message in {
+        (): f"`{key}='test=NAME'`",
+        ("absent",): f"`{key}='test=NAME'`",
+        ("dev=held",): "needs a file as `dev`",
+        ("fit", "held"): "names both",
+    }.items():
+        with pytest.raises(UnhorseError, match=message):
+            held_out(*names)
+
+
+def test_a_dict_of_a_datasets_columns_is_no_dict_of_splits():
+    class Column(list):
+        features = SimpleNamespace(dtype="string")
+
+    assert read({"text": Column(TEXTS), "label": Column(label for _, label in ROWS)}) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("names", "classes", "label"),
+    [
+        (("pos", "neg"), ["NEG", "POS"], "neg"),
+        (("pos", "neg"), ["0", "1"], "1"),
+        (("pos", "neg"), ["LABEL_0", "LABEL_1"], "1"),
+        (("pos", "neg"), [], "1"),
+        (("1", "2", "3"), ["0", "1", "2"], "1"),
+        (("1", "2", "3"), ["1", "2", "3"], "2"),
+    ],
+)
+def test_a_datasets_classes_are_spelt_as_a_model_spells_them(names, classes, label):
+    reading = Reader().labelled(Dataset([("a text", names[1])], names)).spelt_as(classes)
+    assert reading.examples.labels == [label]
+    assert any("by their numbers" in note for note in reading.notes) == (label != names[1])

@@ -1,13 +1,16 @@
 import json
 import random
+import re
+from types import SimpleNamespace
 
 import pytest
 
 import unhorse
 from unhorse import UnhorseError
+from unhorse.data import duplicates
 from unhorse.data.examples import Examples
 from unhorse.data.splits import split
-from unhorse.tasks import leakage
+from unhorse.tasks import classifier_data, leakage
 
 DRAW = random.Random(0)
 TEXTS = [" ".join(f"w{DRAW.randrange(3000)}" for _ in range(6)) for _ in range(200)]
@@ -40,7 +43,7 @@ def test_given_files_are_used_whole_and_their_copies_counted(train):
 
 def test_a_run_that_began_without_groups_keeps_its_splits(train, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(leakage, "_began_without_groups", lambda out: True)
+        patch.setattr(classifier_data, "began_without_groups", lambda out: True)
         before = train(COPIES)
     record = json.loads((tmp_path / "run.json").read_text())
     del record["identity"]["hash.groups"]
@@ -102,3 +105,73 @@ def test_a_group_too_large_to_test_is_named(train):
     rows = [{"text": text, "label": "ab"[row % 2], "by": min(row, 30)} for row, text in enumerate(TEXTS)]
     notes = train(rows, group_column="by", epochs=1).notes
     assert any("'30', has 170 rows. That is too many" in note for note in notes)
+
+
+def test_a_given_file_without_the_group_column_is_ungrouped(train):
+    rows = [{"text": text, "label": "ab"[row % 2], "by": row // 4} for row, text in enumerate(TEXTS)]
+    test = [(row["text"], row["label"]) for row in rows[160:]]
+    result = train(rows[:160], test=test, group_column="by", epochs=1)
+    z, share = 1.959964, result.test_accuracy
+    wilson = z * (share * (1 - share) / 40 + z**2 / 6400) ** 0.5 / (1 + z**2 / 40)
+    assert result.test_interval.high - result.test_interval.low == pytest.approx(2 * wilson)
+    assert any("no column 'by', so its rows are taken as ungrouped" in note for note in result.notes)
+    with pytest.raises(UnhorseError, match="has no column 'by'"):
+        train(test, test=rows, group_column="by")
+
+
+@pytest.mark.parametrize(
+    ("author", "short"),
+    [
+        (lambda row: row, []),
+        (lambda row: row // 4, []),
+        (lambda row: min(row, 2), [("dev", "2", "16"), ("test", "2", "40")]),
+        (lambda row: min(row // 33, 3) % 3, [("training", "68", "144")]),
+    ],
+)
+def test_a_split_that_groups_leave_far_too_small_is_named(author, short):
+    groups, notes = [f"{label} {author(row)}" for label in "ab" for row in range(100)], []
+    data = Examples(TEXTS, [group[0] for group in groups], groups)
+    leakage.split_rows({"data": data}, 0, notes, only_duplicates=False)
+    assert re.findall(r"the (\w+) split (\d+) rows in place of (\d+)", " ".join(notes)) == short
+
+
+def test_each_text_is_cut_into_words_once_and_test_rows_have_no_say_in_the_split(monkeypatch):
+    cut, words = [], duplicates._words
+    monkeypatch.setattr(duplicates, "_words", lambda text: cut.append(text) or words(text))
+    labels = ["ab"[row % 2] for row in range(200)]
+    data = Examples(TEXTS, labels, [str(row) for row in range(200)])
+    linking = Examples([f"{text}!" for text in TEXTS[:50]], labels[:50], ["199"] * 50)
+    splits, _, leaks = leakage.split_rows({"data": data, "test": linking}, 0, [], only_duplicates=False)
+    assert sorted(cut) == sorted(TEXTS + linking.texts)
+    assert "50 of 50" in leaks[-1]
+    assert splits.dev == split(data, None, data.take([0]), 0).dev
+
+
+class Dataset(list):
+    """Stands in for a `datasets.Dataset` whose label is a `ClassLabel`."""
+
+    features = {"label": SimpleNamespace(names=["pos", "neg"])}  # noqa: RUF012
+
+
+NUMBERED = [{"text": text, "label": row % 2} for row, text in enumerate(TEXTS)]
+
+
+def test_a_run_that_began_with_the_numbers_of_classes_keeps_them(tmp_path):
+    rows = NUMBERED + [{"text": f"unlabelled {word}", "label": -1} for word in "abc"]
+    before = unhorse.train(rows, tmp_path / "old", model="nbsvm")
+    record = json.loads((tmp_path / "old/run.json").read_text())
+    del record["identity"]["hash.groups"]
+    (tmp_path / "old/run.json").write_text(json.dumps(record))
+    (tmp_path / "old/result.json").unlink()
+    assert unhorse.train(Dataset(rows), tmp_path / "old", model="nbsvm").data == before.data
+    assert unhorse.train(Dataset(rows), tmp_path / "new", model="nbsvm").data.classes == ["neg", "pos"]
+
+
+@pytest.mark.parametrize(
+    ("training", "test", "classes"),
+    [(Dataset, list, ["0", "1"]), (list, Dataset, ["0", "1"]), (Dataset, Dataset, ["neg", "pos"])],
+)
+def test_a_dataset_goes_with_a_file_that_has_only_its_numbers(tmp_path, training, test, classes):
+    result = unhorse.train(training(NUMBERED), tmp_path, test=test(NUMBERED[:20]), model="nbsvm")
+    assert result.data.classes == classes
+    assert result.test_accuracy > 0.8  # They are training rows, so swapped classes would score near 0.

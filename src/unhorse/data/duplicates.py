@@ -11,7 +11,7 @@ import re
 import unicodedata
 import zlib
 from array import array
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from itertools import pairwise
 
@@ -42,17 +42,29 @@ _FORWARDING = frozenset([b"rt", b"re", b"fw", b"fwd", b"via"])
 _NO_PUNCTUATION = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
 
 
+def hashed_words(text: str) -> tuple[bytes, bytes]:
+    """Return a hash of all the text's words, and the four-byte hashes of the single words."""
+    words = _words(text)
+    key = hashlib.blake2b(b"".join(words) or bare(text).encode(), digest_size=16).digest()
+    return key, array("I", map(zlib.crc32, words)).tobytes()
+
+
 def groups_of(
-    texts: Sequence[str], labels: Sequence[str] | None = None, named: Sequence[str] | None = None
+    texts: Sequence[str],
+    labels: Sequence[str] | None = None,
+    named: Sequence[str] | None = None,
+    hashing: Callable[[str], tuple[bytes, bytes]] = hashed_words,
 ) -> Numbers:
-    """Number the groups in the order of their first rows. Which rows share one depends on no order."""
+    """Number the groups in the order of their first rows. Which rows share one depends on no order.
+
+    Most of the time goes to `hashing`, so a caller that groups the same texts again passes a cached one.
+    """
     hashes, ends, keys = array("I", [0]), [0], []
-    for text in texts:
-        words = _words(text)
-        hashes.extend(map(zlib.crc32, words))
+    for key, words in map(hashing, texts):
+        hashes.frombytes(words)
         hashes.append(0)
         ends.append(len(hashes) - 1)
-        keys.append(hashlib.blake2b(b"".join(words) or bare(text).encode(), digest_size=16).digest())
+        keys.append(key)
     lengths, classes = np.diff(ends) - 1, numbered(labels or [""] * len(texts))
     groups = joined(numbered(keys), named)
     order = sorted(

@@ -4,10 +4,11 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
 from unhorse.data.labels import ONE_LABEL, check_labels
@@ -19,10 +20,12 @@ from unhorse.data.readers.opening import check_unpacked, exists, suffix_of
 from unhorse.data.readers.records import read_lines
 from unhorse.data.readers.sources import is_plain_text, open_table
 from unhorse.data.readers.tables import OpenTable, Source, Table, located
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 
 _ROWS_AT_ONCE = 5000
 _BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'
+_PARTS = ("sheet", "records")  # The options that name a part of a file.
+_FOR_ONE_ROLE = re.compile("(dev|test|unlabelled)=(.*)", re.DOTALL)
 
 Names = str | Sequence[str] | None
 
@@ -38,6 +41,8 @@ class Reading:
     rows: list[int]
     """These are the examples' row numbers in the table, from 1."""
     notes: list[str]
+    class_names: Sequence[str] = ()
+    """The names of a dataset's `ClassLabel`, in the order of their numbers, if the labels come from one."""
 
     @property
     def label_column(self) -> str:
@@ -48,6 +53,23 @@ class Reading:
         """Return the columns that were read, under the keys that results use."""
         first, second, *_ = *self.text_columns, None
         return {"text_column": first, "second_text_column": second, "label_column": self.label_column}
+
+    def spelt_as(self, classes: Collection[str]) -> Self:
+        """Give a `ClassLabel`'s numbers in place of its names, unless `classes` go by the names.
+
+        `classes` are those of a model or of other data. Where they are unknown, the numbers keep the order.
+        """
+        numbers = {label: str(number) for number, label in enumerate(_tidied(list(self.class_names)))}
+        known = {label.casefold() for label in classes}
+        by_name, by_number = (len(known & set(map(str.casefold, way))) for way in (numbers, numbers.values()))
+        if not numbers or by_name >= max(1, by_number):
+            return self
+        labels = [numbers.get(label, label) for label in self.examples.labels]
+        some = ", ".join(f"{number} for {label!r}" for label, number in list(numbers.items())[:3])
+        note = f"{self.name}: the classes go by their numbers, such as {some}."
+        return replace(
+            self, examples=replace(self.examples, labels=labels), notes=[*self.notes, note], class_names=()
+        )
 
 
 @dataclass(frozen=True)
@@ -63,8 +85,12 @@ class Reader:
     group_column: str | None = None
     delimiter: str | None = None
     quote: str | None = None
-    sheet: str | None = None
-    records: str | None = None
+    sheet: Names = None
+    records: Names = None
+    role: str | None = None
+    """The option that named the data, such as test, unless it is the command's main one."""
+    class_names: bool = True
+    """Whether a dataset's `ClassLabel` gives its names, and not its numbers."""
 
     def __post_init__(self) -> None:
         texts = _names(self.text_column)
@@ -75,6 +101,35 @@ class Reader:
         if len(set(labels := _names(self.label_column))) < len(labels):
             raise UnhorseError("`--label-column` names one column twice. Give it once.")
         signs_of(self.delimiter, self.quote)
+
+    def for_each(self, sources: Mapping[str, Source]) -> dict[str, Self]:
+        """Return a reader for each of a command's sources, by their roles. The main one comes first.
+
+        A sheet or a list that is written as `test=NAME` is for that source alone.
+        """
+        main, *others = sources
+        readers = {main: self} | {role: replace(self, role=role) for role in others}
+        for key in _PARTS:
+            shared, own = [], dict[str, list[str]]()
+            for name in _names(getattr(self, key)):
+                if not (found := _FOR_ONE_ROLE.fullmatch(name)):
+                    shared.append(name)
+                elif found[1] in others:
+                    own.setdefault(found[1], []).append(found[2])
+                else:
+                    raise UnhorseError(
+                        f"{option(key, name)} needs a file as {option(found[1])}, even if it is the same one."
+                    )
+            for role in ("dev", "test"):
+                if shared and role not in own and _is_one_file(sources[main], sources.get(role)):
+                    raise UnhorseError(
+                        f"{option(role)} names the training file, and {option(key, shared[0])} would read "
+                        f"the same rows again. Add {option(key, f'{role}=NAME')} for its own rows."
+                    )
+            for role, reader in readers.items():
+                chosen: dict[str, Any] = {key: own.get(role, shared)}
+                readers[role] = replace(reader, **chosen)
+        return readers
 
     def labelled(self, source: Source, like: Reading | None = None, known: Sequence[str] = ()) -> Reading:
         """Read texts and labels, from the columns of `like` if the table has them, so that splits agree.
@@ -96,10 +151,14 @@ class Reader:
             labels = _tidied(columns.marked_classes(table, label_indices))
             notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
         groups = None
-        if self.group_column is not None:
-            groups = _tidied(
-                _cells(table, columns.group_column(table, str(self.group_column), label_indices))
-            )
+        if (group := self.group_column) is not None:
+            if like is None or columns.plain_name(str(group)) in map(columns.plain_name, table.columns):
+                groups = _tidied(_cells(table, columns.group_column(table, str(group), label_indices)))
+            else:
+                notes.append(
+                    f"{table.name} has no column {group!r}, so its rows are taken as ungrouped. "
+                    "If they share groups with the training rows, that flatters their score."
+                )
         empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
         unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
         for rows, role, indices in ((empty, "text", text_indices), (unlabelled, "label", label_indices)):
@@ -120,8 +179,9 @@ class Reader:
         notes += check_labels(table.name, set(examples.labels))
         text_names = [table.columns[index] for index in text_indices]
         label_names = [table.columns[index] for index in label_indices]
+        numbers, class_names = [row + 1 for row in kept], table.class_names.get(label_names[0], ())
         return Reading(
-            table.name, examples, text_names, label_names, len(skipped), [row + 1 for row in kept], notes
+            table.name, examples, text_names, label_names, len(skipped), numbers, notes, class_names
         )
 
     def parts(
@@ -163,10 +223,11 @@ class Reader:
 
     def layout(self, known: Sequence[str] = ()) -> Layout:
         texts = _names(self.text_column)
-        sheet, records = (None if name is None else str(name) for name in (self.sheet, self.records))
+        sheet, records = (_one_name(key, _names(getattr(self, key))) for key in _PARTS)
         chosen = [*texts, *_names(self.label_column), *_names(self.group_column)]
+        signs = signs_of(self.delimiter, self.quote)
         return Layout(
-            self.encoding, *signs_of(self.delimiter, self.quote), sheet, records, chosen, texts or known
+            self.encoding, *signs, sheet, records, chosen, texts or known, self.role, self.class_names
         )
 
     def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> OpenTable | None:
@@ -208,6 +269,22 @@ def _filled(table: Table) -> Table:
 def _names(given: object) -> list[str]:
     """Return the column names as a list of strings, since a data frame's may be numbers."""
     return [str(name) for name in (given if isinstance(given, list | tuple) else [given]) if name is not None]
+
+
+def _one_name(key: str, names: list[str]) -> str | None:
+    if len(names) > 1:
+        raise UnhorseError(
+            f"{option(key)} names both {names[0]!r} and {names[1]!r} for one file. Give one; where a command "
+            f"takes `--test`, write that file's own as {option(key, 'test=NAME')}."
+        )
+    return names[0] if names else None
+
+
+def _is_one_file(*sources: Source) -> bool:
+    first, second = map(tables.as_path, sources)
+    with suppress(OSError):
+        return first is not None and second is not None and (first == second or first.samefile(second))
+    return False
 
 
 def _tidied(cells: list[str]) -> list[str]:

@@ -68,6 +68,17 @@ def split(
     return Splits(train, dev, test, classes)
 
 
+def ungrouped_sizes(data: Examples, dev: Examples | None, test: Examples | None) -> tuple[int, int, int]:
+    """Return how many training, dev and test rows `split` would give if each row were a group of its own."""
+    counts = list(data.class_counts().values())
+    tests = [_goal(TEST_SHARE, count) if test is None else 0 for count in counts]
+    devs = [
+        _goal(DEV_SHARE, count - held) if dev is None else 0
+        for count, held in zip(counts, tests, strict=True)
+    ]
+    return len(data) - sum(devs) - sum(tests), sum(devs) or len(dev or ()), sum(tests) or len(test or ())
+
+
 def scarce_classes(data: Examples, groups: Numbers, needed: int) -> list[str]:
     """Return the classes that have rows in fewer groups than `needed`."""
     counts = Counter(label for label, _ in set(zip(data.labels, groups.tolist(), strict=True)))
@@ -102,13 +113,17 @@ def _strata(data: Examples, groups: Numbers, needed: int) -> list[list[list[int]
 
 def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:
     """Remove about that share of the rows from the pool: one group at least, and never the last `leave`."""
-    goal = max(1, round(share * sum(map(len, pool))))
+    goal = _goal(share, sum(map(len, pool)))
     rows: list[int] = []
     for index in reversed(range(len(pool))):
         # A text repeated very often is passed over, since it would swamp the held-out rows.
         if len(pool) > leave and len(rows) + len(pool[index]) <= goal:
             rows += pool.pop(index)
     return rows or pool.pop(min(range(len(pool)), key=lambda index: len(pool[index])))
+
+
+def _goal(share: float, rows: int) -> int:
+    return max(1, round(share * rows))
 
 
 def _some(labels: list[str]) -> str:

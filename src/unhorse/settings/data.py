@@ -9,26 +9,26 @@ from unhorse.settings.types import Flag, Options, PathName, Unchecked
 Source = PathName | Any
 """A path, - for standard input, a data frame, a dict of columns, a pair of lists, or a list of rows."""
 Input = Annotated[Unchecked[Source], Flag(Path, hyphen=True)]
-ColumnNames = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
+Names = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
 
 
 class TextOptions(Options):
-    text_column: ColumnNames = None
+    text_column: Names = None
     """The column of texts, where that is not obvious. Two columns make sentence pairs."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252 or utf-16."""
     delimiter: Annotated[str | None, Flag(hyphen=True)] = None
-    """What separates a table's fields, such as @ or tab. By default, a comma, tab, semicolon or bar."""
+    r"""What separates the fields, such as @, tab or \x01. By default, a comma, tab, semicolon or bar."""
     quote: str | None = None
     """How a table quotes its texts: double, single, backslash, single-backslash, none, or a character."""
-    sheet: Unchecked[str | None] = None
-    """The name of the workbook's sheet to read, where several hold a table."""
-    records: Unchecked[str | None] = None
-    """The key of the list of rows in a JSON object, such as rows or data.train, where it holds several."""
+    sheet: Names = None
+    """The workbook's sheet to read, where several hold a table. test=NAME is for --test alone."""
+    records: Names = None
+    """The key of a JSON file's list of rows, such as rows or data.train. test=KEY is for --test alone."""
 
 
 class LabelOptions(TextOptions):
-    label_column: ColumnNames = None
+    label_column: Names = None
     """The column of labels, where that is not obvious, or a column of 0 and 1 for each class."""
     group_column: Unchecked[str | None] = None
     """A column such as an author or a thread. Rows that share it stay in one split, and count as one draw."""

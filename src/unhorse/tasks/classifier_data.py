@@ -23,7 +23,7 @@ from unhorse.settings.data import reading_options
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups
 from unhorse.stats.metrics import Metric, is_imbalanced
-from unhorse.tasks.leakage import split_rows
+from unhorse.tasks.leakage import began_without_groups, split_rows
 from unhorse.tasks.objectives import idle_notes
 from unhorse.tasks.task import Origin
 from unhorse.threats.assembly import threat_notes
@@ -70,18 +70,21 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
             "A model that is pretrained already learns from `--unlabelled` texts only with vat or smart. "
             "Give one as `--objective`."
         )
-    reader, own = Reader(**reading_options(options)), named_splits(options.data)
+    own = named_splits(options.data)
     dev, test = (
         own.get(name) if source is None else named_splits(source).get(name, source)
         for name, source in (("dev", options.dev), ("test", options.test))
     )
     sources = {"data": options.data, "dev": dev, "test": test, "unlabelled": options.unlabelled}
     given = {name: source for name, source in sources.items() if source is not None}
-    readings = {"data": (main := reader.labelled(options.data))}
-    readings |= {name: reader.labelled(given[name], like=main) for name in ("dev", "test") if name in given}
+    # A run that release 0.1 began keeps its splits, and the numbers of a dataset's classes.
+    old = began_without_groups(getattr(options, "out", None))
+    readers = Reader(**reading_options(options), class_names=not old).for_each(given)
+    readings = _read_labelled(given, readers)
+    main = readings["data"]
     examples = {name: reading.examples for name, reading in readings.items()}
     notes = [note for reading in readings.values() for note in reading.notes]
-    splits, grouping, leaks = split_rows(examples, settings.seed, getattr(options, "out", None), notes)
+    splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=old)
     if settings.shorter_than is not None:
         splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
     if test_overlap := overlap(splits.test, splits.train, splits.dev):
@@ -100,7 +103,7 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
     notes += threat_notes(settings.substitutes)
     unlabelled = []
     if "unlabelled" in given:
-        unlabelled = _read_unlabelled(given["unlabelled"], reader, main, splits, notes)
+        unlabelled = _read_unlabelled(given["unlabelled"], readers["unlabelled"], main, splits, notes)
         examples["unlabelled"] = Examples(unlabelled, [""] * len(unlabelled))
     if idle and (settings.init or settings.embeddings):
         notes.append("From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart.")
@@ -131,6 +134,22 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
         main.name, arguments, hashes | {"groups": grouping} | _hashes(settings), description, notes, leaks
     )
     return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
+
+
+def _read_labelled(given: dict[str, object], readers: dict[str, Reader]) -> dict[str, Reading]:
+    """Read the training, dev and test rows. If some have only a `ClassLabel`'s numbers, all go by those."""
+    readings = {"data": (main := readers["data"].labelled(given["data"]))}
+    readings |= {
+        name: readers[name].labelled(given[name], like=main) for name in ("dev", "test") if name in given
+    }
+    plain = {
+        label for reading in readings.values() if not reading.class_names for label in reading.examples.labels
+    }
+    return (
+        {name: reading.spelt_as(plain) for name, reading in readings.items()}
+        if any(map(str.isdecimal, plain))
+        else readings
+    )
 
 
 def _hashes(settings: Settings) -> dict[str, str | None]:

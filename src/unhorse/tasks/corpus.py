@@ -31,8 +31,8 @@ def read_corpus(options: LMOptions, settings: LMSettings, notes: list[str]) -> t
     """Read and split the text. `notes` is added to."""
     sources = {"corpus": options.corpus, "dev": options.dev, "test": options.test}
     given = {name: source for name, source in sources.items() if source is not None}
-    reader = Reader(**reading_options(options))
-    lines = {name: lines_of(source, reader, notes) for name, source in given.items()}
+    readers = Reader(**reading_options(options)).for_each(given)
+    lines = {name: lines_of(source, readers[name], notes) for name, source in given.items()}
     spaces = settings.tokens == "spaces"
     if settings.tokens == "auto":
         spaces, lines["corpus"] = is_tokenised(lines["corpus"])

@@ -3,26 +3,36 @@
 import hashlib
 import json
 from collections import Counter
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 
-from unhorse.data.duplicates import groups_of, joined, numbered
+from unhorse.data.duplicates import groups_of, hashed_words, joined, numbered
 from unhorse.data.examples import Examples
-from unhorse.data.splits import TEST_SHARE, Splits, overlap, scarce_classes, split
+from unhorse.data.splits import TEST_SHARE, Splits, overlap, scarce_classes, split, ungrouped_sizes
 from unhorse.files import user_path
 from unhorse.settings.types import PathName
 
+_WHEN_SHORT = {
+    "training": "the model has little to learn from",
+    "dev": "the choice of an epoch is rough",
+    "test": "its score says little",
+}
+
 
 def split_rows(
-    rows: dict[str, Examples], seed: int, out: PathName | None, notes: list[str]
+    rows: dict[str, Examples], seed: int, notes: list[str], *, only_duplicates: bool
 ) -> tuple[Splits, str | None, list[str]]:
     """Split `rows["data"]`, and add to `notes`. Also return a hash of the groups, and the notes on leaks."""
     data, dev, test = rows["data"], rows.get("dev"), rows.get("test")
     exact = groups = joined(numbered(data.keys), data.groups)
-    grouping, apart = data.groups is not None or not _began_without_groups(out), False
+    grouping, apart = data.groups is not None or not only_duplicates, False
+    # Given files must have no say in the split, so they are grouped in a second pass, which reuses the words.
+    hashing = cache(hashed_words) if (dev is None) != (test is None) else hashed_words
     if grouping and (dev is None or test is None):
-        near = groups_of(data.texts, data.labels, data.groups)
+        near = groups_of(data.texts, data.labels, data.groups, hashing)
         if apart := not scarce_classes(data, near, 1 + (dev is None) + (test is None)):
             groups = near
         else:
@@ -35,7 +45,8 @@ def split_rows(
         )
     if data.groups is not None:
         notes.append(_named_groups(data.groups))
-    leaks = _leaks(splits) if not apart or dev is not None or test is not None else []
+    notes += _short_splits(splits, ungrouped_sizes(data, dev, test))
+    leaks = _leaks(splits, hashing) if not apart or dev is not None or test is not None else []
     notes += leaks
     return (
         splits,
@@ -57,7 +68,17 @@ def _named_groups(names: list[str]) -> str:
     return note
 
 
-def _began_without_groups(out: PathName | None) -> bool:
+def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
+    """Name the splits that have under half of their `usual` rows."""
+    return [
+        f"Keeping groups and copies whole leaves the {name} split {len(part):,} rows in place of {size:,}, "
+        f"so {effect}. More or smaller groups would help, or files as --dev and --test."
+        for (name, effect), part, size in zip(_WHEN_SHORT.items(), splits.parts, usual, strict=True)
+        if 2 * len(part) < size
+    ]
+
+
+def began_without_groups(out: PathName | None) -> bool:
     """Say whether the folder holds a run from a release that kept only exact duplicates together."""
     with suppress(
         OSError, ValueError, LookupError, TypeError, AttributeError
@@ -67,12 +88,12 @@ def _began_without_groups(out: PathName | None) -> bool:
     return False
 
 
-def _leaks(splits: Splits) -> list[str]:
+def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[str]:
     """Count the held-out rows that share a group with an earlier split, but repeat no text exactly."""
     parts, notes = splits.parts, []
     named = [name for part in parts for name in part.groups or [""] * len(part)]
     texts = [text for part in parts for text in part.texts]
-    groups = groups_of(texts, [label for part in parts for label in part.labels], named)
+    groups = groups_of(texts, [label for part in parts for label in part.labels], named, hashing)
     kin = "are near-duplicates of, or share a group with," if any(named) else "are near-duplicates of"
     for at, (name, earlier) in enumerate([("Dev", "a training"), ("Test", "a training or dev")], 1):
         start, part = sum(map(len, parts[:at])), parts[at]

@@ -1,4 +1,4 @@
-"""The reader of JSON: one object after another, an array of them, or an object that holds such an array."""
+"""The reader of JSON: objects in turn or in an array, which are the rows or hold the rows or the columns."""
 
 import json
 import re
@@ -15,13 +15,15 @@ from unhorse.data.readers.layout import Layout
 from unhorse.data.readers.opening import lines_in, read_text
 from unhorse.data.readers.records import Written
 from unhorse.data.readers.tables import OpenTable
-from unhorse.errors import UnhorseError, option
+from unhorse.errors import UnhorseError
 
 _RECORD = '{"text": "...", "label": "..."}'
 _DECODER = json.JSONDecoder(parse_float=Written)
 _FILLED = re.compile(r"\S")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}]|[-+.\deE]+')
 _TOO_DEEP = f"nests values more than {limits.DEPTH} deep. Remove that field."
+_AS_COLUMNS = "If its lists are columns, name them with `--text-column` and `--label-column`."
+_AS_ROWS = 'If it holds rows in another shape, write an array of them, as pandas does with orient="records".'
 
 Values = Callable[[], Iterator[tuple[str, Any]]]
 """Yields JSON values, each with its place, from the start at each call."""
@@ -30,26 +32,39 @@ Values = Callable[[], Iterator[tuple[str, Any]]]
 def read_json(path: Path, layout: Layout, first_line: str) -> OpenTable:
     values = _values(path, layout.encoding, first_line)
     top = [value for _, value in islice(values(), 2)]
-    lists = _lists_in(top[0]) if top else {}
+    lone = top[0] if len(top) == 1 else None
+    if isinstance(lone, list):
+        values = partial(_numbered, lone)
+    lists = _lists_in(next(values(), ("", None))[1])
     tables = {key: items for key, items in lists.items() if items and isinstance(items[0], dict)}
-    key, notes, hint = layout.records if layout.records in lists else None, [], ""
-    if len(top) == 1 and isinstance(top[0], dict) and key is None:
-        if layout.records is not None:
-            found = f"Its lists are {_listed(lists)}." if lists else "It holds none."
-            raise UnhorseError(f"{option('records', layout.records)} names no list in {path}. {found}")
-        if tables and not _is_row(top[0], tables, layout):
+    key, notes, hint = layout.records, [], ""
+    if key is not None and not any(key in _lists_in(value) for _, value in values()):
+        if isinstance(lone, dict):
+            found = f"Its lists are {_listed(lists)}. {layout.asking_for('records')}"
+            raise UnhorseError(f"{path} has no list {key!r}. {found if lists else 'Leave out `--records`.'}")
+        key = None
+    if isinstance(lone, dict) and key is None:
+        if tables and not _is_row(lone, tables, layout):
             if len(tables) > 1:
-                raise UnhorseError(f"{path} holds the lists {_listed(tables)}. Name one with `--records`.")
+                raise UnhorseError(
+                    f"{path} holds the lists {_listed(tables)}. {layout.asking_for('records')}"
+                )
             (key,) = tables
             notes.append(f"{path}: its rows were read from the list {key!r}.")
         elif tables:
             notes.append(f"{path} was read as one row. To read {_listed(tables)} instead, give --records.")
+        elif columns := _columns_in(path, lone, layout):
+            values = partial(
+                _numbered,
+                [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)],
+            )
+            notes.append(f"{path}: the lists {_listed(columns)} were read as its columns.")
+        elif not _is_row(lone, {}, layout):
+            hint = f"{_AS_COLUMNS if lists else ''} {_AS_ROWS}".strip()
     if key is not None:
         values = partial(_items, path, values, key)
-    elif len(top) == 1 and isinstance(top[0], list):
-        values = partial(_numbered, top[0])
-    elif lists:
-        hint = f"If the rows are in a list ({_listed(lists)}), name it with `--records`."
+    elif tables:
+        hint = f"Its rows may be in a list ({_listed(tables)}). {layout.asking_for('records')}"
 
     def objects() -> Iterator[tuple[str, dict[str, Any]]]:
         for place, record in values():
@@ -144,6 +159,18 @@ def _is_row(lone: dict[str, Any], tables: dict[str, list[Any]], layout: Layout) 
     inner = {plain_name(key) for items in tables.values() for key in items[0]}
     names = layout.names if layout.names.isdisjoint(inner) else {"text", *map(plain_name, layout.texts)}
     return not own.isdisjoint(names)
+
+
+def _columns_in(path: Path, lone: dict[str, Any], layout: Layout) -> dict[str, list[Any]]:
+    """Return the lists of an object that has a list for each column. Their names must show that it has."""
+    lists = {key: value for key, value in lone.items() if isinstance(value, list)}
+    named = {key: len(items) for key, items in lists.items() if plain_name(key) in layout.names}
+    if not named or _is_row(lone, {}, layout):
+        return {}
+    if len(lengths := set(named.values())) > 1:
+        sizes = ", ".join(f"{key!r} has {size:,}" for key, size in named.items())
+        raise UnhorseError(f"{path} has a list for each column. They must be equally long, but {sizes}.")
+    return {key: items for key, items in lists.items() if len(items) in lengths}
 
 
 def _items(path: Path, values: Values, key: str) -> Iterator[tuple[str, Any]]:

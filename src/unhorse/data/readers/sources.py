@@ -69,7 +69,7 @@ def open_table(source: Source, layout: Layout, *, keep_blank: bool) -> OpenTable
         name = f"{source.folder} ({source.split})" if source.split else str(source.folder)
         table = read_parquet(name, source.files, source.folder).decoded(layout.encoding)
     elif path is None:
-        table = tables.from_memory(source).decoded(layout.encoding)
+        table = tables.from_memory(source, class_names=layout.class_names).decoded(layout.encoding)
     elif path.is_dir():
         table = folders.read_folders(path, layout.encoding)
     else:

@@ -28,6 +28,8 @@ class Table:
     delimiter: str = ""
     hint: str = ""
     """A message about the columns ends with this: how else the file could be read."""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each column that holds the names of a dataset's `ClassLabel`, all of them in order."""
 
     def has(self, columns: Iterable[str]) -> bool:
         return set(columns) <= set(self.columns)
@@ -46,6 +48,7 @@ class OpenTable:
     notes: list[str] = field(default_factory=list)
     delimiter: str = ""
     hint: str = ""
+    class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def numbered(cls, name: str, columns: list[str], rows: Iterable[Sequence[object]]) -> Self:
@@ -70,7 +73,9 @@ class OpenTable:
             check_size(self.name, size)
             rows.append(row)
             places.append(place)
-        return Table(self.name, self.columns, rows, places, self.notes, self.delimiter, self.hint)
+        return Table(
+            self.name, self.columns, rows, places, self.notes, self.delimiter, self.hint, self.class_names
+        )
 
 
 def located(places: list[str]) -> str:
@@ -83,12 +88,15 @@ def as_path(source: Source) -> Path | None:
 
 
 def is_table(data: object) -> bool:
-    """Return whether this is a data frame or a Hugging Face dataset."""
-    return hasattr(data, "columns") or hasattr(data, "features")
+    """Return whether this is a data frame or a Hugging Face dataset. One column of a dataset is neither."""
+    return hasattr(data, "columns") or hasattr(data, "column_names")
 
 
-def from_memory(data: Any) -> OpenTable:
-    if hasattr(data, "columns"):
+def from_memory(data: Any, *, class_names: bool) -> OpenTable:
+    """With `class_names`, a dataset's `ClassLabel` gives its names, and otherwise its numbers."""
+    if hasattr(data, "to_pydict"):  # An Arrow table's `columns` are its values, and not their names.
+        data = data.to_pydict()
+    elif hasattr(data, "columns"):
         data = {column: data[column] for column in data.columns}
     elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
         data = {"text": data[0], "label": data[1]}
@@ -102,16 +110,13 @@ def from_memory(data: Any) -> OpenTable:
         return OpenTable.numbered(IN_MEMORY, list(columns), zip(*columns.values(), strict=True))
     if isinstance(data, Iterable):
         items = _listed(data)
+        if hasattr(data, "with_format") and items and is_table(items[0]):  # It yields a frame for each row.
+            items = list(data.with_format(None))
         if all(isinstance(item, Mapping) for item in items):
             keys = list(dict.fromkeys(key for item in items for key in item))
-            features = getattr(data, "features", None)
-            names = (
-                {key: _class_names(features.get(key)) for key in keys}
-                if isinstance(features, Mapping)
-                else {}
-            )
+            names = _class_names(data) if class_names else {}
             rows = [[_named(item.get(key), names.get(key)) for key in keys] for item in items]
-            return OpenTable.numbered(IN_MEMORY, [str(key) for key in keys], rows)
+            return replace(OpenTable.numbered(IN_MEMORY, [str(key) for key in keys], rows), class_names=names)
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
             return OpenTable.numbered(IN_MEMORY, ["text", "label"], items)
         if not any(isinstance(item, tuple | list | Mapping) for item in items):
@@ -121,9 +126,14 @@ def from_memory(data: Any) -> OpenTable:
     )
 
 
-def _class_names(feature: Any) -> Sequence[str] | None:
-    """Return the names of a dataset's `ClassLabel`, or of a list of them."""
-    return getattr(getattr(feature, "feature", feature), "names", None)
+def _class_names(data: Any) -> dict[str, Sequence[str]]:
+    """Return the names in each of a dataset's columns that holds a `ClassLabel`, or a list of them."""
+    if not isinstance(features := getattr(data, "features", None), Mapping):
+        return {}
+    kinds: dict[str, Any] = {
+        column: getattr(feature, "feature", feature) for column, feature in features.items()
+    }
+    return {column: kind.names for column, kind in kinds.items() if getattr(kind, "names", None)}
 
 
 def _named(value: Any, names: Sequence[str] | None) -> object:

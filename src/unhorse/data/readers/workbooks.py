@@ -16,7 +16,7 @@ from unhorse.data.readers.guessing import GridRow, count_names, is_filled
 from unhorse.data.readers.layout import Layout
 from unhorse.data.readers.opening import seekable
 from unhorse.data.readers.tables import OpenTable
-from unhorse.errors import UnhorseError, option
+from unhorse.errors import UnhorseError
 
 # Longer runs of empty rows or columns lie between the table and a stray cell, and are left out.
 _EMPTY_ROWS, _EMPTY_COLUMNS = 1000, 50
@@ -24,14 +24,16 @@ _ADDRESS = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^<>]*?\s)?r=["'])([A-Z]{0,3
 
 
 def read_workbook(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable:
-    sheets, hidden = _sheets(path, layout.sheet)
+    sheets, hidden = _sheets(path, layout)
     headers = {name: guessing.find_sheet_header(rows, layout.names) for name, rows in sheets.items()}
     chosen = [name for name, at in headers.items() if count_names(sheets[name][at][1], layout.names)]
     chosen = chosen or list(sheets)
     if len(chosen) > 1:
-        raise UnhorseError(f"{path} has tables on the sheets {_listed(chosen)}. Name one with `--sheet`.")
+        raise UnhorseError(f"{path} has tables on the sheets {_listed(chosen)}. {layout.asking_for('sheet')}")
     if hidden and not chosen:
-        raise UnhorseError(f"{path} is empty but for the hidden {_listed(hidden)}. Name one with `--sheet`.")
+        raise UnhorseError(
+            f"{path} is empty but for the hidden {_listed(hidden)}. {layout.asking_for('sheet')}"
+        )
     if not chosen:
         return OpenTable(str(path), [], iter([]))
     rows, start = sheets[chosen[0]], headers[chosen[0]]
@@ -44,18 +46,18 @@ def read_workbook(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable:
     return replace(table, hint=f"{table.hint} {read.replace('of', 'Of', 1)} `--sheet` names another.".strip())
 
 
-def _sheets(path: Path, wanted: str | None) -> tuple[dict[str, list[GridRow]], list[str]]:
+def _sheets(path: Path, layout: Layout) -> tuple[dict[str, list[GridRow]], list[str]]:
     """Read the wanted sheet, or the visible ones that are not empty. Name those passed over as hidden."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
         file, numbers = _without_gaps(path)
         with CalamineWorkbook.from_object(file) as book:
-            if wanted is None:
+            if layout.sheet is None:
                 names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
                 hidden = [name for name in book.sheet_names if name not in names]
             else:
-                names, hidden = [_sheet_named(path, wanted, book.sheet_names)], []
+                names, hidden = [_sheet_named(path, layout.sheet, book.sheet_names, layout)], []
             grids = {name: _rows(book.get_sheet_by_name(name), numbers) for name in names}
     except (CalamineError, OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise UnhorseError(
@@ -64,10 +66,12 @@ def _sheets(path: Path, wanted: str | None) -> tuple[dict[str, list[GridRow]], l
     return {name: rows for name, rows in grids.items() if any(map(is_filled, rows))}, hidden
 
 
-def _sheet_named(path: Path, wanted: str, names: list[str]) -> str:
+def _sheet_named(path: Path, wanted: str, names: list[str], layout: Layout) -> str:
     alike = (name for name in names if name.strip().casefold() == wanted.strip().casefold())
     if (name := wanted if wanted in names else next(alike, None)) is None:
-        raise UnhorseError(f"{option('sheet', wanted)} is not in {path}, whose sheets are {_listed(names)}.")
+        raise UnhorseError(
+            f"{path} has no sheet {wanted!r}. Its sheets are {_listed(names)}. {layout.asking_for('sheet')}"
+        )
     return name
 
 
