@@ -479,6 +479,10 @@ def test_json_with_a_list_for_each_column_is_read(file):
     assert "'text' has 4, 'label' has 3" in refusal(written(text=TEXTS, label=labels[:3]))
     assert "If its lists are columns" in refusal(path := written(x=TEXTS, y=labels))
     assert read(path, text_column="x", label_column="y") == ROWS
+    path = written(train={"text": TEXTS, "label": labels}, test={"text": TEXTS[:1], "label": labels[:1]})
+    assert re.search("'train', 'test'.*--records", refusal(path))
+    assert (read(path, records="train"), read(path, records="test")) == (ROWS, ROWS[:1])
+    assert "--records" not in notes(path, records="train")
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split"])
@@ -559,3 +563,31 @@ def test_a_datasets_classes_are_spelt_as_a_model_spells_them(names, classes, lab
     reading = Reader().labelled(Dataset([("a text", names[1])], names)).spelt_as(classes)
     assert reading.examples.labels == [label]
     assert any("by their numbers" in note for note in reading.notes) == (label != names[1])
+
+
+@pytest.mark.parametrize("name", ["000001_0", "part-1.PARQUET", "part-1.parq"])
+def test_no_parquet_part_is_lost_for_its_name(file, tmp_path, name):
+    parquet(tmp_path / "0.parquet", ROWS)
+    parquet(tmp_path / name, OTHER)
+    file("PAR1 is how the parts start", "NOTICE")
+    assert (read(tmp_path), read(tmp_path / name)) == (ROWS + OTHER, OTHER)
+    assert Reader().unlabelled(tmp_path / name)[0] == [text for text, _ in OTHER]
+
+
+def test_a_list_of_one_label_may_hold_bytes():
+    assert read([(text, [label.encode()]) for text, label in ROWS]) == ROWS
+
+
+@pytest.mark.parametrize("header", [[], [("id", "text", "label")]])
+def test_single_quotes_that_break_no_row_get_a_note(file, header):
+    rows = [*header, *(("7", text, label) for text, label in ROWS)]
+    path = file(lines([cell if cell.isdigit() else f"'{cell}'" for cell in row] for row in rows))
+    assert "--quote single" in notes(path)
+    assert (read(path, quote="single"), "--quote" in notes(path, quote="single")) == (ROWS, False)
+    assert "--quote" not in notes(file(lines([("'Jaws'", "pos"), *ROWS])))
+
+
+def test_an_empty_file_of_a_class_is_named(file, tmp_path):
+    for name, content in {"pos.txt": "good\nfine", "neg.txt": "bad", "meh.txt": "\n"}.items():
+        file(content, name)
+    assert "such as meh.txt" in notes(tmp_path)

@@ -62,9 +62,18 @@ def read_delimited(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable
     confirmed = delimiter == promised and count_names(table.columns, layout.names)
     if layout.delimiter is None and len(table.columns) > 1 and not confirmed:
         notes.append(f"{path}: its lines were split at {delimiter!r}. If that is wrong, give --delimiter.")
+    first = next(filter(is_filled, rows()), ("", []))[1]
+    if layout.quote is None and len(first) > 1 and _are_in_single_quotes(first):
+        notes.append(f"{path}: its single quotes were read as text. If they are quotes, give --quote single.")
     table.notes.extend(notes)
     hint = f"Its lines were split at {delimiter!r}; `--delimiter` names another separator."
     return replace(table, hint=f"{table.hint} {hint}".strip())
+
+
+def _are_in_single_quotes(cells: list[str]) -> bool:
+    """Return whether some cells have single quotes around them, and all the others are numbers."""
+    words = [cell for cell in cells if any(map(str.isalpha, cell))]
+    return bool(words) and all(cell[0] == cell[-1] == "'" for cell in words)
 
 
 def _rows(

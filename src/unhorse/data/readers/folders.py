@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from unhorse.data.readers.opening import lines_in, read_text
-from unhorse.data.readers.records import PARQUET
+from unhorse.data.readers.records import is_parquet
 from unhorse.data.readers.tables import OpenTable
 from unhorse.errors import UnhorseError
 
@@ -31,7 +31,7 @@ def parquet_parts(folder: Path) -> dict[str, list[Path]]:
     if any(map(text_files, [*_subfolders(folder), *classes])):
         return {}
     parts: dict[str, list[Path]] = {}
-    for file in sorted(file for suffix in PARQUET for file in folder.rglob(f"*{suffix}") if file.is_file()):
+    for file in sorted(file for file in folder.rglob("*") if file.is_file() and is_parquet(file)):
         inner = file.relative_to(folder)
         if not any(name.startswith((".", "_")) and "=" not in name for name in inner.parts):
             parts.setdefault(_split_in(str(inner)), []).append(file)
@@ -67,10 +67,11 @@ def _read_class_files(path: Path, encoding: str, notes: list[str]) -> OpenTable:
     if splits := [file.name for file in files if _split_in(file.stem)]:
         raise UnhorseError(
             f"{path} holds {', '.join(splits[:3])}, named as splits and not as classes. Name one file; "
-            "training takes the others as `--dev` and `--test`."
+            "training takes the others as `--dev` and `--test`. If they are classes, rename them CLASS.txt."
         )
     # A folder of unlabelled texts looks alike, but for having one text in each file.
-    if not any(sum(1 for line in lines_in(file, encoding) if line.strip()) > 1 for file in files):
+    counts = {file.name: sum(1 for line in lines_in(file, encoding) if line.strip()) for file in files}
+    if not any(count > 1 for count in counts.values()):
         raise UnhorseError(
             f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, as CLASS.txt "
             "with a text on each line, or as Parquet parts; or name a file."
@@ -78,6 +79,8 @@ def _read_class_files(path: Path, encoding: str, notes: list[str]) -> OpenTable:
     notes.append(
         f"{path}: each of its {len(files):,} .txt files was read as a class, with a text on each line."
     )
+    if empty := [name for name, count in counts.items() if not count]:
+        notes.append(f"{path}: empty files, which make no class: {len(empty):,}, such as {empty[0]}.")
     if others := [entry.name for entry in _visible(path) if entry.is_file() and entry not in files]:
         notes.append(f"{path}: files left out: {len(others):,}, such as {others[0]}.")
     rows = (

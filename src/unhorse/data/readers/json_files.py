@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -35,9 +36,12 @@ def read_json(path: Path, layout: Layout, first_line: str) -> OpenTable:
     lone = top[0] if len(top) == 1 else None
     if isinstance(lone, list):
         values = partial(_numbered, lone)
+    key, notes, hint = layout.records, [], ""
+    if key and (inner := _objects_in(lone).get(f"{key}.")) and _columns_in(path, inner, layout):
+        lone, key, layout = inner, None, replace(layout, records=None)
+        values = partial(_numbered, [lone])
     lists = _lists_in(next(values(), ("", None))[1])
     tables = {key: items for key, items in lists.items() if items and isinstance(items[0], dict)}
-    key, notes, hint = layout.records, [], ""
     if key is not None and not any(key in _lists_in(value) for _, value in values()):
         if isinstance(lone, dict):
             found = f"Its lists are {_listed(lists)}. {layout.asking_for('records')}"
@@ -60,7 +64,7 @@ def read_json(path: Path, layout: Layout, first_line: str) -> OpenTable:
             )
             notes.append(f"{path}: the lists {_listed(columns)} were read as its columns.")
         elif not _is_row(lone, {}, layout):
-            hint = f"{_AS_COLUMNS if lists else ''} {_AS_ROWS}".strip()
+            hint = _other_shapes(lone, layout)
     if key is not None:
         values = partial(_items, path, values, key)
     elif tables:
@@ -143,14 +147,20 @@ def _is_too_deep(value: Any) -> bool:
     return True
 
 
-def _lists_in(value: Any) -> dict[str, list[Any]]:
-    """Return the lists in an object and in the objects within it, by keys such as `data.rows`."""
-    lists: dict[str, list[Any]] = {}
+def _objects_in(value: Any) -> dict[str, dict[str, Any]]:
+    """Return an object and the objects within it, by what their keys start with, such as `data.`."""
     objects = [("", value)] if isinstance(value, dict) else []
     for prefix, outer in objects:
-        lists |= {prefix + key: item for key, item in outer.items() if isinstance(item, list)}
         objects += [(f"{prefix}{key}.", item) for key, item in outer.items() if isinstance(item, dict)]
-    return lists
+    return dict(objects)
+
+
+def _lists_in(value: Any) -> dict[str, list[Any]]:
+    """Return the lists in an object and in the objects within it, by keys such as `data.rows`."""
+    items = (
+        (prefix + key, item) for prefix, outer in _objects_in(value).items() for key, item in outer.items()
+    )
+    return {key: item for key, item in items if isinstance(item, list)}
 
 
 def _is_row(lone: dict[str, Any], tables: dict[str, list[Any]], layout: Layout) -> bool:
@@ -173,6 +183,19 @@ def _columns_in(path: Path, lone: dict[str, Any], layout: Layout) -> dict[str, l
     return {key: items for key, items in lists.items() if len(items) in lengths}
 
 
+def _other_shapes(lone: dict[str, Any], layout: Layout) -> str:
+    """Say how an object that is no row, and holds no list of rows, might still be read."""
+    holders = dict.fromkeys(
+        key.rpartition(".")[0]
+        for key in _lists_in(lone)
+        if plain_name(key.rpartition(".")[2]) in layout.names
+    )
+    if holders:
+        return f"Its columns may be in an object ({_listed(holders)}). {layout.asking_for('records')}"
+    several = sum(isinstance(value, list) for value in lone.values()) > 1
+    return f"{_AS_COLUMNS} {_AS_ROWS}" if several else _AS_ROWS
+
+
 def _items(path: Path, values: Values, key: str) -> Iterator[tuple[str, Any]]:
     count = 0
     for place, value in values():
@@ -186,5 +209,5 @@ def _numbered(items: list[Any], first: int = 1) -> Iterator[tuple[str, Any]]:
     return ((f"item {number}", item) for number, item in enumerate(items, first))
 
 
-def _listed(lists: dict[str, list[Any]]) -> str:
+def _listed(lists: Iterable[str]) -> str:
     return ", ".join(repr(key[:60]) for key in islice(lists, 20))

@@ -2,7 +2,9 @@
 
 import glob
 import json
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,8 @@ from unhorse.data.readers.tables import OpenTable
 from unhorse.errors import UnhorseError
 
 FASTTEXT = "__label__"
-PARQUET = (".parquet", ".pq")
+PARQUET = (".parquet", ".pq", ".parq")
+_PARQUET_MARK = b"PAR1"
 _ROWS_AT_ONCE = 2000
 
 
@@ -60,6 +63,17 @@ def read_lines(path: Path, encoding: str) -> OpenTable:
     tabular = len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;")
     note = f"{path} was read as one text a line. If it has columns, give it a header that names one `text`."
     return OpenTable(str(path), ["text"], rows(), [note] if tabular else [])
+
+
+def is_parquet(path: Path) -> bool:
+    """Tell by the name's ending or, as Hive and Athena write none, by the mark at both ends of the file."""
+    if path.suffix:
+        return path.suffix.lower() in PARQUET
+    with suppress(OSError), seekable(path).open("rb") as file:
+        start = file.read(len(_PARQUET_MARK))
+        file.seek(-len(_PARQUET_MARK), os.SEEK_END)
+        return start == file.read() == _PARQUET_MARK
+    return False
 
 
 def read_parquet(name: str, files: list[Path], folder: Path) -> OpenTable:

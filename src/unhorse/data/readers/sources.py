@@ -11,7 +11,7 @@ from unhorse.data.readers.delimited import read_delimited
 from unhorse.data.readers.json_files import read_json
 from unhorse.data.readers.layout import Layout
 from unhorse.data.readers.opening import exists, first_line_in, lines_in, suffix_of
-from unhorse.data.readers.records import FASTTEXT, PARQUET, read_fasttext, read_parquet
+from unhorse.data.readers.records import FASTTEXT, PARQUET, is_parquet, read_fasttext, read_parquet
 from unhorse.data.readers.tables import OpenTable, Source
 from unhorse.data.readers.workbooks import read_workbook
 from unhorse.errors import UnhorseError
@@ -97,7 +97,7 @@ def _open_file(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable:
         raise UnhorseError(f"{path} is not read. Unpack it, or save it as CSV, JSON, Parquet or a workbook.")
     if suffix in _WORKBOOKS:
         return read_workbook(path, layout, keep_blank=keep_blank)
-    if suffix in PARQUET:
+    if is_parquet(path):
         table = read_parquet(str(path), [path], path.parent).decoded(layout.encoding)
     else:
         first_line = first_line_in(path, layout.encoding)
@@ -114,7 +114,7 @@ def _open_file(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable:
 def is_plain_text(path: Path, layout: Layout) -> bool:
     """Return whether the path is a file of lines, with no header or labels."""
     other_formats = (*_NOT_READ, *PARQUET, *_JSON, *_DELIMITED, *_WORKBOOKS)
-    if not exists(path) or path.is_dir() or suffix_of(path) in other_formats:
+    if not exists(path) or path.is_dir() or suffix_of(path) in other_formats or is_parquet(path):
         return False
     first_line = first_line_in(path, layout.encoding)
     if _is_fasttext(first_line) or _is_json(first_line) or guessing.is_header(first_line, layout.names):

@@ -58,6 +58,8 @@ class OpenTable:
         """Turn cells of bytes into text. Those that hold something else, such as an image, stay."""
 
         def text(cell: object) -> object:
+            if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], bytes):
+                return [text(cell[0])]
             try:
                 return cell.decode(encoding) if isinstance(cell, bytes) else cell
             except (UnicodeError, LookupError):
