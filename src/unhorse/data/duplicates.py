@@ -112,7 +112,13 @@ def _words(text: str) -> list[bytes]:
     if " message" in text:
         text = _FORWARDED.sub(" ", text)
     if "/" in text or "@" in text or "www." in text:
-        text = _ADDRESS.sub(" ", text)
+        # The pattern is slow, and no address holds a space, so only the pieces that may be one are tried.
+        text = " ".join(
+            [
+                _ADDRESS.sub(" ", piece) if "/" in piece or "@" in piece or "www." in piece else piece
+                for piece in text.split()
+            ]
+        )
     text = _EMOTICON.sub(lambda face: "☺" if face[1] == ")" else "☹", text)
     if not text.isascii():
         text = re.sub("[^\0-\x7f]", lambda sign: _spaced(sign[0]), text)
