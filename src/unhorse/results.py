@@ -9,8 +9,8 @@ from unhorse.settings.audit import AuditSettings
 
 Verdict = Literal["better", "worse", "undecided"]
 Triviality = Literal["constant", "no better", "one class"]
-"""Why a model shows no skill on clean texts. It gives one answer to nearly all, it does no better than the
-majority class, or the data has one class and the model never gave another answer."""
+"""Why a model shows no skill on clean texts. It gives one answer to nearly all, its lead over the
+majority class is within chance, or the data has one class and nothing shows that it can give another answer."""
 
 
 class Record(BaseModel):

@@ -13,7 +13,7 @@ from unhorse.attacks.audit.pacing import counted_in
 from unhorse.attacks.audit.threats import check_use, own_threats, spelt
 from unhorse.attacks.meter import Meter
 from unhorse.attacks.runner import LabelledText
-from unhorse.attacks.targets import Target, evaluating, label_mapping, open_model, target_of
+from unhorse.attacks.targets import Target, classes_of, evaluating, label_mapping, open_model, target_of
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
@@ -50,9 +50,13 @@ def attack(options: AttackOptions) -> Audit:
     reading = Reader(**reading_options(options)).labelled(
         options.data, known=getattr(model, "text_columns", ())
     )
-    asked = _settings(given, model, reading)
-    meter = Meter(asked.total_queries, options.queries_per_second)
+    meter = Meter(given.get("total_queries"), options.queries_per_second)
     with evaluating(model):
+        if names := list(reading.class_names):
+            reading = reading.spelt_as([*classes_of(options.model, model, reading.examples, meter), *mapping])
+            if not reading.class_names and given.get("target") in names:
+                given["target"] = str(names.index(given["target"]))
+        asked = _settings(given, model, reading)
         target = _target(options, model, reading, asked, meter)
     victim, aim = target.victim, target.class_named(asked.target)
     auditor = Auditor(victim, target.classes, aim, asked, choose_device(options.device), own, meter, baseline)

@@ -48,7 +48,9 @@ def certify(options: CertifyOptions) -> Certification:
             "or measure this model with `unhorse attack`."
         )
     reading = Reader(**reading_options(options)).labelled(options.data, known=opened.text_columns)
-    numbers = matched(list(reading.examples.class_counts()), opened.classes, label_mapping(options.label_map))
+    mapping = label_mapping(options.label_map)
+    reading = reading.spelt_as([*opened.classes, *mapping])
+    numbers = matched(list(reading.examples.class_counts()), opened.classes, mapping)
     rows = sampled(all_rows(reading, numbers), asked.limit, asked.seed)
     constraints = constraints_for(asked, choose_device(options.device))
     certifier = Certifier(opened, constraints)

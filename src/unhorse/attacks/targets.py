@@ -98,6 +98,17 @@ def evaluating(model: Any) -> Iterator[None]:
             part.training = True
 
 
+def classes_of(given: Any, model: Any, examples: Examples, meter: Meter) -> list[str]:
+    """Return the model's own names for its classes, as far as one answer shows them. Bare numbers have none."""
+    if isinstance(model, NeuralClassifier | NBSVM):
+        return model.classes
+    foreign = ForeignModel(model, given if _names_function(given) else None, meter)
+    with suppress(VictimError, OutOfBudget):  # The probe will meet the same, and say so.
+        (answers,) = foreign.answers(spread(examples.texts, 1))
+        return foreign.classes or answers.columns or answers.labels or []
+    return []
+
+
 def target_of(
     given: Any,
     model: Any,

@@ -90,3 +90,9 @@ def test_a_rate_that_no_threshold_gives_is_refused_and_frees_the_folder(audit, t
     with pytest.raises(UnhorseError, match=r"highest score to 55\.0%"):
         audit(sure, false_alarms=0.1, **settings)
     assert audit(sure, false_alarms=0.6, **settings).false_alarms == 0.55
+
+
+def test_on_only_spam_plain_sentences_tell_a_robust_filter_from_one_that_catches_all(audit):
+    settings = {"data": spams(6), "threat": "case", "target": "ham", "threshold": 0.5}
+    assert audit(**settings).trivial is None
+    assert audit(lambda texts: [0.9] * len(texts), **settings).trivial == "one class"

@@ -20,13 +20,15 @@ from unhorse.attacks.audit.threats import built_in_names, built_in_threats, comp
 from unhorse.attacks.foreign.labels import ANOTHER_CLASS
 from unhorse.attacks.meter import Meter, OutOfBudget
 from unhorse.attacks.queries import Floats, Goal, harm
-from unhorse.attacks.runner import LabelledText, Runner, clean_answers
+from unhorse.attacks.runner import RECHECKS, LabelledText, Runner, clean_answers
 from unhorse.attacks.victims import Victim
+from unhorse.data.examples import Pair
 from unhorse.errors import UnhorseError, option
 from unhorse.files import read_versioned, write_atomically
 from unhorse.results import Attempt, AuditFigures, CleanSkill
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.threats.own import OwnThreat
+from unhorse.threats.padding import NEUTRAL
 from unhorse.threats.threat import Recorded, Threat
 
 _FORMAT = 1
@@ -109,6 +111,8 @@ class Auditor:
             if one.before
         }
         skill = clean_skill(decided | _decisions(scored, goal), self.target, figures.counts.fooled)
+        if skill.trivial == "one class" and self._passes_plain_texts(goal, rows[0].text):
+            skill = skill.model_copy(update={"trivial": None})
         figures = figures.model_copy(update=dict(skill) | {"threshold": goal.threshold})
         if goal.threshold is not None or (self.target is not None and _is_detector(self.classes)):
             recalls = {"clean_recall": figures.clean_accuracy, "robust_recall": figures.robust_accuracy}
@@ -130,6 +134,14 @@ class Auditor:
     def skill(self, rows: Sequence[LabelledText], fooled: int) -> CleanSkill:
         """Judge the model on the clean rows alone, for a stored audit that did not."""
         return clean_skill(_decisions(self._scored(rows, None), Goal(0)), self.target, fooled)
+
+    def _passes_plain_texts(self, goal: Goal, like: str) -> bool:
+        """Say whether the model lets most neutral sentences through, and so is not one that catches all."""
+        if self.target is None or isinstance(like, Pair) or self.meter.left < len(NEUTRAL) * RECHECKS:
+            return False
+        plain = [LabelledText(number, text, "", self.target) for number, text in enumerate(NEUTRAL)]
+        decided = _decisions(clean_answers(self.victim, plain), goal)
+        return 2 * list(decided.values()).count(self.target) > len(plain)
 
     def _scored(self, rows: Sequence[LabelledText], work: Path | None) -> dict[LabelledText, Floats]:
         path = work and work / "harmless.json"
