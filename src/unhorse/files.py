@@ -14,6 +14,7 @@ from typing import IO, Any
 from unhorse.errors import UnhorseError, too_new, unreadable
 
 PARTIAL = ".partial"
+RUN_RECORD, RUN_FORMAT = "run.json", 2
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -79,6 +80,16 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     if newer:
         raise too_new(path, stored["format"])
     return stored
+
+
+def stored_run(folder: Path) -> tuple[int, dict[str, Any]] | None:
+    """Return the format and the identity of the run that a folder holds, and None if it holds none."""
+    if not os.path.exists(record := folder / RUN_RECORD):  # noqa: PTH110
+        return None
+    stored = read_versioned(record, RUN_FORMAT)
+    if not isinstance(stored.get("identity"), dict):
+        raise unreadable(record)
+    return stored["format"], stored["identity"]
 
 
 def digest_of(path: Path) -> str | None:

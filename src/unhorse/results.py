@@ -10,7 +10,7 @@ from unhorse.settings.audit import AuditSettings
 Verdict = Literal["better", "worse", "undecided"]
 Triviality = Literal["constant", "no better", "one class"]
 """Why a model shows no skill on clean texts. It gives one answer to nearly all, its lead over the
-majority class is within chance, or the data has one class and nothing shows that it can give another answer."""
+majority class is within chance, or the data has one class and it was never seen to give another answer."""
 
 
 class Record(BaseModel):

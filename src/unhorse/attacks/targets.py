@@ -99,7 +99,7 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def classes_of(given: Any, model: Any, examples: Examples, meter: Meter) -> list[str]:
-    """Return the model's own names for its classes, as far as one answer shows them. Bare numbers have none."""
+    """Return the model's own names for its classes, as far as one answer shows them."""
     if isinstance(model, NeuralClassifier | NBSVM):
         return model.classes
     foreign = ForeignModel(model, given if _names_function(given) else None, meter)

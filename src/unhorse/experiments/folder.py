@@ -13,15 +13,23 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from unhorse.errors import DivergedError, UnhorseError, option, unreadable
-from unhorse.experiments.identity import FORMAT, Identity, from_version_1
-from unhorse.files import PARTIAL, read_versioned, user_path, write_atomically
+from unhorse.experiments.identity import Identity, from_version_1
+from unhorse.files import (
+    PARTIAL,
+    RUN_FORMAT,
+    RUN_RECORD,
+    read_versioned,
+    stored_run,
+    user_path,
+    write_atomically,
+)
 from unhorse.models.hub import revisions
 from unhorse.results import Record
 from unhorse.settings.types import PathName
 
 Result = TypeVar("Result", bound=Record)
 
-_RECORD, _RESULT, _LOCK = "run.json", "result.json", ".unhorse.lock"
+_RESULT, _LOCK = "result.json", ".unhorse.lock"
 _RESULT_FORMAT = 1
 
 
@@ -50,21 +58,19 @@ class RunFolder:
         return self._stored_identity() is not None
 
     def _stored_identity(self) -> dict[str, object] | None:
-        out, record = option("out", self.path), self.path / _RECORD
+        out, record = option("out", self.path), self.path / RUN_RECORD
         if not self.path.exists():
             return None
         if not self.path.is_dir():
             raise UnhorseError(f"{out} is a file. Name a new or empty folder.")
-        if not record.exists():
-            ours = (_LOCK, f".{_RECORD}*{PARTIAL}", ".DS_Store")
+        if (run := stored_run(self.path)) is None:
+            ours = (_LOCK, f".{RUN_RECORD}*{PARTIAL}", ".DS_Store")
             if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
                 raise UnhorseError(f"{out} holds other files. Name a new or empty folder.")
             return None
-        stored = read_versioned(record, FORMAT)
+        version, stored = run
         try:
-            identity = (
-                from_version_1(stored["identity"]) if stored["format"] == 1 else dict(stored["identity"])
-            )
+            identity = from_version_1(stored) if version == 1 else stored
         except (LookupError, AttributeError, TypeError, ValueError, SyntaxError) as error:
             raise unreadable(record) from error
         if differences := self.identity.with_commits(revisions()).differences(identity):
@@ -99,8 +105,8 @@ class RunFolder:
                 elif left.match(f".*{PARTIAL}"):
                     left.unlink(missing_ok=True)
             identity = {**self.identity.with_commits(revisions()).values, **commits}
-            record = {"format": FORMAT, "identity": identity}
-            write_atomically(self.path / _RECORD, json.dumps(record, indent=2))
+            record = {"format": RUN_FORMAT, "identity": identity}
+            write_atomically(self.path / RUN_RECORD, json.dumps(record, indent=2))
             yield
         except DivergedError:
             self.abandon()
@@ -111,7 +117,7 @@ class RunFolder:
     def abandon(self) -> None:
         """Free the folder for a mended command, since these settings can never finish."""
         shutil.rmtree(self.work, ignore_errors=True)
-        (self.path / _RECORD).unlink()
+        (self.path / RUN_RECORD).unlink()
 
     def finish(self, result: Record, keep: str | None = None) -> None:
         """Write the result and remove the work, but for its subfolder `keep`."""

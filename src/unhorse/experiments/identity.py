@@ -14,7 +14,6 @@ from unhorse.errors import option
 from unhorse.settings.types import Options
 from unhorse.study_results import Range, own_name
 
-FORMAT = 2
 _MAIN_INPUTS = ("data", "corpus", "victim")
 
 

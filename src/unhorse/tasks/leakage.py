@@ -1,10 +1,8 @@
 """Splitting a run's rows so that none is tested on a copy of itself, and saying where one is."""
 
 import hashlib
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -12,7 +10,7 @@ import numpy as np
 from unhorse.data.duplicates import groups_of, hashed_words, joined, numbered
 from unhorse.data.examples import Examples
 from unhorse.data.splits import TEST_SHARE, Splits, overlap, scarce_classes, split, ungrouped_sizes
-from unhorse.files import user_path
+from unhorse.files import stored_run, user_path
 from unhorse.settings.types import PathName
 
 _WHEN_SHORT = {
@@ -80,12 +78,8 @@ def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
 
 def began_without_groups(out: PathName | None) -> bool:
     """Say whether the folder holds a run from a release that kept only exact duplicates together."""
-    with suppress(
-        OSError, ValueError, LookupError, TypeError, AttributeError
-    ):  # The folder's check says why.
-        record = json.loads((user_path(out) / "run.json").read_bytes()) if out else {}
-        return record["identity"].get("hash.groups") is None
-    return False
+    run = stored_run(user_path(out)) if out else None
+    return run is not None and run[1].get("hash.groups") is None
 
 
 def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[str]:
