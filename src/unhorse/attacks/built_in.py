@@ -1,6 +1,6 @@
 """A built-in network as the victim. An edit of one token for one token is scored from ids, without text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from unhorse.models.storage import Classifier
 from unhorse.threats.space import Candidate
 
 _TOKENS_AT_ONCE = 8192
+_NOT_YET = -2
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
 
 
@@ -49,6 +50,21 @@ class BuiltInVictim(NeuralVictim):
 
     def reads(self, text: str, located: list[Word]) -> int:
         return characters_read(text, located, self._model.max_length)
+
+    def answer(self, queries: Sequence[Query]) -> list[Floats]:
+        """Tokenize a disguise only once it is asked about, since most never are."""
+        waiting = [
+            (ids, move, query.oracle.space.spellings[move])
+            for query in queries
+            if not query.oracle.space.from_table
+            for ids in [self._coded(query.oracle).ids]
+            for move in (*query.candidate, *query.moves.tolist())
+            if ids.item(move) == _NOT_YET
+        ]
+        self._learn(spelling for _, _, spelling in waiting)
+        for ids, move, spelling in waiting:
+            ids[move] = self._ids[spelling]
+        return super().answer(queries)
 
     def _route(self, query: Query) -> Route:
         ids, count = self._coded(query.oracle).ids, len(query.moves)
@@ -106,23 +122,29 @@ class BuiltInVictim(NeuralVictim):
 
     def _coded(self, oracle: Oracle) -> _Coded:
         if "coded" not in oracle.memo:
-            space, tokenizer = oracle.space, self._tokenizer
-            unseen = list(set(space.spellings) - self._ids.keys())
-            for word, pieces in zip(unseen, tokenizer.pieces(unseen), strict=True):
-                # A string with no token, such as a deletion's, is encoded as one unknown word too.
-                is_token = len(pieces) == 1 and (word.isalnum() or tokenizer.cut(word))
-                self._ids[word] = pieces[0] if is_token else -1
+            space = oracle.space
             places = np.array(space.tokens)[space.sites]
-            ids = np.where(places < 0, -1, [self._ids[word] for word in space.spellings])
-            if places.min() >= 0:
-                ids[space.blanks] = UNKNOWN
-                # The routes round differently and searches break ties on that. So that a seed keeps its
-                # results, one phrase among word swaps sends all of them through the text.
-                if ids.min() < 0:
-                    ids[:] = -1
+            ids = np.where(places < 0, -1, _NOT_YET)
+            if space.from_table:
+                self._learn(space.spellings)
+                ids = np.where(places < 0, -1, [self._ids[word] for word in space.spellings])
+            if places.min() >= 0 or not space.from_table:
+                ids[space.blanks] = np.where(places[space.blanks] < 0, -1, UNKNOWN)
+            # The routes round differently and searches break ties on that. So that a seed keeps its
+            # results, one phrase among word swaps sends all of them through the text.
+            if space.from_table and places.min() >= 0 > ids.min():
+                ids[:] = -1
             oracle.memo["coded"] = _Coded(self._model.encode([space.text])[0], places, ids)
         coded: _Coded = oracle.memo["coded"]
         return coded
+
+    def _learn(self, spellings: Iterable[str]) -> None:
+        """Find the id of each string that is one token."""
+        unseen = [word for word in set(spellings) if word not in self._ids]
+        for word, pieces in zip(unseen, self._tokenizer.pieces(unseen), strict=True):
+            # A string with no token, such as a deletion's, is encoded as one unknown word too.
+            is_token = len(pieces) == 1 and (word.isalnum() or self._tokenizer.cut(word))
+            self._ids[word] = pieces[0] if is_token else -1
 
 
 def victim_for(model: Classifier) -> Victim:

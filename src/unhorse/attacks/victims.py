@@ -1,7 +1,7 @@
 """The model under attack, which answers the searches' queries."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -20,6 +20,7 @@ Route = Callable[[Sequence[Query]], list[Floats]]
 """One way to answer a batch of queries."""
 
 _TEXTS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 2**26
+_REMEMBERED = 2**20  # This many logits are kept.
 
 
 class VictimError(Exception):
@@ -73,15 +74,7 @@ class Victim:
         return self._from_text if len(query.moves) else self._gradients
 
     def _from_text(self, queries: Sequence[Query]) -> list[Floats]:
-        pending = [(q.oracle.space, q.candidate, move) for q in queries for move in q.moves.tolist()]
-        longest = max(len(query.oracle.space.text) for query in queries)
-        size = min(_TEXTS_AT_ONCE, 1 + _CHARACTERS_AT_ONCE // longest)
-        chunks = (pending[first : first + size] for first in range(0, len(pending), size))
-        logits = [
-            self._logits([space.render(space.after(candidate, move)) for space, candidate, move in chunk])
-            for chunk in chunks
-        ]
-        return by_query(np.concatenate(logits), queries)
+        return by_query(np.concatenate([self._logits(texts) for texts in rendered(queries)]), queries)
 
     def _logits(self, texts: list[str]) -> Floats:
         return log_of(self.probabilities(texts))
@@ -100,6 +93,7 @@ class NeuralVictim(Victim):
     def __init__(self, model: NeuralClassifier) -> None:
         super().__init__(model.probabilities)
         self._model, self.smooth = model, model.defence is None
+        self._scored: dict[int, list[float]] = {}
 
     def head(self, text: str, tokens: int) -> str:
         return self._model.tokenizer.head(text, tokens + self._model.max_length)
@@ -112,6 +106,24 @@ class NeuralVictim(Victim):
 
     def _logits(self, texts: list[str]) -> Floats:
         return logits_of(self._model.network, self._model.encode(texts)).double().numpy()
+
+    def _route(self, query: Query) -> Route:
+        is_disguise = len(query.moves) and not query.oracle.space.from_table
+        return self._from_distinct_ids if is_disguise else super()._route(query)
+
+    def _from_distinct_ids(self, queries: Sequence[Query]) -> list[Floats]:
+        """Score each sequence of tokens once. A tokenizer makes the same of many disguises, or nothing."""
+        if len(self._scored) * self._model.network.classes > _REMEMBERED:
+            self._scored.clear()
+        keys: list[int] = []
+        for texts in rendered(queries):
+            sequences = self._model.encode(texts)
+            hashes = [hash(ids.tobytes()) for ids in sequences]
+            new = {key: ids for key, ids in zip(hashes, sequences, strict=True) if key not in self._scored}
+            logits = logits_of(self._model.network, list(new.values())).tolist() if new else []
+            self._scored.update(zip(new, logits, strict=True))
+            keys += hashes
+        return by_query(np.array([self._scored[key] for key in keys]), queries)
 
     def _gradients(self, queries: Sequence[Query]) -> list[Floats]:
         network, answers = self._model.network, {}
@@ -163,6 +175,15 @@ class NeuralVictim(Victim):
             oracle.memo["word swaps"] = extents, shifts
         swaps: tuple[list[Span], Tensor] = oracle.memo["word swaps"]
         return swaps
+
+
+def rendered(queries: Sequence[Query]) -> Iterator[list[str]]:
+    """Yield the text after each of the queries' moves, in batches that fit in memory."""
+    pending = [(q.oracle.space, q.candidate, move) for q in queries for move in q.moves.tolist()]
+    longest = max(len(query.oracle.space.text) for query in queries)
+    size = min(_TEXTS_AT_ONCE, 1 + _CHARACTERS_AT_ONCE // longest)
+    for first in range(0, len(pending), size):
+        yield [space.render(space.after(start, move)) for space, start, move in pending[first : first + size]]
 
 
 def _margin_terms(queries: Sequence[Query], logits: Tensor) -> Tensor:

@@ -66,7 +66,7 @@ class WordConstraints:
         sites = sorted(span for span, kept in allowed.items() if kept)
         tokens = [located[whole[span]].tokens.start if span in whole else -1 for span in sites]
         replacements = [list(dict.fromkeys(allowed[span])) for span in sites]
-        return EditSpace(text, sites, tokens, replacements, words, min(budget, len(sites)))
+        return EditSpace(text, sites, tokens, replacements, words, min(budget, len(sites)), from_table=True)
 
     def substitutes(
         self, lower: list[str], index: int, proposed: Iterable[str], transformation: Transformation

@@ -39,6 +39,8 @@ class EditSpace:
     parts: Sequence[int] = ()
     part_budgets: Sequence[int] = ()
     """In a union of spaces, these are the space that each site came from, and each one's own budget."""
+    from_table: bool = False
+    """Whether the replacements are a word's few substitutes, which a search will nearly all ask about."""
 
     @classmethod
     def union(cls, spaces: Sequence["EditSpace"]) -> "EditSpace":
