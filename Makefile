@@ -10,7 +10,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) torch==2.13.0
-	$(PIP) --editable '.[demo,dev,hf]'
+	$(PIP) --editable '.[demo,dev,export,hf]'
 	-$(BIN)/python -m compileall -qq -j 0 .venv/lib  # On every core, unlike pip.
 	touch $@
 

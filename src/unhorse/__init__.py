@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unhorse.api.certify import certify as certify
     from unhorse.api.experiments import *  # noqa: F403
     from unhorse.api.explain import explain as explain
+    from unhorse.api.export import export as export
     from unhorse.api.inspect import inspect as inspect
     from unhorse.api.lm_score import lm_score as lm_score
     from unhorse.api.predict import predict as predict
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from unhorse.results import Certification as Certification
     from unhorse.results import Comparison as Comparison
     from unhorse.results import Explanation as Explanation
+    from unhorse.results import Export as Export
     from unhorse.results import Inspection as Inspection
     from unhorse.results import Predictions as Predictions
     from unhorse.results import Training as Training
@@ -42,7 +44,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "lm_results": "LMComparison LMScore LMTraining",
         "models.loading": "load",
         "models.storage": "Classifier",
-        "results": "Audit Certification Comparison Explanation Inspection Predictions Training",
+        "results": "Audit Certification Comparison Explanation Export Inspection Predictions Training",
         "study_results": "LMStudy Searched Study",
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

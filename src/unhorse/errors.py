@@ -2,7 +2,7 @@
 
 import re
 
-_EXTRAS = {"hf": "transformers accelerate", "ray": "ray"}
+_EXTRAS = {"export": "onnx onnxruntime", "hf": "transformers accelerate", "ray": "ray"}
 _OPTION = re.compile(r"`--([a-z][a-z-]*)(?: ([^`]+))?`")
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?")
 

@@ -50,6 +50,7 @@ def built_in():
         opened, training = {"model": model}, data | SMALL | {"model": model}
         yield "train", model, training | {"out": model, "epochs": 6, "batch_size": 16}
         yield "predict", model, opened | {"text": TEXTS[:5]}
+        yield "export", model, {"model": unhorse.load(model), "out": f"served-{model}"}
         yield "explain", model, opened | {"text": TEXT, "language_model": "lm"}
         for search in SEARCHES:
             yield "attack", f"{model} {search}", opened | data | AUDIT | {"attack": search}

@@ -89,7 +89,8 @@ def run(arguments: Sequence[str]) -> int:
     except OSError as error:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
-        resumes = arguments[0] != "predict" and any(word.partition("=")[0] == "--out" for word in arguments)
+        has_out = any(word.partition("=")[0] == "--out" for word in arguments)
+        resumes = has_out and arguments[0] not in ("predict", "export")
         return _fail(
             "Interrupted. The same command goes on where it stopped." if resumes else "Interrupted.", 130
         )

@@ -25,6 +25,8 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     with usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
             return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
+        if (path / "model.onnx").exists() and not (path / "model.safetensors").exists():
+            raise UnhorseError(f"{path} holds an export, for onnxruntime. Name the model that it came from.")
         stored = Stored.read(path)
         if stored.config["model"] == "nbsvm":
             return NBSVM.restore(stored)

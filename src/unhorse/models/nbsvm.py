@@ -17,6 +17,8 @@ from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.files import user_path
+from unhorse.models.export.linear import NGramScores
+from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
 from unhorse.models.storage import SPARSE_FORMAT, Stored
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
@@ -59,6 +61,12 @@ class NBSVM:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))
+
+    def export_parts(self) -> Parts:
+        if isinstance(self.weights, csr_array):
+            raise ExportError("it is an NB-SVM of so many classes that its weights are sparse")
+        scores, pairs = NGramScores(self.ngrams, self.weights), len(self.text_columns) == 2
+        return parts_from_ids(scores, self.tokenizer.backend, None, pairs=pairs)
 
     def stored(self) -> Stored:
         config = {"model": "nbsvm", "classes": self.classes, "text_columns": self.text_columns}

@@ -19,6 +19,7 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models import hub
+from unhorse.models.export.parts import Parts
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
@@ -70,6 +71,9 @@ class NeuralClassifier:
         if self.ngrams is not None:
             self.ngrams.write(folder)
         self.network.write(folder, self.tokenizer, self.classes, config, replace=replace)
+
+    def export_parts(self) -> Parts:
+        return self.network.export_parts(self.tokenizer, self.max_length, pairs=len(self.text_columns) == 2)
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":

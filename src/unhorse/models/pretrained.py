@@ -15,6 +15,8 @@ from unhorse.data.batches import PAD
 from unhorse.data.subwords import SEGMENT
 from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
+from unhorse.models.export.parts import Parts
+from unhorse.models.export.transformer import transformer_parts
 
 FORMAT = 1
 CLASSIFIER = "AutoModelForSequenceClassification"
@@ -70,6 +72,9 @@ class PretrainedNetwork(nn.Module):
                 f"{name} is a {self.model.config.model_type} model, which reshapes its input before it "
                 "embeds it. Choose another model, or use AdversarialTrainer."
             )
+
+    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
+        return transformer_parts(self.model, tokenizer.backend, max_length)
 
     def write(
         self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool

@@ -209,6 +209,18 @@ def show_explanation(result: results.Explanation, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
+def show_export(result: results.Export, out: Path) -> Lines:
+    yield plain(f"Exported to {out} ({result.size / 1e6:,.1f} MB).", "bold")
+    yield plain(
+        f"On {result.checked_texts} texts, among them empty, long and odd ones, its probabilities differ "
+        f"from the original's by at most {result.largest_difference:.1g}."
+    )
+    yield plain(f"Serve it with onnxruntime and tokenizers. It takes {' and '.join(result.inputs)}.")
+    if result.threshold is not None:
+        yield plain(f"Its threshold, {result.threshold:.4g}, is in config.json.")
+    yield from _notes(result.notes)
+
+
 def show_lm_training(result: LMTraining, out: Path) -> Lines:
     yield plain(f"Test perplexity {result.perplexity:,.1f}, on {result.data.test_tokens:,} tokens.", "bold")
     yield from _trained(result, f"perplexity {result.dev_perplexity:,.1f}", out)
@@ -329,6 +341,7 @@ _SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
     results.Audit: show_audit,
     results.Certification: show_certification,
     results.Explanation: show_explanation,
+    results.Export: show_export,
     LMTraining: show_lm_training,
     LMScore: show_lm_score,
 }

@@ -173,6 +173,16 @@ class CertifyOptions(SwapSettings, AuditOptions):
     data: Data = Field(kw_only=False)
 
 
+class ExportOptions(Options):
+    """Write a model as ONNX, to serve it without torch or unhorse.
+
+    Example: unhorse export run/adversarial --out served/
+    """
+
+    model: Model = Field(kw_only=False)
+    out: Out = Field(kw_only=False, description="A new or empty folder for the model and its tokenizer.")
+
+
 class LMTrainOptions(LMOptions):
     """Train one LSTM language model, by default adversarially.
 
@@ -221,6 +231,7 @@ COMMANDS: dict[str, tuple[type[Options], str]] = {
     "explain": (ExplainOptions, "explain"),
     "attack": (AttackOptions, "attack"),
     "certify": (CertifyOptions, "certify"),
+    "export": (ExportOptions, "export"),
     "lm train": (LMTrainOptions, "experiments"),
     "lm score": (LMScoreOptions, "lm_score"),
     "lm compare": (LMCompareOptions, "experiments"),

@@ -16,7 +16,7 @@ def responses_to(embeddings: Tensor, weight: Tensor) -> Tensor:
     if _by_hand(embeddings):
         embeddings, weight = embeddings.detach(), weight.detach()
     channels = embeddings[:, None].permute(0, 3, 1, 2)
-    return conv2d(channels, weight[:, :, None], padding=(0, weight.shape[2] - 1))
+    return conv2d(channels, weight[:, :, None], padding=(0, int(weight.shape[2]) - 1))
 
 
 def strongest(responses: Tensor, embeddings: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
@@ -24,6 +24,9 @@ def strongest(responses: Tensor, embeddings: Tensor, weight: Tensor, mask: Tenso
     windows = responses.shape[3]
     only_padding = torch.arange(windows, device=mask.device) >= windows - (~mask).sum(1, keepdim=True)
     responses += torch.where(only_padding, -torch.inf, 0)[:, None, None]
+    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+        # The model is being exported, and ONNX cannot pool over a window whose size varies.
+        return responses.amax((2, 3))
     peaks, winners = max_pool2d(responses, (1, windows), return_indices=True)
     if not _by_hand(embeddings):
         return peaks.flatten(1)

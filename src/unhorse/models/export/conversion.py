@@ -1,0 +1,72 @@
+"""Turns a model's parts into an ONNX graph."""
+
+import copy
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from unhorse.models.export.checking import OUTPUT, feed
+from unhorse.models.export.parts import ExportError, Parts
+from unhorse.runtime.machine import keeping_random_state
+
+OPSET = 17
+_LARGEST_FILE = 2**31  # This is the limit of protobuf.
+# The texts differ in length, so that the trace takes the branches for padded batches.
+_EXAMPLE = ["One short text.", "This text is longer than the others, so that they are padded.", "Another"]
+
+
+class _Probabilities(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        logits: Tensor = self.module(*inputs)
+        return logits.softmax(1).float()
+
+
+def converted(parts: Parts, classes: int) -> bytes:
+    """Return the content of model.onnx.
+
+    This uses torch's tracing exporter. The one built on `torch.export` takes over twenty times as long,
+    needs onnxscript, and fixes the length of every LSTM after the first in a process.
+    """
+    if (size := sum(weight.nbytes for weight in parts.module.parameters())) >= _LARGEST_FILE:
+        raise ExportError(f"its weights take {size / 1e9:.1f} GB, and an ONNX file holds at most 2.1 GB")
+    module = _Probabilities(copy.deepcopy(parts.module)).cpu().eval()
+    example = feed(parts.tokenizer.encode_batch(_EXAMPLE), parts.inputs)
+    axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {OUTPUT: {0: "texts"}}
+    file = io.BytesIO()
+    with (
+        keeping_random_state(),
+        _quietly(),
+    ):  # The first also makes threads take turns, as the exporter needs.
+        torch.onnx.export(
+            module,
+            tuple(map(torch.from_numpy, example.values())),
+            file,  # type: ignore[arg-type]
+            input_names=list(parts.inputs),
+            output_names=[OUTPUT],
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = classes
+    content: bytes = model.SerializeToString()
+    return content
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Silence the exporter. It warns of what might go wrong, and the check finds what did."""
+    # It turns its log on even when it is not verbose, and on failure prints the whole graph to stdout.
+    no_log = patch.object(torch._C, "_jit_set_onnx_log_enabled", create=True)
+    with no_log, warnings.catch_warnings(action="ignore"):
+        yield

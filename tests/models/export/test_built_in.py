@@ -1,0 +1,111 @@
+"""Exports of the built-in networks, of NB-SVM, and of any module over any tokenizer."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+import tokenizers
+import torch
+from scipy.sparse import csr_array
+from serving import PAIRS, TEXTS, assert_serves, serve
+
+import unhorse
+from unhorse.data.tokenizer import Tokenizer
+from unhorse.models.export.parts import parts_from_ids
+from unhorse.models.neural import NeuralClassifier, describe
+
+STORED = Path(__file__).parents[2] / "stored/v1"
+WORDS = "superb witty dull lazy fine poor awful the story of a plot film , . ‖ x and".split()  # noqa: SIM905
+
+
+def classifier(network, columns):
+    return NeuralClassifier(network.eval(), Tokenizer.of(WORDS), list("abc"), 50, describe(None), columns)
+
+
+def test_a_network_is_served_on_empty_long_and_odd_texts(network, tmp_path):
+    model = classifier(network, ["text"])
+    result = unhorse.export(model, tmp_path)
+    assert_serves(tmp_path, model)
+    assert (result.inputs, result.pairs, result.notes) == (["input_ids"], False, [])
+    (output,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
+    assert (output.name, output.shape) == ("probabilities", ["texts", 3])
+
+
+def test_a_network_is_served_on_pairs_that_are_cut_at_the_end(network, tmp_path):
+    model = classifier(network, ["premise", "hypothesis"])
+    assert unhorse.export(model, tmp_path).pairs
+    assert_serves(tmp_path, model, PAIRS)
+
+
+@pytest.mark.parametrize("columns", [["text"], ["premise", "hypothesis"]])
+def test_nbsvm_is_served(columns, tmp_path):
+    model = replace(unhorse.load(STORED / "compare/nbsvm"), text_columns=columns)
+    unhorse.export(model, tmp_path)
+    seen = (STORED / "data.csv").read_text().splitlines()
+    assert_serves(tmp_path, model, PAIRS if len(columns) == 2 else [TEXTS, [""], seen])
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 8, 9])
+def test_nbsvm_finds_its_first_and_last_ngram(count, tmp_path):
+    model = unhorse.load(STORED / "compare/nbsvm")
+    model = replace(model, ngrams=model.ngrams[:count], weights=model.weights[-count - 1 :])
+    unhorse.export(model, tmp_path)
+    assert_serves(tmp_path, model, [model.tokenizer.words[2:14]])
+
+
+def test_a_sparse_nbsvm_is_refused(tmp_path):
+    model = unhorse.load(STORED / "compare/nbsvm")
+    with pytest.raises(unhorse.UnhorseError, match=r"NB-SVM .* sparse"):
+        unhorse.export(replace(model, weights=csr_array(model.weights)), tmp_path / "out")
+    assert not list(tmp_path.iterdir())
+
+
+class HashedPairs(torch.nn.Module):
+    """Max-pools hashed pairs of characters."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding = torch.nn.Embedding(97, 2)
+
+    def forward(self, ids):
+        hashes = (ids * 31 + torch.nn.functional.pad(ids[:, 1:], (0, 1))) % 97
+        return self.embedding(hashes).masked_fill((ids == 0)[:, :, None], -torch.inf).amax(1)
+
+
+@dataclass
+class Characters:
+    """A kind of model that unhorse does not know."""
+
+    network: torch.nn.Module
+    tokenizer: tokenizers.Tokenizer
+    classes, text_columns, threshold, target = ("ham", "spam"), ("text",), 0.75, "ham"
+
+    def probabilities(self, texts):
+        rows = [self.tokenizer.encode(text).ids[:20] or [1] for text in texts]
+        return np.array([self.network(torch.tensor([row])).softmax(1)[0].tolist() for row in rows])
+
+    def export_parts(self):
+        return parts_from_ids(self.network, self.tokenizer, 20, pairs=False)
+
+
+def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_path):
+    vocabulary = {sign: index for index, sign in enumerate("_?abcdefghijklmnopqrstuvwxyz")}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="?"))
+    tokenizer.normalizer = tokenizers.normalizers.Replace("3", "e")
+    torch.manual_seed(0)
+    model = Characters(HashedPairs(), tokenizer)
+    unhorse.export(model, tmp_path)
+    assert_serves(tmp_path, model)
+    assert (serve(tmp_path, ["fr33"]) == serve(tmp_path, ["free"])).all()
+    assert json.loads((tmp_path / "config.json").read_text()) == {
+        "format": 1,
+        "classes": ["ham", "spam"],
+        "threshold": 0.75,
+        "target": "ham",
+        "inputs": ["input_ids"],
+        "pairs": False,
+    }
+    assert (tokenizer.padding, tokenizer.truncation, model.network.training) == (None, None, True)
