@@ -33,7 +33,7 @@ def served(folder):
     names = [one.name for one in session.get_inputs()]
 
     def probabilities(texts):
-        batch = tokenizer.encode_batch(texts)
+        batch = tokenizer.encode_batch_fast(texts)
         inputs = {name: np.array([getattr(one, FIELDS[name]) for one in batch], np.int64) for name in names}
         return session.run(None, inputs)[0]
 

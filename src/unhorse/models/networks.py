@@ -13,7 +13,6 @@ import torch
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
-from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
 
@@ -103,9 +102,6 @@ class Network(nn.Module):
             embeddings = embeddings * nn.functional.dropout(kept, share)
         logits: Tensor = self.output(self.dropout(self.encoder(embeddings, ids != PAD)))
         return logits
-
-    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
-        return parts_from_ids(self, tokenizer.backend, max_length, pairs=pairs)
 
     def write(
         self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models import hub
-from unhorse.models.export.parts import Parts
+from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
@@ -73,7 +74,9 @@ class NeuralClassifier:
         self.network.write(folder, self.tokenizer, self.classes, config, replace=replace)
 
     def export_parts(self) -> Parts:
-        return self.network.export_parts(self.tokenizer, self.max_length, pairs=len(self.text_columns) == 2)
+        """Export the network as a module from ids to logits, unless it has its own `export_parts`."""
+        parts_of = getattr(self.network, "export_parts", partial(parts_from_ids, self.network))
+        return parts_of(self.tokenizer.backend, self.max_length, pairs=len(self.text_columns) == 2)
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":

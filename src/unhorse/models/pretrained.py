@@ -74,7 +74,7 @@ class PretrainedNetwork(nn.Module):
             )
 
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
-        return transformer_parts(self.model, tokenizer.backend, max_length)
+        return transformer_parts(self.model, tokenizer, max_length)
 
     def write(
         self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool

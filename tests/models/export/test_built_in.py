@@ -64,15 +64,17 @@ def test_a_sparse_nbsvm_is_refused(tmp_path):
 
 
 class HashedPairs(torch.nn.Module):
-    """Max-pools hashed pairs of characters."""
+    """Reads each word's largest hash of a pair of characters. The number of words depends on the ids."""
 
     def __init__(self):
         super().__init__()
-        self.embedding = torch.nn.Embedding(97, 2)
+        self.embedding = torch.nn.Embedding(97, 2, padding_idx=0)
 
     def forward(self, ids):
         hashes = (ids * 31 + torch.nn.functional.pad(ids[:, 1:], (0, 1))) % 97
-        return self.embedding(hashes).masked_fill((ids == 0)[:, :, None], -torch.inf).amax(1)
+        words = (ids == 1).long().cumsum(1)
+        largest = ids.new_zeros(ids.shape[0], words.max() + 1).scatter_reduce(1, words, hashes, "amax")
+        return self.embedding(largest).sum(1)
 
 
 @dataclass
@@ -91,7 +93,7 @@ class Characters:
         return parts_from_ids(self.network, self.tokenizer, 20, pairs=False)
 
 
-def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_path):
+def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_path, capfd):
     vocabulary = {sign: index for index, sign in enumerate("_?abcdefghijklmnopqrstuvwxyz")}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="?"))
     tokenizer.normalizer = tokenizers.normalizers.Replace("3", "e")
@@ -108,4 +110,5 @@ def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_pat
         "inputs": ["input_ids"],
         "pairs": False,
     }
+    assert capfd.readouterr() == ("", "")
     assert (tokenizer.padding, tokenizer.truncation, model.network.training) == (None, None, True)

@@ -50,7 +50,7 @@ class Served:
         self.inputs: list[str] = [one.name for one in self.session.get_inputs()]
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float32]:
-        encodings = self.tokenizer.encode_batch(list(texts))
+        encodings = self.tokenizer.encode_batch_fast(list(texts))
         found: NDArray[np.float32] = self.session.run([OUTPUT], feed(encodings, self.inputs))[0]
         return found
 

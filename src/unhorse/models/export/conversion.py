@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import onnx
@@ -15,7 +16,8 @@ from unhorse.models.export.checking import OUTPUT, feed
 from unhorse.models.export.parts import ExportError, Parts
 from unhorse.runtime.machine import keeping_random_state
 
-OPSET = 17
+_OPSET = 18
+_REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}
 _LARGEST_FILE = 2**31  # This is the limit of protobuf.
 # The texts differ in length, so that the trace takes the branches for padded batches.
 _EXAMPLE = ["One short text.", "This text is longer than the others, so that they are padded.", "Another"]
@@ -43,10 +45,8 @@ def converted(parts: Parts, classes: int) -> bytes:
     example = feed(parts.tokenizer.encode_batch(_EXAMPLE), parts.inputs)
     axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {OUTPUT: {0: "texts"}}
     file = io.BytesIO()
-    with (
-        keeping_random_state(),
-        _quietly(),
-    ):  # The first also makes threads take turns, as the exporter needs.
+    # Keeping the random state also makes threads take turns, which the exporter needs.
+    with keeping_random_state(), _quietly(), _plain_scatters():
         torch.onnx.export(
             module,
             tuple(map(torch.from_numpy, example.values())),
@@ -54,7 +54,7 @@ def converted(parts: Parts, classes: int) -> bytes:
             input_names=list(parts.inputs),
             output_names=[OUTPUT],
             dynamic_axes=axes,
-            opset_version=OPSET,
+            opset_version=_OPSET,
             dynamo=False,
         )
     model = onnx.load_from_string(file.getvalue())
@@ -70,3 +70,21 @@ def _quietly() -> Iterator[None]:
     no_log = patch.object(torch._C, "_jit_set_onnx_log_enabled", create=True)
     with no_log, warnings.catch_warnings(action="ignore"):
         yield
+
+
+@contextmanager
+def _plain_scatters() -> Iterator[None]:
+    """Make `scatter_reduce` one operator. torch's own version has branches that onnxruntime warns about."""
+    from torch.onnx.symbolic_helper import parse_args
+
+    @parse_args("v", "i", "v", "v", "s", "b")
+    def scatter(graph: Any, start: Any, dim: int, index: Any, values: Any, how: str, with_start: bool) -> Any:
+        if how not in _REDUCTIONS or not with_start:
+            raise ExportError("ONNX has no scatter_reduce with a mean or with include_self=False")
+        return graph.op("ScatterElements", start, index, values, axis_i=dim, reduction_s=_REDUCTIONS[how])
+
+    torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", scatter, _OPSET)
+    try:
+        yield
+    finally:
+        torch.onnx.unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)

@@ -78,7 +78,8 @@ def _refusing(name: str) -> Iterator[None]:
     except Exception as error:  # torch, onnxruntime, tokenizers and the model each raise their own.
         if isinstance(error, MemoryError) or is_device_failure(error):
             raise
-        cause = str(error).strip().split("\n")[0][:300].rstrip(".")
+        said = str(error).strip().split("\n")[0].rpartition(f"{GRAPH} failed:")[2]  # That file is gone.
+        cause = said[:300].rstrip(".")
         message = f"Cannot export {name}: it does not convert to ONNX ({cause}). Nothing was written."
         raise UnhorseError(message) from error
 

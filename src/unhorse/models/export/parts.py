@@ -20,7 +20,8 @@ class Parts:
     module: nn.Module
     """It maps `inputs`, each shaped (texts, tokens), to logits. There may be no tokens at all.
 
-    It is traced, so a Python branch or loop on a shape or a value is fixed to what one example does.
+    It is traced, so a Python branch or loop on a shape or a value is fixed to what one example does, and so
+    is the result of `int` or `item`. A size that depends on the values must stay a tensor.
     """
     tokenizer: tokenizers.Tokenizer
     """It is saved as it is, so its padding and truncation are set."""

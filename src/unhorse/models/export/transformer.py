@@ -1,6 +1,9 @@
 """The parts of a Hugging Face classifier, which read texts exactly as `Subwords` does."""
 
 import json
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import tokenizers
@@ -64,6 +67,21 @@ def _segment_boundary(tokenizer: tokenizers.Tokenizer) -> int | None:
     return int(pair.ids[last]) if pair.special_tokens_mask[last] else None
 
 
+def _traceable_masks() -> AbstractContextManager[object]:
+    """Make transformers 4 build a decoder's mask by broadcasting, as 5 does. `vmap` cannot be traced."""
+    masks = sys.modules.get("transformers.masking_utils")
+    if not hasattr(masks, "_vmap_for_bhqkv"):
+        return nullcontext()
+    from unittest.mock import patch
+
+    def broadcasting(rule: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return lambda texts, heads, queries, keys: rule(
+            texts[:, None, None, None], heads[:, None, None], queries[:, None], keys
+        ).expand(texts.shape[0], heads.shape[0], queries.shape[0], keys.shape[0])
+
+    return patch.multiple(masks, _vmap_for_bhqkv=broadcasting, TransformGetItemToIndex=nullcontext)
+
+
 class _Transformer(nn.Module):
     def __init__(
         self, model: Any, max_length: int, empty: int, unknown: int, aliases: range, boundary: int | None
@@ -83,5 +101,6 @@ class _Transformer(nn.Module):
         if self.boundary is not None:
             ends = (ids == self.boundary).long()
             inputs["token_type_ids"] = (ends.cumsum(1) > ends).long() * mask
-        logits: Tensor = self.model(**inputs).logits
+        with _traceable_masks():
+            logits: Tensor = self.model(**inputs).logits
         return logits
