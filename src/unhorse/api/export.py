@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from inspect import isroutine
 
 from unhorse.api.command import command
-from unhorse.attacks.targets import names_function
 from unhorse.errors import UnhorseError, needs
 from unhorse.files import user_path
 from unhorse.models.loading import opened_model
@@ -26,7 +25,7 @@ def export(options: ExportOptions) -> Export:
 
     model, out = options.model, user_path(options.out)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else f"this {type(model).__name__}"
-    if names_function(model) or isroutine(model):
+    if isroutine(model) or (":" in user_path(name).name and not os.path.exists(name)):  # noqa: PTH110
         raise UnhorseError(f"Cannot export {name}: it is a function. Name the folder of a saved model.")
     refuse_taken(out)
     with usual_modes():

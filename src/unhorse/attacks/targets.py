@@ -53,12 +53,12 @@ class Target:
         return number
 
 
-def names_function(model: Any) -> bool:
+def _names_function(model: Any) -> bool:
     return isinstance(model, str) and bool(re.fullmatch(r".{2,}:[\w.]+", model)) and not os.path.exists(model)  # noqa: PTH110
 
 
 def open_model(model: Any, device: str) -> Any:
-    if names_function(model):
+    if _names_function(model):
         return import_function(model)
     if isinstance(model, str | os.PathLike) and str(model).endswith(".py"):
         raise UnhorseError(f"Name the function too, as in {model}:predict.")
@@ -96,7 +96,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
         as_texts(sample, model.text_columns)
         victim, classes = victim_for(model), model.classes
     else:
-        function = FunctionModel(model, sample, given if names_function(given) else None)
+        function = FunctionModel(model, sample, given if _names_function(given) else None)
         victim, classes = Victim(function.probabilities), function.classes or []
         if not classes and mapping:
             columns = matched(labels, [str(column) for column in range(function.width)], mapping, each=True)
@@ -110,7 +110,7 @@ def target_of(given: Any, model: Any, examples: Examples, mapping: Mapping[str, 
             )
     digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
     if digest is None:
-        source = digest_of(source_file(given)) if names_function(given) else ""
+        source = digest_of(source_file(given)) if _names_function(given) else ""
         digest = f"{_fingerprint(victim, model, sample)}{source}"
     return Target(victim, classes, matched(labels, classes, mapping), digest, notes)
 
