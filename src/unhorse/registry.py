@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 if TYPE_CHECKING:
     from unhorse.attacks.queries import SearchMethod
     from unhorse.defences.defence import Defence
+    from unhorse.models.kinds import OwnKind
     from unhorse.models.networks import Encoder
     from unhorse.threats.catalogue import ThreatBuilder
     from unhorse.threats.transformations import Transformation
@@ -42,7 +43,12 @@ DEFENCES: "Registry[type[Defence]]" = Registry(
     augment="unhorse.defences.augment:Augment",
     triplet="unhorse.defences.clustering:Triplet",
     certified="unhorse.defences.clustering:Certified",
+    evasions="unhorse.defences.evasions:Evasions",
 )
+KINDS: "Registry[type[OwnKind]]" = Registry(
+    hybrid="unhorse.models.hybrid.kind:Hybrid",
+)
+"""The built-in models that are not just an encoder of words."""
 MODELS: "Registry[type[Encoder]]" = Registry(
     lstm="unhorse.models.encoders.lstm:MeanLSTM",
     cnn="unhorse.models.encoders.cnn:MaxCNN",
@@ -74,3 +80,7 @@ TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
     typos="unhorse.threats.transformations:Typos",
     mlm="unhorse.threats.pretrained:MaskedModel",
 )
+
+
+def built_in_models() -> list[str]:
+    return [*MODELS, *KINDS]

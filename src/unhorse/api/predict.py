@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from unhorse.api.command import command
+from unhorse.attacks.queries import decisions_of
 from unhorse.data.examples import is_empty
 from unhorse.data.reading import Reader, given_texts
 from unhorse.errors import UnhorseError, option
@@ -39,9 +40,10 @@ def predict(options: PredictOptions) -> Predictions:
     with ExitStack() as stack:
         file = None if target is None else stack.enter_context(writing_atomically(target))
         for table, texts in parts:
+            probabilities = classifier.probabilities(texts)
             found = [
-                Prediction(label=classifier.classes[row.argmax()], probability=row.max())
-                for row in classifier.probabilities(texts)
+                Prediction(label=classifier.classes[number], probability=row[number])
+                for row, number in zip(probabilities, decisions_of(classifier, probabilities), strict=True)
             ]
             if file is not None and target is not None:
                 file.write(

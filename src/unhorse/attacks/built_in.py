@@ -13,6 +13,7 @@ from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import NeuralVictim, Route, Victim, by_query
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
+from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
@@ -125,6 +126,18 @@ class BuiltInVictim(NeuralVictim):
         return coded
 
 
+class HybridVictim(NeuralVictim):
+    """Its gradient sees neither the repair nor the linear part, so no search may rely on that alone."""
+
+    is_quick = True
+    texts_at_once = 128
+    default_queries = 5000
+
+    def __init__(self, model: NeuralClassifier) -> None:
+        super().__init__(model)
+        self.smooth = False
+
+
 def victim_for(model: Classifier) -> Victim:
     """Return the most capable victim that the model allows."""
     if isinstance(model, NBSVM):
@@ -133,4 +146,4 @@ def victim_for(model: Classifier) -> Victim:
         return Victim(model.probabilities)
     if isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer):
         return BuiltInVictim(model, model.network, model.tokenizer)
-    return NeuralVictim(model)
+    return HybridVictim(model) if isinstance(model.network, HybridNetwork) else NeuralVictim(model)

@@ -62,6 +62,13 @@ class Goal:
         return predicted != self.label if self.target is None else predicted == self.target
 
 
+def decisions_of(model: Any, probabilities: Floats) -> NDArray[np.int64]:
+    """Return the class that the model takes each row for, at its own `threshold` if it has one."""
+    threshold = getattr(model, "threshold", None)
+    target = None if threshold is None else model.classes.index(model.target)
+    return Goal(0, target, threshold).decisions(probabilities)
+
+
 def harm(probabilities: Floats, target: int) -> Floats:
     """Return each row's probability of not being the target class. A sum keeps a tiny one exact."""
     return np.asarray(np.delete(probabilities, target, axis=1).sum(1))

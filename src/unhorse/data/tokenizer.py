@@ -25,7 +25,7 @@ UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
 _TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
-_ENTITIES = {
+ENTITIES = {
     " ": "&nbsp;",
     '"': "&quot;",
     "'": "&apos;|&#0?39;|&#x27;",
@@ -103,7 +103,7 @@ class Tokenizer:
         backend.normalizer = normalizers.Sequence(
             [
                 normalizers.Replace(Regex(MARKUP), " "),
-                *(normalizers.Replace(Regex(entity), sign) for sign, entity in _ENTITIES.items()),
+                *(normalizers.Replace(Regex(entity), sign) for sign, entity in ENTITIES.items()),
                 normalizers.Replace("’", "'"),
                 normalizers.NFKC(),
                 normalizers.Lowercase(),
@@ -152,7 +152,7 @@ class Tokenizer:
         """Return the words that a network reads, without the separator between a pair's halves."""
         text = text if max_length is None else self.head(text, max_length)
         # The library places a decoded entity at its last character only.
-        starts = {match.end() - 1: match.start() for match in re.finditer("|".join(_ENTITIES.values()), text)}
+        starts = {match.end() - 1: match.start() for match in re.finditer("|".join(ENTITIES.values()), text)}
         separator = len(text.first) + 1 if isinstance(text, Pair) else None
         offsets = self.backend.encode(text).offsets
         if not unicodedata.is_normalized("NFKC", text):

@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, Runner, in_batches
 from unhorse.data.batches import Encoded
 from unhorse.data.examples import Pair
-from unhorse.defences.defence import Defence, Setup
+from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError
 from unhorse.models.neural import AnyNetwork
 from unhorse.settings.training import Settings
@@ -43,13 +42,7 @@ class Augment(Defence):
         """Add an adversarial copy of some rows, from the second epoch on."""
         if not epoch:
             return train
-        if "labels" not in carried:
-            copies = self._adversarial_copies(network, random)
-            carried["ids"] = torch.from_numpy(np.concatenate([np.zeros(0, np.int32), *copies.sequences]))
-            carried["ends"] = torch.from_numpy(np.cumsum([len(ids) for ids in copies.sequences], dtype=int))
-            carried["labels"] = torch.from_numpy(copies.labels)
-        ids, ends, labels = (carried[name].cpu().numpy() for name in ("ids", "ends", "labels"))
-        return Encoded(train.sequences + np.split(ids, ends)[:-1], np.append(train.labels, labels))
+        return carried_rows(train, carried, "", lambda: self._adversarial_copies(network, random))
 
     def _adversarial_copies(self, network: AnyNetwork, random: np.random.Generator) -> Encoded:
         texts, labels, model = (

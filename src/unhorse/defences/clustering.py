@@ -104,9 +104,10 @@ class Triplet(Clustering):
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        if kind_of(settings.model).pretrained:
+        if not kind_of(settings.model).reads_words:
             raise UnhorseError(
-                "`--defence triplet` needs whole words, and so a built-in model. For this one use augment."
+                f"`--defence triplet` needs whole words, and so a built-in model such as {listed(MODELS)}. "
+                "For this one use augment."
             )
 
     def penalty(self, batch: TrainingBatch) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
@@ -28,6 +29,8 @@ class Setup:
     substitutes: csr_array | None
     """Each word's row marks itself and its substitutes. A model that reads pieces of words has none."""
     classifier: Callable[[AnyNetwork], NeuralClassifier]
+    settings: Settings
+    classes: list[str]
 
     def check_has_swaps(self, *, within_budget: bool) -> None:
         constraints = self.constraints if within_budget else replace(self.constraints, max_changed=1)
@@ -61,6 +64,11 @@ class Defence:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
+
+    @classmethod
+    def defaults_for(cls, settings: Settings) -> Mapping[str, object]:
+        """Return its defaults, where they depend on the other settings."""
+        return cls.defaults
 
     @classmethod
     def check(cls, settings: Settings) -> None:
@@ -105,6 +113,20 @@ class Defence:
         return cls.certified_accuracy is not Defence.certified_accuracy
 
 
+def carried_rows(
+    train: Encoded, carried: dict[str, Tensor], prefix: str, make: Callable[[], Encoded]
+) -> Encoded:
+    """Add the rows that `make` returns. It is called once an epoch, since they are kept in `carried`."""
+    names = [prefix + name for name in ("ids", "ends", "labels")]
+    if names[-1] not in carried:
+        rows = make()
+        joined = np.concatenate([np.zeros(0, np.int32), *rows.sequences])
+        arrays = joined, np.cumsum([len(ids) for ids in rows.sequences], dtype=int), rows.labels
+        carried.update(zip(names, map(torch.from_numpy, arrays), strict=True))
+    ids, ends, labels = (carried[name].cpu().numpy() for name in names)
+    return Encoded(train.sequences + np.split(ids, ends)[:-1], np.append(train.labels, labels))
+
+
 def defences_of(names: str | None) -> list[type[Defence]]:
     return [DEFENCES[name] for name in names.split("+")] if names else []
 
@@ -112,7 +134,9 @@ def defences_of(names: str | None) -> list[type[Defence]]:
 def defence_defaults(settings: Settings) -> dict[str, object]:
     """Merge the defaults of the run's defences. Where two differ, the later one in `DEFENCES` wins."""
     own = {
-        name: value for defence in defences_of(settings.defence) for name, value in defence.defaults.items()
+        name: value
+        for defence in defences_of(settings.defence)
+        for name, value in defence.defaults_for(settings).items()
     }
     return {"substitutes": ["wordnet"], "attack_preset": "strict", **own} if settings.defence else {}
 
@@ -124,5 +148,8 @@ def check_defences(settings: Settings) -> None:
     if "defence_weight" in given and "defence_weight" not in defence_defaults(settings):
         weighted = [name for name, defence in DEFENCES.items() if "defence_weight" in defence.defaults]
         raise UnhorseError(f"`--defence-weight` is for {listed(weighted, 'and')}. Leave it out.")
+    for name in {"defend_against", "target"}.intersection(given):
+        if "defend_against" not in defence_defaults(settings):
+            raise UnhorseError(f"{option(name)} is for `--defence evasions`. Give that too, or leave it out.")
     for defence in defences_of(settings.defence):
         defence.check(settings)

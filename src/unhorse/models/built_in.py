@@ -63,7 +63,7 @@ class FreshStart:
 class BuiltIn:
     encoder: type[Encoder]
 
-    pretrained = False
+    pretrained, reads_words = False, True
 
     @property
     def has_bounds(self) -> bool:
@@ -121,7 +121,13 @@ class BuiltIn:
         return ["embedding_size", "hidden_size"] if self.encoder.inherits_lstm else ["embedding_size"]
 
     def start(
-        self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
+        self,
+        recipe: Recipe,
+        texts: list[str],
+        labels: list[str],
+        classes: list[str],
+        lm: LanguageModel | None,
+        notes: list[str],
     ) -> FreshStart:
         assert recipe.vocabulary_size is not None
         whole = Tokenizer.fit(texts)

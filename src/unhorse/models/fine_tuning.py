@@ -20,7 +20,7 @@ from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork
-from unhorse.registry import MODELS
+from unhorse.registry import MODELS, built_in_models
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import Mark, listed
@@ -77,12 +77,14 @@ class PretrainedStart:
 class FineTuning:
     name: str
 
-    pretrained, has_bounds = True, False
+    pretrained, has_bounds, reads_words = True, False, False
 
     def check(self, settings: Settings) -> None:
-        if get_close_matches(self.name.lower(), MODELS, cutoff=0.65) and not os.path.isdir(self.name):  # noqa: PTH112
+        if get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65) and not os.path.isdir(
+            self.name
+        ):  # noqa: PTH112
             raise UnhorseError(
-                f"`--model` cannot be {self.name}. Give {listed([*MODELS, 'a Hugging Face model'])}."
+                f"`--model` cannot be {self.name}. Give {listed([*built_in_models(), 'a Hugging Face model'])}."
             )
         for name in settings.marked(Mark.BUILT_IN_ONLY):
             if getattr(settings, name) != Settings.model_fields[name].default:
@@ -97,7 +99,7 @@ class FineTuning:
             config = hub.open_config(self.name)
         except UnhorseError as error:
             raise UnhorseError(
-                f"{error.template} The built-in models are {listed(MODELS, 'and')}."
+                f"{error.template} The built-in models are {listed(built_in_models(), 'and')}."
             ) from error
         longest = hub.length_limit(config, hub.open_tokenizer(self.name))
         if not _FEWEST_TOKENS <= (settings.max_length or longest) <= longest:
@@ -119,7 +121,13 @@ class FineTuning:
         return []
 
     def start(
-        self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
+        self,
+        recipe: Recipe,
+        texts: list[str],
+        labels: list[str],
+        classes: list[str],
+        lm: LanguageModel | None,
+        notes: list[str],
     ) -> PretrainedStart:
         start = PretrainedStart(self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout)
         with keeping_random_state():

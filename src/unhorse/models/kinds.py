@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol, Self
 
+import torch
+
 from unhorse.data.batches import Sequences
 from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import Tokenizer
@@ -10,7 +12,8 @@ from unhorse.models.built_in import BuiltIn
 from unhorse.models.fine_tuning import FineTuning
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import AnyNetwork
-from unhorse.registry import MODELS
+from unhorse.models.storage import Stored
+from unhorse.registry import KINDS, MODELS
 from unhorse.settings.training import Recipe, Settings
 from unhorse.study_results import Space
 
@@ -42,6 +45,10 @@ class ModelKind(Protocol):
     @property
     def has_bounds(self) -> bool: ...
 
+    @property
+    def reads_words(self) -> bool:
+        """Whether its ids are whole words, as a language model's are, and as pulling synonyms together needs."""
+
     def check(self, settings: Settings) -> None:
         """Refuse settings that contradict each other, or that this kind would not read."""
 
@@ -57,10 +64,24 @@ class ModelKind(Protocol):
         """Name the settings that a language model or given vectors have fixed."""
 
     def start(
-        self, recipe: Recipe, texts: list[str], classes: list[str], lm: LanguageModel | None, notes: list[str]
+        self,
+        recipe: Recipe,
+        texts: list[str],
+        labels: list[str],
+        classes: list[str],
+        lm: LanguageModel | None,
+        notes: list[str],
     ) -> Start:
-        """Make the start from unlabelled `texts`, and perhaps a language model. `notes` is added to."""
+        """Make the start from `texts`, of which the first have `labels`. `notes` is added to."""
+
+
+class OwnKind(ModelKind, Protocol):
+    """An entry of `KINDS`. It has its own network, which writes its name into the folder's config."""
+
+    def restore(self, stored: Stored, device: torch.device) -> tuple[AnyNetwork, Tokenizer]: ...
 
 
 def kind_of(model: str) -> ModelKind:
+    if model in KINDS:
+        return KINDS[model]()
     return BuiltIn(MODELS[model]) if model in MODELS else FineTuning(model)

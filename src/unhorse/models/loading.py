@@ -15,7 +15,7 @@ from unhorse.models.neural import NeuralClassifier
 from unhorse.models.ngrams import NGrams
 from unhorse.models.sigmoids import gives_sigmoids
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
-from unhorse.registry import MODELS
+from unhorse.registry import KINDS, built_in_models
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
 
@@ -33,11 +33,13 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
             raise UnhorseError(
                 f"{path} holds a language model. Start a classifier from it with {option('init', path)}."
             )
-        if stored.config["model"] not in MODELS:
+        if stored.config["model"] not in built_in_models():
             raise UnhorseError(
                 f"{path} holds a {stored.config['model']} model, which is new. Upgrade unhorse."
             )
-        return replace(NeuralClassifier.restore(stored, target), ngrams=NGrams.read(path))
+        name = stored.config["model"]
+        parts = KINDS[name]().restore(stored, target) if name in KINDS else None
+        return replace(NeuralClassifier.restore(stored, target, parts), ngrams=NGrams.read(path))
 
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:

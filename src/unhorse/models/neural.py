@@ -19,6 +19,7 @@ from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models import hub
+from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
@@ -26,7 +27,7 @@ from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes, without_cudnn
 
-AnyNetwork = Network | PretrainedNetwork
+AnyNetwork = Network | HybridNetwork | PretrainedNetwork
 
 _LONGEST_UNASKED = 4096  # For a model from elsewhere whose own limit would not fit in memory.
 
@@ -45,6 +46,13 @@ class NeuralClassifier:
     defence: str | None = None
     defended_against: Sequence[str] = ()
     """The flags that name the defence's swaps."""
+    threshold: float | None = None
+    target: str | None = None
+    """With a `threshold`, a text is not of this class while the other classes' probabilities reach that."""
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and (self.target not in self.classes or not 0 < self.threshold <= 1):
+            raise ValueError(f"the threshold {self.threshold} for the class {self.target!r} is not possible")
 
     def encode(self, texts: Sequence[Text]) -> Sequences:
         return self.tokenizer.encode(as_texts(texts, self.text_columns), self.max_length)
@@ -65,6 +73,8 @@ class NeuralClassifier:
             "defence": self.defence,
             "defended_against": self.defended_against,
         }
+        if self.threshold is not None:
+            config |= {"threshold": self.threshold, "target": self.target}
         if not replace:
             refuse_to_overwrite(folder)
         if self.ngrams is not None:
@@ -72,9 +82,15 @@ class NeuralClassifier:
         self.network.write(folder, self.tokenizer, self.classes, config, replace=replace)
 
     @classmethod
-    def restore(cls, stored: Stored, device: torch.device) -> "NeuralClassifier":
-        network = stored.network(lambda sizes: Network(Architecture(**sizes)), device)
-        return cls._described(network, stored.tokenizer, stored.classes(network.classes), stored.config)
+    def restore(
+        cls, stored: Stored, device: torch.device, parts: tuple[AnyNetwork, Tokenizer] | None = None
+    ) -> "NeuralClassifier":
+        """Restore an encoder of words, unless another kind of model has restored its own `parts`."""
+        network, tokenizer = parts or (
+            stored.network(lambda sizes: Network(Architecture(**sizes)), device),
+            stored.tokenizer,
+        )
+        return cls._described(network, tokenizer, stored.classes(network.classes), stored.config)
 
     @classmethod
     def open(cls, name: str, device: torch.device, *, any_head: bool = False) -> "NeuralClassifier":
@@ -98,7 +114,11 @@ class NeuralClassifier:
         cls, network: AnyNetwork, tokenizer: Tokenizer | Subwords, classes: list[str], ours: Mapping[str, Any]
     ) -> "NeuralClassifier":
         reading = int(ours["max_length"]), Perturbation(**ours["perturbation"]), ours["text_columns"]
-        defence = {name: ours[name] for name in ("defence", "defended_against") if name in ours}
+        defence = {
+            name: ours[name]
+            for name in ("defence", "defended_against", "threshold", "target")
+            if name in ours
+        }
         return cls(network, tokenizer, classes, *reading, **defence)
 
 

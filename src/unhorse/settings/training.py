@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get
 
 from pydantic import BeforeValidator, Field
 
-from unhorse.registry import DEFENCES, MODELS
+from unhorse.registry import DEFENCES, THREATS, built_in_models
 from unhorse.settings.types import (
     BuiltInOnly,
     Converts,
@@ -62,6 +62,19 @@ def _combined(given: object) -> str | None:
     return "+".join(name for name in DEFENCES if name in names) or None
 
 
+def _threats(given: object) -> list[str] | None:
+    """List the names of threats in one order, however they were given."""
+    names = set(map(str, as_list(given))) if given else set()
+    if not names <= set(THREATS):
+        raise ValueError(f"A threat is {listed(THREATS)}")
+    return [name for name in THREATS if name in names] or None
+
+
+def _as_label(given: object) -> object:
+    return str(given) if isinstance(given, int) else given
+
+
+ThreatNames = Annotated[list[str] | None, BeforeValidator(_threats), Flag(choices=THREATS, repeats=True)]
 DefenceNames = Annotated[str | None, BeforeValidator(_combined), Flag(choices=DEFENCES, repeats=True)]
 
 
@@ -103,14 +116,20 @@ class Settings(TrainingSettings):
     model: Converts[PathName, Name] = default(
         Field(
             "lstm",
-            description=f"{listed(MODELS)}, or the hub name or folder of a model to fine-tune. "
+            description=f"{listed(built_in_models())}, or the hub name or folder of a model to fine-tune. "
             "train also takes nbsvm.",
         )
     )
     preset: BuiltInOnly[Literal["poster"] | None] = None
     """poster is the set-up of Sen, Caswell and Nie (2015). Other settings override it."""
     defence: OfDefence[Converts[str | Sequence[str] | None, DefenceNames]] = default(None)
-    """Also train against real word swaps. Several defences can be combined."""
+    """Also train against real word swaps, or with evasions against disguises. Several can be combined."""
+    defend_against: OfDefence[Converts[str | Sequence[str] | None, ThreatNames]] = default(None)
+    """A threat that evasions trains on. By default those on characters, and with a target padding too."""
+    target: OfDefence[Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]]] = (
+        default(None)
+    )
+    """The harmless class, whose texts evasions pads with."""
     substitutes: OfDefence[Converts[PathNames | None, Annotated[Names | None, Flag(repeats=True)]]] = default(
         None
     )
@@ -122,7 +141,7 @@ class Settings(TrainingSettings):
     metric: Literal["accuracy", "macro-f1"] = "accuracy"
     """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
     max_length: Count | None = None
-    """The number of tokens that are read of each text. The default is 1000, or up to 512 in fine-tuning."""
+    """The number of tokens read of each text: 1000, up to 512 in fine-tuning, or hybrid's 20000 characters."""
     shorter_than: Count | None = None
     """Train only on texts with fewer tokens than this. The test rows keep every length."""
     batch_size: Searchable[Count | None] = None
@@ -138,7 +157,7 @@ class Settings(TrainingSettings):
     embeddings: BuiltInOnly[OptionalPath] = default(None)
     """A built-in model's starting word vectors: a GloVe or word2vec text file, or a Hugging Face model."""
     init: BuiltInOnly[OptionalPath] = default(None)
-    """A folder that lm train wrote. A built-in model starts from its word vectors, and lstm from its LSTM."""
+    """Where to start: for lstm and cnn a folder that lm train wrote, for hybrid an earlier hybrid model."""
     pretraining: BuiltInOnly[Literal["vectors", "lm"] | None] = None
     """What a built-in model first learns without labels. The default is lm for lstm on much text."""
     embedding_size: BuiltInOnly[Searchable[Width | None]] = None
@@ -154,7 +173,7 @@ class Settings(TrainingSettings):
 
     @property
     def pretrained(self) -> bool:
-        return self.model not in (*MODELS, "nbsvm")
+        return self.model not in (*built_in_models(), "nbsvm")
 
 
 class Recipe(Settings):

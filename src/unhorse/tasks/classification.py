@@ -119,7 +119,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         rows, recipe, splits = self.rows, self.recipe, self.rows.splits
         lm = pretrained_lm(rows, recipe, workplace)
         with cpu_settings(threads=self.threads):
-            start = self.kind.start(recipe, rows.texts_to_learn_from, splits.classes, lm, self.origin.notes)
+            start = self.kind.start(
+                recipe, rows.texts_to_learn_from, splits.train.labels, splits.classes, lm, self.origin.notes
+            )
             start = start if workplace.shares_disk else start.portable()
             self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start))}
             if recipe.defence and not self._alone:  # The other arms keep the narrower vocabulary.

@@ -11,6 +11,7 @@ from unhorse.defences.augment import Augment
 from unhorse.defences.clustering import Clustering
 from unhorse.defences.defence import Defence, Setup, defences_of
 from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
+from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.built_in import FreshStart
 from unhorse.models.kinds import Start, kind_of
@@ -67,7 +68,13 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
         defence=recipe.defence,
         defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
     )
-    setup = constraints and Setup(splits.train.texts, train, constraints, substitutes, classifier)
+    if recipe.target is not None and recipe.target not in splits.classes:
+        raise UnhorseError(
+            f"{option('target', recipe.target)} is none of the classes, {splits.classes[:20]}."
+        )
+    setup = constraints and Setup(
+        splits.train.texts, train, constraints, substitutes, classifier, recipe, splits.classes
+    )
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
     unlabelled, non_word_ids = tokenizer.encode(rows.unlabelled, longest), tokenizer.non_word_ids(start.words)
     training = ClassifierTraining(train, dev, unlabelled, start, non_word_ids, recipe, defences)
@@ -90,6 +97,8 @@ def _notes_on(left_out: list[tuple[str, str]], defences: list[Defence]) -> list[
 
 def pretrained_lm(rows: ClassifierRows, recipe: Recipe, workplace: Workplace) -> LanguageModel | None:
     """Return the language model to start from: the user's, or one that is trained on the run's own texts."""
+    if not kind_of(recipe.model).reads_words:
+        return None
     if recipe.init is not None:
         return LanguageModel.read(user_path(recipe.init), torch.device("cpu"))
     if recipe.pretraining != "lm":

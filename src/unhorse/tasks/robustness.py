@@ -43,7 +43,7 @@ def constraints_of(substitutes: list[str] | None, preset: str | None) -> WordCon
 
 def _unseen_by(settings: Settings) -> dict[str, WordConstraints]:
     """Return the built-in substitutes that the defence never met. WordNet has more of them under `paper`."""
-    met, unseen = settings.substitutes or [], {}
+    met, unseen = [*(settings.substitutes or ()), *(settings.defend_against or ())], {}
     if "typos" not in met:
         unseen["typos"] = constraints_of(["typos"], settings.attack_preset)
     if "wordnet" not in met or settings.attack_preset != "paper":

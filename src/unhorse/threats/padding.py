@@ -56,13 +56,20 @@ class Padding:
         return EditSpace(text, spans, [-1] * len(sites), replacements, words, budget)
 
 
+def passage_of(text: str) -> str:
+    """Return as much of the text's start as may be padded with."""
+    whole = text.second if isinstance(text, Pair) else text
+    if len(whole) <= LONGEST:
+        return " ".join(whole.split())
+    return textwrap.shorten(whole[: 2 * LONGEST], LONGEST, placeholder="")
+
+
 def passages_from(texts: Sequence[str], harmlessness: Sequence[float]) -> list[str]:
     """Choose what to pad with from harmless texts, given how far below its threshold the model scores each.
 
     The most harmless take turns with those that are harmless and long, which dilute a mean the most.
     """
-    whole = (text.second if isinstance(text, Pair) else text for text in texts)
-    cut = [textwrap.shorten(text[: 2 * LONGEST], LONGEST, placeholder="") for text in whole]
+    cut = [passage_of(text) for text in texts]
     leads = np.array(harmlessness)
     weighty = leads * np.sqrt([len(passage) for passage in cut])
     order = chain.from_iterable(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from torch import Tensor
@@ -31,6 +31,8 @@ class MicroBatch:
     """Returns their loss and their logits. The adversary calls it once for each pass."""
     mask: Tensor
     weight: float = 1.0
+    learn: Callable[[], None] | None = None
+    """Trains a part of the network that takes its own steps, without the optimiser or the adversary."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,14 @@ class Step:
     """Further losses, which the adversary has no part in."""
     slow_words: tuple[Tensor, float] | None = None
     """The ids of words whose vectors take only a share of the update, and that share."""
+
+
+@runtime_checkable
+class InParts(Protocol):
+    """A network of which only one part reads embeddings, and those perhaps not one for each id."""
+
+    def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
+        """Return a function for that part's logits, its mask, and one that trains the rest on labels."""
 
 
 class Trainable(Protocol[Net, EpochMetrics]):

@@ -1,0 +1,173 @@
+"""Training on disguised and padded texts, chosen as the model learns for how well they fool it.
+
+Harmless rows are disguised and padded just as harmful ones are, so that neither becomes a sign of harm.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from unhorse.data.batches import Encoded
+from unhorse.data.examples import apply_edits
+from unhorse.data.tokenizer import blank_tokenizer
+from unhorse.defences.defence import Defence, Setup, carried_rows
+from unhorse.errors import UnhorseError, option
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
+from unhorse.registry import THREATS
+from unhorse.settings.audit import AuditSettings
+from unhorse.settings.training import Settings
+from unhorse.threats import catalogue
+from unhorse.threats.padding import PASSAGES, passage_of, passages_from
+
+PADDING = "padding"
+DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing")
+_SHARE_COPIED = 0.5
+_CANDIDATES = 2
+_SHARE_PADDED = 0.5
+_MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
+_SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
+_SCORED_PASSAGES = 500
+_WORD = re.compile(r"[^\W\d_]{2,}")
+
+Edit = tuple[int, int, str]
+
+
+class Evasions(Defence):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        settings, labels = setup.settings, setup.train.labels
+        self._target = None if settings.target is None else setup.classes.index(settings.target)
+        names = settings.defend_against or []
+        self._threats = [
+            THREATS[name](catalogue.Setup(name, AuditSettings(), torch.device("cpu")))
+            for name in names
+            if name != PADDING
+        ]
+        self._harmless = np.flatnonzero(labels == self._target) if PADDING in names else np.zeros(0, int)
+        self._weights = _word_weights(setup.texts, labels.tolist())
+        self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
+
+    @classmethod
+    def defaults_for(cls, settings: Settings) -> dict[str, object]:
+        return {"defend_against": [*DISGUISES, *([] if settings.target is None else [PADDING])]}
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        if PADDING in (settings.defend_against or ()) and settings.target is None:
+            raise UnhorseError(
+                f"{option('defend_against', PADDING)} needs `--target`, the class of the harmless texts."
+            )
+
+    def rows(
+        self,
+        network: AnyNetwork,
+        train: Encoded,
+        epoch: int,
+        random: np.random.Generator,
+        carried: dict[str, Tensor],
+    ) -> Encoded:
+        """Add a changed copy of some rows. From the second epoch on, it is the worst of a few."""
+        (own_random,) = random.spawn(1)  # A resumed epoch draws nothing, and other defences must not notice.
+        return carried_rows(train, carried, "evasions/", lambda: self._copies(network, epoch, own_random))
+
+    def _copies(self, network: AnyNetwork, epoch: int, random: np.random.Generator) -> Encoded:
+        texts, labels, model = (
+            self.setup.texts,
+            self.setup.train.labels,
+            self.setup.classifier(network.eval()),
+        )
+        rows = random.permutation(len(texts))[: math.ceil(_SHARE_COPIED * len(texts))]
+        pools = self._passages(model, epoch, random)
+        tries = _CANDIDATES if epoch else 1
+        candidates = []
+        for row in rows.tolist():
+            # A row's candidates are alike in size, or the choice among them would differ by class.
+            padding = random.integers(1, PASSAGES + 1) if pools and random.random() < _SHARE_PADDED else 0
+            share = random.uniform(0, _MOST_DISGUISED) if not padding or random.random() < 0.5 else 0
+            for _ in range(tries):
+                edits = self._disguises(texts[row], int(labels[row]), share, random)
+                if padding:
+                    edits += _padding(texts[row], pools[random.integers(len(pools))], padding, random)
+                candidates.append(apply_edits(texts[row], sorted(edits)))
+        copies = Encoded(model.encode(candidates), np.repeat(labels[rows], tries))
+        if tries > 1:
+            chances = logits_of(network, copies.sequences).log_softmax(1).numpy()
+            worst = chances[np.arange(len(copies)), copies.labels].reshape(-1, tries).argmin(1)
+            copies = copies.take(tries * np.arange(len(rows)) + worst)
+        network.train()
+        return copies
+
+    def _passages(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> list[list[str]]:
+        """Return some harmless texts to pad with, and then those of them that an attacker would choose."""
+        texts = [self.setup.texts[row] for row in random.permutation(self._harmless)[:_SCORED_PASSAGES]]
+        pools = [list(filter(None, map(passage_of, texts)))]
+        if epoch and texts:
+            leads = logits_of(model.network, model.encode(texts)).log_softmax(1).double()[:, self._target]
+            odds = -(-leads.expm1()).clamp(min=1e-12).log() + leads
+            pools.append(passages_from(texts, odds.tolist()))
+        return [pool for pool in pools if pool]
+
+    def _disguises(self, text: str, label: int, share: float, random: np.random.Generator) -> list[Edit]:
+        """Disguise that share of the words, most likely those that speak for the label."""
+        if not self._threats or not share:
+            return []
+        words, weights = list(_WORD.finditer(text)), self._weights[label]
+        ranks = np.array([weights.get(word[0].lower(), 0.0) for word in words]) + random.gumbel(
+            size=len(words)
+        )
+        chosen = np.sort(np.argsort(-ranks)[: math.ceil(share * len(words))]).tolist()
+        edits: list[Edit] = []
+        for number, (threat, paired, site, form) in zip(
+            chosen, random.random((len(chosen), 4)).tolist(), strict=True
+        ):
+            start, end = words[number].span()
+            if paired < _SHARE_PAIRED and number + 1 < len(words) and words[number + 1].start() == end + 1:
+                end = words[number + 1].end()
+            offered = self._offered(int(threat * len(self._threats)), text[start:end])
+            if offered and (not edits or edits[-1][1] <= start):
+                first, last, forms = offered[int(site * len(offered))]
+                edits.append((start + first, start + last, forms[int(form * len(forms))]))
+        return edits
+
+    def _offered(self, threat: int, words: str) -> list[tuple[int, int, list[str]]]:
+        """Ask the threat about a word or two. Asking about whole texts would take far longer than training."""
+        if (threat, words) not in self._edits:
+            space = self._threats[threat].constraints.space(
+                words, blank_tokenizer().locate(words), len(words)
+            )
+            self._edits[threat, words] = [
+                (*span, forms) for span, forms in zip(space.spans, space.replacements, strict=True)
+            ]
+        return self._edits[threat, words]
+
+
+def _padding(text: str, pool: Sequence[str], count: int, random: np.random.Generator) -> list[Edit]:
+    passages = [pool[number] for number in random.integers(len(pool), size=count)]
+    split = random.integers(count + 1)
+    before, after = (
+        "".join(f"{one} " for one in passages[:split]),
+        "".join(f" {one}" for one in passages[split:]),
+    )
+    return [(0, 0, before), (len(text), len(text), after)]
+
+
+def _word_weights(texts: Sequence[str], labels: Sequence[int]) -> dict[int, dict[str, float]]:
+    """Return for each class the logarithm of how much more often its texts hold each word than all do."""
+    counts: dict[int, Counter[str]] = {label: Counter() for label in labels}
+    for text, label in zip(texts, labels, strict=True):
+        counts[label].update(set(_WORD.findall(text.lower())))
+    total: Counter[str] = Counter()
+    for own in counts.values():
+        total.update(own)
+    shares = {label: count / len(labels) for label, count in Counter(labels).items()}
+    return {
+        label: {
+            word: 2 * math.log((count / shares[label] + 2) / (total[word] + 2)) for word, count in own.items()
+        }
+        for label, own in counts.items()
+    }
