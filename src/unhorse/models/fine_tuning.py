@@ -82,7 +82,7 @@ class FineTuning:
     def check(self, settings: Settings) -> None:
         if get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65) and not os.path.isdir(
             self.name
-        ):  # noqa: PTH112
+        ):
             raise UnhorseError(
                 f"`--model` cannot be {self.name}. Give {listed([*built_in_models(), 'a Hugging Face model'])}."
             )

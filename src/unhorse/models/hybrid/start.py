@@ -13,7 +13,7 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, scoring_batches
-from unhorse.data.characters import RESERVED, Characters
+from unhorse.data.characters import Characters
 from unhorse.errors import UnhorseError
 from unhorse.models.hybrid.linear import character_keys, word_keys
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
