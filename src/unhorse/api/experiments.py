@@ -3,13 +3,16 @@
 from unhorse.api.command import command
 from unhorse.experiments.designs import BaselineAlone, Design, PairedArms
 from unhorse.experiments.experiment import run_experiment
+from unhorse.experiments.hardening import HardenedArms
 from unhorse.experiments.study import TunedArms, report_on
 from unhorse.files import user_path
+from unhorse.hardening_results import Hardening
 from unhorse.lm_results import LMComparison, LMTraining
 from unhorse.results import Comparison, Training
 from unhorse.settings import commands
 from unhorse.study_results import LMStudy, Searched, Study
 from unhorse.tasks.classification import Classification
+from unhorse.tasks.hardening.task import Hardener
 from unhorse.tasks.language_modelling import LanguageModelling
 from unhorse.tasks.linear import LinearClassification
 
@@ -36,6 +39,17 @@ def compare(options: commands.CompareOptions) -> Comparison:
     """
     task = Classification(options)
     return run_experiment("compare", task, PairedArms(task, options.seeds), options, options.out, Comparison)
+
+
+@command(commands.HardenOptions)
+def harden(options: commands.HardenOptions) -> Hardening:
+    """Train a model that is hard to evade, and audit it beside an ordinary one.
+
+    `data` may be a list of files or tables. With `out`, the model is kept in its subfolder `model`, beside a
+    report, and the same call again resumes or returns the stored result.
+    """
+    task = Hardener(options)
+    return run_experiment("harden", task, HardenedArms(task, options), options, options.out, Hardening)
 
 
 @command(commands.StudyOptions)

@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 
 from unhorse.errors import UnhorseError
 from unhorse.settings.resolving import groups_of
-from unhorse.settings.types import Flag, Options, plain_type
+from unhorse.settings.types import Flag, Options, as_list, plain_type
 
 
 def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect.Signature:
@@ -33,7 +33,9 @@ def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> 
     kind = list[kind] if flag.repeats else kind
     positional = field.kw_only is False and not flag.required
     parsing = Parameter(
-        help=f"{field.description} The flag may be repeated." if flag.repeats else field.description,
+        help=f"{field.description} The flag may be repeated."
+        if flag.repeats and not positional
+        else field.description,
         group=heading or ("Arguments" if positional else "Parameters"),
         allow_leading_hyphen=flag.hyphen,
         validator=_refuse_options if flag.hyphen and flag.type is Path else None,
@@ -47,7 +49,8 @@ def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> 
     )
 
 
-def _refuse_options(kind: object, path: Path | None) -> None:
+def _refuse_options(kind: object, given: Path | list[Path] | None) -> None:
     """Let a lone hyphen stand for standard input, but take no mistyped flag for a file."""
-    if str(path).startswith("-") and str(path) != "-":
-        raise UnhorseError(f"Unknown option: {path}. See --help.")
+    for path in as_list(given):
+        if str(path).startswith("-") and str(path) != "-":
+            raise UnhorseError(f"Unknown option: {path}. See --help.")

@@ -1,6 +1,6 @@
 """The interface of a design, which says what an experiment's arms are, and the two designs with no search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import mean
 from typing import Any
 
@@ -35,6 +35,10 @@ class Design:
     def is_answered_by(self, stored: Any, folder: RunFolder) -> bool:
         """Say whether a stored result of the same run leaves nothing to do."""
         return True
+
+    def kept(self, arms: Iterable[str]) -> list[str]:
+        """Return those of the arms whose models the run's folder keeps."""
+        return list(arms)
 
     def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
         """Return each arm's fits, under the name of the subfolder that keeps its best model."""

@@ -4,7 +4,7 @@ A task says what is trained, and a design says which arms there are. Training a 
 with one arm, a comparison has fixed arms, and a study finds its arms by a search.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import closing
 
 from unhorse.errors import UnhorseError
@@ -40,7 +40,8 @@ def run_experiment(
     with run_folder(out, Identity.of(command, hashes, settings, options, design.identity)) as folder:
         progress = Progress(visible=options.progress)
         if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):
-            progress.say(folder.replay_notice, *_missing_models(folder, getattr(stored, "arms", {})))
+            kept = design.kept(getattr(stored, "arms", {}))
+            progress.say(folder.replay_notice, *_missing_models(folder, kept))
             notes = getattr(stored, "notes", [])
             untold = [note for note in task.origin.leaks if note not in notes]
             result = task.reviewed(stored).model_copy(update={"notes": notes + untold})
@@ -64,8 +65,8 @@ def run_experiment(
                 )
                 with cpu_settings(threads=task.large):
                     result = kind.model_validate(design.conclude(run, arms, folder))
-                    for name, arm in arms.items() if folder.kept else ():
-                        task.keep(arm, folder.path / name)
+                    for name in design.kept(arms) if folder.kept else ():
+                        task.keep(arms[name], folder.path / name)
                 if folder.kept:
                     write_report(result, folder.path, replace=True)
                 folder.finish(result, keep=PRETRAINING if design.searches else None)  # An extension needs it.
@@ -83,7 +84,7 @@ def _open_pool(task: AnyTask, design: Design, options: PoolOptions, device: str,
     return Processes(int(workers), device, progress.advance)
 
 
-def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:
+def _missing_models(folder: RunFolder, arms: Sequence[str]) -> list[str]:
     """Name the models that are gone or damaged. A verdict is still of use then, but a lone result is not."""
     homes = [folder.path / arm for arm in arms] or [folder.path]
     lines = [
@@ -91,6 +92,6 @@ def _missing_models(folder: RunFolder, arms: Mapping[str, object]) -> list[str]:
         for home in homes
         if (fault := fault_in(home))
     ]
-    if lines and not arms:
+    if lines and len(homes) == 1:
         raise UnhorseError(f"{lines[0]} Copy it back, or name another `--out` to train again.")
     return lines

@@ -1,14 +1,12 @@
 """What a result records so that its run can be repeated."""
 
 import platform
-import re
-import shlex
-import sys
 from collections.abc import Mapping
 from importlib.metadata import version
 
 from unhorse.errors import flag
 from unhorse.models.hub import revisions
+from unhorse.report.plain import shell_line
 from unhorse.settings.types import as_list
 
 _LIBRARIES = ("unhorse", "torch", "numpy", "scipy", "scikit-learn", "tokenizers")
@@ -35,13 +33,6 @@ def command_for(name: str, arguments: Mapping[str, object], positional: int = 1)
         for value in (str(values).split("+") if key == "defence" else as_list(values))
         for word in (flag(key), str(value))
     ]
-    words = ["unhorse", *name.split(), *(str(value) for _, value in given[:positional]), *flags]
-    return " ".join(map(_quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
-
-
-def _quoted_for_windows(word: str) -> str:
-    """Use double quotes, the only ones that cmd.exe knows. `list2cmdline` would leave & and | bare."""
-    if re.fullmatch(r"[\w+=:./\\-]+", word):
-        return word
-    escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
-    return f'"{escaped}"'
+    leading = [str(value) for _, values in given[:positional] for value in as_list(values)]
+    words = ["unhorse", *name.split(), *leading, *flags]
+    return shell_line(words)

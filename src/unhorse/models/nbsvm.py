@@ -117,7 +117,7 @@ def fit_nbsvm(
     bayes *= 1 - share  # This is done in place, since the weights may fill much of the memory.
     svm *= share
     svm += bayes
-    svm *= _sharpness(mixes[share], labels)
+    svm *= sharpness(mixes[share], labels)
     return NBSVM(tokenizer, classes, ngrams, svm.astype(np.float32), text_columns)
 
 
@@ -186,7 +186,7 @@ def _product(features: csr_array, weights: Weights) -> Floats:
     return np.asarray(product.toarray() if isinstance(product, csr_array) else product, np.float64)
 
 
-def _sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
+def sharpness(scores: Floats, labels: NDArray[np.int64]) -> float:
     """Return the factor that turns margins into calibrated logits. Smoothed targets keep it finite."""
     doubt = 1 / (len(labels) + 2)
 

@@ -12,7 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from unhorse.files import write_atomically
-from unhorse.report import study_summary
+from unhorse.hardening_results import Hardening
+from unhorse.report import hardening_summary, study_summary
 from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
 from unhorse.report.charts import audit_charts, comparison_charts, defence_charts
 from unhorse.report.drawing import COLOURS
@@ -32,6 +33,7 @@ def write_report(result: Record, folder: Path, *, replace: bool) -> None:
     """Write the files that are drawn from the result or, without `replace`, those that are missing."""
     files: dict[type[Record], dict[str, Callable[[Any], str]]] = {
         PairedConclusion: {"report.html": render_comparison},
+        Hardening: {"report.html": render_hardening},
         Searched: {"report.html": render_study},
         Audit: {
             "report.html": render_audit,
@@ -48,6 +50,18 @@ def render_comparison(result: Compared) -> str:
     charts = comparison_charts(result) | defence_charts(result, ARM_NAMES, COLOURS)
     template = _environment(METRICS[result.settings.metric]).get_template("comparison.html")
     return template.render(result=result, charts=charts, names=ARM_NAMES, colours=COLOURS)
+
+
+def render_hardening(result: Hardening) -> str:
+    templates = _environment(METRICS[result.settings.metric])
+    templates.filters["span"] = hardening_summary.span
+    return templates.get_template("hardening.html").render(
+        result=result,
+        names=hardening_summary.MODEL_NAMES,
+        threats=hardening_summary.threat_rows(result),
+        columns=hardening_summary.model_columns(result),
+        method=hardening_summary.method_sentence(result),
+    )
 
 
 def render_study(result: Searched) -> str:

@@ -10,10 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from unhorse import results
+from unhorse.hardening_results import HARDENED, Hardening
 from unhorse.lm_results import LMScore, LMTraining
+from unhorse.report import hardening_summary
 from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
-from unhorse.report.plain import plain, visible
+from unhorse.report.plain import plain, shell_line, visible
 from unhorse.report.study_summary import arm_names
 from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, triviality_notes
 from unhorse.stats.metrics import MACRO_F1, METRICS, percent
@@ -164,9 +166,51 @@ def _scorecard(result: results.Audit) -> Lines:
     yield _table(("threat", measure_of(result), "95% interval", "edits needed"), rows)
     for (name, one, _), key in zip(threats, result.threats, strict=True):
         if one.example and one.example.threat == key:
-            pieces = excerpt(one.example.original, one.example.edits)
-            shown = (plain(old) if new is None else plain(visible(new), "bold yellow") for old, new in pieces)
-            yield plain(f"{name}: ", "bold").append(Text.assemble(*shown, style="not bold"))
+            yield _example(name, one.example)
+
+
+def show_hardening(result: Hardening, out: Path) -> Lines:
+    card, before, names = result.robustness, result.before, hardening_summary.MODEL_NAMES
+
+    def cells(arms: Mapping[str, results.Interval], held_out: results.Interval | None = None) -> list[str]:
+        shown = [
+            percent(arms[before].mean),
+            percent(arms[HARDENED].mean),
+            hardening_summary.span(arms[HARDENED]),
+        ]
+        return [*shown, percent(held_out.mean)] if held_out else shown
+
+    yield from _verdict(result)
+    headers = [f"{card.measure} under", "before", "after", "95% interval"]
+    rows = [
+        (name, *(cells(row.arms, row.held_out) if row.tested else ["not tested"]))
+        for name, row in hardening_summary.threat_rows(result)
+    ]
+    yield _table(
+        [*headers, "held out"] if card.average.held_out else headers,
+        [("no threat", *cells(card.clean)), *rows],
+    )
+    yield plain(hardening_summary.method_sentence(result), "dim")
+    columns = hardening_summary.model_columns(result).items()
+    yield _table(
+        ["", *(names[name] for name in result.models)],
+        [(title, *(percent(column[name].mean) for name in result.models)) for title, column in columns],
+    )
+    for title, example in (("Now stopped", result.stopped), ("Still fools it", result.still_fooling)):
+        if example:
+            yield _example(f"{title} ({example.threat})", example)
+    yield from _notes(result.notes)
+    yield plain(f"Model: {out / 'model'}")
+    yield plain(f"Report: {out / 'report.html'}")
+    yield plain(
+        f"To serve it: {shell_line(['unhorse', 'export', str(out / 'model'), '--out', str(out / 'served')])}"
+    )
+
+
+def _example(title: str, example: results.AdversarialExample) -> Text:
+    pieces = excerpt(example.original, example.edits)
+    shown = (plain(old) if new is None else plain(visible(new), "bold yellow") for old, new in pieces)
+    return plain(f"{title}: ", "bold").append(Text.assemble(*shown, style="not bold"))
 
 
 def show_certification(result: results.Certification, out: None) -> Lines:
@@ -296,7 +340,7 @@ def show_study(result: Searched, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _verdict(result: results.Conclusion) -> Lines:
+def _verdict(result: results.Conclusion | Hardening) -> Lines:
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
     yield from map(plain, result.summary)
 
@@ -369,6 +413,7 @@ _SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
     results.Training: show_training,
     results.Predictions: show_predictions,
     results.PairedConclusion: show_comparison,
+    Hardening: show_hardening,
     Searched: show_study,
     results.Audit: show_audit,
     results.Certification: show_certification,

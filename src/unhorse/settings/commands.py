@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from pydantic import BeforeValidator, Field
 
+from unhorse.registry import built_in_models
 from unhorse.settings.audit import THREAT_NAMES, USUAL_THREATS, AuditSettings, SwapSettings
 from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
 from unhorse.settings.experiment import (
     DeviceOptions,
+    HardenSettings,
     PoolOptions,
     ProgressOptions,
     RobustnessSettings,
@@ -19,11 +21,12 @@ from unhorse.settings.experiment import (
     StudySettings,
 )
 from unhorse.settings.language import LMSettings
-from unhorse.settings.training import Settings
+from unhorse.settings.training import Settings, TargetName
 from unhorse.settings.types import (
     CheckedPath,
     Converts,
     Flag,
+    Name,
     OptionalPath,
     Options,
     PathName,
@@ -32,6 +35,7 @@ from unhorse.settings.types import (
     Unchecked,
     as_list,
     default,
+    listed,
 )
 
 if TYPE_CHECKING:
@@ -74,6 +78,24 @@ class CompareOptions(RobustnessSettings, SeedSettings, PoolOptions, ClassifierOp
     """
 
     out: OptionalOut = Field(default=None, kw_only=False)
+
+
+class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
+    """Train a model that is hard to evade, and find out how much harder.
+
+    You get the model, and its scorecard under attack beside that of an ordinary one.
+
+    Example: unhorse harden messages.csv --out hardened/ --target ham
+    """
+
+    data: Annotated[Input, Flag(Path, hyphen=True, repeats=True)] = Field(kw_only=False)
+    """One or more files of labelled texts. An audit's folder among them adds its examples to the training rows."""
+    out: OptionalOut = Field(default=None, kw_only=False)
+    model: Converts[PathName, Name] = default(
+        Field("hybrid", description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune.")
+    )
+    target: TargetName = default(None)
+    """The harmless class, which evaders aim for. With it, the model gets a threshold and trains on padding."""
 
 
 class StudyOptions(SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):
@@ -246,6 +268,7 @@ class LMStudyOptions(StudySettings, PoolOptions, LMOptions):
 
 COMMANDS: dict[str, tuple[type[Options], str]] = {
     "compare": (CompareOptions, "experiments"),
+    "harden": (HardenOptions, "experiments"),
     "study": (StudyOptions, "experiments"),
     "study-report": (StudyReportOptions, "experiments"),
     "inspect": (InspectOptions, "inspect"),

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import unhorse
 
 _USUAL_TRIALS = 30
+USUAL_FALSE_ALARMS = 0.01
 
 
 def _several(seeds: int) -> int:
@@ -74,6 +75,21 @@ class SelectionSettings(RobustnessSettings):
 
     select: Literal["accuracy", "robust"] = "accuracy"
     """What picks the winners and decides the verdict. robust is the accuracy under word swaps."""
+
+
+class HardenSettings(Options):
+    group: ClassVar = "Hardening"
+
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The share of the target class's texts that the model may flag. It sets the threshold, by default 0.01."""
+    audit_rows: Annotated[int, Field(ge=2)] | None = None
+    """The number of test rows on which each model is attacked: 100, fewer if long, or 40 in fine-tuning."""
+    max_queries: Count | None = None
+    """The most texts that a model scores for one row and threat: 500, or 150 in fine-tuning."""
+
+    @property
+    def rate(self) -> float:
+        return self.false_alarms or USUAL_FALSE_ALARMS
 
 
 class StudySettings(SeedSettings):

@@ -75,6 +75,7 @@ def _as_label(given: object) -> object:
 
 
 ThreatNames = Annotated[list[str] | None, BeforeValidator(_threats), Flag(choices=THREATS, repeats=True)]
+TargetName = OfDefence[Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]]]
 DefenceNames = Annotated[str | None, BeforeValidator(_combined), Flag(choices=DEFENCES, repeats=True)]
 
 
@@ -126,9 +127,7 @@ class Settings(TrainingSettings):
     """Also train against real word swaps, or with evasions against disguises. Several can be combined."""
     defend_against: OfDefence[Converts[str | Sequence[str] | None, ThreatNames]] = default(None)
     """A threat that evasions trains on. By default those on characters, and with a target padding too."""
-    target: OfDefence[Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]]] = (
-        default(None)
-    )
+    target: TargetName = default(None)
     """The harmless class, whose texts evasions pads with."""
     substitutes: OfDefence[Converts[PathNames | None, Annotated[Names | None, Flag(repeats=True)]]] = default(
         None

@@ -18,7 +18,7 @@ from unhorse.errors import UnhorseError
 from unhorse.explanations.gradients import accuracy_under
 from unhorse.files import write_atomically
 from unhorse.models.kinds import ModelKind, kind_of
-from unhorse.models.nbsvm import fit_nbsvm
+from unhorse.models.nbsvm import NBSVM, fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
@@ -35,13 +35,13 @@ from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, mac
 from unhorse.stats.trivial import majority_score, shows_skill, triviality
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
-from unhorse.tasks.classifier_data import read_rows
+from unhorse.tasks.classifier_data import ClassifierRows, read_rows
 from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
 from unhorse.tasks.review import without_unearned_verdicts
 from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows
-from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Result, Task, Workplace, composed
+from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Origin, Result, Task, Workplace, composed
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
 
@@ -72,7 +72,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         if not self.metric.tracked and self._audit_rows < 2:
             raise UnhorseError("`--select robust` needs rows to attack. Raise `--audit-rows`.")
         objectives = options.part(StudySettings).objectives or [asked.objective]
-        self.rows, self.origin = read_rows(options, asked, any(map(self.objectives.uses_logits, objectives)))
+        self.rows, self.origin = self._read(options, any(map(self.objectives.uses_logits, objectives)))
         if not alone and self.rows.test_groups.max() < 1:
             raise UnhorseError(
                 "The test rows hold only one text or group, and an interval needs more. Add some."
@@ -85,6 +85,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             self.majority_accuracy = majority_score(attacked.labels)
         elif self.metric == MACRO_F1:
             self.metric = macro_f1_on(np.array(test.labels))
+
+    def _read(self, options: ClassifierOptions, semi: bool) -> tuple[ClassifierRows, Origin]:
+        return read_rows(options, self.asked, semi)
 
     def _asked_in(self, options: ClassifierOptions) -> Settings:
         if options.model in self.baselines:
@@ -184,11 +187,15 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         else:
             super().fit(fit, device, report)
 
-    def _fit_baseline(self, folder: Path) -> ClassifierOutcome:
+    def _fitted_nbsvm(self) -> NBSVM:
         splits = self.rows.splits
         tokenizer = Tokenizer.fit(splits.train.texts)
-        train, dev, test = self.rows.labelled([tokenizer.encode(part.texts) for part in splits.parts])
-        model = fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric)
+        train, dev, _ = self.rows.labelled([*(tokenizer.encode(part.texts) for part in splits.parts[:2]), []])
+        return fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric)
+
+    def _fit_baseline(self, folder: Path) -> ClassifierOutcome:
+        model, held_out = self._fitted_nbsvm(), self.rows.splits.parts[1:]
+        _, dev, test = self.rows.labelled([[], *(model.tokenizer.encode(part.texts) for part in held_out)])
         model.stored().write(folder, replace=True)
         on_dev = model.scores(dev.sequences).argmax(1)
         return ClassifierOutcome(

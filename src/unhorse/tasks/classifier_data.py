@@ -1,6 +1,7 @@
 """From the user's arguments to a classifier's data, read, split and checked."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -62,7 +63,15 @@ class ClassifierRows:
         ]
 
 
-def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tuple[ClassifierRows, Origin]:
+Splitter = Callable[
+    [Reading, Reader, dict[str, Examples], int, list[str]], tuple[Splits, str | None, list[str]]
+]
+"""Does the work of `split_rows`, and is first given the main reading and its reader, to read more like it."""
+
+
+def read_rows(
+    options: ClassifierOptions, settings: Settings, semi: bool, splitter: Splitter | None = None
+) -> tuple[ClassifierRows, Origin]:
     """Read and split the data. `semi` says that an objective trains on unlabelled texts too."""
     idle = options.unlabelled is not None and not semi
     if idle and kind_of(settings.model).pretrained:
@@ -84,7 +93,10 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
     main = readings["data"]
     examples = {name: reading.examples for name, reading in readings.items()}
     notes = [note for reading in readings.values() for note in reading.notes]
-    splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=old)
+    if splitter is None:
+        splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=old)
+    else:
+        splits, grouping, leaks = splitter(main, readers["data"], examples, settings.seed, notes)
     if settings.shorter_than is not None:
         splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
     if test_overlap := overlap(splits.test, splits.train, splits.dev):
@@ -95,7 +107,7 @@ def read_rows(options: ClassifierOptions, settings: Settings, semi: bool) -> tup
     if shared := overlap(splits.dev, splits.train):
         notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(splits.dev):,}.")
     imbalanced = is_imbalanced(list(splits.train.class_counts().values()))
-    if imbalanced and settings.metric == Settings.model_fields["metric"].default:
+    if imbalanced and settings.target is None and settings.metric == Settings.model_fields["metric"].default:
         notes.append(
             "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
         )

@@ -1,0 +1,179 @@
+"""A hardening run in plain sentences and table rows, for both the terminal and the page."""
+
+import math
+
+from unhorse.hardening_results import HARDENED, Hardening, ThreatChange
+from unhorse.results import Interval
+from unhorse.settings.types import listed
+from unhorse.stats.metrics import ACCURACY, METRICS, percent
+from unhorse.stats.verdict import verdict_of
+
+MODEL_NAMES = {
+    HARDENED: "Hardened",
+    "undefended": "Undefended",
+    "earlier": "Earlier model",
+    "nbsvm": "NB-SVM",
+    "tfidf": "TF-IDF",
+}
+_BEFORE = {
+    "undefended": "the same model, fine-tuned with no defence",
+    "earlier": "the model that training started from",
+    "nbsvm": "NB-SVM, the quick baseline that did best on the dev rows",
+    "tfidf": "TF-IDF of words and characters, the quick baseline that did best on the dev rows",
+}
+_LOW_RECALL = 0.6
+_STEADY = 1.5  # A rate of false alarms that may be this many times its aim needs a note.
+_STEADY_ALARMS = 20
+_WEAKEST_NAMED = 2
+
+
+def span(interval: Interval) -> str:
+    return f"{percent(interval.low)} to {percent(interval.high)}"
+
+
+def summarise_hardening(result: Hardening) -> list[str]:
+    return [*_under_attack(result), *_on_clean_texts(result), *_false_alarms(result)]
+
+
+def _under_attack(result: Hardening) -> list[str]:
+    card = result.robustness
+    measure, average = card.measure, card.average
+
+    def moves(row: ThreatChange) -> str:
+        return f"{percent(row.arms[result.before].mean)} to {percent(row.arms[HARDENED].mean)}"
+
+    if not average.tested:
+        return ["Nothing was tested: no threat had anything to change in a text that a model got right."]
+    opening = {
+        "better": "Hardening helped",
+        "worse": "Hardening hurt",
+        "undecided": "There is no verdict" if result.withheld else "Hardening was not shown to help",
+    }[result.verdict]
+    objection = f", but {result.withheld}" if result.withheld else ""
+    sentences = [
+        f"{opening}: under the average threat, {measure} goes from {moves(average)}, a change of "
+        f"{ACCURACY.show_change(card.difference)}{objection}.",
+        f"Before is {_BEFORE[result.before]}.",
+    ]
+    tested = {name: row for name, row in card.threats.items() if row.tested}
+    weakest = sorted(tested, key=lambda name: tested[name].arms[HARDENED].mean)[:_WEAKEST_NAMED]
+    named = listed([f"{name} ({percent(tested[name].arms[HARDENED].mean)})" for name in weakest], "and")
+    sentences.append(
+        f"Against all threats together it goes from {moves(card.together)}. By themselves, the hardened "
+        f"model is weakest against {named}."
+    )
+    if worse := [name for name, row in tested.items() if verdict_of(row.difference) == "worse"]:
+        sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
+    if average.held_out is None:
+        sentences.append(
+            "No threat was held out, since the starting model or an audit's examples may have taught any."
+        )
+    else:
+        sentences.append(
+            f"Fits that never trained on the threat that they meet average {percent(average.held_out.mean)}."
+        )
+    return sentences
+
+
+def _on_clean_texts(result: Hardening) -> list[str]:
+    metric, after, before = (
+        METRICS[result.settings.metric],
+        result.models[HARDENED],
+        result.models[result.before],
+    )
+    changes = [(metric.label, before.score, after.score, result.clean_difference)]
+    if before.detection and after.detection and result.recall_difference:
+        changes.insert(
+            0, ("recall", before.detection.recall, after.detection.recall, result.recall_difference)
+        )
+    verdicts = [verdict_of(change) for *_, change in changes]
+    opening = (
+        "It has a cost on"
+        if "worse" in verdicts
+        else "It also gains on"
+        if "better" in verdicts
+        else "No cost was shown on"
+    )
+    parts = (
+        f"{label} goes from {percent(old.mean)} to {percent(new.mean)}, a change of {metric.show_change(change)}"
+        for label, old, new, change in changes
+    )
+    return [f"{opening} clean texts: {'; '.join(parts)}."]
+
+
+def _false_alarms(result: Hardening) -> list[str]:
+    if (detection := result.models[HARDENED].detection) is None:
+        return []
+    clean, disguised, padded = (percent(alarms.mean) for alarms in detection.false_alarms.values())
+    sentences = [
+        f"The threshold is {detection.threshold:.4g}, set on the dev rows for {_rate(result.false_alarms or 0)} "
+        f"false alarms. Of the {result.target!r} test texts it flags {clean} as they are, {disguised} when "
+        f"they are disguised, and {padded} when they are padded."
+    ]
+    if detection.recall.mean < _LOW_RECALL:
+        sentences.append(
+            "At that rate many harmful texts pass undisguised. A higher --false-alarms catches more."
+        )
+    return sentences
+
+
+def _rate(rate: float) -> str:
+    return f"{100 * rate:g}%"
+
+
+def threshold_notes(rows: int, rate: float, expected: Interval | None) -> list[str]:
+    """Say how rough a threshold from this many harmless dev rows is. With too few, nothing is `expected`."""
+    cure = f"A --dev file with {math.ceil(_STEADY_ALARMS / rate):,} harmless rows would make it steadier."
+    if expected is None:
+        return [
+            f"Harmless dev rows: {rows:,}, too few to set a threshold for {_rate(rate)} false alarms. It lets "
+            f"all of them through, and may still give more false alarms than that. {cure}"
+        ]
+    if expected.high <= _STEADY * rate:
+        return []
+    return [
+        f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "
+        f"{span(expected)} false alarms. {cure}"
+    ]
+
+
+def threat_rows(result: Hardening) -> list[tuple[str, ThreatChange]]:
+    card = result.robustness
+    return [*card.threats.items(), ("average threat", card.average), ("all together", card.together)]
+
+
+def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
+    """Return the columns of the table of models, each with every model's figure."""
+    card, models = result.robustness, result.models.items()
+    detections = {name: one.detection for name, one in models if one.detection}
+    columns = {
+        f"clean {METRICS[result.settings.metric].label}": {name: one.score for name, one in models},
+        "clean recall": {name: one.recall for name, one in detections.items()},
+        "average threat": card.average.arms,
+        "all threats": card.together.arms,
+        **{
+            title: {name: one.false_alarms[kind] for name, one in detections.items()}
+            for kind, title in [
+                ("clean", "false alarms"),
+                ("disguised", "if disguised"),
+                ("padded", "if padded"),
+            ]
+        },
+    }
+    return {title: column for title, column in columns.items() if column}
+
+
+def method_sentence(result: Hardening) -> str:
+    """Say how large the audit was, and how threats were held out."""
+    card = result.robustness
+    kind = "test rows" if result.target is None else "harmful test rows"
+    sentence = (
+        f"Each model was attacked on {card.rows:,} {kind}, with up to {card.max_queries:,} queries a threat."
+    )
+    if not card.held_out_groups:
+        return sentence
+    groups = ", and another without ".join(listed(group, "and") for group in card.held_out_groups)
+    return (
+        f"{sentence} For the held-out column, one fit trained without {groups}. They keep any folding, which "
+        "was written with these threats in mind."
+    )

@@ -1,0 +1,1 @@
+"""Hardening a classifier: its rows, its threshold, its fits and their audit."""

@@ -1,0 +1,86 @@
+"""The baseline that most filters are: a linear SVM on the TF-IDF of words and of their characters."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+from scipy.special import softmax
+
+from unhorse.data.examples import Examples
+from unhorse.models.nbsvm import Floats, sharpness
+from unhorse.stats.metrics import Metric
+
+_PENALTIES = (0.1, 0.3, 1.0)
+_CHARACTERS_AT_ONCE = 2**20
+_MOST_CHARACTER_NGRAMS = 2**18
+_MOST_FITTED_CHARACTERS = 2e7  # The SVM keeps about 70 bytes for each.
+
+
+class Features:
+    """Words and word pairs, and 2 to 5 characters within words, as scikit-learn's `char_wb` counts them.
+
+    A text's character n-grams are the sum of its words', so each distinct word is cut up only once.
+    """
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
+
+        self._words = TfidfVectorizer(
+            ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]", dtype=np.float32
+        ).fit(texts)
+        self._ngrams = CountVectorizer(
+            analyzer="char_wb", ngram_range=(2, 5), max_features=_MOST_CHARACTER_NGRAMS, dtype=np.float32
+        ).fit(sorted({word for text in texts for word in text.lower().split()}))
+        self._weights = TfidfTransformer(sublinear_tf=True).fit(self._counts(texts))
+
+    def __call__(self, texts: Sequence[str]) -> Any:
+        by_characters = self._weights.transform(self._counts(texts), copy=False)
+        return hstack([self._words.transform(texts), by_characters], format="csr")
+
+    def _counts(self, texts: Sequence[str]) -> Any:
+        numbers: dict[str, int] = {}
+        rows = [[numbers.setdefault(word, len(numbers)) for word in text.lower().split()] for text in texts]
+        words = np.fromiter((word for row in rows for word in row), np.int32)
+        ends = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+        uses = csr_array((np.ones(len(words), np.float32), words, ends), (len(rows), max(1, len(numbers))))
+        return uses @ self._ngrams.transform(list(numbers) or [""])
+
+
+class Tfidf:
+    """Its penalty and the scale of its probabilities are chosen on the dev rows. It is never saved."""
+
+    def __init__(self, train: Examples, dev: Examples, classes: list[str], metric: Metric) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.svm import LinearSVC
+
+        train, self.classes = fitted_rows(train), classes
+        self._features = Features(train.texts)
+        features, held_out = self._features(train.texts), self._features(dev.texts)
+        labels, dev_labels = (np.searchsorted(classes, part.labels) for part in (train, dev))
+        fits = []
+        for penalty in _PENALTIES:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                svm = LinearSVC(C=penalty, dual=True, tol=0.01, random_state=0).fit(features, labels)
+            signs = np.array([-0.5, 0.5] if len(classes) == 2 else 1, np.float32)
+            weights, bias = svm.coef_.T.astype(np.float32, order="C") * signs, svm.intercept_ * signs
+            scores = held_out @ weights + bias
+            fits.append((metric.row_scores(dev_labels, scores.argmax(1)).mean(), weights, bias, scores))
+        _, self._weights, self._bias, scores = max(fits, key=lambda fit: fit[0])
+        self._scale = sharpness(scores, dev_labels)
+
+    def probabilities(self, texts: Sequence[str]) -> Floats:
+        size = max(1, _CHARACTERS_AT_ONCE * len(texts) // max(1, sum(map(len, texts))))
+        parts = [self._features(texts[at : at + size]) @ self._weights for at in range(0, len(texts), size)]
+        return softmax(self._scale * (np.concatenate(parts) + self._bias), axis=1)
+
+
+def fitted_rows(train: Examples) -> Examples:
+    """Return the training rows or, of too much text, an even share of each class."""
+    share = _MOST_FITTED_CHARACTERS / sum(map(len, train.texts))
+    if share >= 1:
+        return train
+    drawn = np.random.default_rng(0).random(len(train)) < share
+    drawn[np.unique(train.labels, return_index=True)[1]] = True
+    return train.take(np.flatnonzero(drawn).tolist())

@@ -1,0 +1,40 @@
+"""The threshold for a rate of false alarms, and how far that rate can be trusted.
+
+If a threshold lies just above the k-th highest of n harmless scores, the share of new harmless texts that
+reach it follows a Beta(k, n + 1 - k) distribution, whatever the model. Its mean is k / (n + 1).
+"""
+
+import math
+
+import numpy as np
+from scipy.special import betaincinv
+
+from unhorse.attacks.queries import Floats
+from unhorse.results import Interval
+from unhorse.stats.intervals import UPPER
+
+EVEN = 0.5
+_SLACK = 1e-4  # A score varies a little with its batch, and with the runtime that serves the model.
+
+
+def rank_for(rows: int, rate: float) -> int:
+    """Return the highest k whose mean rate is at most `rate`. It is 0 if there are too few rows."""
+    return min(rows, math.floor(round(rate * (rows + 1), 9)))
+
+
+def threshold_for(scores: Floats, rate: float) -> float:
+    """Return the threshold, given the harm of harmless texts that the model did not train on.
+
+    With too few of them for this rate, it lets them all through, and is at least one half.
+    """
+    rank = rank_for(len(scores), rate)
+    passed = float(np.sort(scores)[-rank]) if rank else float(scores.max(initial=0))
+    above = min(1.0, max(math.nextafter(passed, 1), passed + _SLACK * min(passed, 1 - passed)))
+    return above if rank else max(EVEN, above)
+
+
+def rate_to_expect(rows: int, rate: float) -> Interval:
+    """Return the rate on new texts that such a threshold gives, if `rank_for` is above 0."""
+    rank = rank_for(rows, rate)
+    low, high = (float(betaincinv(rank, rows + 1 - rank, quantile)) for quantile in (1 - UPPER, UPPER))
+    return Interval(mean=rank / (rows + 1), low=low, high=high)
