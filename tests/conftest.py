@@ -90,6 +90,18 @@ def compared(reviews, quick, tmp_path_factory):
     return unhorse.compare(reviews, out, seeds=3, workers=1, **quick), out
 
 
+@pytest.fixture(scope="session")
+def hardened(tmp_path_factory):
+    """A finished `harden` and its folder. The texts and their file's name hold markup, for the page's test."""
+    from messages import BRIEF, made_up_messages
+
+    folder = tmp_path_factory.mktemp("hardened")
+    data = save_csv(
+        folder / "<i>messages.csv", [(f"{text} <img>", label) for text, label in made_up_messages(300)]
+    )
+    return unhorse.harden(data, folder / "run", target="ham", false_alarms=0.1, **BRIEF), folder / "run"
+
+
 @pytest.fixture
 def interrupt(monkeypatch):
     """Makes one call of a function act as Ctrl-C does, and returns the list of all calls' arguments."""

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from unhorse.api.inspect import inspect as inspect
     from unhorse.api.lm_score import lm_score as lm_score
     from unhorse.api.predict import predict as predict
+    from unhorse.estimator import TextClassifier as TextClassifier
     from unhorse.hardening_results import Hardening as Hardening
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
@@ -41,6 +42,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "adversary.batch": "Batch",
         "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT Noise Objective Plan",
         "adversary.seam": "Adversary",
+        "estimator": "TextClassifier",
         "hardening_results": "Hardening",
         "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin",
         "lm_results": "LMComparison LMScore LMTraining",

@@ -291,6 +291,14 @@ class Robustness(Record):
     """Further rows on which some fit could not be attacked. They are left out for every arm."""
 
 
+class UnderDisguise(Record):
+    """NB-SVM's accuracy on a sample of the test rows, before and after a short attack with each disguise."""
+
+    rows: int
+    clean: float
+    threats: dict[str, float]
+
+
 class Comparison(PairedConclusion, RunResult):
     linear_difference: Interval
     """NB-SVM minus adversarial."""
@@ -302,6 +310,8 @@ class Comparison(PairedConclusion, RunResult):
     examples: list[Explanation]
     robustness: Robustness | None
     """None without an audit, or where the texts have no English word to swap."""
+    linear_under_disguise: UnderDisguise | None = None
+    """It is measured where NB-SVM is the best arm, unless there is no audit."""
 
 
 class Certification(Record):

@@ -107,3 +107,12 @@ def test_divergence_in_a_worker_frees_the_folder_for_the_mended_call(reviews, qu
 def test_the_smallest_data_that_splits_still_gets_a_verdict(quick, tmp_path):
     rows = [(f"film {word} {label}", label) for label in ("yes", "no") for word in ("a", "b", "c")]
     assert unhorse.compare(rows, tmp_path, seeds=2, workers=1, **quick).verdict == "undecided"
+
+
+def test_where_nbsvm_is_the_model_to_keep_it_is_attacked_with_disguises(reviews, quick, tmp_path):
+    untrained = quick | {"epochs": 1, "learning_rate": 1e-6, "embedding_learning_rate": 1e-6}
+    result = unhorse.compare(reviews, tmp_path, seeds=2, workers=1, audit_rows=90, **untrained)
+    found = result.linear_under_disguise
+    assert (result.best_arm, found.rows, found.clean) == ("nbsvm", 90, result.arms["nbsvm"].accuracy)
+    assert max(found.threats.values()) < found.clean / 2
+    assert f"to {found.threats['typos']:.1%} with typos" in (tmp_path / "report.html").read_text()

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from unhorse.cli.app import run
+from unhorse.cli.app import COMMANDS, run
 
 
 @pytest.fixture
@@ -48,6 +48,7 @@ def test_what_a_person_reads(cli, compared):
     _, out, _ = cli(*shlex.split(result.command)[1:])
     assert f"Verdict: {result.verdict}\n{result.summary[0]}" in out
     assert f"Report: {folder / 'report.html'}" in out
+    assert "unhorse harden" in out.splitlines()[-1]
     _, out, _ = cli("explain", folder / "vanilla", "--text", "a superb film", "--strength", "3")
     assert "[film ⇒ " in out
 
@@ -150,7 +151,7 @@ def test_every_help_has_an_example_and_needs_neither_torch_nor_a_network():
         "assert 'torch' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert done.stdout.count("Example: unhorse") == 15
+    assert done.stdout.count("Example: unhorse") == 2 + len(COMMANDS)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

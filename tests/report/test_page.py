@@ -89,6 +89,18 @@ def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_
     assert 0 < shown.count() == len(wanted) < len(audit.examples)
 
 
+def test_a_hardening_shows_its_scorecard_and_examples_as_text_on_a_phone(browser, hardened):
+    result, page = hardened[0], browser.new_page(viewport={"width": 360, "height": 800})
+    page.goto((hardened[1] / "report.html").as_uri())
+    assert (page.locator("script, img, i").count(), page.locator("h1").inner_text()) == (0, result.summary[0])
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    leet = result.robustness.threats["leet"]
+    figures = [f"{one.mean:.1%}" for one in (leet.arms[result.before], leet.arms["hardened"], leet.held_out)]
+    assert page.locator("#scorecard tr", has_text="leet").locator("b").all_inner_texts() == ["leet", *figures]
+    page.add_style_tag(content="del { display: none }")
+    assert page.locator("#examples .text").first.inner_text() == result.stopped.adversarial
+
+
 def test_it_fits_a_phone(visit):
     page = visit(width=360)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -65,6 +65,11 @@ def built_in():
     yield "certify", "", data | AUDIT | {"model": "cnn", "limit": 30}
     audited = data | SMALL | few | {"audit_rows": 4, "model": "cnn"}
     yield "compare", "", audited | {"out": "compared"}
+    yield (
+        "harden",
+        "",
+        data | SMALL | {"out": "hardened", "target": "good", "audit_rows": 2, "max_queries": 5},
+    )
     yield "study", "", audited | {"out": "studied", "trials": 1, "objectives": ["fgm"], "select": "robust"}
     yield "study_report", "", {"folder": "studied"}
 

@@ -21,7 +21,7 @@ from unhorse.report.exports import examples_csv, examples_json_lines
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import visible
 from unhorse.report.study_charts import colours_of, study_charts
-from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores
+from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores, towards_hardening
 from unhorse.results import AdversarialExample, Audit, PairedConclusion, Record
 from unhorse.stats.metrics import METRICS, Metric, percent, points
 from unhorse.study_results import Findings, Searched
@@ -124,6 +124,7 @@ def _environment(metric: Metric) -> Environment:
         "hardest": hardest,
         "stages": stages,
         "arm_scores": arm_scores,
+        "towards_hardening": towards_hardening,
         "outcome_rows": outcome_rows,
     }
     return templates

@@ -118,6 +118,18 @@ def summarise_baseline(metric: Metric, arms: Mapping[str, results.Arm], lead: re
     ]
 
 
+def towards_hardening(result: results.Comparison) -> list[str]:
+    """Say how NB-SVM fares under disguise, if it is the model to keep, and what would do better."""
+    sentences = []
+    if disguised := result.linear_under_disguise:
+        under = " and ".join(f"{percent(share)} with {name}" for name, share in disguised.threats.items())
+        sentences.append(
+            f"When attacked on {disguised.rows:,} test rows, NB-SVM goes from {percent(disguised.clean)} "
+            f"to {under}."
+        )
+    return [*sentences, "If people may try to evade the model, `unhorse harden` trains one against that."]
+
+
 def summarise_robustness(robustness: results.Robustness, withheld: str | None) -> list[str]:
     claim = {
         "better": "Against word swaps it helped",

@@ -17,7 +17,7 @@ from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_row
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import plain, shell_line, visible
 from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, triviality_notes
+from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, towards_hardening, triviality_notes
 from unhorse.stats.metrics import MACRO_F1, METRICS, percent
 from unhorse.study_results import Findings, Searched
 
@@ -99,6 +99,8 @@ def show_comparison(result: Compared, out: Path) -> Lines:
         yield plain(robustness.summary)
         yield _attacked(robustness, ARM_NAMES)
     yield from _ending(result, out)
+    if isinstance(result, results.Comparison):
+        yield from map(plain, towards_hardening(result))
 
 
 def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table:

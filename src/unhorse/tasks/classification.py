@@ -40,7 +40,7 @@ from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
 from unhorse.tasks.review import without_unearned_verdicts
-from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows
+from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows, under_disguise
 from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Origin, Result, Task, Workplace, composed
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
@@ -295,6 +295,11 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             **self._record(run, notes),
             summary=conclusion.summary + by_baseline,
             linear_difference=linear,
+            linear_under_disguise=under_disguise(
+                NBSVM.restore(Stored.read(arms["nbsvm"].best.path)), self.audit
+            )
+            if conclusion.best_arm == "nbsvm"
+            else None,
             arms=figures,
             robustness=robustness,
             perturbation=model.perturbation,

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from unhorse.attacks.audit.auditor import Auditor
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, Runner, groups_among, in_batches
 from unhorse.data.examples import Examples
@@ -18,7 +19,7 @@ from unhorse.errors import UnhorseError
 from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
 from unhorse.report.summary import summarise_defence, summarise_robustness, unearned
-from unhorse.results import Attempt, Record, Robustness, Triviality
+from unhorse.results import Attempt, Record, Robustness, Triviality, UnderDisguise
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
@@ -27,6 +28,8 @@ from unhorse.stats.trivial import majority_score
 from unhorse.stats.verdict import leader_of, verdict_of
 from unhorse.threats.assembly import constraints_for
 from unhorse.threats.constraints import WordConstraints
+
+_QUICK_DISGUISES, _DISGUISED_ROWS, _DISGUISE_QUERIES = ["typos", "leet"], 100, 200
 
 
 def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
@@ -196,6 +199,17 @@ class ArmAudit:
             spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
             sentences[1:1] = summarise_defence(robustness, float(spent))
         return robustness.model_copy(update={"summary": " ".join(sentences)})
+
+
+def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
+    """Attack a model briefly with each of two common disguises, on some of the audit's rows."""
+    if not (rows := audit.rows[:_DISGUISED_ROWS]):
+        return None
+    victim, settings = victim_for(model), AuditSettings(threat=_QUICK_DISGUISES, seed=audit.settings.seed)
+    victim.default_queries = _DISGUISE_QUERIES
+    figures, _ = Auditor(victim, model.classes, None, settings, torch.device("cpu")).run(rows, [])
+    threats = {name: one.robust_accuracy for name, one in figures.threats.items()}
+    return UnderDisguise(rows=len(rows), clean=figures.clean_accuracy, threats=threats)
 
 
 def _held(outcomes: list[list[str]], kept: NDArray[np.bool_]) -> Scores:

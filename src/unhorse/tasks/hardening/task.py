@@ -45,8 +45,10 @@ class HardenedOutcome(ClassifierOutcome):
     caught: Caught | None
 
 
-def hardening_settings(options: ClassifierOptions) -> dict[str, object]:
+def hardening_settings(options: HardenOptions) -> dict[str, object]:
     """Return the settings that hardening implies, over any defences that the user adds."""
+    if options.target is None and options.false_alarms is not None:
+        raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
     if options.model == NBSVM:
         raise UnhorseError("`--model nbsvm` cannot be hardened, and is one of the baselines. Leave it out.")
     return {"model": options.model, "defence": "+".join(filter(None, [options.defence, "evasions"]))}
@@ -56,9 +58,7 @@ class Hardener(Classification):
     outcome_type = HardenedOutcome
 
     def __init__(self, options: HardenOptions) -> None:
-        if options.target is None and options.false_alarms is not None:
-            raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
-        self._sources = sources_in(options.data)
+        implied, self._sources = hardening_settings(options), sources_in(options.data)
         audits = [examples_file(source) for source in self._sources]
         labelled = [source for source, audit in zip(self._sources, audits, strict=True) if audit is None]
         if not labelled:
@@ -68,7 +68,7 @@ class Hardener(Classification):
         start = options.init or (options.model if options.pretrained else None)
         earlier = read_splits(user_path(start)) if start else {}
         self._pooling = Pooling(labelled[1:], list(filter(None, audits)), earlier)
-        own = options.model_copy(update={"data": labelled[0], **hardening_settings(options)})
+        own = options.model_copy(update={"data": labelled[0], **implied})
         super().__init__(own, alone=not options.pretrained)
 
         splits, target = self.rows.splits, self.recipe.target
