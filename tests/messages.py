@@ -8,7 +8,7 @@ CUES = {
 }
 FILLER = "the you now for your and this with call have please today just here come".split()  # noqa: SIM905
 SMALL = {"epochs": 3, "embedding_size": 8, "hidden_size": 8, "batch_size": 16, "learning_rate": 0.03}
-BRIEF = SMALL | {"audit_rows": 12, "max_queries": 25, "workers": 1, "device": "cpu", "progress": False}
+BRIEF = SMALL | {"audit_rows": 6, "max_queries": 60, "workers": 1, "device": "cpu", "progress": False}
 
 
 def made_up_messages(count, seed=0):
@@ -16,6 +16,8 @@ def made_up_messages(count, seed=0):
     for index in range(count):
         label = "ham" if index % 3 else "spam"
         words = draw.choices(FILLER, k=draw.randint(4, 7)) + draw.choices(CUES[label].split(), k=2)
+        if index % 12 == 1:  # Some ham comes near to spam, so that a threshold has to lie between them.
+            words.append(draw.choice(CUES["spam"].split()))
         draw.shuffle(words)
         rows.append((" ".join(words), label))
     return rows

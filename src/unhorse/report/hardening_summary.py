@@ -56,12 +56,11 @@ def _under_attack(result: Hardening) -> list[str]:
         f"Before is {_BEFORE[result.before]}.",
     ]
     tested = {name: row for name, row in card.threats.items() if row.tested}
-    weakest = sorted(tested, key=lambda name: tested[name].arms[HARDENED].mean)[:_WEAKEST_NAMED]
-    named = listed([f"{name} ({percent(tested[name].arms[HARDENED].mean)})" for name in weakest], "and")
-    sentences.append(
-        f"Against all threats together it goes from {moves(card.together)}. By themselves, the hardened "
-        f"model is weakest against {named}."
-    )
+    left = {name: row.arms[HARDENED].mean for name, row in tested.items()}
+    fooling = sorted((name for name in left if left[name] < card.clean[HARDENED].mean), key=left.__getitem__)
+    sentences.append(f"Against all threats together it goes from {moves(card.together)}.")
+    if named := [f"{name} ({percent(left[name])})" for name in fooling[:_WEAKEST_NAMED]]:
+        sentences[-1] += f" The hardened model is weakest against {listed(named, 'and')}."
     if worse := [name for name, row in tested.items() if verdict_of(row.difference) == "worse"]:
         sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
     if average.held_out is None:

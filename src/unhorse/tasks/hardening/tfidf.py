@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 from scipy.special import softmax
 
@@ -14,6 +16,7 @@ from unhorse.stats.metrics import Metric
 
 _PENALTIES = (0.1, 0.3, 1.0)
 _CHARACTERS_AT_ONCE = 2**20
+_KEPT_WORDS = 2**16
 _MOST_CHARACTER_NGRAMS = 2**18
 _MOST_FITTED_CHARACTERS = 2e7  # The SVM keeps about 70 bytes for each.
 
@@ -30,9 +33,11 @@ class Features:
         self._words = TfidfVectorizer(
             ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]", dtype=np.float32
         ).fit(texts)
-        self._ngrams = CountVectorizer(
+        ngrams = CountVectorizer(
             analyzer="char_wb", ngram_range=(2, 5), max_features=_MOST_CHARACTER_NGRAMS, dtype=np.float32
         ).fit(sorted({word for text in texts for word in text.lower().split()}))
+        self._vocabulary, self._cut = ngrams.vocabulary_, ngrams.build_analyzer()
+        self._ngrams_in = lru_cache(_KEPT_WORDS)(self._look_up)
         self._weights = TfidfTransformer(sublinear_tf=True).fit(self._counts(texts))
 
     def __call__(self, texts: Sequence[str]) -> Any:
@@ -45,7 +50,14 @@ class Features:
         words = np.fromiter((word for row in rows for word in row), np.int32)
         ends = np.cumsum([0, *map(len, rows)], dtype=np.int32)
         uses = csr_array((np.ones(len(words), np.float32), words, ends), (len(rows), max(1, len(numbers))))
-        return uses @ self._ngrams.transform(list(numbers) or [""])
+        found = list(map(self._ngrams_in, numbers or [""]))
+        columns, ends = np.concatenate(found), np.cumsum([0, *map(len, found)], dtype=np.int32)
+        shape = len(found), len(self._vocabulary)
+        return uses @ csr_array((np.ones(len(columns), np.float32), columns, ends), shape)
+
+    def _look_up(self, word: str) -> NDArray[np.int32]:
+        numbers = map(self._vocabulary.get, self._cut(word))
+        return np.array([number for number in numbers if number is not None], np.int32)
 
 
 class Tfidf:
