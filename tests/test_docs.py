@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filters import hams, spams
 
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
@@ -96,8 +97,9 @@ def home(make_reviews, write_csv, tmp_path, monkeypatch):
         (tmp_path / f"{name}.txt").write_text("\n".join(text for text, _ in make_reviews(40, seed + 1)))
     (tmp_path / "table.json").write_text('{"film": ["movie"]}')
     (tmp_path / "serve.py").write_text(
-        "def probabilities(texts):\n    return [[0.4, 0.6] for text in texts]\n"
+        "def score(texts):\n    return [0.9 if 'prize' in text else 0.1 for text in texts]\n"
     )
+    write_csv(tmp_path / "sms.csv", spams(30) + hams(120))
     return rows
 
 
@@ -105,8 +107,6 @@ def home(make_reviews, write_csv, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_commands_run(page, home):
     """With small budgets."""
-    if page.name == "attack.md":
-        unhorse.train("reviews.csv", "run/vanilla", epochs=1)
     for given in commands(page):
         words = [SHORTER.get(before, word) for before, word in zip(["", *given], given, strict=False)]
         job = words[words[0] == "lm"]
@@ -121,13 +121,14 @@ def test_commands_run(page, home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["commands.md", "attack.md"])
+@pytest.mark.parametrize("name", ["commands.md", "attack.md", "victims.md"])
 def test_python_runs(name, home, capsys):
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.naive_bayes import MultinomialNB
     from sklearn.pipeline import make_pipeline
 
-    pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*zip(*home, strict=True))
+    rows = spams(30) + hams(30) if name == "attack.md" else home
+    pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*zip(*rows, strict=True))
     for block in blocks(ROOT / "docs" / name, "python"):
         exec(block, {"unhorse": unhorse, "pipeline": pipeline})
     assert capsys.readouterr().out

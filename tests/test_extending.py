@@ -1,4 +1,4 @@
-"""The model and the defence that `docs/development.md` shows, each added as one file and one line."""
+"""The model, the defence and the threat that `docs/development.md` shows, each added as one file and one line."""
 
 import re
 import shlex
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filters import by_words, hams, spams
 
 import unhorse
 from unhorse import UnhorseError, registry
@@ -80,3 +81,9 @@ def test_a_models_defaults_hold_in_every_arm_unless_given(reviews, monkeypatch):
 def test_the_printed_command_of_combined_defences_runs(reviews, quick, tmp_path):
     result = unhorse.train(reviews, tmp_path, defence=["triplet", "augment"], **quick | {"epochs": 2})
     assert run(shlex.split(result.command)[1:]) == 0
+
+
+def test_a_new_threat_gets_its_row_in_the_scorecard(add):
+    add("THREATS")
+    audit = unhorse.attack(by_words, spams(1) + hams(2), threat="backwards", target="ham", progress=False)
+    assert "ezirp" in audit.threats["backwards"].example.adversarial

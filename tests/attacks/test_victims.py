@@ -115,3 +115,13 @@ def test_a_network_with_no_edit_scorer_is_still_attacked_from_ids(model, monkeyp
     monkeypatch.setattr(victim, "_logits", None)
     assert_same_answers(victim, model, [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))])
     assert [one.is_quick for one in (victim, NeuralVictim(model), Victim(None))] == [True, False, False]
+
+
+def test_sensitivity_is_the_norm_of_the_gradient_at_each_word(model):
+    oracle = oracle_of(TABLE, Goal(0, 2))
+    (norms,) = NeuralVictim(model).answer([Query(oracle, (), oracle.space.swaps[:0], norms=True)])
+    network, ids = model.network.eval(), torch.tensor(model.encode([oracle.space.text])[0]).long()[None]
+    embeddings = network.embed(ids).detach().requires_grad_()
+    logits = network.classify(embeddings, ids)[0]
+    (gradient,) = torch.autograd.grad(logits[:2].max() - logits[2], embeddings)
+    assert norms == pytest.approx(gradient[0, list(oracle.space.tokens)].norm(dim=1).numpy(), rel=1e-3)

@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from filters import by_words, hams, spams
 from playwright.sync_api import sync_playwright
 
 import unhorse
@@ -87,6 +88,25 @@ def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_
     page.fill("#search", f"{typo.upper()} hacked")
     wanted = [one for one in audit.examples if typo in one.adversarial.lower()]
     assert 0 < shown.count() == len(wanted) < len(audit.examples)
+
+
+def test_an_audit_opens_with_a_scorecard_that_spells_out_invisible_characters(browser, tmp_path):
+    rows = [(f"{text} {SCRIPT}", label) for text, label in spams(6) + hams(4)]
+    settings = {"threat": ["invisible", "padding", "case"], "target": "ham", "progress": False}
+    audit = unhorse.attack(by_words, rows, tmp_path, **settings)
+    page = browser.new_page(viewport={"width": 360, "height": 800})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.locator("section").first.get_attribute("id") == "scorecard"
+    assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    shown = dict(zip(audit.threats, page.locator("#scorecard tbody:has(td)").all_inner_texts(), strict=True))
+    for name, figures in audit.threats.items():
+        assert f"{100 * figures.robust_accuracy:.1f}%" in shown[name]
+    hidden = [one for one in audit.threats["invisible"].example.adversarial if not one.isascii()]
+    assert f"⟨{ord(hidden[0]):04X}⟩" in shown["invisible"]
+    assert "No example was found." in shown["case"]
+    assert "prize" in page.locator("#words").inner_text()
+    assert page.locator("#cure pre").inner_text() == audit.cure
 
 
 def test_it_fits_a_phone(visit):

@@ -21,13 +21,14 @@ from unhorse.experiments.folder import RunFolder, run_folder, stored_result
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
 from unhorse.files import digest_of, user_path
+from unhorse.models.neural import NeuralClassifier
 from unhorse.report.audit_summary import summarise_audit
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import Attempt, Audit
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
-from unhorse.settings.audit import AuditSettings
+from unhorse.settings.audit import USUAL_THREATS, AuditSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
@@ -47,6 +48,8 @@ def attack(options: AttackOptions) -> Audit:
     given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
     own = own_threats(given.get("threat", ()))
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
+    stored_with = _stored_with(model, given)
+    given |= stored_with
     reading = Reader(**reading_options(options)).labelled(
         options.data, known=getattr(model, "text_columns", ())
     )
@@ -81,6 +84,8 @@ def attack(options: AttackOptions) -> Audit:
         cpu_settings(threads=not victim.is_quick),
     ):
         progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(asked.substitutes)
+        if "threshold" in stored_with:
+            notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
             return _replayed(stored, auditor, rows, folder)
@@ -90,7 +95,7 @@ def attack(options: AttackOptions) -> Audit:
             progress.say(*(f"Note: {note}" for note in notes + target.notes))
             progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
             figures, cautions = auditor.run(
-                rows, harmless, left_out, folder.work, lambda done: progress.advance("texts", done)
+                rows, harmless, left_out, folder.work, lambda done: progress.advance("texts", int(done))
             )
             name = options.model if isinstance(options.model, str) else as_path(options.model)
             paths = {"model": name, "data": as_path(options.data)}
@@ -109,8 +114,10 @@ def attack(options: AttackOptions) -> Audit:
                 model=str(name or getattr(options.model, "__name__", type(options.model).__name__)),
                 data=reading.name,
                 settings=settings,
-                given=sorted(asked.model_fields_set),
+                # A later audit against this one must take its own model's threshold.
+                given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
                 total_queries=meter.spent or None,
+                cure=_cure(asked) if figures.counts.fooled else None,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
                 notes=notes + target.notes + cautions,
@@ -130,6 +137,17 @@ def _baseline(options: AttackOptions) -> Baseline | None:
     if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
         raise UnhorseError(f"{given} holds no finished audit. Name the `--out` folder of an earlier attack.")
     return Baseline(options.baseline, audit)
+
+
+def _stored_with(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the threshold and target that a model of ours was stored with, unless others are asked for."""
+    if not isinstance(model, NeuralClassifier) or model.threshold is None:
+        return {}
+    if str(given.get("target", model.target)).casefold() != str(model.target).casefold():
+        return {}
+    if given.keys() & {"threshold", "false_alarms"}:
+        return {"target": model.target}
+    return {"target": model.target, "threshold": model.threshold}
 
 
 def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
@@ -196,6 +214,14 @@ def _repeating(asked: AuditSettings) -> dict[str, Any]:
     if any(name.startswith("<") for name in asked.threat):
         arguments["threat"] = ...
     return arguments
+
+
+def _cure(asked: AuditSettings) -> str | None:
+    """Return the command that trains against the threats. It knows nothing of synonyms alone."""
+    if asked.threat == USUAL_THREATS:
+        return None
+    deciding = {"target": asked.target, "false_alarms": asked.false_alarms}
+    return command_for("harden", {"data": "TRAINING_DATA", "out": "hardened", **deciding})
 
 
 def _replayed(stored: Audit, auditor: Auditor, rows: list[LabelledText], folder: RunFolder) -> Audit:

@@ -19,6 +19,7 @@ _LIGHT = 3  # A threat lists this many of its lightest replacements first, and t
 _WIDTHS = (_LIGHT, 6, 24)
 _MIXED = (0, 3, 4, 1, 5, 6, 2)  # Where threats share a word, each gets few turns, so heavy ones come sooner.
 _WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
+_FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many places can be tried.
 _FLAT_PLACES = 3
 _SWEEPS, _SWEEPS_AT_ONCE = 32, 4
 _SAME = 1e-6
@@ -90,6 +91,7 @@ class _Search:
         if not swaps or not fitting:
             return False
         width = _WIDTHS[min(number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
+        width = min(width, max(1, self.oracle.left // _FEWEST_VISITS))
         knows_nothing = place.inserts and not any(map(self._is_known, fitting))
         moves = fitting if knows_nothing else fitting[:width]
         place.tried.update(moves)
@@ -183,8 +185,8 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
     # A span of several words, such as a join, ranks just after the weightiest word that it holds.
     words = [place for place in spans if len(space.text[slice(*place.span)].split()) < 2]
     if oracle.has_gradient and not oracle.is_quick and words:
-        slopes = yield from oracle.gradient(())
-        known |= {place.span: float(slopes[place.swaps].mean()) for place in words}
+        norms = yield from oracle.sensitivity()
+        known |= {place.span: -float(norms[place.site]) for place in words}
     else:
         # A word is hidden once for all threats, and each counts the query as its own.
         oracle.spent += min(oracle.left, sum(place.span in known for place in words))

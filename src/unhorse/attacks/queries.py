@@ -81,6 +81,8 @@ class Query:
     oracle: "Oracle"
     candidate: Candidate
     moves: Moves
+    norms: bool = False
+    """Whether to answer with the gradient's norm at each site, in place of its slope along each swap."""
 
 
 Querying = Generator[list[Query], list[Floats], T]
@@ -166,7 +168,18 @@ class Oracle:
 
     def gradient(self, candidate: Candidate) -> Querying[Floats]:
         """Return the margin's gradient along each swap, which estimates the swap's effect."""
+        return (yield from self._differentiated(Query(self, candidate, self.space.swaps[:0])))
+
+    def sensitivity(self) -> Querying[Floats]:
+        """Return the norm of the margin's gradient over each site's tokens.
+
+        A disguise shatters a word into pieces that lie far from it. The slope towards them then predicts
+        little, and the norm tells nearly as much as deleting each word in turn.
+        """
+        return (yield from self._differentiated(Query(self, (), self.space.swaps[:0], norms=True)))
+
+    def _differentiated(self, query: Query) -> Querying[Floats]:
         if self.left <= 0:
             raise OutOfQueriesError
         self.spent += 1
-        return (yield [Query(self, candidate, self.space.swaps[:0])])[0]
+        return (yield [query])[0]

@@ -132,8 +132,10 @@ class NeuralVictim(Victim):
             _, gradient = embedding_gradient(network, ids, partial(_margin_terms, [queries[r] for r in rows]))
             for row, by_token in zip(rows, gradient.cpu(), strict=True):
                 oracle, (first, last) = queries[row].oracle, tokens[row]
-                summed = torch.nn.functional.pad(by_token.double().cumsum(0), (0, 0, 1, 0))
-                by_swap = (summed[last] - summed[first]).float()[oracle.space.sites[oracle.space.swaps]]
+                if queries[row].norms:
+                    answers[row] = _sums(by_token.square(), first, last).sum(1).clamp(min=0).sqrt().numpy()
+                    continue
+                by_swap = _sums(by_token, first, last).float()[oracle.space.sites[oracle.space.swaps]]
                 answers[row] = torch.linalg.vecdot(by_swap, self._as_word_swaps(oracle)[1]).double().numpy()
         return [answers[row] for row in range(len(queries))]
 
@@ -184,6 +186,12 @@ def rendered(queries: Sequence[Query]) -> Iterator[list[str]]:
     size = min(_TEXTS_AT_ONCE, 1 + _CHARACTERS_AT_ONCE // longest)
     for first in range(0, len(pending), size):
         yield [space.render(space.after(start, move)) for space, start, move in pending[first : first + size]]
+
+
+def _sums(rows: Tensor, first: NDArray[np.int64], last: NDArray[np.int64]) -> Tensor:
+    """Sum the rows from each of `first` up to its `last`."""
+    summed = torch.nn.functional.pad(rows.double().cumsum(0), (0, 0, 1, 0))
+    return summed[last] - summed[first]
 
 
 def _margin_terms(queries: Sequence[Query], logits: Tensor) -> Tensor:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from filters import Counting, by_code, hams, score, spams
@@ -96,3 +98,20 @@ def test_on_only_spam_plain_sentences_tell_a_robust_filter_from_one_that_catches
     settings = {"data": spams(6), "threat": "case", "target": "ham", "threshold": 0.5}
     assert audit(**settings).trivial is None
     assert audit(lambda texts: [0.9] * len(texts), **settings).trivial == "one class"
+
+
+def test_a_model_is_audited_at_the_threshold_that_it_was_stored_with(audit, model, tmp_path):
+    rows = [(f"w{first} w{second}", "01"[first > "c"]) for first in "abcdef" for second in "ghi"]
+    harms = np.sort(1 - model.probabilities([text for text, label in rows if label == "1"])[:, 0])
+    low, high = (replace(model, target="0", threshold=float(harms[at : at + 2].mean())) for at in (0, 2))
+    first = audit(low, rows, tmp_path, threat="repeats")
+    assert (first.threshold, first.clean_recall) == (low.threshold, pytest.approx(8 / 9))
+    assert audit(high, rows, baseline=tmp_path).clean_recall == pytest.approx(6 / 9)
+    assert audit(low, rows, threat="repeats", threshold=high.threshold).clean_recall == pytest.approx(6 / 9)
+    assert audit(low, rows, threat="repeats", target="1").threshold is None
+
+
+def test_the_cure_keeps_the_target_and_the_rate(audit):
+    result = audit(data=spams(9) + hams(20), threat="padding", target="ham", false_alarms=0.25)
+    assert result.cure == "unhorse harden TRAINING_DATA --out hardened --target ham --false-alarms 0.25"
+    assert audit(by_code, threat="leet", target="ham").cure is None
