@@ -45,7 +45,8 @@ class HardenedArms(Design):
         return [_MODEL]
 
     def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
-        seed = self.task.recipe.seed
+        seed, rows = self.task.recipe.seed, len(self.task.evaluation.rows)
+        progress.say(f"Training {self.most_workers} models. Each is then attacked on {rows:,} test rows.")
         fits = {
             name: [Fit(name, arm, seed, FitFolder(folder.work / name))] for name, arm in self._arms.items()
         }
