@@ -109,6 +109,7 @@ def test_the_smallest_data_that_splits_still_gets_a_verdict(quick, tmp_path):
     assert unhorse.compare(rows, tmp_path, seeds=2, workers=1, **quick).verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_where_nbsvm_is_the_model_to_keep_it_is_attacked_with_disguises(reviews, quick, tmp_path):
     untrained = quick | {"epochs": 1, "learning_rate": 1e-6, "embedding_learning_rate": 1e-6}
     result = unhorse.compare(reviews, tmp_path, seeds=2, workers=1, audit_rows=90, **untrained)

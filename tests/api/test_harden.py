@@ -21,7 +21,7 @@ OPTIONS = BRIEF | {"target": "ham", "false_alarms": 0.1}
 
 @pytest.fixture(scope="module")
 def splits(hardened):
-    return Hardener(HardenOptions(data=hardened[1].parent / "<i>messages.csv")).rows.splits
+    return Hardener(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS)).rows.splits
 
 
 def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):

@@ -52,6 +52,15 @@ class Examples:
         groups = self.groups and [self.groups[row] for row in rows]
         return Examples([self.texts[row] for row in rows], [self.labels[row] for row in rows], groups)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        groups = [name for part in parts for name in part.groups or [""] * len(part)]
+        return cls(
+            [text for part in parts for text in part.texts],
+            [label for part in parts for label in part.labels],
+            groups if any(part.groups for part in parts) else None,
+        )
+
     def class_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(self.labels).items()))
 

@@ -14,7 +14,7 @@ from unhorse.settings.experiment import HardenSettings
 from unhorse.settings.training import Settings
 from unhorse.tasks.hardening.scorecard import Judge
 from unhorse.tasks.hardening.task import EARLIER, NBSVM, TFIDF, UNDEFENDED, Hardener
-from unhorse.tasks.hardening.threshold import rank_for, rate_to_expect
+from unhorse.tasks.hardening.threshold import rank_for, rate_to_expect, rows_wanted
 from unhorse.tasks.task import ArmSpec, Fit, FitFolder, FittedArms, composed
 
 _MODEL = "model"  # The hardened arm goes by the name of the folder that keeps it.
@@ -66,7 +66,9 @@ class HardenedArms(Design):
         notes = list(own.attacked.out_of_queries)
         if evaluation.target is not None:
             rows, rate = task.rows.splits.dev.labels.count(evaluation.target), evaluation.false_alarms
-            notes += threshold_notes(rows, rate, rate_to_expect(rows, rate) if rank_for(rows, rate) else None)
+            notes += threshold_notes(
+                rows, rows_wanted(rate), rate, rate_to_expect(rows, rate) if rank_for(rows, rate) else None
+            )
         result = composed(
             Hardening,
             run,

@@ -1,7 +1,5 @@
 """A hardening run in plain sentences and table rows, for both the terminal and the page."""
 
-import math
-
 from unhorse.hardening_results import HARDENED, Hardening, ThreatChange
 from unhorse.results import Interval
 from unhorse.settings.types import listed
@@ -22,8 +20,6 @@ _BEFORE = {
     "tfidf": "TF-IDF of words and characters, the quick baseline that did best on the dev rows",
 }
 _LOW_RECALL = 0.6
-_STEADY = 1.5  # A rate of false alarms that may be this many times its aim needs a note.
-_STEADY_ALARMS = 20
 _WEAKEST_NAMED = 2
 
 
@@ -120,15 +116,15 @@ def _rate(rate: float) -> str:
     return f"{100 * rate:g}%"
 
 
-def threshold_notes(rows: int, rate: float, expected: Interval | None) -> list[str]:
+def threshold_notes(rows: int, wanted: int, rate: float, expected: Interval | None) -> list[str]:
     """Say how rough a threshold from this many harmless dev rows is. With too few, nothing is `expected`."""
-    cure = f"A --dev file with {math.ceil(_STEADY_ALARMS / rate):,} harmless rows would make it steadier."
+    cure = f"A --dev file with {wanted:,} harmless rows would make it steadier."
     if expected is None:
         return [
             f"Harmless dev rows: {rows:,}, too few to set a threshold for {_rate(rate)} false alarms. It lets "
             f"all of them through, and may still give more false alarms than that. {cure}"
         ]
-    if expected.high <= _STEADY * rate:
+    if rows >= wanted:
         return []
     return [
         f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "

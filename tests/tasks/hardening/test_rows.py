@@ -94,3 +94,18 @@ def test_examples_need_data_and_its_labels(data, tmp_path):
     (audit / "examples.jsonl").unlink()
     with pytest.raises(UnhorseError, match="no finished audit"):
         splits_of(data, audit)
+
+
+def test_plentiful_harmless_rows_help_to_set_the_threshold(data):
+    rows = [row for at, row in enumerate(made_up_messages(450)) if row[1] == "ham" or at % 9 == 0]
+    plain, topped = (Hardener(HardenOptions(data=rows * 2, target=one)).rows.splits for one in (None, "ham"))
+    moved = topped.dev.labels[len(plain.dev) :]
+    assert moved == ["ham"] * len(moved)
+    assert (
+        len(moved)
+        == len(plain.train) - len(topped.train)
+        == pytest.approx(plain.train.labels.count("ham") / 5, abs=2)
+    )
+    assert topped.test == plain.test
+    assert not set(topped.dev.texts) & set(topped.train.texts)
+    assert splits_of(data, target="spam") == splits_of(data)

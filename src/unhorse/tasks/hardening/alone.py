@@ -19,28 +19,34 @@ from unhorse.settings.commands import ClassifierOptions, HardenOptions
 from unhorse.tasks.classification import Classification
 from unhorse.tasks.classifier_data import ClassifierRows, read_rows
 from unhorse.tasks.hardening.task import hardening_settings
-from unhorse.tasks.hardening.threshold import threshold_for
+from unhorse.tasks.hardening.threshold import threshold_for, with_more_harmless_dev
 from unhorse.tasks.task import ArmSpec, Origin, Workplace
 
 
 class _Untested(Classification):
+    def __init__(self, options: HardenOptions) -> None:
+        self._false_alarms = options.rate
+        super().__init__(options.model_copy(update=hardening_settings(options)), alone=True)
+
     def _read(self, options: ClassifierOptions, semi: bool) -> tuple[ClassifierRows, Origin]:
-        return read_rows(options, self.asked, semi, _train_and_dev)
+        return read_rows(options, self.asked, semi, self._split)
 
-
-def _train_and_dev(
-    main: Reading, reader: Reader, rows: dict[str, Examples], seed: int, notes: list[str]
-) -> tuple[Splits, None, list[str]]:
-    """Hold out only dev rows. If some class cannot spare one, the training rows pick the epoch."""
-    data = rows["data"]
-    groups = groups_of(data.texts, data.labels, data.groups)
-    dev = data if scarce_classes(data, groups, 2) else None
-    return split(data, dev, data.take([0]), seed, groups), None, []  # A task needs some test row to encode.
+    def _split(
+        self, main: Reading, reader: Reader, rows: dict[str, Examples], seed: int, notes: list[str]
+    ) -> tuple[Splits, None, list[str]]:
+        """Hold out only dev rows. If some class cannot spare one, the training rows pick the epoch."""
+        data = rows["data"]
+        groups = groups_of(data.texts, data.labels, data.groups)
+        unused = data.take([0])  # A task needs some test row to encode.
+        if scarce_classes(data, groups, 2):
+            return split(data, data, unused, seed, groups), None, []
+        splits = split(data, None, unused, seed, groups)
+        return with_more_harmless_dev(splits, self.asked.target, self._false_alarms, seed), None, []
 
 
 def hardened_model(options: HardenOptions) -> NeuralClassifier:
     """Train the model, and set its threshold if there is a target."""
-    task = _Untested(options.model_copy(update=hardening_settings(options)), alone=True)
+    task = _Untested(options)
     recipe, device, splits = task.recipe, choose_device(options.device), task.rows.splits
     with TemporaryDirectory(prefix="unhorse-") as work:
         task.prepare(Workplace(Path(work), nullcontext, device, Progress(visible=False), shares_disk=True))

@@ -18,6 +18,8 @@ from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
+from unhorse.settings.experiment import USUAL_FALSE_ALARMS
+from unhorse.tasks.hardening.threshold import with_more_harmless_dev
 from unhorse.tasks.leakage import split_rows
 
 SPLITS_FILE, _FORMAT = "splits.json", 1
@@ -74,15 +76,6 @@ def _keys(rows: Examples) -> list[str]:
     return [key[:_KEY_BYTES].hex() for key in rows.keys]
 
 
-def joined(parts: Sequence[Examples]) -> Examples:
-    groups = [name for part in parts for name in part.groups or [""] * len(part)]
-    return Examples(
-        [text for part in parts for text in part.texts],
-        [label for part in parts for label in part.labels],
-        groups if any(part.groups for part in parts) else None,
-    )
-
-
 @dataclass
 class Pooling:
     """Splits the main source together with the `others`, and adds the `audits`' examples to the training rows."""
@@ -91,6 +84,8 @@ class Pooling:
     audits: Sequence[Path]
     earlier: dict[str, str]
     """The split that each row was in when the starting model was trained."""
+    target: str | None = None
+    false_alarms: float = USUAL_FALSE_ALARMS
     names: list[str] = field(default_factory=list)
     digests: list[str] = field(default_factory=list)
     """These are filled with the further sources' names and hashes, as they are read."""
@@ -103,10 +98,12 @@ class Pooling:
             _check_shape(reading.name, len(reading.text_columns) == 2, main)
             notes += reading.notes + _new_labels(reading, main)
             self._read(reading.name, reading.examples)
-        data = joined([main.examples, *(reading.examples for reading in readings)])
+        data = Examples.joined([main.examples, *(reading.examples for reading in readings)])
         splits, grouping, leaks = split_rows(rows | {"data": data}, seed, notes, only_duplicates=False)
         if self.earlier:
             splits = self._as_before(splits, data, rows, seed, notes)
+        elif "dev" not in rows:
+            splits = with_more_harmless_dev(splits, self.target, self.false_alarms, seed)
         if readings:
             splits = _without_disguised_copies(splits, notes)
         for path in self.audits:
@@ -134,7 +131,7 @@ class Pooling:
         else:
             *kept, new = (data.take(np.flatnonzero(places[groups] == at).tolist()) for at in range(4))
             for at, part in enumerate(_split_what_can_be(new, rows, seed)):
-                kept[at] = rows.get(_PARTS[at]) or joined([kept[at], part])
+                kept[at] = rows.get(_PARTS[at]) or Examples.joined([kept[at], part])
             notes.append(
                 f"Rows that the starting model has met keep their split. New rows: {len(new):,} of "
                 f"{len(data):,}."
@@ -170,7 +167,7 @@ def _new_labels(reading: Reading, main: Reading) -> list[str]:
 
 def _near(rows: Examples, splits: Splits, *, folded: bool) -> np.ndarray:
     """Mark the rows that are copies of a dev or test row."""
-    every = joined([rows, splits.dev, splits.test])
+    every = Examples.joined([rows, splits.dev, splits.test])
     texts = list(map(folding().normalize_str, every.texts)) if folded else every.texts
     groups = groups_of(texts, every.labels)
     return np.isin(groups[: len(rows)], groups[len(rows) :])
@@ -213,5 +210,5 @@ def _with_examples(
     if near.any():
         note += f" Left out, since they were made from dev or test rows: {near.sum():,}."
     notes.append(note)
-    train = joined([splits.train, evasions.take(np.flatnonzero(~near).tolist())])
+    train = Examples.joined([splits.train, evasions.take(np.flatnonzero(~near).tolist())])
     return Splits(train, splits.dev, splits.test, splits.classes)

@@ -67,7 +67,9 @@ class Hardener(Classification):
             )
         start = options.init or (options.model if options.pretrained else None)
         earlier = read_splits(user_path(start)) if start else {}
-        self._pooling = Pooling(labelled[1:], list(filter(None, audits)), earlier)
+        self._pooling = Pooling(
+            labelled[1:], list(filter(None, audits)), earlier, options.target, options.rate
+        )
         own = options.model_copy(update={"data": labelled[0], **implied})
         super().__init__(own, alone=not options.pretrained)
 

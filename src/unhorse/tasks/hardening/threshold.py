@@ -5,15 +5,22 @@ reach it follows a Beta(k, n + 1 - k) distribution, whatever the model. Its mean
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaincinv
 
 from unhorse.attacks.queries import Floats
+from unhorse.data.duplicates import groups_of
+from unhorse.data.examples import Examples
+from unhorse.data.splits import Splits
 from unhorse.results import Interval
 from unhorse.stats.intervals import UPPER
 
-EVEN = 0.5
+_EVEN = 0.5
+_STEADY_ALARMS = 20
+_SPARE_SHARE = 0.2
+_PLENTY = 2  # Training keeps at least this many harmless rows for each other one.
 _SLACK = 1e-4  # A score varies a little with its batch, and with the runtime that serves the model.
 
 
@@ -30,7 +37,26 @@ def threshold_for(scores: Floats, rate: float) -> float:
     rank = rank_for(len(scores), rate)
     passed = float(np.sort(scores)[-rank]) if rank else float(scores.max(initial=0))
     above = min(1.0, max(math.nextafter(passed, 1), passed + _SLACK * min(passed, 1 - passed)))
-    return above if rank else max(EVEN, above)
+    return above if rank else max(_EVEN, above)
+
+
+def rows_wanted(rate: float) -> int:
+    """Return how many harmless rows give a rate that is nearly always within half of its aim."""
+    return math.ceil(_STEADY_ALARMS / rate)
+
+
+def with_more_harmless_dev(splits: Splits, target: str | None, rate: float, seed: int) -> Splits:
+    """Move harmless training rows to the dev rows, where they are plenty and the threshold needs them."""
+    train = splits.train
+    harmless = np.array([label == target for label in train.labels])
+    spare = min(_SPARE_SHARE * harmless.sum(), harmless.sum() - _PLENTY * (~harmless).sum())
+    if (wanted := min(spare, rows_wanted(rate) - splits.dev.labels.count(str(target)))) < 1:
+        return splits
+    groups = groups_of(train.texts, train.labels, train.groups)
+    drawn = np.random.default_rng(seed).permutation(np.setdiff1d(groups, groups[~harmless]))
+    moved = np.isin(groups, drawn[np.cumsum(np.bincount(groups)[drawn]) <= wanted])
+    left, taken = (train.take(np.flatnonzero(rows).tolist()) for rows in (~moved, moved))
+    return replace(splits, train=left, dev=Examples.joined([splits.dev, taken]))
 
 
 def rate_to_expect(rows: int, rate: float) -> Interval:
