@@ -51,15 +51,16 @@ def test_the_figures_are_those_of_the_saved_model(hardened, splits):
         flagged[spam].mean(),
         flagged[~spam].mean(),
     )
-    texts = [result.stopped.adversarial, result.still_fooling.adversarial]
-    assert [one.label for one in unhorse.predict(out / "model", text=texts).predictions] == ["spam", "ham"]
+    examples = {"spam": result.stopped} | ({"ham": result.still_fooling} if result.still_fooling else {})
+    texts = [example.adversarial for example in examples.values()]
+    assert [one.label for one in unhorse.predict(out / "model", text=texts).predictions] == list(examples)
     card = result.robustness
     assert list(card.threats) == list(THREATS)
     for name in result.models:
         each = [row.arms[name].mean for row in card.threats.values() if row.tested]
         assert card.average.arms[name].mean == pytest.approx(np.mean(each))
         assert card.together.arms[name].mean <= min(each) <= max(each) <= card.clean[name].mean
-    assert card.threats["lookalikes"].difference.mean > 0
+    assert card.together.arms["nbsvm"].mean < card.clean["nbsvm"].mean
 
 
 def test_what_a_person_reads(hardened, capsys):

@@ -49,23 +49,25 @@ def _under_attack(result: Hardening) -> list[str]:
     sentences = [
         f"{opening}: under the average threat, {measure} goes from {moves(average)}, a change of "
         f"{ACCURACY.show_change(card.difference)}{objection}.",
-        f"Before is {_BEFORE[result.before]}.",
     ]
     tested = {name: row for name, row in card.threats.items() if row.tested}
     left = {name: row.arms[HARDENED].mean for name, row in tested.items()}
     fooling = sorted((name for name in left if left[name] < card.clean[HARDENED].mean), key=left.__getitem__)
-    sentences.append(f"Against all threats together it goes from {moves(card.together)}.")
+    holds = 2 * card.together.arms[HARDENED].mean >= card.clean[HARDENED].mean
+    warning = "" if holds else ", so a determined attacker still gets most texts past it"
+    sentences.append(f"Against all threats together it goes from {moves(card.together)}{warning}.")
     if named := [f"{name} ({percent(left[name])})" for name in fooling[:_WEAKEST_NAMED]]:
         sentences[-1] += f" The hardened model is weakest against {listed(named, 'and')}."
     if worse := [name for name, row in tested.items() if verdict_of(row.difference) == "worse"]:
         sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
+    sentences.append(f"The model before is {_BEFORE[result.before]}.")
     if average.held_out is None:
         sentences.append(
             "No threat was held out, since the starting model or an audit's examples may have taught any."
         )
     else:
         sentences.append(
-            f"Fits that never trained on the threat that they meet average {percent(average.held_out.mean)}."
+            f"With each threat held out of training, the hardened model averages {percent(average.held_out.mean)}."
         )
     return sentences
 
@@ -144,14 +146,14 @@ def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
     columns = {
         f"clean {METRICS[result.settings.metric].label}": {name: one.score for name, one in models},
         "clean recall": {name: one.recall for name, one in detections.items()},
-        "average threat": card.average.arms,
-        "all threats": card.together.arms,
+        f"{card.measure}, average threat": card.average.arms,
+        f"{card.measure}, all together": card.together.arms,
         **{
             title: {name: one.false_alarms[kind] for name, one in detections.items()}
             for kind, title in [
                 ("clean", "false alarms"),
-                ("disguised", "if disguised"),
-                ("padded", "if padded"),
+                ("disguised", "false alarms, disguised"),
+                ("padded", "false alarms, padded"),
             ]
         },
     }
