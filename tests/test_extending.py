@@ -1,4 +1,4 @@
-"""The model, the defence and the threat that `docs/development.md` shows, each added as one file and one line."""
+"""The additions that `docs/development.md` shows, each made as one file and one line."""
 
 import re
 import shlex
