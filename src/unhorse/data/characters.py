@@ -1,24 +1,34 @@
-"""The tokenizer of the hybrid model: folded text, with one id for each character."""
+"""The tokenizer of the hybrid model, which gives one id for each character.
+
+Capitals and look-alikes have ids of their own, which a table folds into those of plain letters. That is part of
+the network, where it takes a fraction of the time that a normaliser would.
+"""
 
 import re
 import unicodedata
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import tokenizers
+from numpy.typing import NDArray
 from tokenizers import Regex, models, normalizers
 
+from unhorse.data.batches import Sequences
 from unhorse.data.examples import MARKUP
-from unhorse.data.folding import folding, native_characters
+from unhorse.data.folding import ALIKE, closing_gaps, lookalikes, native_characters
 from unhorse.data.tokenizer import ENTITIES, SPECIAL, Tokenizer, Word, blank_tokenizer, is_unspaced
 
 LONGEST_SHAPE = 14
 RESERVED = 2 + 2 * LONGEST_SHAPE
 """The first word ids are padding, the sign of a repair, and the shapes of unknown words."""
-_ALWAYS = " abcdefghijklmnopqrstuvwxyz0123456789*@$"
+INNER = "'!|+"
+"""Between two letters, these count as letters."""
+_SIGNS = "*@$€¢"
+_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}"
 _FEWEST_TEXTS = 2
 
 
@@ -26,18 +36,24 @@ def is_letter(character: str) -> bool:
     """Return whether the character joins its like into words. Any other is a word by itself, or a space."""
     if len(character) != 1:
         return False
-    return character in "*@$" or (unicodedata.category(character)[0] in "LMN" and not is_unspaced(character))
+    return character in _SIGNS or (unicodedata.category(character)[0] in "LMN" and not is_unspaced(character))
 
 
-def _normalizer(texts: Sequence[str]) -> normalizers.Normalizer:
+def is_separator(character: str) -> bool:
+    """Return whether it counts as a space between two letters, so that the word that it splits is rejoined."""
+    return character in SPECIAL or (
+        unicodedata.category(character)[0] in "PS" and character not in _SIGNS + INNER
+    )
+
+
+def _normalizer(native: Collection[str]) -> normalizers.Normalizer:
+    # Each step costs time even where it changes nothing, so the entities that say little share one.
+    entities = {" ": "&(?:nbsp|quot|lt|gt);", "'": ENTITIES["'"] + "|´", "&": ENTITIES["&"]}
     return normalizers.Sequence(
         [
             normalizers.Replace(Regex(MARKUP), " "),
-            *(normalizers.Replace(Regex(entity), sign) for sign, entity in ENTITIES.items()),
-            folding(native_characters(texts)),
-            normalizers.Replace(Regex(r"'(?<=\p{L}.)(?=\p{L})"), ""),
-            # The network rejoins a word that a space has split, and so also one that these have.
-            normalizers.Replace(Regex(r"[._\-/~,](?<=\p{L}.)(?=\p{L})"), " "),
+            *(normalizers.Replace(Regex(entity), sign) for sign, entity in entities.items()),
+            *closing_gaps(native),
         ]
     )
 
@@ -46,24 +62,44 @@ def _normalizer(texts: Sequence[str]) -> normalizers.Normalizer:
 class Characters(Tokenizer):
     """Its `words` are characters. The network finds the `known` words among them by itself."""
 
+    plain: Sequence[int] = ()
+    """For each id, the id that it is folded into."""
     known: Sequence[str] = ()
     """The words of the network's embedding matrix, from the row `RESERVED` on."""
 
     @classmethod
     def learn(cls, texts: Sequence[str], earlier: "Characters | None" = None) -> "Characters":
-        """Build a tokenizer for the texts' characters. It keeps the folding and the ids of an `earlier` one."""
-        normalizer = _normalizer(texts) if earlier is None else earlier.backend.normalizer
-        counts = Counter(character for text in texts for character in set(normalizer.normalize_str(text)))
+        """Build a tokenizer for the texts' characters. It keeps the folding and the ids of an `earlier`."""
+        if earlier is None:
+            native = native_characters(texts)
+            normalizer, folded = _normalizer(native), {one: one for one in (*SPECIAL, *_ALWAYS)}
+            folded |= {one: plain for plain, alike in ALIKE.items() for one in alike}
+            folded |= {one: letter for one, letter in lookalikes().items() if one not in native}
+        else:
+            normalizer = earlier.backend.normalizer
+            folded = {one: earlier.words[to] for one, to in zip(earlier.words, earlier.plain, strict=True)}
+        counts = Counter(one for text in texts for one in set(normalizer.normalize_str(text).lower()))
         common = sorted(character for character, count in counts.items() if count >= _FEWEST_TEXTS)
-        alphabet = dict.fromkeys([*(earlier.words if earlier else [*SPECIAL, *_ALWAYS, *"\t\n\r"]), *common])
-        vocabulary = {character: number for number, character in enumerate(alphabet)}
+        for character in [*_ALWAYS, *common]:
+            plain = folded.setdefault(character, " " if character.isspace() else character)
+            if len(capital := character.upper()) == 1:
+                folded.setdefault(capital, plain)
+        if "İ" not in folded:  # Its small form is two characters.
+            folded["İ"] = "i"
+        vocabulary = {character: number for number, character in enumerate(folded)}
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
         backend.normalizer = normalizer
-        return cls(backend, earlier.known if earlier else ())
+        return cls(
+            backend, [vocabulary[plain] for plain in folded.values()], earlier.known if earlier else ()
+        )
+
+    def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
+        """Return folded ids, so that texts which the network cannot tell apart are equal."""
+        return [self._plain[ids] for ids in super().encode(texts, max_length)]
 
     def cut(self, text: str) -> list[str]:
         """Split the folded text into words as the network does, leaving out unknown characters."""
-        return self._word.findall(self.backend.normalizer.normalize_str(text))
+        return self._word.findall(self.backend.normalizer.normalize_str(text).translate(self._folding))
 
     def locate(self, text: str, max_length: int | None = None) -> list[Word]:
         """Return the words that the network reads. A word's embedding lies at its last character."""
@@ -95,6 +131,19 @@ class Characters(Tokenizer):
         return {word: number for number, word in enumerate(self.known, RESERVED)}
 
     @cached_property
+    def _plain(self) -> NDArray[np.int32]:
+        return np.array(self.plain, np.int32)
+
+    @cached_property
+    def _folding(self) -> dict[int, str]:
+        pairs = zip(self.words, self.plain, strict=True)
+        return {ord(one): self.words[plain] for one, plain in pairs if one not in SPECIAL}
+
+    @cached_property
     def _word(self) -> re.Pattern[str]:
-        read = [character for character in self.words[len(SPECIAL) :] if not character.isspace()]
-        return re.compile(f"[{re.escape(''.join(filter(is_letter, read)))}]+|[{re.escape(''.join(read))}]")
+        read = sorted(one for one in set(self._folding.values()) if not one.isspace())
+        letter, separator, any_one = (
+            f"[{re.escape(''.join(filter(test, read)))}]" for test in (is_letter, is_separator, None)
+        )
+        dropped = f"(?<={letter}){separator}{letter}" if separator != "[]" else "$"
+        return re.compile(f"{letter}+(?:[{re.escape(INNER)}]{letter}+)*|(?!{dropped}){any_one}")

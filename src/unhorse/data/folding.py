@@ -6,22 +6,31 @@ as a disguise depends on the language, so the letters and scripts that the train
 
 import json
 import re
+import string
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 
 from tokenizers import Regex, normalizers
 
-LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9"}
+LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
 """The signs that stand for each letter. Unicode has no data on these."""
 
-_INVISIBLE = r"[\p{Cf}\p{Default_Ignorable_Code_Point}[\p{Cc}&&\S]]"
+ALIKE = {"'": "‘’ʼ`´", " ": "\u2800"}
+"""The characters that look like an apostrophe or a space."""
+
+_INVISIBLE = r"\p{Cf}\p{Default_Ignorable_Code_Point}[\p{Cc}&&\S]"
 _SIGNS = re.escape("".join(LEET.values()))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
-_GAP, _ALONE_BEFORE, _ALONE_AFTER = r"[ ._*/,~+\-]", r"(?<![\p{L}\d'][\p{L}\d@$])", r"(?![\p{L}\d'])"
-_SINGLE = r"[\p{LC}\d@$]"
+_SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$\n] ?)"
+_ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|['’]\p{{L}}(?!['’]))"
+# This matches each gap in a run of three or more lone letters. \G goes on from the gap before.
+_SPELT_OUT = (
+    rf"(?:\G(?!\A)|(?<![\p{{L}}\d'’])(?={_SINGLE}(?!['’].[^'’]){_GAP}\p{{LC}}{_GAP}{_ALONE}))"
+    rf"{_SINGLE}\K{_GAP}(?={_ALONE})"
+)
 _NATIVE_SHARE = 0.002
 _RARER_SPELLING = 20  # A word that is this many times rarer than its folded form is a disguise of that.
 _WORD = re.compile(r"[^\s\d!-/:-@\[-`{-~]+")
@@ -54,30 +63,43 @@ def native_characters(texts: Sequence[str]) -> set[str]:
     return {c for c in [*lookalikes(), *_marks()] if c.lower() in used or _script(c) in used}
 
 
-def folding(native: Iterable[str] = ()) -> normalizers.Normalizer:
-    """Build the normaliser. It leaves the `native` characters as they are, apart from their case."""
+def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
+    """Return the steps that take out what stands between a word's letters: marks, invisibles and spaces."""
+    own_marks = "".join(sorted(set(native).intersection(_marks())))
+    marks = rf"[\p{{M}}&&[^{own_marks}]]" if own_marks else r"\p{M}"
+    return [normalizers.NFKC(), _replace(f"[{_INVISIBLE}{marks}]", ""), _replace(_SPELT_OUT, "")]
+
+
+def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
+    """Build the normaliser. It leaves the `native` characters as they are, apart from their case.
+
+    If it is `cased`, capitals stay, except for those that follow a small letter in their word.
+    """
     kept = set(native)
-    alike: dict[str, list[str]] = {"'": list("‘’ʼ`"), " ": ["\u2800"]}
+    alike = {plain: list(characters) for plain, characters in ALIKE.items()}
     for character, letter in lookalikes().items():
         if character not in kept:
-            alike.setdefault(letter, []).append(character)
-    own_marks = "".join(sorted(kept.intersection(_marks())))
-    spaced = f"{_GAP}(?<={_SINGLE}.){_ALONE_BEFORE.replace('])', '].)')}(?={_SINGLE}{_ALONE_AFTER})"
-    third = (
-        f"(?:(?=.{_GAP}{_SINGLE}{_ALONE_AFTER})|(?<={_SINGLE}{_GAP}..){_ALONE_BEFORE.replace('])', ']...)')})"
-    )
+            alike.setdefault(letter.upper() if cased and character.isupper() else letter, []).append(
+                character
+            )
+    compose, *close = closing_gaps(kept)
     steps = [
-        _replace(_INVISIBLE, ""),
-        normalizers.NFKC(),
+        _replace("´", "'"),  # NFKC would make a space and a mark of it.
+        compose,
         # On plain text, the library passes over alternatives ten times as fast as over a class.
         *(_replace("|".join(characters), plain) for plain, characters in alike.items()),
-        normalizers.Lowercase(),
-        _replace(rf"[\p{{M}}&&[^{own_marks}]]" if own_marks else r"\p{M}", ""),
-        _replace(spaced + third, ""),
+        *close,
         *(_replace(_leet(signs), letter) for letter, signs in LEET.items()),
-        _replace(r"(\p{L})\1\K\1+", ""),
+        *(_inner_capitals() if cased else [normalizers.Lowercase()]),
+        _replace(r"(\p{L})\1\K\1+(?<!\bwww|\bIII|\biii)", ""),
     ]
     return normalizers.Sequence(steps)
+
+
+def _inner_capitals() -> list[normalizers.Normalizer]:
+    """Lower each ASCII capital that follows a small letter, or that is inside a word and before one."""
+    inner = r"(?:(?<=\p{Ll}.)|(?<=\p{Ll}\p{Lu}.)|(?<=\p{Ll}\p{Lu}\p{Lu}.)|(?<=\p{Lu}.)(?=\p{Ll}(?<!s)))"
+    return [_replace(letter.upper() + inner, letter) for letter in string.ascii_lowercase]
 
 
 def _leet(signs: str) -> str:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from unhorse.data.batches import Encoded
 from unhorse.data.examples import apply_edits
-from unhorse.data.tokenizer import blank_tokenizer
+from unhorse.data.tokenizer import Word
 from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError, option
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
@@ -31,7 +31,10 @@ _CANDIDATES = 2
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
 _SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
+_MOST_EDITS = 4
 _SCORED_PASSAGES = 500
+_PROBED = 100
+_SEEN_SHARE = 0.02
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Edit = tuple[int, int, str]
@@ -48,9 +51,10 @@ class Evasions(Defence):
             for name in names
             if name != PADDING
         ]
+        self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
+        self._seen: list[int] | None = None
         self._harmless = np.flatnonzero(labels == self._target) if PADDING in names else np.zeros(0, int)
         self._weights = _word_weights(setup.texts, labels.tolist())
-        self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
 
     @classmethod
     def defaults_for(cls, settings: Settings) -> dict[str, object]:
@@ -83,6 +87,8 @@ class Evasions(Defence):
         )
         rows = random.permutation(len(texts))[: math.ceil(_SHARE_COPIED * len(texts))]
         pools = self._passages(model, epoch, random)
+        if self._seen is None:
+            self._seen = [threat for threat in range(len(self._threats)) if self._is_seen(threat, model)]
         tries = _CANDIDATES if epoch else 1
         candidates = []
         for row in rows.tolist():
@@ -102,6 +108,18 @@ class Evasions(Defence):
         network.train()
         return copies
 
+    def _is_seen(self, threat: int, model: NeuralClassifier) -> bool:
+        """Return whether the threat changes what the model reads. One that folding undoes teaches nothing."""
+        words = dict.fromkeys(word for text in self.setup.texts[:_PROBED] for word in _WORD.findall(text))
+        pairs = [
+            (word, word[:first] + form + word[last:])
+            for word in list(words)[:_PROBED]
+            for first, last, forms in self._offered(threat, word)
+            for form in forms
+        ]
+        plain, changed = (model.tokenizer.encode([one[side] for one in pairs], _PROBED) for side in (0, 1))
+        return len(pairs) - sum(map(np.array_equal, plain, changed)) > _SEEN_SHARE * len(pairs)
+
     def _passages(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> list[list[str]]:
         """Return some harmless texts to pad with, and then those of them that an attacker would choose."""
         texts = [self.setup.texts[row] for row in random.permutation(self._harmless)[:_SCORED_PASSAGES]]
@@ -114,13 +132,13 @@ class Evasions(Defence):
 
     def _disguises(self, text: str, label: int, share: float, random: np.random.Generator) -> list[Edit]:
         """Disguise that share of the words, most likely those that speak for the label."""
-        if not self._threats or not share:
+        if not self._seen or not share:
             return []
         words, weights = list(_WORD.finditer(text)), self._weights[label]
         ranks = np.array([weights.get(word[0].lower(), 0.0) for word in words]) + random.gumbel(
             size=len(words)
         )
-        chosen = np.sort(np.argsort(-ranks)[: math.ceil(share * len(words))]).tolist()
+        chosen = np.sort(np.argsort(-ranks)[: min(_MOST_EDITS, math.ceil(share * len(words)))]).tolist()
         edits: list[Edit] = []
         for number, (threat, paired, site, form) in zip(
             chosen, random.random((len(chosen), 4)).tolist(), strict=True
@@ -128,7 +146,7 @@ class Evasions(Defence):
             start, end = words[number].span()
             if paired < _SHARE_PAIRED and number + 1 < len(words) and words[number + 1].start() == end + 1:
                 end = words[number + 1].end()
-            offered = self._offered(int(threat * len(self._threats)), text[start:end])
+            offered = self._offered(self._seen[int(threat * len(self._seen))], text[start:end])
             if offered and (not edits or edits[-1][1] <= start):
                 first, last, forms = offered[int(site * len(offered))]
                 edits.append((start + first, start + last, forms[int(form * len(forms))]))
@@ -137,9 +155,8 @@ class Evasions(Defence):
     def _offered(self, threat: int, words: str) -> list[tuple[int, int, list[str]]]:
         """Ask the threat about a word or two. Asking about whole texts would take far longer than training."""
         if (threat, words) not in self._edits:
-            space = self._threats[threat].constraints.space(
-                words, blank_tokenizer().locate(words), len(words)
-            )
+            located = [Word(*word.span(), slice(at, at + 1)) for at, word in enumerate(_WORD.finditer(words))]
+            space = self._threats[threat].constraints.space(words, located, len(words))
             self._edits[threat, words] = [
                 (*span, forms) for span, forms in zip(space.spans, space.replacements, strict=True)
             ]

@@ -83,9 +83,9 @@ class Hybrid:
             with reading_model(user_path(recipe.init)):
                 earlier = self.restore(stored, torch.device("cpu"))
         numbers = {label: number for number, label in enumerate(classes)}
-        return start_from(
-            recipe, texts, np.array([numbers[label] for label in labels]), len(classes), earlier
-        )
+        target = numbers.get(recipe.target or "") if "padding" in (recipe.defend_against or ()) else None
+        coded = np.array([numbers[label] for label in labels])
+        return start_from(recipe, texts, coded, len(classes), target, earlier)
 
     def restore(self, stored: Stored, device: torch.device) -> tuple[HybridNetwork, Characters]:
         return HybridNetwork.restore(stored, device)

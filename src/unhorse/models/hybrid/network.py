@@ -1,6 +1,6 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, embedding, linear, pad
+from torch.nn.functional import dropout, linear, pad
 
 from unhorse.data.batches import PAD
 from unhorse.data.characters import Characters
 from unhorse.models.encoders.pooling import responses_to, strongest
-from unhorse.models.hybrid.linear import LinearNGrams, character_keys, word_keys
+from unhorse.models.hybrid.linear import LinearNGrams, keys_of
 from unhorse.models.hybrid.spelling import Speller, Words
+from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.storage import Stored
 
 NAME = "hybrid"
 FORMAT = 2
 _WINDOW = 3
+_REPAIRED = 1  # This row of the embedding matrix is added to each word that was repaired.
 _NETWORK_SHARE, _LINEAR_SHARE = 0.6, 0.6
 
 
@@ -35,6 +37,8 @@ class Sizes:
     hidden_size: int
     dropout: float = 0.0
     embedding_dropout: float = 0.0
+    stretches: Sequence[int] = ()
+    """The fields of `Stretches`, if the model is to resist padding."""
 
 
 class HybridNetwork(nn.Module):
@@ -50,6 +54,7 @@ class HybridNetwork(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.classes = sizes, sizes.classes
+        self.stretches = Stretches(*sizes.stretches) if sizes.stretches else None
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
@@ -62,12 +67,12 @@ class HybridNetwork(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         words = self.speller(ids)
-        return self._logits(self.embedding(words.ids[:, :, 0]), words, ids)
+        return self._logits(self.embedding(words.ids), words, ids)
 
     def embed(self, ids: Tensor) -> Tensor:
         """Return each word's embedding at its last character, and zeros elsewhere."""
         words = self.speller(ids)
-        vectors = self.embedding(words.ids[:, :, 0])
+        vectors = self.embedding(words.ids)
         places = words.places[:, :, None].expand_as(vectors)
         spread: Tensor = vectors.new_zeros(*ids.shape, vectors.shape[2]).scatter_add(1, places, vectors)
         return spread
@@ -87,33 +92,37 @@ class HybridNetwork(nn.Module):
         words = self.speller(ids)
 
         def logits() -> Tensor:
-            return self._convolved(self.embedding(words.ids[:, :, 0]), words)
+            vectors, weight = self._signed(self.embedding(words.ids), words), self.filters.weight
+            if self.training and (share := self.sizes.embedding_dropout):
+                vectors = vectors * dropout(vectors.new_ones(len(vectors), 1, vectors.shape[2]), share)
+            return self._output(strongest(responses_to(vectors, weight), vectors, weight, _mask(words)))
 
         def learn(labels: Tensor) -> None:
-            self.linear.learn(self.linear.find(self.keys(ids, words)), labels)
+            self.linear.learn(self.linear.find(keys_of(self.speller.loosely(ids), words)), labels)
 
         return logits, _mask(words), learn
 
-    def keys(self, ids: Tensor, words: Words) -> Tensor:
-        return torch.cat([word_keys(words.ids), character_keys(self.speller.loose[ids])], 1)
-
     def _logits(self, vectors: Tensor, words: Words, ids: Tensor) -> Tensor:
-        by_ngrams: Tensor = self.linear(self.linear.find(self.keys(ids, words)))
-        return _NETWORK_SHARE * self._convolved(vectors, words) + _LINEAR_SHARE * by_ngrams
+        mask, codes, stretches = _mask(words), self.speller.loosely(ids), self.stretches
+        responses = _responses(self._signed(vectors, words), self.filters.weight, mask)
+        peaks = responses.amax(1)
+        if stretches is None:
+            return self._blended(peaks, self.linear.sums(self.linear.find(keys_of(codes, words))))
+        peaks = stretches.maxima(responses[:, : 1 - _WINDOW], peaks)
+        return stretches.worst(self._blended(peaks, stretches.sums(self.linear.running(codes, words))), mask)
 
-    def _convolved(self, vectors: Tensor, words: Words) -> Tensor:
-        mask, weight = _mask(words), self.filters.weight
-        vectors = (vectors + embedding(words.ids[:, :, 1:], self.embedding.weight, PAD).sum(2)) * mask[
-            :, :, None
-        ]
-        if self.training and (share := self.sizes.embedding_dropout):
-            vectors = vectors * dropout(vectors.new_ones(len(vectors), 1, vectors.shape[2]), share)
-        if torch.is_grad_enabled() and not torch.jit.is_tracing():
-            peaks = strongest(responses_to(vectors, weight), vectors, weight, mask)
-        else:
-            peaks = _peaks(vectors, weight, mask)
-        hidden = dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
-        logits: Tensor = self.output(hidden)
+    def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
+        logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)
+        return logits
+
+    def _signed(self, vectors: Tensor, words: Words) -> Tensor:
+        sign = self.embedding.weight[_REPAIRED] * words.repaired[:, :, None]
+        return (vectors + sign) * _mask(words)[:, :, None]
+
+    def _output(self, peaks: Tensor) -> Tensor:
+        logits: Tensor = self.output(
+            dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
+        )
         return logits
 
     def write(
@@ -122,23 +131,25 @@ class HybridNetwork(nn.Module):
         config = {"format": FORMAT, "model": NAME, "classes": classes, "architecture": asdict(self.sizes)}
         stored = Stored.of(config | dict(ours), self, tokenizer)
         stored.weights["words"] = np.frombuffer(" ".join(tokenizer.known).encode(), np.uint8)
+        stored.weights["plain"] = np.array(tokenizer.plain, np.int32)
         stored.write(folder, replace=replace)
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> tuple["HybridNetwork", Characters]:
         weights = dict(stored.weights)
-        tokenizer = Characters(stored.tokenizer.backend, weights.pop("words").tobytes().decode().split())
+        plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
+        tokenizer = Characters(stored.tokenizer.backend, plain, known)
         bare = Stored(stored.config, weights, tokenizer)
         return bare.network(lambda sizes: cls(Sizes(**sizes)), device), tokenizer
 
 
 def _mask(words: Words) -> Tensor:
     """Mark the real words. A text of nothing but spaces has one, so that there is something to pool."""
-    return (words.ids[:, :, 0] != PAD) | (torch.arange(words.ids.shape[1], device=words.ids.device) == 0)
+    return (words.ids != PAD) | (torch.arange(words.ids.shape[1], device=words.ids.device) == 0)
 
 
-def _peaks(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
-    """Return what `strongest` does, by one matrix product and without a gradient of its own."""
+def _responses(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
+    """Convolve by one matrix product, giving (texts, windows, filters). Windows of only padding lose to all."""
     windows = torch.cat([pad(vectors, (0, 0, _WINDOW - 1 - tap, tap)) for tap in range(_WINDOW)], 2)
     padding = pad((mask.to(vectors.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
-    return (linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]).amax(1)
+    return linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]

@@ -1,7 +1,8 @@
 """What the hybrid model's fits start from: its words and n-grams, and perhaps an earlier model's weights."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,6 +19,7 @@ from unhorse.errors import UnhorseError
 from unhorse.models.hybrid.linear import character_keys, word_keys
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, Words, prime_from
+from unhorse.models.hybrid.stretches import BLOCKS
 from unhorse.models.word_vectors import starting_vectors
 from unhorse.settings.training import Recipe
 
@@ -30,6 +32,8 @@ _FEWEST_SLOTS = 2**16
 _WORD_SCALE = 3.0  # A word counts this much more than each of its many character n-grams.
 _INFORMED_SHARE = 0.7  # This share of an n-gram's scale follows from its class counts.
 _PRIOR_TEXTS = 2
+_SMALLEST_BLOCK = 3
+_USUAL_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -64,19 +68,30 @@ def start_from(
     texts: Sequence[str],
     labels: NDArray[np.int64],
     classes: int,
+    target: int | None,
     earlier: tuple[HybridNetwork, Characters] | None,
 ) -> HybridStart:
-    """Make the start. `labels` are those of the first texts. All that `earlier` knows keeps its place."""
+    """Make the start. `labels` are those of the first texts. All that `earlier` knows keeps its place.
+
+    With a `target`, the model resists padding with texts of that class.
+    """
     assert recipe.vocabulary_size is not None and recipe.embedding_size is not None
     tokenizer = Characters.learn(texts, earlier and earlier[1])
     heads = [tokenizer.head(text, recipe.max_length) for text in texts]
-    words = [*tokenizer.known, *_new_words(tokenizer, heads, labels, classes, recipe.vocabulary_size)]
+    found, lengths = [], []
+    for cut in map(tokenizer.cut, heads):
+        found.append(list(dict.fromkeys(map(sys.intern, cut))))
+        lengths.append(len(cut))
+    counts = Counter(word for words in found for word in words)
+    room = recipe.vocabulary_size - len(tokenizer.known)
+    words = [*tokenizer.known, *_new_words(found, counts, set(tokenizer.known), labels, classes, room)]
     if not words:
         raise UnhorseError(
             "No word occurs in more than one training text, so there is nothing to learn from. "
             "Add rows, or check `--text-column`."
         )
-    tokenizer, speller = replace(tokenizer, known=words), Speller.of(tokenizer.words, words)
+    tokenizer, total = replace(tokenizer, known=words), counts.total()
+    speller = Speller.of(tokenizer, [max(1, counts[word]) / total for word in words])
     sequences = tokenizer.encode(texts, recipe.max_length)
     vectors = _vectors(speller, sequences, recipe.embedding_size)
     weights = {"linear.bias": torch.tensor(np.log(np.bincount(labels, minlength=classes) + 1)).float()}
@@ -86,9 +101,18 @@ def start_from(
         vectors = torch.cat([weights["embedding.weight"], 0.1 * vectors[earlier[0].sizes.words :]])
     weights |= _ngrams(speller, Encoded(sequences[: len(labels)], labels), classes, weights)
     weights |= {"embedding.weight": vectors, **speller.state_dict(prefix="speller.")}
-    counts = len(weights["linear.table"]), len(weights["linear.rows"]), classes
-    sizes = Sizes(len(tokenizer.words), speller.words, speller.slots, *counts, **_sizes(recipe))
+    shape = len(weights["linear.table"]), len(weights["linear.rows"]), classes
+    sizes = Sizes(len(tokenizer.words), speller.words, speller.slots, *shape, **_sizes(recipe))
+    if target is not None:
+        sizes = replace(sizes, stretches=_stretches(np.array(lengths[: len(labels)]), labels, target))
     return HybridStart(tokenizer, sizes, weights)
+
+
+def _stretches(lengths: NDArray[np.int64], labels: NDArray[np.int64], target: int) -> tuple[int, int, int]:
+    """Make a stretch about as long as a harmful text, since those are what the model learns to score."""
+    harmful = lengths[labels != target] if (labels != target).any() else lengths
+    block = max(_SMALLEST_BLOCK, round(np.median(harmful) / BLOCKS))
+    return target, block, max(BLOCKS * block, round(np.quantile(lengths, _USUAL_SHARE)))
 
 
 def _sizes(recipe: Recipe) -> dict[str, int]:
@@ -104,16 +128,19 @@ def _information(counts: NDArray[np.floating]) -> NDArray[np.floating]:
 
 
 def _new_words(
-    tokenizer: Characters, texts: Sequence[str], labels: NDArray[np.int64], classes: int, most: int
+    found: Sequence[Collection[str]],
+    counts: Counter[str],
+    known: Collection[str],
+    labels: NDArray[np.int64],
+    classes: int,
+    most: int,
 ) -> list[str]:
     """Return the commonest words, those that say most about the class first.
 
     An attacker disguises the words that matter, so they are the likeliest repairs.
     """
-    found = [dict.fromkeys(tokenizer.cut(text)).keys() for text in texts]
-    known, counts = set(tokenizer.known), Counter(word for words in found for word in words)
     common = [word for word, count in counts.most_common() if count >= _FEWEST_TEXTS and word not in known]
-    numbers = {word: number for number, word in enumerate(common[: max(0, most - len(known))])}
+    numbers = {word: number for number, word in enumerate(common[: max(0, most)])}
     by_class = np.zeros((len(numbers), classes))
     for words, label in zip(found, labels, strict=False):
         by_class[[numbers[word] for word in words if word in numbers], label] += 1
@@ -128,7 +155,7 @@ def _read(speller: Speller, sequences: Sequences) -> Iterator[tuple[Rows, Tensor
 
 
 def _vectors(speller: Speller, sequences: Sequences, width: int) -> Tensor:
-    texts = (text for _, _, words in _read(speller, sequences) for text in words.ids[:, :, 0].numpy())
+    texts = (text for _, _, words in _read(speller, sequences) for text in words.ids.numpy())
     vectors = starting_vectors([text[text != PAD].astype(np.int32) for text in texts], speller.words, width)
     vectors[1] = 0  # The sign of a repair starts out meaning nothing.
     return torch.from_numpy(vectors)
@@ -142,7 +169,8 @@ def _ngrams(speller: Speller, train: Encoded, classes: int, earlier: dict[str, T
     held = []
     for rows, ids, words in _read(speller, sample.sequences):
         # The keys of words are told from those of characters by their sign.
-        keys = np.sort(torch.cat([-word_keys(words.ids), character_keys(speller.loose[ids])], 1).numpy())
+        signed = [*map(torch.neg, word_keys(words.ids)), *character_keys(speller.loosely(ids))[0]]
+        keys = np.sort(torch.cat(signed, 1).numpy())
         is_first = (keys != 0) & (np.diff(keys, prepend=0) != 0)
         held.append((keys[is_first], np.repeat(sample.labels[rows].astype(np.int32), is_first.sum(1))))
     every_key, labels = map(np.concatenate, zip(*held, strict=True))

@@ -1,0 +1,59 @@
+"""Pooling that padding cannot dilute: a text is as harmful as its most harmful stretch of words.
+
+A long harmless text has many stretches, and so more chances of a false alarm. So a stretch's odds of harm are
+lowered by the number of such stretches that the text has room for.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+BLOCKS = 4
+"""A text is cut into blocks of words. A stretch is this many blocks, or half as many, or the whole text."""
+_DISCOUNT = 1.4  # The odds of harm are divided by the number of stretches to this power.
+_ABSENT = 1e30
+
+
+@dataclass(frozen=True)
+class Stretches:
+    target: int
+    """The harmless class."""
+    block: int
+    """The number of words in a block."""
+    usual: int
+    """A whole text of up to this many words has no discount."""
+
+    def blocks(self, values: Tensor, filler: float = 0) -> Tensor:
+        """Cut (texts, words, width) into (texts, blocks, block, width)."""
+        count = (values.shape[1] + self.block - 1) // self.block
+        filled = pad(values, (0, 0, 0, self.block), value=filler)[:, : count * self.block]
+        return filled.reshape(values.shape[0], -1, self.block, values.shape[2])
+
+    def sums(self, running: Tensor) -> Tensor:
+        """Return each stretch's sum, given the sums up to each word, which stay level after a text's end."""
+        ends = torch.cat([running[:, self.block - 1 : -1 : self.block], running[:, -1:]], 1)
+        return torch.cat([ends[:, -1:], *(ends - _shifted(ends, span) for span in (BLOCKS // 2, BLOCKS))], 1)
+
+    def maxima(self, values: Tensor, whole: Tensor) -> Tensor:
+        """Return each stretch's maximum of `values`, which has a row for each word."""
+        single = self.blocks(values, -_ABSENT).amax(2)
+        halves = torch.maximum(single, _shifted(single, 1, -_ABSENT))
+        return torch.cat([whole[:, None], halves, torch.maximum(halves, _shifted(halves, 2, -_ABSENT))], 1)
+
+    def worst(self, logits: Tensor, mask: Tensor) -> Tensor:
+        """Return the discounted logits of each text's most harmful stretch. `mask` marks its words."""
+        real = mask[:, :, None].to(logits.dtype)
+        words = self.sums(real.cumsum(1))
+        is_target = torch.arange(logits.shape[2], device=logits.device) == self.target
+        logits = logits + _DISCOUNT * (words[:, :1] / words.clamp(1, self.usual)).log() * is_target
+        harm = logits.masked_fill(is_target, -_ABSENT).logsumexp(2) - logits[:, :, self.target]
+        # A stretch ends in a block with a word, or the batch's width would decide which there are.
+        exists = real[:, :: self.block, 0]
+        harm = harm + (torch.cat([exists[:, :1], exists, exists], 1) - 1) * _ABSENT
+        return logits.gather(1, harm.argmax(1)[:, None, None].expand(-1, 1, logits.shape[2]))[:, 0]
+
+
+def _shifted(values: Tensor, places: int, filler: float = 0) -> Tensor:
+    return pad(values, (0, 0, places, 0), value=filler)[:, :-places]
