@@ -92,7 +92,7 @@ def compared(reviews, quick, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def hardened(tmp_path_factory):
-    """A finished `harden` and its folder. The texts and their file's name hold markup, for the page's test."""
+    """A finished `harden` and its folder. The texts and their file's name hold markup."""
     from messages import BRIEF, made_up_messages
 
     folder = tmp_path_factory.mktemp("hardened")

@@ -67,7 +67,7 @@ def _under_attack(result: Hardening) -> list[str]:
         )
     else:
         sentences.append(
-            f"With each threat held out of training, the hardened model averages {percent(average.held_out.mean)}."
+            f"With each threat held out of training, the average is {percent(average.held_out.mean)}."
         )
     return sentences
 
@@ -92,7 +92,8 @@ def _on_clean_texts(result: Hardening) -> list[str]:
         else "No cost was shown on"
     )
     parts = (
-        f"{label} goes from {percent(old.mean)} to {percent(new.mean)}, a change of {metric.show_change(change)}"
+        f"{label} goes from {percent(old.mean)} to {percent(new.mean)}, "
+        f"a change of {metric.show_change(change)}"
         for label, old, new, change in changes
     )
     return [f"{opening} clean texts: {'; '.join(parts)}."]
@@ -103,9 +104,9 @@ def _false_alarms(result: Hardening) -> list[str]:
         return []
     clean, disguised, padded = (percent(alarms.mean) for alarms in detection.false_alarms.values())
     sentences = [
-        f"The threshold is {detection.threshold:.4g}, set on the dev rows for {_rate(result.false_alarms or 0)} "
-        f"false alarms. Of the {result.target!r} test texts it flags {clean} as they are, {disguised} when "
-        f"they are disguised, and {padded} when they are padded."
+        f"The threshold is {detection.threshold:.4g}, set on the dev rows for "
+        f"{_rate(result.false_alarms or 0)} false alarms. Of the {result.target!r} test texts it flags "
+        f"{clean} as they are, {disguised} when they are disguised, and {padded} when they are padded."
     ]
     if detection.recall.mean < _LOW_RECALL:
         sentences.append(
@@ -123,8 +124,8 @@ def threshold_notes(rows: int, wanted: int, rate: float, expected: Interval | No
     cure = f"A --dev file with {wanted:,} harmless rows would make it steadier."
     if expected is None:
         return [
-            f"Harmless dev rows: {rows:,}, too few to set a threshold for {_rate(rate)} false alarms. It lets "
-            f"all of them through, and may still give more false alarms than that. {cure}"
+            f"Harmless dev rows: {rows:,}, too few to set a threshold for {_rate(rate)} false alarms. "
+            f"It lets all of them through, and may still give more false alarms than that. {cure}"
         ]
     if rows >= wanted:
         return []

@@ -89,13 +89,13 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
     """
 
     data: Annotated[Input, Flag(Path, hyphen=True, repeats=True)] = Field(kw_only=False)
-    """One or more files of labelled texts. An audit's folder among them adds its examples to the training rows."""
+    """One or more files of labelled texts. An audit's folder among them adds its examples to train on."""
     out: OptionalOut = Field(default=None, kw_only=False)
     model: Converts[PathName, Name] = default(
         Field("hybrid", description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune.")
     )
     target: TargetName = default(None)
-    """The harmless class, which evaders aim for. With it, the model gets a threshold and trains on padding."""
+    """The harmless class, which evaders aim for. The model then gets a threshold and trains on padding."""
 
 
 class StudyOptions(SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):

@@ -81,7 +81,7 @@ class HardenSettings(Options):
     group: ClassVar = "Hardening"
 
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The share of the target class's texts that the model may flag. It sets the threshold, by default 0.01."""
+    """The share of harmless texts that the model may flag, by default 0.01. It sets the threshold."""
     audit_rows: Annotated[int, Field(ge=2)] | None = None
     """The number of test rows on which each model is attacked: 100, fewer if long, or 40 in fine-tuning."""
     max_queries: Count | None = None

@@ -54,7 +54,9 @@ _NOTHING_TO_SWAP = "too few texts have an English word to swap"
 class Classification(Task[Recipe, ClassifierOutcome]):
     """Each fit is attacked on some test rows, unless it runs `alone`, with no other arm to contrast."""
 
-    settings_type, outcome_type, baselines = Settings, ClassifierOutcome, ("nbsvm",)
+    settings_type = Settings
+    outcome_type: type[ClassifierOutcome] = ClassifierOutcome
+    baselines: Sequence[str] = ("nbsvm",)
 
     def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
         self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)

@@ -30,8 +30,9 @@ _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
 
 def sources_in(data: Source) -> list[Source]:
     """Return each of several files or tables. A list of anything else is the rows of one source."""
-    several = isinstance(data, list | tuple) and data and all(as_path(one) or is_table(one) for one in data)
-    return list(data) if several else [data]
+    if isinstance(data, list | tuple) and data and all(as_path(one) or is_table(one) for one in data):
+        return list(data)
+    return [data]
 
 
 def examples_file(source: Source) -> Path | None:
@@ -78,7 +79,7 @@ def _keys(rows: Examples) -> list[str]:
 
 @dataclass
 class Pooling:
-    """Splits the main source together with the `others`, and adds the `audits`' examples to the training rows."""
+    """Splits the main source together with the `others`, and then adds the examples of the `audits`."""
 
     others: Sequence[Source]
     audits: Sequence[Path]

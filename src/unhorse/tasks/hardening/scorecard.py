@@ -51,7 +51,7 @@ class Judge:
 
     @cached_property
     def _harmful(self) -> np.ndarray:
-        return np.not_equal(self._labels, self.task.evaluation.goal(None).target)
+        return np.array([label != self.task.evaluation.target for label in self.task.rows.splits.test.labels])
 
     @cached_property
     def _attacked_groups(self) -> Groups:

@@ -83,7 +83,7 @@ class Hardener(Classification):
                 "The --init model may have trained on some of these test rows, which would flatter both "
                 "models. Give rows that it never met as --test."
             )
-        self.baselines = (NBSVM, TFIDF, *([EARLIER] if self.continues else []))  # type: ignore[assignment]
+        self.baselines = (NBSVM, TFIDF, *([EARLIER] if self.continues else []))
         rows, queries = (_FINE_TUNING_ROWS, _FINE_TUNING_QUERIES) if self.large else (_ROWS, _QUERIES)
         rows, queries = (
             options.audit_rows or affordable_rows(splits.test.texts, rows),
@@ -149,7 +149,7 @@ class Hardener(Classification):
         return outcome.model_copy(update={"epochs": epochs, "best_epoch": best})
 
     def held_out_from(self, recipe: Settings) -> list[str]:
-        """Return the threats that the hardened model trains on, and a defended fit of this recipe does not."""
+        """Return the hardened model's threats that a defended fit of this recipe goes without."""
         own = recipe.defend_against if recipe.defence else self.recipe.defend_against
         return [name for name in self.recipe.defend_against or () if name not in (own or ())]
 

@@ -17,7 +17,7 @@ from unhorse.stats.metrics import Metric
 _PENALTIES = (0.1, 0.3, 1.0)
 _CHARACTERS_AT_ONCE = 2**20
 _KEPT_WORDS = 2**16
-_MOST_CHARACTER_NGRAMS = 2**18
+_MOST_NGRAMS, _MOST_WEIGHTS = 2**18, 2**24  # These hold for words and for characters, each by themselves.
 _MOST_FITTED_CHARACTERS = 2e7  # The SVM keeps about 70 bytes for each.
 
 
@@ -27,14 +27,18 @@ class Features:
     A text's character n-grams are the sum of its words', so each distinct word is cut up only once.
     """
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], most: int = _MOST_NGRAMS) -> None:
         from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer, TfidfVectorizer
 
         self._words = TfidfVectorizer(
-            ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]", dtype=np.float32
+            ngram_range=(1, 2),
+            sublinear_tf=True,
+            token_pattern=r"\w+|[^\w\s]",
+            max_features=most,
+            dtype=np.float32,
         ).fit(texts)
         ngrams = CountVectorizer(
-            analyzer="char_wb", ngram_range=(2, 5), max_features=_MOST_CHARACTER_NGRAMS, dtype=np.float32
+            analyzer="char_wb", ngram_range=(2, 5), max_features=most, dtype=np.float32
         ).fit(sorted({word for text in texts for word in text.lower().split()}))
         self._vocabulary, self._cut = ngrams.vocabulary_, ngrams.build_analyzer()
         self._ngrams_in = lru_cache(_KEPT_WORDS)(self._look_up)
@@ -68,7 +72,7 @@ class Tfidf:
         from sklearn.svm import LinearSVC
 
         train, self.classes = fitted_rows(train), classes
-        self._features = Features(train.texts)
+        self._features = Features(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
         features, held_out = self._features(train.texts), self._features(dev.texts)
         labels, dev_labels = (np.searchsorted(classes, part.labels) for part in (train, dev))
         fits = []
@@ -85,7 +89,8 @@ class Tfidf:
     def probabilities(self, texts: Sequence[str]) -> Floats:
         size = max(1, _CHARACTERS_AT_ONCE * len(texts) // max(1, sum(map(len, texts))))
         parts = [self._features(texts[at : at + size]) @ self._weights for at in range(0, len(texts), size)]
-        return softmax(self._scale * (np.concatenate(parts) + self._bias), axis=1)
+        logits: Floats = self._scale * (np.concatenate(parts) + self._bias)
+        return softmax(logits, axis=1)
 
 
 def fitted_rows(train: Examples) -> Examples:
