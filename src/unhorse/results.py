@@ -2,10 +2,11 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from unhorse.settings import Recipe, Settings
 from unhorse.settings.audit import AuditSettings
+from unhorse.settings.types import Growing
 
 Verdict = Literal["better", "worse", "undecided"]
 Triviality = Literal["constant", "no better", "one class"]
@@ -13,7 +14,7 @@ Triviality = Literal["constant", "no better", "one class"]
 majority class is within chance, or the data has one class and it was never seen to give another answer."""
 
 
-class Record(BaseModel):
+class Record(Growing):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 

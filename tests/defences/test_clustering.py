@@ -24,7 +24,7 @@ WORDS = Tokenizer.of(["good", "fine", "film"])
 
 def setup_for(table, rows):
     constraints = WordConstraints([SynonymTable(table)], False, 1, None, frozenset())
-    return Setup(["good"], rows, constraints, synonym_matrix(WORDS, table), None)
+    return Setup(["good"], rows, constraints, synonym_matrix(WORDS, table), None, None, [])
 
 
 def table_of(source, strict=False):

@@ -38,7 +38,9 @@ def add_marks(value):
 
 
 def remove_marks(value):
-    """Undo the marks in place, and return how many there were."""
+    """Undo the marks in place, and return how many there were. A scorecard only repeats examples."""
+    if isinstance(value, dict) and "threats" in value:
+        remove_marks(value["threats"])
     figures = [(owner, name) for owner, name in markable(value) if owner[name] >= MARK]
     for owner, name in figures:
         owner[name] -= MARK

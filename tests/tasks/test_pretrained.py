@@ -231,7 +231,7 @@ def test_what_cannot_work_is_refused_before_the_folder_is_made(bases, reviews, t
     (cut / "model.safetensors").write_text("cut short")
     cases = [
         ({"model": bases["roberta"], "max_length": 39}, "`max_length` must be from 8 to 38"),
-        ({"model": tmp_path / "missing"}, "no config.json.*lstm and cnn"),
+        ({"model": tmp_path / "missing"}, "no config.json.*lstm, cnn"),
         ({"model": bare}, "tokenizer|Cannot use"),
         *(
             ({"model": tiny.save_base(tmp_path / name, name, ["a b"])}, f"{name} model")

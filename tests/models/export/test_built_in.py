@@ -94,7 +94,7 @@ class Characters:
 
 
 def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_path, capfd):
-    vocabulary = {sign: index for index, sign in enumerate("_?abcdefghijklmnopqrstuvwxyz")}
+    vocabulary = {sign: index for index, sign in enumerate(["<pad>", *"?abcdefghijklmnopqrstuvwxyz"])}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="?"))
     tokenizer.normalizer = tokenizers.normalizers.Replace("3", "e")
     torch.manual_seed(0)

@@ -83,8 +83,8 @@ def _plain_scatters() -> Iterator[None]:
             raise ExportError("ONNX has no scatter_reduce with a mean or with include_self=False")
         return graph.op("ScatterElements", start, index, values, axis_i=dim, reduction_s=_REDUCTIONS[how])
 
-    torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", scatter, _OPSET)
+    torch.onnx.register_custom_op_symbolic("aten::scatter_reduce", scatter, _OPSET)  # type: ignore[attr-defined]
     try:
         yield
     finally:
-        torch.onnx.unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)
+        torch.onnx.unregister_custom_op_symbolic("aten::scatter_reduce", _OPSET)  # type: ignore[attr-defined]
