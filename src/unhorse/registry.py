@@ -63,6 +63,7 @@ SEARCHES: "Registry[SearchMethod]" = Registry(
     genetic="unhorse.attacks.searches:genetic",
     disguise="unhorse.attacks.disguise:disguise",
 )
+PADDING = "padding"
 THREATS: "Registry[ThreatBuilder]" = Registry(
     typos="unhorse.threats.catalogue:typos",
     repeats="unhorse.threats.catalogue:repeats",

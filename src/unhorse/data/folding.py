@@ -6,7 +6,6 @@ as a disguise depends on the language, so the letters and scripts that the train
 
 import json
 import re
-import string
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -71,10 +70,7 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
 
 
 def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
-    """Build the normaliser. It leaves the `native` characters as they are, apart from their case.
-
-    If it is `cased`, capitals stay, except for those that follow a small letter in their word.
-    """
+    """Build the normaliser. It leaves the `native` characters as they are, and if it is `cased`, all capitals."""
     kept = set(native)
     alike = {plain: list(characters) for plain, characters in ALIKE.items()}
     for character, letter in lookalikes().items():
@@ -90,28 +86,22 @@ def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.N
         *(_replace("|".join(characters), plain) for plain, characters in alike.items()),
         *close,
         *(_replace(_leet(signs), letter) for letter, signs in LEET.items()),
-        *(_inner_capitals() if cased else [normalizers.Lowercase()]),
+        *([] if cased else [normalizers.Lowercase()]),
         _replace(r"(\p{L})\1\K\1+(?<!\bwww|\bIII|\biii)", ""),
     ]
     return normalizers.Sequence(steps)
 
 
-def _inner_capitals() -> list[normalizers.Normalizer]:
-    """Lower each ASCII capital that follows a small letter, or that is inside a word and before one."""
-    inner = r"(?:(?<=\p{Ll}.)|(?<=\p{Ll}\p{Lu}.)|(?<=\p{Ll}\p{Lu}\p{Lu}.)|(?<=\p{Lu}.)(?=\p{Ll}(?<!s)))"
-    return [_replace(letter.upper() + inner, letter) for letter in string.ascii_lowercase]
-
-
 def _leet(signs: str) -> str:
-    """Match the signs where they are inside a word. Numbers, prices and "2nd" are left as they are."""
+    """Match the signs where they are inside a word. Numbers, prices, addresses and "2nd" are left as they are."""
     few = f"[{_SIGNS}]{{0,2}}"
     after_letter = "|".join(rf"(?<=\p{{L}}[{_SIGNS}]{{{count}}}.)" for count in range(3))
     inside = rf"[{re.escape(signs)}](?:{after_letter})(?={few}\p{{L}})"
     if not (outer := re.escape("".join(sign for sign in signs if sign in _ENDS_A_WORD))):
         return inside
-    first = rf"(?<![\p{{L}}\d].)(?=\p{{L}}[\p{{L}}{_SIGNS}]\p{{L}})"
+    first = rf"(?<![\p{{L}}\d].)(?<!@)(?=\p{{L}}[\p{{L}}{_SIGNS}]\p{{L}})"
     last = rf"(?:(?<=\p{{L}}\p{{L}}.)|(?<=\p{{L}}\p{{L}}[{_SIGNS}].))(?!\d\d)"
-    return f"{inside}|[{outer}](?:{first}|{last})"
+    return rf"(?:{inside}|[{outer}](?:{first}|{last}))(?!(?<=@)[\w-]{{1,63}}\.\w)"
 
 
 def _replace(pattern: str, content: str) -> normalizers.Normalizer:

@@ -12,6 +12,7 @@ from torch import Tensor
 from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
+from unhorse.models.kinds import Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.registry import DEFENCES
 from unhorse.settings.training import Settings
@@ -73,6 +74,11 @@ class Defence:
     @classmethod
     def check(cls, settings: Settings) -> None:
         """Refuse settings that the defence cannot work with."""
+
+    @classmethod
+    def adapted(cls, start: Start, texts: list[str]) -> Start:
+        """Return what the defended fits start from, given the training texts."""
+        return start
 
     def rows(
         self,

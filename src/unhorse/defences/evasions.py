@@ -17,14 +17,14 @@ from unhorse.data.examples import apply_edits
 from unhorse.data.tokenizer import Word
 from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError, option
+from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
-from unhorse.registry import THREATS
+from unhorse.registry import PADDING, THREATS
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.training import Settings
 from unhorse.threats import catalogue
 from unhorse.threats.padding import PASSAGES, passage_of, passages_from
 
-PADDING = "padding"
 DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing")
 _SHARE_COPIED = 0.5
 _CANDIDATES = 2
@@ -66,6 +66,10 @@ class Evasions(Defence):
             raise UnhorseError(
                 f"{option('defend_against', PADDING)} needs `--target`, the class of the harmless texts."
             )
+
+    @classmethod
+    def adapted(cls, start: Start, texts: list[str]) -> Start:
+        return start.folded(texts) if isinstance(start, Foldable) else start
 
     def rows(
         self,

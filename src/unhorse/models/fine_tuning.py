@@ -68,6 +68,9 @@ class PretrainedStart:
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
         return replace(self, dropout=recipe.dropout)
 
+    def folded(self, texts: Sequence[str]) -> Self:
+        return replace(self, tokenizer=self.tokenizer.folded(texts))
+
     def portable(self) -> Self:
         paths = user_path(self.name).glob("*")
         return replace(self, files={path.name: path.read_bytes() for path in paths if path.is_file()})
@@ -83,9 +86,8 @@ class FineTuning:
         if get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65) and not os.path.isdir(
             self.name
         ):
-            raise UnhorseError(
-                f"`--model` cannot be {self.name}. Give {listed([*built_in_models(), 'a Hugging Face model'])}."
-            )
+            choices = listed([*built_in_models(), "a Hugging Face model"])
+            raise UnhorseError(f"`--model` cannot be {self.name}. Give {choices}.")
         for name in settings.marked(Mark.BUILT_IN_ONLY):
             if getattr(settings, name) != Settings.model_fields[name].default:
                 raise UnhorseError(

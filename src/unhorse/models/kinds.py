@@ -1,7 +1,7 @@
 """The interface of a kind of classifier: how it is checked, tuned, started and built."""
 
 from collections.abc import Collection, Sequence
-from typing import Protocol, Self
+from typing import Protocol, Self, runtime_checkable
 
 import torch
 
@@ -35,6 +35,12 @@ class Start(Protocol):
 
     def portable(self) -> Self:
         """Return a start that a machine without this one's files can build."""
+
+
+@runtime_checkable
+class Foldable(Protocol):
+    def folded(self, texts: Sequence[str]) -> Start:
+        """Return a start whose tokenizer undoes disguises, and suits the language of these texts."""
 
 
 class ModelKind(Protocol):

@@ -1,6 +1,7 @@
 """A Hugging Face classifier behind the built-in networks' interface, and its folder."""
 
 import copy
+import json
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -89,6 +90,7 @@ class PretrainedNetwork(nn.Module):
             try:
                 self.model.save_pretrained(staging)
                 backend.save_pretrained(staging)
+                _name_for_all_versions(Path(staging, "tokenizer_config.json"))
             except (OSError, SafetensorError) as error:
                 raise UnhorseError(f"Cannot write {folder}: {error}.") from error
             # The config goes last, so that a folder with one is whole.
@@ -100,6 +102,13 @@ class PretrainedNetwork(nn.Module):
 
     def _unpacked(self, ids: Tensor) -> Tensor:
         return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
+
+
+def _name_for_all_versions(file: Path) -> None:
+    """Give the general class of tokenizer its old name, which both transformers 4 and 5 know."""
+    config = json.loads(file.read_bytes())
+    if config.get("tokenizer_class") == "TokenizersBackend":
+        file.write_text(json.dumps(config | {"tokenizer_class": "PreTrainedTokenizerFast"}, indent=2))
 
 
 def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:

@@ -49,6 +49,8 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
         synonyms = synonym_table(constraints, start.tokenizer.words, splits.train.texts, left_out)
         words, vectors = widen_vocabulary(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
         start, substitutes = replace(start, tokenizer=words, vectors=vectors), synonym_matrix(words, synonyms)
+    for defence in defences_of(recipe.defence):
+        start = defence.adapted(start, splits.train.texts)
     tokenizer, longest = start.tokenizer, recipe.max_length
     sequences = [tokenizer.encode(part.texts, longest) for part in splits.parts]
     full = [

@@ -83,7 +83,7 @@ class Hybrid:
             with reading_model(user_path(recipe.init)):
                 earlier = self.restore(stored, torch.device("cpu"))
         numbers = {label: number for number, label in enumerate(classes)}
-        target = numbers.get(recipe.target or "") if "padding" in (recipe.defend_against or ()) else None
+        target = None if recipe.target is None else numbers.get(recipe.target)
         coded = np.array([numbers[label] for label in labels])
         return start_from(recipe, texts, coded, len(classes), target, earlier)
 

@@ -33,7 +33,7 @@ class LinearNGrams(nn.Module):
         self.bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
 
     def find(self, keys: Tensor) -> Tensor:
-        return torch.take(self.rows, keys.fmod(self.slots))
+        return self.rows[keys.fmod(self.slots)]
 
     def sums(self, rows: Tensor) -> Tensor:
         return embedding(rows, self.table).sum(1)

@@ -173,13 +173,13 @@ class Speller(nn.Module):
         return reduce(torch.minimum, ways).clamp(max=self.words)
 
     def loosely(self, ids: Tensor) -> Tensor:
-        return torch.take(self.loose, ids)
+        return self.loose[ids]
 
     def forward(self, ids: Tensor) -> Words:
-        letter = torch.take(self.letter, ids)
+        letter = self.letter[ids]
         between = before(letter) * _after(letter)
-        letter = letter + between * torch.take(self.inner, ids)
-        exact = torch.take(self.exact, ids) * (1 - between * torch.take(self.separator, ids))
+        letter = letter + between * self.inner[ids]
+        exact = self.exact[ids] * (1 - between * self.separator[ids])
         has_left, read = letter * before(letter), exact.clamp(max=1)
         last, place = read - _after(has_left), torch.arange(ids.shape[1], device=ids.device)
         word = (read - has_left).cumsum(1) * read
@@ -191,7 +191,7 @@ class Speller(nn.Module):
         starts, known = (ends + 1 - length) * real, self._find(key) * real
         unknown = (known == self.words).long()
         first, second = self._repairs(ids, has_left, unknown, word)
-        shape = torch.take(self.shape, ids.gather(1, starts)) + length.clamp(max=LONGEST_SHAPE)
+        shape = self.shape[ids.gather(1, starts)] + length.clamp(max=LONGEST_SHAPE)
         first = torch.where(unknown == 0, known, torch.where(first < self.words, first, shape))
 
         # Against a boundary, a character's code is itself on its left and `_OFFSET` times that on its right.
@@ -209,14 +209,14 @@ class Speller(nn.Module):
 
     def _joins(self, key: Tensor, junction: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
         """Return the word that each fragment starts, or zero, and mark the fragments that go into those."""
-        link, rarity = key + junction, torch.take(self.rarity, known)
+        link, rarity = key + junction, self.rarity[known]
         apart, best = rarity, torch.zeros_like(rarity)
         joined, gaps = torch.zeros_like(key), torch.zeros_like(key)
         for number in range(1, _FRAGMENTS):
             link, rarity = _after(link), _after(rarity)
             key, apart = key + link, apart + rarity - _GAP_COST
             found = self._find(key)
-            gain = (apart - torch.take(self.rarity, found)) * ((found < self.words) & (known > 0))
+            gain = (apart - self.rarity[found]) * ((found < self.words) & (known > 0))
             is_better, best = gain > best, torch.maximum(gain, best)
             joined, gaps = torch.where(is_better, found, joined), torch.where(is_better, number, gaps)
 
@@ -267,5 +267,5 @@ class Speller(nn.Module):
         head = nearest(so_far + closing, word.shape[1] - place)
         tail = nearest(key.gather(1, word) - so_far + closing * last + code, place)
         second = torch.where((whole == none) & (head < none), tail, none)
-        found = first_of(whole, first_of(head, tail)), second
-        return torch.take(found[0], number), torch.where(unknown > 0, torch.take(found[1], number), none)
+        first = first_of(whole, first_of(head, tail))
+        return first[0][number], torch.where(unknown > 0, second[0][number], none)

@@ -21,6 +21,7 @@ from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, Words, prime_from
 from unhorse.models.hybrid.stretches import BLOCKS
 from unhorse.models.word_vectors import starting_vectors
+from unhorse.registry import PADDING
 from unhorse.settings.training import Recipe
 
 _FEWEST_TEXTS = 2
@@ -42,6 +43,8 @@ class HybridStart:
     sizes: Sizes
     weights: dict[str, Tensor]
     """The weights that do not start at random."""
+    stretches: Sequence[int]
+    """Those of `Sizes`, for the fits that are to resist padding."""
 
     @property
     def words(self) -> int:
@@ -53,7 +56,8 @@ class HybridStart:
         return network
 
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
-        start = replace(self, sizes=replace(self.sizes, **_sizes(recipe)))
+        stretches = self.stretches if PADDING in (recipe.defend_against or ()) else ()
+        start = replace(self, sizes=replace(self.sizes, **_sizes(recipe), stretches=stretches))
         if start.sizes.embedding_size == self.sizes.embedding_size:
             return start
         vectors = _vectors(self.build().speller, sequences, start.sizes.embedding_size)
@@ -73,7 +77,7 @@ def start_from(
 ) -> HybridStart:
     """Make the start. `labels` are those of the first texts. All that `earlier` knows keeps its place.
 
-    With a `target`, the model resists padding with texts of that class.
+    With a `target`, the model can resist padding with texts of that class.
     """
     assert recipe.vocabulary_size is not None and recipe.embedding_size is not None
     tokenizer = Characters.learn(texts, earlier and earlier[1])
@@ -103,9 +107,8 @@ def start_from(
     weights |= {"embedding.weight": vectors, **speller.state_dict(prefix="speller.")}
     shape = len(weights["linear.table"]), len(weights["linear.rows"]), classes
     sizes = Sizes(len(tokenizer.words), speller.words, speller.slots, *shape, **_sizes(recipe))
-    if target is not None:
-        sizes = replace(sizes, stretches=_stretches(np.array(lengths[: len(labels)]), labels, target))
-    return HybridStart(tokenizer, sizes, weights)
+    stretches = () if target is None else _stretches(np.array(lengths[: len(labels)]), labels, target)
+    return HybridStart(tokenizer, sizes, weights, stretches)
 
 
 def _stretches(lengths: NDArray[np.int64], labels: NDArray[np.int64], target: int) -> tuple[int, int, int]:
