@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from filters import hams, spams
+from messages import made_up_messages
 
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
@@ -100,6 +101,7 @@ def home(make_reviews, write_csv, tmp_path, monkeypatch):
         "def score(texts):\n    return [0.9 if 'prize' in text else 0.1 for text in texts]\n"
     )
     write_csv(tmp_path / "sms.csv", spams(30) + hams(120))
+    write_csv(tmp_path / "last-week.csv", made_up_messages(30))
     return rows
 
 
@@ -110,7 +112,8 @@ def test_commands_run(page, home):
     for given in commands(page):
         words = [SHORTER.get(before, word) for before, word in zip(["", *given], given, strict=False)]
         job = words[words[0] == "lm"]
-        small = {"--epochs": "1"} if job in ("train", "compare", "study") else {}
+        small = {"--epochs": "1"} if job in ("train", "compare", "harden", "study") else {}
+        small |= {"--audit-rows": "2", "--max-queries": "10", "--workers": "1"} if job == "harden" else {}
         small |= {"--seeds": "2"} if job in ("compare", "study") else {}
         small |= {"--audit-rows": "2"} if words[0] in ("compare", "study") else {}
         small |= {"--trials": "2"} if job == "study" and "--minutes" not in words else {}
@@ -121,14 +124,15 @@ def test_commands_run(page, home):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["commands.md", "attack.md", "victims.md"])
+@pytest.mark.parametrize("name", ["commands.md", "attack.md", "harden.md", "victims.md"])
 def test_python_runs(name, home, capsys):
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.naive_bayes import MultinomialNB
     from sklearn.pipeline import make_pipeline
 
-    rows = spams(30) + hams(30) if name == "attack.md" else home
-    pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(*zip(*rows, strict=True))
+    rows = spams(30) + hams(30) if name in ("attack.md", "harden.md") else home
+    texts, labels = zip(*rows, strict=True)
+    pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
     for block in blocks(ROOT / "docs" / name, "python"):
-        exec(block, {"unhorse": unhorse, "pipeline": pipeline})
+        exec(block, {"unhorse": unhorse, "pipeline": pipeline, "texts": texts, "labels": labels})
     assert capsys.readouterr().out
