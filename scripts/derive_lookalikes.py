@@ -17,6 +17,8 @@ from pathlib import Path
 
 TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/data/lookalikes.json"
 NAMED = re.compile(r"(?:LATIN|REGIONAL INDICATOR) .*?\b([A-Z])(?: WITH .*| BAR)?$")
+# People write these for Latin letters, but the standard has no entry for them, or leads to another letter.
+BY_EYE = {"e": "єЄε", "n": "пηπ", "r": "гя", "u": "μ", "w": "шщω"}
 CONFUSABLES = json.loads((files("confusable_homoglyphs") / "confusables.json").read_bytes())
 
 
@@ -49,7 +51,8 @@ def letter_of(character):
     base = bare(character)
     forms = [form for form in (character, base, base.upper(), base.lower()) if len(form) == 1]
     shapes = (by_shape(form, ascii_only=only) for only in (True, False) for form in forms)
-    return by_name(character) or next(filter(None, shapes), None)
+    by_eye = (letter for letter, characters in BY_EYE.items() if character in characters)
+    return next(by_eye, None) or by_name(character) or next(filter(None, shapes), None)
 
 
 def derive():

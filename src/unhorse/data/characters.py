@@ -20,28 +20,28 @@ from tokenizers import Regex, models, normalizers
 from unhorse.data.batches import Sequences
 from unhorse.data.examples import MARKUP
 from unhorse.data.folding import ALIKE, closing_gaps, lookalikes, native_characters
-from unhorse.data.tokenizer import ENTITIES, SPECIAL, Tokenizer, Word, blank_tokenizer, is_unspaced
+from unhorse.data.tokenizer import ENTITIES, SPECIAL, UNKNOWN, Tokenizer, Word, blank_tokenizer, is_unspaced
 
-LONGEST_SHAPE = 14
-RESERVED = 2 + 2 * LONGEST_SHAPE
-"""The first word ids are padding, the sign of a repair, and the shapes of unknown words."""
-INNER = "'!|+"
-"""Between two letters, these count as letters."""
-_SIGNS = "*@$€¢"
-_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}"
+MOST_DIGITS = 14
+RESERVED = 2 + MOST_DIGITS
+"""The first word ids are padding, any unknown word, and unknown numbers of each length."""
+INNER = "!"
+"""Between two letters, this counts as a letter."""
+_SIGNS = "*@$€¢|+"
+_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'"
 _FEWEST_TEXTS = 2
 
 
 def is_letter(character: str) -> bool:
     """Return whether the character joins its like into words. Any other is a word by itself, or a space."""
     if len(character) != 1:
-        return False
+        return character == "<unk>"  # It may be a look-alike that the folding does not know.
     return character in _SIGNS or (unicodedata.category(character)[0] in "LMN" and not is_unspaced(character))
 
 
 def is_separator(character: str) -> bool:
     """Return whether it counts as a space between two letters, so that the word that it splits is rejoined."""
-    return character in SPECIAL or (
+    return character not in SPECIAL and (
         unicodedata.category(character)[0] in "PS" and character not in _SIGNS + INNER
     )
 
@@ -117,11 +117,8 @@ class Characters(Tokenizer):
         return {number: word for number, word in known.items() if any(map(str.isalnum, word))} or known
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
-        """Return rows of the embedding matrix. An unknown word has the row of its length, without repair."""
-        return [
-            [self._numbers.get(part, 1 + min(len(part), LONGEST_SHAPE)) for part in self.cut(word)]
-            for word in words
-        ]
+        """Return rows of the embedding matrix. They are those of the words as spelt, without repair."""
+        return [[self._numbers.get(part, UNKNOWN) for part in self.cut(word)] for word in words]
 
     def non_word_ids(self, rows: int) -> tuple[int, ...]:
         return tuple(range(RESERVED))
@@ -145,5 +142,5 @@ class Characters(Tokenizer):
         letter, separator, any_one = (
             f"[{re.escape(''.join(filter(test, read)))}]" for test in (is_letter, is_separator, None)
         )
-        dropped = f"(?<={letter}){separator}{letter}" if separator != "[]" else "$"
+        dropped = f"(?<={letter}){separator}{letter}"
         return re.compile(f"{letter}+(?:[{re.escape(INNER)}]{letter}+)*|(?!{dropped}){any_one}")

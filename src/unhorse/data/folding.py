@@ -23,11 +23,12 @@ ALIKE = {"'": "‘’ʼ`´", " ": "\u2800"}
 _INVISIBLE = r"\p{Cf}\p{Default_Ignorable_Code_Point}[\p{Cc}&&\S]"
 _SIGNS = re.escape("".join(LEET.values()))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
-_SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$\n] ?)"
-_ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|['’]\p{{L}}(?!['’]))"
-# This matches each gap in a run of three or more lone letters. \G goes on from the gap before.
+_SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
+_ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|(?<!['’].)['’]\p{{L}})"
+# This matches each gap in a run of three or more lone letters. \G goes on from the gap before. The first two
+# gaps must be alike, since "I'm a" and "w!t+y" are not spelt out.
 _SPELT_OUT = (
-    rf"(?:\G(?!\A)|(?<![\p{{L}}\d'’])(?={_SINGLE}(?!['’].[^'’]){_GAP}\p{{LC}}{_GAP}{_ALONE}))"
+    rf"(?:\G(?!\A)|(?<![\p{{L}}\d'’])(?={_SINGLE}(?:({_GAP})\p{{LC}}\1|[ ._-]\p{{LC}}[ ._-]){_ALONE}))"
     rf"{_SINGLE}\K{_GAP}(?={_ALONE})"
 )
 _NATIVE_SHARE = 0.002

@@ -56,7 +56,9 @@ class Subwords:
         if "abc" in normalizer.normalize_str("a b c"):
             return self  # It is that of a model which was hardened before.
         is_cased = "A" in normalizer.normalize_str("A")
-        inner.normalizer = normalizers.Sequence([folding(native_characters(texts), cased=is_cased), normalizer])
+        inner.normalizer = normalizers.Sequence(
+            [folding(native_characters(texts), cased=is_cased), normalizer]
+        )
         # A model's own class would not do, since in transformers 5 it builds its usual normaliser on loading.
         kept = {name: getattr(own, name) for name in _KEPT if hasattr(own, name)}
         return Subwords(PreTrainedTokenizerFast(tokenizer_object=inner, **own.special_tokens_map, **kept))  # type: ignore[no-untyped-call]

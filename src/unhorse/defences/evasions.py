@@ -17,6 +17,7 @@ from unhorse.data.examples import apply_edits
 from unhorse.data.tokenizer import Word
 from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError, option
+from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
 from unhorse.registry import PADDING, THREATS
@@ -27,6 +28,7 @@ from unhorse.threats.padding import PASSAGES, passage_of, passages_from
 
 DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing")
 _SHARE_COPIED = 0.5
+_SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
@@ -89,10 +91,17 @@ class Evasions(Defence):
             self.setup.train.labels,
             self.setup.classifier(network.eval()),
         )
-        rows = random.permutation(len(texts))[: math.ceil(_SHARE_COPIED * len(texts))]
-        pools = self._passages(model, epoch, random)
+        # A network that scores stretches of a text resists padding without being trained on it.
+        repairs = isinstance(network, HybridNetwork)
+        is_immune = repairs and network.stretches is not None
+        pools = [] if is_immune else self._passages(model, epoch, random)
         if self._seen is None:
             self._seen = [threat for threat in range(len(self._threats)) if self._is_seen(threat, model)]
+        if not self._seen and not pools:
+            network.train()
+            return Encoded([], labels[:0])
+        share_copied = _SHARE_COPIED_WITH_REPAIR if repairs else _SHARE_COPIED
+        rows = random.permutation(len(texts))[: math.ceil(share_copied * len(texts))]
         tries = _CANDIDATES if epoch else 1
         candidates = []
         for row in rows.tolist():

@@ -133,9 +133,9 @@ class BuiltIn:
         whole = Tokenizer.fit(texts)
         sequences = whole.encode(texts, recipe.max_length)
         counts = whole.texts_with(sequences)
-        given = _read_embeddings(recipe.embeddings, list(counts), recipe.vocabulary_size)
+        given = read_embeddings(recipe.embeddings, list(counts), recipe.vocabulary_size)
         known = given if lm is None else words_of(lm)
-        notes += _check_coverage(recipe, counts, known)
+        notes += check_coverage(recipe, counts, known)
         # A word with a given vector means something even if training shows it once, or never.
         words = [word for word, count in counts.items() if count >= _MIN_TEXTS or word in known]
         words += whole.single_tokens([word for word in known if word not in counts])
@@ -184,7 +184,7 @@ def _source_of(settings: Settings) -> str | None:
     return "init" if settings.init else "embeddings" if settings.embeddings else None
 
 
-def _check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[str]) -> list[str]:
+def check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[str]) -> list[str]:
     """Refuse given vectors that know no training word, and return a note if they know few."""
     if (source := _source_of(recipe)) is None:
         return []
@@ -196,7 +196,7 @@ def _check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection
     return [note] if covered < 0.8 else []
 
 
-def _read_embeddings(source: str | None, words: list[str], size: int) -> Vectors:
+def read_embeddings(source: str | None, words: list[str], size: int) -> Vectors:
     if source is None:
         return {}
     others, path = max(0, size - len(words)), user_path(source)

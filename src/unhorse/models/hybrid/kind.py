@@ -16,23 +16,26 @@ from unhorse.settings.training import Recipe, Settings
 from unhorse.study_results import Range, Space, log_range
 
 _INHERITED = ("embedding_size", "hidden_size")
-_FEWEST_STEPS = 150
+_FEWEST_STEPS, _FEWEST_EPOCHS = 150, 6
 
 
 class Hybrid:
     pretrained = has_bounds = reads_words = False
 
     def check(self, settings: Settings) -> None:
-        for name in ("embeddings", "preset", *(["pretraining"] if settings.pretraining == "lm" else [])):
+        for name in ("preset", *(["pretraining"] if settings.pretraining == "lm" else [])):
             if (given := getattr(settings, name)) is not None:
                 raise UnhorseError(f"{option(name, given)} is not for `--model {NAME}`. Leave it out.")
+        if settings.init and settings.embeddings:
+            raise UnhorseError("`--init` brings its own word vectors. Leave out `--embeddings`.")
 
     def defaults(
         self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
     ) -> dict[str, object]:
         batch_size = settings.batch_size or min(64, max(8, len(texts) // 24))
         defaults: dict[str, object] = {
-            "epochs": min(30, max(6, round(_FEWEST_STEPS * batch_size / len(texts)))),
+            "epochs": min(30, max(_FEWEST_EPOCHS, round(_FEWEST_STEPS * batch_size / len(texts)))),
+            "patience": 2,
             "max_length": 20_000,
             "batch_size": batch_size,
             "learning_rate": 0.004,
@@ -61,7 +64,7 @@ class Hybrid:
         }
 
     def inherited_sizes(self, recipe: Settings) -> Collection[str]:
-        return _INHERITED if recipe.init else ()
+        return _INHERITED if recipe.init else ["embedding_size"] if recipe.embeddings else []
 
     def start(
         self,
@@ -83,9 +86,9 @@ class Hybrid:
             with reading_model(user_path(recipe.init)):
                 earlier = self.restore(stored, torch.device("cpu"))
         numbers = {label: number for number, label in enumerate(classes)}
-        target = None if recipe.target is None else numbers.get(recipe.target)
-        coded = np.array([numbers[label] for label in labels])
-        return start_from(recipe, texts, coded, len(classes), target, earlier)
+        return start_from(
+            recipe, texts, np.array([numbers[label] for label in labels]), classes, earlier, notes
+        )
 
     def restore(self, stored: Stored, device: torch.device) -> tuple[HybridNetwork, Characters]:
         return HybridNetwork.restore(stored, device)

@@ -1,7 +1,8 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.nn.functional import dropout, linear, pad
 from unhorse.data.batches import PAD
 from unhorse.data.characters import Characters
 from unhorse.models.encoders.pooling import responses_to, strongest
-from unhorse.models.hybrid.linear import LinearNGrams, keys_of
+from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.storage import Stored
@@ -21,8 +22,7 @@ from unhorse.models.storage import Stored
 NAME = "hybrid"
 FORMAT = 2
 _WINDOW = 3
-_REPAIRED = 1  # This row of the embedding matrix is added to each word that was repaired.
-_NETWORK_SHARE, _LINEAR_SHARE = 0.6, 0.6
+_NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,19 @@ class Sizes:
     characters: int
     words: int
     word_slots: int
-    ngrams: int
-    ngram_slots: int
+    pairs: int
+    pair_slots: int
     classes: int
     embedding_size: int
     hidden_size: int
     dropout: float = 0.0
     embedding_dropout: float = 0.0
-    stretches: Sequence[int] = ()
-    """The fields of `Stretches`, if the model is to resist padding."""
+    stretches: Stretches | None = None
+    """Without these, the text is scored only as a whole."""
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Sizes":
+        return cls(**stored | {"stretches": stored["stretches"] and Stretches(**stored["stretches"])})
 
 
 class HybridNetwork(nn.Module):
@@ -54,12 +58,12 @@ class HybridNetwork(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.classes = sizes, sizes.classes
-        self.stretches = Stretches(*sizes.stretches) if sizes.stretches else None
+        self.stretches = sizes.stretches
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
         self.output = nn.Linear(sizes.hidden_size, sizes.classes)
-        self.linear = LinearNGrams(sizes.ngram_slots, sizes.ngrams, sizes.classes)
+        self.linear = LinearNGrams(sizes.words, sizes.pair_slots, sizes.pairs, sizes.classes)
 
     @property
     def device(self) -> torch.device:
@@ -67,7 +71,7 @@ class HybridNetwork(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         words = self.speller(ids)
-        return self._logits(self.embedding(words.ids), words, ids)
+        return self._logits(self.embedding(words.ids), words)
 
     def embed(self, ids: Tensor) -> Tensor:
         """Return each word's embedding at its last character, and zeros elsewhere."""
@@ -81,7 +85,7 @@ class HybridNetwork(nn.Module):
         """Return the logits for `embeddings`, laid out as by `embed`, in place of those of `ids`."""
         words = self.speller(ids)
         places = words.places[:, :, None].expand(-1, -1, embeddings.shape[2])
-        return self._logits(embeddings.gather(1, places), words, ids)
+        return self._logits(embeddings.gather(1, places), words)
 
     def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
         """Split a training step in two, so that the adversary's passes repeat only what it can change.
@@ -92,32 +96,25 @@ class HybridNetwork(nn.Module):
         words = self.speller(ids)
 
         def logits() -> Tensor:
-            vectors, weight = self._signed(self.embedding(words.ids), words), self.filters.weight
+            vectors, weight = self.embedding(words.ids) * _mask(words)[:, :, None], self.filters.weight
             if self.training and (share := self.sizes.embedding_dropout):
                 vectors = vectors * dropout(vectors.new_ones(len(vectors), 1, vectors.shape[2]), share)
             return self._output(strongest(responses_to(vectors, weight), vectors, weight, _mask(words)))
 
-        def learn(labels: Tensor) -> None:
-            self.linear.learn(self.linear.find(keys_of(self.speller.loosely(ids), words)), labels)
+        return logits, _mask(words), partial(self.linear.learn, words.ids)
 
-        return logits, _mask(words), learn
-
-    def _logits(self, vectors: Tensor, words: Words, ids: Tensor) -> Tensor:
-        mask, codes, stretches = _mask(words), self.speller.loosely(ids), self.stretches
-        responses = _responses(self._signed(vectors, words), self.filters.weight, mask)
+    def _logits(self, vectors: Tensor, words: Words) -> Tensor:
+        mask, terms, stretches = _mask(words), self.linear.terms(words.ids), self.stretches
+        responses = _responses(vectors * mask[:, :, None], self.filters.weight, mask)
         peaks = responses.amax(1)
         if stretches is None:
-            return self._blended(peaks, self.linear.sums(self.linear.find(keys_of(codes, words))))
+            return self._blended(peaks, terms.sum(1))
         peaks = stretches.maxima(responses[:, : 1 - _WINDOW], peaks)
-        return stretches.worst(self._blended(peaks, stretches.sums(self.linear.running(codes, words))), mask)
+        return stretches.worst(self._blended(peaks, stretches.sums(terms)), mask)
 
     def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
         logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)
         return logits
-
-    def _signed(self, vectors: Tensor, words: Words) -> Tensor:
-        sign = self.embedding.weight[_REPAIRED] * words.repaired[:, :, None]
-        return (vectors + sign) * _mask(words)[:, :, None]
 
     def _output(self, peaks: Tensor) -> Tensor:
         logits: Tensor = self.output(
@@ -140,7 +137,7 @@ class HybridNetwork(nn.Module):
         plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
         tokenizer = Characters(stored.tokenizer.backend, plain, known)
         bare = Stored(stored.config, weights, tokenizer)
-        return bare.network(lambda sizes: cls(Sizes(**sizes)), device), tokenizer
+        return bare.network(lambda sizes: cls(Sizes.restore(sizes)), device), tokenizer
 
 
 def _mask(words: Words) -> Tensor:

@@ -5,7 +5,7 @@ word's key is the sum of a code for each pair of neighbouring characters, its tw
 after deleting a character, or splitting or joining words, is then a few additions away.
 
 A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes accented
-letters, leet and letters that sound alike for one letter, and a long run for two. The loose one takes any run
+letters and leet for the plain letter, and a long run for two. The loose one takes any run
 for one letter.
 """
 
@@ -22,22 +22,22 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
 from unhorse.data.batches import PAD
-from unhorse.data.characters import INNER, LONGEST_SHAPE, RESERVED, Characters, is_letter, is_separator
+from unhorse.data.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
 from unhorse.data.folding import LEET, lookalikes
 
 _WAYS = 4  # A slot of the index holds this many entries. Any further ones, the least useful, are dropped.
+_LOAD = 1.4  # At this many entries a slot, about 1% are dropped.
 _SHORTEST = 3  # A shorter word is found inside too many others, and is one edit from too many.
-_PLAIN, _LOOSE, _PIECE = (
-    2**40 + 15,
-    2**41 + 27,
-    2**42 + 15,
-)  # Added to a key, these ask for one kind of entry.
+_PLAIN, _LOOSE = 2**40 + 15, 2**41 + 27  # Added to a key, these ask for only one kind of entry.
 _OFFSET = 40_503
-_FAR = 2**50
-_SOUNDS = str.maketrans("lkzy", "icsi")  # The l is there because 1 and | stand for both it and i.
+_FAR = 2**42
+_LONGEST_LEET = 3  # A word of mostly digits, and of more than this many, is a number.
+# Each is a spelling, and another of the same sound or look. An l may be written as a 1, which is read as i.
+_RESPELLINGS = [pair.split(">") for pair in "l>i f>ph ph>f c>k s>z y>i i>y x>ks cks>x oo>u ight>ite".split()]  # noqa: SIM905
 _INNER_VOWEL = re.compile("(?<=.)[aeiou]")
-_FRAGMENTS = 4  # A split word is rejoined from up to this many.
+_FRAGMENTS = 5  # A split word is rejoined from up to this many.
 _GAP_COST = 5.0  # Fragments are joined if that makes the text e to this power times likelier, for each gap.
+_TYPO_COST = 5.0  # A word is taken to be e to this power times rarer with a typo than without.
 _UNKNOWN_RARITY = 3.0  # An unknown word is e to this power times rarer than the rarest known one.
 
 
@@ -45,8 +45,6 @@ class Words(NamedTuple):
     """Each of these is (texts, words), and zero after a text's end."""
 
     ids: Tensor
-    repaired: Tensor
-    """This is 1 where the text does not spell a known word."""
     places: Tensor
     """The place of one of the word's characters among the text's ids: the last, unless it was split off."""
 
@@ -78,22 +76,29 @@ def _columns(numbers: Tensor) -> Tensor:
     return numbers.new_zeros((numbers.shape[0], numbers.max().clamp(min=1) + 1))  # type: ignore[arg-type]
 
 
-def _loosely(alphabet: Sequence[str]) -> list[int]:
-    """Give each character the id of the first that a reader could take it for."""
+def loose_spellings(words: Sequence[str]) -> list[str]:
+    """Write with one letter all the characters that a reader could take for it."""
     plain = {sign: letter for letter, signs in LEET.items() for sign in signs} | lookalikes()
+    table = str.maketrans(plain)
+    return [word.translate(table) for word in words]
+
+
+def _loosely(alphabet: Sequence[str]) -> list[int]:
+    """Give each character the id of the first with its loose spelling. An unknown one is like a star."""
     first: dict[str, int] = {}
-    letters = (plain.get(character, character).translate(_SOUNDS) for character in alphabet)
+    letters = loose_spellings([alphabet[PAD], "*", *alphabet[2:]])
     return [first.setdefault(letter, index) for index, letter in enumerate(letters)]
 
 
 def _variants(word: str) -> list[str]:
-    """Return the word less each one letter, less its vowels, and with its vowels or a stretch starred."""
-    if len(word) < _SHORTEST or not word.replace("'", "").isalpha():
+    """Return the word less each one letter, less its vowels, partly starred, and spelt by its sound."""
+    if len(word) < _SHORTEST or not word.isalpha():
         return []
     shorter = [word[:place] + word[place + 1 :] for place in range(len(word))]
-    starred = [f"{word[0]}*{word[stop:]}" for stop in {3, 4, len(word) - 1} if stop <= len(word)]
-    vowels = [_INNER_VOWEL.sub("", word), _INNER_VOWEL.sub("", word[:-1]) + word[-1]]
-    return list(dict.fromkeys([*shorter, *vowels, _INNER_VOWEL.sub("*", word), *starred]))
+    starred = [f"{word[0]}*{word[stop:]}" for stop in (3, 4, len(word) - 1) if stop <= len(word)]
+    vowels = [_INNER_VOWEL.sub(sign, word[:-1]) + word[-1] for sign in ("", "*")]
+    respelt = [word.replace(old, new) for old, new in _RESPELLINGS if word.count(old) > (len(old + new) == 2)]
+    return list(dict.fromkeys([*shorter, *vowels, _INNER_VOWEL.sub("", word), *starred, *respelt]))
 
 
 class Speller(nn.Module):
@@ -104,7 +109,7 @@ class Speller(nn.Module):
     separator: Tensor
     exact: Tensor
     loose: Tensor
-    shape: Tensor
+    digit: Tensor
     index: Tensor
     rarity: Tensor
     """Minus the logarithm of each word's frequency. A last entry is for unknown words."""
@@ -112,7 +117,7 @@ class Speller(nn.Module):
     def __init__(self, characters: int, words: int, slots: int) -> None:
         super().__init__()
         self.words, self.slots = words, slots
-        for name in ("letter", "inner", "separator", "exact", "loose", "shape"):
+        for name in ("letter", "inner", "separator", "exact", "loose", "digit"):
             self.register_buffer(name, torch.zeros(characters, dtype=torch.int64))
         self.register_buffer("index", torch.full((slots, _WAYS), -(2**60)))
         self.register_buffer("rarity", torch.zeros(words + 1))
@@ -123,8 +128,9 @@ class Speller(nn.Module):
         alphabet = [tokenizer.words[plain] for plain in tokenizer.plain]
         numbered = list(enumerate(tokenizer.known, RESERVED))
         variants = [(number, one) for number, word in numbered for one in (word, *_variants(word))]
-        pieces = [(number, word) for number, word in numbered if len(word) >= _SHORTEST and word.isalpha()]
-        slots = prime_from(len(variants) // 2 + 2 * RESERVED + 3 * len(numbered))
+        # Of the words that differ only in what a key ignores, the commonest is meant.
+        commonest = [numbered[at] for at in np.argsort(-np.array(frequencies), kind="stable")]
+        slots = prime_from(int((len(variants) + 3 * len(numbered)) / _LOAD) + 2 * RESERVED)
         speller = cls(len(alphabet), RESERVED + len(numbered), slots)
         speller._describe(alphabet, tokenizer.plain)
         speller.rarity[RESERVED:-1] = -torch.tensor(frequencies).log()
@@ -138,12 +144,11 @@ class Speller(nn.Module):
 
         all_keys = [
             keys(numbered, speller.exact, _exact_pair),
-            keys(numbered, speller.loose, _exact_pair) + _PLAIN,
-            keys(numbered, speller.loose, _loose_pair) + _LOOSE,
-            keys(pieces, speller.loose, _exact_pair) + _PIECE,
+            keys(commonest, speller.loose, _exact_pair) + _PLAIN,
+            keys(commonest, speller.loose, _loose_pair) + _LOOSE,
             keys(variants, speller.loose, _loose_pair),
         ]
-        owners = [number for number, _ in (*numbered * 3, *pieces, *variants)]
+        owners = [number for number, _ in (*numbered, *commonest * 2, *variants)]
         speller._enter(torch.cat(all_keys), torch.from_numpy(np.array(owners, np.int64)))
         return speller
 
@@ -155,7 +160,7 @@ class Speller(nn.Module):
         self.separator = torch.tensor([int(is_separator(character)) for character in alphabet])
         self.exact = codes[list(plain)] * is_read
         self.loose = self.exact[_loosely(alphabet)]
-        self.shape = torch.tensor([1 + LONGEST_SHAPE * character.isdigit() for character in alphabet])
+        self.digit = torch.tensor([int(character.isdigit()) for character in alphabet])
 
     def _enter(self, keys: Tensor, ids: Tensor) -> None:
         """Store each key less its id. The keys in a slot lie too far apart to be mistaken for each other."""
@@ -171,9 +176,6 @@ class Speller(nn.Module):
         gaps = (keys[..., None] - embedding(keys.fmod(self.slots), self.index)).abs()
         ways = gaps.unbind(-1)  # Reducing so short an axis is several times slower than comparing its parts.
         return reduce(torch.minimum, ways).clamp(max=self.words)
-
-    def loosely(self, ids: Tensor) -> Tensor:
-        return self.loose[ids]
 
     def forward(self, ids: Tensor) -> Words:
         letter = self.letter[ids]
@@ -191,8 +193,7 @@ class Speller(nn.Module):
         starts, known = (ends + 1 - length) * real, self._find(key) * real
         unknown = (known == self.words).long()
         first, second = self._repairs(ids, has_left, unknown, word)
-        shape = self.shape[ids.gather(1, starts)] + length.clamp(max=LONGEST_SHAPE)
-        first = torch.where(unknown == 0, known, torch.where(first < self.words, first, shape))
+        first = torch.where(unknown == 0, known, first)
 
         # Against a boundary, a character's code is itself on its left and `_OFFSET` times that on its right.
         final = before(exact.gather(1, ends) * real)
@@ -203,7 +204,7 @@ class Speller(nn.Module):
 
         column = (kept + is_split).cumsum(1)
         columns = torch.cat([(column - is_split) * kept, column * is_split], 1)
-        parts = (first, second), (torch.maximum(unknown, is_joined), real), (ends - is_split, ends)
+        parts = (first, second), (ends - is_split, ends)
         zeros = _columns(column)
         return Words(*(zeros.scatter_add(1, columns, torch.cat(part, 1))[:, 1:] for part in parts))
 
@@ -230,42 +231,69 @@ class Speller(nn.Module):
         return joined * is_free, covered(gaps * is_free)
 
     def _repairs(self, ids: Tensor, has_left: Tensor, unknown: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the one or two words that each `unknown` word may stand for. `words` stands for none.
+        """Return the word that each `unknown` word stands for, and a second one that it holds or else `words`.
 
         Few words are unknown, so their characters are gathered into one row, after a space.
         """
         none, chosen = self.words, unknown.gather(1, word).flatten().nonzero()[:, 0]
         number = unknown.flatten().cumsum(0).view_as(unknown) * unknown
-        code = pad(self.loosely(ids.flatten()[chosen])[None], (1, 0))
-        has_left = pad(has_left.flatten()[chosen][None], (1, 0))
-        word = pad(number.gather(1, word).flatten()[chosen][None], (1, 0))
-        zeros, place = _columns(word), torch.arange(word.shape[1], device=word.device)
+        ids, has_left, word = (
+            pad(values.flatten()[chosen][None], (1, 0)) for values in (ids, has_left, number.gather(1, word))
+        )
+        code, zeros = self.loose[ids], _columns(word)
 
-        def least(values: Tensor) -> Tensor:
-            return (zeros + _FAR).scatter_reduce(1, word, values, "amin")
+        def summed(values: Tensor) -> Tensor:
+            return zeros.scatter_add(1, word, values)
+
+        def running(values: Tensor, totals: Tensor) -> Tensor:
+            return values.cumsum(1) - (totals.cumsum(1) - totals).gather(1, word)
+
+        def least(values: Tensor, allowed: Tensor) -> Tensor:
+            """Return each word's least allowed value. Its remainder by `none + 1` is `none` if there is none."""
+            nothing = _FAR * (none + 1) + none
+            return (zeros + nothing).scatter_reduce(1, word, torch.where(allowed, values, nothing), "amin")
 
         def first_of(found: Tensor, otherwise: Tensor) -> Tensor:
             return torch.where(found < none, found, otherwise)
 
-        def nearest(keys: Tensor, distance: Tensor) -> Tensor:
-            found = self._find(keys + _PIECE)
-            best = least(torch.where(found < none, found + distance * none, _FAR))
-            return torch.where(best < _FAR, best.fmod(none), none)
-
         left, right, last = before(code) * has_left, _after(code * has_left), 1 - _after(has_left)
-        entering, leaving = _loose_pair(left, code), _loose_pair(code, right)
-        loose_key = zeros.scatter_add(1, word, entering + leaving * last)
-        shortened = loose_key.gather(1, word) - entering - leaving + _loose_pair(left, right)
-        mended = torch.minimum(self._find(loose_key), least(self._find(shortened)))
+        is_third = ((code == left) & (code == before(left))).long()
+        plain_key = summed(_exact_pair(left, code) * (1 - is_third) + code * _OFFSET * last)
+        entering, leaving, closing = (
+            _loose_pair(left, code),
+            _loose_pair(code, right),
+            code * code * (code + _OFFSET),
+        )
+        key = summed(entering + closing * last)
+        whole = first_of(self._find(plain_key + _PLAIN), self._find(key + _LOOSE))
 
-        closing, is_third = code * _OFFSET, (code == left) & (code == before(left))
-        pairs = _exact_pair(left, code) * (1 - is_third.long()) + closing * last
-        key = zeros.scatter_add(1, word, pairs)
-        whole = first_of(self._find(key + _PLAIN), first_of(self._find(loose_key + _LOOSE), mended))
+        own_key, is_new = key.gather(1, word), (code != left).long()
+        shortened = self._find(own_key - entering - leaving + _loose_pair(left, right))
+        mended = torch.minimum(self._find(key), least(shortened, shortened < none))
 
-        so_far = pairs.cumsum(1) - (key.cumsum(1) - key).gather(1, word)
-        head = nearest(so_far + closing, word.shape[1] - place)
-        tail = nearest(key.gather(1, word) - so_far + closing * last + code, place)
-        second = torch.where((whole == none) & (head < none), tail, none)
-        first = first_of(whole, first_of(head, tail))
+        # These are the words that end and that start at each character.
+        so_far = running(entering + closing * last, key) - closing * last
+        head, tail = (
+            self._find(so_far + closing + _LOOSE),
+            self._find(own_key - so_far + code * code * _OFFSET + _LOOSE),
+        )
+        rest, base = _after(tail), none + 1
+        rarity = (self.rarity[head] + self.rarity[rest]).long()
+        halves = least((rarity * base + head) * base + rest, (torch.maximum(head, rest) < none) & (last == 0))
+        front, back = (halves // base).fmod(base), halves.fmod(base)
+        is_likelier = (mended == none) | (halves // (base * base) < self.rarity[mended] + _TYPO_COST)
+        is_halved = (whole == none) & (back < none) & is_likelier
+
+        length = summed(is_new)
+        done, own_length = running(is_new, length), length.gather(1, word)
+        head = least(head + (own_length - done) * base, (head < none) & (done >= _SHORTEST)).fmod(base)
+        tail = least(tail + done * base, (tail < none) & (own_length - done >= _SHORTEST - 1)).fmod(base)
+        digits = summed(self.digit[ids] * word.clamp(max=1))
+        shape = 1 + digits.clamp(max=MOST_DIGITS) * (2 * digits > summed(torch.ones_like(word)))
+        whole = first_of(whole, mended)
+        first = torch.where(is_halved, front, first_of(whole, first_of(head, first_of(tail, shape))))
+        second = torch.where(is_halved, back, torch.where((whole == none) & (head < none), tail, none))
+        # A number says more by its length than by the number that it is nearest to.
+        is_number = shape > _LONGEST_LEET + 1
+        first, second = torch.where(is_number, shape, first), torch.where(is_number, none, second)
         return first[0][number], torch.where(unknown > 0, second[0][number], none)

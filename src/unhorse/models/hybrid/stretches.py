@@ -6,13 +6,17 @@ lowered by the number of such stretches that the text has room for.
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-BLOCKS = 4
-"""A text is cut into blocks of words. A stretch is this many blocks, or half as many, or the whole text."""
-_DISCOUNT = 1.4  # The odds of harm are divided by the number of stretches to this power.
+from unhorse.data.batches import Encoded
+
+_BLOCKS = 4  # A text is cut into blocks. A stretch is this many, or half as many, or the whole text.
+_SMALLEST_BLOCK = 3
+_USUAL_SHARE = 0.9
+_DISCOUNT = 1.15  # The odds of harm are divided by the number of stretches to this power.
 _ABSENT = 1e30
 
 
@@ -25,27 +29,36 @@ class Stretches:
     usual: int
     """A whole text of up to this many words has no discount."""
 
-    def blocks(self, values: Tensor, filler: float = 0) -> Tensor:
+    @classmethod
+    def suiting(cls, train: Encoded, target: int) -> "Stretches":
+        """Make a stretch about as long as a harmful text, since those are what the model learns to score."""
+        lengths, is_harmful = np.array([len(ids) for ids in train.sequences]), train.labels != target
+        typical = np.median(lengths[is_harmful] if is_harmful.any() else lengths)
+        block = max(_SMALLEST_BLOCK, round(typical / _BLOCKS))
+        return cls(target, block, max(_BLOCKS * block, round(np.quantile(lengths, _USUAL_SHARE))))
+
+    def _blocks(self, values: Tensor, filler: float = 0) -> Tensor:
         """Cut (texts, words, width) into (texts, blocks, block, width)."""
         count = (values.shape[1] + self.block - 1) // self.block
         filled = pad(values, (0, 0, 0, self.block), value=filler)[:, : count * self.block]
         return filled.reshape(values.shape[0], -1, self.block, values.shape[2])
 
-    def sums(self, running: Tensor) -> Tensor:
-        """Return each stretch's sum, given the sums up to each word, which stay level after a text's end."""
-        ends = torch.cat([running[:, self.block - 1 : -1 : self.block], running[:, -1:]], 1)
-        return torch.cat([ends[:, -1:], *(ends - _shifted(ends, span) for span in (BLOCKS // 2, BLOCKS))], 1)
+    def sums(self, values: Tensor) -> Tensor:
+        """Return each stretch's sum of `values`, which has a row for each word."""
+        single = self._blocks(values).sum(2)
+        halves = single + _shifted(single, 1)
+        return torch.cat([single.sum(1, keepdim=True), halves, halves + _shifted(halves, 2)], 1)
 
     def maxima(self, values: Tensor, whole: Tensor) -> Tensor:
         """Return each stretch's maximum of `values`, which has a row for each word."""
-        single = self.blocks(values, -_ABSENT).amax(2)
+        single = self._blocks(values, -_ABSENT).amax(2)
         halves = torch.maximum(single, _shifted(single, 1, -_ABSENT))
         return torch.cat([whole[:, None], halves, torch.maximum(halves, _shifted(halves, 2, -_ABSENT))], 1)
 
     def worst(self, logits: Tensor, mask: Tensor) -> Tensor:
         """Return the discounted logits of each text's most harmful stretch. `mask` marks its words."""
         real = mask[:, :, None].to(logits.dtype)
-        words = self.sums(real.cumsum(1))
+        words = self.sums(real)
         is_target = torch.arange(logits.shape[2], device=logits.device) == self.target
         logits = logits + _DISCOUNT * (words[:, :1] / words.clamp(1, self.usual)).log() * is_target
         harm = logits.masked_fill(is_target, -_ABSENT).logsumexp(2) - logits[:, :, self.target]

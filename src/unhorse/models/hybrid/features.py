@@ -1,0 +1,148 @@
+"""Chooses the hybrid model's words, and the features of its linear part with their scales."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import csr_array, diags_array, eye_array, hstack
+from scipy.special import logit, rel_entr
+
+from unhorse.data.batches import Encoded
+from unhorse.data.characters import RESERVED
+from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
+from unhorse.models.hybrid.spelling import prime_from
+
+Counts = NDArray[np.floating]
+
+_FEWEST_TEXTS = 2
+_ORDERS = (3, 4, 5)
+_LONGEST_SPELLING = 30
+_SAMPLED_WORDS = 1e6  # More text would hardly change the scales, or which pairs are the commonest.
+_PAIR_BYTES = 4e6
+_SLOTS_A_PAIR = 8
+_FEWEST_SLOTS = 2**16
+_WORD_SCALE = 2.5  # A word or a pair counts this much more than each of a word's many n-grams.
+_INFORMED_SHARE = 0.7  # This share of a feature's scale follows from its class counts.
+_PRIOR_TEXTS = 2
+_LEANING_WEIGHT = 2.0
+
+
+def new_words(
+    found: Sequence[Collection[str]],
+    labels: NDArray[np.int64],
+    candidates: Counter[str],
+    most: int,
+    target: int | None,
+) -> list[str]:
+    """Return the commonest `candidates`, in the order in which they win an ambiguous repair.
+
+    Common words come first, and so do those that say much about the class, since an attacker disguises those.
+    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can be
+    read in two ways gains an attacker little. `found` has the words of each text.
+    """
+    common = [word for word, count in candidates.most_common(max(0, most)) if count >= _FEWEST_TEXTS]
+    if not common:
+        return []
+    numbers = {word: number for number, word in enumerate(common)}
+    held = ([numbers[word] for word in words if word in numbers] for words in found[: len(labels)])
+    counts = _by_class(_presence(held, len(common)), labels, max(labels.max(), target or 0) + 1)
+    prior = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    shares = (counts + _PRIOR_TEXTS * prior) / (counts.sum(1, keepdims=True) + _PRIOR_TEXTS)
+    leaning = (
+        np.log(shares / prior).max(1) if target is None else -logit(shares[:, target].clip(1e-9, 1 - 1e-9))
+    )
+    rank = np.log([candidates[word] for word in common]) + _LEANING_WEIGHT * leaning
+    return [common[number] for number in np.argsort(-rank, kind="stable")]
+
+
+def linear_part(
+    train: Encoded, spellings: Sequence[str], classes: int, earlier: LinearNGrams | None
+) -> LinearNGrams:
+    """Build it from texts as word ids. All that `earlier` has learnt keeps its weight and its scale."""
+    drawn = np.random.default_rng(0).permutation(len(train))
+    enough = np.searchsorted(np.cumsum([len(train.sequences[row]) for row in drawn]), _SAMPLED_WORDS)
+    sample, features = train.take(drawn[: enough + 1]), _word_features(spellings)
+    presence = (_presence(sample.sequences, features.shape[0]) @ features).sign()
+    weights = np.where(np.arange(features.shape[1]) < features.shape[0], _WORD_SCALE, 1)
+    scales = weights * _scales(_by_class(presence, sample.labels, classes), len(sample))
+    features = csr_array(features @ diags_array(scales), dtype=np.float32)
+
+    rows, squares = _pairs(sample, classes, earlier)
+    linear = LinearNGrams(features.shape[0], len(rows), len(squares), classes)
+    linear.rows, linear.features = torch.from_numpy(rows), features
+    linear.words[:, -1] = torch.from_numpy(features.power(2).sum(1))
+    linear.pairs[:, -1] = torch.from_numpy(squares)
+    linear.bias[:] = torch.from_numpy(np.log(np.bincount(train.labels, minlength=classes) + 1))
+    if earlier is not None:
+        linear.words[: len(earlier.words)], linear.pairs[: len(earlier.pairs)] = earlier.words, earlier.pairs
+        linear.bias[:] = earlier.bias
+    return linear
+
+
+def _word_features(spellings: Sequence[str]) -> csr_array:
+    """Return a row for each word id, with a column for each word and for each n-gram. Padding has none."""
+    numbers: dict[str, int] = {}
+
+    def ngrams(word: str) -> list[int]:
+        spelt = f" {''.join(letter for letter, _ in groupby(word[:_LONGEST_SPELLING]))} "
+        found = (spelt[at : at + order] for order in _ORDERS for at in range(len(spelt) - order + 1))
+        return [numbers.setdefault(ngram, len(numbers)) for ngram in found]
+
+    held = [*[[]] * RESERVED, *map(ngrams, spellings)]
+    itself = eye_array(len(held), format="csr", dtype=np.float32)
+    itself.data[0] = 0
+    return csr_array(hstack([itself, _presence(held, len(numbers))]))
+
+
+def _pairs(sample: Encoded, classes: int, earlier: LinearNGrams | None) -> tuple[NDArray[np.int32], Counts]:
+    """Give the commonest pairs a slot. Return each slot's row, and the square of each row's scale."""
+    joined = np.concatenate([part for ids in sample.sequences for part in (ids, [0])])
+    keys, numbers = np.unique(pair_keys(torch.from_numpy(joined)[None])[0].numpy(), return_inverse=True)
+    texts = np.split(numbers, np.cumsum([len(ids) + 1 for ids in sample.sequences])[:-1])
+    presence = _presence(texts, len(keys))
+    most = int(_PAIR_BYTES / (4 * (_SLOTS_A_PAIR + classes + 1)))
+    chosen = np.argsort(-presence.sum(0), kind="stable")[:most]
+    if earlier is None:
+        rows, taken = np.zeros(prime_from(max(_FEWEST_SLOTS, _SLOTS_A_PAIR * len(chosen))), np.int32), 1
+    else:
+        rows, taken = earlier.rows.numpy().copy(), len(earlier.pairs)
+    slots, first = np.unique(keys[chosen] % len(rows), return_index=True)
+    is_free = (rows[slots] == 0) & (slots != 0)
+    # Retraining again and again must not fill the slots, or unknown pairs would take the rows of others.
+    room = max(0, min(2 * most, 2 * len(rows) // _SLOTS_A_PAIR) - taken)
+    kept = np.flatnonzero(is_free)[np.argsort(first[is_free])[:room]]
+    rows[slots[kept]] = taken + np.arange(len(kept))
+    scales = _scales(_by_class(presence[:, chosen[first[kept]]], sample.labels, classes), len(sample))
+    return rows, np.concatenate([np.zeros(taken), (_WORD_SCALE * scales) ** 2])
+
+
+def _presence(texts: Iterable[Sequence[int] | NDArray[np.integer]], width: int) -> csr_array:
+    """Return a row for each text, with a 1 in the column of each number that it holds."""
+    held = [np.asarray(numbers, np.int32) for numbers in texts]
+    columns, ends = np.concatenate(held), np.cumsum([0, *map(len, held)])
+    matrix = csr_array((np.ones(len(columns), np.float32), columns, ends), shape=(len(held), width))
+    matrix.sum_duplicates()
+    return matrix.sign()
+
+
+def _by_class(presence: csr_array, labels: NDArray[np.int64], classes: int) -> Counts:
+    members = csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), classes))
+    counts: Counts = (presence.T @ members).toarray()
+    return counts
+
+
+def _scales(counts: Counts, texts: int) -> Counts:
+    rarity = np.log((texts + 1) / (counts.sum(1) + 1)) + 1
+    scales: Counts = rarity * (1 - _INFORMED_SHARE + _INFORMED_SHARE * _information(counts))
+    return scales
+
+
+def _information(counts: Counts) -> Counts:
+    """Return how far each row's counts by class are from those of all rows, at 1 on average."""
+    texts, prior = counts.sum(1), (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    shares = (counts + _PRIOR_TEXTS * prior) / (texts + _PRIOR_TEXTS)[:, None]
+    distances: Counts = np.sqrt(rel_entr(shares, prior).sum(1).clip(1e-12))
+    return distances * texts.sum() / max(distances @ texts, 1e-12)
