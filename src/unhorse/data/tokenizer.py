@@ -24,7 +24,7 @@ UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff
 # In these scripts, each character is a token.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
-_TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
+TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
 ENTITIES = {
     " ": "&nbsp;",
     '"': "&quot;",
@@ -109,7 +109,7 @@ class Tokenizer:
                 normalizers.Lowercase(),
             ]
         )
-        backend.pre_tokenizer = pre_tokenizers.Split(Regex(_TOKEN), "removed", invert=True)
+        backend.pre_tokenizer = pre_tokenizers.Split(Regex(TOKEN), "removed", invert=True)
         return cls(backend)
 
     @classmethod

@@ -1,0 +1,152 @@
+"""The monotone model: text that is added before or after a message can only raise its harmful scores.
+
+The harmless class scores zero. Each other class scores a sum, with positive factors, of the largest weights
+among the text's windows of characters, and no weight is negative. Windows are taken from views of the text.
+A view maps each character by itself to a code or to nothing, and may count a run of one code as one. So a
+message's view stays in one piece within that of any longer text, and with it every window. No window knows
+where the text starts or ends.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, pad, softplus
+
+from unhorse.data.batches import PAD
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
+
+WIDTHS = ((3, 4, 5, 6), (1, 2, 3, 5, 7), (2, 3, 4, 5))
+"""The widths of the windows in each view."""
+_MULTIPLIER, _MODULUS = 1_000_003, 2**42 - 11
+_BUCKETS = 256  # Windows are dealt into these, and only the strongest in each counts, however often it occurs.
+_COUNTED, _DECAY = 48, 0.93
+_BIAS_SCALE = 2.0
+_JOINED = 0.5
+
+
+@dataclass(frozen=True)
+class Sizes:
+    characters: int
+    windows: int
+    classes: int
+    target: int
+    """The harmless class."""
+
+
+class Views(nn.Module):
+    codes: Tensor
+    """Each character's code in each view, or 0 where the view leaves it out. A run of an odd code is one."""
+
+    def __init__(self, characters: int) -> None:
+        super().__init__()
+        self.register_buffer("codes", torch.zeros(len(WIDTHS), characters, dtype=torch.int64))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """Return the keys of the windows, as (texts, characters, kinds of window). 0 stands for none."""
+        keys = []
+        for view, widths in enumerate(WIDTHS):
+            codes = _packed(self.codes[view][ids])
+            codes = _packed(codes * ((codes != before(codes)) | (codes % 2 == 0)))
+            key = torch.zeros_like(codes) + view + 1
+            for width in range(1, max(widths) + 1):
+                first = before(codes, width - 1) if width > 1 else codes
+                key = (key * _MULTIPLIER + first) % _MODULUS
+                if width in widths:
+                    keys.append(key * ((first > 0) & (codes > 0)))
+        return torch.stack(keys, 2)
+
+
+def _packed(codes: Tensor) -> Tensor:
+    """Move the zeros to the end."""
+    kept = (codes > 0).long()
+    return pad(torch.zeros_like(codes), (0, 1)).scatter(1, kept.cumsum(1) * kept, codes)[:, 1:]
+
+
+def _peaks(weights: Tensor, rows: Tensor) -> Tensor:
+    """Return the largest of the weights, (texts, windows, classes), in each bucket."""
+    start = weights.new_zeros((weights.shape[0], _BUCKETS, weights.shape[2]))
+    return start.scatter_reduce(1, (rows % _BUCKETS)[:, :, None].expand_as(weights), weights, "amax")
+
+
+def _factors() -> Tensor:
+    return _DECAY ** torch.arange(_COUNTED, device="cpu")[:, None]
+
+
+class Evidence(nn.Module):
+    """The weights as whole numbers. It predicts."""
+
+    weights: Tensor
+    factors: Tensor
+    bias: Tensor
+
+    def __init__(self, views: Views, index: Index, weights: Tensor, factors: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.views, self.index = views, index
+        for name, numbers in (("weights", weights), ("factors", factors), ("bias", bias)):
+            self.register_buffer(name, numbers)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        rows = self.index(self.views(ids).flatten(1))
+        # A float holds each weight exactly, and every device can take the maximum of floats.
+        strongest = _peaks(embedding(rows, self.weights), rows).topk(_COUNTED, 1).values.long()
+        return logits_from((strongest * self.factors).sum(1) + self.bias, LEVELS**-2)
+
+
+class MonotoneNetwork(ExactNetwork[Evidence]):
+    name = "monotone"
+    sizes: Sizes
+    harmful: Tensor
+    factors: Tensor
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.views, self.index = Views(sizes.characters), Index(sizes.windows)
+        self.embedding = nn.Embedding(sizes.windows + 1, sizes.classes, padding_idx=PAD)
+        self.bias = nn.Parameter(torch.zeros(sizes.classes))
+        self.register_buffer("harmful", torch.arange(sizes.classes) != sizes.target, persistent=False)
+        self.register_buffer("factors", _factors(), persistent=False)
+
+    def tabulate(self) -> Evidence:
+        harmful = self.harmful.cpu()
+        weights = softplus(self.embedding.weight.cpu().double()) * harmful
+        weights[0] = 0
+        bias = self.bias.cpu().double() * _BIAS_SCALE * LEVELS * harmful
+        numbers = whole(weights).float(), whole(_factors()), whole(bias)
+        return Evidence(self.views, self.index, *(one.to(self.device) for one in numbers))
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """Return the embeddings of the windows that end at each place of the views, side by side."""
+        embeddings: Tensor = self.embedding(self.index(self.views(ids))).flatten(2)
+        return embeddings
+
+    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
+        """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
+        rows = self.index(self.views(ids).flatten(1))
+        return self._logits(self._peaks(embeddings.reshape(len(ids), -1, self.classes), rows))
+
+    def learning(
+        self, ids: Tensor, labels: Tensor | None
+    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
+        rows = _packed(self.index(self.views(ids).flatten(1)))
+        rows = rows[:, : max(1, int((rows > 0).sum(1).max()))]
+
+        def run() -> tuple[Tensor | None, Tensor]:
+            peaks = self._peaks(self.embedding(rows), rows)
+            logits = self._logits(peaks)
+            if labels is None:
+                return None, logits
+            # Harmless texts that are joined stay harmless. Learning that lowers the price of the guarantee.
+            harmless = peaks * (labels == self.sizes.target)[:, None, None]
+            joined = torch.stack([harmless.roll(step, 0) for step in range(4)]).amax(0)
+            price = -self._logits(joined).log_softmax(1)[:, self.sizes.target].mean()
+            return cross_entropy(logits, labels) + _JOINED * price, logits
+
+        return run, (rows != PAD) | (torch.arange(rows.shape[1], device=ids.device) == 0)
+
+    def _peaks(self, embeddings: Tensor, rows: Tensor) -> Tensor:
+        return _peaks(softplus(embeddings) * (rows > 0)[:, :, None], rows)
+
+    def _logits(self, peaks: Tensor) -> Tensor:
+        return ((peaks.topk(_COUNTED, 1).values * self.factors).sum(1) + _BIAS_SCALE * self.bias) * self.harmful

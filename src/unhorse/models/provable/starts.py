@@ -1,0 +1,177 @@
+"""What the provable models' fits start from: their features, with weights from the classes' counts."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.special import rel_entr
+from torch import Tensor
+
+from unhorse.data.batches import Encoded, Sequences, pad, scoring_batches
+from unhorse.data.folding import LEET, lookalikes, native_characters
+from unhorse.data.tokenizer import SPECIAL, Tokenizer
+from unhorse.errors import UnhorseError
+from unhorse.models.provable import monotone, votes
+from unhorse.models.provable.exact import ExactNetwork, Index
+from unhorse.models.provable.tokenizers import GAP, SingleCharacters, SpacedWords
+from unhorse.settings.training import Recipe
+
+Counts = NDArray[np.float32]
+
+_FEWEST_TEXTS = 2
+_MOST_WEIGHTS = 600_000
+_MOST_WINDOWS = 60_000
+_SAMPLED_CHARACTERS = 1.5e6  # More text would hardly change which windows are chosen.
+_WORD_SHARPNESS, _PAIR_SHARPNESS = 5.0, 3.0
+_PRIOR_TEXTS = 2
+_BETWEEN_LETTERS = "-_*/·'~|,+•."
+_WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -3.0
+
+
+@dataclass(frozen=True)
+class ExactStart:
+    tokenizer: Tokenizer
+    network: Callable[[Any], ExactNetwork[Any]]
+    sizes: votes.Sizes | monotone.Sizes
+    weights: dict[str, Tensor]
+
+    @property
+    def words(self) -> int:
+        return len(self.weights["embedding.weight"])
+
+    def build(self) -> ExactNetwork[Any]:
+        network = self.network(self.sizes)
+        network.load_state_dict(self.weights)
+        return network
+
+    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
+        return self
+
+    def portable(self) -> Self:
+        return self
+
+
+def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64], classes: int) -> ExactStart:
+    """Start from naive Bayes, so sharpened that most words vote with all that they have."""
+    assert recipe.edits is not None
+    every = SpacedWords.fit(texts)
+    train = Encoded(every.encode(texts), labels)
+    tokens, counts = _counted(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
+    if not len(tokens):
+        raise _nothing_to_learn("word")
+    tokenizer = SpacedWords.knowing([every.words[token] for token in tokens[np.argsort(-_information(counts))]])
+    renumbered, size = tokenizer.ids_of(every.words), len(tokenizer.words)
+    train = replace(train, sequences=[renumbered[ids] for ids in train.sequences])
+
+    def words_and_pairs(ids: Tensor) -> Tensor:
+        words = votes.nominees(ids)[0]
+        return torch.cat([words, votes.pair_keys(words, size)], 1)
+
+    keys, counts = _counted(train, classes, words_and_pairs, size + _MOST_WEIGHTS // classes)
+    ratios, is_word = torch.from_numpy(_log_ratios(counts)), keys < size
+    ratios -= (ratios.amax(1, keepdim=True) + ratios.amin(1, keepdim=True)) / 2
+    words = torch.zeros(size, classes)
+    words[keys[is_word]] = _WORD_SHARPNESS * ratios[is_word]
+    weights = {
+        "embedding.weight": words,
+        "pairs": torch.cat([torch.zeros(1, classes), _PAIR_SHARPNESS * ratios[~is_word]]),
+        "bias": torch.tensor(np.log(np.bincount(labels, minlength=classes) + 1)).float(),
+        **Index.of(keys[~is_word]).state_dict(prefix="index."),
+    }
+    sizes = votes.Sizes(size, int((~is_word).sum()), classes, recipe.edits)
+    return ExactStart(tokenizer, votes.VotesNetwork, sizes, weights)
+
+
+def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int, target: int) -> ExactStart:
+    """Start from the windows that some harmful class has more often than the harmless one."""
+    tokenizer = SingleCharacters.fit(texts)
+    views, native = monotone.Views(len(tokenizer.words)), native_characters(texts)
+    views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
+    drawn = np.random.default_rng(0).permutation(len(texts))
+    drawn = drawn[: np.searchsorted(np.cumsum([len(texts[row]) for row in drawn]), _SAMPLED_CHARACTERS) + 1]
+    sample = Encoded(tokenizer.encode([texts[row] for row in drawn]), labels[drawn])
+    keys, counts = _counted(sample, classes, lambda ids: views(ids).flatten(1), None)
+    ratios = _log_ratios(counts)
+    ratios -= ratios[:, target, None].copy()
+    evidence = (ratios.clip(0) ** 2 * counts).sum(1)
+    chosen = np.argsort(-evidence, kind="stable")[: min(_MOST_WINDOWS, (evidence > 0).sum())]
+    if not len(chosen):
+        raise _nothing_to_learn("piece of harmful text")
+    starting = torch.from_numpy(_WINDOW_SLOPE * ratios[chosen] + _WINDOW_OFFSET)
+    weights = {
+        "embedding.weight": torch.cat([torch.zeros(1, classes), starting]),
+        "bias": torch.full((classes,), -2.0),
+        **Index.of(keys[chosen]).state_dict(prefix="index."),
+        **views.state_dict(prefix="views."),
+    }
+    sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target)
+    return ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+
+
+def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
+    """Give each character its code in each view: the letters alone, the shape, and the plain text."""
+    leet = {sign: letter for letter, signs in LEET.items() for sign in signs if sign not in _BETWEEN_LETTERS}
+    numbers: dict[str, int] = {}
+
+    def code(seen: str, *, runs: bool) -> int:
+        return 2 * numbers.setdefault(seen, len(numbers) + 1) + runs
+
+    def codes(character: str) -> list[int]:
+        plain = (character if character in native else lookalikes().get(character, character)).lower()
+        is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
+        letter = leet.get(plain, plain).replace("l", "i")
+        shape = "a" if is_letter else "0" if plain.isdigit() else plain
+        return [
+            code(letter, runs=True) if is_letter or plain in leet else 0,
+            0 if is_gap else code(shape, runs=shape != "0"),
+            code(plain, runs=not plain.isdigit()),
+        ]
+
+    return torch.tensor([codes(character) for character in alphabet]).T
+
+
+def _counted(
+    train: Encoded, classes: int, keys_of: Callable[[Tensor], Tensor], most: int | None
+) -> tuple[NDArray[np.int64], Counts]:
+    """Return the commonest nonzero keys that are in several texts, and those texts' counts by class."""
+    held = []
+    for rows in scoring_batches(train.sequences, ExactNetwork.tokens_at_once):
+        keys = np.sort(keys_of(torch.from_numpy(pad(train.sequences, rows))).numpy())
+        held.append((keys * classes + train.labels[rows, None])[np.diff(keys, prepend=0) != 0])
+    with_class, texts = np.unique(np.concatenate(held), return_counts=True)
+    keys, numbers = np.unique(with_class // classes, return_inverse=True)
+    totals = np.bincount(numbers, texts)
+    chosen = np.argsort(-totals, kind="stable")[: (totals >= _FEWEST_TEXTS).sum()][:most]
+    places = np.full(len(keys), len(chosen))
+    places[chosen] = np.arange(len(chosen))
+    counts = np.zeros((len(chosen) + 1, classes), np.float32)
+    counts[places[numbers], with_class % classes] = texts
+    return keys[chosen], counts[:-1]
+
+
+def _prior(counts: Counts) -> Counts:
+    prior: Counts = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    return prior
+
+
+def _log_ratios(counts: Counts) -> Counts:
+    ratios: Counts = np.log(counts / _prior(counts) + _PRIOR_TEXTS * counts.shape[1])
+    return ratios
+
+
+def _information(counts: Counts) -> Counts:
+    """Return how far each row's smoothed shares of the classes are from those of all rows."""
+    prior, texts = _prior(counts), 5 * _PRIOR_TEXTS
+    distances: Counts = rel_entr((counts + texts * prior) / (counts.sum(1)[:, None] + texts), prior).sum(1)
+    return distances
+
+
+def _nothing_to_learn(what: str) -> UnhorseError:
+    return UnhorseError(
+        f"No {what} occurs in more than one training text, so there is nothing to learn from. "
+        "Add rows, or check `--text-column`."
+    )
