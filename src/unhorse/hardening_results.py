@@ -39,6 +39,8 @@ class ThreatChange(Record):
     """Whether the hardened model trained on it. If not, it is its own held-out fit."""
     tested: bool
     """Whether it found anything to change in a text that some model got right."""
+    immune: bool = False
+    """Whether it provably cannot fool the hardened model, on any text."""
 
 
 class Scorecard(Record):

@@ -47,6 +47,8 @@ DEFENCES: "Registry[type[Defence]]" = Registry(
 )
 KINDS: "Registry[type[OwnKind]]" = Registry(
     hybrid="unhorse.models.hybrid.kind:Hybrid",
+    votes="unhorse.models.provable.kinds:Votes",
+    monotone="unhorse.models.provable.kinds:Monotone",
 )
 """The built-in models that are not just an encoder of words."""
 MODELS: "Registry[type[Encoder]]" = Registry(

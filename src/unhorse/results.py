@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 from unhorse.settings import Recipe, Settings
 from unhorse.settings.audit import AuditSettings
@@ -55,8 +55,13 @@ class Prediction(Record):
     probability: float
 
 
+class CertifiedPrediction(Prediction):
+    radius: int
+    """The label provably stays, whichever words are replaced, inserted or deleted, up to this many."""
+
+
 class Predictions(Record):
-    predictions: list[Prediction]
+    predictions: list[SerializeAsAny[Prediction]]
     notes: list[str]
 
 
@@ -451,6 +456,8 @@ class ThreatFigures(Record):
     """The Levenshtein distance from the original."""
     median_queries: float | None
     example: AdversarialExample | None
+    immune: bool = False
+    """Whether this threat provably cannot fool the model, on any text."""
 
 
 class Reliance(Record):

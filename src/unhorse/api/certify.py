@@ -2,28 +2,34 @@
 
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from unhorse.api import guarantees
 from unhorse.api.command import command
 from unhorse.api.predict import cut_notes
 from unhorse.attacks.assembly import all_rows, sampled
 from unhorse.attacks.built_in import characters_read
-from unhorse.attacks.classes import matched
-from unhorse.attacks.runner import groups_among
+from unhorse.attacks.classes import class_number, matched
+from unhorse.attacks.immunity import harmless_class
+from unhorse.attacks.runner import LabelledText, groups_among
 from unhorse.attacks.targets import label_mapping
-from unhorse.data.reading import Reader
+from unhorse.certificate_results import EditCertification, PaddingCertification
+from unhorse.data.reading import Reader, Reading
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify
 from unhorse.defences.defence import defences_of
-from unhorse.errors import UnhorseError
+from unhorse.defences.guarantees.edits import has_radii
+from unhorse.errors import UnhorseError, option
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
+from unhorse.models.storage import Classifier
 from unhorse.report.progress import Progress
 from unhorse.report.summary import triviality_notes
 from unhorse.results import Certification
 from unhorse.runtime.devices import choose_device
-from unhorse.settings.audit import AuditSettings
+from unhorse.settings.audit import AuditSettings, SwapSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
@@ -33,25 +39,97 @@ from unhorse.threats.assembly import constraints_for, threat_notes
 from unhorse.threats.constraints import WordConstraints
 
 _TEXTS_AT_ONCE = 500
+_OF_PADDING, _OF_SWAPS = ("target", "threshold", "false_alarms"), ("substitutes", "preset", "protect")
 
 
 @command(CertifyOptions)
 def certify(options: CertifyOptions) -> Certification:
-    """Find the share of `data` on which a CNN provably stays right, whichever of its words are swapped.
+    """Find the share of `data` on which a model provably stays right.
 
-    The same arguments as for `attack` give the same rows and the same substitutes.
+    With `edits`, that is under any edits of so many words, and with `threat="padding"` under any text that is
+    added before or after. Otherwise it is under any swaps of words, and the same arguments as for `attack`
+    give the same rows and the same substitutes.
     """
-    asked, opened = options.part(AuditSettings), opened_model(options.model, options.device)
+    _check_use(options)
+    folder, opened = guarantees.report_folder(options), opened_model(options.model, options.device)
+    if options.threat == "padding":
+        target = _harmless_class(options, opened)
+        assert isinstance(opened, NeuralClassifier)
+        return _kept(guarantees.certify_padding(options, opened, *_read(options, opened), target), folder)
+    if options.edits is None:
+        return _certify_swaps(options, opened)
+    if not has_radii(opened):
+        raise UnhorseError(
+            "This model has no guarantee against any edits of words. Train one with `--model votes`, or "
+            "measure this one with `unhorse attack`."
+        )
+    return _kept(guarantees.certify_edits(options, opened, *_read(options, opened)), folder)
+
+
+def _check_use(options: CertifyOptions) -> None:
+    """Refuse the options of another certificate than the one that is asked for."""
+    given = options.model_dump(include={*_OF_PADDING, *_OF_SWAPS, "edits", "threat"}, exclude_defaults=True)
+    if options.threshold is not None and options.false_alarms is not None:
+        raise UnhorseError("`--false-alarms` sets the threshold. Give either it or `--threshold`.")
+    if "threat" in given:
+        asked, idle = option("threat", options.threat), ("edits", *_OF_SWAPS)
+    elif wrong := [name for name in _OF_PADDING if name in given]:
+        raise UnhorseError(f"{option(wrong[0])} is for `--threat padding`. Give that too, or leave it out.")
+    elif "edits" in given:
+        asked, idle = option("edits"), _OF_SWAPS
+    elif options.out is not None:
+        raise UnhorseError("`--out` is for the report of `--edits` or `--threat padding`. Leave it out.")
+    else:
+        return
+    if wrong := [name for name in idle if name in given]:
+        raise UnhorseError(f"{option(wrong[0])} is for another certificate than {asked}. Give only one.")
+
+
+def _harmless_class(options: CertifyOptions, model: Classifier) -> int:
+    """Return the class that padding provably cannot reach, if it is the one that was asked for."""
+    if (harmless := harmless_class(model)) is None:
+        raise UnhorseError(
+            "This model has no guarantee against padding: added text may lower its score. Train one with "
+            "`--model monotone` and `--target`, or measure this one with `unhorse attack --threat padding`."
+        )
+    named = label_mapping(options.label_map).get(str(options.target), options.target)
+    if (
+        named is not None
+        and class_number(str(named), model.classes, by_number=named != options.target) != harmless
+    ):
+        raise UnhorseError(
+            f"This model has no guarantee against padding for {option('target', options.target)}, only for "
+            f"{option('target', model.classes[harmless])}, with which it was trained."
+        )
+    return harmless
+
+
+def _read(options: CertifyOptions, model: Classifier) -> tuple[Reading, list[LabelledText]]:
+    reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
+    mapping = label_mapping(options.label_map)
+    reading = reading.spelt_as([*model.classes, *mapping])
+    return reading, all_rows(reading, matched(list(reading.examples.class_counts()), model.classes, mapping))
+
+
+def _kept(result: EditCertification | PaddingCertification, folder: Path | None) -> Certification:
+    if folder is not None:
+        guarantees.keep(result, folder)
+    return result
+
+
+def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification:
+    if has_radii(opened):
+        raise UnhorseError("This model is certified against any words. Say how many, as in `--edits 3`.")
+    if harmless_class(opened) is not None:
+        raise UnhorseError("This model is certified against added text. Give `--threat padding`.")
     if not can_certify(opened):
         raise UnhorseError(
             "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence certified`, "
-            "or measure this model with `unhorse attack`."
+            "or measure this model with `unhorse attack`. For any words, and not only synonyms, train with "
+            "`--model votes` and give `--edits`."
         )
-    reading = Reader(**reading_options(options)).labelled(options.data, known=opened.text_columns)
-    mapping = label_mapping(options.label_map)
-    reading = reading.spelt_as([*opened.classes, *mapping])
-    numbers = matched(list(reading.examples.class_counts()), opened.classes, mapping)
-    rows = sampled(all_rows(reading, numbers), asked.limit, asked.seed)
+    asked, (reading, every) = AuditSettings(**options.given(SwapSettings)), _read(options, opened)
+    rows = sampled(every, asked.limit, asked.seed)
     constraints = constraints_for(asked, choose_device(options.device))
     certifier = Certifier(opened, constraints)
     findings: list[CertificateStatus] = []

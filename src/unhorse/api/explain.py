@@ -23,6 +23,8 @@ def explain(options: ExplainOptions) -> Explanation:
     given: Any = options.text
     if not isinstance(classifier, NeuralClassifier):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
+    if not classifier.tokenizer.whole_words():
+        raise UnhorseError("This model has no embeddings of words. `unhorse attack` shows what fools it.")
     (text,) = as_texts(
         next(given_texts([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
         classifier.text_columns,

@@ -8,20 +8,24 @@ from unhorse.api.command import command
 from unhorse.attacks.queries import decisions_of
 from unhorse.data.examples import is_empty
 from unhorse.data.reading import Reader, given_texts
+from unhorse.defences.guarantees.edits import decided, has_radii
 from unhorse.errors import UnhorseError, option
 from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
 from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
-from unhorse.results import Prediction, Predictions
+from unhorse.results import CertifiedPrediction, Prediction, Predictions
 from unhorse.settings.commands import PredictOptions
 from unhorse.settings.data import reading_options
 
 
 @command(PredictOptions)
 def predict(options: PredictOptions) -> Predictions:
-    """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple."""
+    """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple.
+
+    A votes model also gives each text's `radius`: the number of word edits that its label provably survives.
+    """
     text = options.text
     if (options.data is None) == (text is None):
         raise UnhorseError("Give either a file of texts or `--text`, and not both.")
@@ -40,11 +44,7 @@ def predict(options: PredictOptions) -> Predictions:
     with ExitStack() as stack:
         file = None if target is None else stack.enter_context(writing_atomically(target))
         for table, texts in parts:
-            probabilities = classifier.probabilities(texts)
-            found = [
-                Prediction(label=classifier.classes[number], probability=row[number])
-                for row, number in zip(probabilities, decisions_of(classifier, probabilities), strict=True)
-            ]
+            found = _predictions(classifier, texts)
             if file is not None and target is not None:
                 file.write(
                     predicted_rows(target.suffix.lower(), table, found, header=not predictions).encode()
@@ -54,6 +54,22 @@ def predict(options: PredictOptions) -> Predictions:
         if blank:
             raise UnhorseError("Every text is empty. Give some words, or check `--text-column`.")
     return Predictions(predictions=predictions, notes=notes + cut_notes(classifier, cut))
+
+
+def _predictions(model: Classifier, texts: list[str]) -> list[Prediction]:
+    if has_radii(model):
+        found = decided(model, texts)
+        return [
+            CertifiedPrediction(label=model.classes[number], probability=row[number], radius=radius)
+            for row, number, radius in zip(
+                found.probabilities, found.classes, found.radii.tolist(), strict=True
+            )
+        ]
+    probabilities = model.probabilities(texts)
+    return [
+        Prediction(label=model.classes[number], probability=row[number])
+        for row, number in zip(probabilities, decisions_of(model, probabilities), strict=True)
+    ]
 
 
 def cut_notes(model: Classifier, cut: int) -> list[str]:

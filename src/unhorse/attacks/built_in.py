@@ -17,6 +17,7 @@ from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Classifier
 from unhorse.threats.space import Candidate
 
@@ -160,6 +161,18 @@ class HybridVictim(NeuralVictim):
         self.smooth = False
 
 
+class ExactVictim(NeuralVictim):
+    """It predicts from a table of whole numbers, so it is quick and has no gradient."""
+
+    is_quick, has_gradient = True, False
+    texts_at_once = 128
+    default_queries = 5000
+
+    def __init__(self, model: NeuralClassifier) -> None:
+        super().__init__(model)
+        self.smooth = False
+
+
 def victim_for(model: Classifier) -> Victim:
     """Return the most capable victim that the model allows."""
     if isinstance(model, NBSVM):
@@ -168,4 +181,6 @@ def victim_for(model: Classifier) -> Victim:
         return Victim(model.probabilities)
     if isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer):
         return BuiltInVictim(model, model.network, model.tokenizer)
+    if isinstance(model.network, ExactNetwork):
+        return ExactVictim(model)
     return HybridVictim(model) if isinstance(model.network, HybridNetwork) else NeuralVictim(model)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from unhorse.attacks.immunity import immunities
 from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.data.tokenizer import Word
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
@@ -53,6 +54,10 @@ class Victim:
                 raise
             raise VictimError(f"{type(error).__name__}: {error}") from error
 
+    def immunities(self, target: int | None) -> list[str]:
+        """Name the threats that provably cannot fool the model, into the `target` class if there is one."""
+        return []
+
     def head(self, text: str, tokens: int) -> str:
         """Return a start of the text that the model takes for the whole, even if `tokens` are deleted."""
         return text
@@ -94,6 +99,9 @@ class NeuralVictim(Victim):
         super().__init__(model.probabilities)
         self._model, self.smooth = model, model.defence is None
         self._scored: dict[int, list[float]] = {}
+
+    def immunities(self, target: int | None) -> list[str]:
+        return immunities(self._model, target)
 
     def head(self, text: str, tokens: int) -> str:
         return self._model.tokenizer.head(text, tokens + self._model.max_length)

@@ -92,7 +92,7 @@ def run(arguments: Sequence[str]) -> int:
         return _fail(str(error), 2)
     except KeyboardInterrupt:
         has_out = any(word.partition("=")[0] == "--out" for word in arguments)
-        resumes = has_out and arguments[0] not in ("predict", "export")
+        resumes = has_out and arguments[0] not in ("predict", "export", "certify")
         return _fail(
             "Interrupted. The same command goes on where it stopped." if resumes else "Interrupted.", 130
         )

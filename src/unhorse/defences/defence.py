@@ -12,6 +12,7 @@ from torch import Tensor
 from unhorse.data.batches import Encoded
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
+from unhorse.models.kinds import own_settings
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.registry import DEFENCES
 from unhorse.settings.training import Settings
@@ -143,6 +144,7 @@ def defence_defaults(settings: Settings) -> dict[str, object]:
 
 def check_defences(settings: Settings) -> None:
     given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
+    given = [name for name in given if name not in own_settings(settings.model)]
     if given and settings.defence is None:
         raise UnhorseError(f"{option(given[0])} does nothing without `--defence`. Give that too.")
     if "defence_weight" in given and "defence_weight" not in defence_defaults(settings):

@@ -8,6 +8,7 @@ import torch
 from unhorse.data.batches import Sequences
 from unhorse.data.subwords import Subwords
 from unhorse.data.tokenizer import Tokenizer
+from unhorse.errors import UnhorseError
 from unhorse.models.built_in import BuiltIn
 from unhorse.models.fine_tuning import FineTuning
 from unhorse.models.language.recurrent import LanguageModel
@@ -79,6 +80,17 @@ class OwnKind(ModelKind, Protocol):
     """An entry of `KINDS`. It has its own network, which writes its name into the folder's config."""
 
     def restore(self, stored: Stored, device: torch.device) -> tuple[AnyNetwork, Tokenizer]: ...
+
+
+def own_settings(model: str) -> Collection[str]:
+    """Name the settings that this model takes, and others do not or do only with a defence."""
+    return getattr(KINDS[model], "own_settings", ()) if model in KINDS else ()
+
+
+def check_model(settings: Settings) -> None:
+    if settings.edits is not None and "edits" not in own_settings(settings.model):
+        raise UnhorseError("`--edits` is for `--model votes`. Give that too, or leave it out.")
+    kind_of(settings.model).check(settings)
 
 
 def kind_of(model: str) -> ModelKind:

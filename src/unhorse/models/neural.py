@@ -25,11 +25,12 @@ from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
+from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes, without_cudnn
 
-AnyNetwork = Network | HybridNetwork | PretrainedNetwork
+AnyNetwork = Network | HybridNetwork | ExactNetwork[Any] | PretrainedNetwork
 
 _LONGEST_UNASKED = 4096  # For a model from elsewhere whose own limit would not fit in memory.
 

@@ -84,7 +84,7 @@ def scorecard_rows(audit: results.AuditFigures) -> list[tuple[str, results.Threa
         (
             "all together" if name == ALL else name,
             one,
-            "" if one.mean_edits is None else f"{one.mean_edits:.1f}",
+            "immune" if one.immune else "" if one.mean_edits is None else f"{one.mean_edits:.1f}",
         )
         for name, one in audit.threats.items()
     ]
@@ -115,9 +115,10 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
         ]
     else:
         headline = f"No example was found, so {measure} stays at {percent(clean.mean)}."
-        sentences = [
-            f"Texts attacked: {attacked:,}. That is no proof: other threats or queries may find some."
-        ]
+        proof = "That is no proof: other threats or queries may find some."
+        if figures.threats and all(one.immune for one in figures.threats.values()):
+            proof = f"The model is provably immune to {listed(figures.threats, 'and')}. Other threats may fool it."
+        sentences = [f"Texts attacked: {attacked:,}. {proof}"]
     right, failed = attacked + counts.unchangeable, _failures(figures)
     if MUCH_UNTESTED * (counts.unchangeable + failed) >= right + failed:
         failures = f", and the model failed on {failed:,} more texts" if failed else ""

@@ -33,14 +33,13 @@ def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
 
 
 def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction], *, header: bool) -> str:
-    """Write the user's own columns, and two more for the label and its probability."""
-    added, taken = ["label", "probability"], {name.casefold() for name in table.columns}
+    """Write the user's own columns, and more for the label, its probability and any radius."""
+    fields = type(predictions[0]) if predictions else Prediction
+    added, taken = list(fields.model_fields), {name.casefold() for name in table.columns}
     while taken.intersection(added):
         added = [f"predicted_{name}" for name in added]
     columns = [*table.columns, *added]
-    rows = [
-        [*row, guess.label, guess.probability] for row, guess in zip(table.rows, predictions, strict=True)
-    ]
+    rows = [[*row, *vars(guess).values()] for row, guess in zip(table.rows, predictions, strict=True)]
     if suffix != ".jsonl":
         # Whoever saves with semicolons has a spreadsheet that splits at them.
         delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","

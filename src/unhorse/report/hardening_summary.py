@@ -138,7 +138,8 @@ def threshold_notes(rows: int, rate: float, expected: Interval | None) -> list[s
 
 def threat_rows(result: Hardening) -> list[tuple[str, ThreatChange]]:
     card = result.robustness
-    return [*card.threats.items(), ("average threat", card.average), ("all together", card.together)]
+    threats = [(f"{name} (immune)" if row.immune else name, row) for name, row in card.threats.items()]
+    return [*threats, ("average threat", card.average), ("all together", card.together)]
 
 
 def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from unhorse.certificate_results import EditCertification, Guarantee, PaddingCertification
 from unhorse.files import write_atomically
 from unhorse.hardening_results import Hardening
 from unhorse.report import hardening_summary, study_summary
@@ -18,6 +19,8 @@ from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_row
 from unhorse.report.charts import audit_charts, comparison_charts, defence_charts
 from unhorse.report.drawing import COLOURS
 from unhorse.report.exports import examples_csv, examples_json_lines
+from unhorse.report.guarantee_charts import guarantee_chart
+from unhorse.report.guarantees import table_of
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import visible
 from unhorse.report.study_charts import colours_of, study_charts
@@ -35,6 +38,7 @@ def write_report(result: Record, folder: Path, *, replace: bool) -> None:
         PairedConclusion: {"report.html": render_comparison},
         Hardening: {"report.html": render_hardening},
         Searched: {"report.html": render_study},
+        Guarantee: {"report.html": render_guarantee},
         Audit: {
             "report.html": render_audit,
             "examples.csv": examples_csv,
@@ -75,6 +79,13 @@ def render_study(result: Searched) -> str:
         names=names,
         colours=colours,
     )
+
+
+def render_guarantee(result: EditCertification | PaddingCertification) -> str:
+    headers, rows = table_of(result)
+    chart, caption = guarantee_chart(result) if rows else ("", "")
+    template = _environment(METRICS["accuracy"]).get_template("guarantee.html")
+    return template.render(result=result, headers=headers, rows=rows, chart=chart, caption=caption)
 
 
 def render_audit(result: Audit) -> str:

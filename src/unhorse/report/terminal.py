@@ -10,10 +10,12 @@ from rich.table import Table
 from rich.text import Text
 
 from unhorse import results
+from unhorse.certificate_results import EditCertification, Guarantee, PaddingCertification
 from unhorse.hardening_results import HARDENED, Hardening
 from unhorse.lm_results import LMScore, LMTraining
 from unhorse.report import hardening_summary
 from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
+from unhorse.report.guarantees import table_of
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import plain, shell_line, visible
 from unhorse.report.study_summary import arm_names
@@ -84,11 +86,16 @@ def _trained(result: results.Training | LMTraining, on_dev: str, out: Path) -> L
 
 def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
     if out is None:
-        yield Text("\n").join(plain(f"{p.label}  {p.probability:.3f}") for p in result.predictions)
+        yield Text("\n").join(map(_labelled, result.predictions))
     else:
         yield plain(f"Wrote {len(result.predictions):,} predictions to {out}")
     for note in _notes(result.notes):  # They go apart from the labels, which may be piped.
         Console(stderr=True).print(note, soft_wrap=True)
+
+
+def _labelled(one: results.Prediction) -> Text:
+    radius = f"  radius {one.radius}" if isinstance(one, results.CertifiedPrediction) else ""
+    return plain(f"{one.label}  {one.probability:.3f}{radius}")
 
 
 def show_comparison(result: Compared, out: Path) -> Lines:
@@ -234,6 +241,18 @@ def show_certification(result: results.Certification, out: None) -> Lines:
         "Accuracy under those swaps lies between clean and certified. Other substitutes are not covered."
     )
     yield from _notes([note for note in result.notes if note not in trivial])
+
+
+def show_guarantee(result: EditCertification | PaddingCertification, out: Path | None) -> Lines:
+    headline, *others = result.summary
+    yield plain(headline, "bold red" if result.trivial else "bold")
+    yield from map(plain, others)
+    headers, rows = table_of(result)
+    if rows:
+        yield _table(headers, rows)
+    yield from _notes(result.notes)
+    if out is not None:
+        yield plain(f"Report: {out / 'report.html'}")
 
 
 def _accuracies(intervals: Mapping[str, results.Interval], majority: float | None) -> Table:
@@ -418,6 +437,7 @@ _SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
     Hardening: show_hardening,
     Searched: show_study,
     results.Audit: show_audit,
+    Guarantee: show_guarantee,
     results.Certification: show_certification,
     results.Explanation: show_explanation,
     results.Export: show_export,

@@ -208,14 +208,26 @@ class AttackOptions(AuditSettings, AuditOptions):
 
 
 class CertifyOptions(SwapSettings, AuditOptions):
-    """Prove on which texts a CNN stays right, whichever words are swapped.
+    """Prove on which texts a model stays right: under any word edits, any padding, or any synonyms.
 
-    Example: unhorse certify model/ test.csv --limit 1000
+    Example: unhorse certify model/ test.csv --edits 3
     """
 
     model: Model = Field(kw_only=False)
-    """A built-in CNN, at best one that was trained with the certified defence."""
+    """A votes model for edits, a monotone one for padding, or for synonyms a CNN with the certified defence."""
     data: Data = Field(kw_only=False)
+    edits: Annotated[int, Field(ge=0, lt=2**31)] | None = None
+    """Prove that this many words may be replaced, inserted or deleted, by any strings without whitespace."""
+    threat: Literal["synonyms", "padding"] = "synonyms"
+    """With padding, prove that no text added before or after a caught one gets it through."""
+    target: TargetName = default(None)
+    """The harmless class, for padding. The default is the one that the model was trained with."""
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    """A text is caught while the probability that it is not of the target class is at least this."""
+    false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
+    out: Annotated[CheckedPath | None, Flag(Path)] = None
+    """A new folder for a report. With edits, the model is then attacked too, to show how tight the proof is."""
 
 
 class ExportOptions(Options):

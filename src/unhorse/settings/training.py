@@ -128,7 +128,7 @@ class Settings(TrainingSettings):
     defend_against: OfDefence[Converts[str | Sequence[str] | None, ThreatNames]] = default(None)
     """A threat that evasions trains on. By default those on characters, and with a target padding too."""
     target: TargetName = default(None)
-    """The harmless class, whose texts evasions pads with."""
+    """The harmless class, whose texts evasions pads with, and which padding cannot take monotone into."""
     substitutes: OfDefence[Converts[PathNames | None, Annotated[Names | None, Flag(repeats=True)]]] = default(
         None
     )
@@ -137,6 +137,8 @@ class Settings(TrainingSettings):
     """The constraints on those substitutes, as in attack's preset. The default is strict."""
     defence_weight: OfDefence[Searchable[Radius | None]] = None
     """How hard triplet and certified pull a word and its substitutes together."""
+    edits: Searchable[Count | None] = None
+    """The most word edits that votes is trained to withstand. The default is 1 to 10, by the texts' length."""
     metric: Literal["accuracy", "macro-f1"] = "accuracy"
     """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
     max_length: Count | None = None

@@ -17,7 +17,7 @@ from unhorse.defences.defence import check_defences, defence_defaults
 from unhorse.errors import UnhorseError
 from unhorse.explanations.gradients import accuracy_under
 from unhorse.files import write_atomically
-from unhorse.models.kinds import ModelKind, kind_of
+from unhorse.models.kinds import ModelKind, check_model, kind_of
 from unhorse.models.nbsvm import NBSVM, fit_nbsvm
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
@@ -104,7 +104,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def settings_from(self, values: Mapping[str, object]) -> Settings:
         settings: Settings = super().settings_from(values)
         check_defences(settings)
-        kind_of(settings.model).check(settings)
+        check_model(settings)
         return settings
 
     def recipe_for(self, settings: Settings) -> Recipe:

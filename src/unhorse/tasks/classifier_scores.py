@@ -88,6 +88,8 @@ class Scorer:
         self, model: NeuralClassifier, outcome: ClassifierOutcome, texts: list[str]
     ) -> list[Explanation]:
         """Explain a few test texts of a readable length that the model gets right, class by class."""
+        if not model.tokenizer.whole_words():  # Its embeddings are not those of words.
+            return []
         shortest, longest = _READABLE_TOKENS
         labels, lengths = self.test.labels, np.array([len(ids) for ids in self.test.sequences])
         rows = np.random.default_rng(0).permutation(np.flatnonzero(labels == outcome.predicted))

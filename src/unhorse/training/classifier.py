@@ -20,7 +20,7 @@ from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, METRICS
 from unhorse.training import stopping
-from unhorse.training.trainable import InParts, MicroBatch, Step, checked, rise_and_fall
+from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, checked, rise_and_fall
 
 _READ_ONLY_THE_BATCH = (FGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
@@ -124,6 +124,8 @@ class ClassifierTraining:
 
 
 def micro_batch(network: AnyNetwork, ids: Tensor, labels: Tensor | None, weight: float = 1.0) -> MicroBatch:
+    if isinstance(network, WithOwnLoss):
+        return MicroBatch(*network.learning(ids, labels), weight)
     run, mask, learn = (
         network.parts(ids) if isinstance(network, InParts) else (partial(network, ids), ids != PAD, None)
     )

@@ -57,6 +57,16 @@ class InParts(Protocol):
         """Return a function for that part's logits, its mask, and one that trains the rest on labels."""
 
 
+@runtime_checkable
+class WithOwnLoss(Protocol):
+    """A network that is trained on another loss than the cross-entropy of its logits."""
+
+    def learning(
+        self, ids: Tensor, labels: Tensor | None
+    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
+        """Return a function for a pass's loss and logits, and the mask of the embeddings that it reads."""
+
+
 class Trainable(Protocol[Net, EpochMetrics]):
     """A network with its data and its loss, as the training loop needs them. It holds no test data."""
 

@@ -104,7 +104,7 @@ class Auditor:
         replayed = campaign.replayed(rows, self.baseline.audit.examples) if self.baseline else []
         attempts = with_replayed(campaign.attempts(rows, report), replayed)
         worst = _tested(attempts)
-        figures = scorecard(rows, threats, attempts, left_out)
+        figures = scorecard(rows, threats, attempts, left_out, self.victim.immunities(self.target))
         decided = {
             row: self.classes.index(one.before.label)
             for row, one in zip(rows, worst, strict=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import mean, median
 
 from unhorse.attacks.audit.campaign import Attempts, characters_changed, weight
@@ -34,7 +34,11 @@ def worst_cases(attempts: Attempts) -> list[Attempt]:
 
 
 def scorecard(
-    rows: Sequence[LabelledText], threats: Sequence[Threat], attempts: Attempts, left_out: Mapping[str, int]
+    rows: Sequence[LabelledText],
+    threats: Sequence[Threat],
+    attempts: Attempts,
+    left_out: Mapping[str, int],
+    immune: Collection[str] = (),
 ) -> AuditFigures:
     """Return an audit's figures. `left_out` counts the rows that were never among `rows`, by the reason."""
     worst, groups = worst_cases(attempts), groups_among(rows)
@@ -47,7 +51,10 @@ def scorecard(
     return tally(worst, groups, left_out).model_copy(
         update={
             "examples": [example_of(one) for one in successes],
-            "threats": {threat.name: _figures(threat, attempts[threat.name], groups) for threat in threats},
+            "threats": {
+                threat.name: _figures(threat, attempts[threat.name], groups, threat.name in immune)
+                for threat in threats
+            },
             "leans_on": [Reliance(word=word, texts=count) for word, count in words.most_common(_WORDS)],
             "rows": [
                 AuditedRow(row=row.number, digest=digest_of_row(row), outcome=one.outcome)
@@ -57,7 +64,7 @@ def scorecard(
     )
 
 
-def _figures(threat: Threat, attempts: Sequence[Attempt], groups: Groups) -> ThreatFigures:
+def _figures(threat: Threat, attempts: Sequence[Attempt], groups: Groups, immune: bool) -> ThreatFigures:
     fooled = [one for one in attempts if one.outcome == "fooled"]
     robust = accuracy_of(attempts, [one.survived for one in attempts], groups)
     return ThreatFigures(
@@ -69,6 +76,7 @@ def _figures(threat: Threat, attempts: Sequence[Attempt], groups: Groups) -> Thr
         mean_characters=mean(map(characters_changed, fooled)) if fooled else None,
         median_queries=median(one.queries for one in fooled) if fooled else None,
         example=_typical([one for one in fooled if one.threat == threat.name] or fooled),
+        immune=immune and not fooled,
     )
 
 

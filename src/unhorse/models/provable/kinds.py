@@ -86,7 +86,9 @@ class Monotone(_Provable):
     def check(self, settings: Settings) -> None:
         super().check(settings)
         if settings.vocabulary_size is not None:
-            raise UnhorseError(f"{option('model', settings.model)} has no words. Leave out `--vocabulary-size`.")
+            raise UnhorseError(
+                f"{option('model', settings.model)} has no words. Leave out `--vocabulary-size`."
+            )
 
     def defaults(
         self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]

@@ -20,7 +20,9 @@ from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, l
 WIDTHS = ((3, 4, 5, 6), (1, 2, 3, 5, 7), (2, 3, 4, 5))
 """The widths of the windows in each view."""
 _MULTIPLIER, _MODULUS = 1_000_003, 2**42 - 11
-_BUCKETS = 256  # Windows are dealt into these, and only the strongest in each counts, however often it occurs.
+_BUCKETS = (
+    256  # Windows are dealt into these, and only the strongest in each counts, however often it occurs.
+)
 _COUNTED, _DECAY = 48, 0.93
 _BIAS_SCALE = 2.0
 _JOINED = 0.5
@@ -108,6 +110,11 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         self.register_buffer("harmful", torch.arange(sizes.classes) != sizes.target, persistent=False)
         self.register_buffer("factors", _factors(), persistent=False)
 
+    @property
+    def harmless(self) -> int:
+        """The class into which no added text can take a text."""
+        return self.sizes.target
+
     def tabulate(self) -> Evidence:
         harmful = self.harmful.cpu()
         weights = softplus(self.embedding.weight.cpu().double()) * harmful
@@ -149,4 +156,6 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         return _peaks(softplus(embeddings) * (rows > 0)[:, :, None], rows)
 
     def _logits(self, peaks: Tensor) -> Tensor:
-        return ((peaks.topk(_COUNTED, 1).values * self.factors).sum(1) + _BIAS_SCALE * self.bias) * self.harmful
+        return (
+            (peaks.topk(_COUNTED, 1).values * self.factors).sum(1) + _BIAS_SCALE * self.bias
+        ) * self.harmful

@@ -63,7 +63,9 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
     tokens, counts = _counted(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
     if not len(tokens):
         raise _nothing_to_learn("word")
-    tokenizer = SpacedWords.knowing([every.words[token] for token in tokens[np.argsort(-_information(counts))]])
+    tokenizer = SpacedWords.knowing(
+        [every.words[token] for token in tokens[np.argsort(-_information(counts))]]
+    )
     renumbered, size = tokenizer.ids_of(every.words), len(tokenizer.words)
     train = replace(train, sequences=[renumbered[ids] for ids in train.sequences])
 

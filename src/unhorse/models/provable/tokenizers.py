@@ -93,3 +93,6 @@ class SingleCharacters(Untruncated):
             ]
         )
         return cls(backend)
+
+    def whole_words(self) -> dict[int, str]:
+        return {}

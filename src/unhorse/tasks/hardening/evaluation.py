@@ -41,6 +41,7 @@ class Attacked(Record):
     budgets: dict[str, str]
     tested: list[str]
     """The threats that had something to change."""
+    immune: list[str] = []
     out_of_queries: list[str]
     """The audit's notes on texts that held only as long as their queries lasted."""
     trivial: Triviality | None
@@ -87,6 +88,7 @@ def attacked(
         },
         budgets={name: one.budget for name, one in figures.threats.items()},
         tested=[name for name, one in figures.threats.items() if one.counts.fooled + one.counts.robust],
+        immune=[name for name, one in figures.threats.items() if one.immune],
         out_of_queries=[note for note in notes if note.startswith("Texts that held")],
         trivial=figures.trivial,
         examples=[

@@ -136,6 +136,7 @@ class Judge:
             arms={name: share(scores, groups) for name, scores in held.items()},
             difference=paired(held[HARDENED], held[self.before], groups),
             held_out=share(np.mean([unmet[name] for name in threats], axis=0), groups) if is_known else None,
+            immune=set(threats) <= set(self.models[HARDENED].attacked.immune),
             trained=not trained.isdisjoint(threats),
             tested=any(name in fit.attacked.tested for fit in self.models.values() for name in threats),
         )

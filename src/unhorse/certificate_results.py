@@ -1,0 +1,49 @@
+"""What `certify` returns for the guarantees that need no table of synonyms."""
+
+from pydantic import Field
+
+from unhorse.results import Certification, Interval, Provenance, Record
+
+
+class Guarantee(Certification, Provenance):
+    """A certificate that holds whatever words the attacker knows, so it has no substitutes and no preset."""
+
+    substitutes: list[str] = Field(default=[], exclude=True)
+    preset: str = Field(default="", exclude=True)
+    unchangeable: int = Field(default=0, exclude=True)
+    summary: list[str] = []
+    model: str
+    data: str
+
+
+class AfterEdits(Record):
+    edits: int
+    certified_accuracy: float
+    attacked_accuracy: float | None
+    """What an attack with any words leaves. It is measured only for a report."""
+
+
+class EditCertification(Guarantee):
+    edits: int
+    median_radius: int | None
+    """The most edits to which at least half of all the texts are certified, if half are right at all."""
+    by_edits: list[AfterEdits]
+
+
+class FalseAlarms(Record):
+    joined: int
+    """The number of harmless rows that each text is made of."""
+    characters: int
+    """The texts' median length."""
+    texts: int
+    rate: float
+
+
+class PaddingCertification(Guarantee):
+    """Its rows are the harmful ones, and its accuracies are recalls."""
+
+    target: str
+    threshold: float | None
+    false_alarms: float | None
+    false_alarms_interval: Interval | None
+    by_length: list[FalseAlarms]
