@@ -11,7 +11,7 @@ class Guarantee(Certification, Provenance):
     substitutes: list[str] = Field(default=[], exclude=True)
     preset: str = Field(default="", exclude=True)
     unchangeable: int = Field(default=0, exclude=True)
-    summary: list[str] = []
+    summary: list[str] = Field(default=[])
     model: str
     data: str
 

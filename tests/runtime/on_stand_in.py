@@ -63,6 +63,15 @@ def built_in():
         yield "train", name, data | SMALL | defended | {"out": name}
     yield "train", "pretraining", data | SMALL | {"out": "a", "pretraining": "lm", "optimizer": "adadelta"}
     yield "certify", "", data | AUDIT | {"model": "cnn", "limit": 30}
+    provable = data | QUIET | {"epochs": 1, "defence": "evasions", "target": "good"}
+    for model, asked in (("votes", {"edits": 1}), ("monotone", {"threat": "padding"})):
+        opened = {"model": model}
+        yield "train", model, provable | opened | {"out": model}
+        yield "predict", model, opened | {"text": TEXTS[:5]}
+        yield "certify", model, data | QUIET | opened | asked
+        yield "export", model, {"model": unhorse.load(model), "out": f"served-{model}"}
+        yield "attack", model, data | QUIET | opened | {"threat": "typos", "limit": 3}
+    yield "explain", "votes", {"model": "votes", "text": TEXT}
     audited = data | SMALL | few | {"audit_rows": 4, "model": "cnn"}
     yield "compare", "", audited | {"out": "compared"}
     yield (

@@ -30,6 +30,7 @@ JOBS = {
     "lm-compare": lambda: unhorse.lm_compare("data.csv", "lm-compare", **SEVERAL),
 }
 MODELS = ("train", "compare/vanilla", "compare/nbsvm", "fine-tuned")
+PROVABLE = {"votes": {}, "monotone": {"target": "good"}}
 SPARSE = Path(__file__).parent / "sparse-nbsvm"
 
 
@@ -85,6 +86,23 @@ def test_a_model_with_sparse_weights_answers_as_it_did():
     assert unhorse.load(SPARSE).probabilities(TEXTS) == pytest.approx(np.array(expected), abs=1e-5)
 
 
+@pytest.mark.parametrize("name", PROVABLE)
+def test_a_provable_model_answers_and_proves_as_it_did(name):
+    folder = Path(__file__).parent / name
+    expected = json.loads((folder / "expected.json").read_text())
+    found = unhorse.predict(folder, text=TEXTS, device="cpu").model_dump()["predictions"]
+    assert found == [pytest.approx(one) for one in expected]
+
+
+def write_provable(rows):
+    for name, settings in PROVABLE.items():
+        unhorse.train(rows, name, model=name, epochs=2, progress=False, **settings)
+        found = unhorse.predict(name, text=TEXTS).model_dump()["predictions"]
+        Path(name, "expected.json").write_text(json.dumps(found, indent=2))
+        for spare in ("run.json", "result.json", "ngrams.safetensors"):
+            Path(name, spare).unlink()
+
+
 def write_sparse(rows):
     """Lower the limits, so that three classes are stored as thousands would be."""
     with patch.multiple("unhorse.models.nbsvm", _MOST_WEIGHTS=100, _COMMON_WEIGHTS=30):
@@ -106,6 +124,7 @@ def write_samples(folder):
     for job in JOBS.values():
         job()
     write_sparse(rows)
+    write_provable(rows)
     tiny.save_base(Path("base"), "bert", [text for text, _ in rows])
     unhorse.train("data.csv", "fine-tuned", model="base", epochs=1, progress=False)
 

@@ -69,8 +69,6 @@ def certify(options: CertifyOptions) -> Certification:
 def _check_use(options: CertifyOptions) -> None:
     """Refuse the options of another certificate than the one that is asked for."""
     given = options.model_dump(include={*_OF_PADDING, *_OF_SWAPS, "edits", "threat"}, exclude_defaults=True)
-    if options.threshold is not None and options.false_alarms is not None:
-        raise UnhorseError("`--false-alarms` sets the threshold. Give either it or `--threshold`.")
     if "threat" in given:
         asked, idle = option("threat", options.threat), ("edits", *_OF_SWAPS)
     elif wrong := [name for name in _OF_PADDING if name in given]:

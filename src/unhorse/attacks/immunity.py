@@ -1,8 +1,8 @@
 """The threats that provably cannot fool a model, on any text.
 
 Each answer is read from the model itself, so a model that was stored with another tokenizer gets its own. A
-threat that folding undoes on most texts is not among them. Capitals are one example: the Greek letter nu looks
-like an N as a capital and like a v as a small letter, so no folding of look-alikes can ignore its case.
+threat that folding undoes on most texts is not among them. Case is one example: the Greek nu looks like
+an N as a capital and like a v as a small letter, so no folding of look-alikes can ignore its case.
 """
 
 import json

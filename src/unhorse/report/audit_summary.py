@@ -117,7 +117,8 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
         headline = f"No example was found, so {measure} stays at {percent(clean.mean)}."
         proof = "That is no proof: other threats or queries may find some."
         if figures.threats and all(one.immune for one in figures.threats.values()):
-            proof = f"The model is provably immune to {listed(figures.threats, 'and')}. Other threats may fool it."
+            names = listed(figures.threats, "and")
+            proof = f"The model is provably immune to {names}. Other threats may still fool it."
         sentences = [f"Texts attacked: {attacked:,}. {proof}"]
     right, failed = attacked + counts.unchangeable, _failures(figures)
     if MUCH_UNTESTED * (counts.unchangeable + failed) >= right + failed:

@@ -16,8 +16,8 @@ def guarantee_chart(result: EditCertification | PaddingCertification) -> tuple[M
         caption = "The price of the guarantee: false alarms against the length of harmless texts."
         return as_svg("price", _price, result), caption
     return as_svg("certified", _by_edits, result), (
-        "No attacker can push accuracy below the certified line. The attack, which may use any words, reached "
-        "the upper one: each of its examples was given to the model again as a string."
+        "No attacker can push accuracy below the certified line. The attack, which may use any words, "
+        "reached the upper one: each of its examples was given to the model again as a string."
     )
 
 

@@ -170,6 +170,8 @@ def method_sentence(result: Hardening) -> str:
     sentence = (
         f"Each model was attacked on {card.rows:,} {kind}, with up to {card.max_queries:,} queries a threat."
     )
+    if any(row.immune for row in card.threats.values()):
+        sentence += " Immune means that the threat provably cannot fool the hardened model, on any text."
     if not card.held_out_groups:
         return sentence
     groups = ", and another without ".join(listed(group, "and") for group in card.held_out_groups)

@@ -214,7 +214,7 @@ class CertifyOptions(SwapSettings, AuditOptions):
     """
 
     model: Model = Field(kw_only=False)
-    """A votes model for edits, a monotone one for padding, or for synonyms a CNN with the certified defence."""
+    """A votes model for edits, a monotone one for padding, or a built-in CNN for synonyms."""
     data: Data = Field(kw_only=False)
     edits: Annotated[int, Field(ge=0, lt=2**31)] | None = None
     """Prove that this many words may be replaced, inserted or deleted, by any strings without whitespace."""
@@ -227,7 +227,7 @@ class CertifyOptions(SwapSettings, AuditOptions):
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
     out: Annotated[CheckedPath | None, Flag(Path)] = None
-    """A new folder for a report. With edits, the model is then attacked too, to show how tight the proof is."""
+    """A new folder for a report. With edits, an attack then shows how tight the proof is."""
 
 
 class ExportOptions(Options):

@@ -37,7 +37,7 @@ def whole(weights: Tensor) -> Tensor:
 
 
 def logits_from(scores: Tensor, unit: float) -> Tensor:
-    """Turn whole numbers into logits. The highest is subtracted first, so that rounding makes no tie with it."""
+    """Turn whole numbers into logits. The highest is subtracted first, so rounding makes no tie with it."""
     return (scores - scores.amax(1, keepdim=True)).float() * unit
 
 

@@ -107,7 +107,8 @@ class Monotone(_Provable):
     ) -> ExactStart:
         if recipe.target not in classes:
             raise UnhorseError(
-                f"{option('model', recipe.model)} needs the harmless class as `--target`: one of {classes[:20]}."
+                f"{option('model', recipe.model)} needs the harmless class as `--target`. "
+                f"The classes are {classes[:20]}."
             )
         numbers = _numbered(labels, classes)
         return monotone_start(texts[: len(labels)], numbers, len(classes), classes.index(recipe.target))

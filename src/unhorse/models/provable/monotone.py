@@ -23,9 +23,9 @@ _MULTIPLIER, _MODULUS = 1_000_003, 2**42 - 11
 _BUCKETS = (
     256  # Windows are dealt into these, and only the strongest in each counts, however often it occurs.
 )
-_COUNTED, _DECAY = 48, 0.93
+# The factors fall quickly, so that weak signs of harm do not add up in a long harmless text.
+_COUNTED, _DECAY = 16, 0.8
 _BIAS_SCALE = 2.0
-_JOINED = 0.5
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,11 @@ def _packed(codes: Tensor) -> Tensor:
     return pad(torch.zeros_like(codes), (0, 1)).scatter(1, kept.cumsum(1) * kept, codes)[:, 1:]
 
 
-def _peaks(weights: Tensor, rows: Tensor) -> Tensor:
-    """Return the largest of the weights, (texts, windows, classes), in each bucket."""
+def _strongest(weights: Tensor, rows: Tensor) -> Tensor:
+    """Return the largest weights in falling order, one a bucket at most, as (texts, ranks, classes)."""
     start = weights.new_zeros((weights.shape[0], _BUCKETS, weights.shape[2]))
-    return start.scatter_reduce(1, (rows % _BUCKETS)[:, :, None].expand_as(weights), weights, "amax")
+    peaks = start.scatter_reduce(1, (rows % _BUCKETS)[:, :, None].expand_as(weights), weights, "amax")
+    return peaks.topk(_COUNTED, 1).values
 
 
 def _factors() -> Tensor:
@@ -92,7 +93,7 @@ class Evidence(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         rows = self.index(self.views(ids).flatten(1))
         # A float holds each weight exactly, and every device can take the maximum of floats.
-        strongest = _peaks(embedding(rows, self.weights), rows).topk(_COUNTED, 1).values.long()
+        strongest = _strongest(embedding(rows, self.weights), rows).long()
         return logits_from((strongest * self.factors).sum(1) + self.bias, LEVELS**-2)
 
 
@@ -131,7 +132,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
         """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
         rows = self.index(self.views(ids).flatten(1))
-        return self._logits(self._peaks(embeddings.reshape(len(ids), -1, self.classes), rows))
+        return self._logits(embeddings.reshape(len(ids), -1, self.classes), rows)
 
     def learning(
         self, ids: Tensor, labels: Tensor | None
@@ -140,22 +141,11 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         rows = rows[:, : max(1, int((rows > 0).sum(1).max()))]
 
         def run() -> tuple[Tensor | None, Tensor]:
-            peaks = self._peaks(self.embedding(rows), rows)
-            logits = self._logits(peaks)
-            if labels is None:
-                return None, logits
-            # Harmless texts that are joined stay harmless. Learning that lowers the price of the guarantee.
-            harmless = peaks * (labels == self.sizes.target)[:, None, None]
-            joined = torch.stack([harmless.roll(step, 0) for step in range(4)]).amax(0)
-            price = -self._logits(joined).log_softmax(1)[:, self.sizes.target].mean()
-            return cross_entropy(logits, labels) + _JOINED * price, logits
+            logits = self._logits(self.embedding(rows), rows)
+            return None if labels is None else cross_entropy(logits, labels), logits
 
         return run, (rows != PAD) | (torch.arange(rows.shape[1], device=ids.device) == 0)
 
-    def _peaks(self, embeddings: Tensor, rows: Tensor) -> Tensor:
-        return _peaks(softplus(embeddings) * (rows > 0)[:, :, None], rows)
-
-    def _logits(self, peaks: Tensor) -> Tensor:
-        return (
-            (peaks.topk(_COUNTED, 1).values * self.factors).sum(1) + _BIAS_SCALE * self.bias
-        ) * self.harmful
+    def _logits(self, embeddings: Tensor, rows: Tensor) -> Tensor:
+        strongest = _strongest(softplus(embeddings) * (rows > 0)[:, :, None], rows)
+        return ((strongest * self.factors).sum(1) + _BIAS_SCALE * self.bias) * self.harmful

@@ -111,7 +111,8 @@ class Tally(nn.Module):
         total = self.bias
         for rows, votes in zip(ballot, (self.words, self.pairs), strict=True):
             rows = rows.sort(1).values
-            weights = (_FIRST - _SECOND) * (rows != before(rows)) + _SECOND * (rows != before(rows, 2))
+            first, early = ((rows != before(rows, places)).long() for places in (1, 2))
+            weights = (_FIRST - _SECOND) * first + _SECOND * early
             total = total + (embedding(rows, votes) * weights[:, :, None]).sum(1)
         return total
 
@@ -141,7 +142,7 @@ class Tally(nn.Module):
 
 
 def _pair_votes(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
-    """Give a pair half the room that its words' votes leave, so that a word with both its pairs is bounded."""
+    """Give a pair half the room that its words' votes leave, so that a word and its pairs are bounded."""
     wanted = weights.tanh()
     sign = wanted.sign()
     return wanted * (1 - torch.maximum(left * sign, right * sign).relu()) / 2

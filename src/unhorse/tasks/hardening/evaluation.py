@@ -41,7 +41,7 @@ class Attacked(Record):
     budgets: dict[str, str]
     tested: list[str]
     """The threats that had something to change."""
-    immune: list[str] = []
+    immune: list[str]
     out_of_queries: list[str]
     """The audit's notes on texts that held only as long as their queries lasted."""
     trivial: Triviality | None
