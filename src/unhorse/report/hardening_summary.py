@@ -137,7 +137,8 @@ def threshold_notes(rows: int, wanted: int, rate: float, expected: Interval | No
 
 def threat_rows(result: Hardening) -> list[tuple[str, ThreatChange]]:
     card = result.robustness
-    return [*card.threats.items(), ("average threat", card.average), ("all together", card.together)]
+    threats = [(f"{name} (immune)" if row.immune else name, row) for name, row in card.threats.items()]
+    return [*threats, ("average threat", card.average), ("all together", card.together)]
 
 
 def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
@@ -168,6 +169,8 @@ def method_sentence(result: Hardening) -> str:
     sentence = (
         f"Each model was attacked on {card.rows:,} {kind}, with up to {card.max_queries:,} queries a threat."
     )
+    if any(row.immune for row in card.threats.values()):
+        sentence += " Immune means that the threat provably cannot fool the hardened model, on any text."
     if not card.held_out_groups:
         return sentence
     groups = ", and another without ".join(listed(group, "and") for group in card.held_out_groups)
