@@ -11,12 +11,14 @@ if TYPE_CHECKING:
     from unhorse.adversary.seam import Adversary as Adversary
     from unhorse.api.attack import attack as attack
     from unhorse.api.certify import certify as certify
+    from unhorse.api.compare_function import compare_function as compare_function
     from unhorse.api.experiments import *  # noqa: F403
     from unhorse.api.explain import explain as explain
     from unhorse.api.export import export as export
     from unhorse.api.inspect import inspect as inspect
     from unhorse.api.lm_score import lm_score as lm_score
     from unhorse.api.predict import predict as predict
+    from unhorse.api.verdict import verdict as verdict
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
     from unhorse.lm_results import LMComparison as LMComparison
@@ -35,17 +37,20 @@ if TYPE_CHECKING:
     from unhorse.study_results import LMStudy as LMStudy
     from unhorse.study_results import Searched as Searched
     from unhorse.study_results import Study as Study
+    from unhorse.verdict_results import Judgement as Judgement
 else:  # Each name is imported on first use, because torch takes seconds to load.
     _NAMES = {
         "adversary.batch": "Batch",
         "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT Noise Objective Plan",
         "adversary.seam": "Adversary",
+        "api.compare_function": "compare_function",
         "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin",
         "lm_results": "LMComparison LMScore LMTraining",
         "models.loading": "load",
         "models.storage": "Classifier",
         "results": "Audit Certification Comparison Explanation Export Inspection Predictions Training",
         "study_results": "LMStudy Searched Study",
+        "verdict_results": "Judgement",
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 

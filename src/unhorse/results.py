@@ -1,6 +1,8 @@
 """What the commands return. Each result is also what `--json` prints. Accuracies are fractions."""
 
-from typing import ClassVar, Literal
+from collections.abc import Iterable
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -12,9 +14,37 @@ Triviality = Literal["constant", "no better", "one class"]
 """Why a model shows no skill on clean texts. It gives one answer to nearly all, its lead over the
 majority class is within chance, or the data has one class and it was never seen to give another answer."""
 
+_LONGEST_REPR = 400
+_SHOWN_FIRST = ("verdict", "difference", "robust_accuracy", "test_accuracy", "perplexity")
+
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    def to_frame(self, field: str | None = None) -> Any:
+        """Return the main table as a pandas data frame, or the list or dict that `field` names."""
+        return resolve_name("unhorse.report.notebook:as_frame")(self, field)
+
+    def _repr_html_(self) -> str | None:
+        html: str | None = resolve_name("unhorse.report.notebook:as_html")(self)
+        return html
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        """Give the fields that fit in a few lines. `model_dump` has them all."""
+        fields, shown, room = list(super().__repr_args__()), list[tuple[str | None, Any]](), _LONGEST_REPR
+        if sum(len(f"{name}={value!r}, ") for name, value in fields) <= room:
+            return fields
+        for name, value in sorted(fields, key=lambda field: field[0] not in _SHOWN_FIRST):
+            is_figure = name != "format" and isinstance(value, int | float | Interval)
+            if (is_figure or name in _SHOWN_FIRST) and (room := room - len(f"{name}={value!r}, ")) > 0:
+                shown.append((name, value))
+        sizes = [(name, _Elided(f"<{len(value):,}>")) for name, value in fields if isinstance(value, list)]
+        return [*(shown or sizes), (None, _Elided("..."))]
+
+
+class _Elided(str):
+    def __repr__(self) -> str:
+        return str(self)
 
 
 class Interval(Record):

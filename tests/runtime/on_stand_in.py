@@ -66,6 +66,7 @@ def built_in():
     audited = data | SMALL | few | {"audit_rows": 4, "model": "cnn"}
     yield "compare", "", audited | {"out": "compared"}
     yield "study", "", audited | {"out": "studied", "trials": 1, "objectives": ["fgm"], "select": "robust"}
+    yield "verdict", "", {"labels": "compared"}
     yield "study_report", "", {"folder": "studied"}
 
 

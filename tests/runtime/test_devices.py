@@ -50,6 +50,7 @@ def test_every_command_runs_on_the_stand_in(found):
     assert {case["command"] for case in found["cases"] if not case["operators"]} == {
         "inspect",
         "study_report",
+        "verdict",
     }
     # A study outlives a trial that crashes.
     assert '"state": "crashed"' not in json.dumps(found)

@@ -33,7 +33,10 @@ def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> 
     kind = list[kind] if flag.repeats else kind
     positional = field.kw_only is False and not flag.required
     parsing = Parameter(
-        help=f"{field.description} The flag may be repeated." if flag.repeats else field.description,
+        name=flag.name,
+        help=f"{field.description} The flag may be repeated."
+        if flag.repeats and not positional
+        else field.description,
         group=heading or ("Arguments" if positional else "Parameters"),
         allow_leading_hyphen=flag.hyphen,
         validator=_refuse_options if flag.hyphen and flag.type is Path else None,

@@ -14,6 +14,7 @@ from unhorse.results import Interval, PairedConclusion, Provenance, Record
 from unhorse.runtime.pools import Pool
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
+from unhorse.verdict_results import SearchLuck
 
 
 class Design:
@@ -40,6 +41,10 @@ class Design:
         """Return each arm's fits, under the name of the subfolder that keeps its best model."""
         arm = ArmSpec(self.task.recipe, self.task.objectives.build(self.task.recipe))
         return {"": [Fit("model", arm, arm.recipe.seed, FitFolder(folder.work))]}
+
+    def luck(self, arms: FittedArms) -> dict[str, SearchLuck]:
+        """Return what a search adds to each arm's gap to vanilla."""
+        return {}
 
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
         return self.task.trained(run, arms[""])

@@ -26,6 +26,7 @@ from unhorse.settings.experiment import PoolOptions, RunOptions, SelectionSettin
 from unhorse.settings.types import PathName
 from unhorse.tasks.preparation import PRETRAINING
 from unhorse.tasks.task import AnyTask, Workplace
+from unhorse.verdicts.stored import save_predictions
 
 
 def run_experiment(
@@ -66,6 +67,8 @@ def run_experiment(
                     result = kind.model_validate(design.conclude(run, arms, folder))
                     for name, arm in arms.items() if folder.kept else ():
                         task.keep(arm, folder.path / name)
+                if folder.kept and len(arms) > 1 and (saved := task.predictions(arms)):
+                    save_predictions(saved.model_copy(update={"search": design.luck(arms)}), folder.path)
                 if folder.kept:
                     write_report(result, folder.path, replace=True)
                 folder.finish(result, keep=PRETRAINING if design.searches else None)  # An extension needs it.

@@ -33,6 +33,7 @@ from unhorse.tasks.review import without_unearned_verdicts
 from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.tuning.standings import signed_scores, standings
 from unhorse.tuning.store import TrialStore
+from unhorse.verdict_results import SearchLuck
 
 _UNKNOWN_LUCK = 1.0  # This is so large that no verdict is given.
 
@@ -121,6 +122,10 @@ class TunedArms(Design):
         shutil.rmtree(folder.path / searches["adversarial"].objective, ignore_errors=True)
         findings = findings.model_copy(update={"summary": summarise_study(findings)})
         return task.studied(run.model_copy(update={"notes": self._notes()}), arms, findings)
+
+    def luck(self, arms: FittedArms) -> dict[str, SearchLuck]:
+        gaps = {name: self._gap(arms, name, "vanilla") for name in self._fits if name != "vanilla"}
+        return {name: SearchLuck(deviation=gap.luck, trials=int(gap.trials)) for name, gap in gaps.items()}
 
     def _gap(self, arms: FittedArms, arm: str, base: str) -> Gap:
         tried = [signed_scores(self._plan, self._searched.searches[name].trials) for name in (arm, base)]

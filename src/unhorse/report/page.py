@@ -21,27 +21,42 @@ from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import visible
 from unhorse.report.study_charts import colours_of, study_charts
 from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores
+from unhorse.report.verdict_charts import arm_colours, judgement_charts
+from unhorse.report.verdict_summary import arm_table, metric_of, scope_of
 from unhorse.results import AdversarialExample, Audit, PairedConclusion, Record
 from unhorse.stats.metrics import METRICS, Metric, percent, points
 from unhorse.study_results import Findings, Searched
+from unhorse.verdict_results import Judgement
 
 _LISTED = 1000  # More examples would make the page slow to open.
 
 
 def write_report(result: Record, folder: Path, *, replace: bool) -> None:
     """Write the files that are drawn from the result or, without `replace`, those that are missing."""
+    for name, render in renderers_of(result).items():
+        if replace or not (folder / name).exists():
+            write_atomically(folder / name, render(result))
+
+
+def renderers_of(result: Record) -> dict[str, Callable[[Any], str]]:
     files: dict[type[Record], dict[str, Callable[[Any], str]]] = {
         PairedConclusion: {"report.html": render_comparison},
         Searched: {"report.html": render_study},
+        Judgement: {"report.html": render_judgement},
         Audit: {
             "report.html": render_audit,
             "examples.csv": examples_csv,
             "examples.jsonl": examples_json_lines,
         },
     }
-    for name, render in next((own for kind, own in files.items() if isinstance(result, kind)), {}).items():
-        if replace or not (folder / name).exists():
-            write_atomically(folder / name, render(result))
+    return next((own for kind, own in files.items() if isinstance(result, kind)), {})
+
+
+def render_judgement(result: Judgement) -> str:
+    headers, rows = arm_table(result)
+    template = _environment(metric_of(result)).get_template("judgement.html")
+    drawn = {"charts": judgement_charts(result), "colours": arm_colours(result)}
+    return template.render(result=result, scope=scope_of(result), headers=headers, rows=rows, **drawn)
 
 
 def render_comparison(result: Compared) -> str:

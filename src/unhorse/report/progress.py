@@ -1,9 +1,10 @@
-"""Progress on stderr with an estimate of the time left: a bar on a terminal, a line now and then in a log."""
+"""Progress with an estimate of the time left: a bar on a terminal or in a notebook, and lines in a log."""
 
 import time
 from collections.abc import Mapping
+from html import escape
 from statistics import mean
-from typing import Self
+from typing import Any, Self
 
 import rich.progress
 from rich.console import Console
@@ -13,6 +14,31 @@ from unhorse.report.plain import plain
 _LOG_EVERY = 30.0
 _FIRST_LOG = 5.0
 _MOST_NAMED = 3
+_REDRAW_EVERY = 0.25
+
+
+class _NotebookBar:
+    """One output of a cell, which is redrawn in place. It needs no widgets, so a saved notebook keeps it."""
+
+    def __init__(self) -> None:
+        self.share: float | None = None
+        self.status = self.line = ""
+        self._handle: Any = None
+        self._drawn = 0.0
+
+    def draw(self, *, surely: bool = True) -> None:
+        from IPython.display import display
+
+        if not surely and time.monotonic() - self._drawn < _REDRAW_EVERY:
+            return
+        self._drawn, words = time.monotonic(), " · ".join(filter(None, (self.status, self.line)))
+        value = "" if self.share is None else f' value="{self.share:.3f}"'
+        bar = f"<progress{value}></progress> " if self.status else ""
+        shown = {"text/html": f"<div>{bar}{escape(words)}</div>", "text/plain": words}
+        if self._handle is None:
+            self._handle = display(shown, raw=True, display_id=True)
+        else:
+            self._handle.update(shown, raw=True)
 
 
 class Progress:
@@ -20,7 +46,8 @@ class Progress:
 
     def __init__(self, *, visible: bool) -> None:
         self._console = Console(stderr=True, quiet=not visible, soft_wrap=True)
-        self._animated = visible and self._console.is_terminal
+        self._notebook = _NotebookBar() if visible and self._console.is_jupyter else None
+        self._animated = visible and self._console.is_terminal and not self._notebook
         self._bar = rich.progress.Progress(
             rich.progress.BarColumn(24),
             rich.progress.TimeElapsedColumn(),
@@ -33,11 +60,18 @@ class Progress:
     def __enter__(self) -> Self:
         if self._animated:
             self._bar.start()
+        if self._notebook:
+            self._notebook.status = "preparing"
+            self._notebook.draw()
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._animated:
             self._bar.stop()
+        if bar := self._notebook:
+            bar.share, bar.status = (bar.share or 0, "stopped") if error[0] else (1, "done")
+            bar.line = ""
+            bar.draw()
 
     def expect(self, costs: Mapping[str, float], usual: int = 0, most: int = 0, unit: str = "epoch") -> None:
         """Start a new phase. `costs` has the cost of each piece's unit, or is empty if they are not known.
@@ -57,7 +91,11 @@ class Progress:
 
     def say(self, *lines: str) -> None:
         for line in lines:
-            self._console.print(plain(line))
+            if self._notebook:  # Only the latest line stays. The result repeats every note.
+                self._notebook.line = plain(line).plain
+                self._notebook.draw()
+            else:
+                self._console.print(plain(line))
 
     def advance(self, name: str, units: float) -> None:
         self._began = self._began or time.monotonic()
@@ -71,7 +109,10 @@ class Progress:
         self._bar.update(
             self._task, completed=done, total=done + left if done > 0 else None, description=status
         )
-        if not self._animated and elapsed >= self._next_log:
+        if self._notebook:
+            self._notebook.share, self._notebook.status = done / (done + left) if done > 0 else None, status
+            self._notebook.draw(surely=False)
+        elif not self._animated and elapsed >= self._next_log:
             self._next_log = elapsed + _LOG_EVERY
             self.say(status)
 

@@ -7,6 +7,7 @@ from unhorse import results
 from unhorse.lm_results import LMComparison
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, Metric, percent
 from unhorse.stats.verdict import verdict_of
+from unhorse.verdict_results import Judgement
 
 Compared = results.Comparison | LMComparison
 
@@ -63,7 +64,7 @@ def opening(verdict: results.Verdict) -> str:
 
 def summarise(
     metric: Metric,
-    conclusion: results.Conclusion,
+    conclusion: results.Conclusion | Judgement,
     noise_difference: results.Interval | None,
     beyond_noise: results.Interval | None,
     *,

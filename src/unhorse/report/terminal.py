@@ -16,8 +16,10 @@ from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import plain, visible
 from unhorse.report.study_summary import arm_names
 from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, triviality_notes
+from unhorse.report.verdict_summary import arm_table, scope_of
 from unhorse.stats.metrics import MACRO_F1, METRICS, percent
 from unhorse.study_results import Findings, Searched
+from unhorse.verdict_results import Judgement
 
 Lines = Iterator[RenderableType]
 
@@ -31,9 +33,13 @@ def print_result(result: results.Record, out: Path | None, *, json: bool) -> Non
     if json:
         print(result.model_dump_json(indent=2, ensure_ascii=True), flush=True)
         return
-    console, show = Console(), next(show for kind, show in _SHOW.items() if isinstance(result, kind))
-    for line in show(result, out):
+    console = Console()
+    for line in lines_of(result, out) or ():
         console.print(line, soft_wrap=True)
+
+
+def lines_of(result: results.Record, out: Path | None) -> Lines | None:
+    return next((show(result, out) for kind, show in _SHOW.items() if isinstance(result, kind)), None)
 
 
 def show_inspection(result: results.Inspection, out: None) -> Lines:
@@ -73,11 +79,12 @@ def show_training(result: results.Training, out: Path) -> Lines:
     yield from _trained(result, f"accuracy {percent(result.dev_accuracy)}", out)
 
 
-def _trained(result: results.Training | LMTraining, on_dev: str, out: Path) -> Lines:
+def _trained(result: results.Training | LMTraining, on_dev: str, out: Path | None) -> Lines:
     epoch = f", at epoch {result.best_epoch} of {len(result.epochs)}" if result.epochs else ""
     yield plain(f"Dev {on_dev}{epoch}.")
     yield from _notes(result.notes)
-    yield plain(f"Model: {out}")
+    if out is not None:
+        yield plain(f"Model: {out}")
 
 
 def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
@@ -97,6 +104,15 @@ def show_comparison(result: Compared, out: Path) -> Lines:
         yield plain(robustness.summary)
         yield _attacked(robustness, ARM_NAMES)
     yield from _ending(result, out)
+
+
+def show_judgement(result: Judgement, out: Path | None) -> Lines:
+    yield from _verdict(result)
+    yield _table(*arm_table(result))
+    yield plain(f"Scored on {scope_of(result)}.")
+    yield from _notes(result.notes)
+    if out is not None:
+        yield plain(f"Report: {out / 'report.html'}")
 
 
 def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table:
@@ -241,8 +257,8 @@ def show_explanation(result: results.Explanation, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
-def show_export(result: results.Export, out: Path) -> Lines:
-    yield plain(f"Exported to {out} ({result.size / 1e6:,.1f} MB).", "bold")
+def show_export(result: results.Export, out: Path | None) -> Lines:
+    yield plain(f"Exported{f' to {out}' if out else ''} ({result.size / 1e6:,.1f} MB).", "bold")
     yield plain(
         f"On {result.checked_texts} texts, among them empty, long and odd ones, its probabilities differ "
         f"from the original's by at most {result.largest_difference:.1g}."
@@ -296,7 +312,7 @@ def show_study(result: Searched, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _verdict(result: results.Conclusion) -> Lines:
+def _verdict(result: results.Conclusion | Judgement) -> Lines:
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
     yield from map(plain, result.summary)
 
@@ -370,6 +386,7 @@ _SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
     results.Predictions: show_predictions,
     results.PairedConclusion: show_comparison,
     Searched: show_study,
+    Judgement: show_judgement,
     results.Audit: show_audit,
     results.Certification: show_certification,
     results.Explanation: show_explanation,

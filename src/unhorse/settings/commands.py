@@ -33,6 +33,7 @@ from unhorse.settings.types import (
     as_list,
     default,
 )
+from unhorse.settings.verdict import VerdictOptions
 
 if TYPE_CHECKING:
     import unhorse
@@ -248,6 +249,7 @@ COMMANDS: dict[str, tuple[type[Options], str]] = {
     "compare": (CompareOptions, "experiments"),
     "study": (StudyOptions, "experiments"),
     "study-report": (StudyReportOptions, "experiments"),
+    "verdict": (VerdictOptions, "verdict"),
     "inspect": (InspectOptions, "inspect"),
     "train": (TrainOptions, "experiments"),
     "predict": (PredictOptions, "predict"),

@@ -81,6 +81,8 @@ class Flag:
     """Whether the flag may be repeated to give a list."""
     required: bool = False
     """Whether the command line asks for it by its flag, though in Python it is positional or optional."""
+    name: str | None = None
+    """What --help calls a positional argument, if not by its name in Python."""
 
 
 @dataclass(frozen=True, eq=False)

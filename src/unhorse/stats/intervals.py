@@ -61,7 +61,8 @@ def influence_interval(scores: Scores, groups: Groups, leverage: float) -> Inter
     spread = (
         np.mean([(np.bincount(groups, row - row.mean()) ** 2).sum() for row in scores]) / len(groups) ** 2
     )
-    return _wilson(scores, min(rows, mean * (1 - mean) / spread) if spread > 1e-15 else rows / leverage)
+    is_spread = spread > 1e-15 and mean * (1 - mean) > 1e-12
+    return _wilson(scores, min(rows, mean * (1 - mean) / spread) if is_spread else rows / leverage)
 
 
 def _independent_rows(groups: Groups) -> float:
@@ -86,14 +87,23 @@ def corrected_margin(scores: Scores, groups: Groups, quantile: float) -> float:
     return max(half, 3 / draws)  # The rule of three: so few rows could have differed unseen.
 
 
+def half_step(scores: Scores, groups: Groups) -> float:
+    """Return a continuity correction on any scale: the least by which a draw moves the mean, if at all."""
+    moves = np.abs(np.bincount(groups, scores.mean(0))) / len(groups)
+    return float(moves[moves >= 1e-6 * moves.max()].min())
+
+
 def margin(scores: Scores, groups: Groups, quantile: float) -> float:
     """Return the half width of the interval for the mean, with seeds and rows as crossed random effects.
 
     Each takes its own t quantile. A bootstrap over five seeds is too narrow: it takes their spread as known.
+    With one seed, only the rows are covered.
     """
     seeds, draws = len(scores), int(groups.max()) + 1
     centred = np.stack([np.bincount(groups, row) for row in scores - scores.mean()]) * (draws / len(groups))
     seed_means, row_means = centred.mean(1), centred.mean(0)
+    if seeds == 1:
+        return float(stdtrit(draws - 1, quantile) * np.sqrt(row_means.var(ddof=1) / draws))
     residual = ((centred - seed_means[:, None] - row_means) ** 2).sum() / ((seeds - 1) * (draws - 1))
     seed_part = seed_means.var(ddof=1) / seeds
     # The seed part already holds the residual, so rows add only what they vary beyond it.

@@ -7,15 +7,19 @@ scale where higher is better, so that one kind of interval serves all metrics.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unhorse.results import Interval
-from unhorse.stats import intervals
+from unhorse.stats import influences, intervals
 from unhorse.stats.intervals import Groups, Scores
 
 _IMBALANCED = 3
+
+Reads = Literal["classes", "scores", "numbers", "tags", "anything"]
+"""What a metric takes as predictions. Classes go by number, or as a column of 0 and 1 each."""
 
 
 def percent(fraction: float) -> str:
@@ -29,12 +33,15 @@ def points(fraction: float) -> str:
 
 def _right(labels: Groups, predictions: ArrayLike) -> Scores:
     right: Scores = (labels == np.asarray(predictions)).astype(np.float64)
-    return right
+    return right if right.ndim == 1 else right.min(1)  # A row with several labels needs them all.
 
 
 def _f1_influences(labels: Groups, predictions: ArrayLike) -> Scores:
     """Return macro-F1 plus each row's influence on it. Classes without a row are left out."""
     predicted, right = np.asarray(predictions), _right(labels, predictions)
+    if labels.ndim == 2:
+        true, given = (marks[:, labels.any(0)].astype(np.float64) for marks in (labels, predicted))
+        return influences.f1(true * given, true + given)
     size = int(max(labels.max(), predicted.max())) + 1
     present = np.bincount(labels, minlength=size) > 0
     named = (np.bincount(labels, minlength=size) + np.bincount(predicted, minlength=size)).clip(min=1)
@@ -54,11 +61,13 @@ class Metric:
     """How sentences and charts name it."""
     field: str
     """How the fields of results name it."""
-    row_scores: Callable[[Groups, ArrayLike], Scores] = _right
+    row_scores: Callable[[Any, Any], Scores] = _right
     tracked: bool = True
     """Whether each epoch's dev score is in this metric."""
     leverage: float = 1.0
     """How many times as far as it moves accuracy one test row can move this metric."""
+    reads: Reads = "classes"
+    bounds: tuple[float, float] = (0, 1)
 
     evidence = "test rows"  # A narrower interval needs more of this.
     lower_is_better = False
@@ -85,6 +94,12 @@ class Metric:
     def least_gain(self, groups: Groups) -> float:
         """Return the gain in signed score below which this much test data can show none."""
         return intervals.FEWEST_FLIPS / float(groups.max() + 1)
+
+    def interval(self, scores: Scores, groups: Groups) -> Interval:
+        """Return the interval for one arm's own score."""
+        if self.row_scores is _right:
+            return intervals.accuracy_interval(scores, groups)
+        return intervals.influence_interval(scores, groups, self.leverage)
 
     def show(self, score: float) -> str:
         return percent(score)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from unhorse.results import Interval, Verdict
-from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, touching_zero
+from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, margin, touching_zero
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.study_results import Contrast
 
@@ -37,14 +37,22 @@ class Gap:
     """The standard deviation that a search adds, since another one would have picked other winners."""
     trials: float = np.inf
     """The number of trials that `luck` was estimated from."""
+    folds: Groups | None = None
+    """Each row's fold in a cross-validation. A fold's rows share a fit, and so share its luck."""
 
     @property
     def mean(self) -> float:
         return float((self.scores - self.base).mean())
 
     def half_width(self, quantile: float) -> float:
-        margin = self.metric.margin(self.scores - self.base, self.groups, quantile)
-        return float(np.hypot(margin, stdtrit(max(1, self.trials - 1), quantile) * self.luck))
+        half = max(
+            self.metric.margin(self.scores - self.base, self.groups, quantile), self._by_folds(quantile)
+        )
+        return float(np.hypot(half, stdtrit(max(1, self.trials - 1), quantile) * self.luck))
+
+    def _by_folds(self, quantile: float) -> float:
+        """Return the half width with each fold as one draw."""
+        return 0.0 if self.folds is None else margin(self.scores - self.base, self.folds, quantile)
 
     def interval(self, among: int = 1) -> Interval:
         """Return the change in the metric, with Bonferroni's correction for `among` comparisons."""
@@ -57,9 +65,8 @@ class Gap:
 
     def detectable(self) -> float:
         """Return the smallest true gain that a comparison this noisy would show four times in five."""
-        return abs(
-            self.metric.change(self.metric.detectable(self.scores - self.base, self.groups), self.base)
-        )
+        by_rows = self.metric.detectable(self.scores - self.base, self.groups)
+        return abs(self.metric.change(max(by_rows, self._by_folds(UPPER) + self._by_folds(POWER)), self.base))
 
     def detectable_among(self, among: int) -> float:
         """Return the same for a study with `among` comparisons."""

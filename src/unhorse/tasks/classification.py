@@ -36,7 +36,7 @@ from unhorse.stats.trivial import majority_score, shows_skill, triviality
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
 from unhorse.tasks.classifier_data import read_rows
-from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer
+from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer, answers
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
 from unhorse.tasks.review import without_unearned_verdicts
@@ -44,6 +44,7 @@ from unhorse.tasks.robustness import ArmAudit, Audited, audited_rows
 from unhorse.tasks.task import ArmSpec, Fit, FittedArm, FittedArms, Result, Task, Workplace, composed
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.stopping import cut_short
+from unhorse.verdict_results import SavedPredictions
 
 _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
@@ -171,7 +172,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return ClassifierOutcome(
             dev_accuracy=epochs[best - 1].dev_accuracy,
             dev_score=epochs[best - 1].dev_score,
-            predicted=logits_of(network, prepared.test.sequences).argmax(1).tolist(),
+            **answers(logits_of(network, prepared.test.sequences).numpy()),
             epochs=epochs,
             perturbed=accuracy_under(network, probe, prepared.test.take(sample), FACTORS) if probe else [],
             audited=self.audit.evaluate(prepared.classifier(network)),
@@ -194,7 +195,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return ClassifierOutcome(
             dev_accuracy=(on_dev == dev.labels).mean(),
             dev_score=self._dev_metric.row_scores(dev.labels, on_dev).mean(),
-            predicted=model.scores(test.sequences).argmax(1).tolist(),
+            **answers(model.scores(test.sequences)),
             audited=self.audit.evaluate(model),
         )
 
@@ -218,6 +219,17 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             return self.audit.scores(_audits(arms))
         scores = {name: self._scorer.scores(arm.outcomes, self.metric) for name, arm in arms.items()}
         return scores, self.rows.test_groups
+
+    def predictions(self, arms: FittedArms) -> SavedPredictions:
+        test = self.rows.splits.test
+        return SavedPredictions(
+            metric=self.metric.name,
+            classes=self._scorer.classes,
+            texts=list(map(str, test.texts)),
+            labels=test.labels,
+            groups=self.rows.test_groups.tolist(),
+            arms={name: self._scorer.saved(arm.outcomes, self.recipe.seed) for name, arm in arms.items()},
+        )
 
     def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
         if not self.metric.tracked and self._robustness(arms) is None:

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
+from scipy.special import softmax
 
 from unhorse.data.batches import Encoded
 from unhorse.explanations.explanation import Explainer
@@ -14,9 +16,11 @@ from unhorse.results import Arm, ClassScore, Epoch, Explanation, Interval, Pertu
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric, macro_f1_on
 from unhorse.tasks.robustness import Audited
+from unhorse.verdict_results import SavedRun
 
 FACTORS = (0, 0.5, 1, 2, 3, 5)  # Accuracy is measured at these multiples of a perturbation's radius.
 _EXAMPLES = 4
+_MOST_PROBABILITIES = 100_000
 _READABLE_TOKENS = (8, 80)
 
 
@@ -26,11 +30,20 @@ class ClassifierOutcome(Record):
     dev_score: float
     predicted: list[int]
     """The predicted class of each test row."""
+    probabilities: list[list[float]] | None = None
+    """Each test row's probability of each class, unless that is too many numbers to store."""
     epochs: list[Epoch] = Field(default=[])
     perturbed: list[float] = Field(default=[])
     """The accuracy at each of `FACTORS`."""
     best_epoch: int = 0
     audited: Audited
+
+
+def answers(logits: NDArray[Any]) -> dict[str, Any]:
+    """Return the fields of an outcome that hold a fit's predictions."""
+    is_kept = logits.size <= max(_MOST_PROBABILITIES, 2 * len(logits)) and np.isfinite(logits).all()
+    probabilities = softmax(logits.astype(np.float64), axis=1).tolist() if is_kept else None
+    return {"predicted": logits.argmax(1).tolist(), "probabilities": probabilities}
 
 
 @dataclass(frozen=True)
@@ -41,6 +54,16 @@ class Scorer:
 
     def scores(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Scores:
         return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
+
+    def saved(self, outcomes: list[ClassifierOutcome], first_seed: int) -> list[SavedRun]:
+        return [
+            SavedRun(
+                seed=seed,
+                predictions=[self.classes[number] for number in outcome.predicted],
+                probabilities=outcome.probabilities,
+            )
+            for seed, outcome in enumerate(outcomes, first_seed)
+        ]
 
     def macro_f1_interval(self, outcomes: list[ClassifierOutcome]) -> Interval:
         metric = macro_f1_on(self.test.labels)

@@ -24,6 +24,7 @@ from unhorse.study_results import Findings, Space
 from unhorse.tasks.objectives import Objectives
 from unhorse.training.loop import GiveUp, train
 from unhorse.training.trainable import Trainable
+from unhorse.verdict_results import SavedPredictions
 
 Result = TypeVar("Result", bound=Record)
 Recipe = TypeVar("Recipe", bound=TrainingSettings)
@@ -167,6 +168,10 @@ class Task(ABC, Generic[Recipe, Outcome]):
 
     def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
         """Say why the lead of one arm over another earns no verdict, if it earns none."""
+        return None
+
+    def predictions(self, arms: FittedArms) -> SavedPredictions | None:
+        """Return every fit's prediction for every test row, if `verdict` can score this task's."""
         return None
 
     def reviewed(self, stored: Result) -> Result:

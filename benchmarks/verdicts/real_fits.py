@@ -1,0 +1,56 @@
+"""How often vanilla is called different from vanilla on other seeds, with real fits.
+
+A pool of small networks is fitted once, and each comparison draws two disjoint sets of five from it. The
+comparisons therefore share fits and test rows, and are not independent.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+import unhorse
+from benchmarks.fits import prepared_task
+from benchmarks.harness import parser, show
+from unhorse.models.neural import logits_of
+from unhorse.runtime.machine import CPU
+from unhorse.tasks.task import ArmSpec
+
+SMALL = {"model": "cnn", "objective": "none", "embedding_size": 32, "hidden_size": 32, "epochs": 3}
+METRICS = ("accuracy", "macro-f1", "auc", "average-precision", "recall")
+
+
+def fitted(data, count, folder):
+    """Return the test labels, their groups and each fit's logits. Fits that are in the folder are reused."""
+    task = prepared_task(data, **SMALL)
+    test, runs = task.prepared[None].test, []
+    folder.mkdir(parents=True, exist_ok=True)
+    for seed in range(count):
+        if not (file := folder / f"{seed}.npy").exists():
+            network, _, _ = task.trial(
+                ArmSpec(task.recipe, None), seed, CPU, lambda *_: None, lambda _: False
+            )
+            np.save(file, logits_of(network, test.sequences).numpy())
+        runs.append(np.load(file))
+    return test.labels, task.rows.test_groups, np.array(runs)
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--fits", type=int, default=100, help="with 1000, no two comparisons share a fit")
+    arguments.add_argument("--work", type=Path, default=Path("runs/real-fits"), help="where fits are kept")
+    given = arguments.parse_args()
+    labels, groups, runs = fitted(given.data / "mr/all.parquet", given.fits, given.work)
+    random, usable = np.random.default_rng(0), len(runs) // 10 * 10
+    draws = np.concatenate([random.permutation(len(runs))[:usable] for _ in range(100)])[:1000].reshape(
+        100, 2, 5
+    )
+    table = []
+    for metric in METRICS:
+        found = [
+            unhorse.verdict(labels, {"one": runs[one], "other": runs[other]}, metric=metric, groups=groups)
+            for one, other in draws
+        ]
+        score = float(np.mean([result.arms["one"].mean for result in found]))
+        wrong = sum(result.verdict != "undecided" for result in found)
+        table.append({"name": metric, "mean score": score, "false verdicts of 100": wrong})
+    show(table, given.json)

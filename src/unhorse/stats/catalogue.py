@@ -1,0 +1,146 @@
+"""The metrics that predictions can be scored by, and the one that a user's function makes."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unhorse.errors import UnhorseError
+from unhorse.results import Interval
+from unhorse.settings.types import listed
+from unhorse.stats import influences, intervals
+from unhorse.stats.influences import over_classes
+from unhorse.stats.intervals import Groups, Scores
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
+
+USUAL_FALSE_ALARMS = 0.01
+_BLOCKS, _FEWEST_BLOCKS, _MOST_ROWS_SCORED = 100, 30, 1_000_000
+_OTHER_NAMES = {"roc-auc": "auc", "auroc": "auc", "ap": "average-precision", "f1-macro": "macro-f1"}
+
+
+class Quantity(Metric):
+    """This is a metric on a scale of its own, and so is written as a plain number."""
+
+    is_share, points = False, 1
+
+    def change(self, gain: float, base: Scores) -> float:
+        return self.unsigned(gain)
+
+    def signed(self, score: float) -> float:
+        return 0.0 - score if self.lower_is_better else score
+
+    def unsigned(self, signed: float) -> float:
+        return self.signed(signed)
+
+    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        return intervals.margin(paired, groups, quantile) + intervals.half_step(paired, groups)
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        return self.margin(paired, groups, intervals.UPPER) + intervals.margin(
+            paired, groups, intervals.POWER
+        )
+
+    def least_gain(self, groups: Groups) -> float:
+        return 0.0
+
+    def interval(self, scores: Scores, groups: Groups) -> Interval:
+        mean, half = self.unsigned(float(scores.mean())), intervals.margin(scores, groups, intervals.UPPER)
+        least, most = self.bounds
+        return Interval(mean=mean, low=max(least, mean - half), high=min(most, mean + half))
+
+    def show(self, score: float) -> str:
+        return (f"{score:,.0f}" if abs(score) >= 1000 else f"{score:#.4g}").replace("-", "−")
+
+    def show_size(self, change: float, *, signed: bool = False) -> str:
+        spelt = f"{change:+,.0f}" if abs(change) >= 100 else f"{change:+.3g}"
+        return (spelt if signed else spelt.removeprefix("+")).replace("-", "−")
+
+    def show_change(self, change: Interval, name: str = "95% interval") -> str:
+        mean, low, high = (self.show_size(value, signed=True) for _, value in change)
+        return f"{mean} ({name} {low} to {high})"
+
+
+class Loss(Quantity):
+    lower_is_better = True
+
+
+AUC = Metric("auc", "AUC", "auc", partial(over_classes, influences.auc), reads="scores")
+AVERAGE_PRECISION = Metric(
+    "average-precision",
+    "average precision",
+    "average_precision",
+    partial(over_classes, influences.average_precision),
+    reads="scores",
+)
+ENTITY_F1 = Metric("entity-f1", "entity F1", "entity_f1", influences.entity_f1, reads="tags")
+RMSE = Loss("rmse", "RMSE", "rmse", influences.negative_rmse, reads="numbers", bounds=(0, np.inf))
+SPEARMAN = Quantity(
+    "spearman", "Spearman correlation", "spearman", influences.spearman, reads="numbers", bounds=(-1, 1)
+)
+
+
+def recall_at(false_alarms: float) -> Metric:
+    label, measure = (
+        f"recall at {100 * false_alarms:g}% false alarms",
+        partial(influences.recall_at, false_alarms),
+    )
+    return Metric("recall", label, "recall", partial(over_classes, measure), reads="scores")
+
+
+NAMED = {
+    metric.name: metric
+    for metric in (
+        *(ACCURACY, MACRO_F1, AUC, AVERAGE_PRECISION, recall_at(USUAL_FALSE_ALARMS)),
+        *(RMSE, SPEARMAN, ENTITY_F1),
+    )
+}
+
+
+def metric_named(name: str, false_alarms: float | None = None) -> Metric:
+    spelt = re.sub("[ _]", "-", name.strip().lower())
+    if (metric := NAMED.get(_OTHER_NAMES.get(spelt, spelt))) is None:
+        raise UnhorseError(
+            f"`--metric` cannot be {name}. It must be {listed(NAMED)}, or in Python a function."
+        )
+    if false_alarms is None:
+        return metric
+    if metric is not NAMED["recall"]:
+        raise UnhorseError("`--false-alarms` is for `--metric recall`. Give that too, or leave it out.")
+    return recall_at(false_alarms)
+
+
+def own_metric(label: str, *, lower_is_better: bool, row_scores: Any = None) -> Metric:
+    kind = Loss if lower_is_better else Quantity
+    return kind("function", label, "score", row_scores, reads="anything", bounds=(-np.inf, np.inf))
+
+
+def blocks_of(groups: Groups, folds: Groups | None = None) -> Groups:
+    """Deal whole groups into as many blocks as a function can be called for. A block keeps to one fold."""
+    draws = int(groups.max()) + 1
+    count = min(draws, int(np.clip(_MOST_ROWS_SCORED // len(groups), _FEWEST_BLOCKS, _BLOCKS)))
+    order = np.random.default_rng(0).permutation(draws)
+    if folds is None:
+        return (order % count)[groups]
+    home = np.zeros(draws, dtype=np.int64)
+    home[groups] = folds
+    rank = np.argsort(np.lexsort((order, home)))
+    return np.unique((home * count + rank * count // draws)[groups], return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Jackknife:
+    """Gives row scores for any function, by leaving out one block of rows at a time."""
+
+    score: Callable[[Any, Any], float]
+    blocks: Groups
+
+    def __call__(self, labels: Any, predictions: Any) -> Scores:
+        whole, sizes = self.score(labels, predictions), np.bincount(self.blocks)
+        kept = (self.blocks != block for block in range(len(sizes)))
+        without = np.array([self.score(labels[rows], predictions[rows]) for rows in kept])
+        influence = ((whole - without) * (len(labels) - sizes) / sizes)[self.blocks]
+        scores: Scores = whole + influence - influence.mean()
+        return scores

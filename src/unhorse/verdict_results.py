@@ -1,0 +1,93 @@
+"""What `verdict` and `compare_function` return, and the predictions that a run stores."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from unhorse.results import Interval, Provenance, Record, Verdict
+
+
+class JudgedArm(Interval):
+    """An arm's mean score over its runs, with its 95% interval."""
+
+    runs: list[float]
+
+
+class ArmContrast(Record):
+    """An arm minus the baseline."""
+
+    verdict: Verdict
+    difference: Interval
+    withheld: str | None = None
+    """Why there is no verdict although one arm leads."""
+
+
+class StrengthTrial(Record):
+    strength: float
+    """It is an epsilon where the objective was given one."""
+    dev_score: float
+
+
+class Judgement(ArmContrast, Provenance):
+    """The verdict on `candidate` against `baseline`. In a metric such as RMSE, a gain is negative."""
+
+    summary: list[str]
+    """The verdict in a sentence, then what qualifies it."""
+    detectable_difference: float
+    """The smallest true gain that the experiment would have shown four times in five."""
+    candidate: str
+    baseline: str
+    metric: str
+    metric_label: str
+    """How sentences name the metric."""
+    lower_is_better: bool
+    rows: int
+    groups: int
+    """The number of independent draws among the rows."""
+    folds: int | None
+    covers_seeds: bool
+    """Whether both arms have several runs, so that the interval covers luck in training."""
+    arms: dict[str, JudgedArm]
+    contrasts: dict[str, ArmContrast]
+    """Every arm but the baseline, against it."""
+    beyond_noise: Interval | None = None
+    """Adversarial minus noise, where there are arms of those names."""
+    strength: float | None = None
+    """The strength or epsilon that `compare_function` trained with."""
+    trials: list[StrengthTrial] = Field(default=[])
+    """The strengths that it tried on dev."""
+
+
+class SavedRun(Record):
+    seed: int
+    predictions: list[Any]
+    columns: list[Any] | None = None
+    """The names of the columns of `predictions`, where they came as a data frame."""
+    probabilities: list[list[float]] | None = None
+    """Each row's probabilities in the order of `classes`, where `predictions` names classes."""
+
+
+class SearchLuck(Record):
+    """How far another search of a study would have moved an arm's gap to vanilla."""
+
+    deviation: float
+    trials: int
+
+
+class SavedPredictions(Record):
+    """What `predictions.json` holds: every fit's prediction for every test row."""
+
+    format: Literal[1] = 1
+    metric: str
+    """The metric of the run's own verdict."""
+    false_alarms: float | None = None
+    positive: Any = None
+    classes: list[Any] | None = None
+    texts: list[str] | None = None
+    labels: list[Any]
+    columns: list[Any] | None = None
+    """The same for `labels`."""
+    groups: list[int] | None = None
+    folds: list[int] | None = None
+    arms: dict[str, list[SavedRun]]
+    search: dict[str, SearchLuck] = Field(default={})

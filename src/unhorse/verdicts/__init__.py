@@ -1,0 +1,1 @@
+"""The verdict on predictions, wherever they come from."""
