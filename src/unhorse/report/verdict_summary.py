@@ -35,7 +35,7 @@ def summarise_judgement(result: Judgement, *, corrected: int, searched: bool) ->
         }[result.verdict]
         sentences[0] = f"{claim}: {metric.label} changed by {metric.show_change(result.difference)}."
     if result.difference.low == result.difference.high and not result.withheld:
-        sentences = [f"There is no difference here: {arm!r} and {base!r} have the same {metric.label}."]
+        sentences = [f"There is no difference here: {base!r} and {arm!r} have the same {metric.label}."]
     if not result.covers_seeds:
         single = [name for name in (base, arm) if len(result.arms[name].runs) == 1]
         subject = "With one run an arm" if len(single) == 2 else f"With one run of {single[0]!r}"

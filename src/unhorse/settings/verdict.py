@@ -64,7 +64,7 @@ class VerdictOptions(ScoringOptions, TextOptions):
 
 
 class FunctionOptions(ScoringOptions, SeedSettings):
-    fit: Unchecked[Callable[["unhorse.Objective", int], Any]] = Field(kw_only=False)
+    fit: Converts[Callable[["unhorse.Objective", int], Any], Any] = Field(kw_only=False)
     """Your function. It trains a model with an objective and a seed, and returns its test predictions."""
     labels: Any = Field(kw_only=False)
     """The true labels of the test rows."""

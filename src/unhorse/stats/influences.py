@@ -4,7 +4,8 @@ A row's influence is the number of rows times the metric's derivative by that ro
 zero, so the mean of what these functions return is exactly the metric, and its spread gives the interval.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -110,13 +111,15 @@ def f1(right: NDArray[Any], named: NDArray[Any]) -> Scores:
 def entity_f1(labels: Any, predictions: Any) -> Scores:
     """Return the F1 of whole entities, given a sequence of tags for each row."""
     pairs = [
-        (entities(true), entities(predicted)) for true, predicted in zip(labels, predictions, strict=True)
+        (entities(tuple(true)), entities(tuple(predicted)))
+        for true, predicted in zip(labels, predictions, strict=True)
     ]
     right = np.array([[len(true & predicted)] for true, predicted in pairs])
     return f1(right, np.array([[len(true) + len(predicted)] for true, predicted in pairs]))
 
 
-def entities(tags: Sequence[str]) -> set[tuple[str, int, int]]:
+@lru_cache(maxsize=10_000)  # Every run is scored against the same labels.
+def entities(tags: tuple[str, ...]) -> frozenset[tuple[str, int, int]]:
     """Return the kind, start and end of each entity. As in CoNLL's scorer, a stray I tag opens one."""
     found, kind, start = set(), None, 0
     for at, tag in enumerate([*tags, "O"]):
@@ -125,7 +128,7 @@ def entities(tags: Sequence[str]) -> set[tuple[str, int, int]]:
             kind = None
         if kind is None and tag != "O":
             kind, start = tag[2:], at
-    return found
+    return frozenset(found)
 
 
 def negative_rmse(labels: NDArray[Any], predictions: ArrayLike) -> Scores:

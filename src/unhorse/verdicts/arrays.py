@@ -67,7 +67,7 @@ def column_of(name: str, given: Any, places: Sequence[str] = ()) -> Column:
     index = getattr(given, "index", None)
     header = list(given.columns) if hasattr(given, "columns") else None
     column = Column(name, _as_array(given), places, index if hasattr(index, "equals") else None, header)
-    if column.values.ndim == 2 and column.values.shape[1] == 1 and column.values.dtype.kind == "f":
+    if column.values.ndim == 2 and column.values.shape[1] == 1:
         column = replace(
             column, values=column.values[:, 0], header=None
         )  # A model with one output gives this.

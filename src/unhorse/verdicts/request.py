@@ -7,7 +7,6 @@ from pathlib import Path
 from unhorse.data.readers.tables import as_path, is_table
 from unhorse.errors import UnhorseError, flag, option
 from unhorse.files import PARTIAL, user_path, write_atomically
-from unhorse.report.page import write_report
 from unhorse.settings.types import as_list
 from unhorse.settings.verdict import ScoringOptions, VerdictOptions
 from unhorse.verdict_results import Judgement
@@ -41,6 +40,8 @@ def answer(options: VerdictOptions) -> Judgement:
         evidence = from_tables(sources, options)
     result = judge(evidence, scoring, _command(options, paths), options.baseline)
     if out is not None:
+        from unhorse.report.page import write_report  # Matplotlib takes a second to import.
+
         write_atomically(out / _RESULT, result.model_dump_json(indent=2))
         write_report(result, out, replace=True)
     return result

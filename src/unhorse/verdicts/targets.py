@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -138,6 +138,13 @@ class OneLabel:
                 f"{metric.label[0].upper()}{metric.label[1:]} needs classes, and {labels.name} are quantities. "
                 "Give `--metric rmse` or `--metric spearman`."
             )
+        for at, name in enumerate(names if options.classes is None else ()):
+            if len(parts := re.split(r"\s*[,;|]\s*", name)) > 1 and set(names).issuperset(parts):
+                raise labels.refusal(
+                    int(np.argmax(places == at)),
+                    f"is {name[:60]!r}, which reads as several labels. Write each row's as a list, such as "
+                    "[a, b], or name it among `--classes` if it is one class.",
+                )
         self._metric, self._given = metric, options.classes
         self.classes = _ordered(names, options.classes, labels)
         self._true = np.array([self.classes.index(name) for name in names])[places]
@@ -197,24 +204,28 @@ class OneLabel:
         scores = _numbers(run, "Every row needs one number for each class.")
         if scores.ndim != 2:
             raise UnhorseError(f"The shape of {run.name} is {scores.shape}, and not (rows, classes).")
-        width, header = scores.shape[1], [class_name(name) for name in run.header or ()]
-        if not set(header) >= set(self.classes) and width != len(self.classes):
-            if (
-                not all(name.isdecimal() and int(name) < width for name in self.classes)
-                or self._given is not None
-            ):
-                raise UnhorseError(
-                    f"There are {len(self.classes)} classes ({_some(self.classes)}), but {width} columns of "
-                    f"scores in {run.name}. Name each column's class with `--classes`."
-                )
-            run = Column(run.name, scores, header=range(width))
-        elif (
-            not set(header) >= set(self.classes)
-            and self._given is None
-            and not all(map(str.isdecimal, self.classes))
-        ):
-            self._note(f"Columns of scores were taken in the order {_some(self.classes)}. See --classes.")
-        return _by_header(run, scores, self.classes)
+        width, are_numbers = scores.shape[1], all(map(str.isdecimal, self.classes))
+        if set(map(class_name, run.header or ())) >= set(self.classes):
+            return _by_header(run, scores, self.classes)
+        is_normalised = np.allclose(scores.sum(1), 1, atol=0.02)
+        are_classes = are_numbers and np.isin(scores, list(map(int, self.classes))).all()
+        if not is_normalised and (are_classes or (width != len(self.classes) and _are_probabilities(scores))):
+            raise UnhorseError(
+                f"The columns of {run.name} do not look like scores of classes. If each is a run, transpose it."
+            )
+        if width == len(self.classes):
+            if self._given is None and not are_numbers:
+                self._note(f"Columns of scores were taken in the order {_some(self.classes)}. See --classes.")
+            return scores
+        if self._given is not None or not are_numbers or int(self.classes[-1]) >= width:
+            raise UnhorseError(
+                f"There are {len(self.classes)} classes ({_some(self.classes)}), but {width} columns of "
+                f"scores in {run.name}. Name each column's class with `--classes`."
+            )
+        self._note(
+            f"Scores have {width} columns, which were taken as the classes from 0 up. Some have no row."
+        )
+        return _by_header(replace(run, header=range(width)), scores, self.classes)
 
     def _scored_class(self, run: Column) -> int:
         """Return the class that one score a row is for."""
@@ -289,7 +300,7 @@ class SeveralLabels:
             if "O" in names and all(map(_TAG.fullmatch, names)):
                 raise UnhorseError(f"Tags are scored by `--metric entity-f1`, and {labels.name} are tags.")
             self.classes = _ordered(names, options.classes, labels)
-            marks = self._marks(labels)
+            marks = self._marks(labels)[:, :-1]
         if (positive := _positive(options, self.classes)) is not None and metric.reads != "scores":
             raise UnhorseError(f"With several labels a row, {metric.label} has no use for `--positive`.")
         self._kept = slice(None) if positive is None else slice(positive, positive + 1)
@@ -297,21 +308,24 @@ class SeveralLabels:
         if not (self.labels.any(0) & ~self.labels.all(0)).any():
             raise UnhorseError(f"Every row of {labels.name} is the same, so there is nothing to score.")
         self.notes = _rare_notes(metric, self.labels.sum(0))
+        if metric.reads == "classes":
+            self.labels = _with_spare_column(self.labels)
 
     @staticmethod
     def _lists(column: Column) -> list[list[Any]]:
         return [row if isinstance(row, list) else [row] for row in column.values.tolist()]
 
     def _marks(self, column: Column) -> Array:
+        """Return a column for each class, and a last one for all the classes that no row has."""
         numbers = {name: at for at, name in enumerate(self.classes)}
-        marks = np.zeros((len(column), len(numbers)), dtype=bool)
+        marks = np.zeros((len(column), len(numbers) + 1), dtype=bool)
         for row, names in enumerate(self._lists(column)):
-            for name in map(class_name, names):
-                if name not in numbers:
-                    raise column.refusal(
-                        row, f"has the label {name[:60]!r}. If it is one, list all as `--classes`."
-                    )
-                marks[row, numbers[name]] = True
+            marks[row, [numbers.get(class_name(name), -1) for name in names]] = True
+        if marks[:, -1].any() and not marks[:, :-1].any():
+            raise column.refusal(
+                int(marks[:, -1].argmax()),
+                f"has none of the labels, which are {_some(self.classes)}. Spell them alike.",
+            )
         return marks
 
     def read(self, run: Column) -> Array:
@@ -375,17 +389,18 @@ class Tags:
             for row in values.tolist()
         ]
 
+    def _tag(self, given: Any) -> Any:
+        return self._classes.get(int(np.argmax(given)) if isinstance(given, list) else given, given)
+
     def read(self, run: Column) -> Array:
         sentences = []
         for row, (true, given) in enumerate(zip(self._true, self._sentences(run), strict=True)):
             if len(given) != len(true):
                 raise run.refusal(row, f"has {len(given)} tags, but its labels have {len(true)}.")
-            tags = [
-                str(self._classes.get(int(np.argmax(tag)) if isinstance(tag, list) else tag, tag))
-                for label, tag in zip(true, given, strict=True)
-                if label != _IGNORED
-            ]
-            if odd := [tag for tag in tags if not _TAG.fullmatch(tag)]:
+            tags = given
+            if self._classes or _IGNORED in true:
+                tags = [self._tag(tag) for label, tag in zip(true, given, strict=True) if label != _IGNORED]
+            if odd := [tag for tag in map(str, tags) if tag != "O" and not _TAG.fullmatch(tag)]:
                 raise run.refusal(
                     row,
                     f"has {odd[0][:60]!r}, which is no tag such as O or B-person. Numbers need `--classes`.",
