@@ -4,6 +4,7 @@ FOLDER has WNUT 2017 as train.parquet, dev.parquet and test.parquet, with the co
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -62,14 +63,14 @@ def predict(model, rows):
     return tagged
 
 
-def fit(objective, seed):
+def fit(objective, seed, name, epochs):
     """unhorse has seeded torch already, so the arms share their first weights and their batches."""
-    model = AutoModelForTokenClassification.from_pretrained(given.model, num_labels=len(TAGS)).to(DEVICE)
-    epochs = [list(batches(train)) for _ in range(given.epochs)]
-    optimizer, steps = torch.optim.AdamW(model.parameters(), lr=3e-4), sum(map(len, epochs))
-    schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+    model = AutoModelForTokenClassification.from_pretrained(name, num_labels=len(TAGS)).to(DEVICE)
+    steps = [batch for _ in range(epochs) for batch in batches(train)]
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4)
+    schedule = get_linear_schedule_with_warmup(optimizer, len(steps) // 10, len(steps))
     adversary = unhorse.Adversary(model.train(), objective, seed=seed)
-    for batch in (batch for epoch in epochs for batch in epoch):
+    for batch in steps:
         adversary.backward(lambda: model(**batch), mask=batch["attention_mask"])  # noqa: B023 (It is called at once.)
         optimizer.step()
         schedule.step()
@@ -79,7 +80,7 @@ def fit(objective, seed):
 
 
 result = unhorse.compare_function(
-    fit,
+    partial(fit, name=given.model, epochs=given.epochs),  # A resumed run checks a partial's values too.
     [tags for _, tags in test],
     given.out,
     metric="entity-f1",

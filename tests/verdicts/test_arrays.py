@@ -34,6 +34,7 @@ def chance(run):
 SCORES = {
     "logits": (LABELS, np.asarray),
     "probabilities": (LABELS.tolist(), lambda run: softmax(run, axis=1).tolist()),
+    "one-hot labels": (np.eye(2)[LABELS], lambda run: run + 5),
     "one probability": (LABELS == 1, chance),
     "one logit": (
         torch.tensor(LABELS),
@@ -120,6 +121,8 @@ def test_several_labels_may_be_lists_or_matrices():
         (lists(marks), named),
     ):
         assert verdict(labels, given, metric="macro-f1").arms["b"].mean == pytest.approx(expected)
+    extra = verdict(lists(marks), {"a": lists(marks), "b": [[*row, "w"] for row in lists(marks)]})
+    assert (extra.arms["a"].mean, extra.arms["b"].mean) == (1, 0)
     by_auc = verdict(lists(marks), logits, metric="auc")
     assert by_auc.arms["b"].mean == pytest.approx(metrics.roc_auc_score(marks, logits["b"][0]))
 
@@ -195,6 +198,7 @@ REFUSALS = [
     ({"new": NAMES[LABELS]}, {}, "but the labels are '0', '1'"),
     ({"new": NAMES[LABELS]}, {"metric": "auc"}, "Scores or probabilities are needed for AUC"),
     ({"new": [np.ones((ROWS, 2, 2))]}, {}, "not .rows, classes"),
+    ({"new": CLASSES["new"].T}, {}, "If each is a run, transpose it"),
     ({}, {"groups": [1, 2]}, "2 entries in the groups"),
     ({}, {"groups": [1] * ROWS}, "two different ones"),
     ({}, {"metric": "auc", "folds": LABELS}, "only one class"),
@@ -212,13 +216,20 @@ def test_bad_predictions_are_refused_by_name(changed, keywords, message):
         verdict(LABELS, CLASSES | changed, **keywords)
 
 
-def test_misaligned_series_and_sentences_are_refused():
+def test_misaligned_rows_and_doubtful_labels_are_refused():
     labels = pd.Series(LABELS)
     with pytest.raises(UnhorseError, match="pandas index of the arm 'new'"):
         verdict(labels, {"old": labels, "new": labels.sort_values()})
     tags = [["O", "B-a"], ["O"], ["B-a"]]
     with pytest.raises(UnhorseError, match="the arm 'new', index 0 has 1 tags, but its labels have 2"):
         verdict(tags, {"old": [tags], "new": [tags[::-1]]}, metric="entity-f1")
+    with pytest.raises(UnhorseError, match="index 2 is 'a,b', which reads as several"):
+        verdict(["a", "b", "a,b"], {"old": ["a"] * 3, "new": ["b"] * 3})
+    with pytest.raises(UnhorseError, match="Both 'A' and 'a'"):
+        verdict(["a", "b", "A"], {"old": ["a"] * 3, "new": ["b"] * 3})
+    for form in (chance, np.asarray):
+        with pytest.raises(UnhorseError, match="taken to be for 'spam', but are higher for 'ham'"):
+            verdict(NAMES[1 - LABELS], arms(form), metric="auc")
     with pytest.raises(UnhorseError, match="are quantities"):
         verdict(chance(LOGITS["old"][0]), arms(chance))
 

@@ -50,7 +50,7 @@ class VerdictOptions(ScoringOptions, TextOptions):
     arms: Annotated[Unchecked[Mapping[str, Any] | None], Flag(None)] = Field(default=None, kw_only=False)
     """Each arm's runs, by its name. A run has a prediction for each row, and runs are paired in order."""
     baseline: Annotated[str | None, Flag(hyphen=True)] = None
-    """The arm that the others are measured against. The default is vanilla, or else the first."""
+    """The arm that the others are measured against. By default vanilla, baseline, old, or else the first."""
     text_column: Names = None
     """The column of texts, if any. It is only used to check that the files' rows agree."""
     label_column: Names = None

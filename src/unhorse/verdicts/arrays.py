@@ -29,13 +29,15 @@ class Column:
     """The names of a matrix's columns."""
     probabilities: "Column | None" = None
     """The scores behind predicted classes, for the metrics that need them."""
+    hint: str = ""
+    """A refusal ends with this."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def refusal(self, row: int, fault: str) -> UnhorseError:
         place = self.places[row] if self.places else f"index {row}"
-        return UnhorseError(f"In {self.name}, {place} {fault}")
+        return UnhorseError(f"In {self.name}, {place} {fault} {self.hint}".strip())
 
     def take(self, rows: Sequence[int]) -> Self:
         return replace(

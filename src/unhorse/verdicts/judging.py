@@ -20,6 +20,8 @@ from unhorse.verdict_results import ArmContrast, JudgedArm, Judgement
 from unhorse.verdicts.evidence import Evidence
 from unhorse.verdicts.scoring import Scoring
 
+_BASELINES = ("vanilla", "baseline", "old")
+
 
 def judge(
     evidence: Evidence, options: ScoringOptions, command: str, baseline: str | None = None
@@ -30,7 +32,7 @@ def judge(
     win, as in a study, so the intervals are corrected for multiple comparisons.
     """
     names = list(evidence.arms)
-    baseline = ("vanilla" if "vanilla" in names else names[0]) if baseline is None else baseline
+    baseline = baseline or next((name for name in _BASELINES if name in names), names[0])
     if baseline not in names:
         raise UnhorseError(f"`--baseline` cannot be {baseline}. The arms are {', '.join(map(repr, names))}.")
     scoring = Scoring(evidence.truth, options)

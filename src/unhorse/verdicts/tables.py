@@ -69,7 +69,7 @@ class Piece:
 def read_table(source: Source, options: VerdictOptions, notes: list[str]) -> tuple[Rows, list[Piece]]:
     layout = Reader(**options.given(LabelOptions)).layout()
     known = [*" ".join(_NAMES.values()).split(), *map(str, _wanted(options.prediction_column))]
-    table = open_table(source, replace(layout, chosen=[*layout.chosen, *known]), keep_blank=True).read()
+    table = open_table(source, replace(layout, chosen=[*layout.chosen, *known]), keep_blank=False).read()
     if not table.rows:
         raise UnhorseError(f"{table.name} has no rows. Give it a header, and a row for each prediction.")
     notes += table.notes
@@ -111,7 +111,11 @@ class _Columns:
             if (runs or role == "seed") and (found := self._known(role))
         ]
         if not runs and not options.prediction_column:
-            runs = {table.columns[at]: self._column([at]) for at in self._free}
+            hint = "If this column is no run, name those that are with `--prediction-column`."
+            try:
+                runs = {table.columns[at]: replace(self._column([at]), hint=hint) for at in self._free}
+            except UnhorseError as error:
+                raise UnhorseError(f"{error.template} {hint}") from None
         if not keys:
             return rows, [Piece(rows, run, [name]) for name, run in runs.items()]
         places: dict[tuple[str, ...], list[int]] = defaultdict(list)

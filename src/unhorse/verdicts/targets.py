@@ -16,6 +16,8 @@ _TAG = re.compile(r"O|[BIESLU]([-_].+)?")
 _IGNORED = -100  # Hugging Face gives this label to tokens that are not scored.
 _WHOLE = re.compile(r"-?(0|[1-9]\d*)(\.0+)?")
 _FEW_ROWS = 20
+_SURELY = 3  # This many standard errors are no chance.
+_OF_CLASSES = ("classes", "scores")
 
 
 class Targets(Protocol):
@@ -26,15 +28,28 @@ class Targets(Protocol):
 
 
 def targets_for(metric: Metric, labels: Column, options: ScoringOptions) -> Targets:
+    labels, options = _without_one_hot(labels, options) if metric.reads in _OF_CLASSES else (labels, options)
     several = labels.values.ndim > 1 or any(isinstance(row, list) for row in labels.values[:1])
     by_class = SeveralLabels if several else OneLabel
     kinds: dict[str, Any] = {"classes": by_class, "scores": by_class, "numbers": Numbers, "tags": Tags}
-    if options.positive is not None and metric.reads not in ("classes", "scores"):
+    if options.positive is not None and metric.reads not in _OF_CLASSES:
         raise UnhorseError(
             f"`--positive` names a class, and {metric.label} has no use for one. Leave it out."
         )
     targets: Targets = kinds.get(metric.reads, AsGiven)(metric, labels, options)
     return targets
+
+
+def _without_one_hot(labels: Column, options: ScoringOptions) -> tuple[Column, ScoringOptions]:
+    """Turn a matrix with a single 1 in every row into one class a row."""
+    values = labels.values
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or not np.isin(values, (0, 1)).all():
+        return labels, options
+    classes = list(labels.header or range(values.shape[1])) if options.classes is None else options.classes
+    if (values.sum(1) != 1).any() or len(classes) != values.shape[1]:
+        return labels, options
+    named = replace(labels, values=np.array(list(map(str, classes)))[values.argmax(1)], header=None)
+    return named, options.model_copy(update={"classes": classes})
 
 
 def class_name(value: Any) -> str:
@@ -138,7 +153,13 @@ class OneLabel:
                 f"{metric.label[0].upper()}{metric.label[1:]} needs classes, and {labels.name} are quantities. "
                 "Give `--metric rmse` or `--metric spearman`."
             )
+        seen: dict[str, str] = {}
         for at, name in enumerate(names if options.classes is None else ()):
+            if (twin := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+                raise UnhorseError(
+                    f"Both {twin[:60]!r} and {name[:60]!r} are among {labels.name}. Spell them alike or, if "
+                    "they are two classes, name all as `--classes`."
+                )
             if len(parts := re.split(r"\s*[,;|]\s*", name)) > 1 and set(names).issuperset(parts):
                 raise labels.refusal(
                     int(np.argmax(places == at)),
@@ -216,6 +237,7 @@ class OneLabel:
         if width == len(self.classes):
             if self._given is None and not are_numbers:
                 self._note(f"Columns of scores were taken in the order {_some(self.classes)}. See --classes.")
+                self._check_side(run, scores[:, -1] - scores[:, 0])
             return scores
         if self._given is not None or not are_numbers or int(self.classes[-1]) >= width:
             raise UnhorseError(
@@ -233,7 +255,8 @@ class OneLabel:
             return self._positive
         if len(self.classes) != 2:
             raise UnhorseError(
-                f"There are {len(self.classes)} classes, but one score a row in {run.name}. Give a column of "
+                f"There are {len(self.classes)} classes ({_some(self.classes)}), but one score a row in "
+                f"{run.name}. Give "
                 "scores for each class, or for a number `--metric rmse`."
             )
         self._note_positive()
@@ -242,6 +265,19 @@ class OneLabel:
     def _note_positive(self) -> None:
         if self.classes not in (["0", "1"], ["-1", "1"]):
             self._note(f"The positive class was taken to be {self.classes[1]!r}. --positive names another.")
+
+    def _check_side(self, run: Column, scores: Array) -> None:
+        """Refuse scores that plainly fall for the class that was assumed. They would reverse the verdict."""
+        is_assumed = (
+            self._given is None and (self._positive is None or run.values.ndim > 1) and len(self.classes) == 2
+        )
+        if not is_assumed or all(map(_WHOLE.fullmatch, self.classes)) or not np.ptp(scores):
+            return
+        if np.corrcoef(self._true, scores)[0, 1] < -_SURELY / np.sqrt(len(scores)):
+            raise UnhorseError(
+                f"The scores in {run.name} were taken to be for {self.classes[1]!r}, but are higher for "
+                f"{self.classes[0]!r}. Name the class of a lone score as `--positive`, or the columns' as `--classes`."
+            )
 
     def _decided(self, run: Column) -> Array:
         positive = self._scored_class(run)
@@ -254,6 +290,7 @@ class OneLabel:
                 f"The scores in {run.name} are neither probabilities nor logits, so they give no classes. "
                 "Give the predicted classes, or `--metric auc`."
             )
+        self._check_side(run, run.values)
         cut = 0.5 if _are_probabilities(run.values) else 0
         self._note(f"A score above {cut:g} counts as a prediction of {self.classes[positive]!r}.")
         return np.where(run.values > cut, positive, 1 - positive)
@@ -264,6 +301,7 @@ class OneLabel:
                 run, f"Scores or probabilities are needed for {self._metric.label}, and not classes."
             )
             self._scored_class(run)
+            self._check_side(run, scores)
             if len(np.unique(scores)) == 2 and self._names_classes(run):
                 self._note(
                     f"Some predictions are classes. Scores would tell more about {self._metric.label}."
@@ -347,9 +385,13 @@ class SeveralLabels:
                 "Give one for each, in the order of `--classes`."
             )
         scores = _by_header(run, values.astype(np.float64), self.classes)[:, self._kept]
-        return (
-            scores if self._metric.reads == "scores" else scores > (0.5 if _are_probabilities(scores) else 0)
-        )
+        if self._metric.reads == "scores":
+            return scores
+        return _with_spare_column(scores > (0.5 if _are_probabilities(scores) else 0))
+
+
+def _with_spare_column(marks: Array) -> Array:
+    return np.pad(marks, ((0, 0), (0, 1)))
 
 
 class Numbers:
