@@ -9,6 +9,7 @@ from pathlib import Path
 
 import duckdb
 import torch
+import transformers
 from transformers import AutoModelForTokenClassification, AutoTokenizer, get_linear_schedule_with_warmup
 
 import unhorse
@@ -22,6 +23,8 @@ flags.add_argument("--seeds", type=int, default=3)
 flags.add_argument("--rows", type=int, help="read only so many sentences of each file")
 flags.add_argument("--tune", action="store_true", help="first pick the strength on dev")
 given = flags.parse_args()
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
 
 train, dev, test = (
     duckdb.read_parquet(str(given.folder / f"{name}.parquet")).select("tokens, tags").fetchall()[: given.rows]

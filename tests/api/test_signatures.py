@@ -13,7 +13,7 @@ import pytest
 import unhorse
 from unhorse.settings.commands import COMMANDS, function_name
 
-FUNCTIONS = [function_name(name) for name in COMMANDS]
+FUNCTIONS = [function_name(name) for name in COMMANDS] + ["compare_function"]
 
 
 def classes_in(annotation):

@@ -9,6 +9,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError, compare_function
+from unhorse.errors import DivergedError
 
 LABELS = np.linspace(0, 1, 40)
 QUIET = {"metric": "rmse", "seeds": 2, "progress": False}
@@ -87,6 +88,17 @@ def test_a_stopped_run_goes_on_and_a_finished_one_is_not_repeated(tmp_path):
     assert resumed.arms == compare_function(Fit(), LABELS, **tuned).arms
     assert compare_function(Fit(stop_at=0), LABELS, tmp_path, **tuned) == resumed
     assert unhorse.verdict(tmp_path).difference == resumed.difference
+
+
+def test_a_fit_that_diverges_loses_no_other(tmp_path):
+    def fit(objective, seed):
+        if seed:
+            raise DivergedError("The loss is NaN.")
+        return LABELS
+
+    with pytest.raises(UnhorseError, match="vanilla-1 diverged"):
+        compare_function(fit, LABELS, tmp_path, **QUIET)
+    assert len(list(tmp_path.glob(".work/*.json"))) == 3
 
 
 def test_a_stored_unfinished_run_goes_on(tmp_path):

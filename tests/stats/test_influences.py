@@ -92,3 +92,14 @@ def test_a_block_holds_whole_groups_of_one_fold():
     assert 100 <= blocks.max() + 1 < 105
     assert len(set(zip(groups, blocks, strict=True))) == 1000
     assert len(set(zip(groups % 5, blocks, strict=True))) == blocks.max() + 1
+
+
+def test_entity_f1_is_what_seqeval_gave():
+    """The figure is seqeval 1.2.2's, so that this runs where it is not installed."""
+    tags = [*TAGS, "E-a", "S-a", "E-b", "S-b"]
+    true = [[tags[(row * at + row // 3 + at * at) % 10] for at in range(1 + row % 8)] for row in range(ROWS)]
+    predicted = [
+        [tags[row % 10] if (row + at) % 4 == 0 else tag for at, tag in enumerate(own)]
+        for row, own in enumerate(true)
+    ]
+    assert NAMED["entity-f1"].row_scores(true, predicted).mean() == pytest.approx(0.75553369)

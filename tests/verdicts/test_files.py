@@ -195,6 +195,11 @@ def test_stored_predictions_keep_opening():
     with pytest.raises(UnhorseError, match=r"those of release 0\.1 did not"):
         verdict(STORED / "v1/compare")
     file = Path(shutil.copy(STORED / "predictions-1/compare/predictions.json", "."))
+    saved = json.loads(file.read_text())
+    del saved["arms"]["noise"][0]["probabilities"]  # So it is with a fit that an earlier release finished.
+    file.write_text(json.dumps(saved))
+    with pytest.raises(UnhorseError, match="kept no probabilities"):
+        verdict(file, metric="auc")
     file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(UnhorseError, match="newer release"):
         verdict(file)

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from unhorse.adversary.objectives import OBJECTIVES, Noise, Objective, Plan
-from unhorse.errors import UnhorseError, unreadable
+from unhorse.errors import DivergedError, UnhorseError, unreadable
 from unhorse.experiments.folder import RunFolder, run_folder
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import versions
@@ -156,11 +156,14 @@ class OwnFunction:
         file, subject = folder.work / f"{name}.json", f"the {part} predictions of the fit {name}"
         if not file.exists():
             self._progress.advance(name, 0)
-            with _seeded(seed):
-                returned = self._options.fit(objective, seed)
+            try:
+                with _seeded(seed):
+                    returned = self._options.fit(objective, seed)
+            except DivergedError as error:  # The folder would take it for its own, and drop the other fits.
+                raise UnhorseError(f"The fit {name} diverged: {error.template}") from error
             runs = {own: self._checked(returned, own, name) for own in self._truths}
-            stored = {"predictions": runs[part].values, "header": runs[part].header}
-            write_atomically(file, json.dumps({"format": _FIT_FORMAT, **_as_json(stored)}))
+            kept = {"predictions": runs[part].values, "header": runs[part].header}
+            write_atomically(file, json.dumps({"format": _FIT_FORMAT, **_as_json(kept)}))
             self._progress.advance(name, 1)
         if "predictions" not in (stored := read_versioned(file, _FIT_FORMAT)):
             raise unreadable(file)
@@ -189,7 +192,7 @@ class OwnFunction:
             folds=_as_json(truth.folds),
             arms={
                 name: [
-                    SavedRun(seed=seed, predictions=_as_json(run.values), columns=run.header)
+                    SavedRun(seed=seed, predictions=_as_json(run.values), columns=_as_json(run.header))
                     for seed, run in zip(self._seeds, own, strict=True)
                 ]
                 for name, own in runs.items()
@@ -257,9 +260,12 @@ def _digest(parts: list[Any]) -> str:
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Seed Python, NumPy and torch for one fit, so that the arms are paired, and then restore them."""
-    state = np.random.get_state()
+    state, accelerator = np.random.get_state(), torch.accelerator.current_accelerator(check_available=True)
+    kind, devices = (
+        (accelerator.type, range(torch.accelerator.device_count())) if accelerator else ("cpu", range(0))
+    )
     try:
-        with keeping_python_random_state(), torch.random.fork_rng(range(torch.accelerator.device_count())):
+        with keeping_python_random_state(), torch.random.fork_rng(devices, device_type=kind):
             random.seed(seed)
             np.random.seed(seed)
             torch.manual_seed(seed)

@@ -153,11 +153,11 @@ def _order(rows: Rows, subject: Column, known: dict[str, Column]) -> list[int]:
     order = list(range(len(subject)))
     if "id" in own and "id" in known and not np.array_equal(own["id"].values, known["id"].values):
         here, there = _places(own["id"]), _places(known["id"])
-        for one, other, column, lacking in (
+        for one, rest, column, lacking in (
             (there, here, known["id"], subject),
             (here, there, own["id"], labels),
         ):
-            if lost := [key for key in one if key not in other]:
+            if lost := [key for key in one if key not in rest]:
                 raise column.refusal(one[lost[0]], f"has the id {lost[0]!r}, which {lacking.name} lacks.")
         order = [here[key] for key in there]
     if len(subject) != len(labels):

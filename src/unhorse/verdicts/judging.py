@@ -32,7 +32,9 @@ def judge(
     win, as in a study, so the intervals are corrected for multiple comparisons.
     """
     names = list(evidence.arms)
-    baseline = baseline or next((name for name in _BASELINES if name in names), names[0])
+    baseline = baseline or next(
+        (name for usual in _BASELINES for name in names if name.lower() == usual), names[0]
+    )
     if baseline not in names:
         raise UnhorseError(f"`--baseline` cannot be {baseline}. The arms are {', '.join(map(repr, names))}.")
     scoring = Scoring(evidence.truth, options)

@@ -58,8 +58,11 @@ def evidence_in(saved: SavedPredictions, options: ScoringOptions) -> tuple[Evide
         )
     metric = options.metric or (saved.metric if saved.metric in NAMED else "accuracy")
     is_own = isinstance(metric, str) and metric_named(metric).name == saved.metric
-    own = {"metric": metric, "classes": saved.classes}
+    own: dict[str, object] = {"metric": metric, "classes": saved.classes}
     own |= {"false_alarms": saved.false_alarms, "positive": saved.positive} if is_own else {}
+    scored = {run.probabilities is not None for runs in saved.arms.values() for run in runs}
+    if len(scored) > 1 and isinstance(metric, str) and metric_named(metric).reads == "scores":
+        raise UnhorseError("Some of this run's fits kept no probabilities. Give a `--metric` of classes.")
     if saved.search and not is_own:
         notes.append(
             "In another metric than the study's own, the interval does not cover the luck of its search."

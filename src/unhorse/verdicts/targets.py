@@ -306,7 +306,7 @@ class OneLabel:
                 self._note(
                     f"Some predictions are classes. Scores would tell more about {self._metric.label}."
                 )
-                return (self._named(run) == self._scored_class(run)).astype(np.float64)
+                return np.asarray(self._named(run) == self._scored_class(run), dtype=np.float64)
             return scores
         scores = self._matrix(run)
         if self._positive is None and len(self.classes) > 2:
