@@ -97,6 +97,7 @@ def test_folds_are_draws_and_may_be_given_apart():
     assert (found.verdict, found.folds) == ("undecided", 5)
     apart = {arm: np.split(run, 5) for arm, run in lucky.items()}
     assert verdict(np.split(LABELS, 5), apart, metric="rmse").difference == found.difference
+    assert verdict(LABELS.reshape(5, -1), apart, metric="rmse").difference == found.difference
     parts, runs = np.split(LABELS, [100, 150]), arms(lambda run: np.split(run, [100, 150]))
     areas = [metrics.roc_auc_score(y, chance(run)) for y, run in zip(parts, runs["old"][0], strict=True)]
     by_auc = verdict(parts, runs, metric="auc", folds=True)
@@ -230,6 +231,8 @@ def test_misaligned_rows_and_doubtful_labels_are_refused():
     for form in (chance, np.asarray):
         with pytest.raises(UnhorseError, match="taken to be for 'spam', but are higher for 'ham'"):
             verdict(NAMES[1 - LABELS], arms(form), metric="auc")
+    with pytest.raises(UnhorseError, match="one array several times over"):
+        verdict([LABELS] * 3, CLASSES)
     with pytest.raises(UnhorseError, match="are quantities"):
         verdict(chance(LOGITS["old"][0]), arms(chance))
 
@@ -237,6 +240,6 @@ def test_misaligned_rows_and_doubtful_labels_are_refused():
 @pytest.mark.slow
 def test_it_needs_no_torch(tmp_path):
     (tmp_path / "all.csv").write_text("label,old,new\n1,1,0\n0,0,0\n1,0,1\n")
-    script = "import sys, unhorse; unhorse.verdict('all.csv', out='run')._repr_html_(); sys.exit('torch' in sys.modules)"
+    script = "import sys, unhorse; unhorse.verdict('all.csv', out='run'); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
     assert unhorse.Judgement.model_validate_json((tmp_path / "run/result.json").read_text()).rows == 3

@@ -173,9 +173,7 @@ class OwnFunction:
         if isinstance(returned, Mapping) and part in returned:
             returned = returned[part]
         elif "dev" in self._truths:
-            raise UnhorseError(
-                "With `--dev-labels`, `--fit` must return a dict with 'dev' and 'test' predictions."
-            )
+            raise UnhorseError("With `--dev-labels`, `--fit` must return a dict with the keys dev and test.")
         run = self._truths[part].run(f"the {part} predictions of the fit {name}", returned)
         self._scorings[part].signed_score(run)
         return run
@@ -218,7 +216,7 @@ def _objective_of(given: object) -> Objective:
     objective = kinds[given]() if isinstance(given, str) and given in kinds else given
     if not isinstance(objective, Objective) or isinstance(objective, Noise):
         raise UnhorseError(
-            f"`--objective` must be {listed(kinds)}, or an objective such as unhorse.FGM(), and not {given!r}. "
+            f"`--objective` must be {listed(kinds)}, or one such as unhorse.FGM(), and not {given!r}. "
             "The vanilla and noise arms are run anyway."
         )
     return objective

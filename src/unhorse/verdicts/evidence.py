@@ -82,7 +82,12 @@ class Evidence:
 def from_arrays(labels: Any, arms: Any, groups: Any, folds: Any) -> Evidence:
     if not isinstance(arms, Mapping):
         raise UnhorseError(f"{option('arms')} must be a dict such as {{'old': runs, 'new': runs}}.")
-    truth = Truth.of(labels, groups, True if folds is None and _are_folds(labels) else folds)
+    if folds is None and (folds := _are_folds(labels)) and _are_copies(labels):
+        raise UnhorseError(
+            "The labels are one array several times over. Give it once if the runs share their rows, or "
+            "`folds=True` if these are folds."
+        )
+    truth = Truth.of(labels, groups, folds)
     runs = {str(arm): _runs_of(str(arm), given, truth) for arm, given in arms.items()}
     seeds = [
         list(map(str, given)) for given in arms.values() if isinstance(given, Mapping) and len(given) > 1
@@ -94,13 +99,22 @@ def from_arrays(labels: Any, arms: Any, groups: Any, folds: Any) -> Evidence:
 
 def _are_folds(labels: Any) -> bool:
     """Say whether the labels are a few long arrays. A few long sequences of tags are rows."""
-    if not isinstance(labels, list | tuple) or not 1 < len(labels) <= _MOST_FOLDS:
+    if (
+        not isinstance(labels, list | tuple | np.ndarray)
+        or not is_sequence(labels)
+        or not 1 < len(labels) <= _MOST_FOLDS
+    ):
         return False
     if not all(is_sequence(part) and len(part) > len(labels) for part in labels):
         return False
     return not any(
         isinstance(cell, str) and (cell == "O" or cell[:2] == "B-") for part in labels for cell in part
     )
+
+
+def _are_copies(parts: Any) -> bool:
+    first, *others = (column_of("the labels", part).values for part in parts)
+    return all(np.array_equal(first, other) for other in others)
 
 
 def _runs_of(arm: str, given: Any, truth: Truth) -> list[Column]:

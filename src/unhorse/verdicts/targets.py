@@ -150,7 +150,7 @@ class OneLabel:
             and len(names) * 5 > len(labels)
         ):
             raise UnhorseError(
-                f"{metric.label[0].upper()}{metric.label[1:]} needs classes, and {labels.name} are quantities. "
+                f"Classes are needed for {metric.label}, and {labels.name} are quantities. "
                 "Give `--metric rmse` or `--metric spearman`."
             )
         seen: dict[str, str] = {}
@@ -232,7 +232,7 @@ class OneLabel:
         are_classes = are_numbers and np.isin(scores, list(map(int, self.classes))).all()
         if not is_normalised and (are_classes or (width != len(self.classes) and _are_probabilities(scores))):
             raise UnhorseError(
-                f"The columns of {run.name} do not look like scores of classes. If each is a run, transpose it."
+                f"The columns of {run.name} do not look like class scores. If each is a run, transpose it."
             )
         if width == len(self.classes):
             if self._given is None and not are_numbers:
@@ -276,7 +276,7 @@ class OneLabel:
         if np.corrcoef(self._true, scores)[0, 1] < -_SURELY / np.sqrt(len(scores)):
             raise UnhorseError(
                 f"The scores in {run.name} were taken to be for {self.classes[1]!r}, but are higher for "
-                f"{self.classes[0]!r}. Name the class of a lone score as `--positive`, or the columns' as `--classes`."
+                f"{self.classes[0]!r}. Give `--positive` for a lone score, or the columns' `--classes`."
             )
 
     def _decided(self, run: Column) -> Array:
