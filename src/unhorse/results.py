@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from unhorse.settings import Recipe, Settings
 from unhorse.settings.audit import AuditSettings
+from unhorse.settings.types import Growing
 
 Verdict = Literal["better", "worse", "undecided"]
 Triviality = Literal["constant", "no better", "one class"]
@@ -18,7 +19,7 @@ _LONGEST_REPR = 400
 _SHOWN_FIRST = ("verdict", "difference", "robust_accuracy", "test_accuracy", "perplexity")
 
 
-class Record(BaseModel):
+class Record(Growing):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     def to_frame(self, field: str | None = None) -> Any:
