@@ -80,6 +80,7 @@ def built_in():
         data | SMALL | {"out": "hardened", "target": "good", "audit_rows": 2, "max_queries": 5},
     )
     yield "study", "", audited | {"out": "studied", "trials": 1, "objectives": ["fgm"], "select": "robust"}
+    yield "verdict", "", {"labels": "compared"}
     yield "study_report", "", {"folder": "studied"}
 
 

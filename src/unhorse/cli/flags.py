@@ -33,6 +33,7 @@ def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> 
     kind = list[kind] if flag.repeats else kind
     positional = field.kw_only is False and not flag.required
     parsing = Parameter(
+        name=flag.name,
         help=f"{field.description} The flag may be repeated."
         if flag.repeats and not positional
         else field.description,

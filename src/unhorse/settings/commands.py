@@ -37,6 +37,7 @@ from unhorse.settings.types import (
     default,
     listed,
 )
+from unhorse.settings.verdict import VerdictOptions
 
 if TYPE_CHECKING:
     import unhorse
@@ -283,6 +284,7 @@ COMMANDS: dict[str, tuple[type[Options], str]] = {
     "harden": (HardenOptions, "experiments"),
     "study": (StudyOptions, "experiments"),
     "study-report": (StudyReportOptions, "experiments"),
+    "verdict": (VerdictOptions, "verdict"),
     "inspect": (InspectOptions, "inspect"),
     "train": (TrainOptions, "experiments"),
     "predict": (PredictOptions, "predict"),
