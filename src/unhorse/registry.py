@@ -1,4 +1,4 @@
-"""The names that users give to models, defences, searches, threats and substitutes, and where each is.
+"""The names that users give to tasks, models, defences, searches, threats and substitutes, and where each is.
 
 A new one is a file of its own and a line here. Entries are imported on first use, so that `--help` can list
 the names without loading torch.
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unhorse.defences.defence import Defence
     from unhorse.models.kinds import OwnKind
     from unhorse.models.networks import Encoder
+    from unhorse.problems.problem import Problem
     from unhorse.threats.catalogue import ThreatBuilder
     from unhorse.threats.transformations import Transformation
 
@@ -39,6 +40,14 @@ class Registry(Mapping[str, Entry]):
         return len(self.paths)
 
 
+CLASSIFICATION, MULTI_LABEL, REGRESSION = "classification", "multi-label", "regression"
+TASKS: "Registry[type[Problem]]" = Registry(
+    **{
+        CLASSIFICATION: "unhorse.problems.single_label:SingleLabel",
+        MULTI_LABEL: "unhorse.problems.multi_label:MultiLabel",
+        REGRESSION: "unhorse.problems.regression:Regression",
+    }
+)
 DEFENCES: "Registry[type[Defence]]" = Registry(
     augment="unhorse.defences.augment:Augment",
     triplet="unhorse.defences.clustering:Triplet",

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import ConfigDict, Field, SerializeAsAny
 
+from unhorse.registry import MULTI_LABEL
 from unhorse.settings import Recipe, Settings
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.types import Growing
@@ -16,7 +17,7 @@ Triviality = Literal["constant", "no better", "one class"]
 majority class is within chance, or the data has one class and it was never seen to give another answer."""
 
 _LONGEST_REPR = 400
-_SHOWN_FIRST = ("verdict", "difference", "robust_accuracy", "test_accuracy", "perplexity")
+_SHOWN_FIRST = ("verdict", "difference", "robust_accuracy", "test_score", "test_accuracy", "perplexity")
 
 
 class Record(Growing):
@@ -61,6 +62,14 @@ class Example(Record):
     label: str
 
 
+class Spread(Record):
+    least: float
+    median: float
+    most: float
+    mean: float
+    deviation: float
+
+
 class Inspection(Record):
     rows: int
     text_column: str
@@ -79,11 +88,40 @@ class Inspection(Record):
     most_words: int
     examples: list[Example]
     notes: list[str]
+    task: str = "classification"
+    labels_a_row: dict[int, int] | None = None
+    """In multi-label data, how many rows have each number of labels."""
+    values: Spread | None = None
+    """The labels of a regression, which has no classes."""
 
 
 class Prediction(Record):
     label: str
-    probability: float
+    probability: float | None
+    """Only a single class has one."""
+
+    def cells(self) -> dict[str, Any]:
+        """Return the columns that a file of predictions gains."""
+        return dict(self)
+
+
+class MultiLabelPrediction(Prediction):
+    """Its `label` is its `labels` as one string."""
+
+    labels: list[str]
+    probabilities: dict[str, float]
+
+    def cells(self) -> dict[str, Any]:
+        return {"labels": self.labels} | {f"p_{name}": chance for name, chance in self.probabilities.items()}
+
+
+class NumberPrediction(Prediction):
+    """Its `label` is its `value`, rounded."""
+
+    value: float
+
+    def cells(self) -> dict[str, Any]:
+        return {"prediction": self.value}
 
 
 class CertifiedPrediction(Prediction):
@@ -179,15 +217,17 @@ class Scored(Record):
 
 class Epoch(Scored):
     dev_loss: float
-    dev_accuracy: float
+    dev_accuracy: float | None = None
     dev_certified_accuracy: float | None = None
     """Measured only under the certified defence, where it picks the epoch."""
     dev_macro_f1: float | None = None
     """Measured only where macro-F1 is the metric."""
+    dev_metric: float | None = None
+    """The score in the run's metric, unless that is the accuracy or macro-F1 of single classes."""
 
     @property
     def dev_score(self) -> float:
-        return self.dev_accuracy if self.dev_macro_f1 is None else self.dev_macro_f1
+        return next(one for one in (self.dev_metric, self.dev_macro_f1, self.dev_accuracy) if one is not None)
 
 
 class DataSummary(Record):
@@ -206,6 +246,8 @@ class DataSummary(Record):
     truncated: int
     test_overlap: int
     """Test rows whose text is also among the training or dev rows."""
+    folds: int | None = None
+    """With folds, `test_rows` counts those of all, and the other two counts are the first fold's."""
 
 
 class Provenance(Record):
@@ -247,30 +289,38 @@ class RunResult(Provenance):
 
     @property
     def shows_macro_f1(self) -> bool:
-        return self.data.imbalanced or self.settings.metric == "macro-f1"
+        return self.data.imbalanced or self.settings.metric == "macro-f1" or self.settings.task == MULTI_LABEL
 
 
 class Training(RunResult):
     settings: Recipe | Settings = Field(union_mode="left_to_right")  # type: ignore[assignment]
     """NB-SVM has no recipe, and no epochs."""
-    dev_accuracy: float
-    test_accuracy: float
-    test_interval: Interval
-    test_macro_f1: float
+    dev_accuracy: float | None
+    test_accuracy: float | None
+    test_interval: Interval | None
+    test_macro_f1: float | None
+    """A regression has none of these four. With several labels, a row is accurate if all are right."""
     best_epoch: int
     epochs: list[Epoch]
     test_macro_f1_interval: Interval | None = None
     dev_macro_f1: float | None = None
     """This and the interval are given where macro-F1 is the metric."""
+    dev_score: float | None = None
+    test_score: Interval | None = None
+    """These two are in the run's metric."""
+    test_scores: dict[str, float] = Field(default={})
+    """The test score in that and in the task's usual metrics, by their names."""
 
 
 class SeedRun(Record):
     seed: int
-    dev_accuracy: float
-    test_accuracy: float
-    test_macro_f1: float
+    dev_accuracy: float | None
+    test_accuracy: float | None
+    test_macro_f1: float | None
     best_epoch: int
     epochs: list[Epoch]
+    test_score: float | None = None
+    """The test score in the run's metric."""
 
 
 class ClassScore(Record):
@@ -288,11 +338,12 @@ class PerturbedAccuracy(Record):
 class Arm(Record):
     """Figures are means over the seeds. NB-SVM has one fit and no embeddings, so its lists are empty."""
 
-    accuracy: float
-    low: float
-    high: float
-    macro_f1: float
-    dev_accuracy: float
+    accuracy: float | None
+    low: float | None
+    high: float | None
+    macro_f1: float | None
+    dev_accuracy: float | None
+    """A regression has none of these five."""
     dev_score: float
     """The dev score in the run's metric."""
     classes: dict[str, ClassScore]
@@ -300,6 +351,10 @@ class Arm(Record):
     perturbed: list[PerturbedAccuracy]
     macro_f1_interval: Interval | None = None
     """It is given where macro-F1 is the metric. `low` and `high` always belong to `accuracy`."""
+    test_score: Interval | None = None
+    """The test score in the run's metric."""
+    test_scores: dict[str, float] = Field(default={})
+    """The test score in that and in the task's usual metrics, by their names."""
 
 
 class Robustness(Record):
@@ -325,6 +380,8 @@ class Robustness(Record):
     """The arms with a fit that shows no skill on the clean test rows. They cannot win the verdict."""
     skipped: int = 0
     """Further rows on which some fit could not be attacked. They are left out for every arm."""
+    tolerance: float | None = None
+    """In a regression, a prediction is right while it is this near to the label."""
 
 
 class UnderDisguise(Record):
@@ -384,6 +441,11 @@ class Export(Record):
     largest_difference: float
     """The most by which a probability differed from the original's on those texts."""
     notes: list[str]
+    task: str = "classification"
+    output: str = "probabilities"
+    """The name of the graph's output."""
+    thresholds: list[float] | None = None
+    """A multi-label model gives a text each label whose probability reaches its threshold."""
 
 
 Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]

@@ -63,6 +63,8 @@ class StudyPlan(Record):
     """The smaller budgets at which this study has scored the test data."""
     majority_accuracy: float | None = None
     """Where trials are scored under attack, what predicting the majority class scores on their rows."""
+    false_alarms: float | None = None
+    """The rate of false alarms, if the metric is a recall."""
 
 
 class BestOf(Record):

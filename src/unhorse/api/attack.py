@@ -13,7 +13,16 @@ from unhorse.attacks.audit.pacing import counted_in
 from unhorse.attacks.audit.threats import check_use, own_threats, spelt
 from unhorse.attacks.meter import Meter
 from unhorse.attacks.runner import LabelledText
-from unhorse.attacks.targets import Target, classes_of, evaluating, label_mapping, open_model, target_of
+from unhorse.attacks.targets import (
+    Target,
+    classes_of,
+    evaluating,
+    label_mapping,
+    open_model,
+    target_of,
+    target_without_classes,
+    task_read_by,
+)
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
@@ -22,6 +31,7 @@ from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
 from unhorse.files import digest_of, user_path
 from unhorse.models.neural import NeuralClassifier
+from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.audit_summary import summarise_audit
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
@@ -50,9 +60,8 @@ def attack(options: AttackOptions) -> Audit:
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
     stored_with = _stored_with(model, given)
     given |= stored_with
-    reading = Reader(**reading_options(options)).labelled(
-        options.data, known=getattr(model, "text_columns", ())
-    )
+    reader = Reader(**{"task": task_read_by(model)} | reading_options(options))
+    reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
     meter = Meter(given.get("total_queries"), options.queries_per_second)
     with evaluating(model):
         if names := list(reading.class_names):
@@ -60,7 +69,7 @@ def attack(options: AttackOptions) -> Audit:
             if not reading.class_names and given.get("target") in names:
                 given["target"] = str(names.index(given["target"]))
         asked = _settings(given, model, reading)
-        target = _target(options, model, reading, asked, meter)
+        target, reading = _target(options, model, reading, asked, meter)
     victim, aim = target.victim, target.class_named(asked.target)
     auditor = Auditor(victim, target.classes, aim, asked, choose_device(options.device), own, meter, baseline)
     rows, harmless, left_out = _rows(reading, target, auditor)
@@ -117,7 +126,7 @@ def attack(options: AttackOptions) -> Audit:
                 # A later audit against this one must take its own model's threshold.
                 given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
                 total_queries=meter.spent or None,
-                cure=_cure(asked) if figures.counts.fooled else None,
+                cure=_cure(asked) if figures.counts.fooled and reading.task != REGRESSION else None,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
                 notes=notes + target.notes + cautions,
@@ -170,10 +179,15 @@ def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSetti
 
 def _target(
     options: AttackOptions, model: Any, reading: Reading, asked: AuditSettings, meter: Meter
-) -> Target:
-    target = target_of(
-        options.model, model, reading.examples, label_mapping(options.label_map), asked.target, meter
-    )
+) -> tuple[Target, Reading]:
+    """Return the victim, and the rows with their labels as it judges them."""
+    mapping = label_mapping(options.label_map)
+    if asked.tolerance is not None and reading.task != REGRESSION:
+        raise UnhorseError("`--tolerance` is for a regression. Leave it out.")
+    if TASKS[reading.task].exclusive and task_read_by(model) is None:
+        target = target_of(options.model, model, reading.examples, mapping, asked.target, meter)
+    else:
+        target, reading = target_without_classes(options.model, model, reading, mapping, asked)
     if not target.victim.is_foreign and (meter.total or meter.per_second):
         flag = option("total_queries" if meter.total else "queries_per_second")
         raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
@@ -182,7 +196,7 @@ def _target(
             "`--false-alarms` sets a threshold on scores, and this model gives only labels. Leave it out: "
             "`--target` alone reports the recall and the false alarms of its own decisions."
         )
-    return target
+    return target, reading
 
 
 def _rows(

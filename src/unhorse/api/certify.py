@@ -25,6 +25,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
+from unhorse.problems.problem import needs_classes
 from unhorse.report.progress import Progress
 from unhorse.report.summary import triviality_notes
 from unhorse.results import Certification
@@ -52,6 +53,7 @@ def certify(options: CertifyOptions) -> Certification:
     """
     _check_use(options)
     folder, opened = guarantees.report_folder(options), opened_model(options.model, options.device)
+    needs_classes(opened, "certify")
     if options.threat == "padding":
         target = _harmless_class(options, opened)
         assert isinstance(opened, NeuralClassifier)

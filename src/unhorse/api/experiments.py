@@ -12,6 +12,7 @@ from unhorse.results import Comparison, Training
 from unhorse.settings import commands
 from unhorse.study_results import LMStudy, Searched, Study
 from unhorse.tasks.classification import Classification
+from unhorse.tasks.folds import CrossValidation
 from unhorse.tasks.hardening.task import Hardener
 from unhorse.tasks.language_modelling import LanguageModelling
 from unhorse.tasks.linear import LinearClassification
@@ -37,7 +38,7 @@ def compare(options: commands.CompareOptions) -> Comparison:
     With `out`, every arm's model and a report are kept there, and the same call again resumes or returns the
     stored result. `objective` may be a name or an `Objective`, your own included.
     """
-    task = Classification(options)
+    task = CrossValidation(options) if options.folds else Classification(options)
     return run_experiment("compare", task, PairedArms(task, options.seeds), options, options.out, Comparison)
 
 
@@ -59,7 +60,7 @@ def study(options: commands.StudyOptions) -> Study:
     The training settings that you give stay fixed. With `out`, the same call again resumes, and a larger
     budget extends the study.
     """
-    task = Classification(options)
+    task = CrossValidation(options) if options.folds else Classification(options)
     return run_experiment("study", task, TunedArms(task, options, "train"), options, options.out, Study)
 
 

@@ -11,6 +11,7 @@ from unhorse.explanations.explanation import Explainer
 from unhorse.explanations.fluent import DEFAULT_FLUENCY
 from unhorse.models.loading import load_language_model, opened_model
 from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.problems.problem import needs_classes
 from unhorse.results import Explanation
 from unhorse.settings.commands import ExplainOptions
 from unhorse.settings.training import RADII
@@ -20,6 +21,7 @@ from unhorse.settings.training import RADII
 def explain(options: ExplainOptions) -> Explanation:
     """Show, as words, how the adversary pushes `text` away from `label`. A sentence pair is a tuple."""
     classifier = opened_model(options.model, options.device)
+    needs_classes(classifier, "explain")
     given: Any = options.text
     if not isinstance(classifier, NeuralClassifier):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")

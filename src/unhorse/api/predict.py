@@ -14,6 +14,7 @@ from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
+from unhorse.problems.problem import problem_of
 from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
 from unhorse.results import CertifiedPrediction, Prediction, Predictions
 from unhorse.settings.commands import PredictOptions
@@ -25,6 +26,7 @@ def predict(options: PredictOptions) -> Predictions:
     """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple.
 
     A votes model also gives each text's `radius`: the number of word edits that its label provably survives.
+    A multi-label model gives `labels` and `probabilities`, and a regression a `value`.
     """
     text = options.text
     if (options.data is None) == (text is None):
@@ -65,7 +67,9 @@ def _predictions(model: Classifier, texts: list[str]) -> list[Prediction]:
                 found.probabilities, found.classes, found.radii.tolist(), strict=True
             )
         ]
-    probabilities = model.probabilities(texts)
+    probabilities, problem = model.probabilities(texts), problem_of(model)
+    if not problem.exclusive:
+        return [problem.prediction(row, model.classes) for row in probabilities]
     return [
         Prediction(label=model.classes[number], probability=row[number])
         for row, number in zip(probabilities, decisions_of(model, probabilities), strict=True)

@@ -51,7 +51,7 @@ def all_rows(reading: Reading, numbers: Mapping[str, int]) -> list[LabelledText]
     """Return the data's rows. `numbers` has each label's class."""
     examples = reading.examples
     cells = zip(reading.rows, examples.texts, examples.labels, examples.groups or repeat(""), strict=False)
-    return [LabelledText(row, text, label, numbers[label], group) for row, text, label, group in cells]
+    return [LabelledText(row, text, label, numbers.get(label, 0), group) for row, text, label, group in cells]
 
 
 def sampled(rows: Sequence[LabelledText], limit: int | None, seed: int) -> list[LabelledText]:

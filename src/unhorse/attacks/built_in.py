@@ -13,6 +13,7 @@ from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import NeuralVictim, Route, Victim, by_query
 from unhorse.data.batches import Sequences, pad, scoring_batches
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer, Word
+from unhorse.models.detector import DetectorNetwork
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.networks import Network
@@ -179,6 +180,14 @@ def victim_for(model: Classifier) -> Victim:
         return LinearVictim(model)
     if not isinstance(model, NeuralClassifier):
         return Victim(model.probabilities)
+    if isinstance(model.network, DetectorNetwork):
+        victim, whole = NeuralVictim(model), victim_for(replace(model, network=model.network.network))
+        victim.is_quick, victim.smooth, victim.texts_at_once = (
+            whole.is_quick,
+            whole.smooth,
+            whole.texts_at_once,
+        )
+        return victim
     if isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer):
         return BuiltInVictim(model, model.network, model.tokenizer)
     if isinstance(model.network, ExactNetwork):

@@ -7,10 +7,9 @@ from functools import lru_cache
 from itertools import chain, pairwise
 
 import numpy as np
-from scipy.special import softmax
 
 from unhorse.attacks.queries import Floats, Oracle, Query
-from unhorse.attacks.victims import Route, Victim, by_query, log_of
+from unhorse.attacks.victims import Route, Victim, by_query
 from unhorse.data.examples import MARKUP, apply_edits
 from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.nbsvm import NBSVM, codes_of
@@ -118,7 +117,7 @@ class LinearVictim(Victim):
 
     def __init__(self, model: NBSVM) -> None:
         super().__init__(model.probabilities)
-        self._model, backend = model, model.tokenizer.backend
+        self._model, self.problem, backend = model, model.problem, model.tokenizer.backend
         self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
 
     def _route(self, query: Query) -> Route:
@@ -141,7 +140,7 @@ class LinearVictim(Victim):
             text.scores + its_shifts[0] + its_shifts[1:]
             for text, its_shifts in zip(texts, np.split(shifts, ends[:-1]), strict=True)
         ]
-        return by_query(log_of(softmax(np.concatenate(scores), axis=1)), queries)
+        return by_query(self.problem.logits(self._model.outputs(np.concatenate(scores))), queries)
 
     def _passages(self, oracle: Oracle) -> _Passages:
         if "passages" not in oracle.memo:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from unhorse.problems.single_label import SINGLE_LABEL
+from unhorse.results import Prediction
 from unhorse.threats.space import Candidate, EditSpace, Moves
 from unhorse.threats.transformations import Span
 
@@ -33,6 +35,13 @@ class Goal:
             return np.asarray(probabilities.argmax(1))
         rivals = np.where(np.arange(probabilities.shape[1]) == self.target, -1, probabilities)
         return np.where(harm(probabilities, self.target) >= self.threshold, rivals.argmax(1), self.target)
+
+    def logits(self, probabilities: Floats) -> Floats:
+        return SINGLE_LABEL.logits(probabilities)
+
+    def prediction(self, probabilities: Floats, classes: Sequence[str]) -> Prediction:
+        decision = self.decisions(probabilities[None]).item()
+        return Prediction(label=classes[decision], probability=probabilities[decision])
 
     def is_right(self, predicted: int) -> bool:
         """Say whether a clean text's class is right. Under a threshold, being caught is all that counts."""

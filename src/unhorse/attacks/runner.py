@@ -9,8 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from unhorse.attacks.bounded import Bounded
 from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Query, Querying, SearchMethod
-from unhorse.attacks.victims import Victim, VictimError, log_of
+from unhorse.attacks.victims import Victim, VictimError
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
 from unhorse.data.tokenizer import Word, blank_tokenizer
@@ -38,6 +39,7 @@ class LabelledText:
     label_name: str
     """The label as the data spells it."""
     label: int
+    """The number of its class. Several labels or a number have none, and `label_name` says all."""
     group: str = ""
     """Its cell in the group column."""
 
@@ -150,7 +152,7 @@ class Runner:
         if not space.budget:
             return _Claim("unchangeable", space.words, truncated)
         search = SEARCHES[self.search] if isinstance(self.search, str) else self.search
-        margin, limit = float(goal.margins(log_of(probabilities))[0]), self.max_queries
+        margin, limit = float(goal.margins(goal.logits(probabilities))[0]), self.max_queries
         random, spent = np.random.default_rng([self.seed, row.number]), 1
         for _ in range(1 + _RETRIES):
             oracle = Oracle(space, goal, margin, limit, random, victim.has_gradient, spent, victim.smooth)
@@ -207,11 +209,12 @@ class Runner:
         return often and goal.is_met(goal.decisions(answers.mean(0, keepdims=True)).item())
 
     def _prediction(self, row: LabelledText, probabilities: Floats) -> Prediction:
-        decision = self._goal(row).decisions(probabilities[None]).item()
-        return Prediction(label=self.classes[decision], probability=probabilities[decision])
+        return self._goal(row).prediction(probabilities, self.classes)
 
     def _goal(self, row: LabelledText) -> Goal:
-        return Goal(row.label, self.target, self.threshold)
+        if self.victim.problem.exclusive:
+            return Goal(row.label, self.target, self.threshold)
+        return Bounded.of(self.victim.problem, row.label_name, self.classes)
 
 
 def clean_answers(victim: Victim, rows: Sequence[LabelledText]) -> dict[LabelledText, Floats]:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.classes import Classes, Labels, class_number, named_classes
+from unhorse.attacks.classes import Classes, Labels, class_number, matched, named_classes
 from unhorse.attacks.foreign.model import ForeignModel
 from unhorse.attacks.foreign.probe import Probe, spread, texts_of
 from unhorse.attacks.foreign.scores import sigmoids
@@ -22,14 +22,21 @@ from unhorse.attacks.meter import Meter, OutOfBudget
 from unhorse.attacks.queries import Floats
 from unhorse.attacks.runner import MUST_HOLD, RECHECKS
 from unhorse.attacks.victims import Victim, VictimError
-from unhorse.data.examples import Examples, as_texts
-from unhorse.errors import UnhorseError
+from unhorse.data.examples import Examples, LabelSet, as_texts, names_in
+from unhorse.data.reading import Reading
+from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
+from unhorse.models.detector import FLAGGED, NO_LABEL, Detector
 from unhorse.models.loading import load_sigmoids, opened_model
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.pretrained import PretrainedNetwork
 from unhorse.models.sigmoids import SigmoidNetwork, gives_sigmoids
+from unhorse.problems.multi_label import MultiLabel
+from unhorse.problems.problem import problem_of
+from unhorse.problems.regression import Regression, tolerance_note
+from unhorse.problems.single_label import SINGLE_LABEL
+from unhorse.settings.audit import AuditSettings
 
 _SAMPLE = 5
 _NOISY = (
@@ -153,10 +160,66 @@ def _opened_target(given: Any, model: NeuralClassifier | NBSVM, examples: Exampl
         model, classes, key = _with_classes(model, examples, labels)
     else:
         classes = named_classes(labels, model.classes)
+    return _own_target(given, model, sample, classes, key)
+
+
+def _own_target(given: Any, model: Any, sample: list[str], classes: Classes, key: str) -> Target:
     victim = victim_for(model)
     digest = digest_of(user_path(given)) if isinstance(given, str | os.PathLike) else None
     digest = digest or _fingerprint(victim, model, [victim.probabilities(sample)])
     return Target(victim, classes.names, classes.numbers, digest + key, classes.notes)
+
+
+def task_read_by(model: Any) -> str | None:
+    """Name the task that the data must have. Sigmoids from elsewhere may also be read as classes."""
+    problem = problem_of(model)
+    is_open = problem.exclusive or (isinstance(problem, MultiLabel) and not model.text_columns)
+    return None if is_open else problem.name
+
+
+def target_without_classes(
+    given: Any, model: Any, reading: Reading, mapping: Mapping[str, str], settings: AuditSettings
+) -> tuple[Target, Reading]:
+    """Do what `target_of` does for multi-label data or numbers. Also return the rows with the model's labels."""
+    problem, examples = problem_of(model), reading.examples
+    if problem.name != reading.task:
+        kind = (
+            f"a {problem.name} model" if isinstance(model, NeuralClassifier | NBSVM) else "your own function"
+        )
+        raise UnhorseError(
+            f"{reading.name} was read as {reading.task} data, which needs a built-in or Hugging Face "
+            f"{reading.task} model, and this is {kind}. Check the model and `--task`."
+        )
+    sample = as_texts(spread(examples.texts, _SAMPLE), model.text_columns)
+    if isinstance(problem, Regression):
+        if unused := [name for name, one in (("target", settings.target), ("label_map", mapping)) if one]:
+            raise UnhorseError(f"{option(unused[0])} names a class, and a regression has none. Leave it out.")
+        usual = problem.tolerance or problem.fitted(problem.encode(examples.labels, model.classes)).tolerance
+        model = replace(model, problem=replace(problem, tolerance=settings.tolerance or usual))
+        classes = Classes(model.classes, {}, [tolerance_note(model.problem.tolerance)])
+        return _own_target(given, model, sample, classes, ""), reading
+    labels = Labels.of(list(examples.class_counts()), mapping, None)
+    names = {
+        label: model.classes[at] for label, at in matched(labels.in_data, model.classes, mapping).items()
+    }
+    examples = replace(
+        examples, labels=[LabelSet(map(names.__getitem__, names_in(one))) for one in examples.labels]
+    )
+    key = str(sorted(mapping.items())) if mapping else ""
+    if settings.target is None:
+        note = (
+            "A text is right while all its labels are, and fools the model once one is gained or lost. "
+            f"--target {NO_LABEL} counts only the texts that shed every label."
+        )
+        target = _own_target(given, model, sample, Classes(model.classes, {}, [note]), key)
+        return target, replace(reading, examples=examples)
+    detector = Detector(names.get(settings.target, settings.target), model.classes)
+    others = "" if detector.target not in model.classes else f" but {detector.target!r}"
+    note = f"A text is {FLAGGED} while it has any label{others}, whether or not that is its own."
+    numbers = {name: at for at, name in enumerate(detector.classes)} | {settings.target: 0}
+    target = _own_target(given, detector.of(model), sample, Classes(detector.classes, numbers, [note]), key)
+    target.victim.is_foreign = False
+    return target, replace(reading, examples=detector.rows(examples))
 
 
 def _with_classes(
@@ -170,7 +233,11 @@ def _with_classes(
 
     form = sigmoids(labels, len(model.classes), model.classes, of_target)
     network = SigmoidNetwork(model.network.model, form.columns).eval()
-    return replace(model, network=network, classes=form.classes.names), form.classes, form.key
+    return (
+        replace(model, network=network, classes=form.classes.names, problem=SINGLE_LABEL),
+        form.classes,
+        form.key,
+    )
 
 
 def _foreign_target(given: Any, model: Any, examples: Examples, labels: Labels, meter: Meter) -> Target:

@@ -14,6 +14,8 @@ from unhorse.attacks.immunity import immunities
 from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.data.tokenizer import Word
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.threats.space import Candidate
 from unhorse.threats.transformations import Span
 
@@ -40,6 +42,7 @@ class Victim:
     """Whether it is the user's own code, which may fail on a text or be noisy."""
     is_noisy = False
     """Whether it has been seen to give one text different answers."""
+    problem: Problem = SINGLE_LABEL
     texts_at_once = 32
     default_queries = 5000
 
@@ -82,7 +85,7 @@ class Victim:
         return by_query(np.concatenate([self._logits(texts) for texts in rendered(queries)]), queries)
 
     def _logits(self, texts: list[str]) -> Floats:
-        return log_of(self.probabilities(texts))
+        return self.problem.logits(self.probabilities(texts))
 
     def _gradients(self, queries: Sequence[Query]) -> list[Floats]:
         raise TypeError("This victim has no gradient.")
@@ -97,7 +100,7 @@ class NeuralVictim(Victim):
 
     def __init__(self, model: NeuralClassifier) -> None:
         super().__init__(model.probabilities)
-        self._model, self.smooth = model, model.defence is None
+        self._model, self.smooth, self.problem = model, model.defence is None, model.problem
         self._scored: dict[int, list[float]] = {}
 
     def immunities(self, target: int | None) -> list[str]:
@@ -209,8 +212,7 @@ def _margin_terms(queries: Sequence[Query], logits: Tensor) -> Tensor:
 
 
 def log_of(probabilities: Floats) -> Floats:
-    logs: Floats = np.log(probabilities.clip(1e-300))
-    return logs
+    return SINGLE_LABEL.logits(probabilities)
 
 
 def by_query(logits: Floats, queries: Sequence[Query]) -> list[Floats]:

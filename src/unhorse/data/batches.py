@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,8 @@ Rows = NDArray[np.int64]
 @dataclass(frozen=True)
 class Encoded:
     sequences: Sequences
-    labels: NDArray[np.int64]
+    labels: NDArray[Any]
+    """Each row's class by number, a 0 or 1 for each label, or a number."""
 
     def __len__(self) -> int:
         return len(self.sequences)

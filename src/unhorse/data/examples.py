@@ -37,6 +37,35 @@ class Pair(str):
         return self.first, self.second
 
 
+class LabelSet(str):
+    """A row's labels, of which it may have several or none. Code that knows nothing of them sees one."""
+
+    names: tuple[str, ...]
+
+    def __new__(cls, names: Iterable[str]) -> Self:
+        own = tuple(sorted(set(names)))
+        labels = super().__new__(cls, ", ".join(own) or "(none)")
+        labels.names = own
+        return labels
+
+    def __getnewargs__(self) -> tuple[tuple[str, ...]]:  # type: ignore[override]
+        return (self.names,)
+
+
+class Quantity(str):
+    """A label that is a number. A model has one output for it, whatever its value."""
+
+    names = ("value",)
+
+    def __new__(cls, value: float | str) -> Self:
+        return super().__new__(cls, repr(float(value)).removesuffix(".0"))
+
+
+def names_in(label: str) -> tuple[str, ...]:
+    """Return the names of the model's outputs that the label speaks of."""
+    return getattr(label, "names", (label,))
+
+
 @dataclass(frozen=True)
 class Examples:
     texts: list[str]
@@ -62,7 +91,7 @@ class Examples:
         )
 
     def class_counts(self) -> dict[str, int]:
-        return dict(sorted(Counter(self.labels).items()))
+        return dict(sorted(Counter(name for label in self.labels for name in names_in(label)).items()))
 
     @cached_property
     def keys(self) -> list[bytes]:

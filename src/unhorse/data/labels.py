@@ -3,18 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection
 
 from unhorse.data.examples import bare
 from unhorse.data.readers.limits import CLASSES
 from unhorse.errors import UnhorseError
 
-ONE_LABEL = "unhorse takes one label for each text, and no multi-label data."
+ONE_LABEL = "For several labels a text, give `--task multi-label`."
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? ?%?")
 _FEW_CLASSES = 10
 
 
-def check_labels(name: str, labels: set[str]) -> list[str]:
-    """Refuse labels that are surely wrong, and return notes on those that may be."""
+def check_names(name: str, labels: Collection[str]) -> None:
+    """Refuse too many labels, and two that differ only in their spelling."""
     if len(labels) > CLASSES:
         raise UnhorseError(
             f"{name} has {len(labels):,} different labels, past the limit of {CLASSES:,}. "
@@ -29,23 +30,29 @@ def check_labels(name: str, labels: set[str]) -> list[str]:
                 f"{name} has the labels {twin!r} and {label!r}. If they are one class, spell them alike; "
                 "if they are two, rename one."
             )
+
+
+def check_labels(name: str, labels: set[str]) -> list[str]:
+    """Refuse classes that are surely wrong, and return notes on those that may be."""
+    check_names(name, labels)
     split = {label: [part.strip() for part in re.split("[,;|]", label)] for label in sorted(labels)}
     for label, parts in split.items():
         written_list = re.fullmatch(r"\[.*[, ].*\]", label) and all(other[0] == "[" for other in labels)
         if written_list or (len(parts) > 1 and labels.issuperset(parts)):
             raise UnhorseError(
-                f"{name} has the label {label[:80]!r}, which reads as several. {ONE_LABEL} Keep one for each "
-                "row or, if the combination is a class of its own, give it a name."
+                f"{name} has the label {label[:80]!r}, which reads as several. {ONE_LABEL} If the "
+                "combination is a class of its own, give it a name."
             )
     uses = Counter(part for parts in split.values() for part in set(parts))
     shared = [label for label, parts in split.items() if len(parts) > 1 and any(uses[p] > 1 for p in parts)]
     notes = [
-        f"{name}: a label such as {label[:80]!r} is taken as one class. {ONE_LABEL}" for label in shared[:1]
+        f"{name}: a label such as {label[:80]!r} is taken as one class. {ONE_LABEL}".replace("`", "")
+        for label in shared[:1]
     ]
     if _are_quantities(labels):
         notes.append(
             f"{name}: the labels look like numbers, such as scores, but are taken as {len(labels):,} classes "
-            "with no order, so a near miss counts as wrong. Consider merging them into a few classes."
+            "with no order, so a near miss counts as wrong. --task regression predicts the number."
         )
     return notes
 

@@ -4,14 +4,15 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
-from unhorse.data.labels import ONE_LABEL, check_labels
+from unhorse.data.label_forms import holds_several, label_sets, quantities
+from unhorse.data.labels import ONE_LABEL, check_labels, check_names
 from unhorse.data.readers import columns, limits, tables
 from unhorse.data.readers.folders import read_texts
 from unhorse.data.readers.guessing import join_spilt
@@ -21,6 +22,7 @@ from unhorse.data.readers.records import read_lines
 from unhorse.data.readers.sources import is_plain_text, open_table
 from unhorse.data.readers.tables import OpenTable, Source, Table, located
 from unhorse.errors import UnhorseError, option
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 
 _ROWS_AT_ONCE = 5000
 _BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'
@@ -43,6 +45,7 @@ class Reading:
     notes: list[str]
     class_names: Sequence[str] = ()
     """The names of a dataset's `ClassLabel`, in the order of their numbers, if the labels come from one."""
+    task: str = CLASSIFICATION
 
     @property
     def label_column(self) -> str:
@@ -87,6 +90,8 @@ class Reader:
     quote: str | None = None
     sheet: Names = None
     records: Names = None
+    task: str | None = None
+    """Without one, a row with several labels makes the data multi-label, and any other label is a class."""
     role: str | None = None
     """The option that named the data, such as test, unless it is the command's main one."""
     class_names: bool = True
@@ -141,15 +146,13 @@ class Reader:
         text_names = text_names or (list(known) if table.has(known) else [])
         if like is not None and table.has([*like.text_columns, *like.label_columns]):
             text_names, label_names = list(like.text_columns), list(like.label_columns)
-        text_indices, label_indices = columns.labelled_columns(table, text_names, label_names)
+        task = self.task if like is None else like.task
+        text_indices, label_indices = columns.labelled_columns(table, text_names, label_names, task)
         notes = list(table.notes)
         texts = _texts(table, text_indices)
         join_spilt(table, texts, text_indices, label_indices[0], notes)
-        if len(label_indices) == 1:
-            labels = _tidied(_cells(table, label_indices[0]))
-        else:
-            labels = _tidied(columns.marked_classes(table, label_indices))
-            notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
+        task = task or (MULTI_LABEL if holds_several(table, label_indices) else CLASSIFICATION)
+        labels = [label or "" for label in _LABEL_READERS[task](table, label_indices, notes)]
         groups = None
         if (group := self.group_column) is not None:
             if like is None or columns.plain_name(str(group)) in map(columns.plain_name, table.columns):
@@ -176,12 +179,16 @@ class Reader:
         skipped = empty | unlabelled
         kept = [row for row in range(len(texts)) if row not in skipped]
         examples = Examples(texts, labels, groups).take(kept)
-        notes += check_labels(table.name, set(examples.labels))
+        if task == CLASSIFICATION:
+            notes += check_labels(table.name, set(examples.labels))
+        else:
+            check_names(table.name, examples.class_counts())
         text_names = [table.columns[index] for index in text_indices]
         label_names = [table.columns[index] for index in label_indices]
-        numbers, class_names = [row + 1 for row in kept], table.class_names.get(label_names[0], ())
+        numbers = [row + 1 for row in kept]
+        class_names = table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else ()
         return Reading(
-            table.name, examples, text_names, label_names, len(skipped), numbers, notes, class_names
+            table.name, examples, text_names, label_names, len(skipped), numbers, notes, class_names, task
         )
 
     def parts(
@@ -289,6 +296,20 @@ def _is_one_file(*sources: Source) -> bool:
 
 def _tidied(cells: list[str]) -> list[str]:
     return [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
+
+
+def _classes(table: Table, indices: list[int], notes: list[str]) -> list[str]:
+    if len(indices) == 1:
+        return _tidied(_cells(table, indices[0]))
+    notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
+    return _tidied(columns.marked_classes(table, indices))
+
+
+_LABEL_READERS: dict[str, Callable[[Table, list[int], list[str]], Sequence[str | None]]] = {
+    CLASSIFICATION: _classes,
+    MULTI_LABEL: label_sets,
+    REGRESSION: lambda table, indices, notes: quantities(table, indices, _tidied(_cells(table, indices[0]))),
+}
 
 
 def _texts(table: Table, text_indices: list[int]) -> list[str]:

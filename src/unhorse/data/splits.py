@@ -1,13 +1,14 @@
 """Stratified, seeded splits that keep each group of rows together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from unhorse.data.duplicates import Numbers, groups_of
 from unhorse.data.examples import Examples
+from unhorse.data.strata import stratified
 from unhorse.errors import UnhorseError, option
 
 TEST_SHARE = 0.2
@@ -20,6 +21,8 @@ class Splits:
     dev: Examples
     test: Examples
     classes: list[str]
+    other_folds: Sequence["Splits"] = ()
+    """In a cross-validation this is the first fold, and these are the rest."""
 
     @property
     def parts(self) -> tuple[Examples, Examples, Examples]:
@@ -34,13 +37,13 @@ def split(
     Rows with one number in `groups` stay together. By default those are copies and named groups.
     """
     classes = list(data.class_counts())
-    if len(classes) < 2:
+    if len(set(data.labels)) < 2:
         raise UnhorseError(
-            f"Every row has the label {classes[0]!r}, and a classifier needs at least two classes. "
+            f"Every row has the label {data.labels[0]!r}, and a classifier needs at least two classes. "
             "Add rows of another class, or check `--label-column`."
         )
     for name, given in (("dev", dev), ("test", test)):
-        if given is not None and (unknown := sorted(set(given.labels) - set(classes))):
+        if given is not None and (unknown := sorted(set(given.class_counts()) - set(classes))):
             raise UnhorseError(
                 f"The {option(name)} data has labels that the training data lacks: {_some(unknown)}. "
                 f"Use the training labels ({_some(classes)}), or remove those rows."
@@ -55,22 +58,50 @@ def split(
         )
 
     random = np.random.default_rng(seed)
-    pools = [[pool[i] for i in random.permutation(len(pool))] for pool in _strata(data, groups, needed)]
+    strata = stratified(data, groups)
+    pools = [[pool[i] for i in random.permutation(len(pool))] for pool in _strata(strata, groups, needed)]
     if test is None:
         test = data.take(row for pool in pools for row in _draw(pool, TEST_SHARE, leave=needed - 1))
     if dev is None:
         dev = data.take(row for pool in pools for row in _draw(pool, DEV_SHARE, leave=1))
-    train = data.take(row for pool in pools for group in pool for row in group)
-    if lost := sorted(set(classes) - set(train.labels)):
+    kept = [row for pool in pools for group in pool for row in group]
+    if lost := sorted(set(strata.labels) - {strata.labels[row] for row in kept}):
         raise UnhorseError(
             f"Every group with a row of class {_some(lost)} was held out. Add rows, or try another `--seed`."
         )
-    return Splits(train, dev, test, classes)
+    return Splits(data.take(kept), dev, test, classes)
+
+
+def folds_of(
+    data: Examples, dev: Examples | None, count: int, seed: int, groups: Numbers, classes: list[str]
+) -> list[Splits]:
+    """Test each row in one of `count` splits. Without `dev`, each holds its own out of its training rows."""
+    if (different := len(set(groups.tolist()))) < count:
+        raise UnhorseError(
+            f"{option('folds', count)} needs as many different texts, and there are {different:,}."
+        )
+    random, folds = np.random.default_rng(seed), np.zeros(len(data), np.int64)
+    sizes = np.zeros(count, np.int64)
+    for pool in _strata(stratified(data, groups), groups, 1):
+        own = np.zeros(count, np.int64)
+        # Large groups go first, so that the small ones can even the folds out.
+        for group in sorted((pool[i] for i in random.permutation(len(pool))), key=len, reverse=True):
+            folds[group] = fold = np.lexsort((sizes, own))[0]
+            own[fold] += len(group)
+            sizes[fold] += len(group)
+    nothing, splits = data.take([]), []
+    for fold in range(count):
+        rest, test = np.flatnonzero(folds != fold), data.take(np.flatnonzero(folds == fold).tolist())
+        train = data.take(rest.tolist())
+        if dev is None:
+            train, own_dev, _ = split(train, None, nothing, seed, groups[rest]).parts
+        splits.append(Splits(train, own_dev if dev is None else dev, test, classes))
+    return splits
 
 
 def ungrouped_sizes(data: Examples, dev: Examples | None, test: Examples | None) -> tuple[int, int, int]:
     """Return how many training, dev and test rows `split` would give if each row were a group of its own."""
-    counts = list(data.class_counts().values())
+    counts = list(stratified(data, np.arange(len(data))).class_counts().values())
     tests = [_goal(TEST_SHARE, count) if test is None else 0 for count in counts]
     devs = [
         _goal(DEV_SHARE, count - held) if dev is None else 0
@@ -81,7 +112,8 @@ def ungrouped_sizes(data: Examples, dev: Examples | None, test: Examples | None)
 
 def scarce_classes(data: Examples, groups: Numbers, needed: int) -> list[str]:
     """Return the classes that have rows in fewer groups than `needed`."""
-    counts = Counter(label for label, _ in set(zip(data.labels, groups.tolist(), strict=True)))
+    labels = stratified(data, groups).labels
+    counts = Counter(label for label, _ in set(zip(labels, groups.tolist(), strict=True)))
     return sorted(label for label, count in counts.items() if count < needed)
 
 

@@ -19,7 +19,7 @@ from unhorse.models.kinds import kind_of
 from unhorse.models.networks import Network
 from unhorse.models.neural import AnyNetwork
 from unhorse.models.word_vectors import SCALE
-from unhorse.registry import MODELS
+from unhorse.registry import MODELS, TASKS
 from unhorse.settings.training import Settings
 from unhorse.settings.types import listed
 
@@ -101,6 +101,7 @@ class Triplet(Clustering):
     """FTML (Yang, Wang and He, 2022): substitutes are pulled in and random words pushed away, in L2."""
 
     defaults: ClassVar = {"defence_weight": 100.0, "embedding_learning_rate": _PULLING_RATE}
+    tasks = TASKS
 
     @classmethod
     def check(cls, settings: Settings) -> None:

@@ -1,6 +1,6 @@
 """The interface of a defence, and how a run's defences are looked up and checked."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -14,7 +14,9 @@ from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models.kinds import Start, own_settings
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
-from unhorse.registry import DEFENCES
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
+from unhorse.registry import CLASSIFICATION, DEFENCES
 from unhorse.settings.training import Settings
 from unhorse.settings.types import Mark, listed
 from unhorse.threats.constraints import WordConstraints
@@ -32,6 +34,7 @@ class Setup:
     classifier: Callable[[AnyNetwork], NeuralClassifier]
     settings: Settings
     classes: list[str]
+    problem: Problem = SINGLE_LABEL
 
     def check_has_swaps(self, *, within_budget: bool) -> None:
         constraints = self.constraints if within_budget else replace(self.constraints, max_changed=1)
@@ -60,6 +63,8 @@ class Defence:
 
     defaults: ClassVar[Mapping[str, object]] = {}
     """Its defaults for any settings but the objective's. It takes `defence_weight` only if that has one."""
+    tasks: ClassVar[Collection[str]] = (CLASSIFICATION,)
+    """The tasks that it can defend."""
     anneals: ClassVar[bool] = False
     """Whether the learning rates must fall to zero by the end."""
 
@@ -130,7 +135,7 @@ def carried_rows(
         arrays = joined, np.cumsum([len(ids) for ids in rows.sequences], dtype=int), rows.labels
         carried.update(zip(names, map(torch.from_numpy, arrays), strict=True))
     ids, ends, labels = (carried[name].cpu().numpy() for name in names)
-    return Encoded(train.sequences + np.split(ids, ends)[:-1], np.append(train.labels, labels))
+    return Encoded(train.sequences + np.split(ids, ends)[:-1], np.concatenate([train.labels, labels]))
 
 
 def defences_of(names: str | None) -> list[type[Defence]]:

@@ -80,6 +80,7 @@ class Arms:
             seed=task.recipe.seed,
             spaces=spaces,
             majority_accuracy=task.majority_accuracy,
+            false_alarms=getattr(task.recipe, "false_alarms", None),
         )
 
     def arguments(self) -> dict[str, object]:

@@ -121,7 +121,9 @@ def baseline_fits(task: AnyTask, folder: RunFolder) -> dict[str, list[Fit]]:
 
 def gap_between(task: AnyTask, arms: FittedArms, arm: str, base: str) -> Gap:
     scores, groups = task.scores(arms)
-    return Gap(task.metric, scores[arm], scores[base], groups)
+    return Gap(
+        task.metric, scores[arm], scores[base], groups, folds=task.folds if task.metric.tracked else None
+    )
 
 
 def objection_to(difference: Interval, task: AnyTask, arms: FittedArms, arm: str) -> str | None:

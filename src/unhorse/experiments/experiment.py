@@ -22,7 +22,7 @@ from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Pool
 from unhorse.runtime.processes import Processes, cores
-from unhorse.settings.experiment import PoolOptions, RunOptions, SelectionSettings
+from unhorse.settings.experiment import FoldSettings, PoolOptions, RunOptions, SelectionSettings
 from unhorse.settings.types import PathName
 from unhorse.tasks.preparation import PRETRAINING
 from unhorse.tasks.task import AnyTask, Workplace
@@ -38,6 +38,7 @@ def run_experiment(
     hashes = task.origin.hashes | {"objective": task.objectives.digest()}
     settings = {**task.recipe.model_dump(), **task.protocol, **design.settings}
     evaluation = options.part(SelectionSettings).model_dump(exclude_defaults=True)
+    evaluation |= options.part(FoldSettings).model_dump(exclude_defaults=True)
     with run_folder(out, Identity.of(command, hashes, settings, options, design.identity)) as folder:
         progress = Progress(visible=options.progress)
         if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):

@@ -13,7 +13,7 @@ from unhorse.errors import DivergedError, UnhorseError
 from unhorse.files import write_atomically
 from unhorse.report.progress import Progress
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
-from unhorse.stats.metrics import METRICS
+from unhorse.stats.catalogue import metric_in
 from unhorse.tasks.task import AnyTask, Fit, FitFolder, FittedArm, FittedArms
 
 DIVERGED = "diverged"
@@ -24,7 +24,7 @@ def fit_arms(
     task: AnyTask, arms: Mapping[str, list[Fit]], pool: Pool, progress: Progress, *, carry_on: bool
 ) -> FittedArms:
     """Run the fits that are not done. With `carry_on`, neither divergence nor a lost worker ends the run."""
-    metric = METRICS[task.recipe.metric]
+    metric = metric_in(task.recipe)
 
     def ranked(fits: list[Fit]) -> list[FitFolder]:
         done = [fit.folder for fit in fits if fit.folder.outcome.exists()]

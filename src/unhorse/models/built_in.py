@@ -21,6 +21,7 @@ from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.language.transfer import inherit, words_of
 from unhorse.models.networks import Architecture, Encoder, Network
 from unhorse.models.word_vectors import given_vectors, starting_vectors
+from unhorse.registry import TASKS
 from unhorse.settings.training import Recipe, Settings
 from unhorse.study_results import Range, Space, log_range
 
@@ -64,6 +65,7 @@ class BuiltIn:
     encoder: type[Encoder]
 
     pretrained, reads_words = False, True
+    tasks = TASKS
 
     @property
     def has_bounds(self) -> bool:

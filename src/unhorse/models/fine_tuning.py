@@ -19,8 +19,9 @@ from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork
-from unhorse.registry import MODELS, built_in_models
+from unhorse.models.neural import head_of
+from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork, task_of
+from unhorse.registry import CLASSIFICATION, MODELS, REGRESSION, TASKS, built_in_models
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import Mark, listed
@@ -38,6 +39,7 @@ class PretrainedStart:
     classes: list[str]
     words: int = 0
     dropout: float | None = None
+    task: str = CLASSIFICATION
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The contents of the model's folder, for a machine that cannot see it."""
 
@@ -49,21 +51,28 @@ class PretrainedStart:
                 return replace(self, name=folder, files={}).build()
         config = hub.open_config(self.name)
         before = [str(config.id2label[index]).casefold() for index in range(config.num_labels)]
+        # A regression's head is in the labels' unit, and training is not.
+        is_alike = (
+            before == [label.casefold() for label in self.classes]
+            and task_of(config) == self.task != REGRESSION
+        )
         config.id2label = dict(enumerate(self.classes))
         config.label2id = {label: index for index, label in enumerate(self.classes)}
-        config.problem_type = "single_label_classification"
+        config.problem_type = TASKS[self.task].hugging_face
         config.pad_token_id = self.tokenizer.backend.pad_token_id
         for name, value in config.to_dict().items() if self.dropout is not None else ():
             if _DROPOUT.search(name) and isinstance(value, float):
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
-        if before != [label.casefold() for label in self.classes]:
+        network = PretrainedNetwork(model)
+        network.has_trained_head = is_alike
+        if not is_alike:
             # A head that was trained for other classes would start out confidently wrong.
-            head = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
+            head = head_of(model)
             nn.init.normal_(head.weight, std=0.02)
             if head.bias is not None:
                 nn.init.zeros_(head.bias)
-        return PretrainedNetwork(model)
+        return network
 
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
         return replace(self, dropout=recipe.dropout)
@@ -81,6 +90,7 @@ class FineTuning:
     name: str
 
     pretrained, has_bounds, reads_words = True, False, False
+    tasks = TASKS
 
     def check(self, settings: Settings) -> None:
         if get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65) and not os.path.isdir(
@@ -131,7 +141,9 @@ class FineTuning:
         lm: LanguageModel | None,
         notes: list[str],
     ) -> PretrainedStart:
-        start = PretrainedStart(self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout)
+        start = PretrainedStart(
+            self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout, task=recipe.task
+        )
         with keeping_random_state():
             network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
         (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)

@@ -45,6 +45,8 @@ class Foldable(Protocol):
 
 
 class ModelKind(Protocol):
+    """A kind that can do more than classification lists the names in its `tasks`."""
+
     @property
     def pretrained(self) -> bool:
         """Whether it is fine-tuned, and so is large, slow to query, and has nothing to pretrain."""

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csc_array, csr_array
@@ -20,11 +21,13 @@ from unhorse.files import user_path
 from unhorse.models.export.linear import NGramScores
 from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
 from unhorse.models.storage import SPARSE_FORMAT, Stored
+from unhorse.problems.problem import Problem, problem_in
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.stats.metrics import ACCURACY, Metric
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
-_SVM_SHARES = (0.25, 0.5, 1.0)
-_MOST_WEIGHTS = 2**26  # Past this many, each class weighs only its own texts' n-grams and the commonest.
+SVM_SHARES = (0.25, 0.5, 1.0)
+MOST_WEIGHTS = 2**26  # Past this many, each class weighs only its own texts' n-grams and the commonest.
 _COMMON_WEIGHTS = 2**23  # That many weights, over all classes, go to the commonest n-grams.
 _SCORES_AT_ONCE = 2**22
 _SPARSE_PARTS = ("data", "indices", "indptr")
@@ -43,11 +46,13 @@ class NBSVM:
     weights: NDArray[np.float32] | csr_array
     """These are shaped (ngrams + 1, classes). The last row is the bias."""
     text_columns: Columns
+    problem: Problem = SINGLE_LABEL
+    """For a regression, the weights are those of ridge regression on the same features."""
 
     def scores(self, sequences: Sequences) -> Floats:
         scores, size = np.empty((len(sequences), len(self.classes))), _SCORES_AT_ONCE // len(self.classes)
         for first in range(0, len(sequences), size):
-            features = _presence(sequences[first : first + size], self.ngrams)
+            features = presence(sequences[first : first + size], self.ngrams)
             scores[first : first + size] = _product(features, self.weights)
         return scores
 
@@ -58,7 +63,12 @@ class NBSVM:
         return _product(csr_array(entries, shape=(texts, len(self.ngrams) + 1)), self.weights)
 
     def probabilities(self, texts: Sequence[Text]) -> Floats:
-        return softmax(self.scores(self.tokenizer.encode(as_texts(texts, self.text_columns))), axis=1)
+        return self.outputs(self.scores(self.tokenizer.encode(as_texts(texts, self.text_columns))))
+
+    def outputs(self, scores: Floats) -> Floats:
+        if self.problem.exclusive:
+            return softmax(scores, axis=1)
+        return self.problem.outputs(torch.from_numpy(scores)).numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))
@@ -71,6 +81,7 @@ class NBSVM:
 
     def stored(self) -> Stored:
         config = {"model": "nbsvm", "classes": self.classes, "text_columns": self.text_columns}
+        config |= self.problem.stored()
         if not isinstance(self.weights, csr_array):
             return Stored(config, {"ngrams": self.ngrams, "weights": self.weights}, self.tokenizer)
         parts = {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
@@ -91,7 +102,9 @@ class NBSVM:
             weights = csr_array((data, indices, indptr), shape=(len(arrays["ngrams"]) + 1, config["outputs"]))
             weights.check_format()
         classes = stored.classes(weights.shape[1])
-        return cls(stored.tokenizer, classes, arrays["ngrams"], weights, config["text_columns"])
+        return cls(
+            stored.tokenizer, classes, arrays["ngrams"], weights, config["text_columns"], problem_in(config)
+        )
 
 
 def fit_nbsvm(
@@ -103,17 +116,17 @@ def fit_nbsvm(
     metric: Metric = ACCURACY,
 ) -> NBSVM:
     """Fit on `train`, and keep the mix of SVM and naive Bayes that does best on `dev` in the `metric`."""
-    ngrams = _distinct(np.concatenate([_ngrams(ids) for ids in train.sequences]))
-    features = _presence(train.sequences, ngrams)
-    is_small = len(classes) == 2 or len(ngrams) * len(classes) <= _MOST_WEIGHTS
+    ngrams = ngrams_of(train.sequences)
+    features = presence(train.sequences, ngrams)
+    is_small = len(classes) == 2 or len(ngrams) * len(classes) <= MOST_WEIGHTS
     fits: tuple[Any, Any] = (_dense_fits if is_small else _sparse_fits)(features, train.labels, len(classes))
     bayes, svm = fits
 
     step = 1 + len(dev) * len(classes) // (2 * _SCORES_AT_ONCE)
-    held_out, labels = _presence(dev.sequences[::step], ngrams), dev.labels[::step]
+    held_out, labels = presence(dev.sequences[::step], ngrams), dev.labels[::step]
     by_bayes, by_svm = _product(held_out, bayes), _product(held_out, svm)
-    mixes = {share: (1 - share) * by_bayes + share * by_svm for share in _SVM_SHARES}
-    share = max(mixes, key=lambda share: metric.row_scores(labels, mixes[share].argmax(1)).mean())
+    mixes = {share: (1 - share) * by_bayes + share * by_svm for share in SVM_SHARES}
+    share = max(mixes, key=lambda share: SINGLE_LABEL.score(metric, labels, softmax(mixes[share], axis=1)))
     bayes *= 1 - share  # This is done in place, since the weights may fill much of the memory.
     svm *= share
     svm += bayes
@@ -124,15 +137,18 @@ def fit_nbsvm(
 def _dense_fits(features: csr_array, labels: Codes, classes: int) -> tuple[Floats, Floats]:
     """Return the weights of naive Bayes and of the SVM, with every n-gram for every class."""
     words, fits = features[:, :-1], np.empty((2, features.shape[1], classes))
-    counts = np.bincount(words.indices, minlength=words.shape[1])
     for label in [1] if classes == 2 else range(classes):
-        inside = np.bincount(words[labels == label].indices, minlength=len(counts))
-        ratios = _ratios(inside, counts, len(counts), inside.sum(), words.nnz)
-        fits[:, :, label] = _one_against_rest(words, ratios, labels == label)
+        fits[:, :, label] = fit_label(words, labels == label)
     if classes == 2:
         fits[:, :, 1] /= 2
         fits[:, :, 0] = -fits[:, :, 1]
     return fits[0], fits[1]
+
+
+def fit_label(words: csr_array, marks: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """Return the weights of naive Bayes and of the SVM that tell the marked rows from the rest."""
+    counts, inside = (np.bincount(rows.indices, minlength=words.shape[1]) for rows in (words, words[marks]))
+    return _one_against_rest(words, _ratios(inside, counts, len(counts), inside.sum(), words.nnz), marks)
 
 
 def _sparse_fits(features: csr_array, labels: Codes, classes: int) -> tuple[csr_array, csr_array]:
@@ -202,6 +218,12 @@ def codes_of(ids: Sequence[int]) -> list[int]:
     return [*ids, *(first << 32 | second for first, second in pairwise(ids))]
 
 
+def ngrams_of(sequences: Sequences, most: int | None = None) -> Codes:
+    """Return the sorted codes of the texts' n-grams, or of the `most` that the most texts hold."""
+    codes, counts = np.unique(np.concatenate([_ngrams(ids) for ids in sequences]), return_counts=True)
+    return codes if most is None else np.sort(codes[np.argsort(-counts, kind="stable")[:most]])
+
+
 def _ngrams(ids: NDArray[np.int32]) -> NDArray[np.int64]:
     """Code each distinct word as its id, and each pair with the first word's id in the high 32 bits."""
     wide = ids.astype(np.int64)
@@ -219,7 +241,7 @@ def _looked_up(codes: Codes, ngrams: Codes) -> tuple[Codes, NDArray[np.bool_]]:
     return places, ngrams[places] == codes
 
 
-def _presence(sequences: Sequences, ngrams: NDArray[np.int64]) -> csr_array:
+def presence(sequences: Sequences, ngrams: NDArray[np.int64]) -> csr_array:
     """Return a matrix, (texts, ngrams + 1), with 1 where a text holds an n-gram and in the last column."""
     rows = []
     for ids in sequences:

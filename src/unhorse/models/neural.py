@@ -24,9 +24,11 @@ from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.ngrams import NGrams
-from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier
+from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, task_of
 from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Stored, refuse_to_overwrite
+from unhorse.problems.problem import Problem, problem_in
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes, without_cudnn
 
@@ -52,6 +54,7 @@ class NeuralClassifier:
     threshold: float | None = None
     target: str | None = None
     """With a `threshold`, a text is not of this class while the other classes' probabilities reach that."""
+    problem: Problem = SINGLE_LABEL
 
     def __post_init__(self) -> None:
         if self.threshold is not None and (self.target not in self.classes or not 0 < self.threshold <= 1):
@@ -62,7 +65,7 @@ class NeuralClassifier:
 
     @usual_modes()
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
-        return logits_of(self.network, self.encode(texts)).double().softmax(1).numpy()
+        return self.problem.outputs(logits_of(self.network, self.encode(texts)).double()).numpy()
 
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -75,6 +78,7 @@ class NeuralClassifier:
             "text_columns": self.text_columns,
             "defence": self.defence,
             "defended_against": self.defended_against,
+            **self.problem.stored(),
         }
         if self.threshold is not None:
             config |= {"threshold": self.threshold, "target": self.target}
@@ -104,7 +108,7 @@ class NeuralClassifier:
     def open(cls, name: str, device: torch.device, *, any_head: bool = False) -> "NeuralClassifier":
         """Open any Hugging Face classifier, whether or not unhorse trained it.
 
-        With `any_head` its logits need not be those of exclusive classes, and the caller must see to them.
+        With `any_head` it may also have one logit of no stated kind, and the caller must see to that.
         """
         config = hub.open_config(name)
         ours = getattr(config, "unhorse", {"format": FORMAT})
@@ -114,7 +118,12 @@ class NeuralClassifier:
         network = open_classifier(name, tokenizer.backend.pad_token_id, any_head=any_head).to(device)
         classes = [str(config.id2label[index]) for index in range(config.num_labels)]
         longest = min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer))
-        usual = {"max_length": longest, "perturbation": dict(describe(None)), "text_columns": []}
+        usual: dict[str, Any] = {
+            "max_length": longest,
+            "perturbation": dict(describe(None)),
+            "text_columns": [],
+        }
+        usual |= {"task": {"name": task_of(config)}}
         return cls._described(network, tokenizer, classes, usual | ours)
 
     @classmethod
@@ -127,7 +136,12 @@ class NeuralClassifier:
             for name in ("defence", "defended_against", "threshold", "target")
             if name in ours
         }
-        return cls(network, tokenizer, classes, *reading, **defence)
+        return cls(network, tokenizer, classes, *reading, **defence, problem=problem_in(ours))
+
+
+def head_of(network: torch.nn.Module) -> torch.nn.Linear:
+    """Return the layer that gives the logits."""
+    return [module for module in network.modules() if isinstance(module, torch.nn.Linear)][-1]
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:

@@ -18,6 +18,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
+from unhorse.registry import CLASSIFICATION, TASKS
 
 FORMAT = 1
 CLASSIFIER = "AutoModelForSequenceClassification"
@@ -29,6 +30,8 @@ class PretrainedNetwork(nn.Module):
 
     tokens_at_once = 2048
     cost_of_a_call = 32
+    has_trained_head = False
+    """Whether fine-tuning starts from an output layer that was trained for the same labels."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -111,14 +114,19 @@ def _name_for_all_versions(file: Path) -> None:
         file.write_text(json.dumps(config | {"tokenizer_class": "PreTrainedTokenizerFast"}, indent=2))
 
 
+def task_of(config: Any) -> str:
+    return next((name for name in TASKS if TASKS[name].hugging_face == config.problem_type), CLASSIFICATION)
+
+
 def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:
     config = hub.open_config(name)
-    exclusive = (
-        config.problem_type not in ("multi_label_classification", "regression") and config.num_labels > 1
-    )
-    if not (exclusive or any_head):
-        kind = "multi-label" if config.problem_type == "multi_label_classification" else "regression"
-        raise UnhorseError(f"{name} is a {kind} model, and the commands take one class for each text.")
+    if config.problem_type == "regression" and config.num_labels > 1:
+        raise UnhorseError(f"{name} is a regression model of several numbers, and the commands take one.")
+    if config.num_labels == 1 and task_of(config) == CLASSIFICATION and not any_head:
+        raise UnhorseError(
+            f"{name} has one output, and its config.json does not say what that is. Set its problem_type to "
+            "regression, or for a sigmoid to multi_label_classification."
+        )
     config.pad_token_id = padding if config.pad_token_id is None else config.pad_token_id
     model, missing = hub.open_trained(name, CLASSIFIER, config=config)
     if missing:

@@ -26,6 +26,7 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"
 _FORMAT = 1
 SPARSE_FORMAT = 2  # Only a model with sparse weights needs it, so older releases still open the others.
+_TASK_FORMAT = 2  # Those releases would take a multi-label model's or a regression's outputs for classes.
 _FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 
@@ -40,7 +41,10 @@ class Classifier(Protocol):
         """The one or two columns that it was trained on. A model from elsewhere has none."""
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
-        """Return a row for each text or pair of texts, with a column for each of `classes`."""
+        """Return a row for each text or pair of texts, with a column for each of `classes`.
+
+        A multi-label model's rows need not sum to 1, and a regression's one column is its prediction.
+        """
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder that holds no model yet."""
@@ -64,8 +68,9 @@ class Stored:
             write_atomically(folder / name, content)
         checks = {name: zlib.crc32(content) for name, content in files.items()}
         # The config goes last, so that a folder with one is whole.
+        version = _TASK_FORMAT if "task" in self.config else _FORMAT
         write_atomically(
-            folder / _CONFIG, json.dumps({"format": _FORMAT, **self.config, "crc32": checks}, indent=2)
+            folder / _CONFIG, json.dumps({"format": version, **self.config, "crc32": checks}, indent=2)
         )
 
     @classmethod

@@ -25,7 +25,8 @@ from unhorse.report.drawing import (
 )
 from unhorse.report.summary import ARM_NAMES, Compared, arm_scores
 from unhorse.results import Audit, Comparison, Remaining, Robustness
-from unhorse.stats.metrics import METRICS, Metric
+from unhorse.stats.catalogue import metric_in
+from unhorse.stats.metrics import ACCURACY, Metric
 
 
 def comparison_charts(result: Compared) -> dict[str, Markup]:
@@ -33,10 +34,16 @@ def comparison_charts(result: Compared) -> dict[str, Markup]:
     drawings: dict[str, Callable[[Axes, Any], None]] = {
         "arms": _arms,
         "differences": _differences,
-        "dev_score": partial(_curves, f"dev_{headline.field}", f"Dev {headline.label}", headline),
+        "dev_score": partial(
+            _curves,
+            "dev_accuracy" if headline == ACCURACY else "dev_score",
+            f"Dev {headline.label}",
+            headline,
+        ),
     }
     if isinstance(result, Comparison):
-        drawings |= {"dev_loss": partial(_curves, "dev_loss", "Dev loss", None), "growth": _growth}
+        drawings["dev_loss"] = partial(_curves, "dev_loss", "Dev loss", None)
+        drawings |= {"growth": _growth} if result.perturbed_rows else {}
     else:
         drawings["train_loss"] = partial(_curves, "train_loss", "Training loss", None)
     return {name: as_svg(name, draw, result) for name, draw in drawings.items()}
@@ -108,6 +115,8 @@ def _remaining(axes: Axes, points: list[Remaining], label: str, result: Audit) -
 
 def _seed_scores(result: Compared, metric: Metric) -> dict[str, list[float]]:
     def score(run: object) -> float:
+        if (own := getattr(run, "test_score", None)) is not None:
+            return float(own)
         return float(getattr(run, metric.field if hasattr(run, metric.field) else f"test_{metric.field}"))
 
     return {name: list(map(score, arm.runs)) for name, arm in result.arms.items()}
@@ -126,7 +135,7 @@ def _arms(axes: Axes, result: Compared) -> None:
 
 
 def _differences(axes: Axes, result: Compared) -> None:
-    metric = METRICS[result.settings.metric]
+    metric = metric_in(result.settings)
     seeds, bars = _seed_scores(result, metric), {}
     for first, second, gap in (
         ("adversarial", "vanilla", result.difference),

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 
 # Colour-blind readers can tell these apart, and they show on light and on dark.
 COLOURS = {"vanilla": "#3d8fd1", "adversarial": "#e0661b", "noise": "#1fa67a", "nbsvm": "#c274ad"}
+COLOURS["ridge"] = COLOURS["nbsvm"]
 MARKERS = {"vanilla": "o", "adversarial": "s", "noise": "^"}
 LINES = {"vanilla": "-", "adversarial": "-", "noise": ":"}  # Noise often lies right on top of vanilla.
 INK = "#010101"  # It stands for the page's text colour until the SVG is written.
@@ -70,7 +71,7 @@ def draw_differences(axes: Axes, metric: Metric, bars: Mapping[str, tuple[Bar, s
         draw_bar(axes, row, bar, colour)
     axes.axvline(0, color=INK, linewidth=1, linestyle="--")
     axes.set_yticks(range(len(bars)), list(bars))
-    axes.set(xlabel=f"{label}, in points", ylim=(len(bars) - 0.4, -0.5))
+    axes.set(xlabel=f"{label}, in points" if metric.is_share else label, ylim=(len(bars) - 0.4, -0.5))
     axes.xaxis.set_major_formatter(lambda gap, _: f"{metric.points * gap:.4g}".replace("-", "−"))
 
 

@@ -33,13 +33,17 @@ def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
 
 
 def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction], *, header: bool) -> str:
-    """Write the user's own columns, and more for the label, its probability and any radius."""
-    fields = type(predictions[0]) if predictions else Prediction
-    added, taken = list(fields.model_fields), {name.casefold() for name in table.columns}
-    while taken.intersection(added):
-        added = [f"predicted_{name}" for name in added]
+    """Write the user's own columns, and then those of each prediction."""
+    added = list(predictions[0].cells() if predictions else Prediction.model_fields)
+    taken = {name.casefold() for name in table.columns}
+    while taken.intersection(map(str.casefold, added)):
+        # A label's own column keeps its name unless that is taken too, since `verdict` knows it by that.
+        added = [
+            name if name[:2] == "p_" and name.casefold() not in taken else f"predicted_{name}"
+            for name in added
+        ]
     columns = [*table.columns, *added]
-    rows = [[*row, *vars(guess).values()] for row, guess in zip(table.rows, predictions, strict=True)]
+    rows = [[*row, *guess.cells().values()] for row, guess in zip(table.rows, predictions, strict=True)]
     if suffix != ".jsonl":
         # Whoever saves with semicolons has a spreadsheet that splits at them.
         delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","

@@ -24,10 +24,18 @@ from unhorse.report.guarantees import table_of
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import visible
 from unhorse.report.study_charts import colours_of, study_charts
-from unhorse.report.summary import ARM_NAMES, UNSEEN_NAMES, Compared, arm_scores, towards_hardening
+from unhorse.report.summary import (
+    ARM_NAMES,
+    UNSEEN_NAMES,
+    Compared,
+    arm_scores,
+    other_scores,
+    towards_hardening,
+)
 from unhorse.report.verdict_charts import arm_colours, judgement_charts
 from unhorse.report.verdict_summary import arm_table, metric_of, scope_of
 from unhorse.results import AdversarialExample, Audit, PairedConclusion, Record
+from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import METRICS, Metric, percent, points
 from unhorse.study_results import Findings, Searched
 from unhorse.verdict_results import Judgement
@@ -67,12 +75,12 @@ def render_judgement(result: Judgement) -> str:
 
 def render_comparison(result: Compared) -> str:
     charts = comparison_charts(result) | defence_charts(result, ARM_NAMES, COLOURS)
-    template = _environment(METRICS[result.settings.metric]).get_template("comparison.html")
+    template = _environment(metric_in(result.settings)).get_template("comparison.html")
     return template.render(result=result, charts=charts, names=ARM_NAMES, colours=COLOURS)
 
 
 def render_hardening(result: Hardening) -> str:
-    templates = _environment(METRICS[result.settings.metric])
+    templates = _environment(metric_in(result.settings))
     templates.filters["span"] = hardening_summary.span
     return templates.get_template("hardening.html").render(
         result=result,
@@ -85,7 +93,7 @@ def render_hardening(result: Hardening) -> str:
 
 def render_study(result: Searched) -> str:
     names, colours = study_summary.arm_names(result), colours_of(result)
-    template = _environment(METRICS[result.plan.metric]).get_template("study.html")
+    template = _environment(metric_in(result.plan)).get_template("study.html")
     return template.render(
         result=result,
         ended=isinstance(result, Findings),
@@ -150,6 +158,7 @@ def _environment(metric: Metric) -> Environment:
         "hardest": hardest,
         "stages": stages,
         "arm_scores": arm_scores,
+        "other_scores": other_scores,
         "towards_hardening": towards_hardening,
         "outcome_rows": outcome_rows,
     }

@@ -21,7 +21,7 @@ from unhorse.report.drawing import (
 )
 from unhorse.report.study_summary import arm_names
 from unhorse.settings.training import RADII
-from unhorse.stats.metrics import METRICS
+from unhorse.stats.catalogue import metric_in
 from unhorse.study_results import Findings, Searched, Trial
 
 _FURTHER_COLOURS = ("#b8962e", "#8d6fd1", "#d1506b", "#7f8b99", "#35b0c4", "#9a6b4a", "#86a830")
@@ -55,7 +55,7 @@ def _differences(axes: Axes, result: Findings) -> None:
         gap, winners = contrast.difference, contrast.winners_difference
         bars[names[arm].replace(" ", "\n")] = Bar(gap.mean, gap.low, gap.high, []), colours[arm]
         axes.plot([winners.low, winners.high], [row + 0.22] * 2, color=colours[arm], linewidth=1)
-    draw_differences(axes, METRICS[result.plan.metric], bars, "Minus vanilla")
+    draw_differences(axes, metric_in(result.plan), bars, "Minus vanilla")
 
 
 def _best_of(by: str, axes: Axes, result: Searched) -> None:
@@ -124,7 +124,7 @@ def _scored_trials(result: Searched) -> list[Trial]:
 
 def _score_axis(axes: Axes, result: Searched, label: str) -> tuple[float, float]:
     """Set up the axis of scores, without the worst tenth of the trials, which would flatten the rest."""
-    metric = METRICS[result.plan.metric]
+    metric = metric_in(result.plan)
     scores = [trial.score or 0.0 for trial in _scored_trials(result)]
     bottom, top = np.quantile(scores, (0, 0.9) if metric.lower_is_better else (0.1, 1))
     if (majority := result.plan.majority_accuracy) is not None:

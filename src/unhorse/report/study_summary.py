@@ -1,7 +1,7 @@
 """A study in plain sentences."""
 
 from unhorse.report.summary import ARM_NAMES, opening, summarise
-from unhorse.stats.metrics import METRICS
+from unhorse.stats.catalogue import metric_in
 from unhorse.stats.verdict import verdict_of
 from unhorse.study_results import Findings, Range, Searched, StudyPlan, Trial, Value, own_name
 
@@ -25,7 +25,7 @@ def budget_text(plan: StudyPlan) -> str:
 
 def overview(plan: StudyPlan) -> str:
     arms = ", ".join(map(own_name, plan.spaces))
-    return f"Searching {arms} with {budget_text(plan)} each, by dev {METRICS[plan.metric].label}."
+    return f"Searching {arms} with {budget_text(plan)} each, by dev {metric_in(plan).label}."
 
 
 def trial_name(objective: str, number: int) -> str:
@@ -37,12 +37,12 @@ def trial_line(plan: StudyPlan, objective: str, trial: Trial) -> str:
     if trial.score is None:
         return f"{name} {trial.state}. {trial.error}"
     ending = ", cut short." if trial.state == "pruned" else "."
-    return f"{name}: {METRICS[plan.metric].show(trial.score)} in {trial.seconds:.0f} s{ending}"
+    return f"{name}: {metric_in(plan).show(trial.score)} in {trial.seconds:.0f} s{ending}"
 
 
 def summarise_study(findings: Findings) -> list[str]:
     """Word the verdict as a comparison does, and add what only a search can show."""
-    metric, names = METRICS[findings.plan.metric], arm_names(findings)
+    metric, names = metric_in(findings.plan), arm_names(findings)
     winners = findings.contrasts["adversarial"].winners_difference
     trials = min(len(findings.searches[arm].trials) for arm in ("vanilla", "adversarial"))
     if trials < 2:

@@ -1,18 +1,26 @@
 """Verdicts and audits in plain sentences. Every experiment's verdict is worded here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from unhorse import results
 from unhorse.lm_results import LMComparison
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, Metric, percent
+from unhorse.registry import REGRESSION
+from unhorse.stats.catalogue import NAMED, metric_in
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK, Metric, percent
 from unhorse.stats.verdict import verdict_of
 from unhorse.verdict_results import Judgement
 
 Compared = results.Comparison | LMComparison
 
 UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
-ARM_NAMES = {"vanilla": "Vanilla", "adversarial": "Adversarial", "noise": "Noise", "nbsvm": "NB-SVM"}
+ARM_NAMES = {
+    "vanilla": "Vanilla",
+    "adversarial": "Adversarial",
+    "noise": "Noise",
+    "nbsvm": "NB-SVM",
+    "ridge": "Ridge",
+}
 TRIVIALITIES: dict[results.Triviality, str] = {
     "constant": "gives the same answer to all or nearly all texts",
     "no better": "does no better on clean texts than one that ignores them, or only by what may be chance",
@@ -24,16 +32,39 @@ MUCH_UNTESTED = 3
 
 def arm_scores(result: Any) -> tuple[Metric, dict[str, results.Interval], dict[str, float]]:
     """Return the metric in which the arms are shown, and each one's test interval and dev score in it."""
-    arms, metric = result.arms.items(), METRICS[result.settings.metric]
-    if all(getattr(arm, "macro_f1_interval", None) for _, arm in arms):
-        test = {name: arm.macro_f1_interval for name, arm in arms}
-        return metric, test, {name: arm.dev_score for name, arm in arms}
+    arms, metric = result.arms.items(), metric_in(result.settings)
+    for field in ("test_score", "macro_f1_interval"):
+        if all(getattr(arm, field, None) for _, arm in arms):
+            test = {name: getattr(arm, field) for name, arm in arms}
+            return metric, test, {name: arm.dev_score for name, arm in arms}
     metric = ACCURACY if metric == MACRO_F1 else metric  # An earlier release stored no interval for it.
     test = {
         name: results.Interval(mean=getattr(arm, metric.field), low=arm.low, high=arm.high)
         for name, arm in arms
     }
     return metric, test, {name: getattr(arm, f"dev_{metric.field}") for name, arm in arms}
+
+
+def other_scores(result: Any) -> list[tuple[Metric, dict[str, float]]]:
+    """Return the further metrics that a table of arms shows, with each arm's test score."""
+    if not isinstance(result, results.RunResult):
+        return []
+    headline, arms = arm_scores(result)[0], getattr(result, "arms", {})
+    # An earlier release stored no `test_scores`.
+    known = {
+        name: arm.test_scores or {"accuracy": arm.accuracy, "macro-f1": arm.macro_f1}
+        for name, arm in arms.items()
+    }
+    return [
+        (metric, {name: scores[metric.name] for name, scores in known.items()})
+        for metric in beside(headline, known["vanilla"], result)
+    ]
+
+
+def beside(headline: Metric, names: Iterable[str], result: results.RunResult) -> list[Metric]:
+    """Return those of the named metrics that are worth showing beside the headline's."""
+    left_out = (headline.name, *(() if result.shows_macro_f1 else [MACRO_F1.name]))
+    return [NAMED[name] for name in names if name not in left_out]
 
 
 def unearned(winner: str, trivial: results.Triviality) -> str:
@@ -107,14 +138,16 @@ def summarise(
     return sentences
 
 
-def summarise_baseline(metric: Metric, arms: Mapping[str, results.Arm], lead: results.Interval) -> list[str]:
+def summarise_baseline(
+    metric: Metric, arms: Mapping[str, results.Arm], baseline: str, lead: results.Interval
+) -> list[str]:
     """Say so if the linear model beat every network. `lead` is its score minus the adversarial arm's."""
-    scores = {name: getattr(arm, metric.field) for name, arm in arms.items()}
-    if (linear := scores.pop("nbsvm")) <= max(scores.values()):
+    scores = {name: metric.signed(arm.test_scores[metric.name]) for name, arm in arms.items()}
+    if (linear := scores.pop(baseline)) <= max(scores.values()):
         return []
-    claim = "A linear model wins" if verdict_of(lead) == "better" else "A linear model may do as well"
+    claim = "A linear model wins" if verdict_of(lead, metric) == "better" else "A linear model may do as well"
     return [
-        f"{claim}: NB-SVM scores {metric.show(linear)}, "
+        f"{claim}: {ARM_NAMES[baseline]} scores {metric.show(metric.unsigned(linear))}, "
         f"and its lead over the adversarial arm is {metric.show_change(lead)}."
     ]
 
@@ -125,9 +158,11 @@ def towards_hardening(result: results.Comparison) -> list[str]:
     if disguised := result.linear_under_disguise:
         under = " and ".join(f"{percent(share)} with {name}" for name, share in disguised.threats.items())
         sentences.append(
-            f"When attacked on {disguised.rows:,} test rows, NB-SVM goes from {percent(disguised.clean)} "
+            f"When attacked on {disguised.rows:,} test rows, {ARM_NAMES[result.best_arm]} goes from {percent(disguised.clean)} "
             f"to {under}."
         )
+    if result.settings.task == REGRESSION:
+        return sentences
     return [*sentences, "If people may try to evade the model, `unhorse harden` trains one against that."]
 
 
@@ -148,7 +183,12 @@ def summarise_robustness(robustness: results.Robustness, withheld: str | None) -
             f"Of the {robustness.rows:,} rows, {robustness.unchangeable:,} had nothing to change: they count "
             "as right, but were not tested."
         )
-    if robustness.majority_accuracy is not None:
+    if robustness.tolerance is not None:
+        sentences.append(
+            f"A prediction counts as right within {robustness.tolerance:g} of its label, and always predicting "
+            f"one number scores up to {percent(robustness.majority_accuracy or 0)}."
+        )
+    elif robustness.majority_accuracy is not None:
         sentences.append(majority_sentence(robustness.majority_accuracy))
     for kind, fault in TRIVIALITIES.items():
         if arms := [arm for arm, trivial in robustness.trivial.items() if trivial == kind]:

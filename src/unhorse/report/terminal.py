@@ -19,9 +19,18 @@ from unhorse.report.guarantees import table_of
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
 from unhorse.report.plain import plain, shell_line, visible
 from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import ARM_NAMES, Compared, arm_scores, towards_hardening, triviality_notes
+from unhorse.report.summary import (
+    ARM_NAMES,
+    Compared,
+    arm_scores,
+    beside,
+    other_scores,
+    towards_hardening,
+    triviality_notes,
+)
 from unhorse.report.verdict_summary import arm_table, scope_of
-from unhorse.stats.metrics import MACRO_F1, METRICS, percent
+from unhorse.stats.catalogue import metric_in
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, percent
 from unhorse.study_results import Findings, Searched
 from unhorse.verdict_results import Judgement
 
@@ -56,7 +65,18 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
     yield plain(f"Words in a text: {result.median_words:,} typically, {result.most_words:,} at most.")
     classes = list(result.classes.items())
     rows = [(name, f"{count:,}", percent(count / result.rows)) for name, count in classes[:_CLASSES_SHOWN]]
-    yield _table(("class", "rows", "share"), rows)
+    if values := result.values:
+        yield plain(
+            f"Regression: the labels run from {values.least:,.6g} to {values.most:,.6g}. Their median is {values.median:,.6g}, "
+            f"their mean {values.mean:,.6g} and their standard deviation {values.deviation:,.6g}."
+        )
+    elif sizes := result.labels_a_row:
+        yield plain(
+            f"Multi-label: {', '.join(f'{count:,} rows have {size}' for size, count in sizes.items())}."
+        )
+        yield _table(("label", "rows", "share"), rows)
+    else:
+        yield _table(("class", "rows", "share"), rows)
     if len(classes) > _CLASSES_SHOWN:
         yield plain(f"{len(classes):,} classes in all; --json lists them.")
     for example in result.examples:
@@ -66,21 +86,26 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
 
 
 def show_training(result: results.Training, out: Path) -> Lines:
-    def test(label: str, score: results.Interval) -> Text:
-        interval = f"95% interval {percent(score.low)} to {percent(score.high)}"
-        return plain(
-            f"Test {label} {percent(score.mean)} ({interval}), on {result.data.test_rows:,} rows.", "bold"
+    metric, test, dev, scores = (
+        metric_in(result.settings),
+        result.test_score,
+        result.dev_score,
+        result.test_scores,
+    )
+    if test is None or dev is None:  # An earlier release stored only these.
+        metric, test, dev = ACCURACY, result.test_interval, result.dev_accuracy
+        scores = {MACRO_F1.name: result.test_macro_f1 or 0}
+    assert test is not None and dev is not None
+    interval = f"95% interval {metric.show(test.low)} to {metric.show(test.high)}"
+    yield plain(
+        f"Test {metric.label} {metric.show(test.mean)} ({interval}), on {result.data.test_rows:,} rows.",
+        "bold",
+    )
+    for other in beside(metric, scores, result):
+        yield plain(
+            f"Test {other.label} {other.show(scores[other.name])}.", "bold" if metric == ACCURACY else ""
         )
-
-    if result.test_macro_f1_interval and result.dev_macro_f1 is not None:
-        yield test("macro-F1", result.test_macro_f1_interval)
-        yield plain(f"Test accuracy {percent(result.test_accuracy)}.")
-        yield from _trained(result, f"macro-F1 {percent(result.dev_macro_f1)}", out)
-        return
-    yield test("accuracy", result.test_interval)
-    if result.shows_macro_f1:
-        yield plain(f"Test macro-F1 {percent(result.test_macro_f1)}.", "bold")
-    yield from _trained(result, f"accuracy {percent(result.dev_accuracy)}", out)
+    yield from _trained(result, f"{metric.label} {metric.show(dev)}", out)
 
 
 def _trained(result: results.Training | LMTraining, on_dev: str, out: Path | None) -> Lines:
@@ -102,7 +127,9 @@ def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
 
 def _labelled(one: results.Prediction) -> Text:
     radius = f"  radius {one.radius}" if isinstance(one, results.CertifiedPrediction) else ""
-    return plain(f"{one.label}  {one.probability:.3f}{radius}")
+    if isinstance(one, results.MultiLabelPrediction) and one.labels:
+        return plain(", ".join(f"{name} {one.probabilities[name]:.3f}" for name in one.labels))
+    return plain(one.label if one.probability is None else f"{one.label}  {one.probability:.3f}{radius}")
 
 
 def show_comparison(result: Compared, out: Path) -> Lines:
@@ -325,10 +352,14 @@ def show_explanation(result: results.Explanation, out: None) -> Lines:
 def show_export(result: results.Export, out: Path | None) -> Lines:
     yield plain(f"Exported{f' to {out}' if out else ''} ({result.size / 1e6:,.1f} MB).", "bold")
     yield plain(
-        f"On {result.checked_texts} texts, among them empty, long and odd ones, its probabilities differ "
+        f"On {result.checked_texts} texts, among them empty, long and odd ones, its {result.output} differ "
         f"from the original's by at most {result.largest_difference:.1g}."
     )
     yield plain(f"Serve it with onnxruntime and tokenizers. It takes {' and '.join(result.inputs)}.")
+    if result.thresholds is not None:
+        yield plain(
+            "A text has each label whose probability reaches its threshold. Those are in config.json."
+        )
     if result.threshold is not None:
         yield plain(f"Its threshold, {result.threshold:.4g}, is in config.json.")
     yield from _notes(result.notes)
@@ -353,7 +384,7 @@ def show_lm_score(result: LMScore, out: None) -> Lines:
 
 
 def show_study(result: Searched, out: Path) -> Lines:
-    names, metric = arm_names(result), METRICS[result.plan.metric]
+    names, metric = arm_names(result), metric_in(result.plan)
     best = {arm: search.winner.score for arm, search in result.searches.items() if search.winner}
     if result.plan.majority_accuracy is not None:
         best[_MAJORITY] = result.plan.majority_accuracy
@@ -392,11 +423,8 @@ def _test_columns(result: Any, *, with_dev: bool) -> dict[str, dict[str, str]]:
     }
     if with_dev:
         columns[f"dev {metric.label}"] = {name: metric.show(score) for name, score in dev.items()}
-    if getattr(result, "shows_macro_f1", False):
-        other = METRICS["accuracy"] if metric == MACRO_F1 else MACRO_F1
-        columns[f"test {other.label}"] = {
-            name: other.show(getattr(arm, other.field)) for name, arm in result.arms.items()
-        }
+    for other, scores in other_scores(result):
+        columns[f"test {other.label}"] = {name: other.show(score) for name, score in scores.items()}
     return columns
 
 
@@ -428,7 +456,7 @@ def _marked(text: str, edits: Sequence[results.Edit]) -> Text:
 
 
 def _predicted(prediction: results.Prediction) -> str:
-    return f"{prediction.label} ({percent(prediction.probability)})"
+    return f"{prediction.label} ({percent(prediction.probability or 0)})"
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: int | None = None) -> Table:

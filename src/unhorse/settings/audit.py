@@ -74,6 +74,8 @@ class AuditSettings(SwapSettings):
     """A text is caught while the probability that it is not of the target class is at least this."""
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
+    tolerance: Annotated[float, Field(gt=0)] | None = None
+    """A regression is right while this near to the label. The default is half the labels' standard deviation."""
     fixed_half: Literal["first", "second"] | None = None
     """The half of each sentence pair that must stay as it is."""
     min_similarity: Share | None = None

@@ -11,6 +11,7 @@ from unhorse.settings.audit import THREAT_NAMES, USUAL_THREATS, AuditSettings, S
 from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
 from unhorse.settings.experiment import (
     DeviceOptions,
+    FoldSettings,
     HardenSettings,
     PoolOptions,
     ProgressOptions,
@@ -70,7 +71,7 @@ class LMOptions(LMSettings, RunOptions, CorpusData):
     corpus: Corpus = Field(kw_only=False)
 
 
-class CompareOptions(RobustnessSettings, SeedSettings, PoolOptions, ClassifierOptions):
+class CompareOptions(FoldSettings, RobustnessSettings, SeedSettings, PoolOptions, ClassifierOptions):
     """Find out whether adversarial training helps on your data.
 
     You get a verdict, a report and every arm's model.
@@ -99,7 +100,7 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
     """The harmless class, which evaders aim for. The model then gets a threshold and trains on padding."""
 
 
-class StudyOptions(SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):
+class StudyOptions(FoldSettings, SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):
     """Tune every arm with one budget, and then compare the winners.
 
     A training setting that you give stays fixed, and is not searched.

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from unhorse.settings.types import Flag, Options, PathName, Unchecked
+from unhorse.registry import TASKS
+from unhorse.settings.types import Flag, Options, PathName, Unchecked, one_of
 
 Source = PathName | Any
 """A path, - for standard input, a data frame, a dict of columns, a pair of lists, or a list of rows."""
 Input = Annotated[Unchecked[Source], Flag(Path, hyphen=True)]
 Names = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
+TaskName = Annotated[Annotated[str, one_of(TASKS)] | None, Flag(choices=TASKS)]
 
 
 class TextOptions(Options):
@@ -30,6 +32,8 @@ class TextOptions(Options):
 class LabelOptions(TextOptions):
     label_column: Names = None
     """The column of labels, where that is not obvious, or a column of 0 and 1 for each class."""
+    task: TaskName = None
+    """What a label is. By default a class, unless some row has a list of several."""
     group_column: Unchecked[str | None] = None
     """A column such as an author or a thread. Rows that share it stay in one split, and count as one draw."""
 

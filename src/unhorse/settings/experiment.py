@@ -70,6 +70,13 @@ class RobustnessSettings(Options):
     """The number of rows on which each fit is attacked: 200, or 50 in fine-tuning. 0 leaves the audit out."""
 
 
+class FoldSettings(Options):
+    group: ClassVar = SeedSettings.group
+
+    folds: Annotated[int, Field(ge=2, le=100)] | None = None
+    """Cross-validate with this many folds, so that small data is tested on all its rows and not on a fifth."""
+
+
 class SelectionSettings(RobustnessSettings):
     group: ClassVar = SeedSettings.group
 

@@ -16,13 +16,16 @@ from unhorse.settings.types import Options, PathName
 Kind = TypeVar("Kind", bound=Options)
 
 _ALTERNATIVES = (RADII, ("trials", "minutes"), ("threshold", "false_alarms"))
-_TOLERATED = ("seeds", "audit_rows")  # One file can then serve both train and compare.
+_TOLERATED = ("seeds", "audit_rows", "folds")  # One file can then serve both train and compare.
 
 
 def groups_of(kind: type[Options]) -> dict[str, str]:
     """Return the group of each option that is a setting, which is to say that a config file may hold it."""
     parts = [part for part in kind.__mro__ if issubclass(part, Options) and "group" in vars(part)]
-    return {name: part.group for part in parts for name in part.model_fields}
+    groups: dict[str, str] = {}
+    for part in parts:
+        groups |= {name: part.group for name in part.model_fields if name not in groups}
+    return groups
 
 
 def resolve(kind: type[Kind], given: Mapping[str, Any]) -> Kind:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get
 
 from pydantic import BeforeValidator, Field
 
-from unhorse.registry import DEFENCES, THREATS, built_in_models
+from unhorse.registry import CLASSIFICATION, DEFENCES, THREATS, built_in_models
+from unhorse.settings.data import TaskName
 from unhorse.settings.types import (
     BuiltInOnly,
     Converts,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     import unhorse
 
 ObjectiveName = Literal["fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"]
+MetricName = Literal["accuracy", "macro-f1", "auc", "average-precision", "recall", "rmse", "spearman"]
 RADII = ("strength", "epsilon")
 PRESETS = {
     "poster": {
@@ -139,8 +141,14 @@ class Settings(TrainingSettings):
     """How hard triplet and certified pull a word and its substitutes together."""
     edits: Searchable[Count | None] = None
     """The most word edits that votes is trained to withstand. The default is 1 to 10, by length."""
-    metric: Literal["accuracy", "macro-f1"] = "accuracy"
-    """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
+    task: TaskName = None
+    """What a label is. By default a class, unless some row has a list of several."""
+    metric: MetricName | None = None
+    """What picks epochs and models, and decides a verdict. By task, the default is accuracy, macro-f1 or rmse."""
+    positive: Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]] = default(None)
+    """The class that auc, average-precision or recall measures. By default the last of two, or each in turn."""
+    false_alarms: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """The share of negative rows that the metric recall may flag. The default is 0.01."""
     max_length: Count | None = None
     """The number of tokens read of each text: 1000, up to 512 in fine-tuning, or hybrid's 20000 characters."""
     shorter_than: Count | None = None
@@ -180,6 +188,8 @@ class Settings(TrainingSettings):
 class Recipe(Settings):
     """The settings that a run really used. Those that its model or objective does not take are None."""
 
+    task: str = CLASSIFICATION
+    metric: MetricName = "accuracy"
     epochs: Count
     max_length: Count
     batch_size: Count

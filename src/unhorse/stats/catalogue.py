@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from unhorse.settings.types import listed
 from unhorse.stats import influences, intervals
 from unhorse.stats.influences import over_classes
 from unhorse.stats.intervals import Groups, Scores
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, Metric, macro_f1_on
 
 USUAL_FALSE_ALARMS = 0.01
 _BLOCKS, _FEWEST_BLOCKS, _MOST_ROWS_SCORED = 100, 30, 1_000_000
@@ -110,6 +110,51 @@ def metric_named(name: str, false_alarms: float | None = None) -> Metric:
     if metric is not NAMED["recall"]:
         raise UnhorseError("`--false-alarms` is for `--metric recall`. Give that too, or leave it out.")
     return recall_at(false_alarms)
+
+
+def metric_in(settings: Any) -> Metric:
+    """Return the metric that a run's settings or a study's plan names."""
+    if settings.metric == NAMED["recall"].name and settings.false_alarms is not None:
+        return recall_at(settings.false_alarms)
+    return (METRICS | NAMED)[settings.metric]
+
+
+def of_class(metric: Metric, positive: int) -> Metric:
+    """Return a metric of scores that measures only this class, or this label, against the rest."""
+    return replace(metric, row_scores=partial(_of_class, metric.row_scores, positive))
+
+
+def _of_class(measure: Callable[[Any, Any], Scores], positive: int, labels: Any, scores: Any) -> Scores:
+    marks = labels == positive if labels.ndim == 1 else labels[:, positive]
+    return measure(marks.astype(np.int64), scores[:, positive])
+
+
+def with_leverage(metric: Metric, labels: Any) -> Metric:
+    """Return the metric with how far one of these rows can move it, where that depends on their classes."""
+    if labels.ndim == 1 and (metric == MACRO_F1 or metric.reads == "scores"):
+        return replace(metric, leverage=macro_f1_on(labels).leverage)
+    return metric
+
+
+def scores_by_fold(metric: Metric, labels: Any, predictions: Any, folds: Groups | None) -> Scores:
+    """Return the row scores. Different fits' scores are not on one scale, so each fold ranks its own."""
+    if folds is None or metric.reads != "scores":
+        return metric.row_scores(labels, predictions)
+    scores = np.empty(len(labels))
+    for fold in range(folds.max() + 1):
+        rows = folds == fold
+        scores[rows] = metric.row_scores(labels[rows], predictions[rows])
+    return scores
+
+
+def interval_of(metric: Metric, scores: Scores, groups: Groups, folds: Groups | None) -> Interval:
+    """Return an arm's own interval, and at least the one with each fold as a single draw."""
+    own = metric.interval(scores, groups)
+    if folds is None:
+        return own
+    half, (least, most) = intervals.margin(scores, folds, intervals.UPPER), metric.bounds
+    low, high = min(own.low, own.mean - half), max(own.high, own.mean + half)
+    return Interval(mean=own.mean, low=max(least, low), high=min(most, high))
 
 
 def own_metric(label: str, *, lower_is_better: bool, row_scores: Any = None) -> Metric:

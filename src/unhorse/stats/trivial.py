@@ -52,8 +52,8 @@ def triviality(labels: ArrayLike, predicted: ArrayLike, metric: Metric = ACCURAC
         return None
     # In macro-F1 a coin beats the majority class, so the same answers in a random order are a rival too.
     shuffled = np.bincount(answers, minlength=classes.max() + 1)[classes] / len(answers)
-    leads = (scores - majority, right - shuffled)
-    return None if all(_beyond_chance(lead.sum(), (lead**2).sum()) for lead in leads) else "no better"
+    gains = (scores - majority, right - shuffled)
+    return None if all(_beyond_chance(lead.sum(), (lead**2).sum()) for lead in gains) else "no better"
 
 
 def shows_skill(score: float, counts: Collection[int], metric: Metric = ACCURACY) -> bool:
@@ -66,6 +66,11 @@ def shows_skill(score: float, counts: Collection[int], metric: Metric = ACCURACY
     lead = score - blind
     differing = 2 * min(blind, 1 - score) + lead
     return lead > 1e-12 and (_halves_errors(score, majority) or _beyond_chance(rows * lead, rows * differing))
+
+
+def leads(paired: Scores) -> bool:
+    """Say whether paired differences in row scores are above zero by a one-sided test at 5%."""
+    return bool(paired.mean() > _BEYOND_CHANCE * paired.std() / np.sqrt(len(paired)) + 1e-12)
 
 
 def _halves_errors(score: float, majority: float) -> bool:

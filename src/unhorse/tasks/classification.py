@@ -1,4 +1,4 @@
-"""The task of giving each text one label."""
+"""The task of predicting something of each text: its class, its labels or a number."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,33 +10,38 @@ import safetensors.torch
 import torch
 
 from unhorse import results
-from unhorse.adversary.objectives import Objective
-from unhorse.data.batches import Rows
+from unhorse.adversary.objectives import SMART, VAT, Objective
+from unhorse.data.batches import Encoded, Rows
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences.defence import check_defences, defence_defaults
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 from unhorse.explanations.gradients import accuracy_under
 from unhorse.files import write_atomically
 from unhorse.models.kinds import ModelKind, check_model, kind_of
-from unhorse.models.nbsvm import NBSVM, fit_nbsvm
-from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
+from unhorse.models.linear_fits import fit_linear
+from unhorse.models.nbsvm import NBSVM
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, head_of, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
+from unhorse.problems.problem import Floats, check_support, problem_in
+from unhorse.registry import DEFENCES
 from unhorse.report.summary import TRIVIALITIES, summarise_baseline, unearned
 from unhorse.results import Epoch, Provenance, Triviality
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.commands import ClassifierOptions
-from unhorse.settings.experiment import SelectionSettings, StudySettings
+from unhorse.settings.experiment import FoldSettings, HardenSettings, SelectionSettings, StudySettings
 from unhorse.settings.resolving import validated, with_preset
 from unhorse.settings.training import Recipe, Settings
-from unhorse.stats.intervals import Groups, Scores, accuracy_interval
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, UNDER_ATTACK, macro_f1_on
-from unhorse.stats.trivial import majority_score, shows_skill, triviality
+from unhorse.stats.catalogue import with_leverage
+from unhorse.stats.intervals import Groups, Scores
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK
+from unhorse.stats.trivial import majority_score, shows_skill
 from unhorse.stats.verdict import Gap
 from unhorse.study_results import Findings, Space, Study, log_range
 from unhorse.tasks.classifier_data import ClassifierRows, read_rows
 from unhorse.tasks.classifier_scores import FACTORS, ClassifierOutcome, Scorer, answers
+from unhorse.tasks.metrics import metric_for, metric_notes
 from unhorse.tasks.objectives import Objectives, shared_settings
 from unhorse.tasks.preparation import prepare, pretrained_lm
 from unhorse.tasks.review import without_unearned_verdicts
@@ -62,7 +67,13 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
         self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)
         self.asked = asked = self._asked_in(options)
-        self._dev_metric, self._alone, self._truncated = METRICS[asked.metric], alone, 0
+        self._alone, self._truncated = alone, 0
+        if (
+            options.false_alarms is not None
+            and asked.metric != "recall"
+            and not isinstance(options, HardenSettings)
+        ):
+            raise UnhorseError("`--false-alarms` is for `--metric recall`. Give that too, or leave it out.")
         self.large = self.threads = asked.pretrained
         usual_rows = 0 if alone else 50 if self.large else 200
         self._audit_rows = usual_rows if audit.audit_rows is None else audit.audit_rows
@@ -70,9 +81,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             "select": audit.select,
             "audit_rows": self._audit_rows,
             "group_column": options.group_column,
+            **options.part(FoldSettings).model_dump(),
         }
-        self.metric = UNDER_ATTACK if audit.select == "robust" else self._dev_metric
-        if not self.metric.tracked and self._audit_rows < 2:
+        if audit.select == "robust" and self._audit_rows < 2:
             raise UnhorseError("`--select robust` needs rows to attack. Raise `--audit-rows`.")
         objectives = options.part(StudySettings).objectives or [asked.objective]
         self.rows, self.origin = self._read(options, any(map(self.objectives.uses_logits, objectives)))
@@ -80,14 +91,16 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             raise UnhorseError(
                 "The test rows hold only one text or group, and an interval needs more. Add some."
             )
-        self.recipe = self.recipe_for(asked)
+        self.recipe, self.baselines = self.recipe_for(asked), (self.rows.problem.baseline,)
+        self._dev_metric = metric_for(self.recipe, self.rows)
+        self.origin.notes.extend(metric_notes(self.recipe, self.rows))
+        self.metric = UNDER_ATTACK if audit.select == "robust" else self._dev_metric
         self.chance = self.rows.majority_score(self.metric) if self.metric.tracked else 0.0
         dev, test = self.rows.splits.dev, self.rows.splits.test
         if not self.metric.tracked:
             attacked = dev.take(audited_rows(dev, self.recipe.seed, self._audit_rows))
-            self.majority_accuracy = majority_score(attacked.labels)
-        elif self.metric == MACRO_F1:
-            self.metric = macro_f1_on(np.array(test.labels))
+            self.majority_accuracy = self.rows.problem.constant_accuracy(self.rows.encoded(attacked))
+        self.metric = with_leverage(self.metric, self.rows.encoded(test))
 
     def _read(self, options: ClassifierOptions, semi: bool) -> tuple[ClassifierRows, Origin]:
         return read_rows(options, self.asked, semi)
@@ -110,7 +123,14 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         check_model(settings)
         return settings
 
+    def _task_and_metric(self, settings: Settings) -> dict[str, object]:
+        return {"task": self.rows.task, "metric": settings.metric or self.rows.problem.metrics[0]}
+
     def recipe_for(self, settings: Settings) -> Recipe:
+        check_support(self.kind, option("model", settings.model), self.rows.task)
+        for name in settings.defence.split("+") if settings.defence else ():
+            check_support(DEFENCES[name], option("defence", name), self.rows.task)
+        settings = settings.model_copy(update=self._task_and_metric(settings))
         defaults = self.kind.defaults(settings, self.rows.splits.train.texts, self.rows.unlabelled)
         defaults |= defence_defaults(settings) | self.objectives.defaults(settings)
         defaults = settings.model_dump(exclude_none=True) | defaults
@@ -141,46 +161,73 @@ class Classification(Task[Recipe, ClassifierOutcome]):
                 recipe, rows.texts_to_learn_from, splits.train.labels, splits.classes, lm, self.origin.notes
             )
             start = start if workplace.shares_disk else start.portable()
-            self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start))}
+            self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start, self._dev_metric))}
             if recipe.defence and not self._alone:  # The other arms keep the narrower vocabulary.
-                self.prepared[None] = prepare(rows, self.recipe_for(self.asked.undefended()), start)
-        self._scorer = Scorer(splits.classes, prepared.test, rows.test_groups)
+                self.prepared[None] = prepare(
+                    rows, self.recipe_for(self.asked.undefended()), start, self._dev_metric
+                )
+        self._scorer = self._new_scorer()
         self._truncated = prepared.truncated
         self.origin.notes.extend(prepared.notes)
         workplace.progress.say(*(f"Note: {note}" for note in prepared.notes))
-        audit_of = partial(ArmAudit.of, recipe, splits.classes, count=self._audit_rows)
+        audit_of = partial(ArmAudit.of, recipe, splits.classes, count=self._audit_rows, problem=rows.problem)
         self.audit = audit_of(splits.test)
         self._dev_audit = None if self.metric.tracked else audit_of(splits.dev)
+
+    def _new_scorer(self) -> Scorer:
+        rows, labels = self.rows, self.rows.encoded(self.rows.splits.test)
+        return Scorer(
+            rows.problem, rows.splits.classes, labels, rows.test_groups, self._dev_metric, self.folds
+        )
+
+    @property
+    def _kept(self) -> "Classification":
+        """The task whose models are kept, and which knows the test rows that those never met."""
+        return self
 
     def training(self, recipe: Recipe, objective: Objective | None) -> ClassifierTraining:
         base = self.prepared[recipe.defence].training
         start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
+        if not base.problem.exclusive and isinstance(objective, VAT | SMART) and objective.divergence is None:
+            objective = replace(objective, divergence="squared")
         return replace(base, start=start, settings=recipe, objective=objective)
 
     def trial_score(self, arm: ArmSpec, network: AnyNetwork, kept: Epoch) -> float:
         if self._dev_audit is None:
             return kept.dev_score
         prepared = self.prepared[arm.recipe.defence]
-        dev, train = prepared.training.dev, prepared.training.train
-        rows = dev if len(set(dev.labels)) > 1 else train  # One class cannot show that a model is constant.
-        if triviality(rows.labels, logits_of(network, rows.sequences).argmax(1).tolist(), self._dev_metric):
+        dev, train, model = prepared.training.dev, prepared.training.train, self._tuned(arm.recipe, network)
+        rows = (
+            dev if (dev.labels != dev.labels[0]).any() else train
+        )  # One class cannot show that a model is constant.
+        decisions = model.problem.decisions(_outputs(model, rows))
+        if model.problem.triviality(rows.labels, decisions, self._dev_metric):
             return 0.0  # Nothing fools a model that reads nothing.
-        return max(_LEAST_REAL_SCORE, self._dev_audit.accuracy(prepared.classifier(network)))
+        return max(_LEAST_REAL_SCORE, self._dev_audit.accuracy(model))
+
+    def _tuned(self, recipe: Recipe, network: AnyNetwork) -> NeuralClassifier:
+        """Return the classifier, with any thresholds chosen on the dev rows."""
+        prepared = self.prepared[recipe.defence]
+        model, dev = prepared.classifier(network), prepared.training.dev
+        if model.problem.exclusive:
+            return model
+        return replace(model, problem=model.problem.tuned(_outputs(model, dev), dev.labels, self._dev_metric))
 
     def _perturbed_rows(self) -> Rows:
-        return np.array(audited_rows(self.rows.splits.test, self.recipe.seed, _PERTURBED_ROWS))
+        count = _PERTURBED_ROWS if self.rows.problem.exclusive else 0
+        return np.array(audited_rows(self.rows.splits.test, self.recipe.seed, count), np.int64)
 
     def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> ClassifierOutcome:
         prepared, probe = self.prepared[fit.arm.recipe.defence], fit.arm.probe
         write_atomically(fit.folder.weights, safetensors.torch.save(weights_of(network)))
-        sample = self._perturbed_rows()
+        sample, model = prepared.test.take(self._perturbed_rows()), self._tuned(fit.arm.recipe, network)
         return ClassifierOutcome(
             dev_accuracy=epochs[best - 1].dev_accuracy,
             dev_score=epochs[best - 1].dev_score,
-            **answers(logits_of(network, prepared.test.sequences).numpy()),
+            **answers(model.problem, self._dev_metric, _outputs(model, prepared.test)),
             epochs=epochs,
-            perturbed=accuracy_under(network, probe, prepared.test.take(sample), FACTORS) if probe else [],
-            audited=self.audit.evaluate(prepared.classifier(network)),
+            perturbed=accuracy_under(network, probe, sample, FACTORS) if probe and len(sample) else [],
+            audited=self.audit.evaluate(model),
             best_epoch=best,
         )
 
@@ -194,17 +241,22 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         splits = self.rows.splits
         tokenizer = Tokenizer.fit(splits.train.texts)
         train, dev, _ = self.rows.labelled([*(tokenizer.encode(part.texts) for part in splits.parts[:2]), []])
-        return fit_nbsvm(tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric)
+        return fit_linear(
+            self.rows.problem, tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric
+        )
 
     def _fit_baseline(self, folder: Path) -> ClassifierOutcome:
         model, held_out = self._fitted_nbsvm(), self.rows.splits.parts[1:]
         _, dev, test = self.rows.labelled([[], *(model.tokenizer.encode(part.texts) for part in held_out)])
         model.stored().write(folder, replace=True)
-        on_dev = model.scores(dev.sequences).argmax(1)
+        problem, metric = model.problem, self._dev_metric
+        on_dev, on_test = (model.outputs(model.scores(part.sequences)) for part in (dev, test))
         return ClassifierOutcome(
-            dev_accuracy=(on_dev == dev.labels).mean(),
-            dev_score=self._dev_metric.row_scores(dev.labels, on_dev).mean(),
-            **answers(model.scores(test.sequences)),
+            dev_accuracy=problem.score(ACCURACY, dev.labels, on_dev)
+            if ACCURACY in problem.reported
+            else None,
+            dev_score=problem.score(metric, dev.labels, on_dev),
+            **answers(problem, metric, on_test),
             audited=self.audit.evaluate(model),
         )
 
@@ -217,7 +269,10 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         network = self.training(recipe, None).build()
         network.load_state_dict(safetensors.torch.load_file(arm.best.weights))
         perturbation = describe(self.objectives.build(recipe))
-        return replace(prepared.classifier(network.eval()), perturbation=perturbation, ngrams=self._ngrams)
+        model = replace(prepared.classifier(network.eval()), perturbation=perturbation, ngrams=self._ngrams)
+        if model.problem.exclusive:
+            return model
+        return replace(model, problem=problem_in(self.outcome(arm.best).problem).moved_into(head_of(network)))
 
     @cached_property
     def _ngrams(self) -> NGrams:
@@ -233,9 +288,12 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         test = self.rows.splits.test
         return SavedPredictions(
             metric=self.metric.name,
-            classes=self._scorer.classes,
+            false_alarms=self.recipe.false_alarms,
+            positive=self.recipe.positive,
+            classes=self.rows.summary.classes or None,
+            folds=None if self.folds is None else self.folds.tolist(),
             texts=list(map(str, test.texts)),
-            labels=test.labels,
+            labels=self.rows.problem.decode(self._scorer.labels, self._scorer.classes),
             groups=self.rows.test_groups.tolist(),
             arms={name: self._scorer.saved(arm.outcomes, self.recipe.seed) for name, arm in arms.items()},
         )
@@ -246,25 +304,30 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         if (trivial := self._triviality(arms[winner])) is None:
             return None
         # Without an attack, being constant gains nothing over an arm that matches the majority class.
-        majority = majority_score(self._scorer.test.labels, self.metric)
-        if (
-            self.metric.tracked
-            and self._scorer.scores(arms[loser].outcomes, self.metric).mean() > majority - 1e-12
-        ):
-            return None
+        if self.metric.tracked:
+            scorer = self._scorer
+            blind = scorer.problem.blind_scores(self.metric, scorer.labels, len(scorer.classes)).mean()
+            # Scores may rank the rows well although they all lead to one decision.
+            if (
+                self.metric.reads == "scores"
+                or scorer.scores(arms[loser].outcomes, self.metric).mean() > blind - 1e-12
+            ):
+                return None
         return unearned(winner, trivial)
 
     def _triviality(self, arm: FittedArm) -> Triviality | None:
         """Say why one of the arm's fits shows no skill. Test rows of one class leave that to the dev rows."""
-        labels = self._scorer.test.labels
-        if len(set(labels)) == 1:
+        labels, problem = self._scorer.labels, self.rows.problem
+        if problem.exclusive and len(set(labels)) == 1:
             counts, worst = (
                 self.rows.splits.dev.class_counts().values(),
                 min(fit.dev_score for fit in arm.outcomes),
             )
             trivial: Triviality = "no better" if self.rows.majority < 1 else "one class"
             return None if shows_skill(worst, counts, self._dev_metric) else trivial
-        found = (triviality(labels, fit.predicted, self._dev_metric) for fit in arm.outcomes)
+        found = (
+            problem.triviality(labels, np.array(fit.predicted), self._dev_metric) for fit in arm.outcomes
+        )
         return next(filter(None, found), None)
 
     def reviewed(self, stored: Result) -> Result:
@@ -273,18 +336,21 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return without_unearned_verdicts(stored, majority_score(labels) if labels else None)
 
     def trained(self, run: Provenance, arm: FittedArm) -> results.Training:
-        interval = accuracy_interval(self._scorer.scores(arm.outcomes, ACCURACY), self.rows.test_groups)
-        by_f1 = self._dev_metric == MACRO_F1
+        scorer, by_f1 = self._scorer, self._dev_metric == MACRO_F1
+        accuracy, own = scorer.accuracy(arm.outcomes), scorer.interval(arm.outcomes, self._dev_metric)
+        scores = {name: score for name, (score,) in scorer.by_seed(arm.outcomes).items()}
         return composed(
             results.Training,
             run,
             arm.outcomes[0],
             **self._record(run, self._cautions("The model", arm)),
-            test_macro_f1_interval=self._scorer.macro_f1_interval(arm.outcomes) if by_f1 else None,
+            test_macro_f1_interval=own if by_f1 else None,
             dev_macro_f1=arm.outcomes[0].dev_score if by_f1 else None,
-            test_accuracy=interval.mean,
-            test_interval=interval,
-            test_macro_f1=self._scorer.scores(arm.outcomes, MACRO_F1).mean(),
+            test_accuracy=accuracy and accuracy.mean,
+            test_interval=accuracy,
+            test_macro_f1=scores.get(MACRO_F1.name),
+            test_score=own,
+            test_scores=scores,
         )
 
     def compared(
@@ -297,10 +363,12 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             count = len(self.rows.unlabelled)
             notes.append(f"Only the adversarial arm also trains on the {count:,} unlabelled texts.{shared}")
         notes += self._untested(robustness)
-        scores, groups = self.scores(arms)
-        linear = Gap(self.metric, scores["nbsvm"], scores["adversarial"], groups).interval()
-        unearned_lead = self.objection(arms, "nbsvm", "adversarial")
-        by_baseline = [] if unearned_lead else summarise_baseline(self.metric, figures, linear)
+        (scores, groups), (baseline,), kept = self.scores(arms), self.baselines, self._kept
+        linear = Gap(
+            self.metric, scores[baseline], scores["adversarial"], groups, folds=self.folds
+        ).interval()
+        unearned_lead, perturbed = self.objection(arms, baseline, "adversarial"), self._perturbed_rows()
+        by_baseline = [] if unearned_lead else summarise_baseline(self.metric, figures, baseline, linear)
         model = self._best_model(adversarial)
         return composed(
             results.Comparison,
@@ -310,17 +378,22 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             summary=conclusion.summary + by_baseline,
             linear_difference=linear,
             linear_under_disguise=under_disguise(
-                NBSVM.restore(Stored.read(arms["nbsvm"].best.path)), self.audit
+                NBSVM.restore(Stored.read(arms[baseline].best.path)), kept.audit
             )
-            if conclusion.best_arm == "nbsvm"
+            if conclusion.best_arm == baseline
             else None,
             arms=figures,
             robustness=robustness,
             perturbation=model.perturbation,
-            perturbed_rows=min(_PERTURBED_ROWS, len(self.rows.splits.test)),
-            perturbed_majority_accuracy=majority_score(self._scorer.test.labels[self._perturbed_rows()]),
-            examples=self._scorer.examples(
-                model, self.outcome(adversarial.best), self.rows.splits.test.texts
+            perturbed_rows=len(perturbed),
+            perturbed_majority_accuracy=majority_score(self._scorer.labels[perturbed])
+            if len(perturbed)
+            else None,
+            examples=kept._scorer.examples(
+                model,
+                self.outcome(adversarial.best),
+                kept.rows.splits.test.texts,
+                kept.prepared[self.recipe.defence].test.sequences,
             ),
         )
 
@@ -332,9 +405,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
 
     def _figures(self, arms: FittedArms) -> dict[str, results.Arm]:
         return {
-            name: self._scorer.arm(
-                arm.outcomes, self.recipe.seed, describe(arm.spec.probe).radius, self.recipe.metric
-            )
+            name: self._scorer.arm(arm.outcomes, self.recipe.seed, describe(arm.spec.probe).radius)
             for name, arm in arms.items()
         }
 
@@ -351,11 +422,15 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         fits: Sequence[ClassifierOutcome] = arm.outcomes
         cure = "More rows" if arm.spec.baseline else "More rows, more --epochs or a smaller perturbation"
         culprit = subject if len(fits) == 1 else f"{subject} had a fit that"
-        if any(fit.dev_score < self.rows.majority_score(self._dev_metric) + 1e-12 for fit in fits):
-            return [f"{culprit} did no better on dev than predicting the majority class. {cure} may help."]
+        metric, blind = self._dev_metric, self.rows.majority_score(self._dev_metric)
+        if any(metric.signed(fit.dev_score) < metric.signed(blind) + 1e-12 for fit in fits):
+            answer = "the majority class" if self.rows.problem.exclusive else "the same for every text"
+            return [f"{culprit} did no better on dev than predicting {answer}. {cure} may help."]
         if self._triviality(arm) == "constant":
             return [f"{culprit} {TRIVIALITIES['constant']}. {cure} may help."]
-        if 2 * sum(cut_short(fit.epochs, self.recipe.epochs) for fit in fits if fit.epochs) > len(fits):
+        if 2 * sum(cut_short(fit.epochs, self.recipe.epochs, metric) for fit in fits if fit.epochs) > len(
+            fits
+        ):
             return [f"{subject} was still improving in the last epoch. More --epochs may help it."]
         return []
 
@@ -367,8 +442,16 @@ class Classification(Task[Recipe, ClassifierOutcome]):
                 f"Texts cut after {self.recipe.max_length:,} tokens: {self._truncated:,}. "
                 "A larger --max-length reads more of them."
             )
+        if self.folds is not None:
+            notes.append(
+                "Each row was tested in one fold. The models and the learning curves are the first fold's."
+            )
         data = self.rows.summary.model_copy(update={"truncated": self._truncated})
         return {"data": data, "settings": self.recipe, "notes": notes}
+
+
+def _outputs(model: NeuralClassifier, rows: Encoded) -> Floats:
+    return model.problem.outputs(logits_of(model.network, rows.sequences).double()).numpy()
 
 
 def _audits(arms: FittedArms) -> dict[str, list[Audited]]:

@@ -1,11 +1,9 @@
 """From the user's arguments to a classifier's data, read, split and checked."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-
-import numpy as np
 
 from unhorse.data.batches import Encoded, Sequences
 from unhorse.data.duplicates import groups_of
@@ -18,13 +16,16 @@ from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
 from unhorse.models.kinds import kind_of
+from unhorse.problems.problem import Array, Problem
+from unhorse.registry import REGRESSION, TASKS
 from unhorse.results import DataSummary
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.data import reading_options
+from unhorse.settings.experiment import StudySettings
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups
 from unhorse.stats.metrics import Metric, is_imbalanced
-from unhorse.tasks.leakage import began_without_groups, split_rows
+from unhorse.tasks.leakage import began_without_groups, in_folds, split_rows
 from unhorse.tasks.objectives import idle_notes
 from unhorse.tasks.task import Origin
 from unhorse.threats.assembly import threat_notes
@@ -36,15 +37,27 @@ class ClassifierRows:
     unlabelled: list[str]
     text_columns: Columns
     summary: DataSummary
+    task: str
+    folds: Sequence[Splits] = ()
+    """In a cross-validation, `splits` has the first fold's training and dev rows, and the test rows of all."""
+
+    @cached_property
+    def problem(self) -> Problem:
+        problem = TASKS[self.task]()
+        return problem.fitted(problem.encode(self.splits.train.labels, self.splits.classes))
+
+    def encoded(self, rows: Examples) -> Array:
+        return self.problem.encode(rows.labels, self.splits.classes)
 
     @property
     def majority(self) -> float:
         """The dev accuracy of always predicting the majority class."""
-        return max(self.splits.dev.class_counts().values()) / len(self.splits.dev)
+        return self.problem.constant_accuracy(self.encoded(self.splits.dev))
 
     def majority_score(self, metric: Metric) -> float:
-        labels = np.unique(self.splits.dev.labels, return_inverse=True)[1]
-        return float(metric.row_scores(labels, np.full_like(labels, np.bincount(labels).argmax())).mean())
+        """Return the dev score of the best model that ignores the text."""
+        scores = self.problem.blind_scores(metric, self.encoded(self.splits.dev), len(self.splits.classes))
+        return metric.unsigned(float(scores.mean()))
 
     @property
     def texts_to_learn_from(self) -> list[str]:
@@ -55,11 +68,9 @@ class ClassifierRows:
         return groups_of(self.splits.test.texts, self.splits.test.labels, self.splits.test.groups)
 
     def labelled(self, sequences: list[Sequences]) -> list[Encoded]:
-        """Pair the training, dev and test `sequences` with the numbers of their classes."""
-        numbers = {label: number for number, label in enumerate(self.splits.classes)}
+        """Pair the training, dev and test `sequences` with their encoded labels."""
         return [
-            Encoded(ids, np.array([numbers[label] for label in part.labels]))
-            for part, ids in zip(self.splits.parts, sequences, strict=True)
+            Encoded(ids, self.encoded(part)) for part, ids in zip(self.splits.parts, sequences, strict=True)
         ]
 
 
@@ -84,6 +95,10 @@ def read_rows(
         own.get(name) if source is None else named_splits(source).get(name, source)
         for name, source in (("dev", options.dev), ("test", options.test))
     )
+    if count := getattr(options, "folds", None):
+        if options.test is not None:
+            raise UnhorseError("`--folds` tests on the data's own rows. Leave out `--test` or `--folds`.")
+        test = None
     sources = {"data": options.data, "dev": dev, "test": test, "unlabelled": options.unlabelled}
     given = {name: source for name, source in sources.items() if source is not None}
     # A run that release 0.1 began keeps its splits, and the numbers of a dataset's classes.
@@ -93,12 +108,23 @@ def read_rows(
     main = readings["data"]
     examples = {name: reading.examples for name, reading in readings.items()}
     notes = [note for reading in readings.values() for note in reading.notes]
-    if splitter is None:
+    if count:
+        divider = in_folds(count, one_dev=isinstance(options, StudySettings))
+        splits, grouping, leaks = split_rows(
+            examples, settings.seed, notes, only_duplicates=False, split=divider
+        )
+        notes += [f"With --folds, the test split of {main.name} is not read."] if "test" in own else []
+    elif splitter is None:
         splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=old)
     else:
         splits, grouping, leaks = splitter(main, readers["data"], examples, settings.seed, notes)
-    if settings.shorter_than is not None:
-        splits = _shorter(splits, settings.shorter_than, notes, dev_too="dev" not in given)
+    folds = [replace(splits, other_folds=()), *splits.other_folds]
+    if (tokens := settings.shorter_than) is not None:
+        folds = [
+            _shorter(one, tokens, [] if at else notes, dev_too="dev" not in given)
+            for at, one in enumerate(folds)
+        ]
+    splits = folds[0]
     if test_overlap := overlap(splits.test, splits.train, splits.dev):
         notes.append(
             f"Test rows that repeat a training or dev text: {test_overlap:,} of {len(splits.test):,}. "
@@ -106,8 +132,14 @@ def read_rows(
         )
     if shared := overlap(splits.dev, splits.train):
         notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(splits.dev):,}.")
-    imbalanced = is_imbalanced(list(splits.train.class_counts().values()))
-    if imbalanced and settings.target is None and settings.metric == Settings.model_fields["metric"].default:
+    if count:
+        splits = replace(splits, test=Examples.joined([fold.test for fold in folds]))
+    imbalanced = is_imbalanced(list(splits.train.class_counts().values()) or [1])
+    if (
+        imbalanced
+        and settings.target is None
+        and (settings.metric or TASKS[main.task].metrics[0]) == "accuracy"
+    ):
         notes.append(
             "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
         )
@@ -122,7 +154,8 @@ def read_rows(
     summary = DataSummary(
         name=main.name,
         **main.columns,
-        classes=splits.classes,
+        classes=[] if main.task == REGRESSION else splits.classes,
+        folds=count,
         imbalanced=imbalanced,
         train_rows=len(splits.train),
         dev_rows=len(splits.dev),
@@ -137,15 +170,18 @@ def read_rows(
     paths = {name: str(as_path(one) or "") or ... for name, one in named.items() if one is not None}
     arguments = paths | reading_options(options)
     hashes = {name: examples[name].digest()[:16] if name in examples else None for name in sources}
+    sizes = f"{len(splits.train):,} training, {len(splits.dev):,} dev and {len(folds[0].test):,} test rows"
     description = (
-        f"{main.name}: texts from {' and '.join(map(repr, main.text_columns))}, {len(splits.classes)} "
-        f"classes from {main.label_column!r}; {len(splits.train):,} training, {len(splits.dev):,} dev and "
-        f"{len(splits.test):,} test rows."
+        f"{main.name}: texts from {' and '.join(map(repr, main.text_columns))}, "
+        f"{TASKS[main.task].answers.format(len(splits.classes))} from {main.label_column!r}; "
+        + (f"{count} folds of about {sizes}." if count else f"{sizes}.")
     )
     origin = Origin(
         main.name, arguments, hashes | {"groups": grouping} | _hashes(settings), description, notes, leaks
     )
-    return ClassifierRows(splits, unlabelled, main.text_columns, summary), origin
+    return ClassifierRows(
+        splits, unlabelled, main.text_columns, summary, main.task, folds if count else ()
+    ), origin
 
 
 def _read_labelled(given: dict[str, object], readers: dict[str, Reader]) -> dict[str, Reading]:
@@ -180,7 +216,7 @@ def _shorter(splits: Splits, tokens: int, notes: list[str], *, dev_too: bool) ->
         return rows.take(row for row, ids in enumerate(read) if len(ids) < tokens)
 
     kept = replace(splits, train=short(splits.train), dev=short(splits.dev) if dev_too else splits.dev)
-    if not len(kept.dev) or len(kept.train.class_counts()) < len(splits.classes):
+    if not len(kept.dev) or len(kept.train.class_counts()) < len(splits.train.class_counts()):
         raise UnhorseError(
             f"{option('shorter_than', tokens)} leaves a class or the dev rows empty. Raise it."
         )

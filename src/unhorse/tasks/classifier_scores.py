@@ -5,16 +5,16 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
-from scipy.special import softmax
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import Sequences
 from unhorse.explanations.explanation import Explainer
 from unhorse.models.neural import NeuralClassifier
+from unhorse.problems.problem import Array, Floats, Problem
 from unhorse.results import Arm, ClassScore, Epoch, Explanation, Interval, PerturbedAccuracy, Record, SeedRun
-from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric, macro_f1_on
+from unhorse.stats.catalogue import interval_of, scores_by_fold, with_leverage
+from unhorse.stats.intervals import Groups, Scores
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
 from unhorse.tasks.robustness import Audited
 from unhorse.verdict_results import SavedRun
 
@@ -26,12 +26,14 @@ _READABLE_TOKENS = (8, 80)
 
 class ClassifierOutcome(Record):
     format: Literal[1] = 1
-    dev_accuracy: float
+    dev_accuracy: float | None
     dev_score: float
-    predicted: list[int]
-    """The predicted class of each test row."""
+    predicted: list[Any]
+    """The decision for each test row: the number of a class, a 0 or 1 for each label, or a number."""
     probabilities: list[list[float]] | None = None
     """Each test row's probability of each class, unless that is too many numbers to store."""
+    problem: dict[str, Any] = Field(default={})
+    """What the model's config is to hold of its problem, such as thresholds that the dev rows chose."""
     epochs: list[Epoch] = Field(default=[])
     perturbed: list[float] = Field(default=[])
     """The accuracy at each of `FACTORS`."""
@@ -39,62 +41,78 @@ class ClassifierOutcome(Record):
     audited: Audited
 
 
-def answers(logits: NDArray[Any]) -> dict[str, Any]:
+def answers(problem: Problem, metric: Metric, outputs: Floats) -> dict[str, Any]:
     """Return the fields of an outcome that hold a fit's predictions."""
-    is_kept = logits.size <= max(_MOST_PROBABILITIES, 2 * len(logits)) and np.isfinite(logits).all()
-    probabilities = softmax(logits.astype(np.float64), axis=1).tolist() if is_kept else None
-    return {"predicted": logits.argmax(1).tolist(), "probabilities": probabilities}
+    is_small = outputs.size <= max(_MOST_PROBABILITIES, 2 * len(outputs)) and np.isfinite(outputs).all()
+    is_kept = metric.reads == "scores" or (is_small and metric.reads != "numbers")
+    return {
+        "predicted": problem.decisions(outputs).tolist(),
+        "probabilities": outputs.tolist() if is_kept else None,
+        "problem": problem.stored(),
+    }
 
 
 @dataclass(frozen=True)
 class Scorer:
+    problem: Problem
     classes: list[str]
-    test: Encoded
+    labels: Array
     groups: Groups
+    metric: Metric
+    """The run's own, on clean texts."""
+    folds: Groups | None = None
 
     def scores(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Scores:
-        return np.array([metric.row_scores(self.test.labels, outcome.predicted) for outcome in outcomes])
+        runs = (one.probabilities if metric.reads == "scores" else one.predicted for one in outcomes)
+        return np.array([scores_by_fold(metric, self.labels, np.array(run), self.folds) for run in runs])
+
+    def interval(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Interval:
+        metric = with_leverage(metric, self.labels)
+        return interval_of(metric, self.scores(outcomes, metric), self.groups, self.folds)
+
+    def by_seed(self, outcomes: list[ClassifierOutcome]) -> dict[str, list[float]]:
+        """Return each fit's score in the run's metric and in the task's usual ones, by their names."""
+        return {
+            metric.name: list(map(metric.unsigned, self.scores(outcomes, metric).mean(1).tolist()))
+            for metric in (self.metric, *self.problem.reported)
+        }
+
+    def accuracy(self, outcomes: list[ClassifierOutcome]) -> Interval | None:
+        return self.interval(outcomes, ACCURACY) if ACCURACY in self.problem.reported else None
 
     def saved(self, outcomes: list[ClassifierOutcome], first_seed: int) -> list[SavedRun]:
         return [
             SavedRun(
                 seed=seed,
-                predictions=[self.classes[number] for number in outcome.predicted],
+                predictions=self.problem.decode(np.array(outcome.predicted), self.classes),
                 probabilities=outcome.probabilities,
             )
             for seed, outcome in enumerate(outcomes, first_seed)
         ]
 
-    def macro_f1_interval(self, outcomes: list[ClassifierOutcome]) -> Interval:
-        metric = macro_f1_on(self.test.labels)
-        return influence_interval(self.scores(outcomes, metric), self.groups, metric.leverage)
-
-    def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float, metric: str) -> Arm:
-        from sklearn.metrics import precision_recall_fscore_support  # Workers are spared the import.
-
-        right, f1s = self.scores(outcomes, ACCURACY), self.scores(outcomes, MACRO_F1).mean(1)
-        interval = accuracy_interval(right, self.groups)
-        measure = partial(precision_recall_fscore_support, labels=range(len(self.classes)), zero_division=0)
-        by_class = np.mean([measure(self.test.labels, outcome.predicted) for outcome in outcomes], axis=0)
+    def arm(self, outcomes: list[ClassifierOutcome], first_seed: int, radius: float) -> Arm:
+        scores, own = self.by_seed(outcomes), self.interval(outcomes, self.metric)
+        means = {name: float(np.mean(seeds)) for name, seeds in scores.items()}
+        accuracy, absent = self.accuracy(outcomes), [None] * len(outcomes)
         perturbed = np.mean([outcome.perturbed for outcome in outcomes], axis=0)
         return Arm(
-            accuracy=interval.mean,
-            low=interval.low,
-            high=interval.high,
-            dev_accuracy=float(np.mean([outcome.dev_accuracy for outcome in outcomes])),
+            accuracy=accuracy and accuracy.mean,
+            low=accuracy and accuracy.low,
+            high=accuracy and accuracy.high,
+            dev_accuracy=accuracy and float(np.mean([outcome.dev_accuracy or 0 for outcome in outcomes])),
             dev_score=float(np.mean([outcome.dev_score for outcome in outcomes])),
-            macro_f1=f1s.mean(),
-            macro_f1_interval=self.macro_f1_interval(outcomes) if metric == MACRO_F1.name else None,
-            classes={
-                name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
-                for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)
-            },
+            macro_f1=means.get(MACRO_F1.name),
+            macro_f1_interval=own if self.metric == MACRO_F1 else None,
+            test_score=own,
+            test_scores=means,
+            classes=self._by_class(outcomes) if accuracy else {},
             runs=[
                 SeedRun(
                     seed=first_seed + index,
                     dev_accuracy=outcome.dev_accuracy,
-                    test_accuracy=right[index].mean(),
-                    test_macro_f1=f1s[index],
+                    test_accuracy=scores.get(ACCURACY.name, absent)[index],
+                    test_macro_f1=scores.get(MACRO_F1.name, absent)[index],
+                    test_score=scores[self.metric.name][index],
                     best_epoch=outcome.best_epoch,
                     epochs=outcome.epochs,
                 )
@@ -107,15 +125,29 @@ class Scorer:
             ],
         )
 
+    def _by_class(self, outcomes: list[ClassifierOutcome]) -> dict[str, ClassScore]:
+        from sklearn.metrics import precision_recall_fscore_support  # Workers are spared the import.
+
+        # scikit-learn would take the column of a lone label for two classes, whose second is that label.
+        numbers = range(len(self.classes)) if len(self.classes) > 1 else [1]
+        measure = partial(precision_recall_fscore_support, labels=numbers, zero_division=0)
+        by_class = np.mean([measure(self.labels, np.array(one.predicted)) for one in outcomes], axis=0)
+        return {
+            name: ClassScore(rows=round(rows), precision=precision, recall=recall, f1=f1)
+            for name, (precision, recall, f1, rows) in zip(self.classes, by_class.T, strict=True)
+        }
+
     def examples(
-        self, model: NeuralClassifier, outcome: ClassifierOutcome, texts: list[str]
+        self, model: NeuralClassifier, outcome: ClassifierOutcome, texts: list[str], sequences: Sequences
     ) -> list[Explanation]:
         """Explain a few test texts of a readable length that the model gets right, class by class."""
-        if not model.tokenizer.whole_words():  # Its embeddings are not those of words.
+        if not self.problem.exclusive or not model.tokenizer.whole_words():
             return []
         shortest, longest = _READABLE_TOKENS
-        labels, lengths = self.test.labels, np.array([len(ids) for ids in self.test.sequences])
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(labels == outcome.predicted))
+        labels, lengths = self.labels, np.array([len(ids) for ids in sequences])
+        rows = np.random.default_rng(0).permutation(
+            np.flatnonzero(labels == outcome.predicted[: len(labels)])
+        )
         awkward = np.maximum(shortest - lengths, lengths - longest).clip(min=0)
         rows = rows[np.argsort(awkward[rows], kind="stable")]
         queues = [rows[labels[rows] == label] for label in range(len(self.classes))]

@@ -3,13 +3,14 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from unhorse.data.duplicates import groups_of, hashed_words, joined, numbered
+from unhorse.data.duplicates import Numbers, groups_of, hashed_words, joined, numbered
 from unhorse.data.examples import Examples
-from unhorse.data.splits import TEST_SHARE, Splits, overlap, scarce_classes, split, ungrouped_sizes
+from unhorse.data.splits import TEST_SHARE, Splits, folds_of, overlap, scarce_classes, split, ungrouped_sizes
 from unhorse.files import stored_run, user_path
 from unhorse.settings.types import PathName
 
@@ -18,10 +19,30 @@ _WHEN_SHORT = {
     "dev": "the choice of an epoch is rough",
     "test": "its score says little",
 }
+Divider = Callable[[Examples, Examples | None, Examples | None, int, Numbers], Splits]
+
+
+def in_folds(count: int, *, one_dev: bool) -> Divider:
+    """Cross-validate. With `one_dev` no fold tests a dev row, so that those can tune the settings of all."""
+
+    def divide(data: Examples, dev: Examples | None, test: object, seed: int, groups: Numbers) -> Splits:
+        classes = split(data, dev, None, seed, groups).classes  # This also checks the labels.
+        if one_dev and dev is None:
+            numbered_rows = replace(data, groups=list(map(str, groups)))
+            dev_groups = split(numbered_rows, None, data.take([]), seed, groups).dev.groups
+            held = np.isin(groups, list(map(int, dev_groups or ())))
+            data, dev, groups = (
+                *(data.take(np.flatnonzero(rows).tolist()) for rows in (~held, held)),
+                groups[~held],
+            )
+        first, *others = folds_of(data, dev, count, seed, groups, classes)
+        return replace(first, other_folds=others)
+
+    return divide
 
 
 def split_rows(
-    rows: dict[str, Examples], seed: int, notes: list[str], *, only_duplicates: bool
+    rows: dict[str, Examples], seed: int, notes: list[str], *, only_duplicates: bool, split: Divider = split
 ) -> tuple[Splits, str | None, list[str]]:
     """Split `rows["data"]`, and add to `notes`. Also return a hash of the groups, and the notes on leaks."""
     data, dev, test = rows["data"], rows.get("dev"), rows.get("test")
@@ -43,7 +64,8 @@ def split_rows(
         )
     if data.groups is not None:
         notes.append(_named_groups(data.groups))
-    notes += _short_splits(splits, ungrouped_sizes(data, dev, test))
+    if not splits.other_folds:
+        notes += _short_splits(splits, ungrouped_sizes(data, dev, test))
     leaks = _leaks(splits, hashing) if not apart or dev is not None or test is not None else []
     notes += leaks
     return (

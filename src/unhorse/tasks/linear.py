@@ -6,11 +6,10 @@ from unhorse.errors import UnhorseError, option
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.training import Recipe, Settings
 from unhorse.tasks.classification import Classification
-from unhorse.tasks.classifier_scores import Scorer
 from unhorse.tasks.robustness import ArmAudit
 from unhorse.tasks.task import Workplace
 
-_TAKEN = ("model", "seed", "metric", "shorter_than")
+_TAKEN = ("model", "seed", "task", "metric", "positive", "false_alarms", "shorter_than")
 
 
 class LinearClassification(Classification):
@@ -30,9 +29,15 @@ class LinearClassification(Classification):
         return Settings.model_validate(options.given(Settings))
 
     def recipe_for(self, settings: Settings) -> Recipe:
-        return cast(Recipe, settings.model_copy(update={"objective": "none"}))
+        if self.rows.problem.baseline != settings.model:
+            raise UnhorseError(
+                f"{option('model', settings.model)} cannot do {option('task', self.rows.task)}. Give another."
+            )
+        return cast(
+            Recipe, settings.model_copy(update={"objective": "none", **self._task_and_metric(settings)})
+        )
 
     def prepare(self, workplace: Workplace) -> None:
         splits = self.rows.splits
-        self._scorer = Scorer(splits.classes, self.rows.labelled([[], [], []])[-1], self.rows.test_groups)
-        self.audit = ArmAudit.of(self.recipe, splits.classes, splits.test, count=0)
+        self._scorer = self._new_scorer()
+        self.audit = ArmAudit.of(self.recipe, splits.classes, splits.test, count=0, problem=self.rows.problem)

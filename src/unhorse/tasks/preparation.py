@@ -19,6 +19,7 @@ from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
 from unhorse.settings.commands import LMOptions
 from unhorse.settings.training import Recipe
+from unhorse.stats.metrics import Metric
 from unhorse.tasks.classifier_data import ClassifierRows
 from unhorse.tasks.language_modelling import LanguageModelling
 from unhorse.tasks.robustness import constraints_of, swap_flags
@@ -41,7 +42,7 @@ class Prepared:
     notes: list[str]
 
 
-def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
+def prepare(rows: ClassifierRows, recipe: Recipe, start: Start, metric: Metric) -> Prepared:
     splits, substitutes = rows.splits, None
     left_out: list[tuple[str, str]] = []
     constraints = constraints_of(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
@@ -69,17 +70,20 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start) -> Prepared:
         text_columns=rows.text_columns,
         defence=recipe.defence,
         defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
+        problem=rows.problem,
     )
-    if recipe.target is not None and recipe.target not in splits.classes:
+    if recipe.target is not None and rows.problem.exclusive and recipe.target not in splits.classes:
         raise UnhorseError(
             f"{option('target', recipe.target)} is none of the classes, {splits.classes[:20]}."
         )
     setup = constraints and Setup(
-        splits.train.texts, train, constraints, substitutes, classifier, recipe, splits.classes
+        splits.train.texts, train, constraints, substitutes, classifier, recipe, splits.classes, rows.problem
     )
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
     unlabelled, non_word_ids = tokenizer.encode(rows.unlabelled, longest), tokenizer.non_word_ids(start.words)
-    training = ClassifierTraining(train, dev, unlabelled, start, non_word_ids, recipe, defences)
+    training = ClassifierTraining(
+        train, dev, unlabelled, start, non_word_ids, recipe, defences, None, rows.problem, metric
+    )
     truncated = tokenizer.longer_than(full, longest)
     return Prepared(training, test, classifier, truncated, _notes_on(left_out, defences))
 

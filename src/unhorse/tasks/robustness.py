@@ -18,13 +18,14 @@ from unhorse.defences.certificates import Certifier, can_certify
 from unhorse.errors import UnhorseError
 from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.report.summary import summarise_defence, summarise_robustness, unearned
 from unhorse.results import Attempt, Record, Robustness, Triviality, UnderDisguise
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, difference_interval
-from unhorse.stats.trivial import majority_score
 from unhorse.stats.verdict import leader_of, verdict_of
 from unhorse.threats.assembly import constraints_for
 from unhorse.threats.constraints import WordConstraints
@@ -78,14 +79,29 @@ class ArmAudit:
     unseen: Mapping[str, WordConstraints]
     max_queries: int
     settings: Settings
+    classes: list[str]
+    problem: Problem
     _spaces: dict[object, dict[Any, Any]] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, settings: Settings, classes: list[str], held_out: Examples, count: int) -> "ArmAudit":
+    def of(
+        cls,
+        settings: Settings,
+        classes: list[str],
+        held_out: Examples,
+        count: int,
+        problem: Problem = SINGLE_LABEL,
+    ) -> "ArmAudit":
         texts, labels, groups = held_out.texts, held_out.labels, held_out.groups or [""] * len(held_out)
         sample = audited_rows(held_out, settings.seed, count)
         rows = [
-            LabelledText(row, texts[row], labels[row], classes.index(labels[row]), groups[row])
+            LabelledText(
+                row,
+                texts[row],
+                labels[row],
+                classes.index(labels[row]) if problem.exclusive else 0,
+                groups[row],
+            )
             for row in sample
         ]
         # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
@@ -93,7 +109,13 @@ class ArmAudit:
         queries = (100 if kind_of(settings.model).pretrained else 500) * (5 if settings.defence else 1)
         unseen = _unseen_by(settings) if rows and settings.defence else {}
         return cls(
-            rows, constraints_of(settings.substitutes, settings.attack_preset), unseen, queries, settings
+            rows,
+            constraints_of(settings.substitutes, settings.attack_preset),
+            unseen,
+            queries,
+            settings,
+            classes,
+            problem,
         )
 
     def attempts(self, model: Classifier, unseen: str | None = None) -> list[Attempt]:
@@ -190,7 +212,10 @@ class ArmAudit:
             rows=len(groups),
             unchangeable=int(np.equal(every, "unchangeable").any(0).sum()),
             max_queries=self.max_queries,
-            majority_accuracy=majority_score(np.array([row.label for row in self.rows])[kept]),
+            majority_accuracy=self.problem.constant_accuracy(
+                self.problem.encode([row.label_name for row in self.rows], self.classes)[kept]
+            ),
+            tolerance=getattr(self.problem, "tolerance", None),
             trivial=trivial,
             skipped=len(self.rows) - len(groups),
         )

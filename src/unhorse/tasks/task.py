@@ -129,6 +129,8 @@ class Task(ABC, Generic[Recipe, Outcome]):
     """The dev score of a model that has learnt nothing."""
     majority_accuracy: float | None = None
     """Where trials are scored under attack, what predicting the majority class scores on their rows."""
+    folds: Groups | None = None
+    """Each test row's fold, in a cross-validation."""
     protocol: Mapping[str, object] = {}
     """Settings of the evaluation that a resumed run must share."""
     baselines: Sequence[str] = ()

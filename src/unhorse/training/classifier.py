@@ -1,26 +1,28 @@
-"""Classification as a task for the training loop."""
+"""Classification, multi-label classification and regression as a task for the training loop."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, Noise, Objective
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.defences.defence import Defence, TrainingBatch
 from unhorse.models.kinds import Start, kind_of
-from unhorse.models.neural import AnyNetwork, logits_of
+from unhorse.models.neural import AnyNetwork, head_of, logits_of
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
-from unhorse.stats.metrics import ACCURACY, METRICS
+from unhorse.stats.catalogue import metric_in
+from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.training import stopping
-from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, checked, rise_and_fall
+from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, rise_and_fall
 
 _READ_ONLY_THE_BATCH = (FGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
@@ -35,6 +37,8 @@ class ClassifierTraining:
     settings: Recipe
     defences: Sequence[Defence] = ()
     objective: Objective | None = None
+    problem: Problem = SINGLE_LABEL
+    metric: Metric = ACCURACY
 
     epoch_metrics: ClassVar = Epoch
 
@@ -50,7 +54,10 @@ class ClassifierTraining:
         return bool(self.unlabelled) and self.objective is not None and self.objective.uses_logits
 
     def build(self) -> AnyNetwork:
-        return self.start.build()
+        network = self.start.build()
+        if not self.problem.exclusive and not getattr(network, "has_trained_head", False):
+            self.problem.start(head_of(network), self.train.labels)
+        return network
 
     def steps(
         self, network: AnyNetwork, epoch: int, random: np.random.Generator, carried: dict[str, Tensor]
@@ -71,13 +78,13 @@ class ClassifierTraining:
         def step(number: int, rows: Rows) -> Step:
             ids, labels = (
                 padded(train.sequences, rows),
-                torch.from_numpy(train.labels[rows]).to(network.device),
+                self.problem.targets(train.labels[rows]).to(network.device),
             )
             done = (epoch + number / len(batches)) / settings.epochs
             batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
             weight = math.prod(defence.clean_weight(done) for defence in defences)
             return Step(
-                [micro_batch(network, ids, labels, weight)],
+                [micro_batch(network, ids, labels, weight, self.problem)],
                 len(rows),
                 micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
                 if spare
@@ -96,26 +103,37 @@ class ClassifierTraining:
         logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
         scores = {
             f"dev_{metric.field}": float(metric.row_scores(labels, logits.argmax(1).numpy()).mean())
-            for metric in (ACCURACY, METRICS[self.settings.metric])
+            for metric in (ACCURACY, metric_in(self.settings))
         }
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(
             train_loss=train_loss,
-            dev_loss=checked(cross_entropy(logits, torch.from_numpy(labels)), epoch),
+            dev_loss=loss,
             dev_certified_accuracy=min((share for share in proved if share is not None), default=None),
             **scores,
         )
 
     def best(self, epochs: list[Epoch]) -> int:
         early = min(self._unsettled, len(epochs) - 1)
-        return early + stopping.best_epoch(epochs[early:], len(self.dev), self.majority)
+        return early + stopping.best_epoch(epochs[early:], len(self.dev), self.majority, self.metric)
 
     def should_stop(self, epochs: list[Epoch]) -> bool:
-        return stopping.should_stop(epochs[self._unsettled :], self.settings.patience, self.majority)
+        return stopping.should_stop(
+            epochs[self._unsettled :], self.settings.patience, self.majority, self.metric
+        )
+
+    @cached_property
+    def majority(self) -> float:
+        """What a model must beat on dev to have learnt anything, as a signed score."""
+        if self._goes_by_accuracy:
+            return self.problem.constant_accuracy(self.dev.labels)
+        labels = self.dev.labels
+        classes = max(labels.max(), self.train.labels.max()) + 1 if self.problem.exclusive else labels[0].size
+        return float(self.problem.blind_scores(self.metric, labels, classes).mean()) + 1e-12
 
     @property
-    def majority(self) -> float:
-        return float(np.bincount(self.dev.labels).max() / len(self.dev))
+    def _goes_by_accuracy(self) -> bool:
+        return self.problem.exclusive and self.metric.reads == "classes"
 
     @property
     def _unsettled(self) -> int:
@@ -123,7 +141,13 @@ class ClassifierTraining:
         return max((defence.unsettled_epochs(self.settings.epochs) for defence in self.defences), default=0)
 
 
-def micro_batch(network: AnyNetwork, ids: Tensor, labels: Tensor | None, weight: float = 1.0) -> MicroBatch:
+def micro_batch(
+    network: AnyNetwork,
+    ids: Tensor,
+    labels: Tensor | None,
+    weight: float = 1.0,
+    problem: Problem = SINGLE_LABEL,
+) -> MicroBatch:
     if isinstance(network, WithOwnLoss):
         return MicroBatch(*network.learning(ids, labels), weight)
     run, mask, learn = (
@@ -132,7 +156,7 @@ def micro_batch(network: AnyNetwork, ids: Tensor, labels: Tensor | None, weight:
 
     def forward() -> tuple[Tensor | None, Tensor]:
         logits = run()
-        return None if labels is None else cross_entropy(logits, labels), logits
+        return None if labels is None else problem.loss(logits, labels), logits
 
     return MicroBatch(
         forward, mask, weight, None if learn is None or labels is None else partial(learn, labels)

@@ -1,39 +1,54 @@
-"""Which epoch to keep and when to stop, from the dev rows alone."""
+"""Which epoch to keep and when to stop, from the dev rows alone.
+
+`majority` is what a model that ignores the text scores: its accuracy or, where epochs have a `dev_metric`, its
+signed score in that.
+"""
+
+import math
 
 from unhorse.results import Epoch
+from unhorse.stats.metrics import ACCURACY, Metric
 
 # On fewer rows, the peak of accuracy is mostly luck, and the loss picks a more accurate model.
 _ROWS_TO_TRUST_ACCURACY = 1000
 
 
-def best_epoch(epochs: list[Epoch], dev_rows: int, majority: float = 0) -> int:
-    """Return the epoch to keep, from 1. `majority` is the accuracy of predicting the majority class."""
+def best_epoch(epochs: list[Epoch], dev_rows: int, majority: float = 0, metric: Metric = ACCURACY) -> int:
+    """Return the epoch to keep, from 1."""
     if epochs[0].dev_certified_accuracy is not None:
-        return _most_accurate(epochs, majority)  # A model that predicts one class is easily certified.
-    return _most_accurate(epochs) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
+        return _best_scoring(epochs, metric, majority)  # A model that predicts one class is easily certified.
+    return _best_scoring(epochs, metric) if dev_rows >= _ROWS_TO_TRUST_ACCURACY else _lowest_loss(epochs)
 
 
-def should_stop(epochs: list[Epoch], patience: int, majority: float) -> bool:
-    """Say whether neither dev accuracy nor dev loss has improved for `patience` epochs.
+def should_stop(epochs: list[Epoch], patience: int, majority: float, metric: Metric = ACCURACY) -> bool:
+    """Say whether neither the dev score nor the dev loss has improved for `patience` epochs.
 
     An adversary can hold a young model at the majority class for several epochs. That plateau does not count.
     """
-    if not epochs or max(epoch.dev_accuracy for epoch in epochs) <= majority:
+    if not epochs or max(_skill(epoch, metric) for epoch in epochs) <= majority:
         return False
-    return len(epochs) - max(_most_accurate(epochs), _lowest_loss(epochs)) >= patience
+    return len(epochs) - max(_best_scoring(epochs, metric), _lowest_loss(epochs)) >= patience
 
 
-def cut_short(epochs: list[Epoch], limit: int) -> bool:
-    """Say whether the last epoch allowed beat all before it, in both accuracy and loss."""
-    last = epochs[-1]
-    more_accurate = all(last.dev_score > epoch.dev_score for epoch in epochs[:-1])
-    return more_accurate and _lowest_loss(epochs) == limit
+def cut_short(epochs: list[Epoch], limit: int, metric: Metric = ACCURACY) -> bool:
+    """Say whether the last epoch allowed beat all before it, in both score and loss."""
+    *earlier, last = (metric.signed(epoch.dev_score) for epoch in epochs)
+    return all(last > score for score in earlier) and _lowest_loss(epochs) == limit
 
 
-def _most_accurate(epochs: list[Epoch], floor: float = -1) -> int:
+def _skill(epoch: Epoch, metric: Metric) -> float:
+    return epoch.dev_accuracy or 0 if epoch.dev_metric is None else metric.signed(epoch.dev_metric)
+
+
+def _best_scoring(epochs: list[Epoch], metric: Metric, floor: float = -math.inf) -> int:
     ranks = [
-        (epoch.dev_accuracy > floor, epoch.dev_certified_accuracy or 0, epoch.dev_score, -epoch.dev_loss)
-        for epoch in epochs
+        (
+            _skill(one, metric) > floor,
+            one.dev_certified_accuracy or 0,
+            metric.signed(one.dev_score),
+            -one.dev_loss,
+        )
+        for one in epochs
     ]
     return 1 + ranks.index(max(ranks))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import count
 from statistics import mean
 
-from unhorse.stats.metrics import METRICS
+from unhorse.stats.catalogue import metric_in
 from unhorse.study_results import StudyPlan, Trial, Value
 from unhorse.tuning.sampling import draw
 from unhorse.tuning.standings import Trials, cost, scored
@@ -37,7 +37,7 @@ class Schedule:
         earlier = (
             [trial for _, trial in sorted(self.trials[objective].items())] if plan.search == "tpe" else []
         )
-        metric = METRICS[plan.metric]
+        metric = metric_in(plan)
         rivals = [trial.curve for trial in earlier if trial.state == "complete" and metric.tracked]
         return Proposal(
             objective,

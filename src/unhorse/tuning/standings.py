@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from unhorse.stats.best_of import expected_best, median_band
+from unhorse.stats.catalogue import metric_in
 from unhorse.stats.intervals import Scores
-from unhorse.stats.metrics import METRICS
 from unhorse.study_results import BestOf, Search, Searched, StudyPlan, Trial
 from unhorse.tuning.sampling import Scored, importance
 
@@ -19,7 +19,7 @@ _LEAST_FOR_A_FAILURE = 1.0  # In seconds. Trials that fail at once would never u
 
 def signed_scores(plan: StudyPlan, trials: Sequence[Trial]) -> Scores:
     """Score a failed trial as a model that guesses, or as the arm's worst trial if that is worse."""
-    signed = METRICS[plan.metric].signed
+    signed = metric_in(plan).signed
     floor = min(
         [signed(plan.guessing), *(signed(trial.score) for trial in trials if trial.score is not None)]
     )
@@ -51,9 +51,7 @@ def standings(plan: StudyPlan, trials: Trials) -> Searched:
 
     def lead(name: str) -> float:
         winner = searches[name].winner
-        return (
-            -math.inf if winner is None or winner.score is None else METRICS[plan.metric].signed(winner.score)
-        )
+        return -math.inf if winner is None or winner.score is None else metric_in(plan).signed(winner.score)
 
     leader = max((name for name in searches if name not in ("none", "noise")), key=lead)
     first = {"vanilla": searches.pop("none"), "adversarial": searches.pop(leader)}
@@ -72,7 +70,7 @@ def _search(plan: StudyPlan, objective: str, trials: list[Trial]) -> Search:
 
 
 def _curve(plan: StudyPlan, trials: list[Trial]) -> list[BestOf]:
-    metric, scores = METRICS[plan.metric], signed_scores(plan, trials)
+    metric, scores = metric_in(plan), signed_scores(plan, trials)
     seconds, curve = float(np.mean([trial.seconds for trial in trials])), []
     for count, (expected, *band) in enumerate(
         zip(expected_best(scores), *median_band(scores), strict=True), 1

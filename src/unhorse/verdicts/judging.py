@@ -13,7 +13,8 @@ from unhorse.report.summary import unearned
 from unhorse.report.verdict_summary import summarise_judgement
 from unhorse.results import Interval
 from unhorse.settings.verdict import ScoringOptions
-from unhorse.stats.intervals import UPPER, Scores, margin
+from unhorse.stats.catalogue import interval_of
+from unhorse.stats.intervals import Scores
 from unhorse.stats.trivial import majority_score, triviality
 from unhorse.stats.verdict import Gap, holm_intervals, leader_of, verdict_of
 from unhorse.verdict_results import ArmContrast, JudgedArm, Judgement
@@ -99,15 +100,9 @@ class _Arms:
         return Gap(scoring.metric, self.scores[arm], self.scores[base], scoring.groups, folds=scoring.folds)
 
     def figures(self, arm: str) -> JudgedArm:
-        metric, scores, folds = self.scoring.metric, self.scores[arm], self.scoring.folds
-        own = metric.interval(scores, self.scoring.groups)
-        half, (least, most) = 0.0 if folds is None else margin(scores, folds, UPPER), metric.bounds
-        return JudgedArm(
-            mean=own.mean,
-            low=max(least, min(own.low, own.mean - half)),
-            high=min(most, max(own.high, own.mean + half)),
-            runs=[metric.unsigned(float(run.mean())) for run in scores],
-        )
+        metric, scores = self.scoring.metric, self.scores[arm]
+        own = interval_of(metric, scores, self.scoring.groups, self.scoring.folds)
+        return JudgedArm(**dict(own), runs=[metric.unsigned(float(run.mean())) for run in scores])
 
     def objection(self, difference: Interval, arm: str, base: str) -> str | None:
         """Refuse a lead to a trivial classifier whose rival only lost by being worse than trivial."""

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,9 +10,15 @@ import numpy as np
 
 from unhorse.errors import UnhorseError
 from unhorse.settings.verdict import ScoringOptions
-from unhorse.stats.catalogue import Jackknife, blocks_of, metric_named, own_metric
+from unhorse.stats.catalogue import (
+    Jackknife,
+    blocks_of,
+    metric_named,
+    own_metric,
+    scores_by_fold,
+    with_leverage,
+)
 from unhorse.stats.intervals import Scores
-from unhorse.stats.metrics import MACRO_F1, macro_f1_on
 from unhorse.verdicts.arrays import Array, Column
 from unhorse.verdicts.evidence import Truth
 from unhorse.verdicts.targets import targets_for
@@ -35,11 +40,8 @@ class Scoring:
             self.groups = blocks_of(truth.groups, truth.folds)
         self.targets = targets_for(self.metric, truth.labels, options)
         labels = self.targets.labels
-        if self.metric == MACRO_F1 and labels.ndim == 1:
-            self.metric = macro_f1_on(labels)
-        elif self.metric.reads == "scores":
-            if labels.ndim == 1:
-                self.metric = replace(self.metric, leverage=macro_f1_on(labels).leverage)
+        self.metric = with_leverage(self.metric, labels)
+        if self.metric.reads == "scores":
             for fold in () if self.folds is None else range(self.folds.max() + 1):
                 if ((own := labels[self.folds == fold]) == own[0]).all():
                     raise UnhorseError(
@@ -52,13 +54,7 @@ class Scoring:
         labels, predictions = self.targets.labels, self.targets.read(run)
         if self._function is not None:
             return Jackknife(self._signed(self._function, run), self.groups)(labels, predictions)
-        if self.folds is None or self.metric.reads != "scores":
-            return self.metric.row_scores(labels, predictions)
-        scores = np.empty(len(labels))
-        for fold in range(self.folds.max() + 1):  # Different fits' scores are not on one scale.
-            rows = self.folds == fold
-            scores[rows] = self.metric.row_scores(labels[rows], predictions[rows])
-        return scores
+        return scores_by_fold(self.metric, labels, predictions, self.folds)
 
     def signed_score(self, run: Column) -> float:
         """Return the mean of `row_scores`, with one call of the user's function."""

@@ -105,21 +105,23 @@ class Auditor:
         attempts = with_replayed(campaign.attempts(rows, report), replayed)
         worst = _tested(attempts)
         figures = scorecard(rows, threats, attempts, left_out, self.victim.immunities(self.target))
-        decided = {
-            row: self.classes.index(one.before.label)
-            for row, one in zip(rows, worst, strict=True)
-            if one.before
-        }
-        skill = clean_skill(decided | _decisions(scored, goal), self.target, figures.counts.fooled)
+        if self.victim.problem.exclusive:
+            decided = {
+                row: self.classes.index(one.before.label)
+                for row, one in zip(rows, worst, strict=True)
+                if one.before
+            }
+            skill = clean_skill(decided | _decisions(scored, goal), self.target, figures.counts.fooled)
+        else:
+            skill = self._skill_without_classes(rows)
         if skill.trivial == "one class" and self._passes_plain_texts(goal, rows[0].text):
             skill = skill.model_copy(update={"trivial": None})
         figures = figures.model_copy(update=dict(skill) | {"threshold": goal.threshold})
         if goal.threshold is not None or (self.target is not None and _is_detector(self.classes)):
             recalls = {"clean_recall": figures.clean_accuracy, "robust_recall": figures.robust_accuracy}
             figures = figures.model_copy(update=recalls)
-        notes = cautions(worst, len(self.classes)) + query_notes(
-            worst, with_defaults(self.settings, self.victim)
-        )
+        notes = cautions(worst, 1 / len(self.classes) if self.victim.problem.exclusive else 0)
+        notes += query_notes(worst, with_defaults(self.settings, self.victim))
         if any(threat.pads for threat in threats) and not padding:
             lacks = "no --target was given" if self.target is None else "no row of the target class passed"
             notes.append(
@@ -134,6 +136,14 @@ class Auditor:
     def skill(self, rows: Sequence[LabelledText], fooled: int) -> CleanSkill:
         """Judge the model on the clean rows alone, for a stored audit that did not."""
         return clean_skill(_decisions(self._scored(rows, None), Goal(0)), self.target, fooled)
+
+    def _skill_without_classes(self, rows: Sequence[LabelledText]) -> CleanSkill:
+        problem, scored = self.victim.problem, self._scored(rows, None)
+        labels = problem.encode([row.label_name for row in scored], self.classes)
+        decisions = problem.decisions(np.stack(list(scored.values())))
+        return CleanSkill(
+            majority_accuracy=problem.constant_accuracy(labels), trivial=problem.triviality(labels, decisions)
+        )
 
     def _passes_plain_texts(self, goal: Goal, like: str) -> bool:
         """Say whether the model lets most neutral sentences through, and so is not one that catches all."""

@@ -87,7 +87,7 @@ def _typical(successes: Sequence[Attempt]) -> AdversarialExample | None:
     usual = median(len(one.edits) for one in successes)
 
     def oddness(one: Attempt) -> tuple[bool, float, float]:
-        sureness = one.before.probability if one.before else 0
+        sureness = (one.before.probability or 0) if one.before else 0
         return len(one.original) > _AT_A_GLANCE, abs(len(one.edits) - usual), -sureness
 
     return example_of(min(successes, key=oddness))

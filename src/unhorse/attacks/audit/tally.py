@@ -111,7 +111,8 @@ def clean_skill(decided: Mapping[LabelledText, int], target: int | None, fooled:
     )
 
 
-def cautions(attempts: Sequence[Attempt], classes: int) -> list[str]:
+def cautions(attempts: Sequence[Attempt], guessing: float) -> list[str]:
+    """`guessing` is the accuracy of a model that guesses."""
     notes = []
     if failed := [attempt for attempt in attempts if attempt.failed]:
         notes.append(
@@ -124,7 +125,7 @@ def cautions(attempts: Sequence[Attempt], classes: int) -> list[str]:
             f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
         )
     scored = [attempt.outcome != "wrong" for attempt in attempts if attempt.outcome != "skipped"]
-    if len(scored) >= 20 and sum(scored) < len(scored) / classes:
+    if len(scored) >= 20 and sum(scored) < len(scored) * guessing:
         notes.append(
             "The model does worse than guessing. If its classes are matched wrongly, give --label-map."
         )

@@ -1,10 +1,12 @@
 """The text and label columns, which are guessed when they are obvious and asked for otherwise."""
 
+import re
 from collections.abc import Sequence
 
 from unhorse.data.labels import ONE_LABEL
 from unhorse.data.readers.tables import IN_MEMORY, Table
 from unhorse.errors import UnhorseError
+from unhorse.registry import MULTI_LABEL, REGRESSION
 
 # In each pair, the first name outranks the others.
 _NAMES = {
@@ -12,6 +14,9 @@ _NAMES = {
     "label": ("label", "class category sentiment target polarity intent topic labels"),
 }
 _MARKS = {"true": "1", "false": "0", "": "0", "nan": "0"}
+_SCORE_NAMES = ("score", "rating", "value", "y")
+_IDENTIFIER = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: \d+|")
+_NUMERIC = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 SURE_NAMES = frozenset(best for best, _ in _NAMES.values())
 KNOWN_NAMES = frozenset(name for best, others in _NAMES.values() for name in (best, *others.split()))
 
@@ -29,7 +34,7 @@ def text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
 
 
 def labelled_columns(
-    table: Table, wanted_texts: Sequence[str], wanted_labels: Sequence[str]
+    table: Table, wanted_texts: Sequence[str], wanted_labels: Sequence[str], task: str | None = None
 ) -> tuple[list[int], list[int]]:
     """Return the text columns, and the label column or else a column of 0 and 1 for each class."""
     texts = [_named(table, "text", name) for name in wanted_texts]
@@ -37,8 +42,11 @@ def labelled_columns(
     unknown = {}
     if not texts and len(texts := _candidates(table, "text", labels)) != 1:
         unknown["text"] = texts
-    if not labels and len(labels := _candidates(table, "label", texts)) != 1:
-        marks = _one_hot(table, texts)
+    if not labels and task == REGRESSION:
+        if len(labels := _numeric(table, texts)) != 1:
+            unknown["label"] = labels
+    elif not labels and len(labels := _candidates(table, "label", texts)) != 1:
+        marks = _one_hot(table, texts, several=task == MULTI_LABEL)
         if marks and set(marks) >= set(labels):
             labels = marks
         else:
@@ -70,7 +78,7 @@ def marked_classes(table: Table, marks: list[int]) -> list[str]:
     """Return the name of the column that has each row's 1, or an empty string where none has."""
     classes = []
     for row, place in zip(table.rows, table.places, strict=True):
-        cells = [_mark(row[i]) for i in marks]
+        cells = [mark_in(row[i]) for i in marks]
         if None in cells or cells.count(True) > 1:
             raise UnhorseError(
                 f"`--label-column` names more than one column, so each row needs one 1 among them and "
@@ -80,7 +88,7 @@ def marked_classes(table: Table, marks: list[int]) -> list[str]:
     return classes
 
 
-def _mark(cell: object) -> bool | None:
+def mark_in(cell: object) -> bool | None:
     """Return whether the cell holds 1 and not 0, or None if it holds neither."""
     spelt = "" if cell is None else plain_name(str(cell))
     try:
@@ -89,16 +97,31 @@ def _mark(cell: object) -> bool | None:
         return None
 
 
-def _one_hot(table: Table, taken: list[int]) -> list[int]:
-    """Return the named columns that hold only 0 and 1, if every row that fills them has one 1."""
+def _numeric(table: Table, taken: list[int]) -> list[int]:
+    """Return the columns that may hold a regression's labels. Of several, those with a fitting name."""
+    free = {i: plain_name(name) for i, name in enumerate(table.columns) if i not in taken}
+    numeric = {
+        i: name
+        for i, name in free.items()
+        if not _IDENTIFIER.fullmatch(name)
+        and 2 * sum(bool(_NUMERIC.fullmatch(str(row[i]).strip())) for row in table.rows) > len(table.rows)
+    }
+    named = _by_name(numeric, "label") or [i for i in numeric if numeric[i] in _SCORE_NAMES]
+    return named or list(numeric) or _by_name(free, "label")
+
+
+def _one_hot(table: Table, taken: list[int], *, several: bool) -> list[int]:
+    """Return the named columns of only 0 and 1, if every row that fills them has one 1 or may have `several`."""
     marks = [
         i
         for i, name in enumerate(table.columns)
-        if name and i not in taken and all(_mark(row[i]) is not None for row in table.rows)
+        if name and i not in taken and all(mark_in(row[i]) is not None for row in table.rows)
     ]
     filled = [row for row in table.rows if not all(_is_blank(row[i]) for i in marks)]
-    one_each = filled and all(sum(bool(_mark(row[i])) for i in marks) == 1 for row in filled)
-    return marks if len(marks) > 1 and one_each else []
+    one_each = filled and all(sum(bool(mark_in(row[i])) for i in marks) == 1 for row in filled)
+    if several:  # An empty column is no label.
+        marks = [i for i in marks if any(mark_in(row[i]) for row in table.rows)]
+    return marks if len(marks) > 1 and (one_each or several) else []
 
 
 def _named(table: Table, role: str, wanted: str) -> int:

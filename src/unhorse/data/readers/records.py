@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from unhorse.data.labels import ONE_LABEL
 from unhorse.data.readers.opening import lines_in, seekable
 from unhorse.data.readers.tables import OpenTable
 from unhorse.errors import UnhorseError
@@ -36,14 +35,14 @@ def as_json(value: Any) -> Any:
 def read_fasttext(path: Path, encoding: str) -> OpenTable:
     def rows() -> Iterator[tuple[str, list[object]]]:
         for number, line in enumerate(lines_in(path, encoding), 1):
-            labels = [word for word in line.split() if word.startswith(FASTTEXT)]
-            if len(set(labels)) > 1:
-                raise UnhorseError(f"{path}, line {number} has {len(labels)} labels. {ONE_LABEL}")
-            if line.strip():
-                label = labels[0] if labels else ""
+            labels = list(dict.fromkeys(word for word in line.split() if word.startswith(FASTTEXT)))
+            if text := line.strip():
+                for label in sorted(labels, key=len, reverse=True):
+                    text = text.replace(label, "")
+                names = [label.removeprefix(FASTTEXT) for label in labels]
                 # fastText's own scripts leave a comma between the label and the text.
-                text = line.replace(label, "").strip().removeprefix(", ")
-                yield f"line {number}", [text, label.removeprefix(FASTTEXT)]
+                text = text.strip().removeprefix(", ")
+                yield f"line {number}", [text, names if len(names) > 1 else "".join(names)]
 
     return OpenTable(str(path), ["text", "label"], rows())
 

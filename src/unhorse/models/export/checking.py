@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from unhorse.data.examples import Text
 from unhorse.models.export.parts import ExportError
 from unhorse.models.storage import Classifier
+from unhorse.problems.problem import Problem, problem_of
 
-GRAPH, TOKENIZER, OUTPUT = "model.onnx", "tokenizer.json", "probabilities"
+GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
 # The tolerance is relative, since a confident model's errors would otherwise hide near 0 and 1.
 _TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-12
+_ROUGH = 1e-5
 _FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask"}
 _UNLIMITED = 2000  # This many tokens are a long text for a model that reads texts of any length.
 _FATAL_ONLY = 4
@@ -51,21 +53,27 @@ class Served:
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float32]:
         encodings = self.tokenizer.encode_batch_fast(list(texts))
-        found: NDArray[np.float32] = self.session.run([OUTPUT], feed(encodings, self.inputs))[0]
+        found: NDArray[np.float32] = self.session.run(None, feed(encodings, self.inputs))[0]
         return found
 
 
 def differences(served: Served, original: Classifier, *, pairs: bool) -> list[float]:
     """Return the largest difference between the probabilities on each text, or refuse the export."""
-    found = []
+    found, problem = [], problem_of(original)
     for kind, texts in _batches(served.tokenizer):
         batch = [*zip(texts, texts[1:] + texts[:1], strict=True)] if pairs else texts
         given, wanted = served.probabilities(batch), original.probabilities(batch)
-        if given.shape != wanted.shape or not np.allclose(given, wanted, _TOLERANCE, _NEGLIGIBLE):
+        slack = _NEGLIGIBLE if problem.exclusive else _slack(problem, wanted)
+        if given.shape != wanted.shape or not np.allclose(given, wanted, _TOLERANCE, slack):
             what = f"pairs of {kind}" if pairs else kind
-            raise ExportError(f"its ONNX form gives other probabilities than the original on {what}")
+            raise ExportError(f"its ONNX form gives other {problem.output_name} than the original on {what}")
         found += np.abs(given - wanted).max(1).tolist()
     return found
+
+
+def _slack(problem: Problem, outputs: NDArray[np.float64]) -> float:
+    """Allow for onnxruntime's rough sigmoid, and for a predicted number that happens to be near zero."""
+    return _ROUGH * max(float(np.abs(outputs).max()), getattr(problem, "tolerance", None) or 1)
 
 
 def _batches(tokenizer: tokenizers.Tokenizer) -> Iterator[tuple[str, list[str]]]:

@@ -12,8 +12,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from unhorse.models.export.checking import OUTPUT, feed
+from unhorse.models.export.checking import feed
 from unhorse.models.export.parts import ExportError, Parts
+from unhorse.problems.problem import Problem
 from unhorse.runtime.machine import keeping_random_state
 
 _OPSET = 18
@@ -23,17 +24,17 @@ _LARGEST_FILE = 2**31  # This is the limit of protobuf.
 _EXAMPLE = ["One short text.", "This text is longer than the others, so that they are padded.", "Another"]
 
 
-class _Probabilities(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
+class _Outputs(nn.Module):
+    def __init__(self, module: nn.Module, problem: Problem) -> None:
         super().__init__()
-        self.module = module
+        self.module, self.problem = module, problem
 
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
-        return logits.softmax(1).float()
+        return self.problem.outputs(logits).float()
 
 
-def converted(parts: Parts, classes: int) -> bytes:
+def converted(parts: Parts, classes: int, problem: Problem) -> bytes:
     """Return the content of model.onnx.
 
     This uses torch's tracing exporter. The one built on `torch.export` takes over twenty times as long,
@@ -41,9 +42,9 @@ def converted(parts: Parts, classes: int) -> bytes:
     """
     if (size := sum(weight.nbytes for weight in parts.module.parameters())) >= _LARGEST_FILE:
         raise ExportError(f"its weights take {size / 1e9:.1f} GB, and an ONNX file holds at most 2.1 GB")
-    module = _Probabilities(copy.deepcopy(parts.module)).cpu().eval()
+    module = _Outputs(copy.deepcopy(parts.module), problem).cpu().eval()
     example = feed(parts.tokenizer.encode_batch(_EXAMPLE), parts.inputs)
-    axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {OUTPUT: {0: "texts"}}
+    axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {problem.output_name: {0: "texts"}}
     file = io.BytesIO()
     # Keeping the random state also makes threads take turns, which the exporter needs.
     with keeping_random_state(), _quietly(), _plain_scatters():
@@ -52,7 +53,7 @@ def converted(parts: Parts, classes: int) -> bytes:
             tuple(map(torch.from_numpy, example.values())),
             file,  # type: ignore[arg-type]
             input_names=list(parts.inputs),
-            output_names=[OUTPUT],
+            output_names=[problem.output_name],
             dynamic_axes=axes,
             opset_version=_OPSET,
             dynamo=False,

@@ -13,13 +13,15 @@ from unhorse.models.export.checking import GRAPH, TOKENIZER, Served, differences
 from unhorse.models.export.conversion import converted
 from unhorse.models.export.parts import Exportable, ExportError
 from unhorse.models.storage import Classifier
+from unhorse.problems.multi_label import MultiLabel
+from unhorse.problems.problem import problem_of
 from unhorse.results import Export
 from unhorse.runtime.failures import is_device_failure
 
 FORMAT = 1
 _CONFIG = "config.json"
 _FILES = (GRAPH, TOKENIZER, _CONFIG)  # The config goes last, so that a folder with one is whole.
-_IN_CONFIG = {"classes", "threshold", "target", "inputs", "pairs"}
+_IN_CONFIG = {"classes", "threshold", "target", "inputs", "pairs", "task", "thresholds"}
 
 
 def refuse_taken(out: Path) -> None:
@@ -35,7 +37,10 @@ def write_export(model: Classifier, name: str, out: Path) -> Export:
     with _staging(out) as folder:
         with _refusing(name):
             parts = model.export_parts()
-            graph, tokenizer = converted(parts, len(model.classes)), parts.tokenizer.to_str()
+            graph, tokenizer = (
+                converted(parts, len(model.classes), problem_of(model)),
+                parts.tokenizer.to_str(),
+            )
         write_atomically(folder / GRAPH, graph)
         write_atomically(folder / TOKENIZER, tokenizer)
         with _refusing(name):
@@ -56,7 +61,13 @@ def _checked(served: Served, model: Classifier, size: int) -> Export:
             notes.append(
                 "Give this export single texts only. On sentence pairs it differs from the original."
             )
+    problem = problem_of(model)
     return Export(
+        task=problem.name,
+        output=problem.output_name,
+        thresholds=problem.thresholds_for(len(model.classes)).tolist()
+        if isinstance(problem, MultiLabel)
+        else None,
         classes=model.classes,
         threshold=getattr(model, "threshold", None),
         target=getattr(model, "target", None),

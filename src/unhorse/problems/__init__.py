@@ -1,0 +1,1 @@
+"""What a model predicts of a text: one class, several labels, or a number."""
