@@ -62,11 +62,11 @@ def test_the_report_has_an_attack_above_the_proof(folder, tmp_path):
         [(one.certified_accuracy, one.attacked_accuracy) for one in result.by_edits]
     ).T
     assert proved[0] == attacked[0] == result.clean_accuracy
-    assert (proved <= attacked).all() and attacked[-1] == 0
+    assert (proved <= attacked).all()
+    assert attacked[-1] == 0
     page = (tmp_path / "out/report.html").read_text()
-    assert (
-        all(label in page for label in ("Certified", "Under attack", "Majority class")) and "<i>" not in page
-    )
+    assert all(label in page for label in ("Certified", "Under attack", "Majority class"))
+    assert "<i>" not in page
     assert unhorse.certify(folder / "votes", data, edits=2, out=tmp_path / "out", **QUIET) == result
     with pytest.raises(unhorse.UnhorseError, match="holds something else"):
         unhorse.certify(folder / "votes", data, edits=3, out=tmp_path / "out", **QUIET)
@@ -164,7 +164,7 @@ def test_only_votes_can_be_explained(folder):
 @pytest.mark.parametrize("name", OWN)
 def test_compare_study_harden_and_pairs(name, tmp_path):
     rows, settings = OWN[name]
-    given = SHORT | settings | {"model": name, "workers": 1, "audit_rows": 4}
+    given = SHORT | settings | {"model": name, "epochs": 5, "workers": 1, "audit_rows": 4}
     compared = unhorse.compare(rows, tmp_path / "compare", seeds=2, **given)
     studied = unhorse.study(rows, tmp_path / "study", seeds=2, trials=2, objectives=["fgm"], **given)
     assert min(arm.accuracy for result in (compared, studied) for arm in result.arms.values()) > 0.7

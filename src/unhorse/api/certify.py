@@ -69,6 +69,7 @@ def certify(options: CertifyOptions) -> Certification:
 def _check_use(options: CertifyOptions) -> None:
     """Refuse the options of another certificate than the one that is asked for."""
     given = options.model_dump(include={*_OF_PADDING, *_OF_SWAPS, "edits", "threat"}, exclude_defaults=True)
+    idle: tuple[str, ...]
     if "threat" in given:
         asked, idle = option("threat", options.threat), ("edits", *_OF_SWAPS)
     elif wrong := [name for name in _OF_PADDING if name in given]:

@@ -117,7 +117,7 @@ def certify_padding(
         **_figures(options, reading, rows, caught, stays_caught(scored[: len(rows)], goal)),
         target=name,
         threshold=threshold,
-        false_alarms=interval and interval.mean,
+        false_alarms=interval.mean if interval else None,
         false_alarms_interval=interval,
         by_length=list(prices),
         trivial="constant" if is_trivial else None,

@@ -61,7 +61,7 @@ def test_scores_are_the_votes_of_each_words_first_token_and_of_its_pairs():
 
 
 def test_radii_by_hand():
-    """A replacement takes one vote and adds one against. A tie is no proof, whichever class it would go to."""
+    """A replacement takes one vote and adds one against. A tie is no proof, whoever would win it."""
     good = dict.fromkeys("abcdefg", 1)
     texts = ["a", "a b", "a b c", "a b c d", "a b c d e", "a a a a a a a a", "", "a b c d e f g z z"]
     assert decided(voting(good | {"z": -1}), texts).radii.tolist() == [0, 0, 1, 1, 2, 1, 0, 2]
@@ -84,7 +84,8 @@ def test_no_text_within_the_radius_is_decided_otherwise(classes, threshold, seed
             for _ in range(min(found.radii[row], 2)):
                 reached = {new for words in reached for new in neighbours(words, [*vocabulary, "x"])}
             assert set(decisions(model, [" ".join(words) for words in reached])) == {found.classes[row]}
-    assert radii[0] and radii[1] + radii[2]
+    assert radii[0]
+    assert radii[1] + radii[2]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -178,7 +179,8 @@ def test_the_attack_never_gets_within_a_radius():
     found = decided(MODEL, texts)
     examples = attack_with_any_words(MODEL, texts, found.classes, 8)
     broken = [(one[0], radius) for one, radius in zip(examples, found.radii, strict=True) if one]
-    assert len(broken) > 100 and max(radius for _, radius in broken) > 0
+    assert len(broken) > 100
+    assert max(radius for _, radius in broken) > 0
     assert all(edits > radius for edits, radius in broken)
 
 

@@ -55,7 +55,8 @@ def test_markup_marks_and_length_hide_nothing_even_in_the_export(tmp_path):
     texts = ["win a prize", "", *(f"{before}win a prize{after}" for before, after in SCEPTICS)]
     found = MODEL.probabilities(texts)
     alone, empty, *padded = odds(found)
-    assert (alone > empty + 1).any() and (np.array(padded) >= alone - 1e-5).all()
+    assert (alone > empty + 1).any()
+    assert (np.array(padded) >= alone - 1e-5).all()
     np.testing.assert_allclose(serve(tmp_path, texts), found, atol=1e-6)
 
 

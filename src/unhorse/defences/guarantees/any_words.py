@@ -50,7 +50,7 @@ def _proposals(
     network = model.network
     assert isinstance(network, VotesNetwork)
     tally, needed = network.table, needed_leads(model, network.table.unit).to(network.device)
-    strongest, proposed = _StrongestWords(tally), {}
+    strongest, proposed = _StrongestWords(tally), dict[int, list[tuple[int, int]]]()
     for rows, ids in padded_batches(model.encode(texts), network):
         # The added places lie after the text, and an edit there appends a word.
         words, own = pad(nominees(ids)[0], (0, most)), torch.from_numpy(labels[rows]).to(ids.device)

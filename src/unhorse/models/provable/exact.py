@@ -95,6 +95,13 @@ class ExactNetwork(nn.Module, Generic[Table]):
         """Make the module that predicts. Its numbers are rounded on the CPU, to be alike on every device."""
         raise NotImplementedError
 
+    def embed(self, ids: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
+        """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
+        raise NotImplementedError
+
     def learning(
         self, ids: Tensor, labels: Tensor | None
     ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:

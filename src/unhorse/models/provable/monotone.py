@@ -130,7 +130,6 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         return embeddings
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
         rows = self.index(self.views(ids).flatten(1))
         return self._logits(embeddings.reshape(len(ids), -1, self.classes), rows)
 

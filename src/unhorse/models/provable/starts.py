@@ -74,13 +74,13 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
         return torch.cat([words, votes.pair_keys(words, size)], 1)
 
     keys, counts = _counted(train, classes, words_and_pairs, size + _MOST_WEIGHTS // classes)
-    ratios, is_word = torch.from_numpy(_log_ratios(counts)), keys < size
-    ratios -= (ratios.amax(1, keepdim=True) + ratios.amin(1, keepdim=True)) / 2
-    words = torch.zeros(size, classes)
+    ratios, is_word = _log_ratios(counts), keys < size
+    ratios -= (ratios.max(1, keepdims=True) + ratios.min(1, keepdims=True)) / 2
+    words, pairs = np.zeros((size, classes), np.float32), _PAIR_SHARPNESS * ratios[~is_word]
     words[keys[is_word]] = _WORD_SHARPNESS * ratios[is_word]
     weights = {
-        "embedding.weight": words,
-        "pairs": torch.cat([torch.zeros(1, classes), _PAIR_SHARPNESS * ratios[~is_word]]),
+        "embedding.weight": torch.from_numpy(words),
+        "pairs": torch.cat([torch.zeros(1, classes), torch.from_numpy(pairs)]),
         "bias": torch.tensor(np.log(np.bincount(labels, minlength=classes) + 1)).float(),
         **Index.of(keys[~is_word]).state_dict(prefix="index."),
     }

@@ -164,15 +164,14 @@ class VotesNetwork(ExactNetwork[Tally]):
         words, keys = words.tanh(), self.index.keys.cpu()
         pairs = _pair_votes(pairs, words[keys // len(words)], words[keys % len(words)])
         words[: GAP + 1], pairs[0] = 0, 0
-        numbers = (whole(one).to(self.device) for one in (words, pairs, _FIRST * bias))
-        return Tally(*numbers, index=self.index, edits=self.sizes.edits)  # type: ignore[misc]
+        words, pairs, bias = (whole(one).to(self.device) for one in (words, pairs, _FIRST * bias))
+        return Tally(words, pairs, bias, self.index, self.sizes.edits)
 
     def embed(self, ids: Tensor) -> Tensor:
         embeddings: Tensor = self.embedding(ids)
         return embeddings
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
         words, places = nominees(ids)
         ballot, shares = self._read(words)
         chosen = embeddings.gather(1, places[:, :, None].expand(-1, -1, self.classes))
