@@ -25,7 +25,7 @@ _BUCKETS = (
 )
 # The factors fall quickly, so that weak signs of harm do not add up in a long harmless text.
 _COUNTED, _DECAY = 16, 0.8
-_BIAS_SCALE = 2.0
+BIAS_SCALE = 2.0
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         harmful = self.harmful.cpu()
         weights = softplus(self.embedding.weight.cpu().double()) * harmful
         weights[0] = 0
-        bias = self.bias.cpu().double() * _BIAS_SCALE * LEVELS * harmful
+        bias = self.bias.cpu().double() * BIAS_SCALE * LEVELS * harmful
         numbers = whole(weights).float(), whole(_factors()), whole(bias)
         return Evidence(self.views, self.index, *(one.to(self.device) for one in numbers))
 
@@ -147,4 +147,4 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
 
     def _logits(self, embeddings: Tensor, rows: Tensor) -> Tensor:
         strongest = _strongest(softplus(embeddings) * (rows > 0)[:, :, None], rows)
-        return ((strongest * self.factors).sum(1) + _BIAS_SCALE * self.bias) * self.harmful
+        return ((strongest * self.factors).sum(1) + BIAS_SCALE * self.bias) * self.harmful

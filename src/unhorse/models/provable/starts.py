@@ -28,6 +28,7 @@ _MOST_WINDOWS = 60_000
 _SAMPLED_CHARACTERS = 1.5e6  # More text would hardly change which windows are chosen.
 _WORD_SHARPNESS, _PAIR_SHARPNESS = 5.0, 3.0
 _PRIOR_TEXTS = 2
+_BIAS_TEXTS = 1000
 _BETWEEN_LETTERS = "-_*/·'~|,+•."
 _WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -3.0
 
@@ -106,12 +107,30 @@ def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int
     starting = torch.from_numpy(_WINDOW_SLOPE * ratios[chosen] + _WINDOW_OFFSET)
     weights = {
         "embedding.weight": torch.cat([torch.zeros(1, classes), starting]),
-        "bias": torch.full((classes,), -2.0),
+        "bias": torch.zeros(classes),
         **Index.of(keys[chosen]).state_dict(prefix="index."),
         **views.state_dict(prefix="views."),
     }
     sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target)
-    return ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+    start = ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+    weights["bias"] = _halfway(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
+    return start
+
+
+@torch.no_grad()
+def _halfway(network: ExactNetwork[Any], sample: Encoded, target: int) -> Tensor:
+    """Return the bias that puts each class's boundary halfway between its texts and the harmless ones."""
+    sums, texts, labels = (
+        torch.zeros(network.classes, network.classes),
+        torch.ones(network.classes),
+        sample.labels,
+    )
+    for rows in scoring_batches(sample.sequences, network.tokens_at_once):
+        logits, own = network(torch.from_numpy(pad(sample.sequences, rows))), torch.from_numpy(labels[rows])
+        sums.index_add_(0, own, logits - logits[:, target, None])
+        texts += own.bincount(minlength=network.classes)
+    means = sums / texts[:, None]
+    return -(means.diagonal() + means[target]) / (2 * monotone.BIAS_SCALE)
 
 
 def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
