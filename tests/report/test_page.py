@@ -56,7 +56,8 @@ def test_users_text_stays_text(visit, hostile):
 def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
     page, result = visit(), hostile[0]
     assert page.locator("h1").inner_text() == result.summary[0]
-    assert page.locator("#arms svg").first.bounding_box()["y"] < 500
+    chart = page.locator("#arms svg").first.bounding_box()
+    assert chart["y"] + chart["height"] / 2 < page.viewport_size["height"]  # It shows without scrolling.
     assert [page.locator(f"#{part} svg").count() for part in ("arms", "curves", "growth")] == [2, 2, 1]
     assert f"{100 * result.arms['nbsvm'].accuracy:.1f}%" in page.locator("#arms tr").last.inner_text()
     views = [view for one in result.examples for view in (one.views.nearest_words, one.views.fluent)]
