@@ -164,7 +164,7 @@ def test_only_votes_can_be_explained(folder):
 @pytest.mark.parametrize("name", OWN)
 def test_compare_study_harden_and_pairs(name, tmp_path):
     rows, settings = OWN[name]
-    given = SHORT | settings | {"model": name, "workers": 1, "audit_rows": 4}
+    given = QUIET | settings | {"model": name, "epochs": 4, "workers": 1, "audit_rows": 4}
     compared = unhorse.compare(rows, tmp_path / "compare", seeds=2, **given)
     studied = unhorse.study(rows, tmp_path / "study", seeds=2, trials=2, objectives=["fgm"], **given)
     assert min(arm.accuracy for result in (compared, studied) for arm in result.arms.values()) > 0.7

@@ -99,7 +99,7 @@ def write_provable(rows):
         unhorse.train(rows, name, model=name, epochs=2, progress=False, **settings)
         found = unhorse.predict(name, text=TEXTS).model_dump()["predictions"]
         Path(name, "expected.json").write_text(json.dumps(found, indent=2))
-        for spare in ("run.json", "result.json", "ngrams.safetensors"):
+        for spare in ("run.json", "result.json", "ngrams.safetensors", ".unhorse.lock"):
             Path(name, spare).unlink()
 
 
