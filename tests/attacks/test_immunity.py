@@ -16,7 +16,7 @@ from unhorse.threats.evasions import characters
 
 VOTES, MONOTONE = random_votes(["free", "가"], 2, 0), random_monotone(["free prize 가"], 2, 0)
 HYBRID = replace(VOTES, tokenizer=Characters.learn(["free prize 가"] * 2))
-IMMUNE = [one.tokenizer for one in (VOTES, MONOTONE, HYBRID) if "invisible" in immunities(one, None)]
+IMMUNE = [one.tokenizer for one in (VOTES, MONOTONE, HYBRID)]
 DELETE = normalizers.Replace(Regex(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"), "")
 
 
@@ -37,6 +37,7 @@ def behind(*steps):
 
 def test_what_each_model_claims():
     assert immunities(VOTES, 1) == immunities(MONOTONE, 0) == immunities(MONOTONE, None) == ["invisible"]
+    assert immunities(HYBRID, 1) == ["invisible"]
     assert immunities(MONOTONE, 1) == ["invisible", "padding"]
     assert immunities(replace(VOTES, tokenizer=Tokenizer.of([])), 1) == immunities(len, 1) == []
 
@@ -59,6 +60,11 @@ def test_a_late_partial_or_conditional_deletion_earns_no_claim(steps):
 @given(hostile(["free", "prize", " ", "\u1100\u1161", "<ab c=d\x1ce>", "ｶﾞ", "مرحبا"], 8))
 def test_no_invisible_edit_of_a_hostile_text_is_seen(text):
     assert not any(is_seen(tokenizer, characters.invisible, text) for tokenizer in IMMUNE)
+
+
+def test_an_invisible_edit_of_a_tag_does_not_move_the_length_limit():
+    texts = [f'<a hr{one}ef="{"x" * 2000}">free prize {"x" * 4000}' for one in ("", "\u200b")]
+    assert all(np.array_equal(*tokenizer.encode(texts, 10)) for tokenizer in IMMUNE)
 
 
 @pytest.mark.slow

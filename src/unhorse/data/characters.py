@@ -20,7 +20,16 @@ from tokenizers import Regex, models, normalizers
 from unhorse.data.batches import Sequences
 from unhorse.data.examples import MARKUP
 from unhorse.data.folding import ALIKE, closing_gaps, lookalikes, native_characters
-from unhorse.data.tokenizer import ENTITIES, SPECIAL, UNKNOWN, Tokenizer, Word, blank_tokenizer, is_unspaced
+from unhorse.data.tokenizer import (
+    ENTITIES,
+    INVISIBLE,
+    SPECIAL,
+    UNKNOWN,
+    Tokenizer,
+    Word,
+    blank_tokenizer,
+    is_unspaced,
+)
 
 MOST_DIGITS = 14
 RESERVED = 2 + MOST_DIGITS
@@ -51,6 +60,8 @@ def _normalizer(native: Collection[str]) -> normalizers.Normalizer:
     entities = {" ": "&(?:nbsp|quot|lt|gt);", "'": ENTITIES["'"] + "|´", "&": ENTITIES["&"]}
     return normalizers.Sequence(
         [
+            # It must come first, for the model to be provably immune to invisible characters.
+            normalizers.Replace(Regex(INVISIBLE), ""),
             normalizers.Replace(Regex(MARKUP), " "),
             *(normalizers.Replace(Regex(entity), sign) for sign, entity in entities.items()),
             *closing_gaps(native),
@@ -96,6 +107,11 @@ class Characters(Tokenizer):
     def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
         """Return folded ids, so that texts which the network cannot tell apart are equal."""
         return [self._plain[ids] for ids in super().encode(texts, max_length)]
+
+    def head(self, text: str, tokens: int) -> str:
+        """Do not cut inside what may be a tag once its invisible characters are gone."""
+        head = super().head(text, tokens)
+        return text if head is not text and head.rfind("<") > head.rfind(">") and not text.isascii() else head
 
     def cut(self, text: str) -> list[str]:
         """Split the folded text into words as the network does, leaving out unknown characters."""

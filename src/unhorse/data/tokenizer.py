@@ -25,6 +25,7 @@ UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTER = rf"[\w&&[^{_UNSPACED}]]"
 TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
+INVISIBLE = r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"
 ENTITIES = {
     " ": "&nbsp;",
     '"': "&quot;",

@@ -11,6 +11,7 @@ from serving import serve
 
 import unhorse
 from unhorse.attacks.queries import Goal
+from unhorse.data.examples import Pair
 from unhorse.defences.guarantees.padding import stays_caught
 
 PIECES = ["win", "prize", "nn", "e", "w i n", "pr1z3", "0800", "é", "£", "가", "ガ", *WHITESPACE[:8], " "]
@@ -37,6 +38,17 @@ def test_hostile_text_that_is_glued_on_lowers_no_score(before, message, after):
         MODEL.probabilities([message, before + message, message + after, before + message + after])
     )
     assert (np.array(padded) >= alone - 1e-5).all()
+
+
+def test_each_half_of_a_pair_may_be_padded_at_each_end():
+    halves = ["".join(one) for size in range(3) for one in product("ab 1‖", repeat=size)]
+    pairs = [Pair(*one) for one in product(halves, repeat=2)]
+    model = random_monotone(pairs, 2, 0)
+    scores = dict(zip(product(halves, repeat=2), odds(model.probabilities(pairs))[:, 0], strict=True))
+    for (first, second), score in scores.items():
+        shorter = [(first[1:], second), (first[:-1], second), (first, second[1:]), (first, second[:-1])]
+        assert score >= max(scores[one] for one in shorter)
+    assert len(set(scores.values())) > 30
 
 
 SCEPTICS = [
@@ -81,6 +93,7 @@ def test_every_character_is_read_alike_beside_any_known_one():
 
 @given(st.floats(0.01, 0.99))
 def test_a_score_that_only_just_reaches_the_threshold_is_not_certified(threshold):
-    harms = np.array([threshold - 1e-9, threshold, threshold + 1e-9])
+    """An export's probabilities have 32 bits, so it might not catch the third."""
+    harms = np.array([threshold - 1e-9, threshold, threshold + 1e-7, threshold + 1e-4])
     found = stays_caught(np.stack([1 - harms, harms], 1), Goal(0, 0, threshold))
-    assert found.tolist() == [False, False, True]
+    assert found.tolist() == [False, False, False, True]

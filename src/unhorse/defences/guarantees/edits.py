@@ -16,7 +16,8 @@ from unhorse.models.neural import NeuralClassifier, padded_batches
 from unhorse.models.provable.exact import logits_from
 from unhorse.models.provable.votes import VotesNetwork, nominees
 
-_ROUNDING = 1e-5  # A probability must clear a threshold by this much, which is ample for an export's too.
+ROUNDING = 1e-5
+"""A probability must clear a threshold by this much, which is ample for an export's 32 bits too."""
 _NEVER = 2**50
 
 
@@ -59,8 +60,8 @@ def needed_leads(model: NeuralClassifier, unit: float) -> Tensor:
     needed = torch.zeros(classes, classes, dtype=torch.int64)
     if model.threshold is not None and model.target is not None:
         target = model.classes.index(model.target)
-        needed[:, target] = _lead(model.threshold + _ROUNDING, 1, unit)
-        needed[target] = _lead(1 - model.threshold + _ROUNDING, classes - 1, unit)
+        needed[:, target] = _lead(model.threshold + ROUNDING, 1, unit)
+        needed[target] = _lead(1 - model.threshold + ROUNDING, classes - 1, unit)
     return needed
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from unhorse.attacks.queries import Floats, Goal, harm
 from unhorse.certificate_results import FalseAlarms
 from unhorse.data.examples import Pair
+from unhorse.defences.guarantees.edits import ROUNDING
 from unhorse.models.storage import Classifier
 
-_ROUNDING = 1e-12  # The scores are exact, and the softmax that follows them errs by far less than this.
 _LENGTHS = 3
 _JOINED = (2, 4, 8, 16, 32)
 _JOINED_TEXTS, _JOINED_CHARACTERS = 300, 500_000
@@ -23,7 +23,7 @@ def stays_caught(probabilities: Floats, goal: Goal) -> NDArray[np.bool_]:
     assert goal.target is not None
     if goal.threshold is None:
         return np.asarray(goal.decisions(probabilities) != goal.target)
-    return harm(probabilities, goal.target) >= goal.threshold + _ROUNDING
+    return harm(probabilities, goal.target) >= goal.threshold + ROUNDING
 
 
 def false_alarms_by_length(

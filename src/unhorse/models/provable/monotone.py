@@ -5,6 +5,9 @@ among the text's windows of characters, and no weight is negative. Windows are t
 A view maps each character by itself to a code or to nothing, and may count a run of one code as one. So a
 message's view stays in one piece within that of any longer text, and with it every window. No window knows
 where the text starts or ends.
+
+In a sentence pair, text may be added at either end of either half. So there no window holds the separator's
+sign, or starts or ends with a space, which could be the separator's.
 """
 
 from collections.abc import Callable
@@ -19,10 +22,11 @@ from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, l
 
 WIDTHS = ((3, 4, 5, 6), (1, 2, 3, 5, 7), (2, 3, 4, 5))
 """The widths of the windows in each view."""
+BETWEEN_HALVES, SPACE = 2, 3
+"""The codes of the sign between a pair's halves, and of a space."""
 _MULTIPLIER, _MODULUS = 1_000_003, 2**42 - 11
-_BUCKETS = (
-    256  # Windows are dealt into these, and only the strongest in each counts, however often it occurs.
-)
+# Windows are dealt into buckets, and only the strongest in each counts, however often it occurs.
+_BUCKETS = 256
 # The factors fall quickly, so that weak signs of harm do not add up in a long harmless text.
 _COUNTED, _DECAY = 16, 0.8
 BIAS_SCALE = 2.0
@@ -35,14 +39,17 @@ class Sizes:
     classes: int
     target: int
     """The harmless class."""
+    pairs: bool
+    """Whether it reads sentence pairs."""
 
 
 class Views(nn.Module):
     codes: Tensor
     """Each character's code in each view, or 0 where the view leaves it out. A run of an odd code is one."""
 
-    def __init__(self, characters: int) -> None:
+    def __init__(self, characters: int, *, pairs: bool) -> None:
         super().__init__()
+        self.pairs = pairs
         self.register_buffer("codes", torch.zeros(len(WIDTHS), characters, dtype=torch.int64))
 
     def forward(self, ids: Tensor) -> Tensor:
@@ -51,13 +58,18 @@ class Views(nn.Module):
         for view, widths in enumerate(WIDTHS):
             codes = _packed(self.codes[view][ids])
             codes = _packed(codes * ((codes != before(codes)) | (codes % 2 == 0)))
-            key = torch.zeros_like(codes) + view + 1
+            key, is_whole = torch.zeros_like(codes) + view + 1, self._may_be_outermost(codes)
             for width in range(1, max(widths) + 1):
                 first = before(codes, width - 1) if width > 1 else codes
                 key = (key * _MULTIPLIER + first) % _MODULUS
+                if self.pairs:
+                    is_whole = is_whole & (first != BETWEEN_HALVES)
                 if width in widths:
-                    keys.append(key * ((first > 0) & (codes > 0)))
+                    keys.append(key * (is_whole & self._may_be_outermost(first)))
         return torch.stack(keys, 2)
+
+    def _may_be_outermost(self, codes: Tensor) -> Tensor:
+        return (codes > 0) & (codes != SPACE) if self.pairs else codes > 0
 
 
 def _packed(codes: Tensor) -> Tensor:
@@ -105,7 +117,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
-        self.views, self.index = Views(sizes.characters), Index(sizes.windows)
+        self.views, self.index = Views(sizes.characters, pairs=sizes.pairs), Index(sizes.windows)
         self.embedding = nn.Embedding(sizes.windows + 1, sizes.classes, padding_idx=PAD)
         self.bias = nn.Parameter(torch.zeros(sizes.classes))
         self.register_buffer("harmful", torch.arange(sizes.classes) != sizes.target, persistent=False)

@@ -12,6 +12,7 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from unhorse.data.batches import Encoded, Sequences, pad, scoring_batches
+from unhorse.data.examples import SEPARATOR, Pair
 from unhorse.data.folding import LEET, lookalikes, native_characters
 from unhorse.data.tokenizer import SPECIAL, Tokenizer
 from unhorse.errors import UnhorseError
@@ -91,8 +92,8 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
 
 def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int, target: int) -> ExactStart:
     """Start from the windows that some harmful class has more often than the harmless one."""
-    tokenizer = SingleCharacters.fit(texts)
-    views, native = monotone.Views(len(tokenizer.words)), native_characters(texts)
+    tokenizer, pairs = SingleCharacters.fit(texts), isinstance(texts[0], Pair)
+    views, native = monotone.Views(len(tokenizer.words), pairs=pairs), native_characters(texts)
     views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
     drawn = np.random.default_rng(0).permutation(len(texts))
     drawn = drawn[: np.searchsorted(np.cumsum([len(texts[row]) for row in drawn]), _SAMPLED_CHARACTERS) + 1]
@@ -111,7 +112,7 @@ def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int
         **Index.of(keys[chosen]).state_dict(prefix="index."),
         **views.state_dict(prefix="views."),
     }
-    sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target)
+    sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target, pairs)
     start = ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
     weights["bias"] = _halfway(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
     return start
@@ -139,9 +140,11 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     numbers: dict[str, int] = {}
 
     def code(seen: str, *, runs: bool) -> int:
-        return 2 * numbers.setdefault(seen, len(numbers) + 1) + runs
+        return 2 * numbers.setdefault(seen, len(numbers) + 2) + runs  # Lower codes have their own meanings.
 
     def codes(character: str) -> list[int]:
+        if character == SEPARATOR.strip():
+            return [monotone.BETWEEN_HALVES] * len(monotone.WIDTHS)
         plain = (character if character in native else lookalikes().get(character, character)).lower()
         is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
         letter = leet.get(plain, plain).replace("l", "i")
@@ -149,7 +152,7 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
         return [
             code(letter, runs=True) if is_letter or plain in leet else 0,
             0 if is_gap else code(shape, runs=shape != "0"),
-            code(plain, runs=not plain.isdigit()),
+            monotone.SPACE if plain == " " else code(plain, runs=not plain.isdigit()),
         ]
 
     return torch.tensor([codes(character) for character in alphabet]).T

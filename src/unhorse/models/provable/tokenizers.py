@@ -9,8 +9,9 @@ import tokenizers
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 
 from unhorse.data.batches import Sequences
+from unhorse.data.examples import SEPARATOR
 from unhorse.data.folding import lookalikes
-from unhorse.data.tokenizer import SPECIAL, TOKEN, Tokenizer
+from unhorse.data.tokenizer import INVISIBLE, SPECIAL, TOKEN, Tokenizer
 
 UNLIMITED = 2**31 - 1
 """This stands for `max_length` in the settings of a model that has none."""
@@ -19,7 +20,6 @@ GAP = len(SPECIAL)
 
 _GAP = "\n"
 _WHITESPACE = r"[\s\x1c-\x1f]+"  # This is where Python's `str.split` splits.
-_INVISIBLE = r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"
 _NUMBER = r"\d+(?:[/.,:]\d+)+"
 _FEWEST_TEXTS = 2
 
@@ -50,7 +50,7 @@ class SpacedWords(Untruncated):
         backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
         backend.normalizer = normalizers.Sequence(
             [
-                normalizers.Replace(Regex(_INVISIBLE), ""),
+                normalizers.Replace(Regex(INVISIBLE), ""),
                 normalizers.Replace(Regex(_WHITESPACE), _GAP),
                 normalizers.Replace("’", "'"),
                 normalizers.NFKC(),
@@ -81,13 +81,21 @@ class SingleCharacters(Untruncated):
     def fit(cls, texts: Sequence[str]) -> Self:
         counts = Counter(one for text in texts for one in set(unicodedata.normalize("NFKD", text)))
         common = "".join(one for one, count in counts.items() if count >= _FEWEST_TEXTS)
-        every = {*map(chr, range(0x80)), *common, *common.lower(), *common.upper(), *lookalikes(), "€"}
+        every = {
+            *map(chr, range(0x80)),
+            *common,
+            *common.lower(),
+            *common.upper(),
+            *lookalikes(),
+            *SEPARATOR,
+            "€",
+        }
         known = sorted(one for one in every if one.isprintable() and not unicodedata.combining(one))
         vocabulary = {character: number for number, character in enumerate([*SPECIAL, *known])}
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
         backend.normalizer = normalizers.Sequence(
             [
-                normalizers.Replace(Regex(_INVISIBLE), ""),
+                normalizers.Replace(Regex(INVISIBLE), ""),
                 normalizers.Replace(Regex(r"[\s&&[^ ]]"), " "),
                 normalizers.NFKD(),
             ]
