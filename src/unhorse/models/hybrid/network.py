@@ -20,7 +20,7 @@ from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.storage import Stored
 
 NAME = "hybrid"
-FORMAT = 2
+FORMAT = 1
 _WINDOW = 3
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
