@@ -1,4 +1,4 @@
-"""The hardened model's accuracy on clean texts of eight sets, beside quick baselines that are tuned on dev."""
+"""The hardened model's accuracy on clean texts of eight sets, beside quick baselines tuned on dev."""
 
 from functools import partial
 from statistics import mean

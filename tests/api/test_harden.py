@@ -35,6 +35,7 @@ def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
     assert any(f"rests on {len(ham)} harmless dev rows" in note for note in result.notes)
     assert {path.name for path in out.iterdir() if path.name[0] != "."} == {
         "model",
+        "predictions.json",
         "report.html",
         "result.json",
         "run.json",

@@ -1,7 +1,7 @@
 """The tokenizer of the hybrid model, which gives one id for each character.
 
-Capitals and look-alikes have ids of their own, which a table folds into those of plain letters. That is part of
-the network, where it takes a fraction of the time that a normaliser would.
+Capitals and look-alikes have ids of their own, which a table folds into those of plain letters. That is part
+of the network, where it takes a fraction of the time that a normaliser would.
 """
 
 import re
@@ -33,7 +33,7 @@ _FEWEST_TEXTS = 2
 
 
 def is_letter(character: str) -> bool:
-    """Return whether the character joins its like into words. Any other is a word by itself, or a space."""
+    """Return whether the character joins its like into words. Any other is a word alone, or a space."""
     if len(character) != 1:
         return character == "<unk>"  # It may be a look-alike that the folding does not know.
     return character in _SIGNS or (unicodedata.category(character)[0] in "LMN" and not is_unspaced(character))

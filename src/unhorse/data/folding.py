@@ -71,7 +71,7 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
 
 
 def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
-    """Build the normaliser. It leaves the `native` characters as they are, and if it is `cased`, all capitals."""
+    """Build the normaliser. It keeps the `native` characters, and if it is `cased`, all capitals."""
     kept = set(native)
     alike = {plain: list(characters) for plain, characters in ALIKE.items()}
     for character, letter in lookalikes().items():
@@ -94,7 +94,7 @@ def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.N
 
 
 def _leet(signs: str) -> str:
-    """Match the signs where they are inside a word. Numbers, prices, addresses and "2nd" are left as they are."""
+    """Match the signs inside a word. Numbers, prices, addresses and "2nd" are left as they are."""
     few = f"[{_SIGNS}]{{0,2}}"
     after_letter = "|".join(rf"(?<=\p{{L}}[{_SIGNS}]{{{count}}}.)" for count in range(3))
     inside = rf"[{re.escape(signs)}](?:{after_letter})(?={few}\p{{L}})"

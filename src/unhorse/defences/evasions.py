@@ -166,7 +166,7 @@ class Evasions(Defence):
         return edits
 
     def _offered(self, threat: int, words: str) -> list[tuple[int, int, list[str]]]:
-        """Ask the threat about a word or two. Asking about whole texts would take far longer than training."""
+        """Ask the threat about a word or two. Asking about whole texts would take longer than training."""
         if (threat, words) not in self._edits:
             located = [Word(*word.span(), slice(at, at + 1)) for at, word in enumerate(_WORD.finditer(words))]
             space = self._threats[threat].constraints.space(words, located, len(words))

@@ -27,6 +27,7 @@ def outcome(task, holds, *, alarms=0.0, threats=(*THREATS, "all"), trivial=None)
         held=dict.fromkeys(threats, first(holds, rows)),
         budgets=dict.fromkeys(threats, ""),
         tested=threats,
+        immune=[],
         out_of_queries=[],
         trivial=trivial,
         examples=[],

@@ -40,8 +40,8 @@ def new_words(
     """Return the commonest `candidates`, in the order in which they win an ambiguous repair.
 
     Common words come first, and so do those that say much about the class, since an attacker disguises those.
-    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can be
-    read in two ways gains an attacker little. `found` has the words of each text.
+    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can
+    be read in two ways gains an attacker little. `found` has the words of each text.
     """
     common = [word for word, count in candidates.most_common(max(0, most)) if count >= _FEWEST_TEXTS]
     if not common:

@@ -146,7 +146,7 @@ def _mask(words: Words) -> Tensor:
 
 
 def _responses(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
-    """Convolve by one matrix product, giving (texts, windows, filters). Windows of only padding lose to all."""
+    """Convolve by one matrix product, giving (texts, windows, filters). A window of padding loses to all."""
     windows = torch.cat([pad(vectors, (0, 0, _WINDOW - 1 - tap, tap)) for tap in range(_WINDOW)], 2)
     padding = pad((mask.to(vectors.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
     return linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]

@@ -4,9 +4,8 @@ This is symmetric-delete spelling correction in tensor operators, so that it is 
 word's key is the sum of a code for each pair of neighbouring characters, its two boundaries included. The key
 after deleting a character, or splitting or joining words, is then a few additions away.
 
-A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes accented
-letters and leet for the plain letter, and a long run for two. The loose one takes any run
-for one letter.
+A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes
+accented letters and leet for the plain letter, and a long run for two. The loose one takes any run for one.
 """
 
 import math
@@ -231,7 +230,7 @@ class Speller(nn.Module):
         return joined * is_free, covered(gaps * is_free)
 
     def _repairs(self, ids: Tensor, has_left: Tensor, unknown: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the word that each `unknown` word stands for, and a second one that it holds or else `words`.
+        """Return the word that each `unknown` word stands for, and a second one in it or else `words`.
 
         Few words are unknown, so their characters are gathered into one row, after a space.
         """
@@ -249,7 +248,7 @@ class Speller(nn.Module):
             return values.cumsum(1) - (totals.cumsum(1) - totals).gather(1, word)
 
         def least(values: Tensor, allowed: Tensor) -> Tensor:
-            """Return each word's least allowed value. Its remainder by `none + 1` is `none` if there is none."""
+            """Return each word's least allowed value, or else one whose remainder by `none + 1` is `none`."""
             nothing = _FAR * (none + 1) + none
             return (zeros + nothing).scatter_reduce(1, word, torch.where(allowed, values, nothing), "amin")
 
