@@ -30,6 +30,7 @@ DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spa
 _SHARE_COPIED = 0.5
 _SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
+_IMMUNE = True
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
 _SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
@@ -93,7 +94,7 @@ class Evasions(Defence):
         )
         # A network that scores stretches of a text resists padding without being trained on it.
         repairs = isinstance(network, HybridNetwork)
-        is_immune = repairs and network.stretches is not None
+        is_immune = _IMMUNE and repairs and network.stretches is not None
         pools = [] if is_immune else self._passages(model, epoch, random)
         if self._seen is None:
             self._seen = [threat for threat in range(len(self._threats)) if self._is_seen(threat, model)]

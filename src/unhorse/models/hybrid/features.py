@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import PAD, Encoded
 from unhorse.data.characters import RESERVED
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
 from unhorse.models.hybrid.spelling import prime_from
 
@@ -93,7 +94,7 @@ def _word_features(spellings: Sequence[str]) -> csr_array:
 
     held = [*[[]] * RESERVED, *map(ngrams, spellings)]
     itself = eye_array(len(held), format="csr", dtype=np.float32)
-    itself.data[0] = 0
+    itself.data[[PAD, UNKNOWN]] = 0
     return csr_array(hstack([itself, _presence(held, len(numbers))]))
 
 

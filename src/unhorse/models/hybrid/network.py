@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
 from unhorse.data.batches import PAD
-from unhorse.data.characters import Characters
+from unhorse.data.characters import RESERVED, Characters
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
@@ -22,6 +23,7 @@ from unhorse.models.storage import Stored
 NAME = "hybrid"
 FORMAT = 1
 _WINDOW = 3
+_DROPPED = 0.0
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -94,6 +96,10 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
+        if self.training and _DROPPED:
+            shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
+            is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
+            words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
 
         def logits() -> Tensor:
             vectors, weight = self.embedding(words.ids) * _mask(words)[:, :, None], self.filters.weight

@@ -266,6 +266,7 @@ class Speller(nn.Module):
         key = summed(entering + closing * last)
         whole = first_of(self._find(plain_key + _PLAIN), self._find(key + _LOOSE))
 
+        is_whole = whole < none
         own_key, is_new = key.gather(1, word), (code != left).long()
         shortened = self._find(own_key - entering - leaving + _loose_pair(left, right))
         mended = torch.minimum(self._find(key), least(shortened, shortened < none))
@@ -293,6 +294,6 @@ class Speller(nn.Module):
         first = torch.where(is_halved, front, first_of(whole, first_of(head, first_of(tail, shape))))
         second = torch.where(is_halved, back, torch.where((whole == none) & (head < none), tail, none))
         # A number says more by its length than by the number that it is nearest to.
-        is_number = shape > _LONGEST_LEET + 1
+        is_number = (shape > _LONGEST_LEET + 1) | ((shape > 1) & ~is_whole)
         first, second = torch.where(is_number, shape, first), torch.where(is_number, none, second)
         return first[0][number], torch.where(unknown > 0, second[0][number], none)

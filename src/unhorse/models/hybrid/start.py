@@ -24,6 +24,7 @@ from unhorse.models.word_vectors import given_vectors, starting_vectors
 from unhorse.registry import PADDING
 from unhorse.settings.training import Recipe
 
+_NUM = 0
 _CHARACTERS_AT_ONCE = 2**16
 
 
@@ -75,7 +76,7 @@ def start_from(
     found = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]
     counts, known = Counter(word for words in found for word in words), set(tokenizer.known)
     # A starred word is better repaired than learnt apart, from far fewer texts.
-    candidates = Counter({word: n for word, n in counts.items() if word not in known and "*" not in word[1:]})
+    candidates = Counter({word: n for word, n in counts.items() if word not in known and "*" not in word[1:] and not (_NUM and sum(map(str.isdigit, word)) >= _NUM)})
     words = [
         *tokenizer.known,
         *new_words(found, labels, candidates, recipe.vocabulary_size - len(known), target),

@@ -14,6 +14,8 @@ from torch.nn.functional import pad
 from unhorse.data.batches import Encoded
 
 _BLOCKS = 4  # A text is cut into blocks. A stretch is this many, or half as many, or the whole text.
+_HALVES = (1, 2)
+_SHORT = 1.15
 _SMALLEST_BLOCK = 3
 _USUAL_SHARE = 0.9
 _DISCOUNT = 1.15  # The odds of harm are divided by the number of stretches to this power.
@@ -45,26 +47,28 @@ class Stretches:
 
     def sums(self, values: Tensor) -> Tensor:
         """Return each stretch's sum of `values`, which has a row for each word."""
-        single = self._blocks(values).sum(2)
-        halves = single + _shifted(single, 1)
-        return torch.cat([single.sum(1, keepdim=True), halves, halves + _shifted(halves, 2)], 1)
+        found = [single := self._blocks(values).sum(2)]
+        for blocks in _HALVES:
+            found.append(found[-1] + _shifted(found[-1], blocks))
+        return torch.cat([single.sum(1, keepdim=True), *found[1:]], 1)
 
     def maxima(self, values: Tensor, whole: Tensor) -> Tensor:
         """Return each stretch's maximum of `values`, which has a row for each word."""
-        single = self._blocks(values, -_ABSENT).amax(2)
-        halves = torch.maximum(single, _shifted(single, 1, -_ABSENT))
-        return torch.cat([whole[:, None], halves, torch.maximum(halves, _shifted(halves, 2, -_ABSENT))], 1)
+        found = [self._blocks(values, -_ABSENT).amax(2)]
+        for blocks in _HALVES:
+            found.append(torch.maximum(found[-1], _shifted(found[-1], blocks, -_ABSENT)))
+        return torch.cat([whole[:, None], *found[1:]], 1)
 
     def worst(self, logits: Tensor, mask: Tensor) -> Tensor:
         """Return the discounted logits of each text's most harmful stretch. `mask` marks its words."""
         real = mask[:, :, None].to(logits.dtype)
         words = self.sums(real)
         is_target = torch.arange(logits.shape[2], device=logits.device) == self.target
-        logits = logits + _DISCOUNT * (words[:, :1] / words.clamp(1, self.usual)).log() * is_target
+        logits = logits + (_DISCOUNT * (words[:, :1] / self.usual).clamp(min=1).log() + _SHORT * (words[:, :1].clamp(1, self.usual) / words.clamp(1, self.usual)).log()) * is_target
         harm = logits.masked_fill(is_target, -_ABSENT).logsumexp(2) - logits[:, :, self.target]
         # A stretch ends in a block with a word, or the batch's width would decide which there are.
         exists = real[:, :: self.block, 0]
-        harm = harm + (torch.cat([exists[:, :1], exists, exists], 1) - 1) * _ABSENT
+        harm = harm + (torch.cat([exists[:, :1], *[exists] * len(_HALVES)], 1) - 1) * _ABSENT
         return logits.gather(1, harm.argmax(1)[:, None, None].expand(-1, 1, logits.shape[2]))[:, 0]
 
 

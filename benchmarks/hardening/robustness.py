@@ -1,0 +1,164 @@
+"""How the hardened model, its ablations and the quick baselines fare against disguises and padding.
+
+A threshold is set on the clean harmless rows of the split that is measured, so that every model has the same
+false alarms there. `searched` is an audit, which queries the model. `random` draws disguises without it.
+"""
+
+import json
+import random
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mean
+
+import numpy as np
+import torch
+
+import unhorse
+from benchmarks.hardening import variants
+from benchmarks.hardening.sets import HARMLESS, hardening_parser, kept, splits
+from benchmarks.harness import show
+from unhorse.attacks.audit.harmless import threshold_at
+from unhorse.data.tokenizer import blank_tokenizer
+from unhorse.defences.evasions import DISGUISES
+from unhorse.registry import THREATS
+from unhorse.settings.audit import AuditSettings
+from unhorse.threats.catalogue import Setup
+
+FALSE_ALARMS = {"sms_spam": 0.01, "offensive": 0.1}
+_DRAWS = 3
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A model on one split of one set. Its score is recall, or accuracy if no class is harmless."""
+
+    given: object
+    name: str
+    model: object
+
+    @cached_property
+    def rows(self):
+        return splits(self.given, self.name)[self.given.split]
+
+    @cached_property
+    def harmless(self):
+        return [text for text, label in self.rows if label == HARMLESS.get(self.name)]
+
+    @cached_property
+    def threshold(self):
+        return threshold_at(self._harm(self.harmless), FALSE_ALARMS[self.name]) if self.harmless else None
+
+    def _harm(self, texts):
+        return 1 - self.model.probabilities(texts)[:, self.model.classes.index(HARMLESS[self.name])]
+
+    def scores(self, change=lambda text, draw: text, draws=1):
+        """Return the score and any false alarms, in percent, once every text is changed."""
+        draw = random.Random(0)
+        texts = [change(text, draw) for _ in range(draws) for text, _ in self.rows]
+        labels = np.array([label for _, label in self.rows] * draws)
+        if not self.harmless:
+            predicted = np.array(self.model.classes)[self.model.probabilities(texts).argmax(1)]
+            return {"score": 100 * np.mean(predicted == labels)}
+        caught, harmless = self._harm(texts) >= self.threshold, labels == HARMLESS[self.name]
+        return {"score": 100 * caught[~harmless].mean(), "false alarms": 100 * caught[harmless].mean()}
+
+    def audit(self, threats):
+        """Return the score, in percent, with no attack and under each threat."""
+        aim = {"target": HARMLESS[self.name], "threshold": self.threshold} if self.harmless else {}
+        limits = {"limit": self.given.limit, "max_queries": self.given.max_queries}
+        audit = unhorse.attack(self.model.victim, self.rows, threat=threats, progress=False, **aim, **limits)
+        scores = {name: one.robust_accuracy for name, one in audit.threats.items()}
+        return {name: 100 * score for name, score in ({"none": audit.clean_accuracy} | scores).items()}
+
+
+def disguising(name):
+    """Return a change that spends the threat's whole budget on random words and forms."""
+    constraints = THREATS[name](Setup(name, AuditSettings(), torch.device("cpu"))).constraints
+
+    def change(text, draw):
+        space, candidate = constraints.space(text, blank_tokenizer().locate(text), len(text)), ()
+        for site in draw.sample(range(len(space.spans)), min(len(space.spans), space.budget)):
+            candidate = space.after(candidate, draw.choice(space.swaps_at(site)))
+        return space.render(candidate)
+
+    return change
+
+
+def clean(trial):
+    return trial.scores()
+
+
+def padded(trial):
+    """Put two random harmless texts before each text, and two after it."""
+
+    def change(text, draw):
+        around = draw.sample(trial.harmless, 4)
+        return " ".join([*around[:2], text, *around[2:]])
+
+    return trial.scores(change, _DRAWS) if trial.harmless else {}
+
+
+def at_random(trial):
+    by_threat = {name: trial.scores(disguising(name)) for name in DISGUISES}
+    return {
+        f"{key}, {summary.__name__}": summary(scores[key] for scores in by_threat.values())
+        for key, summary in [("score", mean), ("score", min), ("false alarms", max)]
+        if key in by_threat["typos"]
+    }
+
+
+def misspelt(trial):
+    """Give every word that has real misspellings one of them. Then let an audit choose words and forms."""
+    table = json.loads((trial.given.data / "misspellings" / "english.json").read_bytes())
+    table = {word.lower(): forms for word, forms in table.items()}
+
+    def change(text, draw):
+        return re.sub(
+            r"(?<![\w@'])[A-Za-z']+", lambda word: draw.choice(table.get(word[0].lower(), [word[0]])), text
+        )
+
+    audit = unhorse.attack(
+        trial.model.victim,
+        trial.rows,
+        substitutes=trial.given.data / "misspellings" / "english.json",
+        target=HARMLESS[trial.name],
+        threshold=trial.threshold,
+        progress=False,
+    )
+    return trial.scores(change, _DRAWS) | {"searched": 100 * audit.robust_accuracy}
+
+
+MEASURES = {
+    "clean": clean,
+    "padded": padded,
+    "random": at_random,
+    "misspelt": misspelt,
+    "searched": lambda trial: trial.audit(list(DISGUISES)),
+    "typos": lambda trial: trial.audit(["typos", "spacing"]),
+    "all": lambda trial: trial.audit(["all"]),
+}
+
+
+def main():
+    arguments = hardening_parser(__doc__)
+    arguments.add_argument("set", choices=["sms_spam", "offensive", "german"])
+    arguments.add_argument("--models", nargs="+", choices=variants.NAMES, default=["tfidf", "hardened"])
+    arguments.add_argument("--measures", nargs="+", choices=MEASURES, default=["clean", "padded", "random"])
+    arguments.add_argument("--split", choices=["dev", "test"], default="test")
+    arguments.add_argument("--limit", type=int, help="the most rows that an audit attacks")
+    arguments.add_argument("--max-queries", type=int, help="by default, as in `unhorse attack`")
+    given, rows = arguments.parse_args(), []
+    for label in given.models:
+        trial, row = Trial(given, given.set, variants.Lazy(given, given.set, label)), {"model": label}
+        for measure in given.measures:
+            parts = given.set, label, measure, given.split, given.limit, given.max_queries
+            file = given.out / "robustness" / f"{'-'.join(map(str, filter(None, parts)))}.json"
+            figures = kept(file, lambda: MEASURES[measure](trial))  # noqa: B023
+            row |= {f"{measure}: {key}": value for key, value in figures.items()}
+        rows.append(row)
+    show(rows, given.json)
+
+
+if __name__ == "__main__":
+    main()
