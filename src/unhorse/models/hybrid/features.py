@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import PAD, Encoded
 from unhorse.data.characters import RESERVED
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
 from unhorse.models.hybrid.spelling import prime_from
 
@@ -40,8 +41,8 @@ def new_words(
     """Return the commonest `candidates`, in the order in which they win an ambiguous repair.
 
     Common words come first, and so do those that say much about the class, since an attacker disguises those.
-    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can be
-    read in two ways gains an attacker little. `found` has the words of each text.
+    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can
+    be read in two ways gains an attacker little. `found` has the words of each text.
     """
     common = [word for word, count in candidates.most_common(max(0, most)) if count >= _FEWEST_TEXTS]
     if not common:
@@ -93,7 +94,7 @@ def _word_features(spellings: Sequence[str]) -> csr_array:
 
     held = [*[[]] * RESERVED, *map(ngrams, spellings)]
     itself = eye_array(len(held), format="csr", dtype=np.float32)
-    itself.data[0] = 0
+    itself.data[[PAD, UNKNOWN]] = 0
     return csr_array(hstack([itself, _presence(held, len(numbers))]))
 
 

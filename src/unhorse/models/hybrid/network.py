@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
 from unhorse.data.batches import PAD
-from unhorse.data.characters import Characters
+from unhorse.data.characters import RESERVED, Characters
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
@@ -20,8 +21,9 @@ from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.storage import Stored
 
 NAME = "hybrid"
-FORMAT = 2
+FORMAT = 1
 _WINDOW = 3
+_DROPPED = 0.0
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -94,6 +96,10 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
+        if self.training and _DROPPED:
+            shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
+            is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
+            words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
 
         def logits() -> Tensor:
             vectors, weight = self.embedding(words.ids) * _mask(words)[:, :, None], self.filters.weight
@@ -146,7 +152,7 @@ def _mask(words: Words) -> Tensor:
 
 
 def _responses(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
-    """Convolve by one matrix product, giving (texts, windows, filters). Windows of only padding lose to all."""
+    """Convolve by one matrix product, giving (texts, windows, filters). A window of padding loses to all."""
     windows = torch.cat([pad(vectors, (0, 0, _WINDOW - 1 - tap, tap)) for tap in range(_WINDOW)], 2)
     padding = pad((mask.to(vectors.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
     return linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]

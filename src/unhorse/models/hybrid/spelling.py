@@ -4,9 +4,8 @@ This is symmetric-delete spelling correction in tensor operators, so that it is 
 word's key is the sum of a code for each pair of neighbouring characters, its two boundaries included. The key
 after deleting a character, or splitting or joining words, is then a few additions away.
 
-A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes accented
-letters and leet for the plain letter, and a long run for two. The loose one takes any run
-for one letter.
+A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes
+accented letters and leet for the plain letter, and a long run for two. The loose one takes any run for one.
 """
 
 import math
@@ -231,7 +230,7 @@ class Speller(nn.Module):
         return joined * is_free, covered(gaps * is_free)
 
     def _repairs(self, ids: Tensor, has_left: Tensor, unknown: Tensor, word: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the word that each `unknown` word stands for, and a second one that it holds or else `words`.
+        """Return the word that each `unknown` word stands for, and a second one in it or else `words`.
 
         Few words are unknown, so their characters are gathered into one row, after a space.
         """
@@ -249,7 +248,7 @@ class Speller(nn.Module):
             return values.cumsum(1) - (totals.cumsum(1) - totals).gather(1, word)
 
         def least(values: Tensor, allowed: Tensor) -> Tensor:
-            """Return each word's least allowed value. Its remainder by `none + 1` is `none` if there is none."""
+            """Return each word's least allowed value, or else one whose remainder by `none + 1` is `none`."""
             nothing = _FAR * (none + 1) + none
             return (zeros + nothing).scatter_reduce(1, word, torch.where(allowed, values, nothing), "amin")
 
@@ -267,6 +266,7 @@ class Speller(nn.Module):
         key = summed(entering + closing * last)
         whole = first_of(self._find(plain_key + _PLAIN), self._find(key + _LOOSE))
 
+        is_whole = whole < none
         own_key, is_new = key.gather(1, word), (code != left).long()
         shortened = self._find(own_key - entering - leaving + _loose_pair(left, right))
         mended = torch.minimum(self._find(key), least(shortened, shortened < none))
@@ -294,6 +294,6 @@ class Speller(nn.Module):
         first = torch.where(is_halved, front, first_of(whole, first_of(head, first_of(tail, shape))))
         second = torch.where(is_halved, back, torch.where((whole == none) & (head < none), tail, none))
         # A number says more by its length than by the number that it is nearest to.
-        is_number = shape > _LONGEST_LEET + 1
+        is_number = (shape > _LONGEST_LEET + 1) | ((shape > 1) & ~is_whole)
         first, second = torch.where(is_number, shape, first), torch.where(is_number, none, second)
         return first[0][number], torch.where(unknown > 0, second[0][number], none)
