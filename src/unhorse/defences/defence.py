@@ -110,6 +110,9 @@ class Defence:
         """Count the first epochs, which may not be kept since the defence has not yet taken hold."""
         return 0
 
+    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
+        """Set what training rows cannot show, before an epoch is scored. It is kept with the weights."""
+
     def certified_accuracy(self, network: AnyNetwork, rows: Encoded) -> float | None:
         """Return the share of rows with a proof, if the defence gives proofs. It then picks the epoch."""
         return None

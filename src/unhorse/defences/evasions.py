@@ -18,6 +18,7 @@ from unhorse.data.tokenizer import Word
 from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError, option
 from unhorse.models.hybrid.network import HybridNetwork
+from unhorse.models.hybrid.stretches import least_power
 from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
 from unhorse.registry import PADDING, THREATS
@@ -30,12 +31,12 @@ DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spa
 _SHARE_COPIED = 0.5
 _SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
-_IMMUNE = True
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
 _SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
 _MOST_EDITS = 4
 _SCORED_PASSAGES = 500
+_CALIBRATING_CHARACTERS, _FEWEST_TO_CALIBRATE = 100_000, 200
 _PROBED = 100
 _SEEN_SHARE = 0.02
 _WORD = re.compile(r"[^\W\d_]{2,}")
@@ -86,6 +87,25 @@ class Evasions(Defence):
         (own_random,) = random.spawn(1)  # A resumed epoch draws nothing, and other defences must not notice.
         return carried_rows(train, carried, "evasions/", lambda: self._copies(network, epoch, own_random))
 
+    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
+        """Discount long texts just so much that padded harmless ones raise few more false alarms."""
+        if not isinstance(network, HybridNetwork) or (stretches := network.stretches) is None:
+            return
+        random = np.random.default_rng(0)
+        plain = [dev.sequences[row] for row in random.permutation(np.flatnonzero(dev.labels == self._target))]
+        plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
+        if len(plain) < _FEWEST_TO_CALIBRATE:
+            return
+        space = self.setup.classifier(network).tokenizer.ids_of([" "])
+        groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
+        padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
+
+        def harm(power: int) -> Tensor:
+            network.power.fill_(power)
+            return stretches.harm(logits_of(network, plain + padded))
+
+        network.power.fill_(least_power(*np.split(torch.stack([harm(0), harm(1)]).numpy(), 2, axis=1)))
+
     def _copies(self, network: AnyNetwork, epoch: int, random: np.random.Generator) -> Encoded:
         texts, labels, model = (
             self.setup.texts,
@@ -94,7 +114,7 @@ class Evasions(Defence):
         )
         # A network that scores stretches of a text resists padding without being trained on it.
         repairs = isinstance(network, HybridNetwork)
-        is_immune = _IMMUNE and repairs and network.stretches is not None
+        is_immune = repairs and network.stretches is not None
         pools = [] if is_immune else self._passages(model, epoch, random)
         if self._seen is None:
             self._seen = [threat for threat in range(len(self._threats)) if self._is_seen(threat, model)]

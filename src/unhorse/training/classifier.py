@@ -93,6 +93,8 @@ class ClassifierTraining:
         return rise_and_fall(share_done) if anneals else 1.0
 
     def evaluate(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
+        for defence in self.defences:
+            defence.calibrate(network, self.dev)
         logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
         scores = {
             f"dev_{metric.field}": float(metric.row_scores(labels, logits.argmax(1).numpy()).mean())

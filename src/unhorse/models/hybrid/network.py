@@ -17,13 +17,13 @@ from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
-from unhorse.models.hybrid.stretches import Stretches
+from unhorse.models.hybrid.stretches import POWER, Stretches
 from unhorse.models.storage import Stored
 
 NAME = "hybrid"
 FORMAT = 1
 _WINDOW = 3
-_DROPPED = 0.0
+_DROPPED = 0.4  # In training, up to this share of a text's words are made unknown, as an attacker would.
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -57,10 +57,14 @@ class HybridNetwork(nn.Module):
     tokens_at_once = 16_384
     cost_of_a_call = 2048
 
+    power: Tensor
+    """How steeply the stretches of a long text are discounted."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.classes = sizes, sizes.classes
         self.stretches = sizes.stretches
+        self.register_buffer("power", torch.tensor(POWER))
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
@@ -96,7 +100,7 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
-        if self.training and _DROPPED:
+        if self.training:
             shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
             is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
             words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
@@ -116,7 +120,7 @@ class HybridNetwork(nn.Module):
         if stretches is None:
             return self._blended(peaks, terms.sum(1))
         peaks = stretches.maxima(responses[:, : 1 - _WINDOW], peaks)
-        return stretches.worst(self._blended(peaks, stretches.sums(terms)), mask)
+        return stretches.worst(self._blended(peaks, stretches.sums(terms)), mask, self.power)
 
     def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
         logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)

@@ -24,8 +24,8 @@ from unhorse.models.word_vectors import given_vectors, starting_vectors
 from unhorse.registry import PADDING
 from unhorse.settings.training import Recipe
 
-_NUM = 0
 _CHARACTERS_AT_ONCE = 2**16
+_MOST_DIGITS_LEARNT = 2
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,7 @@ def start_from(
     heads = (tokenizer.head(text, recipe.max_length) for text in texts)
     found = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]
     counts, known = Counter(word for words in found for word in words), set(tokenizer.known)
-    # A starred word is better repaired than learnt apart, from far fewer texts.
-    candidates = Counter({word: n for word, n in counts.items() if word not in known and "*" not in word[1:] and not (_NUM and sum(map(str.isdigit, word)) >= _NUM)})
+    candidates = Counter({word: n for word, n in counts.items() if word not in known and _is_learnt(word)})
     words = [
         *tokenizer.known,
         *new_words(found, labels, candidates, recipe.vocabulary_size - len(known), target),
@@ -112,6 +111,11 @@ def start_from(
         linear.features,
         None if target is None else Stretches.suiting(train, target),
     )
+
+
+def _is_learnt(word: str) -> bool:
+    """A starred word is better repaired, and a long number read by its length, than learnt from few texts."""
+    return "*" not in word[1:] and sum(map(str.isdigit, word)) <= _MOST_DIGITS_LEARNT
 
 
 def _sizes(recipe: Recipe) -> dict[str, Any]:

@@ -1,24 +1,28 @@
 """Pooling that padding cannot dilute: a text is as harmful as its most harmful stretch of words.
 
 A long harmless text has many stretches, and so more chances of a false alarm. So a stretch's odds of harm are
-lowered by the number of such stretches that the text has room for.
+divided by a power of the number of such stretches that the text has room for. How steeply false alarms rise
+with length differs between data sets, so the power for long texts is set on harmless dev rows.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
 from unhorse.data.batches import Encoded
 
-_BLOCKS = 4  # A text is cut into blocks. A stretch is this many, or half as many, or the whole text.
-_HALVES = (1, 2)
-_SHORT = 1.15
+POWER = 1.15
+"""This is the power within a text of usual length, and beyond it until dev rows say otherwise."""
+_POWERS = np.linspace(0.5, 2, 31)
+_DOUBLINGS = 3  # A stretch is the whole text, or 2, 4 or 8 blocks of words.
 _SMALLEST_BLOCK = 3
 _USUAL_SHARE = 0.9
-_DISCOUNT = 1.15  # The odds of harm are divided by the number of stretches to this power.
+_RATES = 0.01, 0.2
+_MORE_ALARMS = 1.3  # Padded harmless texts may raise this many times the false alarms of plain ones.
 _ABSENT = 1e30
 
 
@@ -33,11 +37,11 @@ class Stretches:
 
     @classmethod
     def suiting(cls, train: Encoded, target: int) -> "Stretches":
-        """Make a stretch about as long as a harmful text, since those are what the model learns to score."""
+        """Make the longest stretch about as long as a harmful text, which the model learns to score."""
         lengths, is_harmful = np.array([len(ids) for ids in train.sequences]), train.labels != target
         typical = np.median(lengths[is_harmful] if is_harmful.any() else lengths)
-        block = max(_SMALLEST_BLOCK, round(typical / _BLOCKS))
-        return cls(target, block, max(_BLOCKS * block, round(np.quantile(lengths, _USUAL_SHARE))))
+        block = max(_SMALLEST_BLOCK, round(typical / 2**_DOUBLINGS))
+        return cls(target, block, max(2**_DOUBLINGS * block, round(np.quantile(lengths, _USUAL_SHARE))))
 
     def _blocks(self, values: Tensor, filler: float = 0) -> Tensor:
         """Cut (texts, words, width) into (texts, blocks, block, width)."""
@@ -48,28 +52,48 @@ class Stretches:
     def sums(self, values: Tensor) -> Tensor:
         """Return each stretch's sum of `values`, which has a row for each word."""
         found = [single := self._blocks(values).sum(2)]
-        for blocks in _HALVES:
-            found.append(found[-1] + _shifted(found[-1], blocks))
+        for doubling in range(_DOUBLINGS):
+            found.append(found[-1] + _shifted(found[-1], 2**doubling))
         return torch.cat([single.sum(1, keepdim=True), *found[1:]], 1)
 
     def maxima(self, values: Tensor, whole: Tensor) -> Tensor:
         """Return each stretch's maximum of `values`, which has a row for each word."""
         found = [self._blocks(values, -_ABSENT).amax(2)]
-        for blocks in _HALVES:
-            found.append(torch.maximum(found[-1], _shifted(found[-1], blocks, -_ABSENT)))
+        for doubling in range(_DOUBLINGS):
+            found.append(torch.maximum(found[-1], _shifted(found[-1], 2**doubling, -_ABSENT)))
         return torch.cat([whole[:, None], *found[1:]], 1)
 
-    def worst(self, logits: Tensor, mask: Tensor) -> Tensor:
+    def worst(self, logits: Tensor, mask: Tensor, power: Tensor) -> Tensor:
         """Return the discounted logits of each text's most harmful stretch. `mask` marks its words."""
         real = mask[:, :, None].to(logits.dtype)
         words = self.sums(real)
+        within = words.clamp(1, self.usual).log()
+        beyond = (words[:, :1] / self.usual).clamp(min=1).log()
         is_target = torch.arange(logits.shape[2], device=logits.device) == self.target
-        logits = logits + (_DISCOUNT * (words[:, :1] / self.usual).clamp(min=1).log() + _SHORT * (words[:, :1].clamp(1, self.usual) / words.clamp(1, self.usual)).log()) * is_target
-        harm = logits.masked_fill(is_target, -_ABSENT).logsumexp(2) - logits[:, :, self.target]
+        logits = logits + (POWER * (within[:, :1] - within) + power * beyond) * is_target
         # A stretch ends in a block with a word, or the batch's width would decide which there are.
         exists = real[:, :: self.block, 0]
-        harm = harm + (torch.cat([exists[:, :1], *[exists] * len(_HALVES)], 1) - 1) * _ABSENT
+        harm = self.harm(logits) + (torch.cat([exists[:, :1], *[exists] * _DOUBLINGS], 1) - 1) * _ABSENT
         return logits.gather(1, harm.argmax(1)[:, None, None].expand(-1, 1, logits.shape[2]))[:, 0]
+
+    def harm(self, logits: Tensor) -> Tensor:
+        """Return the logarithm of the odds against the harmless class."""
+        is_target = torch.arange(logits.shape[-1], device=logits.device) == self.target
+        return logits.masked_fill(is_target, -_ABSENT).logsumexp(-1) - logits[..., self.target]
+
+
+def least_power(plain: NDArray[np.floating], padded: NDArray[np.floating]) -> float:
+    """Return the least power at which padding adds few false alarms.
+
+    Each array has two rows: the harm of harmless texts at the power 0, and at the power 1. False alarms are
+    counted at the rate that the model raises when it takes the likeliest class.
+    """
+    rate = np.clip((plain[1] > 0).mean(), *_RATES)
+    for power in _POWERS:
+        alone, among = (harm[0] + power * (harm[1] - harm[0]) for harm in (plain, padded))
+        if (among > np.quantile(alone, 1 - rate)).mean() <= _MORE_ALARMS * rate:
+            break
+    return float(power)
 
 
 def _shifted(values: Tensor, places: int, filler: float = 0) -> Tensor:
