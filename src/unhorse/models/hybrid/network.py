@@ -23,7 +23,7 @@ from unhorse.models.storage import Stored
 NAME = "hybrid"
 FORMAT = 1
 _WINDOW = 3
-_DROPPED = 0.4  # In training, up to this share of a text's words are made unknown, as an attacker would.
+_DROPPED = 0.4  # A filter trains with up to this share of a text's words unknown, as an attacker makes them.
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -100,7 +100,7 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
-        if self.training:
+        if self.training and self.stretches is not None:
             shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
             is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
             words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
