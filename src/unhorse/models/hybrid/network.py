@@ -119,8 +119,10 @@ class HybridNetwork(nn.Module):
         peaks = responses.amax(1)
         if stretches is None:
             return self._blended(peaks, terms.sum(1))
-        peaks = stretches.maxima(responses[:, : 1 - _WINDOW], peaks)
-        return stretches.worst(self._blended(peaks, stretches.sums(terms)), mask, self.power)
+        # The last windows reach past a text's end, whether or not its batch is wider.
+        terms, real = pad(terms, (0, 0, 0, _WINDOW - 1)), pad(mask.to(terms.dtype), (0, _WINDOW - 1))
+        logits = self._blended(stretches.maxima(responses, peaks), stretches.sums(terms))
+        return stretches.worst(logits, real, self.power)
 
     def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
         logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)

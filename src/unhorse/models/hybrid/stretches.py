@@ -64,8 +64,8 @@ class Stretches:
         return torch.cat([whole[:, None], *found[1:]], 1)
 
     def worst(self, logits: Tensor, mask: Tensor, power: Tensor) -> Tensor:
-        """Return the discounted logits of each text's most harmful stretch. `mask` marks its words."""
-        real = mask[:, :, None].to(logits.dtype)
+        """Return the discounted logits of each text's most harmful stretch. `mask` is 1 on its words."""
+        real = mask[:, :, None]
         words = self.sums(real)
         within = words.clamp(1, self.usual).log()
         beyond = (words[:, :1] / self.usual).clamp(min=1).log()
