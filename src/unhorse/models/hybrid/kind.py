@@ -41,7 +41,7 @@ class Hybrid:
             "learning_rate": 0.004,
             "embedding_learning_rate": 0.008,
             "embedding_size": 48,
-            "hidden_size": 128,
+            "hidden_size": 64,
             "dropout": 0.2,
             "embedding_dropout": 0.25,
             "vocabulary_size": 20_000,

@@ -24,7 +24,7 @@ NAME = "hybrid"
 FORMAT = 1
 _WINDOW = 3
 _DROPPED = 0.4  # A filter trains with up to this share of a text's words unknown, as an attacker makes them.
-_NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
+_NETWORK_SHARE, _LINEAR_SHARE = 0.35, 0.8
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,8 @@ class HybridNetwork(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         words = self.speller(ids)
-        return self._logits(self.embedding(words.ids), words)
+        # Looking up each word once for each window is quicker than copying its vector into them.
+        return self._logits(self.embedding(_windows(words.ids[:, :, None])).flatten(2), words)
 
     def embed(self, ids: Tensor) -> Tensor:
         """Return each word's embedding at its last character, and zeros elsewhere."""
@@ -91,7 +92,8 @@ class HybridNetwork(nn.Module):
         """Return the logits for `embeddings`, laid out as by `embed`, in place of those of `ids`."""
         words = self.speller(ids)
         places = words.places[:, :, None].expand(-1, -1, embeddings.shape[2])
-        return self._logits(embeddings.gather(1, places), words)
+        vectors = embeddings.gather(1, places) * (words.ids != PAD)[:, :, None]
+        return self._logits(_windows(vectors), words)
 
     def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
         """Split a training step in two, so that the adversary's passes repeat only what it can change.
@@ -113,9 +115,9 @@ class HybridNetwork(nn.Module):
 
         return logits, _mask(words), partial(self.linear.learn, words.ids)
 
-    def _logits(self, vectors: Tensor, words: Words) -> Tensor:
+    def _logits(self, windows: Tensor, words: Words) -> Tensor:
         mask, terms, stretches = _mask(words), self.linear.terms(words.ids), self.stretches
-        responses = _responses(vectors * mask[:, :, None], self.filters.weight, mask)
+        responses = _responses(windows, self.filters.weight, mask)
         peaks = responses.amax(1)
         if stretches is None:
             return self._blended(peaks, terms.sum(1))
@@ -157,8 +159,13 @@ def _mask(words: Words) -> Tensor:
     return (words.ids != PAD) | (torch.arange(words.ids.shape[1], device=words.ids.device) == 0)
 
 
-def _responses(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
+def _windows(values: Tensor) -> Tensor:
+    """Put the rows of the words in each window side by side. Windows reach past both ends of a text."""
+    wide, count = pad(values, (0, 0, _WINDOW - 1, _WINDOW - 1)), values.shape[1] + _WINDOW - 1
+    return torch.cat([wide[:, tap : tap + count] for tap in range(_WINDOW)], 2)
+
+
+def _responses(windows: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
     """Convolve by one matrix product, giving (texts, windows, filters). A window of padding loses to all."""
-    windows = torch.cat([pad(vectors, (0, 0, _WINDOW - 1 - tap, tap)) for tap in range(_WINDOW)], 2)
-    padding = pad((mask.to(vectors.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
+    padding = pad((mask.to(windows.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
     return linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]

@@ -19,7 +19,7 @@ from unhorse.settings.training import Recipe, Settings
 from unhorse.study_results import Space, log_range
 
 _NOT_TAKEN = "embeddings init preset pretraining embedding_size hidden_size dropout embedding_dropout"
-_MOST_EDITS = 10
+_MOST_EDITS = 14
 
 
 class _Provable:
@@ -52,7 +52,7 @@ class Votes(_Provable):
     ) -> dict[str, object]:
         words = median(len(text.split()) for text in texts)
         return _schedule(settings, len(texts), steps=400) | {
-            "edits": min(_MOST_EDITS, max(1, round(0.8 * math.sqrt(words)))),
+            "edits": min(_MOST_EDITS, max(1, round(math.sqrt(words) + 0.5))),
             "learning_rate": 0.03,
             "embedding_learning_rate": 0.03,
             "vocabulary_size": 50_000,
