@@ -4,15 +4,12 @@ With `--dev`, no test row is read: IMDB is scored on the last 2,000 training rev
 of other films than the rest, and the others on their dev rows.
 """
 
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from harness import parser, show
-
 import unhorse
+from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
 from unhorse.settings.commands import TrainOptions
 from unhorse.settings.training import Settings

@@ -5,10 +5,10 @@ from statistics import mean
 
 from benchmarks.hardening import peers
 from benchmarks.hardening.sets import FILES, hardened, hardening_parser, kept, splits, trained
+from benchmarks.hardening.variants import VECTORS
 from benchmarks.harness import show
 
 BASELINES = ["nbsvm", "tfidf", "fasttext"]
-VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def ours(given, name, label, settings):

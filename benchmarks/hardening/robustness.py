@@ -8,7 +8,7 @@ import json
 import random
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import mean
 
 import numpy as np
@@ -154,7 +154,8 @@ def main():
         for measure in given.measures:
             parts = given.set, label, measure, given.split, given.limit, given.max_queries
             file = given.out / "robustness" / f"{'-'.join(map(str, filter(None, parts)))}.json"
-            figures = kept(file, lambda: MEASURES[measure](trial))  # noqa: B023
+            with variants.patched(label):
+                figures = kept(file, partial(MEASURES[measure], trial))
             row |= {f"{measure}: {key}": value for key, value in figures.items()}
         rows.append(row)
     show(rows, given.json)

@@ -1,9 +1,12 @@
 """The models that the benchmarks measure: baselines, the hardened model, and that model less one part."""
 
+from contextlib import nullcontext
 from functools import cached_property
+from unittest.mock import patch
 
 from benchmarks.hardening.sets import hardened, splits, trained
 from unhorse.data.examples import Examples
+from unhorse.defences.evasions import DISGUISES
 from unhorse.stats.metrics import ACCURACY
 from unhorse.tasks.hardening.tfidf import Tfidf
 
@@ -12,8 +15,25 @@ SETTINGS = {
     "hardened": {},
     "vectors": {"embeddings": VECTORS},
     "no-adversary": {"objective": "none"},
+    "no-copies": {"defend_against": ["padding"]},  # So every threat on characters is held out.
+    "no-stretches": {"defend_against": list(DISGUISES)},
 }
-NAMES = ["nbsvm", "tfidf", *SETTINGS]
+# No setting takes these parts out, so a constant is replaced.
+PATCHES = {
+    "no-repair": ("spelling._MOST_REPAIRED", 1),
+    "no-network": ("network._NETWORK_SHARE", 0),
+    "no-linear": ("network._LINEAR_SHARE", 0),
+    "no-dropping": ("network._DROPPED", 0),
+}
+NAMES = ["nbsvm", "tfidf", *SETTINGS, *PATCHES]
+_TRAINED_AS = {"no-network": "hardened", "no-linear": "hardened"}  # The two parts learn apart.
+
+
+def patched(label):
+    if label not in PATCHES:
+        return nullcontext()
+    name, value = PATCHES[label]
+    return patch(f"unhorse.models.hybrid.{name}", value)
 
 
 class Lazy:
@@ -28,8 +48,8 @@ class Lazy:
         if label == "tfidf":
             train, dev = (Examples(*map(list, zip(*splits(given, name)[part]))) for part in ("train", "dev"))
             return Tfidf(train, dev, sorted(set(train.labels)), ACCURACY)
-        settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS[label])
-        return trained(given, name, label, **settings)[1]
+        settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS.get(label, {}))
+        return trained(given, name, _TRAINED_AS.get(label, label), **settings)[1]
 
     @property
     def victim(self):

@@ -28,7 +28,7 @@ _FEWEST_SLOTS = 2**16
 _WORD_SCALE = 2.5  # A word or a pair counts this much more than each of a word's many n-grams.
 _INFORMED_SHARE = 0.7  # This share of a feature's scale follows from its class counts.
 _PRIOR_TEXTS = 2
-_LEANING_WEIGHT = 2.0
+_LEANING_WEIGHT = 3.0
 
 
 def new_words(

@@ -24,7 +24,7 @@ NAME = "hybrid"
 FORMAT = 1
 _WINDOW = 3
 _DROPPED = 0.4  # A filter trains with up to this share of a text's words unknown, as an attacker makes them.
-_NETWORK_SHARE, _LINEAR_SHARE = 0.35, 0.8
+_NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
 @dataclass(frozen=True)

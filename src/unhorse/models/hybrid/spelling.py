@@ -5,7 +5,8 @@ word's key is the sum of a code for each pair of neighbouring characters, its tw
 after deleting a character, or splitting or joining words, is then a few additions away.
 
 A word has three keys, which are tried in turn. The exact one tells spellings apart. The plain one takes
-accented letters and leet for the plain letter, and a long run for two. The loose one takes any run for one.
+accented letters and leet for the plain letter, an l for an i, and a long run for two. The loose one tells an
+l from an i, and takes any run for one. Then come the words within one edit, and two words that were joined.
 """
 
 import math
@@ -23,6 +24,7 @@ from torch.nn.functional import embedding, pad
 from unhorse.data.batches import PAD
 from unhorse.data.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
 from unhorse.data.folding import LEET, lookalikes
+from unhorse.data.tokenizer import UNKNOWN
 
 _WAYS = 4  # A slot of the index holds this many entries. Any further ones, the least useful, are dropped.
 _LOAD = 1.4  # At this many entries a slot, about 1% are dropped.
@@ -32,11 +34,13 @@ _OFFSET = 40_503
 _FAR = 2**42
 _LONGEST_LEET = 3  # A word of mostly digits, and of more than this many, is a number.
 # Each is a spelling, and another of the same sound or look. An l may be written as a 1, which is read as i.
-_RESPELLINGS = [pair.split(">") for pair in "l>i f>ph ph>f c>k s>z y>i i>y x>ks cks>x oo>u ight>ite".split()]  # noqa: SIM905
+_SOUNDS = "l>i f>ph ph>f c>k s>z y>ie x>ks cks>x oo>u u>oo th>d ight>ite"
+_RESPELLINGS = [pair.split(">") for pair in _SOUNDS.split()]
 _INNER_VOWEL = re.compile("(?<=.)[aeiou]")
 _FRAGMENTS = 5  # A split word is rejoined from up to this many.
 _GAP_COST = 5.0  # Fragments are joined if that makes the text e to this power times likelier, for each gap.
-_TYPO_COST = 5.0  # A word is taken to be e to this power times rarer with a typo than without.
+_TYPO_COST = 4.0  # A word is taken to be e to this power times rarer with a typo than without.
+_MOST_REPAIRED = 12_000  # Only the first words have their slips indexed, which keeps the model small.
 _UNKNOWN_RARITY = 3.0  # An unknown word is e to this power times rarer than the rarest known one.
 
 
@@ -82,22 +86,25 @@ def loose_spellings(words: Sequence[str]) -> list[str]:
     return [word.translate(table) for word in words]
 
 
-def _loosely(alphabet: Sequence[str]) -> list[int]:
+def _loosely(alphabet: Sequence[str], ell: str = "l") -> list[int]:
     """Give each character the id of the first with its loose spelling. An unknown one is like a star."""
     first: dict[str, int] = {}
-    letters = loose_spellings([alphabet[PAD], "*", *alphabet[2:]])
+    letters = [one.replace("l", ell) for one in loose_spellings([alphabet[PAD], "*", *alphabet[2:]])]
     return [first.setdefault(letter, index) for index, letter in enumerate(letters)]
 
 
-def _variants(word: str) -> list[str]:
-    """Return the word less each one letter, less its vowels, partly starred, and spelt by its sound."""
-    if len(word) < _SHORTEST or not word.isalpha():
-        return []
-    shorter = [word[:place] + word[place + 1 :] for place in range(len(word))]
+def _slips(word: str) -> list[str]:
+    """Return the word with each one letter left out, swapped with the next, or starred to match any."""
+    swapped = [word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in range(len(word) - 1)]
+    return [word[:at] + sign + word[at + 1 :] for sign in ("", "*") for at in range(len(word))] + swapped
+
+
+def _forms(word: str) -> list[str]:
+    """Return the word less its vowels, partly starred, and spelt by its sound."""
     starred = [f"{word[0]}*{word[stop:]}" for stop in (3, 4, len(word) - 1) if stop <= len(word)]
     vowels = [_INNER_VOWEL.sub(sign, word[:-1]) + word[-1] for sign in ("", "*")]
     respelt = [word.replace(old, new) for old, new in _RESPELLINGS if word.count(old) > (len(old + new) == 2)]
-    return list(dict.fromkeys([*shorter, *vowels, _INNER_VOWEL.sub("", word), *starred, *respelt]))
+    return list(dict.fromkeys([*vowels, _INNER_VOWEL.sub("", word), *starred, *respelt]))
 
 
 class Speller(nn.Module):
@@ -107,6 +114,7 @@ class Speller(nn.Module):
     inner: Tensor
     separator: Tensor
     exact: Tensor
+    plain: Tensor
     loose: Tensor
     digit: Tensor
     index: Tensor
@@ -116,7 +124,7 @@ class Speller(nn.Module):
     def __init__(self, characters: int, words: int, slots: int) -> None:
         super().__init__()
         self.words, self.slots = words, slots
-        for name in ("letter", "inner", "separator", "exact", "loose", "digit"):
+        for name in ("letter", "inner", "separator", "exact", "plain", "loose", "digit"):
             self.register_buffer(name, torch.zeros(characters, dtype=torch.int64))
         self.register_buffer("index", torch.full((slots, _WAYS), -(2**60)))
         self.register_buffer("rarity", torch.zeros(words + 1))
@@ -126,7 +134,9 @@ class Speller(nn.Module):
         """Index the tokenizer's known words. An earlier word wins an ambiguous repair."""
         alphabet = [tokenizer.words[plain] for plain in tokenizer.plain]
         numbered = list(enumerate(tokenizer.known, RESERVED))
-        variants = [(number, one) for number, word in numbered for one in (word, *_variants(word))]
+        spelt = [(number, word) for number, word in numbered if len(word) >= _SHORTEST and word.isalpha()]
+        spelt = spelt[:_MOST_REPAIRED]
+        variants = [(number, one) for number, word in spelt for one in (*_slips(word), *_forms(word))]
         # Of the words that differ only in what a key ignores, the commonest is meant.
         commonest = [numbered[at] for at in np.argsort(-np.array(frequencies), kind="stable")]
         slots = prime_from(int((len(variants) + 3 * len(numbered)) / _LOAD) + 2 * RESERVED)
@@ -137,17 +147,17 @@ class Speller(nn.Module):
         numbers = {character: number for number, character in enumerate(tokenizer.words)}
 
         def keys(entries: list[tuple[int, str]], table: Tensor, pair: Callable[..., Tensor]) -> Tensor:
-            spelt = " ".join(["", *(word for _, word in entries), ""])
-            code = table[torch.from_numpy(np.array([numbers[character] for character in spelt]))]
+            joined = " ".join(["", *(word for _, word in entries), ""])
+            code = table[torch.from_numpy(np.array([numbers[character] for character in joined]))]
             return pad(pair(code[:-1], code[1:]).cumsum(0), (1, 0))[code == 0].diff()
 
         all_keys = [
             keys(numbered, speller.exact, _exact_pair),
-            keys(commonest, speller.loose, _exact_pair) + _PLAIN,
-            keys(commonest, speller.loose, _loose_pair) + _LOOSE,
+            keys(commonest, speller.plain, _exact_pair) + _PLAIN,
+            keys(numbered, speller.loose, _loose_pair) + _LOOSE,
             keys(variants, speller.loose, _loose_pair),
         ]
-        owners = [number for number, _ in (*numbered, *commonest * 2, *variants)]
+        owners = [number for number, _ in (*numbered, *commonest, *numbered, *variants)]
         speller._enter(torch.cat(all_keys), torch.from_numpy(np.array(owners, np.int64)))
         return speller
 
@@ -158,7 +168,7 @@ class Speller(nn.Module):
         self.inner = torch.tensor([int(character in INNER) for character in alphabet])
         self.separator = torch.tensor([int(is_separator(character)) for character in alphabet])
         self.exact = codes[list(plain)] * is_read
-        self.loose = self.exact[_loosely(alphabet)]
+        self.plain, self.loose = self.exact[_loosely(alphabet, "i")], self.exact[_loosely(alphabet)]
         self.digit = torch.tensor([int(character.isdigit()) for character in alphabet])
 
     def _enter(self, keys: Tensor, ids: Tensor) -> None:
@@ -256,8 +266,10 @@ class Speller(nn.Module):
             return torch.where(found < none, found, otherwise)
 
         left, right, last = before(code) * has_left, _after(code * has_left), 1 - _after(has_left)
-        is_third = ((code == left) & (code == before(left))).long()
-        plain_key = summed(_exact_pair(left, code) * (1 - is_third) + code * _OFFSET * last)
+        plain = self.plain[ids]
+        previous = before(plain) * has_left
+        is_third = ((plain == previous) & (plain == before(previous))).long()
+        plain_key = summed(_exact_pair(previous, plain) * (1 - is_third) + plain * _OFFSET * last)
         entering, leaving, closing = (
             _loose_pair(left, code),
             _loose_pair(code, right),
@@ -268,8 +280,13 @@ class Speller(nn.Module):
 
         is_whole = whole < none
         own_key, is_new = key.gather(1, word), (code != left).long()
-        shortened = self._find(own_key - entering - leaving + _loose_pair(left, right))
-        mended = torch.minimum(self._find(key), least(shortened, shortened < none))
+        others, star = own_key - entering - leaving, self.loose[UNKNOWN]
+        shorter = self._find(others + _loose_pair(left, right) + _LOOSE)
+        replaced = self._find(others + _loose_pair(left, star) + _loose_pair(star, right))
+        # A run of stars counts as one, so a star beside another would match a shorter word.
+        replaced = torch.where((left == star) | (right == star), none, replaced)
+        near = torch.minimum(shorter, replaced)
+        mended = torch.minimum(self._find(key), least(near, near < none))
 
         # These are the words that end and that start at each character.
         so_far = running(entering + closing * last, key) - closing * last

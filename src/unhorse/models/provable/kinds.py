@@ -52,7 +52,7 @@ class Votes(_Provable):
     ) -> dict[str, object]:
         words = median(len(text.split()) for text in texts)
         return _schedule(settings, len(texts), steps=400) | {
-            "edits": min(_MOST_EDITS, max(1, round(math.sqrt(words) + 0.5))),
+            "edits": min(_MOST_EDITS, max(1, round(math.sqrt(words)))),
             "learning_rate": 0.03,
             "embedding_learning_rate": 0.03,
             "vocabulary_size": 50_000,
