@@ -1,7 +1,7 @@
 """Recall that is certified against any padding, its price, and the hybrid model under the same attacks.
 
-Both models are trained as `harden` trains them. Each threshold is set for 1% false alarms on the rows that are
-scored. With `--dev`, those are the dev rows, and no test row is read.
+Both models are trained as `harden` trains them. Each threshold is set for 1% false alarms on the rows that
+are scored. With `--dev`, those are the dev rows, and no test row is read.
 """
 
 from functools import partial

@@ -46,7 +46,10 @@ class Lazy:
     def _model(self):
         given, name, label = self._given, self._name, self._label
         if label == "tfidf":
-            train, dev = (Examples(*map(list, zip(*splits(given, name)[part]))) for part in ("train", "dev"))
+            train, dev = (
+                Examples(*map(list, zip(*splits(given, name)[part], strict=True)))
+                for part in ("train", "dev")
+            )
             return Tfidf(train, dev, sorted(set(train.labels)), ACCURACY)
         settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS.get(label, {}))
         return trained(given, name, _TRAINED_AS.get(label, label), **settings)[1]
@@ -55,7 +58,9 @@ class Lazy:
     def victim(self):
         if self._label != "tfidf":
             return self._model
-        return lambda texts: [dict(zip(self.classes, row)) for row in self.probabilities(texts).tolist()]
+        return lambda texts: [
+            dict(zip(self.classes, row, strict=True)) for row in self.probabilities(texts).tolist()
+        ]
 
     @property
     def classes(self):

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from unhorse.api.inspect import inspect as inspect
     from unhorse.api.lm_score import lm_score as lm_score
     from unhorse.api.predict import predict as predict
+    from unhorse.api.verdict import verdict as verdict
     from unhorse.estimator import TextClassifier as TextClassifier
     from unhorse.hardening_results import Hardening as Hardening
-    from unhorse.api.verdict import verdict as verdict
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
     from unhorse.lm_results import LMComparison as LMComparison

@@ -30,7 +30,11 @@ JOBS = {
     "lm-compare": lambda: unhorse.lm_compare("data.csv", "lm-compare", **SEVERAL),
 }
 MODELS = ("train", "compare/vanilla", "compare/nbsvm", "fine-tuned")
-PROVABLE = {"votes": {}, "monotone": {"target": "good"}}
+LATER_MODELS = {
+    "votes": {},
+    "monotone": {"target": "good"},
+    "hybrid": {"defence": "evasions", "target": "good", "embedding_size": 4, "hidden_size": 2},
+}
 SPARSE = Path(__file__).parent / "sparse-nbsvm"
 
 
@@ -86,16 +90,16 @@ def test_a_model_with_sparse_weights_answers_as_it_did():
     assert unhorse.load(SPARSE).probabilities(TEXTS) == pytest.approx(np.array(expected), abs=1e-5)
 
 
-@pytest.mark.parametrize("name", PROVABLE)
-def test_a_provable_model_answers_and_proves_as_it_did(name):
+@pytest.mark.parametrize("name", LATER_MODELS)
+def test_a_later_kind_of_model_answers_and_proves_as_it_did(name):
     folder = Path(__file__).parent / name
     expected = json.loads((folder / "expected.json").read_text())
     found = unhorse.predict(folder, text=TEXTS, device="cpu").model_dump()["predictions"]
     assert found == [pytest.approx(one) for one in expected]
 
 
-def write_provable(rows):
-    for name, settings in PROVABLE.items():
+def write_later_models(rows):
+    for name, settings in LATER_MODELS.items():
         unhorse.train(rows, name, model=name, epochs=2, progress=False, **settings)
         found = unhorse.predict(name, text=TEXTS).model_dump()["predictions"]
         Path(name, "expected.json").write_text(json.dumps(found, indent=2))
@@ -124,7 +128,7 @@ def write_samples(folder):
     for job in JOBS.values():
         job()
     write_sparse(rows)
-    write_provable(rows)
+    write_later_models(rows)
     tiny.save_base(Path("base"), "bert", [text for text, _ in rows])
     unhorse.train("data.csv", "fine-tuned", model="base", epochs=1, progress=False)
 

@@ -49,7 +49,7 @@ def is_letter(character: str) -> bool:
 
 
 def is_separator(character: str) -> bool:
-    """Return whether it counts as a space between two letters, so that the word that it splits is rejoined."""
+    """Return whether it counts as a space between two letters, so that a word split by it is rejoined."""
     return character not in SPECIAL and (
         unicodedata.category(character)[0] in "PS" and character not in _SIGNS + INNER
     )

@@ -61,7 +61,7 @@ class Subwords:
         )
         # A model's own class would not do, since in transformers 5 it builds its usual normaliser on loading.
         kept = {name: getattr(own, name) for name in _KEPT if hasattr(own, name)}
-        return Subwords(PreTrainedTokenizerFast(tokenizer_object=inner, **own.special_tokens_map, **kept))  # type: ignore[no-untyped-call]
+        return Subwords(PreTrainedTokenizerFast(tokenizer_object=inner, **own.special_tokens_map, **kept))
 
     def head(self, text: str, tokens: int) -> str:
         def count(start: str) -> int:

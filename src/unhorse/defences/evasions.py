@@ -96,7 +96,7 @@ class Evasions(Defence):
         plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
         if len(plain) < _FEWEST_TO_CALIBRATE:
             return
-        space = self.setup.classifier(network).tokenizer.ids_of([" "])
+        space = self.setup.classifier(network).encode([" "])[0]
         groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
         padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
 
@@ -127,7 +127,9 @@ class Evasions(Defence):
         candidates = []
         for row in rows.tolist():
             # A row's candidates are alike in size, or the choice among them would differ by class.
-            padding = random.integers(1, PASSAGES + 1) if pools and random.random() < _SHARE_PADDED else 0
+            padding = (
+                int(random.integers(1, PASSAGES + 1)) if pools and random.random() < _SHARE_PADDED else 0
+            )
             share = random.uniform(0, _MOST_DISGUISED) if not padding or random.random() < 0.5 else 0
             for _ in range(tries):
                 edits = self._disguises(texts[row], int(labels[row]), share, random)

@@ -1,7 +1,6 @@
 """Hugging Face models as a kind of model: their defaults, and where fine-tuning starts from."""
 
 import math
-import os
 import re
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
@@ -83,9 +82,8 @@ class FineTuning:
     pretrained, has_bounds, reads_words = True, False, False
 
     def check(self, settings: Settings) -> None:
-        if get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65) and not os.path.isdir(
-            self.name
-        ):
+        is_near = get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65)
+        if is_near and not Path(self.name).is_dir():
             choices = listed([*built_in_models(), "a Hugging Face model"])
             raise UnhorseError(f"`--model` cannot be {self.name}. Give {choices}.")
         for name in settings.marked(Mark.BUILT_IN_ONLY):

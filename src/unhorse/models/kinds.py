@@ -54,7 +54,7 @@ class ModelKind(Protocol):
 
     @property
     def reads_words(self) -> bool:
-        """Whether its ids are whole words, as a language model's are, and as pulling synonyms together needs."""
+        """Whether its ids are whole words, as a language model's are and as the triplet defence needs."""
 
     def check(self, settings: Settings) -> None:
         """Refuse settings that contradict each other, or that this kind would not read."""

@@ -142,7 +142,7 @@ class Settings(TrainingSettings):
     metric: Literal["accuracy", "macro-f1"] = "accuracy"
     """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
     max_length: Count | None = None
-    """The number of tokens read of each text: 1000, up to 512 in fine-tuning, or hybrid's 20000 characters."""
+    """The tokens read of each text: 1000, up to 512 in fine-tuning, or for hybrid 20000 characters."""
     shorter_than: Count | None = None
     """Train only on texts with fewer tokens than this. The test rows keep every length."""
     batch_size: Searchable[Count | None] = None

@@ -146,4 +146,4 @@ def _information(counts: Counts) -> Counts:
     texts, prior = counts.sum(1), (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
     shares = (counts + _PRIOR_TEXTS * prior) / (texts + _PRIOR_TEXTS)[:, None]
     distances: Counts = np.sqrt(rel_entr(shares, prior).sum(1).clip(1e-12))
-    return distances * texts.sum() / max(distances @ texts, 1e-12)
+    return distances * float(texts.sum() / max(distances @ texts, 1e-12))

@@ -51,7 +51,7 @@ class LinearNGrams(nn.Module):
         errors = (self(sums).softmax(1) - one_hot(labels, len(self.bias))) * min(
             1.0, _STABLE_BATCH / len(ids)
         )
-        self.bias -= _BIAS_RATE * errors.sum(0)
+        self.bias.sub_(_BIAS_RATE * errors.sum(0))
         steps = (-_RATE * errors * _inverse_length(sums)).repeat_interleave(ids.shape[1], 0)
         rows = self._pair_rows(ids).flatten().long()
         self.pairs[:, :-1].index_put_((rows,), steps * self.pairs[:, -1:][rows], accumulate=True)

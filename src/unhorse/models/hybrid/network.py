@@ -1,7 +1,7 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,7 +44,7 @@ class Sizes:
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "Sizes":
-        return cls(**stored | {"stretches": stored["stretches"] and Stretches(**stored["stretches"])})
+        return replace(cls(**stored), stretches=stored["stretches"] and Stretches(**stored["stretches"]))
 
 
 class HybridNetwork(nn.Module):
@@ -131,9 +131,9 @@ class HybridNetwork(nn.Module):
         return logits
 
     def _output(self, peaks: Tensor) -> Tensor:
-        logits: Tensor = self.output(
-            dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
-        )
+        assert self.filters.bias is not None
+        features = dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
+        logits: Tensor = self.output(features)
         return logits
 
     def write(

@@ -123,7 +123,7 @@ def _sizes(recipe: Recipe) -> dict[str, Any]:
 
 
 def _word_ids(speller: Speller, sequences: Sequences) -> Sequences:
-    found = {}
+    found: dict[int, NDArray[np.int32]] = {}
     for rows in scoring_batches(sequences, _CHARACTERS_AT_ONCE):
         texts = speller(torch.from_numpy(pad(sequences, rows))).ids.numpy().astype(np.int32)
         found.update(zip(rows.tolist(), (ids[ids != PAD] for ids in texts), strict=True))
