@@ -10,6 +10,7 @@ from unhorse.data.folding import folding, native_characters
         ("\u0440r\u0456z\u0435 𝐛𝐨𝐥𝐝 clâim", "prize bold claim"),
         ("fr\u200bee\u00ad", "free"),
         ("f r e e and f.r.e.e", "free and free"),
+        ("c.a.l.l n.o.w. .o.r. .t.e.x.t", "call now or text"),
         ("freeeee", "free"),
     ],
 )

@@ -37,7 +37,8 @@ RESERVED = 2 + MOST_DIGITS
 INNER = "!"
 """Between two letters, this counts as a letter."""
 _SIGNS = "*@$€¢|+"
-_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'"
+_OTHER_SIGN = "\N{CURRENCY SIGN}"  # It stands for every sign that the training texts lack.
+_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'{_OTHER_SIGN}"
 _FEWEST_TEXTS = 2
 
 
@@ -99,6 +100,11 @@ class Characters(Tokenizer):
             folded["İ"] = "i"
         vocabulary = {character: number for number, character in enumerate(folded)}
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
+        if earlier is None:
+            # An unknown character counts as a letter, so one in place of each space would join all the words.
+            signs = re.escape("".join(one for one in folded if unicodedata.category(one[0])[0] in "PS"))
+            others = normalizers.Replace(Regex(rf"[\p{{P}}\p{{S}}&&[^{signs}]]"), _OTHER_SIGN)
+            normalizer = normalizers.Sequence([normalizer, others])
         backend.normalizer = normalizer
         return cls(
             backend, [vocabulary[plain] for plain in folded.values()], earlier.known if earlier else ()

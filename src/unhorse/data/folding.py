@@ -26,11 +26,12 @@ _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more ofte
 _SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
 _ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|(?<!['’].)['’]\p{{L}})"
 # This matches each gap in a run of three or more lone letters. \G goes on from the gap before. The first two
-# gaps must be alike, since "I'm a" and "w!t+y" are not spelt out.
+# gaps must be alike, since "I'm a" and "w!t+y" are not spelt out. In "c.a.l.l n.o.w", the space is no gap.
 _SPELT_OUT = (
     rf"(?:\G(?!\A)|(?<![\p{{L}}\d'’])(?={_SINGLE}(?:({_GAP})\p{{LC}}\1|[ ._-]\p{{LC}}[ ._-]){_ALONE}))"
-    rf"{_SINGLE}\K{_GAP}(?={_ALONE})"
+    rf"{_SINGLE}(?!(?<=\b[\p{{L}}\d][\p{{P}}\p{{S}}].) )\K{_GAP}(?={_ALONE})"
 )
+_SPELT_OUT_SPACE = r"(?<=[\p{L}\d])([\p{P}\p{S}]) \1(?=[\p{L}\d])"  # As in "c.a.l.l. .n.o.w".
 _NATIVE_SHARE = 0.002
 _RARER_SPELLING = 20  # A word that is this many times rarer than its folded form is a disguise of that.
 _WORD = re.compile(r"[^\s\d!-/:-@\[-`{-~]+")
@@ -67,7 +68,12 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
     """Return the steps that take out what stands between a word's letters: marks, invisibles and spaces."""
     own_marks = "".join(sorted(set(native).intersection(_marks())))
     marks = rf"[\p{{M}}&&[^{own_marks}]]" if own_marks else r"\p{M}"
-    return [normalizers.NFKC(), _replace(f"[{_INVISIBLE}{marks}]", ""), _replace(_SPELT_OUT, "")]
+    return [
+        normalizers.NFKC(),
+        _replace(f"[{_INVISIBLE}{marks}]", ""),
+        _replace(_SPELT_OUT_SPACE, " "),
+        _replace(_SPELT_OUT, ""),
+    ]
 
 
 def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:

@@ -96,7 +96,11 @@ def test_its_embeddings_give_the_same_logits_as_its_ids(defended):
 
 def test_it_is_served_on_empty_long_and_odd_texts(defended, tmp_path):
     unhorse.export(defended, tmp_path)
-    assert_serves(tmp_path, defended, [*BATCHES, ["?", "pr1ze", "cl aim yourprize 0800123", *HAM[:9]]])
+    assert_serves(
+        tmp_path,
+        defended,
+        [*BATCHES, ["?", "pr1ze", "cl aim yourprize 0800123", SPAM.replace(" ", ""), *HAM[:9]]],
+    )
 
 
 def test_it_is_served_on_pairs(tmp_path):

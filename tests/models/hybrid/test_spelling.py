@@ -44,6 +44,11 @@ def read():
         ("p r i z e money f.r.e.e", "prize money free"),
         ("pr ize win-ner", "prize winner"),
         ("freeprize yourmoney", "free prize your money"),
+        ("claimyourfreeprizecallthewinner", "claim your free prize call the winner"),
+        ("claim\u200byour\u200bprize\u200bmoney", "claim your prize money"),
+        ("claim_your_prize★money🙂call", "claim your prize money call"),
+        ("c.a.l.l t.h.e. .w.i.n.n.e.r", "call the winner"),
+        ("c l a i m y o u r p r i z e m o n e y", "claim your prize money"),
         ("pr*ze m*n*y wnnr", "prize money winner"),
         ("foto prise phree", "photo prize free"),
         ("<b>claim</b> the prize!", "claim the prize !"),
@@ -73,17 +78,18 @@ def test_the_earlier_word_wins_an_ambiguous_repair():
 
 def test_an_unknown_number_is_read_by_its_length(read):
     assert read("87121 09061701461 55555 qqqxz") == [[1 + 5, 1 + 11, 1 + 5, 1]]
+    assert read("qqxz09061701461zzq") == [[1, 1 + 11, 1]]
 
 
 def test_a_text_is_read_alike_alone_and_in_a_batch(read):
-    texts = ["pr ize", "", "winn", "er is a freeprize", "qqqxz 12", "p r i z e " * 9]
+    texts = ["pr ize", "", "winn", "er is a freeprize", "qqqxz 12", "claimyourfreeprize", "p r i z e " * 9]
     assert read(*texts) == [read(text)[0] for text in texts]
 
 
 @pytest.mark.parametrize(
     ("words", "disguised"),
     [
-        (["schön", "schon", "zählen", "zahlen"], "SCHO\u0308N schoon zäählen z\u0430hlen"),
+        (["schön", "schon", "zählen", "zahlen"], "SCHO\u0308N SCHON zäählen z\u0430hlen"),
         (["мой", "мои", "привет", "дом"], "МОЙ мои пррривет д о м"),
         (["καλά", "καλή", "νερό", "σπίτι"], "ΚΑΛΆ καλή νεερό σπ\u200bίτι"),
     ],

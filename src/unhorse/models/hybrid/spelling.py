@@ -37,6 +37,9 @@ _LONGEST_LEET = 3  # A word of mostly digits, and of more than this many, is a n
 _SOUNDS = "l>i f>ph ph>f c>k s>z y>ie x>ks cks>x oo>u u>oo th>d ight>ite"
 _RESPELLINGS = [pair.split(">") for pair in _SOUNDS.split()]
 _INNER_VOWEL = re.compile("(?<=.)[aeiou]")
+_RUN_TOGETHER = 14  # A word of more characters than this is searched for known words.
+_FOUND_LENGTHS = (4, 12)
+_LETTER_RARITY = 3.0  # Each letter that no known word explains makes a text e to this power times rarer.
 _FRAGMENTS = 5  # A split word is rejoined from up to this many.
 _GAP_COST = 5.0  # Fragments are joined if that makes the text e to this power times likelier, for each gap.
 _TYPO_COST = 4.0  # A word is taken to be e to this power times rarer with a typo than without.
@@ -192,6 +195,7 @@ class Speller(nn.Module):
         letter = letter + between * self.inner[ids]
         exact = self.exact[ids] * (1 - between * self.separator[ids])
         has_left, read = letter * before(letter), exact.clamp(max=1)
+        has_left = has_left * (1 - self._starts_within(exact, has_left, ids))
         last, place = read - _after(has_left), torch.arange(ids.shape[1], device=ids.device)
         word = (read - has_left).cumsum(1) * read
         zeros = _columns(word)
@@ -216,6 +220,41 @@ class Speller(nn.Module):
         parts = (first, second), (ends - is_split, ends)
         zeros = _columns(column)
         return Words(*(zeros.scatter_add(1, columns, torch.cat(part, 1))[:, 1:] for part in parts))
+
+    def _starts_within(self, exact: Tensor, has_left: Tensor, ids: Tensor) -> Tensor:
+        """Mark where to cut words that were run together: around numbers and the likeliest known words.
+
+        What is left between the cuts is repaired like any word. Few words are long, so their characters are
+        gathered into one row, with a margin at each end.
+        """
+        shortest, margin = _FOUND_LENGTHS
+        word = (1 - has_left).flatten().cumsum(0)
+        length = pad(torch.zeros_like(word), (0, 1)).scatter_add(0, word, torch.ones_like(word))
+        chosen = (length[word] > _RUN_TOGETHER).nonzero()[:, 0]
+        code, word, digit = (
+            pad(values.flatten()[chosen][None], (margin + 1, margin)) for values in (exact, word, ids)
+        )
+        digit, sums = self.digit[digit], _exact_pair(before(code), code).cumsum(1)[0]
+        code, word, stop = code[0], word[0], torch.arange(code.shape[1], device=ids.device)
+
+        spans = torch.arange(shortest, margin + 1, device=ids.device)
+        start = (stop[:, None] + 1 - spans).clamp(min=0)
+        keys = (sums + code * _OFFSET)[:, None] - sums[start] + code[start]
+        found = self._find(keys * (word[start] == word[:, None]))
+        gain, best = ((_LETTER_RARITY * spans - self.rarity[found]) * (found < self.words)).max(1)
+        start = stop + 1 - shortest - best
+        rival = (stop[:, None] + torch.arange(-margin, margin, device=ids.device)).clamp(min=0)
+        rival = torch.minimum(rival, stop[-1])
+        is_beaten = (
+            (start[rival] <= stop[:, None]) & (rival >= start[:, None]) & (gain[rival] > gain[:, None])
+        )
+        kept = ((gain > 0) & (is_beaten.long().sum(1) == 0)).long()
+
+        triple = digit * before(digit) * _after(digit)
+        number = (triple + before(triple) + _after(triple)).clamp(max=1)
+        cuts = (before(kept[None]) + (number != before(number)))[0].scatter_add(0, start.clamp(min=0), kept)
+        cuts = cuts[margin + 1 : -margin].clamp(max=1)
+        return torch.zeros_like(ids).flatten().scatter(0, chosen, cuts).view_as(ids)
 
     def _joins(self, key: Tensor, junction: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
         """Return the word that each fragment starts, or zero, and mark the fragments that go into those."""

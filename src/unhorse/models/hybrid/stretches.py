@@ -17,7 +17,7 @@ from unhorse.data.batches import Encoded
 
 POWER = 1.15
 """This is the power within a text of usual length, and beyond it until dev rows say otherwise."""
-_POWERS = np.linspace(0.5, 2, 31)
+_POWERS = np.linspace(0.7, 1.4, 15)  # A few false alarms decide, so it may not stray far.
 _DOUBLINGS = 3  # A stretch is the whole text, or 2, 4 or 8 blocks of words.
 _SMALLEST_BLOCK = 3
 _USUAL_SHARE = 0.9
