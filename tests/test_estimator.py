@@ -101,3 +101,15 @@ def test_a_class_of_one_row_and_empty_texts_are_no_obstacle():
 def test_importing_unhorse_loads_neither_torch_nor_scikit_learn():
     script = "import sys, unhorse; dir(unhorse); sys.exit(len({'torch', 'sklearn'} & {*sys.modules}))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_an_audit_takes_its_threshold(fitted):
+    rows = list(zip(TEXTS, LABELS, strict=True))
+    audit = unhorse.attack(fitted, rows, threat="invisible", limit=2, max_queries=5, progress=False)
+    assert audit.threshold == fitted.model_.threshold
+    assert not any("queries ran out" in note for note in audit.notes)  # It is immune.
+
+
+def test_labels_that_scikit_learn_has_numbered_get_a_way_out():
+    with pytest.raises(ValueError, match="Give the target's number"):
+        small(target="ham").fit(TEXTS, SPAM.astype(int))

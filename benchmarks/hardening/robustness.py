@@ -108,6 +108,16 @@ def at_random(trial):
     }
 
 
+def rewritten(trial):
+    """Rewrite whole texts as a find-and-replace would."""
+    changes = {
+        "no spaces": lambda text, draw: text.replace(" ", ""),
+        "underscores": lambda text, draw: text.replace(" ", "_"),
+        "dots": lambda text, draw: ".".join(text),
+    }
+    return {name: trial.scores(change)["score"] for name, change in changes.items()}
+
+
 def misspelt(trial):
     """Give every word that has real misspellings one of them. Then let an audit choose words and forms."""
     table = json.loads((trial.given.data / "misspellings" / "english.json").read_bytes())
@@ -133,6 +143,7 @@ MEASURES = {
     "clean": clean,
     "padded": padded,
     "random": at_random,
+    "rewritten": rewritten,
     "misspelt": misspelt,
     "searched": lambda trial: trial.audit(list(DISGUISES)),
     "typos": lambda trial: trial.audit(["typos", "spacing"]),

@@ -28,6 +28,8 @@ class EditCertification(Guarantee):
     median_radius: int | None
     """The most edits to which at least half of all the texts are certified, if half are right at all."""
     by_edits: list[AfterEdits]
+    threshold: float | None = None
+    """The model's own threshold, if it has one. The proof is about the decisions that it makes."""
 
 
 class FalseAlarms(Record):

@@ -24,6 +24,9 @@ from unhorse.settings.types import PathName
 from unhorse.tasks.hardening.alone import hardened_model
 
 _hardened = command(HardenOptions)(hardened_model)
+_NUMBERED = (
+    " Tools such as cross_val_predict number the labels from 0, in sorted order. Give the target's number."
+)
 
 
 class InputError(UnhorseError, ValueError):
@@ -38,7 +41,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     target
-        The label of harmless texts. With it the model also trains on padding, and `predict` gives that label
+        The label of harmless texts. With it the model also resists padding, and `predict` gives that label
         to every text below the threshold. Without it, `predict` gives the likeliest class.
     false_alarms
         The share of harmless texts that may reach the threshold. The default is 0.01.
@@ -88,8 +91,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"There are {len(texts):,} texts and {len(labels):,} labels. Give one for each.")
         classes, numbers = np.unique(labels, return_inverse=True)
         if self.target is not None and self.target not in classes.tolist():
+            is_numbered = isinstance(self.target, str) and classes.tolist() == list(range(len(classes)))
             raise InputError(
                 f"{option('target', self.target)} is none of the classes, {classes.tolist()[:20]}."
+                + (_NUMBERED if is_numbered else "")
             )
         if unknown := sorted(set(self.settings or ()) - set(Settings.model_fields)):
             raise InputError(f"There is no training setting {unknown[0]!r}. See help(unhorse.harden).")

@@ -511,6 +511,8 @@ class Change(Record):
     verdict: Verdict
     difference: Interval
     """Now minus then, in each text's worst case."""
+    average: Interval | None = None
+    """The same on average over no attack and each threat. It moves even where every worst case is lost."""
     texts: int
     fixed: list[int]
     worse: list[int]

@@ -44,6 +44,8 @@ def attack(options: AttackOptions) -> Audit:
     be a dict from the data's labels to the model's classes. With `out`, the examples and a report are kept
     there, and the same call again resumes or returns the stored result.
     """
+    if isinstance(fitted := getattr(options.model, "model_", None), NeuralClassifier):
+        options = options.model_copy(update={"model": fitted})  # It holds a `TextClassifier`'s threshold.
     baseline = _baseline(options)
     given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
     own = own_threats(given.get("threat", ()))

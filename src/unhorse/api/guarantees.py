@@ -58,6 +58,7 @@ def certify_edits(
     result = EditCertification(
         **_figures(options, reading, rows, radii >= 0, radii >= options.edits),
         edits=options.edits,
+        threshold=model.threshold,
         median_radius=middle if middle >= 0 else None,
         by_edits=[
             AfterEdits(

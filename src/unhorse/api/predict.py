@@ -6,6 +6,7 @@ from typing import Any
 
 from unhorse.api.command import command
 from unhorse.attacks.queries import decisions_of
+from unhorse.data.characters import Characters
 from unhorse.data.examples import is_empty
 from unhorse.data.reading import Reader, given_texts
 from unhorse.defences.guarantees.edits import decided, has_radii
@@ -74,7 +75,8 @@ def _predictions(model: Classifier, texts: list[str]) -> list[Prediction]:
 
 def cut_notes(model: Classifier, cut: int) -> list[str]:
     read = getattr(model, "max_length", 0)
-    return [f"Texts of which the model read only the first {read:,} tokens: {cut:,}."] if cut else []
+    unit = "characters" if isinstance(getattr(model, "tokenizer", None), Characters) else "tokens"
+    return [f"Texts of which the model read only the first {read:,} {unit}: {cut:,}."] if cut else []
 
 
 def _cut(model: Classifier, texts: list[str]) -> int:

@@ -153,6 +153,8 @@ def defence_defaults(settings: Settings) -> dict[str, object]:
 def check_defences(settings: Settings) -> None:
     given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
     given = [name for name in given if name not in own_settings(settings.model)]
+    if given == ["target"] and settings.defence is None:
+        raise UnhorseError("`--target` does nothing without `--defence evasions` or `--model monotone`.")
     if given and settings.defence is None:
         raise UnhorseError(f"{option(given[0])} does nothing without `--defence`. Give that too.")
     if "defence_weight" in given and "defence_weight" not in defence_defaults(settings):

@@ -72,9 +72,10 @@ def library(name: str) -> Iterator[Any]:
         if isinstance(error, UnhorseError | MemoryError) or is_device_failure(error):
             raise
         cause = str(error).strip().split("\n")[0][:300].rstrip(".")
+        absent = " There is no folder of that name." if is_hub_name(name) else ""
         raise UnhorseError(
-            f"Cannot use {name} as a Hugging Face model ({cause}). Give a folder that holds one, or a name "
-            "on the hub, such as distilbert/distilbert-base-uncased."
+            f"Cannot use {name} as a Hugging Face model ({cause}).{absent} Give a folder that holds one, or "
+            "a name on the hub, such as distilbert/distilbert-base-uncased."
         ) from error
 
 

@@ -70,6 +70,11 @@ def change_sentences(change: results.Change, measure: str, false_alarms: float |
         f"texts, {len(change.fixed):,} were fixed and {len(change.worse):,} got worse. Of its "
         f"{change.replayed:,} examples, {change.still_fooling:,} still fool the model."
     ]
+    if average := change.average:
+        sentences[0] += (
+            f" On average over no attack and each threat, it moves by {points(average.mean)} points (95% "
+            f"interval {points(average.low)} to {points(average.high)})."
+        )
     if change.more_false_alarms:
         sentences.append(
             f"False alarms rose from {percent(change.false_alarms_then or 0)} to "

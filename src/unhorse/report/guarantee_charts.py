@@ -17,14 +17,14 @@ def guarantee_chart(result: EditCertification | PaddingCertification) -> tuple[M
         return as_svg("price", _price, result), caption
     return as_svg("certified", _by_edits, result), (
         "No attacker can push accuracy below the certified line. The attack, which may use any words, "
-        "reached the upper one: each of its examples was given to the model again as a string."
+        "reached the squares. Where they lie on that line, the proof is exact."
     )
 
 
 def _by_edits(axes: Axes, result: EditCertification) -> None:
     attacked = [one for one in result.by_edits if one.attacked_accuracy is not None]
     edits, left = [one.edits for one in attacked], [one.attacked_accuracy or 0 for one in attacked]
-    axes.plot(edits, left, "s--", color=_OTHER, markersize=4, label="Under attack")
+    axes.plot(edits, left, "s--", color=_OTHER, markersize=9, fillstyle="none", label="Under attack")
     edits, left = [one.edits for one in result.by_edits], [one.certified_accuracy for one in result.by_edits]
     axes.plot(edits, left, "o-", color=_PROVED, markersize=4, label="Certified")
     draw_majority(axes, result.majority_accuracy)

@@ -17,6 +17,11 @@ def summarise_edits(result: EditCertification) -> list[str]:
     ]
     if result.median_radius:
         sentences[-1] += f" At least half of the texts are certified to {_edits(result.median_radius)}."
+    if result.threshold is not None:
+        sentences.append(
+            f"This holds for decisions at the model's own threshold, {result.threshold:.4g}, and not for "
+            "its likeliest class."
+        )
     if result.majority_accuracy is not None:
         sentences.append(f"{majority_sentence(result.majority_accuracy)} No edit would change that.")
     return [*triviality_notes(result.trivial), *sentences]

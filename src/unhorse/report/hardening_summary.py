@@ -19,6 +19,7 @@ _BEFORE = {
     "nbsvm": "NB-SVM, the quick baseline that did best on the dev rows",
     "tfidf": "TF-IDF of words and characters, the quick baseline that did best on the dev rows",
 }
+_LARGE_COST = 0.2
 _LOW_RECALL = 0.6
 _WEAKEST_NAMED = 2
 
@@ -89,6 +90,8 @@ def _on_clean_texts(result: Hardening) -> list[str]:
         if "worse" in verdicts
         else "It also gains on"
         if "better" in verdicts
+        else "The test rows are too few to rule out a large cost on"
+        if min(change.low for *_, change in changes) < -_LARGE_COST
         else "No cost was shown on"
     )
     parts = (
@@ -104,7 +107,7 @@ def _false_alarms(result: Hardening) -> list[str]:
         return []
     clean, disguised, padded = (percent(alarms.mean) for alarms in detection.false_alarms.values())
     sentences = [
-        f"The threshold is {detection.threshold:.4g}, set on the dev rows for "
+        f"The threshold is {detection.threshold:.4g}, set on the dev rows with the aim of "
         f"{_rate(result.false_alarms or 0)} false alarms. Of the {result.target!r} test texts it flags "
         f"{clean} as they are, {disguised} when they are disguised, and {padded} when they are padded."
     ]
@@ -165,12 +168,12 @@ def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
 def method_sentence(result: Hardening) -> str:
     """Say how large the audit was, and how threats were held out."""
     card = result.robustness
-    kind = "test rows" if result.target is None else "harmful test rows"
+    kind = ("" if result.target is None else "harmful ") + ("test row" if card.rows == 1 else "test rows")
     sentence = (
         f"Each model was attacked on {card.rows:,} {kind}, with up to {card.max_queries:,} queries a threat."
     )
     if any(row.immune for row in card.threats.values()):
-        sentence += " Immune means that the threat provably cannot fool the hardened model, on any text."
+        sentence += " Immune means that the threat's own edits provably cannot fool the hardened model."
     if not card.held_out_groups:
         return sentence
     groups = ", and another without ".join(listed(group, "and") for group in card.held_out_groups)

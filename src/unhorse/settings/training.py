@@ -138,7 +138,7 @@ class Settings(TrainingSettings):
     defence_weight: OfDefence[Searchable[Radius | None]] = None
     """How hard triplet and certified pull a word and its substitutes together."""
     edits: Searchable[Count | None] = None
-    """The most word edits that votes is trained to withstand. The default is 1 to 10, by length."""
+    """The most word edits that votes is trained to withstand. The default is 1 to 14, by length."""
     metric: Literal["accuracy", "macro-f1"] = "accuracy"
     """The metric that picks epochs and models, and decides a verdict. macro-f1 weighs all classes alike."""
     max_length: Count | None = None

@@ -116,3 +116,14 @@ def test_the_gate_fails_a_model_that_is_worse_or_only_flags_more(
     ]
     assert run(list(map(str, command))) == status
     assert said in capsys.readouterr().err
+
+
+def test_a_fall_in_clean_recall_is_worse_even_where_every_text_was_lost_already(audit, tmp_path):
+    def stricter(texts):
+        return by_words([text.replace("prize", "") for text in texts])
+
+    old = audit(by_words, MAIL, tmp_path / "old", **USUAL)
+    change = audit(stricter, MAIL, baseline=tmp_path / "old").baseline
+    assert (old.robust_accuracy, change.difference.mean, change.verdict) == (0, 0, "worse")
+    # The ten spams with one cue are lost with no attack and under case, and at least those.
+    assert change.average.mean <= -10 / 30 * 2 / 3 + 1e-9

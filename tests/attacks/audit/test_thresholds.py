@@ -115,3 +115,23 @@ def test_the_cure_keeps_the_target_and_the_rate(audit):
     result = audit(data=spams(9) + hams(20), threat="padding", target="ham", false_alarms=0.25)
     assert result.cure == "unhorse harden TRAINING_DATA --out hardened --target ham --false-alarms 0.25"
     assert audit(threat="case", target="ham").cure is None
+
+
+def test_a_target_one_slip_from_a_label_is_refused(audit):
+    with pytest.raises(UnhorseError, match="Did you mean 'ham'"):
+        audit(lambda texts: [0.9] * len(texts), target="hma", threshold=0.5, threat="leet")
+
+
+def test_a_low_recall_is_not_blamed_on_the_labels(audit):
+    result = audit(data=spams(30) + hams(8), target="ham", threshold=0.98, threat="case")
+    assert result.clean_recall == pytest.approx(1 / 3)
+    assert not any("guessing" in note for note in result.notes)
+
+
+def test_a_threat_that_ran_out_of_queries_is_noted_though_another_fooled_every_text(audit):
+    def shout(text):
+        return text.replace("i", "1").replace("u", "v")
+
+    result = audit(target="ham", threat=["case", shout], max_queries=5)
+    assert (result.robust_accuracy, result.threats["case"].robust_accuracy) == (0, 1)
+    assert any("held until the queries ran out: 9." in note for note in result.notes)

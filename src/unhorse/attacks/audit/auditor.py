@@ -104,7 +104,8 @@ class Auditor:
         replayed = campaign.replayed(rows, self.baseline.audit.examples) if self.baseline else []
         attempts = with_replayed(campaign.attempts(rows, report), replayed)
         worst = _tested(attempts)
-        figures = scorecard(rows, threats, attempts, left_out, self.victim.immunities(self.target))
+        immune = self.victim.immunities(self.target)
+        figures = scorecard(rows, threats, attempts, left_out, immune)
         decided = {
             row: self.classes.index(one.before.label)
             for row, one in zip(rows, worst, strict=True)
@@ -117,9 +118,9 @@ class Auditor:
         if goal.threshold is not None or (self.target is not None and _is_detector(self.classes)):
             recalls = {"clean_recall": figures.clean_accuracy, "robust_recall": figures.robust_accuracy}
             figures = figures.model_copy(update=recalls)
-        notes = cautions(worst, len(self.classes)) + query_notes(
-            worst, with_defaults(self.settings, self.victim)
-        )
+        searched = [own for name, own in attempts.items() if name not in immune]
+        notes = cautions(worst, len(self.classes) if goal.threshold is None else None)
+        notes += query_notes(searched, with_defaults(self.settings, self.victim))
         if any(threat.pads for threat in threats) and not padding:
             lacks = "no --target was given" if self.target is None else "no row of the target class passed"
             notes.append(

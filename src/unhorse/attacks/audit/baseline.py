@@ -102,13 +102,21 @@ class Baseline:
             raise UnhorseError(
                 f"Fewer than two texts were attacked both now and in {option('baseline', self.name)}."
             )
+        right_then = np.not_equal(outcomes, "wrong")
+        right_now = [one.outcome != "wrong" for one in attempts[shared[0]]]
+        gains = np.mean([right_now, *holds.values()], 0) - np.mean([right_then, *held.values()], 0)
         # Two equal seeds leave only the rows' part of the interval.
-        difference = difference_interval(np.tile(after.astype(float) - before, (2, 1)), groups)
+        difference, average = (
+            difference_interval(np.tile(rows, (2, 1)), groups)
+            for rows in (after.astype(float) - before, gains[tested])
+        )
+        verdicts = [verdict_of(difference), verdict_of(average)]
         alarms, earlier = now.false_alarms_interval, self.audit.false_alarms_interval
         return Change(
             audit=self.name,
-            verdict=verdict_of(difference),
+            verdict="worse" if "worse" in verdicts else "better" if "better" in verdicts else "undecided",
             difference=difference,
+            average=average,
             texts=len(paired),
             fixed=[paired[index].number for index in np.flatnonzero(after & ~before)],
             worse=[paired[index].number for index in np.flatnonzero(before & ~after)],

@@ -111,7 +111,8 @@ def clean_skill(decided: Mapping[LabelledText, int], target: int | None, fooled:
     )
 
 
-def cautions(attempts: Sequence[Attempt], classes: int) -> list[str]:
+def cautions(attempts: Sequence[Attempt], classes: int | None) -> list[str]:
+    """With a threshold there are no `classes` to guess among, and a low recall is no sign of a mistake."""
     notes = []
     if failed := [attempt for attempt in attempts if attempt.failed]:
         notes.append(
@@ -124,20 +125,22 @@ def cautions(attempts: Sequence[Attempt], classes: int) -> list[str]:
             f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
         )
     scored = [attempt.outcome != "wrong" for attempt in attempts if attempt.outcome != "skipped"]
-    if len(scored) >= 20 and sum(scored) < len(scored) / classes:
+    if classes and len(scored) >= 20 and sum(scored) < len(scored) / classes:
         notes.append(
             "The model does worse than guessing. If its classes are matched wrongly, give --label-map."
         )
     return notes
 
 
-def query_notes(attempts: Sequence[Attempt], settings: AuditSettings) -> list[str]:
-    """Say how many texts held only as long as their queries lasted, and which flag gives them more."""
-    held = [
-        one.queries
+def query_notes(by_threat: Sequence[Sequence[Attempt]], settings: AuditSettings) -> list[str]:
+    """Say how many texts held against some threat only until the queries ran out, and how to give more."""
+    spent_on = {
+        one.row: one.queries
+        for attempts in by_threat
         for one in attempts
         if one.outcome == "robust" and (one.out_of_queries or one.queries == settings.max_queries)
-    ]
+    }
+    held = list(spent_on.values())
     early, notes = [queries for queries in held if queries != settings.max_queries], []
     if spent := len(held) - len(early):
         notes.append(

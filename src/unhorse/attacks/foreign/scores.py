@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
+from rapidfuzz.distance import OSA
 
 from unhorse.attacks.classes import Classes, Labels, class_number, in_order, named_classes, unnamed_classes
 from unhorse.attacks.foreign.answers import Answers
@@ -144,6 +145,11 @@ def _two_names(labels: Labels, sides: dict[str, int]) -> list[str]:
 def _if_no_rows(labels: Labels) -> list[str]:
     if labels.target is None or labels.target in labels.in_data or len(labels.in_data) == 1:
         return []
+    for label in labels.in_data:
+        if len(label) > 2 and not label.isdecimal() and OSA.distance(label, labels.target) == 1:
+            raise UnhorseError(
+                f"No row has the label of {option('target', labels.target)}. Did you mean {label!r}?"
+            )
     return [f"No row has the label {labels.target!r}, so all of {labels.in_data[:10]} count as its opposite."]
 
 
