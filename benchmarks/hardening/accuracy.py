@@ -22,7 +22,7 @@ def contenders(given, name):
         "tfidf": lambda: peers.tfidf(splits(given, name)),
         "fasttext": lambda: peers.fasttext(splits(given, name)),
         "hardened": partial(ours, given, name, "hardened", hardened(name)),
-        "undefended": partial(ours, given, name, "undefended", hardened(name, defence=None, target=None)),
+        "no-adversary": partial(ours, given, name, "no-adversary", hardened(name, objective="none")),
         "vectors": partial(ours, given, name, "vectors", hardened(name, embeddings=VECTORS)),
     }
 

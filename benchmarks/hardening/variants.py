@@ -14,6 +14,7 @@ VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 SETTINGS = {
     "hardened": {},
     "vectors": {"embeddings": VECTORS},
+    "monotone": {"model": "monotone"},
     "no-adversary": {"objective": "none"},
     "no-copies": {"defend_against": ["padding"]},  # So every threat on characters is held out.
     "no-stretches": {"defend_against": list(DISGUISES)},
