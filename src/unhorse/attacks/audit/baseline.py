@@ -103,7 +103,7 @@ class Baseline:
                 f"Fewer than two texts were attacked both now and in {option('baseline', self.name)}."
             )
         right_then = np.not_equal(outcomes, "wrong")
-        right_now = [one.outcome != "wrong" for one in attempts[shared[0]]]
+        right_now = np.array([one.outcome != "wrong" for one in attempts[shared[0]]])
         gains = np.mean([right_now, *holds.values()], 0) - np.mean([right_then, *held.values()], 0)
         # Two equal seeds leave only the rows' part of the interval.
         difference, average = (
