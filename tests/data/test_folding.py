@@ -35,3 +35,7 @@ def test_the_training_texts_own_language_is_left_alone(text):
 
 def test_a_few_disguised_training_texts_do_not_make_their_letters_native():
     assert not native_characters(["a free prize"] * 100 + ["a frëe pr\u0456ze"] * 2)
+
+
+def test_it_can_be_printed():
+    assert str(folding()).startswith("Sequence")

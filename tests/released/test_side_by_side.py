@@ -347,6 +347,10 @@ def result_differences(case, old, new):
         before, now = (f"a gain of {100 * gain:.1f} points" for gain in gains)
         old["detectable_difference"] = gains[1]
         old["summary"] = [sentence.replace(before, now) for sentence in old["summary"]]
+    if case.name == "lm-study" and "summary" in old:  # The release called a lower perplexity a gain.
+        old["summary"] = [
+            sentence.replace("shown a gain of", "shown a fall of") for sentence in old["summary"]
+        ]
     return differences(old, new, f"{case.name}: result")
 
 

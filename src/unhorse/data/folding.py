@@ -112,7 +112,9 @@ def _leet(signs: str) -> str:
 
 
 def _replace(pattern: str, content: str) -> normalizers.Normalizer:
-    return normalizers.Replace(Regex(pattern), content)
+    # The library crashes on printing a normaliser whose long pattern is not ASCII.
+    escaped = "".join(one if one.isascii() else rf"\x{{{ord(one):x}}}" for one in pattern)
+    return normalizers.Replace(Regex(escaped), content)
 
 
 def _script(character: str) -> str:
