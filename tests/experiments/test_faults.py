@@ -70,6 +70,7 @@ def started(command, folder, largest_file=resource.RLIM_INFINITY):
     )
 
 
+@pytest.mark.slow
 def test_signals_at_random_moments(command, tmp_path):
     start, stopped = partial(started, command), 0
 
@@ -95,6 +96,7 @@ def test_signals_at_random_moments(command, tmp_path):
     assert essence(broken) == essence(whole)
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_again_and_again(command, tmp_path, monkeypatch, capsys):
     command = command + ["--workers", "1"] * ("--seeds" in command)
     assert run([*command, "--out", str(tmp_path / "whole")]) == 0

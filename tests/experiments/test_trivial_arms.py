@@ -82,6 +82,7 @@ def test_a_constant_arm_does_not_beat_one_that_is_worse_than_the_majority_class(
     assert result.withheld in result.summary[0]
 
 
+@pytest.mark.slow
 def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
     inline, options, make_constant, tmp_path, capsys
 ):

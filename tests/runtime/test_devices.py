@@ -34,6 +34,7 @@ def found(tmp_path_factory):
     return json.loads((folder / "found.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_stand_in_notices_each_kind_of_fault(found):
     assert found["planted"] == [
         "_to_copy makes float64, which MPS lacks",
@@ -42,6 +43,7 @@ def test_the_stand_in_notices_each_kind_of_fault(found):
     ]
 
 
+@pytest.mark.slow
 def test_every_command_runs_on_the_stand_in(found):
     assert {case["command"] for case in found["cases"]} == set(map(function_name, COMMANDS))
     assert {
@@ -56,6 +58,7 @@ def test_every_command_runs_on_the_stand_in(found):
     assert '"state": "crashed"' not in json.dumps(found)
 
 
+@pytest.mark.slow
 def test_the_stand_in_gives_the_answers_of_the_cpu(found):
     def leaves(value):
         parts = list(value.values()) if isinstance(value, dict) else value

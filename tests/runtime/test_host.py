@@ -161,6 +161,7 @@ assert [old == new for old, new in zip(before, state())] == [True] * 5
 """
 
 
+@pytest.mark.slow
 def test_the_first_calls_leave_random_states_and_logging_alone(reviews, model, tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", FIRST_CALLS, reviews, model], cwd=tmp_path, capture_output=True, text=True

@@ -50,6 +50,7 @@ def test_they_give_the_plain_weights(training, objective, decay, monkeypatch):
         torch.testing.assert_close(quick[name], plain[name], atol=2e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_a_fit_resumes_inside_an_epoch_to_the_same_weights(training, tmp_path, monkeypatch):
     def interrupt(epochs):
         if epochs > 1.5:

@@ -103,6 +103,7 @@ def test_it_is_served_on_empty_long_and_odd_texts(defended, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_it_is_served_on_pairs(tmp_path):
     rows = [{"a": text, "b": text[::-1], "label": label} for text, label in ROWS[:90]]
     model = trained(tmp_path / "model", rows, text_column=["a", "b"], epochs=1)
