@@ -5,7 +5,7 @@ from statistics import mean
 
 from benchmarks.hardening import peers
 from benchmarks.hardening.sets import FILES, hardened, hardening_parser, kept, splits, trained
-from benchmarks.hardening.variants import VECTORS
+from benchmarks.hardening.variants import SETTINGS
 from benchmarks.harness import show
 
 BASELINES = ["nbsvm", "tfidf", "fasttext"]
@@ -21,9 +21,10 @@ def contenders(given, name):
         "nbsvm": partial(ours, given, name, "nbsvm", {"model": "nbsvm"}),
         "tfidf": lambda: peers.tfidf(splits(given, name)),
         "fasttext": lambda: peers.fasttext(splits(given, name)),
-        "hardened": partial(ours, given, name, "hardened", hardened(name)),
-        "no-adversary": partial(ours, given, name, "no-adversary", hardened(name, objective="none")),
-        "vectors": partial(ours, given, name, "vectors", hardened(name, embeddings=VECTORS)),
+        **{
+            label: partial(ours, given, name, label, hardened(name, **SETTINGS[label]))
+            for label in ("hardened", "no-adversary", "vectors")
+        },
     }
 
 

@@ -14,13 +14,15 @@ from importlib.resources import files
 
 from tokenizers import Regex, normalizers
 
+from unhorse.data.tokenizer import INVISIBLE
+
 LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
 """The signs that stand for each letter. Unicode has no data on these."""
 
 ALIKE = {"'": "‘’ʼ`´", " ": "\u2800"}
 """The characters that look like an apostrophe or a space."""
 
-_INVISIBLE = r"\p{Cf}\p{Default_Ignorable_Code_Point}[\p{Cc}&&\S]"
+_CONTROL = r"[\p{Cc}&&\S]"
 _SIGNS = re.escape("".join(LEET.values()))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
 _SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
@@ -70,7 +72,7 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
     marks = rf"[\p{{M}}&&[^{own_marks}]]" if own_marks else r"\p{M}"
     return [
         normalizers.NFKC(),
-        _replace(f"[{_INVISIBLE}{marks}]", ""),
+        _replace(f"[{INVISIBLE}{_CONTROL}{marks}]", ""),
         _replace(_SPELT_OUT_SPACE, " "),
         _replace(_SPELT_OUT, ""),
     ]

@@ -13,9 +13,9 @@ from unhorse.models.hybrid.spelling import Speller
 WORDS = "prize claim winner free call your money photo kill good god a is , . ! the".split()  # noqa: SIM905
 
 
-def reader(words, texts=()):
+def reader(words):
     """Return a function from texts to the words that the network reads. Unknown ones are their ids."""
-    learnt = Characters.learn([*texts, *[" ".join(words)] * 2])
+    learnt = Characters.learn([" ".join(words)] * 2)
     tokenizer = Characters(learnt.backend, learnt.plain, words)
     speller = Speller.of(tokenizer, [1e-3] * len(words))
 

@@ -91,10 +91,8 @@ class Baseline:
         fooled = defaultdict(set)
         for example in self.audit.examples:
             fooled[example.threat].add(example.original)
-        held = {
-            name: np.not_equal(outcomes, "wrong") & [row.text not in fooled[name] for row in rows]
-            for name in shared
-        }
+        right_then = np.not_equal(outcomes, "wrong")
+        held = {name: right_then & [row.text not in fooled[name] for row in rows] for name in shared}
         before, after = (np.all(list(side.values()), axis=0)[tested] for side in (held, holds))
         paired = [row for row, kept in zip(rows, tested, strict=True) if kept]
         groups = groups_among(paired)
@@ -102,7 +100,6 @@ class Baseline:
             raise UnhorseError(
                 f"Fewer than two texts were attacked both now and in {option('baseline', self.name)}."
             )
-        right_then = np.not_equal(outcomes, "wrong")
         right_now = np.array([one.outcome != "wrong" for one in attempts[shared[0]]])
         gains = np.mean([right_now, *holds.values()], 0) - np.mean([right_then, *held.values()], 0)
         # Two equal seeds leave only the rows' part of the interval.
