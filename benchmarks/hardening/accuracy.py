@@ -1,14 +1,14 @@
-"""The hardened model's accuracy on clean texts of eight sets, beside quick baselines that are tuned on dev."""
+"""The hardened model's accuracy on clean texts of eight sets, beside quick baselines tuned on dev."""
 
 from functools import partial
 from statistics import mean
 
 from benchmarks.hardening import peers
 from benchmarks.hardening.sets import FILES, hardened, hardening_parser, kept, splits, trained
+from benchmarks.hardening.variants import SETTINGS
 from benchmarks.harness import show
 
 BASELINES = ["nbsvm", "tfidf", "fasttext"]
-VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def ours(given, name, label, settings):
@@ -21,9 +21,10 @@ def contenders(given, name):
         "nbsvm": partial(ours, given, name, "nbsvm", {"model": "nbsvm"}),
         "tfidf": lambda: peers.tfidf(splits(given, name)),
         "fasttext": lambda: peers.fasttext(splits(given, name)),
-        "hardened": partial(ours, given, name, "hardened", hardened(name)),
-        "undefended": partial(ours, given, name, "undefended", hardened(name, defence=None, target=None)),
-        "vectors": partial(ours, given, name, "vectors", hardened(name, embeddings=VECTORS)),
+        **{
+            label: partial(ours, given, name, label, hardened(name, **SETTINGS[label]))
+            for label in ("hardened", "no-adversary", "vectors")
+        },
     }
 
 

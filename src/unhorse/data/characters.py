@@ -1,7 +1,7 @@
 """The tokenizer of the hybrid model, which gives one id for each character.
 
-Capitals and look-alikes have ids of their own, which a table folds into those of plain letters. That is part of
-the network, where it takes a fraction of the time that a normaliser would.
+Capitals and look-alikes have ids of their own, which a table folds into those of plain letters. That is part
+of the network, where it takes a fraction of the time that a normaliser would.
 """
 
 import re
@@ -20,7 +20,16 @@ from tokenizers import Regex, models, normalizers
 from unhorse.data.batches import Sequences
 from unhorse.data.examples import MARKUP
 from unhorse.data.folding import ALIKE, closing_gaps, lookalikes, native_characters
-from unhorse.data.tokenizer import ENTITIES, SPECIAL, UNKNOWN, Tokenizer, Word, blank_tokenizer, is_unspaced
+from unhorse.data.tokenizer import (
+    ENTITIES,
+    INVISIBLE,
+    SPECIAL,
+    UNKNOWN,
+    Tokenizer,
+    Word,
+    blank_tokenizer,
+    is_unspaced,
+)
 
 MOST_DIGITS = 14
 RESERVED = 2 + MOST_DIGITS
@@ -28,19 +37,20 @@ RESERVED = 2 + MOST_DIGITS
 INNER = "!"
 """Between two letters, this counts as a letter."""
 _SIGNS = "*@$€¢|+"
-_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'"
+_OTHER_SIGN = "\N{CURRENCY SIGN}"  # It stands for every sign that the training texts lack.
+_ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'{_OTHER_SIGN}"
 _FEWEST_TEXTS = 2
 
 
 def is_letter(character: str) -> bool:
-    """Return whether the character joins its like into words. Any other is a word by itself, or a space."""
+    """Return whether the character joins its like into words. Any other is a word alone, or a space."""
     if len(character) != 1:
         return character == "<unk>"  # It may be a look-alike that the folding does not know.
     return character in _SIGNS or (unicodedata.category(character)[0] in "LMN" and not is_unspaced(character))
 
 
 def is_separator(character: str) -> bool:
-    """Return whether it counts as a space between two letters, so that the word that it splits is rejoined."""
+    """Return whether it counts as a space between two letters, so that a word split by it is rejoined."""
     return character not in SPECIAL and (
         unicodedata.category(character)[0] in "PS" and character not in _SIGNS + INNER
     )
@@ -51,6 +61,8 @@ def _normalizer(native: Collection[str]) -> normalizers.Normalizer:
     entities = {" ": "&(?:nbsp|quot|lt|gt);", "'": ENTITIES["'"] + "|´", "&": ENTITIES["&"]}
     return normalizers.Sequence(
         [
+            # It must come first, for the model to be provably immune to invisible characters.
+            normalizers.Replace(Regex(INVISIBLE), ""),
             normalizers.Replace(Regex(MARKUP), " "),
             *(normalizers.Replace(Regex(entity), sign) for sign, entity in entities.items()),
             *closing_gaps(native),
@@ -88,6 +100,11 @@ class Characters(Tokenizer):
             folded["İ"] = "i"
         vocabulary = {character: number for number, character in enumerate(folded)}
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
+        if earlier is None:
+            # An unknown character counts as a letter, so one in place of each space would join all the words.
+            signs = re.escape("".join(one for one in folded if unicodedata.category(one[0])[0] in "PS"))
+            others = normalizers.Replace(Regex(rf"[\p{{P}}\p{{S}}&&[^{signs}]]"), _OTHER_SIGN)
+            normalizer = normalizers.Sequence([normalizer, others])
         backend.normalizer = normalizer
         return cls(
             backend, [vocabulary[plain] for plain in folded.values()], earlier.known if earlier else ()
@@ -96,6 +113,11 @@ class Characters(Tokenizer):
     def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
         """Return folded ids, so that texts which the network cannot tell apart are equal."""
         return [self._plain[ids] for ids in super().encode(texts, max_length)]
+
+    def head(self, text: str, tokens: int) -> str:
+        """Do not cut inside what may be a tag once its invisible characters are gone."""
+        head = super().head(text, tokens)
+        return text if head is not text and head.rfind("<") > head.rfind(">") and not text.isascii() else head
 
     def cut(self, text: str) -> list[str]:
         """Split the folded text into words as the network does, leaving out unknown characters."""

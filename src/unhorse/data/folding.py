@@ -14,23 +14,26 @@ from importlib.resources import files
 
 from tokenizers import Regex, normalizers
 
+from unhorse.data.tokenizer import INVISIBLE
+
 LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
 """The signs that stand for each letter. Unicode has no data on these."""
 
 ALIKE = {"'": "‘’ʼ`´", " ": "\u2800"}
 """The characters that look like an apostrophe or a space."""
 
-_INVISIBLE = r"\p{Cf}\p{Default_Ignorable_Code_Point}[\p{Cc}&&\S]"
+_CONTROL = r"[\p{Cc}&&\S]"
 _SIGNS = re.escape("".join(LEET.values()))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
 _SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
 _ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|(?<!['’].)['’]\p{{L}})"
 # This matches each gap in a run of three or more lone letters. \G goes on from the gap before. The first two
-# gaps must be alike, since "I'm a" and "w!t+y" are not spelt out.
+# gaps must be alike, since "I'm a" and "w!t+y" are not spelt out. In "c.a.l.l n.o.w", the space is no gap.
 _SPELT_OUT = (
     rf"(?:\G(?!\A)|(?<![\p{{L}}\d'’])(?={_SINGLE}(?:({_GAP})\p{{LC}}\1|[ ._-]\p{{LC}}[ ._-]){_ALONE}))"
-    rf"{_SINGLE}\K{_GAP}(?={_ALONE})"
+    rf"{_SINGLE}(?!(?<=\b[\p{{L}}\d][\p{{P}}\p{{S}}].) )\K{_GAP}(?={_ALONE})"
 )
+_SPELT_OUT_SPACE = r"(?<=[\p{L}\d])([\p{P}\p{S}]) \1(?=[\p{L}\d])"  # As in "c.a.l.l. .n.o.w".
 _NATIVE_SHARE = 0.002
 _RARER_SPELLING = 20  # A word that is this many times rarer than its folded form is a disguise of that.
 _WORD = re.compile(r"[^\s\d!-/:-@\[-`{-~]+")
@@ -67,11 +70,16 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
     """Return the steps that take out what stands between a word's letters: marks, invisibles and spaces."""
     own_marks = "".join(sorted(set(native).intersection(_marks())))
     marks = rf"[\p{{M}}&&[^{own_marks}]]" if own_marks else r"\p{M}"
-    return [normalizers.NFKC(), _replace(f"[{_INVISIBLE}{marks}]", ""), _replace(_SPELT_OUT, "")]
+    return [
+        normalizers.NFKC(),
+        _replace(f"[{INVISIBLE}{_CONTROL}{marks}]", ""),
+        _replace(_SPELT_OUT_SPACE, " "),
+        _replace(_SPELT_OUT, ""),
+    ]
 
 
 def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
-    """Build the normaliser. It leaves the `native` characters as they are, and if it is `cased`, all capitals."""
+    """Build the normaliser. It keeps the `native` characters, and if it is `cased`, all capitals."""
     kept = set(native)
     alike = {plain: list(characters) for plain, characters in ALIKE.items()}
     for character, letter in lookalikes().items():
@@ -94,7 +102,7 @@ def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.N
 
 
 def _leet(signs: str) -> str:
-    """Match the signs where they are inside a word. Numbers, prices, addresses and "2nd" are left as they are."""
+    """Match the signs inside a word. Numbers, prices, addresses and "2nd" are left as they are."""
     few = f"[{_SIGNS}]{{0,2}}"
     after_letter = "|".join(rf"(?<=\p{{L}}[{_SIGNS}]{{{count}}}.)" for count in range(3))
     inside = rf"[{re.escape(signs)}](?:{after_letter})(?={few}\p{{L}})"
@@ -106,7 +114,9 @@ def _leet(signs: str) -> str:
 
 
 def _replace(pattern: str, content: str) -> normalizers.Normalizer:
-    return normalizers.Replace(Regex(pattern), content)
+    # The library crashes on printing a normaliser whose long pattern is not ASCII.
+    escaped = "".join(one if one.isascii() else rf"\x{{{ord(one):x}}}" for one in pattern)
+    return normalizers.Replace(Regex(escaped), content)
 
 
 def _script(character: str) -> str:

@@ -140,7 +140,7 @@ class Settings(TrainingSettings):
     defence_weight: OfDefence[Searchable[Radius | None]] = None
     """How hard triplet and certified pull a word and its substitutes together."""
     edits: Searchable[Count | None] = None
-    """The most word edits that votes is trained to withstand. The default is 1 to 10, by length."""
+    """The most word edits that votes is trained to withstand. The default is 1 to 14, by length."""
     task: TaskName = None
     """What a label is. By default a class, unless some row has a list of several."""
     metric: MetricName | None = None
@@ -150,7 +150,7 @@ class Settings(TrainingSettings):
     false_alarms: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of negative rows that the metric recall may flag. The default is 0.01."""
     max_length: Count | None = None
-    """The number of tokens read of each text: 1000, up to 512 in fine-tuning, or hybrid's 20000 characters."""
+    """The tokens read of each text: 1000, up to 512 in fine-tuning, or for hybrid 20000 characters."""
     shorter_than: Count | None = None
     """Train only on texts with fewer tokens than this. The test rows keep every length."""
     batch_size: Searchable[Count | None] = None

@@ -19,10 +19,9 @@ from unhorse.problems.problem import Problem
 from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
-from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.training import stopping
-from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, rise_and_fall
+from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, checked, rise_and_fall
 
 _READ_ONLY_THE_BATCH = (FGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
@@ -100,11 +99,15 @@ class ClassifierTraining:
         return rise_and_fall(share_done) if anneals else 1.0
 
     def evaluate(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
+        for defence in self.defences:
+            defence.calibrate(network, self.dev)
         logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
-        scores = {
-            f"dev_{metric.field}": float(metric.row_scores(labels, logits.argmax(1).numpy()).mean())
-            for metric in (ACCURACY, metric_in(self.settings))
-        }
+        loss = checked(self.problem.loss(logits, self.problem.targets(labels)), epoch)
+        outputs = self.problem.outputs(logits.double()).numpy()
+        problem = self.problem.tuned(outputs, labels, self.metric)
+        own = f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric"
+        metrics = {own: self.metric} | ({"dev_accuracy": ACCURACY} if ACCURACY in problem.reported else {})
+        scores = {name: problem.score(metric, labels, outputs) for name, metric in metrics.items()}
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(
             train_loss=train_loss,

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import PAD, Encoded
 from unhorse.data.characters import RESERVED
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
 from unhorse.models.hybrid.spelling import prime_from
 
@@ -27,7 +28,7 @@ _FEWEST_SLOTS = 2**16
 _WORD_SCALE = 2.5  # A word or a pair counts this much more than each of a word's many n-grams.
 _INFORMED_SHARE = 0.7  # This share of a feature's scale follows from its class counts.
 _PRIOR_TEXTS = 2
-_LEANING_WEIGHT = 2.0
+_LEANING_WEIGHT = 3.0
 
 
 def new_words(
@@ -40,8 +41,8 @@ def new_words(
     """Return the commonest `candidates`, in the order in which they win an ambiguous repair.
 
     Common words come first, and so do those that say much about the class, since an attacker disguises those.
-    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can be
-    read in two ways gains an attacker little. `found` has the words of each text.
+    With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can
+    be read in two ways gains an attacker little. `found` has the words of each text.
     """
     common = [word for word, count in candidates.most_common(max(0, most)) if count >= _FEWEST_TEXTS]
     if not common:
@@ -93,7 +94,7 @@ def _word_features(spellings: Sequence[str]) -> csr_array:
 
     held = [*[[]] * RESERVED, *map(ngrams, spellings)]
     itself = eye_array(len(held), format="csr", dtype=np.float32)
-    itself.data[0] = 0
+    itself.data[[PAD, UNKNOWN]] = 0
     return csr_array(hstack([itself, _presence(held, len(numbers))]))
 
 
@@ -145,4 +146,4 @@ def _information(counts: Counts) -> Counts:
     texts, prior = counts.sum(1), (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
     shares = (counts + _PRIOR_TEXTS * prior) / (texts + _PRIOR_TEXTS)[:, None]
     distances: Counts = np.sqrt(rel_entr(shares, prior).sum(1).clip(1e-12))
-    return distances * texts.sum() / max(distances @ texts, 1e-12)
+    return distances * float(texts.sum() / max(distances @ texts, 1e-12))

@@ -1,7 +1,7 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,18 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
 from unhorse.data.batches import PAD
-from unhorse.data.characters import Characters
+from unhorse.data.characters import RESERVED, Characters
+from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
-from unhorse.models.hybrid.stretches import Stretches
+from unhorse.models.hybrid.stretches import POWER, Stretches
 from unhorse.models.storage import Stored
 
 NAME = "hybrid"
-FORMAT = 2
+FORMAT = 1
 _WINDOW = 3
+_DROPPED = 0.4  # A filter trains with up to this share of a text's words unknown, as an attacker makes them.
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -42,7 +44,7 @@ class Sizes:
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "Sizes":
-        return cls(**stored | {"stretches": stored["stretches"] and Stretches(**stored["stretches"])})
+        return replace(cls(**stored), stretches=stored["stretches"] and Stretches(**stored["stretches"]))
 
 
 class HybridNetwork(nn.Module):
@@ -55,10 +57,14 @@ class HybridNetwork(nn.Module):
     tokens_at_once = 16_384
     cost_of_a_call = 2048
 
+    power: Tensor
+    """How steeply the stretches of a long text are discounted."""
+
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.sizes, self.classes = sizes, sizes.classes
         self.stretches = sizes.stretches
+        self.register_buffer("power", torch.tensor(POWER))
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
@@ -71,7 +77,8 @@ class HybridNetwork(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         words = self.speller(ids)
-        return self._logits(self.embedding(words.ids), words)
+        # Looking up each word once for each window is quicker than copying its vector into them.
+        return self._logits(self.embedding(_windows(words.ids[:, :, None])).flatten(2), words)
 
     def embed(self, ids: Tensor) -> Tensor:
         """Return each word's embedding at its last character, and zeros elsewhere."""
@@ -85,7 +92,8 @@ class HybridNetwork(nn.Module):
         """Return the logits for `embeddings`, laid out as by `embed`, in place of those of `ids`."""
         words = self.speller(ids)
         places = words.places[:, :, None].expand(-1, -1, embeddings.shape[2])
-        return self._logits(embeddings.gather(1, places), words)
+        vectors = embeddings.gather(1, places) * (words.ids != PAD)[:, :, None]
+        return self._logits(_windows(vectors), words)
 
     def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
         """Split a training step in two, so that the adversary's passes repeat only what it can change.
@@ -94,6 +102,10 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
+        if self.training and self.stretches is not None:
+            shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
+            is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
+            words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
 
         def logits() -> Tensor:
             vectors, weight = self.embedding(words.ids) * _mask(words)[:, :, None], self.filters.weight
@@ -103,23 +115,25 @@ class HybridNetwork(nn.Module):
 
         return logits, _mask(words), partial(self.linear.learn, words.ids)
 
-    def _logits(self, vectors: Tensor, words: Words) -> Tensor:
+    def _logits(self, windows: Tensor, words: Words) -> Tensor:
         mask, terms, stretches = _mask(words), self.linear.terms(words.ids), self.stretches
-        responses = _responses(vectors * mask[:, :, None], self.filters.weight, mask)
+        responses = _responses(windows, self.filters.weight, mask)
         peaks = responses.amax(1)
         if stretches is None:
             return self._blended(peaks, terms.sum(1))
-        peaks = stretches.maxima(responses[:, : 1 - _WINDOW], peaks)
-        return stretches.worst(self._blended(peaks, stretches.sums(terms)), mask)
+        # The last windows reach past a text's end, whether or not its batch is wider.
+        terms, real = pad(terms, (0, 0, 0, _WINDOW - 1)), pad(mask.to(terms.dtype), (0, _WINDOW - 1))
+        logits = self._blended(stretches.maxima(responses, peaks), stretches.sums(terms))
+        return stretches.worst(logits, real, self.power)
 
     def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
         logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)
         return logits
 
     def _output(self, peaks: Tensor) -> Tensor:
-        logits: Tensor = self.output(
-            dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
-        )
+        assert self.filters.bias is not None
+        features = dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
+        logits: Tensor = self.output(features)
         return logits
 
     def write(
@@ -145,8 +159,13 @@ def _mask(words: Words) -> Tensor:
     return (words.ids != PAD) | (torch.arange(words.ids.shape[1], device=words.ids.device) == 0)
 
 
-def _responses(vectors: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
-    """Convolve by one matrix product, giving (texts, windows, filters). Windows of only padding lose to all."""
-    windows = torch.cat([pad(vectors, (0, 0, _WINDOW - 1 - tap, tap)) for tap in range(_WINDOW)], 2)
-    padding = pad((mask.to(vectors.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
+def _windows(values: Tensor) -> Tensor:
+    """Put the rows of the words in each window side by side. Windows reach past both ends of a text."""
+    wide, count = pad(values, (0, 0, _WINDOW - 1, _WINDOW - 1)), values.shape[1] + _WINDOW - 1
+    return torch.cat([wide[:, tap : tap + count] for tap in range(_WINDOW)], 2)
+
+
+def _responses(windows: Tensor, weight: Tensor, mask: Tensor) -> Tensor:
+    """Convolve by one matrix product, giving (texts, windows, filters). A window of padding loses to all."""
+    padding = pad((mask.to(windows.dtype) - 1) * 1e30, (_WINDOW - 1, 0))
     return linear(windows, weight.transpose(1, 2).flatten(1)) + padding[:, :, None]

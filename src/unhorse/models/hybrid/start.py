@@ -25,6 +25,7 @@ from unhorse.registry import PADDING
 from unhorse.settings.training import Recipe
 
 _CHARACTERS_AT_ONCE = 2**16
+_MOST_DIGITS_LEARNT = 2
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,7 @@ def start_from(
     heads = (tokenizer.head(text, recipe.max_length) for text in texts)
     found = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]
     counts, known = Counter(word for words in found for word in words), set(tokenizer.known)
-    # A starred word is better repaired than learnt apart, from far fewer texts.
-    candidates = Counter({word: n for word, n in counts.items() if word not in known and "*" not in word[1:]})
+    candidates = Counter({word: n for word, n in counts.items() if word not in known and _is_learnt(word)})
     words = [
         *tokenizer.known,
         *new_words(found, labels, candidates, recipe.vocabulary_size - len(known), target),
@@ -113,12 +113,17 @@ def start_from(
     )
 
 
+def _is_learnt(word: str) -> bool:
+    """A starred word is better repaired, and a long number read by its length, than learnt from few texts."""
+    return "*" not in word[1:] and sum(map(str.isdigit, word)) <= _MOST_DIGITS_LEARNT
+
+
 def _sizes(recipe: Recipe) -> dict[str, Any]:
     return recipe.model_dump(include={"embedding_size", "hidden_size", "dropout", "embedding_dropout"})
 
 
 def _word_ids(speller: Speller, sequences: Sequences) -> Sequences:
-    found = {}
+    found: dict[int, NDArray[np.int32]] = {}
     for rows in scoring_batches(sequences, _CHARACTERS_AT_ONCE):
         texts = speller(torch.from_numpy(pad(sequences, rows))).ids.numpy().astype(np.int32)
         found.update(zip(rows.tolist(), (ids[ids != PAD] for ids in texts), strict=True))

@@ -12,6 +12,7 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from unhorse.data.batches import Encoded, Sequences, pad, scoring_batches
+from unhorse.data.examples import SEPARATOR, Pair
 from unhorse.data.folding import LEET, lookalikes, native_characters
 from unhorse.data.tokenizer import SPECIAL, Tokenizer
 from unhorse.errors import UnhorseError
@@ -28,8 +29,9 @@ _MOST_WINDOWS = 60_000
 _SAMPLED_CHARACTERS = 1.5e6  # More text would hardly change which windows are chosen.
 _WORD_SHARPNESS, _PAIR_SHARPNESS = 5.0, 3.0
 _PRIOR_TEXTS = 2
+_BIAS_TEXTS = 1000
 _BETWEEN_LETTERS = "-_*/·'~|,+•."
-_WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -3.0
+_WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -1.5
 
 
 @dataclass(frozen=True)
@@ -74,13 +76,13 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
         return torch.cat([words, votes.pair_keys(words, size)], 1)
 
     keys, counts = _counted(train, classes, words_and_pairs, size + _MOST_WEIGHTS // classes)
-    ratios, is_word = torch.from_numpy(_log_ratios(counts)), keys < size
-    ratios -= (ratios.amax(1, keepdim=True) + ratios.amin(1, keepdim=True)) / 2
-    words = torch.zeros(size, classes)
+    ratios, is_word = _log_ratios(counts), keys < size
+    ratios -= (ratios.max(1, keepdims=True) + ratios.min(1, keepdims=True)) / 2
+    words, pairs = np.zeros((size, classes), np.float32), _PAIR_SHARPNESS * ratios[~is_word]
     words[keys[is_word]] = _WORD_SHARPNESS * ratios[is_word]
     weights = {
-        "embedding.weight": words,
-        "pairs": torch.cat([torch.zeros(1, classes), _PAIR_SHARPNESS * ratios[~is_word]]),
+        "embedding.weight": torch.from_numpy(words),
+        "pairs": torch.cat([torch.zeros(1, classes), torch.from_numpy(pairs)]),
         "bias": torch.tensor(np.log(np.bincount(labels, minlength=classes) + 1)).float(),
         **Index.of(keys[~is_word]).state_dict(prefix="index."),
     }
@@ -90,8 +92,8 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
 
 def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int, target: int) -> ExactStart:
     """Start from the windows that some harmful class has more often than the harmless one."""
-    tokenizer = SingleCharacters.fit(texts)
-    views, native = monotone.Views(len(tokenizer.words)), native_characters(texts)
+    tokenizer, pairs = SingleCharacters.fit(texts), isinstance(texts[0], Pair)
+    views, native = monotone.Views(len(tokenizer.words), pairs=pairs), native_characters(texts)
     views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
     drawn = np.random.default_rng(0).permutation(len(texts))
     drawn = drawn[: np.searchsorted(np.cumsum([len(texts[row]) for row in drawn]), _SAMPLED_CHARACTERS) + 1]
@@ -106,12 +108,30 @@ def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int
     starting = torch.from_numpy(_WINDOW_SLOPE * ratios[chosen] + _WINDOW_OFFSET)
     weights = {
         "embedding.weight": torch.cat([torch.zeros(1, classes), starting]),
-        "bias": torch.full((classes,), -2.0),
+        "bias": torch.zeros(classes),
         **Index.of(keys[chosen]).state_dict(prefix="index."),
         **views.state_dict(prefix="views."),
     }
-    sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target)
-    return ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+    sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target, pairs)
+    start = ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+    weights["bias"] = _halfway(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
+    return start
+
+
+@torch.no_grad()
+def _halfway(network: ExactNetwork[Any], sample: Encoded, target: int) -> Tensor:
+    """Return the bias that puts each class's boundary halfway between its texts and the harmless ones."""
+    sums, texts, labels = (
+        torch.zeros(network.classes, network.classes),
+        torch.ones(network.classes),
+        sample.labels,
+    )
+    for rows in scoring_batches(sample.sequences, network.tokens_at_once):
+        logits, own = network(torch.from_numpy(pad(sample.sequences, rows))), torch.from_numpy(labels[rows])
+        sums.index_add_(0, own, logits - logits[:, target, None])
+        texts += own.bincount(minlength=network.classes)
+    means = sums / texts[:, None]
+    return -(means.diagonal() + means[target]) / (2 * monotone.BIAS_SCALE)
 
 
 def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
@@ -120,9 +140,11 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     numbers: dict[str, int] = {}
 
     def code(seen: str, *, runs: bool) -> int:
-        return 2 * numbers.setdefault(seen, len(numbers) + 1) + runs
+        return 2 * numbers.setdefault(seen, len(numbers) + 2) + runs  # Lower codes have their own meanings.
 
     def codes(character: str) -> list[int]:
+        if character == SEPARATOR.strip():
+            return [monotone.BETWEEN_HALVES] * len(monotone.WIDTHS)
         plain = (character if character in native else lookalikes().get(character, character)).lower()
         is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
         letter = leet.get(plain, plain).replace("l", "i")
@@ -130,7 +152,7 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
         return [
             code(letter, runs=True) if is_letter or plain in leet else 0,
             0 if is_gap else code(shape, runs=shape != "0"),
-            code(plain, runs=not plain.isdigit()),
+            monotone.SPACE if plain == " " else code(plain, runs=not plain.isdigit()),
         ]
 
     return torch.tensor([codes(character) for character in alphabet]).T
