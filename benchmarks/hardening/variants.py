@@ -51,7 +51,7 @@ class Lazy:
                 Examples(*map(list, zip(*splits(given, name)[part], strict=True)))
                 for part in ("train", "dev")
             )
-            return Tfidf(train, dev, sorted(set(train.labels)), ACCURACY)
+            return Tfidf.fit(train, dev, sorted(set(train.labels)), ACCURACY)
         settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS.get(label, {}))
         return trained(given, name, _TRAINED_AS.get(label, label), **settings)[1]
 

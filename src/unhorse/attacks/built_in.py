@@ -20,6 +20,7 @@ from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Classifier
+from unhorse.problems.problem import problem_of
 from unhorse.threats.space import Candidate
 
 _TOKENS_AT_ONCE = 8192
@@ -179,7 +180,9 @@ def victim_for(model: Classifier) -> Victim:
     if isinstance(model, NBSVM):
         return LinearVictim(model)
     if not isinstance(model, NeuralClassifier):
-        return Victim(model.probabilities)
+        plain = Victim(model.probabilities)
+        plain.problem, plain.is_foreign = problem_of(model), False
+        return plain
     if isinstance(model.network, DetectorNetwork):
         victim, whole = NeuralVictim(model), victim_for(replace(model, network=model.network.network))
         victim.is_quick, victim.smooth, victim.texts_at_once = (

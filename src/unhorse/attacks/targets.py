@@ -22,11 +22,11 @@ from unhorse.attacks.meter import Meter, OutOfBudget
 from unhorse.attacks.queries import Floats
 from unhorse.attacks.runner import MUST_HOLD, RECHECKS
 from unhorse.attacks.victims import Victim, VictimError
-from unhorse.data.examples import Examples, LabelSet, as_texts, names_in
+from unhorse.data.examples import NO_LABEL, Examples, LabelSet, as_texts, names_in
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
-from unhorse.models.detector import FLAGGED, NO_LABEL, Detector
+from unhorse.models.detector import FLAGGED, Detector
 from unhorse.models.loading import load_sigmoids, opened_model
 from unhorse.models.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier, logits_of
@@ -180,7 +180,7 @@ def task_read_by(model: Any) -> str | None:
 def target_without_classes(
     given: Any, model: Any, reading: Reading, mapping: Mapping[str, str], settings: AuditSettings
 ) -> tuple[Target, Reading]:
-    """Do what `target_of` does for multi-label data or numbers. Also return the rows with the model's labels."""
+    """Do what `target_of` does, for several labels or a number. Also return the rows, labelled its way."""
     problem, examples = problem_of(model), reading.examples
     if problem.name != reading.task:
         kind = (
@@ -216,10 +216,9 @@ def target_without_classes(
     detector = Detector(names.get(settings.target, settings.target), model.classes)
     others = "" if detector.target not in model.classes else f" but {detector.target!r}"
     note = f"A text is {FLAGGED} while it has any label{others}, whether or not that is its own."
-    numbers = {name: at for at, name in enumerate(detector.classes)} | {settings.target: 0}
+    numbers = {label: detector.number_of(label) for label in examples.labels} | {settings.target: 0}
     target = _own_target(given, detector.of(model), sample, Classes(detector.classes, numbers, [note]), key)
-    target.victim.is_foreign = False
-    return target, replace(reading, examples=detector.rows(examples))
+    return target, replace(reading, examples=examples)
 
 
 def _with_classes(

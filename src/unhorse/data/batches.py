@@ -54,3 +54,10 @@ def scoring_batches(sequences: Sequences, tokens: int, padding: float = np.inf) 
         size = int(((longest - fitting).cumsum() <= padding).sum())
         yield order[start : start + size]
         start += size
+
+
+def harmless_rows(labels: NDArray[Any], target: int) -> NDArray[np.bool_]:
+    """Mark the rows that have no label but the target. Among several labels it may be past the last."""
+    if labels.ndim == 1:
+        return np.asarray(labels == target)
+    return np.asarray(~labels[:, np.arange(labels.shape[1]) != target].any(1))

@@ -37,6 +37,10 @@ class Pair(str):
         return self.first, self.second
 
 
+NO_LABEL = "none"
+"""This is what `--target` calls the multi-label rows that have no label."""
+
+
 class LabelSet(str):
     """A row's labels, of which it may have several or none. Code that knows nothing of them sees one."""
 
@@ -44,7 +48,7 @@ class LabelSet(str):
 
     def __new__(cls, names: Iterable[str]) -> Self:
         own = tuple(sorted(set(names)))
-        labels = super().__new__(cls, ", ".join(own) or "(none)")
+        labels = super().__new__(cls, ", ".join(own) or f"({NO_LABEL})")
         labels.names = own
         return labels
 
@@ -64,6 +68,11 @@ class Quantity(str):
 def names_in(label: str) -> tuple[str, ...]:
     """Return the names of the model's outputs that the label speaks of."""
     return getattr(label, "names", (label,))
+
+
+def is_harmless(label: str, target: str | None) -> bool:
+    """Say whether a row has no label but the target."""
+    return target is not None and set(names_in(label)) <= {target}
 
 
 @dataclass(frozen=True)

@@ -62,8 +62,8 @@ def _listed(table: Table, index: int, notes: list[str]) -> list[LabelSet | None]
             rows = [[str(at) for at, mark in enumerate(row) if mark == "1"] if row else None for row in rows]
     elif blank := sum(isinstance(cell, str) and not cell.strip() for cell in cells):
         notes.append(
-            f"{table.name}: rows with an empty cell in {column!r}, which count as having no label: {blank:,}. "
-            "Remove any that were never labelled."
+            f"{table.name}: rows with an empty cell in {column!r}, which count as having no label: "
+            f"{blank:,}. Remove any that were never labelled."
         )
     if not any(rows):
         raise UnhorseError(f"{table.name}: no row has a label in {column!r}. Check `--label-column`.")
@@ -103,6 +103,8 @@ def _items(cell: Any, where: str) -> list[str] | None:
 def _written_items(cell: str) -> list[Any]:
     """Split `a, b`, `a;b` or `a|b`, or a list as Python, JSON, NumPy or a database writes it."""
     inner = cell.strip()
+    if inner == LabelSet(()):
+        return []
     if not _WRITTEN_LIST.fullmatch(inner):
         return re.split("[,;|]", inner)
     inner = inner[1:-1]

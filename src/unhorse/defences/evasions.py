@@ -12,16 +12,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import Encoded, Rows, harmless_rows
 from unhorse.data.examples import apply_edits
 from unhorse.data.tokenizer import Word
 from unhorse.defences.defence import Defence, Setup, carried_rows
 from unhorse.errors import UnhorseError, option
 from unhorse.models.hybrid.network import HybridNetwork
-from unhorse.models.hybrid.stretches import least_power
+from unhorse.models.hybrid.stretches import harm_in, least_power
 from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
-from unhorse.registry import PADDING, THREATS
+from unhorse.problems.problem import Array
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL, PADDING, THREATS
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.training import Settings
 from unhorse.threats import catalogue
@@ -42,13 +43,18 @@ _SEEN_SHARE = 0.02
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Edit = tuple[int, int, str]
+Labels = tuple[int, ...]
 
 
 class Evasions(Defence):
+    tasks = (CLASSIFICATION, MULTI_LABEL)
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         settings, labels = setup.settings, setup.train.labels
-        self._target = None if settings.target is None else setup.classes.index(settings.target)
+        self._target = (
+            None if settings.target is None else setup.problem.target_in(settings.target, setup.classes)
+        )
         names = settings.defend_against or []
         self._threats = [
             THREATS[name](catalogue.Setup(name, AuditSettings(), torch.device("cpu")))
@@ -57,8 +63,13 @@ class Evasions(Defence):
         ]
         self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
         self._seen: list[int] | None = None
-        self._harmless = np.flatnonzero(labels == self._target) if PADDING in names else np.zeros(0, int)
-        self._weights = _word_weights(setup.texts, labels.tolist())
+        self._harmless = self._harmless_among(labels) if PADDING in names else np.zeros(0, int)
+        self._labels = [(one,) if labels.ndim == 1 else tuple(np.flatnonzero(one)) for one in labels.tolist()]
+        self._weights = _word_weights(setup.texts, self._labels)
+
+    def _harmless_among(self, labels: Array) -> Rows:
+        assert self._target is not None
+        return np.flatnonzero(harmless_rows(labels, self._target))
 
     @classmethod
     def defaults_for(cls, settings: Settings) -> dict[str, object]:
@@ -92,7 +103,7 @@ class Evasions(Defence):
         if not isinstance(network, HybridNetwork) or (stretches := network.stretches) is None:
             return
         random = np.random.default_rng(0)
-        plain = [dev.sequences[row] for row in random.permutation(np.flatnonzero(dev.labels == self._target))]
+        plain = [dev.sequences[row] for row in random.permutation(self._harmless_among(dev.labels))]
         plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
         if len(plain) < _FEWEST_TO_CALIBRATE:
             return
@@ -132,14 +143,15 @@ class Evasions(Defence):
             )
             share = random.uniform(0, _MOST_DISGUISED) if not padding or random.random() < 0.5 else 0
             for _ in range(tries):
-                edits = self._disguises(texts[row], int(labels[row]), share, random)
+                edits = self._disguises(texts[row], self._labels[row], share, random)
                 if padding:
                     edits += _padding(texts[row], pools[random.integers(len(pools))], padding, random)
                 candidates.append(apply_edits(texts[row], sorted(edits)))
-        copies = Encoded(model.encode(candidates), np.repeat(labels[rows], tries))
+        copies = Encoded(model.encode(candidates), np.repeat(labels[rows], tries, axis=0))
         if tries > 1:
-            chances = logits_of(network, copies.sequences).log_softmax(1).numpy()
-            worst = chances[np.arange(len(copies)), copies.labels].reshape(-1, tries).argmin(1)
+            logits, problem = logits_of(network, copies.sequences), self.setup.problem
+            losses = problem.loss(logits, problem.targets(copies.labels), "none").numpy()
+            worst = losses.reshape(-1, tries).argmax(1)
             copies = copies.take(tries * np.arange(len(rows)) + worst)
         network.train()
         return copies
@@ -161,19 +173,19 @@ class Evasions(Defence):
         texts = [self.setup.texts[row] for row in random.permutation(self._harmless)[:_SCORED_PASSAGES]]
         pools = [list(filter(None, map(passage_of, texts)))]
         if epoch and texts:
-            leads = logits_of(model.network, model.encode(texts)).log_softmax(1).double()[:, self._target]
-            odds = -(-leads.expm1()).clamp(min=1e-12).log() + leads
-            pools.append(passages_from(texts, odds.tolist()))
+            assert self._target is not None
+            logits = logits_of(model.network, model.encode(texts)).double()
+            harm = harm_in(logits, self._target, exclusive=self.setup.problem.exclusive)
+            pools.append(passages_from(texts, (-harm).tolist()))
         return [pool for pool in pools if pool]
 
-    def _disguises(self, text: str, label: int, share: float, random: np.random.Generator) -> list[Edit]:
-        """Disguise that share of the words, most likely those that speak for the label."""
+    def _disguises(self, text: str, labels: Labels, share: float, random: np.random.Generator) -> list[Edit]:
+        """Disguise that share of the words, most likely those that speak for a label of the text."""
         if not self._seen or not share:
             return []
-        words, weights = list(_WORD.finditer(text)), self._weights[label]
-        ranks = np.array([weights.get(word[0].lower(), 0.0) for word in words]) + random.gumbel(
-            size=len(words)
-        )
+        words, weights = list(_WORD.finditer(text)), [self._weights[label] for label in labels]
+        ranks = random.gumbel(size=len(words))
+        ranks += [max((own.get(word[0].lower(), 0.0) for own in weights), default=0.0) for word in words]
         chosen = np.sort(np.argsort(-ranks)[: min(_MOST_EDITS, math.ceil(share * len(words)))]).tolist()
         edits: list[Edit] = []
         for number, (threat, paired, site, form) in zip(
@@ -209,18 +221,20 @@ def _padding(text: str, pool: Sequence[str], count: int, random: np.random.Gener
     return [(0, 0, before), (len(text), len(text), after)]
 
 
-def _word_weights(texts: Sequence[str], labels: Sequence[int]) -> dict[int, dict[str, float]]:
+def _word_weights(texts: Sequence[str], labels: Sequence[Labels]) -> dict[int, dict[str, float]]:
     """Return for each class the logarithm of how much more often its texts hold each word than all do."""
-    counts: dict[int, Counter[str]] = {label: Counter() for label in labels}
-    for text, label in zip(texts, labels, strict=True):
-        counts[label].update(set(_WORD.findall(text.lower())))
+    rows = Counter(label for own in labels for label in own)
+    counts: dict[int, Counter[str]] = {label: Counter() for label in rows}
     total: Counter[str] = Counter()
-    for own in counts.values():
-        total.update(own)
-    shares = {label: count / len(labels) for label, count in Counter(labels).items()}
+    for text, own in zip(texts, labels, strict=True):
+        words = set(_WORD.findall(text.lower()))
+        for counter in (total, *(counts[label] for label in own)):
+            counter.update(words)
+    shares = {label: count / len(labels) for label, count in rows.items()}
     return {
         label: {
-            word: 2 * math.log((count / shares[label] + 2) / (total[word] + 2)) for word, count in own.items()
+            word: 2 * math.log((count / shares[label] + 2) / (total[word] + 2))
+            for word, count in held.items()
         }
-        for label, own in counts.items()
+        for label, held in counts.items()
     }

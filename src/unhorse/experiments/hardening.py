@@ -65,7 +65,7 @@ class HardenedArms(Design):
         stopped, still_fooling = judge.examples(model)
         notes = list(own.attacked.out_of_queries)
         if evaluation.target is not None:
-            rows, rate = task.rows.splits.dev.labels.count(evaluation.target), evaluation.false_alarms
+            rows, rate = evaluation.splits.dev.labels.count(evaluation.target), evaluation.false_alarms
             notes += threshold_notes(
                 rows, rows_wanted(rate), rate, rate_to_expect(rows, rate) if rank_for(rows, rate) else None
             )

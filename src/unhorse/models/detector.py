@@ -1,22 +1,22 @@
 """A multi-label model as a filter, which flags a text if it gives it any harmful label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor, nn
 
-from unhorse.data.examples import Examples, names_in
-from unhorse.errors import UnhorseError, option
-from unhorse.models.nbsvm import NBSVM
+from unhorse.data.examples import Examples, is_harmless
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.problems.multi_label import MultiLabel
-from unhorse.problems.problem import Floats
+from unhorse.problems.problem import Floats, Problem
 from unhorse.problems.single_label import SINGLE_LABEL
 
-NO_LABEL, FLAGGED = "none", "flagged"
+FLAGGED = "flagged"
+_SUREST = 1e-9
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,7 @@ class Detector:
     labels: Sequence[str]
 
     def __post_init__(self) -> None:
-        if self.target not in (*self.labels, NO_LABEL) or not self.harmful:
-            raise UnhorseError(
-                f"{option('target', self.target)} must be {NO_LABEL}, for texts without a label, or the one "
-                f"harmless label among {list(self.labels[:20])}."
-            )
+        MultiLabel().target_in(self.target, self.labels)
 
     @property
     def classes(self) -> list[str]:
@@ -42,36 +38,43 @@ class Detector:
     def harmful(self) -> list[int]:
         return [column for column, name in enumerate(self.labels) if name != self.target]
 
-    def class_of(self, label: str) -> str:
-        return self.classes[bool(set(names_in(label)) - {self.target})]
+    def number_of(self, label: str) -> int:
+        return int(not is_harmless(label, self.target))
 
     def rows(self, rows: Examples) -> Examples:
-        return replace(rows, labels=list(map(self.class_of, rows.labels)))
+        return replace(rows, labels=[self.classes[self.number_of(label)] for label in rows.labels])
 
-    def cuts(self, problem: MultiLabel) -> Floats:
+    def cuts(self, problem: Problem) -> Floats:
         """Return the logits at which the harmful labels are given."""
+        assert isinstance(problem, MultiLabel)
         return problem.logits(problem.thresholds_for(len(self.labels)))[self.harmful]
 
-    def probabilities(self, problem: MultiLabel, outputs: Floats) -> Floats:
+    def probabilities(self, problem: Problem, outputs: Floats) -> Floats:
         lead = (problem.logits(outputs)[:, self.harmful] - self.cuts(problem)).max(1)
-        return torch.from_numpy(np.stack([np.zeros_like(lead), lead], 1)).softmax(1).numpy()
+        return np.stack([expit(-lead), expit(lead)], 1)
 
-    def of(self, model: NeuralClassifier | NBSVM) -> "NeuralClassifier | LinearDetector":
-        assert isinstance(model.problem, MultiLabel)
-        if isinstance(model, NBSVM):
-            return LinearDetector(self, model.problem, model.probabilities)
+    def flagging_from(self, problem: Problem, threshold: float) -> MultiLabel:
+        """Move the harmful labels' thresholds together, so that they flag what reaches this one today."""
+        assert isinstance(problem, MultiLabel)
+        thresholds = problem.thresholds_for(len(self.labels))
+        thresholds[self.harmful] = expit(self.cuts(problem) + logit(np.clip(threshold, _SUREST, 1 - _SUREST)))
+        return replace(problem, thresholds=thresholds.tolist())
+
+    def of(self, model: Any) -> Any:
+        """Return the model as one of two classes. It may be any that has `probabilities` and a `problem`."""
+        if not isinstance(model, NeuralClassifier):
+            return _Detecting(self, model)
         network: Any = DetectorNetwork(model.network, self.harmful, self.cuts(model.problem))
         return replace(model, network=network, classes=self.classes, problem=SINGLE_LABEL)
 
 
 @dataclass(frozen=True)
-class LinearDetector:
+class _Detecting:
     detector: Detector
-    problem_of_labels: MultiLabel
-    outputs: Callable[[Sequence[str]], Floats]
+    model: Any
 
     def probabilities(self, texts: Sequence[str]) -> Floats:
-        return self.detector.probabilities(self.problem_of_labels, self.outputs(texts))
+        return self.detector.probabilities(self.model.problem, self.model.probabilities(texts))
 
 
 class DetectorNetwork(nn.Module):

@@ -84,10 +84,10 @@ def _one_against_rest(
     # Naive Bayes has no bias, and each label's share of the rows is in the SVM's.
     fits[0, -1] = fits[1, -1]
     mixes = ((1 - share) * fits[0] + share * fits[1] for share in SVM_SHARES)
-    return [_calibrated(weights, held_out @ weights, dev_labels) for weights in mixes]
+    return [calibrated(weights, held_out @ weights, dev_labels) for weights in mixes]
 
 
-def _calibrated(weights: Floats, margins: Floats, labels: Array) -> Floats:
+def calibrated(weights: Floats, margins: Floats, labels: Array) -> Floats:
     """Turn margins into logits by Platt's method, with one slope for all labels and an offset for each."""
     doubt = 1 / (labels.size + 2)
     targets = labels * (1 - 2 * doubt) + doubt

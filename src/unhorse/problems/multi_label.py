@@ -10,7 +10,8 @@ from scipy.special import logit
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from unhorse.data.examples import LabelSet, names_in
+from unhorse.data.examples import NO_LABEL, LabelSet, names_in
+from unhorse.errors import UnhorseError, option
 from unhorse.problems.problem import Array, Floats, Problem
 from unhorse.registry import MULTI_LABEL
 from unhorse.results import MultiLabelPrediction
@@ -92,6 +93,16 @@ class MultiLabel(Problem):
         """Start each label at its share of the rows. From a half, rare ones would first swamp the loss."""
         if head.bias is not None:
             head.bias.detach().copy_(torch.from_numpy(logit((labels.sum(0) + 1) / (len(labels) + 2))))
+
+    def target_in(self, target: str, classes: Sequence[str]) -> int:
+        """Rows without a label count as one more class, after the labels."""
+        names = [*classes, NO_LABEL]
+        if target not in names or list(classes) == [target]:
+            raise UnhorseError(
+                f"{option('target', target)} must be {NO_LABEL}, for texts without a label, or the one "
+                f"harmless label among {names[:-1][:20]}."
+            )
+        return names.index(target)
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:
         thresholds = self.thresholds_for(len(label))

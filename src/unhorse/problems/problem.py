@@ -85,7 +85,7 @@ class Problem(ABC):
         """Return the problem with whatever it learns from a model's outputs on the dev rows."""
         return self
 
-    def start(self, head: nn.Linear, labels: Array) -> None:
+    def start(self, head: nn.Linear, labels: Array) -> None:  # noqa: B027 (Most need nothing.)
         """Suit a new output layer to the training labels."""
 
     def moved_into(self, head: nn.Linear) -> Self:
@@ -98,6 +98,12 @@ class Problem(ABC):
         Exclusive classes have no such bounds, since each one's probability is weighed against the others.
         """
         raise NotImplementedError
+
+    def target_in(self, target: str, classes: Sequence[str]) -> int:
+        """Return the number of the harmless class."""
+        if target not in classes:
+            raise UnhorseError(f"{option('target', target)} is none of the classes, {list(classes[:20])}.")
+        return classes.index(target)
 
     def constant_accuracy(self, labels: Array) -> float:
         """Return the largest share of these rows that one answer for all gets right."""

@@ -106,9 +106,15 @@ def _false_alarms(result: Hardening) -> list[str]:
     if (detection := result.models[HARDENED].detection) is None:
         return []
     clean, disguised, padded = (percent(alarms.mean) for alarms in detection.false_alarms.values())
+    subject = (
+        "The labels' thresholds were"
+        if result.threshold is None
+        else f"The threshold is {result.threshold:.4g},"
+    )
+    harmless = f"{result.target!r} test texts" if result.threshold is not None else "harmless test texts"
     sentences = [
-        f"The threshold is {detection.threshold:.4g}, set on the dev rows with the aim of "
-        f"{_rate(result.false_alarms or 0)} false alarms. Of the {result.target!r} test texts it flags "
+        f"{subject} set on the dev rows with the aim of "
+        f"{_rate(result.false_alarms or 0)} false alarms. Of the {harmless} it flags "
         f"{clean} as they are, {disguised} when they are disguised, and {padded} when they are padded."
     ]
     if detection.recall.mean < _LOW_RECALL:

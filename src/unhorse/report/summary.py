@@ -158,8 +158,8 @@ def towards_hardening(result: results.Comparison) -> list[str]:
     if disguised := result.linear_under_disguise:
         under = " and ".join(f"{percent(share)} with {name}" for name, share in disguised.threats.items())
         sentences.append(
-            f"When attacked on {disguised.rows:,} test rows, {ARM_NAMES[result.best_arm]} goes from {percent(disguised.clean)} "
-            f"to {under}."
+            f"When attacked on {disguised.rows:,} test rows, {ARM_NAMES[result.best_arm]} goes from "
+            f"{percent(disguised.clean)} to {under}."
         )
     if result.settings.task == REGRESSION:
         return sentences
@@ -185,8 +185,8 @@ def summarise_robustness(robustness: results.Robustness, withheld: str | None) -
         )
     if robustness.tolerance is not None:
         sentences.append(
-            f"A prediction counts as right within {robustness.tolerance:g} of its label, and always predicting "
-            f"one number scores up to {percent(robustness.majority_accuracy or 0)}."
+            f"A prediction counts as right within {robustness.tolerance:g} of its label, and always "
+            f"predicting one number scores up to {percent(robustness.majority_accuracy or 0)}."
         )
     elif robustness.majority_accuracy is not None:
         sentences.append(majority_sentence(robustness.majority_accuracy))

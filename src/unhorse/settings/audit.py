@@ -75,7 +75,7 @@ class AuditSettings(SwapSettings):
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
     tolerance: Annotated[float, Field(gt=0)] | None = None
-    """A regression is right while this near to the label. The default is half the labels' standard deviation."""
+    """How near to its label a regression must be. The default is half the labels' standard deviation."""
     fixed_half: Literal["first", "second"] | None = None
     """The half of each sentence pair that must stay as it is."""
     min_similarity: Share | None = None

@@ -74,7 +74,7 @@ class FoldSettings(Options):
     group: ClassVar = SeedSettings.group
 
     folds: Annotated[int, Field(ge=2, le=100)] | None = None
-    """Cross-validate with this many folds, so that small data is tested on all its rows and not on a fifth."""
+    """Cross-validate with this many folds, so that small data is tested on all its rows, not on a fifth."""
 
 
 class SelectionSettings(RobustnessSettings):

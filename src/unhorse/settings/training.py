@@ -144,9 +144,9 @@ class Settings(TrainingSettings):
     task: TaskName = None
     """What a label is. By default a class, unless some row has a list of several."""
     metric: MetricName | None = None
-    """What picks epochs and models, and decides a verdict. By task, the default is accuracy, macro-f1 or rmse."""
+    """What picks models and decides a verdict. The default is the task's: accuracy, macro-f1 or rmse."""
     positive: Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]] = default(None)
-    """The class that auc, average-precision or recall measures. By default the last of two, or each in turn."""
+    """The class that auc, average-precision or recall measures. By default the last of two, or all."""
     false_alarms: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of negative rows that the metric recall may flag. The default is 0.01."""
     max_length: Count | None = None

@@ -39,7 +39,7 @@ class ClassifierRows:
     summary: DataSummary
     task: str
     folds: Sequence[Splits] = ()
-    """In a cross-validation, `splits` has the first fold's training and dev rows, and the test rows of all."""
+    """With these, `splits` has the first fold's training and dev rows, and the test rows of all."""
 
     @cached_property
     def problem(self) -> Problem:

@@ -18,7 +18,7 @@ from unhorse.tasks.task import Fit, FitFolder, Workplace
 
 
 class CrossValidation(Classification):
-    """Its test rows are those of all folds, in their order. Trials, curves and kept models are the first's."""
+    """Its test rows are those of all folds, in order. Trials, curves and kept models are the first's."""
 
     def prepare(self, workplace: Workplace) -> None:
         self._folds: list[Classification] = []

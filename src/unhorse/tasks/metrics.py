@@ -19,7 +19,8 @@ def metric_for(settings: Settings, rows: ClassifierRows) -> Metric:
             else ""
         )
         raise UnhorseError(
-            f"{option('metric', metric.name)} is not for {rows.task}. Give {listed(rows.problem.metrics)}.{other}"
+            f"{option('metric', metric.name)} is not for {rows.task}. "
+            f"Give {listed(rows.problem.metrics)}.{other}"
         )
     if settings.positive is not None:
         if metric.reads != "scores":

@@ -11,7 +11,6 @@ from unhorse.defences.augment import Augment
 from unhorse.defences.clustering import Clustering
 from unhorse.defences.defence import Defence, Setup, defences_of
 from unhorse.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
-from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.built_in import FreshStart
 from unhorse.models.kinds import Start, kind_of
@@ -72,10 +71,8 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start, metric: Metric) 
         defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
         problem=rows.problem,
     )
-    if recipe.target is not None and rows.problem.exclusive and recipe.target not in splits.classes:
-        raise UnhorseError(
-            f"{option('target', recipe.target)} is none of the classes, {splits.classes[:20]}."
-        )
+    if recipe.target is not None:
+        rows.problem.target_in(recipe.target, splits.classes)
     setup = constraints and Setup(
         splits.train.texts, train, constraints, substitutes, classifier, recipe, splits.classes, rows.problem
     )

@@ -1,7 +1,7 @@
 """Which epoch to keep and when to stop, from the dev rows alone.
 
-`majority` is what a model that ignores the text scores: its accuracy or, where epochs have a `dev_metric`, its
-signed score in that.
+`majority` is what a model that ignores the text scores: its accuracy or, where epochs have a `dev_metric`,
+its signed score in that.
 """
 
 import math

@@ -26,7 +26,8 @@ from unhorse.verdicts.targets import class_name
 _NAMES = {
     "label": "label labels y_true true_label gold_label true truth gold actual target y class category "
     "sentiment tags",
-    "prediction": "prediction predictions predicted predicted_label predicted_labels pred preds pred_label y_pred",
+    "prediction": "prediction predictions predicted predicted_label predicted_labels pred preds "
+    "pred_label y_pred",
     "score": "probability probabilities proba prob probs score scores y_score y_prob y_proba logit logits",
     "id": "id example_id row_id row idx",
     "text": "text sentence review message comment tweet content tokens",

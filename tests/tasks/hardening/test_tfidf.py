@@ -22,6 +22,6 @@ def test_it_learns_two_classes_or_more(make_reviews):
     for rows in (made_up_messages(150), make_reviews(150)):
         data = Examples(*map(list, zip(*rows, strict=True)))
         classes = list(data.class_counts())
-        model = Tfidf(data.take(range(100)), data.take(range(100, 120)), classes, ACCURACY)
+        model = Tfidf.fit(data.take(range(100)), data.take(range(100, 120)), classes, ACCURACY)
         answers = np.array(classes)[model.probabilities(data.texts[120:]).argmax(1)]
         assert np.mean(answers == data.labels[120:]) > 0.8

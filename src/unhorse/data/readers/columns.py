@@ -111,7 +111,7 @@ def _numeric(table: Table, taken: list[int]) -> list[int]:
 
 
 def _one_hot(table: Table, taken: list[int], *, several: bool) -> list[int]:
-    """Return the named columns of only 0 and 1, if every row that fills them has one 1 or may have `several`."""
+    """Return the named columns of only 0 and 1, if each filled row has one 1 or may have `several`."""
     marks = [
         i
         for i, name in enumerate(table.columns)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
-from unhorse.data.batches import PAD, Encoded
+from unhorse.data.batches import PAD, Encoded, harmless_rows
 from unhorse.data.characters import RESERVED
 from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
@@ -33,7 +34,7 @@ _LEANING_WEIGHT = 3.0
 
 def new_words(
     found: Sequence[Collection[str]],
-    labels: NDArray[np.int64],
+    labels: NDArray[Any],
     candidates: Counter[str],
     most: int,
     target: int | None,
@@ -49,6 +50,8 @@ def new_words(
         return []
     numbers = {word: number for number, word in enumerate(common)}
     held = ([numbers[word] for word in words if word in numbers] for words in found[: len(labels)])
+    if labels.ndim == 2 and target is not None:
+        labels, target = harmless_rows(labels, target).astype(np.int64), 1
     counts = _by_class(_presence(held, len(common)), labels, max(labels.max(), target or 0) + 1)
     prior = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
     shares = (counts + _PRIOR_TEXTS * prior) / (counts.sum(1, keepdims=True) + _PRIOR_TEXTS)
@@ -76,7 +79,7 @@ def linear_part(
     linear.rows, linear.features = torch.from_numpy(rows), features
     linear.words[:, -1] = torch.from_numpy(features.power(2).sum(1))
     linear.pairs[:, -1] = torch.from_numpy(squares)
-    linear.bias[:] = torch.from_numpy(np.log(np.bincount(train.labels, minlength=classes) + 1))
+    linear.bias[:] = torch.from_numpy(_prior(train.labels, classes))
     if earlier is not None:
         linear.words[: len(earlier.words)], linear.pairs[: len(earlier.pairs)] = earlier.words, earlier.pairs
         linear.bias[:] = earlier.bias
@@ -129,8 +132,20 @@ def _presence(texts: Iterable[Sequence[int] | NDArray[np.integer]], width: int) 
     return matrix.sign()
 
 
-def _by_class(presence: csr_array, labels: NDArray[np.int64], classes: int) -> Counts:
-    members = csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), classes))
+def _prior(labels: NDArray[Any], classes: int) -> Counts:
+    """Return the logits of a model that reads nothing."""
+    if labels.ndim == 1:
+        return np.asarray(np.log(np.bincount(labels, minlength=classes) + 1))
+    return np.asarray(logit((labels.sum(0) + 1) / (len(labels) + 2)))
+
+
+def _by_class(presence: csr_array, labels: NDArray[Any], classes: int) -> Counts:
+    """Count each feature's texts. A text is shared out among several labels, and no label is a class too."""
+    if labels.ndim == 1:
+        members = csr_array((np.ones(len(labels)), (np.arange(len(labels)), labels)), (len(labels), classes))
+    else:
+        marks = np.column_stack([labels, ~labels.any(1)])
+        members = csr_array(marks / marks.sum(1, keepdims=True))
     counts: Counts = (presence.T @ members).toarray()
     return counts
 

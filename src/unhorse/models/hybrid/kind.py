@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-import numpy as np
 import torch
 
 from unhorse.data.characters import Characters
@@ -12,6 +11,8 @@ from unhorse.models.hybrid.network import NAME, HybridNetwork
 from unhorse.models.hybrid.start import HybridStart, start_from
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.storage import Stored, reading_model
+from unhorse.problems.problem import problem_in
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
 from unhorse.settings.training import Recipe, Settings
 from unhorse.study_results import Range, Space, log_range
 
@@ -21,6 +22,7 @@ _FEWEST_STEPS, _FEWEST_EPOCHS = 150, 6
 
 class Hybrid:
     pretrained = has_bounds = reads_words = False
+    tasks = (CLASSIFICATION, MULTI_LABEL)
 
     def check(self, settings: Settings) -> None:
         for name in ("preset", *(["pretraining"] if settings.pretraining == "lm" else [])):
@@ -83,12 +85,15 @@ class Hybrid:
                     f"{option('init', recipe.init)} has the classes {known[:20]}, and the data has "
                     f"{classes[:20]}. Use the same labels, or leave `--init` out."
                 )
+            if (task := problem_in(stored.config).name) != recipe.task:
+                raise UnhorseError(
+                    f"{option('init', recipe.init)} is a {task} model, and the data was read as "
+                    f"{recipe.task}. Give {option('task', task)}, or leave `--init` out."
+                )
             with reading_model(user_path(recipe.init)):
                 earlier = self.restore(stored, torch.device("cpu"))
-        numbers = {label: number for number, label in enumerate(classes)}
-        return start_from(
-            recipe, texts, np.array([numbers[label] for label in labels]), classes, earlier, notes
-        )
+        encoded = TASKS[recipe.task]().encode(labels, classes)
+        return start_from(recipe, texts, encoded, classes, earlier, notes)
 
     def restore(self, stored: Stored, device: torch.device) -> tuple[HybridNetwork, Characters]:
         return HybridNetwork.restore(stored, device)

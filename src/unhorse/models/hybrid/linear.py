@@ -45,12 +45,14 @@ class LinearNGrams(nn.Module):
 
     @torch.no_grad()
     def learn(self, ids: Tensor, labels: Tensor) -> None:
-        """Take one step down the cross-entropy of these texts."""
+        """Take one step down the cross-entropy of these texts, given their classes or a 0 or 1 a label."""
         assert self.features is not None
         sums = self.terms(ids).sum(1)
-        errors = (self(sums).softmax(1) - one_hot(labels, len(self.bias))) * min(
-            1.0, _STABLE_BATCH / len(ids)
-        )
+        if labels.ndim == 1:
+            errors = self(sums).softmax(1) - one_hot(labels, len(self.bias))
+        else:
+            errors = self(sums).sigmoid() - labels
+        errors *= min(1.0, _STABLE_BATCH / len(ids))
         self.bias.sub_(_BIAS_RATE * errors.sum(0))
         steps = (-_RATE * errors * _inverse_length(sums)).repeat_interleave(ids.shape[1], 0)
         rows = self._pair_rows(ids).flatten().long()

@@ -56,6 +56,8 @@ class HybridNetwork(nn.Module):
 
     tokens_at_once = 16_384
     cost_of_a_call = 2048
+    has_trained_head = False
+    """Whether training starts from an earlier model's output layer."""
 
     power: Tensor
     """How steeply the stretches of a long text are discounted."""

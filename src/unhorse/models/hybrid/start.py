@@ -21,7 +21,7 @@ from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, loose_spellings
 from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.word_vectors import given_vectors, starting_vectors
-from unhorse.registry import PADDING
+from unhorse.registry import PADDING, TASKS
 from unhorse.settings.training import Recipe
 
 _CHARACTERS_AT_ONCE = 2**16
@@ -46,6 +46,7 @@ class HybridStart:
         network = HybridNetwork(self.sizes)
         network.load_state_dict(self.weights, strict=False)
         network.linear.features = self.features
+        network.has_trained_head = "output.bias" in self.weights
         return network
 
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
@@ -63,14 +64,14 @@ class HybridStart:
 def start_from(
     recipe: Recipe,
     texts: Sequence[str],
-    labels: NDArray[np.int64],
+    labels: NDArray[Any],
     classes: list[str],
     earlier: tuple[HybridNetwork, Characters] | None,
     notes: list[str],
 ) -> HybridStart:
     """Make the start. `labels` are those of the first texts. All that `earlier` knows keeps its place."""
     assert recipe.vocabulary_size is not None and recipe.embedding_size is not None
-    target = classes.index(recipe.target) if recipe.target in classes else None
+    target = None if recipe.target is None else TASKS[recipe.task]().target_in(recipe.target, classes)
     tokenizer = Characters.learn(texts, earlier[1] if earlier else None)
     heads = (tokenizer.head(text, recipe.max_length) for text in texts)
     found = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]

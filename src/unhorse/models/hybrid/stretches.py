@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unhorse.data.batches import Encoded
+from unhorse.data.batches import Encoded, harmless_rows
 
 POWER = 1.15
 """This is the power within a text of usual length, and beyond it until dev rows say otherwise."""
@@ -34,14 +34,20 @@ class Stretches:
     """The number of words in a block."""
     usual: int
     """A whole text of up to this many words has no discount."""
+    exclusive: bool = True
+    """Otherwise a text may have several labels, and each harmful one has its own most harmful stretch."""
 
     @classmethod
     def suiting(cls, train: Encoded, target: int) -> "Stretches":
         """Make the longest stretch about as long as a harmful text, which the model learns to score."""
-        lengths, is_harmful = np.array([len(ids) for ids in train.sequences]), train.labels != target
+        lengths, is_harmful = (
+            np.array([len(ids) for ids in train.sequences]),
+            ~harmless_rows(train.labels, target),
+        )
         typical = np.median(lengths[is_harmful] if is_harmful.any() else lengths)
         block = max(_SMALLEST_BLOCK, round(typical / 2**_DOUBLINGS))
-        return cls(target, block, max(2**_DOUBLINGS * block, round(np.quantile(lengths, _USUAL_SHARE))))
+        usual = max(2**_DOUBLINGS * block, round(np.quantile(lengths, _USUAL_SHARE)))
+        return cls(target, block, usual, exclusive=train.labels.ndim == 1)
 
     def _blocks(self, values: Tensor, filler: float = 0) -> Tensor:
         """Cut (texts, words, width) into (texts, blocks, block, width)."""
@@ -70,16 +76,24 @@ class Stretches:
         within = words.clamp(1, self.usual).log()
         beyond = (words[:, :1] / self.usual).clamp(min=1).log()
         is_target = torch.arange(logits.shape[2], device=logits.device) == self.target
-        logits = logits + (POWER * (within[:, :1] - within) + power * beyond) * is_target
+        discount = POWER * (within[:, :1] - within) + power * beyond
         # A stretch ends in a block with a word, or the batch's width would decide which there are.
         exists = real[:, :: self.block, 0]
-        harm = self.harm(logits) + (torch.cat([exists[:, :1], *[exists] * _DOUBLINGS], 1) - 1) * _ABSENT
+        absence = (torch.cat([exists[:, :1], *[exists] * _DOUBLINGS], 1) - 1) * _ABSENT
+        if not self.exclusive:
+            return torch.where(is_target, logits[:, 0], (logits - discount + absence[:, :, None]).amax(1))
+        logits = logits + discount * is_target
+        harm = self.harm(logits) + absence
         return logits.gather(1, harm.argmax(1)[:, None, None].expand(-1, 1, logits.shape[2]))[:, 0]
 
     def harm(self, logits: Tensor) -> Tensor:
-        """Return the logarithm of the odds against the harmless class."""
-        is_target = torch.arange(logits.shape[-1], device=logits.device) == self.target
-        return logits.masked_fill(is_target, -_ABSENT).logsumexp(-1) - logits[..., self.target]
+        return harm_in(logits, self.target, exclusive=self.exclusive)
+
+
+def harm_in(logits: Tensor, target: int, *, exclusive: bool) -> Tensor:
+    """Return the logarithm of the odds against the harmless class, or for the likeliest harmful label."""
+    harmful = logits.masked_fill(torch.arange(logits.shape[-1], device=logits.device) == target, -_ABSENT)
+    return harmful.logsumexp(-1) - logits[..., target] if exclusive else harmful.amax(-1)
 
 
 def least_power(plain: NDArray[np.floating], padded: NDArray[np.floating]) -> float:

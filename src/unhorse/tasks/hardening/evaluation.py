@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import mean
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,9 @@ from unhorse.data.splits import Splits
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.evasions import DISGUISES
 from unhorse.errors import UnhorseError, option
+from unhorse.models.detector import Detector
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.registry import THREATS
 from unhorse.results import AdversarialExample, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
@@ -60,7 +64,8 @@ def numbered_rows(part: Examples, classes: list[str]) -> list[LabelledText]:
     numbers = {label: number for number, label in enumerate(classes)}
     cells = zip(part.texts, part.labels, part.groups or [""] * len(part), strict=True)
     return [
-        LabelledText(at, text, label, numbers[label], group) for at, (text, label, group) in enumerate(cells)
+        LabelledText(at, text, label, numbers.get(label, 0), group)
+        for at, (text, label, group) in enumerate(cells)
     ]
 
 
@@ -108,6 +113,7 @@ def affordable_rows(texts: Sequence[str], usual: int) -> int:
 @dataclass(frozen=True)
 class Evaluation:
     splits: Splits
+    """With a `detector`, these have its two classes."""
     target: str | None
     false_alarms: float
     rows: list[LabelledText]
@@ -116,11 +122,24 @@ class Evaluation:
     """A sample of the harmless test rows. They are also what the attacker pads with."""
     max_queries: int
     seed: int
+    detector: Detector | None = None
+    """A multi-label model with a target is judged as a filter, by whether it gives any harmful label."""
 
     @classmethod
     def of(
-        cls, splits: Splits, target: str | None, false_alarms: float, count: int, max_queries: int, seed: int
+        cls,
+        splits: Splits,
+        target: str | None,
+        false_alarms: float,
+        count: int,
+        max_queries: int,
+        seed: int,
+        problem: Problem = SINGLE_LABEL,
     ) -> "Evaluation":
+        detector = None if target is None or problem.exclusive else Detector(target, splits.classes)
+        if detector:
+            train, dev, test = map(detector.rows, splits.parts)
+            splits = Splits(train, dev, test, detector.classes)
         every = numbered_rows(splits.test, splits.classes)
         rows = sampled([row for row in every if row.label_name != target], count, seed)
         most = max(_FEWEST_HARMLESS, _HARMLESS_A_ROW * count)
@@ -128,7 +147,11 @@ class Evaluation:
         if target is not None and not (rows and harmless):
             lacking = "of another class" if harmless else "of that class"
             raise UnhorseError(f"With {option('target', target)}, the test data needs rows {lacking} too.")
-        return cls(splits, target, false_alarms, rows, harmless, max_queries, seed)
+        return cls(splits, target, false_alarms, rows, harmless, max_queries, seed, detector)
+
+    def judged(self, model: Any) -> Any:
+        """Return the model as it is attacked."""
+        return self.detector.of(model) if self.detector else model
 
     def goal(self, threshold: float | None) -> Goal:
         return Goal(0, None if self.target is None else self.splits.classes.index(self.target), threshold)

@@ -161,7 +161,7 @@ def _check_shape(name: str, pairs: bool, main: Reading) -> None:
 
 
 def _new_labels(reading: Reading, main: Reading) -> list[str]:
-    if not (new := sorted(set(reading.examples.labels) - set(main.examples.labels))):
+    if not (new := sorted(reading.examples.class_counts().keys() - main.examples.class_counts().keys())):
         return []
     return [f"{reading.name} adds classes that {main.name} lacks: {new[:10]}. Check that it should."]
 
@@ -188,11 +188,12 @@ def _read_examples(path: Path, main: Reading, classes: list[str]) -> tuple[Examp
     if not path.stat().st_size:
         return Examples([], []), Examples([], [])
     originals, evasions = (
-        Reader(column, "label").labelled(path).examples for column in ("original", "adversarial")
+        Reader(column, "label", task=main.task).labelled(path).examples
+        for column in ("original", "adversarial")
     )
     if len(originals) != len(evasions):
         raise UnhorseError(f"{path} has an example with an empty text. Remove that row.")
-    if unknown := sorted(set(evasions.labels) - set(classes)):
+    if unknown := sorted(set(evasions.class_counts()) - set(classes)):
         raise UnhorseError(
             f"{path} has labels that the data lacks: {unknown[:10]}. Give an audit of rows that are labelled "
             f"like these ({classes[:10]})."

@@ -14,12 +14,12 @@ from unhorse.attacks.runner import groups_among
 from unhorse.data.duplicates import numbered
 from unhorse.hardening_results import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange
 from unhorse.models.neural import NeuralClassifier
+from unhorse.problems.problem import Floats
 from unhorse.report.summary import TRIVIALITIES
 from unhorse.results import AdversarialExample, Interval
 from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
 from unhorse.stats.metrics import ACCURACY, Metric, percent
-from unhorse.stats.trivial import triviality
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
 from unhorse.tasks.hardening.task import HardenedOutcome, Hardener
 
@@ -47,11 +47,12 @@ class Judge:
 
     @cached_property
     def _labels(self) -> Groups:
-        return np.searchsorted(self.task.rows.splits.classes, self.task.rows.splits.test.labels)
+        return self.task.rows.encoded(self.task.rows.splits.test)
 
     @cached_property
     def _harmful(self) -> np.ndarray:
-        return np.array([label != self.task.evaluation.target for label in self.task.rows.splits.test.labels])
+        evaluation = self.task.evaluation
+        return np.array([label != evaluation.target for label in evaluation.splits.test.labels])
 
     @cached_property
     def _attacked_groups(self) -> Groups:
@@ -61,7 +62,7 @@ class Judge:
         return numbered(self.task.rows.test_groups[np.asarray(rows)].tolist())
 
     def _scores(self, name: str) -> Scores:
-        return self.task.metric.row_scores(self._labels, self.models[name].predicted)
+        return self.task.metric.row_scores(self._labels, np.array(self.models[name].predicted))
 
     def figures(self, name: str) -> ModelFigures:
         outcome, metric, groups = self.models[name], self.task.metric, self.task.rows.test_groups
@@ -79,7 +80,7 @@ class Judge:
             score=accuracy_interval(scores, groups)
             if metric == ACCURACY
             else influence_interval(scores, groups, metric.leverage),
-            accuracy=float(np.equal(self._labels, outcome.predicted).mean()),
+            accuracy=float(ACCURACY.row_scores(self._labels, np.array(outcome.predicted)).mean()),
             dev_score=outcome.dev_score,
             detection=detection,
         )
@@ -150,7 +151,9 @@ class Judge:
         trivial = (
             outcome.attacked.trivial
             if winner
-            else triviality(self._labels, outcome.predicted, self.task.metric)
+            else self.task.rows.problem.triviality(
+                self._labels, np.array(outcome.predicted), self.task.metric
+            )
         )
         if trivial:
             return f"{subject} {TRIVIALITIES[trivial]}"
@@ -177,13 +180,16 @@ class Judge:
             (one.adversarial_pair[0], one.adversarial_pair[1]) if one.adversarial_pair else one.adversarial
             for one in found
         ]
-        goal = self.task.evaluation.goal(model.threshold)
-        decisions = goal.decisions(model.probabilities(texts)).tolist() if found else []
-        stopped = (
-            one
-            for one, decision in zip(found, decisions, strict=True)
-            if (decision != goal.target if model.threshold else model.classes[decision] == one.label)
-        )
+        caught, judged = self.models[HARDENED].caught, self.task.evaluation.judged(model)
+        goal = self.task.evaluation.goal(caught and caught.threshold)
+
+        def stops(example: AdversarialExample, outputs: Floats) -> bool:
+            if caught:
+                return bool(goal.decisions(outputs[None]).item() != goal.target)
+            return bool(judged.problem.prediction(outputs, judged.classes).label == example.label)
+
+        answers = judged.probabilities(texts) if found else []
+        stopped = (one for one, outputs in zip(found, answers, strict=True) if stops(one, outputs))
         fooling = self.models[HARDENED].attacked
         weakest = sorted(fooling.examples, key=lambda one: (one.threat == ALL, sum(fooling.held[one.threat])))
         return next(stopped, None), next(iter(weakest), None)

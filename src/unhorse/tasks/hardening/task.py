@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
 
 from unhorse.adversary.objectives import Objective
 from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.queries import Floats
-from unhorse.attacks.victims import Victim
 from unhorse.data.readers.tables import as_path
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path, write_atomically
@@ -24,6 +22,7 @@ from unhorse.runtime.pools import Report
 from unhorse.settings.audit import ALL
 from unhorse.settings.commands import ClassifierOptions, HardenOptions
 from unhorse.settings.training import Recipe, Settings
+from unhorse.stats.metrics import ACCURACY
 from unhorse.tasks.classification import Classification
 from unhorse.tasks.classifier_data import ClassifierRows, read_rows
 from unhorse.tasks.classifier_scores import ClassifierOutcome
@@ -36,6 +35,7 @@ from unhorse.training.classifier import ClassifierTraining
 
 NBSVM, TFIDF, EARLIER, UNDEFENDED = "nbsvm", "tfidf", "earlier", "undefended"
 _ROWS, _QUERIES = 100, 500
+_EVEN = 0.5
 _FINE_TUNING_ROWS, _FINE_TUNING_QUERIES = 40, 150
 
 
@@ -74,8 +74,13 @@ class Hardener(Classification):
         super().__init__(own, alone=not options.pretrained)
 
         splits, target = self.rows.splits, self.recipe.target
-        if target is not None and target not in splits.classes:
-            raise UnhorseError(f"{option('target', target)} is none of the classes, {splits.classes[:20]}.")
+        if target is not None:
+            self.rows.problem.target_in(target, splits.classes)
+        if self.metric.reads != "classes":
+            raise UnhorseError(
+                f"{option('metric', self.recipe.metric)} is not for hardening, which takes accuracy or macro-f1. "
+                "With `--target` it reports the recall at `--false-alarms` anyway."
+            )
         self.continues = self.recipe.init is not None and not self.kind.reads_words
         """Whether it starts from an earlier classifier, which is then the model to beat."""
         if self.continues and not earlier and options.test is None:
@@ -89,7 +94,9 @@ class Hardener(Classification):
             options.audit_rows or affordable_rows(splits.test.texts, rows),
             options.max_queries or queries,
         )
-        self.evaluation = Evaluation.of(splits, target, options.rate, rows, queries, self.recipe.seed)
+        self.evaluation = Evaluation.of(
+            splits, target, options.rate, rows, queries, self.recipe.seed, self.rows.problem
+        )
         self.protocol = {
             "audit_rows": rows,
             "max_queries": queries,
@@ -132,20 +139,18 @@ class Hardener(Classification):
         splits = self.rows.splits
         with cpu_settings():
             if fit.name == TFIDF:
-                victim = Victim(Tfidf(splits.train, splits.dev, splits.classes, self.metric).probabilities)
-                victim.is_foreign = False
+                model: Any = Tfidf.fit(
+                    splits.train, splits.dev, splits.classes, self.metric, self.rows.problem
+                )
             else:
                 model = self._earlier if fit.name == EARLIER else self._fitted_nbsvm()
-                assert model is not None
-                victim = victim_for(model)
-            fit.folder.finish(self._outcome(victim, [ALL]))
+            fit.folder.finish(self._outcome(model, [ALL]))
 
     def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> HardenedOutcome:
         recipe = fit.arm.recipe
         if fit.name == HARDENED:
             write_atomically(fit.folder.weights, safetensors.torch.save(weights_of(network)))
-        victim = victim_for(self.prepared[recipe.defence].classifier(network))
-        outcome = self._outcome(victim, self.held_out_from(recipe) or [ALL])
+        outcome = self._outcome(self._tuned(recipe, network), self.held_out_from(recipe) or [ALL])
         return outcome.model_copy(update={"epochs": epochs, "best_epoch": best})
 
     def held_out_from(self, recipe: Settings) -> list[str]:
@@ -153,26 +158,33 @@ class Hardener(Classification):
         own = recipe.defend_against if recipe.defence else self.recipe.defend_against
         return [name for name in self.recipe.defend_against or () if name not in (own or ())]
 
-    def _outcome(self, victim: Victim, threats: Sequence[str]) -> HardenedOutcome:
-        splits, evaluation = self.rows.splits, self.evaluation
-        on_dev: Floats = victim.probabilities(splits.dev.texts)
-        labels, threshold = np.searchsorted(splits.classes, splits.dev.labels), evaluation.threshold(on_dev)
-        on_test = victim.probabilities(splits.test.texts)
+    def _outcome(self, model: Any, threats: Sequence[str]) -> HardenedOutcome:
+        splits, evaluation, problem = self.rows.splits, self.evaluation, model.problem
+        on_dev, on_test = (model.probabilities(part.texts) for part in (splits.dev, splits.test))
+        if detector := evaluation.detector:
+            # The rate of false alarms goes into the labels' own thresholds, so that no other is needed.
+            threshold = evaluation.threshold(detector.probabilities(problem, on_dev))
+            problem, threshold = detector.flagging_from(problem, threshold or _EVEN), _EVEN
+            model, judged = replace(model, problem=problem), detector.probabilities(problem, on_test)
+        else:
+            threshold, judged = evaluation.threshold(on_dev), on_test
+        victim, labels = victim_for(evaluation.judged(model)), self.rows.encoded(splits.dev)
         return HardenedOutcome(
-            dev_accuracy=(on_dev.argmax(1) == labels).mean(),
-            dev_score=self._dev_metric.row_scores(labels, on_dev.argmax(1)).mean(),
-            predicted=on_test.argmax(1).tolist(),
+            dev_accuracy=problem.score(ACCURACY, labels, on_dev),
+            dev_score=problem.score(self._dev_metric, labels, on_dev),
+            predicted=problem.decisions(on_test).tolist(),
+            problem=problem.stored(),
             attacked=evaluation.attack(victim, threshold, threats),
-            caught=evaluation.caught(victim.probabilities, threshold, on_test)
+            caught=evaluation.caught(victim.probabilities, threshold, judged)
             if threshold is not None and ALL in threats
             else None,
         )
 
     def hardened(self, arm: FittedArm) -> NeuralClassifier:
-        caught = arm.outcomes[0].caught
-        return replace(
-            self._best_model(arm), threshold=caught and caught.threshold, target=self.recipe.target
-        )
+        model, caught = self._best_model(arm), arm.outcomes[0].caught
+        if self.evaluation.detector:
+            return model
+        return replace(model, threshold=caught and caught.threshold, target=self.recipe.target)
 
     def keep(self, arm: FittedArm, destination: Path) -> None:
         self.hardened(arm).write(destination, replace=True)

@@ -2,16 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
-from scipy.special import softmax
 
 from unhorse.data.examples import Examples
+from unhorse.models.linear_fits import calibrated
 from unhorse.models.nbsvm import Floats, sharpness
+from unhorse.problems.problem import Problem
+from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.stats.metrics import Metric
 
 _PENALTIES = (0.1, 0.3, 1.0)
@@ -64,33 +68,69 @@ class Features:
         return np.array([number for number in numbers if number is not None], np.int32)
 
 
+@dataclass(frozen=True)
 class Tfidf:
     """Its penalty and the scale of its probabilities are chosen on the dev rows. It is never saved."""
 
-    def __init__(self, train: Examples, dev: Examples, classes: list[str], metric: Metric) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.svm import LinearSVC
+    features: Features
+    weights: Floats
+    """These give the logits. The last row is the bias."""
+    classes: list[str]
+    problem: Problem
 
-        train, self.classes = fitted_rows(train), classes
-        self._features = Features(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
-        features, held_out = self._features(train.texts), self._features(dev.texts)
-        labels, dev_labels = (np.searchsorted(classes, part.labels) for part in (train, dev))
-        fits = []
-        for penalty in _PENALTIES:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                svm = LinearSVC(C=penalty, dual=True, tol=0.01, random_state=0).fit(features, labels)
-            signs = np.array([-0.5, 0.5] if len(classes) == 2 else 1, np.float32)
-            weights, bias = svm.coef_.T.astype(np.float32, order="C") * signs, svm.intercept_ * signs
-            scores = held_out @ weights + bias
-            fits.append((metric.row_scores(dev_labels, scores.argmax(1)).mean(), weights, bias, scores))
-        _, self._weights, self._bias, scores = max(fits, key=lambda fit: fit[0])
-        self._scale = sharpness(scores, dev_labels)
+    @classmethod
+    def fit(
+        cls,
+        train: Examples,
+        dev: Examples,
+        classes: list[str],
+        metric: Metric,
+        problem: Problem = SINGLE_LABEL,
+    ) -> "Tfidf":
+        train = fitted_rows(train)
+        features = Features(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
+        seen, held_out = features(train.texts), features(dev.texts)
+        labels, dev_labels = (problem.encode(part.labels, classes) for part in (train, dev))
+
+        def scored(penalty: float) -> tuple[float, Tfidf]:
+            if problem.exclusive:
+                weights = _svm(seen, labels, penalty) * np.float32([-0.5, 0.5] if len(classes) == 2 else 1)
+                weights *= sharpness(_scores(held_out, weights), dev_labels)
+            else:
+                weights = np.hstack([_svm(seen, marks, penalty) for marks in labels.T])
+                weights = calibrated(weights, _scores(held_out, weights), dev_labels).astype(np.float32)
+            outputs = _outputs(problem, _scores(held_out, weights))
+            tuned = problem.tuned(outputs, dev_labels, metric)
+            return tuned.row_scores(metric, dev_labels, outputs).mean(), cls(
+                features, weights, classes, tuned
+            )
+
+        return max(map(scored, _PENALTIES), key=lambda fit: fit[0])[1]
 
     def probabilities(self, texts: Sequence[str]) -> Floats:
         size = max(1, _CHARACTERS_AT_ONCE * len(texts) // max(1, sum(map(len, texts))))
-        parts = [self._features(texts[at : at + size]) @ self._weights for at in range(0, len(texts), size)]
-        logits: Floats = self._scale * (np.concatenate(parts) + self._bias)
-        return softmax(logits, axis=1)
+        parts = (self.features(texts[at : at + size]) for at in range(0, len(texts), size))
+        return _outputs(self.problem, np.concatenate([_scores(part, self.weights) for part in parts]))
+
+
+def _svm(features: Any, labels: NDArray[Any], penalty: float) -> Any:
+    """Return the weights of each class against the rest, or of the second of two. The last row is the bias."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.svm import LinearSVC
+
+    if (labels == labels[0]).all():
+        return np.float32([[0]] * features.shape[1] + [[1 if labels[0] else -1]])
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        svm = LinearSVC(C=penalty, dual=True, tol=0.01, random_state=0).fit(features, labels)
+    return np.vstack([svm.coef_.T, svm.intercept_]).astype(np.float32, order="C")
+
+
+def _scores(features: Any, weights: Floats) -> Floats:
+    return np.asarray(features @ weights[:-1] + weights[-1], np.float64)
+
+
+def _outputs(problem: Problem, logits: Floats) -> Floats:
+    return problem.outputs(torch.from_numpy(logits)).numpy()
 
 
 def fitted_rows(train: Examples) -> Examples:

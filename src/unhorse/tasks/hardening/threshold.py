@@ -12,7 +12,7 @@ from scipy.special import betaincinv
 
 from unhorse.attacks.queries import Floats
 from unhorse.data.duplicates import groups_of
-from unhorse.data.examples import Examples
+from unhorse.data.examples import Examples, is_harmless
 from unhorse.data.splits import Splits
 from unhorse.results import Interval
 from unhorse.stats.intervals import UPPER
@@ -48,9 +48,10 @@ def rows_wanted(rate: float) -> int:
 def with_more_harmless_dev(splits: Splits, target: str | None, rate: float, seed: int) -> Splits:
     """Move harmless training rows to the dev rows, where they are plenty and the threshold needs them."""
     train = splits.train
-    harmless = np.array([label == target for label in train.labels])
+    harmless = np.array([is_harmless(label, target) for label in train.labels])
     spare = min(_SPARE_SHARE * harmless.sum(), harmless.sum() - _PLENTY * (~harmless).sum())
-    if (wanted := min(spare, rows_wanted(rate) - splits.dev.labels.count(str(target)))) < 1:
+    held = sum(is_harmless(label, target) for label in splits.dev.labels)
+    if (wanted := min(spare, rows_wanted(rate) - held)) < 1:
         return splits
     groups = groups_of(train.texts, train.labels, train.groups)
     drawn = np.random.default_rng(seed).permutation(np.setdiff1d(groups, groups[~harmless]))
