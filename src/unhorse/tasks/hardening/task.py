@@ -78,8 +78,8 @@ class Hardener(Classification):
             self.rows.problem.target_in(target, splits.classes)
         if self.metric.reads != "classes":
             raise UnhorseError(
-                f"{option('metric', self.recipe.metric)} is not for hardening, which takes accuracy or macro-f1. "
-                "With `--target` it reports the recall at `--false-alarms` anyway."
+                f"{option('metric', self.recipe.metric)} is not for hardening, which takes accuracy or "
+                "macro-f1. With `--target` it reports the recall at `--false-alarms` anyway."
             )
         self.continues = self.recipe.init is not None and not self.kind.reads_words
         """Whether it starts from an earlier classifier, which is then the model to beat."""

@@ -114,7 +114,7 @@ class Tfidf:
 
 
 def _svm(features: Any, labels: NDArray[Any], penalty: float) -> Any:
-    """Return the weights of each class against the rest, or of the second of two. The last row is the bias."""
+    """Return the weights of each class against the rest, or of the second of two, and then the bias."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
