@@ -89,13 +89,13 @@ def test_an_export_keeps_the_thresholds(compared, tmp_path, arm):
     assert ((model.probabilities(TEXTS) >= config["thresholds"]) == marks_by(model)).all()
 
 
-def test_what_needs_one_class_a_text_says_so(compared, files):
+def test_what_needs_one_class_a_text_says_so(compared, files, tmp_path):
     with pytest.raises(unhorse.UnhorseError, match="this is a multi-label model"):
         unhorse.explain(compared[1] / "vanilla", "a prize")
     with pytest.raises(unhorse.UnhorseError, match=r"votes.* cannot do .*multi-label"):
-        unhorse.train(files[0], model="votes")
-    with pytest.raises(unhorse.UnhorseError, match="rmse.* is not for multi-label"):
-        unhorse.train(files[0], metric="rmse")
+        unhorse.train(files[0], tmp_path, model="votes")
+    with pytest.raises(unhorse.UnhorseError, match=r"rmse.* is not for multi-label"):
+        unhorse.train(files[0], tmp_path, metric="rmse")
 
 
 HARDENING = QUICK | {"audit_rows": 6, "max_queries": 40, "workers": 1, "defend_against": ["typos", "padding"]}
@@ -116,7 +116,7 @@ def test_a_hardened_filter_is_kept_as_it_was_scored(files, tmp_path):
     unhorse.export(model, tmp_path / "served")
     assert_serves(tmp_path / "served", model)
 
-    audit = {"target": "none", "threat": "typos", "max_changed": 1.0, "limit": 20, "progress": False}
+    audit = {"target": "none", "threat": lambda text: [text[::-1]], "limit": 20, "progress": False}
     assert unhorse.attack(model, files[0], tmp_path / "audit", **audit).examples
     again = unhorse.harden([files[0], tmp_path / "audit"], init=tmp_path / "run/model", **options)
     assert again.before == "earlier"
@@ -158,4 +158,6 @@ def test_a_fine_tuned_model_opens_in_plain_transformers(files, tmp_path):
     unhorse.export(model, tmp_path / "served")
     assert_serves(tmp_path / "served", model, [TEXTS])
     hardening = {"audit_rows": 4, "max_queries": 20, "target": "none", "false_alarms": 0.1}
-    assert unhorse.harden(files[0], **options | hardening).models["hardened"].detection.recall.mean > 0.8
+    result = unhorse.harden(files[0], tmp_path / "hardened", test=files[1], **options | hardening)
+    flagged = marks_by(tmp_path / "hardened/model").any(1)
+    assert result.models["hardened"].detection.recall.mean == flagged[MARKS.any(1)].mean()

@@ -52,7 +52,7 @@ def test_a_smaller_error_is_the_gain(compared):
 def test_the_unit_of_the_labels_changes_nothing(files, tmp_path):
     cents = [row | {"price": 100 * row["price"] - 5e4} for row in topics.priced(300)]
     one, other = (
-        unhorse.train(data, objective="none", **OPTIONS | {"epochs": 2}).test_scores
+        unhorse.train(data, tmp_path / data.stem, objective="none", **OPTIONS | {"epochs": 2}).test_scores
         for data in (files[0], topics.save(tmp_path / "cents.jsonl", cents))
     )
     assert other == pytest.approx({"rmse": 100 * one["rmse"], "spearman": one["spearman"]}, rel=1e-3)

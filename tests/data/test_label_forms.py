@@ -50,12 +50,14 @@ def test_a_cell_may_list_labels_as_any_tool_writes_them(tmp_path, cells):
         ),
         (
             "rows.txt",
-            "__label__a __label__b first one\n__label__b second one\nthird one\n__label__c __label__a fourth one",
+            "__label__a __label__b first one\n__label__b second one\nthird one\n"
+            "__label__c __label__a fourth one",
             {},
         ),
         (
             "rows.csv",
-            "id,text,a,b,c\n7,first one,1,1,0\n8,second one,0,1,0\n9,third one,0,0,0\n10,fourth one,1,0,1.0\n",
+            "id,text,a,b,c\n7,first one,1,1,0\n8,second one,0,1,0\n9,third one,0,0,0\n"
+            "10,fourth one,1,0,1.0\n",
             {"task": "multi-label"},
         ),
         (
