@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from unhorse.adversary.batch import Batch as Batch
     from unhorse.adversary.objectives import *  # noqa: F403
     from unhorse.adversary.seam import Adversary as Adversary
+    from unhorse.adversary.weights import AWP as AWP
+    from unhorse.adversary.weights import SAM as SAM
     from unhorse.api.attack import attack as attack
     from unhorse.api.certify import certify as certify
     from unhorse.api.compare_function import compare_function as compare_function
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from unhorse.hardening_results import Hardening as Hardening
     from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
     from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
+    from unhorse.integrations.trainer import make_adversarial as make_adversarial
     from unhorse.lm_results import LMComparison as LMComparison
     from unhorse.lm_results import LMScore as LMScore
     from unhorse.lm_results import LMTraining as LMTraining
@@ -43,12 +46,13 @@ if TYPE_CHECKING:
 else:  # Each name is imported on first use, because torch takes seconds to load.
     _NAMES = {
         "adversary.batch": "Batch",
-        "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT Noise Objective Plan",
+        "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT LazyFGM Noise Objective Plan Vanilla",
+        "adversary.weights": "AWP SAM",
         "adversary.seam": "Adversary",
         "estimator": "TextClassifier",
         "hardening_results": "Hardening",
         "api.compare_function": "compare_function",
-        "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin",
+        "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin make_adversarial",
         "lm_results": "LMComparison LMScore LMTraining",
         "models.loading": "load",
         "models.storage": "Classifier",

@@ -209,6 +209,8 @@ class Scored(Record):
     """What is recorded of an epoch."""
 
     train_loss: float
+    perturbation_size: float | None = None
+    """The L2 norm of the epoch's last perturbation, as a share of that of the embeddings."""
 
     @property
     def dev_score(self) -> float:

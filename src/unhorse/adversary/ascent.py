@@ -1,7 +1,9 @@
 """The gradient ascent loop. Every objective is a `Plan` for it and a direction to step in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import zip_longest
 from typing import Protocol
 
 import torch
@@ -12,6 +14,7 @@ from unhorse.adversary.batch import Batch
 from unhorse.adversary.objectives import Objective
 from unhorse.adversary.outputs import Output
 from unhorse.adversary.passes import Pass, Passes, Perturb
+from unhorse.adversary.weights import embedding_part
 from unhorse.errors import UnhorseError
 
 # A divergence is flat at the clean point, so its gradient is read this share of the embeddings' length away.
@@ -28,27 +31,48 @@ class Losses:
     total: Tensor
     clean: Tensor | None
     adversarial: Tensor | None
+    perturbed: Sequence[tuple[Batch, Tensor]] = ()
+    """Each tower's batch and final perturbation."""
+
+    def relative_size(self) -> Tensor | None:
+        """Return the mean over the examples of the perturbation's L2 norm as a share of the embeddings'."""
+        shares = [
+            norms.scale(perturbation, batch.mask, "l2") / norms.scale(batch.embeddings, batch.mask, "l2")
+            for batch, perturbation in self.perturbed
+        ]
+        return torch.cat(shares).nanmean() if shares else None
 
 
 def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
     if objective.uses_logits:
         return _keep_consistent(objective, passes, divergence)
-    plan = objective.plan
-    start = partial(_random_start, objective) if plan.random_start else None
+    plan, own = objective.plan, embedding_part(objective)
+    start: Perturb = partial(_random_start, own) if own and plan.random_start else ()
 
-    def supervised(perturb: Perturb, weight: float, *, last: bool) -> Pass:
-        trains, gradient = last or weight > 0, objective.follows_gradient and not last
+    def supervised(perturb: Perturb, weight: float, *, last: bool, aims: bool = False) -> Pass:
+        trains, gradient = last or weight != 0, own is not None and own.follows_gradient and not last
         factor = weight if trains else 1.0
-        return passes.run(perturb, lambda out: factor * out.loss, trains=trains, gradient=gradient, last=last)
+        done = passes.run(
+            perturb,
+            lambda out: factor * out.loss,
+            trains=trains,
+            gradient=gradient,
+            last=last,
+            aims=aims,
+            moved=last,
+        )
+        if factor < 0:
+            passes.reverse(done)
+        return done
 
-    first = latest = supervised(start, plan.first, last=plan.steps == 0)
+    first = latest = supervised(start, plan.first, last=plan.steps == 0, aims=True)
     total = plan.first * first.output.loss
     for left in reversed(range(plan.steps)):
-        perturbation = _climb(objective, passes, latest, plan.step_size, latest.perturbation)
+        perturbations = _climb(own, passes, latest, plan.step_size, latest.perturbations) if own else []
         weight = plan.between if left else plan.last
-        latest = supervised(perturbation, weight, last=not left)
+        latest = supervised(perturbations, weight, last=not left)
         total = total + weight * latest.output.loss
-    return Losses(total, first.output.loss, latest.output.loss)
+    return Losses(total, first.output.loss, latest.output.loss, _paired(passes, latest))
 
 
 def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
@@ -63,17 +87,18 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
         # A mean over no labelled rows is 0 / 0. It gives no gradient, and is no sign of divergence.
         return plan.first * torch.where(output.loss.isnan() & ~output.logits.isnan().any(), 0, output.loss)
 
-    clean = passes.run(None, clean_loss, trains=not symmetric, gradient=False)
+    clean = passes.run((), clean_loss, trains=not symmetric, gradient=False, aims=True)
     target = clean.output.logits
     probe = passes.run(_probe, lambda output: distance(target, output.logits), trains=False, gradient=True)
-    perturbation = _climb(objective, passes, probe, 1.0, None)
+    perturbations = _climb(embedding_part(objective) or objective, passes, probe, 1.0, ())
     del probe
     perturbed = passes.run(
-        perturbation,
+        perturbations,
         lambda output: plan.last * distance(target, output.logits),
         trains=True,
         gradient=False,
         last=not symmetric,
+        moved=True,
     )
     if symmetric:
         # The term's gradient through the clean prediction needs the perturbed one, and so comes last.
@@ -81,15 +106,31 @@ def _keep_consistent(objective: Objective, passes: Passes, divergence: Divergenc
             term = plan.last * distance(output.logits, perturbed.output.logits)
             return clean_loss(output) + (term - term.detach())
 
-        passes.run(None, both, trains=True, gradient=False, last=True)
-    return Losses(clean.value + perturbed.value, clean.output.given_loss, perturbed.output.given_loss)
+        passes.run((), both, trains=True, gradient=False, last=True)
+    total = clean.value + perturbed.value
+    return Losses(total, clean.output.given_loss, perturbed.output.given_loss, _paired(passes, perturbed))
 
 
-def _climb(objective: Objective, passes: Passes, at: Pass, share: float, start: Tensor | None) -> Tensor:
+def _paired(passes: Passes, final: Pass) -> list[tuple[Batch, Tensor]]:
+    return list(zip(passes.batches, final.perturbations, strict=False))
+
+
+def _climb(
+    objective: Objective, passes: Passes, at: Pass, share: float, starts: Sequence[Tensor]
+) -> list[Tensor]:
+    """Return each tower's perturbation after one more step. Without `starts` that is the first."""
+    gradients = passes.gradients(at) if objective.follows_gradient else []
+    return [
+        _step(
+            objective, batch, batch.embeddings.new_zeros(()) if gradient is None else gradient, share, start
+        )
+        for batch, gradient, start in zip_longest(passes.batches, gradients, starts)
+    ]
+
+
+def _step(objective: Objective, batch: Batch, gradient: Tensor, share: float, start: Tensor | None) -> Tensor:
     """Take one step of that `share` of the radius from `start`, and project it back within the radius."""
-    batch = passes.batch
     with torch.autocast(batch.mask.device.type, enabled=False), torch.no_grad():
-        gradient = passes.gradient(at) if objective.follows_gradient else batch.embeddings.new_zeros(())
         direction = objective.direction(gradient, batch)
         if not isinstance(direction, Tensor) or direction.shape != batch.embeddings.shape:
             raise UnhorseError(

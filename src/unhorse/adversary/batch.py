@@ -65,6 +65,26 @@ class Layout:
     def to_model(self, vectors: Tensor, like: Tensor) -> Tensor:
         return (vectors if self.batch_first else vectors.transpose(0, 1)).reshape(like.shape).to(like.dtype)
 
+    def batch(
+        self,
+        ids: object,
+        embeddings: Tensor,
+        module: nn.Module,
+        generator: Callable[[torch.device], torch.Generator],
+    ) -> Batch:
+        def by_token(values: Tensor) -> Tensor:
+            return self.from_model(values[..., None])[:, :, 0]
+
+        are_ids = isinstance(ids, Tensor) and ids.shape == embeddings.shape[:-1]
+        return Batch(
+            # This is a copy, since a model may go on to scale its embeddings in place.
+            self.from_model(embeddings.detach()).clone(),
+            by_token(self.mask.to(embeddings.device).bool().float()),
+            by_token(ids).long() if are_ids and isinstance(ids, Tensor) else None,
+            module,
+            generator,
+        )
+
     def mismatch_error(self, seen: list[tuple[int, ...]]) -> UnhorseError:
         shape = tuple(self.mask.shape)
         if not seen:

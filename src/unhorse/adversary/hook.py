@@ -1,4 +1,4 @@
-"""The forward hook that perturbs the embedding module's output. Weights are never edited."""
+"""The forward hook that perturbs the embedding module's output."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,9 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from unhorse.errors import UnhorseError
+
 EmbeddingEditor = Callable[[tuple[Any, ...], Tensor], Tensor]
 
-_GRAPH_BREAK = "unhorse perturbs the embeddings here, so compile without fullgraph=True"
+_REASON = "unhorse perturbs the embeddings here, so compile without fullgraph=True"
+_GRAPH_BREAK = {"reason": _REASON} if torch.__version__ >= "2.8" else {}
 
 
 class _Switch:
@@ -19,7 +22,7 @@ class _Switch:
     def __init__(self) -> None:
         self.edit: EmbeddingEditor | None = None
         self.compiled = False
-        self._eagerly = torch.compiler.disable(self._apply, reason=_GRAPH_BREAK)  # type: ignore[no-untyped-call]
+        self._eagerly = torch.compiler.disable(self._apply, **_GRAPH_BREAK)  # type: ignore[no-untyped-call]
 
     def __call__(self, module: nn.Module, inputs: tuple[Any, ...], output: Tensor) -> Any:
         if self.edit is None:
@@ -28,8 +31,15 @@ class _Switch:
             self.compiled = True
         return self._eagerly(inputs, output)
 
-    def _apply(self, inputs: tuple[Any, ...], output: Tensor) -> Tensor:
-        return output if self.edit is None else self.edit(inputs, output)
+    def _apply(self, inputs: tuple[Any, ...], output: Any) -> Any:
+        if self.edit is None:
+            return output
+        # A transformer's layer may return its hidden states first among other things.
+        if type(output) is tuple and output and isinstance(output[0], Tensor):
+            return self.edit(inputs, output[0]), *output[1:]
+        if not isinstance(output, Tensor):
+            raise UnhorseError("The embedding module must return one tensor. Name another as embedding=.")
+        return self.edit(inputs, output)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Switch, ()
@@ -45,6 +55,10 @@ class Hook:
         self.module = module
         self._switch = _Switch()
         self._handle: RemovableHandle | None = None
+
+    @property
+    def compiled(self) -> bool:
+        return self._switch.compiled
 
     @contextmanager
     def editing(self, edit: EmbeddingEditor) -> Iterator[None]:

@@ -25,6 +25,7 @@ class Plan:
     It starts at the clean embeddings, or with `random_start` at a random point within the radius, and takes
     `steps` steps, each `step_size` times the radius. `raises` names what those steps increase. The loss of
     the first pass weighs `first`, that at the final perturbation `last`, and each of the others `between`.
+    All this happens on one training step in `every`, and the others train on the clean loss.
     """
 
     first: float
@@ -34,6 +35,7 @@ class Plan:
     step_size: float = 1.0
     random_start: bool = False
     raises: Literal["loss", "divergence", "symmetric divergence"] = "loss"
+    every: int = 1
 
     @property
     def passes(self) -> int:
@@ -114,6 +116,43 @@ class FGM(Objective):
 
     `strength`, `epsilon` and `alpha` are as for `Objective`.
     """
+
+
+@dataclass(frozen=True, kw_only=True)
+class LazyFGM(Objective):
+    """Runs FGM on one step in `period`, and there gives the adversary `period` times its usual weight.
+
+    That step trains on `J(x) + period * (1 - alpha) * (J(x + r) - J(x))`, and the others on `J(x)`. So the
+    mean gradient is FGM's, for one more pass in `period` steps. Karras et al. (2020) treat a penalty so.
+    `strength`, `epsilon` and `alpha` are as for `Objective`.
+    """
+
+    period: int = 5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_count("period", self.period)
+
+    @property
+    def plan(self) -> Plan:
+        weight = self.period * (1 - self.alpha)
+        return Plan(first=1 - weight, last=weight, every=self.period)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vanilla(Objective):
+    """Trains on the clean loss in one pass, which switches an adversary off. It alone is false."""
+
+    strength: float | None = field(default=0.0, repr=False)
+    epsilon: float | None = field(default=None, repr=False)
+    alpha: float = field(default=1.0, repr=False)
+
+    def __bool__(self) -> bool:
+        return False
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(first=1.0, last=1.0, steps=0)
 
 
 @dataclass(frozen=True, kw_only=True)

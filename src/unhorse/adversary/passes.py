@@ -1,23 +1,32 @@
-"""Passes over one batch, each with its own perturbation and its own backward."""
+"""Passes over one batch, each with its own perturbation."""
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from unhorse.adversary.batch import Batch, Layout
+from unhorse.adversary.graphs import differentiated_within, is_checkpointed
 from unhorse.adversary.hook import Hook
+from unhorse.adversary.masks import Masks
 from unhorse.adversary.outputs import Output
 from unhorse.adversary.replay import Replay
+from unhorse.adversary.weights import WeightStep
 from unhorse.errors import UnhorseError
 
 Criterion = Callable[[Output], Tensor]
-Perturb = Tensor | Callable[[Batch], Tensor] | None
+Perturb = Sequence[Tensor] | Callable[[Batch], Tensor]
+"""A perturbation for each tower, or a way to draw one. With an empty sequence the pass is clean."""
 
 _DETACHED = "The loss does not depend on the embeddings and the weights. Check embedding= and the closure."
+_REENTRANT = (
+    "Reentrant checkpointing cannot repeat {}. Checkpoint with use_reentrant=False, as in "
+    'model.gradient_checkpointing_enable({{"use_reentrant": False}}).'
+)
 
 
 class Driver(Protocol):
@@ -34,144 +43,238 @@ class Driver(Protocol):
 
 
 @dataclass
+class _Tower:
+    """One perturbed call of the embedding module. A siamese model makes several in a pass."""
+
+    ids: object
+    leaf: Tensor | None = None
+    gradients: list[Tensor] = field(default_factory=list)
+
+
+@dataclass
 class Pass:
+    perturbations: list[Tensor]
     output: Output = field(default_factory=lambda: Output(None, None))
     value: Tensor = field(default_factory=lambda: torch.zeros(()))  # This is the criterion's value.
-    perturbation: Tensor | None = None
-    leaf: Tensor | None = None
-    ids: object = None
-    gradients: list[Tensor] = field(default_factory=list)
+    towers: list[_Tower] = field(default_factory=list)
     mismatches: list[tuple[int, ...]] = field(default_factory=list)
-    edited: bool = False
     forward_done: bool = False
+    checkpointed: bool = False
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a pass is to do. See `Passes.run`."""
+
+    perturb: Perturb
+    criterion: Criterion
+    trains: bool
+    gradient: bool
+    aims: bool
+    moved: bool
 
 
 class _MissedError(Exception):
-    """The forward pass ended without embeddings that the mask describes."""
+    """The forward pass ended without the embeddings that the masks describe."""
 
 
-class _ReentrantError(Exception):
-    """The model turned out to use reentrant checkpointing."""
+class _RetryError(Exception):
+    """The model turned out to need another way of differentiating, which is now set."""
 
 
 @dataclass
 class Passes:
     hook: Hook
     driver: Driver
-    layout: Layout
+    masks: Masks
     replay: Replay
     generator: Callable[[torch.device], torch.Generator]
     keep_logits: bool
     reentrant: bool
     first_batch: bool
-    batch: Batch = field(init=False)
+    weights: WeightStep | None = None
+    terms: list[Tensor] | None = None
+    """If this is given, a pass that trains runs no backward, and leaves its value here with its graph."""
+    batches: list[Batch] = field(default_factory=list)
+    _layouts: list[Layout] = field(default_factory=list)
 
     def run(
-        self, perturb: Perturb, criterion: Criterion, *, trains: bool, gradient: bool, last: bool = False
+        self,
+        perturb: Perturb,
+        criterion: Criterion,
+        *,
+        trains: bool,
+        gradient: bool,
+        last: bool = False,
+        aims: bool = False,
+        moved: bool = False,
     ) -> Pass:
-        """Run one pass, with a perturbation that is given or drawn. It reaches the weights if it `trains`."""
-        current, recompiled = Pass(perturbation=perturb if isinstance(perturb, Tensor) else None), False
+        """Run one pass. It reaches the weights if it `trains`, and the embeddings if asked for a `gradient`.
+
+        Where the weights are perturbed too, one pass `aims` their step and a later one has them `moved`.
+        """
+        aims = aims and self.weights is not None and self.weights.follows_gradient
+        request = _Request(perturb, criterion, trains, gradient, aims, moved and self.weights is not None)
+        perturbations, recompiled = [] if callable(perturb) else list(perturb), False
         while True:
-            current = Pass(perturbation=current.perturbation)  # A second attempt draws no new noise.
+            if trains and (gradient or aims) and self._differentiates_once:
+                probed = self.run(
+                    perturbations or perturb, criterion, trains=False, gradient=gradient, aims=aims
+                )
+                self.run(probed.perturbations, criterion, trains=True, gradient=False, last=last)
+                return probed
+            current = Pass(perturbations)  # A second attempt draws no new noise.
             try:
                 with self.replay.one_pass(trains=trains, last=last):
-                    self._attempt(current, perturb, criterion, trains=trains, gradient=gradient)
-            except _ReentrantError:
-                self.reentrant = True
+                    self._attempt(current, request)
+            except _RetryError:
+                continue
             except _MissedError:
-                if current.mismatches or recompiled:
-                    raise self.layout.mismatch_error(current.mismatches) from None
+                if current.mismatches or current.towers or recompiled:
+                    raise self.masks.mismatch_error(current.mismatches, len(current.towers)) from None
                 # Code that was compiled before the hook came never calls it.
                 torch.compiler.reset()
                 recompiled = True
             else:
-                current.leaf = current.ids = None
+                for tower in current.towers:
+                    tower.leaf = None
                 return current
 
-    def gradient(self, done: Pass) -> Tensor:
-        """Return the gradient at the embeddings. It is handed over only once, to free its memory."""
-        if not done.gradients:
+    def gradients(self, done: Pass) -> list[Tensor]:
+        """Return the gradient at each tower's embeddings. They are handed over once, to free their memory."""
+        if not any(tower.gradients for tower in done.towers):
             raise UnhorseError(_DETACHED)
-        return self.layout.from_model(done.gradients.pop())
+        return [
+            layout.from_model(tower.gradients.pop())
+            if tower.gradients
+            else torch.zeros_like(batch.embeddings)
+            for tower, layout, batch in zip(done.towers, self._layouts, self.batches, strict=True)
+        ]
 
-    def _attempt(
-        self, current: Pass, perturb: Perturb, criterion: Criterion, *, trains: bool, gradient: bool
-    ) -> None:
-        def edit(inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
-            if not self._should_perturb(current, inputs[0] if inputs else None, embeddings):
-                return embeddings
-            if current.perturbation is None and callable(perturb):
-                current.perturbation = perturb(self.batch)
-            if current.perturbation is not None:
-                embeddings = embeddings + self.layout.to_model(current.perturbation, like=embeddings)
-            if gradient:
-                if not (trains and embeddings.requires_grad):
-                    # The embedding matrix takes no gradient from this pass, so a leaf stands in for it.
-                    current.leaf = embeddings.detach().requires_grad_()
-                    embeddings = current.leaf.clone()
-                if embeddings.requires_grad:
-                    embeddings.register_hook(current.gradients.append)  # type: ignore[no-untyped-call]
-            return embeddings
+    def reverse(self, done: Pass) -> None:
+        """Turn round the gradients of a pass whose loss had a negative weight, so that they point uphill."""
+        for tower in done.towers:
+            tower.gradients[:] = [-gradient for gradient in tower.gradients]
+        if self.weights:
+            self.weights.reverse()
 
+    @property
+    def _differentiates_once(self) -> bool:
+        """Whether a graph that is kept for the caller cannot also give the adversary its gradient."""
+        return self.terms is not None and (self.reentrant or self.hook.compiled)
+
+    def _attempt(self, current: Pass, request: _Request) -> None:
         def evaluate(returned: Any) -> Tensor:
             current.forward_done = True
-            if not current.edited:
+            if len(current.towers) < max(len(self.batches), self.masks.fewest):
                 raise _MissedError
             output = Output.of(returned)
-            if output.given_loss is not None and trains and not output.loss.requires_grad:
+            if output.given_loss is not None and request.trains and not output.loss.requires_grad:
                 raise UnhorseError(_DETACHED)
-            value = criterion(output)
+            value = request.criterion(output)
             current.output, current.value = output.detached(keep_logits=self.keep_logits), value.detach()
             return value
 
-        with self.hook.editing(edit):
-            if trains:
-                self.driver.train(evaluate)
-            elif gradient:
-                self._probe(current, evaluate)
+        perturbed, wanted = partial(self._perturbed, current, request), request.gradient or request.aims
+        with perturbed():
+            if request.trains and self.terms is None:
+                with self.weights.watching() if self.weights and request.aims else nullcontext():
+                    self.driver.train(evaluate)
+            elif wanted and self.reentrant:
+                self._probe_frozen(request, evaluate)
             else:
-                evaluate(self.driver.forward())
+                value = evaluate(self.driver.forward())
+                if wanted:
+                    self._probe(current, request, value)
+                if request.trains and self.terms is not None:
+                    # A checkpoint would otherwise run the model again without the perturbation.
+                    is_repeated = (request.moved or current.checkpointed) and value.requires_grad
+                    self.terms.append(differentiated_within(perturbed, value) if is_repeated else value)
 
-    def _probe(self, current: Pass, evaluate: Callable[[Any], Tensor]) -> None:
-        """Differentiate for the embeddings alone. Reentrant checkpointing needs frozen weights for that."""
-        with self.replay.frozen() if self.reentrant else nullcontext():
-            value = self.driver.scale(evaluate(self.driver.forward()))
-            if not value.requires_grad or current.leaf is None:
-                return
-            try:
-                torch.autograd.backward(value, inputs=None if self.reentrant else [current.leaf])
-            except RuntimeError as error:
-                if self.reentrant or "use_reentrant" not in str(error):
-                    raise
-                raise _ReentrantError from error
+    @contextmanager
+    def _perturbed(self, current: Pass, request: _Request) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(self.hook.editing(partial(self._edit, current, request)))
+            if self.weights and request.moved:
+                stack.enter_context(self.weights.taken())
+            yield
 
-    def _should_perturb(self, current: Pass, ids: object, embeddings: Tensor) -> bool:
-        """Return whether this call is the first that the mask describes, or checkpointing's repeat of it."""
-        if not isinstance(embeddings, Tensor):
-            raise UnhorseError("The embedding module must return one tensor. Name another as embedding=.")
-        if not self.layout.fits(embeddings):
+    def _edit(self, current: Pass, request: _Request, inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
+        if (number := self._tower_of(current, inputs[0] if inputs else None, embeddings)) is None:
+            return embeddings
+        tower, backward_follows = current.towers[number], request.trains and self.terms is None
+        if self.terms is not None and not current.forward_done:
+            if not torch.is_grad_enabled():
+                raise UnhorseError(f"{_DETACHED} {_REENTRANT.format('a perturbation for Adversary.loss')}")
+            current.checkpointed |= is_checkpointed()
+        if callable(request.perturb) and number == len(current.perturbations):
+            current.perturbations.append(request.perturb(self.batches[number]))
+        if current.perturbations:
+            embeddings = embeddings + self._layouts[number].to_model(
+                current.perturbations[number], embeddings
+            )
+        if not request.gradient:
+            return embeddings
+        if not (backward_follows and embeddings.requires_grad):
+            # Where the embedding matrix takes no gradient from this pass, a leaf stands in for it.
+            is_joined = request.trains and embeddings.requires_grad
+            leaf = embeddings if is_joined else embeddings.detach().requires_grad_()
+            tower.leaf, embeddings = (tower.leaf if current.forward_done else leaf), leaf.clone()
+        if embeddings.requires_grad and (backward_follows or self.reentrant):
+            embeddings.register_hook(tower.gradients.append)  # type: ignore[no-untyped-call]
+        return embeddings
+
+    def _probe(self, current: Pass, request: _Request, value: Tensor) -> None:
+        """Differentiate for the adversary alone, leaving the parameters' gradients as they are."""
+        if request.trains and self._differentiates_once:
+            raise _RetryError
+        leaves = [tower.leaf for tower in current.towers if tower.leaf is not None]
+        weights = self.weights.parameters if self.weights and request.aims else []
+        if not value.requires_grad:
+            return
+        try:
+            found = torch.autograd.grad(
+                self.driver.scale(value), [*leaves, *weights], retain_graph=request.trains, allow_unused=True
+            )
+        except RuntimeError as error:
+            if "use_reentrant" not in str(error):
+                raise
+            self.reentrant = True
+            raise _RetryError from error
+        for tower, gradient in zip(current.towers, found[: len(leaves)], strict=False):
+            tower.gradients += [] if gradient is None else [gradient]
+        if self.weights and request.aims:
+            self.weights.aim(found[len(leaves) :])
+
+    def _probe_frozen(self, request: _Request, evaluate: Callable[[Any], Tensor]) -> None:
+        """Do what `_probe` does under reentrant checkpointing, which allows only a whole backward pass."""
+        if request.aims:
+            raise UnhorseError(_REENTRANT.format("the weights' gradient for this objective"))
+        with self.replay.frozen():
+            if (value := self.driver.scale(evaluate(self.driver.forward()))).requires_grad:
+                torch.autograd.backward(value)
+
+    def _tower_of(self, current: Pass, ids: object, embeddings: Tensor) -> int | None:
+        """Return the number of the tower that this call is, or that checkpointing repeats with it."""
+        if current.forward_done:
+            repeats = (
+                number
+                for number, tower in enumerate(current.towers)
+                if self._layouts[number].fits(embeddings) and _may_equal(ids, tower.ids)
+            )
+            return next(repeats, None)
+        number = len(current.towers)
+        if (layout := self.masks.layout_for(number, ids, embeddings)) is None:
             current.mismatches.append(tuple(embeddings.shape))
-            return False
-        if current.edited:
-            comparable = isinstance(ids, Tensor) and isinstance(current.ids, Tensor)
-            return current.forward_done and (not comparable or torch.equal(ids, current.ids))  # type: ignore[arg-type]
-        current.edited, current.ids = True, ids
-        if not hasattr(self, "batch"):
-            self.batch = self._batch(ids, embeddings)
+            return None
+        current.towers.append(_Tower(ids))
+        if number == len(self.batches):
+            self._layouts.append(layout)
+            self.batches.append(layout.batch(ids, embeddings, self.hook.module, self.generator))
             if self.first_batch:  # The check runs only once, since it makes a GPU wait.
-                self.batch.check_mask()
-        return True
+                self.batches[number].check_mask()
+        return number
 
-    def _batch(self, ids: object, embeddings: Tensor) -> Batch:
-        def by_token(values: Tensor) -> Tensor:
-            return self.layout.from_model(values[..., None])[:, :, 0]
 
-        are_ids = isinstance(ids, Tensor) and ids.shape == embeddings.shape[:-1]
-        return Batch(
-            # This is a copy, since a model may go on to scale its embeddings in place.
-            self.layout.from_model(embeddings.detach()).clone(),
-            by_token(self.layout.mask.to(embeddings.device).bool().float()),
-            by_token(ids).long() if are_ids and isinstance(ids, Tensor) else None,
-            self.hook.module,
-            self.generator,
-        )
+def _may_equal(ids: object, other: object) -> bool:
+    return not (isinstance(ids, Tensor) and isinstance(other, Tensor)) or torch.equal(ids, other)

@@ -61,4 +61,4 @@ class Replay:
         if self._statistics is None:
             self._statistics = [buffer.clone() for buffer in self._running]
         for buffer, first in zip(self._running, self._statistics, strict=True):
-            buffer.copy_(first)
+            buffer.data.copy_(first)  # A graph that is kept for later must not see this as an edit.

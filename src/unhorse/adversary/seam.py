@@ -1,5 +1,7 @@
 """Adversarial training in the user's own loop."""
 
+import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from unhorse.adversary.ascent import ascend
-from unhorse.adversary.batch import Layout
+from unhorse.adversary.ascent import Losses, ascend
 from unhorse.adversary.discovery import config_of, find_embedding
 from unhorse.adversary.hook import Hook
+from unhorse.adversary.masks import Mask, Masks
 from unhorse.adversary.objectives import FGM, Objective
-from unhorse.adversary.outputs import divergence
+from unhorse.adversary.outputs import Output, divergence
 from unhorse.adversary.passes import Driver, Passes
 from unhorse.adversary.replay import Replay
+from unhorse.adversary.schedule import Schedule
+from unhorse.adversary.weights import WeightStep, embedding_part
 from unhorse.errors import UnhorseError
+
+_ABSURD_SIZE = 0.5
+_PROBE_SCALE = 2.0**10  # A framework's scaler is out of reach, and a power of two rounds nothing.
 
 
 @dataclass(frozen=True)
@@ -33,16 +40,35 @@ class _ClosureDriver:
         return loss if self.scaler is None else self.scaler.scale(loss)
 
 
+@dataclass(frozen=True)
+class _KeepingDriver:
+    """Leaves the backward pass to the caller."""
+
+    forward: Callable[[], Any]
+    terms: list[Tensor]
+
+    def train(self, criterion: Callable[[Any], Tensor]) -> None:
+        self.terms.append(criterion(self.forward()))
+
+    def scale(self, loss: Tensor) -> Tensor:
+        return _PROBE_SCALE * loss
+
+
 class Adversary:
     """Trains `model` against perturbations of its word embeddings.
 
-    `objective` says how they are perturbed, and is `FGM()` by default. `embedding` is the module whose
-    output is perturbed, or its name; by default it is found. With `batch_first=False` that module takes ids
-    shaped (tokens, examples), and masks are shaped so too. `seed` drives random perturbations, which never
-    draw on torch's own random state.
+    `objective` says how they are perturbed, and is `FGM()` by default; `Vanilla()` switches it off.
+    `embedding` is the module whose output is perturbed, or its name. By default it is found, and it may be a
+    hidden layer. With `batch_first=False` that module takes ids shaped (tokens, examples), and masks are
+    shaped so too. `seed` drives random perturbations, which never draw on torch's own random state.
+
+    The adversary acts from step `start` on, on one step in `every`, and its radius grows to full size over
+    `warmup` steps. The other steps take one clean pass. Each call of `loss` or `backward` is a step, and
+    `step` counts them from 0. Assign to it when you resume, or to count an optimizer's steps instead.
 
     After each batch, `clean_loss` holds its unperturbed loss and `adversarial_loss` the loss at its final
-    perturbation. FreeLB has no clean pass, so its `clean_loss` is the loss at its random start.
+    perturbation, or None if it had none. FreeLB has no clean pass, so its `clean_loss` is the loss at its
+    random start.
     """
 
     def __init__(
@@ -53,14 +79,23 @@ class Adversary:
         embedding: nn.Module | str | None = None,
         batch_first: bool = True,
         seed: int = 0,
+        start: int = 0,
+        every: int = 1,
+        warmup: int = 0,
     ) -> None:
+        if any(isinstance(steps, float) and 0 < steps < 1 for steps in (start, warmup)):
+            raise UnhorseError(
+                "start and warmup count steps. Multiply a share by the length of your training."
+            )
+        self._schedule, self.step = Schedule(start, every, warmup), 0
         self.objective = FGM() if objective is None else objective
         self.clean_loss: Tensor | None = None
         self.adversarial_loss: Tensor | None = None
         self.embedding = find_embedding(model, embedding)
         self._hook: Hook | None = Hook(self.embedding)
         self._model, self._config, self._batch_first = model, config_of(model), batch_first
-        self._reentrant = self._started = False
+        self._reentrant, self._batches, self._warns = False, 0, True
+        self._losses: Losses | None = None
         self._reseed(seed)
 
     @property
@@ -73,6 +108,11 @@ class Adversary:
             raise UnhorseError(f"The objective must be one such as unhorse.FGM(), not {objective!r}.")
         self._objective = objective
 
+    @property
+    def perturbation_size(self) -> Tensor | None:
+        """The L2 norm of the last batch's perturbation as a share of its embeddings', or None without one."""
+        return self._losses and self._losses.relative_size()
+
     def remove(self) -> None:
         """Detach from the model for good. Only a compiled model needs this, to be rid of an inert hook."""
         if self._hook is not None:
@@ -83,7 +123,7 @@ class Adversary:
         self,
         closure: Callable[[], Any],
         *,
-        mask: Tensor,
+        mask: Mask,
         weight: float = 1.0,
         scaler: torch.amp.GradScaler | None = None,
         logits_mask: Tensor | None = None,
@@ -91,43 +131,108 @@ class Adversary:
         """Add the objective's gradient, times `weight`, to the parameters' `.grad`; return its plain value.
 
         `closure` runs the model on one batch, once for each pass. It returns a loss, a `(loss, logits)`
-        pair or a Hugging Face output; for VAT and SMART, the logits alone will do. `mask` is shaped like the
-        ids, true or 1 on real tokens. `logits_mask` picks the predictions that VAT and SMART compare: by
-        default all, or those on real tokens where there is one for each input token. In half precision,
-        `scaler` is the loop's `GradScaler`, which then scales each backward pass.
+        pair or a Hugging Face output; for VAT and SMART, the logits alone will do.
+
+        `mask` is shaped like the ids, true or 1 on real tokens. For a model that reads several texts, as a
+        siamese one does, give a list of masks in the order of reading, or a function from ids to their mask.
+
+        `logits_mask` picks the predictions that VAT and SMART compare: by default all, or those on real
+        tokens where there is one for each input token. In half precision, `scaler` is the loop's
+        `GradScaler`, which then scales each backward pass.
         """
-        if not callable(closure):
-            raise UnhorseError("backward runs the model itself. Pass it a function: lambda: model(**batch).")
+        _check_closure("backward", closure)
         if not torch.is_grad_enabled():
             raise UnhorseError("backward needs gradients. Call it outside no_grad and inference_mode.")
-        return self._drive(_ClosureDriver(closure, weight, scaler), mask, logits_mask)
+        if _is_in_automatic_step():
+            raise UnhorseError(
+                "Lightning clears the gradients after training_step, so backward would train nothing here. "
+                "Return adversary.loss(closure, mask=...) instead."
+            )
+        value = self._drive(_ClosureDriver(closure, weight, scaler), mask, logits_mask)
+        self.step += 1
+        return value
 
-    def _drive(self, driver: Driver, mask: Tensor, logits_mask: Tensor | None, share: float = 1.0) -> Tensor:
-        """Run the objective's passes. `share` scales a divergence, a mean, to a loss that is not one."""
+    def loss(self, closure: Callable[[], Any], *, mask: Mask, logits_mask: Tensor | None = None) -> Tensor:
+        """Return the objective's value, as a scalar whose ordinary `backward()` gives its gradient.
+
+        Use it wherever a framework runs the backward pass, and so keeps its own scaling, accumulation and
+        synchronisation. It holds every pass's activations until then, which `backward` does not. Under
+        `no_grad` it returns the clean loss. The arguments are as for `backward`.
+        """
+        _check_closure("loss", closure)
+        if not torch.is_grad_enabled():
+            return Output.of(closure()).loss
+        terms: list[Tensor] = []
+        value = self._drive(_KeepingDriver(closure, terms), mask, logits_mask, terms=terms)
+        self.step += 1
+        total = torch.stack(terms).sum()
+        return value + (total - total.detach()).nan_to_num()
+
+    def _acting(self) -> Objective:
+        return self._schedule.at(self.step, self.objective)
+
+    def _drive(
+        self,
+        driver: Driver,
+        mask: Mask,
+        logits_mask: Tensor | None,
+        share: float = 1.0,
+        terms: list[Tensor] | None = None,
+    ) -> Tensor:
+        """Run this step's passes. `share` scales a divergence, a mean, to a loss that is not one."""
         if self._hook is None:
             raise UnhorseError("This adversary was removed from its model. Make a new one.")
-        layout, replay = Layout(mask, self._batch_first), Replay(self._model)
-        if getattr(self._config, "model_type", None) == "xlnet" and self._batch_first:
-            layout = Layout(mask.flatten(0, -2).T, batch_first=False)  # XLNet transposes its input itself.
-        keep_logits, first = self.objective.uses_logits, not self._started
+        transposed = getattr(self._config, "model_type", None) == "xlnet"
+        masks, objective = Masks(mask, batch_first=self._batch_first, transposed=transposed), self._acting()
+        if not objective:
+            return self._record(_clean_pass(driver, labelled=not self.objective.uses_logits))
+        replay, first, part = Replay(self._model), not self._batches, embedding_part(objective)
+        weights = WeightStep.of(objective, self._model, self._generator)
         passes = Passes(
-            self._hook, driver, layout, replay, self._generator, keep_logits, self._reentrant, first
+            self._hook,
+            driver,
+            masks,
+            replay,
+            self._generator,
+            objective.uses_logits,
+            self._reentrant,
+            first,
+            weights,
+            terms,
         )
+        if replay.static_graph and terms is not None:
+            raise UnhorseError(
+                "DDP with static_graph=True allows one pass for each backward. Use backward here."
+            )
         if replay.static_graph and first:
             # A static graph is recorded in the first backward, which must therefore reach every parameter.
-            passes.run(None, lambda output: 0 * output.loss, trains=True, gradient=False)
+            passes.run((), lambda output: 0 * output.loss, trains=True, gradient=False)
 
         def mean_divergence(clean: Tensor, perturbed: Tensor, *, symmetric: bool) -> Tensor:
-            counted = self._counted(clean, mask) if logits_mask is None else logits_mask
+            counted = logits_mask
+            if counted is None and isinstance(mask, Tensor):
+                counted = self._counted(clean, mask)
             counted = None if counted is None else counted.to(clean.device).bool()
             problem = getattr(self._config, "problem_type", None)
             default = "squared" if problem in ("regression", "multi_label_classification") else "kl"
-            classes = (getattr(self.objective, "divergence", None) or default) == "kl"
+            classes = (getattr(part, "divergence", None) or default) == "kl"
             return share * divergence(clean, perturbed, counted, symmetric=symmetric, classes=classes)
 
-        losses = ascend(self.objective, passes, mean_divergence)
-        self.clean_loss, self.adversarial_loss = losses.clean, losses.adversarial
-        self._reentrant, self._started = passes.reentrant, True
+        total = self._record(ascend(objective, passes, mean_divergence))
+        self._reentrant, self._batches = passes.reentrant, self._batches + 1
+        # Reading the size makes a GPU wait, so it is checked ever more rarely.
+        size = self.perturbation_size if self._warns and self._batches.bit_count() == 1 else None
+        if (
+            size is not None
+            and getattr(part, "follows_gradient", False)
+            and (warning := size_warning(float(size)))
+        ):
+            self._warns = False
+            warnings.warn(warning, stacklevel=3)
+        return total
+
+    def _record(self, losses: Losses) -> Tensor:
+        self._losses, self.clean_loss, self.adversarial_loss = losses, losses.clean, losses.adversarial
         return losses.total
 
     def _counted(self, logits: Tensor, mask: Tensor) -> Tensor | None:
@@ -148,3 +253,44 @@ class Adversary:
         if device not in self._generators:
             self._generators[device] = torch.Generator(device).manual_seed(self._seed)
         return self._generators[device]
+
+
+def size_warning(size: float) -> str | None:
+    """Return a warning if a perturbation of this size, relative to the embeddings, is absurd."""
+    if not size > _ABSURD_SIZE:
+        return None
+    return (
+        f"The perturbation is {size:.0%} as large as the embeddings, so it drowns the text. An absolute "
+        "epsilon means little apart from their scale, and a strength of 0.01 to 0.05 is usual."
+    )
+
+
+def _clean_pass(driver: Driver, *, labelled: bool) -> Losses:
+    losses: list[Losses] = []
+
+    def criterion(returned: Any) -> Tensor:
+        output = Output.of(returned)
+        # A batch without labels teaches only through the adversary.
+        value = output.loss if labelled or output.given_loss is not None else 0 * output.logits.tanh().sum()
+        losses.append(Losses(value.detach(), output.detached(keep_logits=False).given_loss, None))
+        return value
+
+    driver.train(criterion)
+    return losses[0]
+
+
+def _check_closure(method: str, closure: object) -> None:
+    if not callable(closure):
+        raise UnhorseError(f"{method} runs the model itself. Pass it a function: lambda: model(**batch).")
+
+
+def _is_in_automatic_step() -> bool:
+    """Say whether the caller is a step of Lightning's, after which it clears the gradients."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_code.co_name != "training_step":
+        frame = frame.f_back
+    module = frame and frame.f_locals.get("self")
+    return (
+        getattr(module, "automatic_optimization", False) is True
+        and getattr(module, "_trainer", None) is not None
+    )

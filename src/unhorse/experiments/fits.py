@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+from unhorse.adversary.objectives import Vanilla
 from unhorse.errors import DivergedError, UnhorseError
 from unhorse.files import write_atomically
 from unhorse.report.progress import Progress
@@ -69,8 +70,9 @@ def fit_arms(
     }
 
 
-def _cost(fit: Fit) -> int:
-    return fit.arm.objective.plan.passes if fit.arm.objective else 1
+def _cost(fit: Fit) -> float:
+    plan = (fit.arm.objective or Vanilla()).plan
+    return 1 + (plan.passes - 1) / plan.every
 
 
 def run_fit(

@@ -10,14 +10,15 @@ import json
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from unhorse.adversary.objectives import OBJECTIVES, Noise, Objective, Plan
+from unhorse.adversary.named import NAMED_OBJECTIVES
+from unhorse.adversary.objectives import OBJECTIVES, Noise, Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError, unreadable
 from unhorse.experiments.folder import RunFolder, run_folder
 from unhorse.experiments.identity import Identity
@@ -39,20 +40,6 @@ from unhorse.verdicts.stored import save_predictions
 
 _FACTORS = (0.5, 1, 2, 4)
 _FIT_FORMAT = 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Vanilla(Objective):
-    """Trains on the clean loss in one pass. None would not do, since `Adversary` takes that for FGM."""
-
-    strength: float | None = 0.0
-
-    def __bool__(self) -> bool:
-        return False
-
-    @property
-    def plan(self) -> Plan:
-        return Plan(first=1.0, last=1.0, steps=0)
 
 
 class OwnFunction:
@@ -212,8 +199,8 @@ def _with_radius(objective: Objective, radius: float) -> Objective:
 
 
 def _objective_of(given: object) -> Objective:
-    kinds = {name: kind for name, kind in OBJECTIVES.items() if kind is not Noise}
-    objective = kinds[given]() if isinstance(given, str) and given in kinds else given
+    kinds = {name: one for name, one in NAMED_OBJECTIVES.items() if not isinstance(one, Noise)}
+    objective = kinds[given] if isinstance(given, str) and given in kinds else given
     if not isinstance(objective, Objective) or isinstance(objective, Noise):
         raise UnhorseError(
             f"`--objective` must be {listed(kinds)}, or one such as unhorse.FGM(), and not {given!r}. "

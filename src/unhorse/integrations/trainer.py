@@ -1,24 +1,22 @@
-"""Adversarial training in the Hugging Face `Trainer`.
-
-How Trainer scales a loss for accumulation differs by version and by model. Every pass that trains therefore
-goes through its own `training_step`, with `compute_loss` wrapped to see and to weigh the output.
-"""
+"""Adversarial training in the Hugging Face `Trainer`, and in the trainers that are built on it."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from unhorse.adversary.discovery import config_of, find_embedding
 from unhorse.adversary.objectives import FGM, IAdvT, Objective
-from unhorse.adversary.outputs import Output
 from unhorse.adversary.replay import Replay
+from unhorse.adversary.schedule import Schedule
 from unhorse.adversary.seam import Adversary
-from unhorse.data.subwords import Subwords
+from unhorse.adversary.weights import embedding_part, with_embedding_part
 from unhorse.errors import UnhorseError, needs
+from unhorse.integrations.driver import TrainerDriver
+from unhorse.integrations.masks import mask_of, plain_mask
 
 try:
     import accelerate  # noqa: F401
@@ -31,63 +29,20 @@ if TYPE_CHECKING:
 else:
     _Host = object
 
+AnyTrainer = TypeVar("AnyTrainer")
+
 _IGNORED = -100
-_LOGGED = ("clean_loss", "adversarial_loss")
-
-
-@dataclass
-class _TrainerDriver:
-    """Drives the passes over one batch through Trainer."""
-
-    trainer: Any
-    training_step: Callable[..., Tensor]
-    model: nn.Module
-    inputs: Mapping[str, Any]
-    items: Tensor | None
-    total: Any = 0.0
-    """This is the objective's value, scaled as Trainer scales a loss."""
-
-    def forward(self) -> Any:
-        self.model.train()
-        with self.trainer.compute_loss_context_manager():
-            return self._output(
-                self.trainer.compute_loss, self.model, dict(self.inputs), num_items_in_batch=self.items
-            )
-
-    def train(self, criterion: Callable[[Any], Tensor]) -> None:
-        # Patching the instance also wraps the compute_loss of a subclass that never calls super().
-        original, patched = self.trainer.compute_loss, "compute_loss" in vars(self.trainer)
-        self.trainer.compute_loss = lambda *args, **kwargs: criterion(self._output(original, *args, **kwargs))
-        try:
-            # The inputs are copied, since compute_loss may take the labels out.
-            self.total = self.total + self.training_step(self.model, dict(self.inputs), self.items)
-        finally:
-            del self.trainer.compute_loss
-            if patched:
-                self.trainer.compute_loss = original
-
-    def scale(self, loss: Tensor) -> Tensor:
-        scaler = self.trainer.accelerator.scaler
-        return loss if scaler is None else scaler.scale(loss)
-
-    def _output(self, compute_loss: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self.trainer.objective.uses_logits:
-            return compute_loss(*args, **kwargs)
-        returned = compute_loss(*args, **kwargs | {"return_outputs": True})
-        if isinstance(returned, Tensor):
-            raise UnhorseError("For VAT and SMART, compute_loss must give (loss, outputs) if return_outputs.")
-        return returned[0], Output.of(returned[1]).given_logits
 
 
 class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
     """Makes a subclass of Trainer adversarial: `class Mine(AdversarialTrainerMixin, Seq2SeqTrainer): ...`
 
-    It adds the two keyword arguments and the two logged losses that `AdversarialTrainer` describes.
+    It adds the keyword arguments and the logs that `AdversarialTrainer` describes.
     """
 
     _seeded_at: int | None
-    _logged: Any
-    _logged_since: int | None
+    _logged: dict[str, tuple[Tensor, set[int]]]
+    """Each figure's sum since the last log, and the steps that it is from."""
     _divides_by_items: bool | None
     _predictions_in_step = 0
 
@@ -101,18 +56,27 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         *args: Any,
         objective: Objective | None = None,
         embedding: nn.Module | str | None = None,
+        start: float = 0,
+        every: int = 1,
+        warmup: float = 0,
         **kwargs: Any,
     ) -> None:
         for given in (*args, *kwargs.values()):
             _refuse_unsupported(given)
+        schedule = Schedule(start, every, warmup)
         super().__init__(*args, **kwargs)
+        self._become_adversarial(objective, embedding, schedule)
+
+    def _become_adversarial(
+        self, objective: Objective | None, embedding: nn.Module | str | None, schedule: Schedule
+    ) -> None:
         # Only now is n_gpu final: Trainer sets it to 1 for a model that a device_map spreads over GPUs.
         _refuse_unsupported(self.args, str(self.accelerator.distributed_type), self.args.n_gpu)
         self.objective = FGM() if objective is None else objective
-        self._embedding = embedding
+        self._embedding, self._adversary_schedule = embedding, schedule
         self._attach(self.model)
-        if isinstance(self.objective, IAdvT) and not self.objective.exclude:
-            self.objective = replace(self.objective, exclude=self._not_words())
+        if isinstance(part := embedding_part(self.objective), IAdvT) and not part.exclude:
+            self.objective = with_embedding_part(self.objective, replace(part, exclude=self._not_words()))
 
     def training_step(
         self, model: nn.Module, inputs: Any, num_items_in_batch: Tensor | None = None
@@ -124,23 +88,37 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if self._seeded_at != self.state.global_step:  # A resumed run must draw the same noise.
             self._seeded_at = self.state.global_step
             self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
-        self._adversary.objective = self.objective
-        inputs = self._prepare_inputs(inputs)
-        driver = _TrainerDriver(self, super().training_step, model, inputs, num_items_in_batch)
+        adversary = self._adversary
+        adversary.objective, adversary.step = self.objective, self.state.global_step
+        adversary._schedule = self._adversary_schedule.within(self.state.max_steps)
+        inputs, compares = self._prepare_inputs(inputs), adversary._acting().uses_logits
+        driver = TrainerDriver(
+            self, super().training_step, model, inputs, num_items_in_batch, needs_logits=compares
+        )
         if self._divides_by_items is None and driver.items is not None:
             self._find_scaling(driver, driver.items)
-        share = self._share(driver) if self.objective.uses_logits else 1.0
-        value = self._adversary._drive(driver, _mask(inputs), self._logits_mask(inputs), share)
+        mask, share = mask_of(inputs, self._padding_id()), self._share(driver) if compares else 1.0
+        value = adversary._drive(driver, mask, self._logits_mask(inputs), share)
 
         scale = (driver.total / value).nan_to_num(1.0)
-        losses = (self._adversary.clean_loss, self._adversary.adversarial_loss)
-        both = torch.stack([loss for loss in losses if loss is not None])
-        # With no labelled row a loss is 0 / 0, though the objective is finite.
-        self._logged = self._logged + scale * torch.where(value.isfinite(), both.nan_to_num(), both)
-        if self._logged_since is None:
-            self._logged_since = self.state.global_step
+        for name in ("clean_loss", "adversarial_loss"):
+            if (loss := getattr(adversary, name)) is not None:
+                # With no labelled row a loss is 0 / 0, though the objective is finite.
+                self._add_to_log(name, scale * torch.where(value.isfinite(), loss.nan_to_num(), loss))
+        if (size := adversary.perturbation_size) is not None:
+            self._logged["perturbation_size"] = size, {self.state.global_step}
         total: Tensor = driver.total
         return total
+
+    def _add_to_log(self, name: str, value: Tensor) -> None:
+        total, steps = self._logged.get(name, (0, set()))
+        steps.add(self.state.global_step)
+        self._logged[name] = total + value, steps
+
+    def _padding_id(self) -> int | None:
+        holders = (getattr(self.model, "tokenizer", None), self.processing_class, self._adversary._config)
+        ids = (getattr(holder, "pad_token_id", None) for holder in holders)
+        return next((one for one in ids if isinstance(one, int)), None)
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         batches, items = super().get_batch_samples(*args, **kwargs)
@@ -149,11 +127,10 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         return batches, items
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
-        if "loss" in logs and self._logged_since is not None:
-            steps = max(1, self.state.global_step - self._logged_since)
-            means = self.accelerator.reduce(self._logged, "mean") / steps
-            logs.update(zip(_LOGGED, means.tolist(), strict=True))
-            self._logged, self._logged_since = 0.0, None
+        if "loss" in logs:
+            for name, (total, steps) in self._logged.items():
+                logs[name] = self.accelerator.reduce(total, "mean").item() / len(steps)
+            self._logged = {}
         super().log(logs, *args, **kwargs)
 
     def _attach(self, model: nn.Module) -> None:
@@ -162,8 +139,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             embedding = find_embedding(self.model, embedding)
         self._attacked, self._adversary = model, Adversary(model, self.objective, embedding=embedding)
         self._run = self.state
-        self._seeded_at = self._logged_since = self._divides_by_items = None
-        self._logged = 0.0
+        self._seeded_at = self._divides_by_items = None
+        self._logged = {}
 
     def _logits_mask(self, inputs: Mapping[str, Any]) -> Tensor | None:
         """Return the mask of a decoder's real positions, or None where the attention mask serves."""
@@ -181,9 +158,11 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
                 stacklevel=3,
             )
             return ()
+        from unhorse.data.subwords import Subwords  # The other objectives need nothing beyond transformers.
+
         return Subwords(tokenizer).non_word_ids(len(getattr(self._adversary.embedding, "weight", ())))
 
-    def _find_scaling(self, driver: _TrainerDriver, items: Tensor) -> None:
+    def _find_scaling(self, driver: TrainerDriver, items: Tensor) -> None:
         """Find out whether the loss divides by all accumulated batches' labels, and warn if nothing does.
 
         Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
@@ -194,8 +173,10 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         replay, losses = Replay(self.model), []
         for factor in (1, 2):
             with torch.no_grad(), replay.one_pass(trains=False, last=False):
-                output = replace(driver, model=self.model, items=factor * items).forward()
-            losses.append((output[0] if self.objective.uses_logits else output).abs())
+                output = replace(
+                    driver, model=self.model, items=factor * items, needs_logits=False, counted=True
+                ).forward()
+            losses.append(output.abs())
         replay.rewind()
         if not losses[0] > 0:
             return
@@ -214,7 +195,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
                 stacklevel=2,
             )
 
-    def _share(self, driver: _TrainerDriver) -> float:
+    def _share(self, driver: TrainerDriver) -> float:
         """Return this batch's share of the step, if the loss divides by all accumulated batches' labels."""
         if driver.items is None or not self._divides_by_items:
             return 1.0
@@ -224,27 +205,52 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
     def _predictions(self, inputs: Mapping[str, Any]) -> int:
         """Count the predictions that a divergence is averaged over."""
         counted, labels = self._logits_mask(inputs), inputs["labels"]
-        if counted is None and labels.shape == _mask(inputs).shape:
-            counted = _mask(inputs)
+        if counted is None and (mask := plain_mask(inputs)) is not None and labels.shape == mask.shape:
+            counted = mask
         return len(labels) if counted is None else max(1, int(counted.sum()))
 
 
 class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc]
     """A `transformers.Trainer` that trains against perturbations of the model's word embeddings.
 
-    `objective` says how they are perturbed, and is `FGM()` by default. `embedding` is the module whose output
-    is perturbed, or its name; by default it is found. Every other argument is Trainer's. The logs gain
-    `clean_loss` and `adversarial_loss`. Evaluation is untouched.
+    `objective` says how they are perturbed, and is `FGM()` by default; `Vanilla()` switches it off.
+    `embedding` is the module whose output is perturbed, or its name; by default it is found. The adversary
+    acts from the optimizer's step `start` on, on one step in `every`, and grows to full size over `warmup`
+    steps. Below 1, `start` and `warmup` are shares of the whole training. Every other argument is Trainer's.
+
+    The logs gain `clean_loss`, `adversarial_loss` and the latest `perturbation_size`, which is relative to
+    the embeddings. Evaluation is untouched.
     """
 
 
-def _mask(inputs: Mapping[str, Any]) -> Tensor:
-    ids, mask = inputs.get("input_ids"), inputs.get("attention_mask")
-    if isinstance(mask, Tensor) and (ids is None or mask.shape == ids.shape):
-        return mask
-    if not isinstance(ids, Tensor):
-        raise UnhorseError("A batch must hold input_ids or an attention_mask, to tell words from padding.")
-    return torch.ones_like(ids)
+def make_adversarial(
+    trainer: AnyTrainer,
+    objective: Objective | None = None,
+    *,
+    embedding: nn.Module | str | None = None,
+    start: float = 0,
+    every: int = 1,
+    warmup: float = 0,
+) -> AnyTrainer:
+    """Make a trainer that is already built adversarial, in place, and return it.
+
+    It may be of any subclass of `transformers.Trainer`. The other arguments are `AdversarialTrainer`'s.
+    """
+    given: Any = trainer
+    if not isinstance(given, Trainer):
+        raise UnhorseError(
+            f"A {type(given).__name__} of {type(given).__module__} is no transformers.Trainer. For SetFit, "
+            "pass trainer.st_trainer. In any other loop, use Adversary.loss."
+        )
+    own, schedule = type(given), Schedule(start, every, warmup)
+    if not isinstance(given, AdversarialTrainerMixin):
+        given.__class__ = type(own.__name__, (AdversarialTrainerMixin, own), {})
+    try:
+        given._become_adversarial(objective, embedding, schedule)
+    except UnhorseError:
+        given.__class__ = own
+        raise
+    return trainer
 
 
 def _refuse_unsupported(arguments: Any, launched: str = "", gpus: int = 1) -> None:

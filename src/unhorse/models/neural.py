@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
+from unhorse.adversary.weights import embedding_part
 from unhorse.data.batches import Rows, Sequences, pad, scoring_batches
 from unhorse.data.examples import Columns, Text, as_texts
 from unhorse.data.subwords import Subwords
@@ -179,7 +180,7 @@ def embedding_gradient(
 
 def describe(objective: Objective | None) -> Perturbation:
     """Describe the step along the gradient that is as large as the objective's, or the default step."""
-    objective = objective or FGM()
+    objective = (objective and embedding_part(objective)) or FGM()
     name = "fgm" if objective.norm == "l2" else "fgsm"
     return Perturbation(objective=name, radius_name=objective.radius_name, radius=objective.radius)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from unhorse.registry import CLASSIFICATION, DEFENCES, THREATS, built_in_models
 from unhorse.settings.data import TaskName
@@ -36,9 +36,25 @@ from unhorse.settings.types import (
 if TYPE_CHECKING:
     import unhorse
 
-ObjectiveName = Literal["fgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt", "noise", "none"]
+ObjectiveName = Literal[
+    "fgm",
+    "lazyfgm",
+    "fgsm",
+    "pgd",
+    "freelb",
+    "vat",
+    "smart",
+    "iadvt",
+    "awp",
+    "sam",
+    "fgm+awp",
+    "fgm+sam",
+    "noise",
+    "none",
+]
 MetricName = Literal["accuracy", "macro-f1", "auc", "average-precision", "recall", "rmse", "spearman"]
 RADII = ("strength", "epsilon")
+SCHEDULE = ("start", "every", "warmup")
 PRESETS = {
     "poster": {
         "objective": "fgsm",
@@ -76,6 +92,13 @@ def _as_label(given: object) -> object:
     return str(given) if isinstance(given, int) else given
 
 
+def _whole_or_share(steps: float) -> float:
+    if steps > 1 and steps % 1:
+        raise ValueError("It is a whole number of steps, or a share below 1")
+    return steps
+
+
+Steps = Annotated[float, Field(ge=0, allow_inf_nan=False), AfterValidator(_whole_or_share)]
 ThreatNames = Annotated[list[str] | None, BeforeValidator(_threats), Flag(choices=THREATS, repeats=True)]
 TargetName = OfDefence[Converts[str | int | None, Annotated[str | None, BeforeValidator(_as_label)]]]
 DefenceNames = Annotated[str | None, BeforeValidator(_combined), Flag(choices=DEFENCES, repeats=True)]
@@ -87,7 +110,7 @@ class TrainingSettings(Options):
     objective: Converts[
         Union[ObjectiveName, "unhorse.Objective"], Annotated[Name, Flag(choices=get_args(ObjectiveName))]
     ] = default("fgm")
-    """How embeddings are perturbed in training. With none, training is vanilla."""
+    """How embeddings are perturbed in training, or with awp and sam the weights. none perturbs nothing."""
     strength: Searchable[Radius | None] = None
     """The perturbation's size as a share of each text's embeddings. Each objective has its own default."""
     epsilon: Searchable[Radius | None] = None
@@ -100,6 +123,12 @@ class TrainingSettings(Options):
     """The weight of the divergence in vat and smart. The default is 1."""
     norm: OfObjective[Literal["l2", "sign", "max"] | None] = None
     """The norm in which noise is measured: l2 as in fgm (the default), sign as in fgsm, max as in smart."""
+    start: Steps | None = None
+    """The step from which the adversary acts. Below 1 it is a share of all the epochs' steps."""
+    every: Count | None = None
+    """The adversary acts on one step in this many. The others take one clean pass."""
+    warmup: Steps | None = None
+    """The steps over which the perturbation grows to its size, or their share. The default is one epoch."""
     epochs: Searchable[Count | None] = None
     """The most passes over the training data. By default, the more text there is the fewer."""
     patience: Searchable[Count] = 3

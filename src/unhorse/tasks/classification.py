@@ -11,6 +11,7 @@ import torch
 
 from unhorse import results
 from unhorse.adversary.objectives import SMART, VAT, Objective
+from unhorse.adversary.seam import size_warning
 from unhorse.data.batches import Encoded, Rows
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences.defence import check_defences, defence_defaults
@@ -422,6 +423,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         fits: Sequence[ClassifierOutcome] = arm.outcomes
         cure = "More rows" if arm.spec.baseline else "More rows, more --epochs or a smaller perturbation"
         culprit = subject if len(fits) == 1 else f"{subject} had a fit that"
+        sizes = [epoch.perturbation_size or 0 for fit in fits for epoch in fit.epochs]
+        if arm.spec.objective and arm.spec.objective.follows_gradient and (note := size_warning(max(sizes))):
+            return [f"{subject}: {note}"]
         metric, blind = self._dev_metric, self.rows.majority_score(self._dev_metric)
         if any(metric.signed(fit.dev_score) < metric.signed(blind) + 1e-12 for fit in fits):
             answer = "the majority class" if self.rows.problem.exclusive else "the same for every text"

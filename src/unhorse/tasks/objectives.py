@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from unhorse.adversary.objectives import OBJECTIVES, Objective
+from unhorse.adversary.named import NAMED_OBJECTIVES
+from unhorse.adversary.objectives import Objective
+from unhorse.adversary.weights import embedding_part
 from unhorse.errors import UnhorseError, flag, option
 from unhorse.settings.resolving import overriding
-from unhorse.settings.training import RADII, TrainingSettings
+from unhorse.settings.training import RADII, SCHEDULE, TrainingSettings
 from unhorse.settings.types import Mark, Options, listed
 
 ARGUMENTS = TrainingSettings.marked(Mark.OF_OBJECTIVE)
@@ -18,6 +20,8 @@ ARGUMENTS = TrainingSettings.marked(Mark.OF_OBJECTIVE)
 
 def _takes(objective: Objective, setting: str) -> bool:
     if setting == "norm" and objective.follows_gradient:  # The setting is only for noise.
+        return False
+    if setting == "alpha" and embedding_part(objective) not in (None, objective):  # That part has its own.
         return False
     return any(field.init and field.name == setting for field in fields(objective))
 
@@ -32,7 +36,7 @@ class Objectives:
 
     @classmethod
     def of(cls, own: Mapping[str, Objective], **others: Objective) -> "Objectives":
-        return cls({name: kind() for name, kind in OBJECTIVES.items()} | others | dict(own), own)
+        return cls(NAMED_OBJECTIVES | others | dict(own), own)
 
     def takes(self, name: str, setting: str) -> bool:
         return name in self.known and _takes(self.known[name], setting)
@@ -101,7 +105,8 @@ def shared_settings(options: Options, kind: type[TrainingSettings]) -> dict[str,
 
 def idle_notes(settings: TrainingSettings) -> list[str]:
     """Note the settings that no objective reads. They are no error, so that `none` can override a file."""
-    idle = _given(settings) if settings.objective == "none" else {}
+    timing = settings.model_dump(include=set(SCHEDULE), exclude_none=True)
+    idle = _given(settings) | timing if settings.objective == "none" else {}
     return [f"{flag(name)} does nothing with --objective none." for name in idle]
 
 
@@ -125,7 +130,7 @@ def by_name(given: Mapping[str, Any]) -> dict[str, Any]:
             replace(objective)
         except TypeError as error:
             raise UnhorseError(f"Make {kind.__name__} a frozen dataclass, without an __init__.") from error
-        if OBJECTIVES.get(name) is not kind or kind(**settings) != objective:
+        if type(NAMED_OBJECTIVES.get(name)) is not kind or kind(**settings) != objective:
             own[name] = objective
         return name
 

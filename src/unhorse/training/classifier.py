@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, Noise, Objective
+from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
 from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.defences.defence import Defence, TrainingBatch
 from unhorse.models.kinds import Start, kind_of
@@ -23,7 +23,7 @@ from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.training import stopping
 from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, checked, rise_and_fall
 
-_READ_ONLY_THE_BATCH = (FGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
+_READ_ONLY_THE_BATCH = (FGM, LazyFGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
 
 @dataclass(frozen=True)
@@ -140,8 +140,13 @@ class ClassifierTraining:
 
     @property
     def _unsettled(self) -> int:
-        """The number of epochs before the defences take hold. Those would often win on clean dev rows."""
-        return max((defence.unsettled_epochs(self.settings.epochs) for defence in self.defences), default=0)
+        """The number of epochs before the defences or the adversary take hold, which are not to be kept."""
+        epochs, start = self.settings.epochs, (self.objective and self.settings.start) or 0
+        waiting = (
+            start * epochs if start < 1 else start / math.ceil(len(self.train) / self.settings.batch_size)
+        )
+        waits = [int(waiting) if waiting < epochs else 0]
+        return max(waits + [defence.unsettled_epochs(epochs) for defence in self.defences])
 
 
 def micro_batch(

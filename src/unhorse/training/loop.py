@@ -17,7 +17,9 @@ from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from unhorse.adversary.objectives import IAdvT
+from unhorse.adversary.schedule import Schedule
 from unhorse.adversary.seam import Adversary
+from unhorse.adversary.weights import embedding_part, with_embedding_part
 from unhorse.models.networks import Network
 from unhorse.runtime.machine import keeping_random_state, seed_generators
 from unhorse.settings import Recipe
@@ -59,8 +61,9 @@ def train(
         while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
             if state.epochs and give_up([epoch.dev_score for epoch in state.epochs]):
                 break
-            train_loss = run_epoch(state, trainable, seed, on_progress, save)
-            state.epochs.append(trainable.evaluate(state.average, train_loss, len(state.epochs) + 1))
+            train_loss, size = run_epoch(state, trainable, seed, on_progress, save)
+            scores = trainable.evaluate(state.average, train_loss, len(state.epochs) + 1)
+            state.epochs.append(scores.model_copy(update={"perturbation_size": size}))
             if trainable.best(state.epochs) == len(state.epochs):
                 state.best.load_state_dict(state.average.state_dict())
             save()
@@ -97,31 +100,37 @@ def run_epoch(
     seed: int,
     on_progress: Callable[[float], None],
     save: Callable[[], None],
-) -> float:
-    """Make one pass over the training data, or what is left of it, and return the mean training loss."""
+) -> tuple[float, float | None]:
+    """Make what is left of an epoch. Return its mean training loss, and its last perturbation's size."""
     settings, objective = trainable.settings, trainable.objective
     epoch, so_far = len(state.epochs), state.underway
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
-    if isinstance(objective, IAdvT):
-        objective = replace(objective, exclude=(*objective.exclude, *trainable.non_word_ids))
+    if objective is not None and isinstance(part := embedding_part(objective), IAdvT):
+        part = replace(part, exclude=(*part.exclude, *trainable.non_word_ids))
+        objective = with_embedding_part(objective, part)
     count, steps = trainable.steps(state.network, epoch, random, state.carried)
     matrix, layers = state.optimizer.param_groups
-    adversary, deferred = None, _quicken_lookup(state, trainable)
+    adversary, deferred, size = None, _quicken_lookup(state, trainable), None
+    # At full size from the first step, the adversary can keep the model from ever starting to learn.
+    warmup = count if settings.warmup is None else settings.warmup
+    timing = Schedule(settings.start or 0, settings.every or 1, warmup).within(count * settings.epochs)
     for step in islice(steps, so_far.steps, None):
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             seed_generators(dropout_seed + so_far.steps, state.network.device)
             if objective is not None:
                 adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
+                adversary._schedule, adversary._warns = timing, False  # The result gets a note instead.
+        if adversary is not None:
+            adversary.step = epoch * count + so_far.steps
         so_far.steps += 1
         progress = epoch + so_far.steps / count
-        if adversary is not None and objective is not None:
-            # At full size from the first step, the adversary can keep the model from ever starting to learn.
-            adversary.objective = objective.scaled(min(1.0, progress))
         rate = trainable.rate((progress - 0.5 / count) / settings.epochs)
         matrix["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
         so_far.loss += checked(take_step(state.optimizer, adversary, step, deferred), epoch + 1) * step.size
         so_far.size += step.size
+        if adversary is not None and count - so_far.steps < timing.every * adversary.objective.plan.every:
+            size = size if adversary.perturbation_size is None else float(adversary.perturbation_size)
         if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
             _update_average(state.average, state.network, epoch * count + so_far.steps, deferred)
         if deferred is not None and (so_far.steps % _CHECKPOINT_STEPS == 0 or so_far.steps == count):
@@ -130,7 +139,7 @@ def run_epoch(
             save()
         on_progress(progress)
     state.underway, state.carried = Underway(), {}
-    return so_far.loss / so_far.size
+    return so_far.loss / so_far.size, size
 
 
 def _quicken_lookup(
@@ -153,11 +162,14 @@ def take_step(
     step: Step,
     deferred: DeferredRows | None = None,
 ) -> Tensor:
+    number = 0 if adversary is None else adversary.step
     if step.unlabelled is not None:
         # The labelled batches keep the dropout masks that they have in the other arms.
         with keeping_random_state(step.unlabelled.mask.device):
-            _backward(adversary, step.unlabelled)
-    loss = torch.stack([batch.weight * _backward(adversary, batch) for batch in step.micro_batches]).sum()
+            _backward(adversary, number, step.unlabelled)
+    loss = torch.stack(
+        [batch.weight * _backward(adversary, number, batch) for batch in step.micro_batches]
+    ).sum()
     for batch in step.micro_batches:
         if batch.learn is not None:
             batch.learn()
@@ -183,8 +195,9 @@ def take_step(
     return loss
 
 
-def _backward(adversary: Adversary | None, batch: MicroBatch) -> Tensor:
+def _backward(adversary: Adversary | None, step: int, batch: MicroBatch) -> Tensor:
     if adversary is not None:
+        adversary.step = step  # All of a step's micro-batches count as that step.
         return adversary.backward(batch.forward, mask=batch.mask, weight=batch.weight).detach()
     loss, _ = batch.forward()
     assert loss is not None

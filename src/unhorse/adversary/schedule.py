@@ -1,0 +1,37 @@
+"""On which steps the adversary acts, and how hard."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from unhorse.adversary.objectives import Objective, Vanilla
+from unhorse.errors import UnhorseError, option
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Its fields are numbers of steps. Until `within` is called, `start` and `warmup` may be shares."""
+
+    start: float = 0
+    every: int = 1
+    warmup: float = 0
+
+    def __post_init__(self) -> None:
+        for name, value in (("start", self.start), ("warmup", self.warmup)):
+            if not isinstance(value, int | float) or not (0 <= value < 1 or (value >= 1 and value % 1 == 0)):
+                raise UnhorseError(
+                    f"{option(name)} must be a whole number of steps from 0 up, not {value!r}."
+                )
+        if not isinstance(self.every, int) or self.every < 1:
+            raise UnhorseError(f"`--every` must be a whole number from 1 up, not {self.every!r}.")
+
+    def within(self, steps: int) -> Self:
+        """Turn any share of a training of this many steps into a number of steps."""
+        start, warmup = (round(one * steps if one < 1 else one) for one in (self.start, self.warmup))
+        return type(self)(start, self.every, warmup)
+
+    def at(self, step: int, objective: Objective) -> Objective:
+        """Return the objective for this step, counted from 0."""
+        since = step - self.start
+        if since < 0 or since % (self.every * objective.plan.every):
+            return Vanilla()
+        return objective.scaled((since + 1) / self.warmup) if since + 1 < self.warmup else objective
