@@ -1,0 +1,146 @@
+"""What each objective gains over vanilla, on paired seeds. Fits are kept in --out, so a command resumes.
+
+cheap: the share of FGM's gain that lazy FGM keeps, beside FGM on every fourth step.
+weights: AWP and SAM beside FGM and noise, fine-tuning a small encoder on 2,000 rows.
+With --dev, the fits are scored on rows that no table is, which is how the defaults were picked.
+"""
+
+import json
+import random
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.fits import prepared_task, run_on_workers
+from benchmarks.harness import ROOT, parser, show
+from unhorse.adversary.named import NAMED_OBJECTIVES
+from unhorse.data.reading import Reader
+from unhorse.files import write_atomically
+from unhorse.models.neural import logits_of
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.processes import cores
+from unhorse.settings.commands import LMOptions
+from unhorse.stats.metrics import ACCURACY, PERPLEXITY
+from unhorse.stats.verdict import Gap
+from unhorse.tasks.language_modelling import LanguageModelling
+from unhorse.tasks.task import ArmSpec, Fit, FitFolder
+from unhorse.training import loop
+
+TABLES = {
+    "cheap": (["short_reviews", "imdb", "ag_news", "ptb"], ["fgm", "lazyfgm", "fgm,every=4"]),
+    "weights": (["mr", "ag_news", "offensive"], ["noise", "fgm", "awp", "sam", "fgm+awp"]),
+}
+POOLS = {"mr": "mr/all", "ag_news": "ag_news/test", "offensive": "offensive/train"}
+SHORT, DEMO_ROWS, ENCODER_ROWS, TUNING_ROWS = 100, 1600, 2000, 1500
+
+
+def rows_in(data, name):
+    examples = Reader().labelled(data / f"{name}.parquet").examples
+    rows = list(zip(examples.texts, examples.labels, strict=True))
+    return random.Random(0).sample(rows, len(rows))
+
+
+@cache
+def classification(data, name, model, dev):
+    """Small training sets leave many rows to test on, which a gain of half a point needs."""
+    if name == "imdb":
+        return prepared_task(data / "imdb/train.parquet", test=None if dev else data / "imdb/test.parquet")
+    if name == "short_reviews":
+        train, test = (
+            [row for row in rows_in(data, f"imdb/{part}") if len(row[0].split()) <= SHORT]
+            for part in ("train", "test")
+        )
+        return prepared_task(train[:DEMO_ROWS], test=train[DEMO_ROWS:] if dev else test)
+    rows, count = rows_in(data, POOLS[name]), ENCODER_ROWS
+    held_out = rows[count : count + TUNING_ROWS] if dev else rows[count + TUNING_ROWS :]
+    return prepared_task(rows[:count], test=held_out, model=model)
+
+
+def settings_of(arm):
+    objective, *others = arm.split(",")
+    return {"objective": objective} | {
+        key: json.loads(value) for key, value in (one.split("=") for one in others)
+    }
+
+
+def run_fit(given, name, arm, seed, path):
+    """Store the signed score of each test row, or for a language model of each block of text."""
+    device, settings = torch.device(given.device), settings_of(arm)
+    if name == "ptb":
+        files = {"corpus": "train", "dev": "valid", "test": "valid" if given.dev else "test"}
+        sources = {role: given.data / f"ptb/{part}.txt" for role, part in files.items()}
+        task = LanguageModelling(LMOptions(**sources, **settings))
+        fit = Fit(
+            arm,
+            ArmSpec(task.recipe, task.objectives.build(task.recipe)),
+            seed,
+            FitFolder(path.with_suffix("")),
+        )
+        task.fit(fit, device, lambda epochs: None)
+        scores = [-loss for loss in task.outcome(fit.folder).blocks]
+    else:
+        task = classification(
+            given.data, name, given.encoder if given.table == "weights" else "lstm", given.dev
+        )
+        recipe = task.recipe_for(task.asked.model_copy(update=settings))
+        with cpu_settings():
+            network, _ = loop.train(task.training(recipe, task.objectives.build(recipe)), seed, device)
+            test = task.prepared[None].test
+            scores = (
+                (logits_of(network, test.sequences).argmax(1).numpy() == test.labels).astype(int).tolist()
+            )
+    write_atomically(path, json.dumps(scores))
+
+
+def rows_for(name, scores):
+    metric, vanilla = PERPLEXITY if name == "ptb" else ACCURACY, scores.pop("none")
+    groups, gains = np.arange(vanilla.shape[1]), {arm: (own - vanilla).mean() for arm, own in scores.items()}
+    heading = f"{name}, {len(vanilla)} seeds, {vanilla.shape[1]:,} rows"
+    rows = [{"name": heading, "arm": "vanilla", "score": metric.show(metric.interval(vanilla, groups).mean)}]
+    for arm, own in scores.items():
+        row = {"name": "", "arm": arm, "score": metric.show(metric.interval(own, groups).mean)}
+        for base, theirs in (("vanilla", vanilla), *scores.items()):
+            if base != arm and base in ("vanilla", "noise", "fgm,every=4"):
+                row[f"minus {base}"] = metric.show_change(Gap(metric, own, theirs, groups).interval())
+        rows.append(
+            row | ({"share of FGM's gain": f"{gains[arm] / gains['fgm']:.0%}"} if "fgm" in gains else {})
+        )
+    return rows
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("table", choices=TABLES)
+    arguments.add_argument("--sets", nargs="+")
+    arguments.add_argument(
+        "--arms", nargs="+", help=f"one of {list(NAMED_OBJECTIVES)}, as in awp,strength=0.01"
+    )
+    arguments.add_argument("--dev", action="store_true")
+    arguments.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    arguments.add_argument("--seeds", type=int, default=5)
+    arguments.add_argument("--device", default="cpu")
+    arguments.add_argument("--workers", type=int, default=cores())
+    arguments.add_argument("--out", type=Path, default=ROOT / "runs/gains")
+    given = arguments.parse_args()
+    names, arms = given.sets or TABLES[given.table][0], ["none", *(given.arms or TABLES[given.table][1])]
+    folder, seeds = given.out / f"{given.table}-{'dev' if given.dev else 'test'}", range(given.seeds)
+    paths = {
+        (name, arm, seed): folder / f"{name}-{arm.replace('.', '_')}-{seed}.json"
+        for name in names
+        for seed in seeds
+        for arm in arms
+    }
+    calls = {
+        path.name: partial(run_fit, given, *fit, path) for fit, path in paths.items() if not path.exists()
+    }
+    run_on_workers(calls, given.workers)
+    table = []
+    for name in names:
+        scores = {
+            arm: np.array([json.loads(paths[name, arm, seed].read_text()) for seed in seeds], float)
+            for arm in arms
+        }
+        table += rows_for(name, scores)
+    show(table, given.json)
