@@ -110,7 +110,7 @@ def rows_for(name, scores):
     return rows
 
 
-if __name__ == "__main__":
+def main():
     arguments = parser(__doc__)
     arguments.add_argument("table", choices=TABLES)
     arguments.add_argument("--sets", nargs="+")
@@ -144,3 +144,11 @@ if __name__ == "__main__":
         }
         table += rows_for(name, scores)
     show(table, given.json)
+
+
+if __name__ == "__main__":
+    from benchmarks.training import (
+        gains,
+    )  # Workers can keep a prepared task only in a module that they import.
+
+    gains.main()

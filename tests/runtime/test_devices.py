@@ -25,13 +25,43 @@ FAILURES = [
 ]
 
 
-@pytest.fixture(scope="module")
-def found(tmp_path_factory):
-    folder, here = tmp_path_factory.mktemp("stand-in"), Path(__file__).parent
+def every_command(folder, device):
+    here = Path(__file__).parent
     path = os.pathsep.join([str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])])
-    command = [sys.executable, here / "on_stand_in.py", "built_in", "pretrained"]
+    command = [sys.executable, here / "every_command.py", device, "built_in", "pretrained"]
     subprocess.run(command, cwd=folder, env=os.environ | {"PYTHONPATH": path}, check=True)
     return json.loads((folder / "found.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def found(tmp_path_factory):
+    return every_command(tmp_path_factory.mktemp("stand-in"), "stand-in")
+
+
+def faults_in(found):
+    return {(case["command"], case["name"]): case["faults"] for case in found["cases"] if case["faults"]}
+
+
+def assert_answers_as_on_the_cpu(found, **tolerance):
+    def leaves(value):
+        parts = list(value.values()) if isinstance(value, dict) else value
+        return [leaf for part in parts for leaf in leaves(part)] if isinstance(parts, list) else [value]
+
+    for case in filter(lambda case: "on_cpu" in case, found["cases"]):
+        close = [
+            pytest.approx(one, **tolerance) if isinstance(one, float) else one
+            for one in leaves(case["on_cpu"])
+        ]
+        assert leaves(case["result"]) == close
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+def test_every_command_runs_on_cuda(tmp_path):
+    found = every_command(tmp_path, "cuda")
+    assert faults_in(found) == {}
+    assert '"state": "crashed"' not in json.dumps(found)
+    assert_answers_as_on_the_cpu(found, rel=1e-2, abs=1e-3)  # cuDNN multiplies in TF32.
 
 
 @pytest.mark.slow
@@ -46,9 +76,7 @@ def test_the_stand_in_notices_each_kind_of_fault(found):
 @pytest.mark.slow
 def test_every_command_runs_on_the_stand_in(found):
     assert {case["command"] for case in found["cases"]} == set(map(function_name, COMMANDS))
-    assert {
-        (case["command"], case["name"]): case["faults"] for case in found["cases"] if case["faults"]
-    } == {}
+    assert faults_in(found) == {}
     assert {case["command"] for case in found["cases"] if not case["operators"]} == {
         "inspect",
         "study_report",
@@ -60,15 +88,7 @@ def test_every_command_runs_on_the_stand_in(found):
 
 @pytest.mark.slow
 def test_the_stand_in_gives_the_answers_of_the_cpu(found):
-    def leaves(value):
-        parts = list(value.values()) if isinstance(value, dict) else value
-        return [leaf for part in parts for leaf in leaves(part)] if isinstance(parts, list) else [value]
-
-    for case in filter(lambda case: "on_cpu" in case, found["cases"]):
-        close = [
-            pytest.approx(one, rel=1e-4) if isinstance(one, float) else one for one in leaves(case["on_cpu"])
-        ]
-        assert leaves(case["result"]) == close
+    assert_answers_as_on_the_cpu(found, rel=1e-4)
 
 
 def test_a_gpu_whose_driver_is_too_old_is_passed_over(monkeypatch):

@@ -138,8 +138,7 @@ class WeightStep:
 
     def aim(self, gradients: Sequence[Tensor | None]) -> None:
         """Take the gradient of each of `parameters`."""
-        for number, gradient in enumerate(gradients):
-            self._add(number, gradient)
+        self._gradients = {at: one.to_dense() for at, one in enumerate(gradients) if one is not None}
 
     def reverse(self) -> None:
         self._gradients = {number: -gradient for number, gradient in self._gradients.items()}
@@ -171,7 +170,8 @@ class WeightStep:
     def _add(self, number: int, gradient: Tensor | None) -> None:
         if gradient is not None:
             earlier, dense = self._gradients.get(number), gradient.detach().to_dense()
-            self._gradients[number] = dense if earlier is None else earlier + dense
+            # It is copied, since autograd may make it the parameter's own gradient and add to that.
+            self._gradients[number] = dense.clone() if earlier is None else earlier + dense
 
     def _weights_and_steps(self) -> tuple[list[Tensor], list[Tensor]]:
         # Through `data`, autograd does not see the edit, which is undone before any other graph is used.

@@ -1,4 +1,7 @@
-"""Runs every command on the stand-in device, and writes down what happened. test_devices.py starts it."""
+"""Runs every command on the stand-in device or on CUDA, and writes down what happened.
+
+test_devices.py starts it, as `python every_command.py stand-in|cuda PART...`.
+"""
 
 import json
 import sys
@@ -6,12 +9,13 @@ import traceback
 from pathlib import Path
 
 import stand_in
+import topics
 import torch
 from conftest import CUES, made_up_reviews, save_csv
 
 from unhorse.runtime import devices, pools, processes
 
-DEVICE = stand_in.install()
+DEVICE = torch.device("cuda") if sys.argv[1] == "cuda" else stand_in.install()
 
 
 class Inline(pools.Pool):
@@ -58,6 +62,14 @@ def built_in():
     for name in OBJECTIVES:
         unlabelled = {"unlabelled": ["the plot of a story", "an actor"]}
         yield "train", name, data | SMALL | unlabelled | {"out": name, "objective": name}
+    for name in ("lazyfgm", "sam", "fgm+awp"):
+        yield "train", name, data | SMALL | {"out": name, "objective": name}
+    for task, rows in (("multi-label", topics.labelled(90)), ("regression", topics.priced(90))):
+        yield "train", task, SMALL | {"data": rows, "task": task, "out": task}
+        yield "predict", task, {"model": task, "text": TEXTS[:5]}
+        yield "attack", task, QUIET | {"model": task, "data": rows, "threat": "typos", "limit": 3}
+    brief = {"target": "none", "audit_rows": 2, "max_queries": 5, "defend_against": ["padding"]}
+    yield "harden", "multi-label", SMALL | brief | {"data": topics.labelled(90)}
     for name in DEFENCES:
         defended = SWAPS | {"model": "cnn", "defence": name, "attack_preset": "paper", "epochs": 2}
         yield "train", name, data | SMALL | defended | {"out": name}
@@ -120,7 +132,7 @@ def main(parts):
     save_csv(Path("data.csv"), ROWS)
     words = " ".join(CUES.values()).split()
     Path("swaps.json").write_text(json.dumps({word: words[at % 6 :: 6] for at, word in enumerate(words)}))
-    found = {"planted": planted(), "cases": []}
+    found = {"planted": [] if sys.argv[1] == "cuda" else planted(), "cases": []}
     for command, name, arguments in (case for part in parts for case in globals()[part]()):
         stand_in.FAULTS.clear()
         stand_in.USED.clear()
@@ -135,4 +147,4 @@ def main(parts):
     Path("found.json").write_text(json.dumps(found))
 
 
-main(sys.argv[1:])
+main(sys.argv[2:])
