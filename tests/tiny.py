@@ -28,12 +28,14 @@ CONFIGS = {
     "bart": _BART
     | {"d_model": 16, "encoder_layers": 1, "encoder_attention_heads": 2, "scale_embedding": True},
 }
+if "modernbert" not in transformers.CONFIG_MAPPING:  # The oldest supported release lacks it.
+    del CONFIGS["modernbert"]
 RESHAPING = {
     "xlnet": {"d_model": 16, "n_layer": 1, "n_head": 2, "d_inner": 16},
     "longformer": _ENCODER | {"attention_window": 16},
 }
 PAD, END, IGNORED = 1, 2, -100
-ENCODERS = ["bert", "roberta", "deberta-v2", "modernbert"]
+ENCODERS = [name for name in ("bert", "roberta", "deberta-v2", "modernbert") if name in CONFIGS]
 TASKS = {
     "classification": ("SequenceClassification", list(CONFIGS)),
     "regression": ("SequenceClassification", list(CONFIGS)),

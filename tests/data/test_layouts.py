@@ -347,7 +347,9 @@ def test_a_list_of_one_label_is_that_label(file, tmp_path):
     for source in (listed, file(json.dumps(listed), "a.json"), tmp_path / "a.parquet"):
         assert read(source) == ROWS
     assert read(pd.read_json(tmp_path / "a.json")) == ROWS
-    assert "multi-label" in refusal([*listed, {"text": "both", "label": ["pos", "neg"]}])
+    several = [*listed, {"text": "both", "label": ["pos", "neg"]}]
+    assert "multi-label" in refusal(several, task="classification")
+    assert "Only 1 of 81 rows has several" in notes(listed * 19 + several)
 
 
 @pytest.mark.parametrize(("one", "zero"), [("1", "0"), ("1.00E+00", "0.0"), ("TRUE", "FALSE"), ("1", "")])
@@ -360,7 +362,9 @@ def test_a_column_for_each_class_gives_one_label(file, one, zero):
     assert Reader().labelled(test, like=main).examples.labels == ["pos"]
     several = file(lines([("text", "pos", "neg"), *rows, ("both", one, one)]))
     assert "--label-column" in refusal(several)
-    assert re.search("line 6.*multi-label", refusal(several, label_column=["pos", "neg"]))
+    assert re.search(
+        "line 6.*multi-label", refusal(several, label_column=["pos", "neg"], task="classification")
+    )
 
 
 def test_columns_of_classes_beside_another_possible_label_are_asked_for(file):
@@ -493,7 +497,7 @@ def test_other_shapes_of_json_are_not_sent_to_a_flag_that_cannot_read_them(file,
 
 
 def test_a_list_of_labels_is_not_taken_for_a_list_of_rows(file):
-    assert "--records" not in refusal(file('{"text": "x", "label": ["a", "b"]}\n' * 2, "a.jsonl"))
+    assert read(file('{"text": "x", "label": ["a", "b"]}\n' * 2, "a.jsonl")) == [("x", "a, b")] * 2
 
 
 @pytest.fixture(params=["sheet", "records"])

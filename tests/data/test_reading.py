@@ -62,7 +62,9 @@ def test_text_formats_keep_every_character(file, name, content):
 
 def test_parquet_with_pattern_signs_in_its_name(tmp_path):
     for name, rows in (("a[1].parquet", ROWS), ("a1.parquet", PLAIN)):
-        duckdb.from_df(pd.DataFrame(rows, columns=["text", "label"])).write_parquet(str(tmp_path / name))
+        duckdb.from_df(pd.DataFrame(rows, columns=["text", "label"], dtype=object)).write_parquet(
+            str(tmp_path / name)
+        )
     assert read(tmp_path / "a[1].parquet") == ROWS
 
 
@@ -204,14 +206,12 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.csv", "text,label\nx,1\ny,1.0\n", "'1' and '1.0'"),
         ("a.csv", "text,label\nx,a\n".encode("utf-16-le"), "`encoding='utf-16'`"),
         ("a.jsonl", '{"text": "x", "label": 1}\n{"text"', "line 2 is not JSON"),
-        ("a.jsonl", '{"text": "x", "label": [1, 2]}', "multi-label"),
         ("a.parquet", "text,label", "cannot be read as Parquet"),
         ("a.xlsx", "PK", "cannot be read as a workbook"),
         ("a.zip", "PK", "Unpack it"),
         ("a.csv.gz", gzip.compress(BODY.encode(), mtime=0)[:-9], "not a whole gzip file"),
         ("a.json", '[\n{"text": "x"},\n]', "line 3 is not JSON"),
         ("a.json", "[[1, 2]]", "item 1 is not a JSON object"),
-        ("a.txt", "__label__a x\n__label__a __label__b y", "line 2 has 2 labels"),
     ],
 )
 def test_bad_files_name_their_fault(file, name, content, message):

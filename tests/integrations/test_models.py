@@ -28,10 +28,10 @@ def stated(model, batch, strength):
         else model.get_input_embeddings()
     )
     x, rest = table(ids), {key: value for key, value in batch.items() if key != "input_ids"}
-    (g,) = torch.autograd.grad(model(inputs_embeds=x, **rest).loss, x)
+    (g,) = torch.autograd.grad(model(inputs_embeds=x.clone(), **rest).loss, x)
     norm = lambda v: torch.linalg.vector_norm(v * mask, dim=tuple(range(1, v.ndim)), keepdim=True)  # noqa: E731
     r = strength * norm(x.detach()) * g * mask / norm(g)
-    ((model(inputs_embeds=x, **rest).loss + model(inputs_embeds=x + r, **rest).loss) / 2).backward()
+    ((model(inputs_embeds=x.clone(), **rest).loss + model(inputs_embeds=x + r, **rest).loss) / 2).backward()
     return gradients(model)
 
 

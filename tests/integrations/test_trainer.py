@@ -6,6 +6,7 @@ import warnings
 import pytest
 import tiny
 import torch
+import transformers
 from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
 
@@ -21,6 +22,7 @@ from unhorse import (
     UnhorseError,
 )
 from unhorse.adversary.batch import Batch
+from unhorse.runtime.host import is_at_least
 
 pytestmark = [
     pytest.mark.hf,
@@ -96,7 +98,11 @@ def test_it_takes_the_step_of_the_own_loop(run, name, task, kind):
     objective = kind(strength=0.05)
     weights, log = run(model, task, objective)
     adversary = Adversary(model, objective)
-    real = batch["labels"] != tiny.IGNORED if task == "seq2seq" else None
+    real = (
+        batch["labels"] != tiny.IGNORED
+        if task in ("seq2seq", "tagging") and model.config.is_encoder_decoder
+        else None
+    )
     value = adversary.backward(lambda: model(**batch), mask=batch["attention_mask"], logits_mask=real)
     torch.optim.SGD(model.parameters(), 0.1).step()
     torch.testing.assert_close(weights, model.state_dict(), **CLOSE)
@@ -128,13 +134,13 @@ def test_it_warns_just_when_trainer_fails_to_average_and_the_cure_works(run, nam
     def loss_and_warnings(*given):
         with warnings.catch_warnings(record=True, action="always") as caught:
             loss = run(model, task, *given, max_steps=2, learning_rate=0.0)[1]["loss"]
-        return loss, sum("trainer.model_accepts_loss_kwargs = False" in str(one.message) for one in caught)
+        return loss, sum("Trainer expects this loss" in str(one.message) for one in caught)
 
     model = tiny.model(name, task, dropout=False)
     whole, plain = (loss_and_warnings(None, parts)[0] for parts in (1, 4))
     assert loss_and_warnings(objective, 4) == (pytest.approx(plain, abs=1e-3), int(plain > 3 * whole))
     assert loss_and_warnings(objective, 1) == (pytest.approx(whole, abs=1e-3), 0)
-    if plain > 3 * whole:
+    if plain > 3 * whole and is_at_least(transformers.__version__, 4, 48):
         assert loss_and_warnings(objective, 4, Cured) == (pytest.approx(plain / 4, abs=1e-3), 0)
 
 

@@ -56,7 +56,8 @@ def keys_of(kind):
 
     def walk(node, path):
         if "$ref" in node:
-            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+            name = node["$ref"].rpartition("/")[2]  # Older releases of pydantic leave some names unshortened.
+            node = schema["$defs"].get(name) or schema["$defs"][name.split("-")[0].rpartition("__")[2]]
         for name, child in node.get("properties", {}).items():
             found.setdefault(path, []).append(name)
             walk(child, f"{path}.{name}")

@@ -40,8 +40,6 @@ def build_app() -> App:
         help=_HELP["unhorse"],
         help_format="plaintext",  # Markdown is slow to import.
         default_parameter=Parameter(negative=()),
-        result_action="return_value",
-        suppress_keyboard_interrupt=False,
     )
     for place, command in enumerate(COMMANDS):
         family, _, name = command.rpartition(" ")
@@ -79,7 +77,9 @@ def _function_for(command: str) -> Callable[..., None]:
 
 def run(arguments: Sequence[str]) -> int:
     try:
-        build_app()(arguments, print_error=False, exit_on_error=False)
+        # Calling the app would leave exits and interrupts to cyclopts, whose releases differ in them.
+        command, given, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        command(*given.args, **given.kwargs)
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except UnhorseError as error:

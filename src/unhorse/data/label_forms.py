@@ -8,12 +8,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unhorse.data.examples import LabelSet, Quantity
+from unhorse.data.examples import LabelSet, Quantity, names_in
 from unhorse.data.readers import columns
 from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_RARE = 0.02
 _WRITTEN_LIST = re.compile(r"\[.*\]|\{.*\}|\(.*\)", re.DOTALL)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _WITH_POINT = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -32,6 +33,18 @@ def holds_several(table: Table, indices: Sequence[int]) -> bool:
     return all(cell[0] + cell[-1] == "[]" for cell in written) and any(
         len(_written_items(cell)) > 1 for cell in written
     )
+
+
+def rarely_several(table: Table, labels: Sequence[str]) -> list[str]:
+    """Return a note if so few rows made the data multi-label that they may be mistakes."""
+    places = [place for place, label in zip(table.places, labels, strict=True) if len(names_in(label)) > 1]
+    if not places or len(places) > _RARE * len(labels):
+        return []
+    return [
+        f"{table.name} is read as multi-label. Only {len(places):,} of {len(labels):,} rows "
+        f"{'has' if len(places) == 1 else 'have'} several labels, first in {places[0]}. If each text has one "
+        "class, mend that."
+    ]
 
 
 def label_sets(table: Table, indices: Sequence[int], notes: list[str]) -> list[LabelSet | None]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
-from unhorse.data.label_forms import holds_several, label_sets, quantities
+from unhorse.data.label_forms import holds_several, label_sets, quantities, rarely_several
 from unhorse.data.labels import ONE_LABEL, check_labels, check_names
 from unhorse.data.readers import columns, limits, tables
 from unhorse.data.readers.folders import read_texts
@@ -151,8 +151,10 @@ class Reader:
         notes = list(table.notes)
         texts = _texts(table, text_indices)
         join_spilt(table, texts, text_indices, label_indices[0], notes)
-        task = task or (MULTI_LABEL if holds_several(table, label_indices) else CLASSIFICATION)
+        is_implied = task is None and holds_several(table, label_indices)
+        task = task or (MULTI_LABEL if is_implied else CLASSIFICATION)
         labels = [label or "" for label in _LABEL_READERS[task](table, label_indices, notes)]
+        notes += rarely_several(table, labels) if is_implied else []
         groups = None
         if (group := self.group_column) is not None:
             if like is None or columns.plain_name(str(group)) in map(columns.plain_name, table.columns):

@@ -17,10 +17,11 @@ from unhorse.adversary.weights import embedding_part, with_embedding_part
 from unhorse.errors import UnhorseError, needs
 from unhorse.integrations.driver import TrainerDriver
 from unhorse.integrations.masks import mask_of, plain_mask
+from unhorse.runtime.host import is_at_least
 
 try:
     import accelerate  # noqa: F401
-    from transformers import Trainer, TrainingArguments
+    from transformers import Trainer, TrainingArguments, __version__
 except ModuleNotFoundError as error:
     raise UnhorseError(f"AdversarialTrainer needs transformers and accelerate: {needs('hf')}") from error
 
@@ -183,11 +184,11 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         self._divides_by_items = bool(losses[1] < 0.75 * losses[0])
         trainer_divides = getattr(self, "loss_is_scaled_for_ga", None) is False
         if accumulated > 1 and not self._divides_by_items and not trainer_divides:
-            cure = (
-                "set trainer.model_accepts_loss_kwargs = False before train()"
-                if self.compute_loss_func is None
-                else "have compute_loss_func divide its summed loss by num_items_in_batch"
-            )
+            cure = "set trainer.model_accepts_loss_kwargs = False before train()"
+            if self.compute_loss_func is not None:
+                cure = "have compute_loss_func divide its summed loss by num_items_in_batch"
+            elif not is_at_least(__version__, 4, 48):
+                cure = "upgrade transformers to 4.48 or later"
             warnings.warn(
                 f"Trainer expects this loss to be divided by num_items_in_batch, and it is not. With "
                 f"gradient_accumulation_steps={accumulated}, the loss and its gradients are {accumulated} "

@@ -17,7 +17,7 @@ from unhorse.data.vectors import Vectors
 from unhorse.errors import UnhorseError, needs
 from unhorse.files import user_path
 from unhorse.runtime.failures import is_device_failure
-from unhorse.runtime.host import keeping_python_random_state, process_wide
+from unhorse.runtime.host import is_at_least, keeping_python_random_state, process_wide
 from unhorse.runtime.machine import keeping_random_state
 
 _NO_LIMIT = 1_000_000
@@ -129,10 +129,14 @@ def open_model(name: str, kind: str, config: Any = None, **options: Any) -> tupl
 
     A `config` must come from `open_config`, which makes it safe.
     """
-    options |= {"config": open_config(name) if config is None else config, "use_kernels": False}
+    options |= {"config": open_config(name) if config is None else config}
     with library(name) as transformers:
+        is_recent = is_at_least(transformers.__version__, 4, 56)
+        options |= (
+            {"dtype": torch.float32, "use_kernels": False} if is_recent else {"torch_dtype": torch.float32}
+        )
         model, report = getattr(transformers, kind).from_pretrained(
-            _located(name), trust_remote_code=False, dtype=torch.float32, output_loading_info=True, **options
+            _located(name), trust_remote_code=False, output_loading_info=True, **options
         )
     return model, set(report["missing_keys"])
 

@@ -38,3 +38,8 @@ def keeping_python_random_state() -> Iterator[None]:
     before = random.getstate()
     yield
     random.setstate(before)
+
+
+def is_at_least(version: str, major: int, minor: int) -> bool:
+    """Say whether a library's version, such as 4.57.0.dev0, is of that release or a later one."""
+    return tuple(map(int, version.split(".")[:2])) >= (major, minor)

@@ -33,7 +33,8 @@ def usual_modes() -> Iterator[None]:
 @process_wide
 def _single_precision() -> Iterator[None]:
     onednn: Any = torch.backends.mkldnn
-    operations = (onednn.matmul, onednn.conv, onednn.rnn)
+    # Older releases of torch have no such settings.
+    operations = [getattr(onednn, name) for name in ("matmul", "conv", "rnn") if hasattr(onednn, name)]
     dtype = torch.get_default_dtype()
     reduced = [(each, each.fp32_precision) for each in operations if each.fp32_precision in ("bf16", "tf32")]
     torch.set_default_dtype(torch.float32)

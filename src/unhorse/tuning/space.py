@@ -80,8 +80,10 @@ def _dimension(arms: Tunable, arm: str, name: str, given: Any) -> Range | list[A
         if not values:
             raise UnhorseError(f"{name} must be {_FORM}.")
         return list(dict.fromkeys(map(typed, values)))
+    if given.keys() - Range.model_fields.keys():
+        raise UnhorseError(f"{name} must be {_FORM}.")
     try:
-        span = Range.model_validate(given, extra="forbid")
+        span = Range.model_validate(given)
     except ValidationError:
         raise UnhorseError(f"{name} must be {_FORM}.") from None
     if span.low >= span.high or (span.log and span.low <= 0):
