@@ -2,8 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 OLDEST := .venv/transformers4
+STACKS := .venv/stacks
+# conda-forge has CPU builds of old torch and for the newest Python. mamba and conda will do too.
+CONDA ?= micromamba
+NEWEST_PYTHON := 3.14
+QUICK := -m pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
-.PHONY: browser install demo lint test test-all
+.PHONY: browser install demo lint test test-floors test-newest test-all
 
 install: .venv/installed
 
@@ -19,6 +24,21 @@ $(OLDEST): constraints-transformers4.txt .venv/installed
 	rm -rf $@
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
+# The other training libraries, which only the slow tests need.
+$(STACKS): constraints-stacks.txt .venv/installed
+	rm -rf $@
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
+
+.venv/floors: constraints-floors.txt pyproject.toml
+	rm -rf $@
+	$(CONDA) create --quiet --yes --prefix ./$@ --channel conda-forge python=3.11 'pytorch=2.6.0=cpu*' numpy=1.26.4 pip
+	$@/bin/python -m pip install --quiet --constraint $< --editable '.[demo,export,hf,test]'
+
+.venv/newest: pyproject.toml
+	rm -rf $@
+	$(CONDA) create --quiet --yes --prefix ./$@ --channel conda-forge python=$(NEWEST_PYTHON) pytorch-cpu pip
+	$@/bin/python -m pip install --quiet --editable '.[demo,export,hf,test]'
+
 demo: install
 	$(BIN)/python examples/demo.py
 
@@ -33,10 +53,14 @@ browser:
 
 test:
 	@$(MAKE) --jobs 3 --output-sync --no-print-directory lint $(OLDEST) browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow'
+	$(BIN)/python $(QUICK)
 	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
-test-all: test
+test-floors test-newest: test-%: .venv/%
+	$</bin/python $(QUICK)
+
+test-all: test test-floors test-newest $(STACKS)
 	$(PIP) --compile --editable '.[ray]'
-	$(BIN)/pytest --numprocesses 2 -m slow
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m hf
+	$(BIN)/pytest --numprocesses 2 -m 'slow and not stacks'
+	PYTHONPATH=$(STACKS) $(BIN)/pytest --numprocesses 2 -m stacks
+	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'hf and not stacks'

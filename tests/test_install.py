@@ -11,8 +11,10 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 # As on a base install with no network. Python runs this as it starts, and so does each worker.
 WITHOUT_OTHERS = """
 import socket
@@ -34,10 +36,9 @@ def pip(python, *arguments):
     subprocess.run([python, "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)
 
 
-def beyond_the_base():
-    """Name the installed modules that unhorse's own dependencies do not bring along."""
-    base, project = {"unhorse"}, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    waiting = [(line, {""}) for line in project["dependencies"]]
+def beyond(requirements):
+    """Name the installed modules that these requirements do not bring along."""
+    base, waiting = {"unhorse"}, [(line, {""}) for line in requirements]
     while waiting:
         line, extras = waiting.pop()
         name, marker = canonicalize_name((needed := Requirement(line)).name), needed.marker
@@ -77,7 +78,7 @@ def main_job(reviews):
 
 def test_the_wheel_needs_no_extra_and_names_those_that_a_flag_needs(wheel, reviews, tmp_path):
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
-    modules = beyond_the_base()
+    modules = beyond(PROJECT["dependencies"])
     assert {"psutil", "transformers", "pandas"} <= set(modules)
     (tmp_path / "site" / "sitecustomize.py").write_text(WITHOUT_OTHERS.format(modules=modules))
     command = [sys.executable, "-c", BARE, tmp_path / "site", *main_job(reviews)]
@@ -93,6 +94,48 @@ def test_the_wheel_needs_no_extra_and_names_those_that_a_flag_needs(wheel, revie
     assert json.loads(done.stdout)["verdict"] in (tmp_path / "run" / "report.html").read_text()
     assert "pip install '.[hf]'" in done.stderr
     assert "pip install '.[ray]'" in done.stderr
+
+
+TWO_LINES = """
+import torch, unhorse
+model, ids = torch.nn.Sequential(torch.nn.Embedding(9, 4), torch.nn.Linear(4, 1)), torch.tensor([[1, 2, 0]])
+adversary = unhorse.Adversary(model, unhorse.AWP(embeddings=unhorse.FGM()))
+adversary.loss(lambda: model(ids).square().mean(), mask=ids != 0).backward()
+assert adversary.adversarial_loss > adversary.clean_loss and model[0].weight.grad.any()
+assert not hasattr(unhorse, "compare")
+"""
+WITH_TRAINER = """
+import transformers as t, unhorse
+model = t.BertForSequenceClassification(t.BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1))
+arguments = t.TrainingArguments("run", max_steps=1, logging_steps=1, report_to="none", use_cpu=True)
+trainer = unhorse.AdversarialTrainer(model, arguments, train_dataset=[{"input_ids": [1, 2], "labels": 1}])
+trainer.train()
+assert trainer.state.log_history[0]["adversarial_loss"] > trainer.state.log_history[0]["clean_loss"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "theirs"),
+    [(TWO_LINES, []), pytest.param(WITH_TRAINER, ["transformers", "accelerate"], marks=pytest.mark.slow)],
+    ids=["own loop", "Trainer"],
+)
+def test_without_its_dependencies_the_wheel_serves_the_two_lines(wheel, tmp_path, script, theirs):
+    pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
+    modules = beyond(["torch", *theirs])
+    assert {"pydantic", "scipy", "cyclopts"} <= set(modules)
+    (tmp_path / "site" / "sitecustomize.py").write_text(WITHOUT_OTHERS.format(modules=modules))
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+def test_the_floors_are_those_that_are_tested():
+    lines = (ROOT / "constraints-floors.txt").read_text().splitlines()[1:]
+    tested = {name: Version(version) for name, version in (line.split("==") for line in lines)}
+    extras = PROJECT["optional-dependencies"]
+    for needed in map(Requirement, PROJECT["dependencies"] + extras["export"] + extras["hf"]):
+        assert [Version(one.version) for one in needed.specifier if one.operator == ">="] == [
+            tested[needed.name]
+        ]
 
 
 @pytest.mark.slow

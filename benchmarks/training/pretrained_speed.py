@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from statistics import median
+from statistics import mean
 
 import numpy as np
 import torch
@@ -33,6 +33,14 @@ def contenders():
     def adversarial(batch):
         adversary.backward(lambda: model(**batch), mask=batch["attention_mask"])
 
+    lazy_adversary = unhorse.Adversary(model, unhorse.LazyFGM())
+
+    def lazy(batch):
+        lazy_adversary.backward(lambda: model(**batch), mask=batch["attention_mask"])
+
+    def loss(batch):
+        adversary.loss(lambda: model(**batch), mask=batch["attention_mask"]).backward()
+
     def recipe(batch):
         """FGM as it is usually pasted from a blog."""
         vanilla(batch)
@@ -49,7 +57,7 @@ def contenders():
 
         return step
 
-    return {backward.__name__: stepping(backward) for backward in (vanilla, adversarial, recipe)}
+    return {backward.__name__: stepping(backward) for backward in (vanilla, adversarial, lazy, loss, recipe)}
 
 
 def batches(given, count):
@@ -81,34 +89,37 @@ def seconds(all_batches):
             began = time.perf_counter()
             steps[name](batch)
             times[name].append(time.perf_counter() - began)
-    return {str(name): median(values) for name, values in times.items()}
+    return {str(name): mean(values) for name, values in times.items()}
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--batch-size", type=int, default=16)
     arguments.add_argument("--max-length", type=int, default=128)
-    arguments.add_argument("--steps", type=int, default=6)
+    arguments.add_argument("--steps", type=int, default=5, help="a multiple of lazy FGM's period")
     given = arguments.parse_args()
     drawn = batches(given, given.steps)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         peaks = {
             name: pool.submit(peak_gigabytes, name, drawn[:2]).result()
-            for name in ("vanilla", "adversarial", "recipe")
+            for name in ("vanilla", "adversarial", "loss", "recipe")
         }
     times = seconds(drawn)
     rows = [
         {
             "name": name,
-            "ratio": figures["adversarial"] / figures[other],
-            "adversarial": figures["adversarial"],
+            "ratio": figures[ours] / figures[other],
+            "ours": figures[ours],
             "other": figures[other],
         }
-        for name, figures, other in (
-            ("step_cost", times, "vanilla"),
-            ("recipe_cost", times, "recipe"),
-            ("peak_memory", peaks, "vanilla"),
-            ("recipe_memory", peaks, "recipe"),
+        for name, figures, ours, other in (
+            ("step_cost", times, "adversarial", "vanilla"),
+            ("lazy_cost", times, "lazy", "vanilla"),
+            ("loss_cost", times, "loss", "vanilla"),
+            ("recipe_cost", times, "adversarial", "recipe"),
+            ("peak_memory", peaks, "adversarial", "vanilla"),
+            ("loss_memory", peaks, "loss", "vanilla"),
+            ("recipe_memory", peaks, "adversarial", "recipe"),
         )
     ]
     show(rows, given.json)

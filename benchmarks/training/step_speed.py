@@ -57,6 +57,7 @@ def measure(training):
     contenders = [
         ("vanilla", ours(training, None), bucketed),
         ("adversarial", ours(training, unhorse.FGM()), bucketed),
+        ("lazy", ours(training, unhorse.LazyFGM()), bucketed),
         ("plain", plain(training, edit_the_matrix=False), bucketed),
         ("recipe", plain(training, edit_the_matrix=True), shuffled),
     ]
@@ -84,6 +85,7 @@ if __name__ == "__main__":
         speed = measure(task.training(task.recipe, None))
     pairs = {
         "step_cost": ("vanilla", "adversarial"),
+        "lazy_cost": ("vanilla", "lazy"),
         "vanilla_cost": ("plain", "vanilla"),
         "speedup": ("adversarial", "recipe"),
     }

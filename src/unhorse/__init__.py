@@ -70,7 +70,13 @@ else:  # Each name is imported on first use, because torch takes seconds to load
     def __getattr__(name: str) -> object:
         if name == "__all__":
             return __dir__()
-        if module := _HOMES.get(name) or _commands().get(name):
+        try:
+            module = _HOMES.get(name) or _commands().get(name)
+        except ModuleNotFoundError as error:  # After `pip install --no-deps`, only the adversary is there.
+            raise AttributeError(
+                f"unhorse.{name} is missing or needs {error.name}. See `pip check`."
+            ) from None
+        if module:
             from unhorse.runtime.host import keeping_python_random_state
 
             with keeping_python_random_state():

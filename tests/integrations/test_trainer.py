@@ -11,15 +11,19 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer, Seq2SeqTrainer, Seq2SeqTrainingArguments, Trainer, TrainingArguments
 
 from unhorse import (
+    AWP,
     FGM,
     PGD,
+    SAM,
     SMART,
     VAT,
     AdversarialTrainer,
     AdversarialTrainerMixin,
     Adversary,
     IAdvT,
+    LazyFGM,
     UnhorseError,
+    make_adversarial,
 )
 from unhorse.adversary.batch import Batch
 from unhorse.runtime.host import is_at_least
@@ -260,3 +264,27 @@ def test_without_the_extra_the_message_says_how_to_install_it():
         "pip install '.[hf]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+def test_the_schedule_counts_the_optimizers_steps_and_may_be_in_shares(tmp_path):
+    model, batch = tiny.model("bert", dropout=False), tiny.batch("classification")
+    rows = [{key: values[row] for key, values in batch.items()} for row in range(8)]
+    sizes = {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2, "max_steps": 8}
+    trainer = Trainer(model, TrainingArguments(str(tmp_path), **ARGUMENTS | sizes), train_dataset=rows)
+    assert make_adversarial(trainer, FGM(strength=0.1), start=0.25, every=2, warmup=4) is trainer
+    trainer.train()
+    logs = [log for log in trainer.state.log_history if "loss" in log]
+    assert [round(log.get("perturbation_size", 0), 3) for log in logs] == [0, 0, 0.025, 0, 0.075, 0, 0.1, 0]
+    assert ["adversarial_loss" in log for log in logs] == [False, False, *[True, False] * 3]
+    assert logs[0]["clean_loss"] == pytest.approx(logs[0]["loss"], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "objective", [AWP(strength=0.1, embeddings=FGM(strength=0.1)), SAM(), LazyFGM()], ids=repr
+)
+def test_the_other_plans_take_the_step_of_the_own_loop(run, objective):
+    model, batch = tiny.model("bert", dropout=False), tiny.batch("classification")
+    weights, _ = run(model, "classification", objective)
+    Adversary(model, objective).backward(lambda: model(**batch), mask=batch["attention_mask"])
+    torch.optim.SGD(model.parameters(), 0.1).step()
+    torch.testing.assert_close(weights, model.state_dict(), **CLOSE)

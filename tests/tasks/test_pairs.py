@@ -109,16 +109,20 @@ def test_pairs_and_single_texts_are_not_mixed_up(pairs, compared, reviews):
         ["[0 1]", "[1 1]"],
     ],
 )
-def test_multi_label_data_is_refused_by_name(labels):
+def test_as_classes_multi_label_data_is_refused_by_name(labels):
     with pytest.raises(UnhorseError, match="multi-label"):
-        unhorse.inspect([{"text": f"text {n}", "label": label} for n, label in enumerate(labels)])
+        unhorse.inspect(
+            [{"text": f"text {n}", "label": label} for n, label in enumerate(labels)], task="classification"
+        )
 
 
 @pytest.mark.parametrize("named", [None, ["rude", "false"]])
 def test_so_is_a_column_for_each_label(named):
     with pytest.raises(UnhorseError, match="multi-label"):
         unhorse.inspect(
-            [{"text": f"text {n}", "rude": n % 2, "false": n % 3 // 2} for n in range(9)], label_column=named
+            [{"text": f"text {n}", "rude": n % 2, "false": n % 3 // 2} for n in range(9)],
+            label_column=named,
+            task="classification",
         )
 
 

@@ -111,7 +111,7 @@ class Adversary:
     @property
     def perturbation_size(self) -> Tensor | None:
         """The L2 norm of the last batch's perturbation as a share of its embeddings', or None without one."""
-        return self._losses and self._losses.relative_size()
+        return None if self._losses is None else self._losses.relative_size()
 
     def remove(self) -> None:
         """Detach from the model for good. Only a compiled model needs this, to be rid of an inert hook."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from unhorse.api.command import command
@@ -62,7 +63,7 @@ def attack(options: AttackOptions) -> Audit:
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
     stored_with = _stored_with(model, given)
     given |= stored_with
-    reader = Reader(**{"task": task_read_by(model)} | reading_options(options))
+    reader = replace(Reader(**reading_options(options)), task=options.task or task_read_by(model))
     reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
     meter = Meter(given.get("total_queries"), options.queries_per_second)
     with evaluating(model):

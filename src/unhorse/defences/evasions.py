@@ -64,7 +64,7 @@ class Evasions(Defence):
         self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
         self._seen: list[int] | None = None
         self._harmless = self._harmless_among(labels) if PADDING in names else np.zeros(0, int)
-        self._labels = [(one,) if labels.ndim == 1 else tuple(np.flatnonzero(one)) for one in labels.tolist()]
+        self._labels = [tuple(map(int, [one] if labels.ndim == 1 else np.flatnonzero(one))) for one in labels]
         self._weights = _word_weights(setup.texts, self._labels)
 
     def _harmless_among(self, labels: Array) -> Rows:

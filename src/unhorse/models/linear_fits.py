@@ -46,7 +46,7 @@ def fit_linear(
     fits = []
     for weights in _candidates(problem, features, train.labels, held_out, dev.labels):
         model = NBSVM(tokenizer, classes, ngrams, weights.astype(np.float32), text_columns, problem)
-        outputs = model.outputs(held_out @ model.weights)
+        outputs = model.outputs(np.asarray(held_out @ model.weights))
         tuned = problem.tuned(outputs, dev.labels, metric)
         fits.append((tuned.row_scores(metric, dev.labels, outputs).mean(), replace(model, problem=tuned)))
     return max(fits, key=lambda fit: fit[0])[1]

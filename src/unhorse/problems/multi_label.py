@@ -45,7 +45,7 @@ class MultiLabel(Problem):
         return marks
 
     def decode(self, encoded: Array, classes: Sequence[str]) -> list[Any]:
-        return [[classes[number] for number in np.flatnonzero(row)] for row in encoded]
+        return [[classes[number] for number in np.flatnonzero(row).tolist()] for row in encoded]
 
     def targets(self, labels: Array) -> Tensor:
         return torch.from_numpy(labels).float()

@@ -43,7 +43,7 @@ class SingleLabel(Problem):
         return np.asarray(outputs.argmax(1))
 
     def prediction(self, outputs: Floats, classes: Sequence[str]) -> Prediction:
-        return Prediction(label=classes[outputs.argmax()], probability=outputs.max())
+        return Prediction(label=classes[int(outputs.argmax())], probability=outputs.max())
 
     def constants(self, labels: Array, classes: int) -> list[Floats]:
         return [np.bincount(labels, minlength=classes) / len(labels)]

@@ -96,10 +96,10 @@ class Scorer:
         accuracy, absent = self.accuracy(outcomes), [None] * len(outcomes)
         perturbed = np.mean([outcome.perturbed for outcome in outcomes], axis=0)
         return Arm(
-            accuracy=accuracy and accuracy.mean,
-            low=accuracy and accuracy.low,
-            high=accuracy and accuracy.high,
-            dev_accuracy=accuracy and float(np.mean([outcome.dev_accuracy or 0 for outcome in outcomes])),
+            accuracy=accuracy.mean if accuracy else None,
+            low=accuracy.low if accuracy else None,
+            high=accuracy.high if accuracy else None,
+            dev_accuracy=float(np.mean([one.dev_accuracy or 0 for one in outcomes])) if accuracy else None,
             dev_score=float(np.mean([outcome.dev_score for outcome in outcomes])),
             macro_f1=means.get(MACRO_F1.name),
             macro_f1_interval=own if self.metric == MACRO_F1 else None,

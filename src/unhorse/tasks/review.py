@@ -31,7 +31,7 @@ def without_unearned_verdicts(stored: Result, majority: float | None = None) -> 
 def _triviality(arm: Arm, metric: Metric) -> Triviality | None:
     counts = [one.rows for one in arm.classes.values()]
     if (rows := sum(counts)) == max(counts):
-        return "one class" if arm.accuracy >= NEARLY_ALL else None
+        return "one class" if (arm.accuracy or 0) >= NEARLY_ALL else None
     for one in arm.classes.values():
         right = one.recall * one.rows
         given = right / one.precision if one.precision else 0

@@ -163,10 +163,8 @@ def _cannot_tell(table: Table, **candidates: list[int]) -> UnhorseError:
     fix = f"Name {'them' if len(candidates) > 1 else 'it'} with {flags}."
     if len(candidates.get("text", ())) > 1:
         fix += " For sentence pairs, name two columns."
-    if len(candidates.get("label", ())) > 1:
-        fix += f" {ONE_LABEL}"
     if "label" in candidates and len(table.columns) > 2:
-        fix += " Where each class has a column of 0 and 1, name them all."
+        fix += f" Where each class has a column of 0 and 1, name them all. {ONE_LABEL}"
     if len(table.columns) == 1 and table.name == IN_MEMORY:
         fix = "Pass texts and labels together, as in (texts, labels)."
     problem = f"{table.name}: cannot tell which column holds {roles}, of {_listing(table)}."

@@ -142,8 +142,8 @@ class _MeanLoss(torch.autograd.Function):
 
 def _product_type(matrix: Tensor) -> torch.dtype:
     """Choose bfloat16 for products with a large matrix, where the processor does those much faster."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not tell.
-    fast = matrix.device.type == "cpu" and capabilities.get("avx512_bf16")
+    tells = hasattr(torch.cpu, "get_capabilities")  # Older releases of torch do not.
+    fast = matrix.device.type == "cpu" and tells and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if fast and len(matrix) >= _LARGE_VOCABULARY else matrix.dtype
 
 

@@ -181,7 +181,7 @@ class Judge:
             for one in found
         ]
         caught, judged = self.models[HARDENED].caught, self.task.evaluation.judged(model)
-        goal = self.task.evaluation.goal(caught and caught.threshold)
+        goal = self.task.evaluation.goal(caught.threshold if caught else None)
 
         def stops(example: AdversarialExample, outputs: Floats) -> bool:
             if caught:

@@ -94,7 +94,9 @@ class Tfidf:
 
         def scored(penalty: float) -> tuple[float, Tfidf]:
             if problem.exclusive:
-                weights = _svm(seen, labels, penalty) * np.float32([-0.5, 0.5] if len(classes) == 2 else 1)
+                weights = _svm(seen, labels, penalty) * np.array(
+                    [-0.5, 0.5] if len(classes) == 2 else 1, np.float32
+                )
                 weights *= sharpness(_scores(held_out, weights), dev_labels)
             else:
                 weights = np.hstack([_svm(seen, marks, penalty) for marks in labels.T])
@@ -119,7 +121,7 @@ def _svm(features: Any, labels: NDArray[Any], penalty: float) -> Any:
     from sklearn.svm import LinearSVC
 
     if (labels == labels[0]).all():
-        return np.float32([[0]] * features.shape[1] + [[1 if labels[0] else -1]])
+        return np.array([[0]] * features.shape[1] + [[1 if labels[0] else -1]], np.float32)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         svm = LinearSVC(C=penalty, dual=True, tol=0.01, random_state=0).fit(features, labels)
     return np.vstack([svm.coef_.T, svm.intercept_]).astype(np.float32, order="C")
