@@ -249,4 +249,4 @@ def test_what_cannot_work_is_refused_before_the_folder_is_made(bases, reviews, t
     config.write_text(
         json.dumps(json.loads(config.read_text()) | {"problem_type": "multi_label_classification"})
     )
-    assert len(unhorse.predict(cut, text="fine").predictions[0].probabilities) == len(CUES)
+    assert len(unhorse.predict(cut, text="fine").predictions[0].probabilities) == 3

@@ -23,3 +23,9 @@ def keep_freed_memory(kernels: int = 16) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 2**28)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**29)
+
+
+def return_freed_memory() -> None:
+    """Hand the kernel what `keep_freed_memory` has kept, since the next fit's buffers have other sizes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import loky
 
-from unhorse.runtime.memory import keep_freed_memory
+from unhorse.runtime.memory import keep_freed_memory, return_freed_memory
 from unhorse.runtime.pools import TICK, WORKER, Call, OnProgress, Pool, WorkerLostError, warm_up
 
 _ONE_THREAD = {
@@ -119,4 +119,7 @@ def _enter(outbox: Any, lifeline: Any, parent: int) -> None:
 def _run(name: str, call: Call, pickled: bytes | None, device: str) -> Any:
     if pickled is not None:
         WORKER.shared = cloudpickle.loads(pickled)
-    return WORKER.run(name, call, device)
+    try:
+        return WORKER.run(name, call, device)
+    finally:
+        return_freed_memory()
