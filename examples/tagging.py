@@ -31,7 +31,7 @@ train, dev, test = (
     for name in ("train", "dev", "test")
 )
 TAGS = sorted({tag for _, tags in train for tag in tags} | {"O"})
-DEVICE = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+DEVICE = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
 tokenizer = AutoTokenizer.from_pretrained(given.model)
 
 

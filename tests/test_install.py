@@ -37,8 +37,8 @@ def pip(python, *arguments):
 
 
 def beyond(requirements):
-    """Name the installed modules that these requirements do not bring along."""
-    base, waiting = {"unhorse"}, [(line, {""}) for line in requirements]
+    """Name the installed modules that these requirements do not bring along. conda's torch needs optree."""
+    base, waiting = {"unhorse", "optree"}, [(line, {""}) for line in requirements]
     while waiting:
         line, extras = waiting.pop()
         name, marker = canonicalize_name((needed := Requirement(line)).name), needed.marker

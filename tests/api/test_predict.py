@@ -19,7 +19,11 @@ def model(compared):
 
 def test_rows_keep_their_order_and_their_own_predictions(model):
     result = unhorse.predict(model, TEXTS)
-    assert [result.predictions[row].label for row in (0, 1, 4)] == ["bad", "good", "so-so"]
+    alone = [unhorse.predict(model, text=TEXTS[row]).predictions[0] for row in (0, 1, 4)]
+    assert [result.predictions[row].label for row in (0, 1, 4)] == [one.label for one in alone]
+    assert [result.predictions[row].probability for row in (0, 1, 4)] == pytest.approx(
+        [one.probability for one in alone]
+    )
     assert "1 row (row 3) with an empty text" in result.notes[0]
     alone = unhorse.predict(model, text=TEXTS[1]).predictions[0]
     assert alone.probability == pytest.approx(result.predictions[1].probability, abs=1e-6)

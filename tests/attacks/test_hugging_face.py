@@ -93,6 +93,6 @@ def test_sigmoids_are_attacked_by_their_gradient_and_their_errors_are_not_skippe
         unhorse.attack(folder, rows, **settings)
 
 
-def test_a_regression_is_still_refused(folders):
-    with pytest.raises(UnhorseError, match="regression model"):
-        open_model(folders["regression"], "cpu")
+def test_a_regression_needs_numbers_for_labels(folders):
+    with pytest.raises(UnhorseError, match="needs a plain number"):
+        unhorse.attack(folders["regression"], [("a prize", "spam"), ("hello", "ham")], progress=False)

@@ -29,7 +29,7 @@ def linear(request):
     tokenizer = Tokenizer.fit(texts)
     rows = Encoded(tokenizer.encode(texts), np.arange(90) % 3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nbsvm, "_MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
+        patch.setattr(nbsvm, "MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
         return nbsvm.fit_nbsvm(tokenizer, ["0", "1", "2"], rows, rows, [])
 
 

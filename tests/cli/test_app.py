@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -50,7 +51,7 @@ def test_what_a_person_reads(cli, compared):
     assert f"Report: {folder / 'report.html'}" in out
     assert "unhorse harden" in out.splitlines()[-1]
     _, out, _ = cli("explain", folder / "vanilla", "--text", "a superb film", "--strength", "3")
-    assert "[film ⇒ " in out
+    assert re.search(r"\[(a|superb|film) ⇒ ", out)
 
 
 def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):

@@ -203,6 +203,6 @@ def test_an_audit_counts_the_texts_that_outlast_its_queries(options, table, tmp_
         LabelledText(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)
     ]
     right = (model.probabilities([row.text for row in rows]).argmax(1) == [row.label for row in rows]).sum()
-    audit = ArmAudit(rows, constraints_of([str(table)], "paper"), {}, 1, settings)
+    audit = ArmAudit(rows, constraints_of([str(table)], "paper"), {}, 1, settings, model.classes)
     assert audit.evaluate(model).out_of_queries == right > 0
     assert replace(audit, max_queries=1000).evaluate(model).out_of_queries == 0

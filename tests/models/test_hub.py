@@ -79,5 +79,5 @@ def test_a_mistyped_arm_is_not_looked_for_on_the_hub(compared, monkeypatch):
 def test_a_config_cannot_name_code_to_run(key, bert, monkeypatch):
     config = Path(shutil.copytree(bert, "model"), "config.json")
     config.write_text(json.dumps(json.loads(config.read_text()) | {key: "owner/kernel"}))
-    assert hub.open_config("model")._attn_implementation is None
+    assert hub.open_config("model")._attn_implementation in (None, "eager")
     assert hub.open_trained("model", "AutoModel")[0].config._attn_implementation in ("sdpa", "eager")

@@ -46,8 +46,8 @@ def test_pairs_count_repeats_do_not_and_classes_may_be_many():
 
 
 def test_with_too_many_weights_each_class_weighs_only_some_ngrams(make_reviews, monkeypatch, tmp_path):
-    monkeypatch.setattr(nbsvm, "_MOST_WEIGHTS", 100)
-    monkeypatch.setattr(nbsvm, "_SVM_SHARES", (0.5,))
+    monkeypatch.setattr(nbsvm, "MOST_WEIGHTS", 100)
+    monkeypatch.setattr(nbsvm, "SVM_SHARES", (0.5,))
     monkeypatch.setattr(nbsvm, "_COMMON_WEIGHTS", 3)  # That is the full stop, which every text has.
     texts, labels = zip(*make_reviews(60), strict=True)
     classes, y = np.unique(labels, return_inverse=True)
@@ -91,7 +91,7 @@ def test_the_dev_rows_choose_the_mix_in_the_runs_metric(make_reviews, monkeypatc
 
     texts, labels = zip(*(dev := scarce(150, 100)), strict=True)
     chosen, mixes = dev_scores("macro-f1", "chosen"), []
-    for share in nbsvm._SVM_SHARES:
-        monkeypatch.setattr(nbsvm, "_SVM_SHARES", (share,))
+    for share in nbsvm.SVM_SHARES:
+        monkeypatch.setattr(nbsvm, "SVM_SHARES", (share,))
         mixes.append(dev_scores("accuracy", str(share)))
     assert chosen[1] == max(f1 for _, f1 in mixes) > max(mixes, key=lambda scores: scores[0])[1]

@@ -14,11 +14,11 @@ def summary(adversarial, noise, nbsvm=-0.05):
         return Interval(mean=mean, low=mean - 0.01, high=mean + 0.01)
 
     gains = {"vanilla": 0, "adversarial": adversarial, "noise": noise, "nbsvm": nbsvm}
-    arms = {name: Arm.model_construct(accuracy=0.8 + gain) for name, gain in gains.items()}
+    arms = {name: Arm.model_construct(test_scores={"accuracy": 0.8 + gain}) for name, gain in gains.items()}
     gain = interval(adversarial)
     found = Conclusion.model_construct(verdict=verdict_of(gain), difference=gain, detectable_difference=0.014)
     sentences = summarise(ACCURACY, found, interval(noise), interval(adversarial - noise))
-    sentences += summarise_baseline(ACCURACY, arms, interval(nbsvm - adversarial))
+    sentences += summarise_baseline(ACCURACY, arms, "nbsvm", interval(nbsvm - adversarial))
     return " ".join(sentences)
 
 

@@ -16,6 +16,7 @@ from conftest import CUES
 import unhorse
 
 TEXT = "A superb film with a witty plot."
+HAS_PRECISION = hasattr(torch.backends, "fp32_precision")
 
 
 @contextmanager
@@ -29,6 +30,7 @@ def changed(set_to, value, usual):
 
 def modes():
     onednn = torch.backends.mkldnn
+    parts = (torch.backends, onednn.matmul, onednn.conv, torch.backends.cudnn) if HAS_PRECISION else ()
     return (
         torch.is_grad_enabled(),
         torch.is_inference_mode_enabled(),
@@ -36,13 +38,15 @@ def modes():
         torch.get_default_dtype(),
         torch.get_default_device(),
         torch.backends.cudnn.enabled,
-        [part.fp32_precision for part in (torch.backends, onednn.matmul, onednn.conv, torch.backends.cudnn)],
+        [part.fp32_precision for part in parts],
         sys.float_info.min / 2 == 0,
         np.geterr(),
     )
 
 
 def precision(name):
+    if not HAS_PRECISION:
+        pytest.skip("this release of torch has no such setting")
     return torch.backends.flags(fp32_precision=name)
 
 

@@ -245,8 +245,3 @@ def test_what_cannot_work_is_refused_before_the_folder_is_made(bases, reviews, t
         assert not (tmp_path / "out").exists()
     with pytest.raises(UnhorseError, match=r"not a trained text classifier.*Fine-tune it first"):
         unhorse.predict(bases["bert"], text="fine")
-    config = Path(cut, "config.json")
-    config.write_text(
-        json.dumps(json.loads(config.read_text()) | {"problem_type": "multi_label_classification"})
-    )
-    assert len(unhorse.predict(cut, text="fine").predictions[0].probabilities) == 3

@@ -40,7 +40,8 @@ def _deletes_first(tokenizer: Any, characters: str) -> bool:
     """
     if not isinstance(tokenizer, Tokenizer) or tokenizer.backend.get_added_tokens_decoder():
         return False
-    steps = json.loads(tokenizer.backend.normalizer.__getstate__()) if tokenizer.backend.normalizer else {}
+    normalizer = tokenizer.backend.normalizer
+    steps = {} if normalizer is None else json.loads(normalizer.__getstate__())
     while steps.get("normalizers"):
         steps = steps["normalizers"][0]
     pattern = steps.get("pattern", {}).get("Regex", "")

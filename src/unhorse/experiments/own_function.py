@@ -245,7 +245,8 @@ def _digest(parts: list[Any]) -> str:
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """Seed Python, NumPy and torch for one fit, so that the arms are paired, and then restore them."""
-    state, accelerator = np.random.get_state(), torch.accelerator.current_accelerator(check_available=True)
+    state = np.random.get_state()
+    accelerator = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
     kind, devices = (
         (accelerator.type, range(torch.accelerator.device_count())) if accelerator else ("cpu", range(0))
     )

@@ -173,4 +173,7 @@ class _Cached:
         fresh = output.logits[:, -1].log_softmax(1).cpu()
         following = torch.where(ids[:, None] == NOTHING, self.following[parents], fresh)
         # A model with a cache of another kind reads its whole text again at each step.
-        return replace(self, ids=whole, following=following, cache=output.get(self.causal.cache_name))
+        cache = output.get(self.causal.cache_name)
+        return replace(
+            self, ids=whole, following=following, cache=cache if hasattr(cache, "reorder_cache") else None
+        )

@@ -111,9 +111,13 @@ def _downloaded(name: str) -> Path | None:
 def open_tokenizer(name: str) -> Subwords:
     with library(name) as transformers:
         # A "[SEP]" or "</s>" in the user's text is text.
-        backend = transformers.AutoTokenizer.from_pretrained(
-            _located(name), trust_remote_code=False, split_special_tokens=True
-        )
+        options = {"trust_remote_code": False, "split_special_tokens": True}
+        try:
+            backend = transformers.AutoTokenizer.from_pretrained(_located(name), **options)
+        except ValueError as error:
+            if "TokenizersBackend" not in str(error):  # Transformers 4 knows that class by its old name.
+                raise
+            backend = transformers.PreTrainedTokenizerFast.from_pretrained(_located(name), **options)
     if not backend.is_fast or len(backend) <= len(backend.all_special_ids):
         raise UnhorseError(f"{name} has no tokenizer.json. Save its tokenizer there with save_pretrained.")
     if backend.pad_token is None:

@@ -1,6 +1,7 @@
 """Results as terminal text."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from json import dumps, loads
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bo
 
 def print_result(result: results.Record, out: Path | None, *, json: bool) -> None:
     if json:
-        print(result.model_dump_json(indent=2, ensure_ascii=True), flush=True)
+        print(dumps(loads(result.model_dump_json()), indent=2), flush=True)  # This escapes all but ASCII.
         return
     console = Console()
     for line in lines_of(result, out) or ():

@@ -80,7 +80,7 @@ class ArmAudit:
     max_queries: int
     settings: Settings
     classes: list[str]
-    problem: Problem
+    problem: Problem = SINGLE_LABEL
     _spaces: dict[object, dict[Any, Any]] = field(default_factory=dict, init=False)
 
     @classmethod

@@ -1,8 +1,10 @@
 """Optuna's part: which settings to try, when to cut a trial short, and which settings mattered."""
 
 import logging
+import warnings
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from inspect import signature
 from typing import Any
 
 import optuna
@@ -57,7 +59,12 @@ def importance(space: Space, trials: Scored) -> dict[str, float]:
     varied = [name for name in space if len({settings[name] for settings, _ in trials}) > 1]
     if len(trials) < _TRIALS_FOR_IMPORTANCE or not varied or _tied(trials):
         return {}
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
+    kind = optuna.importance.PedAnovaImportanceEvaluator
+    name = "target_quantile" if "target_quantile" in signature(kind).parameters else "baseline_quantile"
+    with warnings.catch_warnings(
+        action="ignore"
+    ):  # Older releases call it experimental, and name that otherwise.
+        evaluator = kind(**dict[str, Any]({name: 0.25}))
     found = optuna.importance.get_param_importances(_study(space, trials), evaluator=evaluator, params=varied)
     return {name: float(share) for name, share in found.items()}
 

@@ -104,6 +104,8 @@ def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_pat
     assert (serve(tmp_path, ["fr33"]) == serve(tmp_path, ["free"])).all()
     assert json.loads((tmp_path / "config.json").read_text()) == {
         "format": 1,
+        "task": "classification",
+        "thresholds": None,
         "classes": ["ham", "spam"],
         "threshold": 0.75,
         "target": "ham",

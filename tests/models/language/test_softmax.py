@@ -36,7 +36,7 @@ def test_in_slices_it_is_the_plain_cross_entropy(leaves):
 
 @pytest.mark.parametrize("fast", [False, True])
 def test_a_large_table_gives_the_gradient_to_half_precision_and_scores_exactly(monkeypatch, fast):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": fast})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": fast}, raising=False)
     torch.manual_seed(0)
     leaves = states, table, bias = [torch.randn(s, requires_grad=True) for s in ((7, 4), (3000, 4), (3000,))]
     each = cross_entropy(states @ table.T + bias, TARGETS, reduction="none")
