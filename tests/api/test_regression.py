@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -102,3 +104,12 @@ def test_a_fine_tuned_model_gives_the_number_in_plain_transformers(files, tmp_pa
     plain = transformers.pipeline("text-classification", str(tmp_path / "model"), device="cpu")
     values = [one["score"] for one in plain(TEXTS[:5])]
     np.testing.assert_allclose(values, values_by(tmp_path / "model", TEXTS[:5]), rtol=1e-5)
+
+
+def test_a_cross_validation_predicts_every_row(files, tmp_path):
+    options = OPTIONS | {"folds": 2, "seeds": 2, "epochs": 1, "workers": 1, "audit_rows": 4}
+    ridge = unhorse.compare(files[1], tmp_path, **options).arms["ridge"]
+    saved = json.loads((tmp_path / "predictions.json").read_text())
+    assert sorted(saved["labels"]) == sorted(PRICES)
+    error = root_mean_squared_error(saved["labels"], saved["arms"]["ridge"][0]["predictions"])
+    assert ridge.test_score.mean == pytest.approx(error)

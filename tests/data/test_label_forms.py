@@ -97,7 +97,7 @@ def test_what_was_a_class_stays_one(tmp_path, cells):
     ],
 )
 def test_numbers_may_be_written_as_in_any_locale(tmp_path, cells):
-    reading = read(tmp_path, "rows.csv", column(cells, ";"), task="regression")
+    reading = read(tmp_path, "rows.csv", column(cells, ";").replace("label", "price"), task="regression")
     assert list(map(float, reading.examples.labels)) == [1234.5, -2, 0.5, 300]
 
 

@@ -146,9 +146,12 @@ def summarise_baseline(
     if (linear := scores.pop(baseline)) <= max(scores.values()):
         return []
     claim = "A linear model wins" if verdict_of(lead, metric) == "better" else "A linear model may do as well"
+    gap = (
+        "that minus the adversarial arm's" if metric.lower_is_better else "its lead over the adversarial arm"
+    )
     return [
         f"{claim}: {ARM_NAMES[baseline]} scores {metric.show(metric.unsigned(linear))}, "
-        f"and its lead over the adversarial arm is {metric.show_change(lead)}."
+        f"and {gap} is {metric.show_change(lead)}."
     ]
 
 

@@ -25,7 +25,7 @@ def usual_modes() -> Iterator[None]:
         stack.enter_context(np.errstate(all="warn", under="ignore"))
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             stack.enter_context(torch.autocast(kind, enabled=False))
-        if torch.get_default_device() != CPU:  # Naming a default device slows every operation.
+        if torch.empty(0).device != CPU:  # Naming a default device slows every operation.
             stack.enter_context(CPU)
         yield
 

@@ -71,6 +71,7 @@ class CrossValidation(Classification):
     def _joined(self, outcomes: list[ClassifierOutcome]) -> ClassifierOutcome:
         audits, accuracies = [one.audited for one in outcomes], [one.dev_accuracy for one in outcomes]
         weights = [len(fold._perturbed_rows()) for fold in self._folds]
+        perturbed = [one.perturbed for one in outcomes]
         audited = Audited(
             attacked=_chained([audit.attacked for audit in audits]),
             unseen={name: _chained([audit.unseen[name] for audit in audits]) for name in audits[0].unseen},
@@ -83,7 +84,7 @@ class CrossValidation(Classification):
                 "dev_score": mean(one.dev_score for one in outcomes),
                 "predicted": _chained([one.predicted for one in outcomes]),
                 "probabilities": _chained([one.probabilities for one in outcomes]),
-                "perturbed": np.average([one.perturbed for one in outcomes], 0, weights).tolist(),
+                "perturbed": np.average(perturbed, 0, weights).tolist() if any(weights) else [],
                 "audited": audited,
             }
         )

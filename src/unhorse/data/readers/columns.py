@@ -16,7 +16,7 @@ _NAMES = {
 _MARKS = {"true": "1", "false": "0", "": "0", "nan": "0"}
 _SCORE_NAMES = ("score", "rating", "value", "y")
 _IDENTIFIER = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: \d+|")
-_NUMERIC = re.compile(r"[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?")
 SURE_NAMES = frozenset(best for best, _ in _NAMES.values())
 KNOWN_NAMES = frozenset(name for best, others in _NAMES.values() for name in (best, *others.split()))
 
