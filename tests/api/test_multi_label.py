@@ -1,5 +1,6 @@
 import csv
 import json
+import shlex
 
 import numpy as np
 import pytest
@@ -134,9 +135,9 @@ def test_without_a_target_hardening_counts_the_rows_with_every_label_right(files
 
 @pytest.mark.slow
 def test_a_study_tunes_by_macro_f1(files):
-    options = {"model": "cnn", "epochs": 3, "trials": 2, "seeds": 2, "audit_rows": 0, "workers": 1}
+    options = {"epochs": 3, "trials": 2, "seeds": 2, "audit_rows": 0, "workers": 1}
     result = unhorse.study(files[0], **QUICK | options)
-    assert result.plan.metric == "macro-f1"
+    assert (result.plan.metric, result.settings.model) == ("macro-f1", "hybrid")
     assert result.arms["vanilla"].macro_f1 > 0.8
 
 
@@ -161,3 +162,11 @@ def test_a_fine_tuned_model_opens_in_plain_transformers(files, tmp_path):
     result = unhorse.harden(files[0], tmp_path / "hardened", test=files[1], **options | hardening)
     flagged = marks_by(tmp_path / "hardened/model").any(1)
     assert result.models["hardened"].detection.recall.mean == flagged[MARKS.any(1)].mean()
+
+
+@pytest.mark.parametrize(("given", "model"), [({}, "hybrid"), ({"model": "lstm"}, "lstm")])
+def test_the_default_model_is_hybrid_and_the_command_repeats_the_run(files, tmp_path, capsys, given, model):
+    result = unhorse.train(files[0], tmp_path, **QUICK | given | {"epochs": 1})
+    assert result.settings.model == model
+    assert run([*shlex.split(result.command)[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["test_score"] == dict(result.test_score)

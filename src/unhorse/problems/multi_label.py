@@ -30,6 +30,7 @@ class MultiLabel(Problem):
     """A text gets each label whose probability reaches its threshold. Without them, that is a half."""
 
     name, hugging_face = MULTI_LABEL, "multi_label_classification"
+    usual_model = "hybrid"  # The mean of an LSTM's states loses the one word that gives a rare label.
     answers = "any number of {} labels"
     metrics = ("macro-f1", "accuracy", "auc", "average-precision", "recall")
     reported = (MACRO_F1, ACCURACY)

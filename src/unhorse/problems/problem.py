@@ -41,6 +41,8 @@ class Problem(ABC):
     exclusive: ClassVar[bool] = False
     """Whether the outputs are the probabilities of classes that exclude each other."""
     output_name: ClassVar[str] = "probabilities"
+    usual_model: ClassVar[str | None] = None
+    """The model that is trained when none is named, if it is not the usual LSTM."""
     baseline: ClassVar[str] = "nbsvm"
     """The name of a comparison's linear arm."""
 

@@ -149,7 +149,7 @@ class Settings(TrainingSettings):
         Field(
             "lstm",
             description=f"{listed(built_in_models())}, or the hub name or folder of a model to fine-tune. "
-            "train also takes nbsvm.",
+            "train also takes nbsvm. For multi-label data the default is hybrid.",
         )
     )
     preset: BuiltInOnly[Literal["poster"] | None] = None

@@ -54,6 +54,7 @@ from unhorse.verdict_results import SavedPredictions
 
 _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
+_CHOOSE_LSTM = ("preset", "init", "pretraining", "defence")
 _LEAST_REAL_SCORE = 1e-9  # A real model that is always fooled must still beat a trivial one, which scores 0.
 _NOTHING_TO_SWAP = "too few texts have an English word to swap"
 
@@ -64,6 +65,8 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     settings_type = Settings
     outcome_type: type[ClassifierOutcome] = ClassifierOutcome
     baselines: Sequence[str] = ("nbsvm",)
+    _implied: Mapping[str, object] = {}
+    """The settings that follow from the data's task."""
 
     def __init__(self, options: ClassifierOptions, *, alone: bool = False) -> None:
         self.objectives, audit = Objectives.of(options.own_objectives), options.part(SelectionSettings)
@@ -92,6 +95,13 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             raise UnhorseError(
                 "The test rows hold only one text or group, and an interval needs more. Add some."
             )
+        if usual := self.rows.problem.usual_model:
+            if "model" not in asked.model_fields_set and not any(
+                getattr(asked, name) for name in _CHOOSE_LSTM
+            ):
+                self._implied = {"model": usual}
+                self.asked = asked = self._asked_in(options)
+            self.origin.sources["model"] = asked.model  # The command that repeats the run must name it.
         self.recipe, self.baselines = self.recipe_for(asked), (self.rows.problem.baseline,)
         self._dev_metric = metric_for(self.recipe, self.rows)
         self.origin.notes.extend(metric_notes(self.recipe, self.rows))
@@ -119,7 +129,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return kind_of(self.asked.model)
 
     def settings_from(self, values: Mapping[str, object]) -> Settings:
-        settings: Settings = super().settings_from(values)
+        settings: Settings = super().settings_from({**self._implied, **values})
         check_defences(settings)
         check_model(settings)
         return settings
