@@ -15,6 +15,7 @@ class Classifier(lightning.LightningModule):
         self.adversary = unhorse.Adversary(self.model, unhorse.FGM(), warmup=5)
 
     def training_step(self, batch):
+        self.adversary.step = self.global_step  # The warm-up then survives resuming and accumulation.
         return self.adversary.loss(lambda: self.model(**batch), mask=batch["attention_mask"])
 
     def on_train_epoch_end(self):

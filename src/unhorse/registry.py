@@ -48,6 +48,7 @@ TASKS: "Registry[type[Problem]]" = Registry(
         REGRESSION: "unhorse.problems.regression:Regression",
     }
 )
+LINEAR_MODELS = ("nbsvm", "ridge")
 DEFENCES: "Registry[type[Defence]]" = Registry(
     augment="unhorse.defences.augment:Augment",
     triplet="unhorse.defences.clustering:Triplet",

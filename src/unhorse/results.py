@@ -112,7 +112,7 @@ class MultiLabelPrediction(Prediction):
     probabilities: dict[str, float]
 
     def cells(self) -> dict[str, Any]:
-        return {"labels": self.labels} | {f"p_{name}": chance for name, chance in self.probabilities.items()}
+        return {"predicted_labels": self.labels} | {f"p_{name}": p for name, p in self.probabilities.items()}
 
 
 class NumberPrediction(Prediction):

@@ -1,6 +1,7 @@
 """When the adversary acts, where, and how hard."""
 
 import warnings
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -134,3 +135,23 @@ def test_a_hidden_layer_is_perturbed_even_if_it_returns_a_tuple(batch, method):
     if method == "loss":
         value.backward()
     torch.testing.assert_close(gradients(model), expected)
+
+
+def test_a_clean_weight_that_rounds_to_zero_is_zero():
+    assert LazyFGM(alpha=0.8).plan.first == 0
+
+
+def test_masks_cannot_be_found_from_hidden_states(batch):
+    model, ids = Siamese(), batch[0]
+    with pytest.raises(UnhorseError, match="not called with ids"):
+        Adversary(model, embedding="layer").backward(lambda: model(ids, ids), mask=lambda ids: ids != 0)
+
+
+@pytest.mark.parametrize(("automatic", "processes"), [(True, 1), (False, 2)])
+def test_backward_refuses_where_lightning_would_lose_its_gradients(network, batch, automatic, processes):
+    def training_step(self):
+        backward(network, FGM(), *batch)
+
+    trainer = SimpleNamespace(world_size=processes)
+    with pytest.raises(UnhorseError, match=r"adversary\.loss"):
+        training_step(SimpleNamespace(automatic_optimization=automatic, trainer=trainer, _trainer=trainer))

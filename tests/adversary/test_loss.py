@@ -116,6 +116,7 @@ def test_without_gradients_it_is_the_clean_loss_and_no_step(network, batch):
     adversary, run = Adversary(network.eval()), closure(network, *batch)
     with torch.no_grad():
         assert (adversary.loss(run, mask=batch[0] != 0), adversary.step) == (run()[0], 0)
+        assert adversary.clean_loss == run()[0]
 
 
 @pytest.mark.slow
@@ -124,3 +125,13 @@ def test_a_compiled_model_gives_the_same_gradients(batch):
     expected = trained(model, objective, *batch)
     model.compile(backend="aot_eager")
     torch.testing.assert_close(by_loss(model, objective, *batch)[1], expected, **CLOSE)
+
+
+def test_checkpointed_towers_with_one_input_keep_their_own_perturbations(batch):
+    def found(reentrant):
+        model, ids = Checkpointed(reentrant).eval(), batch[0]
+        adversary = Adversary(model, FGM(strength=0.3), embedding="layers.0")
+        adversary.backward(lambda: (model(ids)[:, 0] - model(ids)[:, 1]).exp().mean(), mask=[ids != 0] * 2)
+        return gradients(model)
+
+    torch.testing.assert_close([found(True), found(False)], [found(None)] * 2, **CLOSE)

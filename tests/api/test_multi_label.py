@@ -170,3 +170,31 @@ def test_the_default_model_is_hybrid_and_the_command_repeats_the_run(files, tmp_
     assert result.settings.model == model
     assert run([*shlex.split(result.command)[1:], "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["test_score"] == dict(result.test_score)
+
+
+@pytest.mark.parametrize("layout", ["list", "names", "marks", "fasttext", "apart"])
+def test_what_predict_writes_gets_the_verdict_of_the_models_own_thresholds(compared, files, tmp_path, layout):
+    rows, options = [(row["text"], row["labels"]) for row in TEST], {}
+    lines = {
+        "list": ["text;emotions", *(f"{text};{own}" for text, own in rows)],
+        "names": ["text;labels", *(f"{text};{', '.join(own)}" for text, own in rows)],
+        "marks": [
+            ";".join(["text", *NAMES]),
+            *(";".join([t, *map(str, m * 1)]) for t, m in zip(TEXTS, MARKS, strict=True)),
+        ],
+        "fasttext": [" ".join([*(f"__label__{name}" for name in own), text]) for text, own in rows],
+        "apart": ["text", *TEXTS],
+    }[layout]
+    (data := tmp_path / ("rows.txt" if layout == "fasttext" else "rows.csv")).write_text("\n".join(lines))
+    written = [tmp_path / f"{arm}.csv" for arm in ("vanilla", "nbsvm")]
+    for file in written:
+        unhorse.predict(compared[1] / file.stem, data, out=file)
+    options = {"label_column": "emotions"} if layout == "list" else {}
+    result = unhorse.verdict([files[1], *written] if layout == "apart" else written, **options)
+    for name, arm in result.arms.items():
+        assert arm.mean == pytest.approx(f1_score(MARKS, marks_by(compared[1] / name), average="macro"))
+
+
+def test_a_data_frame_has_the_labels_and_their_probabilities(compared):
+    frame = unhorse.predict(compared[1] / "nbsvm", text=["a prize for you"]).to_frame()
+    assert (frame["predicted_labels"][0], frame["p_money"][0] > 0.5) == (["money"], True)

@@ -80,7 +80,7 @@ def test_an_export_gives_the_number_itself(compared, tmp_path, arm):
 
 
 def test_hardening_is_refused(files):
-    with pytest.raises(unhorse.UnhorseError, match=r"cannot do .*regression"):
+    with pytest.raises(unhorse.UnhorseError, match="Hardening is for classes"):
         unhorse.harden(files[0], task="regression")
 
 
@@ -113,3 +113,10 @@ def test_a_cross_validation_predicts_every_row(files, tmp_path):
     assert sorted(saved["labels"]) == sorted(PRICES)
     error = root_mean_squared_error(saved["labels"], saved["arms"]["ridge"][0]["predictions"])
     assert ridge.test_score.mean == pytest.approx(error)
+
+
+def test_ridge_trains_alone_and_numbers_as_classes_get_the_advice(compared, files, tmp_path):
+    alone = unhorse.train(files[0], tmp_path, test=files[1], task="regression", model="ridge", progress=False)
+    assert alone.test_scores == compared[0].arms["ridge"].test_scores
+    with pytest.raises(unhorse.UnhorseError, match="task='regression'"):
+        unhorse.train(files[0], tmp_path / "classes", label_column="price")

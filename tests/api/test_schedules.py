@@ -44,3 +44,19 @@ def test_each_can_be_compared(reviews, quick, objective):
     losses = {arms[name].runs[0].epochs[-1].dev_loss for name in ("vanilla", "adversarial", "noise")}
     assert len(losses) == 3
     assert arms["adversarial"].accuracy > 0.8
+
+
+def test_a_language_model_trains_on_until_the_start(corpus, small_lm, tmp_path):
+    options = small_lm | {"epochs": 4, "patience": 1, "learning_rate": 0.3, "start": 0.75}
+    assert unhorse.lm_train(corpus, tmp_path, **options).best_epoch == 4
+
+
+def test_a_start_past_the_end_gets_a_note(epochs):
+    assert any("never acted" in note for note in epochs(start=500, epochs=1).notes)
+
+
+@pytest.mark.slow
+def test_a_late_start_is_no_handicap(reviews, quick):
+    options = {"model": "cnn", "seeds": 2, "audit_rows": 0, "workers": 1, "strength": 0, "start": 0.75}
+    arms = unhorse.compare(reviews, **quick | options | {"epochs": 12}).arms
+    assert [run.best_epoch for run in arms["vanilla"].runs] == [run.best_epoch for run in arms["noise"].runs]

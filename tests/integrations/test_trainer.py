@@ -288,3 +288,17 @@ def test_the_other_plans_take_the_step_of_the_own_loop(run, objective):
     Adversary(model, objective).backward(lambda: model(**batch), mask=batch["attention_mask"])
     torch.optim.SGD(model.parameters(), 0.1).step()
     torch.testing.assert_close(weights, model.state_dict(), **CLOSE)
+
+
+@pytest.mark.slow
+def test_a_search_of_hyperparameters_keeps_the_objective(tmp_path):
+    batch, build = tiny.batch("classification"), lambda: tiny.model("bert")
+    rows = [{key: values[row] for key, values in batch.items()} for row in range(8)]
+    arguments, data = (
+        TrainingArguments(str(tmp_path), **ARGUMENTS),
+        {"train_dataset": rows, "eval_dataset": rows},
+    )
+    trainer = AdversarialTrainer(model_init=build, args=arguments, objective=FGM(strength=0.1), **data)
+    best = trainer.hyperparameter_search(lambda trial: {}, n_trials=2, backend="optuna")
+    assert best.objective == pytest.approx(trainer.state.log_history[-1]["eval_loss"])
+    assert trainer.state.log_history[0]["perturbation_size"] == pytest.approx(0.1)

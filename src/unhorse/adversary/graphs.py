@@ -31,6 +31,8 @@ class _Within(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        if not ctx.held:
+            raise RuntimeError("This loss has run its backward pass, and cannot keep its graph for another.")
         # Other passes may share part of the graph, so it is freed by letting go of the value.
         with ctx.context():
             found = torch.autograd.grad(ctx.held.pop(), ctx.leaves, gradient, True, allow_unused=True)

@@ -31,8 +31,11 @@ class Masks:
         """Return the layout of a call that follows `number` perturbed ones, if it is to be perturbed too."""
         if self._function is None:
             layout = self._layouts[number] if number < len(self._layouts) else None
-        elif not isinstance(ids, Tensor):
-            raise UnhorseError("The module was called without ids, so mask= cannot be a function of them.")
+        elif not isinstance(ids, Tensor) or ids.is_floating_point():
+            raise UnhorseError(
+                "The module that embedding= names is not called with ids, so its masks cannot be found from "
+                "them. Perturb the word embeddings, or give Adversary a list of masks."
+            )
         else:  # A call without gradients is a teacher's or a reference model's.
             layout = Layout(self._function(ids), self._batch_first) if torch.is_grad_enabled() else None
         return layout if layout is not None and layout.fits(embeddings) else None

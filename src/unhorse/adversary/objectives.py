@@ -135,7 +135,7 @@ class LazyFGM(Objective):
 
     @property
     def plan(self) -> Plan:
-        weight = self.period * (1 - self.alpha)
+        weight = round(self.period * (1 - self.alpha), 12)  # A clean weight of 1e-16 would lose its gradient.
         return Plan(first=1 - weight, last=weight, every=self.period)
 
 

@@ -47,6 +47,7 @@ class _Tower:
     """One perturbed call of the embedding module. A siamese model makes several in a pass."""
 
     ids: object
+    repeats: int = 0
     leaf: Tensor | None = None
     gradients: list[Tensor] = field(default_factory=list)
 
@@ -205,7 +206,9 @@ class Passes:
         tower, backward_follows = current.towers[number], request.trains and self.terms is None
         if self.terms is not None and not current.forward_done:
             if not torch.is_grad_enabled():
-                raise UnhorseError(f"{_DETACHED} {_REENTRANT.format('a perturbation for Adversary.loss')}")
+                raise UnhorseError(
+                    f"The perturbed module ran without gradients. {_REENTRANT.format('it for loss')}"
+                )
             current.checkpointed |= is_checkpointed()
         if callable(request.perturb) and number == len(current.perturbations):
             current.perturbations.append(request.perturb(self.batches[number]))
@@ -262,7 +265,13 @@ class Passes:
                 for number, tower in enumerate(current.towers)
                 if self._layouts[number].fits(embeddings) and _may_equal(ids, tower.ids)
             )
-            return next(repeats, None)
+            # Of towers with the same input, the backward pass comes to the last one first.
+            repeated = min(
+                repeats, key=lambda number: (current.towers[number].repeats, -number), default=None
+            )
+            if repeated is not None:
+                current.towers[repeated].repeats += 1
+            return repeated
         number = len(current.towers)
         if (layout := self.masks.layout_for(number, ids, embeddings)) is None:
             current.mismatches.append(tuple(embeddings.shape))

@@ -1,6 +1,7 @@
 """On which steps the adversary acts, and how hard."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Self
 
 from unhorse.adversary.objectives import Objective, Vanilla
@@ -17,11 +18,11 @@ class Schedule:
 
     def __post_init__(self) -> None:
         for name, value in (("start", self.start), ("warmup", self.warmup)):
-            if not isinstance(value, int | float) or not (0 <= value < 1 or (value >= 1 and value % 1 == 0)):
+            if not isinstance(value, Real) or not (0 <= value < 1 or (value >= 1 and value % 1 == 0)):
                 raise UnhorseError(
                     f"{option(name)} must be a whole number of steps from 0 up, not {value!r}."
                 )
-        if not isinstance(self.every, int) or self.every < 1:
+        if not isinstance(self.every, Integral) or self.every < 1:
             raise UnhorseError(f"`--every` must be a whole number from 1 up, not {self.every!r}.")
 
     def within(self, steps: int) -> Self:

@@ -143,11 +143,7 @@ class Adversary:
         _check_closure("backward", closure)
         if not torch.is_grad_enabled():
             raise UnhorseError("backward needs gradients. Call it outside no_grad and inference_mode.")
-        if _is_in_automatic_step():
-            raise UnhorseError(
-                "Lightning clears the gradients after training_step, so backward would train nothing here. "
-                "Return adversary.loss(closure, mask=...) instead."
-            )
+        _refuse_lost_gradients()
         value = self._drive(_ClosureDriver(closure, weight, scaler), mask, logits_mask)
         self.step += 1
         return value
@@ -161,7 +157,8 @@ class Adversary:
         """
         _check_closure("loss", closure)
         if not torch.is_grad_enabled():
-            return Output.of(closure()).loss
+            clean = Output.of(closure()).loss
+            return self._record(Losses(clean, clean, None))
         terms: list[Tensor] = []
         value = self._drive(_KeepingDriver(closure, terms), mask, logits_mask, terms=terms)
         self.step += 1
@@ -284,13 +281,21 @@ def _check_closure(method: str, closure: object) -> None:
         raise UnhorseError(f"{method} runs the model itself. Pass it a function: lambda: model(**batch).")
 
 
-def _is_in_automatic_step() -> bool:
-    """Say whether the caller is a step of Lightning's, after which it clears the gradients."""
+def _refuse_lost_gradients() -> None:
+    """Refuse to run in a step of Lightning's, if that would clear the gradients or not average them."""
     frame = inspect.currentframe()
     while frame is not None and frame.f_code.co_name != "training_step":
         frame = frame.f_back
-    module = frame and frame.f_locals.get("self")
-    return (
-        getattr(module, "automatic_optimization", False) is True
-        and getattr(module, "_trainer", None) is not None
-    )
+    module: Any = frame and frame.f_locals.get("self")
+    if not hasattr(module, "automatic_optimization") or getattr(module, "_trainer", None) is None:
+        return
+    if module.automatic_optimization:
+        raise UnhorseError(
+            "Lightning clears the gradients after training_step, so backward would train nothing here. "
+            "Return adversary.loss(closure, mask=...) instead."
+        )
+    if module.trainer.world_size > 1:
+        raise UnhorseError(
+            "Lightning averages the processes' gradients only in its own backward pass. Call "
+            "self.manual_backward(adversary.loss(closure, mask=...)) instead."
+        )

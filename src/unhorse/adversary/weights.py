@@ -28,6 +28,10 @@ class _OfWeights(Objective):
             not isinstance(inner, Objective) or isinstance(inner, _OfWeights) or inner.plan.passes < 2
         ):
             raise UnhorseError(f"embeddings= takes an objective such as unhorse.FGM(), not {inner!r}.")
+        if inner is not None and self.alpha != type(self).alpha:
+            raise UnhorseError(
+                "With embeddings=, that objective weighs the losses. Give alpha to it instead."
+            )
 
     @property
     def plan(self) -> Plan:

@@ -8,6 +8,7 @@ from unhorse.experiments.study import TunedArms, report_on
 from unhorse.files import user_path
 from unhorse.hardening_results import Hardening
 from unhorse.lm_results import LMComparison, LMTraining
+from unhorse.registry import LINEAR_MODELS
 from unhorse.results import Comparison, Training
 from unhorse.settings import commands
 from unhorse.study_results import LMStudy, Searched, Study
@@ -24,7 +25,7 @@ def train(options: commands.TrainOptions) -> Training:
 
     The same call again goes on from the last finished epoch, or returns the stored result.
     """
-    if options.model in Classification.baselines:
+    if options.model in LINEAR_MODELS:
         linear = LinearClassification(options)
         return run_experiment("train", linear, BaselineAlone(linear), options, options.out, Training)
     task = Classification(options, alone=True)

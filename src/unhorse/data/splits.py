@@ -1,5 +1,6 @@
 """Stratified, seeded splits that keep each group of rows together."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -52,9 +53,11 @@ def split(
     needed = 1 + (dev is None) + (test is None)
     if small := scarce_classes(data, groups, needed):
         units = "groups in `--group-column`" if data.groups else "texts"
+        are_numbers = len(classes) > 10 and all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
+        task = " To predict the labels as numbers, give `--task regression`." if are_numbers else ""
         raise UnhorseError(
             f"Too few rows to split in class {_some(small)}: each class needs at least {needed} different "
-            f"{units}. Add rows, merge or remove the class, or check `--label-column`."
+            f"{units}. Add rows, merge or remove the class, or check `--label-column`.{task}"
         )
 
     random = np.random.default_rng(seed)

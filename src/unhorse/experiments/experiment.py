@@ -63,7 +63,7 @@ def run_experiment(
                 run = Provenance(
                     command=command_for(command, task.objectives.as_arguments(arguments)),
                     versions=versions(transformers=task.large),
-                    notes=[],
+                    notes=task.schedule_notes(),
                 )
                 with cpu_settings(threads=task.large):
                     result = kind.model_validate(design.conclude(run, arms, folder))

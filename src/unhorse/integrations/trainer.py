@@ -79,6 +79,17 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if isinstance(part := embedding_part(self.objective), IAdvT) and not part.exclude:
             self.objective = with_embedding_part(self.objective, replace(part, exclude=self._not_words()))
 
+    @property
+    def objective(self) -> Any:
+        """The objective. During `hyperparameter_search`, Trainer keeps a trial's score under this name."""
+        return self._assigned
+
+    @objective.setter
+    def objective(self, value: Any) -> None:
+        self._assigned = value
+        if isinstance(value, Objective) or getattr(self, "hp_search_backend", None) is None:
+            self._trained_on: Objective = value
+
     def training_step(
         self, model: nn.Module, inputs: Any, num_items_in_batch: Tensor | None = None
     ) -> Tensor:
@@ -86,11 +97,16 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if model is not self._attacked or self.state is not self._run:
             self._adversary.remove()
             self._attach(model)
+            if self._adversary_schedule.start >= self.state.max_steps > 0:
+                warnings.warn(
+                    f"Training has {self.state.max_steps} steps, and so ends before the adversary's start.",
+                    stacklevel=2,
+                )
         if self._seeded_at != self.state.global_step:  # A resumed run must draw the same noise.
             self._seeded_at = self.state.global_step
             self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
         adversary = self._adversary
-        adversary.objective, adversary.step = self.objective, self.state.global_step
+        adversary.objective, adversary.step = self._trained_on, self.state.global_step
         adversary._schedule = self._adversary_schedule.within(self.state.max_steps)
         inputs, compares = self._prepare_inputs(inputs), adversary._acting().uses_logits
         driver = TrainerDriver(
@@ -123,7 +139,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         batches, items = super().get_batch_samples(*args, **kwargs)
-        if items is not None and self.objective.uses_logits:
+        if items is not None and self._trained_on.uses_logits:
             self._predictions_in_step = sum(map(self._predictions, batches))
         return batches, items
 
@@ -138,7 +154,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         embedding = self._embedding
         if isinstance(embedding, str):  # A name is within the user's model, and not within its wrappers.
             embedding = find_embedding(self.model, embedding)
-        self._attacked, self._adversary = model, Adversary(model, self.objective, embedding=embedding)
+        self._attacked, self._adversary = model, Adversary(model, self._trained_on, embedding=embedding)
         self._run = self.state
         self._seeded_at = self._divides_by_items = None
         self._logged = {}
@@ -169,7 +185,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         Models that take `num_items_in_batch` often ignore it, so the only way to know is to try.
         """
         accumulated = self.args.gradient_accumulation_steps
-        if accumulated == 1 and not self.objective.uses_logits:
+        if accumulated == 1 and not self._trained_on.uses_logits:
             return
         replay, losses = Replay(self.model), []
         for factor in (1, 2):
@@ -219,8 +235,8 @@ class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc
     acts from the optimizer's step `start` on, on one step in `every`, and grows to full size over `warmup`
     steps. Below 1, `start` and `warmup` are shares of the whole training. Every other argument is Trainer's.
 
-    The logs gain `clean_loss`, `adversarial_loss` and the latest `perturbation_size`, which is relative to
-    the embeddings. Evaluation is untouched.
+    The logs gain `clean_loss`, `adversarial_loss` and `perturbation_size`, which is relative to the
+    embeddings. The last two are there if the adversary has acted since the last log. Evaluation is untouched.
     """
 
 

@@ -90,12 +90,19 @@ def as_frame(result: results.Record, field: str | None) -> Any:
         raise UnhorseError(
             f"{type(result).__name__} has no table {field!r}. It has {', '.join(tables) or 'none'}."
         )
-    main = ("arms", "threats", "predictions")
+    main = (
+        "arms",
+        "threats",
+        "predictions",
+        *(["classes"] if isinstance(result, results.Inspection) else []),
+    )
     field = field or next((name for name in main if getattr(result, name, None)), None)
     if field is None and isinstance(result, results.Explanation):
         return pandas.DataFrame(map(_flat, result.views.word_table))
     if field is None:
         return pandas.DataFrame([_flat(result)])
+    if isinstance(result, results.Predictions) and field == "predictions":
+        return pandas.DataFrame([one.cells() for one in result.predictions])
     if isinstance(table := getattr(result, field), list):
         return pandas.DataFrame([_flat(row, alone=field) for row in table])
     rows = {name: _flat(row, alone=field) for name, row in table.items()}
@@ -110,7 +117,9 @@ def _flat(row: object, prefix: str = "", alone: str = "value") -> dict[str, obje
         return {alone: row}
     cells: dict[str, object] = {}
     for name, value in dict(row).items():
-        if isinstance(value, results.Record) or (name == "settings" and isinstance(value, dict)):
+        if isinstance(value, results.Record) or (
+            name in ("settings", "test_scores") and isinstance(value, dict)
+        ):
             cells |= _flat(value, f"{prefix}{name}_")
         elif isinstance(value, str | int | float):
             cells[prefix + name] = value

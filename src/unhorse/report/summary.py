@@ -147,7 +147,9 @@ def summarise_baseline(
         return []
     claim = "A linear model wins" if verdict_of(lead, metric) == "better" else "A linear model may do as well"
     gap = (
-        "that minus the adversarial arm's" if metric.lower_is_better else "its lead over the adversarial arm"
+        "its difference from the adversarial arm"
+        if metric.lower_is_better
+        else "its lead over the adversarial arm"
     )
     return [
         f"{claim}: {ARM_NAMES[baseline]} scores {metric.show(metric.unsigned(linear))}, "
@@ -159,10 +161,11 @@ def towards_hardening(result: results.Comparison) -> list[str]:
     """Say how NB-SVM fares under disguise, if it is the model to keep, and what would do better."""
     sentences = []
     if disguised := result.linear_under_disguise:
+        within = " of predictions near enough to their labels" if result.settings.task == REGRESSION else ""
         under = " and ".join(f"{percent(share)} with {name}" for name, share in disguised.threats.items())
         sentences.append(
             f"When attacked on {disguised.rows:,} test rows, {ARM_NAMES[result.best_arm]} goes from "
-            f"{percent(disguised.clean)} to {under}."
+            f"{percent(disguised.clean)}{within} to {under}."
         )
     if result.settings.task == REGRESSION:
         return sentences
@@ -184,7 +187,7 @@ def summarise_robustness(robustness: results.Robustness, withheld: str | None) -
     if MUCH_UNTESTED * robustness.unchangeable >= robustness.rows * max(robustness.clean.values()):
         sentences.append(
             f"Of the {robustness.rows:,} rows, {robustness.unchangeable:,} had nothing to change: they count "
-            "as right, but were not tested."
+            "as right for the models that got them right, but were not tested."
         )
     if robustness.tolerance is not None:
         sentences.append(

@@ -69,13 +69,12 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
     if values := result.values:
         yield plain(
             f"Regression: the labels run from {values.least:,.6g} to {values.most:,.6g}. Their median is "
-            f"{values.median:,.6g}, their mean {values.mean:,.4g} and their standard deviation "
-            f"{values.deviation:,.4g}."
+            f"{values.median:,.6g}, their mean {values.mean:,.6g} and their standard deviation "
+            f"{values.deviation:,.6g}."
         )
     elif sizes := result.labels_a_row:
-        yield plain(
-            f"Multi-label: {', '.join(f'{count:,} rows have {size}' for size, count in sizes.items())}."
-        )
+        counts = (f"{rows:,} with {size}" for size, rows in sizes.items())
+        yield plain(f"Multi-label. Rows by their number of labels: {', '.join(counts)}.")
         yield _table(("label", "rows", "share"), rows)
     else:
         yield _table(("class", "rows", "share"), rows)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from unhorse.registry import CLASSIFICATION, DEFENCES, THREATS, built_in_models
+from unhorse.registry import CLASSIFICATION, DEFENCES, LINEAR_MODELS, THREATS, built_in_models
 from unhorse.settings.data import TaskName
 from unhorse.settings.types import (
     BuiltInOnly,
@@ -149,7 +149,7 @@ class Settings(TrainingSettings):
         Field(
             "lstm",
             description=f"{listed(built_in_models())}, or the hub name or folder of a model to fine-tune. "
-            "train also takes nbsvm. For multi-label data the default is hybrid.",
+            "train also takes nbsvm and ridge. For multi-label data the default is hybrid.",
         )
     )
     preset: BuiltInOnly[Literal["poster"] | None] = None
@@ -211,7 +211,7 @@ class Settings(TrainingSettings):
 
     @property
     def pretrained(self) -> bool:
-        return self.model not in (*built_in_models(), "nbsvm")
+        return self.model not in (*built_in_models(), *LINEAR_MODELS)
 
 
 class Recipe(Settings):

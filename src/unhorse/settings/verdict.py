@@ -21,7 +21,7 @@ class ScoringOptions(Options):
     metric: Annotated[Unchecked[str | Callable[[Any, Any], float] | None], Flag()] = Field(
         default=None,
         description=f"{METRIC_NAMES}. In Python also a function of labels and predictions. The default is "
-        "accuracy, or a stored run's own.",
+        "accuracy, macro-f1 for several labels a row, or a stored run's own.",
     )
     false_alarms: Annotated[float, Field(ge=0, lt=1)] | None = None
     """The share of negative rows that the metric recall may flag. The default is 0.01."""

@@ -25,7 +25,7 @@ from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, head_o
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
 from unhorse.problems.problem import Floats, check_support, problem_in
-from unhorse.registry import DEFENCES
+from unhorse.registry import DEFENCES, LINEAR_MODELS
 from unhorse.report.summary import TRIVIALITIES, summarise_baseline, unearned
 from unhorse.results import Epoch, Provenance, Triviality
 from unhorse.runtime.machine import cpu_settings
@@ -56,7 +56,7 @@ _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
 _CHOOSE_LSTM = ("preset", "init", "pretraining", "defence")
 _LEAST_REAL_SCORE = 1e-9  # A real model that is always fooled must still beat a trivial one, which scores 0.
-_NOTHING_TO_SWAP = "too few texts have an English word to swap"
+_NOTHING_TO_SWAP = "too few texts that a model got right have an English word to swap"
 
 
 class Classification(Task[Recipe, ClassifierOutcome]):
@@ -117,10 +117,11 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return read_rows(options, self.asked, semi)
 
     def _asked_in(self, options: ClassifierOptions) -> Settings:
-        if options.model in self.baselines:
+        if options.model in LINEAR_MODELS:
             raise UnhorseError(
-                "`--model nbsvm` has no embeddings to perturb, and is an arm of every comparison and study "
-                "anyway. Give a network such as lstm or cnn, or train it alone with `unhorse train`."
+                f"{option('model', options.model)} has no embeddings to perturb, and is an arm of every "
+                "comparison and study anyway. Give a network such as lstm or cnn, or train it alone with "
+                "`unhorse train`."
             )
         return self.settings_from(with_preset(shared_settings(options, Settings)))
 
@@ -435,7 +436,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         culprit = subject if len(fits) == 1 else f"{subject} had a fit that"
         sizes = [epoch.perturbation_size or 0 for fit in fits for epoch in fit.epochs]
         if arm.spec.objective and arm.spec.objective.follows_gradient and (note := size_warning(max(sizes))):
-            return [f"{subject}: {note}"]
+            return [note]
         metric, blind = self._dev_metric, self.rows.majority_score(self._dev_metric)
         if any(metric.signed(fit.dev_score) < metric.signed(blind) + 1e-12 for fit in fits):
             answer = "the majority class" if self.rows.problem.exclusive else "the same for every text"

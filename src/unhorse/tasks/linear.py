@@ -23,8 +23,8 @@ class LinearClassification(Classification):
         taken = (*_TAKEN, "objective") if options.objective == "none" else _TAKEN
         if idle := [option(name) for name, value in given.items() if value is not None and name not in taken]:
             raise UnhorseError(
-                f"`--model nbsvm` is a linear model, with no embeddings, epochs or adversary. "
-                f"Leave out {', '.join(idle)}, or train a network."
+                f"{option('model', options.model)} is a linear model, with no embeddings, epochs or "
+                f"adversary. Leave out {', '.join(idle)}, or train a network."
             )
         return Settings.model_validate(options.given(Settings))
 

@@ -197,6 +197,15 @@ class Task(ABC, Generic[Recipe, Outcome]):
         """Guess how many epochs a fit takes, for the estimate of the time left."""
         return int(recipe.epochs)
 
+    def schedule_notes(self) -> list[str]:
+        """Note a start that training never reaches."""
+        recipe: Any = self.recipe
+        if not recipe.start or recipe.objective == "none":
+            return []
+        if recipe.start < (steps := recipe.epochs * self.training(recipe, None).steps_an_epoch):
+            return []
+        return [f"The adversary never acted: --start is {recipe.start:g}, and training has {steps:,} steps."]
+
     def prepare(self, workplace: Workplace) -> None:
         """Do any slow work that all fits share."""
 

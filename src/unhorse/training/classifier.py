@@ -21,7 +21,15 @@ from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.training import stopping
-from unhorse.training.trainable import InParts, MicroBatch, Step, WithOwnLoss, checked, rise_and_fall
+from unhorse.training.trainable import (
+    InParts,
+    MicroBatch,
+    Step,
+    WithOwnLoss,
+    checked,
+    epochs_before_start,
+    rise_and_fall,
+)
 
 _READ_ONLY_THE_BATCH = (FGM, LazyFGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
 
@@ -141,12 +149,12 @@ class ClassifierTraining:
     @property
     def _unsettled(self) -> int:
         """The number of epochs before the defences or the adversary take hold, which are not to be kept."""
-        epochs, start = self.settings.epochs, (self.objective and self.settings.start) or 0
-        waiting = (
-            start * epochs if start < 1 else start / math.ceil(len(self.train) / self.settings.batch_size)
-        )
-        waits = [int(waiting) if waiting < epochs else 0]
-        return max(waits + [defence.unsettled_epochs(epochs) for defence in self.defences])
+        waits = [defence.unsettled_epochs(self.settings.epochs) for defence in self.defences]
+        return max([*waits, epochs_before_start(self.settings, self.steps_an_epoch)])
+
+    @property
+    def steps_an_epoch(self) -> int:
+        return math.ceil(len(self.train) / self.settings.batch_size)
 
 
 def micro_batch(

@@ -18,7 +18,7 @@ from unhorse.lm_results import LMEpoch
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
 from unhorse.settings.language import LMRecipe
-from unhorse.training.trainable import MicroBatch, Step, checked, rise_and_fall
+from unhorse.training.trainable import MicroBatch, Step, checked, epochs_before_start, rise_and_fall
 
 _MOST_LOGITS = 2**23  # The most at once, where the objective needs them whole.
 _DIVERGED_LOSS = 100.0  # Far past guessing, and its perplexity is still a number.
@@ -86,7 +86,14 @@ class LanguageModelTraining:
         return LMEpoch(train_loss=train_loss, dev_perplexity=math.exp(loss))
 
     def best(self, epochs: list[LMEpoch]) -> int:
-        return 1 + int(np.argmin([epoch.dev_perplexity for epoch in epochs]))
+        early = min(epochs_before_start(self.settings, self.steps_an_epoch), len(epochs) - 1)
+        return 1 + early + int(np.argmin([epoch.dev_perplexity for epoch in epochs[early:]]))
+
+    @property
+    def steps_an_epoch(self) -> int:
+        return math.ceil(
+            len(self.train) // min(self.settings.batch_size, len(self.train)) / self.settings.window
+        )
 
     def should_stop(self, epochs: list[LMEpoch]) -> bool:
         return bool(epochs) and len(epochs) - self.best(epochs) >= self.settings.patience

@@ -126,7 +126,9 @@ class _Arms:
                 notes.append(f"All runs of the {name} arm predict the same. Check that the seed is used.")
             for other in list(arms)[:at]:
                 pairs = zip(runs, arms[other], strict=False)
-                if all(np.array_equal(run.values, twin.values) for run, twin in pairs):
+                if all(map(np.array_equal, self.scores[name], self.scores[other])) and all(
+                    np.array_equal(run.values, twin.values) for run, twin in pairs
+                ):
                     notes.append(f"The {other} and {name} arms predict the same on every row.")
                     break
         if self.scoring.metric.name == "auc" and all(own.mean() < 0.5 for own in self.scores.values()):

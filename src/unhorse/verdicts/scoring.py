@@ -19,9 +19,10 @@ from unhorse.stats.catalogue import (
     with_leverage,
 )
 from unhorse.stats.intervals import Scores
+from unhorse.stats.metrics import MACRO_F1
 from unhorse.verdicts.arrays import Array, Column
 from unhorse.verdicts.evidence import Truth
-from unhorse.verdicts.targets import targets_for
+from unhorse.verdicts.targets import SeveralLabels, targets_for
 
 
 class Scoring:
@@ -39,6 +40,9 @@ class Scoring:
             self.metric = own_metric(_name_of(self._function), lower_is_better=bool(self._lower_is_better))
             self.groups = blocks_of(truth.groups, truth.folds)
         self.targets = targets_for(self.metric, truth.labels, options)
+        if options.metric is None and isinstance(self.targets, SeveralLabels):
+            self.metric = MACRO_F1
+            self.targets = targets_for(self.metric, truth.labels, options)
         labels = self.targets.labels
         self.metric = with_leverage(self.metric, labels)
         if self.metric.reads == "scores":

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from unhorse.data.label_forms import label_sets
 from unhorse.data.readers.columns import plain_name
 from unhorse.data.readers.sources import open_table
 from unhorse.data.readers.tables import Source, Table
@@ -97,14 +98,19 @@ class _Columns:
         chosen = self._chosen("prediction_column")
         labels = self._chosen("label_column")
         labelled = [] if chosen else self._written_by_predict(has_labels=bool(labels))
+        several = "predicted_labels" in self._free.values()
+        if not labels and not options.label_column:
+            labels = self._known("label") or (self._marks_beside_scores() if several else [])
         roles = {
-            "label": labels or ([] if options.label_column else self._known("label")),
+            "label": [] if several else labels,
             "group": self._chosen("group_column") or self._known("group"),
             "text": self._chosen("text_column")[:1] or self._known("text"),
             "id": self._known("id"),
             "fold": self._known("fold"),
         }
         rows = Rows(**{role: self._column(found, role) for role, found in roles.items() if found})
+        if several and labels:
+            rows = replace(rows, label=self._label_sets(labels))
         runs = {table.columns[at]: self._column([at]) for at in chosen} or self._named_run(labelled, rows)
         keys = [
             self._column(found, role)
@@ -144,6 +150,16 @@ class _Columns:
         for at in places:
             self._free.pop(at, None)
         return places
+
+    def _marks_beside_scores(self) -> list[int]:
+        """Take the columns of true labels that are named as the columns of their scores are."""
+        scored = {found[1] for name in self._free.values() if (found := _PER_CLASS.fullmatch(name))}
+        return self._take([at for at, name in self._free.items() if name in scored])
+
+    def _label_sets(self, places: list[int]) -> Column:
+        """Read several labels a row as training does."""
+        found = [one and list(one.names) for one in label_sets(self._table, places, [])]
+        return column_of(f"the labels of {self._table.name}", found, self._table.places)
 
     def _written_by_predict(self, *, has_labels: bool) -> list[int]:
         """Take the two columns that `unhorse predict` adds: a class, and the probability of that class."""

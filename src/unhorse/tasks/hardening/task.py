@@ -16,6 +16,7 @@ from unhorse.files import user_path, write_atomically
 from unhorse.hardening_results import HARDENED
 from unhorse.models.loading import load
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, weights_of
+from unhorse.registry import LINEAR_MODELS, REGRESSION
 from unhorse.results import Epoch, Provenance
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
@@ -49,8 +50,12 @@ def hardening_settings(options: HardenOptions) -> dict[str, object]:
     """Return the settings that hardening implies, over any defences that the user adds."""
     if options.target is None and options.false_alarms is not None:
         raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
-    if options.model == NBSVM:
-        raise UnhorseError("`--model nbsvm` cannot be hardened, and is one of the baselines. Leave it out.")
+    if options.task == REGRESSION:
+        raise UnhorseError("Hardening is for classes and labels, and not for `--task regression`.")
+    if options.model in LINEAR_MODELS:
+        raise UnhorseError(
+            f"{option('model', options.model)} cannot be hardened, and is one of the baselines. Leave it out."
+        )
     return {"model": options.model, "defence": "+".join(filter(None, [options.defence, "evasions"]))}
 
 
