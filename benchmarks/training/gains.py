@@ -118,7 +118,7 @@ def main():
         "--arms", nargs="+", help=f"one of {list(NAMED_OBJECTIVES)}, as in awp,strength=0.01"
     )
     arguments.add_argument("--dev", action="store_true")
-    arguments.add_argument("--encoder", default="sentence-transformers/all-MiniLM-L6-v2")
+    arguments.add_argument("--encoder", default="google/bert_uncased_L-2_H-128_A-2")
     arguments.add_argument("--seeds", type=int, default=5)
     arguments.add_argument("--device", default="cpu")
     arguments.add_argument("--workers", type=int, default=cores())

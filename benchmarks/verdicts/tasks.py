@@ -18,7 +18,7 @@ from unhorse.tasks.hardening.tfidf import Tfidf
 SETS = {
     "goemotions": {"model": "hybrid"},
     "sick": {
-        "model": "sentence-transformers/all-MiniLM-L6-v2",
+        "model": "google/bert_uncased_L-2_H-128_A-2",
         "text_column": ["first", "second"],
         "label_column": "relatedness",
         "task": "regression",
