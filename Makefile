@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
-OLDEST := .venv/transformers4
+TRANSFORMERS4 := .venv/transformers4
 STACKS := .venv/stacks
 # conda-forge has CPU builds of old torch and for the newest Python. mamba and conda will do too.
 CONDA ?= micromamba
@@ -19,8 +19,8 @@ install: .venv/installed
 	-$(BIN)/python -m compileall -qq -j 0 .venv/lib  # On every core, unlike pip.
 	touch $@
 
-# The oldest supported transformers, to be put in front of the newest.
-$(OLDEST): constraints-transformers4.txt .venv/installed
+# The last transformers 4, to be put in front of the newest.
+$(TRANSFORMERS4): constraints-transformers4.txt .venv/installed
 	rm -rf $@
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
@@ -52,15 +52,15 @@ browser:
 	@sh .ci/browser
 
 test:
-	@$(MAKE) --jobs 3 --output-sync --no-print-directory lint $(OLDEST) browser
+	@$(MAKE) --jobs 2 --output-sync --no-print-directory lint browser
 	$(BIN)/python $(QUICK)
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'not slow' tests/integrations/test_trainer.py
 
+# The released code, which the side-by-side tests run, needs a newer torch than these have.
 test-floors test-newest: test-%: .venv/%
-	$</bin/python $(QUICK)
+	$</bin/python $(QUICK) --ignore tests/released/test_side_by_side.py
 
-test-all: test test-floors test-newest $(STACKS)
+test-all: test test-floors test-newest $(TRANSFORMERS4) $(STACKS)
 	$(PIP) --compile --editable '.[ray]'
 	$(BIN)/pytest --numprocesses 2 -m 'slow and not stacks'
 	PYTHONPATH=$(STACKS) $(BIN)/pytest --numprocesses 2 -m stacks
-	PYTHONPATH=$(OLDEST) $(BIN)/pytest --numprocesses 2 -m 'hf and not stacks'
+	PYTHONPATH=$(TRANSFORMERS4) $(BIN)/pytest --numprocesses 2 -m 'hf and not stacks'

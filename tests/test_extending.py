@@ -31,6 +31,7 @@ def add(tmp_path, monkeypatch):
     return from_the_guide
 
 
+@pytest.mark.slow
 def test_a_new_model_works_in_every_command(add, reviews, quick, tmp_path):
     with pytest.raises(UnhorseError, match="lstm"):
         unhorse.compare(reviews, model="bag", **quick)

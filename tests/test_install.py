@@ -76,6 +76,7 @@ def main_job(reviews):
     ]
 
 
+@pytest.mark.slow
 def test_the_wheel_needs_no_extra_and_names_those_that_a_flag_needs(wheel, reviews, tmp_path):
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
     modules = beyond(PROJECT["dependencies"])

@@ -49,8 +49,8 @@ def plain(training, edit_the_matrix):
     return step
 
 
-def measure(training):
-    """Seconds and real tokens of each contender over one epoch, which holds the same texts for all."""
+def measure(training, steps):
+    """Seconds and real tokens of each contender over that many of an epoch's batches."""
     train, random = training.train, np.random.default_rng(0)
     bucketed = training_batches(train.sequences, training.settings.batch_size, random)
     shuffled = np.array_split(random.permutation(len(train)), len(bucketed))
@@ -62,7 +62,7 @@ def measure(training):
         ("recipe", plain(training, edit_the_matrix=True), shuffled),
     ]
     seconds, tokens = Counter(), Counter()
-    for index in range(-WARM_UP, len(bucketed)):
+    for index in range(-WARM_UP, min(steps, len(bucketed))):
         for turn in random.permutation(len(contenders)):
             name, step, batches = contenders[turn]
             ids = torch.from_numpy(pad(train.sequences, batches[index]))
@@ -78,11 +78,12 @@ def measure(training):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--max-length", type=int)
+    arguments.add_argument("--steps", type=int, default=250)
     given = arguments.parse_args()
     task = prepared_task(given.data / "imdb/train.parquet", max_length=given.max_length)
     keep_freed_memory()
     with cpu_settings():
-        speed = measure(task.training(task.recipe, None))
+        speed = measure(task.training(task.recipe, None), given.steps)
     pairs = {
         "step_cost": ("vanilla", "adversarial"),
         "lazy_cost": ("vanilla", "lazy"),

@@ -49,6 +49,7 @@ def test_the_audit_of_an_arm_equals_an_attack_on_its_model(compared, reviews, tm
     assert result.robustness.difference.mean == pytest.approx(arms["adversarial"].mean - arms["vanilla"].mean)
 
 
+@pytest.mark.slow
 def test_workers_do_not_change_the_result(compared, reviews, quick, tmp_path):
     assert figures(unhorse.compare(reviews, tmp_path, seeds=3, workers=2, **quick)) == figures(compared[0])
 

@@ -51,6 +51,7 @@ def test_a_smaller_error_is_the_gain(compared):
     assert "accuracy" not in result.summary[0]
 
 
+@pytest.mark.slow
 def test_the_unit_of_the_labels_changes_nothing(files, tmp_path):
     cents = [row | {"price": 100 * row["price"] - 5e4} for row in topics.priced(300)]
     one, other = (
@@ -106,6 +107,7 @@ def test_a_fine_tuned_model_gives_the_number_in_plain_transformers(files, tmp_pa
     np.testing.assert_allclose(values, values_by(tmp_path / "model", TEXTS[:5]), rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_cross_validation_predicts_every_row(files, tmp_path):
     options = OPTIONS | {"folds": 2, "seeds": 2, "epochs": 1, "workers": 1, "audit_rows": 4}
     ridge = unhorse.compare(files[1], tmp_path, **options).arms["ridge"]

@@ -81,6 +81,7 @@ def test_no_error_spells_a_bare_flag():
     assert not bare
 
 
+@pytest.mark.slow
 def test_without_out_nothing_is_kept(compared, reviews, quick, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))

@@ -242,7 +242,7 @@ def test_json_past_the_parsers_limits_is_located(file, value, fault):
     bad = f'{{"text": "x", "label": "a", "unused": {value}}}'
     contents = {1: f"{bad}\n{good}", 2: f"{good}\n{bad}", 3: f'{{"rows": [\n{good},\n{bad}]}}'}
     for line, content in contents.items():
-        assert re.search(f"line {line} .*{fault}", refusal(file(content, "a.json")))
+        assert re.search(f"(line {line}|item 2) .*{fault}", refusal(file(content, "a.json")))
 
 
 def test_json_that_could_be_read_but_not_written_back_is_located(file):

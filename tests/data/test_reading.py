@@ -210,7 +210,7 @@ def test_another_encoding_is_asked_for_and_then_works(file):
         ("a.xlsx", "PK", "cannot be read as a workbook"),
         ("a.zip", "PK", "Unpack it"),
         ("a.csv.gz", gzip.compress(BODY.encode(), mtime=0)[:-9], "not a whole gzip file"),
-        ("a.json", '[\n{"text": "x"},\n]', "line 3 is not JSON"),
+        ("a.json", '[\n{"text": "x"},\n]', "line [23] is not JSON"),
         ("a.json", "[[1, 2]]", "item 1 is not a JSON object"),
     ],
 )

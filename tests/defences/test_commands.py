@@ -73,6 +73,7 @@ def test_a_defence_unlearns_the_word_that_can_be_swapped(defence, floor, options
     assert audit.robust_accuracy > floor
 
 
+@pytest.mark.slow
 def test_a_comparison_defends_one_arm_and_nests_its_figures(compared):
     result, out = compared
     found = result.robustness

@@ -64,6 +64,7 @@ def test_the_printed_command_rebuilds_the_winner(studied, arm, tmp_path, capsys)
     assert json.loads(capsys.readouterr().out)["epochs"] == result.arms[arm].runs[0].model_dump()["epochs"]
 
 
+@pytest.mark.slow
 def test_test_labels_change_no_choice_and_winners_get_fresh_seeds(study, make_reviews, timeless, trials_run):
     rows = make_reviews(60, seed=5)
     true = study(test=rows, trials=2)

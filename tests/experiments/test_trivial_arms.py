@@ -136,6 +136,7 @@ def as_first_released(folder):
 
 
 @pytest.mark.parametrize("clean_too", [False, True])
+@pytest.mark.slow
 def test_a_stored_comparison_loses_what_a_constant_arm_won(options, make_constant, tmp_path, clean_too):
     make_constant(is_adversarial)
     if clean_too:

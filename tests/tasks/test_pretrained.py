@@ -46,6 +46,7 @@ def tuned(request, bases, reviews, tmp_path_factory):
     return unhorse.train(reviews, out, model=bases[request.param], **QUICK), out
 
 
+@pytest.mark.slow
 def test_an_attack_changes_whole_words_and_fools_plain_transformers(tuned, make_reviews, tmp_path):
     result = unhorse.attack(tuned[1], make_reviews(9, seed=5), tmp_path, substitutes="typos", progress=False)
     assert result.examples

@@ -122,8 +122,11 @@ def test_several_labels_may_be_lists_or_matrices():
         (lists(marks), named),
     ):
         assert verdict(labels, given, metric="macro-f1").arms["b"].mean == pytest.approx(expected)
-    extra = verdict(lists(marks), {"a": lists(marks), "b": [[*row, "w"] for row in lists(marks)]})
+    extra = verdict(
+        lists(marks), {"a": lists(marks), "b": [[*row, "w"] for row in lists(marks)]}, metric="accuracy"
+    )
     assert (extra.arms["a"].mean, extra.arms["b"].mean) == (1, 0)
+    assert verdict(lists(marks), logits).arms["b"].mean == pytest.approx(expected)
     by_auc = verdict(lists(marks), logits, metric="auc")
     assert by_auc.arms["b"].mean == pytest.approx(metrics.roc_auc_score(marks, logits["b"][0]))
 

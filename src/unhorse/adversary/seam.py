@@ -71,6 +71,12 @@ class Adversary:
     random start.
     """
 
+    # These stand in an adversary that an earlier release pickled, too.
+    step = 0
+    _schedule = Schedule()
+    _batches, _warns = 0, True
+    _losses: Losses | None = None
+
     def __init__(
         self,
         model: nn.Module,
@@ -87,15 +93,14 @@ class Adversary:
             raise UnhorseError(
                 "start and warmup count steps. Multiply a share by the length of your training."
             )
-        self._schedule, self.step = Schedule(start, every, warmup), 0
+        self._schedule = Schedule(start, every, warmup)
         self.objective = FGM() if objective is None else objective
         self.clean_loss: Tensor | None = None
         self.adversarial_loss: Tensor | None = None
         self.embedding = find_embedding(model, embedding)
         self._hook: Hook | None = Hook(self.embedding)
         self._model, self._config, self._batch_first = model, config_of(model), batch_first
-        self._reentrant, self._batches, self._warns = False, 0, True
-        self._losses: Losses | None = None
+        self._reentrant = False
         self._reseed(seed)
 
     @property
