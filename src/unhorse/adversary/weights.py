@@ -70,7 +70,7 @@ class AWP(_OfWeights):
 
     clip: float | None = None
 
-    default_strength: ClassVar[float] = 0.005
+    default_strength: ClassVar[float] = 0.002
 
     def __post_init__(self) -> None:
         super().__post_init__()
