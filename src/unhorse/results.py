@@ -179,11 +179,21 @@ class WordDifference(Record):
     cosine: float
 
 
+class MinimalEdit(Record):
+    """The fewest fluent changes found that change the prediction. Without `edits`, none were found."""
+
+    text: str
+    edits: list[Edit]
+    prediction: Prediction
+
+
 class Views(Record):
     nearest_words: NearestWords
     word_table: list[Push]
     word_differences: list[WordDifference]
     fluent: FluentWords
+    minimal: MinimalEdit | None = None
+    """Only a result that release 0.1 stored lacks it."""
 
 
 class Perturbation(Record):
@@ -394,6 +404,21 @@ class UnderDisguise(Record):
     threats: dict[str, float]
 
 
+class Fooling(Record):
+    """A test text whose synonyms fool the vanilla model, and what the adversarial model makes of them."""
+
+    original: str
+    edited: str
+    edits: list[Edit]
+    label: str
+    before: Prediction
+    after: Prediction
+    """These are the vanilla model's predictions for the original and for the edited text."""
+    adversarial_arm: Prediction
+    """The adversarial model's prediction for the edited text."""
+    fools_both: bool
+
+
 class Comparison(PairedConclusion, RunResult):
     linear_difference: Interval
     """NB-SVM minus adversarial."""
@@ -407,6 +432,8 @@ class Comparison(PairedConclusion, RunResult):
     """None without an audit, or where the texts have no English word to swap."""
     linear_under_disguise: UnderDisguise | None = None
     """It is measured where NB-SVM is the best arm, unless there is no audit."""
+    fooling: list[Fooling] = []
+    """A few of the audit's successes against the vanilla model that is kept, with the fewest changes."""
 
 
 class Certification(Record):

@@ -39,7 +39,7 @@ from unhorse.report.progress import Progress
 from unhorse.results import Attempt, Audit
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
-from unhorse.settings.audit import USUAL_THREATS, AuditSettings
+from unhorse.settings.audit import CONTEXTUAL, USUAL_THREATS, AuditSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
@@ -95,7 +95,8 @@ def attack(options: AttackOptions) -> Audit:
         evaluating(model),
         cpu_settings(threads=not victim.is_quick),
     ):
-        progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(asked.substitutes)
+        unjudged = [] if asked.preset == CONTEXTUAL else asked.substitutes
+        progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(unjudged)
         if "threshold" in stored_with:
             notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
         if stored := folder.finished(Audit):

@@ -1,14 +1,17 @@
 """`unhorse explain`."""
 
+import os
 from typing import Any
 
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.api.command import command
+from unhorse.attacks.queries import decisions_of
 from unhorse.data.examples import as_texts
 from unhorse.data.reading import given_texts
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 from unhorse.explanations.explanation import Explainer
 from unhorse.explanations.fluent import DEFAULT_FLUENCY
+from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
 from unhorse.models.loading import load_language_model, opened_model
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.problems.problem import needs_classes
@@ -19,7 +22,7 @@ from unhorse.settings.training import RADII
 
 @command(ExplainOptions)
 def explain(options: ExplainOptions) -> Explanation:
-    """Show, as words, how the adversary pushes `text` away from `label`. A sentence pair is a tuple."""
+    """Find a minimal edit of `text`, and show the adversary's push as words. A sentence pair is a tuple."""
     classifier = opened_model(options.model, options.device)
     needs_classes(classifier, "explain")
     given: Any = options.text
@@ -34,7 +37,7 @@ def explain(options: ExplainOptions) -> Explanation:
     if not classifier.tokenizer.locate(text, classifier.max_length):
         raise UnhorseError("`--text` is empty. Give some words to explain.")
     label = (
-        classifier.classes[classifier.probabilities([text]).argmax()]
+        classifier.classes[decisions_of(classifier, classifier.probabilities([text])).item()]
         if options.label is None
         else str(options.label)
     )
@@ -46,4 +49,9 @@ def explain(options: ExplainOptions) -> Explanation:
         trained = describe(OBJECTIVES[options.objective or trained.objective](**radii))
     path, fluency = options.language_model, DEFAULT_FLUENCY if options.fluency is None else options.fluency
     language = None if path is None else load_language_model(path, device=options.device)
-    return Explainer(classifier, language).explain(text, label, trained, fluency)
+    masked = None
+    if options.masked_model is not None:
+        name = os.fspath(options.masked_model)
+        refusal = f"{option('masked_model', name)} is no masked language model. Try {DEFAULT_MASKED_MODEL}."
+        masked = MaskedLanguageModel(name, classifier.network.device, refusal)
+    return Explainer(classifier, language, masked).explain(text, label, trained, fluency)

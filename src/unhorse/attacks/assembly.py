@@ -12,7 +12,7 @@ from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import SEARCHES
 from unhorse.settings.audit import AuditSettings
-from unhorse.threats.assembly import constraints_for, max_edits
+from unhorse.threats.assembly import max_edits, substitutes_of, synonym_constraints
 from unhorse.threats.pretrained import SentenceConstraint, fluency_constraint, similarity_constraint
 from unhorse.threats.threat import Constraints
 
@@ -23,7 +23,8 @@ def with_defaults(settings: AuditSettings, victim: Victim) -> AuditSettings:
         search = option("attack", settings.attack)
         raise UnhorseError(f"{search} needs a gradient, which this model lacks. Use `--attack auto`.")
     max_queries = settings.max_queries or victim.default_queries
-    return settings.model_copy(update={"max_queries": max_queries, "max_edits": max_edits(settings)})
+    filled = {"max_edits": max_edits(settings), "substitutes": substitutes_of(settings)}
+    return settings.model_copy(update=filled | {"max_queries": max_queries})
 
 
 def runner_for(
@@ -35,7 +36,8 @@ def runner_for(
     constraints: Constraints | None = None,
 ) -> Runner:
     """Return a runner for the settings' synonyms, or for other `constraints`."""
-    settings, constraints = with_defaults(settings, victim), constraints or constraints_for(settings, device)
+    settings = with_defaults(settings, victim)
+    constraints = constraints or synonym_constraints(settings, device)
     assert settings.max_queries is not None
     limits: list[SentenceConstraint] = []
     if settings.min_similarity is not None:

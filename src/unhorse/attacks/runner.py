@@ -139,7 +139,7 @@ class Runner:
         return [done[row] for row in rows]
 
     def _attack(self, row: LabelledText, memory: Memory) -> Querying[_Claim]:
-        goal, probabilities = self._goal(row), memory.clean[row][None]
+        goal, probabilities = self.goal(row), memory.clean[row][None]
         if not goal.is_right(goal.decisions(probabilities).item()):
             return _Claim("wrong")
         victim, spaces = self.victim, {} if self.spaces is None else self.spaces
@@ -204,14 +204,14 @@ class Runner:
 
     def _holds(self, row: LabelledText, answers: Floats) -> bool:
         """Return whether nearly all of the answers about an edited text meet the goal, as their mean must."""
-        goal = self._goal(row)
+        goal = self.goal(row)
         often = sum(map(goal.is_met, goal.decisions(answers).tolist())) >= len(answers) * MUST_HOLD / RECHECKS
         return often and goal.is_met(goal.decisions(answers.mean(0, keepdims=True)).item())
 
     def _prediction(self, row: LabelledText, probabilities: Floats) -> Prediction:
-        return self._goal(row).prediction(probabilities, self.classes)
+        return self.goal(row).prediction(probabilities, self.classes)
 
-    def _goal(self, row: LabelledText) -> Goal:
+    def goal(self, row: LabelledText) -> Goal:
         if self.victim.problem.exclusive:
             return Goal(row.label, self.target, self.threshold)
         return Bounded.of(self.victim.problem, row.label_name, self.classes)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.attacks.immunity import immunities
-from unhorse.attacks.queries import Floats, Oracle, Query
+from unhorse.attacks.queries import Floats, Oracle, Query, Querying, T
 from unhorse.data.tokenizer import Word
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
 from unhorse.problems.problem import Problem
@@ -77,6 +77,16 @@ class Victim:
             for route in dict.fromkeys(routes)
         }
         return [next(answers[route]) for route in routes]
+
+    def run(self, search: Querying[T]) -> T:
+        """Answer one search's queries until it ends, and return what it found."""
+        try:
+            queries = next(search)
+            while True:
+                queries = search.send(self.answer(queries))
+        except StopIteration as stop:
+            found: T = stop.value
+            return found
 
     def _route(self, query: Query) -> Route:
         return self._from_text if len(query.moves) else self._gradients

@@ -1,4 +1,4 @@
-"""One text's perturbation as nearest words, a word table, word differences and a fluent sentence."""
+"""One text's minimal edit, and its perturbation as nearest words, tables and a fluent sentence."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,12 +8,16 @@ from torch import Tensor
 
 from unhorse import results
 from unhorse.adversary.objectives import LARGEST_RADIUS
+from unhorse.attacks.queries import decisions_of
 from unhorse.data.examples import apply_edits
 from unhorse.explanations import neighbours
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb
+from unhorse.explanations.minimal.editor import Editor
+from unhorse.explanations.minimal.judges import BlindJudge, MaskedJudge, TrigramJudge
 from unhorse.explanations.predictors import predictor_for
 from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
 from unhorse.models.ngrams import NGrams
@@ -38,7 +42,12 @@ class _Perturbed:
 
 
 class Explainer:
-    def __init__(self, model: NeuralClassifier, language: LanguageModel | CausalModel | None = None) -> None:
+    def __init__(
+        self,
+        model: NeuralClassifier,
+        language: LanguageModel | CausalModel | None = None,
+        masked: MaskedLanguageModel | None = None,
+    ) -> None:
         self._model = model
         words = model.tokenizer.whole_words()
         self._words = list(words.values())
@@ -48,6 +57,9 @@ class Explainer:
         self._has_language_model = bool(language or model.ngrams)
         predictor = predictor_for(language or model.ngrams or NGrams.flat(self._words))
         self._decoder = Decoder(predictor, self._words, self._matrix)
+        unaided = TrigramJudge(model.ngrams) if model.ngrams else BlindJudge(self._words)
+        self._editor = Editor(model, MaskedJudge(masked) if masked else unaided)
+        self._edits_blindly = not (masked or model.ngrams)
 
     def explain(
         self, text: str, label: str, perturbation: results.Perturbation, fluency: float = DEFAULT_FLUENCY
@@ -82,6 +94,7 @@ class Explainer:
                     prediction=self._prediction_for(sentence),
                     fluency=fluency,
                 ),
+                minimal=self._editor.edit(text),
             ),
             notes=self._notes(text, words),
         )
@@ -90,6 +103,11 @@ class Explainer:
         model, notes = self._model, []
         if model.tokenizer.longer_than([text], model.max_length):
             notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
+        if self._edits_blindly:
+            notes.append(
+                "The minimal edit keeps only each word's part of speech. It reads better with "
+                f"--masked-model {DEFAULT_MASKED_MODEL}."
+            )
         if not self._has_language_model:
             notes.append(
                 "This classifier came without a language model, so nothing makes the decoding fluent. "
@@ -163,10 +181,9 @@ class Explainer:
         ]
 
     def _prediction(self, logits: Tensor) -> results.Prediction:
-        best = logits.double().softmax(0).max(0)
-        return results.Prediction(
-            label=self._model.classes[int(best.indices)], probability=float(best.values)
-        )
+        probabilities = logits.double().softmax(0).numpy()
+        decision = decisions_of(self._model, probabilities[None]).item()
+        return results.Prediction(label=self._model.classes[decision], probability=probabilities[decision])
 
     def _prediction_for(self, text: str) -> results.Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])

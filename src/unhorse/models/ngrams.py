@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from unhorse.data.streams import END, Ids, Stream
 from unhorse.data.tokenizer import MARKS, Tokenizer
@@ -57,6 +58,14 @@ class NGrams:
             own = self._look_up(f"grams{order}", f"shares{order}", context * size + words, 0.0)
             found = own + self._look_up(f"contexts{order}", f"rest{order}", context, 1.0) * found
         return np.log(found)
+
+    def neighbours(self, count: int) -> tuple[csr_array, csr_array]:
+        """Return how likely each word is after each of the `count` commonest, and before. Rows are words."""
+        size = len(self.tokenizer.words)
+        first, second = np.divmod(self.tables["grams2"].astype(np.int64), size)
+        joint = self.tables["shares2"].astype(float) * self.tables["words"][first].astype(float)
+        pairs = csr_array((joint, (first, second)), (size, size))
+        return pairs[:count].T.tocsr(), pairs[:, :count]
 
     def write(self, folder: Path) -> None:
         spelt = np.frombuffer("\n".join(self.tokenizer.words[len(MARKS) :]).encode(), np.uint8)

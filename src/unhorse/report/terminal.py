@@ -308,11 +308,26 @@ def _accuracies(intervals: Mapping[str, results.Interval], majority: float | Non
     return _table(("", "accuracy", "95% interval"), rows)
 
 
-def show_explanation(result: results.Explanation, out: None) -> Lines:
-    size = result.perturbation
+def _minimal_edit(result: results.Explanation, minimal: results.MinimalEdit) -> Lines:
+    before, count = _predicted(result.original), len(minimal.edits)
+    if count:
+        words = "1 word turns" if count == 1 else f"{count} words turn"
+        yield plain(f"Minimal edit: {words} {before} into {_predicted(minimal.prediction)}.", "bold")
+        yield _marked(result.text, minimal.edits)
+    else:
+        yield plain(f"Minimal edit: none was found. The model still says {before}.", "bold")
     yield plain(
-        f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}.", "bold"
+        "These views show what the model leans on, and may change the meaning. `unhorse attack` keeps it.\n",
+        "dim",
     )
+
+
+def show_explanation(result: results.Explanation, out: None) -> Lines:
+    if minimal := result.views.minimal:
+        yield from _minimal_edit(result, minimal)
+    size = result.perturbation
+    pushing = f"{size.objective} at {size.radius_name} {size.radius:.3g} pushes away from {result.label!r}"
+    yield plain(f"The raw perturbation: {pushing}.", "bold")
     given = [
         (stage, _predicted(p), f"{fluency:,.0f}" if fluency else "") for stage, p, fluency in stages(result)
     ]
@@ -329,9 +344,6 @@ def show_explanation(result: results.Explanation, out: None) -> Lines:
         yield plain(
             "For this view the perturbation was lengthened, until a tenth of the words changed.", "dim"
         )
-    yield plain(
-        "Both show what the adversary wants, and may change the meaning. `unhorse attack` keeps it.", "dim"
-    )
     rows = [
         (
             push.word,

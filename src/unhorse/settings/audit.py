@@ -27,6 +27,7 @@ _SUBSTITUTES = f"{', '.join(TRANSFORMATIONS)}, a masked language model, or a JSO
 ALL = "all"
 """The threat that stands for every built-in one alone, and then for all of them together."""
 USUAL_THREATS = ["synonyms"]
+CONTEXTUAL = "contextual"
 THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
 
@@ -57,13 +58,16 @@ class AuditSettings(SwapSettings):
 
     group: ClassVar = SwapSettings.group
 
+    preset: Literal["strict", "contextual", "paper"] = "strict"  # type: ignore[assignment]
+    """strict aims to keep meaning and grammar. contextual finds more such swaps, with two pretrained models.
+    paper takes the substitutes as given, as papers do."""
     threat: Names = USUAL_THREATS
     attack: Annotated[str, one_of(SEARCHES), Flag(choices=SEARCHES)] = "auto"
     """The search. auto takes the one that suits each threat, and undoes needless edits."""
     max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The largest share of a text's words that may change. Unless given, other threats have their own."""
     max_edits: Count | None = None
-    """The most words of a text that may change. For synonyms under strict, the default is 10."""
+    """The most words of a text that may change. For synonyms, but not under paper, the default is 10."""
     max_queries: Count | None = None
     """The most texts that the model scores for one row and threat. By default, the faster it is the more."""
     total_queries: Count | None = None
@@ -86,6 +90,8 @@ class AuditSettings(SwapSettings):
     """The sentence encoder that measures similarity."""
     fluency_model: Converts[PathName, Name] = default("distilbert/distilgpt2")
     """The language model that measures perplexity."""
+    entailment_model: Converts[PathName, Name] = default("cross-encoder/nli-deberta-v3-xsmall")
+    """The model that judges, under the contextual preset, whether a swap keeps the meaning."""
 
     @property
     def samples_all_classes(self) -> bool:
@@ -100,4 +106,9 @@ class AuditSettings(SwapSettings):
                 and getattr(self, model) != AuditSettings.model_fields[model].default
             ):
                 raise UnhorseError(f"{option(model)} does nothing without {option(limit)}. Give that too.")
+        usual = AuditSettings.model_fields["entailment_model"].default
+        if self.preset != CONTEXTUAL and self.entailment_model != usual:
+            raise UnhorseError(
+                "`--entailment-model` does nothing without `--preset contextual`. Give that too."
+            )
         return self

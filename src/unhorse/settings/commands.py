@@ -155,9 +155,9 @@ class PredictOptions(DeviceOptions, TextOptions):
 
 
 class ExplainOptions(DeviceOptions):
-    """Show, as words, what the adversary does to one text.
+    """Show the fewest changes that flip one text's prediction, and what the adversary does to it.
 
-    Example: unhorse explain run/vanilla --text "A fine film." --strength 1
+    Example: unhorse explain run/vanilla --text "A fine film."
     """
 
     model: Model = Field(kw_only=False)
@@ -177,6 +177,8 @@ class ExplainOptions(DeviceOptions):
     """A folder that lm train wrote, or a Hugging Face causal model. A trained model brings a small one."""
     fluency: Share | None = None
     """The language model's weight, from 0 (true to the perturbation) to 1 (fluent). The default is 0.5."""
+    masked_model: Annotated[Unchecked[PathName | None], Flag()] = None
+    """A Hugging Face masked language model that makes the minimal edit read better."""
 
 
 class AuditOptions(ProgressOptions, LabelOptions):

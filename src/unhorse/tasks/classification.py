@@ -381,7 +381,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         ).interval()
         unearned_lead, perturbed = self.objection(arms, baseline, "adversarial"), self._perturbed_rows()
         by_baseline = [] if unearned_lead else summarise_baseline(self.metric, figures, baseline, linear)
-        model = self._best_model(adversarial)
+        model, vanilla = self._best_model(adversarial), arms["vanilla"]
         return composed(
             results.Comparison,
             run,
@@ -401,6 +401,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             perturbed_majority_accuracy=majority_score(self._scorer.labels[perturbed])
             if len(perturbed)
             else None,
+            fooling=kept.audit.fooling(self._best_model(vanilla), self.outcome(vanilla.best).audited, model),
             examples=kept._scorer.examples(
                 model,
                 self.outcome(adversarial.best),

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from unhorse.attacks.audit.auditor import Auditor
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, Runner, groups_among, in_batches
-from unhorse.data.examples import Examples
+from unhorse.data.examples import Examples, apply_edits
 from unhorse.defences.certificates import Certifier, can_certify
 from unhorse.errors import UnhorseError
 from unhorse.models.kinds import kind_of
@@ -21,7 +21,7 @@ from unhorse.models.storage import Classifier
 from unhorse.problems.problem import Problem
 from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.report.summary import summarise_defence, summarise_robustness, unearned
-from unhorse.results import Attempt, Record, Robustness, Triviality, UnderDisguise
+from unhorse.results import Attempt, Fooling, Record, Robustness, Triviality, UnderDisguise
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
@@ -30,6 +30,7 @@ from unhorse.stats.verdict import leader_of, verdict_of
 from unhorse.threats.assembly import constraints_for
 from unhorse.threats.constraints import WordConstraints
 
+_ATTACKED_AGAIN, _SHOWN = 16, 5
 _QUICK_DISGUISES, _DISGUISED_ROWS, _DISGUISE_QUERIES = ["typos", "leet"], 100, 200
 
 
@@ -120,14 +121,48 @@ class ArmAudit:
 
     def attempts(self, model: Classifier, unseen: str | None = None) -> list[Attempt]:
         """Attack the model with the run's own substitutes, or with those that are `unseen`."""
-        if not self.rows:
+        return self._attempts(model, self.rows, unseen)
+
+    def fooling(self, vanilla: Classifier, audited: Audited, adversarial: Classifier) -> list[Fooling]:
+        """Return the lightest successes against `vanilla` on short texts, whatever the other model says."""
+        outcomes = zip(self.rows, audited.attacked, strict=False)  # With folds, the first fold's come first.
+        fooled = [row for row, outcome in outcomes if outcome == "fooled"]
+        if not (shortest := sorted(fooled, key=lambda row: len(row.text))[:_ATTACKED_AGAIN]):
             return []
+        found = zip(shortest, self._attempts(vanilla, shortest), strict=True)
+        lightest = sorted(
+            ((row, one) for row, one in found if one.edits), key=lambda pair: len(pair[1].edits)
+        )
+        examples, other = [], self._runner(adversarial)
+        for row, one in lightest[:_SHOWN]:
+            text = apply_edits(row.text, [(edit.start, edit.end, edit.word) for edit in one.edits])
+            goal, answer = other.goal(row), adversarial.probabilities([text])
+            examples.append(
+                Fooling(
+                    **{
+                        name: getattr(one, name) for name in ("original", "edits", "label", "before", "after")
+                    },
+                    edited=text,
+                    adversarial_arm=goal.prediction(answer[0], adversarial.classes),
+                    fools_both=goal.is_met(goal.decisions(answer).item()),
+                )
+            )
+        return examples
+
+    def _attempts(
+        self, model: Classifier, rows: list[LabelledText], unseen: str | None = None
+    ) -> list[Attempt]:
+        if not rows:
+            return []
+        runner = self._runner(model, unseen)
+        return [attempt for batch in in_batches(rows, runner.victim) for attempt in runner.attempts(batch)]
+
+    def _runner(self, model: Classifier, unseen: str | None = None) -> Runner:
         victim, constraints = victim_for(model), self.unseen[unseen] if unseen else self.constraints
         spaces = self._spaces.setdefault((type(victim), unseen), {})
-        runner = Runner(
+        return Runner(
             victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed, spaces
         )
-        return [attempt for batch in in_batches(self.rows, victim) for attempt in runner.attempts(batch)]
 
     def accuracy(self, model: Classifier) -> float:
         """Return the model's accuracy under attack, on the rows that were not skipped."""

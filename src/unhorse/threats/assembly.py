@@ -10,17 +10,35 @@ from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hub import is_hub_name
 from unhorse.registry import TRANSFORMATIONS
-from unhorse.settings.audit import AuditSettings
+from unhorse.settings.audit import CONTEXTUAL, AuditSettings
 from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.entailment import Entailed, Entailment
 from unhorse.threats.pretrained import MaskedModel
+from unhorse.threats.threat import Constraints
 from unhorse.threats.transformations import SynonymTable, Transformation
 
 _STRICT_EDITS = 10  # Every swap risks the meaning a little, and the risks add up.
 
 
+def synonym_constraints(settings: AuditSettings, device: torch.device) -> Constraints:
+    """Return the swaps that an attack may make, under any preset."""
+    words = constraints_for(settings, device)
+    if settings.preset != CONTEXTUAL:
+        return words
+    return Entailed(words, Entailment(settings.entailment_model, device))
+
+
+def substitutes_of(settings: AuditSettings) -> list[str]:
+    is_usual = settings.preset == CONTEXTUAL and "substitutes" not in settings.model_fields_set
+    return [*settings.substitutes, "mlm"] if is_usual else settings.substitutes
+
+
 def constraints_for(settings: AuditSettings, device: torch.device) -> WordConstraints:
-    strict = settings.preset == "strict"
-    transformations = [_transformation(name, device, strict=strict) for name in settings.substitutes]
+    """Return the rules on single words. They are all that a defence or a certificate goes by."""
+    strict = settings.preset != "paper"
+    transformations = [_transformation(name, device, strict=strict) for name in substitutes_of(settings)]
+    if settings.preset == CONTEXTUAL:
+        transformations = [one.paraphrasing() for one in transformations]
     protected = protected_words(settings)
     return WordConstraints(transformations, strict, settings.max_changed, max_edits(settings), protected)
 
@@ -30,13 +48,13 @@ def protected_words(settings: AuditSettings) -> frozenset[str]:
 
 
 def max_edits(settings: AuditSettings) -> int | None:
-    return settings.max_edits or (_STRICT_EDITS if settings.preset == "strict" else None)
+    return settings.max_edits or (None if settings.preset == "paper" else _STRICT_EDITS)
 
 
 def threat_notes(substitutes: Sequence[str] | None) -> list[str]:
     """Return the warnings that belong beside any figure that rests on these `substitutes`."""
     return [
-        f"--substitutes {name} proposes what is fluent, and most of its swaps change the meaning, under any "
+        f"--substitutes {name} proposes what is fluent, and most of its swaps change the meaning, under this "
         "preset. A model that then changes its answer may be right, so read the examples before trusting "
         "the figures."
         for name in substitutes or ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from unhorse.settings.audit import AuditSettings
-from unhorse.threats.assembly import constraints_for, max_edits, protected_words
+from unhorse.threats.assembly import max_edits, protected_words, synonym_constraints
 from unhorse.threats.evasions import characters
 from unhorse.threats.evasions.rewrites import rewrites as rewritten
 from unhorse.threats.padding import LONGEST, NEUTRAL, PASSAGES, Padding
@@ -62,4 +62,4 @@ def padding(setup: Setup) -> Threat:
 
 def synonyms(setup: Setup) -> Threat:
     budget = Budget(setup.settings.max_changed, max_edits(setup.settings))
-    return Threat(setup.name, constraints_for(setup.settings, setup.device), str(budget), search="auto")
+    return Threat(setup.name, synonym_constraints(setup.settings, setup.device), str(budget), search="auto")

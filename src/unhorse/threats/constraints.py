@@ -36,16 +36,12 @@ class WordConstraints:
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
         """Return the edits allowed in the first `read` characters. `located` has all words and marks."""
-        spans = [(word.start, word.end) for word in located]
-        lower = [text[start:end].lower().replace("’", "'") for start, end in spans]
+        spans, lower = _spelt(text, located)
         words = sum(word[:1].isalnum() for word in lower)
         budget = min(math.floor(self.max_changed * words + 1e-9), self.max_edits or words)
         if not budget:
             return EditSpace(text, [], [], [], words, 0)
-        # One character, such as ½, can be several tokens, and none of them a word.
-        shared = {i + side for i, (a, b) in enumerate(pairwise(spans)) if b[0] < a[1] for side in (0, 1)}
-        whole = {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
-        fixed = STOP_WORDS | self.protected
+        whole, fixed = _whole_words(spans, lower), STOP_WORDS | self.protected
         free = {span: i for span, i in whole.items() if span[1] <= read and lower[i] not in fixed}
         replaceable = free
         if self.strict:
@@ -76,6 +72,34 @@ class WordConstraints:
         if not (self.strict and transformation.swaps_words):
             return others
         return [word for word in others if _fits(lower, index, word.lower(), transformation.checks_grammar)]
+
+
+def replaceable_places(text: str, located: list[Word], read: int) -> list[int]:
+    """Return the places among `located` of the words that `strict` would let another word replace."""
+    spans, lower = _spelt(text, located)
+    return [
+        place
+        for span, place in _whole_words(spans, lower).items()
+        if span[1] <= read
+        and _may_respell(text, span, lower[place])
+        and _may_replace(text, spans, lower, place)
+    ]
+
+
+def is_kept_word(word: str) -> bool:
+    """Say whether it is a stop word, a negation or a number, which no strict swap takes or gives."""
+    return word in _KEPT
+
+
+def _spelt(text: str, located: list[Word]) -> tuple[list[Span], list[str]]:
+    spans = [(word.start, word.end) for word in located]
+    return spans, [text[start:end].lower().replace("’", "'") for start, end in spans]
+
+
+def _whole_words(spans: list[Span], lower: list[str]) -> dict[Span, int]:
+    # One character, such as ½, can be several tokens, and none of them a word.
+    shared = {i + side for i, (a, b) in enumerate(pairwise(spans)) if b[0] < a[1] for side in (0, 1)}
+    return {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
 
 
 def _may_edit(text: str, protected: list[Span], span: Span, new: str) -> bool:

@@ -1,9 +1,10 @@
 """Substitutes, and constraints on a whole edited text, that come from Hugging Face models."""
 
-from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -11,15 +12,13 @@ from torch import Tensor
 from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
-from unhorse.threats.english import CLITICS, in_contraction
+from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
+from unhorse.threats.english import CLITICS, english, in_contraction
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
 
-_DEFAULT_MODEL = "distilbert/distilbert-base-uncased"
-_PROPOSALS = 10
+_PROPOSALS, _PARAPHRASES = 10, 25
+_LEAST_FIT = -8.5  # This is a log-probability.
 _SAMPLED_TEXTS, _LISTED = 500, 8
-_CONTEXT = 16  # The model sees this many tokens on each side. The whole text would cost its length squared.
-_CONTEXT_CHARACTERS = 2000  # The text is tokenised only this far past the last word that may change.
-_WORDS_AT_ONCE = 32
 _LONGEST_WINDOW = 256
 
 
@@ -29,45 +28,26 @@ class MaskedModel(Transformation):
     swaps_words = checks_grammar = True
 
     def __init__(self, name: str, device: torch.device) -> None:
-        tokenizer = hub.open_tokenizer(name)
-        model, missing = hub.open_trained(name, "AutoModelForMaskedLM")
-        if missing or tokenizer.backend.mask_token_id is None:
-            given = option("substitutes", name)
-            raise UnhorseError(f"{given} is no masked language model. Try `--substitutes mlm`.")
-        known = tokenizer.whole_words().items()
-        words = {index: word for index, word in known if word.isalpha() and word.lower() not in CLITICS}
-        self._backend, self._model = tokenizer.backend, model.to(device)
-        self._ids, self._words = torch.tensor(list(words), device=device), list(words.values())
+        refusal = f"{option('substitutes', name)} is no masked language model. Try `--substitutes mlm`."
+        self._model = MaskedLanguageModel(name, device, refusal)
+        self._words = [word.lower() for word in self._model.words]
+        self._is_clitic = torch.tensor([word in CLITICS for word in self._words])
 
     @classmethod
     def build(cls, *, strict: bool, device: torch.device) -> Transformation:
-        return cls(_DEFAULT_MODEL, device)
+        return cls(DEFAULT_MASKED_MODEL, device)
 
-    @torch.no_grad()
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        backend, words = self._backend, [span for span in words if not in_contraction(text, *span)]
-        seen = text[: max((end for _, end in words), default=0) + _CONTEXT_CHARACTERS]
-        whole = backend(seen, return_special_tokens_mask=True, return_offsets_mapping=True, verbose=False)
-        real = [token for token, special in enumerate(whole.special_tokens_mask) if not special]
-        ids, offsets = [whole.input_ids[t] for t in real], [whole.offset_mapping[t] for t in real]
-        opening, closing = (whole.input_ids[: real[0]], whole.input_ids[real[-1] + 1 :]) if real else ([], [])
-
-        def masked(start: int, end: int) -> list[int]:
-            first = bisect_right(offsets, start, key=lambda offset: offset[1])
-            last = bisect_left(offsets, end, key=lambda offset: offset[0])
-            before, after = ids[max(0, first - _CONTEXT) : first], ids[last : last + _CONTEXT]
-            return [*opening, *before, backend.mask_token_id, *after, *closing]
-
-        proposed: list[Sequence[str]] = []
-        for first in range(0, len(words), _WORDS_AT_ONCE):
-            rows = [torch.tensor(masked(*span)) for span in words[first : first + _WORDS_AT_ONCE]]
-            batch = torch.nn.utils.rnn.pad_sequence(rows, True, backend.pad_token_id).to(self._ids.device)
-            attended = (batch != backend.pad_token_id).long()
-            logits = self._model(input_ids=batch, attention_mask=attended).logits
-            at_mask = logits[torch.arange(len(rows)), (batch == backend.mask_token_id).long().argmax(1)]
-            best = at_mask[:, self._ids].topk(min(_PROPOSALS, len(self._words))).indices
-            proposed += [[self._words[index].lower() for index in row] for row in best.tolist()]
+        words = [span for span in words if not in_contraction(text, *span)]
+        proposed = [self._likeliest(row, _PROPOSALS) for row in self._model.log_probabilities(text, words)]
         return zip(words, proposed, strict=True)
+
+    def paraphrasing(self) -> Transformation:
+        return Paraphrases(self)
+
+    def _likeliest(self, scores: Tensor, count: int) -> list[str]:
+        count = min(count, int((~self._is_clitic).sum()))
+        return [self._words[at] for at in scores.masked_fill(self._is_clitic, -torch.inf).topk(count).indices]
 
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         """Return each word's commonest proposals in a sample of the texts, since they depend on context."""
@@ -77,6 +57,34 @@ class MaskedModel(Transformation):
             for (start, end), proposed in self.propose(text, spans):
                 counts[text[start:end].lower()].update(proposed)
         return {word: [other for other, _ in seen.most_common(_LISTED)] for word, seen in counts.items()}
+
+
+class Paraphrases(MaskedModel):
+    """Proposes the likeliest words when the model has seen the original, and the synonyms that fit there."""
+
+    def __init__(self, plain: MaskedModel) -> None:
+        vars(self).update(vars(plain))
+
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        words = [span for span in words if not in_contraction(text, *span)]
+        rows = self._model.log_probabilities(text, words, shows_original=True)
+        for (start, end), scores in zip(words, rows, strict=True):
+            word = text[start:end].lower()
+            if word not in english().tags:
+                continue  # It may be a name in lower case.
+            scores[self._rows.get(word, [])] = -torch.inf  # The model mostly copies what it has seen.
+            fit = scores.log_softmax(0)
+            synonyms = [other for other in english().synonyms.get(word, ()) if other in self._rows]
+            fitting = [other for other in synonyms if fit[self._rows[other]].max() > _LEAST_FIT]
+            likeliest = [other for other in self._likeliest(fit, _PARAPHRASES) if other in english().tags]
+            yield (start, end), likeliest + fitting
+
+    @cached_property
+    def _rows(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, word in enumerate(self._words):
+            rows.setdefault(word, []).append(row)
+        return rows
 
 
 class _Reader:
@@ -97,13 +105,17 @@ class _Reader:
         return [torch.tensor([ids], device=self.device) for ids in encoded.input_ids]
 
 
+class SentenceConstraint(Protocol):
+    def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
+        """Return how far each of `texts` is within the limit. Below zero, it is outside."""
+
+
 @dataclass(frozen=True)
-class SentenceConstraint:
+class _Measured:
     measure: Callable[[str], Tensor]
     slack: Callable[[Tensor, Tensor], Tensor]
 
     def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
-        """Return how far each of `texts` is within the limit. Below zero, it is outside."""
         with torch.no_grad():
             start = self.measure(original)
             return [float(self.slack(start, self.measure(text))) for text in texts]
@@ -116,7 +128,7 @@ def similarity_constraint(name: str, least: float, device: torch.device) -> Sent
     def mean_state(text: str) -> Tensor:
         return torch.cat([reader.model(ids).last_hidden_state[0] for ids in reader.windows(text)]).mean(0)
 
-    return SentenceConstraint(mean_state, lambda old, new: torch.cosine_similarity(old, new, dim=0) - least)
+    return _Measured(mean_state, lambda old, new: torch.cosine_similarity(old, new, dim=0) - least)
 
 
 def fluency_constraint(name: str, most: float, device: torch.device) -> SentenceConstraint:
@@ -133,4 +145,4 @@ def fluency_constraint(name: str, most: float, device: torch.device) -> Sentence
         ]
         return torch.cat(losses).mean()
 
-    return SentenceConstraint(mean_loss, lambda old, new: most - (new - old).exp())
+    return _Measured(mean_loss, lambda old, new: most - (new - old).exp())

@@ -142,10 +142,11 @@ class EditSpace:
     def render(self, moves: Iterable[int]) -> str:
         return apply_edits(self.text, self.edits(moves))
 
-    def without(self, swap: int) -> "EditSpace":
-        """Return the space without one swap, and without its site if it has no other."""
+    def without(self, *swaps: int) -> "EditSpace":
+        """Return the space without these swaps, and without the sites that have no other."""
         left = [list(site) for site in self.replacements]
-        left[self.sites[swap]].remove(self.spellings[swap])
+        for swap in swaps:
+            left[self.sites[swap]].remove(self.spellings[swap])
         spans, tokens = list(compress(self.spans, left)), list(compress(self.tokens, left))
         return replace(
             self,

@@ -50,6 +50,10 @@ class Transformation(ABC):
         """Return the transformation that the registered name stands for, under a preset and on a device."""
         return cls()
 
+    def paraphrasing(self) -> "Transformation":
+        """Return what takes its place where an inference model judges every proposal."""
+        return self
+
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         """Return what each word may become in some context, given a defence's vocabulary and texts."""
 

@@ -1,0 +1,1 @@
+"""The fewest fluent changes to a text that change its prediction."""

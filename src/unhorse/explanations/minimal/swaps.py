@@ -1,0 +1,93 @@
+"""The swaps that a minimal edit may make in one text, each with its price."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unhorse.data.examples import cased_like
+from unhorse.data.tokenizer import Word
+from unhorse.explanations.minimal.judges import Costs, Judge
+from unhorse.threats.constraints import is_kept_word
+from unhorse.threats.english import CLITICS, english, takes_an, words_in
+from unhorse.threats.space import EditSpace
+
+_SWAPS_A_WORD = 150
+_NATS_A_STEP = 3.5  # A swap that costs this much more must move the model e times as far.
+# These are in nats. A new adjective seldom spoils a sentence, and a new verb often does.
+_BY_PART_OF_SPEECH = {"JJ": 0.0, "RB": 3.0, "NN": 4.0, "VB": 5.0}
+_UNKNOWN_PART, _OTHER_PART, _OTHER_PART_IF_JUDGED, _NOT_OPPOSITE = 5.0, 12.0, 4.0, 2.0
+# WordNet lists these as plain adjectives and adverbs, but each has a grammar of its own.
+_IRREGULAR = {"best": "JJS", "worst": "JJS", "better": "JJR", "worse": "JJR"}
+_NEVER_CHANGED = CLITICS | words_in(
+    "able again ago almost already also anyway away back else enough even ever every far few fewer however "
+    "instead just last least less like little many more most much next now only quite several since still "
+    "though too very well worth yet"
+)
+
+
+@dataclass(frozen=True)
+class PricedSwaps:
+    space: EditSpace
+    prices: Costs
+    """Each swap's price grows with the risk that it spoils its sentence."""
+    places: NDArray[np.int64]
+    """Each site's place among the text's words and marks."""
+
+
+class Pricer:
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
+        words = judge.words
+        self._tags = np.array([_tag_of(word) for word in words], str)
+        self._takes_an = np.array([takes_an(word) for word in words], bool)
+        self._barred = np.array([is_kept_word(word) or word in _NEVER_CHANGED for word in words], bool)
+        self._spelt = np.array(words, str)
+
+    def swaps(self, text: str, located: list[Word], places: list[int]) -> PricedSwaps:
+        spans = [(word.start, word.end) for word in located]
+        lower = [text[start:end].lower() for start, end in spans]
+        places = [place for place in places if lower[place] not in _NEVER_CHANGED]
+        kept, replacements, costs = [], [], []
+        for place, fit in zip(places, self._judge.costs(text, spans, places), strict=True):
+            cost = fit + self._grammar(lower, place)
+            best = np.argsort(cost, kind="stable")[: min(_SWAPS_A_WORD, np.isfinite(cost).sum())]
+            if len(best):
+                kept.append(place)
+                old = text[slice(*spans[place])]
+                replacements.append([cased_like(old, self._judge.words[row]) for row in best])
+                costs += cost[best].tolist()
+        tokens, words = [located[place].tokens.start for place in kept], sum(w[:1].isalnum() for w in lower)
+        space = EditSpace(
+            text, [spans[place] for place in kept], tokens, replacements, words, len(kept), from_table=True
+        )
+        return PricedSwaps(space, np.exp(np.array(costs) / _NATS_A_STEP), np.array(kept, np.int64))
+
+    def _grammar(self, lower: list[str], place: int) -> Costs:
+        word, tag = lower[place], _tag_of(lower[place])
+        other_part = _OTHER_PART_IF_JUDGED if self._judge.knows_grammar else _OTHER_PART
+        if tag:
+            costs = np.where(self._tags == tag, 0, other_part) + _BY_PART_OF_SPEECH[tag[:2]]
+            costs[self._tags == ""] += _UNKNOWN_PART
+        else:
+            costs = np.full(len(self._tags), _UNKNOWN_PART)
+        opposites = [row for pole in english().poles.get(word, ()) for row in self._by_pole.get(pole ^ 1, ())]
+        costs += _NOT_OPPOSITE
+        costs[opposites] -= _NOT_OPPOSITE
+        barred = self._barred | np.isin(self._spelt, lower[max(0, place - 2) : place + 3])
+        if place and lower[place - 1] in ("a", "an"):
+            barred |= self._takes_an != (lower[place - 1] == "an")
+        return np.where(barred, np.inf, costs)
+
+    @cached_property
+    def _by_pole(self) -> dict[int, list[int]]:
+        rows: dict[int, list[int]] = {}
+        for row, word in enumerate(self._judge.words):
+            for pole in english().poles.get(word, ()):
+                rows.setdefault(pole, []).append(row)
+        return rows
+
+
+def _tag_of(word: str) -> str:
+    return _IRREGULAR.get(word) or english().tags.get(word, "")
