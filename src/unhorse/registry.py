@@ -69,6 +69,7 @@ SEARCHES: "Registry[SearchMethod]" = Registry(
     auto="unhorse.attacks.searches:auto",
     hotflip="unhorse.attacks.searches:hotflip",
     guided="unhorse.attacks.searches:guided",
+    leap="unhorse.attacks.leap:leap",
     greedy="unhorse.attacks.searches:greedy",
     pwws="unhorse.attacks.searches:pwws",
     beam="unhorse.attacks.searches:beam",

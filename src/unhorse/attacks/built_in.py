@@ -73,7 +73,7 @@ class BuiltInVictim(NeuralVictim):
     def _route(self, query: Query) -> Route:
         ids, count = self._coded(query.oracle).ids, len(query.moves)
         needing_text = np.count_nonzero(ids[query.moves] < 0)
-        if needing_text == count or any(ids[move] < 0 for move in query.candidate):
+        if query.alone or needing_text == count or any(ids[move] < 0 for move in query.candidate):
             return super()._route(query)
         if needing_text:
             return self._split

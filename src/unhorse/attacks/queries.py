@@ -7,7 +7,7 @@ searches' queries to the model in one batch.
 import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,13 +85,26 @@ def harm(probabilities: Floats, target: int) -> Floats:
 
 @dataclass(frozen=True)
 class Query:
-    """Requests the logits after each one of `moves` from `candidate` or, with no moves, the gradient."""
+    """Requests the logits after each one of `moves` from `candidate` or, with no moves, the gradient.
+
+    The answer about a gradient is one array: the margin, the norm at each site, and each swap's slope.
+    """
 
     oracle: "Oracle"
     candidate: Candidate
     moves: Moves
-    norms: bool = False
-    """Whether to answer with the gradient's norm at each site, in place of its slope along each swap."""
+    alone: bool = False
+    """Whether to score what each move writes as a text by itself."""
+
+
+class Probe(NamedTuple):
+    """What one backward pass tells about a text."""
+
+    margin: float
+    norms: Floats
+    """The norm of the margin's gradient over each site's tokens."""
+    slopes: Floats
+    """The margin's gradient along each swap, which estimates the swap's effect."""
 
 
 Querying = Generator[list[Query], list[Floats], T]
@@ -177,7 +190,7 @@ class Oracle:
 
     def gradient(self, candidate: Candidate) -> Querying[Floats]:
         """Return the margin's gradient along each swap, which estimates the swap's effect."""
-        return (yield from self._differentiated(Query(self, candidate, self.space.swaps[:0])))
+        return (yield from self.probe(candidate)).slopes
 
     def sensitivity(self) -> Querying[Floats]:
         """Return the norm of the margin's gradient over each site's tokens.
@@ -185,10 +198,21 @@ class Oracle:
         A disguise shatters a word into pieces that lie far from it. The slope towards them then predicts
         little, and the norm tells nearly as much as deleting each word in turn.
         """
-        return (yield from self._differentiated(Query(self, (), self.space.swaps[:0], norms=True)))
+        return (yield from self.probe(())).norms
 
-    def _differentiated(self, query: Query) -> Querying[Floats]:
-        if self.left <= 0:
+    def probe(self, candidate: Candidate) -> Querying[Probe]:
+        self._spend(1)
+        (answer,) = yield [Query(self, candidate, self.space.swaps[:0])]
+        (margin,), norms, slopes = np.split(answer, [1, 1 + len(self.space.spans)])
+        return Probe(margin, norms, slopes)
+
+    def alone(self, moves: Moves) -> Querying[Floats]:
+        """Return the margin of what each move writes, as a text by itself. Only a network is asked this."""
+        self._spend(len(moves))
+        (logits,) = yield [Query(self, (), moves, alone=True)]
+        return self.goal.margins(logits)
+
+    def _spend(self, queries: int) -> None:
+        if self.left < queries:
             raise OutOfQueriesError
-        self.spent += 1
-        return (yield [query])[0]
+        self.spent += queries

@@ -1,7 +1,7 @@
 """The model under attack, which answers the searches' queries."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.attacks.immunity import immunities
-from unhorse.attacks.queries import Floats, Oracle, Query, Querying, T
+from unhorse.attacks.queries import Floats, Goal, Oracle, Query, Querying, T
+from unhorse.data.batches import Sequences
 from unhorse.data.tokenizer import Word
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
 from unhorse.problems.problem import Problem
@@ -129,16 +130,24 @@ class NeuralVictim(Victim):
         return logits_of(self._model.network, self._model.encode(texts)).double().numpy()
 
     def _route(self, query: Query) -> Route:
+        if query.alone:
+            return self._words_alone
         is_disguise = len(query.moves) and not query.oracle.space.from_table
         return self._from_distinct_ids if is_disguise else super()._route(query)
 
     def _from_distinct_ids(self, queries: Sequence[Query]) -> list[Floats]:
+        return self._remembered(map(self._model.encode, rendered(queries)), queries)
+
+    def _words_alone(self, queries: Sequence[Query]) -> list[Floats]:
+        words = [query.oracle.space.spellings[move] for query in queries for move in query.moves.tolist()]
+        return self._remembered([self._model.tokenizer.encode(words, self._model.max_length)], queries)
+
+    def _remembered(self, batches: Iterable[Sequences], queries: Sequence[Query]) -> list[Floats]:
         """Score each sequence of tokens once. A tokenizer makes the same of many disguises, or nothing."""
         if len(self._scored) * self._model.network.classes > _REMEMBERED:
             self._scored.clear()
         keys: list[int] = []
-        for texts in rendered(queries):
-            sequences = self._model.encode(texts)
+        for sequences in batches:
             hashes = [hash(ids.tobytes()) for ids in sequences]
             new = {key: ids for key, ids in zip(hashes, sequences, strict=True) if key not in self._scored}
             logits = logits_of(self._model.network, list(new.values())).tolist() if new else []
@@ -150,14 +159,15 @@ class NeuralVictim(Victim):
         network, answers = self._model.network, {}
         sequences, tokens = zip(*(self._placed(q.oracle, q.candidate) for q in queries), strict=True)
         for rows, ids in padded_batches(list(sequences), network):
-            _, gradient = embedding_gradient(network, ids, partial(_margin_terms, [queries[r] for r in rows]))
-            for row, by_token in zip(rows, gradient.cpu(), strict=True):
+            margins: list[Floats] = []
+            terms = partial(_margin_terms, [queries[row].oracle.goal for row in rows], margins)
+            gradient = embedding_gradient(network, ids, terms)[1].cpu()
+            for row, margin, by_token in zip(rows, margins, gradient, strict=True):
                 oracle, (first, last) = queries[row].oracle, tokens[row]
-                if queries[row].norms:
-                    answers[row] = _sums(by_token.square(), first, last).sum(1).clamp(min=0).sqrt().numpy()
-                    continue
+                norms = _sums(by_token.square().sum(1, keepdim=True), first, last)[:, 0].clamp(min=0).sqrt()
                 by_swap = _sums(by_token, first, last).float()[oracle.space.sites[oracle.space.swaps]]
-                answers[row] = torch.linalg.vecdot(by_swap, self._as_word_swaps(oracle)[1]).double().numpy()
+                slopes = torch.linalg.vecdot(by_swap, self._as_word_swaps(oracle)[1])
+                answers[row] = np.concatenate([margin, norms.numpy(), slopes.numpy()])
         return [answers[row] for row in range(len(queries))]
 
     def _placed(self, oracle: Oracle, candidate: Candidate) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
@@ -215,10 +225,11 @@ def _sums(rows: Tensor, first: NDArray[np.int64], last: NDArray[np.int64]) -> Te
     return summed[last] - summed[first]
 
 
-def _margin_terms(queries: Sequence[Query], logits: Tensor) -> Tensor:
-    """Weigh each query's logits so that they sum to its margin."""
-    lines = zip(queries, logits.detach().cpu().numpy(), strict=True)
-    return logits * logits.new_tensor(np.array([query.oracle.goal.signs(line) for query, line in lines]))
+def _margin_terms(goals: Sequence[Goal], margins: list[Floats], logits: Tensor) -> Tensor:
+    """Weigh each text's logits so that they sum to its margin, and add that margin to `margins`."""
+    lines = list(zip(goals, logits.detach().cpu().double().numpy(), strict=True))
+    margins += [goal.margins(line[None]) for goal, line in lines]
+    return logits * logits.new_tensor(np.array([goal.signs(line) for goal, line in lines]))
 
 
 def log_of(probabilities: Floats) -> Floats:
