@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+# PyPI's torch for Linux brings gigabytes of CUDA. Without an NVIDIA driver, take the CPU build instead.
+ifeq ($(shell uname -s)$(shell command -v nvidia-smi),Linux)
+TORCH_INDEX ?= --index-url https://download.pytorch.org/whl/cpu
+endif
 TRANSFORMERS4 := .venv/transformers4
 STACKS := .venv/stacks
 # conda-forge has CPU builds of old torch and for the newest Python. mamba and conda will do too.
@@ -8,15 +12,16 @@ CONDA ?= micromamba
 NEWEST_PYTHON := 3.14
 QUICK := -m pytest --numprocesses 2 --dist loadfile -m 'not slow'
 
-.PHONY: browser install demo lint test test-floors test-newest test-all
+.PHONY: browser install demo docs lint test test-floors test-newest test-all
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(PIP) torch==2.13.0
+	$(PIP) --no-deps --retries 1 --timeout 20 $(TORCH_INDEX) torch==2.13.0
 	$(PIP) --editable '.[demo,dev,export,hf]'
-	-$(BIN)/python -m compileall -qq -j 0 .venv/lib  # On every core, unlike pip.
+	@# This uses every core, unlike pip. It fails on the few files that packages keep for a newer Python.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
 
 # The last transformers 4, to be put in front of the newest.
@@ -42,6 +47,10 @@ $(STACKS): constraints-stacks.txt .venv/installed
 demo: install
 	$(BIN)/python examples/demo.py
 
+docs: install
+	$(BIN)/python scripts/write_reference.py --check
+	$(BIN)/mkdocs build --strict
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -52,7 +61,7 @@ browser:
 	@sh .ci/browser
 
 test:
-	@$(MAKE) --jobs 2 --output-sync --no-print-directory lint browser
+	@$(MAKE) --jobs 2 --output-sync --no-print-directory lint docs browser
 	$(BIN)/python $(QUICK)
 
 # The released code, which the side-by-side tests run, needs a newer torch than these have.

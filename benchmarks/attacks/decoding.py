@@ -101,4 +101,4 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     model = unhorse.load(victim(given, "imdb", "lstm"), device="cpu")
     texts = reviews(given, model)[: given.reviews]
-    show(rows_for(given, model, CausalModel.open(JUDGE, CPU), texts), given.json)
+    show(rows_for(given, model, CausalModel.open(JUDGE, CPU), texts), given)

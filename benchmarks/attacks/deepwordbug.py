@@ -54,4 +54,4 @@ if __name__ == "__main__":
                 "unhorse characters": sum(map(characters_changed, figures.examples)) / figures.counts.fooled,
             }
         )
-    show(rows, given.json)
+    show(rows, given)

@@ -13,7 +13,7 @@ from statistics import median
 import unhorse
 from benchmarks.attacks.duel import held_out, table_path
 from benchmarks.fits import CPU, prepared_task
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from benchmarks.training.unlabelled import parts
 from unhorse.runtime.machine import cpu_settings
 from unhorse.training import loop
@@ -106,6 +106,6 @@ if __name__ == "__main__":
     arguments.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     arguments.add_argument("--dev", action="store_true", help="dev reviews, for tuning")
     arguments.add_argument("--reviews", type=int, default=1000)
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/defences")
+    add_cache(arguments, "defences")
     given = arguments.parse_args()
-    show(tables[given.table](given), given.json)
+    show(tables[given.table](given), given)

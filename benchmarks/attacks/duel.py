@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 import unhorse
-from benchmarks.harness import ROOT, parser
+from benchmarks.harness import ROOT, add_cache, parser
 from unhorse.attacks.assembly import runner_for
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.runner import LabelledText, in_batches
@@ -34,9 +34,7 @@ _PEER = ("torch==2.13.0", "textattack==0.3.11", "transformers==4.57.6", "dataset
 
 def duel_parser(description):
     arguments = parser(description)
-    arguments.add_argument(
-        "--victims", type=Path, default=ROOT / "runs/victims", help="trained once, and kept"
-    )
+    add_cache(arguments, "victims", "--victims")
     arguments.add_argument(
         "--textattack", type=Path, default=ROOT / "runs/textattack", help="its environment, made if absent"
     )

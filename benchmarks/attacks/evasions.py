@@ -80,4 +80,4 @@ if __name__ == "__main__":
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
     arguments.add_argument("--out", type=Path, help="keeps each audit, with its examples and report")
     given = arguments.parse_args()
-    show([row_of(name, *audited(given, name)) for name in given.rows], given.json)
+    show([row_of(name, *audited(given, name)) for name in given.rows], given)

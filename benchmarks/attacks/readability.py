@@ -66,4 +66,4 @@ if __name__ == "__main__":
     lines = (json.dumps(line, ensure_ascii=False) + "\n" for line in sheet)
     (given.out / "sheet.jsonl").write_text("".join(lines), encoding="utf-8")
     if (answers := given.out / "answers.json").exists():
-        show(scored(items, json.loads(answers.read_text())), given.json)
+        show(scored(items, json.loads(answers.read_text())), given)

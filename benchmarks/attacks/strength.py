@@ -104,4 +104,4 @@ if __name__ == "__main__":
     arguments = duel_parser(__doc__)
     arguments.add_argument("table", choices=tables)
     given = arguments.parse_args()
-    show(tables[given.table](given), given.json)
+    show(tables[given.table](given), given)

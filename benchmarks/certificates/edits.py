@@ -72,7 +72,7 @@ def main():
     arguments.add_argument("--edits", type=int, help="the number of edits to train for")
     given = arguments.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        show([measure(given.data, name, Path(folder, name), given) for name in given.sets], given.json)
+        show([measure(given.data, name, Path(folder, name), given) for name in given.sets], given)
 
 
 if __name__ == "__main__":

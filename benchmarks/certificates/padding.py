@@ -44,17 +44,19 @@ def measure(given, name, kind):
 
 def main():
     arguments = hardening_parser(__doc__)
-    arguments.set_defaults(out=ROOT / "runs" / "padding")
+    arguments.set_defaults(out=str(ROOT / "runs" / "padding"))
     arguments.add_argument("--sets", nargs="+", choices=HARMLESS, default=HARMLESS)
     arguments.add_argument("--models", nargs="+", default=["monotone", "hybrid"])
     arguments.add_argument("--rows", type=int, default=60, help="harmful rows to attack")
     arguments.add_argument("--dev", action="store_true", help="score on dev rows, to choose a default")
     given = arguments.parse_args()
     part = "dev" if given.dev else "test"
+    rows = []
     for name in given.sets:
         for kind in given.models:
             file = given.out / f"{name}-{kind}-{part}-{given.rows}.json"
-            show([kept(file, partial(measure, given, name, kind))], given.json)
+            rows.append(kept(file, partial(measure, given, name, kind)))
+    show(rows, given)
 
 
 if __name__ == "__main__":

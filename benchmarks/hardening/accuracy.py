@@ -43,7 +43,7 @@ def main():
         rows.append({"model": model, **scores, "mean": mean(scores.values())})
     best = {name: max(row[name] for row in rows[: len(BASELINES)]) for name in given.sets}
     rows.insert(len(BASELINES), {"model": "each set's best", **best, "mean": mean(best.values())})
-    show(rows, given.json)
+    show(rows, given)
 
 
 if __name__ == "__main__":

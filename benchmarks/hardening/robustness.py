@@ -169,7 +169,7 @@ def main():
                 figures = kept(file, partial(MEASURES[measure], trial))
             row |= {f"{measure}: {key}": value for key, value in figures.items()}
         rows.append(row)
-    show(rows, given.json)
+    show(rows, given)
 
 
 if __name__ == "__main__":

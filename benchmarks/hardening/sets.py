@@ -1,12 +1,11 @@
 """What the benchmarks of the hybrid model share: fixed splits, and figures that are kept once measured."""
 
 import json
-from pathlib import Path
 
 from sklearn.model_selection import train_test_split
 
 import unhorse
-from benchmarks.harness import ROOT, parser
+from benchmarks.harness import add_cache, parser
 from unhorse.data.reading import Reader
 from unhorse.data.tokenizer import blank_tokenizer
 
@@ -28,9 +27,7 @@ _HELD_OUT = {"test": 0.2, "dev": 0.125}
 
 def hardening_parser(description):
     arguments = parser(description)
-    arguments.add_argument(
-        "--out", type=Path, default=ROOT / "runs" / "hardening", help="keeps models and figures, to resume"
-    )
+    add_cache(arguments, "hardening")
     return arguments
 
 

@@ -80,4 +80,4 @@ if __name__ == "__main__":
         rows = {name: measured(name, given.data, Path(folder)) for name in given.runs}
     if rows.keys() >= {"offensive", "ten_times"}:
         rows["ten_times"]["times as long"] = rows["ten_times"]["seconds"] / rows["offensive"]["seconds"]
-    show(list(rows.values()), given.json)
+    show(list(rows.values()), given)

@@ -89,7 +89,7 @@ def main():
         for name in models
     )
     ratios = {f"{key}, times scikit-learn": ours[key] / theirs[key] for key in ("texts/s", "texts/s, sorted")}
-    show([ours | ratios | {"MB": size / 1e6}, theirs], options.json)
+    show([ours | ratios | {"MB": size / 1e6}, theirs], options)
 
 
 if __name__ == "__main__":

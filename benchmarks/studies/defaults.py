@@ -68,4 +68,4 @@ def compared(given, model):
 
 if __name__ == "__main__":
     given = arguments_for(__doc__).parse_args()
-    show([compared(given, model) for model in given.models], given.json)
+    show([compared(given, model) for model in given.models], given)

@@ -64,4 +64,4 @@ if __name__ == "__main__":
         for name, own in WORLDS.items()
         for dev, test in SIZES
     ]
-    show(table, given.json)
+    show(table, given)

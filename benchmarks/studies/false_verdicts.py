@@ -36,4 +36,4 @@ if __name__ == "__main__":
         {"name": name} | {f"{rows} rows": share_decided(TRIALS, rows, *spreads) for rows in (50, 500, 5000)}
         for name, spreads in WORLDS.items()
     ]
-    show(table, given.json)
+    show(table, given)

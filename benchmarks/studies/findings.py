@@ -10,14 +10,13 @@ import random
 import zlib
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 
 import unhorse
 from benchmarks.attacks.duel import table_path
 from benchmarks.fits import run_on_workers
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.data.duplicates import groups_of
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
@@ -175,7 +174,7 @@ def imdb(given):
 def arguments_for(description):
     arguments = parser(description)
     arguments.add_argument("--models", nargs="+", choices=("lstm", "cnn"), default=["lstm", "cnn"])
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/findings")
+    add_cache(arguments, "findings")
     arguments.add_argument("--workers", type=int, default=cores())
     return arguments
 
@@ -187,4 +186,4 @@ if __name__ == "__main__":
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
     given = arguments.parse_args()
     keep_freed_memory()
-    show(tables[given.table](given), given.json)
+    show(tables[given.table](given), given)

@@ -44,4 +44,4 @@ if __name__ == "__main__":
     )
     given = arguments.parse_args()
     one, two = timed(given, 1), timed(given, 2)
-    show([one, two | {"ratio": two["trials an hour"] / one["trials an hour"]}], given.json)
+    show([one, two | {"ratio": two["trials an hour"] / one["trials an hour"]}], given)

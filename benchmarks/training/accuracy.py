@@ -1,10 +1,9 @@
 """Test accuracy with the default settings. Runs are kept in --out, so the same command resumes."""
 
-from pathlib import Path
 from statistics import mean
 
 import unhorse
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 
 
 def imdb(data, out, seeds):
@@ -53,8 +52,8 @@ if __name__ == "__main__":
     tables = {"imdb": imdb, "cnn": cnn}
     arguments = parser(__doc__)
     arguments.add_argument("table", nargs="?", choices=tables, help="by default, both")
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs" / "accuracy")
+    add_cache(arguments, "accuracy")
     arguments.add_argument("--seeds", type=int, default=5)
     given = arguments.parse_args()
     chosen = [given.table] if given.table else tables
-    show([row for name in chosen for row in tables[name](given.data, given.out, given.seeds)], given.json)
+    show([row for name in chosen for row in tables[name](given.data, given.out, given.seeds)], given)

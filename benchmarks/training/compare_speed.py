@@ -83,4 +83,4 @@ if __name__ == "__main__":
         subprocess.run([sys.executable, "-m", "compileall", "-q", *sources.values()], check=True)
         for name in given.sets:
             rows += rows_for(name, sources, arguments_for(name, given.data, Path(scratch)), Path(scratch))
-    show(rows, given.json)
+    show(rows, given)

@@ -8,13 +8,12 @@ With --dev, the fits are scored on rows that no table is, which is how the defau
 import json
 import random
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from benchmarks.fits import prepared_task, run_on_workers
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.named import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.files import write_atomically
@@ -122,7 +121,7 @@ def main():
     arguments.add_argument("--seeds", type=int, default=5)
     arguments.add_argument("--device", default="cpu")
     arguments.add_argument("--workers", type=int, default=cores())
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/gains")
+    add_cache(arguments, "gains")
     given = arguments.parse_args()
     names, arms = given.sets or TABLES[given.table][0], ["none", *(given.arms or TABLES[given.table][1])]
     folder, seeds = given.out / f"{given.table}-{'dev' if given.dev else 'test'}", range(given.seeds)
@@ -143,7 +142,7 @@ def main():
             for arm in arms
         }
         table += rows_for(name, scores)
-    show(table, given.json)
+    show(table, given)
 
 
 if __name__ == "__main__":

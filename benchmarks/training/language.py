@@ -5,12 +5,11 @@ test: each arm at its best, on fresh seeds.
 """
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.fits import CPU, run_on_workers
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions
@@ -67,8 +66,8 @@ if __name__ == "__main__":
     tables = {table.__name__: table for table in (dev, test)}
     arguments = parser(__doc__)
     arguments.add_argument("table", choices=tables)
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/language")
+    add_cache(arguments, "language")
     arguments.add_argument("--workers", type=int, default=cores())
     given = arguments.parse_args()
     keep_freed_memory()
-    show(tables[given.table](given), given.json)
+    show(tables[given.table](given), given)

@@ -52,4 +52,4 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--times", type=int, nargs="+", default=[None])
     given = arguments.parse_args()
-    show([measured(given, times) for times in given.times], given.json)
+    show([measured(given, times) for times in given.times], given)

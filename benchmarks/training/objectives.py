@@ -8,13 +8,12 @@ default: the default objective on those sets and two that had no part in choosin
 import json
 import random
 from functools import partial
-from pathlib import Path
 from statistics import mean
 
 import numpy as np
 
 from benchmarks.fits import CPU, prepared_task, run_on_workers
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.files import write_atomically
@@ -163,8 +162,8 @@ if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("table", choices=tables)
     arguments.add_argument("--sets", nargs="+", choices=FILES)
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs" / "objectives")
+    add_cache(arguments, "objectives")
     arguments.add_argument("--seeds", type=int, default=5, help="for test and default")
     arguments.add_argument("--workers", type=int, default=cores())
     given = arguments.parse_args()
-    show(tables[given.table](given), given.json)
+    show(tables[given.table](given), given)

@@ -122,4 +122,4 @@ if __name__ == "__main__":
             ("recipe_memory", peaks, "adversarial", "recipe"),
         )
     ]
-    show(rows, given.json)
+    show(rows, given)

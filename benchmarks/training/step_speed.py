@@ -98,4 +98,4 @@ if __name__ == "__main__":
         }
         for name, (a, b) in pairs.items()
     ]
-    show(rows, given.json)
+    show(rows, given)

@@ -6,10 +6,9 @@ about other films than the training rows.
 
 import random
 import time
-from pathlib import Path
 
 import unhorse
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.data.examples import key_of
 from unhorse.data.reading import Reader
 
@@ -60,6 +59,6 @@ if __name__ == "__main__":
     arguments.add_argument("--labelled", type=int, help="train on this many labelled reviews")
     arguments.add_argument("--unlabelled", type=int, help="and this many unlabelled ones")
     arguments.add_argument("--test", action="store_true", help="show the test scores too")
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/unlabelled")
+    add_cache(arguments, "unlabelled")
     given = arguments.parse_args()
-    show([row_of(way, given) for way in given.ways], given.json)
+    show([row_of(way, given) for way in given.ways], given)

@@ -4,13 +4,11 @@ A pool of small networks is fitted once, and each comparison draws two disjoint 
 comparisons therefore share fits and test rows, and are not independent.
 """
 
-from pathlib import Path
-
 import numpy as np
 
 import unhorse
 from benchmarks.fits import prepared_task
-from benchmarks.harness import parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import CPU
 from unhorse.tasks.task import ArmSpec
@@ -37,9 +35,9 @@ def fitted(data, count, folder):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--fits", type=int, default=100, help="with 1000, no two comparisons share a fit")
-    arguments.add_argument("--work", type=Path, default=Path("runs/real-fits"), help="where fits are kept")
+    add_cache(arguments, "real-fits")
     given = arguments.parse_args()
-    labels, groups, runs = fitted(given.data / "mr/all.parquet", given.fits, given.work)
+    labels, groups, runs = fitted(given.data / "mr/all.parquet", given.fits, given.out)
     random, usable = np.random.default_rng(0), len(runs) // 10 * 10
     draws = np.concatenate([random.permutation(len(runs))[:usable] for _ in range(100)])[:1000].reshape(
         100, 2, 5
@@ -53,4 +51,4 @@ if __name__ == "__main__":
         score = float(np.mean([result.arms["one"].mean for result in found]))
         wrong = sum(result.verdict != "undecided" for result in found)
         table.append({"name": metric, "mean score": score, "false verdicts of 100": wrong})
-    show(table, given.json)
+    show(table, given)

@@ -107,4 +107,4 @@ if __name__ == "__main__":
         "--gain", type=float, default=0.0, help="the share by which its errors are smaller"
     )
     given = arguments.parse_args()
-    show([row_for(case, given.trials, given.rows, given.gain) for case in CASES], given.json)
+    show([row_for(case, given.trials, given.rows, given.gain) for case in CASES], given)

@@ -19,4 +19,4 @@ if __name__ == "__main__":
         unhorse.verdict(labels, arms, metric=metric)
         seconds = {"seconds": time.perf_counter() - began, "CPU seconds": time.process_time() - used}
         table.append({"name": metric, **seconds})
-    show(table, given.json)
+    show(table, given)

@@ -8,7 +8,7 @@ sick: a small encoder, on the relatedness of two sentences.
 from pathlib import Path
 
 import unhorse
-from benchmarks.harness import ROOT, parser, show
+from benchmarks.harness import add_cache, parser, show
 from unhorse.data.reading import Reader
 from unhorse.problems.multi_label import MultiLabel
 from unhorse.stats.catalogue import metric_in
@@ -42,7 +42,7 @@ if __name__ == "__main__":
     arguments.add_argument("--model")
     arguments.add_argument("--seeds", type=int, default=5)
     arguments.add_argument("--workers", type=int)
-    arguments.add_argument("--out", type=Path, default=ROOT / "runs/tasks")
+    add_cache(arguments, "tasks")
     given = arguments.parse_args()
     files = [given.data / given.set / f"{part}.parquet" for part in ("train", "dev", "test")]
     options = SETS[given.set] | ({"model": given.model} if given.model else {})
@@ -59,4 +59,4 @@ if __name__ == "__main__":
     if given.set == "goemotions":
         rows.append({"name": "tfidf", "score": metric.show(tfidf_score(files))})
     gaps = {"adversarial minus vanilla": result.difference, "noise minus vanilla": result.noise_difference}
-    show(rows + [{"name": name, "score": metric.show_change(gap)} for name, gap in gaps.items()], given.json)
+    show(rows + [{"name": name, "score": metric.show_change(gap)} for name, gap in gaps.items()], given)

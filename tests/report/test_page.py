@@ -48,7 +48,8 @@ def test_users_text_stays_text(visit, hostile):
     assert "<i>data.csv" in page.title()
     assert LABEL in page.locator("#classes").inner_text()
     page.add_style_tag(content="ins { display: none }")
-    shown = page.locator("#examples .text").all_inner_texts()
+    page.locator("#raw summary").click()
+    shown = page.locator("#raw .text").all_inner_texts()
     assert shown[::2] == shown[1::2] == [example.text for example in hostile[0].examples]
     assert SCRIPT in shown[0]
 
@@ -62,9 +63,25 @@ def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
     assert f"{100 * result.arms['nbsvm'].accuracy:.1f}%" in page.locator("#arms tr").last.inner_text()
     views = [view for one in result.examples for view in (one.views.nearest_words, one.views.fluent)]
     changes = [edit.word for view in views for edit in view.edits]
-    assert page.locator("article ins").all_text_contents() == changes != []
+    assert page.locator("#raw article ins").all_text_contents() == changes != []
     assert result.command in page.locator("#repeat").inner_text()
     assert f"torch {result.versions['torch']}" in page.locator("#repeat").inner_text()
+
+
+def test_examples_that_can_be_read_come_first_and_the_raw_views_are_folded(visit, hostile):
+    page, (result, report) = visit(), hostile
+    tops = [page.locator(part).bounding_box()["y"] for part in ("#fooling", "#examples", "#raw", "#curves")]
+    assert tops == sorted(tops)
+    assert not page.locator("#raw article").first.is_visible()
+    minimal = [edit.word for one in result.examples for edit in one.views.minimal.edits]
+    assert page.locator("#examples > article ins").all_text_contents() == minimal != []
+    vanilla, adversarial = (unhorse.load(report.parent / arm) for arm in ("vanilla", "adversarial"))
+    assert result.fooling
+    for one, card in zip(result.fooling, page.locator("#fooling article").all_inner_texts(), strict=True):
+        before, after = unhorse.predict(vanilla, text=[one.original, one.edited]).predictions
+        (other,) = unhorse.predict(adversarial, text=one.edited).predictions
+        assert before.label == one.label != after.label
+        assert one.fools_both == (other.label != one.label) == ("wrong too" in card)
 
 
 def test_it_holds_the_verdict_on_robustness(visit, hostile):

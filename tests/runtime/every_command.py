@@ -109,6 +109,7 @@ def pretrained():
         yield "predict", name, opened | {"text": TEXTS[:5]}
         yield "attack", name, opened | AUDIT | {"data": ROWS}
     yield "explain", "bert", {"model": "tuned-bert", "text": TEXT, "language_model": "gpt2"}
+    yield "explain", "masked", {"model": "tuned-bert", "text": TEXT, "masked_model": "bert"}
     yield "lm_score", "gpt2", {"model": "gpt2", "corpus": TEXTS[:9]}
     limits = {
         "min_similarity": 0.1,

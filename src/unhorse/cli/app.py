@@ -49,6 +49,11 @@ def build_app() -> App:
     return app
 
 
+def own_flags(kind: type) -> list[inspect.Parameter]:
+    """Return a command's flags that its Python function lacks."""
+    return [_GATE, _JSON] if kind is AttackOptions else [_JSON]
+
+
 def _function_for(command: str) -> Callable[..., None]:
     kind = COMMANDS[command][0]
 
@@ -68,7 +73,7 @@ def _function_for(command: str) -> Callable[..., None]:
             raise GateError(failure)
 
     function.__doc__ = inspect.getdoc(kind)
-    function.__signature__ = signature_of(kind, [_GATE, _JSON] if kind is AttackOptions else [_JSON])  # type: ignore[attr-defined]
+    function.__signature__ = signature_of(kind, own_flags(kind))  # type: ignore[attr-defined]
     function.__annotations__ = {
         name: p.annotation for name, p in inspect.signature(function).parameters.items()
     }

@@ -37,6 +37,13 @@ _BEFORE_VERB = words_in("i you we they he she who to will would can could should
 _SILENT_H = ("hour", "honest", "honor", "honour", "heir")
 _CONSONANT_SOUND = ("eu", "one", "once", "uni", "use", "usu", "uti", "uto", "ubi", "ura", "unan")
 CLITICS = words_in("s re ve ll d m t em")
+# WordNet lists these as plain adjectives and adverbs, but each has a grammar of its own.
+_IRREGULAR = {"best": "JJS", "worst": "JJS", "better": "JJR", "worse": "JJR"}
+FUNCTION_WORDS = CLITICS | words_in(
+    "able again ago almost already also anyway away back else enough even ever every far few fewer however "
+    "instead just last least less like little many more most much next now only quite several since still "
+    "though too very well worth yet"
+)
 _APOSTROPHE = "['’‘`´]"
 _AFTER_APOSTROPHE = re.compile(rf"{_APOSTROPHE} ?$")
 _NEGATED = re.compile(rf"( n ?|(?<=n) ?){_APOSTROPHE} ?t\b", re.IGNORECASE)
@@ -66,6 +73,10 @@ class English:
         }
         tables = (self.close_synonyms[part] for part in possible if possible[part])
         return next((table[word] for table in tables if word in table), [])
+
+    def tag_of(self, word: str) -> str:
+        """Return the word's likeliest tag, or an empty string if WordNet lacks it."""
+        return _IRREGULAR.get(word) or self.tags.get(word, "")
 
     def are_opposites(self, word: str, other: str) -> bool:
         theirs = self.poles.get(other, ())

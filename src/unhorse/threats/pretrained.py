@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import compress
 from typing import Protocol
 
 import torch
@@ -13,11 +13,12 @@ from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.models import hub
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
-from unhorse.threats.english import CLITICS, english, in_contraction
+from unhorse.threats.english import CLITICS, FUNCTION_WORDS, english, in_contraction
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
 
 _PROPOSALS, _PARAPHRASES = 10, 25
-_LEAST_FIT = -8.5  # This is a log-probability.
+_LEAST_FIT, _WORSE_FIT = -9.0, 2.5  # A paraphrase's log-probability, and how far it may be below the original's.
+_LIKENESS = 0.2
 _SAMPLED_TEXTS, _LISTED = 500, 8
 _LONGEST_WINDOW = 256
 
@@ -60,31 +61,32 @@ class MaskedModel(Transformation):
 
 
 class Paraphrases(MaskedModel):
-    """Proposes the likeliest words when the model has seen the original, and the synonyms that fit there."""
+    """Proposes synonyms, and the likeliest words once the model has seen the original, if they fit as well.
+
+    An inference model lets bad grammar through, so the masked model judges that.
+    """
 
     def __init__(self, plain: MaskedModel) -> None:
         vars(self).update(vars(plain))
+        self._rows = {word: row for row, word in reversed(list(enumerate(self._model.words)))}
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        words = [span for span in words if not in_contraction(text, *span)]
-        rows = self._model.log_probabilities(text, words, shows_original=True)
-        for (start, end), scores in zip(words, rows, strict=True):
-            word = text[start:end].lower()
-            if word not in english().tags:
-                continue  # It may be a name in lower case.
-            scores[self._rows.get(word, [])] = -torch.inf  # The model mostly copies what it has seen.
-            fit = scores.log_softmax(0)
-            synonyms = [other for other in english().synonyms.get(word, ()) if other in self._rows]
-            fitting = [other for other in synonyms if fit[self._rows[other]].max() > _LEAST_FIT]
-            likeliest = [other for other in self._likeliest(fit, _PARAPHRASES) if other in english().tags]
-            yield (start, end), likeliest + fitting
+        # A word that WordNet lacks may be a name in lower case.
+        spans = [span for span in words if _has_meaning(text[slice(*span)].lower())]
+        drawn = self._model.log_probabilities(text, spans, shows_original=True)
+        for span, likely, fit in zip(spans, drawn, self._model.log_probabilities(text, spans), strict=True):
+            word = text[slice(*span)].lower()
+            offered = dict.fromkeys([*self._likeliest(likely, _PARAPHRASES), *english().synonyms.get(word, ())])
+            others = [other for other in offered if other in self._rows and _has_meaning(other)]
+            rows, own = [self._rows[other] for other in others], self._rows.get(word)
+            kept = fit[rows] >= _LEAST_FIT
+            if own is not None:
+                kept &= (fit[rows] >= fit[own] - _WORSE_FIT) & (self._model.likeness(own, rows) >= _LIKENESS)
+            yield span, list(compress(others, kept.tolist()))
 
-    @cached_property
-    def _rows(self) -> dict[str, list[int]]:
-        rows: dict[str, list[int]] = {}
-        for row, word in enumerate(self._words):
-            rows.setdefault(word, []).append(row)
-        return rows
+
+def _has_meaning(word: str) -> bool:
+    return bool(english().tag_of(word)) and word not in FUNCTION_WORDS
 
 
 class _Reader:

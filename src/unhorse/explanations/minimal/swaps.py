@@ -10,7 +10,7 @@ from unhorse.data.examples import cased_like
 from unhorse.data.tokenizer import Word
 from unhorse.explanations.minimal.judges import Costs, Judge
 from unhorse.threats.constraints import is_kept_word
-from unhorse.threats.english import CLITICS, english, takes_an, words_in
+from unhorse.threats.english import FUNCTION_WORDS, english, takes_an
 from unhorse.threats.space import EditSpace
 
 _SWAPS_A_WORD = 150
@@ -18,13 +18,6 @@ _NATS_A_STEP = 3.5  # A swap that costs this much more must move the model e tim
 # These are in nats. A new adjective seldom spoils a sentence, and a new verb often does.
 _BY_PART_OF_SPEECH = {"JJ": 0.0, "RB": 3.0, "NN": 4.0, "VB": 5.0}
 _UNKNOWN_PART, _OTHER_PART, _OTHER_PART_IF_JUDGED, _NOT_OPPOSITE = 5.0, 12.0, 4.0, 2.0
-# WordNet lists these as plain adjectives and adverbs, but each has a grammar of its own.
-_IRREGULAR = {"best": "JJS", "worst": "JJS", "better": "JJR", "worse": "JJR"}
-_NEVER_CHANGED = CLITICS | words_in(
-    "able again ago almost already also anyway away back else enough even ever every far few fewer however "
-    "instead just last least less like little many more most much next now only quite several since still "
-    "though too very well worth yet"
-)
 
 
 @dataclass(frozen=True)
@@ -40,15 +33,15 @@ class Pricer:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         words = judge.words
-        self._tags = np.array([_tag_of(word) for word in words], str)
+        self._tags = np.array([english().tag_of(word) for word in words], str)
         self._takes_an = np.array([takes_an(word) for word in words], bool)
-        self._barred = np.array([is_kept_word(word) or word in _NEVER_CHANGED for word in words], bool)
+        self._barred = np.array([is_kept_word(word) or word in FUNCTION_WORDS for word in words], bool)
         self._spelt = np.array(words, str)
 
     def swaps(self, text: str, located: list[Word], places: list[int]) -> PricedSwaps:
         spans = [(word.start, word.end) for word in located]
         lower = [text[start:end].lower() for start, end in spans]
-        places = [place for place in places if lower[place] not in _NEVER_CHANGED]
+        places = [place for place in places if lower[place] not in FUNCTION_WORDS]
         kept, replacements, costs = [], [], []
         for place, fit in zip(places, self._judge.costs(text, spans, places), strict=True):
             cost = fit + self._grammar(lower, place)
@@ -65,7 +58,7 @@ class Pricer:
         return PricedSwaps(space, np.exp(np.array(costs) / _NATS_A_STEP), np.array(kept, np.int64))
 
     def _grammar(self, lower: list[str], place: int) -> Costs:
-        word, tag = lower[place], _tag_of(lower[place])
+        word, tag = lower[place], english().tag_of(lower[place])
         other_part = _OTHER_PART_IF_JUDGED if self._judge.knows_grammar else _OTHER_PART
         if tag:
             costs = np.where(self._tags == tag, 0, other_part) + _BY_PART_OF_SPEECH[tag[:2]]
@@ -87,7 +80,3 @@ class Pricer:
             for pole in english().poles.get(word, ()):
                 rows.setdefault(pole, []).append(row)
         return rows
-
-
-def _tag_of(word: str) -> str:
-    return _IRREGULAR.get(word) or english().tags.get(word, "")

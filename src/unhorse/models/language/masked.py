@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -55,6 +56,15 @@ class MaskedLanguageModel:
 
         for first in range(0, len(spans), _WORDS_AT_ONCE):
             yield from self._at_masks([masked(*span) for span in spans[first : first + _WORDS_AT_ONCE]])
+
+    def likeness(self, row: int, others: Sequence[int]) -> Tensor:
+        """Return the cosine between one of `words` and each of some others, in the embedding matrix."""
+        return self._directions[list(others)] @ self._directions[row]
+
+    @cached_property
+    def _directions(self) -> Tensor:
+        vectors = self._model.get_input_embeddings().weight.detach()[self._ids].cpu()
+        return torch.nn.functional.normalize(vectors - vectors.mean(0))
 
     @torch.no_grad()
     def _at_masks(self, rows: list[list[int]]) -> Tensor:
