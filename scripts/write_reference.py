@@ -26,7 +26,7 @@ PYTHON = {
     "Models": "load Classifier TextClassifier",
     "Errors": "UnhorseError",
 }
-METHODS = "backward loss remove direction noise probabilities fit predict predict_proba save".split()
+METHODS = ["backward", "loss", "remove", "direction", "noise", "probabilities", "fit", "predict", "predict_proba", "save"]
 RESULTS = ["results", *(f"{kind}_results" for kind in ("hardening", "certificate", "verdict", "study", "lm"))]
 
 
@@ -43,7 +43,11 @@ def option_row(parameter):
     default = "" if parameter.default is None or parameter.default == [] else f"`{parameter.default}`"
     choices = re.findall(r"Literal\[(.*?)\]", str(kind))
     listed = f" It is one of {choices[0].replace(chr(39), '`')}." if choices else ""
-    return f"`{spelt}`", "Required" if parameter.default is parameter.empty else default, parsing.help + listed
+    return (
+        f"`{spelt}`",
+        "Required" if parameter.default is parameter.empty else default,
+        parsing.help + listed,
+    )
 
 
 def commands():
@@ -64,7 +68,9 @@ def commands():
     for command, (kind, _) in COMMANDS.items():
         function = function_name(command)
         described, _, example = inspect.getdoc(kind).partition("Example: ")
-        returned = dict.fromkeys(re.findall(r"\b[A-Z]\w+", str(inspect.signature(getattr(unhorse, function)).return_annotation)))
+        returned = dict.fromkeys(
+            re.findall(r"\b[A-Z]\w+", str(inspect.signature(getattr(unhorse, function)).return_annotation))
+        )
         links = " or ".join(f"[`{name}`](results.md#{name.lower()})" for name in returned if name != "Union")
         yield from (f"## {command}", described.strip(), f"```text\n{example}\n```")
         yield f"In Python it is `unhorse.{function}`, which returns {links}."
@@ -98,7 +104,9 @@ def python():
         for name in names.split():
             thing = getattr(unhorse, name)
             yield from (f"### {name}", *described(name, thing))
-            is_base = name == "Objective" or not (inspect.isclass(thing) and issubclass(thing, unhorse.Objective))
+            is_base = name == "Objective" or not (
+                inspect.isclass(thing) and issubclass(thing, unhorse.Objective)
+            )
             for method in filter(vars(thing).__contains__, METHODS if is_base else ()):
                 yield from described(f"{name}.{method}", getattr(thing, method))
 
@@ -125,7 +133,9 @@ def results():
         "Accuracies are fractions. A result's `to_frame()` gives its main table as a pandas data frame."
     )
     for module in (import_module(f"unhorse.{name}") for name in RESULTS):
-        kinds = [kind for kind in vars(module).values() if inspect.isclass(kind) and issubclass(kind, BaseModel)]
+        kinds = [
+            kind for kind in vars(module).values() if inspect.isclass(kind) and issubclass(kind, BaseModel)
+        ]
         for kind in (kind for kind in kinds if kind.__module__ == module.__name__ and kind.model_fields):
             bases = [base for base in kind.__bases__ if base.model_fields]
             own, notes = vars(kind).get("__annotations__", {}), field_notes(kind)

@@ -28,8 +28,8 @@ if __name__ == "__main__":
     arguments = duel_parser(__doc__)
     add_cache(arguments, "meaning")
     add_labelling(arguments)
-    arguments.add_argument("--texts", type=int, default=200)
-    arguments.add_argument("--attack", default="auto")
+    arguments.add_argument("--texts", type=int, default=300)
+    arguments.add_argument("--attack", default="leap")
     given = arguments.parse_args()
     torch.set_num_threads(1)
     sentences, rows, items = held_out(given, "sst2_sentences"), [], []

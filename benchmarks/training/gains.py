@@ -93,18 +93,24 @@ def run_fit(given, name, arm, seed, path):
     write_atomically(path, json.dumps(scores))
 
 
+def _briefly(change):
+    return change.replace(" points", "").replace("95% interval ", "")
+
+
 def rows_for(name, scores):
     metric, vanilla = PERPLEXITY if name == "ptb" else ACCURACY, scores.pop("none")
     groups, gains = np.arange(vanilla.shape[1]), {arm: (own - vanilla).mean() for arm, own in scores.items()}
-    heading = f"{name}, {len(vanilla)} seeds, {vanilla.shape[1]:,} rows"
-    rows = [{"name": heading, "arm": "vanilla", "score": metric.show(metric.interval(vanilla, groups).mean)}]
+    heading = f"{name}, {vanilla.shape[1]:,} test {'blocks' if name == 'ptb' else 'rows'}"
+    rows = [{"data": heading, "arm": "vanilla", "score": metric.show(metric.interval(vanilla, groups).mean)}]
     for arm, own in scores.items():
-        row = {"name": "", "arm": arm, "score": metric.show(metric.interval(own, groups).mean)}
+        row = {"data": "", "arm": arm, "score": metric.show(metric.interval(own, groups).mean)}
         for base, theirs in (("vanilla", vanilla), *scores.items()):
             if base != arm and base in ("vanilla", "noise", "fgm,every=4"):
-                row[f"minus {base}"] = metric.show_change(Gap(metric, own, theirs, groups).interval())
+                row[f"minus {base}"] = _briefly(
+                    metric.show_change(Gap(metric, own, theirs, groups).interval())
+                )
         rows.append(
-            row | ({"share of FGM's gain": f"{gains[arm] / gains['fgm']:.0%}"} if "fgm" in gains else {})
+            row | ({"share of FGM's gain": f"{gains[arm] / gains['fgm']:.0%}"} if "lazyfgm" in gains else {})
         )
     return rows
 

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from statistics import mean
+from statistics import mean, median
 
 import numpy as np
 import torch
@@ -19,6 +19,13 @@ import unhorse
 from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
 
+STEPS = {
+    "vanilla": "Vanilla",
+    "lazy": "Lazy FGM",
+    "adversarial": "FGM, with `backward`",
+    "loss": "FGM, with `loss`",
+    "recipe": "The notebook FGM",
+}
 MODEL = "distilbert/distilbert-base-uncased"
 
 
@@ -97,6 +104,7 @@ if __name__ == "__main__":
     arguments.add_argument("--batch-size", type=int, default=16)
     arguments.add_argument("--max-length", type=int, default=128)
     arguments.add_argument("--steps", type=int, default=5, help="a multiple of lazy FGM's period")
+    arguments.add_argument("--rounds", type=int, default=3, help="each time is the median of so many")
     given = arguments.parse_args()
     drawn = batches(given, given.steps)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
@@ -104,22 +112,14 @@ if __name__ == "__main__":
             name: pool.submit(peak_gigabytes, name, drawn[:2]).result()
             for name in ("vanilla", "adversarial", "loss", "recipe")
         }
-    times = seconds(drawn)
+    rounds = [seconds(drawn) for _ in range(given.rounds)]
     rows = [
         {
-            "name": name,
-            "ratio": figures[ours] / figures[other],
-            "ours": figures[ours],
-            "other": figures[other],
+            "step": described,
+            "seconds": median(times[name] for times in rounds),
+            "times vanilla's": median(times[name] / times["vanilla"] for times in rounds),
+            "peak memory, GB": peaks.get(name, ""),
         }
-        for name, figures, ours, other in (
-            ("step_cost", times, "adversarial", "vanilla"),
-            ("lazy_cost", times, "lazy", "vanilla"),
-            ("loss_cost", times, "loss", "vanilla"),
-            ("recipe_cost", times, "adversarial", "recipe"),
-            ("peak_memory", peaks, "adversarial", "vanilla"),
-            ("loss_memory", peaks, "loss", "vanilla"),
-            ("recipe_memory", peaks, "adversarial", "recipe"),
-        )
+        for name, described in STEPS.items()
     ]
     show(rows, given)

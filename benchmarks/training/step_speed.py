@@ -5,6 +5,7 @@ All contenders take turns in one process, batch by batch, so that drift in the m
 
 import time
 from collections import Counter
+from statistics import median
 
 import numpy as np
 import torch
@@ -78,23 +79,24 @@ def measure(training, steps):
 if __name__ == "__main__":
     arguments = parser(__doc__)
     arguments.add_argument("--max-length", type=int)
-    arguments.add_argument("--steps", type=int, default=250)
+    arguments.add_argument("--steps", type=int, default=100)
+    arguments.add_argument("--rounds", type=int, default=3, help="each ratio is the median of so many")
     given = arguments.parse_args()
     task = prepared_task(given.data / "imdb/train.parquet", max_length=given.max_length)
     keep_freed_memory()
     with cpu_settings():
-        speed = measure(task.training(task.recipe, None), given.steps)
+        rounds = [measure(task.training(task.recipe, None), given.steps) for _ in range(given.rounds)]
     pairs = {
-        "step_cost": ("vanilla", "adversarial"),
-        "lazy_cost": ("vanilla", "lazy"),
-        "vanilla_cost": ("plain", "vanilla"),
-        "speedup": ("adversarial", "recipe"),
+        "FGM ÷ vanilla": ("vanilla", "adversarial"),
+        "Lazy FGM ÷ vanilla": ("vanilla", "lazy"),
+        "Vanilla ÷ a plain PyTorch loop on the same batches": ("plain", "vanilla"),
+        "The usual recipe ÷ FGM": ("adversarial", "recipe"),
     }
     rows = [
         {
-            "name": name,
-            "ratio": speed[a] / speed[b],
-            "tokens_a_second": {a: round(speed[a]), b: round(speed[b])},
+            "times compared": name,
+            "ratio": median(speed[a] / speed[b] for speed in rounds),
+            "tokens a second of the first": median(speed[b] for speed in rounds),
         }
         for name, (a, b) in pairs.items()
     ]

@@ -15,8 +15,7 @@ if __name__ == "__main__":
     labels = random.integers(2, size=given.rows)
     arms = {arm: [labels - 0.5 + random.normal(size=given.rows) for _ in range(5)] for arm in ("old", "new")}
     for metric in ("auc", "average-precision", "recall", "accuracy", "macro-f1", "rmse", "spearman"):
-        began, used = time.perf_counter(), time.process_time()
+        began = time.perf_counter()
         unhorse.verdict(labels, arms, metric=metric)
-        seconds = {"seconds": time.perf_counter() - began, "CPU seconds": time.process_time() - used}
-        table.append({"name": metric, **seconds})
+        table.append({"metric": metric, "seconds": time.perf_counter() - began})
     show(table, given)

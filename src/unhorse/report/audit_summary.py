@@ -68,7 +68,7 @@ def change_sentences(change: results.Change, measure: str, false_alarms: float |
         f"{opening[change.verdict]} the baseline: {measure} under attack moves by {points(difference.mean)} "
         f"points (95% interval {points(difference.low)} to {points(difference.high)}). Of {change.texts:,} "
         f"texts, {len(change.fixed):,} were fixed and {len(change.worse):,} got worse. Of its "
-        f"{change.replayed:,} examples, {change.still_fooling:,} still fool the model."
+        f"{change.replayed:,} examples, the model is still fooled by {change.still_fooling:,}."
     ]
     if average := change.average:
         sentences[0] += (

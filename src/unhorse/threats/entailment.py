@@ -19,7 +19,7 @@ from unhorse.models.neural import NeuralClassifier
 from unhorse.threats.space import EditSpace
 from unhorse.threats.threat import Constraints
 
-_LEAST = 0.95  # Each direction must have this probability.
+_LEAST = 0.9  # Each direction must have this probability.
 _CONTEXT_WORDS = 5  # The judge costs most of the time, and a word's sense seldom hangs on farther words.
 _SENTENCE_END = re.compile(r"(?<=[.!?‖])\s+|\n")
 

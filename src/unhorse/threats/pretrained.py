@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Protocol
 
 import torch
@@ -16,9 +15,12 @@ from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageM
 from unhorse.threats.english import CLITICS, FUNCTION_WORDS, english, in_contraction
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
 
-_PROPOSALS, _PARAPHRASES = 10, 25
-_LEAST_FIT, _WORSE_FIT = -9.0, 2.5  # A paraphrase's log-probability, and how far it may be below the original's.
-_LIKENESS = 0.2
+_PROPOSALS, _PARAPHRASES = 10, 30
+_LEAST_FIT, _WORSE_FIT = (
+    -9.0,
+    3.0,
+)  # A paraphrase's log-probability, and how far it may be below the original's.
+_LIKENESS = 0.15
 _SAMPLED_TEXTS, _LISTED = 500, 8
 _LONGEST_WINDOW = 256
 
@@ -76,13 +78,27 @@ class Paraphrases(MaskedModel):
         drawn = self._model.log_probabilities(text, spans, shows_original=True)
         for span, likely, fit in zip(spans, drawn, self._model.log_probabilities(text, spans), strict=True):
             word = text[slice(*span)].lower()
-            offered = dict.fromkeys([*self._likeliest(likely, _PARAPHRASES), *english().synonyms.get(word, ())])
-            others = [other for other in offered if other in self._rows and _has_meaning(other)]
-            rows, own = [self._rows[other] for other in others], self._rows.get(word)
-            kept = fit[rows] >= _LEAST_FIT
-            if own is not None:
-                kept &= (fit[rows] >= fit[own] - _WORSE_FIT) & (self._model.likeness(own, rows) >= _LIKENESS)
-            yield span, list(compress(others, kept.tolist()))
+            synonyms, part = english().synonyms.get(word, []), english().tag_of(word)[:2]
+            likeliest = [
+                other for other in self._likeliest(likely, _PARAPHRASES) if self._is_like(word, other)
+            ]
+            if part in ("JJ", "RB"):  # One modifier can stand wherever another does.
+                offered = likeliest + synonyms
+            elif part == "VB":  # A verb governs the words around it, so it is the likeliest to spoil them.
+                offered = self._fitting(word, synonyms, fit, _WORSE_FIT / 2)
+            else:
+                offered = self._fitting(word, likeliest + synonyms, fit, _WORSE_FIT)
+            alike = [other for other in offered if english().tag_of(other) == english().tag_of(word)]
+            yield span, list(filter(_has_meaning, dict.fromkeys(alike)))
+
+    def _is_like(self, word: str, other: str) -> bool:
+        own, its = self._rows.get(word), self._rows.get(other)
+        return own is None or its is None or self._model.likeness(own, its) >= _LIKENESS
+
+    def _fitting(self, word: str, others: list[str], fit: Tensor, slack: float) -> list[str]:
+        own = float(fit[self._rows[word]]) if word in self._rows else -torch.inf
+        least = max(_LEAST_FIT, own - slack)
+        return [other for other in others if other in self._rows and fit[self._rows[other]] >= least]
 
 
 def _has_meaning(word: str) -> bool:

@@ -57,9 +57,9 @@ class MaskedLanguageModel:
         for first in range(0, len(spans), _WORDS_AT_ONCE):
             yield from self._at_masks([masked(*span) for span in spans[first : first + _WORDS_AT_ONCE]])
 
-    def likeness(self, row: int, others: Sequence[int]) -> Tensor:
-        """Return the cosine between one of `words` and each of some others, in the embedding matrix."""
-        return self._directions[list(others)] @ self._directions[row]
+    def likeness(self, row: int, other: int) -> float:
+        """Return the cosine between two of `words` in the embedding matrix."""
+        return float(self._directions[other] @ self._directions[row])
 
     @cached_property
     def _directions(self) -> Tensor:
