@@ -26,7 +26,7 @@ PYTHON = {
     "Models": "load Classifier TextClassifier",
     "Errors": "UnhorseError",
 }
-METHODS = ["backward", "loss", "remove", "direction", "noise", "probabilities", "fit", "predict", "predict_proba", "save"]
+METHODS = "backward loss remove direction noise probabilities fit predict predict_proba save"
 RESULTS = ["results", *(f"{kind}_results" for kind in ("hardening", "certificate", "verdict", "study", "lm"))]
 
 
@@ -98,7 +98,7 @@ def described(name, thing):
 
 def python():
     yield "# Python API"
-    yield "Every name here is in `unhorse`. The functions that run a command are under [Commands](commands.md)."
+    yield "Every name here is in `unhorse`. The commands' functions are under [Commands](commands.md)."
     for heading, names in PYTHON.items():
         yield f"## {heading}"
         for name in names.split():
@@ -107,7 +107,7 @@ def python():
             is_base = name == "Objective" or not (
                 inspect.isclass(thing) and issubclass(thing, unhorse.Objective)
             )
-            for method in filter(vars(thing).__contains__, METHODS if is_base else ()):
+            for method in filter(vars(thing).__contains__, METHODS.split() if is_base else ()):
                 yield from described(f"{name}.{method}", getattr(thing, method))
 
 
@@ -129,7 +129,7 @@ def type_of(field):
 def results():
     yield "# Results"
     yield (
-        "These are the objects that the functions return, and their fields are the keys that `--json` prints. "
+        "These are the objects that the functions return, and their fields are the keys of `--json`. "
         "Accuracies are fractions. A result's `to_frame()` gives its main table as a pandas data frame."
     )
     for module in (import_module(f"unhorse.{name}") for name in RESULTS):

@@ -52,7 +52,8 @@ class Editor:
             most = int(np.clip(_LARGEST_SHARE * swaps.space.words, _FEWEST_ALLOWED, _MOST_ALLOWED))
             width = _QUICK_WIDTH if self._victim.is_quick else _SLOW_WIDTH
             search = cheapest_flip(self._oracle(swaps.space, goal, margin), swaps, width, most)
-            edits = swaps.space.edits(self._victim.run(search) or ())
+            found = self._victim.run(search)
+            edits = swaps.space.edits(found or ())
         return self._checked(text, edits, goal, probabilities)
 
     def _checked(

@@ -43,5 +43,5 @@ def cheapest_flip(oracle: Oracle, swaps: PricedSwaps, width: int, most: int) -> 
 def _apart_from(candidate: Candidate, swaps: PricedSwaps) -> Moves:
     space = swaps.space
     edited = swaps.places[space.sites[list(candidate)]]
-    is_free = (abs(swaps.places[:, None] - edited) > 1).all(1)
+    is_free = ~np.isin(swaps.places, [edited - 1, edited, edited + 1])
     return np.flatnonzero(is_free[space.sites[space.swaps]])
