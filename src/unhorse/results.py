@@ -77,7 +77,9 @@ class Inspection(Record):
     """The second column of sentence pairs."""
     label_column: str
     classes: dict[str, int]
+    """The number of rows of each class."""
     skipped: int
+    """Rows whose text or label is empty."""
     duplicates: int
     """Rows whose text repeats an earlier row's."""
     near_duplicates: int = 0
@@ -189,9 +191,11 @@ class MinimalEdit(Record):
 
 class Views(Record):
     nearest_words: NearestWords
+    """The text with each token replaced by the word nearest to its perturbed vector."""
     word_table: list[Push]
     word_differences: list[WordDifference]
     fluent: FluentWords
+    """A decoding that a language model also finds likely."""
     minimal: MinimalEdit | None = None
     """Only a result that release 0.1 stored lacks it."""
 
@@ -208,9 +212,13 @@ class Explanation(Record):
     """The class that the adversary pushes away from."""
     perturbation: Perturbation
     perplexity: float | None
+    """The text's perplexity under the language model, if there is one."""
     original: Prediction
+    """The prediction for the text."""
     perturbed: Prediction
+    """The prediction for the perturbed embeddings."""
     decoded: Prediction
+    """The prediction for the nearest words."""
     views: Views
     notes: list[str]
 
@@ -255,7 +263,9 @@ class DataSummary(Record):
     test_rows: int
     unlabelled_rows: int
     skipped: int
+    """Rows whose text or label is empty."""
     truncated: int
+    """Texts that are longer than the model reads."""
     test_overlap: int
     """Test rows whose text is also among the training or dev rows."""
     folds: int | None = None
@@ -269,13 +279,16 @@ class Provenance(Record):
     command: str
     """The command that repeats the run, or the Python call if something came from memory."""
     versions: dict[str, str]
+    """The releases of the main packages, and the commit of each hub model."""
     notes: list[str]
+    """Warnings about the data and the run, as sentences."""
 
 
 class Conclusion(Record):
     """What every experiment finds. Differences are in its metric, so in perplexity a gain is negative."""
 
     verdict: Verdict
+    """Whether the interval of `difference` is wholly a gain, wholly a loss, or holds zero."""
     summary: list[str]
     """The verdict in a sentence, then what qualifies it."""
     difference: Interval
@@ -298,6 +311,7 @@ class PairedConclusion(Conclusion):
 class RunResult(Provenance):
     data: DataSummary
     settings: Recipe
+    """The values that were used, with every default filled in."""
 
     @property
     def shows_macro_f1(self) -> bool:
@@ -359,8 +373,11 @@ class Arm(Record):
     dev_score: float
     """The dev score in the run's metric."""
     classes: dict[str, ClassScore]
+    """Each class's precision, recall and F1."""
     runs: list[SeedRun]
+    """One entry for each seed."""
     perturbed: list[PerturbedAccuracy]
+    """The accuracy as the perturbation grows."""
     macro_f1_interval: Interval | None = None
     """It is given where macro-F1 is the metric. `low` and `high` always belong to `accuracy`."""
     test_score: Interval | None = None
@@ -423,11 +440,14 @@ class Comparison(PairedConclusion, RunResult):
     linear_difference: Interval
     """NB-SVM minus adversarial."""
     arms: dict[str, Arm]
+    """Each arm's figures, by its name."""
     perturbation: Perturbation
     perturbed_rows: int
+    """The number of test rows behind each arm's `perturbed`."""
     perturbed_majority_accuracy: float | None = None
     """What always predicting the majority class scores on those rows."""
     examples: list[Explanation]
+    """A few test texts, explained for the adversarial model."""
     robustness: Robustness | None
     """None without an audit, or where the texts have no English word to swap."""
     linear_under_disguise: UnderDisguise | None = None
@@ -439,6 +459,7 @@ class Comparison(PairedConclusion, RunResult):
 class Certification(Record):
     clean_accuracy: float
     certified_accuracy: float
+    """The share of the rows that provably stay right."""
     clean_interval: Interval
     certified_interval: Interval
     rows: int
@@ -520,13 +541,17 @@ class AdversarialExample(Record):
     """Its place among the data's rows, counted from 1."""
     original: str
     adversarial: str
+    """The edited text."""
     adversarial_pair: list[str] | None
     """The two sentences, if the text is a pair."""
     label: str
     before: Prediction
+    """The prediction for the original."""
     after: Prediction
+    """The prediction for the edited text."""
     edits: list[Edit]
     words: int
+    """The number of words in the text."""
     queries: int
     threat: str = "synonyms"
 
@@ -570,7 +595,9 @@ class ThreatFigures(Record):
     """One row of the scorecard. The means and the median are over the successes."""
 
     budget: str
+    """How much the threat may change, in words."""
     robust_accuracy: float
+    """The share of the texts that stay right under this threat."""
     robust_interval: Interval
     counts: Counts
     mean_edits: float | None
@@ -623,7 +650,9 @@ class AuditFigures(CleanSkill):
     """What an attack counted. A mean over no texts is None."""
 
     clean_accuracy: float
+    """The share of the texts that the model gets right before any edit."""
     robust_accuracy: float
+    """The share that stays right under every threat."""
     clean_interval: Interval
     robust_interval: Interval
     success_rate: float | None
@@ -635,17 +664,23 @@ class AuditFigures(CleanSkill):
     skipped: dict[str, int]
     """The number of skipped texts for each reason."""
     by_edits: list[Remaining]
+    """What is left if the attacker may make only so many edits."""
     by_queries: list[Remaining]
+    """What is left if the attacker may send only so many queries."""
     swaps: list[Swap]
+    """The swaps that the successes use most."""
     examples: list[AdversarialExample]
     """A text has one for each threat that fooled the model. The other figures take each text's worst case."""
     threats: dict[str, ThreatFigures] = {}
+    """Each threat's own figures, by its name."""
     threshold: float | None = None
     clean_recall: float | None = None
     robust_recall: float | None = None
     """The accuracies under their other name, where all that counts is whether a text is caught."""
     leans_on: list[Reliance] = []
+    """The words that the model leans on most."""
     baseline: Change | None = None
+    """The comparison with an earlier audit, if one was given."""
     rows: list[AuditedRow] = []
 
 

@@ -35,6 +35,8 @@ LATER_MODELS = {
     "monotone": {"target": "good"},
     "hybrid": {"defence": "evasions", "target": "good", "embedding_size": 4, "hidden_size": 2},
 }
+TINY = {"model": "cnn", "embedding_size": 4, "hidden_size": 2}
+LATER_TASKS = {"multi-label": "labelled", "regression": "priced"}
 SPARSE = Path(__file__).parent / "sparse-nbsvm"
 
 
@@ -98,13 +100,28 @@ def test_a_later_kind_of_model_answers_and_proves_as_it_did(name):
     assert found == [pytest.approx(one) for one in expected]
 
 
-def write_later_models(rows):
-    for name, settings in LATER_MODELS.items():
-        unhorse.train(rows, name, model=name, epochs=2, progress=False, **settings)
-        found = unhorse.predict(name, text=TEXTS).model_dump()["predictions"]
-        Path(name, "expected.json").write_text(json.dumps(found, indent=2))
-        for spare in ("run.json", "result.json", "ngrams.safetensors", ".unhorse.lock"):
-            Path(name, spare).unlink()
+@pytest.mark.parametrize("name", LATER_TASKS)
+def test_a_model_of_a_later_task_answers_as_it_did(name):
+    folder = Path(__file__).parent / name
+    found = unhorse.predict(folder, text=TEXTS, device="cpu").predictions
+    for one, expected in zip(found, json.loads((folder / "expected.json").read_text()), strict=True):
+        for key in expected.keys() & {"labels", "probabilities", "value"}:
+            assert getattr(one, key) == pytest.approx(expected[key], rel=1e-4)
+
+
+def write_model(name, rows, **settings):
+    unhorse.train(rows, name, epochs=2, progress=False, **settings)
+    found = unhorse.predict(name, text=TEXTS).model_dump()["predictions"]
+    Path(name, "expected.json").write_text(json.dumps(found, indent=2))
+    for spare in ("run.json", "result.json", "ngrams.safetensors", ".unhorse.lock"):
+        Path(name, spare).unlink()
+
+
+def write_later_tasks():
+    import topics
+
+    for task, made in LATER_TASKS.items():
+        write_model(task, getattr(topics, made)(90), task=task, **TINY)
 
 
 def write_sparse(rows):
@@ -128,7 +145,9 @@ def write_samples(folder):
     for job in JOBS.values():
         job()
     write_sparse(rows)
-    write_later_models(rows)
+    write_later_tasks()
+    for name, settings in LATER_MODELS.items():
+        write_model(name, rows, model=name, **settings)
     tiny.save_base(Path("base"), "bert", [text for text, _ in rows])
     unhorse.train("data.csv", "fine-tuned", model="base", epochs=1, progress=False)
 

@@ -232,10 +232,6 @@ def _margin_terms(goals: Sequence[Goal], margins: list[Floats], logits: Tensor) 
     return logits * logits.new_tensor(np.array([goal.signs(line) for goal, line in lines]))
 
 
-def log_of(probabilities: Floats) -> Floats:
-    return SINGLE_LABEL.logits(probabilities)
-
-
 def by_query(logits: Floats, queries: Sequence[Query]) -> list[Floats]:
     """Split one row for each move into one array for each query."""
     ends = accumulate((len(query.moves) for query in queries), initial=0)
