@@ -39,7 +39,7 @@ def test_the_json_contract(cli, compared, reviews, quick_flags, tmp_path):
     )["predictions"]
     assert [(p["label"], 0 < p["probability"] < 1) for p in predictions] == [("good", True), ("bad", True)]
     views = keys("explain", tmp_path, "--text", "superb")["views"]
-    assert list(views) == ["nearest_words", "word_table", "word_differences", "fluent"]
+    assert list(views) == ["nearest_words", "word_table", "word_differences", "fluent", "minimal"]
     # The report's own command names the same run, so it reprints.
     assert keys(*shlex.split(compared[0].command)[1:]) == compared[0].model_dump()
 

@@ -51,6 +51,7 @@ NO_WIDTH = {
         rf"{UNDECIDED}: \S+ changed by \+0\.0 points \(95% interval −([\d.]+) to \+\1\)"
     ),
 }
+ADDED_NOTE = "The perturbation is"  # It warns of one that drowns the text.
 NEW_CAUTION = re.compile(r"(.+?)( had a fit that)? gives the same answer to all or nearly all texts")
 
 SWAPS = {
@@ -332,7 +333,7 @@ def comparable(result):
     if "rebuild" in result:
         result["rebuild"] = {arm: flags_of(command) for arm, command in result["rebuild"].items()}
     if "notes" in result:
-        result["notes"] = [reworded(note) for note in result["notes"]]
+        result["notes"] = [reworded(note) for note in result["notes"] if not note.startswith(ADDED_NOTE)]
     return result
 
 

@@ -103,11 +103,6 @@ class Explainer:
         model, notes = self._model, []
         if model.tokenizer.longer_than([text], model.max_length):
             notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
-        if self._edits_blindly:
-            notes.append(
-                "The minimal edit keeps only each word's part of speech. It reads better with "
-                f"--masked-model {DEFAULT_MASKED_MODEL}."
-            )
         if not self._has_language_model:
             notes.append(
                 "This classifier came without a language model, so nothing makes the decoding fluent. "
@@ -116,6 +111,11 @@ class Explainer:
         elif (share := self._decoder.unknown_share(words)) > _MOSTLY_KNOWN:
             notes.append(
                 f"The language model lacks {share:.0%} of these words, and is a poor guide to fluency here."
+            )
+        if self._edits_blindly:
+            notes.append(
+                "The minimal edit keeps only each word's part of speech. It reads better with "
+                f"--masked-model {DEFAULT_MASKED_MODEL}."
             )
         return notes
 

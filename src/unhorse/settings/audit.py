@@ -59,8 +59,7 @@ class AuditSettings(SwapSettings):
     group: ClassVar = SwapSettings.group
 
     preset: Literal["strict", "contextual", "paper"] = "strict"  # type: ignore[assignment]
-    """strict aims to keep meaning and grammar. contextual finds more such swaps, with two pretrained models.
-    paper takes the substitutes as given, as papers do."""
+    """strict aims to keep meaning. contextual finds more, with two downloads. paper takes any substitute."""
     threat: Names = USUAL_THREATS
     attack: Annotated[str, one_of(SEARCHES), Flag(choices=SEARCHES)] = "auto"
     """The search. auto takes the one that suits each threat, and undoes needless edits."""

@@ -431,13 +431,16 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         return [f"There is no verdict on robustness: {_NOTHING_TO_SWAP}."] if is_missing else []
 
     def _cautions(self, subject: str, arm: FittedArm) -> list[str]:
+        sizes = [epoch.perturbation_size or 0 for fit in arm.outcomes for epoch in fit.epochs]
+        is_aimed = arm.spec.objective is not None and arm.spec.objective.follows_gradient
+        too_large = size_warning(max(sizes)) if is_aimed else None
+        return self._poor_fits(subject, arm) + ([too_large] if too_large else [])
+
+    def _poor_fits(self, subject: str, arm: FittedArm) -> list[str]:
         """Return a note if one of the arm's fits learnt nothing or next to it, or if most were cut short."""
         fits: Sequence[ClassifierOutcome] = arm.outcomes
         cure = "More rows" if arm.spec.baseline else "More rows, more --epochs or a smaller perturbation"
         culprit = subject if len(fits) == 1 else f"{subject} had a fit that"
-        sizes = [epoch.perturbation_size or 0 for fit in fits for epoch in fit.epochs]
-        if arm.spec.objective and arm.spec.objective.follows_gradient and (note := size_warning(max(sizes))):
-            return [note]
         metric, blind = self._dev_metric, self.rows.majority_score(self._dev_metric)
         if any(metric.signed(fit.dev_score) < metric.signed(blind) + 1e-12 for fit in fits):
             answer = "the majority class" if self.rows.problem.exclusive else "the same for every text"
