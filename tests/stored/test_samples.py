@@ -105,7 +105,8 @@ def test_a_model_of_a_later_task_answers_as_it_did(name):
     folder = Path(__file__).parent / name
     found = unhorse.predict(folder, text=TEXTS, device="cpu").predictions
     for one, expected in zip(found, json.loads((folder / "expected.json").read_text()), strict=True):
-        for key in expected.keys() & {"labels", "probabilities", "value"}:
+        assert one.label == expected["label"]
+        for key in expected.keys() & {"probabilities", "value"}:
             assert getattr(one, key) == pytest.approx(expected[key], rel=1e-4)
 
 
