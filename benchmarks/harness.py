@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = ROOT / "benchmarks" / "figures"
-_NOT_OF_THE_FIGURE = ("--data", "--out", "--victims", "--textattack", "--record", "--workers")
+_NOT_OF_THE_FIGURE = ("--data", "--out", "--victims", "--textattack", "--record", "--workers", "--answers")
 
 
 def parser(description):
