@@ -4,7 +4,7 @@ import math
 
 from unhorse import results
 from unhorse.report.summary import MUCH_UNTESTED, TRIVIALITIES, majority_sentence, triviality_notes
-from unhorse.settings.audit import ALL, USUAL_THREATS, AuditSettings
+from unhorse.settings.audit import ALL, CONTEXTUAL, USUAL_THREATS, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import percent, points
 
@@ -142,6 +142,11 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
     if counts.fooled and settings.preset == "paper":
         sentences.append(
             "The paper preset does not guard meaning, so some examples may truly change their label."
+        )
+    if counts.fooled and settings.preset == CONTEXTUAL:
+        sentences.append(
+            "Pretrained models chose these swaps, and some change the meaning or spoil the grammar. Those "
+            "with a single edit are the most reliable."
         )
     if settings.threat == USUAL_THREATS and settings.substitutes == ["wordnet"]:
         sentences.append("Only synonyms were tried. --threat all adds the evasions that people really write.")

@@ -129,9 +129,9 @@ class ArmAudit:
         fooled = [row for row, outcome in outcomes if outcome == "fooled"]
         if not (shortest := sorted(fooled, key=lambda row: len(row.text))[:_ATTACKED_AGAIN]):
             return []
-        found = zip(shortest, self._attempts(vanilla, shortest), strict=True)
+        attempts = zip(shortest, self._attempts(vanilla, shortest), strict=True)
         lightest = sorted(
-            ((row, one) for row, one in found if one.edits), key=lambda pair: len(pair[1].edits)
+            ((row, one) for row, one in attempts if one.edits), key=lambda pair: _weight(pair[1])
         )
         examples, other = [], self._runner(adversarial)
         for row, one in lightest[:_SHOWN]:
@@ -274,3 +274,8 @@ def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
 
 def _held(outcomes: list[list[str]], kept: NDArray[np.bool_]) -> Scores:
     return np.isin(outcomes, Attempt.SURVIVED)[:, kept].astype(float)
+
+
+def _weight(success: Attempt) -> tuple[int, float]:
+    """Rank fewer edits first and then a surer model, since a near tie that tips over shows little."""
+    return len(success.edits), -((success.before and success.before.probability) or 0)
