@@ -60,6 +60,8 @@ def edited(text, weights=WEIGHTS, **fields):
     [
         ("a dull, lifeless film", "a bright, lifeless film"),  # "excellent" would need "an".
         ("Dull film", "Bright film"),  # The opposite is enough, although "excellent" goes further.
+        ("The Dull Film", "The Bright Film"),
+        ('an "awful" film', 'an "excellent" film'),
         ("an awful film", "an excellent film"),  # "loved" goes furthest, but is no adjective.
     ],
 )
@@ -72,6 +74,11 @@ def test_one_word_that_fits_its_place_is_changed(text, expected):
 def test_where_nothing_may_change_it_has_no_edits(text):
     found = edited(text, WEIGHTS | {"loved": 0, "excellent": 0, "bright": 0})
     assert (found.text, found.edits, found.prediction.label) == (text, [], "bad")
+
+
+def test_in_capitals_a_noun_may_be_a_name_and_stays():
+    weights = {"wood": -1, "humour": 2}
+    assert [edited(text, weights).text for text in ("by wood", "BY WOOD")] == ["by humour", "BY WOOD"]
 
 
 def test_a_long_text_is_edited_where_the_model_looks():

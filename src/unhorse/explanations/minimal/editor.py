@@ -12,9 +12,8 @@ from unhorse.data.examples import apply_edits
 from unhorse.data.tokenizer import Word
 from unhorse.explanations.minimal.judges import Judge
 from unhorse.explanations.minimal.search import cheapest_flip
-from unhorse.explanations.minimal.swaps import Pricer
+from unhorse.explanations.minimal.swaps import Pricer, changeable_places
 from unhorse.models.neural import NeuralClassifier
-from unhorse.threats.constraints import replaceable_places
 from unhorse.threats.space import EditSpace
 
 _MOST_PLACES = 60
@@ -44,7 +43,7 @@ class Editor:
         goal = self._goal(probabilities)
         margin = float(goal.margins(goal.logits(probabilities))[0])
         head, located, read = located_by(self._victim, text)
-        places = replaceable_places(head, located, read)
+        places = changeable_places(head, located, read)
         if len(places) > _MOST_PLACES:
             places = self._weightiest(head, located, places, goal)
         swaps, edits = self._pricer.swaps(head, located, places), []

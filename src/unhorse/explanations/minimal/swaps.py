@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from unhorse.data.examples import cased_like
 from unhorse.data.tokenizer import Word
 from unhorse.explanations.minimal.judges import Costs, Judge
-from unhorse.threats.constraints import is_kept_word
+from unhorse.threats.constraints import is_kept_word, replaceable_places
 from unhorse.threats.english import FUNCTION_WORDS, english, takes_an
 from unhorse.threats.space import EditSpace
 
@@ -29,13 +29,23 @@ class PricedSwaps:
     """Each site's place among the text's words and marks."""
 
 
+def changeable_places(text: str, located: list[Word], read: int) -> list[int]:
+    """Return the places that may change. In a headline any noun may be a name, so only modifiers do."""
+    words = [text[word.start : word.end] for word in located]
+    if any(word.islower() and not is_kept_word(word) for word in words) or not any(map(str.isupper, text)):
+        return replaceable_places(text, located, read)
+    plain = "".join(letter.lower()[0] for letter in text)
+    places = replaceable_places(plain, located, read)
+    return [place for place in places if english().tag_of(words[place].lower())[:2] in ("JJ", "RB")]
+
+
 class Pricer:
     def __init__(self, judge: Judge) -> None:
         self._judge = judge
         words = judge.words
         self._tags = np.array([english().tag_of(word) for word in words], str)
         self._takes_an = np.array([takes_an(word) for word in words], bool)
-        self._barred = np.array([is_kept_word(word) or word in FUNCTION_WORDS for word in words], bool)
+        self._barred = np.array(list(map(_is_barred, words)), bool)
         self._spelt = np.array(words, str)
 
     def swaps(self, text: str, located: list[Word], places: list[int]) -> PricedSwaps:
@@ -69,8 +79,9 @@ class Pricer:
         costs += _NOT_OPPOSITE
         costs[opposites] -= _NOT_OPPOSITE
         barred = self._barred | np.isin(self._spelt, lower[max(0, place - 2) : place + 3])
-        if place and lower[place - 1] in ("a", "an"):
-            barred |= self._takes_an != (lower[place - 1] == "an")
+        before = next((other for other in reversed(lower[:place]) if other.isalnum()), "")
+        if before in ("a", "an"):
+            barred |= self._takes_an != (before == "an")
         return np.where(barred, np.inf, costs)
 
     @cached_property
@@ -80,3 +91,8 @@ class Pricer:
             for pole in english().poles.get(word, ()):
                 rows.setdefault(pole, []).append(row)
         return rows
+
+
+def _is_barred(word: str) -> bool:
+    is_abbreviation = len(word) < 3 and word.isascii()
+    return is_abbreviation or is_kept_word(word) or word in FUNCTION_WORDS
