@@ -36,7 +36,7 @@ def test_answers_from_ids_equal_those_from_the_rendered_text(model, table):
 @pytest.mark.parametrize("goal", [Goal(0), Goal(0, 2)])
 def test_gradients_equal_finite_differences(model, kind, goal):
     oracle, state = oracle_of(TABLE, goal), (1,)
-    (gradient,) = kind(model).answer([Query(oracle, state, oracle.space.swaps[:0])])
+    gradient = kind(model).run(oracle.gradient(state))
     network = model.network.double().eval()
     ids = torch.tensor(model.encode([oracle.space.render(state)])[0]).long()[None]
     for move in oracle.space.open_swaps(state):
@@ -86,7 +86,7 @@ def test_the_gradient_sees_an_edit_inside_a_word_as_a_swap_of_that_word(model, k
     insertion, text = Rewrite("^", "wq wr "), "wb, wg wc"
     inside = oracle_of({}, Goal(0), insertion, Rewrite("g", "a", "d"), text=text)
     whole = oracle_of({"wg": ["wa", "wd"]}, Goal(0), text="wq wr " + text)
-    moved, expected = kind(model).answer([Query(inside, (0,), np.arange(0)), Query(whole, (), np.arange(0))])
+    moved, expected = map(kind(model).run, (inside.gradient((0,)), whole.gradient(())))
     assert moved[1:] == pytest.approx(expected, abs=1e-5)
     assert np.abs(expected).min() > 1e-4
 
@@ -94,7 +94,7 @@ def test_the_gradient_sees_an_edit_inside_a_word_as_a_swap_of_that_word(model, k
 @pytest.mark.parametrize("name", SPAN_EDITS)
 def test_every_kind_of_edit_gets_a_gradient(model, name):
     oracle = oracle_of({}, Goal(0), SPAN_EDITS[name], text="wa wg wc")
-    (gradient,) = victim_for(model).answer([Query(oracle, (), np.arange(0))])
+    gradient = victim_for(model).run(oracle.gradient(()))
     assert len(gradient) == len(oracle.space.swaps)
     assert np.abs(gradient).min() > 0
 
@@ -119,7 +119,7 @@ def test_a_network_with_no_edit_scorer_is_still_attacked_from_ids(model, monkeyp
 
 def test_sensitivity_is_the_norm_of_the_gradient_at_each_word(model):
     oracle = oracle_of(TABLE, Goal(0, 2))
-    (norms,) = NeuralVictim(model).answer([Query(oracle, (), oracle.space.swaps[:0], norms=True)])
+    norms = NeuralVictim(model).run(oracle.sensitivity())
     network, ids = model.network.eval(), torch.tensor(model.encode([oracle.space.text])[0]).long()[None]
     embeddings = network.embed(ids).detach().requires_grad_()
     logits = network.classify(embeddings, ids)[0]

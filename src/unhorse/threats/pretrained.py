@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -123,17 +122,13 @@ class _Reader:
         return [torch.tensor([ids], device=self.device) for ids in encoded.input_ids]
 
 
-class SentenceConstraint(Protocol):
-    def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
-        """Return how far each of `texts` is within the limit. Below zero, it is outside."""
-
-
 @dataclass(frozen=True)
-class _Measured:
+class SentenceConstraint:
     measure: Callable[[str], Tensor]
     slack: Callable[[Tensor, Tensor], Tensor]
 
     def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
+        """Return how far each of `texts` is within the limit. Below zero, it is outside."""
         with torch.no_grad():
             start = self.measure(original)
             return [float(self.slack(start, self.measure(text))) for text in texts]
@@ -146,7 +141,7 @@ def similarity_constraint(name: str, least: float, device: torch.device) -> Sent
     def mean_state(text: str) -> Tensor:
         return torch.cat([reader.model(ids).last_hidden_state[0] for ids in reader.windows(text)]).mean(0)
 
-    return _Measured(mean_state, lambda old, new: torch.cosine_similarity(old, new, dim=0) - least)
+    return SentenceConstraint(mean_state, lambda old, new: torch.cosine_similarity(old, new, dim=0) - least)
 
 
 def fluency_constraint(name: str, most: float, device: torch.device) -> SentenceConstraint:
@@ -163,4 +158,4 @@ def fluency_constraint(name: str, most: float, device: torch.device) -> Sentence
         ]
         return torch.cat(losses).mean()
 
-    return _Measured(mean_loss, lambda old, new: most - (new - old).exp())
+    return SentenceConstraint(mean_loss, lambda old, new: most - (new - old).exp())
