@@ -117,7 +117,10 @@ def test_a_hardened_filter_is_kept_as_it_was_scored(files, tmp_path):
     unhorse.export(model, tmp_path / "served")
     assert_serves(tmp_path / "served", model)
 
-    audit = {"target": "none", "threat": lambda text: [text[::-1]], "limit": 20, "progress": False}
+    def without_cues(text):
+        return " ".join(word for word in text.split() if word in topics.FILLER)
+
+    audit = {"target": "none", "threat": without_cues, "limit": 20, "progress": False}
     assert unhorse.attack(model, files[0], tmp_path / "audit", **audit).examples
     again = unhorse.harden([files[0], tmp_path / "audit"], init=tmp_path / "run/model", **options)
     assert again.before == "earlier"

@@ -122,6 +122,7 @@ def test_a_batch_of_8_equals_2_accumulated_4_times(run, name, task, kind):
     model.accepts_loss_kwargs = task == "causal"  # The next test shows why.
     (expected, whole), (weights, parts) = (run(model, task, kind(strength=0.1), n) for n in (1, 4))
     torch.testing.assert_close(weights, expected, **CLOSE)
+    del whole["perturbation_size"], parts["perturbation_size"]  # It is that of the last batch alone.
     assert parts == pytest.approx(whole, abs=1e-3)
 
 
