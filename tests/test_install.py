@@ -123,7 +123,7 @@ assert trainer.state.log_history[0]["adversarial_loss"] > trainer.state.log_hist
 def test_without_its_dependencies_the_wheel_serves_the_two_lines(wheel, tmp_path, script, theirs):
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
     modules = beyond(["torch", *theirs])
-    assert {"pydantic", "scipy", "cyclopts"} <= set(modules)
+    assert {"duckdb", "scipy", "cyclopts"} <= set(modules)
     (tmp_path / "site" / "sitecustomize.py").write_text(WITHOUT_OTHERS.format(modules=modules))
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)

@@ -349,9 +349,8 @@ def result_differences(case, old, new):
         old["detectable_difference"] = gains[1]
         old["summary"] = [sentence.replace(before, now) for sentence in old["summary"]]
     if case.name == "lm-study" and "summary" in old:  # The release called a lower perplexity a gain.
-        old["summary"] = [
-            sentence.replace("shown a gain of", "shown a fall of") for sentence in old["summary"]
-        ]
+        for result in (old, new):  # A reprinted result keeps its old words.
+            result["summary"] = [one.replace("a gain of", "a fall of") for one in result["summary"]]
     return differences(old, new, f"{case.name}: result")
 
 

@@ -64,6 +64,6 @@ def test_the_real_models_offer_paraphrases_and_no_opposites():
     except UnhorseError:
         pytest.skip("the Hugging Face hub cannot be reached")
     found = offered("the film fails to entertain , and the story is dull .", constraints)
-    assert "tale" in found["story"]
+    assert "storyline" in found["story"]
     assert not {"aims", "tries", "manages"} & {*found.get("fails", ())}
     assert not {"interesting", "funny", "good"} & {*found["dull"]}
