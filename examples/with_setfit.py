@@ -14,4 +14,5 @@ trainer = setfit.Trainer(setfit.SetFitModel.from_pretrained(ENCODER), arguments,
 
 unhorse.make_adversarial(trainer.st_trainer, unhorse.FGM())  # This inner trainer is the encoder's.
 trainer.train()
-print(trainer.evaluate(test))
+right = trainer.model.predict(list(test["text"])).numpy() == list(test["label"])
+print(f"test accuracy {right.mean():.0%}")
