@@ -1,5 +1,7 @@
 """Proposals and limits from Hugging Face models."""
 
+from copy import deepcopy
+
 import pytest
 import tiny
 import torch
@@ -19,7 +21,8 @@ def saved(make_reviews, tmp_path):
     def save(name, kind):
         tiny.save_base(tmp_path, name, [text for text, _ in make_reviews(100)])
         tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path, mask_token="<unk>")
-        model = getattr(transformers, kind).from_pretrained(tmp_path).eval()
+        # Early releases map the weights from the very file that is about to be overwritten.
+        model = deepcopy(getattr(transformers, kind).from_pretrained(tmp_path)).eval()
         tokenizer.save_pretrained(tmp_path)
         model.save_pretrained(tmp_path)
         return str(tmp_path), lambda text: tokenizer(text, return_tensors="pt").input_ids, model, tokenizer
