@@ -1,7 +1,9 @@
 import copy
+import os
 import subprocess
 import sys
 import warnings
+from unittest.mock import patch
 
 import pytest
 import tiny
@@ -49,6 +51,13 @@ ARGUMENTS = {
 QUICK_AND_SLOW = [
     pytest.param(*case, marks=[pytest.mark.slow] * (case not in tiny.ONE_OF_EACH)) for case in tiny.CASES
 ]
+
+
+@pytest.fixture(autouse=True)
+def own_environment():
+    """Transformers 4 keeps a choice of precision in the environment, where the next Trainer would find it."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture
