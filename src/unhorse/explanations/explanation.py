@@ -14,7 +14,7 @@ from unhorse.explanations import neighbours
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb
 from unhorse.explanations.minimal.editor import Editor
-from unhorse.explanations.minimal.judges import BlindJudge, MaskedJudge, TrigramJudge
+from unhorse.explanations.minimal.judges import judge_for
 from unhorse.explanations.predictors import predictor_for
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
@@ -57,8 +57,7 @@ class Explainer:
         self._has_language_model = bool(language or model.ngrams)
         predictor = predictor_for(language or model.ngrams or NGrams.flat(self._words))
         self._decoder = Decoder(predictor, self._words, self._matrix)
-        unaided = TrigramJudge(model.ngrams) if model.ngrams else BlindJudge(self._words)
-        self._editor = Editor(model, MaskedJudge(masked) if masked else unaided)
+        self._editor = Editor(model, judge_for(masked, model.ngrams, self._words))
         self._edits_blindly = not (masked or model.ngrams)
 
     def explain(

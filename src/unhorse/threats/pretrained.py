@@ -15,10 +15,8 @@ from unhorse.threats.english import CLITICS, FUNCTION_WORDS, english, in_contrac
 from unhorse.threats.transformations import Proposals, Span, Transformation, WordLists
 
 _PROPOSALS, _PARAPHRASES = 10, 30
-_LEAST_FIT, _WORSE_FIT = (
-    -9.0,
-    3.0,
-)  # A paraphrase's log-probability, and how far it may be below the original's.
+# These bound a paraphrase's log-probability, and how far it may be below the original's.
+_LEAST_FIT, _WORSE_FIT = -9.0, 3.0
 _LIKENESS = 0.15
 _SAMPLED_TEXTS, _LISTED = 500, 8
 _LONGEST_WINDOW = 256

@@ -95,6 +95,13 @@ class TrigramJudge:
         return np.asarray(-np.log(_USUAL_FRAME + (1 - _USUAL_FRAME) * np.array(overlaps)).sum(0))
 
 
+def judge_for(masked: MaskedLanguageModel | None, trigrams: NGrams | None, words: Sequence[str]) -> Judge:
+    """Return the best judge that there is a model for."""
+    if masked:
+        return MaskedJudge(masked)
+    return TrigramJudge(trigrams) if trigrams else BlindJudge(words)
+
+
 def _as_directions(counts: csr_array) -> csr_array:
     """Scale the rows so that the product of two is their distributions' Bhattacharyya coefficient."""
     return (counts / np.maximum(counts.sum(1), 1e-30)[:, None]).sqrt().tocsr()
