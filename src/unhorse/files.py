@@ -14,7 +14,7 @@ from typing import IO, Any
 from unhorse.errors import UnhorseError, too_new, unreadable
 
 PARTIAL = ".partial"
-RUN_RECORD, RUN_FORMAT = "run.json", 2
+RUN_RECORD, RUN_FORMAT = "run.json", 3
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:

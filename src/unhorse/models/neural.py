@@ -56,6 +56,8 @@ class NeuralClassifier:
     target: str | None = None
     """With a `threshold`, a text is not of this class while the other classes' probabilities reach that."""
     problem: Problem = SINGLE_LABEL
+    false_alarms: float | None = None
+    """The rate that its threshold, or its labels' thresholds, were set for."""
 
     def __post_init__(self) -> None:
         if self.threshold is not None and (self.target not in self.classes or not 0 < self.threshold <= 1):
@@ -83,6 +85,8 @@ class NeuralClassifier:
         }
         if self.threshold is not None:
             config |= {"threshold": self.threshold, "target": self.target}
+        if self.false_alarms is not None:
+            config["false_alarms"] = self.false_alarms
         if not replace:
             refuse_to_overwrite(folder)
         if self.ngrams is not None:
@@ -134,7 +138,7 @@ class NeuralClassifier:
         reading = int(ours["max_length"]), Perturbation(**ours["perturbation"]), ours["text_columns"]
         defence = {
             name: ours[name]
-            for name in ("defence", "defended_against", "threshold", "target")
+            for name in ("defence", "defended_against", "threshold", "target", "false_alarms")
             if name in ours
         }
         return cls(network, tokenizer, classes, *reading, **defence, problem=problem_in(ours))

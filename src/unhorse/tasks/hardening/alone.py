@@ -57,4 +57,4 @@ def hardened_model(options: HardenOptions) -> NeuralClassifier:
         return model
     scores = harm(model.probabilities(splits.dev.texts), splits.classes.index(recipe.target))
     threshold = threshold_for(scores[np.equal(splits.dev.labels, recipe.target)], options.rate)
-    return replace(model, threshold=threshold, target=recipe.target)
+    return replace(model, threshold=threshold, target=recipe.target, false_alarms=options.rate)

@@ -187,6 +187,8 @@ class Hardener(Classification):
 
     def hardened(self, arm: FittedArm) -> NeuralClassifier:
         model, caught = self._best_model(arm), arm.outcomes[0].caught
+        if self.recipe.target is not None:
+            model = replace(model, false_alarms=self.evaluation.false_alarms)
         if self.evaluation.detector:
             return model
         return replace(model, threshold=caught and caught.threshold, target=self.recipe.target)
