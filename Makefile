@@ -7,6 +7,7 @@ TORCH_INDEX ?= --index-url https://download.pytorch.org/whl/cpu
 endif
 TRANSFORMERS4 := .venv/transformers4
 STACKS := .venv/stacks
+ONNXRUNTIME := .venv/onnxruntime
 # conda-forge has CPU builds of old torch and for the newest Python. mamba and conda will do too.
 CONDA ?= micromamba
 NEWEST_PYTHON := 3.14
@@ -24,13 +25,8 @@ install: .venv/installed
 	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
 
-# The last transformers 4, to be put in front of the newest.
-$(TRANSFORMERS4): constraints-transformers4.txt .venv/installed
-	rm -rf $@
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
-
-# The other training libraries, which only the slow tests need.
-$(STACKS): constraints-stacks.txt .venv/installed
+# Packages that some tests put in front of the development set. Each file of constraints says why.
+$(TRANSFORMERS4) $(STACKS) $(ONNXRUNTIME): .venv/%: constraints-%.txt .venv/installed
 	rm -rf $@
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ --requirement $<
 
@@ -68,8 +64,9 @@ test:
 test-floors test-newest: test-%: .venv/%
 	$</bin/python $(QUICK) --ignore tests/released/test_side_by_side.py
 
-test-all: test test-floors test-newest $(TRANSFORMERS4) $(STACKS)
+test-all: test test-floors test-newest $(TRANSFORMERS4) $(STACKS) $(ONNXRUNTIME)
 	$(PIP) --compile --editable '.[ray]'
 	$(BIN)/pytest --numprocesses 2 -m 'slow and not stacks'
 	PYTHONPATH=$(STACKS) $(BIN)/pytest --numprocesses 2 -m stacks
 	PYTHONPATH=$(TRANSFORMERS4) $(BIN)/pytest --numprocesses 2 -m 'hf and not stacks'
+	PYTHONPATH=$(ONNXRUNTIME) $(BIN)/pytest --numprocesses 2 -m 'not stacks' -k 'export or served'

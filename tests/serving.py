@@ -34,7 +34,25 @@ def serve(folder, texts):
     return session.run(["probabilities"], inputs)[0]
 
 
+def unsafe_operators(folder):
+    """Name the graph's operators that a supported release of onnxruntime gets wrong on large int64 values."""
+    import onnx
+
+    def found_in(graph):
+        types = {value.name: value.type.tensor_type.elem_type for value in (*graph.value_info, *graph.output)}
+        for node in graph.node:
+            is_fmod = node.op_type == "Mod" and any(one.name == "fmod" and one.i for one in node.attribute)
+            is_suspect = is_fmod or node.op_type in ("Min", "Max", "Clip", "Sign")
+            if is_suspect and types.get(node.output[0], onnx.TensorProto.INT64) == onnx.TensorProto.INT64:
+                yield node.op_type
+            for attribute in node.attribute:
+                yield from found_in(attribute.g)
+
+    return set(found_in(onnx.shape_inference.infer_shapes(onnx.load(f"{folder}/model.onnx")).graph))
+
+
 def assert_serves(folder, model, batches=BATCHES):
+    assert unsafe_operators(folder) == set()
     for batch in batches:
         np.testing.assert_allclose(serve(folder, batch), model.probabilities(batch), atol=1e-5)
 

@@ -114,3 +114,28 @@ def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_pat
     }
     assert capfd.readouterr() == ("", "")
     assert (tokenizer.padding, tokenizer.truncation, model.network.training) == (None, None, True)
+
+
+class LargeNumbers(torch.nn.Module):
+    """Compares numbers on both sides of 2**31, and counts those that come out odd."""
+
+    def forward(self, ids):
+        large = ids * (2**27 + 1)
+        found = [
+            torch.minimum(large, 2**32 - large),
+            torch.maximum(large, 2**32 - large),
+            large.clamp(max=6),
+            large.clamp(min=2**31),
+            large.clamp(2**29, 2**31),
+        ]
+        odd = (torch.stack(found) % 2 * (ids > 0)).sum((0, 2))
+        return torch.stack([odd, odd * 0], 1) / 20
+
+
+def test_large_whole_numbers_are_compared_exactly(tmp_path):
+    vocabulary = {sign: index for index, sign in enumerate(["<pad>", *"?abcdefghijklmnopqrstuvwxyz"])}
+    model = Characters(
+        LargeNumbers(), tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [], unk_token="?"))
+    )
+    unhorse.export(model, tmp_path)
+    assert_serves(tmp_path, model)

@@ -64,7 +64,7 @@ class LinearNGrams(nn.Module):
         self.words[:, :-1] += torch.from_numpy(self.features @ by_feature).to(ids.device)
 
     def _pair_rows(self, ids: Tensor) -> Tensor:
-        return self.rows[pair_keys(ids).fmod(self.slots)]
+        return self.rows[pair_keys(ids) % self.slots]
 
 
 def pair_keys(ids: Tensor) -> Tensor:
