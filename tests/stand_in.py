@@ -1,6 +1,7 @@
 """A stand-in for a GPU. It computes on the CPU, and notes whatever would fail on CUDA or on MPS.
 
-That is an operator that mixes devices, one that torch lists no MPS kernel for, and any float64 tensor.
+That is an operator that mixes devices, one that torch lists no MPS kernel for, any float64 tensor, and the
+work on integers that MPS refuses or rounds in a supported release of torch.
 `install` cannot be undone, so it is for a process of its own.
 """
 
@@ -22,6 +23,8 @@ _CPU = torch.device("cpu")
 _COPIES = {"copy_", "_to_copy", "_copy_from"}
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_"}  # Their indices may be on the CPU.
 _FACTORIES = "arange empty empty_strided eye full ones rand randint randn randperm scalar_tensor zeros"
+# MPS computes these in int32 or float32 (ScatterGather.mm, Sort.mm, UnaryKernel.metal), exactly up to here.
+_NARROWED = {"scatter_add": 2**31, "scatter_reduce": 2**31, "sort": 2**24, "topk": 2**24, "abs": 2**24}
 _LIBRARIES = []
 
 
@@ -46,6 +49,16 @@ def runs_on_mps(name):
 def _note(fault):
     ours = [frame for frame in traceback.extract_stack() if "/src/unhorse/" in frame.filename]
     FAULTS.add(f"{ours[-1].filename}:{ours[-1].lineno}: {fault}" if ours else fault)
+
+
+def _check_integers(family, args, result):
+    values = result[0] if isinstance(result, tuple) else result
+    if family not in _NARROWED or values.is_floating_point():
+        return
+    if family == "scatter_reduce" and args[4] in ("amin", "amax"):
+        _note(f"{family} takes no {args[4]} of integers on MPS before torch 2.13")
+    elif (values.abs() >= _NARROWED[family]).any():
+        _note(f"{family} loses digits of large integers on MPS")
 
 
 def _each(function, value):
@@ -117,6 +130,7 @@ def _run(operator, /, *args, **kwargs):
     if not runs_on_mps(name):
         _note(f"{name} has no MPS kernel")
     result = operator(*_each(unwrapped, args), **{key: _each(unwrapped, kwargs[key]) for key in kwargs})
+    _check_integers(family.rstrip("_"), args, result)
     if torch.Tag.inplace_view in operator.tags:
         return return_and_correct_aliasing(operator, args, kwargs, OnDevice(result))
     return _each(wrapped, result)

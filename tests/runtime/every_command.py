@@ -121,9 +121,11 @@ def pretrained():
 
 
 def planted():
-    """Return what the stand-in notes of three known faults."""
+    """Return what the stand-in notes of five known faults."""
     there = torch.ones(2, device=DEVICE)
     there + torch.ones(2), there.double(), there.take(there.long())
+    whole = there.long()
+    whole.scatter_reduce(0, whole, whole, "amin"), whole.scatter_add(0, whole, whole * 2**30)
     return sorted(stand_in.FAULTS)
 
 

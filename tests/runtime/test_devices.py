@@ -69,6 +69,8 @@ def test_the_stand_in_notices_each_kind_of_fault(found):
     assert found["planted"] == [
         "_to_copy makes float64, which MPS lacks",
         "add.Tensor mixes devices",
+        "scatter_add loses digits of large integers on MPS",
+        "scatter_reduce takes no amin of integers on MPS before torch 2.13",
         "take has no MPS kernel",
     ]
 

@@ -22,3 +22,8 @@ def choose_device(name: str) -> torch.device:
             f"{option('device', name)} is not available here. Use {listed(['auto', *usable])}."
         )
     return torch.device(kind, int(index)) if index else torch.device(kind)
+
+
+def integer_device(device: torch.device) -> torch.device:
+    """Return where to compute on large integers. MPS refuses some such operators, and rounds in others."""
+    return device if device.type == "cuda" else torch.device("cpu")

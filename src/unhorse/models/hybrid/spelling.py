@@ -14,7 +14,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +25,7 @@ from unhorse.data.batches import PAD
 from unhorse.data.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
 from unhorse.data.folding import LEET, lookalikes
 from unhorse.data.tokenizer import UNKNOWN
+from unhorse.runtime.devices import integer_device
 
 _WAYS = 4  # A slot of the index holds this many entries. Any further ones, the least useful, are dropped.
 _LOAD = 1.4  # At this many entries a slot, about 1% are dropped.
@@ -185,11 +186,24 @@ class Speller(nn.Module):
 
     def _find(self, keys: Tensor) -> Tensor:
         """Return each key's word id, or `words` if it has none."""
-        gaps = (keys[..., None] - embedding(keys.fmod(self.slots), self.index)).abs()
+        gaps = (keys[..., None] - embedding(keys % self.slots, self.index)).abs()
         ways = gaps.unbind(-1)  # Reducing so short an axis is several times slower than comparing its parts.
         return reduce(torch.minimum, ways).clamp(max=self.words)
 
+    def _apply(self, move: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        """Move the tables with the network, but only to a device that computes the keys exactly."""
+
+        def moved(table: Tensor) -> Tensor:
+            table = move(table)
+            return table.to(integer_device(table.device))
+
+        return super()._apply(moved, recurse)  # type: ignore[no-untyped-call]
+
     def forward(self, ids: Tensor) -> Words:
+        words = self._read(ids.to(self.index.device))
+        return Words(words.ids.to(ids.device), words.places.to(ids.device))
+
+    def _read(self, ids: Tensor) -> Words:
         letter = self.letter[ids]
         between = before(letter) * _after(letter)
         letter = letter + between * self.inner[ids]
@@ -336,14 +350,14 @@ class Speller(nn.Module):
         rest, base = _after(tail), none + 1
         rarity = (self.rarity[head] + self.rarity[rest]).long()
         halves = least((rarity * base + head) * base + rest, (torch.maximum(head, rest) < none) & (last == 0))
-        front, back = (halves // base).fmod(base), halves.fmod(base)
+        front, back = halves // base % base, halves % base
         is_likelier = (mended == none) | (halves // (base * base) < self.rarity[mended] + _TYPO_COST)
         is_halved = (whole == none) & (back < none) & is_likelier
 
         length = summed(is_new)
         done, own_length = running(is_new, length), length.gather(1, word)
-        head = least(head + (own_length - done) * base, (head < none) & (done >= _SHORTEST)).fmod(base)
-        tail = least(tail + done * base, (tail < none) & (own_length - done >= _SHORTEST - 1)).fmod(base)
+        head = least(head + (own_length - done) * base, (head < none) & (done >= _SHORTEST)) % base
+        tail = least(tail + done * base, (tail < none) & (own_length - done >= _SHORTEST - 1)) % base
         digits = summed(self.digit[ids] * word.clamp(max=1))
         shape = 1 + digits.clamp(max=MOST_DIGITS) * (2 * digits > summed(torch.ones_like(word)))
         whole = first_of(whole, mended)

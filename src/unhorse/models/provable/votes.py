@@ -23,6 +23,7 @@ from torch.nn.functional import embedding, one_hot, pad
 from unhorse.data.batches import PAD
 from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
 from unhorse.models.provable.tokenizers import GAP
+from unhorse.runtime.devices import integer_device
 
 _FIRST, _SECOND = 2, 1  # These are the weights of a word's first two copies.
 _WIDEST_LEAD = 2.0  # Votes lie between -1 and 1.
@@ -49,6 +50,7 @@ class Ballot(NamedTuple):
 
 def nominees(ids: Tensor) -> tuple[Tensor, Tensor]:
     """Return the id that stands for each word, and that token's place."""
+    device, ids = ids.device, ids.to(integer_device(ids.device))
     inside = ((ids != PAD) & (ids != GAP)).long()
     word = (inside * (1 - before(inside))).cumsum(1) * inside  # Column 0 takes the gaps.
     none = _PLACES**2 // 4
@@ -56,7 +58,7 @@ def nominees(ids: Tensor) -> tuple[Tensor, Tensor]:
     start = ids.new_zeros((ids.shape[0], word.max().clamp(min=1) + 1)) + none  # type: ignore[arg-type]
     least = start.scatter_reduce(1, word, keys, "amin")[:, 1:] % none
     places = least % _PLACES
-    return ids.gather(1, places) * (least > 0), places
+    return (ids.gather(1, places) * (least > 0)).to(device), places.to(device)
 
 
 def pair_keys(words: Tensor, vocabulary: int) -> Tensor:
