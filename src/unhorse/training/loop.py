@@ -7,7 +7,6 @@ their starting weights, batches and dropout masks.
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -115,12 +114,15 @@ def run_epoch(
     # At full size from the first step, the adversary can keep the model from ever starting to learn.
     warmup = count if settings.warmup is None else settings.warmup
     timing = Schedule(settings.start or 0, settings.every or 1, warmup).within(count * settings.epochs)
-    for step in islice(steps, so_far.steps, None):
+    for _ in range(so_far.steps):
+        next(steps)
+    while so_far.steps < count:
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             seed_generators(dropout_seed + so_far.steps, state.network.device)
             if objective is not None:
                 adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
                 adversary._schedule, adversary._warns = timing, False  # The result gets a note instead.
+        step = next(steps)  # Making a step may draw random numbers, so it comes after the seeding.
         if adversary is not None:
             adversary.step = epoch * count + so_far.steps
         so_far.steps += 1
@@ -135,7 +137,7 @@ def run_epoch(
             _update_average(state.average, state.network, epoch * count + so_far.steps, deferred)
         if deferred is not None and (so_far.steps % _CHECKPOINT_STEPS == 0 or so_far.steps == count):
             deferred.settle()
-        if so_far.steps % _CHECKPOINT_STEPS == 0:
+        if so_far.steps % _CHECKPOINT_STEPS == 0 and size is None:  # A checkpoint does not hold the size.
             save()
         on_progress(progress)
     state.underway, state.carried = Underway(), {}
