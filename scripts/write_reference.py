@@ -12,7 +12,7 @@ from textwrap import dedent
 from pydantic import BaseModel
 
 import unhorse
-from unhorse.cli.app import own_flags
+from unhorse.cli.app import JSON
 from unhorse.cli.flags import signature_of
 from unhorse.settings.commands import COMMANDS, function_name
 from unhorse.settings.resolving import groups_of
@@ -55,7 +55,7 @@ def commands():
     rows, users = {}, {}
     for command, (kind, _) in COMMANDS.items():
         groups = groups_of(kind)
-        for name, parameter in signature_of(kind, own_flags(kind)).parameters.items():
+        for name, parameter in signature_of(kind, [JSON]).parameters.items():
             row = option_row(parameter)
             rows.setdefault(command, []).append(row)
             users.setdefault(row, (groups.get(name, "Common options"), []))[1].append(command)

@@ -25,7 +25,7 @@ KINDS = ("lstm", "cnn")
 
 def audit(model, rows, **settings):
     with tempfile.TemporaryDirectory() as out:
-        return unhorse.attack(model, rows, out, device="cpu", **settings)
+        return unhorse.attack(model, rows, out, threat="synonyms", device="cpu", **settings)
 
 
 def row_of(name, result):

@@ -23,7 +23,7 @@ def measure(given, name, kind):
     rows = parts["dev" if given.dev else "test"]
     asked = {"target": target, "false_alarms": RATE, "progress": False}
     audit = unhorse.attack(model, rows, threat="all", limit=given.rows, max_queries=500, **asked)
-    left = {threat: 100 * one.robust_accuracy for threat, one in audit.threats.items()}
+    left = {threat: 100 * one.robust_accuracy for threat, one in audit.threats.items() if one.tested}
     goal = Goal(0, model.classes.index(target), audit.threshold)
     caught = goal.decisions(model.probabilities([text for text, _ in rows])) != goal.target
     is_harmless = np.array([label == target for _, label in rows])

@@ -68,7 +68,7 @@ class Trial:
         aim = {"target": HARMLESS[self.name], "threshold": self.threshold} if self.harmless else {}
         limits = {"limit": self.given.limit, "max_queries": self.given.max_queries}
         audit = unhorse.attack(self.model.victim, self.rows, threat=threats, progress=False, **aim, **limits)
-        scores = {name: one.robust_accuracy for name, one in audit.threats.items()}
+        scores = {name: one.robust_accuracy for name, one in audit.threats.items() if one.tested}
         return {name: 100 * score for name, score in ({"none": audit.clean_accuracy} | scores).items()}
 
 

@@ -125,7 +125,9 @@ def on_all_reviews(given, out, settings):
     predicted = [one.label for one in unhorse.predict(model, test.texts).predictions]
     right = np.equal(predicted, test.labels).tolist()
     sample = audited(len(rows))
-    audit = unhorse.attack(model, [rows[row] for row in sample], scratch / "audit", max_queries=500, **quiet)
+    audit = unhorse.attack(
+        model, [rows[row] for row in sample], scratch / "audit", threat="synonyms", max_queries=500, **quiet
+    )
     fooled = {one.original for one in audit.examples}
     survived = [right[row] and test.texts[row] not in fooled for row in sample]
     write_atomically(out, json.dumps({"dev": fitted.dev_accuracy, "right": right, "survived": survived}))

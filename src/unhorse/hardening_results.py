@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from unhorse.results import AdversarialExample, Epoch, Interval, Record, RunResult, Verdict
+from unhorse.results import AdversarialExample, Epoch, Interval, Record, RunResult, Triviality, Verdict
 
 HARDENED = "hardened"
 
@@ -66,6 +66,8 @@ class Hardening(RunResult):
     """Whether the hardened model holds better under attack than the one `before`."""
     withheld: str | None
     """Why there is no verdict although one of the two leads."""
+    trivial: Triviality | None = None
+    """Why the hardened model learnt nothing, if so."""
     summary: list[str]
     before: str
     """The name of the model that stands for no hardening."""
@@ -74,6 +76,8 @@ class Hardening(RunResult):
     """Hardened minus before, in the run's metric on all clean test rows."""
     recall_difference: Interval | None
     """The same in recall, where there is a target."""
+    false_alarms_difference: Interval | None = None
+    """The same in false alarms."""
     robustness: Scorecard
     target: str | None
     threshold: float | None
@@ -85,3 +89,7 @@ class Hardening(RunResult):
     still_fooling: AdversarialExample | None
     epochs: list[Epoch]
     best_epoch: int
+
+    @property
+    def is_worth_serving(self) -> bool:
+        return self.trivial is None and self.verdict != "worse"

@@ -566,6 +566,11 @@ class Counts(Record):
     """Texts that the model got right, and in which nothing may change."""
     skipped: int = 0
 
+    @property
+    def tested(self) -> bool:
+        """Whether there was something to change, unless the model got no text right to begin with."""
+        return bool(self.fooled or self.robust or not self.unchangeable)
+
 
 class Remaining(Record):
     """The accuracy that is left if only examples within the limit count."""
@@ -596,9 +601,9 @@ class ThreatFigures(Record):
 
     budget: str
     """How much the threat may change, in words."""
-    robust_accuracy: float
-    """The share of the texts that stay right under this threat."""
-    robust_interval: Interval
+    robust_accuracy: float | None
+    """The share of the texts that stay right under this threat, or None if it had nothing to change."""
+    robust_interval: Interval | None
     counts: Counts
     mean_edits: float | None
     mean_characters: float | None
@@ -607,6 +612,10 @@ class ThreatFigures(Record):
     example: AdversarialExample | None
     immune: bool = False
     """Whether this threat provably cannot fool the model, on any text."""
+
+    @property
+    def tested(self) -> bool:
+        return self.counts.tested
 
 
 class Reliance(Record):
@@ -625,6 +634,8 @@ class AuditedRow(Record):
 class Change(Record):
     """This audit against an earlier one, on the texts and threats that they share."""
 
+    MOST_MISSING: ClassVar = 0.1
+
     audit: str
     verdict: Verdict
     difference: Interval
@@ -632,6 +643,8 @@ class Change(Record):
     average: Interval | None = None
     """The same on average over no attack and each threat. It moves even where every worst case is lost."""
     texts: int
+    missing: int = 0
+    """The earlier audit's texts that the data lacks, or that could not be attacked now."""
     fixed: list[int]
     worse: list[int]
     """These are the rows that hold now and did not then, and the reverse."""
@@ -644,6 +657,10 @@ class Change(Record):
     false_alarms_then: float | None
     more_false_alarms: bool
     """Whether the false alarms are now above the earlier audit's interval."""
+
+    @property
+    def too_many_missing(self) -> bool:
+        return self.missing > self.MOST_MISSING * (self.texts + self.missing)
 
 
 class AuditFigures(CleanSkill):
@@ -693,5 +710,11 @@ class Audit(AuditFigures, Provenance):
     """The settings that the user gave, which an audit with this one as its baseline takes over."""
     total_queries: int | None = None
     """The number of texts that the user's own function was sent."""
+    advice: str | None = None
+    """What to do about the texts that fooled the model."""
     cure: str | None = None
-    """A command that trains a model against what was found."""
+    """The command that the advice leads up to, if any."""
+    passed: bool | None = None
+    """Whether the audit clears its gate: `fail_under`, `max_false_alarms` and `baseline`, if any is given."""
+    failures: list[str] = []
+    """Every reason why it does not."""

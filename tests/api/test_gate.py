@@ -1,8 +1,12 @@
 """`attack --fail-under` and `certify` on models that ignore the text, and on real ones."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
+from filters import by_words, hams, spams
+from messages import made_up_messages
 
 import unhorse
 from unhorse.cli.app import run
@@ -72,8 +76,7 @@ def test_a_real_model_passes_although_the_attack_takes_it_below_the_majority_cla
         ("always_spam", 0.99, 1, 1),
         ("nearly_always", 0.01, 1, 0.975),
         ("coin", 0.4, 1, 0.5),
-        ("jumpy", 0.9, 1, 0.2),
-        ("jumpy", 0.8, 0, 0.2),  # It is less accurate than the majority class, as detectors often are.
+        ("jumpy", 0.6, 1, 0.2),
         ("sound", 0.99, 0, 0),
     ],
 )
@@ -82,6 +85,48 @@ def test_with_a_target_the_gate_looks_at_false_alarms(gate, model, least, status
     assert result["robust_accuracy"] >= least
     assert (found, result["false_alarms"], "false alarms" in err) == (status, false_alarms, bool(status))
     assert result["skipped"] == {"already of the target class": 40}
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        (
+            ("--max-false-alarms", 0.2),
+            0,
+        ),  # It is less accurate than the majority class, as detectors often are.
+        (("--max-false-alarms", 0.19), 1),
+        (("--false-alarms", 0.2), 0),
+        (("--threshold", 0.5), 1),
+    ],
+)
+def test_the_ceiling_on_false_alarms_follows_what_was_asked(gate, flags, status):
+    found, result, _ = gate("jumpy", mail(4, 40), 0.9, "--target", "ham", *flags)
+    assert (found, result["false_alarms"], result["passed"]) == (status, 0.2, not status)
+
+
+@pytest.mark.parametrize(("own_rate", "passed"), [(0.01, False), (0.25, True), (None, False)])
+def test_the_ceiling_follows_the_rate_that_a_models_threshold_was_set_for(hardened, own_rate, passed):
+    model, rows = unhorse.load(hardened[1] / "model"), made_up_messages(300, seed=1)
+    assert model.false_alarms == 0.1
+    harm = model.probabilities([text for text, label in rows if label == "ham"])[:, 1]
+    model = replace(model, threshold=float(np.quantile(harm, 0.7)), false_alarms=own_rate)
+    audit = unhorse.attack(model, rows, threat="case", limit=10, fail_under=0.6, progress=False)
+    assert (audit.false_alarms, audit.robust_recall) == (pytest.approx(0.3, abs=0.02), 1)
+    assert (audit.passed, len(audit.failures)) == (passed, not passed)
+
+
+def test_python_has_the_same_gate_and_a_stored_audit_meets_each_new_bar(tmp_path):
+    def audit(**gate):
+        return unhorse.attack(by_words, spams(9) + hams(8), tmp_path, threat="case", progress=False, **gate)
+
+    assert (audit().passed, audit(fail_under=1).passed) == (None, True)
+    lost = unhorse.attack(by_words, spams(9) + hams(8), threat="leet", fail_under=0.6, progress=False)
+    assert (lost.passed, lost.failures) == (
+        False,
+        ["Accuracy under attack is 0.4706, below --fail-under 0.6."],
+    )
+    with pytest.raises(unhorse.UnhorseError, match="`fail_under` cannot be 60"):
+        audit(fail_under=60)
 
 
 @pytest.mark.parametrize("flags", [(), ("--target", "ham")])

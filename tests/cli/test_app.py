@@ -70,6 +70,8 @@ def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):
         tmp_path / "o",
         "--label-map",
         "yes=1",
+        "--threat",
+        "synonyms",
     ]
     status, out, err = cli(*command, "--json", "--fail-under", "0.51")
     result = json.loads(out)
@@ -87,7 +89,15 @@ def test_attack_as_a_gate_on_a_function_in_a_file(cli, write_csv, tmp_path):
 def test_a_gate_fails_when_nothing_was_attacked(cli, compared, write_csv, tmp_path):
     data = write_csv(tmp_path / "d.csv", [("witty", "good"), ("lazy", "bad")])
     status, _, err = cli(
-        "attack", compared[1] / "nbsvm", data, "--out", tmp_path / "o", "--fail-under", "0.1"
+        "attack",
+        compared[1] / "nbsvm",
+        data,
+        "--out",
+        tmp_path / "o",
+        "--fail-under",
+        "0.1",
+        "--preset",
+        "strict",
     )
     assert (status, "Too few texts were attacked" in err) == (1, True)
 

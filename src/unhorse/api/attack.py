@@ -1,17 +1,20 @@
 """`unhorse attack`."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from unhorse.api.advice import advice_on
 from unhorse.api.command import command
 from unhorse.attacks.assembly import all_rows, sampled, with_defaults
 from unhorse.attacks.audit.auditor import Auditor, NothingTestedError
 from unhorse.attacks.audit.baseline import Baseline
 from unhorse.attacks.audit.harmless import rows_wanted
 from unhorse.attacks.audit.pacing import counted_in
-from unhorse.attacks.audit.threats import check_use, own_threats, spelt
+from unhorse.attacks.audit.threats import check_use, default_threats, own_threats, spelt
+from unhorse.attacks.classes import class_number
 from unhorse.attacks.meter import Meter
 from unhorse.attacks.runner import LabelledText
 from unhorse.attacks.targets import (
@@ -31,15 +34,17 @@ from unhorse.experiments.folder import RunFolder, run_folder, stored_result
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
 from unhorse.files import digest_of, user_path
+from unhorse.migrations import audit_defaults_in, false_alarms_asked_of
 from unhorse.models.neural import NeuralClassifier
 from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.audit_summary import summarise_audit
+from unhorse.report.gate import gate_failures
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import Attempt, Audit
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
-from unhorse.settings.audit import CONTEXTUAL, USUAL_THREATS, AuditSettings
+from unhorse.settings.audit import CONTEXTUAL, SYNONYMS_ALONE, AuditSettings, GateSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
@@ -53,15 +58,19 @@ def attack(options: AttackOptions) -> Audit:
     `model` may also be what `load` returns, a function from texts to probabilities, scores or labels, or a
     scikit-learn classifier. A `threat` may be a function from a text to its evasive versions. `label_map` may
     be a dict from the data's labels to the model's classes. With `out`, the examples and a report are kept
-    there, and the same call again resumes or returns the stored result.
+    there, and the same call again resumes or returns the stored result. With `fail_under` or `baseline`,
+    the result says whether the audit `passed`, and lists its `failures`.
     """
     if isinstance(fitted := getattr(options.model, "model_", None), NeuralClassifier):
         options = options.model_copy(update={"model": fitted})  # It holds a `TextClassifier`'s threshold.
     baseline = _baseline(options)
     given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
-    own = own_threats(given.get("threat", ()))
+    if options.out is not None:
+        given = audit_defaults_in(user_path(options.out)) | given
+    given = {"threat": default_threats(given)} | given
+    own = own_threats(given["threat"])
     mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
-    stored_with = _stored_with(model, given)
+    stored_with = _stored_with(model, given, mapping)
     given |= stored_with
     reader = replace(Reader(**reading_options(options)), task=options.task or task_read_by(model))
     reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
@@ -77,6 +86,10 @@ def attack(options: AttackOptions) -> Audit:
     auditor = Auditor(victim, target.classes, aim, asked, choose_device(options.device), own, meter, baseline)
     rows, harmless, left_out = _rows(reading, target, auditor)
     auditor.check(rows, harmless)
+    gate = options.part(GateSettings)
+    if gate.max_false_alarms is not None and not harmless:
+        raise UnhorseError("`--max-false-alarms` needs `--target`, and rows of that class in the data.")
+    own_rate = _own_rate(options.model, model, asked, uses_threshold="threshold" in stored_with)
     settings = with_defaults(asked, victim)
     threats = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
     hashes = {
@@ -89,7 +102,7 @@ def attack(options: AttackOptions) -> Audit:
     others = {"label_map": target.numbers, "group_column": options.group_column}
     identity = Identity.of(
         "attack", hashes, settings.model_dump() | others, options.model_copy(update=dict(asked))
-    )
+    ).with_optional({"hash.answers": target.further_digest})
     with (
         run_folder(options.out, identity) as folder,
         evaluating(model),
@@ -101,7 +114,7 @@ def attack(options: AttackOptions) -> Audit:
             notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
-            return _replayed(stored, auditor, rows, folder)
+            return _replayed(stored, auditor, rows, folder, lambda audit: _gated(audit, gate, own_rate))
         auditor.prepared  # noqa: B018 (A bad file of substitutes must leave no folder behind.)
         with folder.claimed(), progress, _freed_if_hopeless(folder), counted_in(meter, folder.work):
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
@@ -121,6 +134,14 @@ def attack(options: AttackOptions) -> Audit:
                 "queries_per_second": options.queries_per_second,
                 "out": str(folder.path) if folder.kept else None,
             }
+            advice, cure = advice_on(
+                figures,
+                asked.model_copy(update={"false_alarms": asked.false_alarms or own_rate}),
+                model,
+                str(name) if name else None,
+                reading.task,
+                str(folder.path) if folder.kept else None,
+            )
             result = Audit(
                 **dict(figures),
                 summary=summarise_audit(figures, settings),
@@ -130,11 +151,13 @@ def attack(options: AttackOptions) -> Audit:
                 # A later audit against this one must take its own model's threshold.
                 given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
                 total_queries=meter.spent or None,
-                cure=_cure(asked) if figures.counts.fooled and reading.task != REGRESSION else None,
+                advice=advice,
+                cure=cure,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
                 notes=notes + target.notes + cautions,
             )
+            result = _gated(result, gate, own_rate)
             if folder.kept:
                 write_report(result, folder.path, replace=True)
             folder.finish(result)
@@ -149,23 +172,38 @@ def _baseline(options: AttackOptions) -> Baseline | None:
         raise UnhorseError(f"{given} is also `--out`. Name a new folder for this audit.")
     if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
         raise UnhorseError(f"{given} holds no finished audit. Name the `--out` folder of an earlier attack.")
-    return Baseline(options.baseline, audit)
+    return Baseline(options.baseline, audit, options.limit)
 
 
-def _stored_with(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+def _stored_with(model: Any, given: dict[str, Any], mapping: Mapping[str, str]) -> dict[str, Any]:
     """Return the threshold and target that a model of ours was stored with, unless others are asked for."""
     if not isinstance(model, NeuralClassifier) or model.threshold is None:
         return {}
-    if str(given.get("target", model.target)).casefold() != str(model.target).casefold():
-        return {}
+    target = str(given.get("target", model.target))
+    number = class_number(mapping.get(target, target), model.classes, by_number=target in mapping)
     if given.keys() & {"threshold", "false_alarms"}:
-        return {"target": model.target}
-    return {"target": model.target, "threshold": model.threshold}
+        return {} if "target" in given else {"target": target}
+    if number is None or model.classes[number] == model.target:
+        return {"target": target, "threshold": model.threshold}
+    if len(model.classes) == 2:  # This is the same decision, seen from the other class.
+        return {"target": target, "threshold": math.nextafter(1 - model.threshold, 1)}
+    raise UnhorseError(
+        f"The model's threshold is for {option('target', model.target)}. For another target, give "
+        "`--threshold` or `--false-alarms` too."
+    )
+
+
+def _own_rate(given: Any, model: Any, asked: AuditSettings, *, uses_threshold: bool) -> float | None:
+    """Return the rate of false alarms that `harden` set the model's thresholds for, if those are in use."""
+    if not isinstance(model, NeuralClassifier) or not (uses_threshold or asked.threshold is None):
+        return None
+    folder = as_path(given)
+    return model.false_alarms or (false_alarms_asked_of(folder) if folder else None)
 
 
 def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
     """Return the settings that were asked for. A threshold on a file of one class needs no target named."""
-    given = given | ({"threat": list(map(spelt, given["threat"]))} if "threat" in given else {})
+    given = given | {"threat": list(map(spelt, given["threat"]))}
     labels = list(reading.examples.class_counts())
     if (deciding := given.keys() & {"threshold", "false_alarms"}) and "target" not in given:
         if len(labels) > 1 or "false_alarms" in deciding:
@@ -189,7 +227,10 @@ def _target(
     if asked.tolerance is not None and reading.task != REGRESSION:
         raise UnhorseError("`--tolerance` is for a regression. Leave it out.")
     if TASKS[reading.task].exclusive and task_read_by(model) is None:
-        target = target_of(options.model, model, reading.examples, mapping, asked.target, meter)
+        decides = asked.threshold is None and asked.false_alarms is None
+        target = target_of(
+            options.model, model, reading.examples, mapping, asked.target, meter, decides=decides
+        )
     else:
         target, reading = target_without_classes(options.model, model, reading, mapping, asked)
     if not target.victim.is_foreign and (meter.total or meter.per_second):
@@ -226,30 +267,35 @@ def _rows(
 
 def _repeating(asked: AuditSettings) -> dict[str, Any]:
     """Return the arguments that ask for these settings. Other threats heed a share only if it is given."""
-    arguments = asked.model_dump(exclude_defaults=True)
-    if "threat" in arguments and "max_changed" in asked.model_fields_set:
+    arguments = {"threat": asked.threat} | asked.model_dump(exclude_defaults=True)
+    if asked.threat != SYNONYMS_ALONE and "max_changed" in asked.model_fields_set:
         arguments["max_changed"] = asked.max_changed
     if any(name.startswith("<") for name in asked.threat):
         arguments["threat"] = ...
     return arguments
 
 
-def _cure(asked: AuditSettings) -> str | None:
-    """Return the command that trains against the threats. It knows nothing of synonyms alone."""
-    if asked.threat == USUAL_THREATS:
-        return None
-    deciding = {"target": asked.target, "false_alarms": asked.false_alarms}
-    return command_for("harden", {"data": "TRAINING_DATA", "out": "hardened", **deciding})
+def _gated(audit: Audit, gate: GateSettings, own_rate: float | None) -> Audit:
+    failures = gate_failures(audit, gate, own_rate)
+    has_gate = audit.baseline or gate.model_dump(exclude_none=True)
+    return audit.model_copy(update={"passed": not failures if has_gate else None, "failures": failures})
 
 
-def _replayed(stored: Audit, auditor: Auditor, rows: list[LabelledText], folder: RunFolder) -> Audit:
-    if stored.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
-        stored = stored.model_copy(update=dict(auditor.skill(rows, stored.counts.fooled)))
-        if stored.trivial:
-            stored = stored.model_copy(update={"summary": summarise_audit(stored, stored.settings)})
-            write_report(stored, folder.path, replace=True)
-    write_report(stored, folder.path, replace=False)
-    return stored
+def _replayed(
+    stored: Audit,
+    auditor: Auditor,
+    rows: list[LabelledText],
+    folder: RunFolder,
+    gated: Callable[[Audit], Audit],
+) -> Audit:
+    audit = stored
+    if audit.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
+        audit = audit.model_copy(update=dict(auditor.skill(rows, audit.counts.fooled)))
+        if audit.trivial:
+            audit = audit.model_copy(update={"summary": summarise_audit(audit, audit.settings)})
+    audit = gated(audit)
+    write_report(audit, folder.path, replace=audit != stored)
+    return audit
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from unhorse.attacks.meter import Meter, OutOfBudget
 from unhorse.attacks.queries import Floats
 from unhorse.attacks.runner import MUST_HOLD, RECHECKS
 from unhorse.attacks.victims import Victim, VictimError
-from unhorse.data.examples import NO_LABEL, Examples, LabelSet, as_texts, names_in
+from unhorse.data.examples import NO_LABEL, Examples, LabelSet, apply_edits, as_texts, names_in
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
@@ -38,7 +38,12 @@ from unhorse.problems.regression import Regression, tolerance_note
 from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.settings.audit import AuditSettings
 
-_SAMPLE = 5
+_SAMPLE, _FURTHER_TEXTS, _DECISIONS_CHECKED = 5, 50, 500
+_LEET = {"e": "3", "i": "1", "o": "0"}
+_FOLLOWS_PREDICT = (
+    "The model's predict does not always give the likeliest class, so the audit goes by predict. Each "
+    "probability that it shows is the mean of the model's score and its decision, as 0 or 1."
+)
 _NOISY = (
     "The model gives the same text different probabilities from call to call. Its prediction is the mean of "
     f"{RECHECKS} answers, and an example counts only if at least {MUST_HOLD} of {RECHECKS} further answers "
@@ -57,6 +62,8 @@ class Target:
     has_scores: bool = True
     """Whether its probabilities are graded. Bare labels and booleans give only 0 and 1."""
     later_notes: Callable[[], list[str]] = list
+    further_digest: str | None = None
+    """A hash of more answers, where those behind the `digest` are all 0 or 1 and so fit many models."""
 
     @property
     def notes(self) -> list[str]:
@@ -123,18 +130,20 @@ def target_of(
     mapping: Mapping[str, str],
     harmless: str | None = None,
     meter: Meter | None = None,
+    *,
+    decides: bool = True,
 ) -> Target:
     """Make the victim from what `open_model` made of `given`.
 
     `mapping` takes labels to its classes, and `harmless` is the target. Every text that is sent to the
-    user's own model goes through the `meter`.
+    user's own model goes through the `meter`. The model `decides` unless the audit has a threshold.
     """
     labels = Labels.of(list(examples.class_counts()), mapping, harmless)
     if isinstance(model, NeuralClassifier | NBSVM):
         target = _opened_target(given, model, examples, labels)
     else:
         try:
-            target = _foreign_target(given, model, examples, labels, meter or Meter())
+            target = _foreign_target(given, model, examples, labels, meter or Meter(), decides=decides)
         except OutOfBudget:
             raise UnhorseError(
                 "`--total-queries` ran out on the first texts, which show how the model answers. Allow more."
@@ -239,7 +248,9 @@ def _with_classes(
     )
 
 
-def _foreign_target(given: Any, model: Any, examples: Examples, labels: Labels, meter: Meter) -> Target:
+def _foreign_target(
+    given: Any, model: Any, examples: Examples, labels: Labels, meter: Meter, *, decides: bool
+) -> Target:
     reference = given if _names_function(given) else None
     foreign = ForeignModel(model, reference, meter)
     probe = Probe(foreign, examples, spread(examples.texts, _SAMPLE))
@@ -250,7 +261,48 @@ def _foreign_target(given: Any, model: Any, examples: Examples, labels: Labels, 
             fingerprint = _fingerprint(victim, model, [victim.read(parts) for parts in probe.repeats])
     digest = f"{fingerprint}{digest_of(source_file(reference)) if reference else ''}{form.key}"
     classes, notes = form.classes, foreign.notes + form.classes.notes
-    return Target(victim, classes.names, classes.numbers, digest, notes, form.has_scores, form.later_notes)
+    if decides and foreign.decider:
+        trials = spread(examples.texts, _SAMPLE if meter.total else _DECISIONS_CHECKED)
+        victim.follows_predict = _has_threshold(model) or _overrules_scores(victim, trials)
+    if victim.follows_predict:
+        digest, notes = f"{digest} {_digest(victim.probabilities(trials))}", [*notes, _FOLLOWS_PREDICT]
+    further = None
+    if probe.repeats and fingerprint and not victim.is_noisy and _are_sure(victim.read(probe.repeats[0])):
+        further = _further_digest(victim, examples, meter)
+    return Target(
+        victim, classes.names, classes.numbers, digest, notes, form.has_scores, form.later_notes, further
+    )
+
+
+def _are_sure(probabilities: Floats) -> bool:
+    return bool(np.isin(probabilities.round(3), (0, 1)).all())
+
+
+def _further_digest(victim: Victim, examples: Examples, meter: Meter) -> str | None:
+    """Hash the answers on more texts, each also disguised, since two filters differ most on those."""
+    affordable = _FURTHER_TEXTS if meter.total is None else min(_FURTHER_TEXTS, meter.total // 100)
+    plain = spread(examples.texts, affordable) if affordable else []
+    disguised = [
+        apply_edits(text, [(at, at + 1, _LEET[sign]) for at, sign in enumerate(text) if sign in _LEET])
+        for text in plain
+    ]
+    with suppress(VictimError):
+        return _digest(victim.probabilities(plain + disguised)) if plain else None
+    return None
+
+
+def _has_threshold(model: Any) -> bool:
+    """Say whether the model is, or holds, one of scikit-learn's classifiers with a threshold."""
+    parts = model.get_params(deep=True).values() if hasattr(model, "get_params") else ()
+    return any(hasattr(part, "response_method") for part in (model, *parts))
+
+
+def _overrules_scores(victim: ForeignVictim, texts: list[str]) -> bool:
+    """Say whether the model's `predict` gives one of these texts another class than the likeliest."""
+    try:
+        return not np.array_equal(victim.decisions(texts), victim.probabilities(texts).argmax(1))
+    except VictimError:
+        return False
 
 
 def _fingerprint(victim: Victim, model: Any, repeats: list[Floats]) -> str:
@@ -261,7 +313,11 @@ def _fingerprint(victim: Victim, model: Any, repeats: list[Floats]) -> str:
     victim.is_noisy = not agreeing.all()
     if agreeing.mean(0).min() < 0.5:
         return f"noisy {getattr(model, '__qualname__', type(model).__qualname__)} "
-    return hashlib.sha256(usual.round(3).tobytes()).hexdigest()[:16]
+    return _digest(usual)
+
+
+def _digest(probabilities: Floats) -> str:
+    return hashlib.sha256(probabilities.round(3).tobytes()).hexdigest()[:16]
 
 
 def label_mapping(given: Mapping[Any, Any] | Sequence[str] | None) -> dict[str, str]:

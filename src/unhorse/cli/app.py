@@ -18,20 +18,14 @@ from unhorse.errors import GateError, UnhorseError
 from unhorse.report.plain import plain
 from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.settings.commands import COMMANDS, AttackOptions, function_name
+from unhorse.settings.commands import COMMANDS, function_name
 
 _HELP = {
     "unhorse": "Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
     "Example: unhorse compare reviews.csv --out run/",
     "lm": "Train, score and compare language models.\n\nExample: unhorse lm train corpus.txt --out lm/",
 }
-_JSON = own_flag("json", bool, False, "Print the result as JSON, alone on standard output.")
-_GATE = own_flag(
-    "fail_under",
-    float | None,
-    None,
-    "Exit with status 1 if the accuracy or recall under attack is below this fraction.",
-)
+JSON = own_flag("json", bool, False, "Print the result as JSON, alone on standard output.")
 
 
 def build_app() -> App:
@@ -49,31 +43,21 @@ def build_app() -> App:
     return app
 
 
-def own_flags(kind: type) -> list[inspect.Parameter]:
-    """Return a command's flags that its Python function lacks."""
-    return [_GATE, _JSON] if kind is AttackOptions else [_JSON]
-
-
 def _function_for(command: str) -> Callable[..., None]:
     kind = COMMANDS[command][0]
 
-    def function(*positional: Any, json: bool = False, fail_under: float | None = None, **given: Any) -> None:
-        from unhorse.report.audit_summary import gate_failure, regression
+    def function(*positional: Any, json: bool = False, **given: Any) -> None:
         from unhorse.report.terminal import print_result
 
-        if fail_under is not None and not 0 <= fail_under <= 1:
-            raise UnhorseError(f"`--fail-under` is a fraction, such as 0.6, and cannot be {fail_under:g}.")
         given |= dict(zip(kind.public_fields(), positional, strict=False))
         with redirect_stdout(sys.stderr):  # The user's own model may print.
             result = getattr(unhorse, function_name(command))(**given)
         print_result(result, given.get("out") or given.get("folder"), json=json)
-        if fail_under is not None and (failure := gate_failure(result, fail_under)):
-            raise GateError(failure)
-        if given.get("baseline") and (failure := regression(result)):
-            raise GateError(failure)
+        if failures := getattr(result, "failures", None):
+            raise GateError(" ".join(failures))
 
     function.__doc__ = inspect.getdoc(kind)
-    function.__signature__ = signature_of(kind, own_flags(kind))  # type: ignore[attr-defined]
+    function.__signature__ = signature_of(kind, [JSON])  # type: ignore[attr-defined]
     function.__annotations__ = {
         name: p.annotation for name, p in inspect.signature(function).parameters.items()
     }

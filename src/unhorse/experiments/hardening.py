@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from unhorse.experiments.designs import Design, baseline_fits
 from unhorse.experiments.folder import RunFolder
 from unhorse.hardening_results import HARDENED, Hardening
-from unhorse.report.hardening_summary import summarise_hardening, threshold_notes
+from unhorse.report.hardening_summary import rough_threshold, summarise_hardening, too_few_for_threshold
 from unhorse.report.progress import Progress
 from unhorse.results import Provenance, Record
 from unhorse.runtime.pools import Pool
@@ -64,22 +64,26 @@ class HardenedArms(Design):
         model = task.hardened(arms[_MODEL])
         stopped, still_fooling = judge.examples(model)
         notes = list(own.attacked.out_of_queries)
+        warnings = []
         if evaluation.target is not None:
             rows, rate = evaluation.splits.dev.labels.count(evaluation.target), evaluation.false_alarms
-            notes += threshold_notes(
-                rows, rows_wanted(rate), rate, rate_to_expect(rows, rate) if rank_for(rows, rate) else None
-            )
+            if not rank_for(rows, rate):
+                warnings.append(too_few_for_threshold(rows, rows_wanted(rate), rate))
+            elif rows < rows_wanted(rate):
+                notes.append(rough_threshold(rows, rows_wanted(rate), rate_to_expect(rows, rate)))
         result = composed(
             Hardening,
             run,
             **task.record(run.model_copy(update={"notes": notes}), arms[_MODEL]),
             verdict=scorecard.verdict,
             withheld=withheld,
+            trivial=judge.triviality(HARDENED),
             summary=[],
             before=judge.before,
             models={name: judge.figures(name) for name in models},
             clean_difference=judge.clean_difference(),
-            recall_difference=judge.recall_difference(),
+            recall_difference=judge.caught_difference(harmful=True),
+            false_alarms_difference=judge.caught_difference(harmful=False),
             robustness=scorecard,
             target=evaluation.target,
             threshold=model.threshold,
@@ -89,4 +93,4 @@ class HardenedArms(Design):
             epochs=own.epochs,
             best_epoch=own.best_epoch,
         )
-        return result.model_copy(update={"summary": summarise_hardening(result)})
+        return result.model_copy(update={"summary": summarise_hardening(result, warnings)})

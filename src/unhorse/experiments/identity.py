@@ -49,8 +49,11 @@ class Identity:
 
     def with_commits(self, commits: Mapping[str, str]) -> "Identity":
         """Add the commits of hub models. A stored run that has none for a model still matches."""
-        keys = {f"commit.{name}": commit for name, commit in commits.items()}
-        return Identity({**self.values, **keys}, self.defaults.union(keys))
+        return self.with_optional({f"commit.{name}": commit for name, commit in commits.items()})
+
+    def with_optional(self, values: Mapping[str, object]) -> "Identity":
+        """Add values that count as a difference only where the stored run has them too."""
+        return Identity({**self.values, **values}, self.defaults.union(values))
 
     def differences(self, stored: Mapping[str, object]) -> list[str]:
         """Describe how this run differs from the stored one."""
@@ -79,6 +82,8 @@ def _described(key: str) -> str:
     hashed = f"the {name.replace('victim', 'model')}" if name in _MAIN_INPUTS else option(name)
     if key == "hash.groups":
         hashed = f"the rows' groups, as {option('group_column')} and near-duplicates make them,"
+    if key == "hash.answers":
+        hashed = "the model's answers"
     phrases = {
         "commit": f"the hub's commit of {name}",
         "command": "the command",
@@ -109,6 +114,8 @@ def from_version_1(stored: Mapping[str, Any]) -> dict[str, object]:
             identity[key] = {setting: _dimension(spelt) for setting, spelt in dimensions}
         else:
             identity[name] = value
+    if identity.get("command") == "attack":
+        identity["setting.threat"] = ["synonyms"]
     return identity
 
 

@@ -3,10 +3,11 @@
 import math
 
 from unhorse import results
-from unhorse.report.summary import MUCH_UNTESTED, TRIVIALITIES, majority_sentence, triviality_notes
-from unhorse.settings.audit import ALL, CONTEXTUAL, USUAL_THREATS, AuditSettings
+from unhorse.report.summary import MUCH_UNTESTED, majority_sentence, triviality_notes
+from unhorse.settings.audit import ALL, CONTEXTUAL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
-from unhorse.stats.metrics import percent, points
+from unhorse.stats.metrics import ACCURACY, percent
+from unhorse.stats.verdict import verdict_of
 
 _WORST_NAMED = 3
 
@@ -20,11 +21,7 @@ def summarise_audit(figures: results.AuditFigures, settings: AuditSettings) -> l
     trivial, tested = triviality_notes(figures.trivial), figures.counts.fooled + figures.counts.robust
     return [
         *([*trivial, headline] if tested else [headline, *trivial]),
-        *(
-            change_sentences(figures.baseline, measure_of(figures), figures.false_alarms)
-            if figures.baseline
-            else ()
-        ),
+        *_against_baseline(figures),
         *_worst_threats(figures),
         *_yardsticks(figures, settings),
         *others,
@@ -53,34 +50,44 @@ def _yardsticks(figures: results.AuditFigures, settings: AuditSettings) -> list[
 
 
 def _worst_threats(figures: results.AuditFigures) -> list[str]:
-    alone = {name: one for name, one in figures.threats.items() if name != ALL and one.counts.fooled}
+    fooling = {name: one for name, one in figures.threats.items() if name != ALL and one.counts.fooled}
+    alone = {name: one.robust_accuracy or 0 for name, one in fooling.items()}
     if len(figures.threats) < 2 or not alone:
         return []
-    worst = sorted(alone, key=lambda name: alone[name].robust_accuracy)[:_WORST_NAMED]
-    named = listed([f"{name} ({percent(alone[name].robust_accuracy)})" for name in worst], "and")
+    worst = sorted(alone, key=alone.__getitem__)[:_WORST_NAMED]
+    named = listed([f"{name} ({percent(alone[name])})" for name in worst], "and")
     return [f"Of the threats by themselves, {measure_of(figures)} is lowest under {named}."]
 
 
-def change_sentences(change: results.Change, measure: str, false_alarms: float | None) -> list[str]:
+def _against_baseline(figures: results.AuditFigures) -> list[str]:
+    if (change := figures.baseline) is None:
+        return []
+    sentence = change_sentence(change, measure_of(figures))
+    if change.missing:
+        sentence += f" Further texts of the baseline that could not be compared: {change.missing:,}."
+    alarms = [false_alarms_sentence(change, figures.false_alarms)] if change.more_false_alarms else []
+    return [sentence, *alarms]
+
+
+def change_sentence(change: results.Change, measure: str) -> str:
+    """Lead with the difference that decided the verdict."""
     opening = {"better": "Better than", "worse": "Worse than", "undecided": "No clear change from"}
-    difference = change.difference
-    sentences = [
-        f"{opening[change.verdict]} the baseline: {measure} under attack moves by {points(difference.mean)} "
-        f"points (95% interval {points(difference.low)} to {points(difference.high)}). Of {change.texts:,} "
-        f"texts, {len(change.fixed):,} were fixed and {len(change.worse):,} got worse. Of its "
+    moves = [f"{measure} under attack moves by {ACCURACY.show_change(change.difference)}"]
+    if change.average:
+        average = f"on average over no attack and each threat, {measure} moves by "
+        moves.append(average + ACCURACY.show_change(change.average))
+    if verdict_of(change.difference) != change.verdict:
+        moves.reverse()
+    others = "".join(f" {move[0].upper()}{move[1:]}." for move in moves[1:])
+    return (
+        f"{opening[change.verdict]} the baseline: {moves[0]}.{others} Of {change.texts:,} texts, "
+        f"{len(change.fixed):,} were fixed and {len(change.worse):,} got worse. Of its "
         f"{change.replayed:,} examples, the model is still fooled by {change.still_fooling:,}."
-    ]
-    if average := change.average:
-        sentences[0] += (
-            f" On average over no attack and each threat, it moves by {points(average.mean)} points (95% "
-            f"interval {points(average.low)} to {points(average.high)})."
-        )
-    if change.more_false_alarms:
-        sentences.append(
-            f"False alarms rose from {percent(change.false_alarms_then or 0)} to "
-            f"{percent(false_alarms or 0)}."
-        )
-    return sentences
+    )
+
+
+def false_alarms_sentence(change: results.Change, now: float | None) -> str:
+    return f"False alarms rose from {percent(change.false_alarms_then or 0)} to {percent(now or 0)}."
 
 
 def scorecard_rows(audit: results.AuditFigures) -> list[tuple[str, results.ThreatFigures, str]]:
@@ -100,7 +107,7 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
     attacked = counts.fooled + counts.robust
     if not attacked and not counts.unchangeable:
         return ["Nothing was tested: no text was classified correctly to begin with."]
-    if not attacked and settings.threat != USUAL_THREATS:
+    if not attacked and settings.threat != SYNONYMS_ALONE:
         return ["Nothing was tested: these threats had nothing to change in any text."]
     if not attacked:
         return [
@@ -125,7 +132,7 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
             names = listed(figures.threats, "and")
             proof = f"The model is provably immune to {names}. Other threats may still fool it."
         sentences = [f"Texts attacked: {attacked:,}. {proof}"]
-    right, failed = attacked + counts.unchangeable, _failures(figures)
+    right, failed = attacked + counts.unchangeable, unanswered(figures)
     if MUCH_UNTESTED * (counts.unchangeable + failed) >= right + failed:
         failures = f", and the model failed on {failed:,} more texts" if failed else ""
         tested = f"Only {attacked:,} of the {right:,} right answers could be tested{failures}"
@@ -144,18 +151,19 @@ def _findings(figures: results.AuditFigures, settings: AuditSettings) -> list[st
             "The paper preset does not guard meaning, so some examples may truly change their label."
         )
     if counts.fooled and settings.preset == CONTEXTUAL:
+        spoilt = "some" if settings.max_edits == 1 else "most texts with several of them"
         sentences.append(
-            "Pretrained models chose these swaps, and some change the meaning or spoil the grammar. Those "
-            "with a single edit are the most reliable."
+            f"Pretrained models chose these swaps, and {spoilt} change the meaning or spoil the grammar."
         )
-    if settings.threat == USUAL_THREATS and settings.substitutes == ["wordnet"]:
+    if settings.threat == SYNONYMS_ALONE and settings.substitutes == ["wordnet"]:
         sentences.append("Only synonyms were tried. --threat all adds the evasions that people really write.")
     return [headline, *sentences]
 
 
-def _failures(figures: results.AuditFigures) -> int:
-    unanswered = (results.Attempt.FAILED, results.Attempt.UNAFFORDABLE)
-    return sum(count for reason, count in figures.skipped.items() if reason.startswith(unanswered))
+def unanswered(figures: results.AuditFigures) -> int:
+    """Count the texts that the model failed on, or that no queries were left for."""
+    reasons = (results.Attempt.FAILED, results.Attempt.UNAFFORDABLE)
+    return sum(count for reason, count in figures.skipped.items() if reason.startswith(reasons))
 
 
 def outcome_rows(audit: results.Audit) -> list[tuple[str, int]]:
@@ -167,52 +175,3 @@ def outcome_rows(audit: results.Audit) -> list[tuple[str, int]]:
         ("Right, with nothing to change", counts.unchangeable),
         *((f"Skipped: {reason}", count) for reason, count in audit.skipped.items()),
     ]
-
-
-def regression(audit: results.Audit) -> str | None:
-    """Say why the audit fails against its baseline, if it has one."""
-    if not (change := audit.baseline):
-        return None
-    sentences = change_sentences(change, measure_of(audit), audit.false_alarms)
-    if change.verdict == "worse":
-        return sentences[0]
-    if audit.trivial:
-        return f"No --baseline is met by a model that {TRIVIALITIES[audit.trivial]}."
-    return sentences[-1] if change.more_false_alarms else None
-
-
-def gate_failure(audit: results.Audit, least: float) -> str | None:
-    if audit.robust_accuracy < least:
-        measure = measure_of(audit).capitalize()
-        return f"{measure} under attack is {audit.robust_accuracy:.4g}, below --fail-under {least:g}."
-    if not least:
-        return None
-    attacked = audit.counts.fooled + audit.counts.robust
-    if attacked <= (untested := audit.counts.unchangeable + _failures(audit)):
-        return (
-            f"Too few texts were attacked to meet --fail-under: {attacked:,}, against {untested:,} that had "
-            "nothing to change or made the model fail."
-        )
-    if audit.trivial:
-        failure = f"No --fail-under is met by a model that {TRIVIALITIES[audit.trivial]}."
-        if audit.trivial == "one class":
-            sampled = ", or raise --limit" if audit.settings.limit else ""
-            return f"{failure} Add rows of another class{sampled}."
-        if audit.false_alarms is not None:
-            return f"{failure} It raises false alarms on {percent(audit.false_alarms)} of the target's texts."
-        failure += (
-            f" Its clean accuracy is {percent(audit.clean_accuracy)}, and always predicting the majority "
-            f"class scores {percent(audit.majority_accuracy or 0)}."
-        )
-        uneven = audit.trivial == "no better" and audit.settings.target is None
-        return (
-            f"{failure} To judge a detector by its false alarms instead, give --target."
-            if uneven
-            else failure
-        )
-    if audit.false_alarms is not None and round(1 - audit.false_alarms, 12) < least:
-        return (
-            f"The model raises false alarms on {percent(audit.false_alarms)} of the target's texts, so "
-            f"its accuracy on them is {1 - audit.false_alarms:.4g}, below --fail-under {least:g}."
-        )
-    return None

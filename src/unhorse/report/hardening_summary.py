@@ -1,6 +1,7 @@
 """A hardening run in plain sentences and table rows, for both the terminal and the page."""
 
 from unhorse.hardening_results import HARDENED, Hardening, ThreatChange
+from unhorse.report.summary import TRIVIALITIES
 from unhorse.results import Interval
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
@@ -28,8 +29,19 @@ def span(interval: Interval) -> str:
     return f"{percent(interval.low)} to {percent(interval.high)}"
 
 
-def summarise_hardening(result: Hardening) -> list[str]:
-    return [*_under_attack(result), *_on_clean_texts(result), *_false_alarms(result)]
+def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
+    """Put the `warnings` right after the first sentence, since they qualify every figure."""
+    first, *rest = [*_learnt_nothing(result), *_under_attack(result)]
+    return [first, *warnings, *rest, *_on_clean_texts(result), *_false_alarms(result)]
+
+
+def _learnt_nothing(result: Hardening) -> list[str]:
+    if result.trivial is None:
+        return []
+    return [
+        f"The hardened model learnt nothing: it {TRIVIALITIES[result.trivial]}. Do not use it. Check the "
+        "labels, or add rows."
+    ]
 
 
 def _under_attack(result: Hardening) -> list[str]:
@@ -74,32 +86,50 @@ def _under_attack(result: Hardening) -> list[str]:
 
 
 def _on_clean_texts(result: Hardening) -> list[str]:
-    metric, after, before = (
-        METRICS[result.settings.metric],
-        result.models[HARDENED],
-        result.models[result.before],
-    )
-    changes = [(metric.label, before.score, after.score, result.clean_difference)]
-    if before.detection and after.detection and result.recall_difference:
-        changes.insert(
-            0, ("recall", before.detection.recall, after.detection.recall, result.recall_difference)
-        )
-    verdicts = [verdict_of(change) for *_, change in changes]
-    opening = (
-        "It has a cost on"
-        if "worse" in verdicts
-        else "It also gains on"
-        if "better" in verdicts
-        else "The test rows are too few to rule out a large cost on"
-        if min(change.low for *_, change in changes) < -_LARGE_COST
-        else "No cost was shown on"
-    )
+    metric = METRICS[result.settings.metric]
+    after, before = result.models[HARDENED], result.models[result.before]
+    changes = [(f"{metric.label} goes", before.score, after.score, result.clean_difference)]
+    if before.detection and after.detection and result.recall_difference and result.false_alarms_difference:
+        old, new = before.detection, after.detection
+        changes = [
+            ("recall goes", old.recall, new.recall, result.recall_difference),
+            (
+                "false alarms go",
+                old.false_alarms["clean"],
+                new.false_alarms["clean"],
+                result.false_alarms_difference,
+            ),
+            *changes,
+        ]
     parts = (
-        f"{label} goes from {percent(old.mean)} to {percent(new.mean)}, "
-        f"a change of {metric.show_change(change)}"
+        f"{label} from {percent(old.mean)} to {percent(new.mean)}, a change of {metric.show_change(change)}"
         for label, old, new, change in changes
     )
-    return [f"{opening} clean texts: {'; '.join(parts)}."]
+    return [f"{_cost(result)} clean texts: {'; '.join(parts)}."]
+
+
+def _cost(result: Hardening) -> str:
+    """Open the sentence on clean texts. False alarms are a cost once they rise, and exceed the rate asked."""
+    gains = [one for one in (result.clean_difference, result.recall_difference) if one]
+    verdicts = list(map(verdict_of, gains))
+    detection, rise, asked = (
+        result.models[HARDENED].detection,
+        result.false_alarms_difference,
+        result.false_alarms,
+    )
+    if "worse" in verdicts:
+        return "It has a cost on"
+    if detection and rise and asked and rise.mean > 0:
+        alarms = detection.false_alarms["clean"]
+        if rise.low > 0 or alarms.low > asked:
+            return "It has a cost on"
+        if alarms.mean > asked:
+            return "It may have a cost on"
+    if "better" in verdicts:
+        return "It also gains on"
+    if min(gain.low for gain in gains) < -_LARGE_COST:
+        return "The test rows are too few to rule out a large cost on"
+    return "No cost was shown on"
 
 
 def _false_alarms(result: Hardening) -> list[str]:
@@ -128,20 +158,19 @@ def _rate(rate: float) -> str:
     return f"{100 * rate:g}%"
 
 
-def threshold_notes(rows: int, wanted: int, rate: float, expected: Interval | None) -> list[str]:
-    """Say how rough a threshold from this many harmless dev rows is. With too few, nothing is `expected`."""
-    cure = f"A --dev file with {wanted:,} harmless rows would make it steadier."
-    if expected is None:
-        return [
-            f"Harmless dev rows: {rows:,}, too few to set a threshold for {_rate(rate)} false alarms. "
-            f"It lets all of them through, and may still give more false alarms than that. {cure}"
-        ]
-    if rows >= wanted:
-        return []
-    return [
+def too_few_for_threshold(rows: int, wanted: int, rate: float) -> str:
+    return (
+        f"The threshold could not be set for {_rate(rate)} false alarms: {rows:,} harmless dev rows are too "
+        f"few. It lets all of those through, and may flag far more new texts. Give a --dev file with "
+        f"{wanted:,} harmless rows, or a higher --false-alarms."
+    )
+
+
+def rough_threshold(rows: int, wanted: int, expected: Interval) -> str:
+    return (
         f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "
-        f"{span(expected)} false alarms. {cure}"
-    ]
+        f"{span(expected)} false alarms. A --dev file with {wanted:,} harmless rows would make it steadier."
+    )
 
 
 def threat_rows(result: Hardening) -> list[tuple[str, ThreatChange]]:

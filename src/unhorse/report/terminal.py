@@ -174,8 +174,9 @@ def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table
 
 
 def show_audit(result: results.Audit, out: Path) -> Lines:
+    yield from (plain(f"Failed: {failure}", "bold red") for failure in result.failures)
     yield plain(result.summary[0], "bold")
-    yield from map(plain, result.summary[1:])
+    yield from (plain(line) for line in result.summary[1:] if line not in result.failures)
     yield from (
         _scorecard(result)
         if result.threats
@@ -198,8 +199,8 @@ def show_audit(result: results.Audit, out: Path) -> Lines:
     if result.total_queries:
         yield plain(f"Texts sent to the model: {result.total_queries:,}")
     yield from _notes(result.notes)
-    if result.cure:
-        yield plain(f"To train a model against this: {result.cure}")
+    if result.advice or result.cure:
+        yield plain(" ".join(filter(None, (result.advice, result.cure))))
     yield plain(f"Examples: {out / 'examples.csv'}")
     yield plain(f"Report: {out / 'report.html'}")
 
@@ -211,7 +212,9 @@ def _scorecard(result: results.Audit) -> Lines:
     threats = scorecard_rows(result)
     rows = [cells("none", result.clean_interval)]
     rows += [
-        cells(name, one.robust_interval, edits if one.counts.fooled + one.counts.robust else "not tested")
+        cells(name, one.robust_interval, edits)
+        if one.tested and one.robust_interval
+        else (name, "not tested")
         for name, one, edits in threats
     ]
     if result.majority_accuracy is not None and result.clean_recall is None:
@@ -233,7 +236,11 @@ def show_hardening(result: Hardening, out: Path) -> Lines:
         ]
         return [*shown, percent(held_out.mean)] if held_out else shown
 
-    yield from _verdict(result)
+    if result.trivial:
+        yield plain(result.summary[0], "bold red")
+        yield from map(plain, result.summary[1:])
+    else:
+        yield from _verdict(result)
     headers = [f"{card.measure} under", "before", "after", "95% interval"]
     rows = [
         (name, *(cells(row.arms, row.held_out) if row.tested else ["not tested"]))
@@ -255,9 +262,9 @@ def show_hardening(result: Hardening, out: Path) -> Lines:
     yield from _notes(result.notes)
     yield plain(f"Model: {out / 'model'}")
     yield plain(f"Report: {out / 'report.html'}")
-    yield plain(
-        f"To serve it: {shell_line(['unhorse', 'export', str(out / 'model'), '--out', str(out / 'served')])}"
-    )
+    if result.is_worth_serving:
+        export = shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")])
+        yield plain(f"To serve it: {export}")
 
 
 def _example(title: str, example: results.AdversarialExample) -> Text:

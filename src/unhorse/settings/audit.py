@@ -26,7 +26,7 @@ from unhorse.settings.types import (
 _SUBSTITUTES = f"{', '.join(TRANSFORMATIONS)}, a masked language model, or a JSON file of word: substitutes."
 ALL = "all"
 """The threat that stands for every built-in one alone, and then for all of them together."""
-USUAL_THREATS = ["synonyms"]
+SYNONYMS_ALONE = ["synonyms"]
 CONTEXTUAL = "contextual"
 THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
@@ -53,6 +53,17 @@ class SwapSettings(Options):
     """The seed of the sample, and of any random search."""
 
 
+class GateSettings(Options):
+    """The bars that an audit must clear. They change none of its figures."""
+
+    group: ClassVar = "As a gate"
+
+    fail_under: Share | None = None
+    """Fail if the accuracy or recall under attack is below this fraction, or false alarms are too many."""
+    max_false_alarms: Share | None = None
+    """Fail above this share of false alarms. By default it follows the threshold's rate, or is 0.05."""
+
+
 class AuditSettings(SwapSettings):
     """The settings of an attack."""
 
@@ -60,13 +71,13 @@ class AuditSettings(SwapSettings):
 
     preset: Literal["strict", "contextual", "paper"] = "strict"  # type: ignore[assignment]
     """strict aims to keep meaning. contextual finds more, with two downloads. paper takes any substitute."""
-    threat: Names = USUAL_THREATS
+    threat: Names = SYNONYMS_ALONE
     attack: Annotated[str, one_of(SEARCHES), Flag(choices=SEARCHES)] = "auto"
     """The search. auto takes the one that suits each threat, and undoes needless edits."""
     max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The largest share of a text's words that may change. Unless given, other threats have their own."""
     max_edits: Count | None = None
-    """The most words of a text that may change. For synonyms, but not under paper, the default is 10."""
+    """The most words of a text that may change. For synonyms: 10, 1 under contextual, and any under paper."""
     max_queries: Count | None = None
     """The most texts that the model scores for one row and threat. By default, the faster it is the more."""
     total_queries: Count | None = None
@@ -95,7 +106,7 @@ class AuditSettings(SwapSettings):
     @property
     def samples_all_classes(self) -> bool:
         """Whether `limit` also draws rows of the target class, as an audit of synonyms alone always has."""
-        return self.threat == USUAL_THREATS and self.threshold is None and self.false_alarms is None
+        return self.threat == SYNONYMS_ALONE and self.threshold is None and self.false_alarms is None
 
     @model_validator(mode="after")
     def _check_that_models_are_used(self) -> Self:

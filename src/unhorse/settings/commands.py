@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 from pydantic import BeforeValidator, Field
 
 from unhorse.registry import built_in_models
-from unhorse.settings.audit import THREAT_NAMES, USUAL_THREATS, AuditSettings, SwapSettings
+from unhorse.settings.audit import ALL, THREAT_NAMES, AuditSettings, GateSettings, SwapSettings
 from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
 from unhorse.settings.experiment import (
     DeviceOptions,
@@ -188,12 +188,12 @@ class AuditOptions(ProgressOptions, LabelOptions):
     """LABEL=CLASS for each class that the data and the model name differently."""
 
 
-class AttackOptions(AuditSettings, AuditOptions):
+class AttackOptions(GateSettings, AuditSettings, AuditOptions):
     """Find small edits that fool a model.
 
     You get the accuracy or recall under each threat, the examples and a report.
 
-    Example: unhorse attack model/ test.csv --out audit/ --threat all --target ham --false-alarms 0.01
+    Example: unhorse attack model/ test.csv --out audit/ --target ham --false-alarms 0.01
     """
 
     model: Annotated[Any, Flag()] = Field(kw_only=False)
@@ -202,7 +202,9 @@ class AttackOptions(AuditSettings, AuditOptions):
     out: OptionalOut = Field(default=None, kw_only=False)
     threat: Converts[OwnOrNamed | Sequence[OwnOrNamed], _Threats] = default(
         Field(
-            USUAL_THREATS, description=f"How texts may change: {THREAT_NAMES}, or your own file.py:function."
+            [ALL],
+            description=f"How texts may change: {THREAT_NAMES}, or your own file.py:function. With a setting "
+            "that is for synonyms, the default is synonyms.",
         )
     )
     baseline: OptionalPath = default(None)

@@ -268,7 +268,9 @@ def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
     victim, settings = victim_for(model), AuditSettings(threat=_QUICK_DISGUISES, seed=audit.settings.seed)
     victim.default_queries = _DISGUISE_QUERIES
     figures, _ = Auditor(victim, model.classes, None, settings, torch.device("cpu")).run(rows, [])
-    threats = {name: one.robust_accuracy for name, one in figures.threats.items()}
+    threats = {
+        name: one.robust_accuracy for name, one in figures.threats.items() if one.robust_accuracy is not None
+    }
     return UnderDisguise(rows=len(rows), clean=figures.clean_accuracy, threats=threats)
 
 

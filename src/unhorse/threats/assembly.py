@@ -17,7 +17,8 @@ from unhorse.threats.pretrained import MaskedModel
 from unhorse.threats.threat import Constraints
 from unhorse.threats.transformations import SynonymTable, Transformation
 
-_STRICT_EDITS = 10  # Every swap risks the meaning a little, and the risks add up.
+# Every swap risks the meaning, and the risks add up. A masked model's swap risks far more than a synonym.
+_USUAL_EDITS = {"strict": 10, CONTEXTUAL: 1, "paper": None}
 
 
 def synonym_constraints(settings: AuditSettings, device: torch.device) -> Constraints:
@@ -48,7 +49,7 @@ def protected_words(settings: AuditSettings) -> frozenset[str]:
 
 
 def max_edits(settings: AuditSettings) -> int | None:
-    return settings.max_edits or (None if settings.preset == "paper" else _STRICT_EDITS)
+    return settings.max_edits or _USUAL_EDITS[settings.preset]
 
 
 def threat_notes(substitutes: Sequence[str] | None) -> list[str]:

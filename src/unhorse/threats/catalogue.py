@@ -1,7 +1,7 @@
 """The built-in threats and their budgets. Each name in `THREATS` leads to one builder here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -9,6 +9,7 @@ from unhorse.settings.audit import AuditSettings
 from unhorse.threats.assembly import max_edits, protected_words, synonym_constraints
 from unhorse.threats.evasions import characters
 from unhorse.threats.evasions.rewrites import rewrites as rewritten
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.padding import LONGEST, NEUTRAL, PASSAGES, Padding
 from unhorse.threats.threat import Budget, Proposed, Threat
 from unhorse.threats.transformations import Proposals
@@ -24,6 +25,8 @@ class Setup:
     device: torch.device
     passages: Sequence[str] = ()
     """Harmless texts from the data."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    """The words of the data's texts, which no disguise may spell."""
 
     def limited(self, budget: Budget) -> Budget:
         """Return a threat's own budget, with any limit that the user gave in place of its own."""
@@ -35,10 +38,13 @@ class Setup:
 ThreatBuilder = Callable[[Setup], Threat]
 
 
-def proposing(propose: Callable[[str], Proposals], usual: Budget) -> ThreatBuilder:
+def proposing(propose: Callable[[str], Proposals], usual: Budget, *, disguises: bool = True) -> ThreatBuilder:
+    """Make a threat of a function. If it `disguises` words, none may become another word of the data."""
+
     def build(setup: Setup) -> Threat:
-        budget = setup.limited(usual)
-        return Threat(setup.name, Proposed(propose, budget, protected_words(setup.settings)), str(budget))
+        budget, vocabulary = setup.limited(usual), setup.vocabulary if disguises else Vocabulary()
+        proposed = Proposed(propose, budget, protected_words(setup.settings), vocabulary)
+        return Threat(setup.name, proposed, str(budget))
 
     return build
 
@@ -51,11 +57,11 @@ leet = proposing(characters.leet, Budget(0.5))
 lookalikes = proposing(characters.lookalikes, Budget(1))
 invisible = proposing(characters.invisible, Budget(1))
 spacing = proposing(characters.spacing, Budget(0.3))
-rewrites = proposing(rewritten, Budget(None))
+rewrites = proposing(rewritten, Budget(None), disguises=False)
 
 
 def padding(setup: Setup) -> Threat:
-    most = min(PASSAGES, setup.settings.max_edits or PASSAGES)
+    most = setup.settings.max_edits or PASSAGES
     budget = f"up to {most} {'passage' if most == 1 else 'passages'} of {LONGEST} characters"
     return Threat(setup.name, Padding(setup.passages or NEUTRAL, most), budget, pads=True)
 

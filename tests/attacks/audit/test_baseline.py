@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from filters import by_code, by_words, hams, spams
@@ -57,7 +58,7 @@ def test_an_audit_that_records_no_rows_is_a_baseline_too(audit, tmp_path):
     change = audit(by_code, data, baseline=tmp_path / "old").baseline
     assert (change.fixed, change.worse) == (list(range(1, 31, 3)), [])
     assert change.difference.mean == pytest.approx(10 / 31)
-    with pytest.raises(UnhorseError, match="lacks the texts"):
+    with pytest.raises(UnhorseError, match="data lacks"):
         audit(by_code, data[5:], baseline=tmp_path / "old")
 
 
@@ -66,7 +67,7 @@ def test_an_audit_that_records_no_rows_is_a_baseline_too(audit, tmp_path):
     [
         ({"target": "spam"}, "another `target`"),
         ({"threat": "typos"}, "shares no threat"),
-        ({"data": [("Other words entirely", "spam"), *hams(2)]}, "lacks the texts"),
+        ({"data": [("Other words entirely", "spam"), *hams(2)]}, "data lacks"),
     ],
 )
 def test_audits_that_cannot_be_compared_are_refused(audit, tmp_path, settings, message):
@@ -127,3 +128,47 @@ def test_a_fall_in_clean_recall_is_worse_even_where_every_text_was_lost_already(
     assert (old.robust_accuracy, change.difference.mean, change.verdict) == (0, 0, "worse")
     # The ten spams with one cue are lost with no attack and under case, and at least those.
     assert change.average.mean <= -10 / 30 * 2 / 3 + 1e-9
+    # The sentence that fails the gate opens with the figure that decided.
+    (failure,) = audit(stricter, MAIL, baseline=tmp_path / "old").failures
+    assert re.search(r"moves by (\S+) points", failure)[1] == f"−{-100 * change.average.mean:.1f}"
+
+
+@pytest.mark.parametrize("place", ["given", "not given"])
+def test_a_stored_audit_never_chooses_code_to_run(audit, tmp_path, place):
+    planted, mark = tmp_path / "planted.py", tmp_path / "ran"
+    planted.write_text(f"open({str(mark)!r}, 'w').close()\ndef threat(text):\n    return text.upper()\n")
+    stored = audit(by_words, MAIL, tmp_path / "old", **USUAL).model_dump(mode="json")
+    stored["settings"]["threat"].append(f"{planted}:threat")
+    stored["given"] = stored["given"] if place == "given" else None
+    (tmp_path / "old/result.json").write_text(json.dumps(stored))
+    with pytest.raises(UnhorseError, match="a threat of your own"):
+        audit(by_words, MAIL, baseline=tmp_path / "old")
+    assert audit(by_words, MAIL, baseline=tmp_path / "old", threat="leet").passed
+    assert not mark.exists()
+
+
+def test_texts_that_the_data_has_lost_are_counted_and_many_are_refused(audit, tmp_path):
+    audit(by_code, MAIL, tmp_path / "old", **USUAL)
+    with pytest.raises(UnhorseError, match="lacks 28 of the 30 texts"):
+        audit(
+            by_words,
+            [*MAIL[:2], *((f"{text}!", label) for text, label in MAIL[2:])],
+            baseline=tmp_path / "old",
+        )
+    with pytest.raises(UnhorseError, match="no rows of 'ham'"):
+        audit(by_code, spams(30), baseline=tmp_path / "old")
+    few = audit(by_code, MAIL[2:], baseline=tmp_path / "old")
+    assert (few.baseline.texts, few.baseline.missing, few.passed) == (28, 2, True)
+    sample = audit(by_code, MAIL, baseline=tmp_path / "old", limit=5)
+    assert (sample.baseline.texts, sample.baseline.missing, sample.passed) == (5, 0, True)
+
+
+def test_a_model_that_fails_on_many_of_the_baselines_texts_does_not_pass(audit, tmp_path):
+    def fragile(texts):
+        if any("cruise" in text or "voucher" in text for text in texts):
+            raise ValueError("too long")
+        return by_code(texts)
+
+    audit(by_code, MAIL, tmp_path / "old", **USUAL)
+    new = audit(fragile, MAIL, baseline=tmp_path / "old")
+    assert (new.baseline.verdict, new.baseline.missing, new.passed) == ("undecided", 6, False)

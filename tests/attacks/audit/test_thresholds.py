@@ -108,7 +108,8 @@ def test_a_model_is_audited_at_the_threshold_that_it_was_stored_with(audit, mode
     assert (first.threshold, first.clean_recall) == (low.threshold, pytest.approx(8 / 9))
     assert audit(high, rows, baseline=tmp_path).clean_recall == pytest.approx(6 / 9)
     assert audit(low, rows, threat="repeats", threshold=high.threshold).clean_recall == pytest.approx(6 / 9)
-    assert audit(low, rows, threat="repeats", target="1").threshold is None
+    with pytest.raises(UnhorseError, match="threshold is for `target=0`"):
+        audit(low, rows, threat="repeats", target="1")
 
 
 def test_the_cure_keeps_the_target_and_the_rate(audit):

@@ -66,7 +66,7 @@ class Auditor:
         """Refuse an audit that cannot succeed, before any of its work."""
         settings, attacked = self.settings, sum(row.label != self.target for row in rows)
         if self.baseline:
-            self.baseline.check(rows, self.threat_names)
+            self.baseline.check(rows, harmless, self.threat_names)
         if not attacked:
             raise UnhorseError(
                 f"No text could be attacked. The first was skipped for this: {Attempt.HARMLESS}."

@@ -12,6 +12,8 @@ from unhorse.attacks.audit.campaign import Attempts
 from unhorse.attacks.audit.scorecard import digest_of_row
 from unhorse.attacks.runner import LabelledText, groups_among
 from unhorse.errors import UnhorseError, option
+from unhorse.migrations import contextual_budget
+from unhorse.registry import THREATS
 from unhorse.results import Attempt, Audit, AuditFigures, Change, Outcome
 from unhorse.settings.audit import ALL
 from unhorse.settings.resolving import overriding
@@ -27,6 +29,19 @@ _OF_THE_MODEL = {"max_queries", "max_edits"}  # Stored settings hold these even 
 class Baseline:
     name: str
     audit: Audit
+    limit: int | None = None
+    """The size of a smaller sample of its texts, if the user asks for one."""
+
+    @property
+    def texts(self) -> int:
+        """The number of texts that should be compared."""
+        counts = self.audit.counts
+        scored = counts.wrong + counts.fooled + counts.robust + counts.unchangeable
+        if self.limit is None or self.limit >= scored + counts.skipped:
+            return scored
+        # The sample may also draw rows that were skipped then.
+        drawn_from = len(self.audit.rows) or scored + counts.skipped
+        return min(scored, self.limit * scored // drawn_from)
 
     @property
     def notes(self) -> list[str]:
@@ -43,7 +58,14 @@ class Baseline:
         names = self.audit.given
         if names is None:
             names = list(then.model_dump(exclude_defaults=True, exclude=_OF_THE_MODEL))
-        settings = overriding({name: getattr(then, name) for name in names}, given)
+        own = [name for name in then.threat if name not in (*THREATS, ALL)]
+        if own and "threat" not in given:  # A stored file must never choose code to run.
+            raise UnhorseError(
+                f"{option('baseline', self.name)} had a threat of your own, {own[0]!r}. To run that code "
+                f"again, give each of its threats as `--threat`: {', '.join(then.threat)}."
+            )
+        stored = then.model_dump(include={*names, "threat"}) | contextual_budget(dict(then))
+        settings = overriding(stored, given)
         if str(settings.get("target", then.target)) != str(then.target):
             raise UnhorseError(
                 f"{option('baseline', self.name)} had another `--target`: {then.target}. The two cannot be "
@@ -63,21 +85,30 @@ class Baseline:
                 kept.append(row)
         return sorted(kept, key=lambda row: row.number)
 
-    def check(self, rows: Sequence[LabelledText], threats: Collection[str]) -> None:
-        given, counts = option("baseline", self.name), self.audit.counts
+    def check(
+        self, rows: Sequence[LabelledText], harmless: Sequence[LabelledText], threats: Collection[str]
+    ) -> None:
+        given, cure = option("baseline", self.name), f"Give the file that it audited: {self.audit.data}."
         if not self._shared(threats):
             raise UnhorseError(
                 f"{given} shares no threat with this audit. Leave `--threat` out, to use its own."
             )
         texts = {row.text for row in rows}
-        is_same_sample = len(
-            rows
-        ) >= counts.wrong + counts.fooled + counts.robust + counts.unchangeable and all(
-            example.original in texts for example in self.audit.examples
-        )
-        if len(texts) < 2 or not (self.audit.rows or is_same_sample):
+        missing = self.texts - len(rows)
+        if self.audit.rows:
+            is_lacking = missing > Change.MOST_MISSING * self.texts
+        else:  # Only the very same sample can be paired with an audit that does not list its rows.
+            missing = max(missing, sum(example.original not in texts for example in self.audit.examples))
+            is_lacking = missing > 0
+        if is_lacking:
             raise UnhorseError(
-                f"The data lacks the texts of {given}. Give the file that it audited: {self.audit.data}."
+                f"The data lacks {missing:,} of the {self.texts:,} texts of {given}, or gives them other "
+                f"labels. {cure}"
+            )
+        if self.audit.false_alarms is not None and not harmless:
+            raise UnhorseError(
+                f"The data has no rows of {self.audit.settings.target!r}, so its false alarms cannot be "
+                f"compared with those of {given}. {cure}"
             )
 
     def change(
@@ -115,6 +146,7 @@ class Baseline:
             difference=difference,
             average=average,
             texts=len(paired),
+            missing=max(0, self.texts - len(paired)),
             fixed=[paired[index].number for index in np.flatnonzero(after & ~before)],
             worse=[paired[index].number for index in np.flatnonzero(before & ~after)],
             then=_shares(held, before, tested),

@@ -66,12 +66,13 @@ def scorecard(
 
 def _figures(threat: Threat, attempts: Sequence[Attempt], groups: Groups, immune: bool) -> ThreatFigures:
     fooled = [one for one in attempts if one.outcome == "fooled"]
-    robust = accuracy_of(attempts, [one.survived for one in attempts], groups)
+    counts = counts_of(attempts)
+    robust = accuracy_of(attempts, [one.survived for one in attempts], groups) if counts.tested else None
     return ThreatFigures(
         budget=threat.budget,
-        robust_accuracy=robust.mean,
+        robust_accuracy=robust.mean if robust else None,
         robust_interval=robust,
-        counts=counts_of(attempts),
+        counts=counts,
         mean_edits=mean(len(one.edits) for one in fooled) if fooled else None,
         mean_characters=mean(map(characters_changed, fooled)) if fooled else None,
         median_queries=median(one.queries for one in fooled) if fooled else None,

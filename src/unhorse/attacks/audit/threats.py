@@ -1,6 +1,6 @@
 """From what `--threat` names to the threats of an audit."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
@@ -11,12 +11,19 @@ from unhorse.attacks.function import import_function
 from unhorse.data.examples import Pair
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import THREATS
-from unhorse.settings.audit import ALL, THREAT_NAMES, AuditSettings
+from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings
 from unhorse.threats.catalogue import Setup
 from unhorse.threats.own import OwnThreat
 from unhorse.threats.threat import OneHalf, Threat, Together
 
 _OF_SYNONYMS = ("substitutes", "preset")
+_LIMITS_OF_MEANING = ("min_similarity", "max_perplexity_ratio")
+
+
+def default_threats(given: Mapping[str, Any]) -> list[str]:
+    """Return every threat, or synonyms alone if one of the `given` settings is for those."""
+    searches_words = given.get("attack", "auto") not in ("auto", "disguise")
+    return SYNONYMS_ALONE if searches_words or given.keys() & {*_OF_SYNONYMS, *_LIMITS_OF_MEANING} else [ALL]
 
 
 def spelt(given: Any) -> str:
@@ -42,8 +49,6 @@ def own_threats(given: Sequence[Any]) -> list[OwnThreat]:
 
 def _unknown(given: Any) -> UnhorseError:
     name, hint = str(given), ""
-    if name.startswith("<"):
-        return UnhorseError(f"The threat {name} was a Python function. Give it again as `--threat`.")
     if "," in name:
         hint = " Give each threat by itself, and repeat `--threat`."
     elif close := get_close_matches(name.lower(), [*THREATS, ALL], n=1):

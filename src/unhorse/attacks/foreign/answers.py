@@ -9,6 +9,11 @@ from typing import Any
 import numpy as np
 
 from unhorse.attacks.queries import Floats
+from unhorse.errors import UnhorseError
+
+
+class PartialScoresError(UnhorseError):
+    """The model scores different classes for different texts."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,11 @@ def _from_dicts(rows: Sequence[Mapping[Any, Any]], columns: list[str] | None) ->
         return Answers(labels=[name_of(row["label"]) for row in rows], kind=str)
     named = [{str(key): value for key, value in row.items()} for row in rows]
     columns = columns or list(named[0])
+    if other := next((row for row in named if len(row) == len(columns) and row.keys() != set(columns)), None):
+        raise PartialScoresError(
+            f"The model scores the classes {columns[:10]} for one text, and {list(other)[:10]} for another. "
+            "Return every class's score, as top_k=None does in a pipeline."
+        )
     scores = np.array([[row[name] for name in columns] for row in named], dtype=np.float64)
     if scores.ndim != 2 or not columns:
         raise ValueError(f"it gave shape {scores.shape} for {len(rows)} texts")

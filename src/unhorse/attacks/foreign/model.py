@@ -6,7 +6,7 @@ from typing import Any
 
 from scipy.special import expit, softmax
 
-from unhorse.attacks.foreign.answers import Answers, unpacked
+from unhorse.attacks.foreign.answers import Answers, PartialScoresError, unpacked
 from unhorse.attacks.function import importing_for
 from unhorse.attacks.meter import Meter
 from unhorse.attacks.victims import VictimError
@@ -47,25 +47,26 @@ class ForeignModel:
         self.classes = None if names is None else [str(name) for name in names]
         """The names of its classes or columns, as in scikit-learn, where they are known."""
         is_pipeline = any(base.__name__ == "TextClassificationPipeline" for base in type(model).__mro__)
-        self._pipeline = model if is_pipeline else None
         self.gives_sigmoids = is_pipeline and gives_sigmoids(model.model.config)
         """Whether it is known to score each class on its own, even where its rows happen to sum to 1."""
-        if self.gives_sigmoids:
-            self._call, self._pipeline = partial(_all_scores, model), None
+        if is_pipeline:
+            self._call = partial(_all_scores, model)
+        predict = getattr(model, "predict", None)
+        has_both = callable(predict) and method not in ("predict", "__call__")
+        self.decider = ForeignModel(predict, reference, meter) if has_both else None
+        """Its `predict`, where that is a second method beside the one that gives scores."""
 
     def answers(self, texts: Sequence[str]) -> list[Answers]:
         """Return the answers in order, in as many parts as it took calls."""
-        parts = [part for batch in self._meter.batches(texts) for part in self._halving(batch)]
-        if self._pipeline is not None and parts[0].labels:  # By default it scores only its top label.
-            self._call, self._pipeline = partial(_all_scores, self._pipeline), None
-            return self.answers(texts)
-        return parts
+        return [part for batch in self._meter.batches(texts) for part in self._halving(batch)]
 
     def _halving(self, texts: Sequence[str]) -> list[Answers]:
         """Halve a batch that fails, since it may only be too large."""
         self._meter.spend(len(texts))
         try:
             return [self._asked(texts)]
+        except PartialScoresError:
+            raise
         except Exception as error:
             if len(texts) < 2:
                 raise VictimError(f"{type(error).__name__}: {error}") from error
@@ -89,5 +90,6 @@ class ForeignModel:
 def _all_scores(pipeline: Any, texts: list[Any]) -> list[dict[str, float]]:
     """Return a transformers pipeline's score for every class, in the order of its model's outputs."""
     names = [name for _, name in sorted(pipeline.model.config.id2label.items())]
-    rows = ({entry["label"]: entry["score"] for entry in row} for row in pipeline(texts, top_k=None))
+    inputs = [{"text": text[0], "text_pair": text[1]} if isinstance(text, tuple) else text for text in texts]
+    rows = ({entry["label"]: entry["score"] for entry in row} for row in pipeline(inputs, top_k=None))
     return [{name: row[name] for name in names} for row in rows]

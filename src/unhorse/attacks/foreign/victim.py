@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from unhorse.attacks.classes import Labels, named_classes, unnamed_classes
+from unhorse.attacks.classes import Labels, class_number, named_classes, unnamed_classes
 from unhorse.attacks.foreign.answers import Answers
 from unhorse.attacks.foreign.form import Form
 from unhorse.attacks.foreign.labels import draw_out_names, known_labels, open_labels, spelt_as_answers
@@ -16,6 +16,7 @@ from unhorse.attacks.victims import Victim, VictimError
 from unhorse.errors import UnhorseError
 
 TARGET_TEXTS = 3
+_DECISION_WEIGHT = 0.501  # With over half of the weight, the decided class is always the likeliest.
 
 
 class ForeignVictim(Victim):
@@ -23,9 +24,29 @@ class ForeignVictim(Victim):
 
     def __init__(self, model: ForeignModel, form: Form) -> None:
         self._model, self._form = model, form
+        self.follows_predict = False
+        """Whether the model's `predict` overrules its likeliest class, as under a threshold of its own."""
 
     def probabilities(self, texts: list[str]) -> Floats:
-        return self.read(self._model.answers(texts))
+        scores = self.read(self._model.answers(texts))
+        if not self.follows_predict:
+            return scores
+        decided = np.eye(scores.shape[1])[self.decisions(texts)]
+        return _DECISION_WEIGHT * decided + (1 - _DECISION_WEIGHT) * scores
+
+    def decisions(self, texts: list[str]) -> list[int]:
+        """Return the class that the model's `predict` gives each text."""
+        assert self._model.decider is not None
+        names = [name for part in self._model.decider.answers(texts) for name in part.labels or ()]
+        numbers = [self._class_of(name) for name in names]
+        if len(numbers) != len(texts) or None in numbers:
+            raise VictimError("ValueError: its predict does not give one of its classes for each text")
+        return [number for number in numbers if number is not None]
+
+    def _class_of(self, name: str) -> int | None:
+        classes = self._form.classes
+        number = class_number(name, spelt_as_answers(classes.names), by_number=True)
+        return classes.numbers.get(name) if number is None else number
 
     def read(self, parts: list[Answers]) -> Floats:
         try:

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.stats import fisher_exact
 
 from unhorse.attacks.runner import groups_among
 from unhorse.data.duplicates import numbered
@@ -16,13 +17,14 @@ from unhorse.hardening_results import HARDENED, Detection, ModelFigures, Scoreca
 from unhorse.models.neural import NeuralClassifier
 from unhorse.problems.problem import Floats
 from unhorse.report.summary import TRIVIALITIES
-from unhorse.results import AdversarialExample, Interval
+from unhorse.results import AdversarialExample, Interval, Triviality
 from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
 from unhorse.stats.metrics import ACCURACY, Metric, percent
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
 from unhorse.tasks.hardening.task import HardenedOutcome, Hardener
 
+_CHANCE = 0.05
 _SHOWN_FIRST = ("leet", "typos", "spacing", "repeats")  # A reader sees these disguises at a glance.
 
 
@@ -90,11 +92,23 @@ class Judge:
             self._scores(HARDENED), self._scores(self.before), self.task.rows.test_groups, self.task.metric
         )
 
-    def recall_difference(self) -> Interval | None:
-        after, before, harmful = self.models[HARDENED].caught, self.models[self.before].caught, self._harmful
+    def caught_difference(self, *, harmful: bool) -> Interval | None:
+        """Return the change in the share of the clean harmful, or harmless, test rows that is caught."""
+        after, before = self.models[HARDENED].caught, self.models[self.before].caught
         if after is None or before is None:
             return None
-        return paired(np.array(after.rows)[harmful], np.array(before.rows)[harmful], self._groups(harmful))
+        rows = self._harmful == harmful
+        return paired(np.array(after.rows)[rows], np.array(before.rows)[rows], self._groups(rows))
+
+    def triviality(self, name: str) -> Triviality | None:
+        """Say why a model learnt nothing. A threshold may tell classes apart where the likeliest does not."""
+        outcome = self.models[name]
+        if outcome.caught:
+            caught, harmful = np.array(outcome.caught.rows), self._harmful
+            table = [[(caught & rows).sum(), (~caught & rows).sum()] for rows in (harmful, ~harmful)]
+            if fisher_exact(np.array(table), alternative="greater").pvalue < _CHANCE:
+                return None
+        return self.task.rows.problem.triviality(self._labels, np.array(outcome.predicted), self.task.metric)
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Return the scorecard, and why it has no verdict if one model leads and has not earned it."""
@@ -148,14 +162,7 @@ class Judge:
             return None
         winner, loser = (self.figures(name).detection for name in pair)
         outcome, subject = self.models[pair[0]], f"the model {'after' if pair[0] == HARDENED else 'before'}"
-        trivial = (
-            outcome.attacked.trivial
-            if winner
-            else self.task.rows.problem.triviality(
-                self._labels, np.array(outcome.predicted), self.task.metric
-            )
-        )
-        if trivial:
+        if trivial := (outcome.attacked.trivial if winner else None) or self.triviality(pair[0]):
             return f"{subject} {TRIVIALITIES[trivial]}"
         for kind, alarms in winner.false_alarms.items() if winner and loser else ():
             assert loser is not None

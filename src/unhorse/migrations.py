@@ -1,0 +1,40 @@
+"""What earlier releases stored, brought up to date as it is read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from unhorse.errors import UnhorseError
+from unhorse.files import stored_run
+
+_LAST_RUN_FORMAT_OF_0_2 = 2
+
+
+def audit_defaults_in(folder: Path) -> dict[str, Any]:
+    """Return the settings of the audit in this folder that were defaults in its release, and are no longer.
+
+    With them, the command that began the audit still finds it.
+    """
+    version, identity = stored_run(folder) or (None, {})
+    if version is None or version > _LAST_RUN_FORMAT_OF_0_2:
+        return {}
+    if identity.get("setting.threat", ["synonyms"]) != ["synonyms"]:
+        return {}
+    settings = {name.removeprefix("setting."): value for name, value in identity.items()}
+    return {"threat": ["synonyms"], **contextual_budget(settings)}
+
+
+def contextual_budget(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the budget of a stored audit under the contextual preset, whose default was 10 edits in 0.2."""
+    return (
+        {"max_edits": 10} if (settings.get("preset"), settings.get("max_edits")) == ("contextual", 10) else {}
+    )
+
+
+def false_alarms_asked_of(model_folder: Path) -> float | None:
+    """Return the rate that a model's threshold was set for, which 0.2 kept only with the run around it."""
+    try:
+        _, identity = stored_run(model_folder.absolute().parent) or (None, {})
+    except UnhorseError:  # Another program's run.json may lie there.
+        return None
+    return identity.get("setting.false_alarms") if identity.get("command") == "harden" else None
