@@ -131,8 +131,28 @@ def test_a_batch_of_8_equals_2_accumulated_4_times(run, name, task, kind):
     model.accepts_loss_kwargs = task == "causal"  # The next test shows why.
     (expected, whole), (weights, parts) = (run(model, task, kind(strength=0.1), n) for n in (1, 4))
     torch.testing.assert_close(weights, expected, **CLOSE)
-    del whole["perturbation_size"], parts["perturbation_size"]  # It is that of the last batch alone.
     assert parts == pytest.approx(whole, abs=1e-3)
+
+
+def test_the_logged_size_is_the_mean_over_the_accumulated_batches(run):
+    model, batch = tiny.model("bert"), tiny.batch("classification")
+    model.accepts_loss_kwargs = False
+    embeddings = model.get_input_embeddings()(batch["input_ids"]) * batch["attention_mask"][:, :, None]
+    _, log = run(model, "classification", FGM(epsilon=0.5), parts=4)
+    assert log["perturbation_size"] == pytest.approx((0.5 / embeddings.norm(dim=(1, 2))).mean().item())
+
+
+def test_a_step_that_skips_compute_loss_is_refused(run):
+    class Direct(Trainer):
+        def training_step(self, model, inputs, num_items_in_batch=None):
+            self.accelerator.backward(loss := model(**inputs).loss)
+            return loss.detach()
+
+    class Mine(AdversarialTrainerMixin, Direct):
+        pass
+
+    with pytest.raises(UnhorseError, match="Mine never calls compute_loss"):
+        run(tiny.model("bert"), "classification", FGM(), trainer=Mine)
 
 
 @pytest.mark.parametrize("objective", [FGM(strength=0), SMART(strength=0)])

@@ -1,5 +1,8 @@
 """The trainers of sentence-transformers, SetFit and TRL, each for one step of plain SGD."""
 
+import importlib
+import pkgutil
+
 import pytest
 import tiny
 import torch
@@ -27,6 +30,7 @@ ARGUMENTS = {
 # Both columns are padded to one length, and their short texts are in different rows.
 FIRST = ["a great film", "dull", "a witty plot", "the poor"]
 SECOND = ["superb", "a boring story", "fine music", "a lazy script"]
+PREFERENCES = {"prompt": FIRST, "chosen": [f" {one}" for one in SECOND], "rejected": [" dull"] * 4}
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +66,10 @@ def cross_encoder(bases, out):
     return ce.CrossEncoderTrainer(model, ce.CrossEncoderTrainingArguments(out, **ARGUMENTS), rows)
 
 
-def _with_lora(bases, out, name, rows):
+def _with_lora(bases, out, name, rows, module="trl", **more):
     import peft
-    import trl
 
+    trl = importlib.import_module(module)
     torch.manual_seed(0)
     arguments = getattr(trl, f"{name}Config")(out, **ARGUMENTS, bf16=False)
     return getattr(trl, f"{name}Trainer")(
@@ -73,6 +77,7 @@ def _with_lora(bases, out, name, rows):
         args=arguments,
         train_dataset=datasets.Dataset.from_dict(rows),
         peft_config=peft.LoraConfig(r=2, task_type="CAUSAL_LM", init_lora_weights=False),
+        **more,
     )
 
 
@@ -81,8 +86,29 @@ def sft(bases, out):
 
 
 def dpo(bases, out):
-    rows = {"prompt": FIRST, "chosen": [f" {one}" for one in SECOND], "rejected": [" dull"] * 4}
-    return _with_lora(bases, out, "DPO", rows)
+    return _with_lora(bases, out, "DPO", PREFERENCES)
+
+
+def kto(bases, out):
+    return _with_lora(bases, out, "KTO", PREFERENCES)
+
+
+def cpo(bases, out, name="CPO"):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bases["llama"])
+    module = f"trl.experimental.{name.lower()}"
+    return _with_lora(bases, out, name, PREFERENCES, module, processing_class=tokenizer)
+
+
+def orpo(bases, out):
+    return cpo(bases, out, "ORPO")
+
+
+def reward(bases, out):
+    import trl
+
+    torch.manual_seed(0)
+    arguments = trl.RewardConfig(out, **ARGUMENTS, bf16=False)
+    return trl.RewardTrainer(bases["llama"], arguments, train_dataset=datasets.Dataset.from_dict(PREFERENCES))
 
 
 def trained(trainer):
@@ -106,7 +132,7 @@ def by_formula(trainer, strength):
     return after_sgd(model, fgm_loss(embedding, run, masks, strength))
 
 
-@pytest.mark.parametrize("build", [embedder, ranker, cross_encoder, sft, dpo])
+@pytest.mark.parametrize("build", [embedder, ranker, cross_encoder, sft, dpo, kto, cpo, orpo, reward])
 def test_a_step_is_the_plain_one_at_radius_zero_and_otherwise_the_formulas(bases, tmp_path, build):
     def adversarial(strength):
         return trained(unhorse.make_adversarial(build(bases, tmp_path), unhorse.FGM(strength=strength)))
@@ -126,6 +152,41 @@ def test_a_step_is_the_plain_one_at_radius_zero_and_otherwise_the_formulas(bases
 def test_vat_is_refused_for_its_true_reason(bases, tmp_path, build, lack):
     with pytest.raises(unhorse.UnhorseError, match=lack):
         unhorse.make_adversarial(build(bases, tmp_path), unhorse.VAT()).train()
+
+
+@pytest.mark.parametrize("name", ["GRPO", "RLOO"])
+def test_a_trainer_that_generates_is_refused_and_left_as_it_was(bases, tmp_path, name):
+    import trl
+
+    arguments = getattr(trl, f"{name}Config")(
+        tmp_path, **ARGUMENTS, bf16=False, num_generations=2, max_completion_length=3
+    )
+    trainer = getattr(trl, f"{name}Trainer")(
+        bases["llama"],
+        lambda completions, **_: [float(len(one)) for one in completions],
+        arguments,
+        datasets.Dataset.from_dict({"prompt": FIRST}),
+    )
+    with pytest.raises(unhorse.UnhorseError, match=f"TRL's {name}Trainer generates"):
+        unhorse.make_adversarial(trainer)
+    assert trainer.train().global_step == 1
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "trl.DistillationTrainer",
+        "trl.experimental.gmpo.GMPOTrainer",
+        "trl.experimental.gold.GOLDTrainer",
+        "trl.experimental.iw_opd.IWOPDTrainer",
+        "trl.experimental.online_dpo.OnlineDPOTrainer",
+        "trl.experimental.sdft.SDFTTrainer",
+        "trl.experimental.sdpo.SDPOTrainer",
+    ],
+)
+def test_the_mixin_refuses_the_others_that_generate(path):
+    with pytest.raises(unhorse.UnhorseError, match="generates its own"):
+        type("Mine", (unhorse.AdversarialTrainerMixin, pkgutil.resolve_name(path)), {})
 
 
 def test_a_cached_loss_is_refused(bases, tmp_path):

@@ -44,7 +44,14 @@ class TrainerDriver:
     def train(self, criterion: Callable[[Any], Tensor]) -> None:
         # Patching the instance also wraps the compute_loss of a subclass that never calls super().
         original, patched = self.trainer.compute_loss, "compute_loss" in vars(self.trainer)
-        self.trainer.compute_loss = lambda *args, **kwargs: criterion(self._output(original, *args, **kwargs))
+        losses = 0
+
+        def compute_loss(*args: Any, **kwargs: Any) -> Tensor:
+            nonlocal losses
+            losses += 1
+            return criterion(self._output(original, *args, **kwargs))
+
+        self.trainer.compute_loss = compute_loss
         try:
             # The inputs are copied, since compute_loss may take the labels out.
             self.total = self.total + self.training_step(self.model, dict(self.inputs), self.items)
@@ -52,6 +59,11 @@ class TrainerDriver:
             del self.trainer.compute_loss
             if patched:
                 self.trainer.compute_loss = original
+        if not losses:
+            raise UnhorseError(
+                f"The training_step of {type(self.trainer).__name__} never calls compute_loss, so it cannot "
+                "be made adversarial. Move its loss into compute_loss, or use Adversary in training_step."
+            )
 
     def scale(self, loss: Tensor) -> Tensor:
         scaler = self.trainer.accelerator.scaler

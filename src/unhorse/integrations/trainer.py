@@ -33,6 +33,20 @@ else:
 AnyTrainer = TypeVar("AnyTrainer")
 
 _IGNORED = -100
+# These trainers of TRL's make their batches as they go, so a step cannot be repeated on the same batch.
+_GENERATING = (
+    "AsyncDistillationTrainer",
+    "AsyncGRPOTrainer",
+    "DistillationTrainer",
+    "GOLDTrainer",
+    "GRPOTrainer",
+    "IWOPDTrainer",
+    "OnlineDPOTrainer",
+    "PPOTrainer",
+    "RLOOTrainer",
+    "SDFTTrainer",
+    "SDPOTrainer",
+)
 
 
 class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
@@ -43,7 +57,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     _seeded_at: int | None
     _logged: dict[str, tuple[Tensor, set[int]]]
-    """Each figure's sum since the last log, and the steps that it is from."""
+    """Each figure's sum since the last log, and the steps or batches that it is to be averaged over."""
     _divides_by_items: bool | None
     _predictions_in_step = 0
 
@@ -51,6 +65,12 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         super().__init_subclass__(**kwargs)
         if Trainer in cls.__mro__[: cls.__mro__.index(AdversarialTrainerMixin)]:
             raise UnhorseError(f"List AdversarialTrainerMixin first among the bases of {cls.__name__}.")
+        for base in cls.__mro__:
+            if base.__module__.startswith("trl.") and base.__name__ in _GENERATING:
+                raise UnhorseError(
+                    f"TRL's {base.__name__} generates its own training texts, and cannot be made "
+                    "adversarial. Its trainers on fixed texts can, such as SFTTrainer and DPOTrainer."
+                )
 
     def __init__(
         self,
@@ -121,16 +141,17 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         for name in ("clean_loss", "adversarial_loss"):
             if (loss := getattr(adversary, name)) is not None:
                 # With no labelled row a loss is 0 / 0, though the objective is finite.
-                self._add_to_log(name, scale * torch.where(value.isfinite(), loss.nan_to_num(), loss))
+                loss = torch.where(value.isfinite(), loss.nan_to_num(), loss)
+                self._add_to_log(name, scale * loss, self.state.global_step)
         if (size := adversary.perturbation_size) is not None:
-            self._logged["perturbation_size"] = size, {self.state.global_step}
+            self._add_to_log("perturbation_size", size, adversary._batches)
         total: Tensor = driver.total
         return total
 
-    def _add_to_log(self, name: str, value: Tensor) -> None:
-        total, steps = self._logged.get(name, (0, set()))
-        steps.add(self.state.global_step)
-        self._logged[name] = total + value, steps
+    def _add_to_log(self, name: str, value: Tensor, step_or_batch: int) -> None:
+        total, counted = self._logged.get(name, (0, set()))
+        counted.add(step_or_batch)
+        self._logged[name] = total + value, counted
 
     def _padding_id(self) -> int | None:
         holders = (getattr(self.model, "tokenizer", None), self.processing_class, self._adversary._config)
@@ -145,8 +166,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
         if "loss" in logs:
-            for name, (total, steps) in self._logged.items():
-                logs[name] = self.accelerator.reduce(total, "mean").item() / len(steps)
+            for name, (total, counted) in self._logged.items():
+                logs[name] = self.accelerator.reduce(total, "mean").item() / len(counted)
             self._logged = {}
         super().log(logs, *args, **kwargs)
 
@@ -236,7 +257,8 @@ class AdversarialTrainer(AdversarialTrainerMixin, Trainer):  # type: ignore[misc
     steps. Below 1, `start` and `warmup` are shares of the whole training. Every other argument is Trainer's.
 
     The logs gain `clean_loss`, `adversarial_loss` and `perturbation_size`, which is relative to the
-    embeddings. The last two are there if the adversary has acted since the last log. Evaluation is untouched.
+    embeddings. Each is a mean since the last log, and the last two are there only if the adversary has acted.
+    Evaluation is untouched.
     """
 
 
@@ -251,7 +273,8 @@ def make_adversarial(
 ) -> AnyTrainer:
     """Make a trainer that is already built adversarial, in place, and return it.
 
-    It may be of any subclass of `transformers.Trainer`. The other arguments are `AdversarialTrainer`'s.
+    It may be of any subclass of `transformers.Trainer` that trains on given texts through `compute_loss`.
+    The other arguments are `AdversarialTrainer`'s.
     """
     given: Any = trainer
     if not isinstance(given, Trainer):
