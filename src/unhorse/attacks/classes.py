@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from unhorse.data.class_names import class_number as class_number
 from unhorse.errors import UnhorseError, option
 
 
@@ -93,16 +94,6 @@ def matched(
             f"Say which is which, as in {option('label_map', f'{missing[0]}={classes[0]}')}, for each label."
         )
     return {label: number for label, number in found.items() if number is not None}
-
-
-def class_number(name: str, classes: list[str], *, by_number: bool = False) -> int | None:
-    """Find a class by its name in any case, or as Hugging Face names a class that nobody has named."""
-    for spelling in (str, str.casefold):
-        spelt = [spelling(known) for known in classes]
-        for wanted in (spelling(name), spelling(f"LABEL_{name}")):
-            if spelt.count(wanted) == 1:
-                return spelt.index(wanted)
-    return int(name) if by_number and name.isdecimal() and int(name) < len(classes) else None
 
 
 def in_order(labels: list[str]) -> list[str]:
