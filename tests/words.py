@@ -2,6 +2,9 @@
 
 import re
 from itertools import combinations
+from pathlib import Path
+
+import tokenizers
 
 from unhorse.attacks.runner import LabelledText, Runner
 from unhorse.data.tokenizer import Tokenizer
@@ -32,6 +35,16 @@ SPAN_EDITS = {
 def constraints_of(*given, strict=False, max_changed=1.0, max_edits=None, protected=()):
     transformations = [SynonymTable(one) if isinstance(one, dict) else one for one in given]
     return WordConstraints(transformations, strict, max_changed, max_edits, frozenset(protected))
+
+
+def dropping_markup(tokenizer):
+    """Return the tokenizer with the normaliser that release 0.2 stored, which drops every tag."""
+    stored = tokenizers.Tokenizer.from_file(
+        str(Path(__file__).parent / "stored/release-0.2/lstm/tokenizer.json")
+    )
+    backend = tokenizers.Tokenizer.from_str(tokenizer.backend.to_str())
+    backend.normalizer = stored.normalizer
+    return Tokenizer(backend)
 
 
 def space_of(text, constraints):

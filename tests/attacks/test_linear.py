@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from words import SPAN_EDITS, Rewrite, attack, constraints_of, space_of
+from words import SPAN_EDITS, Rewrite, attack, constraints_of, dropping_markup, space_of
 
 from unhorse.attacks.built_in import victim_for
 from unhorse.attacks.queries import Goal, Oracle, Query
@@ -22,11 +22,12 @@ TABLE = {"wa": ["wb", "novel", "wc wg", "w.a"], "wc": ["wa"], "好": ["wb"]}
 EDITS = [*SPAN_EDITS.values(), Rewrite("[<,]", "", ">")]
 
 
-@pytest.fixture(scope="module", params=["dense", "sparse"])
+@pytest.fixture(scope="module", params=["dense", "sparse", "stored"])
 def linear(request):
     draw = random.Random(0)
     texts = ["", *(" ".join(draw.choices(WORDS, k=6)) for _ in range(89))]
     tokenizer = Tokenizer.fit(texts)
+    tokenizer = dropping_markup(tokenizer) if request.param == "stored" else tokenizer
     rows = Encoded(tokenizer.encode(texts), np.arange(90) % 3)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nbsvm, "MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
@@ -46,6 +47,14 @@ def test_every_move_scores_as_its_text_does(linear, pieces, edits, draw):
     queries = [Query(oracle, candidate, np.arange(len(space.sites))) for candidate in candidates]
     fast, slow = victim_for(linear).answer(queries), Victim(linear.probabilities).answer(queries)
     assert np.concatenate(fast) == pytest.approx(np.concatenate(slow), abs=1e-9)
+
+
+def test_an_edit_that_completes_a_long_tag_scores_as_its_text_does(linear):
+    space = space_of(f'wa <a x="{"wb, " * 60}" wc> wg', constraints_of(Rewrite(" wc", "")))
+    oracle = Oracle(space, Goal(0), 0.0, 100, np.random.default_rng(0), False)
+    queries = [Query(oracle, (), space.swaps)]
+    fast, slow = victim_for(linear).answer(queries), Victim(linear.probabilities).answer(queries)
+    assert fast[0] == pytest.approx(slow[0], abs=1e-9)
 
 
 @pytest.mark.parametrize("search", ["auto", "pwws", "genetic"])

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from words import dropping_markup
 
 from unhorse.data.examples import Pair
 from unhorse.data.subwords import Subwords
@@ -14,8 +15,9 @@ from unhorse.data.tokenizer import UNKNOWN, Tokenizer
     ("text", "tokens"),
     [
         ("Good.<br /><br/>Isn’t it?", "good . isn't it ?"),
-        ('<a href="x.html">Tom &amp; Jerry</a>', "tom & jerry"),
-        ('a<br / ><!-- c --><o:p><a href = "x">it&apos;s', "a it's"),
+        ('<a href="x">Tom &amp; Jerry</a>', '< a href = " x " > tom & jerry < / a >'),
+        ("a<BR / ><!-- --><p>it&apos;s<b></b>", "a it's"),
+        ("<!--you won--><o:prize>", "< ! - - you won - - > < o : prize >"),
         ("3 <b and c> 2", "3 < b and c > 2"),
         ("Cafe\u0301 CAFÉ\x85ok\x08", "café café ok"),
         ("好电影 ok हिन्दी", "好 电 影 ok हिन्दी"),
@@ -28,7 +30,7 @@ def test_tokens(text, tokens):
 
 def test_no_text_can_spell_padding_or_be_empty():
     sequences = Tokenizer.fit(["a"]).encode(["<pad>", "", "a b"])
-    assert [ids.tolist() for ids in sequences] == [[UNKNOWN], [UNKNOWN], [2, UNKNOWN]]
+    assert [ids.tolist() for ids in sequences] == [[UNKNOWN] * 3, [UNKNOWN], [2, UNKNOWN]]
 
 
 def test_words_are_counted_once_a_text_and_can_be_renumbered():
@@ -72,10 +74,16 @@ def test_spans_point_at_the_users_own_characters(pieces):
 PIECES = ["word ", "it's", "好", "&amp;", "e\u0301", "<", ">", "\n" * 900, '<a href="' + "x y " * 900 + '">']
 
 
-@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6), st.integers(1, 40), st.booleans())
-def test_the_first_tokens_of_a_long_text_are_those_of_reading_all_of_it(pieces, count, paired):
+@given(
+    st.lists(st.sampled_from(PIECES), min_size=1, max_size=6),
+    st.integers(1, 40),
+    st.booleans(),
+    st.booleans(),
+)
+def test_the_first_tokens_of_a_long_text_are_those_of_reading_all_of_it(pieces, count, paired, stored):
     text = "".join(pieces) * (1 + 9000 // len("".join(pieces)))
     text, tokenizer = Pair("a b", text) if paired else text, Tokenizer.fit(PIECES)
+    tokenizer = dropping_markup(tokenizer) if stored else tokenizer
     ids = tokenizer.backend.encode(text).ids
     assert tokenizer.encode([text], count)[0].tolist() == (ids[:count] or [UNKNOWN])
     assert tokenizer.longer_than([text], count) == (len(ids) > count)

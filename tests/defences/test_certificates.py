@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from words import Rewrite, constraints_of
+from words import Rewrite, constraints_of, dropping_markup
 
 from unhorse.attacks.runner import LabelledText
 from unhorse.data.tokenizer import UNKNOWN, Tokenizer
@@ -94,6 +94,7 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
     [
         ("cafe\u0301 film", {"cafe": ["good"], "cafe\u0301": ["good"]}),
         ("<!good--> film", {"good": ["--bad"]}),
+        ("<é> film", {"é": ["b"]}),
         ("あ\u3099 film", {"あ": ["か"]}),
         ("=good film", {"good": ["\u0338bad"]}),
     ],
@@ -101,6 +102,7 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
 def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(text, table):
     """Every word of the text and the table is harmless. What they may merge into is not."""
     tokenizer = Tokenizer.of(sorted(set(TOKENIZER.cut(f"{text} good --bad か \u0338bad"))))
+    tokenizer = dropping_markup(tokenizer) if "--" in text else tokenizer
     constraints = replace(CONSTRAINTS, transformations=[SynonymTable(table)])
     network = Network(Architecture("cnn", len(tokenizer.words), 3, 4, 3)).eval()
     network.embedding.weight.data[1:] = 0

@@ -52,6 +52,10 @@ class BuiltInVictim(NeuralVictim):
         self._scorer = network.encoder.edit_scorer(network)
         self._ids: dict[str, int] = {}
 
+    def locate(self, text: str, tokens: int) -> list[Word]:
+        """Number the words as the model's own tokenizer does, since edits are scored by their places."""
+        return self._tokenizer.locate(text, tokens)
+
     def reads(self, text: str, located: list[Word]) -> int:
         return characters_read(text, located, self._model.max_length)
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from unhorse.attacks.queries import Floats, Oracle, Query
 from unhorse.attacks.victims import Route, Victim, by_query
-from unhorse.data.examples import MARKUP, apply_edits
-from unhorse.data.tokenizer import UNKNOWN
+from unhorse.data.examples import apply_edits
+from unhorse.data.tokenizer import UNKNOWN, Word
 from unhorse.models.nbsvm import NBSVM, codes_of
 from unhorse.threats.space import Candidate, EditSpace
 
@@ -19,7 +19,7 @@ Ids = tuple[int, ...]
 Counts = dict[int, int]
 
 # No token, entity or accent reaches across one of these marks, unless it is in what is or may become a tag.
-_TAG_OR_BREAK = re.compile(rf"""{MARKUP}|<[^<>]{{0,200}}>|(?P<mark>[\s,.!?:/()"，。、！？-])""")
+_TAG_OR_BREAK = re.compile(r"""<[^<>]*>|(?P<mark>[\s,.!?:/()"，。、！？-])""")
 _LONGEST_PASSAGE = 1000
 _KEPT_PASSAGES = 2**16
 
@@ -119,6 +119,9 @@ class LinearVictim(Victim):
         super().__init__(model.probabilities)
         self._model, self.problem, backend = model, model.problem, model.tokenizer.backend
         self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
+
+    def locate(self, text: str, tokens: int) -> list[Word]:
+        return self._model.tokenizer.locate(text, tokens)
 
     def _route(self, query: Query) -> Route:
         is_local = len(query.moves) and self._passages(query.oracle).is_local

@@ -14,7 +14,7 @@ from unhorse.attacks.queries import Floats, Goal, Oracle, OutOfQueriesError, Que
 from unhorse.attacks.victims import Victim, VictimError
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Pair, apply_edits, is_empty
-from unhorse.data.tokenizer import Word, blank_tokenizer
+from unhorse.data.tokenizer import Word
 from unhorse.registry import SEARCHES
 from unhorse.results import Attempt, Edit, Prediction
 from unhorse.stats.intervals import Groups
@@ -238,7 +238,7 @@ def _answers(victim: Victim, texts: Mapping[LabelledText, str]) -> dict[Labelled
 def located_by(victim: Victim, text: str) -> tuple[str, list[Word], int]:
     """Return the start of the text that matters, its words and marks, and how many characters may change."""
     head = victim.head(text, _LONGEST + LOOKAHEAD)
-    located = blank_tokenizer().locate(head, _LONGEST + LOOKAHEAD)
+    located = victim.locate(head, _LONGEST + LOOKAHEAD)
     read = victim.reads(head, located)
     return head, located, min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from unhorse.attacks.immunity import immunities
 from unhorse.attacks.queries import Floats, Goal, Oracle, Query, Querying, T
 from unhorse.data.batches import Sequences
-from unhorse.data.tokenizer import Word
+from unhorse.data.tokenizer import Word, blank_tokenizer
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, logits_of, padded_batches
 from unhorse.problems.problem import Problem
 from unhorse.problems.single_label import SINGLE_LABEL
@@ -65,6 +65,10 @@ class Victim:
     def head(self, text: str, tokens: int) -> str:
         """Return a start of the text that the model takes for the whole, even if `tokens` are deleted."""
         return text
+
+    def locate(self, text: str, tokens: int) -> list[Word]:
+        """Return the text's first words and marks."""
+        return blank_tokenizer().locate(text, tokens)
 
     def reads(self, text: str, located: list[Word]) -> int:
         """Return how many of the text's characters the model reads."""

@@ -29,9 +29,9 @@ class Encoded:
 
 def pad(sequences: Sequences, rows: Rows) -> NDArray[np.int64]:
     texts = [sequences[row] for row in rows]
-    lengths = np.array([len(text) for text in texts])
-    ids = np.full((len(texts), lengths.max()), PAD, dtype=np.int64)
-    ids[np.arange(ids.shape[1]) < lengths[:, None]] = np.concatenate(texts)
+    ids = np.full((len(texts), max(map(len, texts))), PAD, dtype=np.int64)
+    for place, text in enumerate(texts):
+        ids[place, : len(text)] = text
     return ids
 
 

@@ -4,6 +4,7 @@ Capitals and look-alikes have ids of their own, which a table folds into those o
 of the network, where it takes a fraction of the time that a normaliser would.
 """
 
+import json
 import re
 import unicodedata
 from bisect import bisect_left
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, models, normalizers
 
 from unhorse.data.batches import Sequences
-from unhorse.data.examples import MARKUP
+from unhorse.data.examples import MARKUP, WORDLESS_TAG
 from unhorse.data.folding import ALIKE, closing_gaps, lookalikes, native_characters
 from unhorse.data.tokenizer import (
     ENTITIES,
@@ -63,7 +64,7 @@ def _normalizer(native: Collection[str]) -> normalizers.Normalizer:
         [
             # It must come first, for the model to be provably immune to invisible characters.
             normalizers.Replace(Regex(INVISIBLE), ""),
-            normalizers.Replace(Regex(MARKUP), " "),
+            normalizers.Replace(Regex(WORDLESS_TAG), " "),
             *(normalizers.Replace(Regex(entity), sign) for sign, entity in entities.items()),
             *closing_gaps(native),
         ]
@@ -79,6 +80,8 @@ class Characters(Tokenizer):
     known: Sequence[str] = ()
     """The words of the network's embedding matrix, from the row `RESERVED` on."""
 
+    characters_a_token = 2
+
     @classmethod
     def learn(cls, texts: Sequence[str], earlier: "Characters | None" = None) -> "Characters":
         """Build a tokenizer for the texts' characters. It keeps the folding and the ids of an `earlier`."""
@@ -88,8 +91,12 @@ class Characters(Tokenizer):
             folded |= {one: plain for plain, alike in ALIKE.items() for one in alike}
             folded |= {one: letter for one, letter in lookalikes().items() if one not in native}
         else:
-            normalizer = earlier.backend.normalizer
+            # A stored tokenizer may drop all markup, with the words in it.
+            stored = earlier.backend.to_str().replace(json.dumps(MARKUP), json.dumps(WORDLESS_TAG))
+            normalizer = tokenizers.Tokenizer.from_str(stored).normalizer
             folded = {one: earlier.words[to] for one, to in zip(earlier.words, earlier.plain, strict=True)}
+            # It may also let angle brackets through, and unknown they would count as letters.
+            folded |= {sign: sign for sign in "<>"}
         counts = Counter(one for text in texts for one in set(normalizer.normalize_str(text).lower()))
         common = sorted(character for character, count in counts.items() if count >= _FEWEST_TEXTS)
         for character in [*_ALWAYS, *common]:
@@ -102,7 +109,8 @@ class Characters(Tokenizer):
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
         if earlier is None:
             # An unknown character counts as a letter, so one in place of each space would join all the words.
-            signs = re.escape("".join(one for one in folded if unicodedata.category(one[0])[0] in "PS"))
+            held = (one for one in folded if one not in SPECIAL)
+            signs = re.escape("".join(one for one in held if unicodedata.category(one)[0] in "PS"))
             others = normalizers.Replace(Regex(rf"[\p{{P}}\p{{S}}&&[^{signs}]]"), _OTHER_SIGN)
             normalizer = normalizers.Sequence([normalizer, others])
         backend.normalizer = normalizer
@@ -115,9 +123,10 @@ class Characters(Tokenizer):
         return [self._plain[ids] for ids in super().encode(texts, max_length)]
 
     def head(self, text: str, tokens: int) -> str:
-        """Do not cut inside what may be a tag once its invisible characters are gone."""
+        """Do not cut inside what may be a long tag once its invisible characters are gone."""
         head = super().head(text, tokens)
-        return text if head is not text and head.rfind("<") > head.rfind(">") and not text.isascii() else head
+        is_in_tag = head is not text and self.dropped_tags == MARKUP and head.rfind("<") > head.rfind(">")
+        return text if is_in_tag and not text.isascii() else head
 
     def cut(self, text: str) -> list[str]:
         """Split the folded text into words as the network does, leaving out unknown characters."""

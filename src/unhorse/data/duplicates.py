@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from unhorse.data.examples import MARKUP, bare
+from unhorse.data.examples import MARKUP, key_of
 
 Numbers = NDArray[np.int64]
 
@@ -45,7 +45,7 @@ _NO_PUNCTUATION = bytes(code if code > 127 or chr(code).isalnum() else 32 for co
 def hashed_words(text: str) -> tuple[bytes, bytes]:
     """Return a hash of all the text's words, and the four-byte hashes of the single words."""
     words = _words(text)
-    key = hashlib.blake2b(b"".join(words) or bare(text).encode(), digest_size=16).digest()
+    key = hashlib.blake2b(b"".join(words), digest_size=16).digest() if words else key_of(text)
     return key, array("I", map(zlib.crc32, words)).tobytes()
 
 

@@ -12,10 +12,14 @@ from typing import Self
 
 from unhorse.errors import UnhorseError
 
-# MARKUP matches an HTML tag, but not the middle of "a <b and c> d". The tokenizer compiles it too.
 _ATTRIBUTE = r"""\s+[a-zA-Z-]+\s*=\s*(?:"[^"<>]*"|'[^'<>]*'|[^\s"'<>]+)"""
 MARKUP = rf"<!--[^<>]*-->|</?[a-zA-Z][a-zA-Z0-9]*(?::[a-z]+)?(?:{_ATTRIBUTE})*\s*(?:/\s*)?>"
+"""Any HTML tag or comment, but not the middle of "a <b and c> d". Duplicates may differ in these."""
+_WORDLESS = "br|wbr|hr|p|a|b|i|s|u|em|div|li|ol|ul|td|th|tr|h1|h2|h3|h4|h5|h6"
+WORDLESS_TAG = rf"<!-- ?-->|</?(?:{_WORDLESS}|{_WORDLESS.upper()}) ?/? ?>"
+"""The tags that a tokenizer reads as a space. Any other may hold a message, so it is read as text."""
 SEPARATOR = " ‖ "
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Text = str | tuple[str, str]
 Columns = list[str]
@@ -115,13 +119,23 @@ class Examples:
 
 
 def key_of(text: str) -> bytes:
-    return hashlib.blake2b(bare(text).encode(), digest_size=16).digest()
+    """Hash the text without its markup, unless it is nothing but markup."""
+    return hashlib.blake2b((bare(text) or folded(text)).encode(), digest_size=16).digest()
 
 
 def is_empty(text: str) -> bool:
     """Return whether there is nothing to read in the text, or in either half of a pair."""
     halves = (text.first, text.second) if isinstance(text, Pair) else (text,)
-    return not all(half[:1].isalnum() or bare(half) for half in halves)
+    return not all(half[:1].isalnum() or re.sub(WORDLESS_TAG, "", half).strip() for half in halves)
+
+
+def well_formed(text: str) -> str:
+    """Put U+FFFD for each lone surrogate. JSON can hold half of an emoji, which no encoder accepts."""
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    if isinstance(text, Pair):
+        return Pair(well_formed(text.first), well_formed(text.second))
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def apply_edits(text: str, edits: Sequence[tuple[int, int, str]]) -> str:
@@ -150,7 +164,7 @@ def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
     """Turn tuples into pairs, and check that the texts suit a model that was trained on `columns`."""
     if isinstance(given, str):
         raise UnhorseError("Give a list of texts, even for one: [text].")
-    texts = [text if isinstance(text, str) else Pair(*text) for text in given]
+    texts = [well_formed(text if isinstance(text, str) else Pair(*text)) for text in given]
     if columns and any(isinstance(text, Pair) != (len(columns) == 2) for text in texts):
         raise UnhorseError(
             f"The model reads sentence pairs ({columns[0]!r} and {columns[1]!r}). Give two texts as "
@@ -162,6 +176,10 @@ def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
 
 
 def bare(text: str) -> str:
-    """Return the text without markup, case or spaces, which is empty if there is nothing to read."""
-    folded = unicodedata.normalize("NFKC", re.sub(MARKUP, "", text)).casefold()
-    return "".join(folded.replace("’", "'").split())
+    """Return the text without markup, case or spaces."""
+    return folded(re.sub(MARKUP, "", text))
+
+
+def folded(text: str) -> str:
+    """Return the text without case or spaces."""
+    return "".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())

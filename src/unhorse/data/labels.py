@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
-from unhorse.data.examples import bare
+from unhorse.data.examples import folded
 from unhorse.data.readers.limits import CLASSES
 from unhorse.errors import UnhorseError
 
@@ -23,7 +23,7 @@ def check_names(name: str, labels: Collection[str]) -> None:
         )
     seen: dict[str, str] = {}
     for label in sorted(labels):
-        visible = "".join(sign for sign in bare(label) if unicodedata.category(sign) != "Cf")
+        visible = "".join(sign for sign in folded(label) if unicodedata.category(sign) != "Cf")
         twin = seen.setdefault(re.sub(r"^(-?\d+)\.0+$", r"\1", visible.rstrip(".") or label), label)
         if twin != label:
             raise UnhorseError(

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty
+from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty, well_formed
 from unhorse.data.label_forms import holds_several, label_sets, quantities, rarely_several
 from unhorse.data.labels import ONE_LABEL, check_labels, check_names
 from unhorse.data.readers import columns, limits, tables
@@ -346,6 +346,5 @@ def _cells(table: Table, column: int) -> list[str]:
         if isinstance(value, float):
             # A data frame turns whole-number labels into floats as soon as one is missing.
             value = None if math.isnan(value) else int(value) if value.is_integer() else value
-        # JSON can hold half of an emoji, which no encoder accepts.
-        cells.append("" if value is None else re.sub("[\ud800-\udfff]", "\ufffd", str(value)))
+        cells.append("" if value is None else well_formed(str(value)))
     return cells

@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
+from typing import ClassVar
 
 import numpy as np
 import tokenizers
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 
 from unhorse.data.batches import PAD, Sequences
-from unhorse.data.examples import MARKUP, Pair
+from unhorse.data.examples import MARKUP, WORDLESS_TAG, Pair
 
 UNKNOWN = 1
 SPECIAL = {"<pad>": PAD, "<unk>": UNKNOWN}
@@ -22,8 +23,8 @@ MARKS = ("<eos>", "<unk>")
 UNSPACED_RUN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u4e00-\u9fff]{8}")
 
 # In these scripts, each character is a token.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTER = rf"[\w&&[^{_UNSPACED}]]"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTER = rf"[\w&&[^{UNSPACED}]]"
 TOKEN = rf"{_LETTER}+(?:'{_LETTER}+)*|[^\s\p{{Cc}}\p{{Cf}}]"
 INVISIBLE = r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"
 ENTITIES = {
@@ -34,32 +35,56 @@ ENTITIES = {
     ">": "&gt;",
     "&": "&amp;",
 }
-# The library's encodings weigh over 100 bytes a token, so only this many texts are encoded at once.
-_CHUNK = 500
+# The library's encodings weigh over 100 bytes a token, so it gets only this many characters at once.
+_AT_ONCE = 100_000
+# A piece of a longer text ends after whitespace, unless it has none.
+_PIECE = re.compile(rf".{{1,{_AT_ONCE}}}(?:\Z|(?<=\s))|.{{{_AT_ONCE}}}", re.DOTALL)
 _CHARACTERS_A_TOKEN = 12  # This is ample for most texts, so the first start that is tried is long enough.
 _SPARE_TOKENS = 128  # A cut changes only the last word or entity, which has fewer tokens than this.
-_TAG = re.compile(MARKUP)
 
 
-def head_of(text: str, tokens: int, count: Callable[[str], int]) -> str:
+def head_of(
+    text: str,
+    tokens: int,
+    count: Callable[[str], int],
+    dropped: str | None = None,
+    characters_a_token: int = _CHARACTERS_A_TOKEN,
+) -> str:
     """Return a start of the text whose first `tokens` are those of the whole. `count` counts tokens.
 
-    Unless it is the whole, it has more tokens than that. Each half of a pair is cut apart.
+    Unless it is the whole, it has more tokens than that. Each half of a pair is cut apart. `dropped` is the
+    pattern of the tags that the tokenizer does not read.
     """
-    size = _CHARACTERS_A_TOKEN * (tokens + _SPARE_TOKENS)
+    size = characters_a_token * (tokens + _SPARE_TOKENS)
     if isinstance(text, Pair) and size < len(text):
-        return Pair(head_of(text.first, tokens, count), head_of(text.second, tokens, count))
+        halves = text.first, text.second
+        return Pair(*(head_of(half, tokens, count, dropped, characters_a_token) for half in halves))
     while 2 * size < len(text):
-        if tag := _TAG.match(text, max(0, text.rfind("<", 0, size))):
-            size = max(size, tag.end())
+        size = _past_tag(text, size, dropped)
         if count(text[:size]) > tokens + _SPARE_TOKENS:
             return text[:size]
         size *= 4
     return text
 
 
-def in_chunks(texts: Sequence[str]) -> Iterator[list[str]]:
-    return (list(texts[start : start + _CHUNK]) for start in range(0, len(texts), _CHUNK))
+def _past_tag(text: str, cut: int, tags: str | None) -> int:
+    """Move a cut that lies inside one of the tags to its end."""
+    tag = tags and re.compile(tags).match(text, max(0, text.rfind("<", 0, cut)))
+    return max(cut, tag.end()) if tag else cut
+
+
+def in_chunks(texts: Iterable[str]) -> Iterator[list[str]]:
+    """Yield as many texts at a time as the library may get at once, and at least one."""
+    chunk: list[str] = []
+    size = 0
+    for text in texts:
+        if chunk and size + len(text) > _AT_ONCE:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(text)
+        size += len(text)
+    if chunk:
+        yield chunk
 
 
 @cache
@@ -96,6 +121,8 @@ class Word:
 class Tokenizer:
     backend: tokenizers.Tokenizer
 
+    characters_a_token: ClassVar[int] = _CHARACTERS_A_TOKEN
+
     @classmethod
     def of(cls, words: Sequence[str], special: Iterable[str] = SPECIAL) -> "Tokenizer":
         """Build a tokenizer whose ids are the special tokens', then those of `words` in order."""
@@ -103,7 +130,7 @@ class Tokenizer:
         backend = tokenizers.Tokenizer(models.WordLevel(vocabulary, unk_token="<unk>"))
         backend.normalizer = normalizers.Sequence(
             [
-                normalizers.Replace(Regex(MARKUP), " "),
+                normalizers.Replace(Regex(WORDLESS_TAG), " "),
                 *(normalizers.Replace(Regex(entity), sign) for sign, entity in ENTITIES.items()),
                 normalizers.Replace("’", "'"),
                 normalizers.NFKC(),
@@ -137,14 +164,39 @@ class Tokenizer:
         """Return each text's ids. A text with no token becomes one unknown word, so it gets a prediction."""
         if max_length is not None:
             texts = [self.head(text, max_length) for text in texts]
-        return [
-            np.array(encoding.ids[:max_length] or [UNKNOWN], dtype=np.int32)
-            for chunk in in_chunks(texts)
+        return [ids if len(ids) else np.array([UNKNOWN], np.int32) for ids in self._ids(texts, max_length)]
+
+    def _ids(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
+        cut = [[text] if len(text) <= _AT_ONCE else self._in_pieces(text) for text in texts]
+        ids = (
+            np.array(encoding.ids[:max_length], np.int32)
+            for chunk in in_chunks(chain.from_iterable(cut))
             for encoding in self.backend.encode_batch_fast(chunk)
-        ]
+        )
+        return [np.concatenate([next(ids) for _ in pieces])[:max_length] for pieces in cut]
+
+    def _in_pieces(self, text: str) -> list[str]:
+        """Cut a long text, in places that depend on no character that the tokenizer deletes."""
+        if self._drops("\N{ZERO WIDTH SPACE}"):
+            visible = normalizers.Replace(Regex(INVISIBLE), "")
+            text = "".join(map(visible.normalize_str, _PIECE.findall(text)))
+        cuts = [0]
+        while piece := _PIECE.match(text, cuts[-1]):
+            cuts.append(_past_tag(text, piece.end(), self.dropped_tags))
+        return [text[start:end] for start, end in pairwise(cuts)] or [""]
+
+    @cached_property
+    def dropped_tags(self) -> str | None:
+        """The pattern of the tags that it reads as a space. In a stored tokenizer that may be all markup."""
+        return MARKUP if self._drops("<word>") else WORDLESS_TAG if self._drops("<br>") else None
+
+    def _drops(self, text: str) -> bool:
+        return not self.backend.normalizer.normalize_str(text).strip()
 
     def head(self, text: str, tokens: int) -> str:
-        return head_of(text, tokens, lambda start: len(self.backend.encode_batch_fast([start])[0]))
+        return head_of(
+            text, tokens, lambda start: len(self._ids([start])[0]), self.dropped_tags, self.characters_a_token
+        )
 
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(ids) > max_length for ids in self.encode(texts, max_length + 1))

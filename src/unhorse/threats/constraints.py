@@ -10,6 +10,7 @@ from unhorse.data.examples import SEPARATOR, Pair, cased_like
 from unhorse.data.tokenizer import Word
 from unhorse.threats.english import NEGATIONS, NUMBERS, STOP_WORDS, english, in_contraction, takes_an
 from unhorse.threats.space import EditSpace
+from unhorse.threats.threat import outside_markup
 from unhorse.threats.transformations import Span, Transformation
 
 LOOKAHEAD = 8
@@ -36,6 +37,7 @@ class WordConstraints:
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
         """Return the edits allowed in the first `read` characters. `located` has all words and marks."""
+        located = outside_markup(text, located)
         spans, lower = _spelt(text, located)
         words = sum(word[:1].isalnum() for word in lower)
         budget = min(math.floor(self.max_changed * words + 1e-9), self.max_edits or words)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from unhorse.data.examples import Pair
+from unhorse.data.examples import Pair, well_formed
 from unhorse.data.tokenizer import Word
 from unhorse.errors import UnhorseError
 from unhorse.threats.space import EditSpace
@@ -63,7 +63,8 @@ class OwnThreat:
             raise UnhorseError(f"The threat {self.name} returned {type(wrong[0]).__name__}. {_FIX}")
         # A set has no order of its own, and a rerun must give the same result.
         ordered = sorted(versions) if isinstance(answer, set | frozenset) else versions
-        return [str(version) for version in dict.fromkeys(ordered) if version != text and version.strip()]
+        distinct = dict.fromkeys(well_formed(str(version)) for version in ordered)
+        return [version for version in distinct if version != text and version.strip()]
 
 
 def _halves(text: str) -> tuple[str, ...]:

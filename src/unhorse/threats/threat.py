@@ -1,12 +1,15 @@
 """A threat is a named source of edits, with its budget. Here are the interface and ways to combine them."""
 
 import math
+import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-from unhorse.data.examples import Pair
+from unhorse.data.examples import MARKUP, Pair
 from unhorse.data.tokenizer import Word
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.space import EditSpace
 from unhorse.threats.transformations import Proposals, Span
 
@@ -62,16 +65,21 @@ class Proposed:
     budget: Budget
     protected: frozenset[str] = frozenset()
     """The words that no edit may change, in lower case."""
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    """The words that no edit may spell in another's place."""
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        tokens = {(w.start, w.end): w.tokens.start for w in located if w.end <= read and is_word(text, w)}
+        words = (word for word in outside_markup(text, located) if word.end <= read and is_word(text, word))
+        tokens = {(word.start, word.end): word.tokens.start for word in words}
         kept = [span for span in tokens if text[slice(*span)].lower().replace("’", "'") in self.protected]
         if isinstance(text, Pair):
-            kept.append((len(text.first), len(text) - len(text.second)))
+            kept = sorted([*kept, (len(text.first), len(text) - len(text.second))])
         allowed: dict[Span, list[str]] = {}
         for (start, end), replacements in self.propose(text):
-            if replacements and end <= read and not any(start < last and first < end for first, last in kept):
-                allowed.setdefault((start, end), []).extend(replacements)
+            earlier = bisect_left(kept, (end, end))  # So many of the kept spans start before this one ends.
+            is_free = end <= read and not (earlier and start < kept[earlier - 1][1])
+            if is_free and (forms := self.vocabulary.disguises_among(text[start:end], replacements)):
+                allowed.setdefault((start, end), []).extend(forms)
         spans = sorted(allowed)
         budget = int(min(self.budget.edits(len(tokens)), len(spans)))
         places = [tokens.get(span, -1) for span in spans]
@@ -119,9 +127,15 @@ class Recorded:
         return EditSpace(text, spans, [-1] * len(edits), replacements, words_in(text, located), len(edits))
 
 
+def outside_markup(text: str, located: list[Word]) -> list[Word]:
+    """Leave out the tokens of tags and comments. A message needs those intact, so no attack edits them."""
+    bounds = [place for tag in re.finditer(MARKUP, text) for place in tag.span()]
+    return [word for word in located if bisect_right(bounds, word.start) % 2 == 0]
+
+
 def is_word(text: str, token: Word) -> bool:
     return text[token.start].isalnum()
 
 
 def words_in(text: str, located: list[Word]) -> int:
-    return sum(is_word(text, token) for token in located)
+    return sum(is_word(text, token) for token in outside_markup(text, located))
