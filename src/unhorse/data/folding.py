@@ -51,6 +51,23 @@ def native_characters(texts: Sequence[str]) -> set[str]:
 
     They are those in recurring words of one script. Outside Latin, they bring their whole script with them.
     """
+    used = _spelling(texts)
+    return {one for one in [*lookalikes(), *_marks()] if _is_among(one, used)}
+
+
+def native_marks(texts: Sequence[str]) -> set[str]:
+    """Return the combining marks, after NFKD, that spell words in the texts' language, as tones do."""
+    used, held = _spelling(texts), {one for text in texts for one in set(unicodedata.normalize("NFKC", text))}
+    native = "".join(one for one in [*held, *_marks()] if _is_among(one, used))
+    return set(filter(unicodedata.combining, unicodedata.normalize("NFKD", native)))
+
+
+def _is_among(character: str, used: set[str]) -> bool:
+    return character.lower() in used or _script(character) in used
+
+
+def _spelling(texts: Sequence[str]) -> set[str]:
+    """Return the Latin characters, and the names of the other scripts, that the texts' words often use."""
     words = [set(_WORD.findall(unicodedata.normalize("NFKC", text).lower())) for text in texts]
     counts, plain = Counter(word for found in words for word in found), str.maketrans(lookalikes())
     uses: Counter[str] = Counter()
@@ -62,8 +79,7 @@ def native_characters(texts: Sequence[str]) -> set[str]:
             uses.update(dict.fromkeys(scripts, count))
         elif len(scripts) == 1 and count > 1:
             uses.update(dict.fromkeys(word, count))
-    used = {name for name, count in uses.items() if count >= max(2, _NATIVE_SHARE * len(texts))}
-    return {c for c in [*lookalikes(), *_marks()] if c.lower() in used or _script(c) in used}
+    return {name for name, count in uses.items() if count >= max(2, _NATIVE_SHARE * len(texts))}
 
 
 def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:

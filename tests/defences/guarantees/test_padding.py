@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from provable import AWKWARD, WHITESPACE, hostile, random_monotone
@@ -38,6 +39,21 @@ def test_hostile_text_that_is_glued_on_lowers_no_score(before, message, after):
         MODEL.probabilities([message, before + message, message + after, before + message + after])
     )
     assert (np.array(padded) >= alone - 1e-5).all()
+
+
+def test_no_mark_that_is_glued_on_displaces_one_that_spells_a_word():
+    """NFKD would put a dot below in front of the acute that ends a message."""
+    model = random_monotone(["má mạ bá bạ", "ばか ばか", "mạ má"], 2, 0)
+    strings = ["".join(one) for size in range(5) for one in product("má\u0301\u0323ﾞ", repeat=size)]
+    scores = dict(zip(strings, odds(model.probabilities(strings))[:, 0], strict=True))
+    assert all(scores[text] >= max(scores[text[1:]], scores[text[:-1]]) for text in strings)
+    assert scores["má"] > odds(model.probabilities(["ma"]))[0, 0]
+
+
+@given(st.lists(st.sampled_from([*PIECES, *AWKWARD, "n" * 9, "-" * 9]), max_size=12), st.integers(1, 7))
+def test_a_text_that_is_scored_in_pieces_gets_the_same_logits(pieces, size):
+    ids, table = torch.from_numpy(MODEL.encode(["".join(pieces)])[0]).long(), MODEL.network.table
+    assert torch.equal(table.of_long_text(ids, size), table(ids[None]))
 
 
 def test_each_half_of_a_pair_may_be_padded_at_each_end():
@@ -81,6 +97,7 @@ def test_every_character_is_read_alike_beside_any_known_one():
         ids = MODEL.encode([text])[0]
         return ids[ids > 1]
 
+    assert len(known("é")) == 2  # Its accent is known.
     fence = "e\u0301\u1100\u1161\u0323"
     for start in range(0, len(every), 2**16):
         part = every[start : start + 2**16]

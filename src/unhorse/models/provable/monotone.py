@@ -10,7 +10,7 @@ In a sentence pair, text may be added at either end of either half. So there no 
 sign, or starts or ends with a space, which could be the separator's.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
@@ -54,22 +54,39 @@ class Views(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         """Return the keys of the windows, as (texts, characters, kinds of window). 0 stands for none."""
-        keys = []
+        views = range(len(WIDTHS))
+        return torch.stack(
+            [key for view in views for key in self._keys(view, _seen(self.codes[view][ids]))], 2
+        )
+
+    def in_pieces(self, ids: Tensor, size: int) -> Iterator[Tensor]:
+        """Yield the keys of one text's windows, for so many characters at a time. Some keys come twice."""
         for view, widths in enumerate(WIDTHS):
-            codes = _packed(self.codes[view][ids])
-            codes = _packed(codes * ((codes != before(codes)) | (codes % 2 == 0)))
-            key, is_whole = torch.zeros_like(codes) + view + 1, self._may_be_outermost(codes)
-            for width in range(1, max(widths) + 1):
-                first = before(codes, width - 1) if width > 1 else codes
-                key = (key * _MULTIPLIER + first) % _MODULUS
-                if self.pairs:
-                    is_whole = is_whole & (first != BETWEEN_HALVES)
-                if width in widths:
-                    keys.append(key * (is_whole & self._may_be_outermost(first)))
-        return torch.stack(keys, 2)
+            codes = ids[:0]
+            for piece in ids.split(size):
+                earlier = codes[codes > 0][-max(widths) :]
+                codes = _seen(torch.cat([earlier, self.codes[view][piece]])[None])
+                yield torch.cat(list(self._keys(view, codes)), 1)
+
+    def _keys(self, view: int, codes: Tensor) -> Iterator[Tensor]:
+        """Yield for each of the view's widths the keys of the windows that end at each place."""
+        key, is_whole = torch.zeros_like(codes) + view + 1, self._may_be_outermost(codes)
+        for width in range(1, max(WIDTHS[view]) + 1):
+            first = before(codes, width - 1) if width > 1 else codes
+            key = (key * _MULTIPLIER + first) % _MODULUS
+            if self.pairs:
+                is_whole = is_whole & (first != BETWEEN_HALVES)
+            if width in WIDTHS[view]:
+                yield key * (is_whole & self._may_be_outermost(first))
 
     def _may_be_outermost(self, codes: Tensor) -> Tensor:
         return (codes > 0) & (codes != SPACE) if self.pairs else codes > 0
+
+
+def _seen(codes: Tensor) -> Tensor:
+    """Take out what a view leaves out, and shorten each run of an odd code to one."""
+    codes = _packed(codes)
+    return _packed(codes * ((codes != before(codes)) | (codes % 2 == 0)))
 
 
 def _packed(codes: Tensor) -> Tensor:
@@ -103,7 +120,16 @@ class Evidence(nn.Module):
             self.register_buffer(name, numbers)
 
     def forward(self, ids: Tensor) -> Tensor:
-        rows = self.index(self.views(ids).flatten(1))
+        return self._logits(self.index(self.views(ids).flatten(1)))
+
+    def of_long_text(self, ids: Tensor, size: int) -> Tensor:
+        """Return one text's logits from so many characters at a time. Only which windows it holds matters."""
+        held = torch.zeros(len(self.weights), dtype=torch.bool, device=ids.device)
+        for keys in self.views.in_pieces(ids, size):
+            held[self.index(keys)] = True
+        return self._logits(torch.arange(len(held), device=ids.device)[None] * held)
+
+    def _logits(self, rows: Tensor) -> Tensor:
         # A float holds each weight exactly, and every device can take the maximum of floats.
         strongest = _strongest(embedding(rows, self.weights), rows).long()
         return logits_from((strongest * self.factors).sum(1) + self.bias, LEVELS**-2)
@@ -135,6 +161,11 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         bias = self.bias.cpu().double() * BIAS_SCALE * LEVELS * harmful
         numbers = whole(weights).float(), whole(_factors()), whole(bias)
         return Evidence(self.views, self.index, *(one.to(self.device) for one in numbers))
+
+    def forward(self, ids: Tensor) -> Tensor:
+        if ids.shape[1] <= self.tokens_at_once:
+            return super().forward(ids)
+        return torch.cat([self.table.of_long_text(text, self.tokens_at_once) for text in ids])
 
     def embed(self, ids: Tensor) -> Tensor:
         """Return the embeddings of the windows that end at each place of the views, side by side."""

@@ -18,7 +18,7 @@ from unhorse.data.tokenizer import SPECIAL, Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.exact import ExactNetwork, Index
-from unhorse.models.provable.tokenizers import GAP, SingleCharacters, SpacedWords
+from unhorse.models.provable.tokenizers import GAP, SingleCharacters, SpacedWords, is_segmented
 from unhorse.settings.training import Recipe
 
 Counts = NDArray[np.float32]
@@ -60,13 +60,14 @@ class ExactStart:
 def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64], classes: int) -> ExactStart:
     """Start from naive Bayes, so sharpened that most words vote with all that they have."""
     assert recipe.edits is not None
-    every = SpacedWords.fit(texts)
+    whole_runs = is_segmented(texts)
+    every = SpacedWords.fit(texts, whole_runs=whole_runs)
     train = Encoded(every.encode(texts), labels)
     tokens, counts = _counted(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
     if not len(tokens):
         raise _nothing_to_learn("word")
     tokenizer = SpacedWords.knowing(
-        [every.words[token] for token in tokens[np.argsort(-_information(counts))]]
+        [every.words[token] for token in tokens[np.argsort(-_information(counts))]], whole_runs=whole_runs
     )
     renumbered, size = tokenizer.ids_of(every.words), len(tokenizer.words)
     train = replace(train, sequences=[renumbered[ids] for ids in train.sequences])
@@ -145,6 +146,8 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     def codes(character: str) -> list[int]:
         if character == SEPARATOR.strip():
             return [monotone.BETWEEN_HALVES] * len(monotone.WIDTHS)
+        if unicodedata.combining(character):  # The other views see a word alike with and without its marks.
+            return [0, 0, code(character, runs=True)]
         plain = (character if character in native else lookalikes().get(character, character)).lower()
         is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
         letter = leet.get(plain, plain).replace("l", "i")
