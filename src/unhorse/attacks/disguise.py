@@ -11,8 +11,8 @@ from itertools import chain, count, groupby, zip_longest
 
 import numpy as np
 
-from unhorse.attacks.queries import Oracle, OutOfQueriesError, Querying
-from unhorse.threats.space import Candidate, EditSpace
+from unhorse.attacks.queries import Oracle, OutOfQueriesError, Querying, T
+from unhorse.threats.space import Candidate, Draft, EditSpace
 from unhorse.threats.transformations import Span
 
 _LIGHT = 3  # A threat lists this many of its lightest replacements first, and then its heaviest.
@@ -23,6 +23,9 @@ _FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many
 _FLAT_PLACES = 3
 _SWEEPS, _SWEEPS_AT_ONCE = 32, 4
 _SAME = 1e-6
+# A query costs the length of its text, so one for each word of a long text would cost the square of that.
+_MOST_SINGLY = 512  # Beyond this many words or edits, they are first hidden or undone in groups.
+_GROUPS = 128
 
 
 @dataclass
@@ -64,6 +67,11 @@ class _Search:
     """How each insertion changed the margin when it was last tried in this text."""
     moved: bool = False
     """Whether any edit has changed the model's score at all."""
+    draft: Draft = field(init=False)
+    """It holds the moves of `current`."""
+
+    def __post_init__(self) -> None:
+        self.draft = Draft(self.oracle.space)
 
     def one_pass(self, number: int) -> Querying[bool]:
         """Try the next few swaps of each place. Return whether another pass could find anything."""
@@ -81,13 +89,13 @@ class _Search:
     def _visit(self, place: _Place, number: int) -> Querying[bool]:
         space, start = self.oracle.space, self.current
         swaps = self._untried(place)
-        if swaps and not (fitting := space.affordable(start, swaps)) and number and start:
+        if swaps and not (fitting := self.draft.affordable(swaps)) and number and start:
             # The budget is spent, so this place competes with the least useful edit of the same threat.
             part = space.part_of(swaps[0])
             if rivals := [move for move in start if space.part_of(move) == part]:
                 weakest = min(rivals, key=lambda move: self.gains.get(space.sites.item(move), 0))
                 start = tuple(move for move in start if move != weakest)
-                fitting = space.affordable(start, swaps)
+                fitting = Draft(space, start).affordable(swaps)
         if not swaps or not fitting:
             return False
         width = _WIDTHS[min(number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
@@ -129,7 +137,7 @@ class _Search:
     def _take(self, candidate: Candidate, margin: float, site: int) -> None:
         if margin < self.margin - _SAME or margin < 0:
             self.gains[site] = self.gains.get(site, 0) + self.margin - margin
-            self.current, self.margin = candidate, margin
+            self.current, self.margin, self.draft = candidate, margin, Draft(self.oracle.space, candidate)
 
     def _sweep(self) -> Querying[None]:
         """Spend the whole budget at once, in many ways, since single edits changed nothing.
@@ -142,8 +150,7 @@ class _Search:
             if not some:
                 return
             seen.update(some)
-            answers = yield from self.oracle.batch_margins([(one[1:], np.array(one[:1])) for one in some])
-            margins = np.concatenate(answers).tolist()
+            margins = yield from _margins_of(self.oracle, some)
             self._note(margins)
             if min(margins) < 0:
                 self.current, self.margin = some[int(np.argmin(margins))], min(margins)
@@ -155,12 +162,22 @@ class _Search:
         space, order = self.oracle.space, list(range(len(self.places)))
         if turn % 2:
             self.oracle.random.shuffle(order)
-        candidate: Candidate = ()
+        draft = Draft(space)
         for index in order:
             place = self.places[index]
-            if fitting := space.affordable(candidate, place.swaps):
-                candidate = space.after(candidate, fitting[(turn + index * place.inserts) % len(fitting)])
-        return candidate
+            if fitting := draft.affordable(place.swaps):
+                draft.add(fitting[(turn + index * place.inserts) % len(fitting)])
+        return draft.candidate
+
+
+def _margins_of(oracle: Oracle, candidates: Sequence[Candidate]) -> Querying[list[float]]:
+    answers = yield from oracle.batch_margins([(one[1:], np.array(one[:1])) for one in candidates])
+    return [answer.item() for answer in answers]
+
+
+def _groups(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    size = -(-len(items) // most)
+    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _places(space: EditSpace) -> list[_Place]:
@@ -184,15 +201,20 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
     spans = [place for place in places if not place.inserts]
     # A span of several words, such as a join, ranks just after the weightiest word that it holds.
     words = [place for place in spans if len(space.text[slice(*place.span)].split()) < 2]
+    estimates: dict[Span, float] = {}
     if oracle.has_gradient and not oracle.is_quick and words:
         norms = yield from oracle.sensitivity()
         known |= {place.span: -float(norms[place.site]) for place in words}
     else:
+        if len(words) > _MOST_SINGLY:
+            estimates = yield from _in_groups(oracle, words)
+            words = sorted(words, key=lambda place: estimates[place.span])[:_GROUPS]
         # A word is hidden once for all threats, and each counts the query as its own.
         oracle.spent += min(oracle.left, sum(place.span in known for place in words))
         if new := [place for place in words if place.span not in known][: oracle.left // 2]:
             margins = yield from oracle.margins((), space.blanks[[place.site for place in new]])
             known.update(zip((place.span for place in new), (margins - oracle.margin).tolist(), strict=True))
+    known = estimates | known
     starting, ending = ({span[side]: effect for span, effect in known.items()} for side in (0, 1))
 
     def rank(place: _Place) -> tuple[float, bool]:
@@ -204,19 +226,38 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
     return [*filter(None, chain(*zip_longest(*ends))), *sorted(spans, key=rank)]
 
 
+def _in_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, float]]:
+    """Hide each run of neighbouring words at once, and share the change of the margin among them."""
+    space, groups = oracle.space, _groups(words, min(_GROUPS, 1 + oracle.left // 4))
+    hidden = [space.combined(space.blanks[[place.site for place in group]]) for group in groups]
+    margins = yield from _margins_of(oracle, hidden)
+    return {
+        place.span: (margin - oracle.margin) / len(group)
+        for group, margin in zip(groups, margins, strict=True)
+        for place in group
+    }
+
+
 def _lightened(oracle: Oracle, current: Candidate) -> Querying[Candidate]:
     """Undo the edits that are not needed, and then put light disguises in place of heavy ones."""
     space = oracle.space
     with suppress(OutOfQueriesError):
+        while (edits := len(current)) > _MOST_SINGLY:
+            for group in map(set, _groups(current, _GROUPS)):
+                rest = tuple(move for move in current if move not in group)
+                if rest and (yield from _margins_of(oracle, [rest]))[0] < 0:
+                    current = rest
+            if 2 * len(current) > edits:  # Most of the groups are needed.
+                break
         if len(current) > 1:
-            moves = space.undoing(current)
+            moves = space.undoing(current[:_MOST_SINGLY])
             margins = yield from oracle.margins(current, moves)
             for index, move in enumerate(moves[np.argsort(margins, kind="stable")][: (margins < 0).sum()]):
                 if not index or (
                     len(current) > 1 and (yield from oracle.margins(current, move[None]))[0] < 0
                 ):
                     current = space.after(current, move)
-        for move in current:
+        for move in current[:_MOST_SINGLY]:
             site = space.sites.item(move)
             light = space.swaps_at(site)[:_LIGHT]
             if move not in light and space.spans[site][0] < space.spans[site][1]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from unhorse.attacks.queries import Floats, Oracle, OutOfQueriesError, Probe, Querying, needs_gradient
-from unhorse.threats.space import Candidate, EditSpace
+from unhorse.threats.space import Candidate, Draft, EditSpace
 
 _LEAPS = 3
 _MEMORY = 0.7  # An earlier gradient keeps this share of its weight at each leap.
@@ -56,15 +56,14 @@ def _word_effects(oracle: Oracle, start: Probe) -> Querying[Floats]:
 
 def _best(space: EditSpace, scores: Floats) -> Candidate:
     """Return the swaps with the lowest scores that fit together, while they are expected to help."""
-    candidate: Candidate = ()
+    draft = Draft(space)
     bests = np.lexsort((scores, space.sites[space.swaps]))[space.starts[:-1]]
     for swap in bests[np.argsort(scores[bests], kind="stable")].tolist():
-        if candidate and (scores[swap] >= 0 or len(candidate) == space.budget):
+        if draft and (scores[swap] >= 0 or len(draft) == space.budget):
             break
-        longer = space.after(candidate, swap)
-        if len(longer) > len(candidate) and space.within_budget(longer):
-            candidate = longer
-    return candidate
+        if not draft.displaced_by(swap) and draft.affordable([swap]):
+            draft.add(swap)
+    return draft.candidate
 
 
 def _exchanged(oracle: Oracle, seen: dict[Candidate, float], scores: Floats) -> Querying[Candidate | None]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import reduce
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -134,7 +133,7 @@ def genetic(oracle: Oracle) -> Querying[Candidate | None]:
         from_first = random.random(len(space.spans)) < 0.5
         moves = [move for move in first if from_first[space.sites[move]]]
         moves += [move for move in second if not from_first[space.sites[move]]]
-        return reduce(space.after, random.permutation(moves)[: space.budget].tolist(), ())
+        return space.combined(random.permutation(moves)[: space.budget].tolist())
 
     def mutation(current: Candidate) -> Moves:
         """Return one site's swaps, drawn by how many it has. A text with no room redoes an edited site."""
@@ -213,5 +212,7 @@ def _size(space: EditSpace) -> int:
     ways = np.zeros(space.budget + 1)
     ways[0] = 1
     for replacements in space.replacements:
-        ways[1:] = np.minimum(ways[1:] + len(replacements) * ways[:-1], 2 * _EXHAUSTIBLE)
+        ways[1:] += len(replacements) * ways[:-1]
+        if ways.sum() > _EXHAUSTIBLE:
+            break
     return int(ways.sum())

@@ -21,6 +21,7 @@ from unhorse.threats.threat import Constraints
 
 _LEAST = 0.9  # Each direction must have this probability.
 _CONTEXT_WORDS = 5  # The judge costs most of the time, and a word's sense seldom hangs on farther words.
+_NEARBY = 500  # So many characters on each side hold those words.
 _SENTENCE_END = re.compile(r"(?<=[.!?‖])\s+|\n")
 
 
@@ -37,14 +38,15 @@ class Entailment:
 
     def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
         """Return how far above the limit each text's weakest entailment is, over its changed sentences."""
-        changes = [
-            (row, *pair) for row, text in enumerate(texts) for pair in changed_passages(original, text)
-        ]
+        return self.slacks_between([(original, text) for text in texts])
+
+    def slacks_between(self, versions: Sequence[tuple[str, str]]) -> list[float]:
+        changes = [(row, *pair) for row, both in enumerate(versions) for pair in changed_passages(*both)]
         both = self._entailed([Pair(old, new) for _, old, new in changes])
         passed = np.flatnonzero(both >= _LEAST)  # Most swaps fail the first direction, and need no second.
         back = self._entailed([Pair(changes[at][2], changes[at][1]) for at in passed])
         both[passed] = np.minimum(both[passed], back)
-        weakest = np.ones(len(texts))
+        weakest = np.ones(len(versions))
         np.minimum.at(weakest, [row for row, _, _ in changes], both)
         return list(map(float, weakest - _LEAST))
 
@@ -61,7 +63,11 @@ class Entailed:
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
         space = self.constraints.space(text, located, read)
-        slacks = self.entailment.slacks(text, [space.render([swap]) for swap in space.swaps.tolist()])
+        versions = []
+        for (start, end), replacements in zip(space.spans, space.replacements, strict=True):
+            before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
+            versions += [(before + text[start:end] + after, before + new + after) for new in replacements]
+        slacks = self.entailment.slacks_between(versions)
         return space.without(*np.flatnonzero(np.array(slacks) < 0).tolist())
 
 

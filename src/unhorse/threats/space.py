@@ -80,13 +80,13 @@ class EditSpace:
         return [*(new for site in self.replacements for new in site), *("" for _ in originals), *originals]
 
     @cached_property
-    def _overlapping(self) -> list[list[int]]:
+    def overlapping(self) -> list[set[int]]:
         """The sites that each site overlaps, itself included. Sites that only touch do not overlap."""
-        overlapping = [[site] for site in range(len(self.spans))]
+        overlapping = [{site} for site in range(len(self.spans))]
         for site, (_, end) in enumerate(self.spans):
             for later in range(site + 1, bisect_left(self.spans, (end, end))):
-                overlapping[site].append(later)
-                overlapping[later].append(site)
+                overlapping[site].add(later)
+                overlapping[later].add(site)
         return overlapping
 
     @property
@@ -103,7 +103,7 @@ class EditSpace:
     def open_swaps(self, candidate: Candidate) -> Moves:
         """Return the swaps that overlap none of the candidate's. There may be none, even under the budget."""
         free = np.ones(len(self.spans), dtype=bool)
-        free[[site for move in candidate for site in self._overlapping[self.sites[move]]]] = False
+        free[[site for move in candidate for site in self.overlapping[self.sites[move]]]] = False
         return np.flatnonzero(free[self.sites[: self.starts[-1]]])
 
     def part_of(self, move: int) -> int:
@@ -113,16 +113,6 @@ class EditSpace:
         budgets = self.part_budgets or [self.budget]
         return all(used <= budgets[part] for part, used in Counter(map(self.part_of, candidate)).items())
 
-    def affordable(self, candidate: Candidate, swaps: list[int]) -> list[int]:
-        """Return those of one span's swaps after which the candidate is still within every budget."""
-        if len(candidate) < min(filter(None, self.part_budgets), default=self.budget):
-            return swaps
-        kept = [move for move in self.after(candidate, swaps[0]) if move != swaps[0]]
-        if not self.parts:
-            return swaps if len(kept) < self.budget else []
-        used = Counter(map(self.part_of, kept))
-        return [swap for swap in swaps if used[part := self.part_of(swap)] < self.part_budgets[part]]
-
     def undoing(self, candidate: Candidate) -> Moves:
         """Return the move that undoes each of the candidate's."""
         moves: Moves = self.starts[-1] + len(self.spans) + self.sites[list(candidate)]
@@ -130,10 +120,14 @@ class EditSpace:
 
     def after(self, candidate: Candidate, move: int) -> Candidate:
         """Return the candidate with `move` in place of any moves that it overlaps."""
-        displaced = self._overlapping[self.sites[move]]
+        displaced = self.overlapping[self.sites[move]]
         kept = [other for other in candidate if self.sites.item(other) not in displaced]
         undoes = move >= self.starts[-1] + len(self.spans)
         return tuple(kept if undoes else sorted([*kept, int(move)]))
+
+    def combined(self, moves: Iterable[int]) -> Candidate:
+        """Return the candidate after each of the swaps or blanks in turn."""
+        return Draft(self, moves).candidate
 
     def edits(self, moves: Iterable[int]) -> list[tuple[int, int, str]]:
         """Return each move's start, end and replacement, in the order of the text."""
@@ -156,3 +150,39 @@ class EditSpace:
             budget=min(self.budget, len(spans)),
             parts=list(compress(self.parts, left)),
         )
+
+
+class Draft:
+    """A candidate in the making. Adding a move costs the same however many it has, unlike `after`."""
+
+    def __init__(self, space: EditSpace, moves: Iterable[int] = ()) -> None:
+        self._space, self._at_site, self._used = space, dict[int, int](), Counter[int]()
+        for move in moves:
+            self.add(move)
+
+    def __len__(self) -> int:
+        return len(self._at_site)
+
+    @property
+    def candidate(self) -> Candidate:
+        return tuple(sorted(self._at_site.values()))
+
+    def displaced_by(self, move: int) -> list[int]:
+        sites = self._space.overlapping[self._space.sites.item(move)]
+        return [self._at_site[site] for site in sites if site in self._at_site]
+
+    def affordable(self, swaps: list[int]) -> list[int]:
+        """Return those of one span's swaps after which it is still within every budget."""
+        space = self._space
+        used, budgets = self._used.copy(), space.part_budgets or [space.budget]
+        used.subtract(map(space.part_of, self.displaced_by(swaps[0])))
+        return [swap for swap in swaps if used[part := space.part_of(swap)] < budgets[part]]
+
+    def add(self, move: int) -> None:
+        """Put a swap or a blank in place of any moves that it overlaps."""
+        space = self._space
+        for other in self.displaced_by(move):
+            del self._at_site[space.sites.item(other)]
+            self._used[space.part_of(other)] -= 1
+        self._at_site[space.sites.item(move)] = int(move)
+        self._used[space.part_of(move)] += 1
