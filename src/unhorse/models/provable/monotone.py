@@ -63,8 +63,8 @@ class Views(nn.Module):
         """Yield the keys of one text's windows, for so many characters at a time. Some keys come twice."""
         for view, widths in enumerate(WIDTHS):
             codes = ids[:0]
-            for piece in ids.split(size):
-                earlier = codes[codes > 0][-max(widths) :]
+            for start in range(0, len(ids), size):
+                earlier, piece = codes[codes > 0][-max(widths) :], ids[start : start + size]
                 codes = _seen(torch.cat([earlier, self.codes[view][piece]])[None])
                 yield torch.cat(list(self._keys(view, codes)), 1)
 
