@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from unhorse.api.command import command
 from unhorse.attacks.queries import decisions_of
-from unhorse.data.examples import bare
+from unhorse.data.examples import bare, well_formed
 from unhorse.errors import UnhorseError, option
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
@@ -158,7 +158,7 @@ def _names(classes: NDArray[Any]) -> list[str]:
     """Name the classes by their labels or, where a file's reader would change or merge those, by number."""
     names = [str(label) for label in classes.tolist()]
     distinct = {bare(name).rstrip(".") for name in names}
-    is_plain = all(name and name == normalize("NFC", name.strip()) for name in names)
+    is_plain = all(name and name == normalize("NFC", well_formed(name).strip()) for name in names)
     return names if is_plain and len(distinct) == len(names) else [str(at) for at in range(len(names))]
 
 

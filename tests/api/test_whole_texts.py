@@ -21,7 +21,7 @@ from unhorse.data.characters import Characters
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader
-from unhorse.data.tokenizer import UNKNOWN, Tokenizer
+from unhorse.data.tokenizer import Tokenizer
 from unhorse.models.provable.tokenizers import SingleCharacters, SpacedWords
 
 STORED = Path(__file__).parents[1] / "stored" / "release-0.2"
@@ -78,9 +78,9 @@ def test_a_word_in_the_name_of_a_tag_is_a_token(tag):
 
 
 @pytest.mark.parametrize("earlier", [None, "harden/model"])
-def test_the_hybrid_takes_no_angle_bracket_for_a_letter(earlier):
+def test_the_hybrid_reads_angle_brackets_as_spaces(earlier):
     tokenizer = Characters.learn(["a prize"] * 2, earlier and unhorse.load(STORED / earlier).tokenizer)
-    assert UNKNOWN not in tokenizer.encode(["<prize>"])[0]
+    assert np.array_equal(*tokenizer.encode(["a<prize>", "a prize "]))
 
 
 def test_a_tag_without_a_word_is_a_space_that_the_hybrid_closes(tmp_path):
@@ -147,13 +147,18 @@ def test_half_of_an_emoji_reaches_no_stored_tokenizer(name, text, mended):
     assert first == pytest.approx(second)
 
 
+def test_half_of_an_emoji_is_mended_in_a_list_of_labels():
+    rows = [("one", ["a\ud83c", "b"]), ("two", ["b"])]
+    assert Reader().labelled(rows).examples.labels[0].names == ("a\ufffd", "b")
+
+
 def test_half_of_an_emoji_stops_neither_the_estimator_nor_an_audit():
-    texts, classes = [f"{text} \ud83c" for text, _ in ROWS], [label for _, label in ROWS]
+    texts, classes = [f"{text} \ud83c" for text, _ in ROWS], [f"{label}\ud83c" for _, label in ROWS]
     fitted = unhorse.TextClassifier(epochs=2, device="cpu", settings={"embedding_size": 8}).fit(
         texts, classes
     )
-    assert fitted.predict([f"{SPAM}\ud83c", f"\udc00{HAM}"]).tolist() == ["spam", "ham"]
-    rows = [(f"{SPAM} \ud83c", "spam")]
+    assert fitted.predict([f"{SPAM}\ud83c", f"\udc00{HAM}"]).tolist() == ["spam\ud83c", "ham\ud83c"]
+    rows = [(f"{SPAM} \ud83c", fitted.model_.classes[1])]
     audit = unhorse.attack(fitted.model_, rows, threat=lambda text: f"{HAM} \ud83c", **QUIET)
     assert [one.adversarial for one in audit.examples] == [f"{HAM} \ufffd"]
 

@@ -41,6 +41,7 @@ _SIGNS = "*@$€¢|+"
 _OTHER_SIGN = "\N{CURRENCY SIGN}"  # It stands for every sign that the training texts lack.
 _ALWAYS = f" \t\n\rabcdefghijklmnopqrstuvwxyz0123456789{_SIGNS}{INNER}'{_OTHER_SIGN}"
 _FEWEST_TEXTS = 2
+_AS_A_SPACE = f"{WORDLESS_TAG}|[<>]"  # So a word in angle brackets counts just as it does without them.
 
 
 def is_letter(character: str) -> bool:
@@ -64,7 +65,7 @@ def _normalizer(native: Collection[str]) -> normalizers.Normalizer:
         [
             # It must come first, for the model to be provably immune to invisible characters.
             normalizers.Replace(Regex(INVISIBLE), ""),
-            normalizers.Replace(Regex(WORDLESS_TAG), " "),
+            normalizers.Replace(Regex(_AS_A_SPACE), " "),
             *(normalizers.Replace(Regex(entity), sign) for sign, entity in entities.items()),
             *closing_gaps(native),
         ]
@@ -92,11 +93,9 @@ class Characters(Tokenizer):
             folded |= {one: letter for one, letter in lookalikes().items() if one not in native}
         else:
             # A stored tokenizer may drop all markup, with the words in it.
-            stored = earlier.backend.to_str().replace(json.dumps(MARKUP), json.dumps(WORDLESS_TAG))
+            stored = earlier.backend.to_str().replace(json.dumps(MARKUP), json.dumps(_AS_A_SPACE))
             normalizer = tokenizers.Tokenizer.from_str(stored).normalizer
             folded = {one: earlier.words[to] for one, to in zip(earlier.words, earlier.plain, strict=True)}
-            # It may also let angle brackets through, and unknown they would count as letters.
-            folded |= {sign: sign for sign in "<>"}
         counts = Counter(one for text in texts for one in set(normalizer.normalize_str(text).lower()))
         common = sorted(character for character, count in counts.items() if count >= _FEWEST_TEXTS)
         for character in [*_ALWAYS, *common]:
@@ -109,8 +108,7 @@ class Characters(Tokenizer):
         backend = tokenizers.Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
         if earlier is None:
             # An unknown character counts as a letter, so one in place of each space would join all the words.
-            held = (one for one in folded if one not in SPECIAL)
-            signs = re.escape("".join(one for one in held if unicodedata.category(one)[0] in "PS"))
+            signs = re.escape("".join(one for one in folded if unicodedata.category(one[0])[0] in "PS"))
             others = normalizers.Replace(Regex(rf"[\p{{P}}\p{{S}}&&[^{signs}]]"), _OTHER_SIGN)
             normalizer = normalizers.Sequence([normalizer, others])
         backend.normalizer = normalizer

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unhorse.data.examples import LabelSet, Quantity, names_in
+from unhorse.data.examples import LabelSet, Quantity, names_in, well_formed
 from unhorse.data.readers import columns
 from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
@@ -131,7 +131,7 @@ def _written_items(cell: str) -> list[Any]:
 
 def _tidied(item: object) -> str:
     spelt = {"true": "1", "false": "0"}.get(str(item).lower(), str(item)).strip()
-    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0*$", r"\1", spelt))
+    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0*$", r"\1", well_formed(spelt)))
 
 
 def quantities(table: Table, indices: Sequence[int], cells: Sequence[str]) -> list[Quantity | None]:
