@@ -32,6 +32,16 @@ def values_by(model, texts=TEXTS):
     return np.array([one.value for one in unhorse.predict(model, text=texts).predictions])
 
 
+def served(folder):
+    batch = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch(TEXTS)
+    inputs = {
+        "input_ids": [one.ids for one in batch],
+        "attention_mask": [one.attention_mask for one in batch],
+    }
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    return session.run(["values"], {one.name: np.array(inputs[one.name]) for one in session.get_inputs()})[0]
+
+
 def test_the_figures_are_those_of_scikit_learn_and_scipy_in_the_unit_of_the_labels(compared):
     result, out = compared
     values = values_by(out / "ridge")
@@ -74,10 +84,42 @@ def test_an_attack_pushes_the_number_out_of_the_tolerance(compared, files, arm):
 @pytest.mark.parametrize("arm", ["vanilla", "ridge"])
 def test_an_export_gives_the_number_itself(compared, tmp_path, arm):
     unhorse.export(compared[1] / arm, tmp_path / "served")
-    batch = tokenizers.Tokenizer.from_file(str(tmp_path / "served/tokenizer.json")).encode_batch(TEXTS)
-    session = onnxruntime.InferenceSession(tmp_path / "served/model.onnx")
-    (values,) = session.run(["values"], {"input_ids": np.array([one.ids for one in batch])})
-    np.testing.assert_allclose(values[:, 0], values_by(compared[1] / arm), rtol=1e-5)
+    np.testing.assert_allclose(served(tmp_path / "served")[:, 0], values_by(compared[1] / arm), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "cnn",
+        "ridge",
+        *(pytest.param(one, marks=[pytest.mark.slow, pytest.mark.hf]) for one in ("bert", "gpt2")),
+    ],
+)
+def test_labels_far_from_zero_give_the_scored_model_everywhere(model, tmp_path):
+    def shifted(name, rows):
+        return topics.save(tmp_path / name, [row | {"price": 1e9 + row["price"] / 20} for row in rows])
+
+    train, test = shifted("train.jsonl", topics.priced(100)), shifted("test.jsonl", TEST)
+    options = OPTIONS if model == "cnn" else {"task": "regression", "model": model, "progress": False}
+    if model in ("bert", "gpt2"):
+        import tiny
+
+        options |= {"model": tiny.save_base(tmp_path / "base", model, TEXTS), "learning_rate": 0.02}
+    scores = unhorse.train(train, tmp_path / "model", test=test, objective="none", **options).test_scores
+    values, labels = values_by(tmp_path / "model"), 1e9 + PRICES / 20
+    assert root_mean_squared_error(labels, values) == pytest.approx(scores["rmse"], rel=1e-5)
+    assert values.std() > 1
+    (shown,) = unhorse.predict(tmp_path / "model", text=TEXTS[:1]).predictions
+    assert shown.label == f"{values[0]:.1f}"
+
+    unhorse.load(tmp_path / "model").save(tmp_path / "copy")
+    unhorse.export(tmp_path / "copy", tmp_path / "served")
+    for found in (unhorse.load(tmp_path / "copy").probabilities(TEXTS), served(tmp_path / "served")):
+        np.testing.assert_allclose(found[:, 0], values, rtol=0, atol=1e-4)
+    audit = unhorse.attack(
+        tmp_path / "model", test, threat="typos", tolerance=4, max_queries=9, progress=False
+    )
+    assert audit.clean_accuracy == pytest.approx((abs(values - labels) <= 4).mean())
 
 
 def test_hardening_is_refused(files):

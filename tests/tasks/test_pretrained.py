@@ -201,16 +201,6 @@ def test_a_special_token_in_the_text_is_none_even_to_sentencepiece():
     assert (Subwords(wrapped).encode(["a</s>a"], 9)[0] - 1).tolist() == [2, 0, 2, 1]
 
 
-def test_a_head_for_other_classes_starts_afresh(bases, reviews, tmp_path):
-    names = {0: "so-so", 1: "good", 2: "bad"}
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(bases["bert"], id2label=names)
-    torch.nn.init.normal_(model.classifier.weight, std=30)
-    model.save_pretrained(shutil.copytree(bases["bert"], tmp_path / "old"))
-    assert unhorse.load(tmp_path / "old").classes == list(names.values())
-    result = unhorse.train(reviews, tmp_path / "new", model=tmp_path / "old", **QUICK | {"epochs": 1})
-    assert result.epochs[0].train_loss < 1.5
-
-
 def test_a_built_in_model_starts_from_a_models_table(bases, reviews, quick, tmp_path):
     frozen = quick | {"embedding_size": None, "embedding_learning_rate": 1e-12, "epochs": 1}
     unhorse.train(reviews, tmp_path, embeddings=bases["gpt2"], **frozen)

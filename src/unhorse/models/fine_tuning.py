@@ -4,24 +4,27 @@ import math
 import re
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Self
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from unhorse.data.batches import Sequences
+from unhorse.data.class_names import class_number
 from unhorse.data.subwords import Subwords
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models import hub
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.neural import head_of
-from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork, task_of
-from unhorse.registry import CLASSIFICATION, MODELS, REGRESSION, TASKS, built_in_models
-from unhorse.runtime.machine import keeping_random_state
+from unhorse.models.neural import NeuralClassifier, head_of, logits_of
+from unhorse.models.pretrained import CLASSIFIER, PretrainedNetwork
+from unhorse.problems.regression import Regression
+from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION, TASKS, built_in_models
+from unhorse.runtime.machine import CPU, keeping_random_state
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import Mark, listed
 from unhorse.study_results import Range, Space, log_range
@@ -29,6 +32,10 @@ from unhorse.study_results import Range, Space, log_range
 _FEWEST_TOKENS = 8  # Room for a pair's special tokens, and some text.
 _FEWEST_STEPS = 150  # With fewer, a new classification head is still undertrained.
 _DROPOUT = re.compile("dropout|pdrop")  # Each family has its own names for these.
+_SAMPLE = 32
+_FARTHEST = 10  # A regression that is off by more standard deviations of the labels is of another quantity.
+
+Weights = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class PretrainedStart:
     task: str = CLASSIFICATION
     files: Mapping[str, bytes] = field(default_factory=dict)
     """The contents of the model's folder, for a machine that cannot see it."""
+    head: Weights | None = None
+    """The model's own output layer, suited to these classes. Without it, that layer starts at random."""
 
     def build(self) -> PretrainedNetwork:
         if self.files:
@@ -49,12 +58,6 @@ class PretrainedStart:
                     Path(folder, name).write_bytes(content)
                 return replace(self, name=folder, files={}).build()
         config = hub.open_config(self.name)
-        before = [str(config.id2label[index]).casefold() for index in range(config.num_labels)]
-        # A regression's head is in the labels' unit, and training is not.
-        is_alike = (
-            before == [label.casefold() for label in self.classes]
-            and task_of(config) == self.task != REGRESSION
-        )
         config.id2label = dict(enumerate(self.classes))
         config.label2id = {label: index for index, label in enumerate(self.classes)}
         config.problem_type = TASKS[self.task].hugging_face
@@ -63,11 +66,12 @@ class PretrainedStart:
             if _DROPOUT.search(name) and isinstance(value, float):
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
-        network = PretrainedNetwork(model)
-        network.has_trained_head = is_alike
-        if not is_alike:
+        network, head = PretrainedNetwork(model), head_of(model)
+        if self.head is not None:
+            head.load_state_dict(self.head)
+            network.has_trained_head = True
+        else:
             # A head that was trained for other classes would start out confidently wrong.
-            head = head_of(model)
             nn.init.normal_(head.weight, std=0.02)
             if head.bias is not None:
                 nn.init.zeros_(head.bias)
@@ -146,4 +150,50 @@ class FineTuning:
             network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
         (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)
         network.check(self.name, torch.from_numpy(sample).long()[None])
-        return replace(start, words=len(network.embedding.weight))
+        head, config = None, hub.open_config(self.name)
+        was_trained = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+        with suppress(UnhorseError):  # It may have no head, or one of a kind that the commands do not take.
+            trained, was_trained = NeuralClassifier.open(self.name, CPU, any_head=True), True
+            if recipe.task == REGRESSION:
+                head = _head_for_numbers(trained, texts, labels)
+            else:
+                head = _head_for_classes(trained, classes, recipe.task)
+        if was_trained and head is None:
+            wanted = "numbers like these labels" if recipe.task == REGRESSION else classes[:20]
+            notes.append(
+                f"The trained head of {self.name} is not kept, since it predicts "
+                f"{list(config.id2label.values())[:20]} and not {wanted}. A new one starts at random."
+            )
+        return replace(start, words=len(network.embedding.weight), head=head)
+
+
+def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
+    """Return the output layer's rows in the order of `classes`, or None if it lacks one of them."""
+    head, names = head_of(trained.network).state_dict(), trained.classes
+    is_unnamed = names[0] == "LABEL_0"
+    if trained.problem.name == REGRESSION:
+        return None
+    if len(names) == 1 and len(classes) == 2 and task == CLASSIFICATION:
+        # One logit is its class's lead over the other class, whose logit is then zero.
+        head = {name: torch.cat([torch.zeros_like(part), part]) for name, part in head.items()}
+        other = classes[0] if class_number(classes[0], names) is None else classes[1]
+        names = ["LABEL_0", "LABEL_1"] if is_unnamed else [other, *names]
+    rows = [row for label in classes if (row := class_number(label, names)) is not None]
+    if len(set(rows)) < len(classes) or (is_unnamed and len(classes) < len(names)):
+        return None
+    return {name: part[rows] for name, part in head.items()}
+
+
+def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[str]) -> Weights | None:
+    """Return the output layer for standardised labels, or None if it does not predict such numbers."""
+    if len(trained.classes) > 1 or trained.problem.name == MULTI_LABEL:
+        return None
+    # To transformers, one logit of no stated kind is a regression.
+    before = trained.problem if isinstance(trained.problem, Regression) else Regression()
+    numbers = before.encode(labels, trained.classes)
+    after, head = Regression().fitted(numbers), head_of(trained.network)
+    rescaling = Regression((before.mean - after.mean) / after.scale, before.scale / after.scale)
+    rescaling.moved_into(head)
+    count = min(_SAMPLE, len(labels))
+    logits = logits_of(trained.network, trained.tokenizer.encode(texts[:count], trained.max_length))
+    return head.state_dict() if after.loss(logits, after.targets(numbers[:count])) <= _FARTHEST**2 else None

@@ -1,8 +1,9 @@
 """A network with what it needs to read texts and name classes."""
 
+import copy
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -75,13 +76,17 @@ class NeuralClassifier:
         self.write(user_path(folder), replace=False)
 
     def write(self, folder: Path, *, replace: bool) -> None:
+        network, problem = self.network, self.problem
+        if isinstance(network, PretrainedNetwork) and not problem.exclusive:  # Plain transformers reads it.
+            network = copy.deepcopy(network)
+            problem = problem.moved_into(head_of(network))
         config = {
             "max_length": self.max_length,
             "perturbation": self.perturbation.model_dump(),
             "text_columns": self.text_columns,
             "defence": self.defence,
             "defended_against": self.defended_against,
-            **self.problem.stored(),
+            **problem.stored(),
         }
         if self.threshold is not None:
             config |= {"threshold": self.threshold, "target": self.target}
@@ -91,7 +96,7 @@ class NeuralClassifier:
             refuse_to_overwrite(folder)
         if self.ngrams is not None:
             self.ngrams.write(folder)
-        self.network.write(folder, self.tokenizer, self.classes, config, replace=replace)
+        network.write(folder, self.tokenizer, self.classes, config, replace=replace)
 
     def export_parts(self) -> Parts:
         """Export the network as a module from ids to logits, unless it has its own `export_parts`."""
@@ -129,7 +134,8 @@ class NeuralClassifier:
             "text_columns": [],
         }
         usual |= {"task": {"name": task_of(config)}}
-        return cls._described(network, tokenizer, classes, usual | ours)
+        model = cls._described(network, tokenizer, classes, usual | ours)
+        return replace(model, problem=model.problem.moved_out_of(head_of(network)))
 
     @classmethod
     def _described(

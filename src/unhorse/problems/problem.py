@@ -41,6 +41,8 @@ class Problem(ABC):
     exclusive: ClassVar[bool] = False
     """Whether the outputs are the probabilities of classes that exclude each other."""
     output_name: ClassVar[str] = "probabilities"
+    output_type: ClassVar[torch.dtype] = torch.float32
+    """The type in which an export gives the outputs."""
     usual_model: ClassVar[str | None] = None
     """The model that is trained when none is named, if it is not the usual LSTM."""
     baseline: ClassVar[str] = "nbsvm"
@@ -92,6 +94,10 @@ class Problem(ABC):
 
     def moved_into(self, head: nn.Linear) -> Self:
         """Let a trained output layer do what it can of `outputs`, and return what is left to do."""
+        return self
+
+    def moved_out_of(self, head: nn.Linear) -> Self:
+        """Take back from an output layer what it cannot do precisely, and return what is then to do."""
         return self
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Each text has a number."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -25,6 +26,7 @@ class Regression(Problem):
     """In an attack, a prediction is right while it is this near to the label."""
 
     name, hugging_face, output_name, baseline = REGRESSION, "regression", "values", "ridge"
+    output_type = torch.float64  # In float32, a Unix time is off by up to a minute.
     answers = "a number"
     metrics = ("rmse", "spearman")
     reported = (RMSE, SPEARMAN)
@@ -46,7 +48,7 @@ class Regression(Problem):
         return mse_loss(logits[:, 0], targets, reduction=reduction)
 
     def outputs(self, logits: Tensor) -> Tensor:
-        return logits * self.scale + self.mean
+        return logits.double() * self.scale + self.mean
 
     def logits(self, outputs: Floats) -> Floats:
         return (outputs - self.mean) / self.scale
@@ -57,18 +59,29 @@ class Regression(Problem):
     def prediction(self, outputs: Floats, classes: Sequence[str]) -> NumberPrediction:
         (value,) = outputs.tolist()
         spelt = f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        if self.tolerance and abs(value) > 100 * self.tolerance:  # The labels differ only in later digits.
+            spelt = f"{value:.{max(0, 1 - math.floor(math.log10(self.tolerance)))}f}"
         return NumberPrediction(label=spelt, probability=None, value=value)
 
     def constants(self, labels: Array, classes: int) -> list[Floats]:
         return [labels.mean(keepdims=True)]
 
     def moved_into(self, head: nn.Linear) -> Self:
-        """Make the logit the number itself, as other libraries expect. Only a bias can take in the mean."""
+        """Make the logit the number itself, as other libraries expect. What a bias cannot hold is left."""
         head.weight.detach().mul_(self.scale)
         if head.bias is None:
             return replace(self, scale=1.0)
-        head.bias.detach().mul_(self.scale).add_(self.mean)
-        return replace(self, mean=0.0, scale=1.0)
+        offset = head.bias.item() * self.scale + self.mean
+        head.bias.detach().fill_(offset)
+        return replace(self, mean=offset - head.bias.item(), scale=1.0)
+
+    def moved_out_of(self, head: nn.Linear) -> Self:
+        """Take the bias into the mean. In float32, adding a large one would round the text's part away."""
+        if head.bias is None:
+            return self
+        mean = self.mean + head.bias.item() * self.scale
+        head.bias.detach().zero_()
+        return replace(self, mean=mean)
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:
         assert self.tolerance is not None

@@ -34,7 +34,7 @@ class _Outputs(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
-        return self.problem.outputs(logits).float()
+        return self.problem.outputs(logits).to(self.problem.output_type)
 
 
 def converted(parts: Parts, classes: int, problem: Problem) -> bytes:
