@@ -1,10 +1,11 @@
-"""Users' paths, atomic writes, versioned JSON and hashes of files."""
+"""Users' paths, atomic writes, locks, versioned JSON and hashes of files."""
 
 import hashlib
 import json
 import os
 import re
 import secrets
+import shutil
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,7 +14,7 @@ from typing import IO, Any
 
 from unhorse.errors import UnhorseError, too_new, unreadable
 
-PARTIAL = ".partial"
+PARTIAL, LOCK = ".partial", ".unhorse.lock"
 RUN_RECORD, RUN_FORMAT = "run.json", 3
 
 
@@ -55,6 +56,54 @@ def clear_partials(folder: Path, suffixes: Collection[str]) -> None:
         if re.fullmatch(rf".+({endings})\.[0-9a-f]+", left.stem, re.IGNORECASE):
             with suppress(OSError), _locked(left):
                 left.unlink()
+
+
+@contextmanager
+def staging_in(parent: Path) -> Iterator[Path]:
+    """Make a folder to write in and then move from, and remove those that killed processes left in `parent`.
+
+    It has the usual permissions. On Windows, what is moved out of a folder of `tempfile` stays its owner's.
+    """
+    for marker in parent.glob(f"{PARTIAL}-*/{LOCK}"):
+        with suppress(OSError):
+            with _locked(marker):
+                marker.unlink()
+            shutil.rmtree(marker.parent)
+    holder = parent / f"{PARTIAL}-{secrets.token_hex(4)}"
+    try:
+        (holder / "files").mkdir(parents=True)
+        with (holder / LOCK).open("wb"), ExitStack() as locks:
+            with suppress(OSError):  # Some file systems have no locks.
+                locks.enter_context(_locked(holder / LOCK))
+            yield holder / "files"
+    finally:
+        shutil.rmtree(holder, ignore_errors=True)
+
+
+@contextmanager
+def claiming(folder: Path) -> Iterator[None]:
+    """Make the folder that `--out` names, and keep other processes from claiming it meanwhile."""
+    from filelock import FileLock, Timeout  # It imports asyncio, which `--help` should not wait for.
+
+    lock = FileLock(folder / LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UnhorseError(f"Another run is writing to {folder}. Wait, or name another `--out`.") from None
+    except OSError as error:
+        raise UnhorseError(f"Cannot write to {folder}: {error.strerror}. Name another `--out`.") from error
+    try:
+        clear_partials(folder, (".json", ".html"))
+        yield
+    finally:
+        lock.release()
+
+
+def contents_of(folder: Path) -> set[str]:
+    """Name what a folder holds, less its lock, unfinished writes and the Finder's notes."""
+    names = {entry.name for entry in folder.iterdir()} - {LOCK, ".DS_Store"}
+    return {name for name in names if not (name.startswith(".") and PARTIAL in name)}
 
 
 @contextmanager

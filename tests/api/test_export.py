@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -110,6 +111,29 @@ def test_an_interrupted_export_leaves_nothing(vanilla, tmp_path, monkeypatch, ca
     monkeypatch.setattr("unhorse.models.export.folder.differences", interrupt)
     assert run(["export", str(vanilla), "--out", str(tmp_path / "out")]) == 130
     assert (contents(tmp_path), capsys.readouterr().err) == ({}, "unhorse: Interrupted.\n")
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_an_export_that_was_killed_while_it_wrote_is_tidied_and_finished(is_new, vanilla, tmp_path):
+    unhorse.export(vanilla, tmp_path / "whole")
+    out = tmp_path / "killed/out"
+    staging = (out.parent if is_new else out) / ".partial-0a1b"
+    shutil.copytree(tmp_path / "whole", staging / "files")
+    (staging / ".unhorse.lock").touch()
+    if not is_new:
+        (staging / "files/model.onnx").rename(out / "model.onnx")
+    unhorse.export(vanilla, out)
+    assert list(out.parent.iterdir()) == [out]
+    assert contents(out) == contents(tmp_path / "whole")
+
+
+def test_nothing_is_on_disk_until_the_check_has_passed(vanilla, tmp_path, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "unhorse.models.export.folder.differences", lambda *_, pairs: seen.append(contents(tmp_path)) or [0.0]
+    )
+    unhorse.export(vanilla, tmp_path / "out")
+    assert seen == [{}]
 
 
 def test_weights_too_large_for_one_file_are_refused(vanilla, tmp_path):

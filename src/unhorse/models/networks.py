@@ -5,28 +5,31 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import torch
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from unhorse.data.batches import PAD
+from unhorse.models.config import SIZES, Size
 from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
+from unhorse.settings.types import Share
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=SIZES)
 class Architecture:
     kind: str
     """The encoder's name in `MODELS`."""
-    words: int
-    classes: int
-    embedding_size: int
-    hidden_size: int
-    dropout: float = 0.0
-    embedding_dropout: float = 0.0
+    words: Size
+    classes: Size
+    embedding_size: Size
+    hidden_size: Size
+    dropout: Share = 0.0
+    embedding_dropout: Share = 0.0
 
 
 class EditScorer(Protocol):

@@ -2,7 +2,7 @@
 
 import copy
 import json
-import tempfile
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from unhorse.adversary.discovery import find_embedding
 from unhorse.data.batches import PAD
 from unhorse.data.subwords import SEGMENT
 from unhorse.errors import UnhorseError, option
+from unhorse.files import staging_in
 from unhorse.models import hub
+from unhorse.models.config import check_config
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
 from unhorse.registry import CLASSIFICATION, TASKS
@@ -88,19 +90,19 @@ class PretrainedNetwork(nn.Module):
         backend = copy.deepcopy(tokenizer.backend)
         backend.model_max_length = ours["max_length"]
         backend.backend_tokenizer.no_truncation()
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial", dir=folder) as staging, hub.library(str(folder)):
+        with staging_in(folder) as staging, hub.library(str(folder)):
             try:
                 self.model.save_pretrained(staging)
                 backend.save_pretrained(staging)
-                _name_for_all_versions(Path(staging, "tokenizer_config.json"))
+                _name_for_all_versions(staging / "tokenizer_config.json")
             except (OSError, SafetensorError) as error:
                 raise UnhorseError(f"Cannot write {folder}: {error}.") from error
             # The config goes last, so that a folder with one is whole.
-            files = sorted(Path(staging).iterdir(), key=lambda file: file.name == _CONFIG)
+            files = sorted(staging.iterdir(), key=lambda file: file.name == _CONFIG)
             if not replace and (taken := [file.name for file in files if (folder / file.name).exists()]):
                 raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
             for file in files:
+                shutil.copymode(staging / _CONFIG, file)  # safetensors lets only the owner read its files.
                 file.replace(folder / file.name)
 
     def _unpacked(self, ids: Tensor) -> Tensor:
@@ -118,8 +120,18 @@ def task_of(config: Any) -> str:
     return next((name for name in TASKS if TASKS[name].hugging_face == config.problem_type), CLASSIFICATION)
 
 
+def _check_ours(config: Any) -> None:
+    implied = {"classes": list(config.id2label.values()), "task": {"name": task_of(config)}}
+    check_config(implied | config.unhorse)
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if 0 < positions < config.unhorse.get("max_length", 0):
+        raise ValueError(f"max_length is more than its {positions} positions")
+
+
 def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:
     config = hub.open_config(name)
+    if hasattr(config, "unhorse"):
+        _check_ours(config)
     if config.problem_type == "regression" and config.num_labels > 1:
         raise UnhorseError(f"{name} is a regression model of several numbers, and the commands take one.")
     if config.num_labels == 1 and task_of(config) == CLASSIFICATION and not any_head:

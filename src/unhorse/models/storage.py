@@ -14,11 +14,13 @@ import safetensors.numpy
 import tokenizers
 import torch
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
 from unhorse.data.examples import Columns, Text
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
+from unhorse.models.config import check_config
 from unhorse.runtime.failures import is_device_failure
 from unhorse.runtime.machine import keeping_random_state
 
@@ -99,6 +101,7 @@ class Stored:
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, SPARSE_FORMAT)
         with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
+            check_config(config)
             _check_sums(folder, config)
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
@@ -134,11 +137,23 @@ def refuse_to_overwrite(folder: Path) -> None:
 @contextmanager
 def reading_model(folder: Path, *causes: type[Exception]) -> Iterator[None]:
     """Take the errors that wrong contents lead to, and any further `causes`, for a damaged model."""
-    causes += (KeyError, TypeError, ValueError, RuntimeError)
+    causes += (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError)
     try:
         yield
     except causes as error:
         if is_device_failure(error) or isinstance(error, MemoryError):
             raise
-        message = f"The model in {folder} is damaged ({error}). Copy it again, or train it anew."
+        message = f"The model in {folder} is damaged ({_cause_of(error)}). Copy it again, or train it anew."
         raise UnhorseError(message) from error
+
+
+def _cause_of(error: Exception) -> str:
+    if not isinstance(error, ValidationError):
+        return " ".join(str(error).split())[:300]
+    first = error.errors()[0]
+    if not first["loc"]:
+        return f"in {_CONFIG}, {first['msg'].removeprefix('Value error, ')}"
+    key = ".".join(map(str, first["loc"]))
+    return (
+        f"{_CONFIG} lacks {key}" if first["type"] == "missing" else f"{key} cannot be {first['input']!r:.80}"
+    )

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -14,7 +13,6 @@ from unhorse.models.export.parts import ExportError
 from unhorse.models.storage import Classifier
 from unhorse.problems.problem import Problem, problem_of
 
-GRAPH, TOKENIZER = "model.onnx", "tokenizer.json"
 # The tolerance is relative, since a confident model's errors would otherwise hide near 0 and 1.
 _TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-12
 _ROUGH = 1e-5
@@ -42,13 +40,13 @@ def feed(encodings: Sequence[tokenizers.Encoding], inputs: Sequence[str]) -> dic
 
 
 class Served:
-    """An export, opened with only onnxruntime and tokenizers."""
+    """The contents of an export's files, opened with only onnxruntime and tokenizers."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, graph: bytes, tokenizer: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
-        self.session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
-        self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.tokenizer = tokenizers.Tokenizer.from_buffer(tokenizer)
         self.inputs: list[str] = [one.name for one in self.session.get_inputs()]
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float32]:

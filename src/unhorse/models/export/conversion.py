@@ -72,7 +72,7 @@ def _compare_integers_exactly(model: onnx.ModelProto) -> None:
     """Write Min, Max and Clip of int64 with Where. onnxruntime 1.21 to 1.31 gets them wrong above 2**31."""
     typed = onnx.shape_inference.infer_shapes(model).graph.value_info
     integers = {value.name for value in typed if value.type.tensor_type.elem_type == onnx.TensorProto.INT64}
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in model.graph.node:
         if node.op_type in _KEPT_IF and node.output[0] in integers:
             nodes += _with_where(node)

@@ -1,15 +1,13 @@
 """An export's folder: model.onnx, tokenizer.json and config.json. It appears only once it is checked."""
 
-import filecmp
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from unhorse.errors import UnhorseError, option
-from unhorse.files import PARTIAL, write_atomically
-from unhorse.models.export.checking import GRAPH, TOKENIZER, Served, differences
+from unhorse.files import contents_of, staging_in, write_atomically
+from unhorse.models.export.checking import Served, differences
 from unhorse.models.export.conversion import converted
 from unhorse.models.export.parts import Exportable, ExportError
 from unhorse.models.storage import Classifier
@@ -19,14 +17,14 @@ from unhorse.results import Export
 from unhorse.runtime.failures import is_device_failure
 
 FORMAT = 1
-_CONFIG = "config.json"
-_FILES = (GRAPH, TOKENIZER, _CONFIG)  # The config goes last, so that a folder with one is whole.
+# The config goes last, so that a folder with one is whole.
+_FILES = ("model.onnx", "tokenizer.json", "config.json")
 _IN_CONFIG = {"classes", "threshold", "target", "inputs", "pairs", "task", "thresholds"}
 
 
 def refuse_taken(out: Path) -> None:
     """Refuse a folder with anything in it but an export, which may turn out to be the same as the new one."""
-    if out.exists() and (not out.is_dir() or _names_in(out) not in (set(), set(_FILES))):
+    if out.exists() and (not out.is_dir() or not contents_of(out).issubset(_FILES)):
         raise _taken(out)
 
 
@@ -34,20 +32,16 @@ def write_export(model: Classifier, name: str, out: Path) -> Export:
     """Export the model to `out`. Errors call it by `name`."""
     if not isinstance(model, Exportable):
         raise UnhorseError(f"Cannot export {name}: only unhorse's and Hugging Face's classifiers can be.")
-    with _staging(out) as folder:
-        with _refusing(name):
-            parts = model.export_parts()
-            graph, tokenizer = (
-                converted(parts, len(model.classes), problem_of(model)),
-                parts.tokenizer.to_str(),
-            )
-        write_atomically(folder / GRAPH, graph)
-        write_atomically(folder / TOKENIZER, tokenizer)
-        with _refusing(name):
-            result = _checked(Served(folder), model, len(graph) + len(tokenizer.encode()))
-        config = {"format": FORMAT, **result.model_dump(include=_IN_CONFIG)}
-        write_atomically(folder / _CONFIG, json.dumps(config, indent=2))
-        _publish(folder, out)
+    with _refusing(name):
+        parts = model.export_parts()
+        graph = converted(parts, len(model.classes), problem_of(model))
+        tokenizer = parts.tokenizer.to_str().encode()
+        result = _checked(Served(graph, tokenizer), model, len(graph) + len(tokenizer))
+    config = json.dumps({"format": FORMAT, **result.model_dump(include=_IN_CONFIG)}, indent=2).encode()
+    try:
+        _publish(dict(zip(_FILES, (graph, tokenizer, config), strict=True)), out)
+    except OSError as error:
+        raise UnhorseError(f"Cannot write {out}: {error.strerror}.") from error
     return result
 
 
@@ -89,36 +83,26 @@ def _refusing(name: str) -> Iterator[None]:
     except Exception as error:  # torch, onnxruntime, tokenizers and the model each raise their own.
         if isinstance(error, MemoryError) or is_device_failure(error):
             raise
-        said = str(error).strip().split("\n")[0].rpartition(f"{GRAPH} failed:")[2]  # That file is gone.
-        cause = said[:300].rstrip(".")
+        cause = str(error).strip().split("\n")[0][:300].rstrip(".")
         message = f"Cannot export {name}: it does not convert to ONNX ({cause}). Nothing was written."
         raise UnhorseError(message) from error
 
 
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """Name a temporary folder on the file system of `out`, without making `out` or its parents."""
-    try:
-        nearest = next(folder for folder in (out.absolute(), *out.absolute().parents) if folder.exists())
-        with tempfile.TemporaryDirectory(PARTIAL, ".", nearest) as private:
-            yield Path(private, "export")  # Unlike its parent, this one gets the usual permissions.
-    except OSError as error:
-        raise UnhorseError(f"Cannot write {out}: {error.strerror}.") from error
-
-
-def _publish(folder: Path, out: Path) -> None:
-    if not out.exists():
-        out.parent.mkdir(parents=True, exist_ok=True)
-        folder.rename(out)
-    elif not _names_in(out):  # It cannot be replaced whole, since it may be a mount or the working folder.
-        for name in _FILES:
-            (folder / name).rename(out / name)
-    elif filecmp.cmpfiles(folder, out, _FILES, shallow=False)[0] != list(_FILES):
+def _publish(files: dict[str, bytes], out: Path) -> None:
+    """Write the files that `out` lacks. A new folder appears whole."""
+    is_new = not out.exists()
+    held = set() if is_new else contents_of(out)
+    if any((out / name).read_bytes() != files.get(name) for name in held):
         raise _taken(out)
-
-
-def _names_in(folder: Path) -> set[str]:
-    return {path.name for path in folder.iterdir() if not path.name.endswith(PARTIAL)}
+    with staging_in(out.parent if is_new else out) as staging:
+        missing = [name for name in files if name not in held]
+        for name in missing:
+            write_atomically(staging / name, files[name])
+        if is_new:
+            staging.rename(out)
+        else:  # It cannot be replaced whole, since it may be a mount or the working folder.
+            for name in missing:
+                (staging / name).rename(out / name)
 
 
 def _taken(out: Path) -> UnhorseError:

@@ -1,24 +1,28 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
 from unhorse.data.batches import PAD
 from unhorse.data.characters import RESERVED, Characters
 from unhorse.data.tokenizer import UNKNOWN
+from unhorse.models.config import SIZES, Size
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import POWER, Stretches
 from unhorse.models.storage import Stored
+from unhorse.problems.problem import problem_in
+from unhorse.settings.types import Share
 
 NAME = "hybrid"
 FORMAT = 1
@@ -27,24 +31,27 @@ _DROPPED = 0.4  # A filter trains with up to this share of a text's words unknow
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=SIZES)
 class Sizes:
-    characters: int
-    words: int
-    word_slots: int
-    pairs: int
-    pair_slots: int
-    classes: int
-    embedding_size: int
-    hidden_size: int
-    dropout: float = 0.0
-    embedding_dropout: float = 0.0
+    characters: Size
+    words: Size
+    word_slots: Size
+    pairs: Size
+    pair_slots: Size
+    classes: Size
+    embedding_size: Size
+    hidden_size: Size
+    dropout: Share = 0.0
+    embedding_dropout: Share = 0.0
     stretches: Stretches | None = None
     """Without these, the text is scored only as a whole."""
 
-    @classmethod
-    def restore(cls, stored: dict[str, Any]) -> "Sizes":
-        return replace(cls(**stored), stretches=stored["stretches"] and Stretches(**stored["stretches"]))
+    def __post_init__(self) -> None:
+        # Where a text may have several labels, the number after the last stands for having none.
+        if self.stretches and self.stretches.target not in range(
+            self.classes + (not self.stretches.exclusive)
+        ):
+            raise ValueError(f"there is no class {self.stretches.target}")
 
 
 class HybridNetwork(nn.Module):
@@ -153,7 +160,11 @@ class HybridNetwork(nn.Module):
         plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
         tokenizer = Characters(stored.tokenizer.backend, plain, known)
         bare = Stored(stored.config, weights, tokenizer)
-        return bare.network(lambda sizes: cls(Sizes.restore(sizes)), device), tokenizer
+        network = bare.network(lambda sizes: cls(Sizes(**sizes)), device)
+        stretches = stored.config["architecture"]["stretches"] and network.stretches
+        if stretches and stretches.exclusive != problem_in(stored.config).exclusive:
+            raise ValueError("its stretches are those of another task")
+        return network, tokenizer
 
 
 def _mask(words: Words) -> Tensor:

@@ -5,15 +5,16 @@ divided by a power of the number of such stretches that the text has room for. H
 with length differs between data sets, so the power for long texts is set on harmless dev rows.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from pydantic import StrictInt
+from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import pad
 
 from unhorse.data.batches import Encoded, harmless_rows
+from unhorse.models.config import SIZES, Size
 
 POWER = 1.15
 """This is the power within a text of usual length, and beyond it until dev rows say otherwise."""
@@ -26,16 +27,20 @@ _MORE_ALARMS = 1.3  # Padded harmless texts may raise this many times the false 
 _ABSENT = 1e30
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=SIZES)
 class Stretches:
-    target: int
+    target: StrictInt
     """The harmless class."""
-    block: int
+    block: Size
     """The number of words in a block."""
-    usual: int
+    usual: Size
     """A whole text of up to this many words has no discount."""
     exclusive: bool = True
     """Otherwise a text may have several labels, and each harmful one has its own most harmful stretch."""
+
+    def __post_init__(self) -> None:
+        if self.usual < 2**_DOUBLINGS * self.block:
+            raise ValueError(f"a usual text of {self.usual} words is shorter than a stretch")
 
     @classmethod
     def suiting(cls, train: Encoded, target: int) -> "Stretches":

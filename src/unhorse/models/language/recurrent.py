@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+import pydantic
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from unhorse.data.streams import END, Ids
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
+from unhorse.models.config import SIZES, Size
 from unhorse.models.language import softmax
 from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
 
@@ -20,11 +22,11 @@ Memory = tuple[Tensor, Tensor]
 _SCORING_WINDOW = 2048
 
 
-@dataclass(frozen=True)
+@pydantic.dataclasses.dataclass(frozen=True, config=SIZES)
 class Shape:
-    words: int
-    embedding_size: int
-    hidden_size: int
+    words: Size
+    embedding_size: Size
+    hidden_size: Size
     dropout: float = 0.0
 
 

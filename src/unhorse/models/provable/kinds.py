@@ -117,6 +117,9 @@ class Monotone(_Provable):
         self, stored: Stored, device: torch.device
     ) -> tuple[monotone.MonotoneNetwork, SingleCharacters]:
         network = stored.network(lambda sizes: monotone.MonotoneNetwork(monotone.Sizes(**sizes)), device)
+        target, pairs = network.sizes.target, network.sizes.pairs
+        if type(target) is not int or target not in range(network.classes) or not isinstance(pairs, bool):
+            raise ValueError(f"target cannot be {target!r}, or pairs cannot be {pairs!r}")
         return network, SingleCharacters(stored.tokenizer.backend)
 
 

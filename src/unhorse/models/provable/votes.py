@@ -13,14 +13,15 @@ The bound on how far K edits can lower the lead of one class over another has tw
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.data.batches import PAD
+from unhorse.models.config import SIZES, Size
 from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
 from unhorse.models.provable.tokenizers import GAP
 from unhorse.runtime.devices import integer_device
@@ -31,12 +32,12 @@ _GIVING_UP = 0.5  # This exponent bounds the loss, so that texts that can have n
 _PLACES = 2**32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=SIZES)
 class Sizes:
-    words: int
+    words: Size
     pairs: int
-    classes: int
-    edits: int
+    classes: Size
+    edits: Size
     """It is trained on its bounds for 0 to this many edits."""
 
 
