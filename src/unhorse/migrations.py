@@ -1,6 +1,7 @@
 """What earlier releases stored, brought up to date as it is read."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,3 +39,17 @@ def false_alarms_asked_of(model_folder: Path) -> float | None:
     except UnhorseError:  # Another program's run.json may lie there.
         return None
     return identity.get("setting.false_alarms") if identity.get("command") == "harden" else None
+
+
+def was_trained_on(model_folder: Path, digest: str) -> bool:
+    """Say whether the run in or around a model's folder trained on the data with this hash.
+
+    Before 0.3, only `harden` left a record of the rows themselves with its model.
+    """
+    for folder in (model_folder, model_folder.absolute().parent):
+        with suppress(UnhorseError):  # Another program's run.json may lie there.
+            if run := stored_run(folder):
+                _, identity = run
+                stored = identity.get("hash.data", identity.get("the hash of the data"))
+                return identity.get("command") != "attack" and stored == digest[:16]
+    return False

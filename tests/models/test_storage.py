@@ -21,6 +21,7 @@ def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_pa
         "config.json",
         "model.safetensors",
         *(["ngrams.safetensors"] if arm == "adversarial" else []),
+        "splits.json",
         "tokenizer.json",
     ]
     assert np.array_equal(unhorse.load(tmp_path).probabilities(TEXTS), model.probabilities(TEXTS))

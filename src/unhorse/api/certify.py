@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from unhorse.attacks.classes import class_number, matched
 from unhorse.attacks.immunity import harmless_class
 from unhorse.attacks.runner import LabelledText, groups_among
 from unhorse.attacks.targets import label_mapping
-from unhorse.certificate_results import EditCertification, PaddingCertification
 from unhorse.data.reading import Reader, Reading
-from unhorse.data.tokenizer import blank_tokenizer
 from unhorse.defences.certificates import CertificateStatus, Certifier, can_certify
 from unhorse.defences.defence import defences_of
 from unhorse.defences.guarantees.edits import has_radii
@@ -25,6 +23,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
+from unhorse.models.training_rows import training_row_notes
 from unhorse.problems.problem import needs_classes
 from unhorse.report.progress import Progress
 from unhorse.report.summary import triviality_notes
@@ -52,12 +51,14 @@ def certify(options: CertifyOptions) -> Certification:
     give the same rows and the same substitutes.
     """
     _check_use(options)
-    folder, opened = guarantees.report_folder(options), opened_model(options.model, options.device)
+    guarantees.report_folder(options)
+    opened = opened_model(options.model, options.device)
     needs_classes(opened, "certify")
     if options.threat == "padding":
         target = _harmless_class(options, opened)
         assert isinstance(opened, NeuralClassifier)
-        return _kept(guarantees.certify_padding(options, opened, *_read(options, opened), target), folder)
+        prove = partial(guarantees.certify_padding, options, opened, *_read(options, opened), target)
+        return guarantees.kept(options, prove)
     if options.edits is None:
         return _certify_swaps(options, opened)
     if not has_radii(opened):
@@ -65,7 +66,9 @@ def certify(options: CertifyOptions) -> Certification:
             "This model has no guarantee against any edits of words. Train one with `--model votes`, or "
             "measure this one with `unhorse attack`."
         )
-    return _kept(guarantees.certify_edits(options, opened, *_read(options, opened)), folder)
+    return guarantees.kept(
+        options, partial(guarantees.certify_edits, options, opened, *_read(options, opened))
+    )
 
 
 def _check_use(options: CertifyOptions) -> None:
@@ -112,12 +115,6 @@ def _read(options: CertifyOptions, model: Classifier) -> tuple[Reading, list[Lab
     return reading, all_rows(reading, matched(list(reading.examples.class_counts()), model.classes, mapping))
 
 
-def _kept(result: EditCertification | PaddingCertification, folder: Path | None) -> Certification:
-    if folder is not None:
-        guarantees.keep(result, folder)
-    return result
-
-
 def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification:
     if has_radii(opened):
         raise UnhorseError("This model is certified against any words. Say how many, as in `--edits 3`.")
@@ -149,6 +146,7 @@ def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification
     trivial = triviality(labels, opened.probabilities([row.text for row in rows]).argmax(1))
     proved = [row for row, finding in zip(rows, findings, strict=True) if finding == "certified"]
     notes = reading.notes + triviality_notes(trivial) + cut_notes(opened, certifier.truncated)
+    notes += training_row_notes(opened, reading.examples, (row.text for row in rows))
     notes += threat_notes(asked.substitutes)
     if counts["beyond"]:
         notes.append(
@@ -176,6 +174,6 @@ def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification
 
 
 def _may_change(text: str, model: NeuralClassifier, constraints: WordConstraints) -> bool:
-    located = blank_tokenizer().locate(text, model.max_length + 1)
+    located = model.tokenizer.locate(text, model.max_length + 1)
     read = characters_read(text, located, model.max_length)
     return bool(replace(constraints, max_changed=1).space(text, located, read).budget)

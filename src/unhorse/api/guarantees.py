@@ -1,7 +1,7 @@
 """`unhorse certify --edits` and `unhorse certify --threat padding`."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from unhorse.attacks.audit.harmless import check_enough, rows_wanted, threshold_
 from unhorse.attacks.queries import Goal, harm
 from unhorse.attacks.runner import LabelledText, groups_among
 from unhorse.attacks.targets import label_mapping
-from unhorse.certificate_results import AfterEdits, EditCertification, PaddingCertification
+from unhorse.certificate_results import AfterEdits, EditCertification, Guarantee, PaddingCertification
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reading
 from unhorse.defences.guarantees.any_words import attack_with_any_words
@@ -22,8 +22,9 @@ from unhorse.defences.guarantees.edits import decided
 from unhorse.defences.guarantees.padding import false_alarms_by_length, stays_caught
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.provenance import command_for, versions
-from unhorse.files import PARTIAL, user_path, write_atomically
+from unhorse.files import claiming, contents_of, user_path, write_atomically
 from unhorse.models.neural import NeuralClassifier
+from unhorse.models.training_rows import training_row_notes
 from unhorse.report.guarantees import summarise_edits, summarise_padding
 from unhorse.report.progress import Progress
 from unhorse.results import Interval
@@ -70,7 +71,9 @@ def certify_edits(
         ],
         majority_accuracy=majority_score(labels),
         trivial=triviality(labels, classes),
-        notes=reading.notes + stopped,
+        notes=reading.notes
+        + training_row_notes(model, reading.examples, (row.text for row in rows))
+        + stopped,
     )
     return result.model_copy(update={"summary": summarise_edits(result)})
 
@@ -122,7 +125,7 @@ def certify_padding(
         false_alarms_interval=interval,
         by_length=list(prices),
         trivial="constant" if is_trivial else None,
-        notes=reading.notes,
+        notes=reading.notes + training_row_notes(model, reading.examples, texts),
     )
     return result.model_copy(update={"summary": summarise_padding(result)})
 
@@ -180,15 +183,22 @@ def report_folder(options: CertifyOptions) -> Path | None:
         return None
     folder = user_path(options.out)
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if not folder.exists() or all(path.name.endswith(PARTIAL) for path in folder.iterdir()):
+        if not folder.exists() or not contents_of(folder):
             return folder
         if json.loads((folder / "result.json").read_bytes())["command"] == _command(options):
             return folder
     raise UnhorseError(f"{option('out', folder)} holds something else already. Name a new or empty folder.")
 
 
-def keep(result: EditCertification | PaddingCertification, folder: Path) -> None:
+def kept(options: CertifyOptions, prove: Callable[[], Guarantee]) -> Guarantee:
+    """Run the proof and, with `--out`, hold that folder meanwhile and write the report to it."""
+    if (folder := report_folder(options)) is None:
+        return prove()
     from unhorse.report.page import write_report  # Importing the charts takes longer than most proofs.
 
-    write_atomically(folder / "result.json", result.model_dump_json(indent=2))
-    write_report(result, folder, replace=True)
+    with claiming(folder):
+        report_folder(options)  # Another run may just have ended there.
+        result = prove()
+        write_atomically(folder / "result.json", result.model_dump_json(indent=2))
+        write_report(result, folder, replace=True)
+    return result

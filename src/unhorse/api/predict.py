@@ -6,7 +6,6 @@ from typing import Any
 
 from unhorse.api.command import command
 from unhorse.attacks.queries import decisions_of
-from unhorse.data.characters import Characters
 from unhorse.data.examples import is_empty
 from unhorse.data.reading import Reader, given_texts
 from unhorse.defences.guarantees.edits import decided, has_radii
@@ -56,6 +55,8 @@ def predict(options: PredictOptions) -> Predictions:
             blank, cut = blank and all(map(is_empty, texts)), cut + _cut(classifier, texts)
         if blank:
             raise UnhorseError("Every text is empty. Give some words, or check `--text-column`.")
+        if target is not None:
+            _new_file(target)  # Another run may have written it meanwhile.
     return Predictions(predictions=predictions, notes=notes + cut_notes(classifier, cut))
 
 
@@ -78,9 +79,11 @@ def _predictions(model: Classifier, texts: list[str]) -> list[Prediction]:
 
 
 def cut_notes(model: Classifier, cut: int) -> list[str]:
-    read = getattr(model, "max_length", 0)
-    unit = "characters" if isinstance(getattr(model, "tokenizer", None), Characters) else "tokens"
-    return [f"Texts of which the model read only the first {read:,} {unit}: {cut:,}."] if cut else []
+    if not cut or not isinstance(model, NeuralClassifier):
+        return []
+    return [
+        f"Texts of which the model read only the first {model.max_length:,} {model.tokenizer.unit}: {cut:,}."
+    ]
 
 
 def _cut(model: Classifier, texts: list[str]) -> int:

@@ -82,6 +82,7 @@ class Characters(Tokenizer):
     """The words of the network's embedding matrix, from the row `RESERVED` on."""
 
     characters_a_token = 2
+    unit = "characters"
 
     @classmethod
     def learn(cls, texts: Sequence[str], earlier: "Characters | None" = None) -> "Characters":

@@ -32,6 +32,8 @@ _KEPT = (
 class Subwords:
     backend: Any
 
+    unit = "tokens"
+
     def encode(self, texts: Sequence[str], max_length: int) -> Sequences:
         segment = SEGMENT if "token_type_ids" in self.backend.model_input_names else 0
         special, unknown, sequences = set(self.backend.all_special_ids), self.backend.unk_token_id, []

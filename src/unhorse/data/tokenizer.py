@@ -122,6 +122,8 @@ class Tokenizer:
     backend: tokenizers.Tokenizer
 
     characters_a_token: ClassVar[int] = _CHARACTERS_A_TOKEN
+    unit: ClassVar[str] = "tokens"
+    """What a length counts, as a message names it."""
 
     @classmethod
     def of(cls, words: Sequence[str], special: Iterable[str] = SPECIAL) -> "Tokenizer":

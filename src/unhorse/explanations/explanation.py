@@ -101,7 +101,9 @@ class Explainer:
     def _notes(self, text: str, words: list[str]) -> list[str]:
         model, notes = self._model, []
         if model.tokenizer.longer_than([text], model.max_length):
-            notes.append(f"The model reads only the first {model.max_length:,} tokens of this text.")
+            notes.append(
+                f"The model reads only the first {model.max_length:,} {model.tokenizer.unit} of this text."
+            )
         if not self._has_language_model:
             notes.append(
                 "This classifier came without a language model, so nothing makes the decoding fluent. "

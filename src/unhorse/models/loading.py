@@ -23,14 +23,15 @@ from unhorse.runtime.machine import usual_modes
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
+    home = path.absolute()
     with usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
-            return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path))
+            return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path), folder=home)
         if (path / "model.onnx").exists() and not (path / "model.safetensors").exists():
             raise UnhorseError(f"{path} holds an export, for onnxruntime. Name the model that it came from.")
         stored = Stored.read(path)
         if stored.config["model"] == "nbsvm":
-            return NBSVM.restore(stored)
+            return replace(NBSVM.restore(stored), folder=home)
         if stored.config["model"] == LANGUAGE_MODEL:
             raise UnhorseError(
                 f"{path} holds a language model. Start a classifier from it with {option('init', path)}."
@@ -41,7 +42,7 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
             )
         name = stored.config["model"]
         parts = KINDS[name]().restore(stored, target) if name in KINDS else None
-        return replace(NeuralClassifier.restore(stored, target, parts), ngrams=NGrams.read(path))
+        return replace(NeuralClassifier.restore(stored, target, parts), ngrams=NGrams.read(path), folder=home)
 
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:

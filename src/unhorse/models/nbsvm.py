@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from unhorse.files import user_path
 from unhorse.models.export.linear import NGramScores
 from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
 from unhorse.models.storage import SPARSE_FORMAT, Stored
+from unhorse.models.training_rows import copy_splits
 from unhorse.problems.problem import Problem, problem_in
 from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.stats.metrics import ACCURACY, Metric
@@ -48,6 +50,8 @@ class NBSVM:
     text_columns: Columns
     problem: Problem = SINGLE_LABEL
     """For a regression, the weights are those of ridge regression on the same features."""
+    folder: Path | None = None
+    """Where it was loaded from, which may hold a record of its training rows."""
 
     def scores(self, sequences: Sequences) -> Floats:
         scores, size = np.empty((len(sequences), len(self.classes))), _SCORES_AT_ONCE // len(self.classes)
@@ -72,6 +76,7 @@ class NBSVM:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))
+        copy_splits(self.folder, user_path(folder))
 
     def export_parts(self) -> Parts:
         if isinstance(self.weights, csr_array):

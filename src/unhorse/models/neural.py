@@ -29,6 +29,7 @@ from unhorse.models.ngrams import NGrams
 from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, task_of
 from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Stored, refuse_to_overwrite
+from unhorse.models.training_rows import copy_splits
 from unhorse.problems.problem import Problem, problem_in
 from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Perturbation
@@ -59,6 +60,8 @@ class NeuralClassifier:
     problem: Problem = SINGLE_LABEL
     false_alarms: float | None = None
     """The rate that its threshold, or its labels' thresholds, were set for."""
+    folder: Path | None = None
+    """Where it was loaded from, which may hold a record of its training rows."""
 
     def __post_init__(self) -> None:
         if self.threshold is not None and (self.target not in self.classes or not 0 < self.threshold <= 1):
@@ -74,6 +77,7 @@ class NeuralClassifier:
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.write(user_path(folder), replace=False)
+        copy_splits(self.folder, user_path(folder))
 
     def write(self, folder: Path, *, replace: bool) -> None:
         network, problem = self.network, self.problem

@@ -21,9 +21,10 @@ from unhorse.files import write_atomically
 from unhorse.models.kinds import ModelKind, check_model, kind_of
 from unhorse.models.linear_fits import fit_linear
 from unhorse.models.nbsvm import NBSVM
-from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, head_of, logits_of, weights_of
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.ngrams import NGrams
 from unhorse.models.storage import Stored
+from unhorse.models.training_rows import read_splits, write_splits
 from unhorse.problems.problem import Floats, check_support, problem_in
 from unhorse.registry import DEFENCES, LINEAR_MODELS
 from unhorse.report.summary import TRIVIALITIES, summarise_baseline, unearned
@@ -34,7 +35,7 @@ from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.experiment import FoldSettings, HardenSettings, SelectionSettings, StudySettings
 from unhorse.settings.resolving import validated, with_preset
 from unhorse.settings.training import Recipe, Settings
-from unhorse.stats.catalogue import with_leverage
+from unhorse.stats.catalogue import on_rows
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK
 from unhorse.stats.trivial import majority_score, shows_skill
@@ -111,7 +112,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         if not self.metric.tracked:
             attacked = dev.take(audited_rows(dev, self.recipe.seed, self._audit_rows))
             self.majority_accuracy = self.rows.problem.constant_accuracy(self.rows.encoded(attacked))
-        self.metric = with_leverage(self.metric, self.rows.encoded(test))
+        self.metric = on_rows(self.metric, self.rows.encoded(test), self.rows.test_groups)
 
     def _read(self, options: ClassifierOptions, semi: bool) -> tuple[ClassifierRows, Origin]:
         return read_rows(options, self.asked, semi)
@@ -275,6 +276,8 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def keep(self, arm: FittedArm, destination: Path) -> None:
         model = Stored.read(arm.best.path) if arm.spec.baseline else self._best_model(arm)
         model.write(destination, replace=True)
+        start = self.recipe.init or (self.recipe.model if self.large else None)
+        write_splits(destination, self._kept.rows.splits, {} if arm.spec.baseline else read_splits(start))
 
     def _best_model(self, arm: FittedArm) -> NeuralClassifier:
         recipe, prepared = arm.spec.recipe, self.prepared[arm.spec.recipe.defence]
@@ -284,7 +287,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         model = replace(prepared.classifier(network.eval()), perturbation=perturbation, ngrams=self._ngrams)
         if model.problem.exclusive:
             return model
-        return replace(model, problem=problem_in(self.outcome(arm.best).problem).moved_into(head_of(network)))
+        return replace(model, problem=problem_in(self.outcome(arm.best).problem))
 
     @cached_property
     def _ngrams(self) -> NGrams:
@@ -457,8 +460,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         """Return the fields that every result of this task adds to the run's, or replaces."""
         notes = self.origin.notes + cautions + run.notes
         if self._truncated:
+            unit = self.prepared[self.recipe.defence].training.start.tokenizer.unit
             notes.append(
-                f"Texts cut after {self.recipe.max_length:,} tokens: {self._truncated:,}. "
+                f"Texts cut after {self.recipe.max_length:,} {unit}: {self._truncated:,}. "
                 "A larger --max-length reads more of them."
             )
         if self.folds is not None:

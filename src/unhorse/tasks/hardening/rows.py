@@ -3,7 +3,6 @@
 No test row may be one that the model has learnt, whether from a disguised copy or through its start.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,14 +16,11 @@ from unhorse.data.readers.tables import Source, as_path, is_table
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.errors import UnhorseError
-from unhorse.files import read_versioned, write_atomically
+from unhorse.models.training_rows import PARTS, short_keys
 from unhorse.settings.experiment import USUAL_FALSE_ALARMS
 from unhorse.tasks.hardening.threshold import with_more_harmless_dev
 from unhorse.tasks.leakage import split_rows
 
-SPLITS_FILE, _FORMAT = "splits.json", 1
-_PARTS = ("train", "dev", "test")
-_KEY_BYTES = 6
 _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
 
 
@@ -55,26 +51,6 @@ def examples_file(source: Source) -> Path | None:
         is_ours = _AUDIT_COLUMNS.issubset(first.split(","))
         return None if not is_ours else exact if path.stem == "examples" and exact.exists() else path
     return path if all(f'"{name}": ' in first for name in ("original", "adversarial", "edits")) else None
-
-
-def write_splits(folder: Path, splits: Splits, earlier: dict[str, str]) -> None:
-    """Record a short hash of each split's texts, and of all that the model's start had trained on."""
-    keys = {name: set(_keys(part)) for name, part in zip(_PARTS, splits.parts, strict=True)}
-    keys["train"] |= {key for key, name in earlier.items() if name == "train"}
-    stored = {name: " ".join(sorted(own)) for name, own in keys.items()}
-    write_atomically(folder / SPLITS_FILE, json.dumps({"format": _FORMAT, **stored}))
-
-
-def read_splits(folder: Path) -> dict[str, str]:
-    """Return the split of each hash that `write_splits` left in a model's folder, if it left any."""
-    if not (path := folder / SPLITS_FILE).is_file():
-        return {}
-    stored = read_versioned(path, _FORMAT)
-    return {key: name for name in reversed(_PARTS) for key in str(stored.get(name, "")).split()}
-
-
-def _keys(rows: Examples) -> list[str]:
-    return [key[:_KEY_BYTES].hex() for key in rows.keys]
 
 
 @dataclass
@@ -122,17 +98,17 @@ class Pooling:
     ) -> Splits:
         """Keep each group in the split that it had, and split only the new ones."""
         groups = groups_of(data.texts, data.labels, data.groups)
-        open_parts = [name for name in _PARTS if name not in rows]
-        places = np.full(groups.max() + 1, len(_PARTS))
-        for group, key in zip(groups, _keys(data), strict=True):
+        open_parts = [name for name in PARTS if name not in rows]
+        places = np.full(groups.max() + 1, len(PARTS))
+        for group, key in zip(groups, short_keys(data.texts), strict=True):
             if (name := self.earlier.get(key)) in open_parts:
-                places[group] = min(places[group], _PARTS.index(name))
-        if (places == len(_PARTS)).all():
+                places[group] = min(places[group], PARTS.index(name))
+        if (places == len(PARTS)).all():
             kept = list(fresh.parts)
         else:
             *kept, new = (data.take(np.flatnonzero(places[groups] == at).tolist()) for at in range(4))
             for at, part in enumerate(_split_what_can_be(new, rows, seed)):
-                kept[at] = rows.get(_PARTS[at]) or Examples.joined([kept[at], part])
+                kept[at] = rows.get(PARTS[at]) or Examples.joined([kept[at], part])
             notes.append(
                 f"Rows that the starting model has met keep their split. New rows: {len(new):,} of "
                 f"{len(data):,}."
@@ -142,7 +118,7 @@ class Pooling:
                 "Too few rows are left to train and test on, once those that the starting model has met keep "
                 "their split. Give all the files that it was hardened with, or `--dev` and `--test`."
             )
-        if learnt := sum(self.earlier.get(key) == "train" for key in _keys(kept[2])):
+        if learnt := sum(self.earlier.get(key) == "train" for key in short_keys(kept[2].texts)):
             notes.append(f"Test rows that the starting model trained on: {learnt:,}. They flatter it.")
         return Splits(kept[0], kept[1], kept[2], fresh.classes)
 

@@ -12,10 +12,12 @@ from unhorse.adversary.objectives import Objective
 from unhorse.attacks.built_in import victim_for
 from unhorse.data.readers.tables import as_path
 from unhorse.errors import UnhorseError, option
-from unhorse.files import user_path, write_atomically
+from unhorse.files import write_atomically
 from unhorse.hardening_results import HARDENED
+from unhorse.models.hub import open_config
 from unhorse.models.loading import load
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, weights_of
+from unhorse.models.training_rows import read_splits, write_splits
 from unhorse.registry import LINEAR_MODELS, REGRESSION
 from unhorse.results import Epoch, Provenance
 from unhorse.runtime.machine import cpu_settings
@@ -28,7 +30,7 @@ from unhorse.tasks.classification import Classification
 from unhorse.tasks.classifier_data import ClassifierRows, read_rows
 from unhorse.tasks.classifier_scores import ClassifierOutcome
 from unhorse.tasks.hardening.evaluation import Attacked, Caught, Evaluation, affordable_rows
-from unhorse.tasks.hardening.rows import Pooling, examples_file, read_splits, sources_in, write_splits
+from unhorse.tasks.hardening.rows import Pooling, examples_file, sources_in
 from unhorse.tasks.hardening.tfidf import Tfidf
 from unhorse.tasks.robustness import Audited
 from unhorse.tasks.task import Fit, FittedArm, Origin, Workplace
@@ -71,7 +73,7 @@ class Hardener(Classification):
                 "An audit's examples are not enough to train on. Name a file of labelled texts before them."
             )
         start = options.init or (options.model if options.pretrained else None)
-        earlier = read_splits(user_path(start)) if start else {}
+        earlier = read_splits(start)
         self._pooling = Pooling(
             labelled[1:], list(filter(None, audits)), earlier, options.target, options.rate
         )
@@ -112,7 +114,8 @@ class Hardener(Classification):
     @property
     def has_met_threats(self) -> bool:
         """Whether its start or its rows may hold any threat, so that no fit could be held out from one."""
-        return bool(self.continues or self._pooling.earlier or self._pooling.audits)
+        start = getattr(open_config(self.recipe.model), "unhorse", {}) if self.large else {}
+        return bool(self.continues or "evasions" in str(start.get("defence")) or self._pooling.audits)
 
     def _read(self, options: ClassifierOptions, semi: bool) -> tuple[ClassifierRows, Origin]:
         rows, origin = read_rows(options, self.asked, semi, self._pooling)

@@ -1,0 +1,60 @@
+"""Which rows a model has met: the `splits.json` in its folder, and the note for a test on those rows."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from unhorse.data.examples import Examples, key_of
+from unhorse.data.splits import Splits
+from unhorse.files import read_versioned, user_path, write_atomically
+from unhorse.migrations import was_trained_on
+
+PARTS = ("train", "dev", "test")
+_FILE, _FORMAT = "splits.json", 1
+_KEY_BYTES = 6
+
+
+def short_keys(texts: Iterable[str]) -> list[str]:
+    return [key_of(text)[:_KEY_BYTES].hex() for text in texts]
+
+
+def write_splits(folder: Path, splits: Splits, earlier: dict[str, str]) -> None:
+    """Record a short hash of each split's texts, and of all that the model's start had trained on."""
+    keys = {name: set(short_keys(part.texts)) for name, part in zip(PARTS, splits.parts, strict=True)}
+    keys["train"] |= {key for key, name in earlier.items() if name == "train"}
+    stored = {name: " ".join(sorted(own)) for name, own in keys.items()}
+    write_atomically(folder / _FILE, json.dumps({"format": _FORMAT, **stored}))
+
+
+def read_splits(folder: str | os.PathLike[str] | None) -> dict[str, str]:
+    """Return the split of each hash that `write_splits` left in a model's folder, if it left any."""
+    if folder is None or not os.path.isfile(path := user_path(folder) / _FILE):  # noqa: PTH113
+        return {}
+    stored = read_versioned(path, _FORMAT)
+    return {key: name for name in reversed(PARTS) for key in str(stored.get(name, "")).split()}
+
+
+def copy_splits(source: Path | None, folder: Path) -> None:
+    if source is not None and os.path.isfile(source / _FILE):  # noqa: PTH113
+        write_atomically(folder / _FILE, (source / _FILE).read_bytes())
+
+
+def training_row_notes(model: object, data: Examples, scored: Iterable[str]) -> list[str]:
+    """Return a note if the model trained on any of the `scored` texts, which were drawn from `data`.
+
+    `model` is a folder or what `load` returned. Nothing is known of any other.
+    """
+    folder = model if isinstance(model, str | os.PathLike) else getattr(model, "folder", None)
+    if not isinstance(folder, str | os.PathLike):
+        return []
+    advice = "That flatters these figures. Give rows that it never met."
+    if splits := read_splits(folder):
+        parts = [splits.get(key) for key in short_keys(scored)]
+        learnt = parts.count("train")
+        return [f"The model trained on {learnt:,} of these {len(parts):,} texts. {advice}"] if learnt else []
+    return (
+        [f"The model trained on this data. {advice}"]
+        if was_trained_on(user_path(folder), data.digest())
+        else []
+    )

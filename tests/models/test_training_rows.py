@@ -1,0 +1,48 @@
+"""`certify` says when a model trained on the rows, and a note on cut texts names the model's own unit."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from messages import SMALL, made_up_messages
+
+import unhorse
+
+RELEASED = Path(__file__).parents[1] / "stored/release-0.2"
+ROWS = list(dict(made_up_messages(150)).items())
+FRESH = [(f"{text} and more", label) for text, label in ROWS[:20]]
+QUIET = {"device": "cpu", "progress": False}
+ASKED = {"votes": {"edits": 1}, "monotone": {"threat": "padding"}, "cnn": {}}
+
+
+def notes_on(model, rows, kind="votes"):
+    return [
+        note for note in unhorse.certify(model, rows, **ASKED[kind], **QUIET).notes if "trained on" in note
+    ]
+
+
+@pytest.mark.parametrize("kind", ASKED)
+def test_training_rows_are_counted_in_a_subset_and_after_a_move(kind, tmp_path):
+    own = {"target": "ham"} if kind == "monotone" else SMALL if kind == "cnn" else {}
+    held_out = {"dev": ROWS[100:125], "test": ROWS[125:]}
+    unhorse.train(ROWS[:100], tmp_path / "run", model=kind, **held_out, **QUIET | own | {"epochs": 1})
+    (tmp_path / "run/run.json").unlink()
+    moved = shutil.move(tmp_path / "run", tmp_path / "moved")
+    unhorse.load(moved).save(tmp_path / "saved")
+    for model in (moved, unhorse.load(tmp_path / "saved")):
+        (note,) = notes_on(model, ROWS[:7] + FRESH, kind)
+        assert note.startswith("The model trained on 7 of these 27 texts.")
+    assert notes_on(moved, FRESH, kind) == []
+
+
+def test_a_released_model_is_known_by_the_hash_of_its_run():
+    assert len(notes_on(RELEASED / "votes", RELEASED / "sms.csv")) == 1
+    assert len(notes_on(RELEASED / "compare/adversarial", RELEASED / "sms.csv", "cnn")) == 1
+    assert notes_on(RELEASED / "votes", FRESH) == []
+
+
+def test_the_hybrid_counts_characters(tmp_path):
+    trained = unhorse.train(ROWS, tmp_path, model="hybrid", max_length=30, **SMALL | QUIET | {"epochs": 1})
+    long = "claim your prize " * 3
+    for result in (trained, unhorse.predict(tmp_path, text=long), unhorse.explain(tmp_path, long)):
+        assert any(" 30 characters" in note for note in result.notes)
