@@ -66,6 +66,9 @@ class Evidence:
     notes: list[str] = field(default_factory=list)
     search: Mapping[str, SearchLuck] = field(default_factory=dict)
     """The luck of a study's search, for each arm that it contrasted with vanilla."""
+    candidate: str | None = None
+    baseline: str | None = None
+    """The two arms that the run was made to contrast, unless they are adversarial and vanilla."""
 
     def __post_init__(self) -> None:
         if len(self.arms) < 2:

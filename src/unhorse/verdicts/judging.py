@@ -29,13 +29,12 @@ def judge(
 ) -> Judgement:
     """Contrast every arm with the baseline.
 
-    Arms named vanilla and adversarial ask one question, and any others are context. Otherwise any arm may
-    win, as in a study, so the intervals are corrected for multiple comparisons.
+    Arms named vanilla and adversarial, or those that the evidence names, ask one question, and any others are
+    context. Otherwise any arm may win, as in a study, so the intervals allow for multiple comparisons.
     """
     names = list(evidence.arms)
-    baseline = baseline or next(
-        (name for usual in _BASELINES for name in names if name.lower() == usual), names[0]
-    )
+    usual = (name for wanted in _BASELINES for name in names if name.lower() == wanted)
+    baseline = baseline or evidence.baseline or next(usual, names[0])
     if baseline not in names:
         raise UnhorseError(f"`--baseline` cannot be {baseline}. The arms are {', '.join(map(repr, names))}.")
     scoring = Scoring(evidence.truth, options)
@@ -43,12 +42,13 @@ def judge(
     arms, metric = _Arms(evidence, scoring, scores), scoring.metric
     gaps = {name: arms.gap(name, baseline) for name in names if name != baseline}
     is_planned = baseline == "vanilla" and "adversarial" in gaps
+    asked = "adversarial" if is_planned else evidence.candidate if evidence.candidate in gaps else None
     searched = {
         name: replace(gaps[name], luck=luck.deviation, trials=luck.trials)
         for name, luck in evidence.search.items()
         if is_planned and name in gaps
     }
-    rivals = searched if is_planned else gaps
+    rivals = searched if asked else gaps
     intervals = {name: gap.interval() for name, gap in gaps.items()} | holm_intervals(rivals)
     contrasts = {}
     for name, interval in intervals.items():
@@ -56,7 +56,7 @@ def judge(
         verdict = "undecided" if withheld else verdict_of(interval, metric)
         contrasts[name] = ArmContrast(verdict=verdict, difference=interval, withheld=withheld)
     best = max(gaps, key=lambda name: (contrasts[name].verdict == "better", gaps[name].mean))
-    candidate = "adversarial" if is_planned else best
+    candidate = asked or best
     judgement = Judgement(
         **dict(contrasts[candidate]),
         command=command,
@@ -105,10 +105,12 @@ class _Arms:
         return JudgedArm(**dict(own), runs=[metric.unsigned(float(run.mean())) for run in scores])
 
     def objection(self, difference: Interval, arm: str, base: str) -> str | None:
-        """Refuse a lead to a trivial classifier whose rival only lost by being worse than trivial."""
+        """Say if a class has too few rows, or a trivial arm leads only since its rival is worse than that."""
         metric, targets = self.scoring.metric, self.scoring.targets
         pair = leader_of(difference, arm, base, metric)
-        if pair is None or metric.reads != "classes" or targets.labels.ndim > 1:
+        if pair is None:
+            return metric.too_few_rows(difference)
+        if metric.reads != "classes" or targets.labels.ndim > 1:
             return None
         winner, loser = pair
         if (

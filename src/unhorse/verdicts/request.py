@@ -1,19 +1,19 @@
 """From the arguments of `verdict` to its evidence, and from its result to its folder."""
 
 import os
-import shlex
 from pathlib import Path
 
 from unhorse.data.readers.tables import as_path, is_table
 from unhorse.errors import UnhorseError, flag, option
-from unhorse.files import PARTIAL, user_path, write_atomically
+from unhorse.files import claiming, contents_of, user_path, write_atomically
+from unhorse.report.plain import shell_line
 from unhorse.settings.types import as_list
 from unhorse.settings.verdict import ScoringOptions, VerdictOptions
 from unhorse.verdict_results import Judgement
 from unhorse.verdicts.evidence import from_arrays
 from unhorse.verdicts.files import from_tables
 from unhorse.verdicts.judging import judge
-from unhorse.verdicts.stored import evidence_in, is_stored, load_predictions
+from unhorse.verdicts.stored import evidence_in, is_stored
 
 _RESULT = "result.json"
 _OF_FILES = ("text_column", "label_column", "prediction_column", "group_column")
@@ -21,6 +21,7 @@ _OF_FILES = ("text_column", "label_column", "prediction_column", "group_column")
 
 def answer(options: VerdictOptions) -> Judgement:
     out = None if options.out is None else _checked(user_path(options.out))
+    earlier = out and _result_in(out)
     scoring: ScoringOptions = options
     sources = [options.labels] if options.arms is not None else as_list(options.labels)
     paths = [path for path in map(as_path, sources) if path is not None]
@@ -35,26 +36,31 @@ def answer(options: VerdictOptions) -> Judgement:
     elif stored and len(sources) > 1:
         raise UnhorseError(f"{stored} holds all arms of a run. Give it alone.")
     elif stored:
-        evidence, scoring = evidence_in(load_predictions(stored), options)
+        evidence, scoring = evidence_in(stored, options)
     else:
         evidence = from_tables(sources, options)
     result = judge(evidence, scoring, _command(options, paths), options.baseline)
     if out is not None:
         from unhorse.report.page import write_report  # Matplotlib takes a second to import.
 
-        write_atomically(out / _RESULT, result.model_dump_json(indent=2))
-        write_report(result, out, replace=True)
+        with claiming(out):
+            if _result_in(_checked(out)) != earlier:
+                raise UnhorseError(f"Another run has just written to {out}. Name another `--out`.")
+            write_atomically(out / _RESULT, result.model_dump_json(indent=2))
+            write_report(result, out, replace=True)
     return result
 
 
 def _checked(out: Path) -> Path:
     """Accept a new or empty folder, or one that holds only an earlier verdict, which is cheap to repeat."""
-    if out.exists():
-        names = {entry.name for entry in out.iterdir() if entry.suffix != PARTIAL} if out.is_dir() else {""}
-        is_ours = _RESULT in names and b'"covers_seeds"' in (out / _RESULT).read_bytes()
-        if names - {".DS_Store", *((_RESULT, "report.html") if is_ours else ())}:
-            raise UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")
+    ours = {_RESULT, "report.html"} if b'"covers_seeds"' in _result_in(out) else set()
+    if out.exists() and not (out.is_dir() and contents_of(out) <= ours):
+        raise UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")
     return out
+
+
+def _result_in(out: Path) -> bytes:
+    return (out / _RESULT).read_bytes() if (out / _RESULT).is_file() else b""
 
 
 def _command(options: VerdictOptions, paths: list[Path]) -> str:
@@ -73,7 +79,7 @@ def _command(options: VerdictOptions, paths: list[Path]) -> str:
             for value in (as_list(values) if name != "labels" else [])
             for word in (flag(name), str(value))
         ]
-        return shlex.join(["unhorse", "verdict", *map(str, paths), *flags])
+        return shell_line(["unhorse", "verdict", *map(str, paths), *flags])
     return python_call("verdict", given)
 
 

@@ -1,6 +1,7 @@
 """The `predictions.json` of a run's folder."""
 
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from unhorse.verdicts.arrays import Column, column_of
 from unhorse.verdicts.evidence import Evidence, Truth
 
 PREDICTIONS, _FORMAT = "predictions.json", 1
+_HARDENED = "model"
 _OPENING = b'{"format":'
 
 
@@ -45,9 +47,20 @@ def load_predictions(path: Path) -> SavedPredictions:
         raise unreadable(file) from error
 
 
-def evidence_in(saved: SavedPredictions, options: ScoringOptions) -> tuple[Evidence, ScoringOptions]:
-    """Return the evidence, and the options with the run's own filled in."""
-    notes = []
+def _before_hardening(path: Path) -> str | None:
+    """Return the arm that `harden` measured its model against, if these predictions are from `harden`."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(
+            json.loads((path if path.is_dir() else path.parent).joinpath("result.json").read_bytes())[
+                "before"
+            ]
+        )
+    return None
+
+
+def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringOptions]:
+    """Return the evidence of a stored run, and the options with the run's own filled in."""
+    saved, before, notes = load_predictions(path), _before_hardening(path), []
     if options.metric is None and saved.metric not in (*NAMED, UNDER_ATTACK.name):
         raise UnhorseError(
             "This run was scored by a function of your own. Give it, or a name, as `--metric`."
@@ -59,7 +72,9 @@ def evidence_in(saved: SavedPredictions, options: ScoringOptions) -> tuple[Evide
     metric = options.metric or (saved.metric if saved.metric in NAMED else "accuracy")
     is_own = isinstance(metric, str) and metric_named(metric).name == saved.metric
     own: dict[str, object] = {"metric": metric, "classes": saved.classes}
-    own |= {"false_alarms": saved.false_alarms, "positive": saved.positive} if is_own else {}
+    own |= {"positive": saved.positive} if is_own else {}
+    if isinstance(metric, str) and metric_named(metric) is NAMED["recall"]:
+        own["false_alarms"] = saved.false_alarms
     scored = {run.probabilities is not None for runs in saved.arms.values() for run in runs}
     if len(scored) > 1 and isinstance(metric, str) and metric_named(metric).reads == "scores":
         raise UnhorseError("Some of this run's fits kept no probabilities. Give a `--metric` of classes.")
@@ -80,4 +95,8 @@ def evidence_in(saved: SavedPredictions, options: ScoringOptions) -> tuple[Evide
     filled = options.model_copy(
         update={key: value for key, value in own.items() if getattr(options, key) is None}
     )
-    return Evidence(truth, arms, notes, saved.search if is_own else {}), filled
+    evidence = Evidence(truth, arms, notes, saved.search if is_own else {})
+    if before in arms and _HARDENED in arms:
+        note = "These predictions are of clean texts. This run's own verdict is on texts under attack."
+        evidence = replace(evidence, notes=[*notes, note], candidate=_HARDENED, baseline=before)
+    return evidence, filled
