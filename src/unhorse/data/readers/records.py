@@ -3,8 +3,10 @@
 import glob
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,8 @@ FASTTEXT = "__label__"
 PARQUET = (".parquet", ".pq", ".parq")
 _PARQUET_MARK = b"PAR1"
 _ROWS_AT_ONCE = 2000
+_ZONED = "TIMESTAMP WITH TIME ZONE"
+_FLOAT32 = re.compile(r"\bFLOAT(?=[,)\[]|$)")  # This is the type, and not a field of that name.
 
 
 class Written(str):
@@ -85,15 +89,35 @@ def read_parquet(name: str, files: list[Path], folder: Path) -> OpenTable:
     def header_and_rows() -> Iterator[Any]:
         try:
             with duckdb.connect() as connection:
-                query = f"SELECT * FROM read_parquet(?, union_by_name = true, hive_partitioning = {hive})"
+                source = f"FROM read_parquet(?, union_by_name = true, hive_partitioning = {hive})"
                 paths = [glob.escape(str(seekable(file).absolute())) for file in files]
-                result = connection.execute(query, [paths])
-                yield [column[0] for column in result.description]
+                columns = connection.execute(f"DESCRIBE {source}", [paths]).fetchall()
+                yield [column for column, *_ in columns]
+                selected = ", ".join(_selected(column, kind) for column, kind, *_ in columns)
+                times = [at for at, (_, kind, *_) in enumerate(columns) if kind == _ZONED]
+                result = connection.execute(f"SELECT {selected} {source}", [paths])
                 while batch := result.fetchmany(_ROWS_AT_ONCE):
-                    yield from batch
+                    for row in map(list, batch):
+                        for at in times:
+                            with suppress(TypeError, ValueError):  # It may be missing, or "infinity".
+                                row[at] = datetime.fromisoformat(row[at])
+                        yield row
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             raise UnhorseError(f"{name} cannot be read as Parquet ({cause}). Export it again.") from error
 
     rows = header_and_rows()
     return OpenTable.numbered(name, next(rows), rows)
+
+
+def _selected(column: str, kind: str) -> str:
+    """Return the SQL that fetches a column, given its DuckDB type.
+
+    DuckDB 1 needs pytz for a time with a zone, so that comes as text. A float32 goes through its shortest
+    spelling, or 0.1 would become 0.10000000149011612.
+    """
+    quoted = '"' + column.replace('"', '""') + '"'
+    if _ZONED not in kind and not _FLOAT32.search(kind):
+        return quoted
+    spelt, wide = (_FLOAT32.sub(number, kind.replace(_ZONED, "VARCHAR")) for number in ("VARCHAR", "DOUBLE"))
+    return f"{quoted}::{spelt}::{wide}"

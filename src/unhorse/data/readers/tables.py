@@ -1,11 +1,14 @@
 """The table of cells that every source becomes, and the reader of data in memory."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from unhorse.data.readers.limits import check_size
 from unhorse.errors import UnhorseError
@@ -15,6 +18,8 @@ from unhorse.files import user_path
 Source = str | os.PathLike[str] | Any
 
 IN_MEMORY = "The data"
+# These are the names of the narrow floats in NumPy, pandas, polars, torch, Arrow and datasets.
+_NARROW_FLOATS = {r"\bfloat16|halffloat": np.float16, r"float32|\bfloat\b": np.float32}
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def is_table(data: object) -> bool:
 def from_memory(data: Any, *, class_names: bool) -> OpenTable:
     """With `class_names`, a dataset's `ClassLabel` gives its names, and otherwise its numbers."""
     if hasattr(data, "to_pydict"):  # An Arrow table's `columns` are its values, and not their names.
-        data = data.to_pydict()
+        data = {name: _widened(data[name].to_pylist(), data[name].type) for name in data.column_names}
     elif hasattr(data, "columns"):
         data = {column: data[column] for column in data.columns}
     elif isinstance(data, tuple) and len(data) == 2 and all(map(_is_column, data)):
@@ -117,7 +122,8 @@ def from_memory(data: Any, *, class_names: bool) -> OpenTable:
         if all(isinstance(item, Mapping) for item in items):
             keys = list(dict.fromkeys(key for item in items for key in item))
             names = _class_names(data) if class_names else {}
-            rows = [[_named(item.get(key), names.get(key)) for key in keys] for item in items]
+            cells = ([_named(item.get(key), names.get(key)) for item in items] for key in keys)
+            rows = zip(*map(_widened, cells, map(_features(data).get, keys)), strict=True)
             return replace(OpenTable.numbered(IN_MEMORY, [str(key) for key in keys], rows), class_names=names)
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
             return OpenTable.numbered(IN_MEMORY, ["text", "label"], items)
@@ -128,12 +134,15 @@ def from_memory(data: Any, *, class_names: bool) -> OpenTable:
     )
 
 
+def _features(data: Any) -> Mapping[str, Any]:
+    features = getattr(data, "features", None)
+    return features if isinstance(features, Mapping) else {}
+
+
 def _class_names(data: Any) -> dict[str, Sequence[str]]:
     """Return the names in each of a dataset's columns that holds a `ClassLabel`, or a list of them."""
-    if not isinstance(features := getattr(data, "features", None), Mapping):
-        return {}
     kinds: dict[str, Any] = {
-        column: getattr(feature, "feature", feature) for column, feature in features.items()
+        column: getattr(feature, "feature", feature) for column, feature in _features(data).items()
     }
     return {column: kind.names for column, kind in kinds.items() if getattr(kind, "names", None)}
 
@@ -150,9 +159,18 @@ def _named(value: Any, names: Sequence[str] | None) -> object:
 
 def _listed(values: Any) -> list[Any]:
     """Return plain Python values from a list, a series, an array or a tensor."""
+    kind = getattr(values, "dtype", None)
     if hasattr(values, "notna"):  # pandas has several markers for a missing value.
         values = values.astype(object).where(values.notna(), None)
-    return list(values.tolist() if hasattr(values, "tolist") else values)
+    return _widened(list(values.tolist() if hasattr(values, "tolist") else values), kind)
+
+
+def _widened(values: list[Any], kind: object) -> list[Any]:
+    """Read the floats of a narrow type by their shortest spelling, so that a float32 of 0.1 stays 0.1."""
+    for names, narrow in _NARROW_FLOATS.items():
+        if re.search(names, repr(kind), re.IGNORECASE):
+            return [float(str(narrow(value))) if isinstance(value, float) else value for value in values]
+    return values
 
 
 def _is_column(part: object) -> bool:
