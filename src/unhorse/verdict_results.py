@@ -19,7 +19,7 @@ class ArmContrast(Record):
     verdict: Verdict
     difference: Interval
     withheld: str | None = None
-    """Why there is no verdict although one arm leads."""
+    """Why there is no verdict: the leading arm is trivial, or a class has too few rows."""
 
 
 class StrengthTrial(Record):

@@ -127,9 +127,9 @@ def gap_between(task: AnyTask, arms: FittedArms, arm: str, base: str) -> Gap:
 
 
 def objection_to(difference: Interval, task: AnyTask, arms: FittedArms, arm: str) -> str | None:
-    """Say why the `difference` of an arm from vanilla earns no verdict, although it excludes zero."""
+    """Say why the `difference` of an arm from vanilla earns no verdict, whether or not it excludes zero."""
     pair = leader_of(difference, arm, "vanilla", task.metric)
-    return task.objection(arms, *pair) if pair else None
+    return task.objection(arms, *pair) if pair else task.metric.too_few_rows(difference)
 
 
 def best_on_dev(task: AnyTask, arms: FittedArms) -> str:

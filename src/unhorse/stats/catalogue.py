@@ -15,6 +15,7 @@ from unhorse.stats import influences, intervals
 from unhorse.stats.influences import over_classes
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, Metric, macro_f1_on
+from unhorse.stats.rare_classes import independent_rows, widening_for
 
 USUAL_FALSE_ALARMS = 0.01
 _BLOCKS, _FEWEST_BLOCKS, _MOST_ROWS_SCORED = 100, 30, 1_000_000
@@ -36,7 +37,8 @@ class Quantity(Metric):
         return self.signed(signed)
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
-        return intervals.margin(paired, groups, quantile) + intervals.half_step(paired, groups)
+        widening = widening_for(self.rare_groups, paired, groups, quantile)
+        return widening * intervals.margin(paired, groups, quantile) + intervals.half_step(paired, groups)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
         return self.margin(paired, groups, intervals.UPPER) + intervals.margin(
@@ -121,7 +123,7 @@ def metric_in(settings: Any) -> Metric:
 
 def of_class(metric: Metric, positive: int) -> Metric:
     """Return a metric of scores that measures only this class, or this label, against the rest."""
-    return replace(metric, row_scores=partial(_of_class, metric.row_scores, positive))
+    return replace(metric, row_scores=partial(_of_class, metric.row_scores, positive), positive=positive)
 
 
 def _of_class(measure: Callable[[Any, Any], Scores], positive: int, labels: Any, scores: Any) -> Scores:
@@ -129,11 +131,26 @@ def _of_class(measure: Callable[[Any, Any], Scores], positive: int, labels: Any,
     return measure(marks.astype(np.int64), scores[:, positive])
 
 
-def with_leverage(metric: Metric, labels: Any) -> Metric:
-    """Return the metric with how far one of these rows can move it, where that depends on their classes."""
-    if labels.ndim == 1 and (metric == MACRO_F1 or metric.reads == "scores"):
-        return replace(metric, leverage=macro_f1_on(labels).leverage)
-    return metric
+def on_rows(metric: Metric, labels: Any, groups: Groups) -> Metric:
+    """Return the metric with what its intervals need to know of the classes of these test rows."""
+    if metric.reads == "anything" and labels.ndim == 1 and labels.dtype != object:
+        classes, counts = np.unique(labels, return_counts=True)
+        rare = groups[labels == classes[counts.argmin()]].tolist()
+        return replace(metric, rare_groups=frozenset(rare)) if counts.min() > 1 else metric
+    if metric.reads == "tags":
+        labels = np.array([[bool(influences.entities(tuple(tags)))] for tags in labels])
+    elif metric.name != MACRO_F1.name and metric.reads != "scores":
+        return metric
+    if labels.ndim == 1:
+        metric = replace(metric, leverage=macro_f1_on(labels).leverage)
+    sizes, others = independent_rows(labels, groups)
+    if metric.reads == "scores":
+        sizes = np.minimum(sizes, others)
+        if metric.positive is not None:
+            sizes = sizes[[metric.positive]]
+        elif labels.ndim == 1 and len(sizes) == 2:  # Of two classes, only the second is measured.
+            sizes = sizes[1:]
+    return replace(metric, class_sizes=tuple(sizes[sizes > 0].tolist()))
 
 
 def scores_by_fold(metric: Metric, labels: Any, predictions: Any, folds: Groups | None) -> Scores:

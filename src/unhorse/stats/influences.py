@@ -17,6 +17,8 @@ from unhorse.stats.intervals import Scores
 Marks = NDArray[np.bool_]
 OneClass = Callable[[Marks, Scores], Scores]
 """Scores one class against the rest, from which rows have it and each row's score for it."""
+# Where no false alarm is allowed, the slope rests on two gaps between rows. This is Student's t(4) over z.
+_ROUGH_SLOPE = 1.42
 
 
 class _Order:
@@ -74,6 +76,7 @@ def recall_at(rate: float, positive: Marks, scores: Scores) -> Scores:
     flagged, alarms = scores > negatives[allowed], scores >= negatives[allowed]
     alarms = alarms if (alarms & ~flagged & ~positive).sum() == 1 else flagged
     by_threshold = (alarms[~positive].mean() - alarms) * (most - least) / max(1, lax - strict)
+    by_threshold *= 1 if allowed else _ROUGH_SLOPE
     found: Scores = recall + len(scores) * np.where(
         positive, (flagged - recall) / positive.sum(), by_threshold
     )

@@ -40,10 +40,9 @@ def touching_zero(mean: float, half: Callable[[float], float]) -> float:
     return _SMALLEST_P if slack(_SMALLEST_P) <= 0 else float(brentq(slack, _SMALLEST_P, 1))
 
 
-def detectable_difference(scores: Scores, groups: Groups) -> float:
+def detectable_difference(scores: Scores, groups: Groups, widening: float = 1.0) -> float:
     """Return the smallest true difference that an experiment this noisy would show four times in five."""
-    interval = difference_interval(scores, groups)
-    needed = (interval.high - interval.low) / 2 + margin(scores, groups, POWER)
+    needed = corrected_margin(scores, groups, UPPER, widening) + margin(scores, groups, POWER)
     return min(1.0, max(needed, FEWEST_FLIPS / float(groups.max() + 1)))
 
 
@@ -80,10 +79,10 @@ def _wilson(scores: Scores, rows: float) -> Interval:
     return Interval(mean=mean, low=max(0.0, float(low)), high=min(1.0, float(high)))
 
 
-def corrected_margin(scores: Scores, groups: Groups, quantile: float) -> float:
+def corrected_margin(scores: Scores, groups: Groups, quantile: float, widening: float = 1.0) -> float:
     draws = int(groups.max()) + 1
     # The continuity correction matters only when a handful of rows carry the whole difference.
-    half = margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
+    half = widening * margin(scores, groups, quantile) + float(np.abs(scores.mean(0)).max()) / draws
     return max(half, 3 / draws)  # The rule of three: so few rows could have differed unseen.
 
 

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from unhorse.results import Interval
 from unhorse.stats import influences, intervals
 from unhorse.stats.intervals import Groups, Scores
+from unhorse.stats.rare_classes import unmeasured_margin, widening
 
 _IMBALANCED = 3
 
@@ -68,6 +69,12 @@ class Metric:
     """How many times as far as it moves accuracy one test row can move this metric."""
     reads: Reads = "classes"
     bounds: tuple[float, float] = (0, 1)
+    positive: int | None = None
+    """The one class or label that it measures against the rest, if it was told one."""
+    class_sizes: tuple[float, ...] = ()
+    """The independent test rows that measure each class, if it is a mean over classes."""
+    rare_groups: frozenset[int] = frozenset()
+    """The groups of test rows that hold the rarest class, if it is the user's own function."""
 
     evidence = "test rows"  # A narrower interval needs more of this.
     lower_is_better = False
@@ -86,10 +93,27 @@ class Metric:
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
         """Return the half width of the interval for the mean of paired differences in signed score."""
-        return intervals.corrected_margin(paired, groups, quantile) * (1 if paired.any() else self.leverage)
+        half = intervals.corrected_margin(paired, groups, quantile, widening(self.class_sizes, quantile))
+        return math.hypot(half * (1 if paired.any() else self.leverage), self._unmeasured_gap(quantile))
+
+    def _unmeasured_gap(self, quantile: float) -> float:
+        return math.sqrt(2) * unmeasured_margin(self.class_sizes, quantile)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
-        return intervals.detectable_difference(paired, groups) * (1 if paired.any() else self.leverage)
+        needed = intervals.detectable_difference(paired, groups, widening(self.class_sizes, intervals.UPPER))
+        unmeasured = self._unmeasured_gap(intervals.UPPER) + self._unmeasured_gap(intervals.POWER)
+        return math.hypot(needed * (1 if paired.any() else self.leverage), unmeasured)
+
+    def too_few_rows(self, difference: Interval) -> str | None:
+        """Say why an interval shows no lead, if classes with too few rows make half of it or more."""
+        half = (difference.high - difference.low) / 2
+        if not difference.low <= 0 <= difference.high or 2 * self._unmeasured_gap(intervals.UPPER) <= half:
+            return None
+        rows = int(min(self.class_sizes))
+        return (
+            f"one class has only {rows} independent test {'row' if rows == 1 else 'rows'}, and {self.label} "
+            f"needs at least {intervals.FEWEST_FLIPS} of each. Add rows of the rare classes"
+        )
 
     def least_gain(self, groups: Groups) -> float:
         """Return the gain in signed score below which this much test data can show none."""
@@ -99,7 +123,10 @@ class Metric:
         """Return the interval for one arm's own score."""
         if self.row_scores is _right:
             return intervals.accuracy_interval(scores, groups)
-        return intervals.influence_interval(scores, groups, self.leverage)
+        own = intervals.influence_interval(scores, groups, self.leverage)
+        half = unmeasured_margin(self.class_sizes, intervals.UPPER)
+        low, high = min(own.low, own.mean - half), max(own.high, own.mean + half)
+        return Interval(mean=own.mean, low=max(0.0, low), high=min(1.0, high))
 
     def show(self, score: float) -> str:
         return percent(score)

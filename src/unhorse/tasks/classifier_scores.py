@@ -12,7 +12,7 @@ from unhorse.explanations.explanation import Explainer
 from unhorse.models.neural import NeuralClassifier
 from unhorse.problems.problem import Array, Floats, Problem
 from unhorse.results import Arm, ClassScore, Epoch, Explanation, Interval, PerturbedAccuracy, Record, SeedRun
-from unhorse.stats.catalogue import interval_of, scores_by_fold, with_leverage
+from unhorse.stats.catalogue import interval_of, on_rows, scores_by_fold
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
 from unhorse.tasks.robustness import Audited
@@ -67,7 +67,7 @@ class Scorer:
         return np.array([scores_by_fold(metric, self.labels, np.array(run), self.folds) for run in runs])
 
     def interval(self, outcomes: list[ClassifierOutcome], metric: Metric) -> Interval:
-        metric = with_leverage(metric, self.labels)
+        metric = on_rows(metric, self.labels, self.groups)
         return interval_of(metric, self.scores(outcomes, metric), self.groups, self.folds)
 
     def by_seed(self, outcomes: list[ClassifierOutcome]) -> dict[str, list[float]]:

@@ -14,9 +14,9 @@ from unhorse.stats.catalogue import (
     Jackknife,
     blocks_of,
     metric_named,
+    on_rows,
     own_metric,
     scores_by_fold,
-    with_leverage,
 )
 from unhorse.stats.intervals import Scores
 from unhorse.stats.metrics import MACRO_F1
@@ -44,7 +44,7 @@ class Scoring:
             self.metric = MACRO_F1
             self.targets = targets_for(self.metric, truth.labels, options)
         labels = self.targets.labels
-        self.metric = with_leverage(self.metric, labels)
+        self.metric = on_rows(self.metric, labels, self.groups)
         if self.metric.reads == "scores":
             for fold in () if self.folds is None else range(self.folds.max() + 1):
                 if ((own := labels[self.folds == fold]) == own[0]).all():
@@ -86,7 +86,7 @@ class Scoring:
             with suppress(UnhorseError), np.errstate(all="ignore"):
                 lead = lead or score(labels, best) - score(labels, best[order])
         self._lower_is_better = lead < 0
-        self.metric = own_metric(self.metric.label, lower_is_better=lead < 0)
+        self.metric = on_rows(own_metric(self.metric.label, lower_is_better=lead < 0), labels, self.groups)
         side, other = ("lower", False) if lead < 0 else ("higher", True)
         self.targets.notes.append(
             f"A {side} {self.metric.label} was taken to be better. If not, give lower_is_better={other}."
