@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import unhorse
-from unhorse.tasks.hardening.rows import read_splits
+from unhorse.models.training_rows import read_splits
 
 SAMPLE = Path(__file__).resolve().parent / "hardening"
 OPTIONS = {"model": "cnn", "epochs": 2, "embedding_size": 4, "hidden_size": 2, "defend_against": "leet"}

@@ -8,8 +8,9 @@ from messages import made_up_messages
 from unhorse import UnhorseError
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader
+from unhorse.models.training_rows import read_splits, write_splits
 from unhorse.settings.commands import HardenOptions
-from unhorse.tasks.hardening.rows import Pooling, read_splits, write_splits
+from unhorse.tasks.hardening.rows import Pooling
 from unhorse.tasks.hardening.task import Hardener
 
 ROWS = made_up_messages(150)
