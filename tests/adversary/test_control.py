@@ -8,7 +8,7 @@ import torch
 from passes import backward, closure, gradients, trained
 from torch import nn
 
-from unhorse import FGM, VAT, Adversary, FreeLB, LazyFGM, UnhorseError, Vanilla
+from unhorse import AWP, FGM, VAT, Adversary, FreeLB, LazyFGM, UnhorseError, Vanilla
 
 
 def sizes_and_passes(network, batch, adversary, steps, method="backward"):
@@ -29,6 +29,16 @@ def test_start_every_and_warmup_count_steps(network, batch, method):
     assert sizes_and_passes(network, batch, adversary, 7, method) == expected
     adversary.step = 4
     assert sizes_and_passes(network, batch, adversary, 1, method) == [(0.15, 2)]
+
+
+@pytest.mark.parametrize(
+    ("radius", "timing", "size"),
+    [({}, {}, 0.01), ({}, {"warmup": 0}, 0.02), ({}, {"start": 9}, 0.02), ({"strength": 0.002}, {}, 0.02)],
+)
+def test_awp_warms_up_unless_a_radius_or_a_schedule_is_given(network, batch, radius, timing, size):
+    adversary = Adversary(network, AWP(embeddings=FGM(), **radius), **timing)
+    adversary.step = 1499
+    assert sizes_and_passes(network, batch, adversary, 1) == [(size, 2)]
 
 
 def test_switched_off_it_is_plain_training_in_one_pass(network, batch):

@@ -309,6 +309,11 @@ def test_the_schedule_counts_the_optimizers_steps_and_may_be_in_shares(tmp_path)
     assert logs[0]["clean_loss"] == pytest.approx(logs[0]["loss"], abs=1e-3)
 
 
+def test_awp_warms_up_by_default(run):
+    _, log = run(tiny.model("bert"), "classification", AWP(embeddings=FGM()), max_steps=3)
+    assert log["perturbation_size"] == pytest.approx(0.02 * 3 / 3000)
+
+
 @pytest.mark.parametrize(
     "objective", [AWP(strength=0.1, embeddings=FGM(strength=0.1)), SAM(), LazyFGM()], ids=repr
 )

@@ -201,6 +201,31 @@ def test_a_special_token_in_the_text_is_none_even_to_sentencepiece():
     assert (Subwords(wrapped).encode(["a</s>a"], 9)[0] - 1).tolist() == [2, 0, 2, 1]
 
 
+def test_awp_starts_late_and_grows_to_the_end(bases, make_reviews, tmp_path):
+    options = QUICK | {"model": bases["bert"], "objective": "fgm+awp", "epochs": 3}
+    result = unhorse.train(make_reviews(60), tmp_path, **options)
+    assert [one.perturbation_size for one in result.epochs] == [
+        None,
+        pytest.approx(0.01),
+        pytest.approx(0.02),
+    ]
+    assert result.best_epoch > 1
+
+
+@pytest.mark.slow
+def test_awp_at_its_defaults_does_not_stall_a_small_bert(shared_data, tmp_path):
+    from benchmarks.training.gains import rows_in
+
+    name, rows = "google/bert_uncased_L-2_H-128_A-2", rows_in(shared_data, "offensive/train")
+    try:
+        transformers.AutoConfig.from_pretrained(name)
+    except OSError:
+        pytest.skip("the Hugging Face hub cannot be reached")
+    options = {"model": name, "objective": "fgm+awp", "device": "cpu", "progress": False}
+    result = unhorse.train(rows[:2000], tmp_path, test=rows[2000:3500], **options)
+    assert result.test_accuracy > 0.72  # The majority class has 66%.
+
+
 def test_a_built_in_model_starts_from_a_models_table(bases, reviews, quick, tmp_path):
     frozen = quick | {"embedding_size": None, "embedding_learning_rate": 1e-12, "epochs": 1}
     unhorse.train(reviews, tmp_path, embeddings=bases["gpt2"], **frozen)

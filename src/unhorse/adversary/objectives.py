@@ -92,6 +92,11 @@ class Objective:
         given = self.strength if self.epsilon is None else self.epsilon
         return self.default_strength if given is None else given
 
+    @property
+    def default_warmup(self) -> int:
+        """The number of steps over which the radius grows, if the caller gives no `start` or `warmup`."""
+        return 0
+
     def scaled(self, factor: float) -> Self:
         """Return the same objective with its radius multiplied by `factor`."""
         if self.epsilon is None:

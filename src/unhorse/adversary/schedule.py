@@ -14,10 +14,10 @@ class Schedule:
 
     start: float = 0
     every: int = 1
-    warmup: float = 0
+    warmup: float | None = None
 
     def __post_init__(self) -> None:
-        for name, value in (("start", self.start), ("warmup", self.warmup)):
+        for name, value in (("start", self.start), ("warmup", 0 if self.warmup is None else self.warmup)):
             if not isinstance(value, Real) or not (0 <= value < 1 or (value >= 1 and value % 1 == 0)):
                 raise UnhorseError(
                     f"{option(name)} must be a whole number of steps from 0 up, not {value!r}."
@@ -27,12 +27,18 @@ class Schedule:
 
     def within(self, steps: int) -> Self:
         """Turn any share of a training of this many steps into a number of steps."""
-        start, warmup = (round(one * steps if one < 1 else one) for one in (self.start, self.warmup))
-        return type(self)(start, self.every, warmup)
+
+        def in_steps(given: float) -> int:
+            return round(given * steps if given < 1 else given)
+
+        return type(self)(in_steps(self.start), self.every, self.warmup and in_steps(self.warmup))
 
     def at(self, step: int, objective: Objective) -> Objective:
         """Return the objective for this step, counted from 0."""
         since = step - self.start
         if since < 0 or since % (self.every * objective.plan.every):
             return Vanilla()
-        return objective.scaled((since + 1) / self.warmup) if since + 1 < self.warmup else objective
+        warmup = self.warmup
+        if warmup is None:
+            warmup = 0 if self.start else objective.default_warmup
+        return objective.scaled((since + 1) / warmup) if since + 1 < warmup else objective

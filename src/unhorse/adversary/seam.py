@@ -63,8 +63,9 @@ class Adversary:
     shaped so too. `seed` drives random perturbations, which never draw on torch's own random state.
 
     The adversary acts from step `start` on, on one step in `every`, and its radius grows to full size over
-    `warmup` steps. The other steps take one clean pass. Each call of `loss` or `backward` is a step, and
-    `step` counts them from 0. Assign to it when you resume, or to count an optimizer's steps instead.
+    `warmup` steps; by default only `AWP` warms up. The other steps take one clean pass. Each call of `loss`
+    or `backward` is a step, and `step` counts them from 0. Assign to it when you resume, or to count an
+    optimizer's steps instead.
 
     After each batch, `clean_loss` holds its unperturbed loss and `adversarial_loss` the loss at its final
     perturbation, or None if it had none. FreeLB has no clean pass, so its `clean_loss` is the loss at its
@@ -87,7 +88,7 @@ class Adversary:
         seed: int = 0,
         start: int = 0,
         every: int = 1,
-        warmup: int = 0,
+        warmup: int | None = None,
     ) -> None:
         if any(isinstance(steps, float) and 0 < steps < 1 for steps in (start, warmup)):
             raise UnhorseError(

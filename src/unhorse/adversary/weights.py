@@ -66,6 +66,9 @@ class AWP(_OfWeights):
 
     With `embeddings=FGM()` or another objective, that one's passes run, and its perturbed pass has the
     weights perturbed too. That takes no further pass, and the losses are weighed as that objective says.
+
+    At full size from the first step, it can keep a model from ever learning. So with no radius here, and no
+    `start` or `warmup` for the adversary, the perturbations grow to their size over 3,000 steps.
     """
 
     clip: float | None = None
@@ -76,6 +79,10 @@ class AWP(_OfWeights):
         super().__post_init__()
         if self.clip is not None and not self.clip >= 0:
             raise UnhorseError(f"clip is a share of each weight, from 0 up, and not {self.clip}.")
+
+    @property
+    def default_warmup(self) -> int:
+        return 3000 if self.strength is None and self.epsilon is None else 0
 
     def moves(self, weight: Tensor) -> bool:
         return weight.ndim > 1

@@ -79,7 +79,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         embedding: nn.Module | str | None = None,
         start: float = 0,
         every: int = 1,
-        warmup: float = 0,
+        warmup: float | None = None,
         **kwargs: Any,
     ) -> None:
         for given in (*args, *kwargs.values()):
@@ -269,7 +269,7 @@ def make_adversarial(
     embedding: nn.Module | str | None = None,
     start: float = 0,
     every: int = 1,
-    warmup: float = 0,
+    warmup: float | None = None,
 ) -> AnyTrainer:
     """Make a trainer that is already built adversarial, in place, and return it.
 

@@ -12,6 +12,7 @@ import torch
 from unhorse import results
 from unhorse.adversary.objectives import SMART, VAT, Objective
 from unhorse.adversary.seam import size_warning
+from unhorse.adversary.weights import AWP
 from unhorse.data.batches import Encoded, Rows
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.defences.defence import check_defences, defence_defaults
@@ -57,6 +58,7 @@ _PERTURBED_ROWS = 500
 _USUAL_BEST_EPOCH = 6
 _CHOOSE_LSTM = ("preset", "init", "pretraining", "defence")
 _LEAST_REAL_SCORE = 1e-9  # A real model that is always fooled must still beat a trivial one, which scores 0.
+_LATE_START = {"start": 1 / 3, "warmup": 2 / 3}  # Any earlier, AWP can hold a new head at the majority class.
 _NOTHING_TO_SWAP = "too few texts that a model got right have an English word to swap"
 
 
@@ -203,6 +205,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
         if not base.problem.exclusive and isinstance(objective, VAT | SMART) and objective.divergence is None:
             objective = replace(objective, divergence="squared")
+        is_awp = isinstance(self.objectives.known.get(recipe.objective), AWP)
+        if is_awp and self.kind.pretrained and recipe.start is None and recipe.warmup is None:
+            recipe = recipe.model_copy(update=_LATE_START)
         return replace(base, start=start, settings=recipe, objective=objective)
 
     def trial_score(self, arm: ArmSpec, network: AnyNetwork, kept: Epoch) -> float:
