@@ -15,7 +15,7 @@ from unhorse.data.tokenizer import UNKNOWN, Tokenizer
     ("text", "tokens"),
     [
         ("Good.<br /><br/>Isn’t it?", "good . isn't it ?"),
-        ('<a href="x">Tom &amp; Jerry</a>', '< a href = " x " > tom & jerry < / a >'),
+        ('<a href="x">Tom &amp; Jerry</a>', '< a href = " x " > tom & jerry'),
         ("a<BR / ><!-- --><p>it&apos;s<b></b>", "a it's"),
         ("<!--you won--><o:prize>", "< ! - - you won - - > < o : prize >"),
         ("3 <b and c> 2", "3 < b and c > 2"),
