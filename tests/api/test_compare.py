@@ -69,7 +69,7 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
         for name, test in (("a", make_reviews(60, seed=1)), ("b", other))
     ]
     assert results[0].best_arm == results[1].best_arm
-    files = list((tmp_path / "a").glob("*/*"))
+    files = [path for path in (tmp_path / "a").glob("*/*") if path.name != "splits.json"]  # It lists them.
     assert len(files) == 15
     assert all(
         path.read_bytes() == (tmp_path / "b" / path.parent.name / path.name).read_bytes() for path in files
