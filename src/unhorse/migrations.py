@@ -1,12 +1,14 @@
 """What earlier releases stored, brought up to date as it is read."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from unhorse.errors import UnhorseError
 from unhorse.files import stored_run
+from unhorse.registry import built_in_models
 
 _LAST_RUN_FORMAT_OF_0_2 = 2
 
@@ -23,6 +25,22 @@ def audit_defaults_in(folder: Path) -> dict[str, Any]:
         return {}
     settings = {name.removeprefix("setting."): value for name, value in identity.items()}
     return {"threat": ["synonyms"], **contextual_budget(settings)}
+
+
+def has_stale_fits(folder: Path, model: str, texts: Sequence[str] | None) -> bool:
+    """Say whether a run's unfinished fits may rest on another vocabulary than today's. It errs towards yes.
+
+    Up to 0.2, the built-in models dropped the words in markup, and the provable ones some marks. `texts` are
+    the training texts, if they are at hand.
+    """
+    version, _ = stored_run(folder) or (None, {})
+    if version is None or version > _LAST_RUN_FORMAT_OF_0_2:
+        return False
+    if texts is None:
+        return True
+    if model in ("votes", "monotone") and not all(map(str.isascii, texts)):
+        return True
+    return model in built_in_models() and any(re.search("[<>]", text.replace("<br />", "")) for text in texts)
 
 
 def contextual_budget(settings: Mapping[str, Any]) -> dict[str, Any]:

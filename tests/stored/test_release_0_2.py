@@ -168,6 +168,21 @@ def test_an_interrupted_run_goes_on_to_its_end(name, expected):
         assert resumed.epochs[0].dev_loss == pytest.approx(whole["epochs"][0]["dev_loss"])
 
 
+def test_fits_on_texts_that_were_read_otherwise_start_again(tmp_path, make_reviews, capsys):
+    rows = [(f"{text} <!-- {label} -->", label) for text, label in make_reviews(60)]
+    whole = unhorse.train(rows, tmp_path / "whole", **TINY)
+    with (
+        patch("unhorse.report.progress.Progress.finish", side_effect=KeyboardInterrupt),
+        suppress(KeyboardInterrupt),
+    ):
+        unhorse.train(rows, tmp_path / "run", **TINY)
+    record = tmp_path / "run/run.json"
+    record.write_text(json.dumps(stored_json(record) | {"format": 2}))
+    (tmp_path / "run/.work/best.safetensors").write_bytes(b"weights of another vocabulary")
+    assert unhorse.train(rows, tmp_path / "run", **TINY | {"progress": True}).epochs == whole.epochs
+    assert "start again" in capsys.readouterr().err
+
+
 def test_a_study_and_a_comparison_are_judged_again_from_their_files(expected):
     for name in ("compare", "compare-folds", "study"):
         stored = stored_json(name, "result.json")["difference"]

@@ -49,6 +49,7 @@ from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
 from unhorse.threats.assembly import threat_notes
+from unhorse.threats.evasions.vocabulary import Vocabulary
 
 
 @command(AttackOptions)
@@ -83,7 +84,8 @@ def attack(options: AttackOptions) -> Audit:
         asked = _settings(given, model, reading)
         target, reading = _target(options, model, reading, asked, meter)
     victim, aim = target.victim, target.class_named(asked.target)
-    auditor = Auditor(victim, target.classes, aim, asked, choose_device(options.device), own, meter, baseline)
+    device, vocabulary = choose_device(options.device), Vocabulary(reading.examples.texts)
+    auditor = Auditor(victim, target.classes, aim, asked, device, own, meter, baseline, vocabulary)
     rows, harmless, left_out = _rows(reading, target, auditor)
     auditor.check(rows, harmless)
     gate = options.part(GateSettings)

@@ -26,6 +26,7 @@ from unhorse.registry import CLASSIFICATION, MULTI_LABEL, PADDING, THREATS
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.training import Settings
 from unhorse.threats import catalogue
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.padding import PASSAGES, passage_of, passages_from
 
 DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing")
@@ -55,9 +56,9 @@ class Evasions(Defence):
         self._target = (
             None if settings.target is None else setup.problem.target_in(settings.target, setup.classes)
         )
-        names = settings.defend_against or []
+        names, vocabulary = settings.defend_against or [], Vocabulary(setup.texts)
         self._threats = [
-            THREATS[name](catalogue.Setup(name, AuditSettings(), torch.device("cpu")))
+            THREATS[name](catalogue.Setup(name, AuditSettings(), torch.device("cpu"), vocabulary=vocabulary))
             for name in names
             if name != PADDING
         ]

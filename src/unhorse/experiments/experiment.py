@@ -4,6 +4,7 @@ A task says what is trained, and a design says which arms there are. Training a 
 with one arm, a comparison has fixed arms, and a study finds its arms by a search.
 """
 
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from unhorse.experiments.fits import fit_arms
 from unhorse.experiments.folder import Result, RunFolder, run_folder
 from unhorse.experiments.identity import Identity
 from unhorse.experiments.provenance import command_for, versions
+from unhorse.migrations import has_stale_fits
 from unhorse.models.storage import fault_in
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
@@ -51,6 +53,10 @@ def run_experiment(
             write_report(result, folder.path, replace=design.searches or result != stored)
             return result
         progress.say(task.origin.description, *(f"Note: {note}" for note in task.origin.notes))
+        if folder.work.exists() and has_stale_fits(folder.path, *task.tokenized()):
+            progress.say("The release that began this run read its texts otherwise, so the fits start again.")
+            with folder.claimed():
+                shutil.rmtree(folder.work)
         with progress, closing(_open_pool(task, design, pooling, options.device, progress)) as pool:
             task.prepare(Workplace(folder.work, folder.claimed, local, progress, pool.shares_disk))
             pool.share(task)

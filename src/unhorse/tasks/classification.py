@@ -162,6 +162,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         space, weight = self.kind.search_space(recipe), recipe.defence_weight
         return space if weight is None else space | {"defence_weight": log_range(weight, 10, 10)}
 
+    def tokenized(self) -> tuple[str, Sequence[str]]:
+        return self.recipe.model, self.rows.texts_to_learn_from
+
     def fixed_settings(self) -> Collection[str]:
         return [*self.kind.inherited_sizes(self.recipe), *(["embedding_size"] if self.recipe.defence else [])]
 

@@ -29,6 +29,7 @@ from unhorse.stats.intervals import Groups, Scores, accuracy_interval, differenc
 from unhorse.stats.verdict import leader_of, verdict_of
 from unhorse.threats.assembly import constraints_for
 from unhorse.threats.constraints import WordConstraints
+from unhorse.threats.evasions.vocabulary import Vocabulary
 
 _ATTACKED_AGAIN, _SHOWN = 16, 5
 _QUICK_DISGUISES, _DISGUISED_ROWS, _DISGUISE_QUERIES = ["typos", "leet"], 100, 200
@@ -267,7 +268,9 @@ def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
         return None
     victim, settings = victim_for(model), AuditSettings(threat=_QUICK_DISGUISES, seed=audit.settings.seed)
     victim.default_queries = _DISGUISE_QUERIES
-    figures, _ = Auditor(victim, model.classes, None, settings, torch.device("cpu")).run(rows, [])
+    vocabulary = Vocabulary([row.text for row in audit.rows])
+    auditor = Auditor(victim, model.classes, None, settings, torch.device("cpu"), vocabulary=vocabulary)
+    figures, _ = auditor.run(rows, [])
     threats = {
         name: one.robust_accuracy for name, one in figures.threats.items() if one.robust_accuracy is not None
     }

@@ -189,6 +189,10 @@ class Task(ABC, Generic[Recipe, Outcome]):
         """Return those of `origin.sources` that training with this recipe takes."""
         return self.origin.sources
 
+    def tokenized(self) -> tuple[str, Sequence[str] | None]:
+        """Return the model's name and the texts that its vocabulary comes from, if those are held."""
+        return "lstm", None
+
     def fixed_settings(self) -> Collection[str]:
         """Name the settings that no study can search, since all fits start from the same weights."""
         return ()

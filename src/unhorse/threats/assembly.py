@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from unhorse.data.examples import well_formed
 from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
@@ -45,7 +46,7 @@ def constraints_for(settings: AuditSettings, device: torch.device) -> WordConstr
 
 
 def protected_words(settings: AuditSettings) -> frozenset[str]:
-    return frozenset(Tokenizer.fit(settings.protect).words)
+    return frozenset(Tokenizer.fit(list(map(well_formed, settings.protect))).words)
 
 
 def max_edits(settings: AuditSettings) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from filters import by_words, hams, spams
+from filters import Counting, by_words, hams, spams
 from messages import made_up_messages
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -178,3 +178,14 @@ def test_a_pipeline_is_asked_for_all_its_scores_on_both_halves_of_a_pair(audit, 
     for one in result.examples:
         assert one.before.probability == pytest.approx(logits[one.row - 1].softmax(0).max().item(), abs=1e-5)
     assert result.examples
+
+
+def test_no_disguise_spells_another_word_of_the_data(audit):
+    def by_word(texts):
+        return [0.9 if "ban" in text.split() else 0.1 for text in texts]
+
+    words = "bàn bán bạn bản bắn bận tôi của này được không người".split()  # noqa: SIM905
+    rows = [(f"ban {word}", "spam") for word in words] + [(" ".join(words), "ham")]
+    tried = Counting(by_word)
+    assert audit(tried, rows, threat="lookalikes", target="ham").counts.fooled == len(words)
+    assert not {text.split()[0] for text in tried.texts if len(text.split()) == 2} & set(words)

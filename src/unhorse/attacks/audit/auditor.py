@@ -27,6 +27,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.files import read_versioned, write_atomically
 from unhorse.results import Attempt, AuditFigures, CleanSkill
 from unhorse.settings.audit import ALL, AuditSettings
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.own import OwnThreat
 from unhorse.threats.padding import NEUTRAL
 from unhorse.threats.threat import Recorded, Threat
@@ -50,6 +51,7 @@ class Auditor:
     own: Sequence[OwnThreat] = ()
     meter: Meter = field(default_factory=Meter)
     baseline: Baseline | None = None
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
 
     @property
     def threat_names(self) -> list[str]:
@@ -60,7 +62,7 @@ class Auditor:
     def prepared(self) -> tuple[list[Threat], Runner]:
         """The built-in threats and the runner, which may read files and open models."""
         runner = runner_for(self.settings, self.victim, self.classes, self.target, self.device, Recorded({}))
-        return built_in_threats(self.settings, self.device), runner
+        return built_in_threats(self.settings, self.device, self.vocabulary), runner
 
     def check(self, rows: Sequence[LabelledText], harmless: Sequence[LabelledText]) -> None:
         """Refuse an audit that cannot succeed, before any of its work."""

@@ -13,6 +13,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.registry import THREATS
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings
 from unhorse.threats.catalogue import Setup
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.own import OwnThreat
 from unhorse.threats.threat import OneHalf, Threat, Together
 
@@ -72,8 +73,9 @@ def check_use(settings: AuditSettings, texts: Sequence[str]) -> None:
         raise UnhorseError(f"{option(min(changed))} does nothing without `--threat synonyms`. Give that too.")
 
 
-def built_in_threats(settings: AuditSettings, device: torch.device) -> list[Threat]:
-    return [THREATS[name](Setup(name, settings, device)) for name in built_in_names(settings)]
+def built_in_threats(settings: AuditSettings, device: torch.device, vocabulary: Vocabulary) -> list[Threat]:
+    names = built_in_names(settings)
+    return [THREATS[name](Setup(name, settings, device, vocabulary=vocabulary)) for name in names]
 
 
 def completed(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import mean
 from typing import Any
 
@@ -26,8 +27,8 @@ from unhorse.results import AdversarialExample, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.tasks.hardening.threshold import threshold_for
 from unhorse.threats.catalogue import Setup
+from unhorse.threats.evasions.vocabulary import Vocabulary
 from unhorse.threats.padding import PASSAGES, passage_of
-from unhorse.threats.space import Candidate
 
 _CPU = torch.device("cpu")
 _HARMLESS_A_ROW = 10  # This many harmless texts are disguised and padded for each text that is attacked.
@@ -75,12 +76,15 @@ def attacked(
     settings: AuditSettings,
     max_queries: int,
     rows: Sequence[LabelledText],
-    harmless: Sequence[LabelledText] = (),
+    harmless: Sequence[LabelledText],
+    vocabulary: Vocabulary,
 ) -> Attacked:
     """Run an audit. As in `attack` by default, a search that has stalled stops short of `max_queries`."""
     victim.default_queries = max_queries
     target = None if settings.target is None else classes.index(settings.target)
-    figures, notes = Auditor(victim, classes, target, settings, _CPU).run(rows, harmless)
+    figures, notes = Auditor(victim, classes, target, settings, _CPU, vocabulary=vocabulary).run(
+        rows, harmless
+    )
     fooled = {(example.row, example.threat) for example in figures.examples}
     fooled |= {(row.row, ALL) for row in figures.rows if row.outcome == "fooled"}
     clean = {row.row: row.outcome not in ("wrong", "skipped") for row in figures.rows}
@@ -149,6 +153,10 @@ class Evaluation:
             raise UnhorseError(f"With {option('target', target)}, the test data needs rows {lacking} too.")
         return cls(splits, target, false_alarms, rows, harmless, max_queries, seed, detector)
 
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary([text for part in self.splits.parts for text in part.texts])
+
     def judged(self, model: Any) -> Any:
         """Return the model as it is attacked."""
         return self.detector.of(model) if self.detector else model
@@ -167,7 +175,9 @@ class Evaluation:
         settings = AuditSettings(
             threat=list(threats), target=self.target, threshold=threshold, seed=self.seed
         )
-        return attacked(victim, self.splits.classes, settings, self.max_queries, self.rows, self.harmless)
+        return attacked(
+            victim, self.splits.classes, settings, self.max_queries, self.rows, self.harmless, self.vocabulary
+        )
 
     def caught(self, model: Callable[[list[str]], Floats], threshold: float, on_test: Floats) -> Caught:
         goal = self.goal(threshold)
@@ -184,15 +194,16 @@ class Evaluation:
 
     def disguised(self) -> list[str]:
         """Give each harmless text one of the disguises, in turn, on as many random words as that allows."""
-        threats = [THREATS[name](Setup(name, AuditSettings(), _CPU)) for name in DISGUISES]
+        threats = [
+            THREATS[name](Setup(name, AuditSettings(), _CPU, vocabulary=self.vocabulary))
+            for name in DISGUISES
+        ]
         random, texts = np.random.default_rng(self.seed), []
         for turn, row in enumerate(self.harmless):
             constraints = threats[turn % len(threats)].constraints
             space = constraints.space(row.text, blank_tokenizer().locate(row.text), len(row.text))
-            candidate: Candidate = ()
-            for site in random.permutation(len(space.spans))[: space.budget]:
-                candidate = space.after(candidate, random.choice(space.swaps_at(site)))
-            texts.append(space.render(candidate))
+            sites = random.permutation(len(space.spans))[: space.budget]
+            texts.append(space.render(space.combined(random.choice(space.swaps_at(site)) for site in sites)))
         return texts
 
     def padded(self) -> list[str]:
