@@ -43,7 +43,7 @@ def test_the_audit_of_an_arm_equals_an_attack_on_its_model(compared, reviews, tm
     result, out = compared
     test, arms = split(Reader().labelled(reviews).examples, None, None, 0).test, result.robustness.arms
     rows = list(zip(test.texts, test.labels, strict=True))
-    audit = unhorse.attack(out / "nbsvm", rows, tmp_path, max_queries=500, progress=False)
+    audit = unhorse.attack(out / "nbsvm", rows, tmp_path, threat="synonyms", max_queries=500, progress=False)
     assert audit.robust_accuracy == pytest.approx(arms["nbsvm"].mean)
     assert audit.robust_accuracy < audit.clean_accuracy == pytest.approx(result.robustness.clean["nbsvm"])
     assert result.robustness.difference.mean == pytest.approx(arms["adversarial"].mean - arms["vanilla"].mean)

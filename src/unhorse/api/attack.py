@@ -36,6 +36,7 @@ from unhorse.experiments.provenance import command_for, versions
 from unhorse.files import digest_of, user_path
 from unhorse.migrations import audit_defaults_in, false_alarms_asked_of
 from unhorse.models.neural import NeuralClassifier
+from unhorse.models.training_rows import training_row_notes
 from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.audit_summary import summarise_audit
 from unhorse.report.gate import gate_failures
@@ -112,6 +113,7 @@ def attack(options: AttackOptions) -> Audit:
     ):
         unjudged = [] if asked.preset == CONTEXTUAL else asked.substitutes
         progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(unjudged)
+        notes += training_row_notes(options.model, reading.examples, [row.text for row in rows])
         if "threshold" in stored_with:
             notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
         if stored := folder.finished(Audit):

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from unhorse.errors import DivergedError, UnhorseError, option, unreadable
 from unhorse.experiments.identity import Identity, from_version_1
 from unhorse.files import (
+    LOCK,
     PARTIAL,
     RUN_FORMAT,
     RUN_RECORD,
+    claiming,
     read_versioned,
     stored_run,
     user_path,
@@ -29,7 +30,7 @@ from unhorse.settings.types import PathName
 
 Result = TypeVar("Result", bound=Record)
 
-_RESULT, _LOCK = "result.json", ".unhorse.lock"
+_RESULT = "result.json"
 _RESULT_FORMAT = 1
 
 
@@ -64,7 +65,7 @@ class RunFolder:
         if not self.path.is_dir():
             raise UnhorseError(f"{out} is a file. Name a new or empty folder.")
         if (run := stored_run(self.path)) is None:
-            ours = (_LOCK, f".{RUN_RECORD}*{PARTIAL}", ".DS_Store")
+            ours = (LOCK, f".{RUN_RECORD}*{PARTIAL}", ".DS_Store")
             if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
                 raise UnhorseError(f"{out} holds other files. Name a new or empty folder.")
             return None
@@ -83,36 +84,23 @@ class RunFolder:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder against other processes while the run goes on."""
-        lock = FileLock(self.path / _LOCK, blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise UnhorseError(
-                f"Another run is writing to {self.path}. Wait, or name another `--out`."
-            ) from None
-        except OSError as error:
-            raise UnhorseError(
-                f"Cannot write to {self.path}: {error.strerror}. Name another `--out`."
-            ) from error
-        try:
+        with claiming(self.path):
             # Hub models are opened as they are needed, so an earlier attempt may have known more of them.
             known = self._stored_identity() or {}
             commits = {key: value for key, value in known.items() if key.startswith("commit.")}
             for left in list(self.path.rglob(f"*{PARTIAL}*")):  # A kill in mid-write leaves these.
-                if left.name.startswith(PARTIAL):
+                if left.is_dir() and left.name.startswith("."):
                     shutil.rmtree(left, ignore_errors=True)
                 elif left.match(f".*{PARTIAL}"):
                     left.unlink(missing_ok=True)
             identity = {**self.identity.with_commits(revisions()).values, **commits}
             record = {"format": RUN_FORMAT, "identity": identity}
             write_atomically(self.path / RUN_RECORD, json.dumps(record, indent=2))
-            yield
-        except DivergedError:
-            self.abandon()
-            raise
-        finally:
-            lock.release()
+            try:
+                yield
+            except DivergedError:
+                self.abandon()
+                raise
 
     def abandon(self) -> None:
         """Free the folder for a mended command, since these settings can never finish."""

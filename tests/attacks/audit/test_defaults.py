@@ -189,3 +189,12 @@ def test_no_disguise_spells_another_word_of_the_data(audit):
     tried = Counting(by_word)
     assert audit(tried, rows, threat="lookalikes", target="ham").counts.fooled == len(words)
     assert not {text.split()[0] for text in tried.texts if len(text.split()) == 2} & set(words)
+
+
+def test_rows_that_the_model_trained_on_are_noted(audit, hardened):
+    def noted(rows):
+        notes = audit(hardened[1] / "model", rows, threat="case", limit=9).notes
+        return any("The model trained on" in note for note in notes)
+
+    assert noted(made_up_messages(300))
+    assert not noted(made_up_messages(300, seed=5))
