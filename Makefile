@@ -60,9 +60,8 @@ test:
 	@$(MAKE) --jobs 2 --output-sync --no-print-directory lint docs browser
 	$(BIN)/python $(QUICK)
 
-# The released code, which the side-by-side tests run, needs a newer torch than these have.
 test-floors test-newest: test-%: .venv/%
-	$</bin/python $(QUICK) --ignore tests/released/test_side_by_side.py
+	$</bin/python $(QUICK)
 
 test-all: test test-floors test-newest $(TRANSFORMERS4) $(STACKS) $(ONNXRUNTIME)
 	$(PIP) --compile --editable '.[ray]'

@@ -68,8 +68,8 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
     rows = [(name, f"{count:,}", percent(count / result.rows)) for name, count in classes[:_CLASSES_SHOWN]]
     if values := result.values:
         yield plain(
-            f"Regression: the labels run from {values.least:,.6g} to {values.most:,.6g}. Their median is "
-            f"{values.median:,.6g}, their mean {values.mean:,.6g} and their standard deviation "
+            f"Regression: the labels run from {values.least:,.12g} to {values.most:,.12g}. Their median is "
+            f"{values.median:,.12g}, their mean {values.mean:,.10g} and their standard deviation "
             f"{values.deviation:,.6g}."
         )
     elif sizes := result.labels_a_row:
