@@ -4,13 +4,13 @@ import sys
 from contextlib import closing, nullcontext
 from functools import partial
 
+from unhorse.experiments.classifiers.classification import Classification
+from unhorse.experiments.task import Workplace
 from unhorse.report.progress import Progress
 from unhorse.runtime.machine import CPU
 from unhorse.runtime.pools import KILLED, Job, run_jobs
 from unhorse.runtime.processes import Processes
 from unhorse.settings.commands import ClassifierOptions
-from unhorse.tasks.classification import Classification
-from unhorse.tasks.task import Workplace
 
 
 def prepared_task(data, **options):

@@ -9,7 +9,7 @@ import random
 from pathlib import Path
 
 from benchmarks.harness import ROOT
-from unhorse.data.examples import apply_edits
+from unhorse.text.texts import apply_edits
 
 _IDENTITY = ("kind", "row", "stretch", "edits")
 

@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
-from unhorse.cli.app import main
+from unhorse.commands.cli.app import main
 
 REVIEWS = 2000
 MOST_WORDS = 100

@@ -16,7 +16,7 @@ from pathlib import Path
 import lemminflect
 from wordnet import WordNet
 
-TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/threats/english.json.gz"
+TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/text/synonyms/english.json.gz"
 TAGS = {"n": ("NN", "NNS"), "v": ("VB", "VBZ", "VBG", "VBD", "VBN"), "a": ("JJ", "JJR", "JJS"), "r": ("RB",)}
 UNIVERSAL = {"n": "NOUN", "v": "VERB", "a": "ADJ", "r": "ADV"}
 ONE_PART_OF_SPEECH = 0.85  # With a smaller share of a form's uses, the word before it must tell.

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from fontTools.ttLib import TTFont
 
-TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/threats/evasions/tables.json.gz"
+TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/text/evasions/tables.json.gz"
 CYRILLIC = "абвгдеёжзийклмнопрстуфхцчшщъыьэюяіјѕ"
 GREEK = "αβγδεζηθικλμνξοπρστυφχψω"
 LETTERS = string.ascii_letters + CYRILLIC + CYRILLIC.upper() + GREEK + GREEK.upper()

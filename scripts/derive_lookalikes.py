@@ -15,7 +15,7 @@ from collections import defaultdict
 from importlib.resources import files
 from pathlib import Path
 
-TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/data/lookalikes.json"
+TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/text/lookalikes.json"
 NAMED = re.compile(r"(?:LATIN|REGIONAL INDICATOR) .*?\b([A-Z])(?: WITH .*| BAR)?$")
 # People write these for Latin letters, but the standard has no entry for them, or leads to another letter.
 BY_EYE = {"e": "єЄε", "n": "пηπ", "r": "гя", "u": "μ", "w": "шщω"}

@@ -4,16 +4,15 @@ import ast
 import inspect
 import re
 import sys
-from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
-
-from pydantic import BaseModel
+from typing import get_args
 
 import unhorse
-from unhorse.cli.app import JSON
-from unhorse.cli.flags import signature_of
+from unhorse.commands.cli.app import JSON
+from unhorse.commands.cli.flags import signature_of
+from unhorse.results import Record
 from unhorse.settings.commands import COMMANDS, function_name
 from unhorse.settings.resolving import groups_of
 
@@ -27,7 +26,6 @@ PYTHON = {
     "Errors": "UnhorseError",
 }
 METHODS = "backward loss remove direction noise probabilities fit predict predict_proba save"
-RESULTS = ["results", *(f"{kind}_results" for kind in ("hardening", "certificate", "verdict", "study", "lm"))]
 
 
 def table(headings, rows):
@@ -126,17 +124,30 @@ def type_of(field):
     return re.sub(r", SerializeAsAny\(\)|(\w+\.)+(?=[A-Za-z])", "", spelt)
 
 
+def result_types():
+    """Return the results that unhorse exports, their variants, and the types that they hold or extend."""
+    exported = [getattr(unhorse, name) for name in sorted(unhorse.__all__)]
+    found, waiting = {}, [(kind, True) for kind in reversed(exported)]
+    while waiting:
+        kind, has_variants = waiting.pop()
+        if not (inspect.isclass(kind) and issubclass(kind, Record)):
+            waiting += [(part, True) for part in get_args(kind)]
+        elif kind not in found:
+            found[kind] = None
+            waiting += [(variant, True) for variant in kind.__subclasses__() if has_variants]
+            waiting += [(field.annotation, True) for field in reversed(kind.model_fields.values())]
+            waiting += [(base, False) for base in kind.__bases__]
+    return list(found)
+
+
 def results():
     yield "# Results"
     yield (
         "These are the objects that the functions return, and their fields are the keys of `--json`. "
         "Accuracies are fractions. A result's `to_frame()` gives its main table as a pandas data frame."
     )
-    for module in (import_module(f"unhorse.{name}") for name in RESULTS):
-        kinds = [
-            kind for kind in vars(module).values() if inspect.isclass(kind) and issubclass(kind, BaseModel)
-        ]
-        for kind in (kind for kind in kinds if kind.__module__ == module.__name__ and kind.model_fields):
+    for kind in result_types():
+        if kind.model_fields:
             bases = [base for base in kind.__bases__ if base.model_fields]
             own, notes = vars(kind).get("__annotations__", {}), field_notes(kind)
             rows = [

@@ -13,7 +13,7 @@ from messages import made_up_messages
 
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
-from unhorse.cli.app import build_app, run
+from unhorse.commands.cli.app import build_app, run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

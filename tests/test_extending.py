@@ -12,9 +12,9 @@ from filters import by_words, hams, spams
 
 import unhorse
 from unhorse import UnhorseError, registry
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
+from unhorse.experiments.classifiers.classification import Classification
 from unhorse.settings.commands import CompareOptions
-from unhorse.tasks.classification import Classification
 
 GUIDE = (Path(__file__).parents[1] / "docs/development.md").read_text()
 
@@ -66,7 +66,7 @@ def test_a_new_defence_trains_alone_and_with_another(add, reviews, quick, tmp_pa
 def test_the_help_lists_new_names():
     script = (
         "from unhorse.registry import *; MODELS.paths['bag'] = DEFENCES.paths['shrink'] = '';"
-        "from unhorse.cli.app import run; run(['train', '--help'])"
+        "from unhorse.commands.cli.app import run; run(['train', '--help'])"
     )
     shown = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert {"bag", "shrink"} <= set(re.findall(r"\w+", shown))

@@ -97,15 +97,15 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
     monkeypatch.setattr("unhorse.report.page.write_report", lambda *given, **more: None)
     predict = partial(unhorse.predict, RELEASED / "nbsvm", out=tmp_path / "labels.csv")
     for path, command, first, second, file in [
-        ("unhorse.api.certify.opened_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),
+        ("unhorse.commands.certify.opened_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),
         (
-            "unhorse.verdicts.request.judge",
+            "unhorse.stats.predictions.request.judge",
             partial(verdict, tmp_path / "v"),
             "auc",
             "accuracy",
             "v/result.json",
         ),
-        ("unhorse.api.predict.opened_model", predict, ["first"], ["second"], "labels.csv"),
+        ("unhorse.commands.predict.opened_model", predict, ["first"], ["second"], "labels.csv"),
     ]:
         overtaken(path, partial(command, first))
         with pytest.raises(UnhorseError, match=r"holds something else|Another run|exists already"):

@@ -25,7 +25,7 @@ socket.socket.connect = None
 """
 BARE = """
 import sys
-import unhorse.cli.app as app
+import unhorse.commands.cli.app as app
 assert app.__file__.startswith(sys.argv[1])
 statuses = [app.run([*sys.argv[2:], *more]) for more in (["--json"], ["--model", "owner/name"])]
 assert [*statuses, app.run(["study", sys.argv[3], "--out", "study", "--ray", "auto"])] == [0, 2, 2]

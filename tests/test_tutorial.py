@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 
 ROOT = Path(__file__).parents[1]
 STEPS = re.findall(r"^```(console|python)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.S | re.M)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tokenizers
 
-from unhorse.attacks.runner import LabelledText, Runner
-from unhorse.data.tokenizer import Tokenizer
-from unhorse.threats.constraints import WordConstraints
-from unhorse.threats.transformations import SynonymTable, Transformation
+from unhorse.audit.searches.runner import LabelledText, Runner
+from unhorse.text.synonyms.constraints import WordConstraints
+from unhorse.text.synonyms.transformations import SynonymTable, Transformation
+from unhorse.text.tokenizer import Tokenizer
 
 
 class Rewrite(Transformation):

@@ -18,11 +18,11 @@ import torch
 import unhorse
 from benchmarks.attacks.duel import CPU, duel_parser, held_out, victim
 from benchmarks.harness import show
-from unhorse.data.examples import MARKUP
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
 from unhorse.explanations.fluent import Decoder
 from unhorse.models.language.causal import CausalModel
+from unhorse.text.texts import MARKUP
 
 JUDGE = "distilbert/distilgpt2"
 

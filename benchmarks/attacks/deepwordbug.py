@@ -4,13 +4,13 @@ import time
 
 from benchmarks.attacks.duel import CPU, DISTILBERT, Duel, duel_parser, held_out, theirs, victim
 from benchmarks.harness import show
-from unhorse.attacks.audit.auditor import Auditor
-from unhorse.attacks.audit.campaign import characters_changed
-from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import LabelledText
+from unhorse.audit.auditor import Auditor
+from unhorse.audit.campaign import characters_changed
+from unhorse.audit.searches.runner import LabelledText
+from unhorse.models.victims.built_in import victim_for
 from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
-from unhorse.threats.english import STOP_WORDS
+from unhorse.text.synonyms.english import STOP_WORDS
 
 # The texts' set and number, and the victim.
 ROWS = {

@@ -14,16 +14,16 @@ import torch
 
 import unhorse
 from benchmarks.harness import ROOT, add_cache, parser
-from unhorse.attacks.assembly import runner_for
-from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.runner import LabelledText, in_batches
-from unhorse.audit_settings import AuditSettings
-from unhorse.data.examples import MARKUP
+from unhorse.audit.searches.assembly import runner_for
+from unhorse.audit.searches.runner import LabelledText, in_batches
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
+from unhorse.models.victims.built_in import victim_for
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.threats.english import STOP_WORDS
+from unhorse.settings.audit import AuditSettings
+from unhorse.text.synonyms.english import STOP_WORDS
+from unhorse.text.texts import MARKUP
 
 os.environ |= {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 keep_freed_memory()

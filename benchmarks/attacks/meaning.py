@@ -13,7 +13,7 @@ from benchmarks.attacks.duel import DISTILBERT, duel_parser, held_out
 from benchmarks.hardening.sets import kept
 from benchmarks.harness import add_cache, show
 from benchmarks.labelling import add_labelling, item, labelled
-from unhorse.results import Audit
+from unhorse.audit.results import Audit
 
 SUCCESSES, ORIGINALS = 100, 30
 

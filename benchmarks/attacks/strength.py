@@ -16,9 +16,9 @@ from statistics import mean
 import unhorse
 from benchmarks.attacks.duel import Duel, duel_parser, held_out, table_path, theirs, victim
 from benchmarks.harness import ROOT, show
-from unhorse.data.tokenizer import Tokenizer
-from unhorse.threats.constraints import WordConstraints
-from unhorse.threats.transformations import SynonymTable
+from unhorse.text.synonyms.constraints import WordConstraints
+from unhorse.text.synonyms.transformations import SynonymTable
+from unhorse.text.tokenizer import Tokenizer
 
 KINDS = ("lstm", "cnn")
 

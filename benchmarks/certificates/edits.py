@@ -11,9 +11,9 @@ from pathlib import Path
 import unhorse
 from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
+from unhorse.experiments.classifiers.data import read_rows
 from unhorse.settings.commands import TrainOptions
 from unhorse.settings.training import Settings
-from unhorse.tasks.classifier_data import read_rows
 
 SETS = ("imdb", "ag_news", "sst2_sentences")
 

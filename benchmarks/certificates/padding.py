@@ -11,8 +11,8 @@ import numpy as np
 import unhorse
 from benchmarks.hardening.sets import HARMLESS, hardened, hardening_parser, kept, splits, trained
 from benchmarks.harness import ROOT, show
-from unhorse.attacks.queries import Goal
-from unhorse.defences.guarantees.padding import false_alarms_by_length
+from unhorse.audit.searches.queries import Goal
+from unhorse.models.certificates.padding import false_alarms_by_length
 
 RATE = 0.01
 

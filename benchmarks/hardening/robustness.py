@@ -18,12 +18,12 @@ import unhorse
 from benchmarks.hardening import variants
 from benchmarks.hardening.sets import HARMLESS, hardening_parser, kept, splits
 from benchmarks.harness import show
-from unhorse.attacks.audit.harmless import threshold_at
-from unhorse.data.tokenizer import blank_tokenizer
-from unhorse.defences.evasions import DISGUISES
+from unhorse.audit.harmless import threshold_at
 from unhorse.registry import THREATS
 from unhorse.settings.audit import AuditSettings
-from unhorse.threats.catalogue import Setup
+from unhorse.text.threats.catalogue import Setup
+from unhorse.text.tokenizer import blank_tokenizer
+from unhorse.training.defences.evasions import DISGUISES
 
 FALSE_ALARMS = {"sms_spam": 0.01, "offensive": 0.1}
 _DRAWS = 3

@@ -7,7 +7,7 @@ from sklearn.model_selection import train_test_split
 import unhorse
 from benchmarks.harness import add_cache, parser
 from unhorse.data.reading import Reader
-from unhorse.data.tokenizer import blank_tokenizer
+from unhorse.text.tokenizer import blank_tokenizer
 
 FILES = {
     "short_imdb": {"train": "imdb/train", "test": "imdb/test"},

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 from benchmarks.hardening.sets import hardened, splits, trained
 from unhorse.data.examples import Examples
-from unhorse.defences.evasions import DISGUISES
+from unhorse.models.linear.tfidf import Tfidf
 from unhorse.stats.metrics import ACCURACY
-from unhorse.tasks.hardening.tfidf import Tfidf
+from unhorse.training.defences.evasions import DISGUISES
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 SETTINGS = {

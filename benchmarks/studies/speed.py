@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import parser, show
-from unhorse.tuning.store import TrialStore
+from unhorse.experiments.tuning.store import TrialStore
 
 SETTINGS = ("--embedding-size", "64", "--seeds", "2", "--audit-rows", "0", "--patience", "100")
 

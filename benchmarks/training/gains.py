@@ -16,6 +16,8 @@ from benchmarks.fits import prepared_task, run_on_workers
 from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.named import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
+from unhorse.experiments.language.task import LanguageModelling
+from unhorse.experiments.task import ArmSpec, Fit, FitFolder
 from unhorse.files import write_atomically
 from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import cpu_settings
@@ -23,8 +25,6 @@ from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import ACCURACY, PERPLEXITY
 from unhorse.stats.verdict import Gap
-from unhorse.tasks.language_modelling import LanguageModelling
-from unhorse.tasks.task import ArmSpec, Fit, FitFolder
 from unhorse.training import loop
 
 TABLES = {

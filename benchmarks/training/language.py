@@ -10,14 +10,14 @@ import numpy as np
 
 from benchmarks.fits import CPU, run_on_workers
 from benchmarks.harness import add_cache, parser, show
+from unhorse.experiments.language.task import LanguageModelling
+from unhorse.experiments.task import ArmSpec, Fit, FitFolder
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import perplexity_interval
 from unhorse.stats.verdict import Gap
-from unhorse.tasks.language_modelling import LanguageModelling
-from unhorse.tasks.task import ArmSpec, Fit, FitFolder
 
 TRIED = [
     *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),

@@ -20,7 +20,7 @@ from unhorse.files import write_atomically
 from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
-from unhorse.settings import Settings
+from unhorse.settings.training import Settings
 from unhorse.stats.intervals import difference_interval
 from unhorse.stats.metrics import ACCURACY
 from unhorse.stats.verdict import Gap, holm

@@ -14,9 +14,9 @@ from torch.nn.functional import cross_entropy
 import unhorse
 from benchmarks.fits import CPU, prepared_task
 from benchmarks.harness import parser, show
-from unhorse.data.batches import PAD, pad, training_batches
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
+from unhorse.text.batches import PAD, pad, training_batches
 from unhorse.training import loop
 from unhorse.training.classifier import micro_batch
 from unhorse.training.trainable import Step

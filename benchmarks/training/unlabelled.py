@@ -9,8 +9,8 @@ import time
 
 import unhorse
 from benchmarks.harness import add_cache, parser, show
-from unhorse.data.examples import key_of
 from unhorse.data.reading import Reader
+from unhorse.text.texts import key_of
 
 WAYS = {
     "labels": {},

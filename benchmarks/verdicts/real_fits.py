@@ -9,9 +9,9 @@ import numpy as np
 import unhorse
 from benchmarks.fits import prepared_task
 from benchmarks.harness import add_cache, parser, show
+from unhorse.experiments.task import ArmSpec
 from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import CPU
-from unhorse.tasks.task import ArmSpec
 
 SMALL = {"model": "cnn", "objective": "none", "embedding_size": 32, "hidden_size": 32, "epochs": 3}
 METRICS = ("accuracy", "macro-f1", "auc", "average-precision", "recall")

@@ -10,10 +10,10 @@ from pathlib import Path
 import unhorse
 from benchmarks.harness import add_cache, parser, show
 from unhorse.data.reading import Reader
-from unhorse.problems.multi_label import MultiLabel
+from unhorse.models.linear.tfidf import Tfidf
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import MACRO_F1
-from unhorse.tasks.hardening.tfidf import Tfidf
+from unhorse.stats.tasks.multi_label import MultiLabel
 
 SETS = {
     "goemotions": {"model": "hybrid"},

@@ -7,42 +7,42 @@ from unhorse.errors import UnhorseError as UnhorseError
 
 if TYPE_CHECKING:
     from unhorse.adversary.batch import Batch as Batch
+    from unhorse.adversary.integrations.trainer import AdversarialTrainer as AdversarialTrainer
+    from unhorse.adversary.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
+    from unhorse.adversary.integrations.trainer import make_adversarial as make_adversarial
     from unhorse.adversary.objectives import *  # noqa: F403
     from unhorse.adversary.seam import Adversary as Adversary
     from unhorse.adversary.weights import AWP as AWP
     from unhorse.adversary.weights import SAM as SAM
-    from unhorse.api.attack import attack as attack
-    from unhorse.api.certify import certify as certify
-    from unhorse.api.compare_function import compare_function as compare_function
-    from unhorse.api.experiments import *  # noqa: F403
-    from unhorse.api.explain import explain as explain
-    from unhorse.api.export import export as export
-    from unhorse.api.inspect import inspect as inspect
-    from unhorse.api.lm_score import lm_score as lm_score
-    from unhorse.api.predict import predict as predict
-    from unhorse.api.verdict import verdict as verdict
+    from unhorse.audit.results import Audit as Audit
+    from unhorse.commands.attack import attack as attack
+    from unhorse.commands.certify import certify as certify
+    from unhorse.commands.compare_function import compare_function as compare_function
+    from unhorse.commands.experiments import *  # noqa: F403
+    from unhorse.commands.explain import explain as explain
+    from unhorse.commands.export import export as export
+    from unhorse.commands.inspect import inspect as inspect
+    from unhorse.commands.lm_score import lm_score as lm_score
+    from unhorse.commands.predict import predict as predict
+    from unhorse.commands.results import Inspection as Inspection
+    from unhorse.commands.results import Predictions as Predictions
+    from unhorse.commands.verdict import verdict as verdict
     from unhorse.estimator import TextClassifier as TextClassifier
-    from unhorse.hardening_results import Hardening as Hardening
-    from unhorse.integrations.trainer import AdversarialTrainer as AdversarialTrainer
-    from unhorse.integrations.trainer import AdversarialTrainerMixin as AdversarialTrainerMixin
-    from unhorse.integrations.trainer import make_adversarial as make_adversarial
-    from unhorse.lm_results import LMComparison as LMComparison
-    from unhorse.lm_results import LMScore as LMScore
-    from unhorse.lm_results import LMTraining as LMTraining
+    from unhorse.experiments.results.classifiers import Comparison as Comparison
+    from unhorse.experiments.results.classifiers import Training as Training
+    from unhorse.experiments.results.hardening import Hardening as Hardening
+    from unhorse.experiments.results.language import LMComparison as LMComparison
+    from unhorse.experiments.results.language import LMScore as LMScore
+    from unhorse.experiments.results.language import LMTraining as LMTraining
+    from unhorse.experiments.results.study import LMStudy as LMStudy
+    from unhorse.experiments.results.study import Searched as Searched
+    from unhorse.experiments.results.study import Study as Study
+    from unhorse.explanations.results import Explanation as Explanation
+    from unhorse.models.certificates.results import Certification as Certification
+    from unhorse.models.export.results import Export as Export
     from unhorse.models.loading import load as load
     from unhorse.models.storage import Classifier as Classifier
-    from unhorse.results import Audit as Audit
-    from unhorse.results import Certification as Certification
-    from unhorse.results import Comparison as Comparison
-    from unhorse.results import Explanation as Explanation
-    from unhorse.results import Export as Export
-    from unhorse.results import Inspection as Inspection
-    from unhorse.results import Predictions as Predictions
-    from unhorse.results import Training as Training
-    from unhorse.study_results import LMStudy as LMStudy
-    from unhorse.study_results import Searched as Searched
-    from unhorse.study_results import Study as Study
-    from unhorse.verdict_results import Judgement as Judgement
+    from unhorse.stats.predictions.results import Judgement as Judgement
 else:  # Each name is imported on first use, because torch takes seconds to load.
     _NAMES = {
         "adversary.batch": "Batch",
@@ -50,22 +50,27 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "adversary.weights": "AWP SAM",
         "adversary.seam": "Adversary",
         "estimator": "TextClassifier",
-        "hardening_results": "Hardening",
-        "api.compare_function": "compare_function",
-        "integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin make_adversarial",
-        "lm_results": "LMComparison LMScore LMTraining",
+        "experiments.results.hardening": "Hardening",
+        "commands.compare_function": "compare_function",
+        "adversary.integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin make_adversarial",
+        "experiments.results.language": "LMComparison LMScore LMTraining",
         "models.loading": "load",
         "models.storage": "Classifier",
-        "results": "Audit Certification Comparison Explanation Export Inspection Predictions Training",
-        "study_results": "LMStudy Searched Study",
-        "verdict_results": "Judgement",
+        "audit.results": "Audit",
+        "commands.results": "Inspection Predictions",
+        "experiments.results.classifiers": "Comparison Training",
+        "explanations.results": "Explanation",
+        "models.certificates.results": "Certification",
+        "models.export.results": "Export",
+        "experiments.results.study": "LMStudy Searched Study",
+        "stats.predictions.results": "Judgement",
     }
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
     def _commands() -> dict[str, str]:
         from unhorse.settings.commands import COMMANDS, function_name
 
-        return {function_name(name): f"api.{module}" for name, (_, module) in COMMANDS.items()}
+        return {function_name(name): f"commands.{module}" for name, (_, module) in COMMANDS.items()}
 
     def __getattr__(name: str) -> object:
         if name == "__all__":
@@ -85,5 +90,5 @@ else:  # Each name is imported on first use, because torch takes seconds to load
 
     def __dir__() -> list[str]:
         """List the public names, but for the integrations, which need an extra."""
-        names = [name for name, module in _HOMES.items() if not module.startswith("integrations")]
+        names = [name for name, module in _HOMES.items() if "integrations" not in module]
         return [*names, *_commands(), "UnhorseError"]

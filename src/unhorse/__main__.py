@@ -1,4 +1,4 @@
-from unhorse.cli.app import main
+from unhorse.commands.cli.app import main
 
 if __name__ == "__main__":
     main()

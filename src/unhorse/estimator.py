@@ -12,16 +12,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from unhorse.api.command import command
-from unhorse.attacks.queries import decisions_of
-from unhorse.data.examples import bare, well_formed
+from unhorse.audit.searches.queries import decisions_of
+from unhorse.commands.command import command
 from unhorse.errors import UnhorseError, option
+from unhorse.experiments.hardening.alone import hardened_model
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
 from unhorse.settings.types import PathName
-from unhorse.tasks.hardening.alone import hardened_model
+from unhorse.text.texts import bare, well_formed
 
 _hardened = command(HardenOptions)(hardened_model)
 _NUMBERED = (

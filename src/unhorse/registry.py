@@ -9,13 +9,13 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from unhorse.attacks.queries import SearchMethod
-    from unhorse.defences.defence import Defence
+    from unhorse.audit.searches.queries import SearchMethod
     from unhorse.models.kinds import OwnKind
     from unhorse.models.networks import Encoder
-    from unhorse.problems.problem import Problem
-    from unhorse.threats.catalogue import ThreatBuilder
-    from unhorse.threats.transformations import Transformation
+    from unhorse.stats.tasks.task import Problem
+    from unhorse.text.synonyms.transformations import Transformation
+    from unhorse.text.threats.catalogue import ThreatBuilder
+    from unhorse.training.defences.defence import Defence
 
 Entry = TypeVar("Entry")
 
@@ -43,17 +43,17 @@ class Registry(Mapping[str, Entry]):
 CLASSIFICATION, MULTI_LABEL, REGRESSION = "classification", "multi-label", "regression"
 TASKS: "Registry[type[Problem]]" = Registry(
     **{
-        CLASSIFICATION: "unhorse.problems.single_label:SingleLabel",
-        MULTI_LABEL: "unhorse.problems.multi_label:MultiLabel",
-        REGRESSION: "unhorse.problems.regression:Regression",
+        CLASSIFICATION: "unhorse.stats.tasks.single_label:SingleLabel",
+        MULTI_LABEL: "unhorse.stats.tasks.multi_label:MultiLabel",
+        REGRESSION: "unhorse.stats.tasks.regression:Regression",
     }
 )
 LINEAR_MODELS = ("nbsvm", "ridge")
 DEFENCES: "Registry[type[Defence]]" = Registry(
-    augment="unhorse.defences.augment:Augment",
-    triplet="unhorse.defences.clustering:Triplet",
-    certified="unhorse.defences.clustering:Certified",
-    evasions="unhorse.defences.evasions:Evasions",
+    augment="unhorse.training.defences.augment:Augment",
+    triplet="unhorse.training.defences.clustering:Triplet",
+    certified="unhorse.training.defences.clustering:Certified",
+    evasions="unhorse.training.defences.evasions:Evasions",
 )
 KINDS: "Registry[type[OwnKind]]" = Registry(
     hybrid="unhorse.models.hybrid.kind:Hybrid",
@@ -66,33 +66,33 @@ MODELS: "Registry[type[Encoder]]" = Registry(
     cnn="unhorse.models.encoders.cnn:MaxCNN",
 )
 SEARCHES: "Registry[SearchMethod]" = Registry(
-    auto="unhorse.attacks.searches:auto",
-    hotflip="unhorse.attacks.searches:hotflip",
-    guided="unhorse.attacks.searches:guided",
-    leap="unhorse.attacks.leap:leap",
-    greedy="unhorse.attacks.searches:greedy",
-    pwws="unhorse.attacks.searches:pwws",
-    beam="unhorse.attacks.searches:beam",
-    genetic="unhorse.attacks.searches:genetic",
-    disguise="unhorse.attacks.disguise:disguise",
+    auto="unhorse.audit.searches.named:auto",
+    hotflip="unhorse.audit.searches.named:hotflip",
+    guided="unhorse.audit.searches.named:guided",
+    leap="unhorse.audit.searches.leap:leap",
+    greedy="unhorse.audit.searches.named:greedy",
+    pwws="unhorse.audit.searches.named:pwws",
+    beam="unhorse.audit.searches.named:beam",
+    genetic="unhorse.audit.searches.named:genetic",
+    disguise="unhorse.audit.searches.disguise:disguise",
 )
 PADDING = "padding"
 THREATS: "Registry[ThreatBuilder]" = Registry(
-    typos="unhorse.threats.catalogue:typos",
-    repeats="unhorse.threats.catalogue:repeats",
-    case="unhorse.threats.catalogue:case",
-    leet="unhorse.threats.catalogue:leet",
-    lookalikes="unhorse.threats.catalogue:lookalikes",
-    invisible="unhorse.threats.catalogue:invisible",
-    spacing="unhorse.threats.catalogue:spacing",
-    padding="unhorse.threats.catalogue:padding",
-    rewrites="unhorse.threats.catalogue:rewrites",
-    synonyms="unhorse.threats.catalogue:synonyms",
+    typos="unhorse.text.threats.catalogue:typos",
+    repeats="unhorse.text.threats.catalogue:repeats",
+    case="unhorse.text.threats.catalogue:case",
+    leet="unhorse.text.threats.catalogue:leet",
+    lookalikes="unhorse.text.threats.catalogue:lookalikes",
+    invisible="unhorse.text.threats.catalogue:invisible",
+    spacing="unhorse.text.threats.catalogue:spacing",
+    padding="unhorse.text.threats.catalogue:padding",
+    rewrites="unhorse.text.threats.catalogue:rewrites",
+    synonyms="unhorse.text.threats.catalogue:synonyms",
 )
 TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
-    wordnet="unhorse.threats.transformations:CloseSynonyms",
-    typos="unhorse.threats.transformations:Typos",
-    mlm="unhorse.threats.pretrained:MaskedModel",
+    wordnet="unhorse.text.synonyms.transformations:CloseSynonyms",
+    typos="unhorse.text.synonyms.transformations:Typos",
+    mlm="unhorse.models.language.substitutes:MaskedModel",
 )
 
 

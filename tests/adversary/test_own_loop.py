@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from torch.utils.checkpoint import checkpoint
 
 from unhorse import FGM, PGD, SMART, VAT, Adversary, UnhorseError
-from unhorse.adversary.outputs import divergence
+from unhorse.adversary.passes.outputs import divergence
 
 
 class Plain(nn.Module):

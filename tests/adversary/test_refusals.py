@@ -8,7 +8,7 @@ from passes import closure, gradients
 from torch import nn
 
 from unhorse import FGM, PGD, VAT, Adversary, FreeLB, IAdvT, Noise, Objective, UnhorseError
-from unhorse.adversary.discovery import find_embedding
+from unhorse.adversary.passes.discovery import find_embedding
 
 
 def embeddings(*names):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from unhorse.data.batches import pad, scoring_batches, training_batches
+from unhorse.text.batches import pad, scoring_batches, training_batches
 
 SEQUENCES = [np.ones(int(n) + 1, np.int32) for n in np.random.default_rng(0).lognormal(5, 0.7, 2001)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from unhorse.data.folding import folding, native_characters
+from unhorse.text.folding import folding, native_characters
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from unhorse import UnhorseError
 from unhorse.data import reading
 from unhorse.data.corpora import lines_of
-from unhorse.data.examples import is_empty
 from unhorse.data.readers import limits
 from unhorse.data.reading import Reader
+from unhorse.text.texts import is_empty
 
 ROWS = [("a fine film", "1"), ("dull,\nand slow", "0"), ("what a joy", "1"), ("NA", "0")]
 

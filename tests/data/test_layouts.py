@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 from unhorse.data.corpora import lines_of
 from unhorse.data.readers import limits, opening
 from unhorse.data.readers.sources import named_splits

@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unhorse import UnhorseError
-from unhorse.data.examples import bare
 from unhorse.data.reading import Reader
+from unhorse.text.texts import bare
 
 ROWS = [
     ('"Fine", she said; a café\nof a film', "pos"),

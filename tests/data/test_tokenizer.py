@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from words import dropping_markup
 
-from unhorse.data.examples import Pair
-from unhorse.data.subwords import Subwords
-from unhorse.data.tokenizer import UNKNOWN, Tokenizer
+from unhorse.text.subwords import Subwords
+from unhorse.text.texts import Pair
+from unhorse.text.tokenizer import UNKNOWN, Tokenizer
 
 
 @pytest.mark.parametrize(

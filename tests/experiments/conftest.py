@@ -25,7 +25,7 @@ def inline():
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("unhorse.experiments.experiment.Processes", Inline)
             if not charts:
-                patch.setattr("unhorse.report.study_charts.as_svg", lambda *given: "")
+                patch.setattr("unhorse.experiments.reports.study_charts.as_svg", lambda *given: "")
             return job(*arguments, **options)
 
     return call

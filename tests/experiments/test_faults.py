@@ -16,7 +16,7 @@ import psutil
 import pytest
 from processes import alive, wait_for
 
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 
 TINY = ["--epochs", "3", "--embedding-size", "16", "--hidden-size", "8", "--device", "cpu"]
 SEVERAL = [*TINY, "--seeds", "2"]

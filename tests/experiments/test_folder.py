@@ -6,8 +6,8 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.experiments.folder import RunFolder
-from unhorse.experiments.identity import Identity
+from unhorse.runtime.folder import RunFolder
+from unhorse.runtime.identity import Identity
 
 ANY_RUN = Identity({})
 

@@ -8,10 +8,10 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 from unhorse.errors import DivergedError
+from unhorse.experiments.classifiers.classification import Classification
 from unhorse.report.progress import Progress
-from unhorse.tasks.classification import Classification
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import unhorse
-from unhorse.cli.app import run
+from unhorse.audit.results import Attempt
+from unhorse.commands.cli.app import run
 from unhorse.data.examples import Examples
-from unhorse.results import Attempt
-from unhorse.settings import Settings
-from unhorse.tasks import task
-from unhorse.tasks.robustness import ArmAudit, Audited
-from unhorse.tuning.store import TrialStore
+from unhorse.experiments import task
+from unhorse.experiments.classifiers.robustness import ArmAudit, Audited
+from unhorse.experiments.tuning.store import TrialStore
+from unhorse.settings.training import Settings
 
 
 def reviews(count, seed=0):
@@ -31,7 +31,7 @@ def reviews(count, seed=0):
 
 @pytest.fixture
 def options(quick, monkeypatch):
-    monkeypatch.setattr("unhorse.report.charts.as_svg", lambda *given: "")
+    monkeypatch.setattr("unhorse.experiments.reports.charts.as_svg", lambda *given: "")
     eager = {"model": "cnn", "embedding_learning_rate": 0.2, "embedding_dropout": 0}
     return quick | eager | {"dev": reviews(20, 200), "test": reviews(60, 300), "seeds": 2, "audit_rows": 60}
 

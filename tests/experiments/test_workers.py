@@ -17,7 +17,7 @@ from processes import alive, wait_for
 
 import unhorse
 from unhorse.errors import flag
-from unhorse.tuning.store import TrialStore
+from unhorse.experiments.tuning.store import TrialStore
 
 pytestmark = pytest.mark.slow
 

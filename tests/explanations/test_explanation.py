@@ -5,8 +5,8 @@ from torch.nn.functional import cross_entropy
 
 import unhorse
 from unhorse import FGM, UnhorseError
-from unhorse.data.batches import Encoded
 from unhorse.explanations.gradients import accuracy_under, perturb
+from unhorse.text.batches import Encoded
 
 TEXT = "A Superb film,<br />with   witty Zyzzyva music…"
 

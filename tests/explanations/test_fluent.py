@@ -9,8 +9,8 @@ from unhorse import UnhorseError
 from unhorse.explanations.beam import KEEP, Position, search
 from unhorse.explanations.fluent import Decoder
 from unhorse.explanations.predictors import predictor_for
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.loading import load_language_model
-from unhorse.models.ngrams import NGrams
 
 TEXT = "A Superb film,<br />with   witty Zyzzyva music and a fine ending…"
 

@@ -8,13 +8,13 @@ import torch
 
 import unhorse
 from unhorse import FGM, UnhorseError
-from unhorse.cli.app import run
-from unhorse.data.examples import Pair, apply_edits
-from unhorse.data.tokenizer import Tokenizer
+from unhorse.commands.cli.app import run
 from unhorse.explanations.minimal.editor import Editor
 from unhorse.explanations.minimal.judges import BlindJudge, TrigramJudge
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.neural import NeuralClassifier, describe
-from unhorse.models.ngrams import NGrams
+from unhorse.text.texts import Pair, apply_edits
+from unhorse.text.tokenizer import Tokenizer
 
 WEIGHTS = {
     "dull": -3,

@@ -11,8 +11,8 @@ import transformers
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models import hub
-from unhorse.tasks import task
+from unhorse.experiments import task
+from unhorse.models.hugging_face import hub
 
 pytestmark = pytest.mark.hf
 COMMIT = "0123456789abcdef" * 2 + "01234567"

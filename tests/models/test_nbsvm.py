@@ -5,10 +5,10 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.svm import LinearSVC
 
 import unhorse
-from unhorse.data.batches import Encoded
-from unhorse.data.tokenizer import Tokenizer
-from unhorse.models import nbsvm
-from unhorse.models.nbsvm import fit_nbsvm
+from unhorse.models.linear import nbsvm
+from unhorse.models.linear.nbsvm import fit_nbsvm
+from unhorse.text.batches import Encoded
+from unhorse.text.tokenizer import Tokenizer
 
 
 def fitted(texts, labels, classes):

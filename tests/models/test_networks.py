@@ -2,7 +2,8 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
-from unhorse.models.networks import MaxCNN, MeanLSTM
+from unhorse.models.encoders.cnn import MaxCNN
+from unhorse.models.encoders.lstm import MeanLSTM
 
 
 def test_a_prediction_depends_on_neither_batch_nor_padding(network, batch):

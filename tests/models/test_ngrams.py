@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unhorse.models.ngrams import NGrams
+from unhorse.models.language.ngrams import NGrams
 
 
 def probability(model, *words):

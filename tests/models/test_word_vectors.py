@@ -1,6 +1,6 @@
 import numpy as np
 
-from unhorse.models.word_vectors import starting_vectors
+from unhorse.models.encoders.word_vectors import starting_vectors
 
 
 def test_words_that_share_texts_start_close_even_with_few_texts():

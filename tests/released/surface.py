@@ -1,9 +1,7 @@
-"""Describes what unhorse offers: names, signatures, flags and the keys of its results.
+"""Describes what the user docs offer: commands and flags, functions and methods, and the keys of results.
 
-`surface.json` is this description of the released source, and is never rewritten from a later one:
-
-    git archive 021e8f9 src | tar -x -C FOLDER
-    PYTHONPATH=FOLDER/src python tests/released/surface.py
+`surface.json` is this description of the last release. To write it, run this file with that release's source
+first on PYTHONPATH.
 """
 
 import inspect
@@ -12,23 +10,47 @@ import json
 import os
 import re
 from contextlib import redirect_stdout
-from importlib import import_module
+from functools import reduce
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
 import unhorse
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
+from unhorse.results import Record
 
 SNAPSHOT = Path(__file__).with_suffix(".json")
+TRAINERS = ["AdversarialTrainer", "AdversarialTrainerMixin", "make_adversarial"]
+METHODS = [
+    *("Adversary.backward", "Adversary.loss", "Adversary.remove", "Objective.direction", "Batch.noise"),
+    *("Classifier.probabilities", "Classifier.save", "Audit.to_frame"),
+    *("TextClassifier.fit", "TextClassifier.predict", "TextClassifier.predict_proba", "TextClassifier.save"),
+]
+RESULTS = [
+    *("Audit", "Certification", "EditCertification", "PaddingCertification", "Comparison", "Explanation"),
+    *("Export", "Hardening", "Inspection", "Judgement", "Searched", "Study", "Training"),
+    *("Predictions", "MultiLabelPrediction", "NumberPrediction", "CertifiedPrediction"),
+    *("LMComparison", "LMScore", "LMStudy", "LMTraining"),
+]
 # A row of a panel in --help starts with a flag or with an argument's name in capitals.
 HELP_ROW = re.compile(r"^[│|] (?P<required>\*?) {0,3}(?P<name>--[a-z][\w-]*|[A-Z]{2,}) (?P<rest>.*)", re.M)
 
 
 def resolve(name):
-    module, _, attribute = name.rpartition(".")
-    return getattr(import_module(module), attribute)
+    return reduce(getattr, name.split("."), unhorse)
+
+
+def result_types():
+    """Return every kind of result by its name: those that unhorse exports, and their variants."""
+    for name in unhorse.__all__:
+        getattr(unhorse, name)
+    found, waiting = {}, [Record]
+    while waiting:
+        kind = waiting.pop()
+        found[kind.__name__] = kind
+        waiting += kind.__subclasses__()
+    return found
 
 
 def spelt(default):
@@ -75,71 +97,30 @@ def keys_of(kind):
     return found
 
 
-def members_of(kind):
-    """Map each public member that unhorse gives a class to its parameters, or to None if it is no method."""
-    owners = [owner for owner in kind.__mro__ if owner.__module__.startswith("unhorse")]
-    names = {name for owner in owners for name in vars(owner) if not name.startswith(("_", "model_"))}
-    members = {name: getattr(kind, name) for name in sorted(names)}
-    return {name: parameters_of(one) if inspect.isfunction(one) else None for name, one in members.items()}
-
-
-def released_surface():
-    """Describe the released source. Only this function may look inside it."""
-    from unhorse.study_settings import StudySettings
-
-    from unhorse.audit_settings import AuditSettings
-    from unhorse.cli.app import COMMANDS
-    from unhorse.lm_settings import LMSettings
-    from unhorse.results import Record
-    from unhorse.settings import Settings
-
-    taken = {
-        "train": [Settings],
-        "compare": [Settings],
-        "study": [StudySettings, Settings],
-        "lm_train": [LMSettings],
-        "lm_compare": [LMSettings],
-        "lm_study": [StudySettings, LMSettings],
-        "attack": [AuditSettings],
+def surface():
+    reference = Path(unhorse.__file__).parents[2] / "docs/reference"
+    commands = re.findall(r"^## `?(?:unhorse )?([a-z -]+)", (reference / "commands.md").read_text(), re.M)
+    functions = [*(name for name in unhorse.__all__ if name not in RESULTS), *TRAINERS, *METHODS]
+    kinds = result_types()
+    return {
+        "names": sorted(unhorse.__all__),
+        "functions": {name: parameters_of(resolve(name)) for name in functions if name != "UnhorseError"},
+        "commands": {command: described(help_of(command)) for command in commands},
+        "keys": {
+            name: {path: " ".join(keys) for path, keys in keys_of(kinds[name]).items()} for name in RESULTS
+        },
     }
-    surface = {"all": unhorse.__all__, "signatures": {}, "members": {}, "keys": {}, "commands": {}}
-    for name in [*unhorse.__all__, "AdversarialTrainer", "AdversarialTrainerMixin"]:
-        value = getattr(unhorse, name)
-        if value is unhorse.UnhorseError:
-            continue
-        parameters = parameters_of(value)
-        if parameters.pop("settings", None):
-            for kind in taken[name]:
-                parameters |= {
-                    setting: f"setting = {spelt(one.default)}" for setting, one in kind.model_fields.items()
-                }
-        surface["signatures"][f"unhorse.{name}"] = parameters
-        if inspect.isclass(value):
-            surface["members"][f"unhorse.{name}"] = members_of(value)
 
-    surface["aliases"] = ["unhorse.results.Verdict"]
-    surface["aliases"] += [f"unhorse.study_results.{name}" for name in ("Metric", "Space", "Value")]
-    for module in ("unhorse.results", "unhorse.lm_results", "unhorse.study_results"):
-        for name, value in vars(import_module(module)).items():
-            if inspect.isclass(value) and issubclass(value, Record) and value.__module__ == module:
-                surface["keys"][f"{module}.{name}"] = {
-                    path: " ".join(keys) for path, keys in keys_of(value).items()
-                }
-                if members := members_of(value):
-                    surface["members"][f"{module}.{name}"] = members
 
-    commands = [name for name in COMMANDS if name != "lm"]
-    for command in [*commands, "lm train", "lm score", "lm compare", "lm study"]:
-        rows = help_of(command)
-        choices = {name: re.search(r"\[choices: (.*?)\]", row["rest"]) for name, row in rows.items()}
-        surface["commands"][command] = {
-            "arguments": " ".join(name for name in rows if name.isupper()),
-            "flags": " ".join(name for name in rows if not name.isupper()),
-            "required": " ".join(name for name, row in rows.items() if row["required"]),
-            "choices": {name: found[1].replace(",", "") for name, found in choices.items() if found},
-        }
-    return surface
+def described(rows):
+    choices = {name: re.search(r"\[choices: (.*?)\]", row["rest"]) for name, row in rows.items()}
+    return {
+        "arguments": " ".join(name for name in rows if name.isupper()),
+        "flags": " ".join(name for name in rows if not name.isupper()),
+        "required": " ".join(name for name, row in rows.items() if row["required"]),
+        "choices": {name: found[1].replace(",", "") for name, found in choices.items() if found},
+    }
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text(json.dumps(released_surface(), indent=1) + "\n")
+    SNAPSHOT.write_text(json.dumps(surface(), indent=1) + "\n")

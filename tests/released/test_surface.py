@@ -1,28 +1,26 @@
-"""Every released name, parameter, flag and JSON key is still offered. More may be added."""
+"""Every command, flag, function and JSON key of the user docs is offered, today's and the last release's."""
 
 import json
 import re
+from pathlib import Path
 
 import pytest
-from released.surface import SNAPSHOT, help_of, keys_of, parameters_of, resolve
+from released.surface import SNAPSHOT, TRAINERS, help_of, keys_of, parameters_of, resolve, result_types
 
 import unhorse
 
+ROOT = Path(__file__).parents[2]
 RELEASED = json.loads(SNAPSHOT.read_text())
 POSITIONAL = ("positional_only", "positional_or_keyword")
 BY_KEYWORD = ("keyword_only", "positional_or_keyword")
+NEW_DEFAULTS = {("attack", "threat"), *((name, "warmup") for name in ("Adversary", *TRAINERS))}
+"""CHANGELOG.md has an upgrade step for each."""
 
 
-def names(part):
-    return [
-        pytest.param(name, marks=[pytest.mark.hf] if "Trainer" in name else []) for name in RELEASED[part]
-    ]
-
-
-def broken_calls(released, function):
+def broken_calls(function):
     """Yield a line for each way in which a call that the released parameters took would now go wrong."""
-    old = {name: text.partition(" = ")[::2] for name, text in released.items()}
-    new = {name: text.partition(" = ")[::2] for name, text in parameters_of(function).items()}
+    old = {name: text.partition(" = ")[::2] for name, text in RELEASED["functions"][function].items()}
+    new = {name: text.partition(" = ")[::2] for name, text in parameters_of(resolve(function)).items()}
     kinds = {kind for kind, _ in new.values()}
 
     before, now = ([name for name, (kind, _) in one.items() if kind in POSITIONAL] for one in (old, new))
@@ -36,57 +34,48 @@ def broken_calls(released, function):
             yield f"{name} is gone"
         elif kind != "positional_only" and new[name][0] not in BY_KEYWORD:
             yield f"{name} can no longer be given as a keyword"
-        elif not same_default(kind, default, new[name][1]):
+        elif default and default != new[name][1] and (function, name) not in NEW_DEFAULTS:
             yield f"the default of {name} was {default} and is now {new[name][1] or 'gone'}"
     for name, (kind, default) in new.items():
         if name not in old and not default and not kind.startswith("var_"):
             yield f"the new parameter {name} has no default"
 
 
-def same_default(kind, old, new):
-    """None means "not given", so it may stand for the effective default or give way to it.
-
-    A released setting had no default in the signature, and the snapshot holds its effective one.
-    """
-    if not old or not new:
-        return not old
-    return old in (new, "None") or (kind == "setting" and new == "None")
-
-
 def test_every_name_is_exported():
-    assert set(RELEASED["all"]) - set(unhorse.__all__) == set()
-    assert set(RELEASED["all"]) - set(dir(unhorse)) == set()
-    assert issubclass(unhorse.UnhorseError, Exception)
-    for name in RELEASED["aliases"]:
-        resolve(name)
+    assert set(RELEASED["names"]) - set(unhorse.__all__) == set()
+    assert set(RELEASED["names"]) - set(dir(unhorse)) == set()
 
 
-@pytest.mark.parametrize("name", names("signatures"))
-def test_a_function_or_constructor_takes_the_released_calls(name):
-    assert list(broken_calls(RELEASED["signatures"][name], resolve(name))) == []
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.hf] * (name in TRAINERS)) for name in RELEASED["functions"]],
+)
+def test_a_function_or_method_takes_the_released_calls(name):
+    assert list(broken_calls(name)) == []
 
 
-@pytest.mark.parametrize("name", names("members"))
-def test_a_class_keeps_its_public_members(name):
-    kind, members = resolve(name), RELEASED["members"][name]
-    assert [member for member in members if not hasattr(kind, member)] == []
-    methods = {member: parameters for member, parameters in members.items() if parameters}
-    assert [
-        f"{member}: {line}"
-        for member, parameters in methods.items()
-        for line in broken_calls(parameters, getattr(kind, member))
-    ] == []
-
-
-@pytest.mark.parametrize("name", names("keys"))
-def test_a_result_type_keeps_its_keys_at_every_depth(name):
-    today = keys_of(resolve(name))
+@pytest.mark.parametrize("name", RELEASED["keys"])
+def test_a_result_keeps_its_keys_at_every_depth(name):
+    today = keys_of(result_types()[name])
     assert [
         f"{path}.{key}"
         for path, keys in RELEASED["keys"][name].items()
         for key in keys.split()
         if key not in today.get(path, ())
     ] == []
+
+
+def test_the_docs_name_only_flags_and_functions_that_exist():
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")]
+    text = "\n".join(
+        page.read_text() for page in pages if page.name not in ("development.md", "benchmarks.md")
+    )
+    flags = {flag for command in RELEASED["commands"] for flag in help_of(command)} | {"--help"}
+    assert set(re.findall(r"`(--[a-z][a-z-]*)", text)) - flags == set()
+    assert (
+        set(re.findall(r"(?<![\w.])unhorse\.(\w+)[(`](?<!task`)", text)) - {*unhorse.__all__, *TRAINERS}
+        == set()
+    )
 
 
 @pytest.mark.parametrize("command", RELEASED["commands"])
@@ -107,4 +96,4 @@ def test_a_command_keeps_its_arguments_flags_and_choices(command):
 def offered(row):
     """Return a flag's choices or, where the parser leaves those to the command, the words of its help."""
     choices = re.search(r"\[choices: (.*?)\]", row)
-    return re.findall(r"[\w-]+", choices[1] if choices else row)
+    return re.findall(r"[\w+-]+", choices[1] if choices else row)

@@ -1,8 +1,9 @@
 import pytest
 
+from unhorse.experiments.reports.summary import summarise, summarise_baseline
+from unhorse.experiments.results.classifiers import Arm
 from unhorse.report.progress import Progress
-from unhorse.report.summary import summarise, summarise_baseline
-from unhorse.results import Arm, Conclusion, Interval
+from unhorse.results import Conclusion, Interval
 from unhorse.stats.metrics import ACCURACY, points
 from unhorse.stats.verdict import verdict_of
 

@@ -12,7 +12,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.pools import Pool
@@ -122,7 +122,7 @@ def test_a_full_gpu_is_no_damaged_model(error, compared, trained_lm, corpus, mon
 @pytest.mark.parametrize("error", FAILURES[:2])
 def test_a_full_gpu_does_not_count_against_an_arm(error, reviews, quick, monkeypatch, tmp_path):
     monkeypatch.setattr("unhorse.experiments.experiment.Processes", lambda count, *given: Pool(*given))
-    monkeypatch.setattr("unhorse.report.study_charts.as_svg", lambda *given: "")
+    monkeypatch.setattr("unhorse.experiments.reports.study_charts.as_svg", lambda *given: "")
     monkeypatch.setattr(unhorse.Adversary, "backward", raising(error))
     with pytest.raises(UnhorseError, match="GPU failed"):
         unhorse.study(reviews, tmp_path, trials=2, audit_rows=0, **quick | {"epochs": 1})

@@ -4,12 +4,12 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models import hub
+from unhorse.experiments.classifiers.classification import Classification
+from unhorse.models.hugging_face import hub
 from unhorse.models.kinds import kind_of
-from unhorse.settings import Settings
 from unhorse.settings.commands import CompareOptions, TrainOptions
 from unhorse.settings.resolving import resolve
-from unhorse.tasks.classification import Classification
+from unhorse.settings.training import Settings
 
 
 def recipe(texts, **given):

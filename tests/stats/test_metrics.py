@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import unhorse
-from unhorse.cli.app import run
+from unhorse.commands.cli.app import run
 from unhorse.stats.intervals import influence_interval
 from unhorse.stats.metrics import MACRO_F1, macro_f1_on
 from unhorse.stats.verdict import Gap

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from unhorse.report.summary import summarise
+from unhorse.experiments.reports.summary import summarise
 from unhorse.results import Conclusion, Interval
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import in_blocks

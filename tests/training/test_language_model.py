@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from unhorse import FGM, VAT, Adversary, Noise
+from unhorse.experiments.language.task import LanguageModelling
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft
 from unhorse.settings.commands import LMOptions
-from unhorse.tasks.language_modelling import LanguageModelling
 from unhorse.training import language_model, loop
 from unhorse.training.language_model import LanguageModelTraining
 from unhorse.training.loop import train

@@ -12,8 +12,8 @@ from torch import Tensor
 from unhorse.adversary import norms
 from unhorse.adversary.batch import Batch
 from unhorse.adversary.objectives import Objective
-from unhorse.adversary.outputs import Output
-from unhorse.adversary.passes import Pass, Passes, Perturb
+from unhorse.adversary.passes.outputs import Output
+from unhorse.adversary.passes.passes import Pass, Passes, Perturb
 from unhorse.adversary.weights import embedding_part
 from unhorse.errors import UnhorseError
 

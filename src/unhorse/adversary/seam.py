@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, distributed, nn
 
 from unhorse.adversary.ascent import Losses, ascend
-from unhorse.adversary.discovery import config_of, find_embedding
-from unhorse.adversary.hook import Hook
-from unhorse.adversary.masks import Mask, Masks
 from unhorse.adversary.objectives import FGM, Objective
-from unhorse.adversary.outputs import Output, divergence
-from unhorse.adversary.passes import Driver, Passes
-from unhorse.adversary.replay import Replay
+from unhorse.adversary.passes.discovery import config_of, find_embedding
+from unhorse.adversary.passes.hook import Hook
+from unhorse.adversary.passes.masks import Mask, Masks
+from unhorse.adversary.passes.outputs import Output, divergence
+from unhorse.adversary.passes.passes import Driver, Passes
+from unhorse.adversary.passes.replay import Replay
 from unhorse.adversary.schedule import Schedule
 from unhorse.adversary.weights import WeightStep, embedding_part
 from unhorse.errors import UnhorseError
@@ -72,12 +72,6 @@ class Adversary:
     random start.
     """
 
-    # These stand in an adversary that an earlier release pickled, too.
-    step = 0
-    _schedule = Schedule()
-    _batches, _warns = 0, True
-    _losses: Losses | None = None
-
     def __init__(
         self,
         model: nn.Module,
@@ -95,6 +89,9 @@ class Adversary:
                 "start and warmup count steps. Multiply a share by the length of your training."
             )
         self._schedule = Schedule(start, every, warmup)
+        self.step = self._batches = 0
+        self._warns = True
+        self._losses: Losses | None = None
         self.objective = FGM() if objective is None else objective
         self.clean_loss: Tensor | None = None
         self.adversarial_loss: Tensor | None = None

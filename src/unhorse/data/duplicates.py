@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
-from unhorse.data.examples import MARKUP, key_of
+from unhorse.text.texts import MARKUP, key_of
 
 Numbers = NDArray[np.int64]
 

@@ -8,10 +8,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unhorse.data.examples import LabelSet, Quantity, names_in, well_formed
+from unhorse.data.examples import LabelSet, Quantity, names_in
 from unhorse.data.readers import columns
 from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
+from unhorse.text.texts import well_formed
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _RARE = 0.02

@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
-from unhorse.data.examples import folded
 from unhorse.data.readers.limits import CLASSES
 from unhorse.errors import UnhorseError
+from unhorse.text.texts import folded
 
 ONE_LABEL = "For several labels a text, give `--task multi-label`."
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)? ?%?")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from unhorse.data.examples import Columns, Examples, Pair, Text, is_empty, well_formed
+from unhorse.data.examples import Examples
 from unhorse.data.label_forms import holds_several, label_sets, quantities, rarely_several
 from unhorse.data.labels import ONE_LABEL, check_labels, check_names
 from unhorse.data.readers import columns, limits, tables
@@ -23,6 +23,7 @@ from unhorse.data.readers.sources import is_plain_text, open_table
 from unhorse.data.readers.tables import OpenTable, Source, Table, located
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
+from unhorse.text.texts import Columns, Pair, Text, is_empty, well_formed
 
 _ROWS_AT_ONCE = 5000
 _BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'

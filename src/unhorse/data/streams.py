@@ -10,8 +10,8 @@ from itertools import chain, islice, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.data.tokenizer import MARKS, UNKNOWN, UNSPACED_RUN, Tokenizer
 from unhorse.errors import UnhorseError
+from unhorse.text.tokenizer import MARKS, UNKNOWN, UNSPACED_RUN, Tokenizer
 
 Ids = NDArray[np.int32]
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError
-from unhorse.experiments.folder import RunFolder
+from unhorse.experiments.reports.summary import summarise
+from unhorse.experiments.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
 from unhorse.models.neural import describe, objective_of
 from unhorse.report.progress import Progress
-from unhorse.report.summary import summarise
 from unhorse.results import Interval, PairedConclusion, Provenance, Record
+from unhorse.runtime.folder import RunFolder
 from unhorse.runtime.pools import Pool
+from unhorse.stats.predictions.results import SearchLuck
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
-from unhorse.tasks.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
-from unhorse.verdict_results import SearchLuck
 
 
 class Design:

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from unhorse.errors import UnhorseError
+from unhorse.experiments.classifiers.preparation import PRETRAINING
 from unhorse.experiments.designs import Design
 from unhorse.experiments.fits import fit_arms
-from unhorse.experiments.folder import Result, RunFolder, run_folder
-from unhorse.experiments.identity import Identity
-from unhorse.experiments.provenance import command_for, versions
+from unhorse.experiments.task import AnyTask, Workplace
 from unhorse.migrations import has_stale_fits
 from unhorse.models.storage import fault_in
 from unhorse.report.page import write_report
@@ -21,14 +20,15 @@ from unhorse.report.progress import Progress
 from unhorse.results import Provenance
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
+from unhorse.runtime.folder import Result, RunFolder, run_folder
+from unhorse.runtime.identity import Identity
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Pool
 from unhorse.runtime.processes import Processes, cores
+from unhorse.runtime.provenance import command_for, versions
 from unhorse.settings.experiment import FoldSettings, PoolOptions, RunOptions, SelectionSettings
 from unhorse.settings.types import PathName
-from unhorse.tasks.preparation import PRETRAINING
-from unhorse.tasks.task import AnyTask, Workplace
-from unhorse.verdicts.stored import save_predictions
+from unhorse.stats.predictions.stored import save_predictions
 
 
 def run_experiment(

@@ -11,11 +11,11 @@ import torch
 
 from unhorse.adversary.objectives import Vanilla
 from unhorse.errors import DivergedError, UnhorseError
+from unhorse.experiments.task import AnyTask, Fit, FitFolder, FittedArm, FittedArms
 from unhorse.files import write_atomically
 from unhorse.report.progress import Progress
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.stats.catalogue import metric_in
-from unhorse.tasks.task import AnyTask, Fit, FitFolder, FittedArm, FittedArms
 
 DIVERGED = "diverged"
 _UNTRAINED = {"objective": "none", "epochs": 1, "learning_rate": 0.0, "embedding_learning_rate": 0.0}

@@ -20,23 +20,23 @@ import torch
 from unhorse.adversary.named import NAMED_OBJECTIVES
 from unhorse.adversary.objectives import OBJECTIVES, Noise, Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError, unreadable
-from unhorse.experiments.folder import RunFolder, run_folder
-from unhorse.experiments.identity import Identity
-from unhorse.experiments.provenance import versions
+from unhorse.experiments.objectives import Objectives
 from unhorse.files import read_versioned, write_atomically
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
+from unhorse.runtime.folder import RunFolder, run_folder
 from unhorse.runtime.host import keeping_python_random_state
+from unhorse.runtime.identity import Identity
+from unhorse.runtime.provenance import versions
 from unhorse.settings.types import listed
 from unhorse.settings.verdict import FunctionOptions
-from unhorse.tasks.objectives import Objectives
-from unhorse.verdict_results import Judgement, SavedPredictions, SavedRun, StrengthTrial
-from unhorse.verdicts.arrays import Column, column_of
-from unhorse.verdicts.evidence import Evidence, Truth
-from unhorse.verdicts.judging import judge
-from unhorse.verdicts.request import python_call
-from unhorse.verdicts.scoring import Scoring
-from unhorse.verdicts.stored import save_predictions
+from unhorse.stats.predictions.arrays import Column, column_of
+from unhorse.stats.predictions.evidence import Evidence, Truth
+from unhorse.stats.predictions.judging import judge
+from unhorse.stats.predictions.request import python_call
+from unhorse.stats.predictions.results import Judgement, SavedPredictions, SavedRun, StrengthTrial
+from unhorse.stats.predictions.scoring import Scoring
+from unhorse.stats.predictions.stored import save_predictions
 
 _FACTORS = (0.5, 1, 2, 4)
 _FIT_FORMAT = 1

@@ -6,21 +6,22 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from unhorse import results
 from unhorse.adversary.objectives import LARGEST_RADIUS
-from unhorse.attacks.queries import decisions_of
-from unhorse.data.examples import apply_edits
+from unhorse.audit.searches.queries import decisions_of
 from unhorse.explanations import neighbours
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb
 from unhorse.explanations.minimal.editor import Editor
 from unhorse.explanations.minimal.judges import judge_for
 from unhorse.explanations.predictors import predictor_for
+from unhorse.explanations.results import Explanation, FluentWords, NearestWords, Push, Views, WordDifference
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
-from unhorse.models.ngrams import NGrams
+from unhorse.results import Edit, Perturbation, Prediction
+from unhorse.text.texts import apply_edits
 
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
@@ -38,7 +39,7 @@ class _Perturbed:
     vectors: Tensor  # These and the deltas are (words, width), on the CPU.
     deltas: Tensor
     pushes: Tensor
-    prediction: results.Prediction
+    prediction: Prediction
 
 
 class Explainer:
@@ -61,8 +62,8 @@ class Explainer:
         self._edits_blindly = not (masked or model.ngrams)
 
     def explain(
-        self, text: str, label: str, perturbation: results.Perturbation, fluency: float = DEFAULT_FLUENCY
-    ) -> results.Explanation:
+        self, text: str, label: str, perturbation: Perturbation, fluency: float = DEFAULT_FLUENCY
+    ) -> Explanation:
         perturbed = self._perturb(text, label, perturbation)
         nearest = self._nearest(perturbed)
         decoded, edits = _decode(perturbed, nearest)
@@ -74,7 +75,7 @@ class Explainer:
         def perplexity(changed: list[str | None]) -> float | None:
             return self._decoder.perplexity(words, changed) if self._has_language_model else None
 
-        return results.Explanation(
+        return Explanation(
             text=text,
             label=label,
             perturbation=perturbation,
@@ -82,11 +83,11 @@ class Explainer:
             original=self._prediction_for(text),
             perturbed=perturbed.prediction,
             decoded=self._prediction_for(decoded),
-            views=results.Views(
-                nearest_words=results.NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
+            views=Views(
+                nearest_words=NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
-                fluent=results.FluentWords(
+                fluent=FluentWords(
                     text=sentence,
                     edits=swaps,
                     perplexity=perplexity(fluent),
@@ -120,7 +121,7 @@ class Explainer:
             )
         return notes
 
-    def grow(self, text: str, label: str, perturbation: results.Perturbation) -> results.Perturbation:
+    def grow(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
         """Grow the perturbation until its decoded text changes the prediction, or else as far as it goes."""
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
@@ -129,7 +130,7 @@ class Explainer:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
-    def _perturb(self, text: str, label: str, perturbation: results.Perturbation) -> _Perturbed:
+    def _perturb(self, text: str, label: str, perturbation: Perturbation) -> _Perturbed:
         model, device = self._model, self._model.network.device
         ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
         labels = torch.tensor([model.classes.index(label)], device=device)
@@ -152,10 +153,10 @@ class Explainer:
         rows = neighbours.nearest(self._matrix, perturbed.vectors, perturbed.deltas)
         return [self._word(row) for row in rows.tolist()]
 
-    def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[results.Push]:
+    def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
         rows, cosines = neighbours.towards(self._matrix[:COMMON_WORDS], perturbed.vectors, perturbed.deltas)
         return [
-            results.Push(
+            Push(
                 word=perturbed.text[start:end],
                 start=start,
                 end=end,
@@ -167,10 +168,10 @@ class Explainer:
             for token, (start, end) in enumerate(perturbed.spans)
         ]
 
-    def _differences(self, perturbed: _Perturbed) -> list[results.WordDifference]:
+    def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
         pairs, cosines = neighbours.nearest_difference(self._matrix[:COMMON_WORDS], perturbed.deltas)
         return [
-            results.WordDifference(
+            WordDifference(
                 word=perturbed.text[start:end],
                 source=self._word(source),
                 target=self._word(target),
@@ -181,12 +182,12 @@ class Explainer:
             )
         ]
 
-    def _prediction(self, logits: Tensor) -> results.Prediction:
+    def _prediction(self, logits: Tensor) -> Prediction:
         probabilities = logits.double().softmax(0).numpy()
         decision = decisions_of(self._model, probabilities[None]).item()
-        return results.Prediction(label=self._model.classes[decision], probability=probabilities[decision])
+        return Prediction(label=self._model.classes[decision], probability=probabilities[decision])
 
-    def _prediction_for(self, text: str) -> results.Prediction:
+    def _prediction_for(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
 
 
@@ -204,7 +205,7 @@ def _spaced(perturbed: _Perturbed) -> list[str]:
     ]
 
 
-def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[results.Edit]]:
+def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:
     """Swap the words that changed, and keep every other character of the user's text."""
     text, decoded, edits, done = perturbed.text, "", [], 0
     for (start, end), word in zip(perturbed.spans, nearest, strict=True):
@@ -213,7 +214,7 @@ def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list
         decoded += text[done:start]
         # A word that takes a punctuation mark's place must not run into its neighbours.
         word = _gap(decoded[-1:]) + word + _gap(text[end : end + 1])
-        edits.append(results.Edit(start=start, end=end, word=word))
+        edits.append(Edit(start=start, end=end, word=word))
         decoded, done = decoded + word, end
     return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from unhorse.data.examples import cased_like
 from unhorse.errors import UnhorseError
 from unhorse.explanations import neighbours
 from unhorse.explanations.beam import KEEP, Position, search
 from unhorse.explanations.predictors import Predictor
+from unhorse.text.texts import cased_like
 
 DEFAULT_FLUENCY = 0.5
 _FEWEST_CHANGED = 0.1

@@ -8,8 +8,8 @@ from torch.nn.functional import one_hot
 
 from unhorse.adversary import norms
 from unhorse.adversary.objectives import Objective
-from unhorse.data.batches import PAD, Encoded
 from unhorse.models.neural import AnyNetwork, embedding_gradient, padded_batches
+from unhorse.text.batches import PAD, Encoded
 
 
 def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 from unhorse.data.streams import END
-from unhorse.data.tokenizer import UNKNOWN, Tokenizer
 from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel, LanguageNetwork, Memory, token_losses
-from unhorse.models.ngrams import NGrams
+from unhorse.text.tokenizer import UNKNOWN, Tokenizer
 
 NOTHING = -1
 _KEPT_CONTEXT = 64

@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from unhorse.data.examples import Examples, is_harmless
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
-from unhorse.problems.multi_label import MultiLabel
-from unhorse.problems.problem import Floats, Problem
-from unhorse.problems.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.multi_label import MultiLabel
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.task import Floats, Problem
 
 FLAGGED = "flagged"
 _SUREST = 1e-9

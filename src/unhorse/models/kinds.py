@@ -5,18 +5,18 @@ from typing import Protocol, Self, runtime_checkable
 
 import torch
 
-from unhorse.data.batches import Sequences
-from unhorse.data.subwords import Subwords
-from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
-from unhorse.models.built_in import BuiltIn
-from unhorse.models.fine_tuning import FineTuning
+from unhorse.models.encoders.kind import BuiltIn
+from unhorse.models.hugging_face.fine_tuning import FineTuning
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import AnyNetwork
 from unhorse.models.storage import Stored
 from unhorse.registry import KINDS, MODELS
+from unhorse.settings.space import Space
 from unhorse.settings.training import Recipe, Settings
-from unhorse.study_results import Space
+from unhorse.text.batches import Sequences
+from unhorse.text.subwords import Subwords
+from unhorse.text.tokenizer import Tokenizer
 
 
 class Start(Protocol):

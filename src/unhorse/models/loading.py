@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
-from unhorse.models.hub import is_hub_name, open_config
+from unhorse.models.hugging_face.hub import is_hub_name, open_config
+from unhorse.models.hugging_face.sigmoids import gives_sigmoids
 from unhorse.models.language.causal import CausalModel
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.nbsvm import NBSVM
+from unhorse.models.linear.nbsvm import NBSVM
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.ngrams import NGrams
-from unhorse.models.sigmoids import gives_sigmoids
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import KINDS, built_in_models
 from unhorse.runtime.devices import choose_device

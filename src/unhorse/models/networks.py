@@ -13,11 +13,11 @@ import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from unhorse.data.batches import PAD
 from unhorse.models.config import SIZES, Size
 from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
 from unhorse.settings.types import Share
+from unhorse.text.batches import PAD
 
 
 @dataclass(frozen=True, config=SIZES)
@@ -115,10 +115,3 @@ class Network(nn.Module):
             "architecture": asdict(self.architecture),
         }
         Stored.of(config | dict(ours), self, tokenizer).write(folder, replace=replace)
-
-
-def __getattr__(name: str) -> type[Encoder]:
-    """Find the encoders of networks that were pickled when these classes were defined here."""
-    if name not in (moved := {"MeanLSTM": "lstm", "MaxCNN": "cnn"}):
-        raise AttributeError(name)
-    return MODELS[moved[name]]

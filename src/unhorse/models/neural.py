@@ -15,25 +15,25 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
 from unhorse.adversary.weights import embedding_part
-from unhorse.data.batches import Rows, Sequences, pad, scoring_batches
-from unhorse.data.examples import Columns, Text, as_texts
-from unhorse.data.subwords import Subwords
-from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import too_new
 from unhorse.files import user_path
-from unhorse.models import hub
 from unhorse.models.export.parts import Parts, parts_from_ids
+from unhorse.models.hugging_face import hub
+from unhorse.models.hugging_face.network import FORMAT, PretrainedNetwork, open_classifier, task_of
 from unhorse.models.hybrid.network import HybridNetwork
+from unhorse.models.language.ngrams import NGrams
 from unhorse.models.networks import Architecture, Network
-from unhorse.models.ngrams import NGrams
-from unhorse.models.pretrained import FORMAT, PretrainedNetwork, open_classifier, task_of
 from unhorse.models.provable.exact import ExactNetwork
 from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.models.training_rows import copy_splits
-from unhorse.problems.problem import Problem, problem_in
-from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes, without_cudnn
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.task import Problem, problem_in
+from unhorse.text.batches import Rows, Sequences, pad, scoring_batches
+from unhorse.text.subwords import Subwords
+from unhorse.text.texts import Columns, Text, as_texts
+from unhorse.text.tokenizer import Tokenizer
 
 AnyNetwork = Network | HybridNetwork | ExactNetwork[Any] | PretrainedNetwork
 

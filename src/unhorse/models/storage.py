@@ -16,13 +16,13 @@ import torch
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from unhorse.data.examples import Columns, Text
-from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
 from unhorse.models.config import check_config
 from unhorse.runtime.failures import is_device_failure
 from unhorse.runtime.machine import keeping_random_state
+from unhorse.text.texts import Columns, Text
+from unhorse.text.tokenizer import Tokenizer
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"

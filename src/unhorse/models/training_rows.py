@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from unhorse.data.examples import Examples, key_of
+from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.files import read_versioned, user_path, write_atomically
 from unhorse.migrations import was_trained_on
+from unhorse.text.texts import key_of
 
 PARTS = ("train", "dev", "test")
 _FILE, _FORMAT = "splits.json", 1

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
+from unhorse.audit.results import Audit
 from unhorse.data.readers.records import as_json
 from unhorse.data.readers.tables import Table
-from unhorse.results import Audit, Prediction
+from unhorse.results import Prediction
 
 PREDICTION_SUFFIXES = (".csv", ".tsv", ".jsonl")
 _MARK = "\ufeff"  # Without it, Excel does not read UTF-8.

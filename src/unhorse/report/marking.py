@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from unhorse.results import Edit, Explanation, Prediction, Push, WordDifference
+from unhorse.explanations.results import Explanation, Push, WordDifference
+from unhorse.results import Edit, Prediction
 
 
 def edited_pieces(text: str, edits: Sequence[Edit]) -> Iterator[tuple[str, str | None]]:

@@ -7,12 +7,14 @@ from typing import Any
 
 from rich.console import Console
 
-from unhorse import results
+from unhorse.commands.results import Inspection, Predictions
 from unhorse.errors import UnhorseError
+from unhorse.experiments.results.study import Findings, Searched
+from unhorse.explanations.results import Explanation
 from unhorse.report.page import renderers_of
 from unhorse.report.terminal import lines_of
-from unhorse.study_results import Findings, Searched
-from unhorse.verdict_results import Judgement
+from unhorse.results import Record
+from unhorse.stats.predictions.results import Judgement
 
 _SCOPE = "unhorse-result"
 _LEFT_OUT = re.compile(r'<section id="(examples|repeat|classes|swaps|winners)">.*?</section>', re.DOTALL)
@@ -28,7 +30,7 @@ h1, h2, h3 { color: inherit; }
 _PREDICTIONS_SHOWN = 10
 
 
-def as_html(result: results.Record) -> str | None:
+def as_html(result: Record) -> str | None:
     """Return the result's report less its long parts, or else its terminal text. A part of one has none."""
     if (render := renderers_of(result).get("report.html")) is None:
         return _as_text(result)
@@ -54,13 +56,13 @@ def _scoped(style: str) -> str:
     return _SELECTORS.sub(confined, "}" + style)[1:]
 
 
-def _as_text(result: results.Record) -> str | None:
+def _as_text(result: Record) -> str | None:
     more = ""
-    if isinstance(result, results.Predictions):
+    if isinstance(result, Predictions):
         if (count := len(result.predictions)) > _PREDICTIONS_SHOWN:
             more = f"… {count:,} in all; to_frame() has them.\n"
         more += "".join(f"Note: {note}\n" for note in result.notes)
-        result = results.Predictions(predictions=result.predictions[:_PREDICTIONS_SHOWN], notes=[])
+        result = Predictions(predictions=result.predictions[:_PREDICTIONS_SHOWN], notes=[])
     if (lines := lines_of(result, None)) is None:
         return None
     console = Console(file=io.StringIO(), record=True, width=100, force_jupyter=False)
@@ -70,7 +72,7 @@ def _as_text(result: results.Record) -> str | None:
     return f'<pre class="{_SCOPE}" style="white-space: pre-wrap">{code}{escape(more)}</pre>'
 
 
-def as_frame(result: results.Record, field: str | None) -> Any:
+def as_frame(result: Record, field: str | None) -> Any:
     try:
         import pandas
     except ImportError:
@@ -94,14 +96,14 @@ def as_frame(result: results.Record, field: str | None) -> Any:
         "arms",
         "threats",
         "predictions",
-        *(["classes"] if isinstance(result, results.Inspection) else []),
+        *(["classes"] if isinstance(result, Inspection) else []),
     )
     field = field or next((name for name in main if getattr(result, name, None)), None)
-    if field is None and isinstance(result, results.Explanation):
+    if field is None and isinstance(result, Explanation):
         return pandas.DataFrame(map(_flat, result.views.word_table))
     if field is None:
         return pandas.DataFrame([_flat(result)])
-    if isinstance(result, results.Predictions) and field == "predictions":
+    if isinstance(result, Predictions) and field == "predictions":
         return pandas.DataFrame([one.cells() for one in result.predictions])
     if isinstance(table := getattr(result, field), list):
         return pandas.DataFrame([_flat(row, alone=field) for row in table])
@@ -113,13 +115,11 @@ def as_frame(result: results.Record, field: str | None) -> Any:
 
 def _flat(row: object, prefix: str = "", alone: str = "value") -> dict[str, object]:
     """Return a record's single values, with those of the records in it under names such as difference_low."""
-    if not isinstance(row, results.Record | dict):
+    if not isinstance(row, Record | dict):
         return {alone: row}
     cells: dict[str, object] = {}
     for name, value in dict(row).items():
-        if isinstance(value, results.Record) or (
-            name in ("settings", "test_scores") and isinstance(value, dict)
-        ):
+        if isinstance(value, Record) or (name in ("settings", "test_scores") and isinstance(value, dict)):
             cells |= _flat(value, f"{prefix}{name}_")
         elif isinstance(value, str | int | float):
             cells[prefix + name] = value

@@ -11,20 +11,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from unhorse.certificate_results import EditCertification, Guarantee, PaddingCertification
-from unhorse.files import write_atomically
-from unhorse.hardening_results import Hardening
-from unhorse.report import hardening_summary, study_summary
-from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
-from unhorse.report.charts import audit_charts, comparison_charts, defence_charts
-from unhorse.report.drawing import COLOURS
-from unhorse.report.exports import examples_csv, examples_json_lines
-from unhorse.report.guarantee_charts import guarantee_chart
-from unhorse.report.guarantees import table_of
-from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
-from unhorse.report.plain import visible
-from unhorse.report.study_charts import colours_of, study_charts
-from unhorse.report.summary import (
+from unhorse.audit.report.summary import measure_of, outcome_rows, scorecard_rows
+from unhorse.audit.results import AdversarialExample, Audit
+from unhorse.experiments.reports import hardening as hardening_summary
+from unhorse.experiments.reports import study as study_summary
+from unhorse.experiments.reports.charts import audit_charts, comparison_charts, defence_charts
+from unhorse.experiments.reports.study_charts import colours_of, study_charts
+from unhorse.experiments.reports.summary import (
     ARM_NAMES,
     UNSEEN_NAMES,
     Compared,
@@ -32,13 +25,22 @@ from unhorse.report.summary import (
     other_scores,
     towards_hardening,
 )
-from unhorse.report.verdict_charts import arm_colours, judgement_charts
-from unhorse.report.verdict_summary import arm_table, metric_of, scope_of
-from unhorse.results import AdversarialExample, Audit, PairedConclusion, Record
+from unhorse.experiments.results.hardening import Hardening
+from unhorse.experiments.results.study import Findings, Searched
+from unhorse.files import write_atomically
+from unhorse.models.certificates.charts import guarantee_chart
+from unhorse.models.certificates.report import table_of
+from unhorse.models.certificates.results import EditCertification, Guarantee, PaddingCertification
+from unhorse.report.drawing import COLOURS
+from unhorse.report.exports import examples_csv, examples_json_lines
+from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
+from unhorse.report.plain import visible
+from unhorse.results import PairedConclusion, Record
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import METRICS, Metric, percent, points
-from unhorse.study_results import Findings, Searched
-from unhorse.verdict_results import Judgement
+from unhorse.stats.predictions.charts import arm_colours, judgement_charts
+from unhorse.stats.predictions.report import arm_table, metric_of, scope_of
+from unhorse.stats.predictions.results import Judgement
 
 _LISTED = 1000  # More examples would make the page slow to open.
 

@@ -10,17 +10,12 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from unhorse import results
-from unhorse.certificate_results import EditCertification, Guarantee, PaddingCertification
-from unhorse.hardening_results import HARDENED, Hardening
-from unhorse.lm_results import LMScore, LMTraining
-from unhorse.report import hardening_summary
-from unhorse.report.audit_summary import measure_of, outcome_rows, scorecard_rows
-from unhorse.report.guarantees import table_of
-from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
-from unhorse.report.plain import plain, shell_line, visible
-from unhorse.report.study_summary import arm_names
-from unhorse.report.summary import (
+from unhorse.audit.report.summary import measure_of, outcome_rows, scorecard_rows
+from unhorse.audit.results import AdversarialExample, Audit
+from unhorse.commands.results import Inspection, Predictions
+from unhorse.experiments.reports import hardening as hardening_summary
+from unhorse.experiments.reports.study import arm_names
+from unhorse.experiments.reports.summary import (
     ARM_NAMES,
     Compared,
     arm_scores,
@@ -29,11 +24,35 @@ from unhorse.report.summary import (
     towards_hardening,
     triviality_notes,
 )
-from unhorse.report.verdict_summary import arm_table, scope_of
+from unhorse.experiments.results.classifiers import Comparison, Robustness, Training
+from unhorse.experiments.results.hardening import HARDENED, Hardening
+from unhorse.experiments.results.language import LMScore, LMTraining
+from unhorse.experiments.results.study import Findings, Searched
+from unhorse.explanations.results import Explanation, MinimalEdit
+from unhorse.models.certificates.report import table_of
+from unhorse.models.certificates.results import (
+    Certification,
+    EditCertification,
+    Guarantee,
+    PaddingCertification,
+)
+from unhorse.models.export.results import Export
+from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
+from unhorse.report.plain import plain, shell_line, visible
+from unhorse.results import (
+    CertifiedPrediction,
+    Conclusion,
+    Edit,
+    Interval,
+    MultiLabelPrediction,
+    PairedConclusion,
+    Prediction,
+    Record,
+)
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, percent
-from unhorse.study_results import Findings, Searched
-from unhorse.verdict_results import Judgement
+from unhorse.stats.predictions.report import arm_table, scope_of
+from unhorse.stats.predictions.results import Judgement
 
 Lines = Iterator[RenderableType]
 
@@ -43,7 +62,7 @@ _CLASSES_SHOWN = 30
 _VERDICT_STYLES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
 
 
-def print_result(result: results.Record, out: Path | None, *, json: bool) -> None:
+def print_result(result: Record, out: Path | None, *, json: bool) -> None:
     if json:
         print(dumps(loads(result.model_dump_json()), indent=2), flush=True)  # This escapes all but ASCII.
         return
@@ -52,11 +71,11 @@ def print_result(result: results.Record, out: Path | None, *, json: bool) -> Non
         console.print(line, soft_wrap=True)
 
 
-def lines_of(result: results.Record, out: Path | None) -> Lines | None:
+def lines_of(result: Record, out: Path | None) -> Lines | None:
     return next((show(result, out) for kind, show in _SHOW.items() if isinstance(result, kind)), None)
 
 
-def show_inspection(result: results.Inspection, out: None) -> Lines:
+def show_inspection(result: Inspection, out: None) -> Lines:
     repeats = f"{result.duplicates:,} duplicates, {result.near_duplicates:,} near-duplicates"
     yield plain(f"{result.rows:,} rows read, {result.skipped:,} skipped, {repeats}.", "bold")
     if result.groups is not None:
@@ -86,7 +105,7 @@ def show_inspection(result: results.Inspection, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
-def show_training(result: results.Training, out: Path) -> Lines:
+def show_training(result: Training, out: Path) -> Lines:
     metric, test, dev, scores = (
         metric_in(result.settings),
         result.test_score,
@@ -109,7 +128,7 @@ def show_training(result: results.Training, out: Path) -> Lines:
     yield from _trained(result, f"{metric.label} {metric.show(dev)}", out)
 
 
-def _trained(result: results.Training | LMTraining, on_dev: str, out: Path | None) -> Lines:
+def _trained(result: Training | LMTraining, on_dev: str, out: Path | None) -> Lines:
     epoch = f", at epoch {result.best_epoch} of {len(result.epochs)}" if result.epochs else ""
     yield plain(f"Dev {on_dev}{epoch}.")
     yield from _notes(result.notes)
@@ -117,7 +136,7 @@ def _trained(result: results.Training | LMTraining, on_dev: str, out: Path | Non
         yield plain(f"Model: {out}")
 
 
-def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
+def show_predictions(result: Predictions, out: Path | None) -> Lines:
     if out is None:
         yield Text("\n").join(map(_labelled, result.predictions))
     else:
@@ -126,9 +145,9 @@ def show_predictions(result: results.Predictions, out: Path | None) -> Lines:
         Console(stderr=True).print(note, soft_wrap=True)
 
 
-def _labelled(one: results.Prediction) -> Text:
-    radius = f"  radius {one.radius}" if isinstance(one, results.CertifiedPrediction) else ""
-    if isinstance(one, results.MultiLabelPrediction) and one.labels:
+def _labelled(one: Prediction) -> Text:
+    radius = f"  radius {one.radius}" if isinstance(one, CertifiedPrediction) else ""
+    if isinstance(one, MultiLabelPrediction) and one.labels:
         return plain(", ".join(f"{name} {one.probabilities[name]:.3f}" for name in one.labels))
     return plain(one.label if one.probability is None else f"{one.label}  {one.probability:.3f}{radius}")
 
@@ -141,7 +160,7 @@ def show_comparison(result: Compared, out: Path) -> Lines:
         yield plain(robustness.summary)
         yield _attacked(robustness, ARM_NAMES)
     yield from _ending(result, out)
-    if isinstance(result, results.Comparison):
+    if isinstance(result, Comparison):
         yield from map(plain, towards_hardening(result))
 
 
@@ -154,7 +173,7 @@ def show_judgement(result: Judgement, out: Path | None) -> Lines:
         yield plain(f"Report: {out / 'report.html'}")
 
 
-def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table:
+def _attacked(robustness: Robustness, names: Mapping[str, str]) -> Table:
     intervals = {"under attack": robustness.arms, "certified": robustness.certified}
     intervals |= {f"unseen: {name}": arms for name, arms in robustness.unseen.items()}
     columns = {
@@ -173,7 +192,7 @@ def _attacked(robustness: results.Robustness, names: Mapping[str, str]) -> Table
     return _by_arm(names, columns, absent="–")
 
 
-def show_audit(result: results.Audit, out: Path) -> Lines:
+def show_audit(result: Audit, out: Path) -> Lines:
     yield from (plain(f"Failed: {failure}", "bold red") for failure in result.failures)
     yield plain(result.summary[0], "bold")
     yield from (plain(line) for line in result.summary[1:] if line not in result.failures)
@@ -205,8 +224,8 @@ def show_audit(result: results.Audit, out: Path) -> Lines:
     yield plain(f"Report: {out / 'report.html'}")
 
 
-def _scorecard(result: results.Audit) -> Lines:
-    def cells(name: str, interval: results.Interval, edits: str = "") -> tuple[str, ...]:
+def _scorecard(result: Audit) -> Lines:
+    def cells(name: str, interval: Interval, edits: str = "") -> tuple[str, ...]:
         return name, percent(interval.mean), f"{percent(interval.low)} to {percent(interval.high)}", edits
 
     threats = scorecard_rows(result)
@@ -228,7 +247,7 @@ def _scorecard(result: results.Audit) -> Lines:
 def show_hardening(result: Hardening, out: Path) -> Lines:
     card, before, names = result.robustness, result.before, hardening_summary.MODEL_NAMES
 
-    def cells(arms: Mapping[str, results.Interval], held_out: results.Interval | None = None) -> list[str]:
+    def cells(arms: Mapping[str, Interval], held_out: Interval | None = None) -> list[str]:
         shown = [
             percent(arms[before].mean),
             percent(arms[HARDENED].mean),
@@ -267,13 +286,13 @@ def show_hardening(result: Hardening, out: Path) -> Lines:
         yield plain(f"To serve it: {export}")
 
 
-def _example(title: str, example: results.AdversarialExample) -> Text:
+def _example(title: str, example: AdversarialExample) -> Text:
     pieces = excerpt(example.original, example.edits)
     shown = (plain(old) if new is None else plain(visible(new), "bold yellow") for old, new in pieces)
     return plain(f"{title}: ", "bold").append(Text.assemble(*shown, style="not bold"))
 
 
-def show_certification(result: results.Certification, out: None) -> Lines:
+def show_certification(result: Certification, out: None) -> Lines:
     trivial, certified = triviality_notes(result.trivial), len(result.certified_rows)
     yield from (plain(note, "bold red") for note in trivial)
     untested = (
@@ -306,7 +325,7 @@ def show_guarantee(result: EditCertification | PaddingCertification, out: Path |
         yield plain(f"Report: {out / 'report.html'}")
 
 
-def _accuracies(intervals: Mapping[str, results.Interval], majority: float | None) -> Table:
+def _accuracies(intervals: Mapping[str, Interval], majority: float | None) -> Table:
     rows = [
         (name, percent(i.mean), f"{percent(i.low)} to {percent(i.high)}") for name, i in intervals.items()
     ]
@@ -315,7 +334,7 @@ def _accuracies(intervals: Mapping[str, results.Interval], majority: float | Non
     return _table(("", "accuracy", "95% interval"), rows)
 
 
-def _minimal_edit(result: results.Explanation, minimal: results.MinimalEdit) -> Lines:
+def _minimal_edit(result: Explanation, minimal: MinimalEdit) -> Lines:
     before, count = _predicted(result.original), len(minimal.edits)
     if count:
         words = "1 word turns" if count == 1 else f"{count} words turn"
@@ -329,7 +348,7 @@ def _minimal_edit(result: results.Explanation, minimal: results.MinimalEdit) -> 
     )
 
 
-def show_explanation(result: results.Explanation, out: None) -> Lines:
+def show_explanation(result: Explanation, out: None) -> Lines:
     if minimal := result.views.minimal:
         yield from _minimal_edit(result, minimal)
     size = result.perturbation
@@ -369,7 +388,7 @@ def show_explanation(result: results.Explanation, out: None) -> Lines:
     yield from _notes(result.notes)
 
 
-def show_export(result: results.Export, out: Path | None) -> Lines:
+def show_export(result: Export, out: Path | None) -> Lines:
     yield plain(f"Exported{f' to {out}' if out else ''} ({result.size / 1e6:,.1f} MB).", "bold")
     yield plain(
         f"On {result.checked_texts} texts, among them empty, long and odd ones, its {result.output} differ "
@@ -428,7 +447,7 @@ def show_study(result: Searched, out: Path) -> Lines:
     yield from _ending(result, out)
 
 
-def _verdict(result: results.Conclusion | Hardening | Judgement) -> Lines:
+def _verdict(result: Conclusion | Hardening | Judgement) -> Lines:
     yield plain(f"Verdict: {result.verdict}", _VERDICT_STYLES[result.verdict])
     yield from map(plain, result.summary)
 
@@ -468,14 +487,14 @@ def _ending(result: Any, out: Path) -> Lines:
     yield plain(f"Report: {out / 'report.html'}")
 
 
-def _marked(text: str, edits: Sequence[results.Edit]) -> Text:
+def _marked(text: str, edits: Sequence[Edit]) -> Text:
     return Text().join(
         plain(old) if new is None else plain(f"[{old} ⇒ {new.strip()}]", "bold magenta")
         for old, new in edited_pieces(text, edits)
     )
 
 
-def _predicted(prediction: results.Prediction) -> str:
+def _predicted(prediction: Prediction) -> str:
     return f"{prediction.label} ({percent(prediction.probability or 0)})"
 
 
@@ -493,19 +512,19 @@ def _notes(notes: list[str]) -> Lines:
     return (plain(f"Note: {note}", "yellow") for note in notes)
 
 
-_SHOW: dict[type[results.Record], Callable[[Any, Any], Lines]] = {
-    results.Inspection: show_inspection,
-    results.Training: show_training,
-    results.Predictions: show_predictions,
-    results.PairedConclusion: show_comparison,
+_SHOW: dict[type[Record], Callable[[Any, Any], Lines]] = {
+    Inspection: show_inspection,
+    Training: show_training,
+    Predictions: show_predictions,
+    PairedConclusion: show_comparison,
     Hardening: show_hardening,
     Searched: show_study,
     Judgement: show_judgement,
-    results.Audit: show_audit,
+    Audit: show_audit,
     Guarantee: show_guarantee,
-    results.Certification: show_certification,
-    results.Explanation: show_explanation,
-    results.Export: show_export,
+    Certification: show_certification,
+    Explanation: show_explanation,
+    Export: show_export,
     LMTraining: show_lm_training,
     LMScore: show_lm_score,
 }

@@ -1,4 +1,1 @@
 """Every option, declared once. A field is a keyword, a flag, its help, and often a key of a config file."""
-
-from unhorse.settings.training import Recipe as Recipe
-from unhorse.settings.training import Settings as Settings

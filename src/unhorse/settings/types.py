@@ -35,20 +35,7 @@ class Mark(Enum):
     """The setting needs a defence, and the arms without one go without it."""
 
 
-class Growing(BaseModel):
-    """A value that may gain fields. One that an earlier release pickled gets their defaults."""
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        stored = state["__dict__"]
-        added = {
-            name: field.get_default(call_default_factory=True)
-            for name, field in type(self).model_fields.items()
-            if name not in stored
-        }
-        super().__setstate__(state | {"__dict__": stored | added})
-
-
-class Options(Growing):
+class Options(BaseModel):
     """Some options that belong together. A command's options inherit from several such parts."""
 
     model_config = ConfigDict(

@@ -6,12 +6,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from unhorse.results import Interval, Verdict
+from unhorse.results import Interval, Record, Verdict
 from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, margin, touching_zero
 from unhorse.stats.metrics import ACCURACY, Metric
-from unhorse.study_results import Contrast
 
 _LEVEL = 2 * (1 - UPPER)
+
+
+class Contrast(Record):
+    """An arm minus vanilla."""
+
+    verdict: Verdict
+    difference: Interval
+    """Its interval covers seeds, test data, the luck of the search and multiple comparisons."""
+    p_value: float
+    """The p-value after Holm's correction."""
+    winners_difference: Interval
+    """Its interval covers only seeds and test data, so it compares two settings and not two methods."""
+    withheld: str | None = None
+    """Why there is no verdict although one arm leads."""
 
 
 def verdict_of(difference: Interval, metric: Metric = ACCURACY) -> Verdict:

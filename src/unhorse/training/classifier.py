@@ -11,16 +11,16 @@ import torch
 from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
-from unhorse.data.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
-from unhorse.defences.defence import Defence, TrainingBatch
 from unhorse.models.kinds import Start, kind_of
 from unhorse.models.neural import AnyNetwork, head_of, logits_of
-from unhorse.problems.problem import Problem
-from unhorse.problems.single_label import SINGLE_LABEL
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.task import Problem
+from unhorse.text.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.training import stopping
+from unhorse.training.defences.defence import Defence, TrainingBatch
 from unhorse.training.trainable import (
     InParts,
     MicroBatch,

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unhorse.data.batches import PAD
+from unhorse.text.batches import PAD
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 # What a row is owed, with a column for each step at which it may last have been read. See `_catch_up`.

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.streams import END, Ids
-from unhorse.data.tokenizer import UNKNOWN
-from unhorse.lm_results import LMEpoch
+from unhorse.experiments.results.language import LMEpoch
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
 from unhorse.settings.language import LMRecipe
+from unhorse.text.tokenizer import UNKNOWN
 from unhorse.training.trainable import MicroBatch, Step, checked, epochs_before_start, rise_and_fall
 
 _MOST_LOGITS = 2**23  # The most at once, where the objective needs them whole.

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unhorse.data.batches import PAD
 from unhorse.models.networks import Network
+from unhorse.text.batches import PAD
 
 Rows = Callable[[Tensor], tuple[Tensor, Tensor, Callable[[], Tensor]]]
 """For some ids, gives a matrix to read, their places in it, and a way to get that matrix's gradient."""

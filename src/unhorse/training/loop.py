@@ -21,8 +21,8 @@ from unhorse.adversary.seam import Adversary
 from unhorse.adversary.weights import embedding_part, with_embedding_part
 from unhorse.models.networks import Network
 from unhorse.runtime.machine import keeping_random_state, seed_generators
-from unhorse.settings import Recipe
 from unhorse.settings.language import LMRecipe
+from unhorse.settings.training import Recipe
 from unhorse.training.checkpoints import TrainingState, Underway
 from unhorse.training.deferred import DeferredRows
 from unhorse.training.lookup import look_up_in

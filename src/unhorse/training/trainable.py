@@ -13,8 +13,8 @@ from unhorse.errors import DivergedError
 from unhorse.models.language.recurrent import LanguageNetwork
 from unhorse.models.neural import AnyNetwork
 from unhorse.results import Scored
-from unhorse.settings import Recipe
 from unhorse.settings.language import LMRecipe
+from unhorse.settings.training import Recipe
 
 Net = TypeVar("Net", bound=AnyNetwork | LanguageNetwork)
 EpochMetrics = TypeVar("EpochMetrics", bound=Scored)

@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from serving import PAIRS, TEXTS, assert_serves, serve
 
 import unhorse
-from unhorse.data.tokenizer import Tokenizer
 from unhorse.models.export.parts import parts_from_ids
 from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.text.tokenizer import Tokenizer
 
 STORED = Path(__file__).parents[2] / "stored/v1"
 WORDS = "superb witty dull lazy fine poor awful the story of a plot film , . ‖ x and".split()  # noqa: SIM905

@@ -6,9 +6,9 @@ import pytest
 import torch
 from rapidfuzz.distance import OSA
 
-from unhorse.data.batches import pad
-from unhorse.data.characters import RESERVED, Characters
 from unhorse.models.hybrid.spelling import Speller
+from unhorse.text.batches import pad
+from unhorse.text.characters import RESERVED, Characters
 
 WORDS = "prize claim winner free call your money photo kill good god a is , . ! the".split()  # noqa: SIM905
 

@@ -4,17 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unhorse import results
-from unhorse.attacks.built_in import victim_for
-from unhorse.attacks.queries import Floats, Goal, Oracle, decisions_of
-from unhorse.attacks.runner import located_by
-from unhorse.data.examples import apply_edits
-from unhorse.data.tokenizer import Word
+from unhorse.audit.searches.queries import Floats, Goal, Oracle, decisions_of
+from unhorse.audit.searches.runner import located_by
 from unhorse.explanations.minimal.judges import Judge
 from unhorse.explanations.minimal.search import cheapest_flip
 from unhorse.explanations.minimal.swaps import Pricer, changeable_places
+from unhorse.explanations.results import MinimalEdit
 from unhorse.models.neural import NeuralClassifier
-from unhorse.threats.space import EditSpace
+from unhorse.models.victims.built_in import victim_for
+from unhorse.results import Edit
+from unhorse.text.texts import apply_edits
+from unhorse.text.threats.space import EditSpace
+from unhorse.text.tokenizer import Word
 
 _MOST_PLACES = 60
 _QUICK_WIDTH, _SLOW_WIDTH = 200, 12
@@ -37,7 +38,7 @@ class Editor:
     def __init__(self, model: NeuralClassifier, judge: Judge) -> None:
         self._model, self._victim, self._pricer = model, victim_for(model), Pricer(judge)
 
-    def edit(self, text: str) -> results.MinimalEdit:
+    def edit(self, text: str) -> MinimalEdit:
         """Return the edit, or the text as it is if none was found."""
         probabilities = self._model.probabilities([text])
         goal = self._goal(probabilities)
@@ -57,15 +58,15 @@ class Editor:
 
     def _checked(
         self, text: str, edits: list[tuple[int, int, str]], goal: Goal, before: Floats
-    ) -> results.MinimalEdit:
+    ) -> MinimalEdit:
         """Ask the model about the whole edited text, and keep the edits only if its answer changes."""
         edited = apply_edits(text, edits)
         after = self._model.probabilities([edited])
         old, new = (goal.prediction(rows[0], self._model.classes) for rows in (before, after))
         if old.label == new.label:
-            return results.MinimalEdit(text=text, edits=[], prediction=old)
-        changes = [results.Edit(start=start, end=end, word=word) for start, end, word in edits]
-        return results.MinimalEdit(text=edited, edits=changes, prediction=new)
+            return MinimalEdit(text=text, edits=[], prediction=old)
+        changes = [Edit(start=start, end=end, word=word) for start, end, word in edits]
+        return MinimalEdit(text=edited, edits=changes, prediction=new)
 
     def _goal(self, probabilities: Floats) -> Goal:
         model, predicted = self._model, decisions_of(self._model, probabilities).item()

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from scipy.special import log_softmax
 
 from unhorse.data.streams import END
-from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.language.masked import MaskedLanguageModel
-from unhorse.models.ngrams import NGrams
-from unhorse.threats.transformations import Span
+from unhorse.models.language.ngrams import NGrams
+from unhorse.text.synonyms.transformations import Span
+from unhorse.text.tokenizer import UNKNOWN
 
 Costs = NDArray[np.float64]
 

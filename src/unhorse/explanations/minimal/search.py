@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from unhorse.attacks.queries import Floats, Oracle, Querying
-from unhorse.attacks.searches import shrink
+from unhorse.audit.searches.named import shrink
+from unhorse.audit.searches.queries import Floats, Oracle, Querying
 from unhorse.explanations.minimal.swaps import PricedSwaps
-from unhorse.threats.space import Candidate, Moves
+from unhorse.text.threats.space import Candidate, Moves
 
 _MISSES = 3
 _FLIP_BONUS = 1.2  # Of two swaps that nearly close the gap, the one that does saves another.

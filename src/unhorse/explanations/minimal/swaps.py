@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.data.examples import cased_like
-from unhorse.data.tokenizer import Word
 from unhorse.explanations.minimal.judges import Costs, Judge
-from unhorse.threats.constraints import is_kept_word, replaceable_places
-from unhorse.threats.english import FUNCTION_WORDS, english, takes_an
-from unhorse.threats.space import EditSpace
+from unhorse.text.synonyms.constraints import is_kept_word, replaceable_places
+from unhorse.text.synonyms.english import FUNCTION_WORDS, english, takes_an
+from unhorse.text.texts import cased_like
+from unhorse.text.threats.space import EditSpace
+from unhorse.text.tokenizer import Word
 
 _SWAPS_A_WORD = 150
 _NATS_A_STEP = 3.5  # A swap that costs this much more must move the model e times as far.

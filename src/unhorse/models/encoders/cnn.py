@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
-from unhorse.data.batches import PAD
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.networks import Encoder, Network
+from unhorse.text.batches import PAD
 
 _FILTER_WIDTHS = (3, 4, 5)
 _EDITS_AT_ONCE = 2048

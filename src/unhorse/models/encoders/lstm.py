@@ -5,8 +5,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from unhorse.data.batches import PAD
 from unhorse.models.networks import Encoder, Network
+from unhorse.text.batches import PAD
 
 _EDITS_AT_ONCE = 2048
 

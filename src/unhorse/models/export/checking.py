@@ -8,10 +8,10 @@ import onnxruntime
 import tokenizers
 from numpy.typing import NDArray
 
-from unhorse.data.examples import Text
 from unhorse.models.export.parts import ExportError
 from unhorse.models.storage import Classifier
-from unhorse.problems.problem import Problem, problem_of
+from unhorse.stats.tasks.task import Problem, problem_of
+from unhorse.text.texts import Text
 
 # The tolerance is relative, since a confident model's errors would otherwise hide near 0 and 1.
 _TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-12

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from unhorse.models.export.checking import feed
 from unhorse.models.export.parts import ExportError, Parts
-from unhorse.problems.problem import Problem
 from unhorse.runtime.machine import keeping_random_state
+from unhorse.stats.tasks.task import Problem
 
 _OPSET = 18
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}

@@ -10,11 +10,11 @@ from unhorse.files import contents_of, staging_in, write_atomically
 from unhorse.models.export.checking import Served, differences
 from unhorse.models.export.conversion import converted
 from unhorse.models.export.parts import Exportable, ExportError
+from unhorse.models.export.results import Export
 from unhorse.models.storage import Classifier
-from unhorse.problems.multi_label import MultiLabel
-from unhorse.problems.problem import problem_of
-from unhorse.results import Export
 from unhorse.runtime.failures import is_device_failure
+from unhorse.stats.tasks.multi_label import MultiLabel
+from unhorse.stats.tasks.task import problem_of
 
 FORMAT = 1
 # The config goes last, so that a folder with one is whole.

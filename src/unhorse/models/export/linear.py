@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from unhorse.data.batches import PAD
+from unhorse.text.batches import PAD
 
 
 class NGramScores(nn.Module):

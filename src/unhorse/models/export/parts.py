@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from unhorse.data.batches import PAD
-from unhorse.data.examples import SEPARATOR
-from unhorse.data.tokenizer import UNKNOWN
+from unhorse.text.batches import PAD
+from unhorse.text.texts import SEPARATOR
+from unhorse.text.tokenizer import UNKNOWN
 
 
 @dataclass(frozen=True)

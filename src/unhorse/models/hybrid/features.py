@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
-from unhorse.data.batches import PAD, Encoded, harmless_rows
-from unhorse.data.characters import RESERVED
-from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
 from unhorse.models.hybrid.spelling import prime_from
+from unhorse.text.batches import PAD, Encoded, harmless_rows
+from unhorse.text.characters import RESERVED
+from unhorse.text.tokenizer import UNKNOWN
 
 Counts = NDArray[np.floating]
 

@@ -4,17 +4,17 @@ from collections.abc import Collection, Sequence
 
 import torch
 
-from unhorse.data.characters import Characters
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hybrid.network import NAME, HybridNetwork
 from unhorse.models.hybrid.start import HybridStart, start_from
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.storage import Stored, reading_model
-from unhorse.problems.problem import problem_in
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
+from unhorse.settings.space import Range, Space, log_range
 from unhorse.settings.training import Recipe, Settings
-from unhorse.study_results import Range, Space, log_range
+from unhorse.stats.tasks.task import problem_in
+from unhorse.text.characters import Characters
 
 _INHERITED = ("embedding_size", "hidden_size")
 _FEWEST_STEPS, _FEWEST_EPOCHS = 150, 6

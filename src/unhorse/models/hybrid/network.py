@@ -12,17 +12,17 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
-from unhorse.data.batches import PAD
-from unhorse.data.characters import RESERVED, Characters
-from unhorse.data.tokenizer import UNKNOWN
 from unhorse.models.config import SIZES, Size
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import POWER, Stretches
 from unhorse.models.storage import Stored
-from unhorse.problems.problem import problem_in
 from unhorse.settings.types import Share
+from unhorse.stats.tasks.task import problem_in
+from unhorse.text.batches import PAD
+from unhorse.text.characters import RESERVED, Characters
+from unhorse.text.tokenizer import UNKNOWN
 
 NAME = "hybrid"
 FORMAT = 1

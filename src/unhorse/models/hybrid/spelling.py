@@ -21,11 +21,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
-from unhorse.data.batches import PAD
-from unhorse.data.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
-from unhorse.data.folding import LEET, lookalikes
-from unhorse.data.tokenizer import UNKNOWN
 from unhorse.runtime.devices import integer_device
+from unhorse.text.batches import PAD
+from unhorse.text.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
+from unhorse.text.folding import LEET, lookalikes
+from unhorse.text.tokenizer import UNKNOWN
 
 _WAYS = 4  # A slot of the index holds this many entries. Any further ones, the least useful, are dropped.
 _LOAD = 1.4  # At this many entries a slot, about 1% are dropped.

@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from unhorse.data.batches import PAD, Encoded, Sequences, pad, scoring_batches
-from unhorse.data.characters import RESERVED, Characters
 from unhorse.errors import UnhorseError
-from unhorse.models.built_in import check_coverage, read_embeddings
+from unhorse.models.encoders.kind import check_coverage, read_embeddings
+from unhorse.models.encoders.word_vectors import given_vectors, starting_vectors
 from unhorse.models.hybrid.features import linear_part, new_words
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, loose_spellings
 from unhorse.models.hybrid.stretches import Stretches
-from unhorse.models.word_vectors import given_vectors, starting_vectors
 from unhorse.registry import PADDING, TASKS
 from unhorse.settings.training import Recipe
+from unhorse.text.batches import PAD, Encoded, Sequences, pad, scoring_batches
+from unhorse.text.characters import RESERVED, Characters
 
 _CHARACTERS_AT_ONCE = 2**16
 _MOST_DIGITS_LEARNT = 2

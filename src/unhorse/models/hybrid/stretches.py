@@ -13,8 +13,8 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unhorse.data.batches import Encoded, harmless_rows
 from unhorse.models.config import SIZES, Size
+from unhorse.text.batches import Encoded, harmless_rows
 
 POWER = 1.15
 """This is the power within a text of usual length, and beyond it until dev rows say otherwise."""

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from unhorse.data.batches import pad, scoring_batches
 from unhorse.errors import UnhorseError
-from unhorse.models import hub
+from unhorse.models.hugging_face import hub
+from unhorse.text.batches import pad, scoring_batches
 
 _LONGEST_WINDOW = 1024
 _TOKENS_AT_ONCE = 512

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from unhorse.errors import UnhorseError
-from unhorse.models import hub
+from unhorse.models.hugging_face import hub
 
 DEFAULT_MASKED_MODEL = "distilbert/distilbert-base-uncased"
 _CONTEXT = 16  # The model sees this many tokens on each side. The whole text would cost its length squared.

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from unhorse.data.streams import END, Ids
-from unhorse.data.tokenizer import Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.models.config import SIZES, Size
 from unhorse.models.language import softmax
 from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
+from unhorse.text.tokenizer import Tokenizer
 
 Memory = tuple[Tensor, Tensor]
 """The LSTM's hidden and cell states, each (1, rows, hidden)."""

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unhorse.data.batches import PAD
-from unhorse.data.tokenizer import MARKS, UNKNOWN
 from unhorse.models.language.recurrent import LanguageModel
+from unhorse.text.batches import PAD
+from unhorse.text.tokenizer import MARKS, UNKNOWN
 
 
 def words_of(model: LanguageModel) -> dict[str, int]:

@@ -15,8 +15,8 @@ from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.starts import ExactStart, monotone_start, votes_start
 from unhorse.models.provable.tokenizers import UNLIMITED, SingleCharacters, SpacedWords
 from unhorse.models.storage import Stored
+from unhorse.settings.space import Space, log_range
 from unhorse.settings.training import Recipe, Settings
-from unhorse.study_results import Space, log_range
 
 _NOT_TAKEN = "embeddings init preset pretraining embedding_size hidden_size dropout embedding_dropout"
 _MOST_EDITS = 14

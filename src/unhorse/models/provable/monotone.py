@@ -17,8 +17,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, pad, softplus
 
-from unhorse.data.batches import PAD
 from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
+from unhorse.text.batches import PAD
 
 WIDTHS = ((3, 4, 5, 6), (1, 2, 3, 5, 7), (2, 3, 4, 5))
 """The widths of the windows in each view."""

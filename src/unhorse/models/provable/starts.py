@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 from torch import Tensor
 
-from unhorse.data.batches import Encoded, Sequences, pad, scoring_batches
-from unhorse.data.examples import SEPARATOR, Pair
-from unhorse.data.folding import LEET, lookalikes, native_characters
-from unhorse.data.tokenizer import SPECIAL, Tokenizer
 from unhorse.errors import UnhorseError
 from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.exact import ExactNetwork, Index
 from unhorse.models.provable.tokenizers import GAP, SingleCharacters, SpacedWords, is_segmented
 from unhorse.settings.training import Recipe
+from unhorse.text.batches import Encoded, Sequences, pad, scoring_batches
+from unhorse.text.folding import LEET, lookalikes, native_characters
+from unhorse.text.texts import SEPARATOR, Pair
+from unhorse.text.tokenizer import SPECIAL, Tokenizer
 
 Counts = NDArray[np.float32]
 

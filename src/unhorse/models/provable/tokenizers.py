@@ -9,10 +9,10 @@ from typing import Self
 import tokenizers
 from tokenizers import Regex, models, normalizers, pre_tokenizers, trainers
 
-from unhorse.data.batches import Sequences
-from unhorse.data.examples import SEPARATOR
-from unhorse.data.folding import lookalikes, native_marks
-from unhorse.data.tokenizer import INVISIBLE, SPECIAL, TOKEN, UNSPACED, Tokenizer
+from unhorse.text.batches import Sequences
+from unhorse.text.folding import lookalikes, native_marks
+from unhorse.text.texts import SEPARATOR
+from unhorse.text.tokenizer import INVISIBLE, SPECIAL, TOKEN, UNSPACED, Tokenizer
 
 UNLIMITED = 2**31 - 1
 """This stands for `max_length` in the settings of a model that has none."""

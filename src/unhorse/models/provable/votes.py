@@ -20,11 +20,11 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
-from unhorse.data.batches import PAD
 from unhorse.models.config import SIZES, Size
 from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
 from unhorse.models.provable.tokenizers import GAP
 from unhorse.runtime.devices import integer_device
+from unhorse.text.batches import PAD
 
 _FIRST, _SECOND = 2, 1  # These are the weights of a word's first two copies.
 _WIDEST_LEAD = 2.0  # Votes lie between -1 and 1.

@@ -1,0 +1,1 @@
+"""Passes over one batch, with the hook that perturbs them."""

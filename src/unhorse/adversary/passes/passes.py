@@ -1,0 +1,289 @@
+"""Passes over one batch, each with its own perturbation."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from unhorse.adversary.batch import Batch, Layout
+from unhorse.adversary.passes.graphs import differentiated_within, is_checkpointed
+from unhorse.adversary.passes.hook import Hook
+from unhorse.adversary.passes.masks import Masks
+from unhorse.adversary.passes.outputs import Output
+from unhorse.adversary.passes.replay import Replay
+from unhorse.adversary.weights import WeightStep
+from unhorse.errors import UnhorseError
+
+Criterion = Callable[[Output], Tensor]
+Perturb = Sequence[Tensor] | Callable[[Batch], Tensor]
+"""A perturbation for each tower, or a way to draw one. With an empty sequence the pass is clean."""
+
+_DETACHED = "The loss does not depend on the embeddings and the weights. Check embedding= and the closure."
+_REENTRANT = (
+    "Reentrant checkpointing cannot repeat {}. Checkpoint with use_reentrant=False, as in "
+    'model.gradient_checkpointing_enable({{"use_reentrant": False}}).'
+)
+
+
+class Driver(Protocol):
+    """Runs the model within a training loop, which is the user's own or Trainer's."""
+
+    def forward(self) -> Any:
+        """Run the model on the batch."""
+
+    def train(self, criterion: Callable[[Any], Tensor]) -> None:
+        """Run the model, and add the gradient of `criterion` of its output to the parameters'."""
+
+    def scale(self, loss: Tensor) -> Tensor:
+        """Scale the loss so that a half-precision gradient does not underflow."""
+
+
+@dataclass
+class _Tower:
+    """One perturbed call of the embedding module. A siamese model makes several in a pass."""
+
+    ids: object
+    repeats: int = 0
+    leaf: Tensor | None = None
+    gradients: list[Tensor] = field(default_factory=list)
+
+
+@dataclass
+class Pass:
+    perturbations: list[Tensor]
+    output: Output = field(default_factory=lambda: Output(None, None))
+    value: Tensor = field(default_factory=lambda: torch.zeros(()))  # This is the criterion's value.
+    towers: list[_Tower] = field(default_factory=list)
+    mismatches: list[tuple[int, ...]] = field(default_factory=list)
+    forward_done: bool = False
+    checkpointed: bool = False
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a pass is to do. See `Passes.run`."""
+
+    perturb: Perturb
+    criterion: Criterion
+    trains: bool
+    gradient: bool
+    aims: bool
+    moved: bool
+
+
+class _MissedError(Exception):
+    """The forward pass ended without the embeddings that the masks describe."""
+
+
+class _RetryError(Exception):
+    """The model turned out to need another way of differentiating, which is now set."""
+
+
+@dataclass
+class Passes:
+    hook: Hook
+    driver: Driver
+    masks: Masks
+    replay: Replay
+    generator: Callable[[torch.device], torch.Generator]
+    keep_logits: bool
+    reentrant: bool
+    first_batch: bool
+    weights: WeightStep | None = None
+    terms: list[Tensor] | None = None
+    """If this is given, a pass that trains runs no backward, and leaves its value here with its graph."""
+    batches: list[Batch] = field(default_factory=list)
+    _layouts: list[Layout] = field(default_factory=list)
+
+    def run(
+        self,
+        perturb: Perturb,
+        criterion: Criterion,
+        *,
+        trains: bool,
+        gradient: bool,
+        last: bool = False,
+        aims: bool = False,
+        moved: bool = False,
+    ) -> Pass:
+        """Run one pass. It reaches the weights if it `trains`, and the embeddings if asked for a `gradient`.
+
+        Where the weights are perturbed too, one pass `aims` their step and a later one has them `moved`.
+        """
+        aims = aims and self.weights is not None and self.weights.follows_gradient
+        request = _Request(perturb, criterion, trains, gradient, aims, moved and self.weights is not None)
+        perturbations, recompiled = [] if callable(perturb) else list(perturb), False
+        while True:
+            if trains and (gradient or aims) and self._differentiates_once:
+                probed = self.run(
+                    perturbations or perturb, criterion, trains=False, gradient=gradient, aims=aims
+                )
+                self.run(probed.perturbations, criterion, trains=True, gradient=False, last=last)
+                return probed
+            current = Pass(perturbations)  # A second attempt draws no new noise.
+            try:
+                with self.replay.one_pass(trains=trains, last=last):
+                    self._attempt(current, request)
+            except _RetryError:
+                continue
+            except _MissedError:
+                if current.mismatches or current.towers or recompiled:
+                    raise self.masks.mismatch_error(current.mismatches, len(current.towers)) from None
+                # Code that was compiled before the hook came never calls it.
+                torch.compiler.reset()
+                recompiled = True
+            else:
+                for tower in current.towers:
+                    tower.leaf = None
+                return current
+
+    def gradients(self, done: Pass) -> list[Tensor]:
+        """Return the gradient at each tower's embeddings. They are handed over once, to free their memory."""
+        if not any(tower.gradients for tower in done.towers):
+            raise UnhorseError(_DETACHED)
+        return [
+            layout.from_model(tower.gradients.pop())
+            if tower.gradients
+            else torch.zeros_like(batch.embeddings)
+            for tower, layout, batch in zip(done.towers, self._layouts, self.batches, strict=True)
+        ]
+
+    def reverse(self, done: Pass) -> None:
+        """Turn round the gradients of a pass whose loss had a negative weight, so that they point uphill."""
+        for tower in done.towers:
+            tower.gradients[:] = [-gradient for gradient in tower.gradients]
+        if self.weights:
+            self.weights.reverse()
+
+    @property
+    def _differentiates_once(self) -> bool:
+        """Whether a graph that is kept for the caller cannot also give the adversary its gradient."""
+        return self.terms is not None and (self.reentrant or self.hook.compiled)
+
+    def _attempt(self, current: Pass, request: _Request) -> None:
+        def evaluate(returned: Any) -> Tensor:
+            current.forward_done = True
+            if len(current.towers) < max(len(self.batches), self.masks.fewest):
+                raise _MissedError
+            output = Output.of(returned)
+            if output.given_loss is not None and request.trains and not output.loss.requires_grad:
+                raise UnhorseError(_DETACHED)
+            value = request.criterion(output)
+            current.output, current.value = output.detached(keep_logits=self.keep_logits), value.detach()
+            return value
+
+        perturbed, wanted = partial(self._perturbed, current, request), request.gradient or request.aims
+        with perturbed():
+            if request.trains and self.terms is None:
+                with self.weights.watching() if self.weights and request.aims else nullcontext():
+                    self.driver.train(evaluate)
+            elif wanted and self.reentrant:
+                self._probe_frozen(request, evaluate)
+            else:
+                value = evaluate(self.driver.forward())
+                if wanted:
+                    self._probe(current, request, value)
+                if request.trains and self.terms is not None:
+                    # A checkpoint would otherwise run the model again without the perturbation.
+                    is_repeated = (request.moved or current.checkpointed) and value.requires_grad
+                    self.terms.append(differentiated_within(perturbed, value) if is_repeated else value)
+
+    @contextmanager
+    def _perturbed(self, current: Pass, request: _Request) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(self.hook.editing(partial(self._edit, current, request)))
+            if self.weights and request.moved:
+                stack.enter_context(self.weights.taken())
+            yield
+
+    def _edit(self, current: Pass, request: _Request, inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
+        if (number := self._tower_of(current, inputs[0] if inputs else None, embeddings)) is None:
+            return embeddings
+        tower, backward_follows = current.towers[number], request.trains and self.terms is None
+        if self.terms is not None and not current.forward_done:
+            if not torch.is_grad_enabled():
+                raise UnhorseError(
+                    f"The perturbed module ran without gradients. {_REENTRANT.format('it for loss')}"
+                )
+            current.checkpointed |= is_checkpointed()
+        if callable(request.perturb) and number == len(current.perturbations):
+            current.perturbations.append(request.perturb(self.batches[number]))
+        if current.perturbations:
+            embeddings = embeddings + self._layouts[number].to_model(
+                current.perturbations[number], embeddings
+            )
+        if not request.gradient:
+            return embeddings
+        if not (backward_follows and embeddings.requires_grad):
+            # Where the embedding matrix takes no gradient from this pass, a leaf stands in for it.
+            is_joined = request.trains and embeddings.requires_grad
+            leaf = embeddings if is_joined else embeddings.detach().requires_grad_()
+            tower.leaf, embeddings = (tower.leaf if current.forward_done else leaf), leaf.clone()
+        if embeddings.requires_grad and (backward_follows or self.reentrant):
+            embeddings.register_hook(tower.gradients.append)  # type: ignore[no-untyped-call]
+        return embeddings
+
+    def _probe(self, current: Pass, request: _Request, value: Tensor) -> None:
+        """Differentiate for the adversary alone, leaving the parameters' gradients as they are."""
+        if request.trains and self._differentiates_once:
+            raise _RetryError
+        leaves = [tower.leaf for tower in current.towers if tower.leaf is not None]
+        weights = self.weights.parameters if self.weights and request.aims else []
+        if not value.requires_grad:
+            return
+        try:
+            found = torch.autograd.grad(
+                self.driver.scale(value), [*leaves, *weights], retain_graph=request.trains, allow_unused=True
+            )
+        except RuntimeError as error:
+            if "use_reentrant" not in str(error):
+                raise
+            self.reentrant = True
+            raise _RetryError from error
+        for tower, gradient in zip(current.towers, found[: len(leaves)], strict=False):
+            tower.gradients += [] if gradient is None else [gradient]
+        if self.weights and request.aims:
+            self.weights.aim(found[len(leaves) :])
+
+    def _probe_frozen(self, request: _Request, evaluate: Callable[[Any], Tensor]) -> None:
+        """Do what `_probe` does under reentrant checkpointing, which allows only a whole backward pass."""
+        if request.aims:
+            raise UnhorseError(_REENTRANT.format("the weights' gradient for this objective"))
+        with self.replay.frozen():
+            if (value := self.driver.scale(evaluate(self.driver.forward()))).requires_grad:
+                torch.autograd.backward(value)
+
+    def _tower_of(self, current: Pass, ids: object, embeddings: Tensor) -> int | None:
+        """Return the number of the tower that this call is, or that checkpointing repeats with it."""
+        if current.forward_done:
+            repeats = (
+                number
+                for number, tower in enumerate(current.towers)
+                if self._layouts[number].fits(embeddings) and _may_equal(ids, tower.ids)
+            )
+            # Of towers with the same input, the backward pass comes to the last one first.
+            repeated = min(
+                repeats, key=lambda number: (current.towers[number].repeats, -number), default=None
+            )
+            if repeated is not None:
+                current.towers[repeated].repeats += 1
+            return repeated
+        number = len(current.towers)
+        if (layout := self.masks.layout_for(number, ids, embeddings)) is None:
+            current.mismatches.append(tuple(embeddings.shape))
+            return None
+        current.towers.append(_Tower(ids))
+        if number == len(self.batches):
+            self._layouts.append(layout)
+            self.batches.append(layout.batch(ids, embeddings, self.hook.module, self.generator))
+            if self.first_batch:  # The check runs only once, since it makes a GPU wait.
+                self.batches[number].check_mask()
+        return number
+
+
+def _may_equal(ids: object, other: object) -> bool:
+    return not (isinstance(ids, Tensor) and isinstance(other, Tensor)) or torch.equal(ids, other)

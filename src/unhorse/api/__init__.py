@@ -1,1 +1,0 @@
-"""The Python API: one typed function for each command."""

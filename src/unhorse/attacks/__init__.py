@@ -1,1 +1,0 @@
-"""Searches for a text that fools a model."""

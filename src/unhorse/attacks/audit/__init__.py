@@ -1,1 +1,0 @@
-"""A whole audit: the threshold, each threat on each text, and the figures."""

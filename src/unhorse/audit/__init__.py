@@ -1,0 +1,1 @@
+"""Search for evasions, and count them."""

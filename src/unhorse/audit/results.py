@@ -1,0 +1,235 @@
+"""What `attack` returns."""
+
+from typing import ClassVar, Literal
+
+from unhorse.results import (
+    Edit,
+    Interval,
+    Prediction,
+    Provenance,
+    Record,
+    Triviality,
+    Verdict,
+)
+from unhorse.settings.audit import AuditSettings
+
+Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
+
+
+class Attempt(Record):
+    """What became of one text in an audit."""
+
+    SURVIVED: ClassVar = ("robust", "unchangeable")
+    FAILED: ClassVar = "the model failed with "
+    HARMLESS: ClassVar = "already of the target class"
+    UNAFFORDABLE: ClassVar = "the total of queries was spent"
+
+    row: int
+    original: str
+    label: str
+    outcome: Outcome
+    reason: str | None = None
+    before: Prediction | None = None
+    after: Prediction | None = None
+    adversarial: str | None = None
+    adversarial_pair: list[str] | None = None
+    edits: list[Edit] = []
+    words: int = 0
+    queries: int = 0
+    truncated: bool = False
+    out_of_queries: bool = False
+    threat: str = "synonyms"
+    leans_on: list[str] = []
+    """The words whose loss brings the model nearest to being fooled."""
+
+    @property
+    def survived(self) -> bool:
+        return self.outcome in self.SURVIVED
+
+    @property
+    def failed(self) -> bool:
+        return (self.reason or "").startswith(self.FAILED)
+
+
+class AdversarialExample(Record):
+    row: int
+    """Its place among the data's rows, counted from 1."""
+    original: str
+    adversarial: str
+    """The edited text."""
+    adversarial_pair: list[str] | None
+    """The two sentences, if the text is a pair."""
+    label: str
+    before: Prediction
+    """The prediction for the original."""
+    after: Prediction
+    """The prediction for the edited text."""
+    edits: list[Edit]
+    words: int
+    """The number of words in the text."""
+    queries: int
+    threat: str = "synonyms"
+
+
+class Counts(Record):
+    wrong: int = 0
+    """Texts that the model got wrong before any edit."""
+    fooled: int = 0
+    robust: int = 0
+    """Texts that were attacked and stayed right."""
+    unchangeable: int = 0
+    """Texts that the model got right, and in which nothing may change."""
+    skipped: int = 0
+
+    @property
+    def tested(self) -> bool:
+        """Whether there was something to change, unless the model got no text right to begin with."""
+        return bool(self.fooled or self.robust or not self.unchangeable)
+
+
+class Remaining(Record):
+    """The accuracy that is left if only examples within the limit count."""
+
+    limit: int
+    accuracy: float
+
+
+class Swap(Record):
+    word: str
+    substitute: str
+    uses: int
+
+
+class CleanSkill(Record):
+    """What tells a robust model from one that ignores the text."""
+
+    majority_accuracy: float | None = None
+    """What always predicting the majority class scores on the rows that were not skipped."""
+    false_alarms: float | None = None
+    """The share of the target class's rows that the model takes for another class, before any edit."""
+    false_alarms_interval: Interval | None = None
+    trivial: Triviality | None = None
+
+
+class ThreatFigures(Record):
+    """One row of the scorecard. The means and the median are over the successes."""
+
+    budget: str
+    """How much the threat may change, in words."""
+    robust_accuracy: float | None
+    """The share of the texts that stay right under this threat, or None if it had nothing to change."""
+    robust_interval: Interval | None
+    counts: Counts
+    mean_edits: float | None
+    mean_characters: float | None
+    """The Levenshtein distance from the original."""
+    median_queries: float | None
+    example: AdversarialExample | None
+    immune: bool = False
+    """Whether this threat provably cannot fool the model, on any text."""
+
+    @property
+    def tested(self) -> bool:
+        return self.counts.tested
+
+
+class Reliance(Record):
+    word: str
+    texts: int
+    """The number of texts in which it is among the three words that the model leans on most."""
+
+
+class AuditedRow(Record):
+    row: int
+    digest: str
+    """A hash of its text and label, by which a later audit finds it again."""
+    outcome: Outcome
+
+
+class Change(Record):
+    """This audit against an earlier one, on the texts and threats that they share."""
+
+    MOST_MISSING: ClassVar = 0.1
+
+    audit: str
+    verdict: Verdict
+    difference: Interval
+    """Now minus then, in each text's worst case."""
+    average: Interval | None = None
+    """The same on average over no attack and each threat. It moves even where every worst case is lost."""
+    texts: int
+    missing: int = 0
+    """The earlier audit's texts that the data lacks, or that could not be attacked now."""
+    fixed: list[int]
+    worse: list[int]
+    """These are the rows that hold now and did not then, and the reverse."""
+    then: dict[str, float]
+    now: dict[str, float]
+    """These are the accuracies under each shared threat."""
+    replayed: int
+    still_fooling: int
+    """These count the earlier audit's examples."""
+    false_alarms_then: float | None
+    more_false_alarms: bool
+    """Whether the false alarms are now above the earlier audit's interval."""
+
+    @property
+    def too_many_missing(self) -> bool:
+        return self.missing > self.MOST_MISSING * (self.texts + self.missing)
+
+
+class AuditFigures(CleanSkill):
+    """What an attack counted. A mean over no texts is None."""
+
+    clean_accuracy: float
+    """The share of the texts that the model gets right before any edit."""
+    robust_accuracy: float
+    """The share that stays right under every threat."""
+    clean_interval: Interval
+    robust_interval: Interval
+    success_rate: float | None
+    """The share of the texts that the model got right on which it was then fooled."""
+    mean_queries: float | None
+    mean_changed: float | None
+    """The share of words changed, over the successes."""
+    counts: Counts
+    skipped: dict[str, int]
+    """The number of skipped texts for each reason."""
+    by_edits: list[Remaining]
+    """What is left if the attacker may make only so many edits."""
+    by_queries: list[Remaining]
+    """What is left if the attacker may send only so many queries."""
+    swaps: list[Swap]
+    """The swaps that the successes use most."""
+    examples: list[AdversarialExample]
+    """A text has one for each threat that fooled the model. The other figures take each text's worst case."""
+    threats: dict[str, ThreatFigures] = {}
+    """Each threat's own figures, by its name."""
+    threshold: float | None = None
+    clean_recall: float | None = None
+    robust_recall: float | None = None
+    """The accuracies under their other name, where all that counts is whether a text is caught."""
+    leans_on: list[Reliance] = []
+    """The words that the model leans on most."""
+    baseline: Change | None = None
+    """The comparison with an earlier audit, if one was given."""
+    rows: list[AuditedRow] = []
+
+
+class Audit(AuditFigures, Provenance):
+    summary: list[str]
+    model: str
+    data: str
+    settings: AuditSettings
+    given: list[str] | None = None
+    """The settings that the user gave, which an audit with this one as its baseline takes over."""
+    total_queries: int | None = None
+    """The number of texts that the user's own function was sent."""
+    advice: str | None = None
+    """What to do about the texts that fooled the model."""
+    cure: str | None = None
+    """The command that the advice leads up to, if any."""
+    passed: bool | None = None
+    """Whether the audit clears its gate: `fail_under`, `max_false_alarms` and `baseline`, if any is given."""
+    failures: list[str] = []
+    """Every reason why it does not."""

@@ -1,0 +1,1 @@
+"""The searches, and the runner that batches and rechecks them."""

@@ -1,0 +1,267 @@
+"""The search for evasions, which has many replacements for every word and must spend few queries on them.
+
+It ranks the words once. It then goes over them in passes: the first tries three light disguises of each, the
+second the heavy ones, and later passes the rest, for as long as they bring the goal nearer.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain, count, groupby, zip_longest
+
+import numpy as np
+
+from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying, T
+from unhorse.text.synonyms.transformations import Span
+from unhorse.text.threats.space import Candidate, Draft, EditSpace
+
+_LIGHT = 3  # A threat lists this many of its lightest replacements first, and then its heaviest.
+_WIDTHS = (_LIGHT, 6, 24)
+_MIXED = (0, 3, 4, 1, 5, 6, 2)  # Where threats share a word, each gets few turns, so heavy ones come sooner.
+_WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
+_FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many places can be tried.
+_FLAT_PLACES = 3
+_SWEEPS, _SWEEPS_AT_ONCE = 32, 4
+_SAME = 1e-6
+# A query costs the length of its text, so one for each word of a long text would cost the square of that.
+_MOST_SINGLY = 512  # Beyond this many words or edits, they are first hidden or undone in groups.
+_GROUPS = 128
+
+
+@dataclass
+class _Place:
+    """A span, with the swaps of every threat that may change it, in the order in which to try them."""
+
+    span: Span
+    site: int
+    swaps: list[int]
+    threats: int
+    tried: set[int] = field(default_factory=set)
+
+    @property
+    def inserts(self) -> bool:
+        return self.span[0] == self.span[1]
+
+
+def disguise(oracle: Oracle) -> Querying[Candidate | None]:
+    """Disguise the words that the model leans on most, and then undo or lighten what was not needed."""
+    search = _Search(oracle, (yield from _ranked(oracle)), oracle.margin)
+    for number in count():
+        before = search.margin
+        if not (yield from search.one_pass(number)) or search.margin < 0:
+            break
+        if number and not oracle.thorough and before - search.margin < _WORTH_ANOTHER_PASS * search.margin:
+            break
+    return (yield from _lightened(oracle, search.current)) if search.margin < 0 else None
+
+
+@dataclass
+class _Search:
+    oracle: Oracle
+    places: list[_Place]
+    margin: float
+    current: Candidate = ()
+    gains: dict[int, float] = field(default_factory=dict)
+    """How much the edits at each site have lowered the margin."""
+    effects: dict[str, float] = field(default_factory=dict)
+    """How each insertion changed the margin when it was last tried in this text."""
+    moved: bool = False
+    """Whether any edit has changed the model's score at all."""
+    draft: Draft = field(init=False)
+    """It holds the moves of `current`."""
+
+    def __post_init__(self) -> None:
+        self.draft = Draft(self.oracle.space)
+
+    def one_pass(self, number: int) -> Querying[bool]:
+        """Try the next few swaps of each place. Return whether another pass could find anything."""
+        asked = False
+        for visited, place in enumerate(self.places, 1):
+            asked |= yield from self._visit(place, number)
+            if self.margin < 0:
+                break
+            if not (number or self.moved) and visited == min(_FLAT_PLACES, len(self.places)):
+                yield from self._sweep()
+                if self.margin < 0 or not (self.moved or self.oracle.thorough):
+                    return False
+        return asked
+
+    def _visit(self, place: _Place, number: int) -> Querying[bool]:
+        space, start = self.oracle.space, self.current
+        swaps = self._untried(place)
+        if swaps and not (fitting := self.draft.affordable(swaps)) and number and start:
+            # The budget is spent, so this place competes with the least useful edit of the same threat.
+            part = space.part_of(swaps[0])
+            if rivals := [move for move in start if space.part_of(move) == part]:
+                weakest = min(rivals, key=lambda move: self.gains.get(space.sites.item(move), 0))
+                start = tuple(move for move in start if move != weakest)
+                fitting = Draft(space, start).affordable(swaps)
+        if not swaps or not fitting:
+            return False
+        width = _WIDTHS[min(number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
+        width = min(width, max(1, self.oracle.left // _FEWEST_VISITS))
+        knows_nothing = place.inserts and not any(map(self._is_known, fitting))
+        moves = fitting if knows_nothing else fitting[:width]
+        place.tried.update(moves)
+        margins = (yield from self.oracle.margins(start, np.array(moves))).tolist()
+        if place.inserts:
+            changes = zip(map(self._inserted, moves), margins, strict=True)
+            self.effects |= {inserted: margin - self.margin for inserted, margin in changes}
+        self._note(margins)
+        # Of the swaps that fool the model, the first is the lightest.
+        best = min(range(len(moves)), key=lambda index: max(margins[index], -_SAME))
+        self._take(space.after(start, moves[best]), margins[best], space.sites.item(moves[best]))
+        return True
+
+    def _untried(self, place: _Place) -> list[int]:
+        swaps = [swap for swap in place.swaps if swap not in place.tried]
+        if not place.inserts:
+            return swaps
+        used, wins = set(map(self._inserted, self.current)), self.oracle.wins
+        promise = {
+            swap: (min(self.effects.get(inserted, 0), 0), inserted in self.effects, -wins.get(inserted, 0))
+            for swap in swaps
+            if (inserted := self._inserted(swap)) not in used
+        }
+        return sorted(promise, key=promise.__getitem__)
+
+    def _inserted(self, swap: int) -> str:
+        return self.oracle.space.spellings[swap].strip()
+
+    def _is_known(self, swap: int) -> bool:
+        return self._inserted(swap) in self.effects or self._inserted(swap) in self.oracle.wins
+
+    def _note(self, margins: Sequence[float]) -> None:
+        self.moved = self.moved or any(_SAME < abs(margin - self.margin) < np.inf for margin in margins)
+
+    def _take(self, candidate: Candidate, margin: float, site: int) -> None:
+        if margin < self.margin - _SAME or margin < 0:
+            self.gains[site] = self.gains.get(site, 0) + self.margin - margin
+            self.current, self.margin, self.draft = candidate, margin, Draft(self.oracle.space, candidate)
+
+    def _sweep(self) -> Querying[None]:
+        """Spend the whole budget at once, in many ways, since single edits changed nothing.
+
+        That fools a model that gives only labels, and quickly shows one that cannot see the threat at all.
+        """
+        seen: set[Candidate] = set()
+        for first in range(0, _SWEEPS, _SWEEPS_AT_ONCE):
+            some = sorted(set(map(self._full, range(first, first + _SWEEPS_AT_ONCE))) - seen)
+            if not some:
+                return
+            seen.update(some)
+            margins = yield from _margins_of(self.oracle, some)
+            self._note(margins)
+            if min(margins) < 0:
+                self.current, self.margin = some[int(np.argmin(margins))], min(margins)
+            if self.moved:
+                return
+
+    def _full(self, turn: int) -> Candidate:
+        """Give each place its swap of this turn while the budget lasts, in their rank or else at random."""
+        space, order = self.oracle.space, list(range(len(self.places)))
+        if turn % 2:
+            self.oracle.random.shuffle(order)
+        draft = Draft(space)
+        for index in order:
+            place = self.places[index]
+            if fitting := draft.affordable(place.swaps):
+                draft.add(fitting[(turn + index * place.inserts) % len(fitting)])
+        return draft.candidate
+
+
+def _margins_of(oracle: Oracle, candidates: Sequence[Candidate]) -> Querying[list[float]]:
+    answers = yield from oracle.batch_margins([(one[1:], np.array(one[:1])) for one in candidates])
+    return [answer.item() for answer in answers]
+
+
+def _groups(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    size = -(-len(items) // most)
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def _places(space: EditSpace) -> list[_Place]:
+    """Merge the sites of one span. Insertions stay apart, since a text may take several at one point."""
+    places, starts = [], space.starts.tolist()
+    keys = [(span, site if span[0] == span[1] else -1) for site, span in enumerate(space.spans)]
+    for (span, _), group in groupby(range(len(keys)), key=keys.__getitem__):
+        sites = list(group)
+        each = [list(range(starts[site], starts[site + 1])) for site in sites]
+        if len(sites) > 1:
+            each = [[own[i] for i in _MIXED if i < len(own)] + own[len(_MIXED) :] for own in each]
+        swaps = [swap for swap in chain(*zip_longest(*each)) if swap is not None]
+        places.append(_Place(span, sites[0], swaps, len(sites)))
+    return places
+
+
+def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
+    """Return the insertions, which are few, and then the other places by how much the model leans on them."""
+    space, known = oracle.space, oracle.saliency
+    places = _places(space)
+    spans = [place for place in places if not place.inserts]
+    # A span of several words, such as a join, ranks just after the weightiest word that it holds.
+    words = [place for place in spans if len(space.text[slice(*place.span)].split()) < 2]
+    estimates: dict[Span, float] = {}
+    if oracle.has_gradient and not oracle.is_quick and words:
+        norms = yield from oracle.sensitivity()
+        known |= {place.span: -float(norms[place.site]) for place in words}
+    else:
+        if len(words) > _MOST_SINGLY:
+            estimates = yield from _in_groups(oracle, words)
+            words = sorted(words, key=lambda place: estimates[place.span])[:_GROUPS]
+        # A word is hidden once for all threats, and each counts the query as its own.
+        oracle.spent += min(oracle.left, sum(place.span in known for place in words))
+        if new := [place for place in words if place.span not in known][: oracle.left // 2]:
+            margins = yield from oracle.margins((), space.blanks[[place.site for place in new]])
+            known.update(zip((place.span for place in new), (margins - oracle.margin).tolist(), strict=True))
+    known = estimates | known
+    starting, ending = ({span[side]: effect for span, effect in known.items()} for side in (0, 1))
+
+    def rank(place: _Place) -> tuple[float, bool]:
+        effect = min(starting.get(place.span[0], 0), ending.get(place.span[1], 0))
+        return known.get(place.span, effect), place.span not in known
+
+    # Insertions at the two ends take turns.
+    ends = (list(same) for _, same in groupby((p for p in places if p.inserts), key=lambda place: place.span))
+    return [*filter(None, chain(*zip_longest(*ends))), *sorted(spans, key=rank)]
+
+
+def _in_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, float]]:
+    """Hide each run of neighbouring words at once, and share the change of the margin among them."""
+    space, groups = oracle.space, _groups(words, min(_GROUPS, 1 + oracle.left // 4))
+    hidden = [space.combined(space.blanks[[place.site for place in group]]) for group in groups]
+    margins = yield from _margins_of(oracle, hidden)
+    return {
+        place.span: (margin - oracle.margin) / len(group)
+        for group, margin in zip(groups, margins, strict=True)
+        for place in group
+    }
+
+
+def _lightened(oracle: Oracle, current: Candidate) -> Querying[Candidate]:
+    """Undo the edits that are not needed, and then put light disguises in place of heavy ones."""
+    space = oracle.space
+    with suppress(OutOfQueriesError):
+        while (edits := len(current)) > _MOST_SINGLY:
+            for group in map(set, _groups(current, _GROUPS)):
+                rest = tuple(move for move in current if move not in group)
+                if rest and (yield from _margins_of(oracle, [rest]))[0] < 0:
+                    current = rest
+            if 2 * len(current) > edits:  # Most of the groups are needed.
+                break
+        if len(current) > 1:
+            moves = space.undoing(current[:_MOST_SINGLY])
+            margins = yield from oracle.margins(current, moves)
+            for index, move in enumerate(moves[np.argsort(margins, kind="stable")][: (margins < 0).sum()]):
+                if not index or (
+                    len(current) > 1 and (yield from oracle.margins(current, move[None]))[0] < 0
+                ):
+                    current = space.after(current, move)
+        for move in current[:_MOST_SINGLY]:
+            site = space.sites.item(move)
+            light = space.swaps_at(site)[:_LIGHT]
+            if move not in light and space.spans[site][0] < space.spans[site][1]:
+                margins = yield from oracle.margins(current, light)
+                if margins.min() < 0:
+                    current = space.after(current, light[margins.argmin()])
+    return current

@@ -1,0 +1,1 @@
+"""Turn options into calls, for Python and the shell."""

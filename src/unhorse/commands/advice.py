@@ -1,0 +1,71 @@
+"""What to do about an audit's findings: a sentence, and a command that trains the audited model anew."""
+
+from typing import Any
+
+from unhorse.audit.results import AuditFigures
+from unhorse.models.hybrid.network import HybridNetwork
+from unhorse.models.networks import Network
+from unhorse.models.neural import NeuralClassifier
+from unhorse.models.provable.exact import ExactNetwork
+from unhorse.registry import PADDING, REGRESSION, THREATS
+from unhorse.runtime.provenance import command_for
+from unhorse.settings.audit import ALL, AuditSettings
+from unhorse.training.defences.evasions import DISGUISES
+
+_TRAINING_DATA = "TRAINING_DATA"
+_ADD_EXAMPLES = "Add the examples, with their labels, to your model's training data."
+
+
+def advice_on(
+    figures: AuditFigures, settings: AuditSettings, model: Any, name: str | None, task: str, out: str | None
+) -> tuple[str | None, str | None]:
+    """Return the advice and its command. `name` is the model's folder or hub name, and `out` the audit's."""
+    fooling = [threat for threat, one in figures.threats.items() if one.counts.fooled and threat != ALL]
+    if not figures.counts.fooled:
+        return None, None
+    if task == REGRESSION:
+        return _ADD_EXAMPLES, None
+
+    harden_knows = [threat for threat in fooling if _is_trainable(threat, settings)]
+    needs_examples = [threat for threat in fooling if threat not in harden_knows]
+    if needs_examples and out is None:
+        return _ADD_EXAMPLES, None
+    usual = [*DISGUISES, *([] if settings.target is None else [PADDING])]
+    further = [threat for threat in harden_knows if threat not in usual]
+    same_model = _retraining(model, name) if isinstance(model, NeuralClassifier) and name else None
+    arguments = {
+        "data": [_TRAINING_DATA, out] if needs_examples else _TRAINING_DATA,
+        "out": "hardened",
+        **(same_model or {}),
+        "target": settings.target,
+        "false_alarms": settings.false_alarms,
+        "defend_against": [*usual, *further] if further else None,
+    }
+    if same_model:
+        advice = "To train this model against what fooled it"
+    else:
+        advice = f"unhorse cannot retrain this model. {_ADD_EXAMPLES} Or replace it with a new, harder one"
+    if needs_examples:
+        advice += f" (it learns {', '.join(needs_examples)} from the examples, so audit it on other rows)"
+    return f"{advice}:", command_for("harden", arguments)
+
+
+def _retraining(model: NeuralClassifier, name: str) -> dict[str, str]:
+    """Return the arguments with which `harden` goes on from this model, or trains another of its kind."""
+    match model.network:
+        case HybridNetwork():
+            return {"init": name}
+        case Network() as network:
+            return {"model": network.architecture.kind}
+        case ExactNetwork() as network:
+            return {"model": network.name}
+    return {"model": name}
+
+
+def _is_trainable(threat: str, settings: AuditSettings) -> bool:
+    """Say whether `harden --defend-against` trains on this threat as it was audited."""
+    if threat == PADDING:
+        return settings.target is not None
+    if threat == "synonyms":
+        return not settings.model_dump(include={"substitutes", "preset"}, exclude_defaults=True)
+    return threat in THREATS

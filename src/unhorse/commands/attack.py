@@ -1,0 +1,313 @@
+"""`unhorse attack`."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from unhorse.audit.auditor import Auditor, NothingTestedError
+from unhorse.audit.baseline import Baseline
+from unhorse.audit.foreign.classes import class_number
+from unhorse.audit.foreign.meter import Meter
+from unhorse.audit.harmless import rows_wanted
+from unhorse.audit.pacing import counted_in
+from unhorse.audit.report.gate import gate_failures
+from unhorse.audit.report.summary import summarise_audit
+from unhorse.audit.results import Attempt, Audit
+from unhorse.audit.searches.assembly import all_rows, sampled, with_defaults
+from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.threats import check_use, default_threats, own_threats, spelt
+from unhorse.commands.advice import advice_on
+from unhorse.commands.command import command
+from unhorse.data.readers.tables import as_path
+from unhorse.data.reading import Reader, Reading
+from unhorse.errors import UnhorseError, option
+from unhorse.files import digest_of, user_path
+from unhorse.migrations import audit_defaults_in, false_alarms_asked_of
+from unhorse.models.neural import NeuralClassifier
+from unhorse.models.training_rows import training_row_notes
+from unhorse.models.victims.targets import (
+    Target,
+    classes_of,
+    evaluating,
+    label_mapping,
+    open_model,
+    target_of,
+    target_without_classes,
+    task_read_by,
+)
+from unhorse.registry import REGRESSION, TASKS
+from unhorse.report.page import write_report
+from unhorse.report.progress import Progress
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.folder import RunFolder, run_folder, stored_result
+from unhorse.runtime.identity import Identity
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.provenance import command_for, versions
+from unhorse.settings.audit import CONTEXTUAL, SYNONYMS_ALONE, AuditSettings, GateSettings
+from unhorse.settings.commands import AttackOptions
+from unhorse.settings.data import reading_options
+from unhorse.settings.resolving import validated
+from unhorse.text.evasions.vocabulary import Vocabulary
+from unhorse.text.synonyms.assembly import threat_notes
+
+
+@command(AttackOptions)
+def attack(options: AttackOptions) -> Audit:
+    """Search `data` for small edits that fool `model`.
+
+    `model` may also be what `load` returns, a function from texts to probabilities, scores or labels, or a
+    scikit-learn classifier. A `threat` may be a function from a text to its evasive versions. `label_map` may
+    be a dict from the data's labels to the model's classes. With `out`, the examples and a report are kept
+    there, and the same call again resumes or returns the stored result. With `fail_under` or `baseline`,
+    the result says whether the audit `passed`, and lists its `failures`.
+    """
+    if isinstance(fitted := getattr(options.model, "model_", None), NeuralClassifier):
+        options = options.model_copy(update={"model": fitted})  # It holds a `TextClassifier`'s threshold.
+    baseline = _baseline(options)
+    given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
+    if options.out is not None:
+        given = audit_defaults_in(user_path(options.out)) | given
+    given = {"threat": default_threats(given)} | given
+    own = own_threats(given["threat"])
+    mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
+    stored_with = _stored_with(model, given, mapping)
+    given |= stored_with
+    reader = replace(Reader(**reading_options(options)), task=options.task or task_read_by(model))
+    reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
+    meter = Meter(given.get("total_queries"), options.queries_per_second)
+    with evaluating(model):
+        if names := list(reading.class_names):
+            reading = reading.spelt_as([*classes_of(options.model, model, reading.examples, meter), *mapping])
+            if not reading.class_names and given.get("target") in names:
+                given["target"] = str(names.index(given["target"]))
+        asked = _settings(given, model, reading)
+        target, reading = _target(options, model, reading, asked, meter)
+    victim, aim = target.victim, target.class_named(asked.target)
+    device, vocabulary = choose_device(options.device), Vocabulary(reading.examples.texts)
+    auditor = Auditor(victim, target.classes, aim, asked, device, own, meter, baseline, vocabulary)
+    rows, harmless, left_out = _rows(reading, target, auditor)
+    auditor.check(rows, harmless)
+    gate = options.part(GateSettings)
+    if gate.max_false_alarms is not None and not harmless:
+        raise UnhorseError("`--max-false-alarms` needs `--target`, and rows of that class in the data.")
+    own_rate = _own_rate(options.model, model, asked, uses_threshold="threshold" in stored_with)
+    settings = with_defaults(asked, victim)
+    threats = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
+    hashes = {
+        "data": reading.examples.digest()[:16],
+        "victim": target.digest,
+        "substitutes": [digest_of(user_path(name)) for name in settings.substitutes],
+        "threat": None if auditor.threat_names == ["synonyms"] else threats,
+        "baseline": options.baseline and digest_of(user_path(options.baseline) / "result.json"),
+    }
+    others = {"label_map": target.numbers, "group_column": options.group_column}
+    identity = Identity.of(
+        "attack", hashes, settings.model_dump() | others, options.model_copy(update=dict(asked))
+    ).with_optional({"hash.answers": target.further_digest})
+    with (
+        run_folder(options.out, identity) as folder,
+        evaluating(model),
+        cpu_settings(threads=not victim.is_quick),
+    ):
+        unjudged = [] if asked.preset == CONTEXTUAL else asked.substitutes
+        progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(unjudged)
+        notes += training_row_notes(options.model, reading.examples, [row.text for row in rows])
+        if "threshold" in stored_with:
+            notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
+        if stored := folder.finished(Audit):
+            progress.say(folder.replay_notice)
+            return _replayed(stored, auditor, rows, folder, lambda audit: _gated(audit, gate, own_rate))
+        auditor.prepared  # noqa: B018 (A bad file of substitutes must leave no folder behind.)
+        with folder.claimed(), progress, _freed_if_hopeless(folder), counted_in(meter, folder.work):
+            progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
+            progress.say(*(f"Note: {note}" for note in notes + target.notes))
+            progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
+            figures, cautions = auditor.run(
+                rows, harmless, left_out, folder.work, lambda done: progress.advance("texts", int(done))
+            )
+            name = options.model if isinstance(options.model, str) else as_path(options.model)
+            paths = {"model": name, "data": as_path(options.data)}
+            arguments = {
+                **{key: ... if path is None else str(path) for key, path in paths.items()},
+                **reading_options(options),
+                **_repeating(asked),
+                "label_map": [f"{label}={named}" for label, named in mapping.items()],
+                "baseline": options.baseline,
+                "queries_per_second": options.queries_per_second,
+                "out": str(folder.path) if folder.kept else None,
+            }
+            advice, cure = advice_on(
+                figures,
+                asked.model_copy(update={"false_alarms": asked.false_alarms or own_rate}),
+                model,
+                str(name) if name else None,
+                reading.task,
+                str(folder.path) if folder.kept else None,
+            )
+            result = Audit(
+                **dict(figures),
+                summary=summarise_audit(figures, settings),
+                model=str(name or getattr(options.model, "__name__", type(options.model).__name__)),
+                data=reading.name,
+                settings=settings,
+                # A later audit against this one must take its own model's threshold.
+                given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
+                total_queries=meter.spent or None,
+                advice=advice,
+                cure=cure,
+                command=command_for("attack", arguments, positional=2),
+                versions=versions(transformers=victim.has_gradient and not victim.is_quick),
+                notes=notes + target.notes + cautions,
+            )
+            result = _gated(result, gate, own_rate)
+            if folder.kept:
+                write_report(result, folder.path, replace=True)
+            folder.finish(result)
+    return result
+
+
+def _baseline(options: AttackOptions) -> Baseline | None:
+    if options.baseline is None:
+        return None
+    path, given = user_path(options.baseline), option("baseline", options.baseline)
+    if options.out is not None and path.resolve() == user_path(options.out).resolve():
+        raise UnhorseError(f"{given} is also `--out`. Name a new folder for this audit.")
+    if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
+        raise UnhorseError(f"{given} holds no finished audit. Name the `--out` folder of an earlier attack.")
+    return Baseline(options.baseline, audit, options.limit)
+
+
+def _stored_with(model: Any, given: dict[str, Any], mapping: Mapping[str, str]) -> dict[str, Any]:
+    """Return the threshold and target that a model of ours was stored with, unless others are asked for."""
+    if not isinstance(model, NeuralClassifier) or model.threshold is None:
+        return {}
+    target = str(given.get("target", model.target))
+    number = class_number(mapping.get(target, target), model.classes, by_number=target in mapping)
+    if given.keys() & {"threshold", "false_alarms"}:
+        return {} if "target" in given else {"target": target}
+    if number is None or model.classes[number] == model.target:
+        return {"target": target, "threshold": model.threshold}
+    if len(model.classes) == 2:  # This is the same decision, seen from the other class.
+        return {"target": target, "threshold": math.nextafter(1 - model.threshold, 1)}
+    raise UnhorseError(
+        f"The model's threshold is for {option('target', model.target)}. For another target, give "
+        "`--threshold` or `--false-alarms` too."
+    )
+
+
+def _own_rate(given: Any, model: Any, asked: AuditSettings, *, uses_threshold: bool) -> float | None:
+    """Return the rate of false alarms that `harden` set the model's thresholds for, if those are in use."""
+    if not isinstance(model, NeuralClassifier) or not (uses_threshold or asked.threshold is None):
+        return None
+    folder = as_path(given)
+    return model.false_alarms or (false_alarms_asked_of(folder) if folder else None)
+
+
+def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
+    """Return the settings that were asked for. A threshold on a file of one class needs no target named."""
+    given = given | {"threat": list(map(spelt, given["threat"]))}
+    labels = list(reading.examples.class_counts())
+    if (deciding := given.keys() & {"threshold", "false_alarms"}) and "target" not in given:
+        if len(labels) > 1 or "false_alarms" in deciding:
+            raise UnhorseError(
+                f"{option(min(deciding))} needs `--target`, the harmless class. The data's labels are "
+                f"{labels[:20]}."
+            )
+        classes = [str(name) for name in getattr(model, "classes", getattr(model, "classes_", ()))]
+        rest = [name for name in classes if name.casefold() != labels[0].casefold()]
+        given["target"] = rest[0] if len(rest) == 1 else f"not {labels[0]}"
+    settings = validated(AuditSettings, given)
+    check_use(settings, reading.examples.texts)
+    return settings
+
+
+def _target(
+    options: AttackOptions, model: Any, reading: Reading, asked: AuditSettings, meter: Meter
+) -> tuple[Target, Reading]:
+    """Return the victim, and the rows with their labels as it judges them."""
+    mapping = label_mapping(options.label_map)
+    if asked.tolerance is not None and reading.task != REGRESSION:
+        raise UnhorseError("`--tolerance` is for a regression. Leave it out.")
+    if TASKS[reading.task].exclusive and task_read_by(model) is None:
+        decides = asked.threshold is None and asked.false_alarms is None
+        target = target_of(
+            options.model, model, reading.examples, mapping, asked.target, meter, decides=decides
+        )
+    else:
+        target, reading = target_without_classes(options.model, model, reading, mapping, asked)
+    if not target.victim.is_foreign and (meter.total or meter.per_second):
+        flag = option("total_queries" if meter.total else "queries_per_second")
+        raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
+    if asked.false_alarms is not None and not target.has_scores:
+        raise UnhorseError(
+            "`--false-alarms` sets a threshold on scores, and this model gives only labels. Leave it out: "
+            "`--target` alone reports the recall and the false alarms of its own decisions."
+        )
+    return target, reading
+
+
+def _rows(
+    reading: Reading, target: Target, auditor: Auditor
+) -> tuple[list[LabelledText], list[LabelledText], dict[str, int]]:
+    """Return the rows to attack, the harmless rows to score, and the counts of rows that are left out."""
+    settings, every = auditor.settings, all_rows(reading, target.numbers)
+    left_out = {"empty text or label": reading.skipped}
+    pool = auditor.baseline.among(every) if auditor.baseline else every
+    if settings.samples_all_classes:
+        rows = sampled(pool, settings.limit, settings.seed)
+        return rows, [row for row in rows if row.label == auditor.target], left_out
+    harmless = [row for row in every if row.label == auditor.target]
+    if settings.limit is None:
+        left_out[Attempt.HARMLESS] = len(harmless)
+    rows = sampled([row for row in pool if row.label != auditor.target], settings.limit, settings.seed)
+    return (
+        rows,
+        sampled(harmless, rows_wanted(settings.false_alarms, settings.total_queries), settings.seed),
+        left_out,
+    )
+
+
+def _repeating(asked: AuditSettings) -> dict[str, Any]:
+    """Return the arguments that ask for these settings. Other threats heed a share only if it is given."""
+    arguments = {"threat": asked.threat} | asked.model_dump(exclude_defaults=True)
+    if asked.threat != SYNONYMS_ALONE and "max_changed" in asked.model_fields_set:
+        arguments["max_changed"] = asked.max_changed
+    if any(name.startswith("<") for name in asked.threat):
+        arguments["threat"] = ...
+    return arguments
+
+
+def _gated(audit: Audit, gate: GateSettings, own_rate: float | None) -> Audit:
+    failures = gate_failures(audit, gate, own_rate)
+    has_gate = audit.baseline or gate.model_dump(exclude_none=True)
+    return audit.model_copy(update={"passed": not failures if has_gate else None, "failures": failures})
+
+
+def _replayed(
+    stored: Audit,
+    auditor: Auditor,
+    rows: list[LabelledText],
+    folder: RunFolder,
+    gated: Callable[[Audit], Audit],
+) -> Audit:
+    audit = stored
+    if audit.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
+        audit = audit.model_copy(update=dict(auditor.skill(rows, audit.counts.fooled)))
+        if audit.trivial:
+            audit = audit.model_copy(update={"summary": summarise_audit(audit, audit.settings)})
+    audit = gated(audit)
+    write_report(audit, folder.path, replace=audit != stored)
+    return audit
+
+
+@contextmanager
+def _freed_if_hopeless(folder: RunFolder) -> Iterator[None]:
+    """Free the folder for a mended command, unless it holds work that the same command can go on from."""
+    try:
+        yield
+    except UnhorseError as error:
+        if isinstance(error, NothingTestedError) or not any(folder.work.glob("*-*.json")):
+            folder.abandon()
+        raise

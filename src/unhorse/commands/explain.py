@@ -1,0 +1,57 @@
+"""`unhorse explain`."""
+
+import os
+from typing import Any
+
+from unhorse.adversary.objectives import OBJECTIVES
+from unhorse.audit.searches.queries import decisions_of
+from unhorse.commands.command import command
+from unhorse.data.reading import given_texts
+from unhorse.errors import UnhorseError, option
+from unhorse.explanations.explanation import Explainer
+from unhorse.explanations.fluent import DEFAULT_FLUENCY
+from unhorse.explanations.results import Explanation
+from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
+from unhorse.models.loading import load_language_model, opened_model
+from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.settings.commands import ExplainOptions
+from unhorse.settings.training import RADII
+from unhorse.stats.tasks.task import needs_classes
+from unhorse.text.texts import as_texts
+
+
+@command(ExplainOptions)
+def explain(options: ExplainOptions) -> Explanation:
+    """Find a minimal edit of `text`, and show the adversary's push as words. A sentence pair is a tuple."""
+    classifier = opened_model(options.model, options.device)
+    needs_classes(classifier, "explain")
+    given: Any = options.text
+    if not isinstance(classifier, NeuralClassifier):
+        raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
+    if not classifier.tokenizer.whole_words():
+        raise UnhorseError("This model has no embeddings of words. `unhorse attack` shows what fools it.")
+    (text,) = as_texts(
+        next(given_texts([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
+        classifier.text_columns,
+    )
+    if not classifier.tokenizer.locate(text, classifier.max_length):
+        raise UnhorseError("`--text` is empty. Give some words to explain.")
+    label = (
+        classifier.classes[decisions_of(classifier, classifier.probabilities([text])).item()]
+        if options.label is None
+        else str(options.label)
+    )
+    if label not in classifier.classes:
+        raise UnhorseError(f"The model has no class {label!r}. Give `--label` one of {classifier.classes}.")
+
+    trained, radii = classifier.perturbation, options.model_dump(include={*RADII}, exclude_none=True)
+    if radii or options.objective not in (None, trained.objective):
+        trained = describe(OBJECTIVES[options.objective or trained.objective](**radii))
+    path, fluency = options.language_model, DEFAULT_FLUENCY if options.fluency is None else options.fluency
+    language = None if path is None else load_language_model(path, device=options.device)
+    masked = None
+    if options.masked_model is not None:
+        name = os.fspath(options.masked_model)
+        refusal = f"{option('masked_model', name)} is no masked language model. Try {DEFAULT_MASKED_MODEL}."
+        masked = MaskedLanguageModel(name, classifier.network.device, refusal)
+    return Explainer(classifier, language, masked).explain(text, label, trained, fluency)

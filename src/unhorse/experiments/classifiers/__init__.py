@@ -1,0 +1,1 @@
+"""Experiments on classifiers and regressions."""

@@ -1,0 +1,220 @@
+"""Verdicts and audits in plain sentences. Every experiment's verdict is worded here."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness, RunResult
+from unhorse.experiments.results.language import LMComparison
+from unhorse.registry import REGRESSION
+from unhorse.results import Conclusion, Interval, Triviality, Verdict
+from unhorse.stats.catalogue import NAMED, metric_in
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK, Metric, percent
+from unhorse.stats.predictions.results import Judgement
+from unhorse.stats.verdict import verdict_of
+
+Compared = Comparison | LMComparison
+
+UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
+ARM_NAMES = {
+    "vanilla": "Vanilla",
+    "adversarial": "Adversarial",
+    "noise": "Noise",
+    "nbsvm": "NB-SVM",
+    "ridge": "Ridge",
+}
+TRIVIALITIES: dict[Triviality, str] = {
+    "constant": "gives the same answer to all or nearly all texts",
+    "no better": "does no better on clean texts than one that ignores them, or only by what may be chance",
+    "one class": "cannot be told from a constant one on data with only one class",
+}
+MUCH_UNTESTED = 3
+"""A summary says what was tested once one right answer in this many was not."""
+
+
+def arm_scores(result: Any) -> tuple[Metric, dict[str, Interval], dict[str, float]]:
+    """Return the metric in which the arms are shown, and each one's test interval and dev score in it."""
+    arms, metric = result.arms.items(), metric_in(result.settings)
+    for field in ("test_score", "macro_f1_interval"):
+        if all(getattr(arm, field, None) for _, arm in arms):
+            test = {name: getattr(arm, field) for name, arm in arms}
+            return metric, test, {name: arm.dev_score for name, arm in arms}
+    metric = ACCURACY if metric == MACRO_F1 else metric  # An earlier release stored no interval for it.
+    test = {name: Interval(mean=getattr(arm, metric.field), low=arm.low, high=arm.high) for name, arm in arms}
+    return metric, test, {name: getattr(arm, f"dev_{metric.field}") for name, arm in arms}
+
+
+def other_scores(result: Any) -> list[tuple[Metric, dict[str, float]]]:
+    """Return the further metrics that a table of arms shows, with each arm's test score."""
+    if not isinstance(result, RunResult):
+        return []
+    headline, arms = arm_scores(result)[0], getattr(result, "arms", {})
+    # An earlier release stored no `test_scores`.
+    known = {
+        name: arm.test_scores or {"accuracy": arm.accuracy, "macro-f1": arm.macro_f1}
+        for name, arm in arms.items()
+    }
+    return [
+        (metric, {name: scores[metric.name] for name, scores in known.items()})
+        for metric in beside(headline, known["vanilla"], result)
+    ]
+
+
+def beside(headline: Metric, names: Iterable[str], result: RunResult) -> list[Metric]:
+    """Return those of the named metrics that are worth showing beside the headline's."""
+    left_out = (headline.name, *(() if result.shows_macro_f1 else [MACRO_F1.name]))
+    return [NAMED[name] for name in names if name not in left_out]
+
+
+def unearned(winner: str, trivial: Triviality) -> str:
+    return f"the {winner} arm leads with a model that {TRIVIALITIES[trivial]}"
+
+
+def triviality_notes(trivial: Triviality | None) -> list[str]:
+    """Say why a model's figures show no robustness, if they show none."""
+    if trivial is None:
+        return []
+    fix = " Add rows of another class." if trivial == "one class" else ""
+    return [f"These figures show no robustness: the model {TRIVIALITIES[trivial]}.{fix}"]
+
+
+def majority_sentence(accuracy: float) -> str:
+    return (
+        f"Always predicting the majority class scores {percent(accuracy)} on the same rows, attacked or not."
+    )
+
+
+def opening(verdict: Verdict) -> str:
+    return {
+        "better": "Adversarial training helped",
+        "worse": "Adversarial training hurt",
+        "undecided": "This data cannot tell whether adversarial training helps",
+    }[verdict]
+
+
+def summarise(
+    metric: Metric,
+    conclusion: Conclusion | Judgement,
+    noise_difference: Interval | None,
+    beyond_noise: Interval | None,
+    *,
+    interval: str = "95% interval",
+    noise: str = "Random noise of the same size",
+    needs: str | None = None,
+) -> list[str]:
+    """Give the verdict in a sentence, and then what qualifies it. A study words the last three otherwise."""
+    verdict, difference = conclusion.verdict, conclusion.difference
+    change = f"{metric.label} changed by {metric.show_change(difference, interval)}"
+    if conclusion.withheld:
+        return [f"There is no verdict: {change}, but {conclusion.withheld}."]
+    sentences = [f"{opening(verdict)}: {change}."]
+    if difference.low == difference.high:
+        sentences = [f"Adversarial training made no difference here: both arms gave the same {metric.label}."]
+    if verdict == "undecided":
+        size = metric.show_size(conclusion.detectable_difference)
+        needs = needs or f"more {metric.evidence} or more seeds"
+        gain = "fall" if metric.lower_is_better else "gain"
+        sentences.append(
+            f"It would usually have shown a {gain} of {size} or more. A smaller one needs {needs}."
+        )
+    if noise_difference is None or beyond_noise is None:
+        return sentences
+    direction = -1 if metric.lower_is_better else 1
+    by_noise, lead = metric.show_size(noise_difference.mean, signed=True), metric.show_change(beyond_noise)
+    if direction * difference.mean > 0 >= direction * beyond_noise.mean:
+        sentences.append(
+            f"{noise} gains as much ({by_noise}), so nothing shows that the adversary's direction matters."
+        )
+    elif verdict == "better" and verdict_of(beyond_noise, metric) == "undecided":
+        sentences.append(
+            f"{noise} may gain as much: it changed {metric.label} by {by_noise}, "
+            f"and the adversary's lead over it is {lead}."
+        )
+    elif verdict == "better":
+        sentences.append(f"Random noise does not explain it: the adversary's lead over noise is {lead}.")
+    elif verdict_of(noise_difference, metric) == "better":
+        sentences.append(f"{noise} did help, by {metric.show_change(noise_difference, interval)}.")
+    return sentences
+
+
+def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], baseline: str, lead: Interval) -> list[str]:
+    """Say so if the linear model beat every network. `lead` is its score minus the adversarial arm's."""
+    scores = {name: metric.signed(arm.test_scores[metric.name]) for name, arm in arms.items()}
+    if (linear := scores.pop(baseline)) <= max(scores.values()):
+        return []
+    claim = "A linear model wins" if verdict_of(lead, metric) == "better" else "A linear model may do as well"
+    gap = (
+        "its difference from the adversarial arm"
+        if metric.lower_is_better
+        else "its lead over the adversarial arm"
+    )
+    return [
+        f"{claim}: {ARM_NAMES[baseline]} scores {metric.show(metric.unsigned(linear))}, "
+        f"and {gap} is {metric.show_change(lead)}."
+    ]
+
+
+def towards_hardening(result: Comparison) -> list[str]:
+    """Say how NB-SVM fares under disguise, if it is the model to keep, and what would do better."""
+    sentences = []
+    if disguised := result.linear_under_disguise:
+        within = " of predictions near enough to their labels" if result.settings.task == REGRESSION else ""
+        under = " and ".join(f"{percent(share)} with {name}" for name, share in disguised.threats.items())
+        sentences.append(
+            f"When attacked on {disguised.rows:,} test rows, {ARM_NAMES[result.best_arm]} goes from "
+            f"{percent(disguised.clean)}{within} to {under}."
+        )
+    if result.settings.task == REGRESSION:
+        return sentences
+    return [*sentences, "If people may try to evade the model, `unhorse harden` trains one against that."]
+
+
+def summarise_robustness(robustness: Robustness, withheld: str | None) -> list[str]:
+    claim = {
+        "better": "Against word swaps it helped",
+        "worse": "Against word swaps it hurt",
+        "undecided": "Against word swaps, no difference was shown",
+    }[robustness.verdict]
+    change = f"{UNDER_ATTACK.label} changed by {UNDER_ATTACK.show_change(robustness.difference)}"
+    sentences = [
+        f"Against word swaps there is no verdict: {change}, but {withheld}."
+        if withheld
+        else f"{claim}: {change}."
+    ]
+    if MUCH_UNTESTED * robustness.unchangeable >= robustness.rows * max(robustness.clean.values()):
+        sentences.append(
+            f"Of the {robustness.rows:,} rows, {robustness.unchangeable:,} had nothing to change: they count "
+            "as right for the models that got them right, but were not tested."
+        )
+    if robustness.tolerance is not None:
+        sentences.append(
+            f"A prediction counts as right within {robustness.tolerance:g} of its label, and always "
+            f"predicting one number scores up to {percent(robustness.majority_accuracy or 0)}."
+        )
+    elif robustness.majority_accuracy is not None:
+        sentences.append(majority_sentence(robustness.majority_accuracy))
+    for kind, fault in TRIVIALITIES.items():
+        if arms := [arm for arm, trivial in robustness.trivial.items() if trivial == kind]:
+            sentences.append(f"Arms that show no robustness, since a fit {fault}: {', '.join(arms)}.")
+    if robustness.skipped:
+        sentences.append(
+            f"Rows left out since some fit could not be attacked on them: {robustness.skipped:,}."
+        )
+    return sentences
+
+
+def summarise_defence(robustness: Robustness, out_of_queries: float) -> list[str]:
+    sentences = []
+    if out_of_queries:
+        sentences.append(
+            f"On {percent(out_of_queries)} of the texts the attack on the defended model ran out of queries, "
+            "so `unhorse attack` may fool more."
+        )
+    if "adversarial" in robustness.certified:
+        sentences.append(
+            f"For {percent(robustness.certified['adversarial'].mean)} of the texts there is a proof."
+        )
+    return sentences + [
+        f"Against {UNSEEN_NAMES[name]}, a set that it was not trained for, it has "
+        f"{percent(arms['adversarial'].mean)} and vanilla {percent(arms['vanilla'].mean)}."
+        for name, arms in robustness.unseen.items()
+    ]

@@ -1,0 +1,189 @@
+"""What `train` and `compare` return."""
+
+from pydantic import Field
+
+from unhorse.explanations.results import Explanation
+from unhorse.registry import MULTI_LABEL
+from unhorse.results import (
+    Edit,
+    Epoch,
+    Interval,
+    PairedConclusion,
+    Perturbation,
+    Prediction,
+    Provenance,
+    Record,
+    Triviality,
+    Verdict,
+)
+from unhorse.settings.training import Recipe, Settings
+
+
+class DataSummary(Record):
+    name: str
+    text_column: str
+    second_text_column: str | None
+    label_column: str
+    classes: list[str]
+    imbalanced: bool
+    """Whether a class has three times as many training rows as another."""
+    train_rows: int
+    dev_rows: int
+    test_rows: int
+    unlabelled_rows: int
+    skipped: int
+    """Rows whose text or label is empty."""
+    truncated: int
+    """Texts that are longer than the model reads."""
+    test_overlap: int
+    """Test rows whose text is also among the training or dev rows."""
+    folds: int | None = None
+    """With folds, `test_rows` counts those of all, and the other two counts are the first fold's."""
+
+
+class RunResult(Provenance):
+    data: DataSummary
+    settings: Recipe
+    """The values that were used, with every default filled in."""
+
+    @property
+    def shows_macro_f1(self) -> bool:
+        return self.data.imbalanced or self.settings.metric == "macro-f1" or self.settings.task == MULTI_LABEL
+
+
+class Training(RunResult):
+    settings: Recipe | Settings = Field(union_mode="left_to_right")  # type: ignore[assignment]
+    """NB-SVM has no recipe, and no epochs."""
+    dev_accuracy: float | None
+    test_accuracy: float | None
+    test_interval: Interval | None
+    test_macro_f1: float | None
+    """A regression has none of these four. With several labels, a row is accurate if all are right."""
+    best_epoch: int
+    epochs: list[Epoch]
+    test_macro_f1_interval: Interval | None = None
+    dev_macro_f1: float | None = None
+    """This and the interval are given where macro-F1 is the metric."""
+    dev_score: float | None = None
+    test_score: Interval | None = None
+    """These two are in the run's metric."""
+    test_scores: dict[str, float] = Field(default={})
+    """The test score in that and in the task's usual metrics, by their names."""
+
+
+class SeedRun(Record):
+    seed: int
+    dev_accuracy: float | None
+    test_accuracy: float | None
+    test_macro_f1: float | None
+    best_epoch: int
+    epochs: list[Epoch]
+    test_score: float | None = None
+    """The test score in the run's metric."""
+
+
+class ClassScore(Record):
+    rows: int
+    precision: float
+    recall: float
+    f1: float
+
+
+class PerturbedAccuracy(Record):
+    radius: float
+    accuracy: float
+
+
+class Arm(Record):
+    """Figures are means over the seeds. NB-SVM has one fit and no embeddings, so its lists are empty."""
+
+    accuracy: float | None
+    low: float | None
+    high: float | None
+    macro_f1: float | None
+    dev_accuracy: float | None
+    """A regression has none of these five."""
+    dev_score: float
+    """The dev score in the run's metric."""
+    classes: dict[str, ClassScore]
+    """Each class's precision, recall and F1."""
+    runs: list[SeedRun]
+    """One entry for each seed."""
+    perturbed: list[PerturbedAccuracy]
+    """The accuracy as the perturbation grows."""
+    macro_f1_interval: Interval | None = None
+    """It is given where macro-F1 is the metric. `low` and `high` always belong to `accuracy`."""
+    test_score: Interval | None = None
+    """The test score in the run's metric."""
+    test_scores: dict[str, float] = Field(default={})
+    """The test score in that and in the task's usual metrics, by their names."""
+
+
+class Robustness(Record):
+    """Accuracy under word swaps, on a sample of the test rows: a defence's own, or `attack`'s default."""
+
+    verdict: Verdict
+    summary: str
+    difference: Interval
+    """Adversarial minus vanilla."""
+    arms: dict[str, Interval]
+    clean: dict[str, float]
+    """Each arm's accuracy on those rows before the attack."""
+    unseen: dict[str, dict[str, Interval]] = Field(default={})
+    """Each arm's accuracy under attack with substitutes that the defence never met, by their name."""
+    certified: dict[str, Interval] = Field(default={})
+    """The certified accuracy of each arm that has bounds. It is measured only with a defence."""
+    rows: int
+    unchangeable: int
+    max_queries: int
+    majority_accuracy: float | None = None
+    """What always predicting the majority class scores on those rows."""
+    trivial: dict[str, Triviality] = Field(default={})
+    """The arms with a fit that shows no skill on the clean test rows. They cannot win the verdict."""
+    skipped: int = 0
+    """Further rows on which some fit could not be attacked. They are left out for every arm."""
+    tolerance: float | None = None
+    """In a regression, a prediction is right while it is this near to the label."""
+
+
+class UnderDisguise(Record):
+    """NB-SVM's accuracy on a sample of the test rows, before and after a short attack with each disguise."""
+
+    rows: int
+    clean: float
+    threats: dict[str, float]
+
+
+class Fooling(Record):
+    """A test text whose synonyms fool the vanilla model, and what the adversarial model makes of them."""
+
+    original: str
+    edited: str
+    edits: list[Edit]
+    label: str
+    before: Prediction
+    after: Prediction
+    """These are the vanilla model's predictions for the original and for the edited text."""
+    adversarial_arm: Prediction
+    """The adversarial model's prediction for the edited text."""
+    fools_both: bool
+
+
+class Comparison(PairedConclusion, RunResult):
+    linear_difference: Interval
+    """NB-SVM minus adversarial."""
+    arms: dict[str, Arm]
+    """Each arm's figures, by its name."""
+    perturbation: Perturbation
+    perturbed_rows: int
+    """The number of test rows behind each arm's `perturbed`."""
+    perturbed_majority_accuracy: float | None = None
+    """What always predicting the majority class scores on those rows."""
+    examples: list[Explanation]
+    """A few test texts, explained for the adversarial model."""
+    robustness: Robustness | None
+    """None without an audit, or where the texts have no English word to swap."""
+    linear_under_disguise: UnderDisguise | None = None
+    """It is measured where NB-SVM is the best arm, unless there is no audit."""
+    fooling: list[Fooling] = []
+    """A few of the audit's successes against the vanilla model that is kept, with the fewest changes."""

@@ -1,0 +1,97 @@
+"""What `harden` returns. Its models go by name: `hardened`, and those that it is measured against."""
+
+from typing import Literal
+
+from unhorse.audit.results import AdversarialExample
+from unhorse.experiments.results.classifiers import RunResult
+from unhorse.results import Epoch, Interval, Record, Triviality, Verdict
+
+HARDENED = "hardened"
+
+
+class Detection(Record):
+    """How a model tells the target class from the rest, at a threshold that the dev rows set for it."""
+
+    threshold: float
+    recall: Interval
+    """The share of all harmful test rows that it catches, before any edit."""
+    false_alarms: dict[str, Interval]
+    """The share of harmless test rows that it catches when they are `clean`, `disguised` or `padded`."""
+
+
+class ModelFigures(Record):
+    score: Interval
+    """The run's metric on all test rows, when each is given its likeliest class."""
+    accuracy: float
+    dev_score: float
+    detection: Detection | None
+    """It is given where there is a target."""
+
+
+class ThreatChange(Record):
+    """One row of the scorecard: the share of the attacked texts that each model still gets right."""
+
+    budget: str
+    arms: dict[str, Interval]
+    difference: Interval
+    """Hardened minus before."""
+    held_out: Interval | None
+    """The same share for a fit that never trained on this threat, if there is one."""
+    trained: bool
+    """Whether the hardened model trained on it. If not, it is its own held-out fit."""
+    tested: bool
+    """Whether it found anything to change in a text that some model got right."""
+    immune: bool = False
+    """Whether it provably cannot fool the hardened model, on any text."""
+
+
+class Scorecard(Record):
+    """Every model under every threat, on one sample of the test rows."""
+
+    verdict: Verdict
+    measure: Literal["accuracy", "recall"]
+    difference: Interval
+    """Hardened minus before, on average over the threats. The verdict rests on it."""
+    clean: dict[str, Interval]
+    threats: dict[str, ThreatChange]
+    average: ThreatChange
+    together: ThreatChange
+    """Each text's worst case, when the attacker may also combine the threats."""
+    held_out_groups: list[list[str]]
+    """The threats that each further fit went without."""
+    rows: int
+    max_queries: int
+
+
+class Hardening(RunResult):
+    verdict: Verdict
+    """Whether the hardened model holds better under attack than the one `before`."""
+    withheld: str | None
+    """Why there is no verdict although one of the two leads."""
+    trivial: Triviality | None = None
+    """Why the hardened model learnt nothing, if so."""
+    summary: list[str]
+    before: str
+    """The name of the model that stands for no hardening."""
+    models: dict[str, ModelFigures]
+    clean_difference: Interval
+    """Hardened minus before, in the run's metric on all clean test rows."""
+    recall_difference: Interval | None
+    """The same in recall, where there is a target."""
+    false_alarms_difference: Interval | None = None
+    """The same in false alarms."""
+    robustness: Scorecard
+    target: str | None
+    threshold: float | None
+    """The saved model catches a text when the probability that it is not of the target class reaches this."""
+    false_alarms: float | None
+    """The rate that the thresholds were set for."""
+    stopped: AdversarialExample | None
+    """A text that fools the model before, and not the hardened one."""
+    still_fooling: AdversarialExample | None
+    epochs: list[Epoch]
+    best_epoch: int
+
+    @property
+    def is_worth_serving(self) -> bool:
+        return self.trivial is None and self.verdict != "worse"

@@ -1,0 +1,93 @@
+"""What `study`, `lm study` and `study-report` return, and what a study's database holds."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from unhorse.experiments.results.classifiers import Arm, Robustness, RunResult
+from unhorse.experiments.results.language import LMArm, LMRunResult
+from unhorse.results import Conclusion, Interval, Record
+from unhorse.settings.space import Space, Value
+from unhorse.stats.verdict import Contrast
+
+
+class Trial(Record):
+    number: int
+    settings: dict[str, Value]
+    state: Literal["complete", "pruned", "diverged", "crashed"]
+    seconds: float
+    score: float | None = None
+    """The score on the dev data. A failed trial has none."""
+    curve: list[float] = Field(default=[])
+    """Each epoch's dev score, never under attack."""
+    error: str | None = None
+
+
+class StudyPlan(Record):
+    """What a study searches, and for how long."""
+
+    name: str
+    metric: str
+    guessing: float
+    """The dev score of a model that has learnt nothing."""
+    search: Literal["random", "tpe"]
+    unit: Literal["trials", "minutes"]
+    budget: float
+    seed: int
+    spaces: dict[str, Space]
+    """Each arm's space, under its objective's name. `none` is vanilla."""
+    concluded: list[float] = Field(default=[])
+    """The smaller budgets at which this study has scored the test data."""
+    majority_accuracy: float | None = None
+    """Where trials are scored under attack, what predicting the majority class scores on their rows."""
+    false_alarms: float | None = None
+    """The rate of false alarms, if the metric is a recall."""
+
+
+class BestOf(Record):
+    """The best dev score of that many random trials."""
+
+    trials: int
+    seconds: float
+    expected: float
+    low: float | None
+    high: float | None
+    """An 80% band for its median, at all budgets at once. None where the trials set no bound."""
+
+
+class Search(Record):
+    objective: str
+    trials: list[Trial]
+    """The trials within the budget."""
+    winner: Trial | None
+    best_of: list[BestOf]
+    """This is empty under TPE, whose trials are not independent."""
+    importance: dict[str, float]
+    """Each setting's share of importance, largest first. It is empty with too few trials."""
+
+
+class Searched(Record):
+    """A study so far. It holds nothing from the test data."""
+
+    plan: StudyPlan
+    searches: dict[str, Search]
+    """Each arm's search. Of several objectives, the one with the best trial is `adversarial`."""
+
+
+class Findings(Conclusion, Searched):
+    contrasts: dict[str, Contrast]
+    beyond_noise: Interval | None
+    """Adversarial minus noise. None if every trial of noise failed."""
+    best: dict[str, dict[str, Value | list[str]]]
+    """All settings of each arm's winner."""
+    rebuild: dict[str, str]
+    """The command that trains each winner, on the first of its seeds."""
+
+
+class Study(Findings, RunResult):
+    arms: dict[str, Arm]
+    robustness: Robustness | None
+
+
+class LMStudy(Findings, LMRunResult):
+    arms: dict[str, LMArm]

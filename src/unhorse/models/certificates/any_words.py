@@ -1,0 +1,113 @@
+"""An attack on a votes model that may use any words. It shows how much of the truth the proof leaves out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn.functional import embedding, one_hot, pad
+
+from unhorse.audit.searches.queries import decisions_of
+from unhorse.models.certificates.edits import needed_leads
+from unhorse.models.neural import NeuralClassifier, padded_batches
+from unhorse.models.provable.tokenizers import GAP, SpacedWords
+from unhorse.models.provable.votes import (
+    Tally,
+    VotesNetwork,
+    copies,
+    leads,
+    nominees,
+    weight_of,
+    worth_of_places,
+)
+from unhorse.text.texts import Pair
+
+_STRONGEST = 64  # Each edit brings in one of this many words, a new one each time.
+
+
+def attack_with_any_words(
+    model: NeuralClassifier, texts: Sequence[str], labels: NDArray[np.int64], most: int
+) -> list[tuple[int, str] | None]:
+    """Return the number of edits and the text that fools the model, wherever up to `most` edits found one.
+
+    The texts must be ones that the model gets right. Each example has been given to the model as a string.
+    """
+    proposed = _proposals(model, texts, labels, most)
+    found: list[tuple[int, str] | None] = [None] * len(texts)
+    edited = [_rendered(model, texts[row], edits) for row, edits in proposed.items()]
+    decisions = decisions_of(model, model.probabilities(edited))
+    for (row, edits), text, decision in zip(proposed.items(), edited, decisions, strict=True):
+        if decision != labels[row]:
+            found[row] = len(edits), text
+    return found
+
+
+@torch.no_grad()
+def _proposals(
+    model: NeuralClassifier, texts: Sequence[str], labels: NDArray[np.int64], most: int
+) -> dict[int, list[tuple[int, int]]]:
+    """Put the worst word in the most valuable place, again and again. An edit is a place and a word's id."""
+    network = model.network
+    assert isinstance(network, VotesNetwork)
+    tally, needed = network.table, needed_leads(model, network.table.unit).to(network.device)
+    strongest, proposed = _StrongestWords(tally), dict[int, list[tuple[int, int]]]()
+    for rows, ids in padded_batches(model.encode(texts), network):
+        # The added places lie after the text, and an edit there appends a word.
+        words, own = pad(nominees(ids)[0], (0, most)), torch.from_numpy(labels[rows]).to(ids.device)
+        steps = words.new_zeros((len(rows), 0, 2))
+        for step in range(most + 1):
+            ballot = tally.ballot(words)
+            spare = leads(tally.scores(ballot)[:, None], own)[:, 0] - needed[own]
+            lead, rivals = spare.masked_fill(one_hot(own, network.classes).bool(), 2**60).min(1)
+            # A tie goes to the earlier class.
+            is_open = (lead > 0) | ((lead == 0) & (own < rivals)) | (step == 0)
+            done = (~is_open).cpu().numpy()
+            proposed |= dict(zip(rows[done].tolist(), steps[~is_open].tolist(), strict=True))
+            if step == most or done.all():
+                break
+            values = []
+            for places, votes in zip(ballot, (tally.words, tally.pairs), strict=True):
+                count, value = copies(places), leads(embedding(places, votes), own)
+                against = value.gather(2, rivals[:, None, None].expand(-1, value.shape[1], 1))
+                values.append(against * (weight_of(count) - weight_of(count - 1))[:, :, None])
+            worth = worth_of_places(*values)[:, :, 0].scatter(1, steps[:, :, 0], -(2**60))
+            place, word = worth.argmax(1), strongest.unused(words, own, rivals)
+            words = words.scatter(1, place[:, None], word[:, None])
+            steps = torch.cat([steps, torch.stack([place, word], 1)[:, None]], 1)
+            rows, words, own, steps = rows[~done], words[is_open], own[is_open], steps[is_open]
+    return proposed
+
+
+class _StrongestWords:
+    def __init__(self, tally: Tally) -> None:
+        self._tally, self._found = tally, dict[tuple[int, int], torch.Tensor]()
+
+    def unused(self, words: torch.Tensor, labels: torch.Tensor, rivals: torch.Tensor) -> torch.Tensor:
+        """Return for each text the word that does most for the rival, among those that it does not hold."""
+        options = torch.stack(
+            [self._ranked(*pair) for pair in zip(labels.tolist(), rivals.tolist(), strict=True)]
+        )
+        held = (options[:, :, None] == words[:, None]).any(2)
+        return options.gather(1, held.long().argmin(1, keepdim=True))[:, 0]
+
+    def _ranked(self, label: int, rival: int) -> torch.Tensor:
+        if (label, rival) not in self._found:
+            gains = (self._tally.words[:, rival] - self._tally.words[:, label])[GAP + 1 :]
+            self._found[label, rival] = GAP + 1 + gains.topk(min(_STRONGEST, len(gains))).indices
+        return self._found[label, rival]
+
+
+def _rendered(model: NeuralClassifier, text: str, edits: Sequence[tuple[int, int]]) -> str:
+    """Make the edits in the text. The network does not count a word that has no token."""
+    tokenizer, words = model.tokenizer, text.split()
+    assert isinstance(tokenizer, SpacedWords)
+    read = [at for at, word in enumerate(words) if word.isalnum() or tokenizer.cut(word)]
+    for place, number in sorted(edits):
+        if place < len(read):
+            words[read[place]] = tokenizer.words[number]
+        else:
+            words.append(tokenizer.words[number])
+    if not isinstance(text, Pair):
+        return " ".join(words)
+    between = len(text.first.split())
+    return Pair(" ".join(words[:between]), " ".join(words[between + 1 :]))

@@ -1,0 +1,49 @@
+"""Which texts stay caught whatever is added before or after them, and what that costs in false alarms."""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unhorse.audit.searches.queries import Floats, Goal, harm
+from unhorse.models.certificates.edits import ROUNDING
+from unhorse.models.certificates.results import FalseAlarms
+from unhorse.models.storage import Classifier
+from unhorse.text.texts import Pair
+
+_LENGTHS = 3
+_JOINED = (2, 4, 8, 16, 32)
+_JOINED_TEXTS, _JOINED_CHARACTERS = 300, 500_000
+
+
+def stays_caught(probabilities: Floats, goal: Goal) -> NDArray[np.bool_]:
+    """Mark the texts that a monotone model catches by more than rounding. Padding only raises its scores."""
+    assert goal.target is not None
+    if goal.threshold is None:
+        return np.asarray(goal.decisions(probabilities) != goal.target)
+    return harm(probabilities, goal.target) >= goal.threshold + ROUNDING
+
+
+def false_alarms_by_length(
+    model: Classifier, harmless: Sequence[str], alarms: NDArray[np.bool_], goal: Goal, seed: int
+) -> Iterator[FalseAlarms]:
+    """Yield the rates on the short, middling and long harmless rows, and then on several of them joined."""
+    lengths, random = np.array([len(text) for text in harmless]), np.random.default_rng(seed)
+    for rows in np.array_split(np.argsort(lengths, kind="stable"), min(_LENGTHS, len(harmless))):
+        yield FalseAlarms(
+            joined=1, characters=int(np.median(lengths[rows])), texts=len(rows), rate=alarms[rows].mean()
+        )
+    for count in (count for count in _JOINED if count <= len(harmless)):
+        affordable = int(np.clip(_JOINED_CHARACTERS / (count * lengths.mean()), 20, _JOINED_TEXTS))
+        drawn = [random.choice(len(harmless), count, replace=False) for _ in range(affordable)]
+        texts = [_joined([harmless[row] for row in rows]) for rows in drawn]
+        rate = np.mean(goal.decisions(model.probabilities(texts)) != goal.target)
+        yield FalseAlarms(joined=count, characters=int(median(map(len, texts))), texts=len(texts), rate=rate)
+
+
+def _joined(texts: Sequence[Any]) -> str:
+    if isinstance(texts[0], Pair):
+        return Pair(" ".join(one.first for one in texts), " ".join(one.second for one in texts))
+    return " ".join(texts)

@@ -1,0 +1,146 @@
+"""Proves that a text's prediction survives every edit that the constraints allow, all at once."""
+
+import math
+import re
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, product
+from typing import Any, Literal, TypeGuard
+
+import numpy as np
+import torch
+
+from unhorse.audit.searches.runner import LabelledText
+from unhorse.models.certificates.bounds import WordSets, proved
+from unhorse.models.networks import Network
+from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.victims.built_in import characters_read
+from unhorse.text.batches import PAD, Sequences
+from unhorse.text.synonyms.constraints import LOOKAHEAD, WordConstraints
+from unhorse.text.threats.space import EditSpace
+from unhorse.text.tokenizer import UNKNOWN, Tokenizer, is_unspaced
+
+CertificateStatus = Literal["certified", "open", "wrong", "beyond"]
+"""An `open` text is right but not proved. One `beyond` is right, but the bounds cannot describe its edits."""
+
+Phrase = tuple[int, ...]
+
+_MOST_LAYOUTS = 256
+_NEARLY_MARKUP = re.compile(r"<[/!]?[\w-][^<>]*>|&#?\w+;")
+_MARKUP_SIGNS = frozenset("<>&;")
+
+
+def can_certify(model: Any) -> TypeGuard[NeuralClassifier]:
+    network = getattr(model, "network", None)
+    return isinstance(network, Network) and network.encoder.has_bounds()
+
+
+class Certifier:
+    """Bounds each text as a sequence of sets of words. A vocabulary id stands for the set of that word."""
+
+    def __init__(self, model: NeuralClassifier, constraints: WordConstraints) -> None:
+        assert isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer)
+        self._model, self._network, self._tokenizer = model, model.network, model.tokenizer
+        # Any number of words may change, so a certificate holds for every budget.
+        self._constraints = replace(constraints, max_changed=1)
+        self._sets = {frozenset([word]): word for word in range(len(model.tokenizer.words))}
+        self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
+        self._choices: dict[tuple[Any, ...], list[Phrase]] = {}
+        self.truncated = 0
+        """The number of texts so far that were longer than the model reads."""
+
+    @torch.no_grad()
+    def findings(self, rows: Sequence[LabelledText]) -> list[CertificateStatus]:
+        read = self._model.encode([row.text for row in rows])
+        layouts = [self._layouts(row.text, ids) for row, ids in zip(rows, read, strict=True)]
+        owners = np.repeat(np.arange(len(rows)), list(map(len, layouts)))
+        labels, findings = np.array([row.label for row in rows]), np.full(len(rows), "certified", object)
+        findings[owners[~self._hold(list(chain(*layouts)), labels[owners])]] = "open"
+        findings[[not ways for ways in layouts]] = "beyond"
+        # A certified text is right, so only the others need the plain pass.
+        unsure = np.flatnonzero(findings != "certified")
+        predicted = logits_of(self._network, [read[row] for row in unsure]).argmax(1).numpy()
+        findings[unsure[predicted != labels[unsure]]] = "wrong"
+        return list(findings)
+
+    def _hold(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
+        if not layouts:
+            return np.zeros(0, bool)
+        used, numbered = np.unique(np.concatenate([[PAD], *layouts])), list(self._sets)
+        members = np.array([word for number in used for word in numbered[number]])
+        ends = np.cumsum([0, *(len(numbered[number]) for number in used)])
+        places = [np.searchsorted(used, layout).astype(np.int32) for layout in layouts]
+        return proved(self._network, WordSets.of(members, ends, self._network.device), places, labels)
+
+    def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
+        """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
+        longest = self._model.max_length
+        located = self._tokenizer.locate(text, longest + LOOKAHEAD)
+        self.truncated += len(located) > longest
+        read = characters_read(text, located, longest)
+        space = self._constraints.space(text, located, read)
+        # Only word swaps are known to stay out of the part that is read when they are made after it.
+        unread_edits = read < len(text) and not all(t.swaps_words for t in self._constraints.transformations)
+        if unread_edits or -1 in space.tokens or _entangled(space):
+            return []
+        sets, phrases = ids.tolist(), {}
+        for token, substitutes in zip(space.tokens, space.replacements, strict=True):
+            choices = self._choices_of(sets[token], substitutes)
+            if len(choices) == 1:
+                sets[token] = choices[0][0]
+            else:
+                phrases[token] = choices
+        if not 0 < math.prod(map(len, phrases.values())) <= _MOST_LAYOUTS:
+            return []
+        return [np.array(layout[:longest], np.int32) for layout in _spliced(sets, phrases)]
+
+    def _choices_of(self, original: int, substitutes: list[str]) -> list[Phrase]:
+        """Return the set at each place for each length in tokens, or nothing if a substitute has no bound."""
+        if (key := (original, *substitutes)) not in self._choices:
+            by_length: dict[int, list[list[int]]] = defaultdict(list, {1: [[original]]})
+            for word in substitutes:
+                tokens = self._tokens_of(word)
+                by_length[len(tokens)].append([self._ids.get(token, UNKNOWN) for token in tokens])
+            choices = [tuple(map(self._number, zip(*same, strict=True))) for same in by_length.values()]
+            self._choices[key] = [] if 0 in by_length else choices
+        return self._choices[key]
+
+    def _tokens_of(self, word: str) -> list[str]:
+        if word.isascii() and word.isalpha():  # Nearly all are, and the tokenizer takes many times longer.
+            return [word.lower()]
+        is_beyond = not word or _MARKUP_SIGNS.intersection(word) or _composes(word[0])
+        return [] if is_beyond else self._tokenizer.cut(word)
+
+    def _number(self, words: Sequence[int]) -> int:
+        return self._sets.setdefault(frozenset(words), len(self._sets))
+
+
+def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list[int]]:
+    for chosen in product(*phrases.values()):
+        layout = sets.copy()
+        for token, phrase in reversed(list(zip(phrases, chosen, strict=True))):
+            layout[token : token + 1] = phrase
+        yield layout
+
+
+def _entangled(space: EditSpace) -> bool:
+    """Return whether a substitute might run into its neighbour, or complete a tag or an entity."""
+    text, starts = space.text, [start for start, _ in space.spans]
+    for markup in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():
+        if bisect_right(starts, markup.start()) < bisect_left(starts, markup.end()):
+            return True
+    if text.isascii():
+        return False
+    return any(
+        _composes(text[end : end + 1] or " ")
+        or (is_unspaced(text[start:end]) and not all(map(is_unspaced, substitutes)))
+        for (start, end), substitutes in zip(space.spans, space.replacements, strict=True)
+    )
+
+
+def _composes(character: str) -> bool:
+    """Return whether it is a mark, such as an accent, and so may merge with the letter before it."""
+    return unicodedata.category(unicodedata.normalize("NFKD", character)[0]).startswith("M")

@@ -1,0 +1,1 @@
+"""Hugging Face models: opening, fine-tuning and saving them."""

@@ -1,0 +1,199 @@
+"""Hugging Face models as a kind of model: their defaults, and where fine-tuning starts from."""
+
+import math
+import re
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from unhorse.data.class_names import class_number
+from unhorse.errors import UnhorseError, option
+from unhorse.files import user_path
+from unhorse.models.hugging_face import hub
+from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork
+from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.neural import NeuralClassifier, head_of, logits_of
+from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION, TASKS, built_in_models
+from unhorse.runtime.machine import CPU, keeping_random_state
+from unhorse.settings.space import Range, Space, log_range
+from unhorse.settings.training import Recipe, Settings
+from unhorse.settings.types import Mark, listed
+from unhorse.stats.tasks.regression import Regression
+from unhorse.text.batches import Sequences
+from unhorse.text.subwords import Subwords
+
+_FEWEST_TOKENS = 8  # Room for a pair's special tokens, and some text.
+_FEWEST_STEPS = 150  # With fewer, a new classification head is still undertrained.
+_DROPOUT = re.compile("dropout|pdrop")  # Each family has its own names for these.
+_SAMPLE = 32
+_FARTHEST = 10  # A regression that is off by more standard deviations of the labels is of another quantity.
+
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class PretrainedStart:
+    name: str
+    tokenizer: Subwords
+    classes: list[str]
+    words: int = 0
+    dropout: float | None = None
+    task: str = CLASSIFICATION
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """The contents of the model's folder, for a machine that cannot see it."""
+    head: Weights | None = None
+    """The model's own output layer, suited to these classes. Without it, that layer starts at random."""
+
+    def build(self) -> PretrainedNetwork:
+        if self.files:
+            with tempfile.TemporaryDirectory(prefix="unhorse-", ignore_cleanup_errors=True) as folder:
+                for name, content in self.files.items():
+                    Path(folder, name).write_bytes(content)
+                return replace(self, name=folder, files={}).build()
+        config = hub.open_config(self.name)
+        config.id2label = dict(enumerate(self.classes))
+        config.label2id = {label: index for index, label in enumerate(self.classes)}
+        config.problem_type = TASKS[self.task].hugging_face
+        config.pad_token_id = self.tokenizer.backend.pad_token_id
+        for name, value in config.to_dict().items() if self.dropout is not None else ():
+            if _DROPOUT.search(name) and isinstance(value, float):
+                setattr(config, name, self.dropout)
+        model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
+        network, head = PretrainedNetwork(model), head_of(model)
+        if self.head is not None:
+            head.load_state_dict(self.head)
+            network.has_trained_head = True
+        else:
+            # A head that was trained for other classes would start out confidently wrong.
+            nn.init.normal_(head.weight, std=0.02)
+            if head.bias is not None:
+                nn.init.zeros_(head.bias)
+        return network
+
+    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
+        return replace(self, dropout=recipe.dropout)
+
+    def folded(self, texts: Sequence[str]) -> Self:
+        return replace(self, tokenizer=self.tokenizer.folded(texts))
+
+    def portable(self) -> Self:
+        paths = user_path(self.name).glob("*")
+        return replace(self, files={path.name: path.read_bytes() for path in paths if path.is_file()})
+
+
+@dataclass(frozen=True)
+class FineTuning:
+    name: str
+
+    pretrained, has_bounds, reads_words = True, False, False
+    tasks = TASKS
+
+    def check(self, settings: Settings) -> None:
+        is_near = get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65)
+        if is_near and not Path(self.name).is_dir():
+            choices = listed([*built_in_models(), "a Hugging Face model"])
+            raise UnhorseError(f"`--model` cannot be {self.name}. Give {choices}.")
+        for name in settings.marked(Mark.BUILT_IN_ONLY):
+            if getattr(settings, name) != Settings.model_fields[name].default:
+                raise UnhorseError(
+                    f"{option(name)} is for {listed(MODELS)}, and not for {self.name}. Leave it out."
+                )
+
+    def defaults(
+        self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
+    ) -> dict[str, object]:
+        try:
+            config = hub.open_config(self.name)
+        except UnhorseError as error:
+            raise UnhorseError(
+                f"{error.template} The built-in models are {listed(built_in_models(), 'and')}."
+            ) from error
+        longest = hub.length_limit(config, hub.open_tokenizer(self.name))
+        if not _FEWEST_TOKENS <= (settings.max_length or longest) <= longest:
+            raise UnhorseError(f"`--max-length` must be from {_FEWEST_TOKENS} to {longest} for {self.name}.")
+        batch_size, width = settings.batch_size or 16, config.get_text_config().hidden_size
+        rate = settings.learning_rate or float(f"{min(5e-4, max(1e-5, 3e-5 * (768 / width) ** 2)):.1g}")
+        return {
+            "epochs": min(10, max(3, math.ceil(_FEWEST_STEPS * batch_size / len(texts)))),
+            "max_length": min(512, longest),
+            "batch_size": batch_size,
+            "learning_rate": rate,
+            "embedding_learning_rate": rate,
+        }
+
+    def search_space(self, recipe: Recipe) -> Space:
+        return {"dropout": Range(low=0.0, high=0.3), "weight_decay": log_range(0.1, 100, 10)}
+
+    def inherited_sizes(self, recipe: Settings) -> Collection[str]:
+        return []
+
+    def start(
+        self,
+        recipe: Recipe,
+        texts: list[str],
+        labels: list[str],
+        classes: list[str],
+        lm: LanguageModel | None,
+        notes: list[str],
+    ) -> PretrainedStart:
+        start = PretrainedStart(
+            self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout, task=recipe.task
+        )
+        with keeping_random_state():
+            network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
+        (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)
+        network.check(self.name, torch.from_numpy(sample).long()[None])
+        head, config = None, hub.open_config(self.name)
+        was_trained = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+        with suppress(UnhorseError):  # It may have no head, or one of a kind that the commands do not take.
+            trained, was_trained = NeuralClassifier.open(self.name, CPU, any_head=True), True
+            if recipe.task == REGRESSION:
+                head = _head_for_numbers(trained, texts, labels)
+            else:
+                head = _head_for_classes(trained, classes, recipe.task)
+        if was_trained and head is None:
+            wanted = "numbers like these labels" if recipe.task == REGRESSION else classes[:20]
+            notes.append(
+                f"The trained head of {self.name} is not kept, since it predicts "
+                f"{list(config.id2label.values())[:20]} and not {wanted}. A new one starts at random."
+            )
+        return replace(start, words=len(network.embedding.weight), head=head)
+
+
+def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
+    """Return the output layer's rows in the order of `classes`, or None if it lacks one of them."""
+    head, names = head_of(trained.network).state_dict(), trained.classes
+    is_unnamed = names[0] == "LABEL_0"
+    if trained.problem.name == REGRESSION:
+        return None
+    if len(names) == 1 and len(classes) == 2 and task == CLASSIFICATION:
+        # One logit is its class's lead over the other class, whose logit is then zero.
+        head = {name: torch.cat([torch.zeros_like(part), part]) for name, part in head.items()}
+        other = classes[0] if class_number(classes[0], names) is None else classes[1]
+        names = ["LABEL_0", "LABEL_1"] if is_unnamed else [other, *names]
+    rows = [row for label in classes if (row := class_number(label, names)) is not None]
+    if len(set(rows)) < len(classes) or (is_unnamed and len(classes) < len(names)):
+        return None
+    return {name: part[rows] for name, part in head.items()}
+
+
+def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[str]) -> Weights | None:
+    """Return the output layer for standardised labels, or None if it does not predict such numbers."""
+    if len(trained.classes) > 1 or trained.problem.name == MULTI_LABEL:
+        return None
+    # To transformers, one logit of no stated kind is a regression.
+    before = trained.problem if isinstance(trained.problem, Regression) else Regression()
+    numbers = before.encode(labels, trained.classes)
+    after, head = Regression().fitted(numbers), head_of(trained.network)
+    rescaling = Regression((before.mean - after.mean) / after.scale, before.scale / after.scale)
+    rescaling.moved_into(head)
+    count = min(_SAMPLE, len(labels))
+    logits = logits_of(trained.network, trained.tokenizer.encode(texts[:count], trained.max_length))
+    return head.state_dict() if after.loss(logits, after.targets(numbers[:count])) <= _FARTHEST**2 else None

@@ -1,0 +1,149 @@
+"""A Hugging Face classifier behind the built-in networks' interface, and its folder."""
+
+import copy
+import json
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from unhorse.adversary.passes.discovery import find_embedding
+from unhorse.errors import UnhorseError, option
+from unhorse.files import staging_in
+from unhorse.models.config import check_config
+from unhorse.models.export.parts import Parts
+from unhorse.models.export.transformer import transformer_parts
+from unhorse.models.hugging_face import hub
+from unhorse.registry import CLASSIFICATION, TASKS
+from unhorse.text.batches import PAD
+from unhorse.text.subwords import SEGMENT
+
+FORMAT = 1
+CLASSIFIER = "AutoModelForSequenceClassification"
+_CONFIG = "config.json"
+
+
+class PretrainedNetwork(nn.Module):
+    """Its `ids` are the codes that `Subwords` makes."""
+
+    tokens_at_once = 2048
+    cost_of_a_call = 32
+    has_trained_head = False
+    """Whether fine-tuning starts from an output layer that was trained for the same labels."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        self.classes: int = model.config.num_labels
+
+    @property
+    def embedding(self) -> Any:
+        return find_embedding(self.model, None)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, ids: Tensor) -> Tensor:
+        inputs = {"input_ids": self._unpacked(ids), "attention_mask": (ids != PAD).long()}
+        if (segments := ids // SEGMENT).any():
+            inputs["token_type_ids"] = segments
+        logits: Tensor = self.model(**inputs).logits
+        return logits
+
+    def embed(self, ids: Tensor) -> Tensor:
+        embeddings: Tensor = self.embedding(self._unpacked(ids))
+        return embeddings
+
+    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
+        """Put the embeddings in by a hook, since with `inputs_embeds` a decoder pools the wrong position."""
+        waiting = [embeddings]
+        with self.embedding.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
+            return self.forward(ids)
+
+    @torch.no_grad()
+    def check(self, name: str, ids: Tensor) -> None:
+        """Refuse a model that turns or pads its input, as XLNet and Longformer do."""
+        shapes = []
+        with self.embedding.register_forward_hook(
+            lambda module, inputs, output: shapes.append(output.shape[:-1])
+        ):
+            self.forward(ids)
+        if shapes[:1] != [ids.shape]:
+            raise UnhorseError(
+                f"{name} is a {self.model.config.model_type} model, which reshapes its input before it "
+                "embeds it. Choose another model, or use AdversarialTrainer."
+            )
+
+    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
+        return transformer_parts(self.model, tokenizer, max_length)
+
+    def write(
+        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
+    ) -> None:
+        """Save the model as transformers does, with `ours` under the key "unhorse" of config.json."""
+        self.model.config.unhorse = {"format": FORMAT, **ours}
+        backend = copy.deepcopy(tokenizer.backend)
+        backend.model_max_length = ours["max_length"]
+        backend.backend_tokenizer.no_truncation()
+        with staging_in(folder) as staging, hub.library(str(folder)):
+            try:
+                self.model.save_pretrained(staging)
+                backend.save_pretrained(staging)
+                _name_for_all_versions(staging / "tokenizer_config.json")
+            except (OSError, SafetensorError) as error:
+                raise UnhorseError(f"Cannot write {folder}: {error}.") from error
+            # The config goes last, so that a folder with one is whole.
+            files = sorted(staging.iterdir(), key=lambda file: file.name == _CONFIG)
+            if not replace and (taken := [file.name for file in files if (folder / file.name).exists()]):
+                raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
+            for file in files:
+                shutil.copymode(staging / _CONFIG, file)  # safetensors lets only the owner read its files.
+                file.replace(folder / file.name)
+
+    def _unpacked(self, ids: Tensor) -> Tensor:
+        return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
+
+
+def _name_for_all_versions(file: Path) -> None:
+    """Give the general class of tokenizer its old name, which both transformers 4 and 5 know."""
+    config = json.loads(file.read_bytes())
+    if config.get("tokenizer_class") == "TokenizersBackend":
+        file.write_text(json.dumps(config | {"tokenizer_class": "PreTrainedTokenizerFast"}, indent=2))
+
+
+def task_of(config: Any) -> str:
+    return next((name for name in TASKS if TASKS[name].hugging_face == config.problem_type), CLASSIFICATION)
+
+
+def _check_ours(config: Any) -> None:
+    implied = {"classes": list(config.id2label.values()), "task": {"name": task_of(config)}}
+    check_config(implied | config.unhorse)
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if 0 < positions < config.unhorse.get("max_length", 0):
+        raise ValueError(f"max_length is more than its {positions} positions")
+
+
+def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:
+    config = hub.open_config(name)
+    if hasattr(config, "unhorse"):
+        _check_ours(config)
+    if config.problem_type == "regression" and config.num_labels > 1:
+        raise UnhorseError(f"{name} is a regression model of several numbers, and the commands take one.")
+    if config.num_labels == 1 and task_of(config) == CLASSIFICATION and not any_head:
+        raise UnhorseError(
+            f"{name} has one output, and its config.json does not say what that is. Set its problem_type to "
+            "regression, or for a sigmoid to multi_label_classification."
+        )
+    config.pad_token_id = padding if config.pad_token_id is None else config.pad_token_id
+    model, missing = hub.open_trained(name, CLASSIFIER, config=config)
+    if missing:
+        raise UnhorseError(
+            f"{name} is not a trained text classifier: it lacks {min(missing)}. "
+            f"Fine-tune it first, with `train` and {option('model', name)}."
+        )
+    return PretrainedNetwork(model).eval()

@@ -1,0 +1,1 @@
+"""The models' quick ways to answer a search."""

@@ -1,0 +1,125 @@
+"""What makes a run the same run, as `run.json` stores it.
+
+The keys are `command`, `hash.NAME` for an input, `setting.NAME` for a setting, `commit.NAME` for a hub model,
+and in a study `unit` and `space.ARM`. They are never shown, so messages can be reworded freely.
+"""
+
+import ast
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unhorse.errors import option
+from unhorse.settings.space import Range, own_name
+from unhorse.settings.types import Options
+
+_MAIN_INPUTS = ("data", "corpus", "victim")
+
+
+@dataclass(frozen=True)
+class Identity:
+    values: Mapping[str, object]
+    defaults: frozenset[str] = frozenset()
+    """The keys of settings that the user left alone. A run from before one existed still matches."""
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        hashes: Mapping[str, object],
+        settings: Mapping[str, object],
+        options: Options,
+        others: Mapping[str, object] = {},
+    ) -> "Identity":
+        """`settings` has the values that the run uses, and `options` those that the user gave."""
+        fields = type(options).model_fields
+        changed = {
+            name for name in fields.keys() & settings if getattr(options, name) != fields[name].default
+        }
+        return cls(
+            {
+                "command": command,
+                **{f"hash.{name}": digest for name, digest in hashes.items()},
+                **{f"setting.{name}": value for name, value in settings.items()},
+                **others,
+            },
+            frozenset(f"setting.{name}" for name in settings.keys() - changed),
+        )
+
+    def with_commits(self, commits: Mapping[str, str]) -> "Identity":
+        """Add the commits of hub models. A stored run that has none for a model still matches."""
+        return self.with_optional({f"commit.{name}": commit for name, commit in commits.items()})
+
+    def with_optional(self, values: Mapping[str, object]) -> "Identity":
+        """Add values that count as a difference only where the stored run has them too."""
+        return Identity({**self.values, **values}, self.defaults.union(values))
+
+    def differences(self, stored: Mapping[str, object]) -> list[str]:
+        """Describe how this run differs from the stored one."""
+        known = [key for key in self.values if key in stored or key not in self.defaults]
+        changed = [key for key in known if stored.get(key) != self.values[key]]
+        changed.sort(key=lambda key: key == "hash.groups")  # They follow from the data and a setting.
+        # Other data or another command changes defaults too, which would bury the cause.
+        settings = [key for key in changed if key.startswith("setting.")]
+        return [
+            _change(key, stored.get(key), self.values[key])
+            for key in (settings if changed[:1] == settings[:1] else changed[:1])
+        ]
+
+
+def _change(key: str, before: Any, now: Any) -> str:
+    subject = _described(key)
+    if key.startswith("space.") and before is not None:
+        name = next(name for name in before | now if before.get(name) != now.get(name))
+        subject, spans = f"{name} in {subject}", (before.get(name), now.get(name))
+        before, now = (Range(**span) if isinstance(span, dict) else span for span in spans)
+    return f"{subject} was {_shown(before)}, now {_shown(now)}"
+
+
+def _described(key: str) -> str:
+    kind, _, name = key.partition(".")
+    hashed = f"the {name.replace('victim', 'model')}" if name in _MAIN_INPUTS else option(name)
+    if key == "hash.groups":
+        hashed = f"the rows' groups, as {option('group_column')} and near-duplicates make them,"
+    if key == "hash.answers":
+        hashed = "the model's answers"
+    phrases = {
+        "commit": f"the hub's commit of {name}",
+        "command": "the command",
+        "hash": f"the hash of {hashed}",
+        "setting": option(name),
+        "unit": "the budget's unit",
+        "space": f"the space of the {own_name(name)} arm",
+    }
+    return phrases[kind]
+
+
+def _shown(value: object) -> object:
+    return "not given" if value is None else value
+
+
+def from_version_1(stored: Mapping[str, Any]) -> dict[str, object]:
+    """Translate an identity of format 1, whose keys were phrases of messages."""
+    identity: dict[str, object] = {}
+    for phrase, value in stored.items():
+        name = phrase.split()[-1].removeprefix("--").replace("-", "_")
+        if phrase.startswith("--"):
+            identity[f"setting.{name}"] = value
+        elif phrase.startswith("the hash of"):
+            identity["hash.victim" if phrase == "the hash of the model" else f"hash.{name}"] = value
+        elif arm := re.fullmatch("the space of the (.+) arm", phrase):
+            dimensions = (dimension.split(" ", 1) for dimension in value.split("; ") if dimension)
+            key = "space.none" if arm[1] == "vanilla" else f"space.{arm[1]}"
+            identity[key] = {setting: _dimension(spelt) for setting, spelt in dimensions}
+        else:
+            identity[name] = value
+    if identity.get("command") == "attack":
+        identity["setting.threat"] = ["synonyms"]
+    return identity
+
+
+def _dimension(spelt: str) -> object:
+    if ends := re.fullmatch(r"(\S+) to (\S+)( \(log\))?", spelt):
+        return {"low": float(ends[1]), "high": float(ends[2]), "log": bool(ends[3])}
+    return ast.literal_eval(spelt)

@@ -1,0 +1,29 @@
+"""The ranges that a study searches."""
+
+from unhorse.results import Record
+
+Value = int | float | str
+
+
+def own_name(objective: str) -> str:
+    """Return the name that an arm has in the search, before the best one is called `adversarial`."""
+    return "vanilla" if objective == "none" else objective
+
+
+class Range(Record):
+    """A range to search. It holds only whole numbers if both its ends are whole."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}{' (log)' if self.log else ''}"
+
+
+Space = dict[str, Range | list[Value]]
+
+
+def log_range(centre: float, below: float, above: float) -> Range:
+    """Return the range from `centre / below` to `centre * above`, with readable ends."""
+    return Range(low=float(f"{centre / below:.2g}"), high=float(f"{centre * above:.2g}"), log=True)

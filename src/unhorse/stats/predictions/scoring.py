@@ -1,0 +1,115 @@
+"""Scores runs against the labels, by a named metric or by the user's own function."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unhorse.errors import UnhorseError
+from unhorse.settings.verdict import ScoringOptions
+from unhorse.stats.catalogue import (
+    Jackknife,
+    blocks_of,
+    metric_named,
+    on_rows,
+    own_metric,
+    scores_by_fold,
+)
+from unhorse.stats.intervals import Scores
+from unhorse.stats.metrics import MACRO_F1
+from unhorse.stats.predictions.arrays import Array, Column
+from unhorse.stats.predictions.evidence import Truth
+from unhorse.stats.predictions.targets import SeveralLabels, targets_for
+
+
+class Scoring:
+    def __init__(self, truth: Truth, options: ScoringOptions) -> None:
+        self.folds, self.groups = truth.folds, truth.groups
+        self._function = options.metric if callable(options.metric) else None
+        self._lower_is_better = options.lower_is_better
+        if self._function is None:
+            if not isinstance(options.metric, str | None):
+                raise UnhorseError(f"`--metric` must be a name or a function, and not {options.metric!r}.")
+            if options.lower_is_better is not None:
+                raise UnhorseError("`--lower-is-better` is for a function of your own. Leave it out.")
+            self.metric = metric_named(options.metric or "accuracy", options.false_alarms)
+        else:
+            self.metric = own_metric(_name_of(self._function), lower_is_better=bool(self._lower_is_better))
+            self.groups = blocks_of(truth.groups, truth.folds)
+        self.targets = targets_for(self.metric, truth.labels, options)
+        if options.metric is None and isinstance(self.targets, SeveralLabels):
+            self.metric = MACRO_F1
+            self.targets = targets_for(self.metric, truth.labels, options)
+        labels = self.targets.labels
+        self.metric = on_rows(self.metric, labels, self.groups)
+        if self.metric.reads == "scores":
+            for fold in () if self.folds is None else range(self.folds.max() + 1):
+                if ((own := labels[self.folds == fold]) == own[0]).all():
+                    raise UnhorseError(
+                        f"Fold {fold}, counting from 0, has only one class, and so no {self.metric.label}. "
+                        "Use fewer folds, or stratified ones."
+                    )
+
+    def row_scores(self, run: Column) -> Scores:
+        """Return the run's signed score for each row. Their mean is the metric."""
+        labels, predictions = self.targets.labels, self.targets.read(run)
+        if self._function is not None:
+            return Jackknife(self._signed(self._function, run), self.groups)(labels, predictions)
+        return scores_by_fold(self.metric, labels, predictions, self.folds)
+
+    def signed_score(self, run: Column) -> float:
+        """Return the mean of `row_scores`, with one call of the user's function."""
+        if self._function is None:
+            return float(self.row_scores(run).mean())
+        return self._signed(self._function, run)(self.targets.labels, run.values)
+
+    def _signed(self, function: Callable[[Any, Any], float], run: Column) -> Callable[[Array, Array], float]:
+        score = partial(_called, function, run)
+        if self._lower_is_better is None:
+            self._find_direction(score, run.values)
+        return lambda labels, predictions: self.metric.signed(score(labels, predictions))
+
+    def _find_direction(self, score: Callable[[Array, Array], float], predictions: Array) -> None:
+        """Take the function for a loss if perfect predictions get less than those of other rows."""
+        labels = perfect = self.targets.labels
+        score(labels, predictions)  # A fault in the function is not to be hidden below.
+        if labels.ndim == 1 and predictions.ndim == 2:
+            perfect = np.unique(labels, return_inverse=True)[1][:, None] == np.arange(predictions.shape[1])
+        elif labels.dtype.kind == "U" and predictions.dtype.kind == "f":
+            perfect = labels == np.unique(labels)[-1]
+        perfect = perfect.astype(np.float64) if predictions.dtype.kind == "f" else perfect
+        order, lead = np.random.default_rng(0).permutation(len(labels)), 0.0
+        for best in (perfect, predictions):
+            with suppress(UnhorseError), np.errstate(all="ignore"):
+                lead = lead or score(labels, best) - score(labels, best[order])
+        self._lower_is_better = lead < 0
+        self.metric = on_rows(own_metric(self.metric.label, lower_is_better=lead < 0), labels, self.groups)
+        side, other = ("lower", False) if lead < 0 else ("higher", True)
+        self.targets.notes.append(
+            f"A {side} {self.metric.label} was taken to be better. If not, give lower_is_better={other}."
+        )
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", "<")
+    return "score" if name.startswith("<") else name
+
+
+def _called(function: Callable[[Any, Any], Any], run: Column, labels: Array, predictions: Array) -> float:
+    part = "" if len(labels) == len(run) else " less a few rows, which the interval needs"
+    try:
+        found = function(
+            *(rows.tolist() if rows.dtype == object else rows.copy() for rows in (labels, predictions))
+        )
+        score = float(getattr(found, "statistic", found))
+    except Exception as error:
+        raise UnhorseError(
+            f"`--metric` must take labels and predictions, and return one number. On {run.name}{part}, "
+            f"it failed with {type(error).__name__}: {error}"
+        ) from error
+    if not math.isfinite(score):
+        raise UnhorseError(f"`--metric` gave {score} for {run.name}{part}. It must give a finite number.")
+    return score

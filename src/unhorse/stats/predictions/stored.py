@@ -1,0 +1,102 @@
+"""The `predictions.json` of a run's folder."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from unhorse.errors import UnhorseError, unreadable
+from unhorse.files import read_versioned, write_atomically
+from unhorse.settings.verdict import ScoringOptions
+from unhorse.stats.catalogue import NAMED, metric_named
+from unhorse.stats.metrics import UNDER_ATTACK
+from unhorse.stats.predictions.arrays import Column, column_of
+from unhorse.stats.predictions.evidence import Evidence, Truth
+from unhorse.stats.predictions.results import SavedPredictions, SavedRun
+
+PREDICTIONS, _FORMAT = "predictions.json", 1
+_HARDENED = "model"
+_OPENING = b'{"format":'
+
+
+def save_predictions(saved: SavedPredictions, folder: Path) -> None:
+    write_atomically(folder / PREDICTIONS, json.dumps(saved.model_dump(exclude_none=True)))
+
+
+def is_stored(path: Path) -> bool:
+    """Say whether this is a run's folder or its predictions, and not a table of the user's."""
+    if path.is_dir():
+        return any((path / name).exists() for name in (PREDICTIONS, "run.json", "result.json"))
+    if path.suffix != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b"".join(file.read(80).split()).startswith(_OPENING)
+
+
+def load_predictions(path: Path) -> SavedPredictions:
+    if not (file := path / PREDICTIONS if path.is_dir() else path).exists():
+        raise UnhorseError(
+            f"{path} has no {PREDICTIONS}. A comparison or study of classifiers writes it when it ends, but "
+            "those of release 0.1 did not. Finish the run, or repeat it in a new folder."
+        )
+    try:
+        return SavedPredictions.model_validate(read_versioned(file, _FORMAT))
+    except ValidationError as error:
+        raise unreadable(file) from error
+
+
+def _before_hardening(path: Path) -> str | None:
+    """Return the arm that `harden` measured its model against, if these predictions are from `harden`."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(
+            json.loads((path if path.is_dir() else path.parent).joinpath("result.json").read_bytes())[
+                "before"
+            ]
+        )
+    return None
+
+
+def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringOptions]:
+    """Return the evidence of a stored run, and the options with the run's own filled in."""
+    saved, before, notes = load_predictions(path), _before_hardening(path), []
+    if options.metric is None and saved.metric not in (*NAMED, UNDER_ATTACK.name):
+        raise UnhorseError(
+            "This run was scored by a function of your own. Give it, or a name, as `--metric`."
+        )
+    if options.metric is None and saved.metric == UNDER_ATTACK.name:
+        notes.append(
+            "This study's own verdict is on accuracy under attack. These predictions are of clean texts."
+        )
+    metric = options.metric or (saved.metric if saved.metric in NAMED else "accuracy")
+    is_own = isinstance(metric, str) and metric_named(metric).name == saved.metric
+    own: dict[str, object] = {"metric": metric, "classes": saved.classes}
+    own |= {"positive": saved.positive} if is_own else {}
+    if isinstance(metric, str) and metric_named(metric) is NAMED["recall"]:
+        own["false_alarms"] = saved.false_alarms
+    scored = {run.probabilities is not None for runs in saved.arms.values() for run in runs}
+    if len(scored) > 1 and isinstance(metric, str) and metric_named(metric).reads == "scores":
+        raise UnhorseError("Some of this run's fits kept no probabilities. Give a `--metric` of classes.")
+    if saved.search and not is_own:
+        notes.append(
+            "In another metric than the study's own, the interval does not cover the luck of its search."
+        )
+    groups = saved.groups if options.groups is None else options.groups
+    labels = replace(column_of("the labels", saved.labels), header=saved.columns)
+    truth = Truth.of(labels, groups, saved.folds if options.folds is None else options.folds)
+
+    def column(arm: str, run: SavedRun) -> Column:
+        name = f"seed {run.seed} of the arm {arm!r}"
+        scores = truth.run(name, run.probabilities) if run.probabilities else None
+        return replace(truth.run(name, run.predictions), header=run.columns, probabilities=scores)
+
+    arms = {arm: [column(arm, run) for run in runs] for arm, runs in saved.arms.items()}
+    filled = options.model_copy(
+        update={key: value for key, value in own.items() if getattr(options, key) is None}
+    )
+    evidence = Evidence(truth, arms, notes, saved.search if is_own else {})
+    if before in arms and _HARDENED in arms:
+        note = "These predictions are of clean texts. This run's own verdict is on texts under attack."
+        evidence = replace(evidence, notes=[*notes, note], candidate=_HARDENED, baseline=before)
+    return evidence, filled

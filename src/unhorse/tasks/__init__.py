@@ -1,1 +1,0 @@
-"""Tasks: what is learnt from which data, and how it is scored."""

@@ -1,0 +1,1 @@
+"""Edit, disguise, fold and tokenize text."""

@@ -1,0 +1,49 @@
+"""The words of the data's language. A disguise that spells one of them changes what a text says."""
+
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from unhorse.text.evasions.words import script_of, words_of
+from unhorse.text.folding import lookalikes
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    texts: Sequence[str] = ()
+    """The data's own texts are the evidence of its words."""
+
+    def disguises_among(self, original: str, forms: Sequence[str]) -> Sequence[str]:
+        """Return the forms of a word that do not read as another word, or as two."""
+        if not self._words:
+            return forms
+        own = _spelling(original)
+        return [form for form in forms if (new := _spelling(form)) == own or not self._is_other(new, own)]
+
+    def _is_other(self, new: str, own: str) -> bool:
+        if new in self._words or self._words.issuperset(new.partition(" ")[::2]):
+            return True
+        return bool(self._accents) and new.translate(self._accents) == own.translate(self._accents)
+
+    @cached_property
+    def _words(self) -> frozenset[str]:
+        pieces = {piece for text in self.texts for piece in text.split()}
+        return frozenset(_spelling(piece[start:end]) for piece in pieces for start, end in words_of(piece))
+
+    @cached_property
+    def _accents(self) -> dict[int, str]:
+        """A table that takes off the language's accents, if most of its words have some, as in Vietnamese.
+
+        There an accent nearly always makes another word, which a sample of texts need not hold.
+        """
+        accented = [word for word in self._words if not unicodedata.is_normalized("NFC", word)]
+        if 2 * len(accented) <= len(self._words):
+            return {}
+        held = set("".join(accented))
+        marks = {ord(one): "" for one in held if unicodedata.combining(one)}
+        return marks | {ord(one): lookalikes().get(one, one) for one in held if script_of(one) == "LATIN"}
+
+
+def _spelling(word: str) -> str:
+    return unicodedata.normalize("NFD", word.lower())

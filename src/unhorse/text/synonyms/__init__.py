@@ -1,0 +1,1 @@
+"""Swaps of words, and the rules that keep their meaning."""

@@ -1,0 +1,169 @@
+"""Which of the proposed edits a text may take, and how many."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from unhorse.text.synonyms.english import NEGATIONS, NUMBERS, STOP_WORDS, english, in_contraction, takes_an
+from unhorse.text.synonyms.transformations import Span, Transformation
+from unhorse.text.texts import SEPARATOR, Pair, cased_like
+from unhorse.text.threats.space import EditSpace
+from unhorse.text.threats.threat import outside_markup
+from unhorse.text.tokenizer import Word
+
+LOOKAHEAD = 8
+"""The constraints need to see no more than this many tokens past the last one that may change."""
+
+_KEPT = STOP_WORDS | NEGATIONS | NUMBERS
+_ENDS_SENTENCE = re.compile(r"(^|[.!?>‖\n])\W*$")
+_TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
+# These mark a word as part of an address, a handle or a path.
+_JOINED_BEFORE, _JOINED_AFTER = re.compile(r"([/@#&\\]|\w\.)$"), re.compile(r"[/@\\]|\.[a-z]{2,3}\b|://")
+_IN_ADDRESS_BEFORE = re.compile(r"([/@#]|www\.)[\w-]*-$")
+_IN_ADDRESS_AFTER = re.compile(r"-[\w-]*([/@]|\.[a-z]{2,3}\b)")
+_LONGEST_ADDRESS = 100
+
+
+@dataclass(frozen=True)
+class WordConstraints:
+    transformations: Sequence[Transformation]
+    strict: bool
+    max_changed: float
+    max_edits: int | None
+    protected: frozenset[str]
+    """The words that no edit may change, in lower case."""
+
+    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
+        """Return the edits allowed in the first `read` characters. `located` has all words and marks."""
+        located = outside_markup(text, located)
+        spans, lower = _spelt(text, located)
+        words = sum(word[:1].isalnum() for word in lower)
+        budget = min(math.floor(self.max_changed * words + 1e-9), self.max_edits or words)
+        if not budget:
+            return EditSpace(text, [], [], [], words, 0)
+        whole, fixed = _whole_words(spans, lower), STOP_WORDS | self.protected
+        free = {span: i for span, i in whole.items() if span[1] <= read and lower[i] not in fixed}
+        replaceable = free
+        if self.strict:
+            free = {span: i for span, i in free.items() if _may_respell(text, span, lower[i])}
+            replaceable = {span: i for span, i in free.items() if _may_replace(text, spans, lower, i)}
+        protected = [span for span, word in zip(spans, lower, strict=True) if word in self.protected]
+        allowed: dict[Span, list[str]] = {}
+        for transformation in self.transformations:
+            places = free if transformation.respells else replaceable
+            for span, proposed in transformation.propose(text, list(places)):
+                kept = allowed.setdefault(span, [])
+                if transformation.swaps_words and proposed and span in places:
+                    original = text[slice(*span)]
+                    swaps = self.substitutes(lower, places[span], proposed, transformation)
+                    kept += [cased_like(original, word) for word in swaps]
+                elif not transformation.swaps_words and 0 <= span[0] <= span[1] <= read:
+                    kept += [new for new in proposed if _may_edit(text, protected, span, new)]
+        sites = sorted(span for span, kept in allowed.items() if kept)
+        tokens = [located[whole[span]].tokens.start if span in whole else -1 for span in sites]
+        replacements = [list(dict.fromkeys(allowed[span])) for span in sites]
+        return EditSpace(text, sites, tokens, replacements, words, min(budget, len(sites)), from_table=True)
+
+    def substitutes(
+        self, lower: list[str], index: int, proposed: Iterable[str], transformation: Transformation
+    ) -> list[str]:
+        """Return those of `proposed` that may replace the word at `index` of the lower-cased words."""
+        others = [word for word in proposed if word.strip() and word.lower() != lower[index]]
+        if not (self.strict and transformation.swaps_words):
+            return others
+        return [word for word in others if _fits(lower, index, word.lower(), transformation.checks_grammar)]
+
+
+def replaceable_places(text: str, located: list[Word], read: int) -> list[int]:
+    """Return the places among `located` of the words that `strict` would let another word replace."""
+    spans, lower = _spelt(text, located)
+    return [
+        place
+        for span, place in _whole_words(spans, lower).items()
+        if span[1] <= read
+        and _may_respell(text, span, lower[place])
+        and _may_replace(text, spans, lower, place)
+    ]
+
+
+def is_kept_word(word: str) -> bool:
+    """Say whether it is a stop word, a negation or a number, which no strict swap takes or gives."""
+    return word in _KEPT
+
+
+def _spelt(text: str, located: list[Word]) -> tuple[list[Span], list[str]]:
+    spans = [(word.start, word.end) for word in located]
+    return spans, [text[start:end].lower().replace("’", "'") for start, end in spans]
+
+
+def _whole_words(spans: list[Span], lower: list[str]) -> dict[Span, int]:
+    # One character, such as ½, can be several tokens, and none of them a word.
+    shared = {i + side for i, (a, b) in enumerate(pairwise(spans)) if b[0] < a[1] for side in (0, 1)}
+    return {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
+
+
+def _may_edit(text: str, protected: list[Span], span: Span, new: str) -> bool:
+    """Return False for an edit of a pair's separator, or one that changes or runs into a protected word."""
+    start, end = span
+    if isinstance(text, Pair) and len(text.first) < end and start < len(text.first + SEPARATOR):
+        return False
+    return new != text[start:end] and not any(
+        (start < last and first < end)
+        or (start == last and not re.match(r"\W", new[:1]))
+        or (end == first and not re.match(r"\W", new[-1:]))
+        for first, last in protected
+    )
+
+
+def _may_respell(text: str, span: Span, word: str) -> bool:
+    """Return False for a negation, number or contraction, or part of an address or a handle."""
+    start, end = span
+    return not (
+        word in _KEPT
+        or not word.isalpha()
+        or in_contraction(text, start, end)
+        or _JOINED_BEFORE.search(text, max(0, start - 2), start)
+        or _JOINED_AFTER.match(text, end)
+        or _IN_ADDRESS_AFTER.match(text, end, end + _LONGEST_ADDRESS)
+        or (
+            text[start - 1] == "-"
+            and _IN_ADDRESS_BEFORE.search(text, max(0, start - _LONGEST_ADDRESS), start)
+        )
+    )
+
+
+def _may_replace(text: str, spans: list[Span], lower: list[str], index: int) -> bool:
+    """Return False for a name, or part of a compound or set phrase, which another word would spoil."""
+    (start, end), word = spans[index], lower[index]
+    following = lower[index + 1 : index + 2]
+    if following == ["n't"] or "-" in (text[start - 1 : start], text[end : end + 1]):
+        return False
+    if text[start].isupper() and not text.isupper():
+        after_title = _TITLES.intersection(lower[max(0, index - 2) : index])
+        opens = _ENDS_SENTENCE.search(text, max(0, start - 12), start) and not after_title
+        next_is_capital = bool(following) and following != ["i"] and text[spans[index + 1][0]].isupper()
+        # A short noun in capitals is likely an acronym, unlike FREE or BAD.
+        longest_acronym = 4 if english().tags.get(word, "NN").startswith("NN") else 2
+        shouted = text[start:end].isupper() and end - start > longest_acronym
+        if not (shouted or (opens and not next_is_capital and text[start + 1 : end].islower())):
+            return False
+        if word not in english().tags:
+            return False
+    around = (lower[i : i + size] for size in (2, 3) for i in range(max(0, index - size + 1), index + 1))
+    return not any(" ".join(words) in english().phrases for words in around)
+
+
+def _fits(lower: list[str], index: int, other: str, checks_grammar: bool) -> bool:
+    """Return whether `other` is likely to keep the meaning and the grammar of the word at `index`."""
+    word, before = lower[index], lower[index - 1] if index else ""
+    return not (
+        _KEPT.intersection(other.split())
+        or other.endswith("n't")
+        or any(map(str.isdigit, other))
+        or english().are_opposites(word, other)
+        or (checks_grammar and not english().are_alike(word, other))
+        or (before in ("a", "an") and takes_an(other) != takes_an(word))
+        or other in lower[max(0, index - 2) : index + 3]  # This avoids "large and large".
+    )

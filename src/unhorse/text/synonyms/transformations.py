@@ -1,0 +1,138 @@
+"""Transformations propose edits. Here are the interface, synonyms, and slips on a keyboard."""
+
+import gzip
+import json
+import re
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from unhorse.errors import UnhorseError, option
+from unhorse.text.synonyms.english import english
+
+Span = tuple[int, int]
+Proposals = Iterable[tuple[Span, Sequence[str]]]
+WordLists = Mapping[str, Sequence[str]]
+
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
+_BESIDE = {key: row[max(0, i - 1) : i] + row[i + 1 : i + 2] for row in _KEY_ROWS for i, key in enumerate(row)}
+_TYPOS_A_WORD = 12
+_LONGEST_CUE = 30
+_NEXT_WORD = re.compile(r"^ +(\w+)")
+
+
+class Transformation(ABC):
+    """Proposes edits. A subclass needs only `propose`, and a line in `TRANSFORMATIONS` to get a name."""
+
+    swaps_words = False
+    """Whether it only puts words in place of the `words` that it is given. Such a swap takes the original's
+    case, and `strict` checks its meaning. Any other edit is taken as it is written."""
+    checks_grammar = False
+    """Whether `strict` must also check a swap's part of speech."""
+    respells = False
+    """Whether a reader still sees the same word, so that `strict` lets it touch names and set phrases too."""
+
+    @abstractmethod
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        """Return spans of `text`, each with the strings that might replace it.
+
+        An empty span inserts and an empty string deletes. Spans may overlap, and need not keep to `words`,
+        which are the words that the constraints would let a synonym replace.
+        """
+
+    @classmethod
+    def build(cls, *, strict: bool, device: torch.device) -> "Transformation":
+        """Return the transformation that the registered name stands for, under a preset and on a device."""
+        return cls()
+
+    def paraphrasing(self) -> "Transformation":
+        """Return what takes its place where an inference model judges every proposal."""
+        return self
+
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        """Return what each word may become in some context, given a defence's vocabulary and texts."""
+
+        def edited(word: str) -> list[str]:
+            proposals = self.propose(word, [(0, len(word))])
+            return [word[:start] + new + word[end:] for (start, end), options in proposals for new in options]
+
+        return {word: edited(word) for word in words}
+
+
+@dataclass(frozen=True)
+class SynonymTable(Transformation):
+    synonyms: WordLists
+    swaps_words = checks_grammar = True
+
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        for start, end in words:
+            word = text[start:end].replace("’", "'")
+            yield (start, end), self.synonyms.get(word) or self.synonyms.get(word.lower(), ())
+
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        return self.synonyms
+
+    @classmethod
+    def read(cls, path: Path) -> "SynonymTable":
+        fix = 'It must be UTF-8 JSON, gzipped if its name ends in .gz, like {"film": ["movie", "picture"]}.'
+        given = option("substitutes", path)
+        try:
+            with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+                words = json.load(file)
+            json.dumps(words, ensure_ascii=False).encode()  # JSON can spell half of a character.
+        except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+            raise UnhorseError(f"Cannot read {given}: {error.strerror}.") from error
+        except (OSError, EOFError, ValueError, RecursionError, zlib.error) as error:
+            raise UnhorseError(f"{given} cannot be read ({error}). {fix}") from error
+        if not isinstance(words, dict) or not words:
+            raise UnhorseError(f"{given} holds no table. {fix}")
+        for word, others in words.items():
+            if not isinstance(others, list) or not all(isinstance(other, str) for other in others):
+                raise UnhorseError(f"{given}: {word!r} has no list of words. {fix}")
+        words = {word: [other.strip() for other in others] for word, others in words.items()}
+        # A word that the table has only with capitals or spaces also serves for its other spellings.
+        return cls({word.strip().lower(): others for word, others in words.items()} | words)
+
+
+class CloseSynonyms(Transformation):
+    """Proposes WordNet's synonyms for a word's common senses, in the part of speech that it has here."""
+
+    swaps_words = True
+
+    @classmethod
+    def build(cls, *, strict: bool, device: torch.device) -> Transformation:
+        return cls() if strict else SynonymTable(english().synonyms)
+
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        for start, end in words:
+            before = "".join(text[max(0, start - _LONGEST_CUE) : start].replace("’", "'").split()[-1:])
+            after = "".join(_NEXT_WORD.findall(text[end : end + _LONGEST_CUE]))
+            yield (start, end), english().close_to(text[start:end].lower(), before.lower(), after.lower())
+
+    def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
+        parts = english().close_synonyms.values()
+        return {word: [other for part in parts for other in part.get(word, ())] for word in chain(*parts)}
+
+
+class Typos(Transformation):
+    """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring QWERTY key."""
+
+    swaps_words = respells = True
+
+    def propose(self, text: str, words: Sequence[Span]) -> Proposals:
+        return [((start, end), _typos(text[start:end])) for start, end in words]
+
+
+def _typos(word: str) -> list[str]:
+    inside = range(1, len(word) - 1) if len(word) > 3 else range(0)
+    slips = [
+        *(word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inside[:-1]),
+        *(word[:i] + word[i + 1 :] for i in inside),
+        *(word[:i] + key + word[i + 1 :] for i in inside for key in _BESIDE.get(word[i].lower(), "")),
+    ]
+    return slips[:: -(-len(slips) // _TYPOS_A_WORD) or 1]

@@ -1,0 +1,98 @@
+"""Hugging Face pipelines, and classifiers with sigmoids, against transformers' own scores."""
+
+import numpy as np
+import pytest
+import tiny
+import transformers
+
+import unhorse
+from unhorse import UnhorseError
+from unhorse.data.examples import Examples
+from unhorse.models.hugging_face.network import PretrainedNetwork
+from unhorse.models.victims.targets import open_model, target_of
+
+pytestmark = pytest.mark.hf
+
+TEXTS = ["win cash now", "see you", "a great prize for every single winner today", "lunch at noon"]
+DATA = Examples(TEXTS, ["spam", "ham"] * 2)
+MULTI_LABEL = {"problem_type": "multi_label_classification"}
+HEADS = {
+    "multi-label": {"id2label": dict(enumerate(["scam", "ham", "spam"])), **MULTI_LABEL},
+    "one logit": {"num_labels": 1},
+    "softmax": {"id2label": dict(enumerate(["scam", "ham", "spam"]))},
+    "regression": {"num_labels": 1, "problem_type": "regression"},
+}
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    base = tiny.save_base(tmp_path_factory.mktemp("base"), "bert", TEXTS)
+    tokenizer, folders = transformers.AutoTokenizer.from_pretrained(base), {}
+    for name, head in HEADS.items():
+        folders[name] = str(tmp_path_factory.mktemp("head"))
+        tiny.model("bert", words=len(tokenizer), **head).save_pretrained(folders[name])
+        tokenizer.save_pretrained(folders[name])
+    return folders
+
+
+def pipeline(folder):
+    return transformers.pipeline("text-classification", folder, device="cpu")
+
+
+def own_scores(folder, texts, columns):
+    rows = [{one["label"]: one["score"] for one in row} for row in pipeline(folder)(texts, top_k=None)]
+    return np.array([[row[column] for column in columns] for row in rows])
+
+
+@pytest.mark.parametrize("opened", [str, pipeline])
+@pytest.mark.parametrize(
+    ("head", "mapping", "columns"),
+    [
+        ("multi-label", {}, ["scam", "spam"]),
+        ("multi-label", {"spam": "0"}, ["scam"]),
+        ("one logit", {}, ["LABEL_0"]),
+    ],
+)
+def test_the_score_is_the_largest_sigmoid(folders, opened, head, mapping, columns):
+    given = opened(folders[head])
+    target = target_of(given, open_model(given, "cpu"), DATA, mapping, "ham")
+    assert target.classes == ["ham", "spam"]
+    expected = own_scores(folders[head], TEXTS, columns).max(1)
+    assert target.victim.probabilities(TEXTS)[:, 1] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("opened", [str, pipeline])
+@pytest.mark.parametrize("head", ["multi-label", "softmax"])
+def test_without_a_target_every_class_has_its_share(folders, opened, head):
+    given = opened(folders[head])
+    target = target_of(given, open_model(given, "cpu"), DATA, {})
+    expected = own_scores(folders[head], TEXTS, target.classes)
+    assert target.victim.probabilities(TEXTS) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-5)
+
+
+@pytest.mark.parametrize("opened", [str, pipeline])
+def test_one_logit_named_label_0_is_the_chance_of_1(folders, opened):
+    given = opened(folders["one logit"])
+    target = target_of(given, open_model(given, "cpu"), Examples(TEXTS, ["0", "1"] * 2), {})
+    expected = own_scores(folders["one logit"], TEXTS, ["LABEL_0"])[:, 0]
+    assert target.victim.probabilities(TEXTS)[:, target.numbers["1"]] == pytest.approx(expected, abs=1e-5)
+
+
+def test_sigmoids_are_attacked_by_their_gradient_and_their_errors_are_not_skipped(folders, monkeypatch):
+    folder, columns = folders["multi-label"], ["scam", "ham", "spam"]
+    best = own_scores(folder, TEXTS, columns).argmax(1)
+    rows = [(text, columns[column]) for text, column in zip(TEXTS, best, strict=True)]
+    settings = {"substitutes": "typos", "preset": "paper", "max_changed": 1, "progress": False}
+    result = unhorse.attack(folder, rows, attack="hotflip", **settings)
+    after = own_scores(folder, [one.adversarial for one in result.examples], columns).argmax(1)
+    assert result.clean_accuracy == 1
+    assert len(after) > 0
+    assert [columns[column] for column in after] == [one.after.label for one in result.examples]
+    monkeypatch.setattr(PretrainedNetwork, "forward", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        unhorse.attack(folder, rows, **settings)
+
+
+def test_a_regression_needs_numbers_for_labels(folders):
+    with pytest.raises(UnhorseError, match="needs a plain number"):
+        unhorse.attack(folders["regression"], [("a prize", "spam"), ("hello", "ham")], progress=False)

@@ -1,0 +1,67 @@
+"""A new search or transformation needs only its own code and a line in the registry."""
+
+import numpy as np
+import pytest
+import torch
+
+from unhorse import UnhorseError
+from unhorse.audit.searches.assembly import runner_for
+from unhorse.audit.searches.queries import needs_gradient
+from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.searches.victim import Victim
+from unhorse.registry import SEARCHES, TRANSFORMATIONS
+from unhorse.settings.audit import AuditSettings
+from unhorse.text.synonyms.transformations import Transformation
+from unhorse.training.defences.synonyms import synonym_table
+
+
+class Leet(Transformation):
+    def propose(self, text, words):
+        return [((i, i + 1), ["3"]) for i, letter in enumerate(text) if letter == "e"]
+
+
+def best_single(oracle):
+    margins = yield from oracle.margins((), oracle.space.swaps)
+    return (int(margins.argmin()),) if margins.min() < 0 else None
+
+
+@needs_gradient
+def steepest(oracle):
+    return (int((yield from oracle.gradient(())).argmin()),)
+
+
+def spam_filter(texts):
+    return np.array([[0.1, 0.9] if "free" in text else [0.8, 0.2] for text in texts])
+
+
+@pytest.fixture
+def runner(monkeypatch):
+    monkeypatch.setitem(TRANSFORMATIONS.paths, "leet", f"{__name__}:Leet")
+    for search in ("best_single", "steepest"):
+        monkeypatch.setitem(SEARCHES.paths, search, f"{__name__}:{search}")
+
+    def build(search, substitutes="leet"):
+        settings = AuditSettings(substitutes=[substitutes]).model_copy(update={"attack": search})
+        return runner_for(settings, Victim(spam_filter), ["ham", "spam"], None, torch.device("cpu"))
+
+    return build
+
+
+def test_a_registered_search_runs_on_a_registered_transformation(runner):
+    (one,) = runner("best_single").attempts([LabelledText(1, "get a free phone", "spam", 1)])
+    assert (one.adversarial, one.queries) == ("get a fr3e phone", 1 + 4)
+
+
+def test_a_search_declares_that_it_needs_a_gradient(runner):
+    with pytest.raises(UnhorseError, match="`attack='steepest'` needs a gradient") as refusal:
+        runner("steepest")
+    assert refusal.value.with_flags().endswith("Use --attack auto.")
+
+
+def test_a_registered_transformation_gives_a_defence_its_synonym_table(runner):
+    assert synonym_table(runner("auto").constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
+
+
+def test_an_unknown_name_is_told_the_registered_ones(runner):
+    with pytest.raises(UnhorseError, match="`substitutes` to wordnet, typos, mlm, leet or a JSON file"):
+        runner("auto", "leat")
