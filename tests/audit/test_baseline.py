@@ -172,3 +172,9 @@ def test_a_model_that_fails_on_many_of_the_baselines_texts_does_not_pass(audit, 
     audit(by_code, MAIL, tmp_path / "old", **USUAL)
     new = audit(fragile, MAIL, baseline=tmp_path / "old")
     assert (new.baseline.verdict, new.baseline.missing, new.passed) == ("undecided", 6, False)
+
+
+def test_under_all_threats_an_unchanged_model_has_not_moved(audit, tmp_path):
+    audit(by_words, MAIL, tmp_path, target="ham", max_queries=100)
+    again = audit(by_words, MAIL, baseline=tmp_path)
+    assert (again.baseline.average.mean, again.baseline.difference.mean, again.passed) == (0, 0, True)

@@ -122,6 +122,7 @@ class Baseline:
         fooled = defaultdict(set)
         for example in self.audit.examples:
             fooled[example.threat].add(example.original)
+            fooled[ALL].add(example.original)  # All threats together include each one alone.
         right_then = np.not_equal(outcomes, "wrong")
         held = {name: right_then & [row.text not in fooled[name] for row in rows] for name in shared}
         before, after = (np.all(list(side.values()), axis=0)[tested] for side in (held, holds))

@@ -29,7 +29,8 @@ def forms(threat, text, texts=()):
     ],
 )
 def test_a_form_that_the_data_has_as_a_word_is_no_disguise(threat, text, other):
-    data = ["some plain words here", unicodedata.normalize("NFD", f"{other.upper()}!")]
+    plain = " ".join(f"plain{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
+    data = [plain, unicodedata.normalize("NFD", f"{other.upper()}!")]
     assert {form.lower() for form in forms(threat, text) - forms(threat, text, data)} == {other.lower()}
 
 
@@ -44,3 +45,22 @@ def test_where_most_words_have_accents_no_word_gets_one_of_those():
     assert {"dàn", "dán", "dạn", "dãn", "dân", "đan"} & (forms("lookalikes", "dan") - left)
     assert not {"dàn", "dán", "dạn", "dãn", "dân", "đan"} & left
     assert "d\u0430n" in left
+
+
+@pytest.mark.parametrize(
+    ("data", "accent"),
+    [
+        (["Goi ngay cho ban giam doc tang qua", "Mẹ đi ăn rồi"], "\N{COMBINING GRAVE ACCENT}"),
+        (["Hoy vamos con mamá a comer en casa de los abuelos"], "\N{COMBINING ACUTE ACCENT}"),
+    ],
+)
+def test_a_small_sample_of_a_language_rules_out_its_accents(data, accent):
+    def with_accent(texts):
+        found = {
+            form for word in ("ban", "hablo", "esta", "canto") for form in forms("lookalikes", word, texts)
+        }
+        decomposed = (unicodedata.normalize("NFD", form) for form in found)
+        return [form for form in decomposed if accent in form and form.replace(accent, "").isascii()]
+
+    assert with_accent(())
+    assert not with_accent(data)

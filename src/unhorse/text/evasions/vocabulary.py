@@ -8,6 +8,9 @@ from functools import cached_property
 from unhorse.text.evasions.words import script_of, words_of
 from unhorse.text.folding import lookalikes
 
+_SOME_WORDS, _MANY_WORDS = 0.05, 0.2
+_COMMON_ACCENTS = "".join(map(chr, [*range(0x300, 0x30D), 0x31B, 0x323, 0x326, 0x327, 0x328])) + "đłı"
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -33,14 +36,17 @@ class Vocabulary:
 
     @cached_property
     def _accents(self) -> dict[int, str]:
-        """A table that takes off the language's accents, if most of its words have some, as in Vietnamese.
+        """A table that takes off the accents that spell words in the language.
 
-        There an accent nearly always makes another word, which a sample of texts need not hold.
+        Such an accent may make another word, which a sample of texts need not hold. Where many words have
+        one, as in Vietnamese or Czech, the sample need not even show every accent.
         """
         accented = [word for word in self._words if not unicodedata.is_normalized("NFC", word)]
-        if 2 * len(accented) <= len(self._words):
+        if len(accented) < _SOME_WORDS * len(self._words):
             return {}
         held = set("".join(accented))
+        if len(accented) >= _MANY_WORDS * len(self._words):
+            held |= set(_COMMON_ACCENTS)
         marks = {ord(one): "" for one in held if unicodedata.combining(one)}
         return marks | {ord(one): lookalikes().get(one, one) for one in held if script_of(one) == "LATIN"}
 
