@@ -1,0 +1,28 @@
+"""The one interface of a text classifier, whoever made it."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Scorer(Protocol):
+    """Gives each text a probability for each class.
+
+    A scorer may offer more, under these names. Callers ask for the name, and never for the scorer's type.
+
+    - `threshold` and `target`: a text is not of the class `target` while the other classes' probabilities
+      reach `threshold`. `false_alarms` is the share of harmless texts that this was set for.
+    - `problem`: its task, if that is not one class for each text.
+    - `text_columns`: the one or two columns that it was trained on.
+    - `victim()`: a `Victim` with its gradients, its fast scoring of edits and its immunities.
+    """
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    def probabilities(self, texts: Sequence[str]) -> Floats:
+        """Return a row for each text, with a column for each of `classes`."""
