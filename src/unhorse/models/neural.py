@@ -18,8 +18,16 @@ from unhorse.adversary.weights import embedding_part
 from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models.export.parts import Parts, parts_from_ids
+from unhorse.models.heads import output_layer
 from unhorse.models.hugging_face import hub
-from unhorse.models.hugging_face.network import FORMAT, PretrainedNetwork, open_classifier, task_of
+from unhorse.models.hugging_face.network import (
+    FORMAT,
+    PretrainedNetwork,
+    move_bias_out_of,
+    move_unit_into,
+    open_classifier,
+    task_of,
+)
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.networks import Architecture, Network
@@ -28,6 +36,7 @@ from unhorse.models.storage import Stored, refuse_to_overwrite
 from unhorse.models.training_rows import copy_splits
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes, without_cudnn
+from unhorse.stats.tasks.regression import Regression
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem, problem_in
 from unhorse.text.batches import Rows, Sequences, pad, scoring_batches
@@ -72,7 +81,7 @@ class NeuralClassifier:
 
     @usual_modes()
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
-        return self.problem.outputs(logits_of(self.network, self.encode(texts)).double()).numpy()
+        return self.problem.outputs(logits_of(self.network, self.encode(texts)).double().numpy())
 
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -81,9 +90,9 @@ class NeuralClassifier:
 
     def write(self, folder: Path, *, replace: bool) -> None:
         network, problem = self.network, self.problem
-        if isinstance(network, PretrainedNetwork) and not problem.exclusive:  # Plain transformers reads it.
+        if isinstance(network, PretrainedNetwork) and isinstance(problem, Regression):
             network = copy.deepcopy(network)
-            problem = problem.moved_into(head_of(network))
+            problem = move_unit_into(output_layer(network), problem)
         config = {
             "max_length": self.max_length,
             "perturbation": self.perturbation.model_dump(),
@@ -139,7 +148,9 @@ class NeuralClassifier:
         }
         usual |= {"task": {"name": task_of(config)}}
         model = cls._described(network, tokenizer, classes, usual | ours)
-        return replace(model, problem=model.problem.moved_out_of(head_of(network)))
+        if isinstance(model.problem, Regression):
+            return replace(model, problem=move_bias_out_of(output_layer(network), model.problem))
+        return model
 
     @classmethod
     def _described(
@@ -152,11 +163,6 @@ class NeuralClassifier:
             if name in ours
         }
         return cls(network, tokenizer, classes, *reading, **defence, problem=problem_in(ours))
-
-
-def head_of(network: torch.nn.Module) -> torch.nn.Linear:
-    """Return the layer that gives the logits."""
-    return [module for module in network.modules() if isinstance(module, torch.nn.Linear)][-1]
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
+from unhorse.models.heads import mean_loss, start_output_layer, targets_of
 from unhorse.models.kinds import Start, kind_of
-from unhorse.models.neural import AnyNetwork, head_of, logits_of
+from unhorse.models.neural import AnyNetwork, logits_of
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
@@ -62,8 +63,8 @@ class ClassifierTraining:
 
     def build(self) -> AnyNetwork:
         network = self.start.build()
-        if not self.problem.exclusive and not getattr(network, "has_trained_head", False):
-            self.problem.start(head_of(network), self.train.labels)
+        if not getattr(network, "has_trained_head", False):
+            start_output_layer(network, self.problem, self.train.labels)
         return network
 
     def steps(
@@ -85,7 +86,7 @@ class ClassifierTraining:
         def step(number: int, rows: Rows) -> Step:
             ids, labels = (
                 padded(train.sequences, rows),
-                self.problem.targets(train.labels[rows]).to(network.device),
+                targets_of(self.problem, train.labels[rows]).to(network.device),
             )
             done = (epoch + number / len(batches)) / settings.epochs
             batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
@@ -110,8 +111,8 @@ class ClassifierTraining:
         for defence in self.defences:
             defence.calibrate(network, self.dev)
         logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
-        loss = checked(self.problem.loss(logits, self.problem.targets(labels)), epoch)
-        outputs = self.problem.outputs(logits.double()).numpy()
+        loss = checked(mean_loss(self.problem, logits, targets_of(self.problem, labels)), epoch)
+        outputs = self.problem.outputs(logits.double().numpy())
         problem = self.problem.tuned(outputs, labels, self.metric)
         own = f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric"
         metrics = {own: self.metric} | ({"dev_accuracy": ACCURACY} if ACCURACY in problem.reported else {})
@@ -172,7 +173,7 @@ def micro_batch(
 
     def forward() -> tuple[Tensor | None, Tensor]:
         logits = run()
-        return None if labels is None else problem.loss(logits, labels), logits
+        return None if labels is None else mean_loss(problem, logits, labels), logits
 
     return MicroBatch(
         forward, mask, weight, None if learn is None or labels is None else partial(learn, labels)

@@ -491,7 +491,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
 
 
 def _outputs(model: NeuralClassifier, rows: Encoded) -> Floats:
-    return model.problem.outputs(logits_of(model.network, rows.sequences).double()).numpy()
+    return model.problem.outputs(logits_of(model.network, rows.sequences).double().numpy())
 
 
 def _audits(arms: FittedArms) -> dict[str, list[Audited]]:

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from unhorse.models.export.checking import feed
 from unhorse.models.export.parts import ExportError, Parts
+from unhorse.models.heads import HEADS
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.stats.tasks.task import Problem
 
@@ -34,7 +35,7 @@ class _Outputs(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
-        return self.problem.outputs(logits).to(self.problem.output_type)
+        return HEADS[self.problem.name].outputs(self.problem, logits)
 
 
 def converted(parts: Parts, classes: int, problem: Problem) -> bytes:

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from unhorse.data.class_names import class_number
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
+from unhorse.models.heads import HEADS, mean_loss, output_layer, targets_of
 from unhorse.models.hugging_face import hub
-from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork
+from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.neural import NeuralClassifier, head_of, logits_of
+from unhorse.models.neural import NeuralClassifier, logits_of
 from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION, TASKS, built_in_models
 from unhorse.runtime.machine import CPU, keeping_random_state
 from unhorse.settings.space import Range, Space, log_range
@@ -60,13 +61,13 @@ class PretrainedStart:
         config = hub.open_config(self.name)
         config.id2label = dict(enumerate(self.classes))
         config.label2id = {label: index for index, label in enumerate(self.classes)}
-        config.problem_type = TASKS[self.task].hugging_face
+        config.problem_type = HEADS[self.task].problem_type
         config.pad_token_id = self.tokenizer.backend.pad_token_id
         for name, value in config.to_dict().items() if self.dropout is not None else ():
             if _DROPOUT.search(name) and isinstance(value, float):
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
-        network, head = PretrainedNetwork(model), head_of(model)
+        network, head = PretrainedNetwork(model), output_layer(model)
         if self.head is not None:
             head.load_state_dict(self.head)
             network.has_trained_head = True
@@ -169,7 +170,7 @@ class FineTuning:
 
 def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
     """Return the output layer's rows in the order of `classes`, or None if it lacks one of them."""
-    head, names = head_of(trained.network).state_dict(), trained.classes
+    head, names = output_layer(trained.network).state_dict(), trained.classes
     is_unnamed = names[0] == "LABEL_0"
     if trained.problem.name == REGRESSION:
         return None
@@ -191,9 +192,13 @@ def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[
     # To transformers, one logit of no stated kind is a regression.
     before = trained.problem if isinstance(trained.problem, Regression) else Regression()
     numbers = before.encode(labels, trained.classes)
-    after, head = Regression().fitted(numbers), head_of(trained.network)
+    after, head = Regression().fitted(numbers), output_layer(trained.network)
     rescaling = Regression((before.mean - after.mean) / after.scale, before.scale / after.scale)
-    rescaling.moved_into(head)
+    move_unit_into(head, rescaling)
     count = min(_SAMPLE, len(labels))
     logits = logits_of(trained.network, trained.tokenizer.encode(texts[:count], trained.max_length))
-    return head.state_dict() if after.loss(logits, after.targets(numbers[:count])) <= _FARTHEST**2 else None
+    return (
+        head.state_dict()
+        if mean_loss(after, logits, targets_of(after, numbers[:count])) <= _FARTHEST**2
+        else None
+    )

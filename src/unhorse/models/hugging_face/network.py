@@ -1,6 +1,7 @@
 """A Hugging Face classifier behind the built-in networks' interface, and its folder."""
 
 import copy
+import dataclasses
 import json
 import shutil
 from collections.abc import Mapping
@@ -17,8 +18,10 @@ from unhorse.files import staging_in
 from unhorse.models.config import check_config
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
+from unhorse.models.heads import HEADS
 from unhorse.models.hugging_face import hub
-from unhorse.registry import CLASSIFICATION, TASKS
+from unhorse.registry import CLASSIFICATION
+from unhorse.stats.tasks.regression import Regression
 from unhorse.text.batches import PAD
 from unhorse.text.subwords import SEGMENT
 
@@ -117,7 +120,27 @@ def _name_for_all_versions(file: Path) -> None:
 
 
 def task_of(config: Any) -> str:
-    return next((name for name in TASKS if TASKS[name].hugging_face == config.problem_type), CLASSIFICATION)
+    tasks = {head.problem_type: task for task, head in HEADS.items()}
+    return tasks.get(config.problem_type, CLASSIFICATION)
+
+
+def move_unit_into(layer: nn.Linear, problem: Regression) -> Regression:
+    """Make the logit the number itself, as transformers expects. Return what a bias cannot hold."""
+    layer.weight.detach().mul_(problem.scale)
+    if layer.bias is None:
+        return dataclasses.replace(problem, scale=1.0)
+    offset = layer.bias.item() * problem.scale + problem.mean
+    layer.bias.detach().fill_(offset)
+    return dataclasses.replace(problem, mean=offset - layer.bias.item(), scale=1.0)
+
+
+def move_bias_out_of(layer: nn.Linear, problem: Regression) -> Regression:
+    """Take the bias into the mean. In float32, adding a large one would round the text's part away."""
+    if layer.bias is None:
+        return problem
+    mean = problem.mean + layer.bias.item() * problem.scale
+    layer.bias.detach().zero_()
+    return dataclasses.replace(problem, mean=mean)
 
 
 def _check_ours(config: Any) -> None:

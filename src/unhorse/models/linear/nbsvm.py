@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.sparse import csc_array, csr_array
@@ -70,9 +69,7 @@ class NBSVM:
         return self.outputs(self.scores(self.tokenizer.encode(as_texts(texts, self.text_columns))))
 
     def outputs(self, scores: Floats) -> Floats:
-        if self.problem.exclusive:
-            return softmax(scores, axis=1)
-        return self.problem.outputs(torch.from_numpy(scores)).numpy()
+        return self.problem.outputs(scores)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))

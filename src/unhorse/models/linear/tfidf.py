@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
@@ -132,7 +131,7 @@ def _scores(features: Any, weights: Floats) -> Floats:
 
 
 def _outputs(problem: Problem, logits: Floats) -> Floats:
-    return problem.outputs(torch.from_numpy(logits)).numpy()
+    return problem.outputs(logits)
 
 
 def fitted_rows(train: Examples) -> Examples:

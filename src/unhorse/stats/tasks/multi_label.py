@@ -5,10 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
-from scipy.special import logit
-from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from unhorse.data.examples import NO_LABEL, LabelSet, names_in
 from unhorse.errors import UnhorseError, option
@@ -29,7 +25,7 @@ class MultiLabel(Problem):
     thresholds: Sequence[float] | None = None
     """A text gets each label whose probability reaches its threshold. Without them, that is a half."""
 
-    name, hugging_face = MULTI_LABEL, "multi_label_classification"
+    name = MULTI_LABEL
     usual_model = "hybrid"  # The mean of an LSTM's states loses the one word that gives a rare label.
     answers = "any number of {} labels"
     metrics = ("macro-f1", "accuracy", "auc", "average-precision", "recall")
@@ -48,19 +44,20 @@ class MultiLabel(Problem):
     def decode(self, encoded: Array, classes: Sequence[str]) -> list[Any]:
         return [[classes[number] for number in np.flatnonzero(row).tolist()] for row in encoded]
 
-    def targets(self, labels: Array) -> Tensor:
-        return torch.from_numpy(labels).float()
+    def targets(self, labels: Array) -> Array:
+        return labels.astype(np.float32)
 
-    def loss(self, logits: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-        # A sum over the labels keeps the gradient as large as a classifier's.
-        losses = binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1)
-        return losses.mean() if reduction == "mean" else losses
+    def starting_bias(self, labels: Array) -> Floats:
+        """Start each label at its share of the rows. From a half, rare ones would first swamp the loss."""
+        return self.logits((labels.sum(0) + 1) / (len(labels) + 2))
 
-    def outputs(self, logits: Tensor) -> Tensor:
-        return logits.sigmoid()
+    def outputs(self, logits: Floats) -> Floats:
+        odds = np.exp(-np.abs(logits))  # These are the less likely answer's, so they cannot overflow.
+        return np.asarray(np.where(logits < 0, odds, 1) / (1 + odds))
 
     def logits(self, outputs: Floats) -> Floats:
-        return np.asarray(logit(outputs.clip(1e-300, 1 - _SUREST)))
+        shares = outputs.clip(1e-300, 1 - _SUREST)
+        return np.asarray(np.log(shares / (1 - shares)))
 
     def decisions(self, outputs: Floats) -> Array:
         return (outputs >= self.thresholds_for(outputs.shape[1])).astype(np.int8)
@@ -89,11 +86,6 @@ class MultiLabel(Problem):
         else:
             chosen = np.where(rows >= _ROWS_FOR_OWN_THRESHOLD, np.argmax(f1, 0), np.sum(f1, 1).argmax())
         return replace(self, thresholds=_THRESHOLDS[chosen].tolist())
-
-    def start(self, head: nn.Linear, labels: Array) -> None:
-        """Start each label at its share of the rows. From a half, rare ones would first swamp the loss."""
-        if head.bias is not None:
-            head.bias.detach().copy_(torch.from_numpy(logit((labels.sum(0) + 1) / (len(labels) + 2))))
 
     def target_in(self, target: str, classes: Sequence[str]) -> int:
         """Rows without a label count as one more class, after the labels."""

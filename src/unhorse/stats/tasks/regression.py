@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.functional import mse_loss
 
 from unhorse.registry import REGRESSION
 from unhorse.results import NumberPrediction
@@ -25,8 +22,9 @@ class Regression(Problem):
     tolerance: float | None = None
     """In an attack, a prediction is right while it is this near to the label."""
 
-    name, hugging_face, output_name, baseline = REGRESSION, "regression", "values", "ridge"
-    output_type = torch.float64  # In float32, a Unix time is off by up to a minute.
+    name = REGRESSION
+    output_name = "values"
+    baseline = "ridge"
     answers = "a number"
     metrics = ("rmse", "spearman")
     reported = (RMSE, SPEARMAN)
@@ -41,14 +39,11 @@ class Regression(Problem):
         scale = float(labels.std()) or 1.0
         return replace(self, mean=float(labels.mean()), scale=scale, tolerance=float(f"{scale / 2:.2g}"))
 
-    def targets(self, labels: Array) -> Tensor:
-        return torch.from_numpy((labels - self.mean) / self.scale).float()
+    def targets(self, labels: Array) -> Array:
+        return self.logits(labels).astype(np.float32)
 
-    def loss(self, logits: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-        return mse_loss(logits[:, 0], targets, reduction=reduction)
-
-    def outputs(self, logits: Tensor) -> Tensor:
-        return logits.double() * self.scale + self.mean
+    def outputs(self, logits: Floats) -> Floats:
+        return logits * self.scale + self.mean
 
     def logits(self, outputs: Floats) -> Floats:
         return (outputs - self.mean) / self.scale
@@ -65,23 +60,6 @@ class Regression(Problem):
 
     def constants(self, labels: Array, classes: int) -> list[Floats]:
         return [labels.mean(keepdims=True)]
-
-    def moved_into(self, head: nn.Linear) -> Self:
-        """Make the logit the number itself, as other libraries expect. What a bias cannot hold is left."""
-        head.weight.detach().mul_(self.scale)
-        if head.bias is None:
-            return replace(self, scale=1.0)
-        offset = head.bias.item() * self.scale + self.mean
-        head.bias.detach().fill_(offset)
-        return replace(self, mean=offset - head.bias.item(), scale=1.0)
-
-    def moved_out_of(self, head: nn.Linear) -> Self:
-        """Take the bias into the mean. In float32, adding a large one would round the text's part away."""
-        if head.bias is None:
-            return self
-        mean = self.mean + head.bias.item() * self.scale
-        head.bias.detach().zero_()
-        return replace(self, mean=mean)
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:
         assert self.tolerance is not None

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from unhorse.registry import CLASSIFICATION
 from unhorse.results import Prediction, Triviality
@@ -17,7 +15,8 @@ from unhorse.stats.trivial import triviality
 
 @dataclass(frozen=True)
 class SingleLabel(Problem):
-    name, hugging_face, exclusive = CLASSIFICATION, "single_label_classification", True
+    name = CLASSIFICATION
+    exclusive = True
     answers = "{} classes"
     metrics = ("accuracy", "macro-f1", "auc", "average-precision", "recall")
     reported = (ACCURACY, MACRO_F1)
@@ -29,11 +28,9 @@ class SingleLabel(Problem):
     def decode(self, encoded: Array, classes: Sequence[str]) -> list[Any]:
         return [classes[number] for number in encoded]
 
-    def loss(self, logits: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-        return cross_entropy(logits, targets, reduction=reduction)
-
-    def outputs(self, logits: Tensor) -> Tensor:
-        return logits.softmax(1)
+    def outputs(self, logits: Floats) -> Floats:
+        odds = np.exp(logits - logits.max(1, keepdims=True))
+        return np.asarray(odds / odds.sum(1, keepdims=True))
 
     def logits(self, outputs: Floats) -> Floats:
         logs: Floats = np.log(outputs.clip(1e-300))

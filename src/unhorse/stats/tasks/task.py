@@ -6,9 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import CLASSIFICATION, TASKS
@@ -23,7 +21,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Problem(ABC):
-    """Knows a task's labels as numbers, its loss, and how a network's logits become answers.
+    """Knows a task's labels as numbers, and how a model's logits become outputs and decisions.
 
     `outputs` are what a user gets, shaped (texts, classes): probabilities, or the predicted number.
     `decisions` have the shape of the encoded labels. The fields are stored with a model.
@@ -32,8 +30,6 @@ class Problem(ABC):
     name: ClassVar[str]
     answers: ClassVar[str]
     """How a sentence names what is predicted, given the number of outputs."""
-    hugging_face: ClassVar[str]
-    """The `problem_type` of a Hugging Face model."""
     metrics: ClassVar[Sequence[str]]
     """The names that `--metric` may have. The first is the default."""
     reported: ClassVar[Sequence[Metric]]
@@ -41,8 +37,6 @@ class Problem(ABC):
     exclusive: ClassVar[bool] = False
     """Whether the outputs are the probabilities of classes that exclude each other."""
     output_name: ClassVar[str] = "probabilities"
-    output_type: ClassVar[torch.dtype] = torch.float32
-    """The type in which an export gives the outputs."""
     usual_model: ClassVar[str | None] = None
     """The model that is trained when none is named, if it is not the usual LSTM."""
     baseline: ClassVar[str] = "nbsvm"
@@ -56,11 +50,7 @@ class Problem(ABC):
         """Return labels or decisions as JSON values."""
 
     @abstractmethod
-    def loss(self, logits: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-        """Return the mean loss of the rows or, with the reduction "none", each one's."""
-
-    @abstractmethod
-    def outputs(self, logits: Tensor) -> Tensor: ...
+    def outputs(self, logits: Floats) -> Floats: ...
 
     @abstractmethod
     def logits(self, outputs: Floats) -> Floats:
@@ -77,9 +67,13 @@ class Problem(ABC):
     def constants(self, labels: Array, classes: int) -> list[Floats]:
         """Return the outputs that serve best if they are given for every text."""
 
-    def targets(self, labels: Array) -> Tensor:
-        """Return encoded labels as `loss` takes them."""
-        return torch.from_numpy(labels)
+    def targets(self, labels: Array) -> Array:
+        """Return encoded labels as a model learns them."""
+        return labels
+
+    def starting_bias(self, labels: Array) -> Floats | None:
+        """Return the logits that an untrained model should give, or None if any will do."""
+        return None
 
     def fitted(self, labels: Array) -> Self:
         """Return the problem with whatever it learns from the training labels."""
@@ -87,17 +81,6 @@ class Problem(ABC):
 
     def tuned(self, outputs: Floats, labels: Array, metric: Metric) -> Self:
         """Return the problem with whatever it learns from a model's outputs on the dev rows."""
-        return self
-
-    def start(self, head: nn.Linear, labels: Array) -> None:  # noqa: B027 (Most need nothing.)
-        """Suit a new output layer to the training labels."""
-
-    def moved_into(self, head: nn.Linear) -> Self:
-        """Let a trained output layer do what it can of `outputs`, and return what is left to do."""
-        return self
-
-    def moved_out_of(self, head: nn.Linear) -> Self:
-        """Take back from an output layer what it cannot do precisely, and return what is then to do."""
         return self
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from unhorse.errors import UnhorseError, option
+from unhorse.models.heads import row_losses, targets_of
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.hybrid.stretches import harm_in, least_power
 from unhorse.models.kinds import Foldable, Start
@@ -151,7 +152,7 @@ class Evasions(Defence):
         copies = Encoded(model.encode(candidates), np.repeat(labels[rows], tries, axis=0))
         if tries > 1:
             logits, problem = logits_of(network, copies.sequences), self.setup.problem
-            losses = problem.loss(logits, problem.targets(copies.labels), "none").numpy()
+            losses = row_losses(problem, logits, targets_of(problem, copies.labels)).numpy()
             worst = losses.reshape(-1, tries).argmax(1)
             copies = copies.take(tries * np.arange(len(rows)) + worst)
         network.train()
