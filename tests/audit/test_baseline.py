@@ -35,6 +35,17 @@ def test_it_takes_over_the_settings_and_says_what_was_fixed_and_what_got_worse(a
     assert new.summary[1].startswith("Better than the baseline: recall under attack moves by +60.0 points")
 
 
+def test_a_failure_gives_the_fall_in_clean_recall_only_where_that_is_the_cause(audit, tmp_path):
+    def forgetful(texts):
+        return by_code([text if int(text.split()[-1]) < 6 else "" for text in texts])
+
+    audit(by_code, MAIL, tmp_path / "old", **USUAL)
+    (missed,) = audit(forgetful, MAIL, baseline=tmp_path / "old").failures
+    (fooled,) = audit(by_words, MAIL, baseline=tmp_path / "old").failures
+    assert "Clean recall, before any edit, fell from 100.0% to 20.0%." in missed
+    assert "Clean recall" not in fooled
+
+
 def test_the_same_texts_are_found_in_a_file_that_has_grown_and_been_shuffled(audit, tmp_path):
     old = audit(by_words, MAIL, tmp_path / "old", limit=7, **USUAL)
     new = audit(by_words, (spams(60) + hams(20))[::-1], baseline=tmp_path / "old")

@@ -1,10 +1,11 @@
 import pytest
 
-from unhorse.experiments.reports.summary import summarise, summarise_baseline
+from unhorse.experiments.reports.summary import summarise_baseline
 from unhorse.experiments.results.classifiers import Arm
 from unhorse.report.progress import Progress
 from unhorse.results import Conclusion, Interval
 from unhorse.stats.metrics import ACCURACY, points
+from unhorse.stats.sentences import summarise
 from unhorse.stats.verdict import verdict_of
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from unhorse.experiments.reports.summary import summarise
 from unhorse.results import Conclusion, Interval
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import in_blocks
+from unhorse.stats.sentences import summarise
 from unhorse.stats.verdict import Gap, verdict_of
 
 

@@ -146,6 +146,8 @@ class Baseline:
             verdict="worse" if "worse" in verdicts else "better" if "better" in verdicts else "undecided",
             difference=difference,
             average=average,
+            clean_then=float(right_then[tested].mean()),
+            clean_now=float(right_now[tested].mean()),
             texts=len(paired),
             missing=max(0, self.texts - len(paired)),
             fixed=[paired[index].number for index in np.flatnonzero(after & ~before)],

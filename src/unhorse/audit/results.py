@@ -157,6 +157,10 @@ class Change(Record):
     """Now minus then, in each text's worst case."""
     average: Interval | None = None
     """The same on average over no attack and each threat. It moves even where every worst case is lost."""
+    clean_then: float | None = None
+    """The share of the shared texts that the earlier model got right before any edit."""
+    clean_now: float | None = None
+    """The share of the shared texts that this model gets right before any edit."""
     texts: int
     missing: int = 0
     """The earlier audit's texts that the data lacks, or that could not be attacked now."""

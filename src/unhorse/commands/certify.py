@@ -15,7 +15,6 @@ from unhorse.commands.predict import cut_notes
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.robustness import swap_flags
-from unhorse.experiments.reports.summary import triviality_notes
 from unhorse.models.certificates.edits import has_radii
 from unhorse.models.certificates.results import Certification
 from unhorse.models.certificates.synonyms import CertificateStatus, Certifier, can_certify
@@ -32,6 +31,7 @@ from unhorse.settings.audit import AuditSettings, SwapSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
+from unhorse.stats.sentences import triviality_notes
 from unhorse.stats.tasks.task import needs_classes
 from unhorse.stats.trivial import majority_score, triviality
 from unhorse.text.synonyms.assembly import constraints_for, threat_notes

@@ -6,7 +6,6 @@ from typing import Any
 
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError
-from unhorse.experiments.reports.summary import summarise
 from unhorse.experiments.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
 from unhorse.models.neural import describe, objective_of
 from unhorse.report.progress import Progress
@@ -14,6 +13,7 @@ from unhorse.results import Interval, PairedConclusion, Provenance, Record
 from unhorse.runtime.folder import RunFolder
 from unhorse.runtime.pools import Pool
 from unhorse.stats.predictions.results import SearchLuck
+from unhorse.stats.sentences import summarise
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
 
 

@@ -22,7 +22,6 @@ from unhorse.experiments.reports.summary import (
     beside,
     other_scores,
     towards_hardening,
-    triviality_notes,
 )
 from unhorse.experiments.results.classifiers import Comparison, Robustness, Training
 from unhorse.experiments.results.hardening import HARDENED, Hardening
@@ -53,6 +52,7 @@ from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, percent
 from unhorse.stats.predictions.report import arm_table, scope_of
 from unhorse.stats.predictions.results import Judgement
+from unhorse.stats.sentences import triviality_notes
 
 Lines = Iterator[RenderableType]
 

@@ -3,10 +3,10 @@
 import math
 
 from unhorse.audit.results import Attempt, Audit, AuditFigures, Change, ThreatFigures
-from unhorse.experiments.reports.summary import MUCH_UNTESTED, majority_sentence, triviality_notes
 from unhorse.settings.audit import ALL, CONTEXTUAL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, percent
+from unhorse.stats.sentences import MUCH_UNTESTED, majority_sentence, triviality_notes
 from unhorse.stats.verdict import verdict_of
 
 _WORST_NAMED = 3
@@ -78,6 +78,11 @@ def change_sentence(change: Change, measure: str) -> str:
         moves.append(average + ACCURACY.show_change(change.average))
     if verdict_of(change.difference) != change.verdict:
         moves.reverse()
+    if change.verdict == "worse" and change.clean_then is not None and change.clean_now is not None:
+        fall = -min(one.mean for one in (change.difference, change.average) if one)
+        if change.clean_then - change.clean_now >= fall / 2:
+            then, now = percent(change.clean_then), percent(change.clean_now)
+            moves.insert(1, f"clean {measure}, before any edit, fell from {then} to {now}")
     others = "".join(f" {move[0].upper()}{move[1:]}." for move in moves[1:])
     return (
         f"{opening[change.verdict]} the baseline: {moves[0]}.{others} Of {change.texts:,} texts, "

@@ -20,7 +20,7 @@ from unhorse.experiments.classifiers.review import without_unearned_verdicts
 from unhorse.experiments.classifiers.robustness import ArmAudit, Audited, audited_rows, under_disguise
 from unhorse.experiments.classifiers.scores import FACTORS, ClassifierOutcome, Scorer, answers
 from unhorse.experiments.objectives import Objectives, shared_settings
-from unhorse.experiments.reports.summary import TRIVIALITIES, summarise_baseline, unearned
+from unhorse.experiments.reports.summary import summarise_baseline
 from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness, Training
 from unhorse.experiments.results.study import Findings, Study
 from unhorse.experiments.task import (
@@ -56,6 +56,7 @@ from unhorse.stats.catalogue import on_rows
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK
 from unhorse.stats.predictions.results import SavedPredictions
+from unhorse.stats.sentences import TRIVIALITIES, unearned
 from unhorse.stats.tasks.task import Floats, check_support, problem_in
 from unhorse.stats.trivial import majority_score, shows_skill
 from unhorse.stats.verdict import Gap

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from unhorse.experiments.reports.study import summarise_study
-from unhorse.experiments.reports.summary import summarise, summarise_robustness, unearned
+from unhorse.experiments.reports.summary import summarise_robustness
 from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness
 from unhorse.experiments.results.study import Study
 from unhorse.experiments.task import Result
 from unhorse.results import Interval, Triviality
 from unhorse.stats.metrics import METRICS, Metric
+from unhorse.stats.sentences import summarise, unearned
 from unhorse.stats.trivial import NEARLY_ALL, majority_among, shows_skill
 from unhorse.stats.verdict import leader_of
 

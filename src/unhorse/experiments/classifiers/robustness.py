@@ -15,7 +15,7 @@ from unhorse.audit.results import Attempt
 from unhorse.audit.searches.runner import LabelledText, Runner, groups_among, in_batches
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
-from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness, unearned
+from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
 from unhorse.models.certificates.synonyms import Certifier, can_certify
 from unhorse.models.kinds import kind_of
@@ -26,6 +26,7 @@ from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, difference_interval
+from unhorse.stats.sentences import unearned
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem
 from unhorse.stats.verdict import leader_of, verdict_of

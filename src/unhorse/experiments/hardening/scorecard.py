@@ -15,13 +15,13 @@ from unhorse.audit.results import AdversarialExample
 from unhorse.audit.searches.runner import groups_among
 from unhorse.data.duplicates import numbered
 from unhorse.experiments.hardening.task import HardenedOutcome, Hardener
-from unhorse.experiments.reports.summary import TRIVIALITIES
 from unhorse.experiments.results.hardening import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange
 from unhorse.models.neural import NeuralClassifier
 from unhorse.results import Interval, Triviality
 from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
 from unhorse.stats.metrics import ACCURACY, Metric, percent
+from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats
 from unhorse.stats.verdict import Gap, leader_of, verdict_of
 

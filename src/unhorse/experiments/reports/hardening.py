@@ -1,10 +1,10 @@
 """A hardening run in plain sentences and table rows, for both the terminal and the page."""
 
-from unhorse.experiments.reports.summary import TRIVIALITIES
 from unhorse.experiments.results.hardening import HARDENED, Hardening, ThreatChange
 from unhorse.results import Interval
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
+from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
 MODEL_NAMES = {

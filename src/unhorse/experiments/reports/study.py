@@ -1,9 +1,10 @@
 """A study in plain sentences."""
 
-from unhorse.experiments.reports.summary import ARM_NAMES, opening, summarise
+from unhorse.experiments.reports.summary import ARM_NAMES
 from unhorse.experiments.results.study import Findings, Searched, StudyPlan, Trial
 from unhorse.settings.space import Range, Value, own_name
 from unhorse.stats.catalogue import metric_in
+from unhorse.stats.sentences import opening, summarise
 from unhorse.stats.verdict import verdict_of
 
 _CORRECTED = "corrected 95% interval"

@@ -1,8 +1,8 @@
 """The guarantees that need no table of synonyms, as sentences and tables."""
 
-from unhorse.experiments.reports.summary import majority_sentence, triviality_notes
 from unhorse.models.certificates.results import EditCertification, PaddingCertification
 from unhorse.stats.metrics import percent
+from unhorse.stats.sentences import majority_sentence, triviality_notes
 
 Table = tuple[tuple[str, ...], list[tuple[str, ...]]]
 

@@ -9,7 +9,6 @@ from importlib.metadata import version
 import numpy as np
 
 from unhorse.errors import UnhorseError
-from unhorse.experiments.reports.summary import unearned
 from unhorse.results import Interval
 from unhorse.settings.verdict import ScoringOptions
 from unhorse.stats.catalogue import interval_of
@@ -18,6 +17,7 @@ from unhorse.stats.predictions.evidence import Evidence
 from unhorse.stats.predictions.report import summarise_judgement
 from unhorse.stats.predictions.results import ArmContrast, JudgedArm, Judgement
 from unhorse.stats.predictions.scoring import Scoring
+from unhorse.stats.sentences import unearned
 from unhorse.stats.trivial import majority_score, triviality
 from unhorse.stats.verdict import Gap, holm_intervals, leader_of, verdict_of
 

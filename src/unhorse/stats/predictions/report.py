@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from unhorse.experiments.reports.summary import summarise
 from unhorse.stats.catalogue import NAMED, own_metric
 from unhorse.stats.metrics import Metric
 from unhorse.stats.predictions.results import Judgement
+from unhorse.stats.sentences import summarise
 
 
 def metric_of(result: Judgement) -> Metric:
