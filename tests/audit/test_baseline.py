@@ -37,12 +37,12 @@ def test_it_takes_over_the_settings_and_says_what_was_fixed_and_what_got_worse(a
 
 def test_a_failure_gives_the_fall_in_clean_recall_only_where_that_is_the_cause(audit, tmp_path):
     def forgetful(texts):
-        return by_code([text if int(text.split()[-1]) < 6 else "" for text in texts])
+        return by_code([text if int(text.split()[-1]) < 15 else "" for text in texts])
 
     audit(by_code, MAIL, tmp_path / "old", **USUAL)
     (missed,) = audit(forgetful, MAIL, baseline=tmp_path / "old").failures
     (fooled,) = audit(by_words, MAIL, baseline=tmp_path / "old").failures
-    assert "Clean recall, before any edit, fell from 100.0% to 20.0%." in missed
+    assert "Clean recall, before any edit, fell from 100.0% to 50.0%." in missed
     assert "Clean recall" not in fooled
 
 
