@@ -2,15 +2,15 @@ import cloudpickle
 import pytest
 
 import unhorse
-from unhorse.runtime.pools import Pool
+from unhorse.runtime.pools import InProcess
 
 
-class Inline(Pool):
+class Inline(InProcess):
     """A pool without the seconds that a process takes to start. Like a cluster, it shares no disk."""
 
     shares_disk = False
 
-    def __init__(self, count, device, on_progress):
+    def __init__(self, count, device, on_progress, warm_up):
         super().__init__(device, on_progress)
 
     def share(self, shared):

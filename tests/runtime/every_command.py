@@ -18,13 +18,13 @@ from unhorse.runtime import devices, pools, processes
 DEVICE = torch.device("cuda") if sys.argv[1] == "cuda" else stand_in.install()
 
 
-class Inline(pools.Pool):
-    def __init__(self, count, device, on_progress):
+class Inline(pools.InProcess):
+    def __init__(self, count, device, on_progress, warm_up):
         super().__init__(device, on_progress)
 
 
 # These are replaced before the commands import them.
-devices.choose_device = pools.choose_device = lambda name: torch.device("cpu") if name == "cpu" else DEVICE
+devices.choose_device = lambda name: torch.device("cpu") if name == "cpu" else DEVICE
 processes.Processes = Inline
 
 import unhorse  # noqa: E402

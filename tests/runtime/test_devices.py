@@ -15,7 +15,7 @@ from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
-from unhorse.runtime.pools import Pool
+from unhorse.runtime.pools import InProcess
 from unhorse.settings.commands import COMMANDS, function_name
 
 FAILURES = [
@@ -121,7 +121,9 @@ def test_a_full_gpu_is_no_damaged_model(error, compared, trained_lm, corpus, mon
 
 @pytest.mark.parametrize("error", FAILURES[:2])
 def test_a_full_gpu_does_not_count_against_an_arm(error, reviews, quick, monkeypatch, tmp_path):
-    monkeypatch.setattr("unhorse.experiments.experiment.Processes", lambda count, *given: Pool(*given))
+    monkeypatch.setattr(
+        "unhorse.experiments.experiment.Processes", lambda count, *given: InProcess(*given[:2])
+    )
     monkeypatch.setattr("unhorse.experiments.reports.study_charts.as_svg", lambda *given: "")
     monkeypatch.setattr(unhorse.Adversary, "backward", raising(error))
     with pytest.raises(UnhorseError, match="GPU failed"):

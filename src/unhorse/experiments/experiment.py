@@ -22,8 +22,8 @@ from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.folder import Result, RunFolder, run_folder
 from unhorse.runtime.identity import Identity
-from unhorse.runtime.machine import cpu_settings
-from unhorse.runtime.pools import Pool
+from unhorse.runtime.machine import cpu_settings, warm_up
+from unhorse.runtime.pools import InProcess, Pool
 from unhorse.runtime.processes import Processes, cores
 from unhorse.runtime.provenance import command_for, versions
 from unhorse.settings.experiment import FoldSettings, PoolOptions, RunOptions, SelectionSettings
@@ -86,12 +86,12 @@ def run_experiment(
 def _open_pool(task: AnyTask, design: Design, options: PoolOptions, device: str, progress: Progress) -> Pool:
     """By default each core takes a fit, but a GPU or a large model takes one fit at a time."""
     if options.ray is not None:
-        return Cluster(options.ray, options.workers, device, progress.advance)
+        return Cluster(options.ray, options.workers, device, progress.advance, warm_up)
     usual = cores() if choose_device(device).type == "cpu" and not task.large else 1
     workers = min(options.workers or usual, design.most_workers)
     if workers == 1 and not design.searches:  # A trial needs a process, since its settings may kill it.
-        return Pool(device, progress.advance)
-    return Processes(int(workers), device, progress.advance)
+        return InProcess(device, progress.advance)
+    return Processes(int(workers), device, progress.advance, warm_up)
 
 
 def _missing_models(folder: RunFolder, arms: Sequence[str]) -> list[str]:

@@ -7,13 +7,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from unhorse.adversary.objectives import Vanilla
 from unhorse.errors import DivergedError, UnhorseError
 from unhorse.experiments.task import AnyTask, Fit, FitFolder, FittedArm, FittedArms
 from unhorse.files import write_atomically
 from unhorse.report.progress import Progress
+from unhorse.runtime.devices import choose_device
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
 from unhorse.stats.catalogue import metric_in
 
@@ -75,14 +74,12 @@ def _cost(fit: Fit) -> float:
     return 1 + (plan.passes - 1) / plan.every
 
 
-def run_fit(
-    fit: Fit, carry_on: bool, task: AnyTask, device: torch.device, report: Report
-) -> dict[str, bytes]:
+def run_fit(fit: Fit, carry_on: bool, task: AnyTask, device: str, report: Report) -> dict[str, bytes]:
     """With `carry_on`, a fit that diverges is scored untrained: to leave it out would flatter its arm."""
     marker = fit.folder.path / DIVERGED
     if not marker.exists():
         try:
-            task.fit(fit, device, report)
+            task.fit(fit, choose_device(device), report)
             return {}
         except DivergedError:
             if not carry_on:
@@ -90,12 +87,12 @@ def run_fit(
             shutil.rmtree(fit.folder.path, ignore_errors=True)
             write_atomically(marker, "")
     untrained = replace(fit.arm, recipe=fit.arm.recipe.model_copy(update=_UNTRAINED), objective=None)
-    task.fit(replace(fit, arm=untrained), device, report)
+    task.fit(replace(fit, arm=untrained), choose_device(device), report)
     return {}
 
 
 def run_fit_elsewhere(
-    fit: Fit, carry_on: bool, task: AnyTask, device: torch.device, report: Report
+    fit: Fit, carry_on: bool, task: AnyTask, device: str, report: Report
 ) -> dict[str, bytes]:
     """Run a fit on a machine that cannot see the run's folder, and return its files."""
     with tempfile.TemporaryDirectory(prefix="unhorse-") as spare:

@@ -88,3 +88,8 @@ def seed_generators(seed: int, device: torch.device) -> None:
     if device.type != "cpu":
         state = torch.Generator(device).manual_seed(seed).get_state()
         torch.get_device_module(device).set_rng_state(state, device)
+
+
+def warm_up() -> None:
+    """Use an optimiser once. Its first use imports for seconds, which would count against the first fit."""
+    torch.optim.AdamW([torch.zeros(1)]).step()

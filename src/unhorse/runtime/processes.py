@@ -1,26 +1,38 @@
-"""This machine's cores as a pool. A worker that dies takes only its own call with it."""
+"""This machine's cores as a pool: one executor, which is restarted when the death of a worker breaks it."""
 
 import io
 import os
 import signal
 import threading
 import warnings
-from concurrent.futures import Future
-from contextlib import redirect_stderr, suppress
-from functools import partial
-from multiprocessing.connection import wait
+from concurrent.futures import Future, ProcessPoolExecutor, wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import redirect_stderr
+from multiprocessing import connection
 from typing import Any
+from uuid import UUID, uuid4
 
 import cloudpickle
 import loky
 
 from unhorse.runtime.memory import keep_freed_memory, return_freed_memory
-from unhorse.runtime.pools import TICK, WORKER, Call, OnProgress, Pool, WorkerLostError, warm_up
+from unhorse.runtime.pools import (
+    TICK,
+    Call,
+    OnProgress,
+    WarmUp,
+    WorkerLostError,
+    no_warm_up,
+    relay_reports,
+    report_to,
+)
 
 _ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
     "TOKENIZERS_PARALLELISM": "false",
 }
+_worker: dict[str, Any] = {}
+"""What a worker keeps between calls: its queue for reports, and the shared object with its version."""
 
 
 def cores() -> int:
@@ -30,96 +42,98 @@ def cores() -> int:
         return int(loky.cpu_count(only_physical_cores=True))
 
 
-class Processes(Pool):
-    """The workers start at once, and load torch while the data is prepared. A lone one keeps all threads."""
+class Processes:
+    """The workers start at once, and warm up while the data is prepared. A lone one keeps all threads."""
 
-    def __init__(self, count: int, device: str, on_progress: OnProgress) -> None:
-        super().__init__(device, on_progress)
+    shares_disk = True
+
+    def __init__(
+        self, count: int, device: str, on_progress: OnProgress, warm_up: WarmUp = no_warm_up
+    ) -> None:
         self._count = count
-        self._pickled: bytes | None = None
-        context = loky.backend.get_context("loky")
-        self._inbox = context.Queue()
-        # Nothing is sent. The workers see the pipe close when this process ends, however it ends.
-        self._lifeline, self._held_end = context.Pipe(duplex=False)
-        self._idle = [self._start() for _ in range(count)]
-        self._busy: dict[Future[Any], Any] = {}
-        self._informed: set[Any] = set()
+        self._device = device
+        self._on_progress = on_progress
+        self._warm_up = warm_up
+        self.share(None)
+        self._start()
 
     def slots(self) -> int:
         return self._count
 
     def share(self, shared: object) -> None:
-        self._pickled, self._informed = cloudpickle.dumps(shared), set()
+        self._pickled = cloudpickle.dumps(shared)
+        self._renew_version()
 
     def submit(self, name: str, call: Call) -> Future[Any]:
-        worker = self._idle.pop()
+        wait(self._warming)  # Before Python 3.11.5, an executor cannot end while a large call lies unread.
+        # Any worker may get the call, so the shared object goes along until each is known to hold it.
+        pickled = self._pickled if len(self._holders) < self._count else None
         try:
-            pickled = None if worker in self._informed else self._pickled
-            future: Future[Any] = worker.submit(_run, name, call, pickled, self._device)
-        except loky.BrokenProcessPool:  # It died while idle.
-            self._idle.append(self._start())
+            return self._executor.submit(
+                _run, name, cloudpickle.dumps(call), self._device, self._version, pickled
+            )
+        except BrokenProcessPool:
+            self.close()
+            self._start()
             return self.submit(name, call)
-        self._informed.add(worker)
-        self._busy[future] = worker
-        return future
 
     def result(self, future: Future[Any]) -> Any:
-        worker = self._busy.pop(future)
-        if isinstance(future.exception(), loky.BrokenProcessPool):
-            worker.shutdown(kill_workers=True)
-            self._idle.append(self._start())
-            raise WorkerLostError
-        self._idle.append(worker)
-        return future.result()
+        try:
+            worker, version, result = future.result()
+        except BrokenProcessPool as error:
+            raise WorkerLostError from error
+        if version == self._version:
+            self._holders.add(worker)
+        return result
+
+    def relay(self) -> None:
+        relay_reports(self._reports, self._on_progress)
 
     def close(self) -> None:
-        for worker in (*self._idle, *self._busy.values()):
-            worker.shutdown(kill_workers=True)
+        self._stop.send_bytes(b"stop")
+        self._executor.shutdown()
 
-    def _start(self) -> Any:
-        # Each worker is an executor of its own, since one dead process breaks a whole executor. Unlike
-        # multiprocessing, loky does not run the user's script again in each worker.
-        worker = loky.ProcessPoolExecutor(
-            1,
-            initializer=_enter,
-            initargs=(self._inbox, self._lifeline, os.getpid()),
-            env=_ONE_THREAD if self._count > 1 else None,
+    def _renew_version(self) -> None:
+        """Note that no worker holds the shared object, since it or the workers are new."""
+        self._version = uuid4()
+        self._holders: set[int] = set()
+
+    def _start(self) -> None:
+        # Unlike multiprocessing's own processes, loky's do not run the user's script again.
+        context = loky.backend.get_context("loky")
+        self._renew_version()
+        self._reports = context.Queue()
+        self._lifeline, self._stop = context.Pipe(duplex=False)
+        environment = _ONE_THREAD if self._count > 1 else {}
+        self._executor = ProcessPoolExecutor(
+            self._count, context, _enter, (environment, self._reports, self._lifeline, os.getpid())
         )
-        worker.submit(warm_up)
-        # loky's own way to kill a worker needs psutil or pgrep, and hangs with neither.
-        worker._executor_manager_thread.kill_workers = partial(_kill, worker._processes)
-        return worker
+        # The executor starts a worker for each call that finds none idle.
+        self._warming = [self._executor.submit(self._warm_up) for _ in range(self._count)]
 
 
-def _kill(processes: dict[int, Any], reason: str = "") -> None:
-    while processes:
-        pid, process = processes.popitem()
-        if process.is_alive():
-            with suppress(OSError):  # It may have ended since.
-                os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-        process.join()
-
-
-def _enter(outbox: Any, lifeline: Any, parent: int) -> None:
-    WORKER.outbox = outbox
+def _enter(environment: dict[str, str], reports: Any, lifeline: Any, parent: int) -> None:
+    """Set a new worker up. It has not yet imported any library that reads the environment."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C, and ends the workers.
+    threading.Thread(target=_follow_parent, args=(lifeline, parent), daemon=True).start()
+    os.environ.update(environment)
     keep_freed_memory(kernels=256)
-    # Where psutil is installed, loky takes a fit's memory for a leak, and would replace the worker.
-    loky.process_executor._USE_PSUTIL = False
-
-    def follow_parent() -> None:
-        # On Windows the parent's id never changes. Elsewhere a fork of the parent may hold the pipe open.
-        while os.getppid() == parent and not wait([lifeline], TICK):
-            pass
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
+    _worker["reports"] = reports
 
 
-def _run(name: str, call: Call, pickled: bytes | None, device: str) -> Any:
-    if pickled is not None:
-        WORKER.shared = cloudpickle.loads(pickled)
+def _follow_parent(lifeline: Any, parent: int) -> None:
+    """End this process, even within a call, once the parent writes to the pipe or is gone."""
+    # On Windows the parent's id never changes. Elsewhere a fork of the parent may hold the pipe open.
+    while os.getppid() == parent and not connection.wait([lifeline], TICK):
+        pass
+    os._exit(1)
+
+
+def _run(name: str, call: bytes, device: str, version: UUID, shared: bytes | None) -> tuple[int, UUID, Any]:
+    if _worker.get("version") != version:
+        _worker.update(shared=cloudpickle.loads(shared), version=version)
     try:
-        return WORKER.run(name, call, device)
+        result = cloudpickle.loads(call)(_worker["shared"], device, report_to(_worker["reports"], name))
     finally:
         return_freed_memory()
+    return os.getpid(), version, result

@@ -4,8 +4,6 @@ import time
 from functools import partial
 from typing import Any, Literal
 
-import torch
-
 from unhorse.errors import DivergedError, UnhorseError
 from unhorse.experiments.reports.study import trial_line, trial_name
 from unhorse.experiments.results.study import Searched, StudyPlan, Trial
@@ -16,6 +14,7 @@ from unhorse.experiments.tuning.schedule import Proposal, Schedule
 from unhorse.experiments.tuning.standings import standings
 from unhorse.experiments.tuning.store import TrialStore
 from unhorse.report.progress import Progress, duration
+from unhorse.runtime.devices import choose_device
 from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
@@ -56,7 +55,7 @@ def search(plan: StudyPlan, arms: Arms, store: TrialStore, pool: Pool, progress:
     return standings(plan, schedule.trials)
 
 
-def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.device, report: Report) -> Trial:
+def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: str, report: Report) -> Trial:
     pruned, began = False, time.perf_counter()
 
     def give_up(curve: list[float]) -> bool:
@@ -67,7 +66,7 @@ def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: torch.devi
     try:
         seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + recipe.seed) % _TRIAL_SEEDS
         arm = ArmSpec(recipe, task.objectives.build(recipe))
-        network, kept, curve = task.trial(arm, seed, device, report, give_up)
+        network, kept, curve = task.trial(arm, seed, choose_device(device), report, give_up)
     except DivergedError as error:
         return _failed(proposal, "diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
     except UnhorseError:  # One such as a failed download is the machine's fault, and not the arm's.
