@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.harness import parser, show
 from unhorse.stats.best_of import search_luck
 from unhorse.stats.metrics import ACCURACY
-from unhorse.stats.verdict import Gap, contrasts_of
+from unhorse.stats.verdict import SearchLuck, contrast
 
 ARMS = ("vanilla", "adversarial", "noise")
 # How much of a setting's quality is the arm's own, rather than the same in every arm.
@@ -33,11 +33,11 @@ def simulate(random, own, dev_rows, test_rows, gain=0.0, trials=30, seeds=5):
         tried[arm] = right(random, dev, quality).mean(1)
         scores[arm] = right(random, test, np.full(seeds, quality[tried[arm].argmax()]))
 
-    def gap(arm):
-        luck = search_luck(tried[arm], tried["vanilla"])
-        return Gap(ACCURACY, scores[arm], scores["vanilla"], np.arange(test_rows), luck, trials)
-
-    return contrasts_of({arm: gap(arm) for arm in ARMS[1:]})
+    luck = {
+        arm: SearchLuck(deviation=search_luck(tried[arm], tried["vanilla"]), trials=trials)
+        for arm in ARMS[1:]
+    }
+    return contrast(scores, ACCURACY, np.arange(test_rows), rivals=ARMS[1:], luck=luck)
 
 
 def shares_better(studies, own, dev_rows, test_rows, gain=0.0):
@@ -47,7 +47,7 @@ def shares_better(studies, own, dev_rows, test_rows, gain=0.0):
     return {
         "adversarial": np.mean([one["adversarial"].verdict == "better" for one in found]),
         "any arm": np.mean([any(arm.verdict == "better" for arm in one.values()) for one in found]),
-        "winners alone": np.mean([one["adversarial"].winners_difference.low > 0 for one in found]),
+        "winners alone": np.mean([one["adversarial"].uncorrected.low > 0 for one in found]),
     }
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from benchmarks.harness import parser, show
-from unhorse.stats.intervals import difference_interval
-from unhorse.stats.verdict import verdict_of
+from unhorse.stats.metrics import ACCURACY
+from unhorse.stats.verdict import contrast
 
 TRIALS = 4000
 WORLDS = {"neither": (0, 0), "lucky seeds": (0.5, 0), "rows that suit one arm": (0, 0.7), "both": (0.15, 0.5)}
@@ -24,10 +24,15 @@ def simulate(random, rows, seed_spread, row_spread, gain=0.0, seeds=5):
     return (first + gain > 0) * 1.0 - (second > 0)
 
 
+def judged(gains, groups, **options):
+    """Contrast two arms that differ by these gains in correctness."""
+    return contrast({"base": 0 * gains, "arm": gains}, ACCURACY, groups, **options)["arm"]
+
+
 def share_decided(trials, rows, seed_spread, row_spread, gain=0.0):
     random, groups = np.random.default_rng(0), np.arange(rows)
     worlds = (simulate(random, rows, seed_spread, row_spread, gain) for _ in range(trials))
-    return float(np.mean([verdict_of(difference_interval(world, groups)) != "undecided" for world in worlds]))
+    return float(np.mean([judged(world, groups).verdict != "undecided" for world in worlds]))
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ from unhorse.data.splits import split
 from unhorse.files import write_atomically
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores
-from unhorse.stats.intervals import difference_interval
-from unhorse.stats.metrics import points
+from unhorse.stats.metrics import ACCURACY, points
+from unhorse.stats.verdict import contrast
 
 SETS = {
     "short": {"data": "imdb/train.parquet", "test": "imdb/test.parquet"},
@@ -161,7 +161,7 @@ def imdb(given):
     rows = []
     for part, draws in (("right", groups), ("clean", np.arange(200)), ("survived", np.arange(200))):
         adversarial, vanilla = (np.array([one[part] for one in own], float) for own in found.values())
-        gap = spelt(difference_interval(adversarial - vanilla, draws))
+        gap = spelt(contrast({"vanilla": vanilla, "gain": adversarial}, ACCURACY, draws)["gain"].difference)
         rows.append(
             {
                 "name": part,

@@ -24,7 +24,7 @@ from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import ACCURACY, PERPLEXITY
-from unhorse.stats.verdict import Gap
+from unhorse.stats.verdict import contrast
 from unhorse.training import loop
 
 TABLES = {
@@ -106,9 +106,8 @@ def rows_for(name, scores):
         row = {"data": "", "arm": arm, "score": metric.show(metric.interval(own, groups).mean)}
         for base, theirs in (("vanilla", vanilla), *scores.items()):
             if base != arm and base in ("vanilla", "noise", "fgm,every=4"):
-                row[f"minus {base}"] = _briefly(
-                    metric.show_change(Gap(metric, own, theirs, groups).interval())
-                )
+                gain = contrast({base: theirs, arm: own}, metric, groups)[arm]
+                row[f"minus {base}"] = _briefly(metric.show_change(gain.difference))
         rows.append(
             row | ({"share of FGM's gain": f"{gains[arm] / gains['fgm']:.0%}"} if "lazyfgm" in gains else {})
         )

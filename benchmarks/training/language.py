@@ -17,7 +17,7 @@ from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import perplexity_interval
-from unhorse.stats.verdict import Gap
+from unhorse.stats.verdict import contrast
 
 TRIED = [
     *({"objective": "none", "dropout": dropout} for dropout in (0.0, 0.1, 0.2)),
@@ -58,8 +58,10 @@ def test(given):
     found = outcomes(given, [(row, seed) for row in best.values() for seed in (1, 2, 3)])
     losses = dict(zip(best, np.split(np.array([one.blocks for one in found]), len(best)), strict=True))
     rows = [{"name": arm, **best[arm], **dict(perplexity_interval(losses[arm]))} for arm in best]
-    gap = Gap(PERPLEXITY, -losses["adversarial"], -losses["vanilla"], np.arange(len(found[0].blocks)))
-    return [*rows, {"name": "difference", **dict(gap.interval())}]
+    gap = contrast(
+        {arm: -losses[arm] for arm in best}, PERPLEXITY, np.arange(len(found[0].blocks)), base="vanilla"
+    )
+    return [*rows, {"name": "difference", **dict(gap["adversarial"].difference)}]
 
 
 if __name__ == "__main__":

@@ -21,9 +21,8 @@ from unhorse.models.neural import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
 from unhorse.settings.training import Settings
-from unhorse.stats.intervals import difference_interval
 from unhorse.stats.metrics import ACCURACY
-from unhorse.stats.verdict import Gap, holm
+from unhorse.stats.verdict import contrast, holm
 from unhorse.training import loop
 
 ENCODER = "sentence-transformers/paraphrase-MiniLM-L3-v2"
@@ -115,9 +114,13 @@ def correctness(given, names, kinds):
     return {key[:2]: np.array([one["right"] for one in fits], dtype=float) for key, fits in found.items()}
 
 
+def against_zero(gain, groups):
+    return contrast({"zero": 0 * gain, "gain": gain}, ACCURACY, groups, rivals=["gain"])["gain"]
+
+
 def in_points(gain, groups):
     return "{mean:+.1f} ({low:+.1f} to {high:+.1f})".format(
-        **{key: 100 * value for key, value in difference_interval(gain, groups)}
+        **{key: 100 * value for key, value in against_zero(gain, groups).difference}
     )
 
 
@@ -150,7 +153,7 @@ def default(given):
         }
         for name, p in zip(
             names,
-            holm([Gap(ACCURACY, gain, 0 * gain, groups).p_value() for gain, groups in gains.values()]),
+            holm([against_zero(gain, groups).p_value for gain, groups in gains.values()]),
             strict=True,
         )
     ]

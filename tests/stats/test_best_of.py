@@ -7,7 +7,7 @@ from scipy.stats import norm
 from benchmarks.studies.false_studies import shares_better
 from unhorse.stats.best_of import expected_best, median_band, search_luck
 from unhorse.stats.metrics import Metric
-from unhorse.stats.verdict import Gap, holm_intervals
+from unhorse.stats.verdict import SearchLuck, contrast, holm
 
 
 def test_the_expected_best_is_the_mean_over_every_choice_of_trials():
@@ -38,12 +38,13 @@ class Normal(Metric):
         return 0.03 * norm.ppf(quantile)
 
 
-def gap_of(mean, **search):
-    return Gap(Normal("", "", ""), np.full((1, 1), mean), np.zeros((1, 1)), np.arange(1), **search)
-
-
-def normal(p, sign=1):
-    return gap_of(sign * 0.03 * norm.isf(p / 2))
+def contrasted(means, **options):
+    return contrast(
+        {"base": [0]} | {arm: [mean] for arm, mean in means.items()},
+        Normal("", "", ""),
+        np.arange(1),
+        **options,
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,13 +56,17 @@ def normal(p, sign=1):
     ],
 )
 def test_an_interval_excludes_zero_just_where_holm_rejects(p_values, rejected):
-    gaps = {str(at): normal(p, (-1) ** at) for at, p in enumerate(p_values)}
-    assert [one.low > 0 or one.high < 0 for one in holm_intervals(gaps).values()] == rejected
-    assert [one.p_value() for one in gaps.values()] == pytest.approx(p_values)
+    means = {str(at): (-1) ** at * 0.03 * norm.isf(p / 2) for at, p in enumerate(p_values)}
+    found = contrasted(means, rivals=means).values()
+    assert [one.difference.low > 0 or one.difference.high < 0 for one in found] == rejected
+    assert [one.p_value for one in found] == pytest.approx(holm(p_values))
 
 
 def test_luck_adds_in_quadrature():
-    assert gap_of(0, luck=0.04).interval().high == pytest.approx(0.05 * 1.959964)
+    found = contrasted({"arm": 0}, luck={"arm": SearchLuck(deviation=0.04, trials=10**9)})["arm"]
+    assert (found.difference.high, found.uncorrected.high) == pytest.approx(
+        (0.05 * 1.959964, 0.03 * 1.959964)
+    )
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import unhorse
 from unhorse.commands.cli.app import run
 from unhorse.stats.intervals import influence_interval
 from unhorse.stats.metrics import MACRO_F1, macro_f1_on
-from unhorse.stats.verdict import Gap
+from unhorse.stats.verdict import contrast
 
 
 def drawn(random, rows):
@@ -37,7 +37,9 @@ def test_arms_that_never_differ_may_still_differ_on_a_rare_class():
     labels = np.repeat([0, 1], [980, 20])
     scores = np.tile(MACRO_F1.row_scores(labels, labels), (2, 1))
     three_missed = 1 - f1_score(labels, np.repeat([0, 1], [983, 17]), average="macro")
-    interval = Gap(macro_f1_on(labels), scores, scores, np.arange(1000)).interval()
+    interval = contrast({"old": scores, "new": scores}, macro_f1_on(labels), np.arange(1000))[
+        "new"
+    ].difference
     assert interval.high == pytest.approx(three_missed, rel=0.1)
 
 

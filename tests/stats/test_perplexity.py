@@ -5,7 +5,7 @@ from unhorse.results import Conclusion, Interval
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.perplexity import in_blocks
 from unhorse.stats.sentences import summarise
-from unhorse.stats.verdict import Gap, verdict_of
+from unhorse.stats.verdict import contrast, verdict_of
 
 
 def test_blocks_average_to_the_tokens_mean():
@@ -19,7 +19,8 @@ def test_the_interval_covers_a_known_gap():
     for _ in range(400):
         base = np.log(100) + random.normal(0, 0.01, (3, 40))
         luck = random.normal(0, 0.005, (3, 1)) + random.normal(0, 0.02, 40) + random.normal(0, 0.01, (3, 40))
-        gap = Gap(PERPLEXITY, -(base + np.log(0.97) + luck), -base, np.arange(40)).interval()
+        scores = {"old": -base, "new": -(base + np.log(0.97) + luck)}
+        gap = contrast(scores, PERPLEXITY, np.arange(40))["new"].difference
         covered += gap.low < -3 < gap.high
     assert 0.92 < covered / 400 < 0.99
 

@@ -9,12 +9,11 @@ from unhorse.errors import UnhorseError
 from unhorse.experiments.task import AnyTask, ArmSpec, Fit, FitFolder, FittedArms
 from unhorse.models.neural import describe, objective_of
 from unhorse.report.progress import Progress
-from unhorse.results import Interval, PairedConclusion, Provenance, Record
+from unhorse.results import PairedConclusion, Provenance, Record
 from unhorse.runtime.folder import RunFolder
 from unhorse.runtime.pools import Pool
-from unhorse.stats.predictions.results import SearchLuck
 from unhorse.stats.sentences import summarise
-from unhorse.stats.verdict import Gap, leader_of, verdict_of
+from unhorse.stats.verdict import Contrast, SearchLuck, contrast
 
 
 class Design:
@@ -90,20 +89,19 @@ class PairedArms(Design):
 
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
         task = self.task
-        gain = gap_between(task, arms, "adversarial", "vanilla")
-        withheld = objection_to(gain.interval(), task, arms, "adversarial")
+        gains = contrasts_in(task, arms, "vanilla")
+        gain, by_noise = gains["adversarial"], gains["noise"]
         conclusion = PairedConclusion(
-            verdict="undecided" if withheld else verdict_of(gain.interval(), task.metric),
-            withheld=withheld,
+            verdict=gain.verdict,
+            withheld=gain.withheld,
             summary=[],
-            difference=gain.interval(),
-            detectable_difference=gain.detectable(),
-            noise_difference=gap_between(task, arms, "noise", "vanilla").interval(),
-            beyond_noise=gap_between(task, arms, "adversarial", "noise").interval(),
+            difference=gain.difference,
+            detectable_difference=gain.detectable,
+            noise_difference=by_noise.difference,
+            beyond_noise=contrasts_in(task, arms, "noise")["adversarial"].difference,
             best_arm=best_on_dev(task, arms),
         )
-        by_noise = conclusion.noise_difference
-        earned = None if objection_to(by_noise, task, arms, "noise") else by_noise
+        earned = None if by_noise.withheld else by_noise.difference
         summary = summarise(task.metric, conclusion, earned, conclusion.beyond_noise)
         return task.compared(run, arms, conclusion.model_copy(update={"summary": summary}))
 
@@ -119,17 +117,21 @@ def baseline_fits(task: AnyTask, folder: RunFolder) -> dict[str, list[Fit]]:
     }
 
 
-def gap_between(task: AnyTask, arms: FittedArms, arm: str, base: str) -> Gap:
+def contrasts_in(
+    task: AnyTask, arms: FittedArms, base: str, luck: Mapping[str, SearchLuck] = {}
+) -> dict[str, Contrast]:
     scores, groups = task.scores(arms)
-    return Gap(
-        task.metric, scores[arm], scores[base], groups, folds=task.folds if task.metric.tracked else None
+    return contrast(
+        scores,
+        task.metric,
+        groups,
+        base=base,
+        folds=task.folds if task.metric.tracked else None,
+        trivial=lambda name: task.triviality(arms[name]),
+        blind=task.blind_score(),
+        rivals=list(luck),
+        luck=luck,
     )
-
-
-def objection_to(difference: Interval, task: AnyTask, arms: FittedArms, arm: str) -> str | None:
-    """Say why the `difference` of an arm from vanilla earns no verdict, whether or not it excludes zero."""
-    pair = leader_of(difference, arm, "vanilla", task.metric)
-    return task.objection(arms, *pair) if pair else task.metric.too_few_rows(difference)
 
 
 def best_on_dev(task: AnyTask, arms: FittedArms) -> str:

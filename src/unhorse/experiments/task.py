@@ -15,7 +15,7 @@ from unhorse.experiments.results.study import Findings
 from unhorse.files import read_versioned, write_atomically
 from unhorse.models.storage import Stored
 from unhorse.report.progress import Progress
-from unhorse.results import PairedConclusion, Provenance, Record
+from unhorse.results import PairedConclusion, Provenance, Record, Triviality
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.resolving import validated
@@ -169,8 +169,16 @@ class Task(ABC, Generic[Recipe, Outcome]):
     @abstractmethod
     def studied(self, run: Provenance, arms: FittedArms, findings: Findings) -> Record: ...
 
-    def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
-        """Say why the lead of one arm over another earns no verdict, if it earns none."""
+    def triviality(self, arm: FittedArm) -> Triviality | None:
+        """Say why one of the arm's fits shows no skill."""
+        return None
+
+    def blind_score(self) -> float | None:
+        """Return the signed test score of ignoring the text, unless the metric is one under attack."""
+        return None
+
+    def untested(self, arms: FittedArms) -> str | None:
+        """Say why the scores show nothing, if so."""
         return None
 
     def predictions(self, arms: FittedArms) -> SavedPredictions | None:

@@ -4,11 +4,8 @@
 independent evidence, so each group counts as one draw.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 from scipy.special import ndtri, stdtrit
 
 from unhorse.results import Interval
@@ -18,7 +15,6 @@ Groups = NDArray[np.int64]
 
 UPPER = 0.975
 POWER = 0.8
-_SMALLEST_P = 1e-9
 # Fewer rows than this cannot pass a two-sided sign test at 5%, even if all of them flip one way.
 FEWEST_FLIPS = 6
 
@@ -27,17 +23,6 @@ def difference_interval(scores: Scores, groups: Groups) -> Interval:
     """Return the interval for the mean of paired differences in correctness."""
     mean, half = float(scores.mean()), corrected_margin(scores, groups, UPPER)
     return Interval(mean=mean, low=max(-1.0, mean - half), high=min(1.0, mean + half))
-
-
-def touching_zero(mean: float, half: Callable[[float], float]) -> float:
-    """Return the p-value of an interval whose `half` width is given for each quantile."""
-
-    def slack(p: float) -> float:
-        return half(1 - p / 2) - abs(mean)
-
-    if slack(1) >= 0:
-        return 1.0
-    return _SMALLEST_P if slack(_SMALLEST_P) <= 0 else float(brentq(slack, _SMALLEST_P, 1))
 
 
 def detectable_difference(scores: Scores, groups: Groups, widening: float = 1.0) -> float:
@@ -96,9 +81,11 @@ def margin(scores: Scores, groups: Groups, quantile: float) -> float:
     """Return the half width of the interval for the mean, with seeds and rows as crossed random effects.
 
     Each takes its own t quantile. A bootstrap over five seeds is too narrow: it takes their spread as known.
-    With one seed, only the rows are covered.
+    With one seed, only the rows are covered. A single draw shows nothing.
     """
     seeds, draws = len(scores), int(groups.max()) + 1
+    if draws == 1:
+        return np.inf
     centred = np.stack([np.bincount(groups, row) for row in scores - scores.mean()]) * (draws / len(groups))
     seed_means, row_means = centred.mean(1), centred.mean(0)
     if seeds == 1:

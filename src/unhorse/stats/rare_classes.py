@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 from scipy.special import ndtri, stdtrit
 
 from unhorse.stats.intervals import FEWEST_FLIPS, Groups, Scores
@@ -26,10 +25,12 @@ def independent_rows(labels: NDArray[Any], groups: Groups) -> tuple[Scores, Scor
     everyone = np.bincount(groups).astype(float)
     members, classes = (np.arange(len(labels)), labels) if labels.ndim == 1 else labels.nonzero()
     width = labels.max() + 1 if labels.ndim == 1 else labels.shape[1]
-    counts = csr_array((np.ones(len(members)), (classes, groups[members])), shape=(width, len(everyone)))
-    rows: Scores = counts.sum(1)
-    squares: Scores = counts.power(2).sum(1)
-    other_squares = everyone @ everyone - 2 * (counts @ everyone) + squares
+    cells, counts = np.unique(classes.astype(np.int64) * len(everyone) + groups[members], return_counts=True)
+    cell_classes, cell_groups = np.divmod(cells, len(everyone))
+    rows = np.bincount(cell_classes, counts, width)
+    squares = np.bincount(cell_classes, counts**2, width)
+    products = np.bincount(cell_classes, counts * everyone[cell_groups], width)
+    other_squares = everyone @ everyone - 2 * products + squares
     return rows**2 / squares.clip(min=1), (len(groups) - rows) ** 2 / other_squares.clip(min=1)
 
 

@@ -3,13 +3,9 @@
 from unhorse.results import Conclusion, Interval, Triviality, Verdict
 from unhorse.stats.metrics import Metric, percent
 from unhorse.stats.predictions.results import Judgement
+from unhorse.stats.trivial import TRIVIALITIES as TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
-TRIVIALITIES: dict[Triviality, str] = {
-    "constant": "gives the same answer to all or nearly all texts",
-    "no better": "does no better on clean texts than one that ignores them, or only by what may be chance",
-    "one class": "cannot be told from a constant one on data with only one class",
-}
 MUCH_UNTESTED = 3
 """A summary says what was tested once one right answer in this many was not."""
 

@@ -13,6 +13,12 @@ from unhorse.results import Triviality
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, Metric
 
+TRIVIALITIES: dict[Triviality, str] = {
+    "constant": "gives the same answer to all or nearly all texts",
+    "no better": "does no better on clean texts than one that ignores them, or only by what may be chance",
+    "one class": "cannot be told from a constant one on data with only one class",
+}
+"""How a sentence says why a model shows no skill."""
 NEARLY_ALL = 0.8
 _BEYOND_CHANCE = 1.645  # A lead of this many standard errors passes a one-sided test at 5%.
 

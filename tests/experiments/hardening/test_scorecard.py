@@ -1,12 +1,10 @@
 """The verdict and its words, on outcomes that are written by hand."""
 
-import numpy as np
 import pytest
 from messages import made_up_messages
-from scipy import stats
 
 from unhorse.experiments.hardening.evaluation import Attacked, Caught
-from unhorse.experiments.hardening.scorecard import Judge, paired
+from unhorse.experiments.hardening.scorecard import Judge
 from unhorse.experiments.hardening.task import HardenedOutcome, Hardener
 from unhorse.registry import THREATS
 from unhorse.settings.commands import HardenOptions
@@ -64,13 +62,6 @@ def test_a_held_out_figure_never_comes_from_a_fit_that_trained_on_the_threat(tas
     shares = {name: row.held_out and row.held_out.mean for name, row in card.threats.items()}
     assert shares == dict.fromkeys(THREATS) | {"leet": 0.25, "rewrites": 1, "synonyms": 1}
     assert card.average.held_out is card.together.held_out is None
-
-
-def test_the_paired_interval_is_students_with_a_continuity_correction():
-    after, before = np.random.default_rng(0).random((2, 200)) < [[0.8], [0.6]]
-    low, high = stats.ttest_rel(after * 1.0, before * 1.0).confidence_interval()
-    interval = paired(after, before, np.arange(200))
-    assert (interval.low, interval.high) == pytest.approx((low - 1 / 200, high + 1 / 200))
 
 
 def test_harmless_texts_are_really_disguised_and_padded(task):

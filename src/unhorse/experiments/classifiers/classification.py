@@ -19,6 +19,7 @@ from unhorse.experiments.classifiers.preparation import prepare, pretrained_lm
 from unhorse.experiments.classifiers.review import without_unearned_verdicts
 from unhorse.experiments.classifiers.robustness import ArmAudit, Audited, audited_rows, under_disguise
 from unhorse.experiments.classifiers.scores import FACTORS, ClassifierOutcome, Scorer, answers
+from unhorse.experiments.designs import contrasts_in
 from unhorse.experiments.objectives import Objectives, shared_settings
 from unhorse.experiments.reports.summary import summarise_baseline
 from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness, Training
@@ -56,10 +57,9 @@ from unhorse.stats.catalogue import on_rows
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK
 from unhorse.stats.predictions.results import SavedPredictions
-from unhorse.stats.sentences import TRIVIALITIES, unearned
+from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats, check_support, problem_in
-from unhorse.stats.trivial import majority_score, shows_skill
-from unhorse.stats.verdict import Gap
+from unhorse.stats.trivial import TRIVIALITIES, majority_score, shows_skill
 from unhorse.text.batches import Encoded, Rows
 from unhorse.text.tokenizer import Tokenizer
 from unhorse.training.classifier import ClassifierTraining
@@ -333,24 +333,16 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             arms={name: self._scorer.saved(arm.outcomes, self.recipe.seed) for name, arm in arms.items()},
         )
 
-    def objection(self, arms: FittedArms, winner: str, loser: str) -> str | None:
-        if not self.metric.tracked and self._robustness(arms) is None:
-            return _NOTHING_TO_SWAP
-        if (trivial := self._triviality(arms[winner])) is None:
-            return None
-        # Without an attack, being constant gains nothing over an arm that matches the majority class.
-        if self.metric.tracked:
-            scorer = self._scorer
-            blind = scorer.problem.blind_scores(self.metric, scorer.labels, len(scorer.classes)).mean()
-            # Scores may rank the rows well although they all lead to one decision.
-            if (
-                self.metric.reads == "scores"
-                or scorer.scores(arms[loser].outcomes, self.metric).mean() > blind - 1e-12
-            ):
-                return None
-        return unearned(winner, trivial)
+    def untested(self, arms: FittedArms) -> str | None:
+        return _NOTHING_TO_SWAP if not self.metric.tracked and self._robustness(arms) is None else None
 
-    def _triviality(self, arm: FittedArm) -> Triviality | None:
+    def blind_score(self) -> float | None:
+        scorer = self._scorer
+        if not self.metric.tracked:
+            return None
+        return float(scorer.problem.blind_scores(self.metric, scorer.labels, len(scorer.classes)).mean())
+
+    def triviality(self, arm: FittedArm) -> Triviality | None:
         """Say why one of the arm's fits shows no skill. Test rows of one class leave that to the dev rows."""
         labels, problem = self._scorer.labels, self.rows.problem
         if problem.exclusive and len(set(labels)) == 1:
@@ -396,12 +388,10 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             count = len(self.rows.unlabelled)
             notes.append(f"Only the adversarial arm also trains on the {count:,} unlabelled texts.{shared}")
         notes += self._untested(robustness)
-        (scores, groups), (baseline,), kept = self.scores(arms), self.baselines, self._kept
-        linear = Gap(
-            self.metric, scores[baseline], scores["adversarial"], groups, folds=self.folds
-        ).interval()
-        unearned_lead, perturbed = self.objection(arms, baseline, "adversarial"), self._perturbed_rows()
-        by_baseline = [] if unearned_lead else summarise_baseline(self.metric, figures, baseline, linear)
+        (baseline,), kept, perturbed = self.baselines, self._kept, self._perturbed_rows()
+        lead = contrasts_in(self, arms, "adversarial")[baseline]
+        linear = lead.difference
+        by_baseline = [] if lead.withheld else summarise_baseline(self.metric, figures, baseline, linear)
         model, vanilla = self._best_model(adversarial), arms["vanilla"]
         return composed(
             Comparison,
@@ -444,7 +434,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         }
 
     def _robustness(self, arms: FittedArms) -> Robustness | None:
-        trivial = {name: found for name, arm in arms.items() if (found := self._triviality(arm))}
+        trivial = {name: found for name, arm in arms.items() if (found := self.triviality(arm))}
         return self.audit.conclude(_audits(arms), trivial)
 
     def _untested(self, robustness: Robustness | None) -> list[str]:
@@ -466,7 +456,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         if any(metric.signed(fit.dev_score) < metric.signed(blind) + 1e-12 for fit in fits):
             answer = "the majority class" if self.rows.problem.exclusive else "the same for every text"
             return [f"{culprit} did no better on dev than predicting {answer}. {cure} may help."]
-        if self._triviality(arm) == "constant":
+        if self.triviality(arm) == "constant":
             return [f"{culprit} {TRIVIALITIES['constant']}. {cure} may help."]
         if 2 * sum(cut_short(fit.epochs, self.recipe.epochs, metric) for fit in fits if fit.epochs) > len(
             fits

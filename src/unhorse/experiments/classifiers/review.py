@@ -15,7 +15,7 @@ from unhorse.results import Interval, Triviality
 from unhorse.stats.metrics import METRICS, Metric
 from unhorse.stats.sentences import summarise, unearned
 from unhorse.stats.trivial import NEARLY_ALL, majority_among, shows_skill
-from unhorse.stats.verdict import leader_of
+from unhorse.stats.verdict import verdict_of
 
 
 def without_unearned_verdicts(stored: Result, majority: float | None = None) -> Result:
@@ -47,8 +47,9 @@ def _objection(
     difference: Interval, arm: str, trivial: Mapping[str, Triviality], clean: Comparison | Study | None
 ) -> str | None:
     """Say why an arm's `difference` from vanilla earns no verdict. `clean` is its result, if unattacked."""
-    winner, loser = leader_of(difference, arm, "vanilla") or ("", "")
-    if winner not in trivial:
+    verdict = verdict_of(difference)
+    winner, loser = (arm, "vanilla") if verdict == "better" else ("vanilla", arm)
+    if verdict == "undecided" or winner not in trivial:
         return None
     if clean:  # Without an attack, being constant gains nothing over an arm that matches the majority class.
         metric, beaten = METRICS[clean.settings.metric], clean.arms[loser]

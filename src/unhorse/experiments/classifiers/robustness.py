@@ -25,11 +25,11 @@ from unhorse.results import Record, Triviality
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Settings
-from unhorse.stats.intervals import Groups, Scores, accuracy_interval, difference_interval
-from unhorse.stats.sentences import unearned
+from unhorse.stats.intervals import Groups, Scores, accuracy_interval
+from unhorse.stats.metrics import ACCURACY
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem
-from unhorse.stats.verdict import leader_of, verdict_of
+from unhorse.stats.verdict import contrast
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.constraints import WordConstraints
@@ -228,13 +228,11 @@ class ArmAudit:
         if len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
             return None
         held = self.scores(audited)[0]
-        difference = difference_interval(held["adversarial"] - held["vanilla"], groups)
-        pair = leader_of(difference, "adversarial", "vanilla")
-        withheld = unearned(pair[0], trivial[pair[0]]) if pair and pair[0] in trivial else None
+        gain = contrast(held, ACCURACY, groups, base="vanilla", trivial=trivial.get)["adversarial"]
         robustness = Robustness(
-            verdict="undecided" if withheld else verdict_of(difference),
+            verdict=gain.verdict,
             summary="",
-            difference=difference,
+            difference=gain.difference,
             arms={arm: accuracy_interval(scores, groups) for arm, scores in held.items()},
             clean={arm: float(np.not_equal(fits, "wrong").mean()) for arm, fits in outcomes.items()},
             unseen={
@@ -259,7 +257,7 @@ class ArmAudit:
             trivial=trivial,
             skipped=len(self.rows) - len(groups),
         )
-        sentences = summarise_robustness(robustness, withheld)
+        sentences = summarise_robustness(robustness, gain.withheld)
         if self.settings.defence is not None:
             spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
             sentences[1:1] = summarise_defence(robustness, float(spent))

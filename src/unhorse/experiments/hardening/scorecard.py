@@ -23,7 +23,8 @@ from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence
 from unhorse.stats.metrics import ACCURACY, Metric, percent
 from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats
-from unhorse.stats.verdict import Gap, leader_of, verdict_of
+from unhorse.stats.trivial import TRIVIALITIES
+from unhorse.stats.verdict import contrast, verdict_of
 
 _CHANCE = 0.05
 _SHOWN_FIRST = ("leet", "typos", "spacing", "repeats")  # A reader sees these disguises at a glance.
@@ -34,10 +35,8 @@ def share(scores: ArrayLike, groups: Groups) -> Interval:
 
 
 def paired(scores: ArrayLike, base: ArrayLike, groups: Groups, metric: Metric = ACCURACY) -> Interval:
-    """Return the interval for two fits' difference. Each stands twice, as seeds that do not vary."""
-    if not groups.max():
-        return Interval(mean=float(np.mean(np.subtract(scores, base, dtype=float))), low=-1, high=1)
-    return Gap(metric, np.array([scores] * 2, float), np.array([base] * 2, float), groups).interval()
+    """Return the interval for two fits' difference."""
+    return contrast({"before": base, "after": scores}, metric, groups)["after"].difference
 
 
 @dataclass(frozen=True)
@@ -159,8 +158,9 @@ class Judge:
 
     def _objection(self, lead: Interval) -> str | None:
         """Say why a lead shows no robustness: its model ignores the text, or flags whatever is odd."""
-        if (pair := leader_of(lead, HARDENED, self.before)) is None:
+        if verdict_of(lead) == "undecided":
             return None
+        pair = (HARDENED, self.before) if lead.mean > 0 else (self.before, HARDENED)
         winner, loser = (self.figures(name).detection for name in pair)
         outcome, subject = self.models[pair[0]], f"the model {'after' if pair[0] == HARDENED else 'before'}"
         if trivial := (outcome.attacked.trivial if winner else None) or self.triviality(pair[0]):

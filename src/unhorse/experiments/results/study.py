@@ -6,9 +6,8 @@ from pydantic import Field
 
 from unhorse.experiments.results.classifiers import Arm, Robustness, RunResult
 from unhorse.experiments.results.language import LMArm, LMRunResult
-from unhorse.results import Conclusion, Interval, Record
+from unhorse.results import Conclusion, Interval, Record, Verdict
 from unhorse.settings.space import Space, Value
-from unhorse.stats.verdict import Contrast
 
 
 class Trial(Record):
@@ -74,8 +73,22 @@ class Searched(Record):
     """Each arm's search. Of several objectives, the one with the best trial is `adversarial`."""
 
 
+class StudyContrast(Record):
+    """An arm minus vanilla."""
+
+    verdict: Verdict
+    difference: Interval
+    """Its interval covers seeds, test data, the luck of the search and multiple comparisons."""
+    p_value: float
+    """The p-value after Holm's correction."""
+    winners_difference: Interval
+    """Its interval covers only seeds and test data, so it compares two settings and not two methods."""
+    withheld: str | None = None
+    """Why there is no verdict although one arm leads."""
+
+
 class Findings(Conclusion, Searched):
-    contrasts: dict[str, Contrast]
+    contrasts: dict[str, StudyContrast]
     beyond_noise: Interval | None
     """Adversarial minus noise. None if every trial of noise failed."""
     best: dict[str, dict[str, Value | list[str]]]

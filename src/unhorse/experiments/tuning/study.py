@@ -1,7 +1,6 @@
 """The design of a study: each arm is tuned with one budget, and the winners are contrasted."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 from unhorse.adversary.objectives import FGM
@@ -11,14 +10,13 @@ from unhorse.experiments.designs import (
     Design,
     baseline_fits,
     best_on_dev,
-    gap_between,
-    objection_to,
+    contrasts_in,
     seed_fits,
 )
 from unhorse.experiments.fits import DIVERGED
 from unhorse.experiments.objectives import ARGUMENTS
 from unhorse.experiments.reports.study import overview, summarise_study
-from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study
+from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyContrast
 from unhorse.experiments.task import AnyTask, ArmSpec, Fit, FittedArms
 from unhorse.experiments.tuning.arms import Arms
 from unhorse.experiments.tuning.standings import signed_scores, standings
@@ -32,8 +30,7 @@ from unhorse.runtime.pools import Pool
 from unhorse.settings.experiment import StudySettings
 from unhorse.stats.best_of import search_luck
 from unhorse.stats.metrics import PERPLEXITY
-from unhorse.stats.predictions.results import SearchLuck
-from unhorse.stats.verdict import Gap, contrasts_of
+from unhorse.stats.verdict import SearchLuck
 
 _UNKNOWN_LUCK = 1.0  # This is so large that no verdict is given.
 
@@ -91,11 +88,23 @@ class TunedArms(Design):
     def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
         task, searches = self.task, self._searched.searches
         winners = {name: found.winner for name, found in searches.items() if found.winner is not None}
-        gaps = {name: self._gap(arms, name, "vanilla") for name in winners if name != "vanilla"}
-        contrasts = contrasts_of(gaps)
-        for name, contrast in contrasts.items():
-            if withheld := objection_to(contrast.winners_difference, task, arms, name):
-                contrasts[name] = contrast.model_copy(update={"verdict": "undecided", "withheld": withheld})
+        found = contrasts_in(task, arms, "vanilla", self.luck(arms))
+        untested = task.untested(arms)
+        contrasts = {
+            name: StudyContrast(
+                verdict="undecided" if untested else one.verdict,
+                difference=one.difference,
+                p_value=one.p_value,
+                winners_difference=one.uncorrected,
+                withheld=untested or one.withheld,
+            )
+            for name, one in found.items()
+            if one.p_value is not None
+        }
+        beyond_noise = None
+        if "noise" in contrasts:
+            luck = {"adversarial": self._luck("adversarial", "noise")}
+            beyond_noise = contrasts_in(task, arms, "noise", luck)["adversarial"].difference
         stem = folder.path if folder.kept else "winner"
         findings = Findings(
             plan=self._searched.plan,
@@ -104,9 +113,9 @@ class TunedArms(Design):
             withheld=contrasts["adversarial"].withheld,
             summary=[],
             difference=contrasts["adversarial"].difference,
-            detectable_difference=gaps["adversarial"].detectable_among(len(gaps)),
+            detectable_difference=found["adversarial"].detectable,
             contrasts=contrasts,
-            beyond_noise=self._gap(arms, "adversarial", "noise").interval() if "noise" in gaps else None,
+            beyond_noise=beyond_noise,
             best={name: arms[name].spec.recipe.model_dump(exclude_none=True) for name in winners},
             rebuild={
                 name: self._arms.rebuild(
@@ -124,14 +133,12 @@ class TunedArms(Design):
         return task.studied(run.model_copy(update={"notes": self._notes()}), arms, findings)
 
     def luck(self, arms: FittedArms) -> dict[str, SearchLuck]:
-        gaps = {name: self._gap(arms, name, "vanilla") for name in self._fits if name != "vanilla"}
-        return {name: SearchLuck(deviation=gap.luck, trials=int(gap.trials)) for name, gap in gaps.items()}
+        return {name: self._luck(name, "vanilla") for name in self._fits if name != "vanilla"}
 
-    def _gap(self, arms: FittedArms, arm: str, base: str) -> Gap:
+    def _luck(self, arm: str, base: str) -> SearchLuck:
         tried = [signed_scores(self._plan, self._searched.searches[name].trials) for name in (arm, base)]
         trials = min(map(len, tried))
-        luck = search_luck(*tried) if trials > 1 else _UNKNOWN_LUCK
-        return replace(gap_between(self.task, arms, arm, base), luck=luck, trials=trials)
+        return SearchLuck(deviation=search_luck(*tried) if trials > 1 else _UNKNOWN_LUCK, trials=trials)
 
     def _notes(self) -> list[str]:
         plan, notes = self._plan, []

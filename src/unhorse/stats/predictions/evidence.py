@@ -9,7 +9,7 @@ import numpy as np
 from unhorse.errors import UnhorseError, option
 from unhorse.stats.intervals import Groups
 from unhorse.stats.predictions.arrays import Column, column_of, is_sequence, joined
-from unhorse.stats.predictions.results import SearchLuck
+from unhorse.stats.verdict import SearchLuck
 
 _MOST_FOLDS = 20  # More need `folds=True`, since they could be the rows of multi-label data.
 

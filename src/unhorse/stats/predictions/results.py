@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from unhorse.results import Interval, Provenance, Record, Verdict
+from unhorse.stats.verdict import SearchLuck
 
 
 class JudgedArm(Interval):
@@ -65,13 +66,6 @@ class SavedRun(Record):
     """The names of the columns of `predictions`, where they came as a data frame."""
     probabilities: list[list[float]] | None = None
     """Each row's probabilities in the order of `classes`, where `predictions` names classes."""
-
-
-class SearchLuck(Record):
-    """How far another search of a study would have moved an arm's gap to vanilla."""
-
-    deviation: float
-    trials: int
 
 
 class SavedPredictions(Record):
