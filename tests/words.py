@@ -1,6 +1,8 @@
 """Small constraints and transformations for attacks, and brute force to hold searches against."""
 
+import copy
 import re
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -35,6 +37,14 @@ SPAN_EDITS = {
 def constraints_of(*given, strict=False, max_changed=1.0, max_edits=None, protected=()):
     transformations = [SynonymTable(one) if isinstance(one, dict) else one for one in given]
     return WordConstraints(transformations, strict, max_changed, max_edits, frozenset(protected))
+
+
+def by_text(model):
+    """Return the victim of a built-in network that is treated as a pretrained one, with no shortcut."""
+    network = copy.copy(model.network)
+    network.edit_scorer = None
+    network.traits = network.traits._replace(is_quick=False)
+    return replace(model, network=network).victim()
 
 
 def dropping_markup(tokenizer):

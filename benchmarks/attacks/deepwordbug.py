@@ -7,7 +7,7 @@ from benchmarks.harness import show
 from unhorse.audit.auditor import Auditor
 from unhorse.audit.campaign import characters_changed
 from unhorse.audit.searches.runner import LabelledText
-from unhorse.models.victims.built_in import victim_for
+from unhorse.audit.searches.victim import victim_for
 from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
 from unhorse.text.synonyms.english import STOP_WORDS

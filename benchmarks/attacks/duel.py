@@ -16,9 +16,9 @@ import unhorse
 from benchmarks.harness import ROOT, add_cache, parser
 from unhorse.audit.searches.assembly import runner_for
 from unhorse.audit.searches.runner import LabelledText, in_batches
+from unhorse.audit.searches.victim import victim_for
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.models.victims.built_in import victim_for
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings.audit import AuditSettings

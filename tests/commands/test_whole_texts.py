@@ -16,11 +16,11 @@ from words import constraints_of
 import unhorse
 from unhorse.audit.searches.queries import Goal, Oracle, Query
 from unhorse.audit.searches.runner import located_by
+from unhorse.audit.searches.victim import victim_for
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader
 from unhorse.models.provable.tokenizers import SingleCharacters, SpacedWords
-from unhorse.models.victims.built_in import victim_for
 from unhorse.text.characters import Characters
 from unhorse.text.tokenizer import Tokenizer
 

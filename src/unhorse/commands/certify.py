@@ -17,13 +17,12 @@ from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.robustness import swap_flags
 from unhorse.models.certificates.edits import has_radii
 from unhorse.models.certificates.results import Certification
-from unhorse.models.certificates.synonyms import CertificateStatus, Certifier, can_certify
+from unhorse.models.certificates.synonyms import CertificateStatus, Certifier, can_certify, characters_read
 from unhorse.models.loading import opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
 from unhorse.models.training_rows import training_row_notes
-from unhorse.models.victims.built_in import characters_read
-from unhorse.models.victims.immunity import harmless_class
+from unhorse.models.victims.neural import harmless_class
 from unhorse.models.victims.targets import label_mapping
 from unhorse.report.progress import Progress
 from unhorse.runtime.devices import choose_device

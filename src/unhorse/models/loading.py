@@ -5,10 +5,10 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 
+from unhorse.audit.foreign.model import gives_sigmoids
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hugging_face.hub import is_hub_name, open_config
-from unhorse.models.hugging_face.sigmoids import gives_sigmoids
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
@@ -18,6 +18,7 @@ from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_m
 from unhorse.registry import KINDS, built_in_models
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
+from unhorse.stats.tasks.multi_label import MultiLabel
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
@@ -53,7 +54,8 @@ def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifi
     """Load a Hugging Face classifier whose outputs are sigmoids, and return None for any other model."""
     with usual_modes(), reading_model(user_path(folder)):
         if (name := _hugging_face_name(folder)) and gives_sigmoids(open_config(name)):
-            return NeuralClassifier.open(name, choose_device(device), any_head=True)
+            model = NeuralClassifier.open(name, choose_device(device), any_head=True)
+            return replace(model, problem=MultiLabel()) if model.problem.exclusive else model
     return None
 
 

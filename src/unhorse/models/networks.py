@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import torch
 from pydantic.dataclasses import dataclass
@@ -30,6 +30,15 @@ class Architecture:
     hidden_size: Size
     dropout: Share = 0.0
     embedding_dropout: Share = 0.0
+
+
+class AttackTraits(NamedTuple):
+    """What a search should know of a kind of network."""
+
+    default_queries: int
+    is_quick: bool
+    gradient: Literal["whole", "partial"] | None
+    """How much of the network its gradient sees. No search relies on a partial one alone."""
 
 
 class EditScorer(Protocol):
@@ -74,6 +83,7 @@ class Encoder(nn.Module):
 
 
 class Network(nn.Module):
+    traits = AttackTraits(20_000, is_quick=True, gradient="whole")
     tokens_at_once = 8192
     cost_of_a_call = math.inf
     """On a CPU, how many tokens of padding it takes to make a further batch worth while."""
@@ -105,6 +115,9 @@ class Network(nn.Module):
             embeddings = embeddings * nn.functional.dropout(kept, share)
         logits: Tensor = self.output(self.dropout(self.encoder(embeddings, ids != PAD)))
         return logits
+
+    def edit_scorer(self) -> EditScorer | None:
+        return self.encoder.edit_scorer(self)
 
     def write(
         self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool

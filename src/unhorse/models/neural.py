@@ -15,6 +15,7 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
 from unhorse.adversary.weights import embedding_part
+from unhorse.audit.searches.victim import Victim
 from unhorse.errors import too_new
 from unhorse.files import user_path
 from unhorse.models.export.parts import Parts, parts_from_ids
@@ -82,6 +83,11 @@ class NeuralClassifier:
     @usual_modes()
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
         return self.problem.outputs(logits_of(self.network, self.encode(texts)).double().numpy())
+
+    def victim(self) -> Victim:
+        from unhorse.models.victims.neural import neural_victim  # It is built on this module.
+
+        return neural_victim(self)
 
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:

@@ -65,6 +65,10 @@ class Subwords:
         kept = {name: getattr(own, name) for name in _KEPT if hasattr(own, name)}
         return Subwords(PreTrainedTokenizerFast(tokenizer_object=inner, **own.special_tokens_map, **kept))
 
+    def deletes_first(self, characters: str) -> bool:
+        """Say no, since the library looks for its added tokens before it deletes anything."""
+        return False
+
     def head(self, text: str, tokens: int) -> str:
         def count(start: str) -> int:
             return len(self.backend(start, add_special_tokens=False, verbose=False).input_ids)

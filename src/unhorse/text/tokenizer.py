@@ -1,5 +1,6 @@
 """The built-in tokenizer: lower-cased words and punctuation, with offsets into the user's own text."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -39,6 +40,7 @@ ENTITIES = {
 _AT_ONCE = 100_000
 # A piece of a longer text ends after whitespace, unless it has none.
 _PIECE = re.compile(rf".{{1,{_AT_ONCE}}}(?:\Z|(?<=\s))|.{{{_AT_ONCE}}}", re.DOTALL)
+_CHARACTER_CLASS = re.compile(r"\[(?:[^\[\]]|\[(?:[^\[\]]|\[[^\[\]]*\])*\])+\]")
 _CHARACTERS_A_TOKEN = 12  # This is ample for most texts, so the first start that is tried is long enough.
 _SPARE_TOKENS = 128  # A cut changes only the last word or entity, which has fewer tokens than this.
 
@@ -194,6 +196,21 @@ class Tokenizer:
 
     def _drops(self, text: str) -> bool:
         return not self.backend.normalizer.normalize_str(text).strip()
+
+    def deletes_first(self, characters: str) -> bool:
+        """Say whether the characters are deleted wherever they stand, before any other step can see them.
+
+        A later deletion is not enough: they may have kept two letters from composing, or broken a tag.
+        """
+        if self.backend.normalizer is None or self.backend.get_added_tokens_decoder():
+            return False
+        step = json.loads(self.backend.normalizer.__getstate__())
+        while step.get("normalizers"):
+            step = step["normalizers"][0]
+        pattern = step.get("pattern", {}).get("Regex", "")
+        if not _CHARACTER_CLASS.fullmatch(pattern):
+            return False
+        return not normalizers.Replace(Regex(pattern), step["content"]).normalize_str(characters)
 
     def head(self, text: str, tokens: int) -> str:
         return head_of(

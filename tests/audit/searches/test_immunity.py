@@ -9,7 +9,7 @@ from hypothesis import given
 from provable import hostile, random_monotone, random_votes
 from tokenizers import Regex, normalizers
 
-from unhorse.models.victims.immunity import immunities
+from unhorse.audit.searches.victim import Victim
 from unhorse.text.characters import Characters
 from unhorse.text.evasions import characters
 from unhorse.text.tokenizer import Tokenizer
@@ -18,6 +18,10 @@ VOTES, MONOTONE = random_votes(["free", "가"], 2, 0), random_monotone(["free pr
 HYBRID = replace(VOTES, tokenizer=Characters.learn(["free prize 가"] * 2))
 IMMUNE = [one.tokenizer for one in (VOTES, MONOTONE, HYBRID)]
 DELETE = normalizers.Replace(Regex(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"), "")
+
+
+def immunities(model, target):
+    return model.victim().immunities(target)
 
 
 def versions(threat, text):
@@ -39,7 +43,7 @@ def test_what_each_model_claims():
     assert immunities(VOTES, 1) == immunities(MONOTONE, 0) == immunities(MONOTONE, None) == ["invisible"]
     assert immunities(HYBRID, 1) == ["invisible"]
     assert immunities(MONOTONE, 1) == ["invisible", "padding"]
-    assert immunities(replace(VOTES, tokenizer=Tokenizer.of([])), 1) == immunities(len, 1) == []
+    assert immunities(replace(VOTES, tokenizer=Tokenizer.of([])), 1) == Victim(len).immunities(1) == []
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,13 @@
 
 import numpy as np
 import pytest
-from words import attack, constraints_of, space_of
+from words import attack, by_text, constraints_of, space_of
 
 from unhorse.audit.searches.queries import Goal, Oracle
-from unhorse.models.victims.built_in import victim_for
-from unhorse.models.victims.neural import NeuralVictim
+from unhorse.audit.searches.victim import victim_for
 
 
-@pytest.mark.parametrize("wrap", [victim_for, NeuralVictim])
+@pytest.mark.parametrize("wrap", [victim_for, by_text])
 def test_a_probe_and_words_alone_have_the_models_own_margins(model, table, wrap):
     space, goal, victim = space_of("wa wb wc", constraints_of(table)), Goal(1), wrap(model)
     oracle = Oracle(space, goal, 0, 99, np.random.default_rng(0), has_gradient=True)
@@ -24,7 +23,7 @@ def test_a_probe_and_words_alone_have_the_models_own_margins(model, table, wrap)
 def test_it_scores_far_fewer_whole_texts_than_pwws(model, table, texts, monkeypatch):
     longer, scored, fooled = [" ".join(texts[at : at + 5]) for at in range(30)], {}, {}
     for search in ("leap", "pwws"):
-        scored[search], victim = 0, NeuralVictim(model)
+        scored[search], victim = 0, by_text(model)
 
         def counted(queries, search=search, answer=victim.answer):
             scored[search] += sum(max(1, len(query.moves)) for query in queries if not query.alone)

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from words import SPAN_EDITS, Rewrite, attack, constraints_of, dropping_markup, space_of
 
 from unhorse.audit.searches.queries import Goal, Oracle, Query
-from unhorse.audit.searches.victim import Victim
+from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.models.linear import nbsvm
-from unhorse.models.victims.built_in import victim_for
 from unhorse.text.batches import Encoded
 from unhorse.text.texts import Pair
 from unhorse.text.tokenizer import Tokenizer

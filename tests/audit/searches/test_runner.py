@@ -6,9 +6,8 @@ from words import Rewrite, attack, constraints_of
 
 from unhorse.audit.searches import runner as runner_module
 from unhorse.audit.searches.runner import LabelledText, Runner
-from unhorse.audit.searches.victim import Victim
+from unhorse.audit.searches.victim import Victim, VictimError, victim_for
 from unhorse.models.language.substitutes import SentenceConstraint
-from unhorse.models.victims.built_in import victim_for
 from unhorse.registry import SEARCHES
 
 TABLE = {"good": ["awful", "poor"], "fine": ["okay"]}
@@ -16,7 +15,7 @@ TABLE = {"good": ["awful", "poor"], "fine": ["okay"]}
 
 def sentiment(texts):
     if any("poison" in text for text in texts):
-        raise RuntimeError("cannot read that")
+        raise VictimError("RuntimeError: cannot read that")
     bad = np.array([0.9 if "awful" in text else 0.7 if "poor" in text else 0.2 for text in texts])
     return np.stack([1 - bad, bad], 1)
 

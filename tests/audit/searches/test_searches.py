@@ -3,8 +3,7 @@ import pytest
 from scipy.special import softmax
 from words import attack, constraints_of, fewest_edits
 
-from unhorse.audit.searches.victim import Victim
-from unhorse.models.victims.built_in import victim_for
+from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.registry import SEARCHES
 from unhorse.text.synonyms.transformations import SynonymTable
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from words import SPAN_EDITS, Rewrite, attack, constraints_of, every_text, fewest_edits
 
-from unhorse.audit.searches.victim import Victim
-from unhorse.models.victims.built_in import victim_for
+from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.registry import SEARCHES
 from unhorse.text.synonyms.transformations import SynonymTable
 from unhorse.text.texts import Pair, apply_edits

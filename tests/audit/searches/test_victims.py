@@ -3,15 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from words import SPAN_EDITS, Rewrite, attack, constraints_of, space_of
+from words import SPAN_EDITS, Rewrite, attack, by_text, constraints_of, space_of
 
 from unhorse.audit.searches.queries import Goal, Oracle, Query
-from unhorse.audit.searches.victim import Victim
+from unhorse.audit.searches.victim import Victim, victim_for
+from unhorse.audit.sigmoids import Sigmoids
 from unhorse.models.networks import Architecture, Encoder, Network
-from unhorse.models.victims.built_in import victim_for
-from unhorse.models.victims.neural import NeuralVictim
 from unhorse.registry import MODELS
+from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.text.texts import Pair
+from unhorse.text.threats.space import EditSpace
 
 TABLE = {"wa": ["wb", "novel", "strange"], "wc": ["wd"], "wf": ["wg", "wh"]}
 TEXT = "Wa, we <br /> wc&amp;wf wa!"
@@ -33,7 +34,7 @@ def test_answers_from_ids_equal_those_from_the_rendered_text(model, table):
         assert torch.tensor(fast).log_softmax(1).numpy() == pytest.approx(slow, abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", [victim_for, NeuralVictim])
+@pytest.mark.parametrize("kind", [victim_for, by_text])
 @pytest.mark.parametrize("goal", [Goal(0), Goal(0, 2)])
 def test_gradients_equal_finite_differences(model, kind, goal):
     oracle, state = oracle_of(TABLE, goal), (1,)
@@ -48,7 +49,7 @@ def test_gradients_equal_finite_differences(model, kind, goal):
         assert gradient[move] == pytest.approx((after - before) / 1e-6, abs=1e-3)
 
 
-@pytest.mark.parametrize("kind", [victim_for, NeuralVictim])
+@pytest.mark.parametrize("kind", [victim_for, by_text])
 def test_words_past_the_models_length_are_left_alone(model, table, kind):
     (one,) = attack(kind(model), constraints_of(table), [" ".join(["wq"] * 50 + ["wa"] * 30)])
     assert (one.outcome, one.truncated, one.queries) == ("unchangeable", True, 1)
@@ -75,13 +76,13 @@ def test_answers_for_any_span_equal_those_from_the_rendered_text(model, others, 
 
 def test_only_edits_that_are_not_token_for_token_are_rendered(model, monkeypatch):
     victim, oracle = victim_for(model), oracle_of(TABLE, Goal(0), SPAN_EDITS["join"], text="wa wc")
-    rendered, logits = [], victim._logits
-    monkeypatch.setattr(victim, "_logits", lambda texts: rendered.extend(texts) or logits(texts))
+    rendered, render = [], EditSpace.render
+    monkeypatch.setattr(EditSpace, "render", lambda *given: rendered.append(render(*given)) or rendered[-1])
     victim.answer([Query(oracle, (), oracle.space.swaps)])
     assert rendered == ["wawc"]
 
 
-@pytest.mark.parametrize("kind", [victim_for, NeuralVictim])
+@pytest.mark.parametrize("kind", [victim_for, by_text])
 def test_the_gradient_sees_an_edit_inside_a_word_as_a_swap_of_that_word(model, kind):
     """An insertion earlier in the text has moved the word."""
     insertion, text = Rewrite("^", "wq wr "), "wb, wg wc"
@@ -113,16 +114,36 @@ def test_a_network_with_no_edit_scorer_is_still_attacked_from_ids(model, monkeyp
     monkeypatch.setitem(MODELS.paths, "mean", f"{__name__}:MeanOfEmbeddings")
     model = replace(model, network=Network(Architecture("mean", len(model.tokenizer.words), 3, 6, 8)).eval())
     victim, oracle = victim_for(model), oracle_of(TABLE, Goal(0))
-    monkeypatch.setattr(victim, "_logits", None)
-    assert_same_answers(victim, model, [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))])
-    assert [one.is_quick for one in (victim, NeuralVictim(model), Victim(None))] == [True, False, False]
+    queries = [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))]
+    assert_same_answers(victim, model, queries)
+    monkeypatch.setattr(EditSpace, "render", None)
+    victim.answer(queries)
+    assert [one.is_quick for one in (victim, by_text(model), Victim(None))] == [True, False, False]
 
 
 def test_sensitivity_is_the_norm_of_the_gradient_at_each_word(model):
     oracle = oracle_of(TABLE, Goal(0, 2))
-    norms = NeuralVictim(model).run(oracle.sensitivity())
+    norms = by_text(model).run(oracle.sensitivity())
     network, ids = model.network.eval(), torch.tensor(model.encode([oracle.space.text])[0]).long()[None]
     embeddings = network.embed(ids).detach().requires_grad_()
     logits = network.classify(embeddings, ids)[0]
     (gradient,) = torch.autograd.grad(logits[:2].max() - logits[2], embeddings)
     assert norms == pytest.approx(gradient[0, list(oracle.space.tokens)].norm(dim=1).numpy(), rel=1e-3)
+
+
+@pytest.mark.parametrize(("columns", "cuts"), [(None, None), ([0, 2], None), ([1, 2], np.array([3.0, -1.0]))])
+def test_sigmoids_keep_their_networks_fast_scores_and_gradients(model, columns, cuts):
+    model = replace(model, problem=MultiLabel())
+    scorer = Sigmoids(model, list("ab" if columns else "abc"), columns, cuts)
+    victim, oracle = victim_for(scorer), oracle_of(TABLE, Goal(1))
+    assert_same_answers(victim, scorer, [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))])
+    probe, network = victim.run(oracle.probe(())), model.network.double()
+
+    def margin(move, step):
+        ids, swapped = torch.tensor(np.stack(model.encode([TEXT, oracle.space.render([move])]))).long()
+        embeddings = network.embed(ids[None]).lerp(network.embed(swapped[None]), step)
+        scores = network.classify(embeddings, ids[None]).sigmoid().detach().numpy()
+        return oracle.goal.margins(np.log(scorer.from_sigmoids(scores)))[0]
+
+    slopes = [(margin(move, 1e-6) - margin(move, 0)) / 1e-6 for move in oracle.space.swaps]
+    assert [probe.margin, *probe.slopes] == pytest.approx([margin(0, 0), *slopes], abs=1e-3)

@@ -11,7 +11,6 @@ from unhorse.audit.foreign.function import importing_for
 from unhorse.audit.foreign.meter import Meter
 from unhorse.audit.searches.victim import VictimError
 from unhorse.errors import UnhorseError
-from unhorse.models.hugging_face.sigmoids import gives_sigmoids
 from unhorse.text.texts import Pair
 
 WHAT_TO_RETURN = (
@@ -93,3 +92,11 @@ def _all_scores(pipeline: Any, texts: list[Any]) -> list[dict[str, float]]:
     inputs = [{"text": text[0], "text_pair": text[1]} if isinstance(text, tuple) else text for text in texts]
     rows = ({entry["label"]: entry["score"] for entry in row} for row in pipeline(inputs, top_k=None))
     return [{name: row[name] for name in names} for row in rows]
+
+
+def gives_sigmoids(config: Any) -> bool:
+    """Say whether each logit of a Hugging Face model is meant for a sigmoid. A regression's output is not."""
+    problem = config.problem_type
+    return bool(
+        problem == "multi_label_classification" or (config.num_labels == 1 and problem != "regression")
+    )

@@ -23,11 +23,12 @@ class ForeignVictim(Victim):
     """Only the user's code and its answers raise VictimError here. A failure to record spending does not."""
 
     def __init__(self, model: ForeignModel, form: Form) -> None:
+        super().__init__(self._probabilities)
         self._model, self._form = model, form
         self.follows_predict = False
         """Whether the model's `predict` overrules its likeliest class, as under a threshold of its own."""
 
-    def probabilities(self, texts: list[str]) -> Floats:
+    def _probabilities(self, texts: list[str]) -> Floats:
         scores = self.read(self._model.answers(texts))
         if not self.follows_predict:
             return scores

@@ -248,7 +248,7 @@ def located_by(victim: Victim, text: str) -> tuple[str, list[Word], int]:
     """Return the start of the text that matters, its words and marks, and how many characters may change."""
     head = victim.head(text, _LONGEST + LOOKAHEAD)
     located = victim.locate(head, _LONGEST + LOOKAHEAD)
-    read = victim.reads(head, located)
+    read = victim.reads(head)
     return head, located, min(read, located[_LONGEST].start) if len(located) > _LONGEST else read
 
 

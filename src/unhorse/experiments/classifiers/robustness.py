@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from unhorse.audit.auditor import Auditor
 from unhorse.audit.results import Attempt
 from unhorse.audit.searches.runner import LabelledText, Runner, groups_among, in_batches
+from unhorse.audit.searches.victim import victim_for
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
 from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness
@@ -20,7 +21,6 @@ from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDi
 from unhorse.models.certificates.synonyms import Certifier, can_certify
 from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
-from unhorse.models.victims.built_in import victim_for
 from unhorse.results import Record, Triviality
 from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
@@ -164,7 +164,7 @@ class ArmAudit:
 
     def _runner(self, model: Classifier, unseen: str | None = None) -> Runner:
         victim, constraints = victim_for(model), self.unseen[unseen] if unseen else self.constraints
-        spaces = self._spaces.setdefault((type(victim), unseen), {})
+        spaces = self._spaces.setdefault((victim.window is None, unseen), {})
         return Runner(
             victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed, spaces
         )

@@ -15,11 +15,11 @@ from unhorse.audit.searches.assembly import sampled
 from unhorse.audit.searches.queries import Floats, Goal, harm
 from unhorse.audit.searches.runner import LabelledText
 from unhorse.audit.searches.victim import Victim
+from unhorse.audit.sigmoids import Detector
 from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.hardening.threshold import threshold_for
-from unhorse.models.detector import Detector
 from unhorse.registry import THREATS
 from unhorse.results import Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 
 from unhorse.adversary.objectives import Objective
+from unhorse.audit.searches.victim import victim_for
 from unhorse.data.readers.tables import as_path
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.classification import Classification
@@ -25,7 +26,6 @@ from unhorse.models.linear.tfidf import Tfidf
 from unhorse.models.loading import load
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, weights_of
 from unhorse.models.training_rows import read_splits, write_splits
-from unhorse.models.victims.built_in import victim_for
 from unhorse.registry import LINEAR_MODELS, REGRESSION
 from unhorse.results import Epoch, Provenance
 from unhorse.runtime.machine import cpu_settings

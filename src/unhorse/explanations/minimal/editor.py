@@ -6,12 +6,12 @@ import numpy as np
 
 from unhorse.audit.searches.queries import Floats, Goal, Oracle, decisions_of
 from unhorse.audit.searches.runner import located_by
+from unhorse.audit.searches.victim import victim_for
 from unhorse.explanations.minimal.judges import Judge
 from unhorse.explanations.minimal.search import cheapest_flip
 from unhorse.explanations.minimal.swaps import Pricer, changeable_places
 from unhorse.explanations.results import MinimalEdit
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.victims.built_in import victim_for
 from unhorse.results import Edit
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import EditSpace

@@ -17,11 +17,10 @@ from unhorse.audit.searches.runner import LabelledText
 from unhorse.models.certificates.bounds import WordSets, proved
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of
-from unhorse.models.victims.built_in import characters_read
 from unhorse.text.batches import PAD, Sequences
 from unhorse.text.synonyms.constraints import LOOKAHEAD, WordConstraints
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.tokenizer import UNKNOWN, Tokenizer, is_unspaced
+from unhorse.text.tokenizer import UNKNOWN, Tokenizer, Word, is_unspaced
 
 CertificateStatus = Literal["certified", "open", "wrong", "beyond"]
 """An `open` text is right but not proved. One `beyond` is right, but the bounds cannot describe its edits."""
@@ -144,3 +143,8 @@ def _entangled(space: EditSpace) -> bool:
 def _composes(character: str) -> bool:
     """Return whether it is a mark, such as an accent, and so may merge with the letter before it."""
     return unicodedata.category(unicodedata.normalize("NFKD", character)[0]).startswith("M")
+
+
+def characters_read(text: str, located: list[Word], max_length: int) -> int:
+    read = [word for word in located[:max_length] if word.tokens.stop <= max_length]
+    return len(text) if len(read) == len(located) else read[-1].end

@@ -20,6 +20,7 @@ from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
 from unhorse.models.heads import HEADS
 from unhorse.models.hugging_face import hub
+from unhorse.models.networks import AttackTraits
 from unhorse.registry import CLASSIFICATION
 from unhorse.stats.tasks.regression import Regression
 from unhorse.text.batches import PAD
@@ -33,6 +34,7 @@ _CONFIG = "config.json"
 class PretrainedNetwork(nn.Module):
     """Its `ids` are the codes that `Subwords` makes."""
 
+    traits = AttackTraits(2000, is_quick=False, gradient="whole")
     tokens_at_once = 2048
     cost_of_a_call = 32
     has_trained_head = False

@@ -17,6 +17,7 @@ from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import POWER, Stretches
+from unhorse.models.networks import AttackTraits
 from unhorse.models.storage import Stored
 from unhorse.settings.types import Share
 from unhorse.stats.tasks.task import problem_in
@@ -61,6 +62,7 @@ class HybridNetwork(nn.Module):
     learn only what the other had not, and an attacker could remove that.
     """
 
+    traits = AttackTraits(5000, is_quick=True, gradient="partial")  # It sees no repair and no n-gram.
     tokens_at_once = 16_384
     cost_of_a_call = 2048
     has_trained_head = False

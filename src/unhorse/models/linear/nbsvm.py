@@ -14,6 +14,7 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import csc_array, csr_array
 from scipy.special import log_softmax, softmax
 
+from unhorse.audit.searches.victim import Victim
 from unhorse.files import user_path
 from unhorse.models.export.linear import NGramScores
 from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
@@ -70,6 +71,11 @@ class NBSVM:
 
     def outputs(self, scores: Floats) -> Floats:
         return self.problem.outputs(scores)
+
+    def victim(self) -> Victim:
+        from unhorse.models.victims.linear import linear_victim  # It is built on this module.
+
+        return linear_victim(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.stored().write(user_path(folder))

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from unhorse.models.export.parts import Parts, parts_from_ids
+from unhorse.models.networks import AttackTraits
 from unhorse.models.storage import Stored
 
 FORMAT = 2
@@ -77,6 +78,7 @@ def _slots_for(keys: int) -> int:
 
 class ExactNetwork(nn.Module, Generic[Table]):
     name: ClassVar[str]
+    traits = AttackTraits(5000, is_quick=True, gradient=None)
     tokens_at_once = 32_768
     cost_of_a_call = 2048
 

@@ -1,4 +1,4 @@
-"""NB-SVM as the victim. An edit is scored by the n-grams that it adds and removes, not by its whole text."""
+"""Scores an edit for a linear model by the n-grams that it adds and removes, and not by its whole text."""
 
 import re
 from collections import Counter
@@ -8,12 +8,13 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from unhorse.audit.searches.queries import Floats, Oracle, Query
-from unhorse.audit.searches.victim import Route, Victim, by_query
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.queries import Oracle, Query
+from unhorse.audit.searches.victim import ScoreEdits, Victim, score_apart
 from unhorse.models.linear.nbsvm import NBSVM, codes_of
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import Candidate, EditSpace
-from unhorse.text.tokenizer import UNKNOWN, Word
+from unhorse.text.tokenizer import UNKNOWN
 
 Ids = tuple[int, ...]
 Counts = dict[int, int]
@@ -28,7 +29,8 @@ class _Passages:
     """A text cut into passages that are tokenised apart, so that an edit changes only one of them."""
 
     def __init__(self, space: EditSpace, model: NBSVM, ids_of: Callable[[str], Ids]) -> None:
-        self._space, self._ids_of, text = space, ids_of, space.text
+        self._space = space
+        self._ids_of = ids_of
         self._bounds = _bounds(space)
         starts = [start for start, _ in space.spans]
         of_site = np.searchsorted(self._bounds[:-1], starts, side="right") - 1
@@ -37,7 +39,7 @@ class _Passages:
             "<" in new or ">" in new for new in space.spellings
         )
         """Whether every edit keeps to a short passage. A new angle bracket could pair with a distant one."""
-        passages = [text[start:end] for start, end in pairwise(self._bounds)]
+        passages = [space.text[start:end] for start, end in pairwise(self._bounds)]
         self._ids: list[Ids] = [tuple(one.ids) for one in model.tokenizer.backend.encode_batch_fast(passages)]
         self._edited: dict[Candidate, Ids] = {}
         whole = list(chain(*self._ids)) or [UNKNOWN]
@@ -112,22 +114,25 @@ def _bounds(space: EditSpace) -> list[int]:
     return [*cuts[chosen].tolist(), len(space.text)]
 
 
-class LinearVictim(Victim):
-    is_foreign = False
+def linear_victim(model: NBSVM) -> Victim:
+    victim = Victim(
+        model.probabilities, problem=model.problem, word_tokenizer=model.tokenizer, is_foreign=False
+    )
+    victim.score_edits = _NGramEdits(model, victim.score_texts)
+    return victim
 
-    def __init__(self, model: NBSVM) -> None:
-        super().__init__(model.probabilities)
-        self._model, self.problem, backend = model, model.problem, model.tokenizer.backend
-        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
 
-    def locate(self, text: str, tokens: int) -> list[Word]:
-        return self._model.tokenizer.locate(text, tokens)
+class _NGramEdits:
+    def __init__(self, model: NBSVM, from_text: ScoreEdits) -> None:
+        self._model = model
+        self._from_text = from_text
+        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda text: tuple(model.tokenizer.backend.encode(text).ids))
 
-    def _route(self, query: Query) -> Route:
-        is_local = len(query.moves) and self._passages(query.oracle).is_local
-        return self._incrementally if is_local else super()._route(query)
+    def __call__(self, queries: Sequence[Query]) -> Floats:
+        are_local = [self._passages(query.oracle).is_local for query in queries]
+        return score_apart(queries, are_local, self._incrementally, self._from_text)
 
-    def _incrementally(self, queries: Sequence[Query]) -> list[Floats]:
+    def _incrementally(self, queries: Sequence[Query]) -> Floats:
         texts = [self._passages(query.oracle) for query in queries]
         changes = [
             flips
@@ -143,7 +148,7 @@ class LinearVictim(Victim):
             text.scores + its_shifts[0] + its_shifts[1:]
             for text, its_shifts in zip(texts, np.split(shifts, ends[:-1]), strict=True)
         ]
-        return by_query(self.problem.logits(self._model.outputs(np.concatenate(scores))), queries)
+        return self._model.problem.logits(self._model.outputs(np.concatenate(scores)))
 
     def _passages(self, oracle: Oracle) -> _Passages:
         if "passages" not in oracle.memo:

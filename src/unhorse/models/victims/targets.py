@@ -20,22 +20,18 @@ from unhorse.audit.foreign.scores import sigmoids
 from unhorse.audit.foreign.victim import TARGET_TEXTS, ForeignVictim, form_of
 from unhorse.audit.searches.queries import Floats
 from unhorse.audit.searches.runner import MUST_HOLD, RECHECKS
-from unhorse.audit.searches.victim import Victim, VictimError
+from unhorse.audit.searches.victim import Victim, VictimError, victim_for
+from unhorse.audit.sigmoids import FLAGGED, Detector, Sigmoids
 from unhorse.data.examples import NO_LABEL, Examples, LabelSet, names_in
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
-from unhorse.models.detector import FLAGGED, Detector
-from unhorse.models.hugging_face.network import PretrainedNetwork
-from unhorse.models.hugging_face.sigmoids import SigmoidNetwork, gives_sigmoids
 from unhorse.models.linear.nbsvm import NBSVM
 from unhorse.models.loading import load_sigmoids, opened_model
-from unhorse.models.neural import NeuralClassifier, logits_of
-from unhorse.models.victims.built_in import victim_for
+from unhorse.models.neural import NeuralClassifier
 from unhorse.settings.audit import AuditSettings
 from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.stats.tasks.regression import Regression, tolerance_note
-from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import problem_of
 from unhorse.text.texts import apply_edits, as_texts
 
@@ -161,16 +157,16 @@ def target_of(
 def _opened_target(given: Any, model: NeuralClassifier | NBSVM, examples: Examples, labels: Labels) -> Target:
     sample, key = spread(examples.texts, _SAMPLE), ""
     as_texts(sample, model.text_columns)
-    network = getattr(model, "network", None)
-    if (
-        isinstance(model, NeuralClassifier)
-        and isinstance(network, PretrainedNetwork)
-        and gives_sigmoids(network.model.config)
-    ):
-        model, classes, key = _with_classes(model, examples, labels)
-    else:
-        classes = named_classes(labels, model.classes)
-    return _own_target(given, model, sample, classes, key)
+    if model.problem.exclusive:
+        return _own_target(given, model, sample, named_classes(labels, model.classes), key)
+
+    def of_target(target: str) -> Floats:
+        return model.probabilities(texts_of(examples, target, TARGET_TEXTS))
+
+    form = sigmoids(labels, len(model.classes), model.classes, of_target)
+    return _own_target(
+        given, Sigmoids(model, form.classes.names, form.columns), sample, form.classes, form.key
+    )
 
 
 def _own_target(given: Any, model: Any, sample: list[str], classes: Classes, key: str) -> Target:
@@ -229,24 +225,6 @@ def target_without_classes(
     numbers = {label: detector.number_of(label) for label in examples.labels} | {settings.target: 0}
     target = _own_target(given, detector.of(model), sample, Classes(detector.classes, numbers, [note]), key)
     return target, replace(reading, examples=examples)
-
-
-def _with_classes(
-    model: NeuralClassifier, examples: Examples, labels: Labels
-) -> tuple[NeuralClassifier, Classes, str]:
-    """Turn a network with sigmoids into one with exclusive classes, which keeps its gradient."""
-
-    def of_target(target: str) -> Floats:
-        sequences = model.encode(texts_of(examples, target, TARGET_TEXTS))
-        return logits_of(model.network, sequences).double().sigmoid().numpy()
-
-    form = sigmoids(labels, len(model.classes), model.classes, of_target)
-    network = SigmoidNetwork(model.network.model, form.columns).eval()
-    return (
-        replace(model, network=network, classes=form.classes.names, problem=SINGLE_LABEL),
-        form.classes,
-        form.key,
-    )
 
 
 def _foreign_target(

@@ -6,9 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from unhorse.audit.searches.runner import LabelledText, Runner, in_batches
+from unhorse.audit.searches.victim import victim_for
 from unhorse.errors import UnhorseError
 from unhorse.models.neural import AnyNetwork
-from unhorse.models.victims.built_in import victim_for
 from unhorse.settings.training import Settings
 from unhorse.text.batches import Encoded
 from unhorse.text.texts import Pair
