@@ -6,8 +6,7 @@ from unittest.mock import patch
 
 from benchmarks.hardening.sets import hardened, splits, trained
 from unhorse.data.examples import Examples
-from unhorse.models.linear.tfidf import Tfidf
-from unhorse.stats.metrics import ACCURACY
+from unhorse.models.linear.fits import fit_linear
 from unhorse.training.defences.evasions import DISGUISES
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
@@ -51,7 +50,7 @@ class Lazy:
                 Examples(*map(list, zip(*splits(given, name)[part], strict=True)))
                 for part in ("train", "dev")
             )
-            return Tfidf.fit(train, dev, sorted(set(train.labels)), ACCURACY)
+            return fit_linear(train, dev, sorted(set(train.labels)), tfidf=True)
         settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS.get(label, {}))
         return trained(given, name, _TRAINED_AS.get(label, label), **settings)[1]
 

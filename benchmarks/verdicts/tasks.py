@@ -10,7 +10,7 @@ from pathlib import Path
 import unhorse
 from benchmarks.harness import add_cache, parser, show
 from unhorse.data.reading import Reader
-from unhorse.models.linear.tfidf import Tfidf
+from unhorse.models.linear.fits import fit_linear
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import MACRO_F1
 from unhorse.stats.tasks.multi_label import MultiLabel
@@ -30,7 +30,7 @@ SETS = {
 def tfidf_score(files):
     train, dev, test = (Reader().labelled(file).examples for file in files)
     labels = list(train.class_counts())
-    model = Tfidf.fit(train, dev, labels, MACRO_F1, MultiLabel())
+    model = fit_linear(train, dev, labels, MultiLabel(), MACRO_F1, tfidf=True)
     return model.problem.score(
         MACRO_F1, model.problem.encode(test.labels, labels), model.probabilities(test.texts)
     )

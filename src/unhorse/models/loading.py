@@ -12,7 +12,7 @@ from unhorse.models.hugging_face.hub import is_hub_name, open_config
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.linear.nbsvm import NBSVM
+from unhorse.models.linear.model import Linear
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
 from unhorse.registry import KINDS, built_in_models
@@ -32,7 +32,7 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
             raise UnhorseError(f"{path} holds an export, for onnxruntime. Name the model that it came from.")
         stored = Stored.read(path)
         if stored.config["model"] == "nbsvm":
-            return replace(NBSVM.restore(stored), folder=home)
+            return replace(Linear.restore(stored), folder=home)
         if stored.config["model"] == LANGUAGE_MODEL:
             raise UnhorseError(
                 f"{path} holds a language model. Start a classifier from it with {option('init', path)}."

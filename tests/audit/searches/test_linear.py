@@ -10,8 +10,9 @@ from words import SPAN_EDITS, Rewrite, attack, constraints_of, dropping_markup, 
 
 from unhorse.audit.searches.queries import Goal, Oracle, Query
 from unhorse.audit.searches.victim import Victim, victim_for
+from unhorse.data.examples import Examples
 from unhorse.models.linear import nbsvm
-from unhorse.text.batches import Encoded
+from unhorse.models.linear.fits import fit_linear
 from unhorse.text.texts import Pair
 from unhorse.text.tokenizer import Tokenizer
 
@@ -25,12 +26,12 @@ EDITS = [*SPAN_EDITS.values(), Rewrite("[<,]", "", ">")]
 def linear(request):
     draw = random.Random(0)
     texts = ["", *(" ".join(draw.choices(WORDS, k=6)) for _ in range(89))]
-    tokenizer = Tokenizer.fit(texts)
-    tokenizer = dropping_markup(tokenizer) if request.param == "stored" else tokenizer
-    rows = Encoded(tokenizer.encode(texts), np.arange(90) % 3)
+    rows, fit = Examples(texts, list("012") * 30), Tokenizer.fit
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nbsvm, "MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
-        return nbsvm.fit_nbsvm(tokenizer, ["0", "1", "2"], rows, rows, [])
+        if request.param == "stored":
+            patch.setattr(Tokenizer, "fit", lambda texts: dropping_markup(fit(texts)))
+        return fit_linear(rows, rows, ["0", "1", "2"])
 
 
 @given(

@@ -51,9 +51,10 @@ def test_nbsvm_is_served(columns, tmp_path):
 @pytest.mark.parametrize("count", [1, 2, 3, 4, 7, 8, 9])
 def test_nbsvm_finds_its_first_and_last_ngram(count, tmp_path):
     model = unhorse.load(STORED / "compare/nbsvm")
-    model = replace(model, ngrams=model.ngrams[:count], weights=model.weights[-count - 1 :])
+    features = replace(model.features, codes=model.features.codes[:count])
+    model = replace(model, features=features, weights=model.weights[-count - 1 :])
     unhorse.export(model, tmp_path)
-    assert_serves(tmp_path, model, [model.tokenizer.words[2:14]])
+    assert_serves(tmp_path, model, [features.tokenizer.words[2:14]])
 
 
 def test_a_sparse_nbsvm_is_refused(tmp_path):

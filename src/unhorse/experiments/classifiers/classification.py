@@ -40,7 +40,7 @@ from unhorse.files import write_atomically
 from unhorse.models.kinds import ModelKind, check_model, kind_of
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.linear.fits import fit_linear
-from unhorse.models.linear.nbsvm import NBSVM
+from unhorse.models.linear.model import Linear
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
 from unhorse.models.storage import Stored
 from unhorse.models.training_rows import read_splits, write_splits
@@ -61,7 +61,6 @@ from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats, check_support, problem_in
 from unhorse.stats.trivial import TRIVIALITIES, majority_score, shows_skill
 from unhorse.text.batches import Encoded, Rows
-from unhorse.text.tokenizer import Tokenizer
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.defences.defence import check_defences, defence_defaults
 from unhorse.training.stopping import cut_short
@@ -270,25 +269,20 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         else:
             super().fit(fit, device, report)
 
-    def _fitted_nbsvm(self) -> NBSVM:
-        splits = self.rows.splits
-        tokenizer = Tokenizer.fit(splits.train.texts)
-        train, dev, _ = self.rows.labelled([*(tokenizer.encode(part.texts) for part in splits.parts[:2]), []])
-        return fit_linear(
-            self.rows.problem, tokenizer, splits.classes, train, dev, self.rows.text_columns, self._dev_metric
-        )
+    def _fitted_linear(self, *, tfidf: bool = False) -> Linear:
+        rows, splits = self.rows, self.rows.splits
+        data = splits.train, splits.dev, splits.classes
+        return fit_linear(*data, rows.problem, self._dev_metric, tfidf=tfidf, text_columns=rows.text_columns)
 
     def _fit_baseline(self, folder: Path) -> ClassifierOutcome:
-        model, held_out = self._fitted_nbsvm(), self.rows.splits.parts[1:]
-        _, dev, test = self.rows.labelled([[], *(model.tokenizer.encode(part.texts) for part in held_out)])
-        model.stored().write(folder, replace=True)
+        model, (_, dev, test) = self._fitted_linear(), self.rows.splits.parts
+        model.write(folder)
         problem, metric = model.problem, self._dev_metric
-        on_dev, on_test = (model.outputs(model.scores(part.sequences)) for part in (dev, test))
+        on_dev, on_test = (model.probabilities(part.texts) for part in (dev, test))
+        labels = self.rows.encoded(dev)
         return ClassifierOutcome(
-            dev_accuracy=problem.score(ACCURACY, dev.labels, on_dev)
-            if ACCURACY in problem.reported
-            else None,
-            dev_score=problem.score(metric, dev.labels, on_dev),
+            dev_accuracy=problem.score(ACCURACY, labels, on_dev) if ACCURACY in problem.reported else None,
+            dev_score=problem.score(metric, labels, on_dev),
             **answers(problem, metric, on_test),
             audited=self.audit.evaluate(model),
         )
@@ -401,7 +395,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
             summary=conclusion.summary + by_baseline,
             linear_difference=linear,
             linear_under_disguise=under_disguise(
-                NBSVM.restore(Stored.read(arms[baseline].best.path)), kept.audit
+                Linear.restore(Stored.read(arms[baseline].best.path)), kept.audit
             )
             if conclusion.best_arm == baseline
             else None,

@@ -22,7 +22,6 @@ from unhorse.experiments.results.hardening import HARDENED
 from unhorse.experiments.task import Fit, FittedArm, Origin, Workplace
 from unhorse.files import write_atomically
 from unhorse.models.hugging_face.hub import open_config
-from unhorse.models.linear.tfidf import Tfidf
 from unhorse.models.loading import load
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, weights_of
 from unhorse.models.training_rows import read_splits, write_splits
@@ -144,14 +143,8 @@ class Hardener(Classification):
         if not fit.arm.baseline:
             super().fit(fit, device, report)
             return
-        splits = self.rows.splits
         with cpu_settings():
-            if fit.name == TFIDF:
-                model: Any = Tfidf.fit(
-                    splits.train, splits.dev, splits.classes, self.metric, self.rows.problem
-                )
-            else:
-                model = self._earlier if fit.name == EARLIER else self._fitted_nbsvm()
+            model = self._earlier if fit.name == EARLIER else self._fitted_linear(tfidf=fit.name == TFIDF)
             fit.folder.finish(self._outcome(model, [ALL]))
 
     def test(self, fit: Fit, network: AnyNetwork, epochs: list[Epoch], best: int) -> HardenedOutcome:

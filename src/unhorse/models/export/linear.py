@@ -3,14 +3,26 @@
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
+from unhorse.models.linear.features import WordNGrams
+from unhorse.models.linear.model import Weights
 from unhorse.text.batches import PAD
 
 
-class NGramScores(nn.Module):
-    """Adds up the weights of a text's distinct words and word pairs, given as the fields of `NBSVM`."""
+def linear_parts(features: WordNGrams, weights: Weights, *, pairs: bool) -> Parts:
+    if isinstance(weights, csr_array):
+        raise ExportError("it is an NB-SVM of so many classes that its weights are sparse")
+    return parts_from_ids(
+        _NGramScores(features.codes, weights), features.tokenizer.backend, None, pairs=pairs
+    )
+
+
+class _NGramScores(nn.Module):
+    """Adds up the weights of a text's distinct words and word pairs."""
 
     ngrams: Tensor
     weights: Tensor

@@ -1,108 +1,138 @@
-"""Fits each task's linear baseline on words and word pairs."""
+"""Fits a linear model: learns its features, tries a few weights, and keeps the best on the dev rows."""
 
-from dataclasses import replace
-from functools import singledispatch
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 from scipy.sparse import csr_array
-from scipy.special import expit, log_expit
+from scipy.special import expit, log_expit, log_softmax
 
-from unhorse.models.linear.nbsvm import (
-    MOST_WEIGHTS,
-    NBSVM,
-    SVM_SHARES,
-    Floats,
-    fit_label,
-    fit_nbsvm,
-    ngrams_of,
-    presence,
-)
-from unhorse.stats.metrics import Metric
-from unhorse.stats.tasks.multi_label import MultiLabel
-from unhorse.stats.tasks.regression import Regression
-from unhorse.stats.tasks.task import Array, Problem
-from unhorse.text.batches import Encoded
-from unhorse.text.texts import Columns
-from unhorse.text.tokenizer import Tokenizer
+from unhorse.data.examples import Examples
+from unhorse.models.linear import nbsvm
+from unhorse.models.linear.features import Tfidf, WordNGrams
+from unhorse.models.linear.model import SCORES_AT_ONCE, Linear, Weights, margins
+from unhorse.registry import MULTI_LABEL, REGRESSION
+from unhorse.stats.metrics import ACCURACY, Metric
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.task import Array, Floats, Problem
 
-_PENALTIES = (1, 3, 10, 30, 100, 300)
+_SVM_PENALTIES = (0.1, 0.3, 1.0)
+_RIDGE_PENALTIES = (1, 3, 10, 30, 100, 300)
+# These limits of TF-IDF hold for words and for characters, each by themselves.
+_MOST_NGRAMS, _MOST_WEIGHTS = 2**18, 2**24
+_MOST_CHARACTERS = 2e7  # On TF-IDF, the SVM keeps about 70 bytes for each character.
 
 
 def fit_linear(
-    problem: Problem,
-    tokenizer: Tokenizer,
+    train: Examples,
+    dev: Examples,
     classes: list[str],
-    train: Encoded,
-    dev: Encoded,
-    text_columns: Columns,
-    metric: Metric,
-) -> NBSVM:
-    """Fit on `train`, and keep the candidate that does best on `dev` in the `metric`."""
-    if problem.exclusive:
-        return fit_nbsvm(tokenizer, classes, train, dev, text_columns, metric)
-    ngrams = ngrams_of(train.sequences, MOST_WEIGHTS // len(SVM_SHARES) // len(classes))
-    features, held_out = (presence(part.sequences, ngrams) for part in (train, dev))
-    fits = []
-    for weights in _candidates(problem, features, train.labels, held_out, dev.labels):
-        model = NBSVM(tokenizer, classes, ngrams, weights.astype(np.float32), text_columns, problem)
-        outputs = model.outputs(np.asarray(held_out @ model.weights))
-        tuned = problem.tuned(outputs, dev.labels, metric)
-        fits.append((tuned.row_scores(metric, dev.labels, outputs).mean(), replace(model, problem=tuned)))
-    return max(fits, key=lambda fit: fit[0])[1]
+    problem: Problem = SINGLE_LABEL,
+    metric: Metric = ACCURACY,
+    *,
+    tfidf: bool = False,
+    text_columns: Sequence[str] = (),
+) -> Linear:
+    """Fit NB-SVM on words and word pairs or, with `tfidf`, an SVM on the TF-IDF of words and characters.
+
+    For a number, ridge regression takes the place of either. The `metric` on `dev` picks among the fits.
+    """
+    features: Tfidf | WordNGrams
+    if tfidf:
+        train = _affordable_rows(train)
+        features, seen = Tfidf.fit(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
+    else:
+        # Only exclusive classes can have sparse weights, and so room for every n-gram.
+        most = None if problem.exclusive else nbsvm.MOST_WEIGHTS // len(nbsvm.SVM_SHARES) // len(classes)
+        features, seen = WordNGrams.fit(train.texts, most)
+
+    labels = problem.encode(train.labels, classes)
+    if problem.name == REGRESSION:
+        candidates = _ridge_weights(seen, problem.logits(labels))
+    elif tfidf:
+        candidates = _svm_weights(seen, labels, len(classes))
+    else:
+        candidates = nbsvm.nbsvm_weights(seen, labels, len(classes))
+
+    step = 1 + len(dev) * len(classes) // (2 * SCORES_AT_ONCE)
+    held_out, dev_labels = features(dev.texts[::step]), problem.encode(dev.labels[::step], classes)
+
+    def scored(weights: Weights) -> tuple[float, Linear]:
+        outputs = problem.outputs(_calibrate(weights, margins(held_out, weights), dev_labels, problem))
+        tuned = problem.tuned(outputs, dev_labels, metric)
+        model = Linear(features, weights, classes, tuned, list(text_columns))
+        return tuned.row_scores(metric, dev_labels, outputs).mean(), model
+
+    return max(map(scored, candidates), key=lambda fit: fit[0])[1]
 
 
-@singledispatch
-def _candidates(
-    problem: Problem, features: csr_array, labels: Array, held_out: csr_array, dev_labels: Array
-) -> list[Floats]:
-    """Return several sets of weights that give the problem's logits. The last row of each is the bias."""
-    raise NotImplementedError
+def _affordable_rows(train: Examples) -> Examples:
+    """Return the training rows or, of too much text, an even share of each class."""
+    share = _MOST_CHARACTERS / sum(map(len, train.texts))
+    if share >= 1:
+        return train
+    drawn = np.random.default_rng(0).random(len(train)) < share
+    drawn[np.unique(train.labels, return_index=True)[1]] = True
+    return train.take(np.flatnonzero(drawn).tolist())
 
 
-@_candidates.register
-def _ridges(
-    problem: Regression, features: csr_array, labels: Array, held_out: csr_array, dev_labels: Array
-) -> list[Floats]:
+def _ridge_weights(features: csr_array, targets: Floats) -> Iterator[Weights]:
     from sklearn.linear_model import Ridge
 
-    words, targets = features[:, :-1], problem.logits(labels)
-    fits = (Ridge(penalty, solver="sparse_cg").fit(words, targets) for penalty in _PENALTIES)
-    return [np.append(fit.coef_, fit.intercept_)[:, None] for fit in fits]
+    for penalty in _RIDGE_PENALTIES:
+        ridge = Ridge(penalty, solver="sparse_cg").fit(features, targets)
+        yield np.append(ridge.coef_, ridge.intercept_)[:, None].astype(np.float32)
 
 
-@_candidates.register
-def _one_against_rest(
-    problem: MultiLabel, features: csr_array, labels: Array, held_out: csr_array, dev_labels: Array
-) -> list[Floats]:
-    words, fits = features[:, :-1], np.zeros((2, features.shape[1], labels.shape[1]))
-    for label, marks in enumerate(labels.T.astype(bool)):
-        if marks.any() and not marks.all():
-            fits[:, :, label] = fit_label(words, marks)
+def _svm_weights(features: csr_array, labels: Array, classes: int) -> Iterator[Weights]:
+    for penalty in _SVM_PENALTIES:
+        if labels.ndim == 2:
+            yield np.hstack([nbsvm.fit_svm(features, marks, C=penalty, tol=0.01) for marks in labels.T])
         else:
-            fits[:, -1, label] = 2.0 if marks[0] else -2.0
-    # Naive Bayes has no bias, and each label's share of the rows is in the SVM's.
-    fits[0, -1] = fits[1, -1]
-    mixes = ((1 - share) * fits[0] + share * fits[1] for share in SVM_SHARES)
-    return [calibrated(weights, held_out @ weights, dev_labels) for weights in mixes]
+            weights = nbsvm.fit_svm(features, labels, C=penalty, tol=0.01)
+            yield nbsvm.for_two_classes(weights) if classes == 2 else weights
 
 
-def calibrated(weights: Floats, margins: Floats, labels: Array) -> Floats:
-    """Turn margins into logits by Platt's method, with one slope for all labels and an offset for each."""
+def _calibrate(weights: Weights, scores: Floats, labels: Array, problem: Problem) -> Floats:
+    """Change the weights in place, so that they give logits. Return the logits of the dev rows' `scores`."""
+    if problem.exclusive:
+        slope = _temperature_slope(scores, labels)
+        weights *= slope
+        return scores * slope
+    if problem.name == MULTI_LABEL:
+        slope, offsets = _platt_scaling(scores, labels)
+        weights *= slope
+        weights[-1] += offsets
+        return scores * slope + offsets
+    return scores
+
+
+def _temperature_slope(scores: Floats, labels: Array) -> float:
+    """Return the factor that turns margins into calibrated logits. Smoothed targets keep it finite."""
+    doubt = 1 / (len(labels) + 2)
+
+    def loss(log_slope: float) -> float:
+        logs = log_softmax(scores * np.exp(log_slope), axis=1)
+        return -float((1 - doubt) * logs[np.arange(len(labels)), labels].mean() + doubt * logs.mean())
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-6, 6), method="bounded").x))
+
+
+def _platt_scaling(scores: Floats, labels: Array) -> tuple[float, Floats]:
+    """Return one slope for all labels, and an offset for each, that turn margins into calibrated logits."""
     doubt = 1 / (labels.size + 2)
     targets = labels * (1 - 2 * doubt) + doubt
 
-    def loss(point: Floats) -> tuple[float, Floats]:
-        logits = margins * point[0] + point[1] + point[2:]
+    def loss_and_gradient(point: Floats) -> tuple[float, Floats]:
+        slope, shared, own = point[0], point[1], point[2:]
+        logits = scores * slope + shared + own
         errors = expit(logits) - targets
-        value = -(targets * log_expit(logits) + (1 - targets) * log_expit(-logits)).sum()
+        entropy = -(targets * log_expit(logits) + (1 - targets) * log_expit(-logits)).sum()
         # The penalty keeps the offset of a label without dev rows near the others'.
-        slopes = [(errors * margins).sum(), errors.sum(), *(errors.sum(0) + point[2:])]
-        return value + point[2:] @ point[2:] / 2, np.array(slopes)
+        gradient = [(errors * scores).sum(), errors.sum(), *(errors.sum(0) + own)]
+        return entropy + own @ own / 2, np.array(gradient)
 
     bounds = [(1e-3, 1e3)] + [(None, None)] * (1 + labels.shape[1])
     start = np.append(1.0, np.zeros(1 + labels.shape[1]))
-    slope, shared, *own = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    weights = weights * slope
-    weights[-1] += shared + np.array(own)
-    return weights
+    point = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return float(point[0]), point[1] + point[2:]

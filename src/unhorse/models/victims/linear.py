@@ -11,7 +11,8 @@ import numpy as np
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import ScoreEdits, Victim, score_apart
-from unhorse.models.linear.nbsvm import NBSVM, codes_of
+from unhorse.models.linear.features import codes_of
+from unhorse.models.linear.model import Linear, margins, product
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import Candidate, EditSpace
 from unhorse.text.tokenizer import UNKNOWN
@@ -28,7 +29,7 @@ _KEPT_PASSAGES = 2**16
 class _Passages:
     """A text cut into passages that are tokenised apart, so that an edit changes only one of them."""
 
-    def __init__(self, space: EditSpace, model: NBSVM, ids_of: Callable[[str], Ids]) -> None:
+    def __init__(self, space: EditSpace, model: Linear, ids_of: Callable[[str], Ids]) -> None:
         self._space = space
         self._ids_of = ids_of
         self._bounds = _bounds(space)
@@ -40,11 +41,13 @@ class _Passages:
         )
         """Whether every edit keeps to a short passage. A new angle bracket could pair with a distant one."""
         passages = [space.text[start:end] for start, end in pairwise(self._bounds)]
-        self._ids: list[Ids] = [tuple(one.ids) for one in model.tokenizer.backend.encode_batch_fast(passages)]
+        self._ids: list[Ids] = [
+            tuple(one.ids) for one in model.word_ngrams.tokenizer.backend.encode_batch_fast(passages)
+        ]
         self._edited: dict[Candidate, Ids] = {}
         whole = list(chain(*self._ids)) or [UNKNOWN]
         self._counts = dict(Counter(codes_of(whole)))
-        self.scores = model.scores([np.array(whole, np.int32)])[0]
+        self.scores = margins(model.word_ngrams.of_ids([np.array(whole, np.int32)]), model.weights)[0]
 
     def changes(self, candidate: Candidate, moves: Iterable[int]) -> Iterator[Counts]:
         """Yield the n-grams that the candidate gains (1) and loses (-1), then those of each move from it."""
@@ -114,19 +117,24 @@ def _bounds(space: EditSpace) -> list[int]:
     return [*cuts[chosen].tolist(), len(space.text)]
 
 
-def linear_victim(model: NBSVM) -> Victim:
+def linear_victim(model: Linear) -> Victim:
     victim = Victim(
-        model.probabilities, problem=model.problem, word_tokenizer=model.tokenizer, is_foreign=False
+        model.probabilities,
+        problem=model.problem,
+        word_tokenizer=model.word_ngrams.tokenizer,
+        is_foreign=False,
     )
     victim.score_edits = _NGramEdits(model, victim.score_texts)
     return victim
 
 
 class _NGramEdits:
-    def __init__(self, model: NBSVM, from_text: ScoreEdits) -> None:
+    def __init__(self, model: Linear, from_text: ScoreEdits) -> None:
         self._model = model
         self._from_text = from_text
-        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda text: tuple(model.tokenizer.backend.encode(text).ids))
+        self._ids_of = lru_cache(_KEPT_PASSAGES)(
+            lambda text: tuple(model.word_ngrams.tokenizer.backend.encode(text).ids)
+        )
 
     def __call__(self, queries: Sequence[Query]) -> Floats:
         are_local = [self._passages(query.oracle).is_local for query in queries]
@@ -142,13 +150,15 @@ class _NGramEdits:
         rows = np.repeat(np.arange(len(changes)), list(map(len, changes)))
         codes = np.fromiter(chain.from_iterable(changes), np.int64)
         signs = np.fromiter(chain.from_iterable(map(dict.values, changes)), np.int64)
-        shifts = self._model.shifts(rows, codes, signs, len(changes))
+        shifts = product(
+            self._model.word_ngrams.changes(rows, codes, signs, len(changes)), self._model.weights
+        )
         ends = np.cumsum([1 + len(query.moves) for query in queries])
         scores = [
             text.scores + its_shifts[0] + its_shifts[1:]
             for text, its_shifts in zip(texts, np.split(shifts, ends[:-1]), strict=True)
         ]
-        return self._model.problem.logits(self._model.outputs(np.concatenate(scores)))
+        return self._model.problem.logits(self._model.problem.outputs(np.concatenate(scores)))
 
     def _passages(self, oracle: Oracle) -> _Passages:
         if "passages" not in oracle.memo:

@@ -26,7 +26,7 @@ from unhorse.data.examples import NO_LABEL, Examples, LabelSet, names_in
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
-from unhorse.models.linear.nbsvm import NBSVM
+from unhorse.models.linear.model import Linear
 from unhorse.models.loading import load_sigmoids, opened_model
 from unhorse.models.neural import NeuralClassifier
 from unhorse.settings.audit import AuditSettings
@@ -111,7 +111,7 @@ def evaluating(model: Any) -> Iterator[None]:
 
 def classes_of(given: Any, model: Any, examples: Examples, meter: Meter) -> list[str]:
     """Return the model's own names for its classes, as far as one answer shows them."""
-    if isinstance(model, NeuralClassifier | NBSVM):
+    if isinstance(model, NeuralClassifier | Linear):
         return model.classes
     foreign = ForeignModel(model, given if _names_function(given) else None, meter)
     with suppress(VictimError, OutOfBudget):  # The probe will meet the same, and say so.
@@ -136,7 +136,7 @@ def target_of(
     user's own model goes through the `meter`. The model `decides` unless the audit has a threshold.
     """
     labels = Labels.of(list(examples.class_counts()), mapping, harmless)
-    if isinstance(model, NeuralClassifier | NBSVM):
+    if isinstance(model, NeuralClassifier | Linear):
         target = _opened_target(given, model, examples, labels)
     else:
         try:
@@ -154,7 +154,9 @@ def target_of(
     return replace(target, numbers=target.numbers | {harmless: target.numbers[str(labels.target)]})
 
 
-def _opened_target(given: Any, model: NeuralClassifier | NBSVM, examples: Examples, labels: Labels) -> Target:
+def _opened_target(
+    given: Any, model: NeuralClassifier | Linear, examples: Examples, labels: Labels
+) -> Target:
     sample, key = spread(examples.texts, _SAMPLE), ""
     as_texts(sample, model.text_columns)
     if model.problem.exclusive:
@@ -190,7 +192,7 @@ def target_without_classes(
     problem, examples = problem_of(model), reading.examples
     if problem.name != reading.task:
         kind = (
-            f"a {problem.name} model" if isinstance(model, NeuralClassifier | NBSVM) else "your own function"
+            f"a {problem.name} model" if isinstance(model, NeuralClassifier | Linear) else "your own function"
         )
         raise UnhorseError(
             f"{reading.name} was read as {reading.task} data, which needs a built-in or Hugging Face "

@@ -1,20 +1,21 @@
 import numpy as np
 import pytest
-from sklearn.feature_extraction.text import CountVectorizer
+from messages import made_up_messages
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.metrics import accuracy_score, f1_score
+from sklearn.pipeline import make_union
 from sklearn.svm import LinearSVC
 
 import unhorse
+from unhorse.data.examples import Examples
 from unhorse.models.linear import nbsvm
-from unhorse.models.linear.nbsvm import fit_nbsvm
-from unhorse.text.batches import Encoded
-from unhorse.text.tokenizer import Tokenizer
+from unhorse.models.linear.features import Tfidf
+from unhorse.models.linear.fits import fit_linear
 
 
 def fitted(texts, labels, classes):
-    tokenizer = Tokenizer.fit(texts)
-    data = Encoded(tokenizer.encode(texts), np.array(labels))
-    return fit_nbsvm(tokenizer, classes, data, data, ["text"])
+    data = Examples(list(texts), [classes[label] for label in labels])
+    return fit_linear(data, data, classes, text_columns=["text"])
 
 
 def test_it_is_wang_and_mannings_formula(make_reviews):
@@ -64,7 +65,8 @@ def test_with_too_many_weights_each_class_weighs_only_some_ngrams(make_reviews, 
 
     fitted(texts, y, classes.tolist()).save(tmp_path)
     model = unhorse.load(tmp_path)
-    found, expected = model.scores(model.tokenizer.encode(new)), np.stack(columns, 1)
+    found, expected = np.log(model.probabilities(new)), np.stack(columns, 1)
+    found, expected = (scores - scores.mean(1, keepdims=True) for scores in (found, expected))
     assert found / np.linalg.norm(found) == pytest.approx(expected / np.linalg.norm(expected), abs=1e-3)
     assert model.weights.nnz <= weights
 
@@ -73,7 +75,7 @@ def test_scores_do_not_depend_on_how_many_are_made_at_once(make_reviews, monkeyp
     texts = [text for text, _ in make_reviews(31)]
     model = fitted(texts, np.arange(31) % 3, ["a", "b", "c"])
     whole = model.probabilities(texts)
-    monkeypatch.setattr(nbsvm, "_SCORES_AT_ONCE", 12)
+    monkeypatch.setattr("unhorse.models.linear.model.SCORES_AT_ONCE", 12)
     assert (model.probabilities(texts) == whole).all()
 
 
@@ -95,3 +97,24 @@ def test_the_dev_rows_choose_the_mix_in_the_runs_metric(make_reviews, monkeypatc
         monkeypatch.setattr(nbsvm, "SVM_SHARES", (share,))
         mixes.append(dev_scores("accuracy", str(share)))
     assert chosen[1] == max(f1 for _, f1 in mixes) > max(mixes, key=lambda scores: scores[0])[1]
+
+
+def test_the_tfidf_features_are_those_of_scikit_learn():
+    texts = [text for text, _ in made_up_messages(40)] + ["Schön, a  PRIZE!\nprize"]
+    peer = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, token_pattern=r"\w+|[^\w\s]"),
+        TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True),
+    ).fit(texts)
+    features, seen = Tfidf.fit(texts, None)
+    assert np.allclose(seen.toarray(), peer.transform(texts).toarray(), atol=1e-6)
+    for asked in ([*texts[-3:], "", "a pr1ze prize prize"], [" "]):
+        assert np.allclose(features(asked).toarray(), peer.transform(asked).toarray(), atol=1e-6)
+
+
+def test_tfidf_learns_two_classes_or_more(make_reviews):
+    for rows in (made_up_messages(150), make_reviews(150)):
+        data = Examples(*map(list, zip(*rows, strict=True)))
+        classes = list(data.class_counts())
+        model = fit_linear(data.take(range(100)), data.take(range(100, 120)), classes, tfidf=True)
+        answers = np.array(classes)[model.probabilities(data.texts[120:]).argmax(1)]
+        assert np.mean(answers == data.labels[120:]) > 0.8

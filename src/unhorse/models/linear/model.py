@@ -1,0 +1,121 @@
+"""The linear model, whose logits are a product of a text's features and its weights."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from unhorse.audit.searches.victim import Victim
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
+from unhorse.models.linear.features import WordNGrams
+from unhorse.models.storage import SPARSE_FORMAT, Stored, refuse_to_overwrite
+from unhorse.models.training_rows import copy_splits
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.stats.tasks.task import Floats, Problem, problem_in
+from unhorse.text.texts import Columns, Text, as_texts
+
+if TYPE_CHECKING:
+    from unhorse.models.export.parts import Parts
+
+Weights = NDArray[np.float32] | csr_array
+"""These are shaped (features + 1, classes). The last row is the bias."""
+
+SCORES_AT_ONCE = 2**22
+_CHARACTERS_AT_ONCE = 2**20
+_SPARSE_PARTS = ("data", "indices", "indptr")
+
+
+@dataclass(frozen=True)
+class Linear:
+    features: Callable[[Sequence[str]], csr_array]
+    weights: Weights
+    classes: list[str]
+    problem: Problem = SINGLE_LABEL
+    text_columns: Columns = field(default_factory=list)
+    folder: Path | None = None
+    """Where it was loaded from, which may hold a record of its training rows."""
+
+    def probabilities(self, texts: Sequence[Text]) -> Floats:
+        checked = as_texts(texts, self.text_columns)
+        mean_length = 1 + sum(map(len, checked)) // max(1, len(checked))
+        size = max(1, min(SCORES_AT_ONCE // len(self.classes), _CHARACTERS_AT_ONCE // mean_length))
+        logits = np.empty((len(checked), len(self.classes)))
+        for first in range(0, len(checked), size):
+            features = self.features(checked[first : first + size])
+            logits[first : first + size] = margins(features, self.weights)
+        return self.problem.outputs(logits)
+
+    @property
+    def word_ngrams(self) -> WordNGrams:
+        """Its features, if they are of the one kind that can be stored and exported."""
+        if not isinstance(self.features, WordNGrams):
+            raise UnhorseError("A TF-IDF model is only a baseline to compare with. Train `--model nbsvm`.")
+        return self.features
+
+    def victim(self) -> Victim:
+        from unhorse.models.victims.linear import linear_victim  # It is built on this module.
+
+        if isinstance(self.features, WordNGrams):
+            return linear_victim(self)
+        return Victim(self.probabilities, problem=self.problem, is_foreign=False)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        refuse_to_overwrite(user_path(folder))
+        self.write(user_path(folder))
+        copy_splits(self.folder, user_path(folder))
+
+    def write(self, folder: Path) -> None:
+        """Write the model's files, in place of any that are there."""
+        config: dict[str, Any] = {"model": "nbsvm", "classes": self.classes}
+        config |= {"text_columns": self.text_columns, **self.problem.stored()}
+        arrays: dict[str, Any] = {"ngrams": self.word_ngrams.codes}
+        if isinstance(self.weights, csr_array):
+            config |= {"format": SPARSE_FORMAT, "outputs": len(self.classes)}
+            arrays |= {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
+        else:
+            arrays["weights"] = self.weights
+        Stored(config, arrays, self.word_ngrams.tokenizer).write(folder, replace=True)
+
+    @classmethod
+    def restore(cls, stored: Stored) -> "Linear":
+        config, arrays = stored.config, stored.weights
+        features = WordNGrams(stored.tokenizer, arrays["ngrams"])
+        weights: Weights
+        if "weights" in arrays:
+            weights = arrays["weights"]
+        else:
+            data, indices, indptr = (arrays[f"weights.{part}"] for part in _SPARSE_PARTS)
+            weights = csr_array((data, indices, indptr), shape=(len(features.codes) + 1, config["outputs"]))
+            weights.check_format()
+        classes = stored.classes(weights.shape[1])
+        return cls(features, weights, classes, problem_in(config), config["text_columns"])
+
+    def export_parts(self) -> "Parts":
+        from unhorse.models.export.linear import linear_parts  # Nothing else here needs torch.
+
+        return linear_parts(self.word_ngrams, self.weights, pairs=len(self.text_columns) == 2)
+
+
+def margins(features: csr_array, weights: Weights) -> Floats:
+    """Return the product with the weights, plus their bias."""
+    return product(features, weights) + _dense(weights[-1:])
+
+
+def product(features: csr_array, weights: Weights) -> Floats:
+    """Multiply by the weights without their bias, in the precision of the features."""
+    if features.dtype == weights.dtype:
+        return _dense(features @ weights[:-1])
+    # SciPy would first widen all the weights, so it gets only the rows that are used.
+    used, columns = np.unique(features.indices, return_inverse=True)
+    narrow = csr_array((features.data, columns, features.indptr), (features.shape[0], len(used)))
+    return _dense(narrow @ weights[used])
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if isinstance(matrix, csr_array) else matrix, np.float64)
