@@ -108,6 +108,6 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
         ("unhorse.commands.predict.opened_model", predict, ["first"], ["second"], "labels.csv"),
     ]:
         overtaken(path, partial(command, first))
-        with pytest.raises(UnhorseError, match=r"holds something else|Another run|exists already"):
+        with pytest.raises(UnhorseError, match=r"holds other files|Another run|exists already"):
             command(second)
         assert re.search(r'"edits": 2,\s+"median|"metric": "auc"|first', (tmp_path / file).read_text())

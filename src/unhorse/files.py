@@ -14,8 +14,8 @@ from typing import IO, Any
 
 from unhorse.errors import UnhorseError, too_new, unreadable
 
-PARTIAL, LOCK = ".partial", ".unhorse.lock"
-RUN_RECORD, RUN_FORMAT = "run.json", 3
+PARTIAL = ".partial"
+LOCK = ".unhorse.lock"
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -80,26 +80,6 @@ def staging_in(parent: Path) -> Iterator[Path]:
         shutil.rmtree(holder, ignore_errors=True)
 
 
-@contextmanager
-def claiming(folder: Path) -> Iterator[None]:
-    """Make the folder that `--out` names, and keep other processes from claiming it meanwhile."""
-    from filelock import FileLock, Timeout  # It imports asyncio, which `--help` should not wait for.
-
-    lock = FileLock(folder / LOCK, blocking=False)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UnhorseError(f"Another run is writing to {folder}. Wait, or name another `--out`.") from None
-    except OSError as error:
-        raise UnhorseError(f"Cannot write to {folder}: {error.strerror}. Name another `--out`.") from error
-    try:
-        clear_partials(folder, (".json", ".html"))
-        yield
-    finally:
-        lock.release()
-
-
 def contents_of(folder: Path) -> set[str]:
     """Name what a folder holds, less its lock, unfinished writes and the Finder's notes."""
     names = {entry.name for entry in folder.iterdir()} - {LOCK, ".DS_Store"}
@@ -129,16 +109,6 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     if newer:
         raise too_new(path, stored["format"])
     return stored
-
-
-def stored_run(folder: Path) -> tuple[int, dict[str, Any]] | None:
-    """Return the format and the identity of the run that a folder holds, and None if it holds none."""
-    if not os.path.exists(record := folder / RUN_RECORD):  # noqa: PTH110
-        return None
-    stored = read_versioned(record, RUN_FORMAT)
-    if not isinstance(stored.get("identity"), dict):
-        raise unreadable(record)
-    return stored["format"], stored["identity"]
 
 
 def digest_of(path: Path) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pkgutil import resolve_name
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -42,6 +42,20 @@ class Record(BaseModel):
 class _Elided(str):
     def __repr__(self) -> str:
         return str(self)
+
+
+class StoredSettings(Record):
+    """A run's settings, as attributes. They are not checked, so a result outlives its options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @classmethod
+    def of(cls, settings: BaseModel) -> Self:
+        return cls(**settings.model_dump(mode="json"))
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Interval(Record):
@@ -130,7 +144,7 @@ class Epoch(Scored):
 class Provenance(Record):
     """What every `result.json` holds."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     command: str
     """The command that repeats the run, or the Python call if something came from memory."""
     versions: dict[str, str]

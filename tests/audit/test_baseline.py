@@ -64,7 +64,7 @@ def test_an_audit_that_records_no_rows_is_a_baseline_too(audit, tmp_path):
     table.write_text('{"prize": ["gift"]}')
     data = [*MAIL, ("Nothing to see here", "spam")]
     old = audit(by_words, data, tmp_path / "old", substitutes=table, target="ham")
-    released = old.model_dump(mode="json", exclude={"rows", "given", "threats"})
+    released = old.model_dump(mode="json", exclude={"rows", "given", "threats"}) | {"format": 1}
     (tmp_path / "old/result.json").write_text(json.dumps(released))
     change = audit(by_code, data, baseline=tmp_path / "old").baseline
     assert (change.fixed, change.worse) == (list(range(1, 31, 3)), [])
@@ -150,7 +150,7 @@ def test_a_stored_audit_never_chooses_code_to_run(audit, tmp_path, place):
     planted.write_text(f"open({str(mark)!r}, 'w').close()\ndef threat(text):\n    return text.upper()\n")
     stored = audit(by_words, MAIL, tmp_path / "old", **USUAL).model_dump(mode="json")
     stored["settings"]["threat"].append(f"{planted}:threat")
-    stored["given"] = stored["given"] if place == "given" else None
+    stored["given"] = [name for name in stored["given"] if place == "given" or name != "threat"]
     (tmp_path / "old/result.json").write_text(json.dumps(stored))
     with pytest.raises(UnhorseError, match="a threat of your own"):
         audit(by_words, MAIL, baseline=tmp_path / "old")

@@ -62,7 +62,7 @@ def test_the_same_export_may_be_repeated_but_nothing_is_overwritten(vanilla, tmp
     assert sorted(path.name for path in Path.cwd().iterdir()) == FILES
     before = contents(tmp_path), contents(vanilla)
     for taken in (out, out / "config.json", tmp_path, vanilla):
-        with pytest.raises(UnhorseError, match="holds something else"):
+        with pytest.raises(UnhorseError, match=r"holds other files|is a file"):
             unhorse.export(vanilla.with_name("nbsvm"), taken)
     with pytest.raises(UnhorseError, match="Cannot write"):
         unhorse.export(vanilla, out / "config.json" / "below")

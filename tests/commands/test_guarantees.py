@@ -68,7 +68,7 @@ def test_the_report_has_an_attack_above_the_proof(folder, tmp_path):
     assert all(label in page for label in ("Certified", "Under attack", "Majority class"))
     assert "<i>" not in page
     assert unhorse.certify(folder / "votes", data, edits=2, out=tmp_path / "out", **QUIET) == result
-    with pytest.raises(unhorse.UnhorseError, match="holds something else"):
+    with pytest.raises(unhorse.UnhorseError, match="holds other files"):
         unhorse.certify(folder / "votes", data, edits=3, out=tmp_path / "out", **QUIET)
 
 

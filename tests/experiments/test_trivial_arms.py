@@ -104,9 +104,6 @@ def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
         line.replace("class", "").split() for line in capsys.readouterr().out.splitlines()
     ]
     assert json.loads((tmp_path / "run" / "result.json").read_text())["plan"]["majority_accuracy"] == 0.75
-    as_first_released(tmp_path / "run")
-    replayed = inline(unhorse.study_report, tmp_path / "run")
-    assert (replayed.verdict, replayed.summary) == ("undecided", result.summary)
 
 
 def test_an_error_in_a_trials_audit_is_raised_and_not_stored(inline, options, monkeypatch, tmp_path):
@@ -120,36 +117,6 @@ def test_one_fit_is_not_called_one_of_several(tmp_path):
     rows, idle = reviews(120), {"learning_rate": 1e-9, "embedding_learning_rate": 1e-9, "epochs": 1}
     notes = unhorse.train(rows, tmp_path, model="cnn", device="cpu", progress=False, **idle).notes
     assert any(note.startswith("The model did no better on dev") for note in notes)
-
-
-def as_first_released(folder):
-    """Rewrite a stored result with the verdicts and keys that the first release gave it."""
-    stored = json.loads((folder / "result.json").read_text())
-    for part in (stored, stored["robustness"], *stored.get("contrasts", {}).values()):
-        change = part["difference"]
-        part["verdict"] = "better" if change["low"] > 0 else "worse" if change["high"] < 0 else "undecided"
-        for key in ("withheld", "trivial", "majority_accuracy"):
-            part.pop(key, None)
-    stored["summary"], stored["robustness"]["summary"] = ["The old verdict."], "The old verdict."
-    (folder / "result.json").write_text(json.dumps(stored))
-    (folder / "report.html").write_text("The old verdict.")
-
-
-@pytest.mark.parametrize("clean_too", [False, True])
-@pytest.mark.slow
-def test_a_stored_comparison_loses_what_a_constant_arm_won(options, make_constant, tmp_path, clean_too):
-    make_constant(is_adversarial)
-    if clean_too:
-        options["test"] = [(text, "up" if n % 10 else label) for n, (text, label) in enumerate(reviews(200))]
-    today = unhorse.compare(reviews(120), tmp_path, workers=1, **options)
-    as_first_released(tmp_path)
-    replayed = unhorse.compare(reviews(120), tmp_path, workers=1, **options)
-    assert today.robustness.difference.low > 0
-    assert replayed.robustness.verdict == "undecided"
-    assert replayed.robustness.majority_accuracy == today.robustness.majority_accuracy
-    assert (replayed.verdict, replayed.withheld) == (today.verdict, today.withheld)
-    assert replayed.summary[0] == (today.summary[0] if clean_too else "The old verdict.")
-    assert "leads with a model that gives the same answer" in (tmp_path / "report.html").read_text()
 
 
 @pytest.fixture

@@ -8,6 +8,9 @@ import pytest
 from released.surface import SNAPSHOT, TRAINERS, help_of, keys_of, parameters_of, resolve, result_types
 
 import unhorse
+from unhorse.settings.audit import AuditSettings
+from unhorse.settings.language import LMRecipe
+from unhorse.settings.training import Recipe
 
 ROOT = Path(__file__).parents[2]
 RELEASED = json.loads(SNAPSHOT.read_text())
@@ -57,6 +60,9 @@ def test_a_function_or_method_takes_the_released_calls(name):
 @pytest.mark.parametrize("name", RELEASED["keys"])
 def test_a_result_keeps_its_keys_at_every_depth(name):
     today = keys_of(result_types()[name])
+    # A result stores its settings unchecked, so their keys are those of the class that it dumps.
+    dumped = AuditSettings if name == "Audit" else LMRecipe if name.startswith("LM") else Recipe
+    today["result.settings"] = list(dumped.model_fields)
     assert [
         f"{path}.{key}"
         for path, keys in RELEASED["keys"][name].items()

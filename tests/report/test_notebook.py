@@ -1,4 +1,3 @@
-import json
 import re
 import sys
 from pathlib import Path
@@ -8,13 +7,14 @@ import pytest
 
 import unhorse
 from unhorse.report.progress import Progress
+from unhorse.runtime.folder import stored_result
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 HOSTILE = "<b>$a$</b>"
 
 
 def stored(kind, name):
-    return kind.model_validate(json.loads((STORED / name / "result.json").read_text()))
+    return stored_result(STORED / name, kind)
 
 
 def selectors(html):

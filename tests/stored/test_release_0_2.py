@@ -140,7 +140,7 @@ def test_a_model_answers_as_it_did(name, expected):
 @pytest.mark.parametrize("name", JOBS)
 def test_a_finished_run_gives_its_stored_result_and_a_report(name, expected):
     stored = stored_json(name, "result.json")
-    assert differences(JOBS[name](name).model_dump(mode="json"), stored) == []
+    assert differences(JOBS[name](name).model_dump(mode="json"), stored | {"format": 2}) == []
     assert stored_json(name, "result.json") == stored
     assert Path(name, "report.html").exists() == (name in expected["with_report"])
 
@@ -162,14 +162,16 @@ def test_an_interrupted_run_goes_on_to_its_end(name, expected):
         }
     elif name == "study":
         assert [len(search.trials) for search in resumed.searches.values()] == [2, 2, 2]
+        before = unhorse.study_report(shutil.copytree(SAMPLES / "stopped/study", "before")).searches
+        assert resumed.searches["vanilla"].trials[0] == before["vanilla"].trials[0]
         assert differences(resumed.data.model_dump(), whole["data"]) == []
     else:
         assert len(resumed.epochs) == len(whole["epochs"])
-        assert resumed.epochs[0].dev_loss == pytest.approx(whole["epochs"][0]["dev_loss"])
+        assert resumed.epochs == STOPPED[name][0]("afresh").epochs
 
 
-def test_fits_on_texts_that_were_read_otherwise_start_again(tmp_path, make_reviews, capsys):
-    rows = [(f"{text} <!-- {label} -->", label) for text, label in make_reviews(60)]
+def test_the_fits_of_an_earlier_release_start_again(tmp_path, make_reviews, capsys):
+    rows = make_reviews(60)
     whole = unhorse.train(rows, tmp_path / "whole", **TINY)
     with (
         patch("unhorse.report.progress.Progress.finish", side_effect=KeyboardInterrupt),
@@ -187,7 +189,8 @@ def test_a_study_and_a_comparison_are_judged_again_from_their_files(expected):
     for name in ("compare", "compare-folds", "study"):
         stored = stored_json(name, "result.json")["difference"]
         assert unhorse.verdict(name).difference.model_dump() == pytest.approx(stored)
-    assert differences(unhorse.study_report("study").model_dump(), stored_json("study/result.json")) == []
+    upgraded = stored_json("study/result.json") | {"format": 2}
+    assert differences(unhorse.study_report("study").model_dump(), upgraded) == []
 
 
 def test_an_audit_serves_as_a_baseline_and_as_rows_to_retrain_on(expected):

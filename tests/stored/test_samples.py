@@ -71,13 +71,10 @@ def test_models_answer_as_they_did(expected):
 def test_finished_runs_reprint_and_an_unfinished_one_goes_on(expected):
     for name, job in JOBS.items():
         stored = json.loads(Path(name, "result.json").read_text())
-        assert holds(job().model_dump(), stored), name
+        assert holds(job().model_dump(), stored | {"format": 2}), name
     Path("study/result.json").unlink()
     assert [len(search.trials) for search in unhorse.study_report("study").searches.values()] == [2, 2, 2]
-    resumed, whole = (
-        run.arms["noise"].runs[0].epochs[-1].dev_loss for run in (unfinished(), JOBS["compare"]())
-    )
-    assert resumed == pytest.approx(whole, abs=1e-3)
+    assert unfinished().arms == unhorse.compare("data.csv", audit_rows=5, **SEVERAL).arms
 
 
 def test_a_verdict_whose_models_were_deleted_reprints_and_names_them(expected, capsys):

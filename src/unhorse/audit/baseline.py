@@ -22,8 +22,6 @@ from unhorse.stats.verdict import verdict_of
 
 Marks = NDArray[np.bool_]
 
-_OF_THE_MODEL = {"max_queries", "max_edits"}  # Stored settings hold these even where the user gave none.
-
 
 @dataclass(frozen=True)
 class Baseline:
@@ -55,9 +53,7 @@ class Baseline:
     def settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return the settings that the user gave then, under those that are `given` now."""
         then = self.audit.settings
-        names = self.audit.given
-        if names is None:
-            names = list(then.model_dump(exclude_defaults=True, exclude=_OF_THE_MODEL))
+        names = self.audit.given or []
         own = [name for name in then.threat if name not in (*THREATS, ALL)]
         if own and "threat" not in given:  # A stored file must never choose code to run.
             raise UnhorseError(
@@ -161,7 +157,7 @@ class Baseline:
         )
 
     def _shared(self, threats: Collection[str]) -> list[str]:
-        return [name for name in threats if name in (self.audit.threats or self.audit.settings.threat)]
+        return [name for name in threats if name in self.audit.threats]
 
     def _outcomes(self, rows: Sequence[LabelledText], attempts: Sequence[Attempt]) -> list[Outcome]:
         """Return what became of each row then. Only being wrong or skipped matters here."""

@@ -8,10 +8,10 @@ from unhorse.results import (
     Prediction,
     Provenance,
     Record,
+    StoredSettings,
     Triviality,
     Verdict,
 )
-from unhorse.settings.audit import AuditSettings
 
 Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
 
@@ -224,7 +224,7 @@ class Audit(AuditFigures, Provenance):
     summary: list[str]
     model: str
     data: str
-    settings: AuditSettings
+    settings: StoredSettings
     given: list[str] | None = None
     """The settings that the user gave, which an audit with this one as its baseline takes over."""
     total_queries: int | None = None

@@ -40,6 +40,7 @@ from unhorse.models.victims.targets import (
 from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
+from unhorse.results import StoredSettings
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.folder import RunFolder, run_folder, stored_result
 from unhorse.runtime.identity import Identity
@@ -151,7 +152,7 @@ def attack(options: AttackOptions) -> Audit:
                 summary=summarise_audit(figures, settings),
                 model=str(name or getattr(options.model, "__name__", type(options.model).__name__)),
                 data=reading.name,
-                settings=settings,
+                settings=StoredSettings.of(settings),
                 # A later audit against this one must take its own model's threshold.
                 given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
                 total_queries=meter.spent or None,
@@ -296,7 +297,7 @@ def _replayed(
     if audit.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
         audit = audit.model_copy(update=dict(auditor.skill(rows, audit.counts.fooled)))
         if audit.trivial:
-            audit = audit.model_copy(update={"summary": summarise_audit(audit, audit.settings)})
+            audit = audit.model_copy(update={"summary": summarise_audit(audit, auditor.settings)})
     audit = gated(audit)
     write_report(audit, folder.path, replace=audit != stored)
     return audit

@@ -8,6 +8,7 @@ from textwrap import indent
 from typing import Any, ParamSpec, TypeVar, cast
 
 import unhorse  # noqa: F401 (Annotations name its types.)
+from unhorse.runtime.provenance import recording_revisions
 from unhorse.settings.resolving import resolve
 from unhorse.settings.types import Accepts, Options, plain_type
 
@@ -71,7 +72,6 @@ def command(
 @contextmanager
 def _computing(model: object, *, trains: bool) -> Iterator[None]:
     """Set torch up for a command. A caller's own `model` stays in the modes that the caller chose for it."""
-    from unhorse.models.hugging_face.hub import recording_revisions
     from unhorse.models.neural import NeuralClassifier
     from unhorse.runtime.machine import keeping_random_state, usual_modes
 

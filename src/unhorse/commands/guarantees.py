@@ -1,8 +1,6 @@
 """`unhorse certify --edits` and `unhorse certify --threat padding`."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +13,8 @@ from unhorse.audit.searches.queries import Goal, harm
 from unhorse.audit.searches.runner import LabelledText, groups_among
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reading
-from unhorse.errors import UnhorseError, option
-from unhorse.files import claiming, contents_of, user_path, write_atomically
+from unhorse.errors import UnhorseError
+from unhorse.files import user_path
 from unhorse.models.certificates.any_words import attack_with_any_words
 from unhorse.models.certificates.edits import decided
 from unhorse.models.certificates.padding import false_alarms_by_length, stays_caught
@@ -27,6 +25,7 @@ from unhorse.models.training_rows import training_row_notes
 from unhorse.models.victims.targets import label_mapping
 from unhorse.report.progress import Progress
 from unhorse.results import Interval
+from unhorse.runtime.folder import claiming, refuse_taken, stored_command, write_result
 from unhorse.runtime.provenance import command_for, versions
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
@@ -182,12 +181,8 @@ def report_folder(options: CertifyOptions) -> Path | None:
     if options.out is None:
         return None
     folder = user_path(options.out)
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        if not folder.exists() or not contents_of(folder):
-            return folder
-        if json.loads((folder / "result.json").read_bytes())["command"] == _command(options):
-            return folder
-    raise UnhorseError(f"{option('out', folder)} holds something else already. Name a new or empty folder.")
+    refuse_taken(folder, lambda names: stored_command(folder) == _command(options))
+    return folder
 
 
 def kept(options: CertifyOptions, prove: Callable[[], Guarantee]) -> Guarantee:
@@ -196,9 +191,8 @@ def kept(options: CertifyOptions, prove: Callable[[], Guarantee]) -> Guarantee:
         return prove()
     from unhorse.report.page import write_report  # Importing the charts takes longer than most proofs.
 
-    with claiming(folder):
-        report_folder(options)  # Another run may just have ended there.
+    with claiming(folder, lambda names: stored_command(folder) == _command(options)):
         result = prove()
-        write_atomically(folder / "result.json", result.model_dump_json(indent=2))
+        write_result(folder, result)
         write_report(result, folder, replace=True)
     return result

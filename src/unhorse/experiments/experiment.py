@@ -4,7 +4,6 @@ A task says what is trained, and a design says which arms there are. Training a 
 with one arm, a comparison has fixed arms, and a study finds its arms by a search.
 """
 
-import shutil
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -46,17 +45,12 @@ def run_experiment(
         if (stored := folder.finished(kind)) and design.is_answered_by(stored, folder):
             kept = design.kept(getattr(stored, "arms", {}))
             progress.say(folder.replay_notice, *_missing_models(folder, kept))
-            notes = getattr(stored, "notes", [])
-            untold = [note for note in task.origin.leaks if note not in notes]
-            result = task.reviewed(stored).model_copy(update={"notes": notes + untold})
-            # A later search may have redrawn the report.
-            write_report(result, folder.path, replace=design.searches or result != stored)
-            return result
+            write_report(stored, folder.path, replace=design.searches)  # A later search may have redrawn it.
+            return stored
         progress.say(task.origin.description, *(f"Note: {note}" for note in task.origin.notes))
-        if folder.work.exists() and has_stale_fits(folder.path, *task.tokenized()):
-            progress.say("The release that began this run read its texts otherwise, so the fits start again.")
-            with folder.claimed():
-                shutil.rmtree(folder.work)
+        if folder.work.exists() and has_stale_fits(folder.path):
+            with folder.claimed(discard_work=True):
+                progress.say("An earlier release began this run, so its fits start again.")
         with progress, closing(_open_pool(task, design, pooling, options.device, progress)) as pool:
             task.prepare(Workplace(folder.work, folder.claimed, local, progress, pool.shares_disk))
             pool.share(task)

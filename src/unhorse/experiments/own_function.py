@@ -27,13 +27,12 @@ from unhorse.report.progress import Progress
 from unhorse.runtime.folder import RunFolder, run_folder
 from unhorse.runtime.host import keeping_python_random_state
 from unhorse.runtime.identity import Identity
-from unhorse.runtime.provenance import versions
+from unhorse.runtime.provenance import as_argument, command_for
 from unhorse.settings.types import listed
 from unhorse.settings.verdict import FunctionOptions
 from unhorse.stats.predictions.arrays import Column, column_of
 from unhorse.stats.predictions.evidence import Evidence, Truth
 from unhorse.stats.predictions.judging import judge
-from unhorse.stats.predictions.request import python_call
 from unhorse.stats.predictions.results import Judgement, SavedPredictions, SavedRun, StrengthTrial
 from unhorse.stats.predictions.scoring import Scoring
 from unhorse.stats.predictions.stored import save_predictions
@@ -118,9 +117,10 @@ class OwnFunction:
             for name, arm in _arms(objective).items():
                 runs[name].append(self._fit(folder, f"{name}-{seed}", arm, seed, "test"))
                 self._progress.finish(f"{name}-{seed}", 1, f"{name}-{seed}: done")
-        command = python_call("compare_function", options.given(FunctionOptions))
+        given = {name: as_argument(value) for name, value in options.given(FunctionOptions).items()}
+        command = command_for("compare_function", given)
         result = judge(Evidence(self._truths["test"], runs, notes), options, command).model_copy(
-            update={"strength": objective.radius, "trials": trials, "versions": versions(transformers=False)}
+            update={"strength": objective.radius, "trials": trials}
         )
         if folder.kept:
             save_predictions(self._saved(runs, result), folder.path)

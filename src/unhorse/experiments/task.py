@@ -185,10 +185,6 @@ class Task(ABC, Generic[Recipe, Outcome]):
         """Return every fit's prediction for every test row, if `verdict` can score this task's."""
         return None
 
-    def reviewed(self, stored: Result) -> Result:
-        """Return a stored result, less any verdict that an earlier release gave and today's would not."""
-        return stored
-
     def settings_from(self, values: Mapping[str, object]) -> Any:
         """Validate settings, and refuse those that contradict each other."""
         self.objectives.check(settings := validated(self.settings_type, values))
@@ -197,10 +193,6 @@ class Task(ABC, Generic[Recipe, Outcome]):
     def sources_for(self, recipe: Recipe) -> Mapping[str, object]:
         """Return those of `origin.sources` that training with this recipe takes."""
         return self.origin.sources
-
-    def tokenized(self) -> tuple[str, Sequence[str] | None]:
-        """Return the model's name and the texts that its vocabulary comes from, if those are held."""
-        return "lstm", None
 
     def fixed_settings(self) -> Collection[str]:
         """Name the settings that no study can search, since all fits start from the same weights."""

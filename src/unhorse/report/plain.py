@@ -1,10 +1,7 @@
 """Users' text for a terminal, where it must never be read as markup or as control codes."""
 
 import re
-import shlex
-import sys
 import unicodedata
-from collections.abc import Iterable
 
 from rich.text import Text
 
@@ -28,16 +25,3 @@ def visible(text: str) -> str:
 def _is_unseen(sign: str) -> bool:
     category = unicodedata.category(sign)
     return (category in ("Cf", "Cc", "Zs") and sign not in " \t\r\n") or bool(_IGNORABLE.match(sign))
-
-
-def shell_line(words: Iterable[str]) -> str:
-    """Write a command so that this system's shell reads each word as it is."""
-    return " ".join(map(_quoted_for_windows if sys.platform == "win32" else shlex.quote, words))
-
-
-def _quoted_for_windows(word: str) -> str:
-    """Use double quotes, the only ones that cmd.exe knows. `list2cmdline` would leave & and | bare."""
-    if re.fullmatch(r"[\w+=:./\\-]+", word):
-        return word
-    escaped = re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""')
-    return f'"{escaped}"'

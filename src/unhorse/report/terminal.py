@@ -37,7 +37,7 @@ from unhorse.models.certificates.results import (
 )
 from unhorse.models.export.results import Export
 from unhorse.report.marking import edited_pieces, excerpt, hardest, stages
-from unhorse.report.plain import plain, shell_line, visible
+from unhorse.report.plain import plain, visible
 from unhorse.results import (
     CertifiedPrediction,
     Conclusion,
@@ -48,8 +48,9 @@ from unhorse.results import (
     Prediction,
     Record,
 )
+from unhorse.runtime.provenance import shell_line
 from unhorse.stats.catalogue import metric_in
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, percent
+from unhorse.stats.metrics import ACCURACY, percent
 from unhorse.stats.predictions.report import arm_table, scope_of
 from unhorse.stats.predictions.results import Judgement
 from unhorse.stats.sentences import triviality_notes
@@ -112,9 +113,6 @@ def show_training(result: Training, out: Path) -> Lines:
         result.dev_score,
         result.test_scores,
     )
-    if test is None or dev is None:  # An earlier release stored only these.
-        metric, test, dev = ACCURACY, result.test_interval, result.dev_accuracy
-        scores = {MACRO_F1.name: result.test_macro_f1 or 0}
     assert test is not None and dev is not None
     interval = f"95% interval {metric.show(test.low)} to {metric.show(test.high)}"
     yield plain(

@@ -1,9 +1,9 @@
-"""The folder that a run owns: its record, its lock, its unfinished work and its result."""
+"""The folder that `--out` names: who may use it, its lock, and a run's record, work and result in it."""
 
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,30 +12,82 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from unhorse.errors import DivergedError, UnhorseError, option, unreadable
-from unhorse.files import (
-    LOCK,
-    PARTIAL,
-    RUN_FORMAT,
-    RUN_RECORD,
-    claiming,
-    read_versioned,
-    stored_run,
-    user_path,
-    write_atomically,
-)
-from unhorse.models.hugging_face.hub import revisions
+from unhorse.files import LOCK, PARTIAL, contents_of, read_versioned, user_path, write_atomically
+from unhorse.migrations import RESULT_FORMAT, RUN_FORMAT, RUN_RECORD, stored_run, upgraded_result
 from unhorse.results import Record
-from unhorse.runtime.identity import Identity, from_version_1
+from unhorse.runtime.identity import Identity
+from unhorse.runtime.provenance import revisions
 from unhorse.settings.types import PathName
 
 Result = TypeVar("Result", bound=Record)
+IsOurs = Callable[[set[str]], bool]
+"""Says, given the names in a folder, whether the command left them there itself."""
 
-_RESULT = "result.json"
-_RESULT_FORMAT = 1
+RESULT = "result.json"
+
+
+def refuse_taken(out: Path, is_ours: IsOurs) -> None:
+    """Refuse an `--out` that is neither new, nor empty, nor the command's own."""
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise UnhorseError(f"{option('out', out)} is a file. Name a new or empty folder.")
+    if (names := contents_of(out)) and not is_ours(names):
+        raise UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")
+
+
+@contextmanager
+def claiming(out: Path, is_ours: IsOurs) -> Iterator[None]:
+    """Make the folder, hold it against other processes, and clear what a killed one left half written."""
+    from filelock import FileLock, Timeout  # It imports asyncio, which `--help` should not wait for.
+
+    refuse_taken(out, is_ours)
+    lock = FileLock(out / LOCK, blocking=False)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise UnhorseError(f"Another run is writing to {out}. Wait, or name another `--out`.") from None
+    except OSError as error:
+        raise UnhorseError(f"Cannot write to {out}: {error.strerror}. Name another `--out`.") from error
+    try:
+        refuse_taken(out, is_ours)  # Another run may just have ended there.
+        for left in list(out.rglob(f".*{PARTIAL}")) + list(out.rglob(f"{PARTIAL}-*")):
+            if left.is_dir():
+                shutil.rmtree(left, ignore_errors=True)
+            else:
+                left.unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()
+
+
+def write_result(folder: Path, result: Record) -> None:
+    write_atomically(folder / RESULT, result.model_dump_json(indent=2))
+
+
+def stored_result(folder: Path, kind: type[Result]) -> Result | None:
+    """Return the result in a folder, from whichever release, or None if there is none."""
+    if not (path := folder / RESULT).exists():
+        return None
+    try:
+        return kind.model_validate(upgraded_result(read_versioned(path, RESULT_FORMAT), folder))
+    except (ValidationError, LookupError, TypeError, AttributeError) as error:
+        raise unreadable(path) from error
+
+
+def stored_command(folder: Path) -> str:
+    """Return the command of the result in a folder, or nothing if no result of ours is there."""
+    try:
+        return str(json.loads((folder / RESULT).read_bytes())["command"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return ""
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of a run that can be resumed. Its `run.json` says which run that is."""
+
     path: Path
     identity: Identity
     kept: bool = True
@@ -51,48 +103,29 @@ class RunFolder:
         return f"This is the stored result in {self.path}. Give another --out to run afresh."
 
     def finished(self, kind: type[Result]) -> Result | None:
-        """Return this run's stored result, if there is one."""
-        return stored_result(self.path, kind) if self.holds_this_run() else None
+        """Return this run's stored result, if there is one. Refuse a folder that holds anything else."""
+        refuse_taken(self.path, self._holds_this_run)
+        return stored_result(self.path, kind)
 
-    def holds_this_run(self) -> bool:
-        """Return False for a new or empty folder, and refuse one that holds anything but this run."""
-        return self._stored_identity() is not None
-
-    def _stored_identity(self) -> dict[str, object] | None:
-        out, record = option("out", self.path), self.path / RUN_RECORD
-        if not self.path.exists():
-            return None
-        if not self.path.is_dir():
-            raise UnhorseError(f"{out} is a file. Name a new or empty folder.")
+    def _holds_this_run(self, names: set[str]) -> bool:
         if (run := stored_run(self.path)) is None:
-            ours = (LOCK, f".{RUN_RECORD}*{PARTIAL}", ".DS_Store")
-            if not all(any(map(entry.match, ours)) for entry in self.path.iterdir()):
-                raise UnhorseError(f"{out} holds other files. Name a new or empty folder.")
-            return None
-        version, stored = run
-        try:
-            identity = from_version_1(stored) if version == 1 else stored
-        except (LookupError, AttributeError, TypeError, ValueError, SyntaxError) as error:
-            raise unreadable(record) from error
-        if differences := self.identity.with_commits(revisions()).differences(identity):
+            return False
+        if differences := self.identity.with_commits(revisions()).differences(run.identity):
             raise UnhorseError(
-                f"{out} holds a different run: {'; '.join(differences)}. "
+                f"{option('out', self.path)} holds a different run: {'; '.join(differences)}. "
                 "Name another folder, or repeat that run's command to resume it."
             )
-        return identity
+        return True
 
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Hold the folder against other processes while the run goes on."""
-        with claiming(self.path):
+    def claimed(self, discard_work: bool = False) -> Iterator[None]:
+        """Hold the folder while the run goes on, and record the run in it."""
+        with claiming(self.path, self._holds_this_run):
+            if discard_work:
+                shutil.rmtree(self.work, ignore_errors=True)
             # Hub models are opened as they are needed, so an earlier attempt may have known more of them.
-            known = self._stored_identity() or {}
+            known = run.identity if (run := stored_run(self.path)) else {}
             commits = {key: value for key, value in known.items() if key.startswith("commit.")}
-            for left in list(self.path.rglob(f"*{PARTIAL}*")):  # A kill in mid-write leaves these.
-                if left.is_dir() and left.name.startswith("."):
-                    shutil.rmtree(left, ignore_errors=True)
-                elif left.match(f".*{PARTIAL}"):
-                    left.unlink(missing_ok=True)
             identity = {**self.identity.with_commits(revisions()).values, **commits}
             record = {"format": RUN_FORMAT, "identity": identity}
             write_atomically(self.path / RUN_RECORD, json.dumps(record, indent=2))
@@ -109,9 +142,11 @@ class RunFolder:
 
     def finish(self, result: Record, keep: str | None = None) -> None:
         """Write the result and remove the work, but for its subfolder `keep`."""
-        write_atomically(self.path / _RESULT, result.model_dump_json(indent=2))
-        kept = keep is not None and (self.work / keep).exists()
-        for folder in [part for part in self.work.iterdir() if part.name != keep] if kept else [self.work]:
+        write_result(self.path, result)
+        doomed = [self.work]
+        if keep is not None and (self.work / keep).exists():
+            doomed = [part for part in self.work.iterdir() if part.name != keep]
+        for folder in doomed:
             shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -123,12 +158,3 @@ def run_folder(out: PathName | None, identity: Identity) -> Iterator[RunFolder]:
         return
     with tempfile.TemporaryDirectory(prefix="unhorse-") as temporary:
         yield RunFolder(Path(temporary), identity, kept=False)
-
-
-def stored_result(folder: Path, kind: type[Result]) -> Result | None:
-    if not (path := folder / _RESULT).exists():
-        return None
-    try:
-        return kind.model_validate(read_versioned(path, _RESULT_FORMAT))
-    except ValidationError as error:
-        raise unreadable(path) from error

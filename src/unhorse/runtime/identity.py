@@ -4,8 +4,6 @@ The keys are `command`, `hash.NAME` for an input, `setting.NAME` for a setting, 
 and in a study `unit` and `space.ARM`. They are never shown, so messages can be reworded freely.
 """
 
-import ast
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -44,7 +42,8 @@ class Identity:
                 **{f"setting.{name}": value for name, value in settings.items()},
                 **others,
             },
-            frozenset(f"setting.{name}" for name in settings.keys() - changed),
+            # The groups follow from the data and a setting, so a record without them loses little.
+            frozenset(["hash.groups", *(f"setting.{name}" for name in settings.keys() - changed)]),
         )
 
     def with_commits(self, commits: Mapping[str, str]) -> "Identity":
@@ -97,29 +96,3 @@ def _described(key: str) -> str:
 
 def _shown(value: object) -> object:
     return "not given" if value is None else value
-
-
-def from_version_1(stored: Mapping[str, Any]) -> dict[str, object]:
-    """Translate an identity of format 1, whose keys were phrases of messages."""
-    identity: dict[str, object] = {}
-    for phrase, value in stored.items():
-        name = phrase.split()[-1].removeprefix("--").replace("-", "_")
-        if phrase.startswith("--"):
-            identity[f"setting.{name}"] = value
-        elif phrase.startswith("the hash of"):
-            identity["hash.victim" if phrase == "the hash of the model" else f"hash.{name}"] = value
-        elif arm := re.fullmatch("the space of the (.+) arm", phrase):
-            dimensions = (dimension.split(" ", 1) for dimension in value.split("; ") if dimension)
-            key = "space.none" if arm[1] == "vanilla" else f"space.{arm[1]}"
-            identity[key] = {setting: _dimension(spelt) for setting, spelt in dimensions}
-        else:
-            identity[name] = value
-    if identity.get("command") == "attack":
-        identity["setting.threat"] = ["synonyms"]
-    return identity
-
-
-def _dimension(spelt: str) -> object:
-    if ends := re.fullmatch(r"(\S+) to (\S+)( \(log\))?", spelt):
-        return {"low": float(ends[1]), "high": float(ends[2]), "log": bool(ends[3])}
-    return ast.literal_eval(spelt)

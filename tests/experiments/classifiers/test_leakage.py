@@ -10,7 +10,6 @@ from unhorse import UnhorseError
 from unhorse.data import duplicates
 from unhorse.data.examples import Examples
 from unhorse.data.splits import split
-from unhorse.experiments.classifiers import data as classifier_data
 from unhorse.experiments.classifiers import leakage
 
 DRAW = random.Random(0)
@@ -42,20 +41,13 @@ def test_given_files_are_used_whole_and_their_copies_counted(train):
     assert any("near-duplicates of a training or dev text: 10 of 12" in note for note in result.notes)
 
 
-def test_a_run_that_began_without_groups_keeps_its_splits(train, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(classifier_data, "began_without_groups", lambda out: True)
-        before = train(COPIES)
+@pytest.mark.parametrize("groups", [{}, {"hash.groups": None}])
+def test_a_finished_run_with_no_hash_of_its_groups_reprints(train, tmp_path, groups):
+    before = train(COPIES)
     record = json.loads((tmp_path / "run.json").read_text())
     del record["identity"]["hash.groups"]
-    (tmp_path / "run.json").write_text(json.dumps(record))
-    for _ in range(2):
-        (tmp_path / "result.json").unlink()
-        assert train(COPIES) == before
-    (tmp_path / "result.json").write_text(before.model_copy(update={"notes": []}).model_dump_json())
-    assert train(COPIES).notes[-1].startswith("Test rows that are near-duplicates")
-    assert before.test_accuracy > 0.9
-    assert any(note.startswith("Test rows that are near-duplicates") for note in before.notes)
+    (tmp_path / "run.json").write_text(json.dumps({"format": 2, "identity": record["identity"] | groups}))
+    assert train(COPIES) == before
 
 
 def test_a_class_of_one_template_is_split_up_with_a_note(train):
@@ -157,17 +149,6 @@ class Dataset(list):
 
 
 NUMBERED = [{"text": text, "label": row % 2} for row, text in enumerate(TEXTS)]
-
-
-def test_a_run_that_began_with_the_numbers_of_classes_keeps_them(tmp_path):
-    rows = NUMBERED + [{"text": f"unlabelled {word}", "label": -1} for word in "abc"]
-    before = unhorse.train(rows, tmp_path / "old", model="nbsvm")
-    record = json.loads((tmp_path / "old/run.json").read_text())
-    del record["identity"]["hash.groups"]
-    (tmp_path / "old/run.json").write_text(json.dumps(record))
-    (tmp_path / "old/result.json").unlink()
-    assert unhorse.train(Dataset(rows), tmp_path / "old", model="nbsvm").data == before.data
-    assert unhorse.train(Dataset(rows), tmp_path / "new", model="nbsvm").data.classes == ["neg", "pos"]
 
 
 @pytest.mark.parametrize(

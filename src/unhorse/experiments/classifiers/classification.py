@@ -16,7 +16,6 @@ from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.data import ClassifierRows, read_rows
 from unhorse.experiments.classifiers.metrics import metric_for, metric_notes
 from unhorse.experiments.classifiers.preparation import prepare, pretrained_lm
-from unhorse.experiments.classifiers.review import without_unearned_verdicts
 from unhorse.experiments.classifiers.robustness import ArmAudit, Audited, audited_rows, under_disguise
 from unhorse.experiments.classifiers.scores import FACTORS, ClassifierOutcome, Scorer, answers
 from unhorse.experiments.designs import contrasts_in
@@ -30,7 +29,6 @@ from unhorse.experiments.task import (
     FittedArm,
     FittedArms,
     Origin,
-    Result,
     Task,
     Workplace,
     composed,
@@ -57,7 +55,6 @@ from unhorse.stats.catalogue import on_rows
 from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK
 from unhorse.stats.predictions.results import SavedPredictions
-from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats, check_support, problem_in
 from unhorse.stats.trivial import TRIVIALITIES, majority_score, shows_skill
 from unhorse.text.batches import Encoded, Rows
@@ -172,9 +169,6 @@ class Classification(Task[Recipe, ClassifierOutcome]):
     def search_space(self, recipe: Recipe) -> Space:
         space, weight = self.kind.search_space(recipe), recipe.defence_weight
         return space if weight is None else space | {"defence_weight": log_range(weight, 10, 10)}
-
-    def tokenized(self) -> tuple[str, Sequence[str]]:
-        return self.recipe.model, self.rows.texts_to_learn_from
 
     def fixed_settings(self) -> Collection[str]:
         return [*self.kind.inherited_sizes(self.recipe), *(["embedding_size"] if self.recipe.defence else [])]
@@ -351,19 +345,14 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         )
         return next(filter(None, found), None)
 
-    def reviewed(self, stored: Result) -> Result:
-        test = self.rows.splits.test
-        labels = test.take(audited_rows(test, self.recipe.seed, self._audit_rows)).labels
-        return without_unearned_verdicts(stored, majority_score(labels) if labels else None)
-
     def trained(self, run: Provenance, arm: FittedArm) -> Training:
         scorer, by_f1 = self._scorer, self._dev_metric == MACRO_F1
         accuracy, own = scorer.accuracy(arm.outcomes), scorer.interval(arm.outcomes, self._dev_metric)
         scores = {name: score for name, (score,) in scorer.by_seed(arm.outcomes).items()}
         return composed(
             Training,
-            run,
             arm.outcomes[0],
+            run,
             **self._record(run, self._cautions("The model", arm)),
             test_macro_f1_interval=own if by_f1 else None,
             dev_macro_f1=arm.outcomes[0].dev_score if by_f1 else None,
@@ -472,7 +461,7 @@ class Classification(Task[Recipe, ClassifierOutcome]):
                 "Each row was tested in one fold. The models and the learning curves are the first fold's."
             )
         data = self.rows.summary.model_copy(update={"truncated": self._truncated})
-        return {"data": data, "settings": self.recipe, "notes": notes}
+        return {"data": data, "settings": self.recipe.model_dump(mode="json"), "notes": notes}
 
 
 def _outputs(model: NeuralClassifier, rows: Encoded) -> Floats:

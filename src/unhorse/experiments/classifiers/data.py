@@ -12,7 +12,7 @@ from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.leakage import began_without_groups, in_folds, split_rows
+from unhorse.experiments.classifiers.leakage import in_folds, split_rows
 from unhorse.experiments.objectives import idle_notes
 from unhorse.experiments.results.classifiers import DataSummary
 from unhorse.experiments.task import Origin
@@ -102,9 +102,7 @@ def read_rows(
         test = None
     sources = {"data": options.data, "dev": dev, "test": test, "unlabelled": options.unlabelled}
     given = {name: source for name, source in sources.items() if source is not None}
-    # A run that release 0.1 began keeps its splits, and the numbers of a dataset's classes.
-    old = began_without_groups(getattr(options, "out", None))
-    readers = Reader(**reading_options(options), class_names=not old).for_each(given)
+    readers = Reader(**reading_options(options)).for_each(given)
     readings = _read_labelled(given, readers)
     main = readings["data"]
     examples = {name: reading.examples for name, reading in readings.items()}
@@ -116,7 +114,7 @@ def read_rows(
         )
         notes += [f"With --folds, the test split of {main.name} is not read."] if "test" in own else []
     elif splitter is None:
-        splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=old)
+        splits, grouping, leaks = split_rows(examples, settings.seed, notes, only_duplicates=False)
     else:
         splits, grouping, leaks = splitter(main, readers["data"], examples, settings.seed, notes)
     folds = [replace(splits, other_folds=()), *splits.other_folds]

@@ -11,8 +11,6 @@ import numpy as np
 from unhorse.data.duplicates import Numbers, groups_of, hashed_words, joined, numbered
 from unhorse.data.examples import Examples
 from unhorse.data.splits import TEST_SHARE, Splits, folds_of, overlap, scarce_classes, split, ungrouped_sizes
-from unhorse.files import stored_run, user_path
-from unhorse.settings.types import PathName
 
 _WHEN_SHORT = {
     "training": "the model has little to learn from",
@@ -96,12 +94,6 @@ def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
         for (name, effect), part, size in zip(_WHEN_SHORT.items(), splits.parts, usual, strict=True)
         if 2 * len(part) < size
     ]
-
-
-def began_without_groups(out: PathName | None) -> bool:
-    """Say whether the folder holds a run from a release that kept only exact duplicates together."""
-    run = stored_run(user_path(out)) if out else None
-    return run is not None and run[1].get("hash.groups") is None
 
 
 def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[str]:

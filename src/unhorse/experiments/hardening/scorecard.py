@@ -21,7 +21,6 @@ from unhorse.results import Interval, Triviality
 from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval, influence_interval
 from unhorse.stats.metrics import ACCURACY, Metric, percent
-from unhorse.stats.sentences import TRIVIALITIES
 from unhorse.stats.tasks.task import Floats
 from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import contrast, verdict_of

@@ -97,7 +97,13 @@ class LanguageModelling(Task[LMRecipe, LMOutcome]):
 
     def _record(self, run: Provenance) -> LMRunResult:
         notes = self.origin.notes + run.notes
-        return composed(LMRunResult, run, data=self.corpus.summary, settings=self.recipe, notes=notes)
+        return composed(
+            LMRunResult,
+            run,
+            data=self.corpus.summary,
+            settings=self.recipe.model_dump(mode="json"),
+            notes=notes,
+        )
 
 
 def _figures(arms: FittedArms) -> dict[str, LMArm]:

@@ -8,7 +8,7 @@ from unhorse.experiments.results.language import LMComparison
 from unhorse.registry import REGRESSION
 from unhorse.results import Interval
 from unhorse.stats.catalogue import NAMED, metric_in
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, UNDER_ATTACK, Metric, percent
+from unhorse.stats.metrics import MACRO_F1, UNDER_ATTACK, Metric, percent
 from unhorse.stats.sentences import (
     MUCH_UNTESTED,
     TRIVIALITIES,
@@ -31,13 +31,11 @@ ARM_NAMES = {
 def arm_scores(result: Any) -> tuple[Metric, dict[str, Interval], dict[str, float]]:
     """Return the metric in which the arms are shown, and each one's test interval and dev score in it."""
     arms, metric = result.arms.items(), metric_in(result.settings)
-    for field in ("test_score", "macro_f1_interval"):
-        if all(getattr(arm, field, None) for _, arm in arms):
-            test = {name: getattr(arm, field) for name, arm in arms}
-            return metric, test, {name: arm.dev_score for name, arm in arms}
-    metric = ACCURACY if metric == MACRO_F1 else metric  # An earlier release stored no interval for it.
-    test = {name: Interval(mean=getattr(arm, metric.field), low=arm.low, high=arm.high) for name, arm in arms}
-    return metric, test, {name: getattr(arm, f"dev_{metric.field}") for name, arm in arms}
+    if isinstance(result, RunResult):
+        test = {name: arm.test_score for name, arm in arms}
+        return metric, test, {name: arm.dev_score for name, arm in arms}
+    test = {name: Interval(mean=arm.perplexity, low=arm.low, high=arm.high) for name, arm in arms}
+    return metric, test, {name: arm.dev_perplexity for name, arm in arms}
 
 
 def other_scores(result: Any) -> list[tuple[Metric, dict[str, float]]]:
@@ -45,11 +43,7 @@ def other_scores(result: Any) -> list[tuple[Metric, dict[str, float]]]:
     if not isinstance(result, RunResult):
         return []
     headline, arms = arm_scores(result)[0], getattr(result, "arms", {})
-    # An earlier release stored no `test_scores`.
-    known = {
-        name: arm.test_scores or {"accuracy": arm.accuracy, "macro-f1": arm.macro_f1}
-        for name, arm in arms.items()
-    }
+    known = {name: arm.test_scores for name, arm in arms.items()}
     return [
         (metric, {name: scores[metric.name] for name, scores in known.items()})
         for metric in beside(headline, known["vanilla"], result)

@@ -13,10 +13,10 @@ from unhorse.results import (
     Prediction,
     Provenance,
     Record,
+    StoredSettings,
     Triviality,
     Verdict,
 )
-from unhorse.settings.training import Recipe, Settings
 
 
 class DataSummary(Record):
@@ -43,7 +43,7 @@ class DataSummary(Record):
 
 class RunResult(Provenance):
     data: DataSummary
-    settings: Recipe
+    settings: StoredSettings
     """The values that were used, with every default filled in."""
 
     @property
@@ -52,8 +52,6 @@ class RunResult(Provenance):
 
 
 class Training(RunResult):
-    settings: Recipe | Settings = Field(union_mode="left_to_right")  # type: ignore[assignment]
-    """NB-SVM has no recipe, and no epochs."""
     dev_accuracy: float | None
     test_accuracy: float | None
     test_interval: Interval | None

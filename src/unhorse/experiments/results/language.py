@@ -1,7 +1,8 @@
 """What the `lm` commands return, and print with `--json`."""
 
-from unhorse.results import PairedConclusion, Provenance, Record, Scored
-from unhorse.settings.language import LMRecipe
+from typing import ClassVar
+
+from unhorse.results import PairedConclusion, Provenance, Record, Scored, StoredSettings
 
 
 class LMScore(Record):
@@ -34,9 +35,13 @@ class CorpusSummary(Record):
     test_unknown: int
 
 
+class StoredLMSettings(StoredSettings):
+    metric: ClassVar = "perplexity"
+
+
 class LMRunResult(Provenance):
     data: CorpusSummary
-    settings: LMRecipe
+    settings: StoredLMSettings
 
 
 class LMRun(Record):

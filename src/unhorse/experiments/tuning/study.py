@@ -5,7 +5,6 @@ from pathlib import Path
 
 from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.review import without_unearned_verdicts
 from unhorse.experiments.designs import (
     Design,
     baseline_fits,
@@ -175,6 +174,5 @@ def report_on(folder: Path) -> Searched:
     result = stored_result(folder, kind)
     if result is None or result.plan.budget != plan.budget:
         result = standings(plan, store.trials())
-    result = without_unearned_verdicts(result)
     write_report(result, folder, replace=True)
     return result

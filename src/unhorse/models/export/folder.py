@@ -22,10 +22,9 @@ _FILES = ("model.onnx", "tokenizer.json", "config.json")
 _IN_CONFIG = {"classes", "threshold", "target", "inputs", "pairs", "task", "thresholds"}
 
 
-def refuse_taken(out: Path) -> None:
-    """Refuse a folder with anything in it but an export, which may turn out to be the same as the new one."""
-    if out.exists() and (not out.is_dir() or not contents_of(out).issubset(_FILES)):
-        raise _taken(out)
+def is_export(names: set[str]) -> bool:
+    """Say whether a folder holds only an export, which may turn out to be the same as the new one."""
+    return names.issubset(_FILES)
 
 
 def write_export(model: Classifier, name: str, out: Path) -> Export:
@@ -106,4 +105,4 @@ def _publish(files: dict[str, bytes], out: Path) -> None:
 
 
 def _taken(out: Path) -> UnhorseError:
-    return UnhorseError(f"{option('out', out)} holds something else already. Name a new or empty folder.")
+    return UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")

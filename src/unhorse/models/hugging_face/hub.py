@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,11 +17,11 @@ from unhorse.files import user_path
 from unhorse.runtime.failures import is_device_failure
 from unhorse.runtime.host import is_at_least, keeping_python_random_state, process_wide
 from unhorse.runtime.machine import keeping_random_state
+from unhorse.runtime.provenance import record_revision
 from unhorse.text.subwords import Subwords
 
 _NO_LIMIT = 1_000_000
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_REVISIONS: ContextVar[dict[str, str]] = ContextVar("revisions")
 
 
 def is_hub_name(name: object) -> bool:
@@ -30,20 +29,6 @@ def is_hub_name(name: object) -> bool:
     if not isinstance(name, str) or not _HUB_NAME.fullmatch(name):
         return False
     return not os.path.exists(name)  # noqa: PTH110 (Path.exists raises on a long name.)
-
-
-@contextmanager
-def recording_revisions() -> Iterator[None]:
-    """Note the commit of each hub model that is opened meanwhile, for `revisions`."""
-    token = _REVISIONS.set({})
-    try:
-        yield
-    finally:
-        _REVISIONS.reset(token)
-
-
-def revisions() -> dict[str, str]:
-    return dict(_REVISIONS.get({}))
 
 
 @process_wide
@@ -85,7 +70,7 @@ def open_config(name: str) -> Any:
         _forget_kernels(config, transformers.PretrainedConfig)
     is_local = os.path.isfile(user_path(name) / "config.json")  # noqa: PTH113
     if not is_local and (snapshot := _downloaded(name)):
-        _REVISIONS.get({})[name] = snapshot.name
+        record_revision(name, snapshot.name)
     return config
 
 

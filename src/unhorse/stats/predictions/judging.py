@@ -1,14 +1,12 @@
 """From evidence to a judgement, by the same intervals and rules as a comparison or a study."""
 
-import platform
 from collections.abc import Mapping
-from functools import cache
-from importlib.metadata import version
 
 import numpy as np
 
 from unhorse.errors import UnhorseError
 from unhorse.results import Triviality
+from unhorse.runtime.provenance import versions
 from unhorse.settings.verdict import ScoringOptions
 from unhorse.stats.catalogue import interval_of
 from unhorse.stats.intervals import Scores
@@ -78,7 +76,7 @@ def judge(
     judgement = Judgement(
         **dict(by_arm[candidate]),
         command=command,
-        versions=_versions(),
+        versions=versions(),
         notes=evidence.notes + scoring.targets.notes + _notes(evidence, scores, metric),
         summary=[],
         detectable_difference=contrasts[candidate].detectable,
@@ -97,12 +95,6 @@ def judge(
     )
     summary = summarise_judgement(judgement, corrected=len(rivals), searched=bool(luck))
     return judgement.model_copy(update={"summary": summary})
-
-
-@cache
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("unhorse", "numpy", "scipy")}
-    return libraries | {"python": platform.python_version()}
 
 
 def _figures(scores: Scores, scoring: Scoring) -> JudgedArm:
