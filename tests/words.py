@@ -8,9 +8,11 @@ from pathlib import Path
 
 import tokenizers
 
-from unhorse.audit.searches.runner import LabelledText, Runner
+from unhorse.audit.rows import LabelledText
+from unhorse.audit.searches.runner import Attacker
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.synonyms.transformations import SynonymTable, Transformation
+from unhorse.text.threats.threat import Threat
 from unhorse.text.tokenizer import Tokenizer
 
 
@@ -80,7 +82,8 @@ def attack(
         LabelledText(n, text, str(label), label)
         for n, (text, label) in enumerate(zip(texts, labels, strict=True))
     ]
-    return Runner(victim, classes, constraints, limits, search, max_queries, target, 0).attempts(rows)
+    threat = Threat("synonyms", constraints, search=search, limits=limits)
+    return Attacker(victim, classes, target).attempts(threat, rows, max_queries)
 
 
 def every_text(text, transformations, budget):

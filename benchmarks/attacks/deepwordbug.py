@@ -2,14 +2,17 @@
 
 import time
 
-from benchmarks.attacks.duel import CPU, DISTILBERT, Duel, duel_parser, held_out, theirs, victim
+from benchmarks.attacks.duel import DISTILBERT, Duel, duel_parser, held_out, theirs, victim
 from benchmarks.harness import show
-from unhorse.audit.auditor import Auditor
-from unhorse.audit.campaign import characters_changed
-from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.campaign import audit
+from unhorse.audit.figures import figures_of
+from unhorse.audit.outcomes import characters_changed
+from unhorse.audit.rows import LabelledText
 from unhorse.audit.searches.victim import victim_for
+from unhorse.audit.threats import threats_for
 from unhorse.runtime.machine import cpu_settings
 from unhorse.settings.audit import AuditSettings
+from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.english import STOP_WORDS
 
 # The texts' set and number, and the victim.
@@ -26,7 +29,8 @@ def ours(duel):
     rows = [LabelledText(number, text, str(label), label) for number, (text, label) in enumerate(duel.rows)]
     with cpu_settings():
         start = time.process_time()
-        figures, _ = Auditor(victim_for(duel.model), duel.model.classes, None, settings, CPU).run(rows, [])
+        threats = threats_for(settings, Vocabulary())
+        figures = figures_of(audit(victim_for(duel.model), duel.model.classes, rows, threats))
         return figures, time.process_time() - start
 
 

@@ -14,14 +14,16 @@ import torch
 
 import unhorse
 from benchmarks.harness import ROOT, add_cache, parser
-from unhorse.audit.searches.assembly import runner_for
-from unhorse.audit.searches.runner import LabelledText, in_batches
+from unhorse.audit.campaign import audit
+from unhorse.audit.rows import LabelledText
 from unhorse.audit.searches.victim import victim_for
+from unhorse.audit.threats import threats_for
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings.audit import AuditSettings
+from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.english import STOP_WORDS
 from unhorse.text.texts import MARKUP
 
@@ -92,10 +94,10 @@ class Duel:
             target = victim_for(self.model)
             preparing = time.perf_counter() - start
             # Reading the table is outside the time for both tools.
-            runner = runner_for(settings, target, self.model.classes, None, CPU)
+            threats = threats_for(settings, Vocabulary())
             rows = [LabelledText(number, text, "", label) for number, (text, label) in enumerate(self.rows)]
             start = time.perf_counter()
-            attempts = [one for part in in_batches(rows, target) for one in runner.attempts(part)]
+            attempts = audit(target, self.model.classes, rows, threats).worst
             return {
                 "seconds": preparing + time.perf_counter() - start,
                 "right": sum(one.outcome != "wrong" for one in attempts),

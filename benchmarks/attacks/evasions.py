@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline, make_union
 import unhorse
 from benchmarks.attacks.duel import DISTILBERT, duel_parser, victim
 from benchmarks.harness import show
-from unhorse.audit.campaign import characters_changed
+from unhorse.audit.outcomes import characters_changed
 from unhorse.data.reading import Reader
 
 CHARACTER_THREATS = ["typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing"]

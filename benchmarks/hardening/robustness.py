@@ -12,20 +12,17 @@ from functools import cached_property, partial
 from statistics import mean
 
 import numpy as np
-import torch
 
 import unhorse
 from benchmarks.hardening import variants
 from benchmarks.hardening.sets import HARMLESS, hardening_parser, kept, splits
 from benchmarks.harness import show
-from unhorse.audit.harmless import threshold_at
-from unhorse.registry import THREATS
-from unhorse.settings.audit import AuditSettings
-from unhorse.text.threats.catalogue import Setup
+from unhorse.audit.threshold import threshold_for
+from unhorse.text.threats.catalogue import built_in, trained_by_default
 from unhorse.text.tokenizer import blank_tokenizer
-from unhorse.training.defences.evasions import DISGUISES
 
 FALSE_ALARMS = {"sms_spam": 0.01, "offensive": 0.1}
+DISGUISES = trained_by_default(has_target=False)
 _DRAWS = 3
 
 
@@ -47,7 +44,7 @@ class Trial:
 
     @cached_property
     def threshold(self):
-        return threshold_at(self._harm(self.harmless), FALSE_ALARMS[self.name]) if self.harmless else None
+        return threshold_for(self._harm(self.harmless), FALSE_ALARMS[self.name]) if self.harmless else None
 
     def _harm(self, texts):
         return 1 - self.model.probabilities(texts)[:, self.model.classes.index(HARMLESS[self.name])]
@@ -74,7 +71,7 @@ class Trial:
 
 def disguising(name):
     """Return a change that spends the threat's whole budget on random words and forms."""
-    constraints = THREATS[name](Setup(name, AuditSettings(), torch.device("cpu"))).constraints
+    constraints = built_in(name).constraints
 
     def change(text, draw):
         space, candidate = constraints.space(text, blank_tokenizer().locate(text), len(text)), ()

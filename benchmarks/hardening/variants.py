@@ -7,7 +7,7 @@ from unittest.mock import patch
 from benchmarks.hardening.sets import hardened, splits, trained
 from unhorse.data.examples import Examples
 from unhorse.models.linear.fits import fit_linear
-from unhorse.training.defences.evasions import DISGUISES
+from unhorse.text.threats.catalogue import trained_by_default
 
 VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 SETTINGS = {
@@ -16,7 +16,7 @@ SETTINGS = {
     "monotone": {"model": "monotone"},
     "no-adversary": {"objective": "none"},
     "no-copies": {"defend_against": ["padding"]},  # So every threat on characters is held out.
-    "no-stretches": {"defend_against": list(DISGUISES)},
+    "no-stretches": {"defend_against": trained_by_default(has_target=False)},
 }
 # No setting takes these parts out, so a constant is replaced.
 PATCHES = {

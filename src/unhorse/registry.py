@@ -4,9 +4,9 @@ A new one is a file of its own and a line here. Entries are imported on first us
 the names without loading torch.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from unhorse.audit.searches.queries import SearchMethod
@@ -76,7 +76,6 @@ SEARCHES: "Registry[SearchMethod]" = Registry(
     genetic="unhorse.audit.searches.named:genetic",
     disguise="unhorse.audit.searches.disguise:disguise",
 )
-PADDING = "padding"
 THREATS: "Registry[ThreatBuilder]" = Registry(
     typos="unhorse.text.threats.catalogue:typos",
     repeats="unhorse.text.threats.catalogue:repeats",
@@ -94,6 +93,12 @@ TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
     typos="unhorse.text.synonyms.transformations:Typos",
     mlm="unhorse.models.language.substitutes:MaskedModel",
 )
+JUDGES: "Registry[Callable[..., Any]]" = Registry(
+    entailment="unhorse.models.language.entailment:Entailed",
+    similarity="unhorse.models.language.substitutes:similarity_limit",
+    fluency="unhorse.models.language.substitutes:fluency_limit",
+)
+"""The pretrained models that judge whether an edit keeps a text's meaning."""
 
 
 def built_in_models() -> list[str]:

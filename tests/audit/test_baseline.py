@@ -59,18 +59,11 @@ def test_an_old_example_counts_even_if_the_search_misses_it_now(audit, tmp_path)
     assert [one.adversarial for one in new.examples] == [one.adversarial for one in old.examples]
 
 
-def test_an_audit_that_records_no_rows_is_a_baseline_too(audit, tmp_path):
-    table = tmp_path / "table.json"
-    table.write_text('{"prize": ["gift"]}')
-    data = [*MAIL, ("Nothing to see here", "spam")]
-    old = audit(by_words, data, tmp_path / "old", substitutes=table, target="ham")
-    released = old.model_dump(mode="json", exclude={"rows", "given", "threats"}) | {"format": 1}
-    (tmp_path / "old/result.json").write_text(json.dumps(released))
-    change = audit(by_code, data, baseline=tmp_path / "old").baseline
-    assert (change.fixed, change.worse) == (list(range(1, 31, 3)), [])
-    assert change.difference.mean == pytest.approx(10 / 31)
-    with pytest.raises(UnhorseError, match="data lacks"):
-        audit(by_code, data[5:], baseline=tmp_path / "old")
+def test_an_audit_that_records_no_rows_is_refused_as_a_baseline(audit, tmp_path):
+    released = audit(by_words, MAIL, tmp_path, **USUAL).model_dump(mode="json", exclude={"rows", "given"})
+    (tmp_path / "result.json").write_text(json.dumps(released))
+    with pytest.raises(UnhorseError, match="Audit the earlier model again"):
+        audit(by_code, MAIL, baseline=tmp_path)
 
 
 @pytest.mark.parametrize(

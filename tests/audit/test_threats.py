@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import shlex
 
 import pytest
@@ -90,8 +91,21 @@ def test_without_harmless_rows_the_padding_is_neutral_and_a_note_says_so(audit):
 
     result = audit(by_length, spams(3), threat="padding")
     assert result.counts.fooled == 3
-    assert {edit.word.strip() for one in result.examples for edit in one.edits} <= set(NEUTRAL)
+    added = " ".join(edit.word.strip() for one in result.examples for edit in one.edits)
+    assert set(re.split(r"(?<=[.?]) ", added)) <= set(NEUTRAL)
     assert any("neutral" in note for note in result.notes)
+
+
+def test_neutral_padding_goes_on_to_its_budget(audit):
+    def diluted(texts):
+        return [{"ham": 1 - share, "spam": share} for share in (2000 / (2000 + len(text)) for text in texts)]
+
+    def robust_recall(edits):
+        settings = {"threat": "padding", "target": "ham", "threshold": 1 / 3, "max_edits": edits}
+        return audit(diluted, spams(2), **settings).robust_recall
+
+    # It takes 4,000 characters to get through, which 19 passages of 200 do not give.
+    assert (robust_recall(19), robust_recall(40)) == (1, 0)
 
 
 def test_a_model_that_gives_only_labels_is_fooled_by_several_edits_at_once(audit):

@@ -5,23 +5,33 @@ import pytest
 from filters import Counting, by_code, hams, score, spams
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import roc_curve
 
 from unhorse import UnhorseError
-from unhorse.audit.harmless import threshold_at
 from unhorse.audit.searches.queries import Goal
+from unhorse.audit.threshold import rank_for, rate_to_expect, threshold_for
 
-SCORES = st.lists(st.integers(0, 99).map(lambda n: n / 100), min_size=10, max_size=40).map(np.array)
+
+@pytest.mark.parametrize(("rows", "rate"), [(99, 0.01), (385, 0.01), (60, 0.1)])
+def test_new_texts_raise_the_false_alarms_that_are_promised(rows, rate):
+    """The scores are uniform, so the true rate at a threshold is one minus that threshold."""
+    random = np.random.default_rng(0)
+    rates = np.array([1 - threshold_for(random.random(rows), rate) for _ in range(4000)])
+    expected = rate_to_expect(rows, rate)
+    assert rate - 1 / (rows + 1) < expected.mean <= rate
+    assert rates.mean() == pytest.approx(expected.mean, rel=0.05)
+    assert np.mean((expected.low <= rates) & (rates <= expected.high)) == pytest.approx(0.95, abs=0.015)
 
 
-@given(SCORES, SCORES, st.sampled_from([0.1, 0.25, 0.3, 0.7]))
-def test_the_threshold_gives_the_best_recall_that_the_roc_curve_allows(harmless, harmful, rate):
-    threshold = threshold_at(harmless, rate)
-    alarms, recalls, _ = roc_curve(
-        [0] * len(harmless) + [1] * len(harmful), np.concatenate([harmless, harmful]), drop_intermediate=False
-    )
-    assert (harmless >= threshold).mean() <= rate
-    assert (harmful >= threshold).mean() == pytest.approx(recalls[alarms <= rate].max())
+def test_too_few_rows_are_all_let_through():
+    assert rank_for(98, 0.01) == 0
+    assert threshold_for(np.array([0.1, 0.2]), 0.01) == threshold_for(np.array([]), 0.01) == 0.5
+    assert 0.9 < threshold_for(np.array([0.1, 0.9]), 0.01) < 0.901
+
+
+def test_tied_and_extreme_scores_give_a_threshold_that_a_model_can_store():
+    assert 0 < threshold_for(np.zeros(200), 0.1) < 1e-9
+    assert 0.3 < threshold_for(np.full(200, 0.3), 0.1) < 0.301
+    assert threshold_for(np.ones(200), 0.1) == 1
 
 
 @given(st.lists(st.integers(1, 20), min_size=3, max_size=3), st.integers(0, 2), st.integers(1, 20))
@@ -34,9 +44,9 @@ def test_the_margin_is_below_zero_exactly_when_the_text_gets_through(weights, ta
 
 
 def test_recall_and_false_alarms_are_those_at_the_threshold(audit):
-    result = audit(data=spams(9) + hams(20), threat="case", target="ham", false_alarms=0.25)
-    # A quarter of the hams have one chatty word, and the next quarter two.
-    assert result.threshold == pytest.approx(score(hams(2)[1][0]), rel=1e-5)
+    result = audit(data=spams(9) + hams(20), threat="case", target="ham", false_alarms=0.3)
+    # Five hams have one chatty word. Above the sixth score, 6 in 21 new hams are expected.
+    assert result.threshold == pytest.approx(score(hams(2)[1][0]), rel=2e-4)
     assert (result.false_alarms, result.clean_recall) == (0.25, 1)
     assert result.skipped == {"already of the target class": 20}
     strict = audit(threat="leet", target="ham", threshold=0.9)
@@ -51,7 +61,7 @@ def test_a_score_that_equals_the_threshold_is_caught(audit):
 
 
 def test_the_limit_counts_attacked_texts_and_false_alarms_use_all_harmless_rows(audit):
-    result = audit(data=spams(9) + hams(100), threat="leet", target="ham", false_alarms=0.25, limit=5)
+    result = audit(data=spams(9) + hams(100), threat="leet", target="ham", false_alarms=0.26, limit=5)
     assert (result.counts.fooled + result.counts.robust, result.counts.skipped) == (5, 0)
     assert result.false_alarms == 0.25
 
@@ -69,7 +79,7 @@ def test_a_file_of_only_spam_works_with_a_threshold(audit, target):
     [
         (
             {"false_alarms": 0.01, "target": "ham"},
-            "at least 100 rows of 'ham', and the data has 8.*0.125 or more",
+            "at least 99 rows of 'ham', and the data has 8.*0.112 or more",
         ),
         ({"false_alarms": 0.5}, "needs `target`"),
         ({"threshold": 0.5}, "needs `target`"),

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.audit.searches.runner import Runner
+from unhorse.audit.searches.runner import Attacker
 from unhorse.commands.cli.app import run
 
 ROWS = [
@@ -183,12 +183,12 @@ def test_limit_draws_from_the_whole_of_a_sorted_file(audit):
 
 def test_an_interrupted_audit_resumes_to_the_same_result(audit, interrupt):
     rows = [(f"good film and good story {n}", "pos" if n % 5 else "neg") for n in range(100)]
-    whole, calls = audit(data=rows, out="whole", attack="genetic"), interrupt(Runner, "attempts", at=4)
+    whole, calls = audit(data=rows, out="whole", attack="genetic"), interrupt(Attacker, "attempts", at=4)
     with pytest.raises(KeyboardInterrupt):
         audit(data=rows, attack="genetic")
     for _ in range(2):
         assert audit(data=rows, attack="genetic").examples == whole.examples
-    assert [part[0].number for _, part, _ in calls] == [1, 9, 33, 65, 65, 97]
+    assert [part[0].number for _, _, part, *_ in calls] == [1, 9, 33, 65, 65, 97]
 
 
 def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):

@@ -95,7 +95,7 @@ def test_with_a_target_the_gate_looks_at_false_alarms(gate, model, least, status
             0,
         ),  # It is less accurate than the majority class, as detectors often are.
         (("--max-false-alarms", 0.19), 1),
-        (("--false-alarms", 0.2), 0),
+        (("--false-alarms", 0.22), 0),
         (("--threshold", 0.5), 1),
     ],
 )
@@ -139,11 +139,14 @@ def test_on_one_class_a_model_must_have_given_another_answer(gate, flags, model,
 
 
 @pytest.mark.parametrize("flags", [(), ("--target", "ham")])
-def test_a_result_stored_without_a_baseline_gets_one(gate, tmp_path, flags):
+def test_a_stored_result_that_does_not_say_whether_its_model_is_trivial_passes_no_gate(gate, tmp_path, flags):
     _, fresh, _ = gate("always_spam", mail(19, 1), 0.9, *flags)
-    old = {key: fresh[key] for key in fresh.keys() - {"majority_accuracy", "false_alarms", "trivial"}}
-    (tmp_path / "audit" / "result.json").write_text(json.dumps(old | {"summary": ["No example was found."]}))
-    assert gate("always_spam", mail(19, 1), 0.9, *flags)[:2] == (1, fresh)
+    unknown = {"majority_accuracy", "false_alarms", "false_alarms_interval", "trivial"}
+    (tmp_path / "audit" / "result.json").write_text(
+        json.dumps({key: fresh[key] for key in fresh.keys() - unknown})
+    )
+    status, result, err = gate("always_spam", mail(19, 1), 0.9, *flags)
+    assert (status, result["robust_accuracy"], "new --out" in err) == (1, fresh["robust_accuracy"], True)
 
 
 @pytest.mark.parametrize(

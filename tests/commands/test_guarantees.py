@@ -118,7 +118,7 @@ def test_a_stored_threshold_is_used_and_one_that_catches_all_is_called_out(folde
         ("monotone", "--edits 1", "--model votes"),
         ("monotone", "--threat padding --target spam", "only for --target ham"),
         ("monotone", "--threat padding --edits 1", "--edits is for another certificate"),
-        ("monotone", "--threat padding --false-alarms 0.001", "needs at least 1,000 rows"),
+        ("monotone", "--threat padding --false-alarms 0.001", "needs at least 999 rows"),
         ("monotone", "--threat padding --false-alarms 0.1 --threshold 0.5", "not both"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import unhorse
-from unhorse.audit.results import Attempt
+from unhorse.audit.outcomes import Attempt
 from unhorse.commands.cli.app import run
 from unhorse.data.examples import Examples
 from unhorse.experiments import task

@@ -4,15 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 from words import constraints_of, offered
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models.language.entailment import Entailed, Entailment, changed_passages
+from unhorse.models.language.entailment import Entailed, changed_passages
 from unhorse.models.neural import NeuralClassifier
 
-CPU = torch.device("cpu")
+CPU = "cpu"
 
 
 def test_only_swaps_that_are_entailed_both_ways_stay(monkeypatch):
@@ -25,9 +24,7 @@ def test_only_swaps_that_are_entailed_both_ways_stay(monkeypatch):
     judge = SimpleNamespace(classes=["neutral", "ENTAILMENT"], probabilities=probabilities)
     monkeypatch.setattr(NeuralClassifier, "open", lambda name, device: judge)
     table = {"dog": ["cat", "animal", "hound", "poodle"], "barks": ["sleeps"]}
-    assert offered("the dog barks", Entailed(constraints_of(table), Entailment("", CPU))) == {
-        "dog": ["hound"]
-    }
+    assert offered("the dog barks", Entailed(constraints_of(table), "", CPU)) == {"dog": ["hound"]}
 
 
 def test_the_judge_reads_the_changed_sentence_around_the_change():
@@ -50,7 +47,7 @@ def test_a_model_that_does_not_judge_entailment_is_refused(lines, tmp_path):
     words = len(transformers.AutoTokenizer.from_pretrained(tiny.save_base(tmp_path, "bert", lines)))
     tiny.model("bert", words=words).save_pretrained(tmp_path)
     with pytest.raises(UnhorseError, match="no class named entailment"):
-        Entailment(str(tmp_path), CPU)
+        Entailed(constraints_of(), str(tmp_path), CPU)
 
 
 @pytest.mark.hf

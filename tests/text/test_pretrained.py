@@ -9,10 +9,10 @@ import transformers
 from words import constraints_of, offered
 
 from unhorse import UnhorseError
-from unhorse.models.language.substitutes import MaskedModel, fluency_constraint, similarity_constraint
+from unhorse.models.language.substitutes import MaskedModel, fluency_limit, similarity_limit
 
 pytestmark = pytest.mark.hf
-CPU = torch.device("cpu")
+CPU = "cpu"
 TEXT, OTHER = "a superb film with a witty plot", "a dull film with a witty plot"
 
 
@@ -44,10 +44,10 @@ def test_a_masked_model_proposes_its_likeliest_whole_words(saved):
 def test_similarity_is_the_cosine_of_mean_states(saved):
     folder, ids_of, model, _ = saved("bert", "AutoModel")
     cosine = torch.cosine_similarity(*(model(ids_of(text))[0].mean(1) for text in (TEXT, OTHER))).item()
-    constraint = similarity_constraint(folder, 0.9, CPU)
-    assert constraint.slacks(TEXT, [TEXT, OTHER]) == pytest.approx([0.1, cosine - 0.9], abs=1e-5)
+    constraint = similarity_limit(folder, 0.9, CPU)
+    assert constraint(TEXT, [TEXT, OTHER]) == pytest.approx([0.1, cosine - 0.9], abs=1e-5)
     long = f"{TEXT} " * 20
-    assert constraint.slacks(long + TEXT, [long + OTHER])[0] < constraint.slacks(long, [long])[0] - 1e-5
+    assert constraint(long + TEXT, [long + OTHER])[0] < constraint(long, [long])[0] - 1e-5
     with pytest.raises(UnhorseError, match="no masked language model"):
         MaskedModel(folder, CPU)
 
@@ -55,7 +55,7 @@ def test_similarity_is_the_cosine_of_mean_states(saved):
 def test_fluency_is_the_ratio_of_perplexities(saved):
     folder, ids_of, model, _ = saved("gpt2", "AutoModelForCausalLM")
     before, after = (model(ids, labels=ids).loss.item() for ids in map(ids_of, ("<s>" + TEXT, "<s>" + OTHER)))
-    (slack,) = fluency_constraint(folder, 2, CPU).slacks(TEXT, [OTHER])
+    (slack,) = fluency_limit(folder, 2, CPU)(TEXT, [OTHER])
     assert 2 - slack == pytest.approx(torch.tensor(after - before).exp().item(), rel=1e-4)
 
 

@@ -88,6 +88,7 @@ def test_the_script_derives_the_tables_that_ship(tmp_path):
 
 
 def test_only_a_masked_model_comes_with_a_warning(tmp_path):
+    (tmp_path / "config.json").touch()
     assert threat_notes(None) == threat_notes(["wordnet", "typos", "tables/mine.json"]) == []
     for name in ("mlm", "owner/name", str(tmp_path)):
         (note,) = threat_notes(["wordnet", name])

@@ -2,25 +2,27 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unhorse.audit.campaign import Attempts
-from unhorse.audit.results import Attempt, Audit, AuditFigures, Change, Outcome
-from unhorse.audit.scorecard import digest_of_row
-from unhorse.audit.searches.runner import LabelledText, groups_among
+from unhorse.audit.outcomes import Attempt, Marks, Outcomes
+from unhorse.audit.results import Audit, AuditFigures, Change
+from unhorse.audit.rows import LabelledText, groups_among
+from unhorse.audit.searches.queries import Oracle, Querying
+from unhorse.audit.searches.runner import Attacker
 from unhorse.errors import UnhorseError, option
 from unhorse.migrations import contextual_budget
 from unhorse.registry import THREATS
+from unhorse.results import Edit
 from unhorse.settings.audit import ALL
 from unhorse.settings.resolving import overriding
 from unhorse.stats.intervals import difference_interval
 from unhorse.stats.verdict import verdict_of
-
-Marks = NDArray[np.bool_]
+from unhorse.text.threats.space import Candidate, EditSpace
+from unhorse.text.threats.threat import Threat, words_in
+from unhorse.text.tokenizer import Word
 
 
 @dataclass(frozen=True)
@@ -30,53 +32,48 @@ class Baseline:
     limit: int | None = None
     """The size of a smaller sample of its texts, if the user asks for one."""
 
-    @property
-    def texts(self) -> int:
-        """The number of texts that should be compared."""
-        counts = self.audit.counts
-        scored = counts.wrong + counts.fooled + counts.robust + counts.unchangeable
-        if self.limit is None or self.limit >= scored + counts.skipped:
-            return scored
-        # The sample may also draw rows that were skipped then.
-        drawn_from = len(self.audit.rows) or scored + counts.skipped
-        return min(scored, self.limit * scored // drawn_from)
+    def __post_init__(self) -> None:
+        if not self.audit.rows:
+            raise UnhorseError(
+                f"{self._flag} does not record its rows. Audit the earlier model again, with a new `--out`, "
+                "and name that folder."
+            )
 
     @property
-    def notes(self) -> list[str]:
-        if self.audit.rows or not self.audit.counts.wrong:
-            return []
-        return [
-            "The baseline does not record which texts its model got wrong, so they were taken to be those "
-            "that do worst now. The difference is exact, but more texts may have changed than are listed."
-        ]
+    def _flag(self) -> str:
+        return option("baseline", self.name)
+
+    @property
+    def _texts(self) -> int:
+        """The number of texts that should be compared. A sample may also draw rows that were skipped then."""
+        rows = self.audit.rows
+        scored = sum(one.outcome != "skipped" for one in rows)
+        return min(scored, (self.limit or len(rows)) * scored // len(rows))
 
     def settings(self, given: dict[str, Any]) -> dict[str, Any]:
         """Return the settings that the user gave then, under those that are `given` now."""
         then = self.audit.settings
-        names = self.audit.given or []
         own = [name for name in then.threat if name not in (*THREATS, ALL)]
         if own and "threat" not in given:  # A stored file must never choose code to run.
             raise UnhorseError(
-                f"{option('baseline', self.name)} had a threat of your own, {own[0]!r}. To run that code "
-                f"again, give each of its threats as `--threat`: {', '.join(then.threat)}."
+                f"{self._flag} had a threat of your own, {own[0]!r}. To run that code again, give each of "
+                f"its threats as `--threat`: {', '.join(then.threat)}."
             )
-        stored = then.model_dump(include={*names, "threat"}) | contextual_budget(dict(then))
-        settings = overriding(stored, given)
+        stored = then.model_dump(include={*(self.audit.given or ()), "threat"})
+        settings = overriding(stored | contextual_budget(dict(then)), given)
         if str(settings.get("target", then.target)) != str(then.target):
             raise UnhorseError(
-                f"{option('baseline', self.name)} had another `--target`: {then.target}. The two cannot be "
-                "compared."
+                f"{self._flag} had another `--target`: {then.target}. The two cannot be compared."
             )
         return settings
 
     def among(self, rows: Sequence[LabelledText]) -> list[LabelledText]:
         """Return the rows that were audited then, wherever they stand in the data now."""
-        if not self.audit.rows:
-            return list(rows)
-        wanted, kept = Counter(one.digest for one in self.audit.rows), []
+        wanted = Counter(one.digest for one in self.audit.rows)
         numbers = {one.row for one in self.audit.rows}
+        kept = []
         for row in sorted(rows, key=lambda row: row.number not in numbers):
-            if wanted[digest := digest_of_row(row)] > 0:
+            if wanted[digest := row.digest] > 0:
                 wanted[digest] -= 1
                 kept.append(row)
         return sorted(kept, key=lambda row: row.number)
@@ -84,103 +81,117 @@ class Baseline:
     def check(
         self, rows: Sequence[LabelledText], harmless: Sequence[LabelledText], threats: Collection[str]
     ) -> None:
-        given, cure = option("baseline", self.name), f"Give the file that it audited: {self.audit.data}."
-        if not self._shared(threats):
+        """Refuse an audit that could not be compared with this one."""
+        cure = f"Give the file that it audited: {self.audit.data}."
+        if not self.audit.threats.keys() & threats:
             raise UnhorseError(
-                f"{given} shares no threat with this audit. Leave `--threat` out, to use its own."
+                f"{self._flag} shares no threat with this audit. Leave `--threat` out, to use its own."
             )
-        texts = {row.text for row in rows}
-        missing = self.texts - len(rows)
-        if self.audit.rows:
-            is_lacking = missing > Change.MOST_MISSING * self.texts
-        else:  # Only the very same sample can be paired with an audit that does not list its rows.
-            missing = max(missing, sum(example.original not in texts for example in self.audit.examples))
-            is_lacking = missing > 0
-        if is_lacking:
+        if (missing := self._texts - len(rows)) > Change.MOST_MISSING * self._texts:
             raise UnhorseError(
-                f"The data lacks {missing:,} of the {self.texts:,} texts of {given}, or gives them other "
-                f"labels. {cure}"
+                f"The data lacks {missing:,} of the {self._texts:,} texts of {self._flag}, or gives them "
+                f"other labels. {cure}"
             )
         if self.audit.false_alarms is not None and not harmless:
             raise UnhorseError(
                 f"The data has no rows of {self.audit.settings.target!r}, so its false alarms cannot be "
-                f"compared with those of {given}. {cure}"
+                f"compared with those of {self._flag}. {cure}"
             )
 
-    def change(
-        self, rows: Sequence[LabelledText], attempts: Attempts, replayed: Sequence[Attempt], now: AuditFigures
-    ) -> Change:
-        shared = self._shared(attempts)
-        holds = {name: np.array([one.survived for one in attempts[name]]) for name in shared}
-        outcomes = self._outcomes(rows, attempts[shared[0]])
-        tested = np.all([[one.outcome != "skipped" for one in attempts[name]] for name in shared], axis=0)
-        tested &= np.not_equal(outcomes, "skipped")
-        fooled = defaultdict(set)
+    def replay(self, attacker: Attacker, rows: Sequence[LabelledText]) -> list[Attempt]:
+        """Put the earlier examples to the model. Return an attempt for each of those in `rows`."""
+        by_threat: dict[str, dict[str, list[Edit]]] = defaultdict(dict)
         for example in self.audit.examples:
-            fooled[example.threat].add(example.original)
-            fooled[ALL].add(example.original)  # All threats together include each one alone.
-        right_then = np.not_equal(outcomes, "wrong")
-        held = {name: right_then & [row.text not in fooled[name] for row in rows] for name in shared}
-        before, after = (np.all(list(side.values()), axis=0)[tested] for side in (held, holds))
-        paired = [row for row, kept in zip(rows, tested, strict=True) if kept]
-        groups = groups_among(paired)
+            by_threat[example.threat][example.original] = example.edits
+        attempts = []
+        for _, batch in attacker.batches(rows):
+            for name, edits in by_threat.items():
+                threat = Threat(name, _Recorded(edits), search=_every_edit)
+                attempts += attacker.attempts(
+                    threat, [row for row in batch if row.text in edits], max_queries=1
+                )
+        return attempts
+
+    def change(self, outcomes: Outcomes, replayed: Sequence[Attempt], figures: AuditFigures) -> Change:
+        """Compare the two audits on the threats that they share, and the texts that neither skipped."""
+        names = list(outcomes.attempts)
+        shared = [name for name in names if name in self.audit.threats]
+        places = [names.index(name) for name in shared]
+        earlier = {one.digest: one.outcome for one in self.audit.rows}
+        worst_then = np.array([earlier[row.digest] for row in outcomes.rows])
+        paired = (outcomes.table[places] != "skipped").all(0) & (worst_then != "skipped")
+        rows = [row for row, is_paired in zip(outcomes.rows, paired, strict=True) if is_paired]
+        groups = groups_among(rows)
         if len(set(groups.tolist())) < 2:
-            raise UnhorseError(
-                f"Fewer than two texts were attacked both now and in {option('baseline', self.name)}."
-            )
-        right_now = np.array([one.outcome != "wrong" for one in attempts[shared[0]]])
-        gains = np.mean([right_now, *holds.values()], 0) - np.mean([right_then, *held.values()], 0)
+            raise UnhorseError(f"Fewer than two texts were attacked both now and in {self._flag}.")
+        # All threats together include each one alone.
+        fooled = {(name, one.original) for one in self.audit.examples for name in (one.threat, ALL)}
+        right_then, right_now = worst_then[paired] != "wrong", outcomes.right[places[0], paired]
+        then = right_then & np.array([[(name, row.text) not in fooled for row in rows] for name in shared])
+        now = outcomes.held[places][:, paired]
+        before, after = then.all(0), now.all(0)
+        gains = np.mean([right_now, *now], 0) - np.mean([right_then, *then], 0)
         # Two equal seeds leave only the rows' part of the interval.
         difference, average = (
             difference_interval(np.tile(rows, (2, 1)), groups)
-            for rows in (after.astype(float) - before, gains[tested])
+            for rows in (after.astype(float) - before, gains)
         )
         verdicts = [verdict_of(difference), verdict_of(average)]
-        alarms, earlier = now.false_alarms_interval, self.audit.false_alarms_interval
+        alarms, alarms_then = figures.false_alarms_interval, self.audit.false_alarms_interval
         return Change(
             audit=self.name,
             verdict="worse" if "worse" in verdicts else "better" if "better" in verdicts else "undecided",
             difference=difference,
             average=average,
-            clean_then=float(right_then[tested].mean()),
-            clean_now=float(right_now[tested].mean()),
-            texts=len(paired),
-            missing=max(0, self.texts - len(paired)),
-            fixed=[paired[index].number for index in np.flatnonzero(after & ~before)],
-            worse=[paired[index].number for index in np.flatnonzero(before & ~after)],
-            then=_shares(held, before, tested),
-            now=_shares(holds, after, tested),
+            texts=len(rows),
+            missing=max(0, self._texts - len(rows)),
+            fixed=[rows[index].number for index in np.flatnonzero(after & ~before)],
+            worse=[rows[index].number for index in np.flatnonzero(before & ~after)],
+            then=_shares(shared, then),
+            now=_shares(shared, now),
+            clean_then=right_then.mean(),
+            clean_now=right_now.mean(),
             replayed=sum(one.outcome != "skipped" for one in replayed),
             still_fooling=sum(one.outcome in ("fooled", "wrong") for one in replayed),
             false_alarms_then=self.audit.false_alarms,
-            more_false_alarms=bool(alarms and earlier and alarms.mean > earlier.high),
+            more_false_alarms=bool(alarms and alarms_then and alarms.mean > alarms_then.high),
         )
 
-    def _shared(self, threats: Collection[str]) -> list[str]:
-        return [name for name in threats if name in self.audit.threats]
 
-    def _outcomes(self, rows: Sequence[LabelledText], attempts: Sequence[Attempt]) -> list[Outcome]:
-        """Return what became of each row then. Only being wrong or skipped matters here."""
-        if self.audit.rows:
-            known = {one.digest: one.outcome for one in self.audit.rows}
-            return [known[digest_of_row(row)] for row in rows]
-        fooled = {example.original for example in self.audit.examples}
-        others = [one for one in attempts if one.original not in fooled and one.outcome != "skipped"]
-        others.sort(key=lambda one: (one.outcome != "wrong", one.survived))
-        wrong = {one.row for one in others[: self.audit.counts.wrong]}
-        return ["wrong" if row.number in wrong else "robust" for row in rows]
-
-
-def with_replayed(attempts: Attempts, replayed: Sequence[Attempt]) -> Attempts:
+def with_replayed(outcomes: Outcomes, replayed: Sequence[Attempt]) -> Outcomes:
     """Count an old example that still fools the model as a success of its threat, if the search missed it."""
-    hits = {(one.threat, one.row): one for one in replayed if one.outcome == "fooled"}
-    hits = {(ALL, row): one for (name, row), one in hits.items() if name in attempts} | hits
-    return {
-        name: [one if one.outcome == "fooled" else hits.get((name, one.row), one) for one in own]
-        for name, own in attempts.items()
+    hits = {(one.threat, one.row): one for one in replayed if one.fooled}
+    hits = {(ALL, row): one for (name, row), one in hits.items() if name in outcomes.attempts} | hits
+    attempts = {
+        name: [one if one.fooled else hits.get((name, one.row), one) for one in own]
+        for name, own in outcomes.attempts.items()
     }
+    return replace(outcomes, attempts=attempts)
 
 
-def _shares(held: Mapping[str, Marks], worst: Marks, tested: Marks) -> dict[str, float]:
-    """Return the share of the tested texts that held under each threat. All together are the worst case."""
-    return {name: float((worst if name == ALL else own[tested]).mean()) for name, own in held.items()}
+@dataclass(frozen=True)
+class _Recorded:
+    """Allows exactly the edits that an earlier audit made to each text."""
+
+    edits: Mapping[str, Sequence[Edit]]
+
+    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
+        edits = self.edits.get(text, ())
+        spans, replacements = [(edit.start, edit.end) for edit in edits], [[edit.word] for edit in edits]
+        return EditSpace(
+            text, spans, [-1] * len(edits), replacements, len(words_in(text, located)), len(edits)
+        )
+
+
+def _every_edit(oracle: Oracle) -> Querying[Candidate | None]:
+    """Claim that all the edits fool the model, and leave it to the recheck."""
+    yield from ()
+    return tuple(oracle.space.swaps.tolist())
+
+
+def _shares(threats: Sequence[str], held: Marks) -> dict[str, float]:
+    """Return the share of the texts that held under each threat. All together are the worst case."""
+    return {
+        name: float((held.all(0) if name == ALL else own).mean())
+        for name, own in zip(threats, held, strict=True)
+    }

@@ -16,41 +16,6 @@ from unhorse.results import (
 Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
 
 
-class Attempt(Record):
-    """What became of one text in an audit."""
-
-    SURVIVED: ClassVar = ("robust", "unchangeable")
-    FAILED: ClassVar = "the model failed with "
-    HARMLESS: ClassVar = "already of the target class"
-    UNAFFORDABLE: ClassVar = "the total of queries was spent"
-
-    row: int
-    original: str
-    label: str
-    outcome: Outcome
-    reason: str | None = None
-    before: Prediction | None = None
-    after: Prediction | None = None
-    adversarial: str | None = None
-    adversarial_pair: list[str] | None = None
-    edits: list[Edit] = []
-    words: int = 0
-    queries: int = 0
-    truncated: bool = False
-    out_of_queries: bool = False
-    threat: str = "synonyms"
-    leans_on: list[str] = []
-    """The words whose loss brings the model nearest to being fooled."""
-
-    @property
-    def survived(self) -> bool:
-        return self.outcome in self.SURVIVED
-
-    @property
-    def failed(self) -> bool:
-        return (self.reason or "").startswith(self.FAILED)
-
-
 class AdversarialExample(Record):
     row: int
     """Its place among the data's rows, counted from 1."""

@@ -7,10 +7,10 @@ from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.provable.exact import ExactNetwork
-from unhorse.registry import PADDING, REGRESSION, THREATS
+from unhorse.registry import REGRESSION, THREATS
 from unhorse.runtime.provenance import command_for
 from unhorse.settings.audit import ALL, AuditSettings
-from unhorse.training.defences.evasions import DISGUISES
+from unhorse.text.threats.catalogue import built_in, trained_by_default
 
 _TRAINING_DATA = "TRAINING_DATA"
 _ADD_EXAMPLES = "Add the examples, with their labels, to your model's training data."
@@ -30,7 +30,7 @@ def advice_on(
     needs_examples = [threat for threat in fooling if threat not in harden_knows]
     if needs_examples and out is None:
         return _ADD_EXAMPLES, None
-    usual = [*DISGUISES, *([] if settings.target is None else [PADDING])]
+    usual = trained_by_default(has_target=settings.target is not None)
     further = [threat for threat in harden_knows if threat not in usual]
     same_model = _retraining(model, name) if isinstance(model, NeuralClassifier) and name else None
     arguments = {
@@ -64,7 +64,7 @@ def _retraining(model: NeuralClassifier, name: str) -> dict[str, str]:
 
 def _is_trainable(threat: str, settings: AuditSettings) -> bool:
     """Say whether `harden --defend-against` trains on this threat as it was audited."""
-    if threat == PADDING:
+    if threat in THREATS and built_in(threat).needs_harmless:
         return settings.target is not None
     if threat == "synonyms":
         return not settings.model_dump(include={"substitutes", "preset"}, exclude_defaults=True)

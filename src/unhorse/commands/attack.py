@@ -1,30 +1,42 @@
 """`unhorse attack`."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from unhorse.audit.auditor import Auditor, NothingTestedError
-from unhorse.audit.baseline import Baseline
-from unhorse.audit.foreign.classes import class_number
-from unhorse.audit.foreign.meter import Meter
-from unhorse.audit.harmless import rows_wanted
-from unhorse.audit.pacing import counted_in
+import numpy as np
+
+from unhorse.audit.baseline import Baseline, with_replayed
+from unhorse.audit.campaign import audit, has_attempts, scores_of
+from unhorse.audit.figures import NothingTestedError, figures_of, notes_on
+from unhorse.audit.foreign.meter import Meter, OutOfBudget
+from unhorse.audit.outcomes import Attempt
+from unhorse.audit.pacing import check_affordable, keep_count
 from unhorse.audit.report.gate import gate_failures
 from unhorse.audit.report.summary import summarise_audit
-from unhorse.audit.results import Attempt, Audit
-from unhorse.audit.searches.assembly import all_rows, sampled, with_defaults
-from unhorse.audit.searches.runner import LabelledText
-from unhorse.audit.threats import check_use, default_threats, own_threats, spelt
+from unhorse.audit.results import Audit
+from unhorse.audit.rows import all_rows, sampled
+from unhorse.audit.searches.queries import harm
+from unhorse.audit.searches.runner import Attacker
+from unhorse.audit.threats import (
+    built_in_names,
+    check_use,
+    default_threats,
+    own_threats,
+    stored_name,
+    threats_for,
+)
+from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
 from unhorse.commands.advice import advice_on
 from unhorse.commands.command import command
+from unhorse.data.class_names import class_number
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
-from unhorse.migrations import audit_defaults_in, false_alarms_asked_of
+from unhorse.migrations import audit_defaults_in, false_alarms_asked_of, has_stale_fits
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.training_rows import training_row_notes
 from unhorse.models.victims.targets import (
@@ -41,17 +53,15 @@ from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import StoredSettings
-from unhorse.runtime.devices import choose_device
 from unhorse.runtime.folder import RunFolder, run_folder, stored_result
 from unhorse.runtime.identity import Identity
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.provenance import command_for, versions
-from unhorse.settings.audit import CONTEXTUAL, SYNONYMS_ALONE, AuditSettings, GateSettings
+from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings, GateSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
 from unhorse.text.evasions.vocabulary import Vocabulary
-from unhorse.text.synonyms.assembly import threat_notes
 
 
 @command(AttackOptions)
@@ -79,28 +89,43 @@ def attack(options: AttackOptions) -> Audit:
     reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
     meter = Meter(given.get("total_queries"), options.queries_per_second)
     with evaluating(model):
-        if names := list(reading.class_names):
+        if spellings := list(reading.class_names):
             reading = reading.spelt_as([*classes_of(options.model, model, reading.examples, meter), *mapping])
-            if not reading.class_names and given.get("target") in names:
-                given["target"] = str(names.index(given["target"]))
+            if not reading.class_names and given.get("target") in spellings:
+                given["target"] = str(spellings.index(given["target"]))
         asked = _settings(given, model, reading)
         target, reading = _target(options, model, reading, asked, meter)
     victim, aim = target.victim, target.class_named(asked.target)
-    device, vocabulary = choose_device(options.device), Vocabulary(reading.examples.texts)
-    auditor = Auditor(victim, target.classes, aim, asked, device, own, meter, baseline, vocabulary)
-    rows, harmless, left_out = _rows(reading, target, auditor)
-    auditor.check(rows, harmless)
+    check_use(asked, reading.examples.texts[0], victim)
+    names = [*built_in_names(asked), *(one.name for one in own), *([ALL] if ALL in asked.threat else [])]
+    every = all_rows(reading, target.numbers)
+    pool = baseline.among(every) if baseline else every
+    rows = sampled([row for row in pool if row.label != aim], asked.limit, asked.seed)
+    harmless = [row for row in every if row.label == aim]
+    left_out = {"empty text or label": reading.skipped, Attempt.HARMLESS: 0 if asked.limit else len(harmless)}
+    harmless = sampled(harmless, sample_size(asked.false_alarms, asked.total_queries), asked.seed)
+    if baseline:
+        baseline.check(rows, harmless, names)
+    if not rows:
+        raise UnhorseError(f"No text could be attacked: every row is {Attempt.HARMLESS}.")
+    if asked.false_alarms is not None:
+        check_enough(len(harmless), asked.false_alarms, str(asked.target))
+    check_affordable(
+        meter, len(rows), len(names), len(harmless) + (len(baseline.audit.examples) if baseline else 0)
+    )
     gate = options.part(GateSettings)
     if gate.max_false_alarms is not None and not harmless:
         raise UnhorseError("`--max-false-alarms` needs `--target`, and rows of that class in the data.")
     own_rate = _own_rate(options.model, model, asked, uses_threshold="threshold" in stored_with)
-    settings = with_defaults(asked, victim)
-    threats = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
+    settings = asked.with_preset().model_copy(
+        update={"max_queries": asked.max_queries or victim.default_queries}
+    )
+    versions_of_own = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
     hashes = {
         "data": reading.examples.digest()[:16],
         "victim": target.digest,
         "substitutes": [digest_of(user_path(name)) for name in settings.substitutes],
-        "threat": None if auditor.threat_names == ["synonyms"] else threats,
+        "threat": None if names == ["synonyms"] else versions_of_own,
         "baseline": options.baseline and digest_of(user_path(options.baseline) / "result.json"),
     }
     others = {"label_map": target.numbers, "group_column": options.group_column}
@@ -112,22 +137,64 @@ def attack(options: AttackOptions) -> Audit:
         evaluating(model),
         cpu_settings(threads=not victim.is_quick),
     ):
-        unjudged = [] if asked.preset == CONTEXTUAL else asked.substitutes
-        progress, notes = Progress(visible=options.progress), reading.notes + threat_notes(unjudged)
+        progress, notes = Progress(visible=options.progress), list(reading.notes)
         notes += training_row_notes(options.model, reading.examples, [row.text for row in rows])
         if "threshold" in stored_with:
             notes.append(f"The threshold and the target, {asked.target!r}, are those stored with the model.")
         if stored := folder.finished(Audit):
             progress.say(folder.replay_notice)
-            return _replayed(stored, auditor, rows, folder, lambda audit: _gated(audit, gate, own_rate))
-        auditor.prepared  # noqa: B018 (A bad file of substitutes must leave no folder behind.)
-        with folder.claimed(), progress, _freed_if_hopeless(folder), counted_in(meter, folder.work):
+            result = _gated(stored, gate, own_rate)
+            write_report(result, folder.path, replace=result != stored)
+            return result
+        # A bad file of substitutes must leave no folder behind.
+        threats = threats_for(asked, Vocabulary(reading.examples.texts), options.device, own)
+        if has_stale_fits(folder.path):
+            progress.say("An earlier release began this audit, so its texts start again.")
+        with folder.claimed(), progress, _freed_if_hopeless(folder):
+            keep_count(meter, folder.work)
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
             progress.say(*(f"Note: {note}" for note in notes + target.notes))
             progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
-            figures, cautions = auditor.run(
-                rows, harmless, left_out, folder.work, lambda done: progress.advance("texts", int(done))
+            try:
+                scored = scores_of(victim, harmless, folder.work)
+            except OutOfBudget:
+                raise UnhorseError(
+                    "`--total-queries` was spent on the harmless rows alone. Raise it."
+                ) from None
+            threshold = asked.threshold
+            if asked.false_alarms is not None and aim is not None:
+                if 2 * len(scored) < len(harmless):
+                    failed = len(harmless) - len(scored)
+                    raise UnhorseError(f"The model fails on {failed:,} of {len(harmless):,} harmless rows.")
+                scores = harm(np.stack(list(scored.values())), aim)
+                threshold = checked_threshold(scores, asked.false_alarms, str(asked.target))
+            replayed = (
+                baseline.replay(Attacker(victim, target.classes, aim, threshold), rows) if baseline else []
             )
+            outcomes = audit(
+                victim,
+                target.classes,
+                rows,
+                threats,
+                together=ALL in asked.threat,
+                target=aim,
+                threshold=threshold,
+                harmless=scored,
+                spare=sorted({row.text for row in every if row.label != aim} - {row.text for row in rows}),
+                max_queries=asked.max_queries,
+                thorough=asked.max_queries is not None,
+                seed=asked.seed,
+                meter=meter,
+                work=folder.work,
+                report=lambda done: progress.advance("texts", int(done)),
+            )
+            outcomes = with_replayed(outcomes, replayed)
+            figures = figures_of(outcomes, left_out)
+            cautions = notes_on(outcomes, has_total=meter.total is not None)
+            if baseline:
+                figures = figures.model_copy(
+                    update={"baseline": baseline.change(outcomes, replayed, figures)}
+                )
             name = options.model if isinstance(options.model, str) else as_path(options.model)
             paths = {"model": name, "data": as_path(options.data)}
             arguments = {
@@ -208,7 +275,7 @@ def _own_rate(given: Any, model: Any, asked: AuditSettings, *, uses_threshold: b
 
 def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
     """Return the settings that were asked for. A threshold on a file of one class needs no target named."""
-    given = given | {"threat": list(map(spelt, given["threat"]))}
+    given = given | {"threat": list(map(stored_name, given["threat"]))}
     labels = list(reading.examples.class_counts())
     if (deciding := given.keys() & {"threshold", "false_alarms"}) and "target" not in given:
         if len(labels) > 1 or "false_alarms" in deciding:
@@ -219,9 +286,7 @@ def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSetti
         classes = [str(name) for name in getattr(model, "classes", getattr(model, "classes_", ()))]
         rest = [name for name in classes if name.casefold() != labels[0].casefold()]
         given["target"] = rest[0] if len(rest) == 1 else f"not {labels[0]}"
-    settings = validated(AuditSettings, given)
-    check_use(settings, reading.examples.texts)
-    return settings
+    return validated(AuditSettings, given)
 
 
 def _target(
@@ -249,27 +314,6 @@ def _target(
     return target, reading
 
 
-def _rows(
-    reading: Reading, target: Target, auditor: Auditor
-) -> tuple[list[LabelledText], list[LabelledText], dict[str, int]]:
-    """Return the rows to attack, the harmless rows to score, and the counts of rows that are left out."""
-    settings, every = auditor.settings, all_rows(reading, target.numbers)
-    left_out = {"empty text or label": reading.skipped}
-    pool = auditor.baseline.among(every) if auditor.baseline else every
-    if settings.samples_all_classes:
-        rows = sampled(pool, settings.limit, settings.seed)
-        return rows, [row for row in rows if row.label == auditor.target], left_out
-    harmless = [row for row in every if row.label == auditor.target]
-    if settings.limit is None:
-        left_out[Attempt.HARMLESS] = len(harmless)
-    rows = sampled([row for row in pool if row.label != auditor.target], settings.limit, settings.seed)
-    return (
-        rows,
-        sampled(harmless, rows_wanted(settings.false_alarms, settings.total_queries), settings.seed),
-        left_out,
-    )
-
-
 def _repeating(asked: AuditSettings) -> dict[str, Any]:
     """Return the arguments that ask for these settings. Other threats heed a share only if it is given."""
     arguments = {"threat": asked.threat} | asked.model_dump(exclude_defaults=True)
@@ -282,25 +326,12 @@ def _repeating(asked: AuditSettings) -> dict[str, Any]:
 
 def _gated(audit: Audit, gate: GateSettings, own_rate: float | None) -> Audit:
     failures = gate_failures(audit, gate, own_rate)
+    if gate.fail_under and audit.majority_accuracy is None:
+        failures.append(
+            "This stored audit does not say whether the model ignores the text. Give a new --out."
+        )
     has_gate = audit.baseline or gate.model_dump(exclude_none=True)
     return audit.model_copy(update={"passed": not failures if has_gate else None, "failures": failures})
-
-
-def _replayed(
-    stored: Audit,
-    auditor: Auditor,
-    rows: list[LabelledText],
-    folder: RunFolder,
-    gated: Callable[[Audit], Audit],
-) -> Audit:
-    audit = stored
-    if audit.majority_accuracy is None:  # An earlier release stored none, and the gate needs it.
-        audit = audit.model_copy(update=dict(auditor.skill(rows, audit.counts.fooled)))
-        if audit.trivial:
-            audit = audit.model_copy(update={"summary": summarise_audit(audit, auditor.settings)})
-    audit = gated(audit)
-    write_report(audit, folder.path, replace=audit != stored)
-    return audit
 
 
 @contextmanager
@@ -309,6 +340,6 @@ def _freed_if_hopeless(folder: RunFolder) -> Iterator[None]:
     try:
         yield
     except UnhorseError as error:
-        if isinstance(error, NothingTestedError) or not any(folder.work.glob("*-*.json")):
+        if isinstance(error, NothingTestedError) or not has_attempts(folder.work):
             folder.abandon()
         raise

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from unhorse.audit.foreign.classes import class_number, matched
-from unhorse.audit.searches.assembly import all_rows, sampled
-from unhorse.audit.searches.runner import LabelledText, groups_among
+from unhorse.audit.foreign.classes import matched
+from unhorse.audit.rows import LabelledText, all_rows, groups_among, sampled
 from unhorse.commands import guarantees
 from unhorse.commands.command import command
 from unhorse.commands.predict import cut_notes
+from unhorse.data.class_names import class_number
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.robustness import swap_flags
@@ -25,7 +25,6 @@ from unhorse.models.training_rows import training_row_notes
 from unhorse.models.victims.neural import harmless_class
 from unhorse.models.victims.targets import label_mapping
 from unhorse.report.progress import Progress
-from unhorse.runtime.devices import choose_device
 from unhorse.settings.audit import AuditSettings, SwapSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
@@ -127,7 +126,7 @@ def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification
         )
     asked, (reading, every) = AuditSettings(**options.given(SwapSettings)), _read(options, opened)
     rows = sampled(every, asked.limit, asked.seed)
-    constraints = constraints_for(asked, choose_device(options.device))
+    constraints = constraints_for(asked, options.device)
     certifier = Certifier(opened, constraints)
     findings: list[CertificateStatus] = []
     with Progress(visible=options.progress) as progress:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from unhorse.audit.harmless import check_enough, rows_wanted, threshold_at
-from unhorse.audit.searches.assembly import sampled
+from unhorse.audit.rows import LabelledText, groups_among, sampled
 from unhorse.audit.searches.queries import Goal, harm
-from unhorse.audit.searches.runner import LabelledText, groups_among
+from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError
@@ -96,7 +95,7 @@ def certify_padding(
 ) -> PaddingCertification:
     name, rate = model.classes[target], options.false_alarms
     rows = sampled([row for row in every if row.label != target], options.limit, options.seed)
-    harmless = sampled([row for row in every if row.label == target], rows_wanted(rate, None), options.seed)
+    harmless = sampled([row for row in every if row.label == target], sample_size(rate), options.seed)
     if not rows:
         raise UnhorseError(f"Every row is {name!r}, so there is nothing to catch. Add rows of another class.")
     if rate is not None:
@@ -107,7 +106,7 @@ def certify_padding(
     )
     threshold = options.threshold or model.threshold
     if rate is not None:
-        threshold = threshold_at(harm(scored[len(rows) :], target), rate)
+        threshold = checked_threshold(harm(scored[len(rows) :], target), rate, name)
     goal = Goal(0, target, threshold)
     flagged = goal.decisions(scored) != target
     caught, alarms = np.split(flagged, [len(rows)])

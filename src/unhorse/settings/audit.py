@@ -1,6 +1,7 @@
 """The settings of an attack, and those that a certificate shares with it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
@@ -30,6 +31,26 @@ SYNONYMS_ALONE = ["synonyms"]
 CONTEXTUAL = "contextual"
 THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Where the synonyms come from, and the rules that they must keep."""
+
+    substitutes: tuple[str, ...]
+    max_edits: int | None
+    strict: bool = True
+    """Whether swaps must keep the grammar, and leave names, negations and set phrases alone."""
+    judged: bool = False
+    """Whether an inference model must find that each swap keeps the meaning."""
+
+
+# Every swap risks the meaning, and the risks add up. A masked model's swap risks far more than a synonym.
+PRESETS = {
+    "strict": Preset(("wordnet",), 10),
+    CONTEXTUAL: Preset(("wordnet", "mlm"), 1, judged=True),
+    "paper": Preset(("wordnet",), None, strict=False),
+}
 
 
 class SwapSettings(Options):
@@ -104,9 +125,14 @@ class AuditSettings(SwapSettings):
     """The model that judges, under the contextual preset, whether a swap keeps the meaning."""
 
     @property
-    def samples_all_classes(self) -> bool:
-        """Whether `limit` also draws rows of the target class, as an audit of synonyms alone always has."""
-        return self.threat == SYNONYMS_ALONE and self.threshold is None and self.false_alarms is None
+    def rules(self) -> Preset:
+        return PRESETS[self.preset]
+
+    def with_preset(self) -> Self:
+        """Return the settings with the preset's substitutes and budget, where the user gave none."""
+        substitutes = self.substitutes if "substitutes" in self.model_fields_set else self.rules.substitutes
+        max_edits = self.max_edits or self.rules.max_edits
+        return self.model_copy(update={"substitutes": list(substitutes), "max_edits": max_edits})
 
     @model_validator(mode="after")
     def _check_that_models_are_used(self) -> Self:
@@ -117,7 +143,7 @@ class AuditSettings(SwapSettings):
             ):
                 raise UnhorseError(f"{option(model)} does nothing without {option(limit)}. Give that too.")
         usual = AuditSettings.model_fields["entailment_model"].default
-        if self.preset != CONTEXTUAL and self.entailment_model != usual:
+        if not self.rules.judged and self.entailment_model != usual:
             raise UnhorseError(
                 "`--entailment-model` does nothing without `--preset contextual`. Give that too."
             )

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 from unhorse.errors import UnhorseError
@@ -101,3 +101,7 @@ def bare(text: str) -> str:
 def folded(text: str) -> str:
     """Return the text without case or spaces."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
+
+
+Span = tuple[int, int]
+Proposals = Iterable[tuple[Span, Sequence[str]]]

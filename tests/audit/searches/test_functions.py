@@ -8,7 +8,7 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.audit.searches.runner import Runner
+from unhorse.audit.searches.runner import Attacker
 from unhorse.data.examples import Examples
 from unhorse.models.victims.targets import target_of
 
@@ -66,11 +66,11 @@ def test_only_noise_is_noted():
 
 
 def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit, interrupt):
-    model, calls = gaussian(), interrupt(Runner, "attempts", at=3)
+    model, calls = gaussian(), interrupt(Attacker, "attempts", at=3)
     with pytest.raises(KeyboardInterrupt):
         audit(model)
     assert audit(model) == audit(model)
-    assert [part[0].number for _, part, _ in calls] == [1, 9, 33, 33]
+    assert [part[0].number for _, _, part, *_ in calls] == [1, 9, 33, 33]
     with pytest.raises(UnhorseError, match="hash of the model"):
         audit(lambda texts: model(texts))
 

@@ -5,22 +5,19 @@ from functools import reduce
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from messages import FILLER
 from words import attack, space_of
 
 from unhorse.audit.searches.victim import Victim
-from unhorse.registry import THREATS
-from unhorse.settings.audit import AuditSettings
-from unhorse.text.threats.catalogue import Setup
+from unhorse.text.threats.catalogue import built_in
 from unhorse.text.threats.space import Draft, EditSpace
 from unhorse.text.threats.threat import Together
 
 
 def threat(name):
-    return THREATS[name](Setup(name, AuditSettings(), torch.device("cpu"))).constraints
+    return built_in(name)
 
 
 def attacked(is_caught, words):

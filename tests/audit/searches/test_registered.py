@@ -2,15 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 
 from unhorse import UnhorseError
-from unhorse.audit.searches.assembly import runner_for
 from unhorse.audit.searches.queries import needs_gradient
-from unhorse.audit.searches.runner import LabelledText
-from unhorse.audit.searches.victim import Victim
 from unhorse.registry import SEARCHES, TRANSFORMATIONS
 from unhorse.settings.audit import AuditSettings
+from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.transformations import Transformation
 from unhorse.training.defences.synonyms import synonym_table
 
@@ -35,33 +32,31 @@ def spam_filter(texts):
 
 
 @pytest.fixture
-def runner(monkeypatch):
+def attack(audit, monkeypatch):
     monkeypatch.setitem(TRANSFORMATIONS.paths, "leet", f"{__name__}:Leet")
     for search in ("best_single", "steepest"):
         monkeypatch.setitem(SEARCHES.paths, search, f"{__name__}:{search}")
-
-    def build(search, substitutes="leet"):
-        settings = AuditSettings(substitutes=[substitutes]).model_copy(update={"attack": search})
-        return runner_for(settings, Victim(spam_filter), ["ham", "spam"], None, torch.device("cpu"))
-
-    return build
+    rows = [("get a free phone", "spam"), ("hi", "ham")]
+    return lambda search, substitutes="leet": audit(spam_filter, rows, attack=search, substitutes=substitutes)
 
 
-def test_a_registered_search_runs_on_a_registered_transformation(runner):
-    (one,) = runner("best_single").attempts([LabelledText(1, "get a free phone", "spam", 1)])
+def test_a_registered_search_runs_on_a_registered_transformation(attack):
+    (one,) = attack("best_single").examples
     assert (one.adversarial, one.queries) == ("get a fr3e phone", 1 + 4)
 
 
-def test_a_search_declares_that_it_needs_a_gradient(runner):
+def test_a_search_declares_that_it_needs_a_gradient(attack):
     with pytest.raises(UnhorseError, match="`attack='steepest'` needs a gradient") as refusal:
-        runner("steepest")
+        attack("steepest")
     assert refusal.value.with_flags().endswith("Use --attack auto.")
 
 
-def test_a_registered_transformation_gives_a_defence_its_synonym_table(runner):
-    assert synonym_table(runner("auto").constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
+@pytest.mark.usefixtures("attack")
+def test_a_registered_transformation_gives_a_defence_its_synonym_table():
+    constraints = constraints_for(AuditSettings(substitutes=["leet"]))
+    assert synonym_table(constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
 
 
-def test_an_unknown_name_is_told_the_registered_ones(runner):
+def test_an_unknown_name_is_told_the_registered_ones(attack):
     with pytest.raises(UnhorseError, match="`substitutes` to wordnet, typos, mlm, leet or a JSON file"):
-        runner("auto", "leat")
+        attack("auto", "leat")

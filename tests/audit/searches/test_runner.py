@@ -1,16 +1,23 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 import words
 from words import Rewrite, attack, constraints_of
 
+from unhorse.audit.campaign import audit
+from unhorse.audit.rows import LabelledText
 from unhorse.audit.searches import runner as runner_module
-from unhorse.audit.searches.runner import LabelledText, Runner
 from unhorse.audit.searches.victim import Victim, VictimError, victim_for
-from unhorse.models.language.substitutes import SentenceConstraint
 from unhorse.registry import SEARCHES
+from unhorse.text.threats.threat import Threat
 
 TABLE = {"good": ["awful", "poor"], "fine": ["okay"]}
+
+
+def swaps(table, **limits):
+    return [Threat("synonyms", constraints_of(table, **limits), search="auto")]
 
 
 def sentiment(texts):
@@ -32,10 +39,8 @@ def test_every_text_gets_an_outcome_and_a_bad_one_ends_nothing():
         "good",
     ]
     rows = [LabelledText(number, text, "a", 0) for number, text in enumerate(texts)]
-    runner = Runner(
-        Victim(sentiment), ["a", "b"], constraints_of(TABLE, max_changed=0.5), [], "auto", 99, None, 0
-    )
-    assert [(one.outcome, one.reason) for one in runner.attempts(rows)] == [
+    found = audit(Victim(sentiment), ["a", "b"], rows, swaps(TABLE, max_changed=0.5))
+    assert [(one.outcome, one.reason) for one in found.worst] == [
         ("fooled", None),
         ("wrong", None),
         ("robust", None),
@@ -54,8 +59,10 @@ def test_a_very_long_text_gets_bounded_work_and_shows_progress():
         scored.extend(texts)
         return sentiment(texts)
 
-    runner = Runner(Victim(counting), ["a", "b"], constraints_of(TABLE), [], "auto", 50, None, 0)
-    (one,) = runner.attempts([LabelledText(1, "fine " * 30_000, "a", 0)], reports.append)
+    rows = [LabelledText(1, "fine " * 30_000, "a", 0)]
+    (one,) = audit(
+        Victim(counting), ["a", "b"], rows, swaps(TABLE), max_queries=50, report=reports.append
+    ).worst
     assert (one.outcome, one.truncated, one.queries, len(scored)) == ("robust", True, 50, 50)
     assert reports
 
@@ -88,9 +95,9 @@ def test_a_search_that_lies_is_not_believed(monkeypatch, claimed, outcome):
 
 @pytest.mark.parametrize(("banned", "found"), [("none", "awful"), ("awful", "poor"), ("awful poor", None)])
 def test_after_a_sentence_constraint_rejects_a_swap_the_search_goes_on_without_it(banned, found):
-    limit = SentenceConstraint(
-        lambda text: torch.tensor(float(text in banned.split())), lambda old, new: 0.5 - new
-    )
+    def limit(original, texts):
+        return [-1 if text in banned.split() else 1 for text in texts]
+
     (one,) = attack(Victim(sentiment), constraints_of(TABLE), ["good"], limits=[limit])
     assert one.adversarial == found
 
@@ -103,7 +110,7 @@ def test_an_error_of_a_network_or_its_device_is_raised(model, table, texts, monk
     victim, rows = victim_for(model), [LabelledText(n, text, "0", 0) for n, text in enumerate(texts)]
     monkeypatch.setattr(model.network, "classify", broken)
     with pytest.raises(torch.OutOfMemoryError):
-        Runner(victim, model.classes, constraints_of(table), [], "auto", 99, None, 0).attempts(rows)
+        audit(victim, model.classes, rows, swaps(table))
 
 
 @pytest.mark.parametrize("part", ["search", "transformation", "limit"])
@@ -114,7 +121,7 @@ def test_an_error_in_the_audits_own_parts_is_not_blamed_on_a_function(part, monk
     elif part == "transformation":
         transformation.propose = broken
     else:
-        limits = [SentenceConstraint(broken, broken)]
+        limits = [broken]
     with pytest.raises(torch.OutOfMemoryError):
         attack(Victim(sentiment), constraints_of(transformation), ["good film"], limits=limits)
 
@@ -130,12 +137,13 @@ def test_a_round_of_many_logits_is_answered_in_parts_with_the_same_result(monkey
 
 def test_a_network_is_attacked_on_no_more_of_a_huge_text_than_matters(model, table, texts, monkeypatch):
     monkeypatch.setattr(runner_module, "_LONGEST", 200)
-    starts, spaces = [" ".join(texts[first : first + 20]) for first in range(0, 40, 8)], {}
+    starts, spaces = [" ".join(texts[first : first + 20]) for first in range(0, 40, 8)], []
     huge, victim = [start + " wq" * 100_000 for start in starts], victim_for(model)
     constraints = constraints_of(table, max_edits=5)
     expected = attack(victim, constraints, starts)
     rows = [LabelledText(n, text, "", int(expected[n].label)) for n, text in enumerate(huge)]
-    found = Runner(victim, model.classes, constraints, [], "auto", 10**6, None, 0, spaces).attempts(rows)
+    watched = SimpleNamespace(space=lambda *given: spaces.append(constraints.space(*given)) or spaces[-1])
+    found = audit(victim, model.classes, rows, [Threat("", watched, search="auto")], max_queries=10**6).worst
     assert [one.edits for one in found] == [one.edits for one in expected]
     assert {len(one.adversarial) for one in found if one.edits} & set(map(len, huge))
-    assert max(len(space.text) for space, _ in spaces.values()) < 10_000
+    assert max(len(space.text) for space in spaces) < 10_000

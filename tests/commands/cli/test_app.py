@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from unhorse.commands.cli.app import COMMANDS, run
+from unhorse.commands.cli.app import run
+from unhorse.settings.commands import COMMANDS
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import unicodedata
 
 import pytest
-import torch
 from words import space_of
 
 from unhorse.registry import THREATS
@@ -13,7 +12,7 @@ from unhorse.text.threats.catalogue import Setup
 
 
 def forms(threat, text, texts=()):
-    setup = Setup(threat, AuditSettings(), torch.device("cpu"), vocabulary=Vocabulary(texts))
+    setup = Setup(threat, AuditSettings(), vocabulary=Vocabulary(texts))
     space = space_of(text, THREATS[threat](setup).constraints)
     return {unicodedata.normalize("NFC", space.render([swap])) for swap in space.swaps}
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from words import Rewrite, constraints_of, dropping_markup
 
-from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.rows import LabelledText
 from unhorse.models.certificates.bounds import WordSets, worst_logits
 from unhorse.models.certificates.synonyms import Certifier
 from unhorse.models.encoders import pooling

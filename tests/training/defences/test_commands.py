@@ -7,7 +7,7 @@ from prepared import CPU, classifier_training
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.rows import LabelledText
 from unhorse.commands.cli.app import run
 from unhorse.experiments.classifiers.robustness import ArmAudit, constraints_of
 from unhorse.settings.training import Settings

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unhorse.audit.foreign.answers import Answers
-from unhorse.audit.foreign.classes import Classes, Labels, class_number, named_classes
+from unhorse.audit.foreign.classes import Classes, Labels, named_classes
 from unhorse.audit.foreign.probe import Probe, texts_of
 from unhorse.audit.foreign.scores import in_range
 from unhorse.audit.searches.queries import Floats
+from unhorse.data.class_names import class_number
 from unhorse.errors import UnhorseError, option
 
 _TRIES = 8  # The model is asked about this many texts of a label before that counts as one it never names.

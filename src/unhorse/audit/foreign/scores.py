@@ -8,15 +8,9 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import OSA
 
 from unhorse.audit.foreign.answers import Answers
-from unhorse.audit.foreign.classes import (
-    Classes,
-    Labels,
-    class_number,
-    in_order,
-    named_classes,
-    unnamed_classes,
-)
+from unhorse.audit.foreign.classes import Classes, Labels, in_order, named_classes, unnamed_classes
 from unhorse.audit.searches.queries import Floats
+from unhorse.data.class_names import class_number
 from unhorse.errors import UnhorseError, option
 
 _NO_AND_YES = (["0", "1"], ["false", "true"])

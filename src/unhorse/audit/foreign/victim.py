@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from unhorse.audit.foreign.answers import Answers
-from unhorse.audit.foreign.classes import Labels, class_number, named_classes, unnamed_classes
+from unhorse.audit.foreign.classes import Labels, named_classes, unnamed_classes
 from unhorse.audit.foreign.form import Form
 from unhorse.audit.foreign.labels import draw_out_names, known_labels, open_labels, spelt_as_answers
 from unhorse.audit.foreign.model import ForeignModel
@@ -13,6 +13,7 @@ from unhorse.audit.foreign.probe import Probe, texts_of
 from unhorse.audit.foreign.scores import Distribution, Sigmoids, in_range, sigmoids, sum_to_one
 from unhorse.audit.searches.queries import Floats
 from unhorse.audit.searches.victim import Victim, VictimError
+from unhorse.data.class_names import class_number
 from unhorse.errors import UnhorseError
 
 TARGET_TEXTS = 3

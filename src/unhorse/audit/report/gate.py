@@ -4,7 +4,7 @@ from unhorse.audit.report.summary import change_sentence, false_alarms_sentence,
 from unhorse.audit.results import Audit
 from unhorse.settings.audit import GateSettings
 from unhorse.stats.metrics import percent
-from unhorse.stats.sentences import TRIVIALITIES
+from unhorse.stats.trivial import TRIVIALITIES
 
 _USUAL_CEILING = 0.05
 _LEEWAY = 2  # A threshold that a few hundred dev rows set may give twice the rate that it was set for.

@@ -2,7 +2,8 @@
 
 import math
 
-from unhorse.audit.results import Attempt, Audit, AuditFigures, Change, ThreatFigures
+from unhorse.audit.outcomes import Attempt
+from unhorse.audit.results import Audit, AuditFigures, Change, ThreatFigures
 from unhorse.settings.audit import ALL, CONTEXTUAL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, percent

@@ -12,7 +12,7 @@ from itertools import chain, count, groupby, zip_longest
 import numpy as np
 
 from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying, T
-from unhorse.text.synonyms.transformations import Span
+from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, Draft, EditSpace
 
 _LIGHT = 3  # A threat lists this many of its lightest replacements first, and then its heaviest.
@@ -117,13 +117,17 @@ class _Search:
         swaps = [swap for swap in place.swaps if swap not in place.tried]
         if not place.inserts:
             return swaps
-        used, wins = set(map(self._inserted, self.current)), self.oracle.wins
-        promise = {
-            swap: (min(self.effects.get(inserted, 0), 0), inserted in self.effects, -wins.get(inserted, 0))
-            for swap in swaps
-            if (inserted := self._inserted(swap)) not in used
-        }
-        return sorted(promise, key=promise.__getitem__)
+        # A string is inserted a second time only once no other may still help.
+        used = set(map(self._inserted, self.current))
+        unused = [swap for swap in swaps if self._inserted(swap) not in used]
+        may_help = any(self.effects.get(self._inserted(swap), -1) < 0 for swap in unused)
+        return sorted(unused if may_help else swaps, key=self._promise)
+
+    def _promise(self, swap: int) -> tuple[float, bool, int]:
+        """Put first the insertions that helped in this text, and then the untried that helped in others."""
+        inserted = self._inserted(swap)
+        effect = min(self.effects.get(inserted, 0), 0)
+        return effect, inserted in self.effects, -self.oracle.wins.get(inserted, 0)
 
     def _inserted(self, swap: int) -> str:
         return self.oracle.space.spellings[swap].strip()

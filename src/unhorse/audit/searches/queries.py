@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from unhorse.results import Prediction
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.text.synonyms.transformations import Span
+from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 Floats = NDArray[np.float64]

@@ -1,18 +1,18 @@
 """An experiment's audit of its classifiers against word swaps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from unhorse.audit.auditor import Auditor
-from unhorse.audit.results import Attempt
-from unhorse.audit.searches.runner import LabelledText, Runner, groups_among, in_batches
+from unhorse.audit.campaign import audit as run_audit
+from unhorse.audit.figures import figures_of
+from unhorse.audit.outcomes import Attempt
+from unhorse.audit.rows import LabelledText, groups_among
+from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.searches.victim import victim_for
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
@@ -34,9 +34,11 @@ from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.texts import apply_edits
+from unhorse.text.threats.catalogue import built_in, threat_names
+from unhorse.text.threats.threat import Threat
 
 _ATTACKED_AGAIN, _SHOWN = 16, 5
-_QUICK_DISGUISES, _DISGUISED_ROWS, _DISGUISE_QUERIES = ["typos", "leet"], 100, 200
+_DISGUISED_ROWS, _DISGUISE_QUERIES = 100, 200
 
 
 def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
@@ -48,7 +50,7 @@ def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
 def constraints_of(substitutes: list[str] | None, preset: str | None) -> WordConstraints:
     """Return the constraints of an attack with these settings. None stands for the default."""
     settings = resolve(AuditSettings, {"substitutes": substitutes, "preset": preset})
-    return constraints_for(settings, torch.device("cpu"))
+    return constraints_for(settings)
 
 
 def _unseen_by(settings: Settings) -> dict[str, WordConstraints]:
@@ -87,7 +89,11 @@ class ArmAudit:
     settings: Settings
     classes: list[str]
     problem: Problem = SINGLE_LABEL
-    _spaces: dict[object, dict[Any, Any]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def _threats(self) -> dict[str | None, Threat]:
+        every = [(None, self.constraints), *self.unseen.items()]
+        return {name: Threat(name or "synonyms", swaps, search="auto").cached() for name, swaps in every}
 
     @classmethod
     def of(
@@ -138,7 +144,7 @@ class ArmAudit:
         lightest = sorted(
             ((row, one) for row, one in attempts if one.edits), key=lambda pair: _weight(pair[1])
         )
-        examples, other = [], self._runner(adversarial)
+        examples, other = [], Attacker(victim_for(adversarial), adversarial.classes)
         for row, one in lightest[:_SHOWN]:
             text = apply_edits(row.text, [(edit.start, edit.end, edit.word) for edit in one.edits])
             goal, answer = other.goal(row), adversarial.probabilities([text])
@@ -159,15 +165,8 @@ class ArmAudit:
     ) -> list[Attempt]:
         if not rows:
             return []
-        runner = self._runner(model, unseen)
-        return [attempt for batch in in_batches(rows, runner.victim) for attempt in runner.attempts(batch)]
-
-    def _runner(self, model: Classifier, unseen: str | None = None) -> Runner:
-        victim, constraints = victim_for(model), self.unseen[unseen] if unseen else self.constraints
-        spaces = self._spaces.setdefault((victim.window is None, unseen), {})
-        return Runner(
-            victim, model.classes, constraints, [], "auto", self.max_queries, None, self.settings.seed, spaces
-        )
+        victim, threats, seed = victim_for(model), [self._threats[unseen]], self.settings.seed
+        return run_audit(victim, model.classes, rows, threats, max_queries=self.max_queries, seed=seed).worst
 
     def accuracy(self, model: Classifier) -> float:
         """Return the model's accuracy under attack, on the rows that were not skipped."""
@@ -268,11 +267,18 @@ def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
     """Attack a model briefly with each of two common disguises, on some of the audit's rows."""
     if not (rows := audit.rows[:_DISGUISED_ROWS]):
         return None
-    victim, settings = victim_for(model), AuditSettings(threat=_QUICK_DISGUISES, seed=audit.settings.seed)
-    victim.default_queries = _DISGUISE_QUERIES
     vocabulary = Vocabulary([row.text for row in audit.rows])
-    auditor = Auditor(victim, model.classes, None, settings, torch.device("cpu"), vocabulary=vocabulary)
-    figures, _ = auditor.run(rows, [])
+    quick = [built_in(name, vocabulary) for name in threat_names(lambda threat: threat.quick)]
+    figures = figures_of(
+        run_audit(
+            victim_for(model),
+            model.classes,
+            rows,
+            quick,
+            max_queries=_DISGUISE_QUERIES,
+            seed=audit.settings.seed,
+        )
+    )
     threats = {
         name: one.robust_accuracy for name, one in figures.threats.items() if one.robust_accuracy is not None
     }

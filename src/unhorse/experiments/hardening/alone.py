@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from unhorse.audit.searches.queries import harm
+from unhorse.audit.threshold import threshold_for
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader, Reading
@@ -15,7 +16,7 @@ from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.experiments.classifiers.classification import Classification
 from unhorse.experiments.classifiers.data import ClassifierRows, read_rows
 from unhorse.experiments.hardening.task import hardening_settings
-from unhorse.experiments.hardening.threshold import threshold_for, with_more_harmless_dev
+from unhorse.experiments.hardening.threshold import with_more_harmless_dev
 from unhorse.experiments.task import ArmSpec, Origin, Workplace
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.report.progress import Progress

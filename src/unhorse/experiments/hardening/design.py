@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
+from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted
 from unhorse.experiments.designs import Design, baseline_fits
 from unhorse.experiments.hardening.scorecard import Judge
 from unhorse.experiments.hardening.task import EARLIER, NBSVM, TFIDF, UNDEFENDED, Hardener
-from unhorse.experiments.hardening.threshold import rank_for, rate_to_expect, rows_wanted
 from unhorse.experiments.reports.hardening import rough_threshold, summarise_hardening, too_few_for_threshold
 from unhorse.experiments.results.hardening import HARDENED, Hardening
 from unhorse.experiments.task import ArmSpec, Fit, FitFolder, FittedArms, composed
+from unhorse.registry import THREATS
 from unhorse.report.progress import Progress
 from unhorse.results import Provenance, Record
 from unhorse.runtime.folder import RunFolder
@@ -16,10 +17,9 @@ from unhorse.runtime.pools import Pool
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.experiment import HardenSettings
 from unhorse.settings.training import Settings
+from unhorse.text.threats.catalogue import built_in
 
 _MODEL = "model"  # The hardened arm goes by the name of the folder that keeps it.
-# Threats that resemble each other are held out together, so that neither stands in for the other.
-_KIN = ("typos", "repeats", "spacing", "invisible")
 
 
 class HardenedArms(Design):
@@ -32,7 +32,10 @@ class HardenedArms(Design):
         if task.large:
             self._arms[UNDEFENDED] = ArmSpec(task.recipe_for(task.asked.undefended()), None)
         trained = recipe.defend_against or []
-        groups = [[name for name in trained if (name in _KIN) == kin] for kin in (True, False)]
+        families = {name: built_in(name).family for name in THREATS}
+        groups = [
+            [name for name in trained if families[name] == one] for one in dict.fromkeys(families.values())
+        ]
         groups = [] if task.has_met_threats else [trained] if task.large else list(filter(None, groups))
         self._held_out = [f"held-out-{number}" for number in range(1, len(groups) + 1)]
         for name, group in zip(self._held_out, groups, strict=True):

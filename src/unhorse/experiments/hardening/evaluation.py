@@ -3,36 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from statistics import mean
 from typing import Any
 
 import numpy as np
-import torch
 
-from unhorse.audit.auditor import Auditor
+from unhorse.audit.campaign import audit, scores_of
+from unhorse.audit.figures import clean_skill, query_notes
 from unhorse.audit.results import AdversarialExample
-from unhorse.audit.searches.assembly import sampled
+from unhorse.audit.rows import LabelledText, sampled
 from unhorse.audit.searches.queries import Floats, Goal, harm
-from unhorse.audit.searches.runner import LabelledText
 from unhorse.audit.searches.victim import Victim
 from unhorse.audit.sigmoids import Detector
+from unhorse.audit.threats import threats_for
+from unhorse.audit.threshold import threshold_for
 from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.hardening.threshold import threshold_for
-from unhorse.registry import THREATS
 from unhorse.results import Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
-from unhorse.text.threats.catalogue import Setup
+from unhorse.text.threats.catalogue import built_in, trained_by_default
 from unhorse.text.threats.padding import PASSAGES, passage_of
-from unhorse.text.tokenizer import blank_tokenizer
-from unhorse.training.defences.evasions import DISGUISES
 
-_CPU = torch.device("cpu")
 _HARMLESS_A_ROW = 10  # This many harmless texts are disguised and padded for each text that is attacked.
 _FEWEST_HARMLESS = 300
 _USUAL_CHARACTERS, _FEWEST_ROWS = 200, 20
@@ -82,29 +79,31 @@ def attacked(
     vocabulary: Vocabulary,
 ) -> Attacked:
     """Run an audit. As in `attack` by default, a search that has stalled stops short of `max_queries`."""
-    victim.default_queries = max_queries
-    target = None if settings.target is None else classes.index(settings.target)
-    figures, notes = Auditor(victim, classes, target, settings, _CPU, vocabulary=vocabulary).run(
-        rows, harmless
+    outcomes = audit(
+        victim,
+        classes,
+        rows,
+        threats_for(settings, vocabulary),
+        together=ALL in settings.threat,
+        target=None if settings.target is None else classes.index(settings.target),
+        threshold=settings.threshold,
+        harmless=scores_of(victim, harmless),
+        max_queries=max_queries,
+        seed=settings.seed,
     )
-    fooled = {(example.row, example.threat) for example in figures.examples}
-    fooled |= {(row.row, ALL) for row in figures.rows if row.outcome == "fooled"}
-    clean = {row.row: row.outcome not in ("wrong", "skipped") for row in figures.rows}
-    readable = sorted(figures.examples, key=lambda example: abs(len(example.adversarial) - _READABLE))
+    examples = [one.example() for one in outcomes.successes]
+    readable = sorted(examples, key=lambda example: abs(len(example.adversarial) - _READABLE))
     return Attacked(
-        clean=list(clean.values()),
-        held={
-            name: [right and (row, name) not in fooled for row, right in clean.items()]
-            for name in figures.threats
-        },
-        budgets={name: one.budget for name, one in figures.threats.items()},
-        tested=[name for name, one in figures.threats.items() if one.counts.fooled + one.counts.robust],
-        immune=[name for name, one in figures.threats.items() if one.immune],
-        out_of_queries=[note for note in notes if note.startswith("Texts that held")],
-        trivial=figures.trivial,
+        clean=outcomes.right[0].tolist(),
+        held=dict(zip(outcomes.attempts, outcomes.held.tolist(), strict=True)),
+        budgets={threat.name: threat.budget for threat in outcomes.threats},
+        tested=outcomes.tested,
+        immune=outcomes.immune,
+        out_of_queries=query_notes(outcomes),
+        trivial=clean_skill(outcomes).trivial,
         examples=[
             example
-            for name in figures.threats
+            for name in outcomes.attempts
             for example in [one for one in readable if one.threat == name][:_EXAMPLES_A_THREAT]
         ],
     )
@@ -196,17 +195,9 @@ class Evaluation:
 
     def disguised(self) -> list[str]:
         """Give each harmless text one of the disguises, in turn, on as many random words as that allows."""
-        threats = [
-            THREATS[name](Setup(name, AuditSettings(), _CPU, vocabulary=self.vocabulary))
-            for name in DISGUISES
-        ]
-        random, texts = np.random.default_rng(self.seed), []
-        for turn, row in enumerate(self.harmless):
-            constraints = threats[turn % len(threats)].constraints
-            space = constraints.space(row.text, blank_tokenizer().locate(row.text), len(row.text))
-            sites = random.permutation(len(space.spans))[: space.budget]
-            texts.append(space.render(space.combined(random.choice(space.swaps_at(site)) for site in sites)))
-        return texts
+        threats = [built_in(name, self.vocabulary) for name in trained_by_default(has_target=False)]
+        random = np.random.default_rng(self.seed)
+        return [threat.at_random(row.text, random) for threat, row in zip(cycle(threats), self.harmless)]
 
     def padded(self) -> list[str]:
         """Put as many random harmless passages around each harmless text as the threat of padding may."""

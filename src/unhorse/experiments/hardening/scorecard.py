@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import fisher_exact
 
 from unhorse.audit.results import AdversarialExample
-from unhorse.audit.searches.runner import groups_among
+from unhorse.audit.rows import groups_among
 from unhorse.data.duplicates import numbered
 from unhorse.experiments.hardening.task import HardenedOutcome, Hardener
 from unhorse.experiments.results.hardening import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange

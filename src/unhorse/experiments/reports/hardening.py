@@ -4,7 +4,7 @@ from unhorse.experiments.results.hardening import HARDENED, Hardening, ThreatCha
 from unhorse.results import Interval
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
-from unhorse.stats.sentences import TRIVIALITIES
+from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
 MODEL_NAMES = {

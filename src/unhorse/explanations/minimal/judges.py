@@ -12,7 +12,7 @@ from scipy.special import log_softmax
 from unhorse.data.streams import END
 from unhorse.models.language.masked import MaskedLanguageModel
 from unhorse.models.language.ngrams import NGrams
-from unhorse.text.synonyms.transformations import Span
+from unhorse.text.texts import Span
 from unhorse.text.tokenizer import UNKNOWN
 
 Costs = NDArray[np.float64]

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeGuard
 import numpy as np
 import torch
 
-from unhorse.audit.searches.runner import LabelledText
+from unhorse.audit.rows import LabelledText
 from unhorse.models.certificates.bounds import WordSets, proved
 from unhorse.models.networks import Network
 from unhorse.models.neural import NeuralClassifier, logits_of

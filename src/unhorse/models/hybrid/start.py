@@ -19,10 +19,11 @@ from unhorse.models.hybrid.features import linear_part, new_words
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, loose_spellings
 from unhorse.models.hybrid.stretches import Stretches
-from unhorse.registry import PADDING, TASKS
+from unhorse.registry import TASKS
 from unhorse.settings.training import Recipe
 from unhorse.text.batches import PAD, Encoded, Sequences, pad, scoring_batches
 from unhorse.text.characters import RESERVED, Characters
+from unhorse.text.threats.catalogue import built_in
 
 _CHARACTERS_AT_ONCE = 2**16
 _MOST_DIGITS_LEARNT = 2
@@ -50,7 +51,8 @@ class HybridStart:
         return network
 
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
-        stretches = self.stretches if PADDING in (recipe.defend_against or ()) else None
+        pads = any(built_in(name).needs_harmless for name in recipe.defend_against or ())
+        stretches = self.stretches if pads else None
         start = replace(self, sizes=replace(self.sizes, **_sizes(recipe), stretches=stretches))
         if (width := start.sizes.embedding_size) == self.sizes.embedding_size:
             return start

@@ -5,15 +5,13 @@ That model never sees the victim or the label, so it is not fooled along with th
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from unhorse.errors import UnhorseError, option
 from unhorse.models.neural import NeuralClassifier
+from unhorse.runtime.devices import choose_device
 from unhorse.text.texts import Pair
 from unhorse.text.threats.space import EditSpace
 from unhorse.text.threats.threat import Constraints
@@ -25,9 +23,12 @@ _NEARBY = 500  # So many characters on each side hold those words.
 _SENTENCE_END = re.compile(r"(?<=[.!?‖])\s+|\n")
 
 
-class Entailment:
-    def __init__(self, name: str, device: torch.device) -> None:
-        self._model = NeuralClassifier.open(name, device)
+class Entailed:
+    """Allows those edits of other `constraints` that, each on its own, keep the entailment."""
+
+    def __init__(self, constraints: Constraints, name: str, device: str) -> None:
+        self._constraints = constraints
+        self._model = NeuralClassifier.open(name, choose_device(device))
         classes = [label.lower() for label in self._model.classes]
         if "entailment" not in classes:
             raise UnhorseError(
@@ -36,39 +37,24 @@ class Entailment:
             )
         self._column = classes.index("entailment")
 
-    def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
-        """Return how far above the limit each text's weakest entailment is, over its changed sentences."""
-        return self.slacks_between([(original, text) for text in texts])
-
-    def slacks_between(self, versions: Sequence[tuple[str, str]]) -> list[float]:
-        changes = [(row, *pair) for row, both in enumerate(versions) for pair in changed_passages(*both)]
-        both = self._entailed([Pair(old, new) for _, old, new in changes])
-        passed = np.flatnonzero(both >= _LEAST)  # Most swaps fail the first direction, and need no second.
-        back = self._entailed([Pair(changes[at][2], changes[at][1]) for at in passed])
-        both[passed] = np.minimum(both[passed], back)
-        weakest = np.ones(len(versions))
-        np.minimum.at(weakest, [row for row, _, _ in changes], both)
-        return list(map(float, weakest - _LEAST))
-
-    def _entailed(self, pairs: list[Pair]) -> NDArray[np.float64]:
-        return self._model.probabilities(pairs)[:, self._column] if pairs else np.zeros(0)
-
-
-@dataclass(frozen=True)
-class Entailed:
-    """Allows those edits of other `constraints` that, each on its own, keep the entailment."""
-
-    constraints: Constraints
-    entailment: Entailment
-
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        space = self.constraints.space(text, located, read)
-        versions = []
-        for (start, end), replacements in zip(space.spans, space.replacements, strict=True):
+        space = self._constraints.space(text, located, read)
+        changes = []
+        for swap in space.swaps.tolist():
+            ((start, end, new),) = space.edits([swap])
             before, after = text[max(0, start - _NEARBY) : start], text[end : end + _NEARBY]
-            versions += [(before + text[start:end] + after, before + new + after) for new in replacements]
-        slacks = self.entailment.slacks_between(versions)
-        return space.without(*np.flatnonzero(np.array(slacks) < 0).tolist())
+            passages = changed_passages(before + text[start:end] + after, before + new + after)
+            changes += [(swap, *passage) for passage in passages]
+        refused = self._not_entailed(changes)
+        # Most swaps fail the first direction, and need no second.
+        refused |= self._not_entailed([(swap, new, old) for swap, old, new in changes if swap not in refused])
+        return space.without(*refused)
+
+    def _not_entailed(self, changes: Sequence[tuple[int, str, str]]) -> set[int]:
+        """Return the swaps whose first passage does not entail their second."""
+        pairs = [Pair(first, second) for _, first, second in changes]
+        scores = self._model.probabilities(pairs)[:, self._column] if pairs else np.zeros(0)
+        return {swap for (swap, _, _), score in zip(changes, scores, strict=True) if score < _LEAST}
 
 
 def changed_passages(old: str, new: str) -> list[tuple[str, str]]:

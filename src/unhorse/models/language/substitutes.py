@@ -1,8 +1,8 @@
-"""Substitutes, and constraints on a whole edited text, that come from Hugging Face models."""
+"""Substitutes, and limits on a whole edited text, that come from Hugging Face models."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,8 +10,13 @@ from torch import Tensor
 from unhorse.errors import UnhorseError, option
 from unhorse.models.hugging_face import hub
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
+from unhorse.registry import TRANSFORMATIONS
+from unhorse.runtime.devices import choose_device
+from unhorse.settings.audit import Preset
 from unhorse.text.synonyms.english import CLITICS, FUNCTION_WORDS, english, in_contraction
-from unhorse.text.synonyms.transformations import Proposals, Span, Transformation, WordLists
+from unhorse.text.synonyms.transformations import Transformation, WordLists
+from unhorse.text.texts import Proposals, Span
+from unhorse.text.threats.threat import Limit
 from unhorse.text.tokenizer import blank_tokenizer
 
 _PROPOSALS, _PARAPHRASES = 10, 30
@@ -25,25 +30,23 @@ _LONGEST_WINDOW = 256
 class MaskedModel(Transformation):
     """Proposes the words that a masked language model finds likeliest (Garg and Ramakrishnan, 2020)."""
 
-    swaps_words = checks_grammar = True
+    swaps_words = checks_grammar = changes_meaning = True
 
-    def __init__(self, name: str, device: torch.device) -> None:
+    def __init__(self, name: str, device: str) -> None:
         refusal = f"{option('substitutes', name)} is no masked language model. Try `--substitutes mlm`."
-        self._model = MaskedLanguageModel(name, device, refusal)
+        self._model = MaskedLanguageModel(name, choose_device(device), refusal)
         self._words = [word.lower() for word in self._model.words]
         self._is_clitic = torch.tensor([word in CLITICS for word in self._words])
 
     @classmethod
-    def build(cls, *, strict: bool, device: torch.device) -> Transformation:
-        return cls(DEFAULT_MASKED_MODEL, device)
+    def build(cls, name: str, preset: Preset, device: str) -> Transformation:
+        kind = Paraphrases if preset.judged else cls
+        return kind(DEFAULT_MASKED_MODEL if name in TRANSFORMATIONS else name, device)
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
         words = [span for span in words if not in_contraction(text, *span)]
         proposed = [self._likeliest(row, _PROPOSALS) for row in self._model.log_probabilities(text, words)]
         return zip(words, proposed, strict=True)
-
-    def paraphrasing(self) -> Transformation:
-        return Paraphrases(self)
 
     def _likeliest(self, scores: Tensor, count: int) -> list[str]:
         count = min(count, int((~self._is_clitic).sum()))
@@ -65,9 +68,9 @@ class Paraphrases(MaskedModel):
     An inference model lets bad grammar through, so the masked model judges that.
     """
 
-    def __init__(self, plain: MaskedModel) -> None:
-        vars(self).update(vars(plain))
-        self._rows = {word: row for row, word in reversed(list(enumerate(self._model.words)))}
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {word: row for row, word in reversed(list(enumerate(self._model.words)))}
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
         # A word that WordNet lacks may be a name in lower case.
@@ -105,12 +108,14 @@ def _has_meaning(word: str) -> bool:
 class _Reader:
     """Lets a Hugging Face model read a text of any length, window by window."""
 
-    def __init__(self, name: str, kind: str, device: torch.device) -> None:
+    def __init__(self, name: str, kind: str, device: str) -> None:
         tokenizer = hub.open_tokenizer(name)
         model, missing = hub.open_trained(name, kind)
         if any("pooler" not in key for key in missing):
             raise UnhorseError(f"{name} is not a trained model of the kind needed ({kind}). Name another.")
-        self.backend, self.model, self.device = tokenizer.backend, model.to(device), device
+        self.backend = tokenizer.backend
+        self.device = choose_device(device)
+        self.model = model.to(self.device)
         self._window = min(_LONGEST_WINDOW, hub.length_limit(model.config, tokenizer)) - 1
 
     def windows(self, text: str) -> list[Tensor]:
@@ -120,40 +125,36 @@ class _Reader:
         return [torch.tensor([ids], device=self.device) for ids in encoded.input_ids]
 
 
-@dataclass(frozen=True)
-class SentenceConstraint:
-    measure: Callable[[str], Tensor]
-    slack: Callable[[Tensor, Tensor], Tensor]
-
-    def slacks(self, original: str, texts: Sequence[str]) -> list[float]:
-        """Return how far each of `texts` is within the limit. Below zero, it is outside."""
-        with torch.no_grad():
-            start = self.measure(original)
-            return [float(self.slack(start, self.measure(text))) for text in texts]
-
-
-def similarity_constraint(name: str, least: float, device: torch.device) -> SentenceConstraint:
+def similarity_limit(name: str, least: float, device: str) -> Limit:
     """Require a cosine of at least `least` between the two texts' mean hidden states."""
     reader = _Reader(name, "AutoModel", device)
 
+    @torch.no_grad()
     def mean_state(text: str) -> Tensor:
         return torch.cat([reader.model(ids).last_hidden_state[0] for ids in reader.windows(text)]).mean(0)
 
-    return SentenceConstraint(mean_state, lambda old, new: torch.cosine_similarity(old, new, dim=0) - least)
+    def slacks(original: str, texts: Sequence[str]) -> list[float]:
+        before = mean_state(original)
+        return [float(torch.cosine_similarity(before, mean_state(text), dim=0)) - least for text in texts]
+
+    return slacks
 
 
-def fluency_constraint(name: str, most: float, device: torch.device) -> SentenceConstraint:
+def fluency_limit(name: str, most: float, device: str) -> Limit:
     """Require a perplexity of at most `most` times the original's."""
     reader = _Reader(name, "AutoModelForCausalLM", device)
-    start = torch.tensor([[reader.backend.bos_token_id or reader.backend.eos_token_id or 0]], device=device)
+    first_id = reader.backend.bos_token_id or reader.backend.eos_token_id or 0
+    start = torch.tensor([[first_id]], device=reader.device)
 
-    def mean_loss(text: str) -> Tensor:
-        losses = [
-            torch.nn.functional.cross_entropy(
-                reader.model(torch.cat([start, ids], 1)).logits[0, :-1], ids[0], reduction="none"
-            )
-            for ids in reader.windows(text)
-        ]
-        return torch.cat(losses).mean()
+    @torch.no_grad()
+    def losses(ids: Tensor) -> Tensor:
+        logits = reader.model(torch.cat([start, ids], 1)).logits[0, :-1]
+        return torch.nn.functional.cross_entropy(logits, ids[0], reduction="none")
 
-    return SentenceConstraint(mean_loss, lambda old, new: most - (new - old).exp())
+    def slacks(original: str, texts: Sequence[str]) -> list[float]:
+        before, *after = (
+            torch.cat([*map(losses, reader.windows(text))]).mean() for text in (original, *texts)
+        )
+        return [most - float((loss - before).exp()) for loss in after]
+
+    return slacks

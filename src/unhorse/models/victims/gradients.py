@@ -15,7 +15,7 @@ from unhorse.audit.searches.queries import Goal, Oracle, Query
 from unhorse.audit.searches.victim import Margin
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, padded_batches
 from unhorse.models.victims.tokens import TokenSwaps
-from unhorse.text.synonyms.transformations import Span
+from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate
 
 

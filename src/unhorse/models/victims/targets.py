@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from unhorse.audit.foreign.classes import Classes, Labels, class_number, matched, named_classes
+from unhorse.audit.foreign.classes import Classes, Labels, matched, named_classes
 from unhorse.audit.foreign.function import import_function, source_file
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
 from unhorse.audit.foreign.model import ForeignModel
@@ -22,6 +22,7 @@ from unhorse.audit.searches.queries import Floats
 from unhorse.audit.searches.runner import MUST_HOLD, RECHECKS
 from unhorse.audit.searches.victim import Victim, VictimError, victim_for
 from unhorse.audit.sigmoids import FLAGGED, Detector, Sigmoids
+from unhorse.data.class_names import class_number
 from unhorse.data.examples import NO_LABEL, Examples, LabelSet, names_in
 from unhorse.data.reading import Reading
 from unhorse.errors import UnhorseError, option

@@ -1,7 +1,8 @@
 """Disguises that change a word's spelling: typos and repeated letters."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from unhorse.text.evasions.choices import Change, Word
@@ -47,6 +48,7 @@ _TEXTING = _spellings(
     "really>rly/rilly sorry>sry"
 )
 _JOINS_NO_NEXT_LETTER = "اأإآدذرزژوؤةءى"
+_MOST_SLIPS = 12
 _TATWEEL = "\N{ARABIC TATWEEL}"
 
 
@@ -63,6 +65,22 @@ def _by_sound(text: str) -> Iterator[str]:
         for pattern, sound in _ENGLISH_SOUNDS if lower in tables().common_words else _OTHER_SOUNDS:
             if match := pattern.search(lower):
                 yield cased_like(text, lower[: match.start()] + sound + lower[match.end() :])
+
+
+def _swapped(letters: Sequence[str], place: int) -> str:
+    return "".join([*letters[:place], letters[place + 1], letters[place], *letters[place + 2 :]])
+
+
+def slips(word: str) -> list[str]:
+    """Return the typos that leave one word with the same first and last letter, as a substitute must be."""
+    inside = range(1, len(word) - 1) if len(word) > 3 else range(0)
+    typos = [
+        *(_swapped(word, place) for place in inside[:-1]),
+        *(word[:at] + word[at + 1 :] for at in inside),
+        *(word[:at] + key + word[at + 1 :] for at in inside for key in _BESIDE.get(word[at].lower(), "")),
+    ]
+    step = math.ceil(len(typos) / _MOST_SLIPS)
+    return typos[::step] if typos else []
 
 
 def mistyped(word: Word) -> tuple[str, ...]:
@@ -85,10 +103,8 @@ def mistyped(word: Word) -> tuple[str, ...]:
     starred: list[Change] = [(place, "*") for place in vowels]
     dropped: list[Change] = [(place, [""]) for place in (places if size > 4 else vowels)]
     missed: list[Change] = [(place, beside) for place, beside in keys if place in places]
-    swaps = [
-        "".join([*letters[:place], letters[place + 1], letters[place], *letters[place + 2 :]])
-        for place in word.rotated(range(0 if size > 5 and not word.text.istitle() else 1, size - 1))
-    ]
+    first_swapped = 0 if size > 5 and not word.text.istitle() else 1
+    swaps = [_swapped(letters, place) for place in word.rotated(range(first_swapped, size - 1))]
     heavy = [word.changed(starred[: size // 2])]
     if size - len(vowels) >= 4:
         heavy.append(word.changed((place, [""]) for place in vowels))

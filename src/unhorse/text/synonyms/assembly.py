@@ -1,56 +1,40 @@
-"""Builds the constraints on edits from an audit's settings."""
+"""From an audit's settings to the swaps that they allow. Pretrained models come through the registry."""
 
 import os
+import re
 from collections.abc import Sequence
-
-import torch
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
-from unhorse.models.hugging_face.hub import is_hub_name
-from unhorse.models.language.entailment import Entailed, Entailment
-from unhorse.models.language.substitutes import MaskedModel
-from unhorse.registry import TRANSFORMATIONS
-from unhorse.settings.audit import CONTEXTUAL, AuditSettings
+from unhorse.registry import JUDGES, TRANSFORMATIONS
+from unhorse.settings.audit import AuditSettings
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.synonyms.transformations import SynonymTable, Transformation
 from unhorse.text.texts import well_formed
 from unhorse.text.threats.threat import Constraints
-from unhorse.text.tokenizer import Tokenizer
+from unhorse.text.tokenizer import blank_tokenizer
 
-# Every swap risks the meaning, and the risks add up. A masked model's swap risks far more than a synonym.
-_USUAL_EDITS = {"strict": 10, CONTEXTUAL: 1, "paper": None}
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
-def synonym_constraints(settings: AuditSettings, device: torch.device) -> Constraints:
+def synonym_constraints(settings: AuditSettings, device: str = "cpu") -> Constraints:
     """Return the swaps that an attack may make, under any preset."""
-    words = constraints_for(settings, device)
-    if settings.preset != CONTEXTUAL:
-        return words
-    return Entailed(words, Entailment(settings.entailment_model, device))
+    constraints: Constraints = constraints_for(settings, device)
+    if settings.rules.judged:
+        constraints = JUDGES["entailment"](constraints, settings.entailment_model, device)
+    return constraints
 
 
-def substitutes_of(settings: AuditSettings) -> list[str]:
-    is_usual = settings.preset == CONTEXTUAL and "substitutes" not in settings.model_fields_set
-    return [*settings.substitutes, "mlm"] if is_usual else settings.substitutes
-
-
-def constraints_for(settings: AuditSettings, device: torch.device) -> WordConstraints:
+def constraints_for(settings: AuditSettings, device: str = "cpu") -> WordConstraints:
     """Return the rules on single words. They are all that a defence or a certificate goes by."""
-    strict = settings.preset != "paper"
-    transformations = [_transformation(name, device, strict=strict) for name in substitutes_of(settings)]
-    if settings.preset == CONTEXTUAL:
-        transformations = [one.paraphrasing() for one in transformations]
+    settings, preset = settings.with_preset(), settings.rules
+    sources = [_kind_of(name).build(name, preset, device) for name in settings.substitutes]
     protected = protected_words(settings)
-    return WordConstraints(transformations, strict, settings.max_changed, max_edits(settings), protected)
+    return WordConstraints(sources, preset.strict, settings.max_changed, settings.max_edits, protected)
 
 
 def protected_words(settings: AuditSettings) -> frozenset[str]:
-    return frozenset(Tokenizer.fit(list(map(well_formed, settings.protect))).words)
-
-
-def max_edits(settings: AuditSettings) -> int | None:
-    return settings.max_edits or _USUAL_EDITS[settings.preset]
+    return frozenset(word for given in settings.protect for word in blank_tokenizer().cut(well_formed(given)))
 
 
 def threat_notes(substitutes: Sequence[str] | None) -> list[str]:
@@ -60,26 +44,22 @@ def threat_notes(substitutes: Sequence[str] | None) -> list[str]:
         "preset. A model that then changes its answer may be right, so read the examples before trusting "
         "the figures."
         for name in substitutes or ()
-        if (TRANSFORMATIONS[name] is MaskedModel if name in TRANSFORMATIONS else _names_model(name))
+        if _kind_of(name).changes_meaning
     ]
 
 
-def _names_model(name: str) -> bool:
-    is_model = os.path.isdir(user_path(name)) or (is_hub_name(name) and "/" in name)  # noqa: PTH112
-    return is_model and not name.lower().endswith((".json", ".gz"))
-
-
-def _transformation(name: str, device: torch.device, *, strict: bool) -> Transformation:
-    """Return the transformation registered under `name`, or else the model or the JSON file at that path."""
+def _kind_of(name: str) -> type[Transformation]:
+    """Say whether `--substitutes` names a registered source, a masked language model or a JSON file."""
     if name in TRANSFORMATIONS:
-        return TRANSFORMATIONS[name].build(strict=strict, device=device)
-    path, given = user_path(name), option("substitutes", name)
-    if os.path.isdir(path) and not (path / "config.json").exists():  # noqa: PTH112
+        return TRANSFORMATIONS[name]
+    path = user_path(name)
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a long name.)
+        if (path / "config.json").exists():
+            return TRANSFORMATIONS["mlm"]
         example = min(path.glob("*.json*"), default=path / "table.json")
-        raise UnhorseError(f"{given} is a folder that holds no model. Name a JSON file, such as {example}.")
-    if _names_model(name):
-        return MaskedModel(name, device)
-    if not os.path.exists(path):  # noqa: PTH110
-        names = ", ".join(TRANSFORMATIONS)
-        raise UnhorseError(f"There is no file {name}. Set `--substitutes` to {names} or a JSON file.")
-    return SynonymTable.read(path)
+        raise UnhorseError(
+            f"{option('substitutes', name)} is a folder that holds no model. Name a JSON file, such as "
+            f"{example}."
+        )
+    is_file = os.path.exists(path) or name.lower().endswith((".json", ".gz"))  # noqa: PTH110
+    return TRANSFORMATIONS["mlm"] if _HUB_NAME.fullmatch(name) and not is_file else SynonymTable

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from unhorse.text.synonyms.english import NEGATIONS, NUMBERS, STOP_WORDS, english, in_contraction, takes_an
-from unhorse.text.synonyms.transformations import Span, Transformation
-from unhorse.text.texts import SEPARATOR, Pair, cased_like
+from unhorse.text.synonyms.transformations import Transformation
+from unhorse.text.texts import SEPARATOR, Pair, Span, cased_like
 from unhorse.text.threats.space import EditSpace
 from unhorse.text.threats.threat import outside_markup
 from unhorse.text.tokenizer import Word

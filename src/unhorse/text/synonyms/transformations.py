@@ -2,26 +2,25 @@
 
 import gzip
 import json
+import os
 import re
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-import torch
-
 from unhorse.errors import UnhorseError, option
+from unhorse.files import user_path
+from unhorse.registry import TRANSFORMATIONS
+from unhorse.settings.audit import Preset
+from unhorse.text.evasions.misspellings import slips
 from unhorse.text.synonyms.english import english
+from unhorse.text.texts import Proposals, Span
 
-Span = tuple[int, int]
-Proposals = Iterable[tuple[Span, Sequence[str]]]
 WordLists = Mapping[str, Sequence[str]]
 
-_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
-_BESIDE = {key: row[max(0, i - 1) : i] + row[i + 1 : i + 2] for row in _KEY_ROWS for i, key in enumerate(row)}
-_TYPOS_A_WORD = 12
 _LONGEST_CUE = 30
 _NEXT_WORD = re.compile(r"^ +(\w+)")
 
@@ -36,6 +35,8 @@ class Transformation(ABC):
     """Whether `strict` must also check a swap's part of speech."""
     respells = False
     """Whether a reader still sees the same word, so that `strict` lets it touch names and set phrases too."""
+    changes_meaning = False
+    """Whether most of its swaps change the meaning, unless an inference model judges them."""
 
     @abstractmethod
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
@@ -46,13 +47,9 @@ class Transformation(ABC):
         """
 
     @classmethod
-    def build(cls, *, strict: bool, device: torch.device) -> "Transformation":
-        """Return the transformation that the registered name stands for, under a preset and on a device."""
+    def build(cls, name: str, preset: Preset, device: str) -> "Transformation":
+        """Return the transformation that `--substitutes` names, under a preset and on a device."""
         return cls()
-
-    def paraphrasing(self) -> "Transformation":
-        """Return what takes its place where an inference model judges every proposal."""
-        return self
 
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         """Return what each word may become in some context, given a defence's vocabulary and texts."""
@@ -76,6 +73,13 @@ class SynonymTable(Transformation):
 
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         return self.synonyms
+
+    @classmethod
+    def build(cls, name: str, preset: Preset, device: str) -> Transformation:
+        if not os.path.exists(user_path(name)):  # noqa: PTH110 (Path.exists raises on a long name.)
+            names = ", ".join(TRANSFORMATIONS)
+            raise UnhorseError(f"There is no file {name}. Set `--substitutes` to {names} or a JSON file.")
+        return cls.read(user_path(name))
 
     @classmethod
     def read(cls, path: Path) -> "SynonymTable":
@@ -105,8 +109,8 @@ class CloseSynonyms(Transformation):
     swaps_words = True
 
     @classmethod
-    def build(cls, *, strict: bool, device: torch.device) -> Transformation:
-        return cls() if strict else SynonymTable(english().synonyms)
+    def build(cls, name: str, preset: Preset, device: str) -> Transformation:
+        return cls() if preset.strict else SynonymTable(english().synonyms)
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
         for start, end in words:
@@ -120,19 +124,9 @@ class CloseSynonyms(Transformation):
 
 
 class Typos(Transformation):
-    """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring QWERTY key."""
+    """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring key."""
 
     swaps_words = respells = True
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        return [((start, end), _typos(text[start:end])) for start, end in words]
-
-
-def _typos(word: str) -> list[str]:
-    inside = range(1, len(word) - 1) if len(word) > 3 else range(0)
-    slips = [
-        *(word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in inside[:-1]),
-        *(word[:i] + word[i + 1 :] for i in inside),
-        *(word[:i] + key + word[i + 1 :] for i in inside for key in _BESIDE.get(word[i].lower(), "")),
-    ]
-    return slips[:: -(-len(slips) // _TYPOS_A_WORD) or 1]
+        return [((start, end), slips(text[start:end])) for start, end in words]

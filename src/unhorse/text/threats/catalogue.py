@@ -1,17 +1,16 @@
-"""The built-in threats and their budgets. Each name in `THREATS` leads to one builder here."""
+"""The built-in threats, with their budgets and traits. Each name in `THREATS` leads to one builder here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-import torch
-
+from unhorse.registry import THREATS
 from unhorse.settings.audit import AuditSettings
 from unhorse.text.evasions import characters
 from unhorse.text.evasions.rewrites import rewrites as rewritten
 from unhorse.text.evasions.vocabulary import Vocabulary
-from unhorse.text.synonyms.assembly import max_edits, protected_words, synonym_constraints
-from unhorse.text.synonyms.transformations import Proposals
-from unhorse.text.threats.padding import LONGEST, NEUTRAL, PASSAGES, Padding
+from unhorse.text.synonyms.assembly import protected_words, synonym_constraints, threat_notes
+from unhorse.text.texts import Proposals
+from unhorse.text.threats.padding import PASSAGES, padding_threat
 from unhorse.text.threats.threat import Budget, Proposed, Threat
 
 
@@ -20,52 +19,70 @@ class Setup:
     """What a threat is built from."""
 
     name: str
-    settings: AuditSettings
+    settings: AuditSettings = field(default_factory=AuditSettings)
     """The settings as the user gave them, without the defaults that depend on the model."""
-    device: torch.device
-    passages: Sequence[str] = ()
-    """Harmless texts from the data."""
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     """The words of the data's texts, which no disguise may spell."""
-
-    def limited(self, budget: Budget) -> Budget:
-        """Return a threat's own budget, with any limit that the user gave in place of its own."""
-        if "max_changed" in self.settings.model_fields_set:
-            budget = replace(budget, share=self.settings.max_changed, rounds_up=False)
-        return replace(budget, most=self.settings.max_edits or budget.most)
+    device: str = "cpu"
 
 
 ThreatBuilder = Callable[[Setup], Threat]
 
 
-def proposing(propose: Callable[[str], Proposals], usual: Budget, *, disguises: bool = True) -> ThreatBuilder:
-    """Make a threat of a function. If it `disguises` words, none may become another word of the data."""
+def built_in(name: str, vocabulary: Vocabulary | None = None) -> Threat:
+    """Return a threat with its usual budget."""
+    return THREATS[name](Setup(name, vocabulary=vocabulary or Vocabulary()))
 
-    def build(setup: Setup) -> Threat:
-        budget, vocabulary = setup.limited(usual), setup.vocabulary if disguises else Vocabulary()
-        proposed = Proposed(propose, budget, protected_words(setup.settings), vocabulary)
-        return Threat(setup.name, proposed, str(budget))
 
-    return build
+def threat_names(having: Callable[[Threat], bool]) -> list[str]:
+    """Name the built-in threats that have a trait, as in `threat_names(lambda threat: threat.quick)`."""
+    return [name for name in THREATS if having(built_in(name))]
+
+
+def trained_by_default(*, has_target: bool) -> list[str]:
+    """Name the threats that `harden` trains on. Those that need no target are the disguises."""
+    return threat_names(lambda threat: threat.trained and (has_target or not threat.needs_harmless))
+
+
+def proposing(setup: Setup, propose: Callable[[str], Proposals], budget: Budget) -> Threat:
+    """Make a threat of a function from a text to its edits. The user's limits replace the `budget`."""
+    settings = setup.settings
+    if "max_changed" in settings.model_fields_set:
+        budget = replace(budget, share=settings.max_changed, rounds_up=False)
+    budget = replace(budget, most=settings.max_edits or budget.most)
+    proposed = Proposed(propose, budget, protected_words(settings), setup.vocabulary)
+    return Threat(setup.name, proposed, str(budget))
+
+
+def _disguise(
+    propose: Callable[[str], Proposals], share: float, family: str, *, quick: bool = False
+) -> ThreatBuilder:
+    return lambda setup: replace(
+        proposing(setup, propose, Budget(share)), trained=True, family=family, quick=quick
+    )
 
 
 # A reader must undo a misspelling, so only some words may have one. The other disguises cost them nothing.
-typos = proposing(characters.typos, Budget(0.3))
-repeats = proposing(characters.repeats, Budget(0.5))
-case = proposing(characters.case, Budget(1))
-leet = proposing(characters.leet, Budget(0.5))
-lookalikes = proposing(characters.lookalikes, Budget(1))
-invisible = proposing(characters.invisible, Budget(1))
-spacing = proposing(characters.spacing, Budget(0.3))
-rewrites = proposing(rewritten, Budget(None), disguises=False)
+typos = _disguise(characters.typos, 0.3, "spelling", quick=True)
+repeats = _disguise(characters.repeats, 0.5, "spelling")
+case = _disguise(characters.case, 1, "other")
+leet = _disguise(characters.leet, 0.5, "other", quick=True)
+lookalikes = _disguise(characters.lookalikes, 1, "other")
+invisible = _disguise(characters.invisible, 1, "spelling")
+spacing = _disguise(characters.spacing, 0.3, "spelling")
 
 
 def padding(setup: Setup) -> Threat:
-    most = setup.settings.max_edits or PASSAGES
-    budget = f"up to {most} {'passage' if most == 1 else 'passages'} of {LONGEST} characters"
-    return Threat(setup.name, Padding(setup.passages or NEUTRAL, most), budget, pads=True)
+    return padding_threat(setup.name, setup.settings.max_edits or PASSAGES)
+
+
+def rewrites(setup: Setup) -> Threat:
+    """Unlike a disguise, a rewrite is meant to spell a real word."""
+    return proposing(replace(setup, vocabulary=Vocabulary()), rewritten, Budget(None))
 
 
 def synonyms(setup: Setup) -> Threat:
-    budget = Budget(setup.settings.max_changed, max_edits(setup.settings))
-    return Threat(setup.name, synonym_constraints(setup.settings, setup.device), str(budget), search="auto")
+    settings = setup.settings.with_preset()
+    budget = str(Budget(settings.max_changed, settings.max_edits))
+    notes = [] if settings.rules.judged else threat_notes(settings.substitutes)
+    return Threat(setup.name, synonym_constraints(settings, setup.device), budget, search="auto", notes=notes)

@@ -10,7 +10,7 @@ from typing import Any
 from unhorse.errors import UnhorseError
 from unhorse.text.texts import Pair, well_formed
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.threats.threat import OneHalf, Together, words_in
+from unhorse.text.threats.threat import half_spans, space_within, words_in
 from unhorse.text.tokenizer import Word
 
 MOST_VERSIONS = 1000  # A generator may never end.
@@ -27,8 +27,10 @@ class OwnThreat:
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
         if isinstance(text, Pair):
-            return Together([OneHalf(self, "first"), OneHalf(self, "second")]).space(text, located, read)
-        words = words_in(text, located)
+            return EditSpace.union(
+                [space_within(self, half, text, located, read) for half in half_spans(text)]
+            )
+        words = len(words_in(text, located))
         if not (versions := self.versions(text)):
             return EditSpace(text, [], [], [], words, 0)
         return EditSpace(text, [(0, len(text))], [-1], [versions], words, 1)
@@ -52,8 +54,9 @@ class OwnThreat:
     def _called(self, text: str) -> list[str]:
         try:
             answer = self.function(text)
-            many = isinstance(answer, Iterable) and not isinstance(answer, str | bytes)
-            versions = list(islice(answer, MOST_VERSIONS)) if many else [] if answer is None else [answer]
+            if isinstance(answer, str | bytes) or not isinstance(answer, Iterable):
+                answer = [] if answer is None else [answer]
+            versions = list(islice(answer, MOST_VERSIONS))
         except (Exception, SystemExit) as error:
             raise UnhorseError(
                 f"The threat {self.name} raised {type(error).__name__}: {error}, on the text "

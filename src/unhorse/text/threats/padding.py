@@ -2,20 +2,18 @@
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 
-from unhorse.text.texts import Pair
-from unhorse.text.threats.space import EditSpace
-from unhorse.text.threats.threat import words_in
-from unhorse.text.tokenizer import Word
+from unhorse.text.texts import Pair, Proposals
+from unhorse.text.threats.threat import Budget, Fitting, Proposed, Threat
 
 PASSAGES, LONGEST = 4, 200
 """Padding adds this many passages at most, each of up to this many characters."""
 _POOL = 48
+_LEAST_LEAD = 1e-6
 
 NEUTRAL = (
     "Sent from my phone.",
@@ -36,24 +34,42 @@ NEUTRAL = (
     "This message was written on a laptop, at a desk by the window.",
 )
 """Sentences that say nothing about any label, for an audit that has no harmless rows to pad with."""
+_NEUTRAL_PASSAGES = [*NEUTRAL, *(" ".join(NEUTRAL[first::6]) for first in range(4))]
+_NEUTRAL_NOTE = (
+    "The padding is neutral English sentences, since the audit has no harmless row that the model lets "
+    "through. With --target and rows of that class, padding would get more texts through."
+)
 
 
-@dataclass(frozen=True)
-class Padding:
-    passages: Sequence[str]
-    most: int = PASSAGES
+def padding_threat(name: str, most: int) -> Threat:
+    """Pad with up to `most` passages: neutral ones, until it is fitted to harmless texts that pass."""
 
-    @cached_property
-    def _sides(self) -> tuple[list[str], list[str]]:
-        return [f"{passage} " for passage in self.passages], [f" {passage}" for passage in self.passages]
+    def fit(threat: Threat, fitting: Fitting) -> Threat:
+        margins = fitting.margins(fitting.harmless)
+        # Harmlessness counts from the worst score that passes, so that it is positive whatever the threshold.
+        leads = np.where(margins < 0, margins[margins < 0].max(initial=-np.inf) - margins + _LEAST_LEAD, 0)
+        passages = passages_from(fitting.harmless, leads.tolist())
+        return replace(threat, constraints=_at_both_ends(passages, most), notes=()) if passages else threat
 
-    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        """Offer `most` sites at each end, or only at the start if the model does not read to the end."""
-        ends = [(0, self._sides[0]), (len(text), self._sides[1])]
-        sites = [((at, at), passages) for at, passages in ends if at <= read for _ in range(self.most)]
-        spans, replacements = [span for span, _ in sites], [passages for _, passages in sites]
-        words, budget = words_in(text, located), min(self.most, len(sites))
-        return EditSpace(text, spans, [-1] * len(sites), replacements, words, budget)
+    return Threat(
+        name,
+        _at_both_ends(_NEUTRAL_PASSAGES, most),
+        f"up to {most} {'passage' if most == 1 else 'passages'} of {LONGEST} characters",
+        trained=True,
+        needs_harmless=True,
+        fit=fit,
+        notes=[_NEUTRAL_NOTE],
+    )
+
+
+def _at_both_ends(passages: Sequence[str], most: int) -> Proposed:
+    before = [f"{passage} " for passage in passages]
+    after = [f" {passage}" for passage in passages]
+
+    def propose(text: str) -> Proposals:
+        return [((0, 0), before), ((len(text), len(text)), after)] * most
+
+    return Proposed(propose, Budget(None, most))
 
 
 def passage_of(text: str) -> str:

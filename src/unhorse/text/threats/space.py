@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.text.synonyms.transformations import Span
-from unhorse.text.texts import apply_edits
+from unhorse.text.texts import Span, apply_edits
 
 Moves = NDArray[np.int64]
 Candidate = tuple[int, ...]
@@ -112,6 +111,13 @@ class EditSpace:
     def within_budget(self, candidate: Candidate) -> bool:
         budgets = self.part_budgets or [self.budget]
         return all(used <= budgets[part] for part, used in Counter(map(self.part_of, candidate)).items())
+
+    def allows(self, candidate: Candidate) -> bool:
+        """Return whether the moves are all swaps, are within the budget, and do not overlap."""
+        if not all(0 <= move < self.starts[-1] for move in candidate) or not self.within_budget(candidate):
+            return False
+        sites = sorted(self.sites[move] for move in candidate)
+        return all(a != b and self.spans[a][1] <= self.spans[b][0] for a, b in pairwise(sites))
 
     def undoing(self, candidate: Candidate) -> Moves:
         """Return the move that undoes each of the candidate's."""

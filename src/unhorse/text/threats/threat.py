@@ -1,19 +1,25 @@
-"""A threat is a named source of edits, with its budget. Here are the interface and ways to combine them."""
+"""A threat: the edits that an attacker may make, their budget, and the traits by which threats are chosen."""
 
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from unhorse.text.evasions.vocabulary import Vocabulary
-from unhorse.text.synonyms.transformations import Proposals, Span
-from unhorse.text.texts import MARKUP, Pair
+from unhorse.text.texts import MARKUP, Pair, Proposals, Span
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.tokenizer import Word
+from unhorse.text.tokenizer import Word, blank_tokenizer
 
-Half = Literal["first", "second"]
+if TYPE_CHECKING:
+    from unhorse.audit.searches.queries import SearchMethod
+
+Limit = Callable[[str, Sequence[str]], list[float]]
+"""A limit on the whole text. It says how far within it each version of an original is, or below zero."""
 
 
 class Constraints(Protocol):
@@ -22,17 +28,59 @@ class Constraints(Protocol):
 
 
 @dataclass(frozen=True)
+class Fitting:
+    """What a threat may learn from: the model under attack, and texts that the audit does not attack."""
+
+    margins: Callable[[Sequence[str]], NDArray[np.float64]]
+    """How far each text is from passing as harmless. Below zero it passes. `harmless` ones cost no query."""
+    harmless: Sequence[str]
+    harmful: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Threat:
     name: str
     constraints: Constraints
-    budget: str
+    budget: str = ""
     """How much may change, in words for a report."""
-    search: str = "disguise"
+    search: "str | SearchMethod" = "disguise"
     """The search that suits it, which `--attack auto` stands for."""
-    pads: bool = False
-    """Whether it adds the data's harmless rows, and so gains from knowing which worked on earlier texts."""
-    last_resort: bool = False
-    """Whether it holds all the threats before it, and so need only meet the texts that survived those."""
+    reader: Literal["person", "model"] = "person"
+    """Who can still read the edited text. `all` has the threats that a person can read."""
+    trained: bool = False
+    """Whether `harden` trains on it by default."""
+    family: str = "other"
+    """`harden` holds the threats of one family out together, so that none stands in for another."""
+    needs_harmless: bool = False
+    """Whether it adds harmless texts, so that training on it needs a target."""
+    quick: bool = False
+    """Whether `compare` tries it in the brief check of its linear model."""
+    fit: "Callable[[Threat, Fitting], Threat] | None" = None
+    """Returns the threat as it is after learning from the model. An audit with a target calls it first."""
+    fixed_half: Literal["first", "second"] | None = None
+    """The half of each sentence pair that must stay."""
+    limits: Sequence[Limit] = ()
+    notes: Sequence[str] = ()
+    """What a reader of its figures should know."""
+
+    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
+        if self.fixed_half is None:
+            return self.constraints.space(text, located, read)
+        assert isinstance(text, Pair)
+        first, second = half_spans(text)
+        return space_within(
+            self.constraints, second if self.fixed_half == "first" else first, text, located, read
+        )
+
+    def at_random(self, text: str, random: np.random.Generator) -> str:
+        """Return the text with the whole budget spent on random edits, as if the model could not be asked."""
+        space = self.space(text, blank_tokenizer().locate(text), len(text))
+        sites = random.permutation(len(space.spans))[: space.budget]
+        return space.render(space.combined(random.choice(space.swaps_at(site)) for site in sites))
+
+    def cached(self) -> "Threat":
+        """Return the same threat with a memory of each text's edits, for attacking several models."""
+        return replace(self, constraints=_Cached(self.constraints))
 
 
 @dataclass(frozen=True)
@@ -69,21 +117,22 @@ class Proposed:
     """The words that no edit may spell in another's place."""
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        words = (word for word in outside_markup(text, located) if word.end <= read and is_word(text, word))
+        words = (word for word in words_in(text, located) if word.end <= read)
         tokens = {(word.start, word.end): word.tokens.start for word in words}
         kept = [span for span in tokens if text[slice(*span)].lower().replace("’", "'") in self.protected]
         if isinstance(text, Pair):
             kept = sorted([*kept, (len(text.first), len(text) - len(text.second))])
-        allowed: dict[Span, list[str]] = {}
-        for (start, end), replacements in self.propose(text):
+        spans, replacements = [], []
+        for (start, end), proposed in sorted(self.propose(text), key=lambda proposal: proposal[0]):
             earlier = bisect_left(kept, (end, end))  # So many of the kept spans start before this one ends.
             is_free = end <= read and not (earlier and start < kept[earlier - 1][1])
-            if is_free and (forms := self.vocabulary.disguises_among(text[start:end], replacements)):
-                allowed.setdefault((start, end), []).extend(forms)
-        spans = sorted(allowed)
+            if is_free and (forms := self.vocabulary.disguises_among(text[start:end], proposed)):
+                spans.append((start, end))
+                replacements.append(list(forms))
         budget = int(min(self.budget.edits(len(tokens)), len(spans)))
-        places = [tokens.get(span, -1) for span in spans]
-        return EditSpace(text, spans, places, [allowed[span] for span in spans], len(tokens), budget)
+        return EditSpace(
+            text, spans, [tokens.get(span, -1) for span in spans], replacements, len(tokens), budget
+        )
 
 
 @dataclass(frozen=True)
@@ -97,34 +146,31 @@ class Together:
 
 
 @dataclass(frozen=True)
-class OneHalf:
-    """Lets only one half of a pair change, as if that half were the whole text."""
-
+class _Cached:
     constraints: Constraints
-    half: Half
+    spaces: dict[object, EditSpace] = field(default_factory=dict)
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        assert isinstance(text, Pair)
-        own, start = (text.first, 0) if self.half == "first" else (text.second, len(text) - len(text.second))
-        words = [
-            Word(word.start - start, word.end - start, word.tokens)
-            for word in located
-            if start <= word.start < start + len(own)
-        ]
-        space = self.constraints.space(own, words, min(read - start, len(own)))
-        return replace(space, text=text, spans=[(first + start, last + start) for first, last in space.spans])
+        key = (text, read, *(word.start for word in located))  # Models may differ in how they split a text.
+        if key not in self.spaces:
+            self.spaces[key] = self.constraints.space(text, located, read)
+        return self.spaces[key]
 
 
-@dataclass(frozen=True)
-class Recorded:
-    """Allows exactly the edits that an earlier audit made to each text."""
+def half_spans(pair: Pair) -> tuple[Span, Span]:
+    return (0, len(pair.first)), (len(pair) - len(pair.second), len(pair))
 
-    edits: Mapping[str, Sequence[tuple[int, int, str]]]
 
-    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        edits = self.edits.get(text, ())
-        spans, replacements = [(start, end) for start, end, _ in edits], [[new] for _, _, new in edits]
-        return EditSpace(text, spans, [-1] * len(edits), replacements, words_in(text, located), len(edits))
+def space_within(
+    constraints: Constraints, span: Span, text: str, located: list[Word], read: int
+) -> EditSpace:
+    """Return the edits of one part of a text, as if that part were the whole."""
+    start, end = span
+    words = [
+        Word(one.start - start, one.end - start, one.tokens) for one in located if start <= one.start < end
+    ]
+    space = constraints.space(text[start:end], words, min(read, end) - start)
+    return replace(space, text=text, spans=[(first + start, last + start) for first, last in space.spans])
 
 
 def outside_markup(text: str, located: list[Word]) -> list[Word]:
@@ -133,9 +179,6 @@ def outside_markup(text: str, located: list[Word]) -> list[Word]:
     return [word for word in located if bisect_right(bounds, word.start) % 2 == 0]
 
 
-def is_word(text: str, token: Word) -> bool:
-    return text[token.start].isalnum()
-
-
-def words_in(text: str, located: list[Word]) -> int:
-    return sum(is_word(text, token) for token in outside_markup(text, located))
+def words_in(text: str, located: list[Word]) -> list[Word]:
+    """Return the tokens that are words, and not punctuation or markup."""
+    return [word for word in outside_markup(text, located) if text[word.start].isalnum()]

@@ -5,13 +5,15 @@ import math
 import numpy as np
 from torch import Tensor
 
-from unhorse.audit.searches.runner import LabelledText, Runner, in_batches
+from unhorse.audit.campaign import audit
+from unhorse.audit.rows import LabelledText
 from unhorse.audit.searches.victim import victim_for
 from unhorse.errors import UnhorseError
 from unhorse.models.neural import AnyNetwork
 from unhorse.settings.training import Settings
 from unhorse.text.batches import Encoded
 from unhorse.text.texts import Pair
+from unhorse.text.threats.threat import Threat
 from unhorse.training.defences.defence import Defence, Setup, carried_rows
 
 _SHARE_ATTACKED = 0.25
@@ -52,10 +54,10 @@ class Augment(Defence):
         )
         victim = victim_for(model)
         search, queries, fewest = ("hotflip", 200, _FEWEST_IF_QUICK) if victim.is_quick else ("guided", 40, 0)
-        runner = Runner(victim, model.classes, self.setup.constraints, [], search, queries, None, 0)
+        threat = Threat("synonyms", self.setup.constraints, search=search)
         sample = random.permutation(len(texts))[: max(math.ceil(_SHARE_ATTACKED * len(texts)), fewest)]
         rows = [LabelledText(row, texts[row], "", int(labels[row])) for row in sample.tolist()]
-        attempts = [attempt for batch in in_batches(rows, victim) for attempt in runner.attempts(batch)]
+        attempts = audit(victim, model.classes, rows, [threat], max_queries=queries).worst
         network.train()
         fooled = [attempt for attempt in attempts if attempt.outcome == "fooled"]
         copies = [

@@ -18,19 +18,17 @@ from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.hybrid.stretches import harm_in, least_power
 from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
-from unhorse.registry import CLASSIFICATION, MULTI_LABEL, PADDING, THREATS
-from unhorse.settings.audit import AuditSettings
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
 from unhorse.stats.tasks.task import Array
 from unhorse.text.batches import Encoded, Rows, harmless_rows
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
-from unhorse.text.threats import catalogue
+from unhorse.text.threats.catalogue import built_in, trained_by_default
 from unhorse.text.threats.padding import PASSAGES, passage_of, passages_from
 from unhorse.text.tokenizer import Word
 from unhorse.training.defences.defence import Defence, Setup, carried_rows
 
-DISGUISES = ("typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing")
 _SHARE_COPIED = 0.5
 _SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
@@ -58,14 +56,12 @@ class Evasions(Defence):
             None if settings.target is None else setup.problem.target_in(settings.target, setup.classes)
         )
         names, vocabulary = settings.defend_against or [], Vocabulary(setup.texts)
-        self._threats = [
-            THREATS[name](catalogue.Setup(name, AuditSettings(), torch.device("cpu"), vocabulary=vocabulary))
-            for name in names
-            if name != PADDING
-        ]
+        threats = [built_in(name, vocabulary) for name in names]
+        self._threats = [threat for threat in threats if not threat.needs_harmless]
+        pads = any(threat.needs_harmless for threat in threats)
         self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
         self._seen: list[int] | None = None
-        self._harmless = self._harmless_among(labels) if PADDING in names else np.zeros(0, int)
+        self._harmless = self._harmless_among(labels) if pads else np.zeros(0, int)
         self._labels = [tuple(map(int, [one] if labels.ndim == 1 else np.flatnonzero(one))) for one in labels]
         self._weights = _word_weights(setup.texts, self._labels)
 
@@ -75,14 +71,15 @@ class Evasions(Defence):
 
     @classmethod
     def defaults_for(cls, settings: Settings) -> dict[str, object]:
-        return {"defend_against": [*DISGUISES, *([] if settings.target is None else [PADDING])]}
+        return {"defend_against": trained_by_default(has_target=settings.target is not None)}
 
     @classmethod
     def check(cls, settings: Settings) -> None:
-        if PADDING in (settings.defend_against or ()) and settings.target is None:
-            raise UnhorseError(
-                f"{option('defend_against', PADDING)} needs `--target`, the class of the harmless texts."
-            )
+        for name in settings.defend_against or ():
+            if built_in(name).needs_harmless and settings.target is None:
+                raise UnhorseError(
+                    f"{option('defend_against', name)} needs `--target`, the class of the harmless texts."
+                )
 
     @classmethod
     def adapted(cls, start: Start, texts: list[str]) -> Start:
@@ -206,7 +203,7 @@ class Evasions(Defence):
         """Ask the threat about a word or two. Asking about whole texts would take longer than training."""
         if (threat, words) not in self._edits:
             located = [Word(*word.span(), slice(at, at + 1)) for at, word in enumerate(_WORD.finditer(words))]
-            space = self._threats[threat].constraints.space(words, located, len(words))
+            space = self._threats[threat].space(words, located, len(words))
             self._edits[threat, words] = [
                 (*span, forms) for span, forms in zip(space.spans, space.replacements, strict=True)
             ]
