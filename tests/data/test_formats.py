@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unhorse import UnhorseError
-from unhorse.data import reading
+from unhorse.data import limits, reading
 from unhorse.data.corpora import lines_of
-from unhorse.data.readers import limits
 from unhorse.data.reading import Reader
 from unhorse.text.texts import is_empty
 

@@ -22,8 +22,9 @@ from hypothesis import strategies as st
 import unhorse
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
+from unhorse.data import limits
 from unhorse.data.corpora import lines_of
-from unhorse.data.readers import limits, opening
+from unhorse.data.readers import opening
 from unhorse.data.readers.sources import named_splits
 from unhorse.data.reading import Reader
 from unhorse.settings.commands import COMMANDS
@@ -194,14 +195,24 @@ def test_sheets_are_chosen_by_name_and_hidden_ones_passed_over(tmp_path):
     assert "--sheet" in refusal(workbook(tmp_path / "hidden.xlsx", hidden=sheets, **sheets))
 
 
-@pytest.mark.parametrize("stray", ["Z1048576", "XFD1048576", "XFD2"])
+@pytest.mark.parametrize("stray", ["C1048576", "XFD2"])
 def test_a_stray_cell_costs_no_rows_of_nothing(tmp_path, stray):
     path = workbook(tmp_path / "a.xlsx", cells=[stray], data=[("text", "label"), *ROWS])
     assert read(path) == ROWS
-    assert f"(row {stray.lstrip('ZXFD')})" in notes(path)
+    assert f"(row {stray.lstrip('CXFD')})" in notes(path)
     ((table, texts),) = Reader().parts(path, [])
     assert texts[:4] == TEXTS
-    assert len(table.rows) * len(table.columns) <= 5 * 26
+    assert len(table.rows) * len(table.columns) <= 5 * 51
+
+
+def test_a_stray_cell_past_the_limit_is_named_and_an_empty_one_does_no_harm(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", cells=["XFD1048576"], data=[("text", "label"), *ROWS])
+    assert "column XFD and row 1048576" in refusal(path)
+    book = openpyxl.load_workbook(path)
+    book["data"]["XFD1048576"].value = None
+    book["data"]["XFD1048576"].number_format = "0.0"
+    book.save(path)
+    assert read(path) == ROWS
 
 
 def test_a_table_away_from_the_corner_keeps_its_numbers(tmp_path):

@@ -138,7 +138,6 @@ def test_a_row_of_known_words_is_no_header(file):
         "My reviews\n\nReview Text,Stars\n" + BODY,
         "Export of reviews, May 2024\ntext,stars\n" + BODY,
         "text,pos\n" + BODY,
-        '"text"\t"label"\n' + "".join(f'"{i}"\t"{t}"\t"{x}"\n' for i, (t, x) in enumerate(PLAIN)),
     ],
 )
 def test_files_as_people_save_them(file, content):

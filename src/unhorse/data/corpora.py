@@ -1,12 +1,12 @@
 """A corpus as lines of text. A plain file is read a line at a time, so its size does not matter."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from unhorse.data.limits import check_text
 from unhorse.data.readers.folders import loose_texts
-from unhorse.data.readers.limits import check_text
-from unhorse.data.readers.opening import lines_in
+from unhorse.data.readers.opening import is_folder, lines_in
+from unhorse.data.readers.sources import is_plain_text
 from unhorse.data.readers.tables import IN_MEMORY, Source, as_path
 from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError
@@ -19,7 +19,7 @@ def name_of(source: Source) -> str:
 def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
     """Yield the lines of a text file or a folder of them, or a table's texts, and add to `notes`."""
     path = as_path(source)
-    if path is not None and os.path.isdir(path):  # noqa: PTH112
+    if path is not None and is_folder(path):
         files = loose_texts(path)
         if {"train", "test"} <= {part for file in files for part in file.stem.lower().split(".")}:
             raise UnhorseError(
@@ -27,17 +27,17 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
                 "training takes the others as `--dev` and `--test`."
             )
     else:
-        files = [path] if path and reader.is_plain(path) else []
-    if files and reader.text_column:
-        notes.append(f"{path} has no column {reader.text_column!r}, so its whole lines were read.")
-    if files:
-        notes += reader.layout().idle_notes(path)
-    for file in files:
-        yield from _lines(file, reader.encoding)
+        files = [path] if path and is_plain_text(path, reader.layout()) else []
     if not files:
         texts, table_notes = reader.unlabelled(source)
         notes += table_notes
         yield from texts
+        return
+    if reader.text_column:
+        notes.append(f"{path} has no column {reader.text_column!r}, so its whole lines were read.")
+    notes += reader.layout().idle_notes(path)
+    for file in files:
+        yield from _lines(file, reader.encoding)
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:

@@ -2,8 +2,7 @@
 
 Two texts are copies if they have the same words, or nearly the same pairs of neighbouring words. MinHash
 (Broder, 1997) proposes a fixed number of candidates for each text, so the time is linear in the rows, and
-each candidate is then checked exactly. A run's splits follow from this, so a change here must leave stored
-runs on the old rules.
+each candidate is then checked exactly. Stored runs' splits follow from these exact groups.
 """
 
 import hashlib
@@ -59,20 +58,24 @@ def groups_of(
 
     Most of the time goes to `hashing`, so a caller that groups the same texts again passes a cached one.
     """
-    hashes, ends, keys = array("I", [0]), [0], []
+    hashes = array("I", [0])
+    ends = [0]
+    keys = []
     for key, words in map(hashing, texts):
         hashes.frombytes(words)
         hashes.append(0)
         ends.append(len(hashes) - 1)
         keys.append(key)
-    lengths, classes = np.diff(ends) - 1, numbered(labels or [""] * len(texts))
+    lengths = np.diff(ends) - 1
+    classes = numbered(labels or [""] * len(texts))
     groups = joined(numbered(keys), named)
     order = sorted(
         np.flatnonzero(lengths >= _FEWEST_WORDS).tolist(), key=lambda row: (keys[row], labels and labels[row])
     )
     if len(order) < 2:
         return groups
-    rows, pairs = np.array(order), _word_pairs(np.frombuffer(hashes, np.uint32), ends)
+    rows = np.array(order)
+    pairs = _word_pairs(np.frombuffer(hashes, np.uint32), ends)
     if len(boilerplate := _boilerplate(pairs, rows, classes)):
         pairs.data[np.isin(pairs.indices, boilerplate)] = False
         pairs.eliminate_zeros()
@@ -114,10 +117,8 @@ def _words(text: str) -> list[bytes]:
     if "/" in text or "@" in text or "www." in text:
         # The pattern is slow, and no address holds a space, so only the pieces that may be one are tried.
         text = " ".join(
-            [
-                _ADDRESS.sub(" ", piece) if "/" in piece or "@" in piece or "www." in piece else piece
-                for piece in text.split()
-            ]
+            _ADDRESS.sub(" ", piece) if "/" in piece or "@" in piece or "www." in piece else piece
+            for piece in text.split()
         )
     text = _EMOTICON.sub(lambda face: "☺" if face[1] == ")" else "☹", text)
     if not text.isascii():
@@ -136,7 +137,9 @@ def _spaced(sign: str) -> str:
     kind = unicodedata.category(sign)
     if kind == "So" or _UNSPACED.match(sign):
         return f" {sign} "
-    return sign if kind[0] in "LMN" else "" if kind == "Cf" else " "
+    if kind[0] in "LMN":
+        return sign
+    return "" if kind == "Cf" else " "
 
 
 def _word_pairs(hashes: NDArray[np.uint32], ends: list[int]) -> csr_array:
@@ -181,8 +184,8 @@ def _candidates(signatures: NDArray[np.uint32], band: int, groups: Numbers) -> t
     bucket = ((one << 32 | two) * np.uint64(0x9E3779B97F4A7C15)) >> 24
     order = np.argsort(bucket << 24 | (three & 0xFFF) << 12 | four & 0xFFF, kind="stable")
     first, second = order[:-1], order[1:]
-    open_ = (bucket[first] == bucket[second]) & (groups[first] != groups[second])
-    first, second = first[open_], second[open_]
+    unmerged = (bucket[first] == bucket[second]) & (groups[first] != groups[second])
+    first, second = first[unmerged], second[unmerged]
     alike = (signatures[first] == signatures[second]).sum(1) >= _LEAST_AGREEING
     return first[alike], second[alike]
 

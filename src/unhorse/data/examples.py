@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from unhorse.text.texts import (
-    key_of,
-)
+from unhorse.text.texts import key_of
 
 NO_LABEL = "none"
 """This is what `--target` calls the multi-label rows that have no label."""

@@ -1,4 +1,4 @@
-"""Reads label columns as several labels a row, or as numbers. A row without any answer gives None."""
+"""Reads label columns as classes, as several labels a row, or as numbers. A row without any gives None."""
 
 import ast
 import math
@@ -8,14 +8,18 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unhorse.data.examples import LabelSet, Quantity, names_in
-from unhorse.data.readers import columns
+from unhorse.data.columns import mark_in, names_in_column
+from unhorse.data.examples import LabelSet, Quantity
+from unhorse.data.labels import ONE_LABEL
+from unhorse.data.readers.memory import as_python
 from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.text.texts import well_formed
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _RARE = 0.02
+_LARGEST = 1e30
 _WRITTEN_LIST = re.compile(r"\[.*\]|\{.*\}|\(.*\)", re.DOTALL)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 _WITH_POINT = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
@@ -23,98 +27,119 @@ _WITH_COMMA = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][
 _THOUSANDS = re.compile(r"(?<=\d)['’ ](?=\d{3}(?!\d))")
 
 
-def holds_several(table: Table, indices: Sequence[int]) -> bool:
+def read_labels(
+    table: Table, columns: list[int], task: str | None, notes: list[str]
+) -> tuple[Sequence[str | None], str]:
+    """Return each row's label and the task. Without a `task`, a row with several makes it multi-label."""
+    if task == REGRESSION:
+        return _quantities(table, columns), REGRESSION
+    if task == MULTI_LABEL:
+        return label_sets(table, columns, notes), MULTI_LABEL
+    if task == CLASSIFICATION or not _holds_several(table, columns):
+        return _classes(table, columns, notes), CLASSIFICATION
+    labels = label_sets(table, columns, notes)
+    several = [row for row, label in enumerate(labels) if label and len(label.names) > 1]
+    if 0 < len(several) <= _RARE * len(labels):  # So few may be mistakes.
+        notes.append(
+            f"{table.name} is read as multi-label. Only {len(several):,} of {len(labels):,} rows "
+            f"{'has' if len(several) == 1 else 'have'} several labels, first in {table.places[several[0]]}. "
+            "If each text has one class, mend that."
+        )
+    return labels, MULTI_LABEL
+
+
+def _holds_several(table: Table, columns: list[int]) -> bool:
     """Say whether some row plainly has more than one label, so that it cannot be meant as one class."""
-    if len(indices) > 1:
-        return any(sum(bool(columns.mark_in(row[at])) for at in indices) > 1 for row in table.rows)
-    cells = [_plain(row[indices[0]]) for row in table.rows]
+    if len(columns) > 1:
+        return any([mark_in(row[column]) for column in columns].count(True) > 1 for row in table.rows)
+    cells = [cell if isinstance(cell, str) else as_python(cell) for cell in table.cells(columns[0])]
     if any(isinstance(cell, list) and len(cell) > 1 for cell in cells):
         return True
     written = {cell.strip() for cell in cells if isinstance(cell, str)} - {""}
-    return all(cell[0] + cell[-1] == "[]" for cell in written) and any(
-        len(_written_items(cell)) > 1 for cell in written
-    )
+    are_lists = all(cell[0] + cell[-1] == "[]" for cell in written)
+    return are_lists and any(len(_split_labels(cell)) > 1 for cell in written)
 
 
-def rarely_several(table: Table, labels: Sequence[str]) -> list[str]:
-    """Return a note if so few rows made the data multi-label that they may be mistakes."""
-    places = [place for place, label in zip(table.places, labels, strict=True) if len(names_in(label)) > 1]
-    if not places or len(places) > _RARE * len(labels):
-        return []
-    return [
-        f"{table.name} is read as multi-label. Only {len(places):,} of {len(labels):,} rows "
-        f"{'has' if len(places) == 1 else 'have'} several labels, first in {places[0]}. If each text has one "
-        "class, mend that."
-    ]
-
-
-def label_sets(table: Table, indices: Sequence[int], notes: list[str]) -> list[LabelSet | None]:
-    if len(indices) > 1:
-        notes.append(f"{table.name}: each row's labels are the names of the columns in which it has a 1.")
-        # Where rows say 0, one that says nothing at all was never labelled.
-        cells = (row[at] for row in table.rows for at in indices)
-        has_zeros = any(columns.mark_in(cell) is False and not _is_missing(cell) for cell in cells)
-        return [
-            None
-            if has_zeros and all(_is_missing(row[at]) for at in indices)
-            else _marked(table, number, indices)
-            for number, row in enumerate(table.rows)
-        ]
-    return _listed(table, indices[0], notes)
-
-
-def _listed(table: Table, index: int, notes: list[str]) -> list[LabelSet | None]:
-    column, cells = table.columns[index], [_plain(row[index]) for row in table.rows]
-    rows = [_items(cell, f"{table.name}, {place}") for cell, place in zip(cells, table.places, strict=True)]
-    filled = [row for row in rows if row]
-    if filled and len({len(row) for row in filled}) == 1 and any(len(set(row)) < len(row) for row in filled):
-        if {name for row in filled for name in row} <= {"0", "1"}:
-            notes.append(
-                f"{table.name}: column {column!r} has a 0 or 1 for each label, so the labels go by their "
-                "places, from 0."
+def _classes(table: Table, columns: list[int], notes: list[str]) -> list[str | None]:
+    if len(columns) == 1:
+        return [name or None for name in names_in_column(table, columns[0])]
+    notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
+    names = [unicodedata.normalize("NFC", table.columns[column].strip()) for column in columns]
+    classes = []
+    for row, place in zip(table.rows, table.places, strict=True):
+        marks = [mark_in(row[column]) for column in columns]
+        if None in marks or marks.count(True) > 1:
+            raise UnhorseError(
+                f"`--label-column` names more than one column, so each row needs one 1 among them and "
+                f"otherwise 0. {table.name}, {place} has not. {ONE_LABEL}"
             )
-            rows = [[str(at) for at, mark in enumerate(row) if mark == "1"] if row else None for row in rows]
+        classes.append(names[marks.index(True)] if True in marks else None)
+    return classes
+
+
+def label_sets(table: Table, columns: Sequence[int], notes: list[str]) -> list[LabelSet | None]:
+    """Read one column that lists each row's labels, or a column of 0 and 1 for each label."""
+    if len(columns) == 1:
+        return _listed_labels(table, columns[0], notes)
+    notes.append(f"{table.name}: each row's labels are the names of the columns in which it has a 1.")
+    # Where rows say 0, one that says nothing at all was never labelled.
+    has_zeros = any(
+        mark_in(row[at]) is False and not _is_missing(row[at]) for row in table.rows for at in columns
+    )
+    labels: list[LabelSet | None] = []
+    for number, row in enumerate(table.rows):
+        is_unlabelled = has_zeros and all(_is_missing(row[column]) for column in columns)
+        labels.append(None if is_unlabelled else _marked_labels(table, number, columns))
+    return labels
+
+
+def _marked_labels(table: Table, row: int, columns: Sequence[int]) -> LabelSet:
+    marks = {column: mark_in(table.rows[row][column]) for column in columns}
+    for column, mark in marks.items():
+        if mark is None:
+            raise _refusal(table, row, column, "With a column for each label, every cell must be 0 or 1.")
+    return LabelSet(_label_name(table.columns[column]) for column, mark in marks.items() if mark)
+
+
+def _listed_labels(table: Table, column: int, notes: list[str]) -> list[LabelSet | None]:
+    name, cells = table.columns[column], list(map(as_python, table.cells(column)))
+    rows = [
+        _labels_in(cell, f"{table.name}, {place}") for cell, place in zip(cells, table.places, strict=True)
+    ]
+    if _are_indicators([row for row in rows if row]):
+        notes.append(
+            f"{table.name}: column {name!r} has a 0 or 1 for each label, so the labels go by their "
+            "places, from 0."
+        )
+        rows = [[str(at) for at, mark in enumerate(row) if mark == "1"] if row else None for row in rows]
     elif blank := sum(isinstance(cell, str) and not cell.strip() for cell in cells):
         notes.append(
-            f"{table.name}: rows with an empty cell in {column!r}, which count as having no label: "
+            f"{table.name}: rows with an empty cell in {name!r}, which count as having no label: "
             f"{blank:,}. Remove any that were never labelled."
         )
     if not any(rows):
-        raise UnhorseError(f"{table.name}: no row has a label in {column!r}. Check `--label-column`.")
+        raise UnhorseError(f"{table.name}: no row has a label in {name!r}. Check `--label-column`.")
     return [None if row is None else LabelSet(row) for row in rows]
 
 
-def _marked(table: Table, row: int, indices: Sequence[int]) -> LabelSet:
-    cells = {table.columns[at]: table.rows[row][at] for at in indices}
-    for name, cell in cells.items():
-        if columns.mark_in(cell) is None:
-            raise UnhorseError(
-                f"{table.name}, {table.places[row]}: column {name!r} holds {str(cell)[:40]!r}. With a column "
-                "for each label, every cell must be 0 or 1."
-            )
-    return LabelSet(_tidied(name) for name, cell in cells.items() if columns.mark_in(cell))
+def _are_indicators(rows: list[list[str]]) -> bool:
+    """Return whether the lists are vectors of 0 and 1. A list of labels would repeat none."""
+    has_repeats = any(len(set(row)) < len(row) for row in rows)
+    return has_repeats and len(set(map(len, rows))) == 1 and all(set(row) <= {"0", "1"} for row in rows)
 
 
-def _plain(cell: Any) -> Any:
-    """Return an array, a tensor or any other collection of labels as a list."""
-    value = cell.tolist() if hasattr(cell, "tolist") else cell
-    return list(value) if isinstance(value, tuple | set | frozenset) else value
-
-
-def _is_missing(cell: object) -> bool:
-    return cell is None or str(cell).strip().casefold() in _MISSING
-
-
-def _items(cell: Any, where: str) -> list[str] | None:
+def _labels_in(cell: Any, where: str) -> list[str] | None:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return None
-    items = cell if isinstance(cell, list) else _written_items(cell) if isinstance(cell, str) else [cell]
-    if any(isinstance(item, Iterable) and not isinstance(item, str) for item in map(_plain, items)):
+    if isinstance(cell, str):
+        cell = _split_labels(cell)
+    items = list(map(as_python, cell)) if isinstance(cell, list) else [cell]
+    if any(isinstance(item, Iterable) and not isinstance(item, str) for item in items):
         raise UnhorseError(f"{where}: the labels must be a list of names or numbers, such as [a, b].")
-    return list(filter(None, (_tidied(_plain(item)) for item in items if item is not None)))
+    return list(filter(None, (_label_name(item) for item in items if item is not None)))
 
 
-def _written_items(cell: str) -> list[Any]:
+def _split_labels(cell: str) -> list[Any]:
     """Split `a, b`, `a;b` or `a|b`, or a list as Python, JSON, NumPy or a database writes it."""
     inner = cell.strip()
     if inner == LabelSet(()):
@@ -130,41 +155,49 @@ def _written_items(cell: str) -> list[Any]:
     return [item.strip().strip("'\"") for item in re.split("[,;|]", inner)]
 
 
-def _tidied(item: object) -> str:
-    spelt = {"true": "1", "false": "0"}.get(str(item).lower(), str(item)).strip()
-    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0*$", r"\1", well_formed(spelt)))
+def _label_name(item: object) -> str:
+    """Write one of several labels in one way, so that true, 1 and 1.0 agree."""
+    name = {"true": "1", "false": "0"}.get(str(item).lower(), str(item)).strip()
+    return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0*$", r"\1", well_formed(name)))
 
 
-def quantities(table: Table, indices: Sequence[int], cells: Sequence[str]) -> list[Quantity | None]:
-    """Read the `cells` as numbers. The whole column decides whether a comma marks decimals."""
-    if len(indices) > 1:
+def _quantities(table: Table, columns: list[int]) -> list[Quantity | None]:
+    """Read a column of numbers. The whole column decides whether a comma marks decimals."""
+    if len(columns) > 1:
         raise UnhorseError("`--task regression` predicts one number. Give one column as `--label-column`.")
-    spelt = {
+    (column,) = columns
+    written = {
         row: _THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"))
-        for row, cell in enumerate(cells)
+        for row, cell in enumerate(names_in_column(table, column))
         if not _is_missing(cell)
     }
-    unfit = [
-        next((row for row, cell in spelt.items() if not form.fullmatch(cell)), None)
-        for form in (_WITH_POINT, _WITH_COMMA)
-    ]
-
-    def refusal(row: int, advice: str) -> UnhorseError:
-        where = f"{table.name}, {table.places[row]}: column {table.columns[indices[0]]!r}"
-        return UnhorseError(f"{where} holds {cells[row][:40]!r}. {advice}")
-
-    if None not in unfit:
-        raise refusal(
-            max(row or 0 for row in unfit),
+    against_point = [row for row, cell in written.items() if not _WITH_POINT.fullmatch(cell)]
+    against_comma = [row for row, cell in written.items() if not _WITH_COMMA.fullmatch(cell)]
+    if against_point and against_comma:
+        fix = (
             "`--task regression` needs a plain number in every row, all written alike. Mend it, or name "
-            "another `--label-column`.",
+            "another `--label-column`."
         )
-    if not any(row is not None for row in unfit) and (commas := [row for row in spelt if "," in spelt[row]]):
-        raise refusal(
-            commas[0], "Its comma may mark decimals or thousands. Write the numbers without commas."
-        )
-    signs = str.maketrans({",": None} if unfit[0] is None else {".": None, ",": "."})
-    values = {row: float(cell.translate(signs)) for row, cell in spelt.items()}
-    if endless := [row for row, value in values.items() if abs(value) > 1e30]:
-        raise refusal(endless[0], "That is too large to train on. Rescale the column.")
-    return [Quantity(values[row]) if row in values else None for row in range(len(cells))]
+        raise _refusal(table, max(against_point[0], against_comma[0]), column, fix)
+    if (
+        not against_point
+        and not against_comma
+        and (commas := [row for row in written if "," in written[row]])
+    ):
+        fix = "Its comma may mark decimals or thousands. Write the numbers without commas."
+        raise _refusal(table, commas[0], column, fix)
+    signs = str.maketrans({".": None, ",": "."} if against_point else {",": None})
+    values = {row: float(cell.translate(signs)) for row, cell in written.items()}
+    if huge := [row for row, value in values.items() if abs(value) > _LARGEST]:
+        raise _refusal(table, huge[0], column, "That is too large to train on. Rescale the column.")
+    return [Quantity(values[row]) if row in values else None for row in range(len(table.rows))]
+
+
+def _is_missing(cell: object) -> bool:
+    return cell is None or str(cell).strip().casefold() in _MISSING
+
+
+def _refusal(table: Table, row: int, column: int, fix: str) -> UnhorseError:
+    return UnhorseError(
+        f"{table.locate_cell(row, column)} holds {str(table.rows[row][column])[:40]!r}. {fix}"
+    )

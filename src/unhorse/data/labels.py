@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection
 
-from unhorse.data.readers.limits import CLASSES
+from unhorse.data.limits import CLASSES
 from unhorse.errors import UnhorseError
 from unhorse.text.texts import folded
 
@@ -32,9 +32,8 @@ def check_names(name: str, labels: Collection[str]) -> None:
             )
 
 
-def check_labels(name: str, labels: set[str]) -> list[str]:
-    """Refuse classes that are surely wrong, and return notes on those that may be."""
-    check_names(name, labels)
+def check_classes(name: str, labels: set[str]) -> list[str]:
+    """Refuse classes that are surely several labels, and return notes on those that may be no classes."""
     split = {label: [part.strip() for part in re.split("[,;|]", label)] for label in sorted(labels)}
     for label, parts in split.items():
         written_list = re.fullmatch(r"\[.*[, ].*\]", label) and all(other[0] == "[" for other in labels)
@@ -44,11 +43,13 @@ def check_labels(name: str, labels: set[str]) -> list[str]:
                 "combination is a class of its own, give it a name."
             )
     uses = Counter(part for parts in split.values() for part in set(parts))
-    shared = [label for label, parts in split.items() if len(parts) > 1 and any(uses[p] > 1 for p in parts)]
-    notes = [
-        f"{name}: a label such as {label[:80]!r} is taken as one class. {ONE_LABEL}".replace("`", "")
-        for label in shared[:1]
-    ]
+    notes = []
+    if shared := [
+        label for label, parts in split.items() if len(parts) > 1 and any(uses[one] > 1 for one in parts)
+    ]:
+        notes.append(
+            f"{name}: a label such as {shared[0][:80]!r} is taken as one class. {ONE_LABEL.replace('`', '')}"
+        )
     if _are_quantities(labels):
         notes.append(
             f"{name}: the labels look like numbers, such as scores, but are taken as {len(labels):,} classes "

@@ -1,33 +1,28 @@
 """Reading texts and labels from any source. No row is dropped without a note."""
 
-import math
-import os
 import re
 import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
+from unhorse.data import columns
 from unhorse.data.examples import Examples
-from unhorse.data.label_forms import holds_several, label_sets, quantities, rarely_several
-from unhorse.data.labels import ONE_LABEL, check_labels, check_names
-from unhorse.data.readers import columns, limits, tables
+from unhorse.data.label_forms import read_labels
+from unhorse.data.labels import check_classes, check_names
 from unhorse.data.readers.folders import read_texts
-from unhorse.data.readers.guessing import join_spilt
-from unhorse.data.readers.layout import Layout, signs_of
-from unhorse.data.readers.opening import check_unpacked, exists, suffix_of
+from unhorse.data.readers.layout import Layout, delimiter_and_quote, plain_name
+from unhorse.data.readers.opening import check_unpacked, exists, is_folder, suffix_of
 from unhorse.data.readers.records import read_lines
 from unhorse.data.readers.sources import is_plain_text, open_table
-from unhorse.data.readers.tables import OpenTable, Source, Table, located
+from unhorse.data.readers.tables import Source, Table, as_path, located
 from unhorse.errors import UnhorseError, option
-from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
-from unhorse.text.texts import Columns, Pair, Text, is_empty, well_formed
+from unhorse.registry import CLASSIFICATION
+from unhorse.text.texts import Columns, Text, is_empty
 
 _ROWS_AT_ONCE = 5000
-_BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'
-_PARTS = ("sheet", "records")  # The options that name a part of a file.
 _FOR_ONE_ROLE = re.compile("(dev|test|unlabelled)=(.*)", re.DOTALL)
 
 Names = str | Sequence[str] | None
@@ -63,17 +58,19 @@ class Reading:
 
         `classes` are those of a model or of other data. Where they are unknown, the numbers keep the order.
         """
-        numbers = {label: str(number) for number, label in enumerate(_tidied(list(self.class_names)))}
-        known = {label.casefold() for label in classes}
-        by_name, by_number = (len(known & set(map(str.casefold, way))) for way in (numbers, numbers.values()))
-        if not numbers or by_name >= max(1, by_number):
+        names = [unicodedata.normalize("NFC", name.strip()) for name in self.class_names]
+        numbers = {name: str(number) for number, name in enumerate(names)}
+        known = set(map(str.casefold, classes))
+        by_name = len(known.intersection(map(str.casefold, names)))
+        by_number = len(known.intersection(numbers.values()))
+        if not names or by_name >= max(1, by_number):
             return self
-        labels = [numbers.get(label, label) for label in self.examples.labels]
-        some = ", ".join(f"{number} for {label!r}" for label, number in list(numbers.items())[:3])
-        note = f"{self.name}: the classes go by their numbers, such as {some}."
-        return replace(
-            self, examples=replace(self.examples, labels=labels), notes=[*self.notes, note], class_names=()
+        examples = replace(
+            self.examples, labels=[numbers.get(label, label) for label in self.examples.labels]
         )
+        some = ", ".join(f"{numbers[name]} for {name!r}" for name in names[:3])
+        note = f"{self.name}: the classes go by their numbers, such as {some}."
+        return replace(self, examples=examples, notes=[*self.notes, note], class_names=())
 
 
 @dataclass(frozen=True)
@@ -99,116 +96,86 @@ class Reader:
     """Whether a dataset's `ClassLabel` gives its names, and not its numbers."""
 
     def __post_init__(self) -> None:
-        texts = _names(self.text_column)
+        texts = _as_list(self.text_column)
         if len(texts) > 2 or len(set(texts)) < len(texts):
             raise UnhorseError(
                 "Give one column as `--text-column`, or two different ones for sentence pairs."
             )
-        if len(set(labels := _names(self.label_column))) < len(labels):
+        if len(set(labels := _as_list(self.label_column))) < len(labels):
             raise UnhorseError("`--label-column` names one column twice. Give it once.")
-        signs_of(self.delimiter, self.quote)
+        delimiter_and_quote(self.delimiter, self.quote)
 
     def for_each(self, sources: Mapping[str, Source]) -> dict[str, Self]:
         """Return a reader for each of a command's sources, by their roles. The main one comes first.
 
         A sheet or a list that is written as `test=NAME` is for that source alone.
         """
-        main, *others = sources
-        readers = {main: self} | {role: replace(self, role=role) for role in others}
-        for key in _PARTS:
-            shared, own = [], dict[str, list[str]]()
-            for name in _names(getattr(self, key)):
-                if not (found := _FOR_ONE_ROLE.fullmatch(name)):
-                    shared.append(name)
-                elif found[1] in others:
-                    own.setdefault(found[1], []).append(found[2])
-                else:
-                    raise UnhorseError(
-                        f"{option(key, name)} needs a file as {option(found[1])}, even if it is the same one."
-                    )
-            for role in ("dev", "test"):
-                if shared and role not in own and _is_one_file(sources[main], sources.get(role)):
-                    raise UnhorseError(
-                        f"{option(role)} names the training file, and {option(key, shared[0])} would read "
-                        f"the same rows again. Add {option(key, f'{role}=NAME')} for its own rows."
-                    )
-            for role, reader in readers.items():
-                chosen: dict[str, Any] = {key: own.get(role, shared)}
-                readers[role] = replace(reader, **chosen)
-        return readers
+        sheets = _parts_by_role("sheet", self.sheet, sources)
+        lists = _parts_by_role("records", self.records, sources)
+        main = next(iter(sources))
+        return {
+            role: replace(self, sheet=sheets[role], records=lists[role], role=None if role == main else role)
+            for role in sources
+        }
+
+    def layout(self, known: Sequence[str] = ()) -> Layout:
+        texts = _as_list(self.text_column)
+        chosen = [*texts, *_as_list(self.label_column), *_as_list(self.group_column)]
+        delimiter, quote = delimiter_and_quote(self.delimiter, self.quote)
+        sheet, records = _one_part("sheet", self.sheet), _one_part("records", self.records)
+        return Layout(self.encoding, delimiter, quote, sheet, records, chosen, texts or known, self.role)
 
     def labelled(self, source: Source, like: Reading | None = None, known: Sequence[str] = ()) -> Reading:
         """Read texts and labels, from the columns of `like` if the table has them, so that splits agree.
 
         Of a source that has splits of its own, the training split is read.
         """
-        table = self._table(source, known)
-        text_names, label_names = _names(self.text_column), _names(self.label_column)
-        text_names = text_names or (list(known) if table.has(known) else [])
+        table = self._whole_table(source, known)
+        wanted = self._text_names(table, known), _as_list(self.label_column)
         if like is not None and table.has([*like.text_columns, *like.label_columns]):
-            text_names, label_names = list(like.text_columns), list(like.label_columns)
+            wanted = like.text_columns, list(like.label_columns)
         task = self.task if like is None else like.task
-        text_indices, label_indices = columns.labelled_columns(table, text_names, label_names, task)
+        text_columns, label_columns = columns.labelled_columns(table, *wanted, task)
         notes = list(table.notes)
-        texts = _texts(table, text_indices)
-        join_spilt(table, texts, text_indices, label_indices[0], notes)
-        is_implied = task is None and holds_several(table, label_indices)
-        task = task or (MULTI_LABEL if is_implied else CLASSIFICATION)
-        labels = [label or "" for label in _LABEL_READERS[task](table, label_indices, notes)]
-        notes += rarely_several(table, labels) if is_implied else []
-        groups = None
-        if (group := self.group_column) is not None:
-            if like is None or columns.plain_name(str(group)) in map(columns.plain_name, table.columns):
-                groups = _tidied(_cells(table, columns.group_column(table, str(group), label_indices)))
-            else:
-                notes.append(
-                    f"{table.name} has no column {group!r}, so its rows are taken as ungrouped. "
-                    "If they share groups with the training rows, that flatters their score."
-                )
-        empty = {row for row, cell in enumerate(texts) if is_empty(cell)}
-        unlabelled = {row for row, cell in enumerate(labels) if not cell} - empty
-        for rows, role, indices in ((empty, "text", text_indices), (unlabelled, "label", label_indices)):
-            column = " or ".join(repr(table.columns[index]) for index in indices)
-            if rows and len(rows) == len(table.rows) - (len(empty) if role == "label" else 0):
-                raise UnhorseError(
-                    f"{table.name}: every {role} in column {column} is empty. "
-                    f"Fill it, or name another with `--{role}-column`."
-                )
-            if rows:
-                notes.append(
-                    f"{table.name}: skipped {table.locate(rows)} with an empty {role}. "
-                    f"Fill in column {column} to use them."
-                )
-        skipped = empty | unlabelled
-        kept = [row for row in range(len(texts)) if row not in skipped]
-        examples = Examples(texts, labels, groups).take(kept)
+        texts = columns.texts_in(table, text_columns, notes, label_columns)
+        labels, task = read_labels(table, label_columns, task, notes)
+        groups = self._groups(table, label_columns, notes, required=like is None)
+
+        kept: Sequence[int] = range(len(texts))
+        kept = _skip_empty(table, kept, [not is_empty(text) for text in texts], "text", text_columns, notes)
+        kept = _skip_empty(table, kept, list(map(bool, labels)), "label", label_columns, notes)
+        examples = Examples(texts, [label or "" for label in labels], groups).take(kept)
+        label_names = [table.columns[column] for column in label_columns]
+        check_names(table.name, examples.class_counts())
         if task == CLASSIFICATION:
-            notes += check_labels(table.name, set(examples.labels))
-        else:
-            check_names(table.name, examples.class_counts())
-        text_names = [table.columns[index] for index in text_indices]
-        label_names = [table.columns[index] for index in label_indices]
-        numbers = [row + 1 for row in kept]
-        class_names = table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else ()
-        return Reading(
-            table.name, examples, text_names, label_names, len(skipped), numbers, notes, class_names, task
+            notes += check_classes(table.name, set(examples.labels))
+        reading = Reading(
+            table.name,
+            examples,
+            [table.columns[column] for column in text_columns],
+            label_names,
+            skipped=len(texts) - len(kept),
+            rows=[row + 1 for row in kept],
+            notes=notes,
+            class_names=table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else (),
+            task=task,
         )
+        return reading if self.class_names else reading.spelt_as(())
 
     def parts(
         self, source: Source, notes: list[str], known: Sequence[str] = ()
     ) -> Iterator[tuple[Table, list[str]]]:
         """Yield some rows at a time with their texts, empty ones included, and add to `notes`."""
         loose = self._loose_texts(source, known, lines=not self.text_column and len(known) < 2)
-        opened = loose or self._open(source, known, keep_blank=True)
-        table, empty = _filled(opened.read(_ROWS_AT_ONCE)), []
-        names = _names(self.text_column) or (known if table.has(known) else ())
-        text_indices = columns.text_columns(table, names)
+        table = loose or open_table(source, replace(self.layout(known), keep_blank=True))
+        table = _with_rows(table.read(_ROWS_AT_ONCE))
+        text_columns = columns.text_columns(table, self._text_names(table, known))
+        empty = []
         while table.rows:
-            texts = _texts(table, text_indices)
-            join_spilt(table, texts, text_indices, None, notes)
+            texts = columns.texts_in(table, text_columns, notes)
             empty += [place for place, text in zip(table.places, texts, strict=True) if is_empty(text)]
             yield table, texts
-            table = opened.read(_ROWS_AT_ONCE)
+            table = table.read(_ROWS_AT_ONCE)
         notes += table.notes
         if empty:
             notes.append(f"{table.name}: {located(empty)} with an empty text got only a guess.")
@@ -216,48 +183,54 @@ class Reader:
     def unlabelled(self, source: Source, known: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Return the texts that are not empty, and notes. Here `known` outranks the chosen columns."""
         loose = self._loose_texts(source, known, lines=True)
-        table = self._table(source, known) if loose is None else loose.read()
+        table = self._whole_table(source, known) if loose is None else loose.read()
         if not table.rows:
             raise UnhorseError(f"{table.name} is empty. Give it a text on each line.")
-        names = (known if table.has(known) else []) if known else _names(self.text_column)
-        if len(known) > 1 and not names:
+        if len(known) > 1 and not table.has(known):
             raise UnhorseError(f"`--unlabelled` must hold sentence pairs too, in columns {known}.")
-        texts = _texts(table, columns.text_columns(table, names))
-        empty = {row for row, text in enumerate(texts) if is_empty(text)}
-        notes = [f"{table.name}: skipped {table.locate(empty)} with an empty text."] if empty else []
-        return [text for row, text in enumerate(texts) if row not in empty], table.notes + notes
+        wanted = [name for name in known if name in table.columns] if known else _as_list(self.text_column)
+        notes = list(table.notes)
+        texts = columns.texts_in(table, columns.text_columns(table, wanted), notes)
+        if empty := {row for row, text in enumerate(texts) if is_empty(text)}:
+            notes.append(f"{table.name}: skipped {table.locate_rows(empty)} with an empty text.")
+        return [text for row, text in enumerate(texts) if row not in empty], notes
 
-    def is_plain(self, path: Path, known: Sequence[str] = ()) -> bool:
-        """Return whether the file has a text on each line, and no columns."""
-        return is_plain_text(path, self.layout(known))
+    def _text_names(self, table: Table, known: Sequence[str]) -> list[str]:
+        return _as_list(self.text_column) or (list(known) if table.has(known) else [])
 
-    def layout(self, known: Sequence[str] = ()) -> Layout:
-        texts = _names(self.text_column)
-        sheet, records = (_one_name(key, _names(getattr(self, key))) for key in _PARTS)
-        chosen = [*texts, *_names(self.label_column), *_names(self.group_column)]
-        signs = signs_of(self.delimiter, self.quote)
-        return Layout(
-            self.encoding, *signs, sheet, records, chosen, texts or known, self.role, self.class_names
-        )
+    def _groups(
+        self, table: Table, labels: list[int], notes: list[str], *, required: bool
+    ) -> list[str] | None:
+        if self.group_column is None:
+            return None
+        name = str(self.group_column)
+        if not required and plain_name(name) not in map(plain_name, table.columns):
+            notes.append(
+                f"{table.name} has no column {name!r}, so its rows are taken as ungrouped. "
+                "If they share groups with the training rows, that flatters their score."
+            )
+            return None
+        if (column := columns.column_named(table, "group", name)) in labels:
+            raise UnhorseError(f"{name!r} holds the labels. Give another column as `--group-column`.")
+        return columns.names_in_column(table, column)
 
-    def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> OpenTable | None:
+    def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> Table | None:
         """Open a folder as one text a file or, with `lines`, a text file or a pipe as one text a line."""
-        path, table = tables.as_path(source), None
-        if path is not None and os.path.isdir(path):  # noqa: PTH112
+        if (path := as_path(source)) is None:
+            return None
+        layout, table = self.layout(known), None
+        if is_folder(path):
             table = read_texts(path, self.encoding)
-        elif path and lines and suffix_of(path) in ("", ".txt", ".text") and self.is_plain(path, known):
+        elif lines and suffix_of(path) in ("", ".txt", ".text") and is_plain_text(path, layout):
             table = read_lines(path, self.encoding)
         if table is not None:
-            table.notes.extend(self.layout().idle_notes(path))
+            table.notes.extend(layout.idle_notes(path))
         return table
 
-    def _table(self, source: Source, known: Sequence[str]) -> Table:
-        if (path := tables.as_path(source)) and exists(path) and not path.is_dir():
+    def _whole_table(self, source: Source, known: Sequence[str]) -> Table:
+        if (path := as_path(source)) and exists(path) and not path.is_dir():
             check_unpacked(path, by_line=True)
-        return _filled(self._open(source, known, keep_blank=False).read())
-
-    def _open(self, source: Source, known: Sequence[str], *, keep_blank: bool) -> OpenTable:
-        return open_table(source, self.layout(known), keep_blank=keep_blank)
+        return _with_rows(open_table(source, self.layout(known)).read())
 
 
 def given_texts(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
@@ -270,19 +243,60 @@ def given_texts(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table
     return Reader(["text", "second_text"]).parts(pairs, notes)
 
 
-def _filled(table: Table) -> Table:
+def _with_rows(table: Table) -> Table:
     if not table.rows:
         raise UnhorseError(f"{table.name} has no rows. Give it a header and one row for each text.")
     return table
 
 
-def _names(given: object) -> list[str]:
-    """Return the column names as a list of strings, since a data frame's may be numbers."""
-    return [str(name) for name in (given if isinstance(given, list | tuple) else [given]) if name is not None]
+def _skip_empty(
+    table: Table, rows: Sequence[int], is_filled: list[bool], role: str, source: list[int], notes: list[str]
+) -> list[int]:
+    """Return those of the rows that have a text, or a label, in the `source` columns, and note the others."""
+    column = " or ".join(repr(table.columns[at]) for at in source)
+    if not (kept := [row for row in rows if is_filled[row]]):
+        raise UnhorseError(
+            f"{table.name}: every {role} in column {column} is empty. "
+            f"Fill it, or name another with `--{role}-column`."
+        )
+    if len(kept) < len(rows):
+        skipped = table.locate_rows(row for row in rows if not is_filled[row])
+        notes.append(
+            f"{table.name}: skipped {skipped} with an empty {role}. Fill in column {column} to use them."
+        )
+    return kept
 
 
-def _one_name(key: str, names: list[str]) -> str | None:
-    if len(names) > 1:
+def _as_list(names: object) -> list[str]:
+    """Return one name or several as a list of strings, since a data frame's may be numbers."""
+    return [str(name) for name in (names if isinstance(names, list | tuple) else [names]) if name is not None]
+
+
+def _parts_by_role(key: str, given: Names, sources: Mapping[str, Source]) -> dict[str, list[str]]:
+    """Share out the values of `--sheet` or `--records`. Those without a role are for every other source."""
+    main, *others = sources
+    shared: list[str] = []
+    own: dict[str, list[str]] = {}
+    for name in _as_list(given):
+        if not (found := _FOR_ONE_ROLE.fullmatch(name)):
+            shared.append(name)
+        elif found[1] in others:
+            own.setdefault(found[1], []).append(found[2])
+        else:
+            raise UnhorseError(
+                f"{option(key, name)} needs a file as {option(found[1])}, even if it is the same one."
+            )
+    for role in ("dev", "test"):
+        if shared and role not in own and _is_same_file(as_path(sources[main]), as_path(sources.get(role))):
+            raise UnhorseError(
+                f"{option(role)} names the training file, and {option(key, shared[0])} would read "
+                f"the same rows again. Add {option(key, f'{role}=NAME')} for its own rows."
+            )
+    return {role: own.get(role, shared) for role in sources}
+
+
+def _one_part(key: str, given: Names) -> str | None:
+    if len(names := _as_list(given)) > 1:
         raise UnhorseError(
             f"{option(key)} names both {names[0]!r} and {names[1]!r} for one file. Give one; where a command "
             f"takes `--test`, write that file's own as {option(key, 'test=NAME')}."
@@ -290,62 +304,7 @@ def _one_name(key: str, names: list[str]) -> str | None:
     return names[0] if names else None
 
 
-def _is_one_file(*sources: Source) -> bool:
-    first, second = map(tables.as_path, sources)
+def _is_same_file(first: Path | None, second: Path | None) -> bool:
     with suppress(OSError):
         return first is not None and second is not None and (first == second or first.samefile(second))
     return False
-
-
-def _tidied(cells: list[str]) -> list[str]:
-    return [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
-
-
-def _classes(table: Table, indices: list[int], notes: list[str]) -> list[str]:
-    if len(indices) == 1:
-        return _tidied(_cells(table, indices[0]))
-    notes.append(f"{table.name}: each row's label is the name of the column that holds its 1.")
-    return _tidied(columns.marked_classes(table, indices))
-
-
-_LABEL_READERS: dict[str, Callable[[Table, list[int], list[str]], Sequence[str | None]]] = {
-    CLASSIFICATION: _classes,
-    MULTI_LABEL: label_sets,
-    REGRESSION: lambda table, indices, notes: quantities(table, indices, _tidied(_cells(table, indices[0]))),
-}
-
-
-def _texts(table: Table, text_indices: list[int]) -> list[str]:
-    first, *second = (_cells(table, column) for column in text_indices)
-    return [Pair(*pair) for pair in zip(first, second[0], strict=True)] if second else first
-
-
-def _only_value(held: Any, where: str, hint: str) -> object:
-    """Return the value in a list or a tensor of one, and None for an empty list."""
-    value: Any = held.tolist() if hasattr(held, "tolist") else held
-    if isinstance(value, list | tuple | set) and len(value) < 2:
-        (item,) = value or [None]
-        value = getattr(item, "tolist", lambda: item)()
-    if isinstance(value, bytes):
-        raise UnhorseError(f"{where} holds bytes that are no text. If they are, name their `--encoding`.")
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        raise UnhorseError(
-            f"{where} holds a {type(value).__name__}. A cell must be one string or number: "
-            f"{_BY_ROWS if isinstance(value, dict) else ONE_LABEL} {hint}".strip()
-        )
-    return value
-
-
-def _cells(table: Table, column: int) -> list[str]:
-    cells = []
-    for row, place in zip(table.rows, table.places, strict=True):
-        value: Any = row[column]
-        if isinstance(value, Iterable) and not isinstance(value, str):
-            value = _only_value(value, f"{table.name}, {place}: column {table.columns[column]!r}", table.hint)
-        if isinstance(value, str):
-            limits.check_text(table.name, place, value)
-        if isinstance(value, float):
-            # A data frame turns whole-number labels into floats as soon as one is missing.
-            value = None if math.isnan(value) else int(value) if value.is_integer() else value
-        cells.append("" if value is None else well_formed(str(value)))
-    return cells

@@ -3,17 +3,18 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unhorse.data.duplicates import Numbers, groups_of
-from unhorse.data.examples import Examples
-from unhorse.data.strata import stratified
+from unhorse.data.examples import Examples, LabelSet, Quantity, names_in
 from unhorse.errors import UnhorseError, option
 
 TEST_SHARE = 0.2
 DEV_SHARE = 0.1
+_RANGES = 5
+_FEWEST_GROUPS = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def split(
                 f"Use the training labels ({_some(classes)}), or remove those rows."
             )
     groups = groups_of(data.texts, data.labels, data.groups) if groups is None else groups
-    needed = 1 + (dev is None) + (test is None)
+    needed = 1 + sum(given is None for given in (dev, test))
     if small := scarce_classes(data, groups, needed):
         units = "groups in `--group-column`" if data.groups else "texts"
         are_numbers = len(classes) > 10 and all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
@@ -61,8 +62,11 @@ def split(
         )
 
     random = np.random.default_rng(seed)
-    strata = stratified(data, groups)
-    pools = [[pool[i] for i in random.permutation(len(pool))] for pool in _strata(strata, groups, needed)]
+    strata = _stratified(data, groups)
+    pools = [
+        [pool[i] for i in random.permutation(len(pool))]
+        for pool in _groups_by_stratum(strata, groups, needed)
+    ]
     if test is None:
         test = data.take(row for pool in pools for row in _draw(pool, TEST_SHARE, leave=needed - 1))
     if dev is None:
@@ -83,28 +87,33 @@ def folds_of(
         raise UnhorseError(
             f"{option('folds', count)} needs as many different texts, and there are {different:,}."
         )
-    random, folds = np.random.default_rng(seed), np.zeros(len(data), np.int64)
+    random = np.random.default_rng(seed)
+    folds = np.zeros(len(data), np.int64)
     sizes = np.zeros(count, np.int64)
-    for pool in _strata(stratified(data, groups), groups, 1):
+    for pool in _groups_by_stratum(_stratified(data, groups), groups, 1):
         own = np.zeros(count, np.int64)
         # Large groups go first, so that the small ones can even the folds out.
         for group in sorted((pool[i] for i in random.permutation(len(pool))), key=len, reverse=True):
             folds[group] = fold = np.lexsort((sizes, own))[0]
             own[fold] += len(group)
             sizes[fold] += len(group)
-    nothing, splits = data.take([]), []
+    splits = []
     for fold in range(count):
-        rest, test = np.flatnonzero(folds != fold), data.take(np.flatnonzero(folds == fold).tolist())
+        rest = np.flatnonzero(folds != fold)
         train = data.take(rest.tolist())
+        test = data.take(np.flatnonzero(folds == fold).tolist())
         if dev is None:
-            train, own_dev, _ = split(train, None, nothing, seed, groups[rest]).parts
-        splits.append(Splits(train, own_dev if dev is None else dev, test, classes))
+            splits.append(
+                replace(split(train, None, data.take([]), seed, groups[rest]), test=test, classes=classes)
+            )
+        else:
+            splits.append(Splits(train, dev, test, classes))
     return splits
 
 
 def ungrouped_sizes(data: Examples, dev: Examples | None, test: Examples | None) -> tuple[int, int, int]:
     """Return how many training, dev and test rows `split` would give if each row were a group of its own."""
-    counts = list(stratified(data, np.arange(len(data))).class_counts().values())
+    counts = list(_stratified(data, np.arange(len(data))).class_counts().values())
     tests = [_goal(TEST_SHARE, count) if test is None else 0 for count in counts]
     devs = [
         _goal(DEV_SHARE, count - held) if dev is None else 0
@@ -115,7 +124,7 @@ def ungrouped_sizes(data: Examples, dev: Examples | None, test: Examples | None)
 
 def scarce_classes(data: Examples, groups: Numbers, needed: int) -> list[str]:
     """Return the classes that have rows in fewer groups than `needed`."""
-    labels = stratified(data, groups).labels
+    labels = _stratified(data, groups).labels
     counts = Counter(label for label, _ in set(zip(labels, groups.tolist(), strict=True)))
     return sorted(label for label, count in counts.items() if count < needed)
 
@@ -126,9 +135,29 @@ def overlap(rows: Examples, *others: Examples) -> int:
     return sum(key in seen for key in rows.keys)
 
 
-def _strata(data: Examples, groups: Numbers, needed: int) -> list[list[list[int]]]:
+def _stratified(data: Examples, groups: Numbers) -> Examples:
+    """Label the rows with what a split keeps in proportion: a class, the rarest label, or a number's range.
+
+    A stratum of the last two kinds that has few groups joins the largest.
+    """
+    if not data.labels or not isinstance(data.labels[0], LabelSet | Quantity):
+        return data
+    if isinstance(data.labels[0], Quantity):
+        values = np.array([float(label) for label in data.labels])
+        bounds = np.quantile(values, np.arange(1, _RANGES) / _RANGES)
+        strata = [f"range {at + 1}" for at in np.searchsorted(bounds, values)]
+    else:
+        counts = data.class_counts()
+        strata = [min(names_in(label), key=counts.__getitem__, default=str(label)) for label in data.labels]
+    sizes = Counter(stratum for stratum, _ in set(zip(strata, groups.tolist(), strict=True)))
+    largest = max(sorted(sizes), key=sizes.__getitem__)
+    return replace(data, labels=[one if sizes[one] >= _FEWEST_GROUPS else largest for one in strata])
+
+
+def _groups_by_stratum(data: Examples, groups: Numbers, needed: int) -> list[list[list[int]]]:
     """Sort the groups by their majority class or, if that leaves a class too few, by their rarest one."""
-    members, sizes = defaultdict(list), data.class_counts()
+    sizes = data.class_counts()
+    members = defaultdict(list)
     for row in sorted(range(len(data)), key=lambda row: (data.keys[row], data.labels[row], data.texts[row])):
         members[groups[row]].append(row)
 

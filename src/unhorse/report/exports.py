@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from unhorse.audit.results import Audit
-from unhorse.data.readers.records import as_json
+from unhorse.data.readers.json_files import as_json
 from unhorse.data.readers.tables import Table
 from unhorse.results import Prediction
 

@@ -11,7 +11,9 @@ Change = Callable[[], AbstractContextManager[None]]
 
 def process_wide(change: Callable[[], Iterator[None]]) -> Change:
     """Make a context manager whose change the first thread to enter makes, and the last to leave undoes."""
-    lock, made, inside = threading.Lock(), ExitStack(), 0
+    lock = threading.RLock()  # The collector may end a generator that is inside, at any moment.
+    made = ExitStack()
+    inside = 0
 
     @contextmanager
     @wraps(change)

@@ -4,21 +4,21 @@ import os
 import re
 from pathlib import Path
 
-from unhorse.data.readers.opening import lines_in, read_text
+from unhorse.data.readers.opening import is_folder, lines_in, read_text
 from unhorse.data.readers.records import is_parquet
-from unhorse.data.readers.tables import OpenTable
+from unhorse.data.readers.tables import Table
 from unhorse.errors import UnhorseError
 
 SPLITS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 """The usual names of splits, each with unhorse's name for it."""
 _UNLABELLED = "unsup"  # IMDB keeps its unlabelled reviews beside its classes, under this name.
-_NO_CLASSES = (_UNLABELLED, "readme", "license", "licence")
+_NOT_CLASSES = (_UNLABELLED, "readme", "license", "licence")
 
 
 def has_splits(path: Path) -> bool:
     """Return whether classes lie in `train/` and `test/`, as in IMDB's own download."""
     parts = [path / "train", path / "test"]
-    filled = all(os.path.isdir(part) and (_subfolders(part) or _class_files(part)) for part in parts)  # noqa: PTH112
+    filled = all(is_folder(part) and (_subfolders(part) or _class_files(part)) for part in parts)
     return filled and not parquet_parts(path)
 
 
@@ -27,7 +27,7 @@ def parquet_parts(folder: Path) -> dict[str, list[Path]]:
 
     There are none in a folder that has texts in class folders, where they are likely a copy.
     """
-    classes = _subfolders(folder / "train") if os.path.isdir(folder / "train") else []  # noqa: PTH112
+    classes = _subfolders(folder / "train") if is_folder(folder / "train") else []
     if any(map(text_files, [*_subfolders(folder), *classes])):
         return {}
     parts: dict[str, list[Path]] = {}
@@ -38,9 +38,10 @@ def parquet_parts(folder: Path) -> dict[str, list[Path]]:
     return parts
 
 
-def read_folders(path: Path, encoding: str) -> OpenTable:
-    rows: list[list[object]] = []
-    places, notes = [], []
+def read_classes(path: Path, encoding: str) -> Table:
+    """Read each subfolder as a class, with a text in each file. Failing that, read each file as a class."""
+    rows: list[tuple[str, list[str]]] = []
+    notes = []
     if has_splits(path):
         notes.append(f"{path}: these rows are from train/. Only test/ is used too, as --test.")
         path /= "train"
@@ -54,14 +55,13 @@ def read_folders(path: Path, encoding: str) -> OpenTable:
             notes.append(f"{folder} holds no .txt file, so it is no class.")
         elif others := len(entries) - len(files):
             notes.append(f"{folder}: only .txt files are read; others left out: {others:,}.")
-        rows += [[read_text(file, encoding), folder.name] for file in files]
-        places += [f"{folder.name}/{file.name}" for file in files]
+        rows += [(f"{folder.name}/{file.name}", [read_text(file, encoding), folder.name]) for file in files]
     if not rows:
         return _read_class_files(path, encoding, notes)
-    return OpenTable(str(path), ["text", "label"], zip(places, rows, strict=True), notes)
+    return Table(str(path), ["text", "label"], iter(rows), notes)
 
 
-def _read_class_files(path: Path, encoding: str, notes: list[str]) -> OpenTable:
+def _read_class_files(path: Path, encoding: str, notes: list[str]) -> Table:
     """Read each .txt file as a class, with a text on each line."""
     files = _class_files(path)
     if splits := [file.name for file in files if _split_in(file.stem)]:
@@ -89,11 +89,11 @@ def _read_class_files(path: Path, encoding: str, notes: list[str]) -> OpenTable:
         for number, line in enumerate(lines_in(file, encoding), 1)
         if line.strip()
     )
-    return OpenTable(str(path), ["text", "label"], rows, notes)
+    return Table(str(path), ["text", "label"], rows, notes)
 
 
 def _class_files(folder: Path) -> list[Path]:
-    files = [file for file in text_files(folder) if file.stem.lower() not in _NO_CLASSES]
+    files = [file for file in text_files(folder) if file.stem.lower() not in _NOT_CLASSES]
     return files if len(files) > 1 else []
 
 
@@ -101,17 +101,17 @@ def _split_in(name: str) -> str:
     return next((word for word in re.findall("[a-z]+", name.lower()) if word in SPLITS), "")
 
 
-def read_texts(folder: Path, encoding: str) -> OpenTable | None:
+def read_texts(folder: Path, encoding: str) -> Table | None:
     """Read an unlabelled text from each .txt file directly in the folder. Return None if it has none."""
     files = loose_texts(folder)
     rows = ((file.name, [read_text(file, encoding)]) for file in files)
-    return OpenTable(str(folder), ["text"], rows) if files else None
+    return Table(str(folder), ["text"], rows) if files else None
 
 
 def loose_texts(folder: Path) -> list[Path]:
     """Return the folder's .txt files, unless they are only the README and licence of Parquet parts."""
     files = text_files(folder)
-    return [] if all(file.stem.lower() in _NO_CLASSES for file in files) and parquet_parts(folder) else files
+    return [] if all(file.stem.lower() in _NOT_CLASSES for file in files) and parquet_parts(folder) else files
 
 
 def text_files(folder: Path) -> list[Path]:

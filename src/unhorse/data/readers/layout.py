@@ -1,16 +1,21 @@
-"""What the user has said about how files are laid out."""
+"""What is known of a file before it is read: what the user has said, and the usual names of columns."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from unhorse.data.readers.columns import KNOWN_NAMES, plain_name
 from unhorse.errors import UnhorseError, flag, option
 
+ROLES = ("text", "label")
+"""A column of one of these names surely has that role. Failing that, one with a usual name does."""
+_USUAL_NAMES = {
+    "text": "review sentence content message body comment tweet document question sms texts",
+    "label": "class category sentiment target polarity intent topic labels",
+}
 _DELIMITERS = {"tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|", "pipe": "|"}
-_ESCAPE = re.compile(r"\\([tnr]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})")
 _QUOTES = {"none": "", "double": '"', "single": "'", "backslash": '\\"', "single-backslash": "\\'"}
-_FLAGS = ("delimiter", "quote", "sheet", "records")
+_ESCAPE = re.compile(r"\\([tnr]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})")
 
 
 @dataclass(frozen=True)
@@ -27,31 +32,42 @@ class Layout:
     """The text columns that the user named, or else those that a model or another file has."""
     role: str | None = None
     """The option that named the file, such as test, unless it is the command's main one."""
-    class_names: bool = True
-    """Whether a dataset's `ClassLabel` gives its names, and not its numbers."""
+    keep_blank: bool = False
+    """Whether a blank row between filled ones is kept, so that every row of the file gets a prediction."""
 
-    @property
+    @cached_property
     def names(self) -> frozenset[str]:
         """The column names that mark a header, as `plain_name` spells them."""
-        wanted = map(plain_name, [*self.chosen, *self.texts])
         # A number names a column of a file without a header, where it may well be a label too.
-        return KNOWN_NAMES | {name for name in wanted if name and not name.isdigit()}
+        own = [name for name in map(plain_name, [*self.chosen, *self.texts]) if name and not name.isdigit()]
+        return frozenset([*ROLES, *" ".join(_USUAL_NAMES.values()).split(), *own])
 
-    def numbers_columns(self, first_row: Collection[str]) -> bool:
-        """Return whether the user chose columns by their numbers, and so said that there is no header."""
-        return all(map(str.isdigit, self.chosen)) and not set(self.chosen) <= set(first_row)
-
-    def asking_for(self, name: str) -> str:
+    def ask_for(self, part: str) -> str:
         """Return the sentence that says how to name this file's `sheet` or its `records`."""
-        return f"Name one with {option(name, self.role and f'{self.role}=NAME')}."
+        return f"Name one with {option(part, self.role and f'{self.role}=NAME')}."
 
-    def idle_notes(self, name: object, *used: str) -> list[str]:
+    def idle_notes(self, name: object, used: Collection[str] = ()) -> list[str]:
         """Note the flags that a file had no use for. They are no error, since another file may need them."""
-        idle = [flag(key) for key in _FLAGS if key not in used and getattr(self, key) is not None]
+        given = [key for key in ("delimiter", "quote", "sheet", "records") if getattr(self, key) is not None]
+        idle = [flag(key) for key in given if key not in used]
         return [f"{name} was read without {' and '.join(idle)}, which it has no use for."] if idle else []
 
 
-def signs_of(delimiter: str | None, quote: str | None) -> tuple[str | None, str | None]:
+def plain_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+def count_names(cells: Iterable[str], names: Collection[str]) -> int:
+    return len(set(map(plain_name, cells)).intersection(names))
+
+
+def named_for(role: str, names: Mapping[int, str]) -> list[int]:
+    """Return the columns that are called `role` or, failing that, have one of its usual names."""
+    sure = [column for column, name in names.items() if name == role]
+    return sure or [column for column, name in names.items() if name in _USUAL_NAMES[role].split()]
+
+
+def delimiter_and_quote(delimiter: str | None, quote: str | None) -> tuple[str | None, str | None]:
     """Return the characters that the values of `--delimiter` and `--quote` stand for."""
     delimiter = delimiter and _DELIMITERS.get(delimiter.lower(), _unescaped(delimiter))
     quote = quote and _QUOTES.get(quote.lower(), _unescaped(quote))
@@ -59,10 +75,9 @@ def signs_of(delimiter: str | None, quote: str | None) -> tuple[str | None, str 
         raise UnhorseError(
             "`--delimiter` must be what stands between the fields of a line, such as @ or tab."
         )
-    if quote and (len(quote.removeprefix("\\")) != 1 or quote[-1].isspace() or quote[-1] == "\\"):
+    if quote and not re.fullmatch(r"\\?[^\s\\]", quote):
         raise UnhorseError(f"`--quote` cannot be {quote!r}. Give one character, or {', '.join(_QUOTES)}.")
-    signs = set('"' if quote is None else quote)
-    if signs & set(delimiter or "") or (delimiter is None and signs & set(",;|")):
+    if set('"' if quote is None else quote) & set(delimiter or ",;|"):
         raise UnhorseError(
             "One character cannot both separate and quote. Give another `--delimiter` or `--quote`."
         )

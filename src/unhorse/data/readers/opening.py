@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-from unhorse.data.readers import limits
+from unhorse.data import limits
 from unhorse.errors import UnhorseError
 
 STDIN = Path("-")
@@ -21,6 +21,10 @@ STDIN = Path("-")
 
 def exists(path: Path) -> bool:
     return path == STDIN or os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a name that is too long.)
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112
 
 
 def suffix_of(path: Path) -> str:

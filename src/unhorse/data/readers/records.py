@@ -1,7 +1,6 @@
 """Readers of files without a header row: fastText, plain lines and Parquet."""
 
 import glob
-import json
 import os
 import re
 from collections.abc import Iterator
@@ -11,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from unhorse.data.readers.layout import Layout
 from unhorse.data.readers.opening import lines_in, seekable
-from unhorse.data.readers.tables import OpenTable
+from unhorse.data.readers.tables import Table, numbered
 from unhorse.errors import UnhorseError
 
 FASTTEXT = "__label__"
@@ -23,22 +23,9 @@ _ZONED = "TIMESTAMP WITH TIME ZONE"
 _FLOAT32 = re.compile(r"\bFLOAT(?=[,)\[]|$)")  # This is the type, and not a field of that name.
 
 
-class Written(str):
-    """A JSON number or boolean as the file spells it, so that the labels 1.10 and true stay as they are."""
-
-
-def as_json(value: Any) -> Any:
-    """Turn each `Written` within the value back into a number or a boolean."""
-    if isinstance(value, Written):
-        return json.loads(value)
-    if isinstance(value, dict):
-        return {key: as_json(item) for key, item in value.items()}
-    return [as_json(item) for item in value] if isinstance(value, list) else value
-
-
-def read_fasttext(path: Path, encoding: str) -> OpenTable:
+def read_fasttext(path: Path, layout: Layout) -> Table:
     def rows() -> Iterator[tuple[str, list[object]]]:
-        for number, line in enumerate(lines_in(path, encoding), 1):
+        for number, line in enumerate(lines_in(path, layout.encoding), 1):
             labels = list(dict.fromkeys(word for word in line.split() if word.startswith(FASTTEXT)))
             if text := line.strip():
                 for label in sorted(labels, key=len, reverse=True):
@@ -48,10 +35,10 @@ def read_fasttext(path: Path, encoding: str) -> OpenTable:
                 text = text.strip().removeprefix(", ")
                 yield f"line {number}", [text, names if len(names) > 1 else "".join(names)]
 
-    return OpenTable(str(path), ["text", "label"], rows())
+    return Table(str(path), ["text", "label"], rows())
 
 
-def read_lines(path: Path, encoding: str) -> OpenTable:
+def read_lines(path: Path, encoding: str) -> Table:
     """Read one text from each line. Empty lines keep their places, except at the end of the file."""
 
     def rows() -> Iterator[tuple[str, list[str]]]:
@@ -65,7 +52,7 @@ def read_lines(path: Path, encoding: str) -> OpenTable:
     top = [line for _, (line,) in islice(rows(), 20) if line]
     tabular = len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;")
     note = f"{path} was read as one text a line. If it has columns, give it a header that names one `text`."
-    return OpenTable(str(path), ["text"], rows(), [note] if tabular else [])
+    return Table(str(path), ["text"], rows(), [note] if tabular else [])
 
 
 def is_parquet(path: Path) -> bool:
@@ -79,7 +66,7 @@ def is_parquet(path: Path) -> bool:
     return False
 
 
-def read_parquet(name: str, files: list[Path], folder: Path) -> OpenTable:
+def read_parquet(name: str, files: list[Path], folder: Path) -> Table:
     """Read Parquet files as one table. Below `folder`, a subfolder such as `label=pos` adds a column."""
     import duckdb
 
@@ -93,24 +80,29 @@ def read_parquet(name: str, files: list[Path], folder: Path) -> OpenTable:
                 paths = [glob.escape(str(seekable(file).absolute())) for file in files]
                 columns = connection.execute(f"DESCRIBE {source}", [paths]).fetchall()
                 yield [column for column, *_ in columns]
-                selected = ", ".join(_selected(column, kind) for column, kind, *_ in columns)
+                selected = ", ".join(_select(column, kind) for column, kind, *_ in columns)
                 times = [at for at, (_, kind, *_) in enumerate(columns) if kind == _ZONED]
                 result = connection.execute(f"SELECT {selected} {source}", [paths])
                 while batch := result.fetchmany(_ROWS_AT_ONCE):
-                    for row in map(list, batch):
-                        for at in times:
-                            with suppress(TypeError, ValueError):  # It may be missing, or "infinity".
-                                row[at] = datetime.fromisoformat(row[at])
-                        yield row
+                    yield from (_with_times(row, times) for row in batch)
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             raise UnhorseError(f"{name} cannot be read as Parquet ({cause}). Export it again.") from error
 
     rows = header_and_rows()
-    return OpenTable.numbered(name, next(rows), rows)
+    return Table(name, next(rows), numbered(rows))
 
 
-def _selected(column: str, kind: str) -> str:
+def _with_times(row: tuple[Any, ...], columns: list[int]) -> list[Any]:
+    """Parse the times that were fetched as text."""
+    cells = list(row)
+    for column in columns:
+        with suppress(TypeError, ValueError):  # It may be missing, or "infinity".
+            cells[column] = datetime.fromisoformat(cells[column])
+    return cells
+
+
+def _select(column: str, kind: str) -> str:
     """Return the SQL that fetches a column, given its DuckDB type.
 
     DuckDB 1 needs pytz for a time with a zone, so that comes as text. A float32 goes through its shortest
@@ -119,5 +111,5 @@ def _selected(column: str, kind: str) -> str:
     quoted = '"' + column.replace('"', '""') + '"'
     if _ZONED not in kind and not _FLOAT32.search(kind):
         return quoted
-    spelt, wide = (_FLOAT32.sub(number, kind.replace(_ZONED, "VARCHAR")) for number in ("VARCHAR", "DOUBLE"))
-    return f"{quoted}::{spelt}::{wide}"
+    unzoned = kind.replace(_ZONED, "VARCHAR")
+    return f"{quoted}::{_FLOAT32.sub('VARCHAR', unzoned)}::{_FLOAT32.sub('DOUBLE', unzoned)}"

@@ -1,28 +1,51 @@
 """The choice of a reader for each source of data, and the splits that a source brings along."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from unhorse.data.readers import folders, guessing, tables
-from unhorse.data.readers.delimited import read_delimited
+from unhorse.data.readers import folders
+from unhorse.data.readers.delimited import DELIMITERS, read_delimited
+from unhorse.data.readers.grids import TOP_ROWS
 from unhorse.data.readers.json_files import read_json
-from unhorse.data.readers.layout import Layout
-from unhorse.data.readers.opening import exists, first_line_in, lines_in, suffix_of
+from unhorse.data.readers.layout import Layout, count_names, plain_name
+from unhorse.data.readers.memory import read_memory
+from unhorse.data.readers.opening import exists, first_line_in, is_folder, lines_in, suffix_of
 from unhorse.data.readers.records import FASTTEXT, PARQUET, is_parquet, read_fasttext, read_parquet
-from unhorse.data.readers.tables import OpenTable, Source
+from unhorse.data.readers.tables import IN_MEMORY, Source, Table, as_path, is_table
 from unhorse.data.readers.workbooks import read_workbook
 from unhorse.errors import UnhorseError
 
-_NOT_READ = (".zip", ".bz2", ".xz", ".tar", ".tgz", ".pkl", ".pdf", ".docx", ".numbers")
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_JSON, _DELIMITED = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
+FileReader = Callable[[Path, Layout], Table]
+
+
+def _refuse(path: Path, layout: Layout) -> Table:
+    raise UnhorseError(f"{path} is not read. Unpack it, or save it as CSV, JSON, Parquet or a workbook.")
+
+
+def _read_parquet_file(path: Path, layout: Layout) -> Table:
+    return _decode_bytes(read_parquet(str(path), [path], path.parent), layout.encoding)
+
+
+def _read_delimited_or_fasttext(path: Path, layout: Layout) -> Table:
+    first_line = first_line_in(path, layout.encoding)
+    is_delimited = _has_given_delimiter(first_line, layout) or not _is_fasttext(first_line)
+    return read_delimited(path, layout) if is_delimited else read_fasttext(path, layout)
+
+
+READERS: dict[str, FileReader] = {
+    **dict.fromkeys((".csv", ".tsv"), _read_delimited_or_fasttext),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
+    **dict.fromkeys(PARQUET, _read_parquet_file),
+    **dict.fromkeys((".zip", ".bz2", ".xz", ".tar", ".tgz", ".pkl", ".pdf", ".docx", ".numbers"), _refuse),
+}
+"""The reader for each ending of a file's name. A file with any other is known by how it starts."""
 
 
 @dataclass(frozen=True)
-class _Parts:
+class _ParquetParts:
     """Some of the Parquet files in a folder, as a source."""
 
     folder: Path
@@ -30,101 +53,114 @@ class _Parts:
     files: list[Path]
 
 
+def open_table(source: Source, layout: Layout) -> Table:
+    """Open a source with the reader for its format. Of a source with splits, open the training split."""
+    path = as_path(source)
+    if path is not None and not exists(path):
+        raise UnhorseError(f"There is no file or folder {path}. Check the path.")
+    if tables := _tables_in(source):
+        return _open_training_split(str(path or IN_MEMORY), tables, layout)
+    if isinstance(source, _ParquetParts):
+        name = f"{source.folder} ({source.split})" if source.split else str(source.folder)
+        table = _decode_bytes(read_parquet(name, source.files, source.folder), layout.encoding)
+    elif path is None:
+        table = _decode_bytes(read_memory(source), layout.encoding)
+    elif path.is_dir():
+        table = folders.read_classes(path, layout.encoding)
+    else:
+        table = _reader_for(path, layout)(path, layout)
+    table.notes.extend(layout.idle_notes(table.name, table.flags_used))
+    return table
+
+
+def _reader_for(path: Path, layout: Layout) -> FileReader:
+    if reader := READERS.get(suffix_of(path)):
+        is_packed = path.suffix.lower() == ".gz"
+        return _refuse if is_packed and reader in (read_workbook, _read_parquet_file) else reader
+    if is_parquet(path):
+        return _read_parquet_file
+    first_line = first_line_in(path, layout.encoding)
+    is_json = _is_json(first_line) and not _has_given_delimiter(first_line, layout)
+    return read_json if is_json else _read_delimited_or_fasttext
+
+
 def named_splits(source: Source) -> dict[str, Source]:
     """Return the splits that a folder or a DatasetDict has, as sources, by the keys train, dev and test.
 
     The result is empty unless there is a training split.
     """
-    path = tables.as_path(source)
+    path = as_path(source)
     if path is not None and folders.has_splits(path):
         return {"train": path / "train", "test": path / "test"}
-    parts = _parts_of(source)
-    splits = {folders.SPLITS[name]: part for name, part in reversed(parts.items()) if name in folders.SPLITS}
+    tables = reversed(_tables_in(source).items())  # Of two names for one split, the first wins.
+    splits = {folders.SPLITS[name]: table for name, table in tables if name in folders.SPLITS}
     return splits if "train" in splits else {}
 
 
-def _parts_of(source: Source) -> dict[str, Source]:
+def _tables_in(source: Source) -> dict[str, Source]:
     """Return the tables in a DatasetDict or in a folder of Parquet files, by their own names."""
-    path = tables.as_path(source)
-    if path is not None and os.path.isdir(path):  # noqa: PTH112
-        return {
-            split: files[0]
-            if split and [file.parent for file in files] == [path]
-            else _Parts(path, split, files)
-            for split, files in folders.parquet_parts(path).items()
-        }
-    if isinstance(source, Mapping) and all(map(tables.is_table, source.values())):
-        return {str(name): part for name, part in source.items()}
-    return {}
+    if isinstance(source, Mapping) and all(map(is_table, source.values())):
+        return {str(name): table for name, table in source.items()}
+    tables: dict[str, Source] = {}
+    if (path := as_path(source)) is not None and is_folder(path):
+        for split, files in folders.parquet_parts(path).items():
+            is_one_file = split and len(files) == 1 and files[0].parent == path
+            tables[split] = files[0] if is_one_file else _ParquetParts(path, split, files)
+    return tables
 
 
-def open_table(source: Source, layout: Layout, *, keep_blank: bool) -> OpenTable:
-    """Open a source with the reader for its format. Of a source with splits, open the training split."""
-    path = tables.as_path(source)
-    if path is not None and not exists(path):
-        raise UnhorseError(f"There is no file or folder {path}. Check the path.")
-    if parts := _parts_of(source):
-        return _open_part(str(path or tables.IN_MEMORY), parts, layout)
-    if isinstance(source, _Parts):
-        name = f"{source.folder} ({source.split})" if source.split else str(source.folder)
-        table = read_parquet(name, source.files, source.folder).decoded(layout.encoding)
-    elif path is None:
-        table = tables.from_memory(source, class_names=layout.class_names).decoded(layout.encoding)
-    elif path.is_dir():
-        table = folders.read_folders(path, layout.encoding)
-    else:
-        return _open_file(path, layout, keep_blank=keep_blank)
-    table.notes.extend(layout.idle_notes(table.name))
-    return table
-
-
-def _open_part(name: str, parts: dict[str, Source], layout: Layout) -> OpenTable:
-    listing = ", ".join(repr(part or "other files") for part in parts)
-    chosen = next((part for part in parts if len(parts) == 1 or folders.SPLITS.get(part) == "train"), None)
-    if chosen is None:
+def _open_training_split(name: str, tables: dict[str, Source], layout: Layout) -> Table:
+    if len(tables) == 1:
+        return open_table(next(iter(tables.values())), layout)
+    listing = ", ".join(repr(split or "other files") for split in tables)
+    if "train" not in tables:
         raise UnhorseError(f"{name} has the splits {listing}, and none named train. Give one of them.")
-    table = open_table(parts[chosen], layout, keep_blank=False)
+    table = open_table(tables["train"], layout)
     note = (
-        f"{name} has the splits {listing}, and these rows are from {chosen!r}. "
+        f"{name} has the splits {listing}, and these rows are from 'train'. "
         "Only a classifier's training uses a validation or test split too, as --dev and --test."
     )
-    return replace(table, notes=[note, *table.notes]) if len(parts) > 1 else table
+    return replace(table, notes=[note, *table.notes])
 
 
-def _open_file(path: Path, layout: Layout, *, keep_blank: bool) -> OpenTable:
-    suffix = suffix_of(path)
-    if suffix in _NOT_READ or (suffix in (*PARQUET, *_WORKBOOKS) and suffix != path.suffix.lower()):
-        raise UnhorseError(f"{path} is not read. Unpack it, or save it as CSV, JSON, Parquet or a workbook.")
-    if suffix in _WORKBOOKS:
-        return read_workbook(path, layout, keep_blank=keep_blank)
-    if is_parquet(path):
-        table = read_parquet(str(path), [path], path.parent).decoded(layout.encoding)
-    else:
-        first_line = first_line_in(path, layout.encoding)
-        told = layout.delimiter is not None and layout.delimiter in first_line
-        if suffix in _JSON or (suffix not in _DELIMITED and _is_json(first_line) and not told):
-            return read_json(path, layout, first_line)
-        if told or not _is_fasttext(first_line):
-            return read_delimited(path, layout, keep_blank=keep_blank)
-        table = read_fasttext(path, layout.encoding)
-    table.notes.extend(layout.idle_notes(path))
-    return table
+def _decode_bytes(table: Table, encoding: str) -> Table:
+    """Turn cells of bytes into text. Those that hold something else, such as an image, stay."""
+
+    def decode(cell: object) -> object:
+        if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], bytes):
+            return [decode(cell[0])]
+        try:
+            return cell.decode(encoding) if isinstance(cell, bytes) else cell
+        except (UnicodeError, LookupError):
+            return cell
+
+    return replace(table, unread=((place, list(map(decode, row))) for place, row in table.unread))
 
 
 def is_plain_text(path: Path, layout: Layout) -> bool:
     """Return whether the path is a file of lines, with no header or labels."""
-    other_formats = (*_NOT_READ, *PARQUET, *_JSON, *_DELIMITED, *_WORKBOOKS)
-    if not exists(path) or path.is_dir() or suffix_of(path) in other_formats or is_parquet(path):
+    if not exists(path) or path.is_dir() or suffix_of(path) in READERS or is_parquet(path):
         return False
     first_line = first_line_in(path, layout.encoding)
-    if _is_fasttext(first_line) or _is_json(first_line) or guessing.is_header(first_line, layout.names):
+    if _is_fasttext(first_line) or _is_json(first_line) or plain_name(first_line) == "text":
+        return False
+
+    def is_header(delimiter: str) -> bool:
+        cells = (cell.strip(layout.quote or '"') for cell in first_line.split(delimiter))
+        return count_names(cells, layout.names) > 0
+
+    # In prose, a space follows a comma or a semicolon.
+    if any(is_header(sign) for sign in DELIMITERS if sign in first_line and f"{sign} " not in first_line):
         return False
     if (delimiter := layout.delimiter) is None:
         return True
     # The flag may be meant for another file, and prose may hold its character here and there.
-    top = islice(filter(str.strip, lines_in(path, layout.encoding)), guessing.LINES_ABOVE_HEADER)
-    header = [cell.strip(layout.quote or '"') for cell in first_line.split(delimiter)]
-    return not (guessing.count_names(header, layout.names) or all(delimiter in line for line in top))
+    top = islice(filter(str.strip, lines_in(path, layout.encoding)), TOP_ROWS)
+    return not (is_header(delimiter) or all(delimiter in line for line in top))
+
+
+def _has_given_delimiter(first_line: str, layout: Layout) -> bool:
+    return layout.delimiter is not None and layout.delimiter in first_line
 
 
 def _is_json(first_line: str) -> bool:

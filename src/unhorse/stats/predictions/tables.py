@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unhorse.data.label_forms import label_sets
-from unhorse.data.readers.columns import plain_name
+from unhorse.data.readers.layout import plain_name
 from unhorse.data.readers.sources import open_table
 from unhorse.data.readers.tables import Source, Table
 from unhorse.data.reading import Reader
@@ -71,7 +71,7 @@ class Piece:
 def read_table(source: Source, options: VerdictOptions, notes: list[str]) -> tuple[Rows, list[Piece]]:
     layout = Reader(**options.given(LabelOptions)).layout()
     known = [*" ".join(_NAMES.values()).split(), *map(str, _wanted(options.prediction_column))]
-    table = open_table(source, replace(layout, chosen=[*layout.chosen, *known]), keep_blank=False).read()
+    table = open_table(source, replace(layout, chosen=[*layout.chosen, *known])).read()
     if not table.rows:
         raise UnhorseError(f"{table.name} has no rows. Give it a header, and a row for each prediction.")
     notes += table.notes

@@ -6,6 +6,7 @@ CHARACTERS = 10_000_000  # This limits one text.
 LINE = 100_000_000  # This limits one line or field, which may hold more than the text.
 DEPTH = 200  # This limits how deep JSON values are nested.
 CLASSES = 5_000
+CELLS = 64_000_000  # This limits a sheet's rows times its columns, up to its last filled cell.
 BYTES = 2 * 2**30  # This limits a table that is read whole, both on disk and unpacked.
 
 

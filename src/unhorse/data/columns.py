@@ -1,0 +1,205 @@
+"""A table's text and label columns, guessed when obvious and asked for otherwise, and their cells."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from unhorse.data import limits
+from unhorse.data.labels import ONE_LABEL
+from unhorse.data.readers.layout import named_for, plain_name
+from unhorse.data.readers.memory import as_python
+from unhorse.data.readers.tables import IN_MEMORY, Table, quoted
+from unhorse.errors import UnhorseError
+from unhorse.registry import MULTI_LABEL, REGRESSION
+from unhorse.text.texts import Pair, well_formed
+
+_MARKS = {"true": "1", "false": "0", "": "0", "nan": "0"}
+_SCORE_NAMES = ("score", "rating", "value", "y")
+_IDENTIFIER = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: \d+|")
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?")
+_BY_ROWS = 'give each row an object of its own, as pandas does with orient="records".'
+
+
+def text_columns(table: Table, wanted: Sequence[str]) -> list[int]:
+    if wanted:
+        return [column_named(table, "text", name) for name in wanted]
+    if len(found := _candidates(table, "text", [])) != 1:
+        raise _cannot_tell(table, {"text": found})
+    return found
+
+
+def labelled_columns(
+    table: Table, wanted_texts: Sequence[str], wanted_labels: Sequence[str], task: str | None
+) -> tuple[list[int], list[int]]:
+    """Return the text columns, and the label column or else a column of 0 and 1 for each class."""
+    texts = [column_named(table, "text", name) for name in wanted_texts]
+    labels = [column_named(table, "label", name) for name in wanted_labels]
+    unknown = {}
+    if not texts and len(texts := _candidates(table, "text", labels)) != 1:
+        unknown["text"] = texts
+    if not labels and not (labels := _guess_labels(table, texts, task)):
+        unknown["label"] = labels
+    if unknown:
+        raise _cannot_tell(table, unknown)
+    if both := set(texts) & set(labels):
+        raise UnhorseError(
+            f"{table.columns[min(both)]!r} cannot be both the text and the label. "
+            "Give different columns as `--text-column` and `--label-column`."
+        )
+    return texts, labels
+
+
+def column_named(table: Table, role: str, wanted: str) -> int:
+    alike = [column for column, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)]
+    matches = [column for column in alike if table.columns[column] == wanted] or alike
+    if len(matches) != 1:
+        problem = "several columns named" if matches else "no column"
+        raise UnhorseError(
+            f"{table.name} has {problem} {wanted!r}. Its columns are {quoted(table.columns)}; "
+            f"as `--{role}-column`, give a name that stands there once. {table.hint}".strip()
+        )
+    return matches[0]
+
+
+def _guess_labels(table: Table, texts: list[int], task: str | None) -> list[int]:
+    """Return the one column that may hold the labels, or the columns of 0 and 1, or else none."""
+    found = _numeric_columns(table, texts) if task == REGRESSION else _candidates(table, "label", texts)
+    if len(found) == 1:
+        return found
+    marks = [] if task == REGRESSION else _mark_columns(table, texts, several=task == MULTI_LABEL)
+    return marks if len(marks) > 1 and set(marks) >= set(found) else []
+
+
+def _names_besides(table: Table, taken: Collection[int]) -> dict[int, str]:
+    return {column: plain_name(name) for column, name in enumerate(table.columns) if column not in taken}
+
+
+def _candidates(table: Table, role: str, taken: list[int]) -> list[int]:
+    """Return the columns that fit the role by their names or, failing that, by their content."""
+    free = _names_besides(table, taken)
+    if (named := named_for(role, free)) or len(table.columns) == 1:
+        return named
+    fits = _look_like_texts if role == "text" else _look_like_labels
+    filled = {column: [cell for cell in table.cells(column) if not _is_blank(cell)] for column in free}
+    # A nearly empty column holds remarks, or the ends of texts that ran on.
+    return [column for column, cells in filled.items() if len(cells) > len(table.rows) / 10 and fits(cells)]
+
+
+def _look_like_texts(cells: list[object]) -> bool:
+    """Return whether most cells are distinct, and have several words or may be in an unspaced script."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    wordy = sum((" " in text or not text.isascii()) and any(map(str.isalpha, text)) for text in texts)
+    return min(wordy, len(set(texts))) > len(cells) / 2
+
+
+def _look_like_labels(cells: list[object]) -> bool:
+    return 2 <= len(set(map(str, cells))) <= len(cells) / 2
+
+
+def _numeric_columns(table: Table, taken: list[int]) -> list[int]:
+    """Return the columns that may hold a regression's labels. Of several, those with a fitting name."""
+    free, numeric = _names_besides(table, taken), {}
+    for column, name in free.items():
+        numbers = [cell for cell in table.cells(column) if _NUMERIC.fullmatch(str(cell).strip())]
+        if len(numbers) > len(table.rows) / 2 and not _IDENTIFIER.fullmatch(name):
+            numeric[column] = name
+    scores = [column for column, name in numeric.items() if name in _SCORE_NAMES]
+    return named_for("label", numeric) or scores or list(numeric) or named_for("label", free)
+
+
+def _mark_columns(table: Table, taken: list[int], *, several: bool) -> list[int]:
+    """Return the named columns of only 0 and 1, if each filled row has one 1 or may have `several`."""
+    named = [column for column, name in _names_besides(table, taken).items() if name]
+    marks = [column for column in named if None not in map(mark_in, table.cells(column))]
+    if several:  # An empty column is no label.
+        return [column for column in marks if any(map(mark_in, table.cells(column)))]
+    rows = ([row[column] for column in marks] for row in table.rows)
+    ones = {list(map(mark_in, cells)).count(True) for cells in rows if not all(map(_is_blank, cells))}
+    return marks if ones == {1} else []
+
+
+def mark_in(cell: object) -> bool | None:
+    """Return whether the cell holds 1 and not 0, or None if it holds neither."""
+    written = "" if cell is None else plain_name(str(cell))
+    try:
+        return {1.0: True, 0.0: False}.get(float(_MARKS.get(written, written)))
+    except ValueError:
+        return None
+
+
+def _is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell)
+
+
+def _cannot_tell(table: Table, candidates: dict[str, list[int]]) -> UnhorseError:
+    """Ask at once for every role whose column is unknown."""
+    roles = " and which ".join(f"the {role}s" for role in candidates)
+    flags = " and ".join(f"`--{role}-column`" for role in candidates)
+    fix = f"Name {'them' if len(candidates) > 1 else 'it'} with {flags}."
+    if len(candidates.get("text", ())) > 1:
+        fix += " For sentence pairs, name two columns."
+    if "label" in candidates and len(table.columns) > 2:
+        fix += f" Where each class has a column of 0 and 1, name them all. {ONE_LABEL}"
+    if len(table.columns) == 1 and table.name == IN_MEMORY:
+        fix = "Pass texts and labels together, as in (texts, labels)."
+    problem = f"{table.name}: cannot tell which column holds {roles}, of {quoted(table.columns)}."
+    return UnhorseError(f"{problem} {fix} {table.hint}".strip())
+
+
+def texts_in(table: Table, columns: list[int], notes: list[str], labels: Collection[int] = ()) -> list[str]:
+    """Return the texts of one column, or the pairs of two. Join any that ran on into unnamed columns."""
+    texts = strings_in(table, columns[0])
+    if len(columns) == 2:
+        texts = list(map(Pair, texts, strings_in(table, columns[1])))
+    later = range(max(columns) + 1, len(table.columns))
+    unnamed = [column for column in later if not table.columns[column] and column not in labels]
+    if not (spilt := [at for at, row in enumerate(table.rows) if any(row[column] for column in unnamed)]):
+        return texts
+    where, delimiter = table.locate_rows(spilt), table.delimiter
+    is_last = len(columns) == 1 and len(unnamed) == len(later)
+    if delimiter and is_last and len(spilt) <= len(texts) / 10:
+        for row in spilt:
+            texts[row] = delimiter.join(map(str, table.rows[row][columns[0] :])).rstrip(delimiter)
+        notes.append(f"{table.name}: in {where} the text runs on into unnamed columns, and was joined.")
+    else:
+        fix = " If the text spills into them, put double quotes around it." if delimiter else ""
+        notes.append(f"{table.name}: {where} with values in unnamed columns, which are not read.{fix}")
+    return texts
+
+
+def names_in_column(table: Table, column: int) -> list[str]:
+    """Return the cells as names of classes or groups, without outer spaces and with accents typed one way."""
+    return [unicodedata.normalize("NFC", cell.strip()) for cell in strings_in(table, column)]
+
+
+def strings_in(table: Table, column: int) -> list[str]:
+    """Return each cell as a string, which is empty for a missing value."""
+    strings = []
+    for row, cell in enumerate(table.cells(column)):
+        if isinstance(cell, Iterable) and not isinstance(cell, str):
+            cell = _only_value(cell, table.locate_cell(row, column), table.hint)
+        if isinstance(cell, str):
+            limits.check_text(table.name, table.places[row], cell)
+        elif cell is None or (isinstance(cell, float) and math.isnan(cell)):
+            cell = ""
+        elif isinstance(cell, float) and cell.is_integer():
+            cell = int(cell)  # A data frame turns whole numbers into floats as soon as one is missing.
+        strings.append(well_formed(str(cell)))
+    return strings
+
+
+def _only_value(cell: Any, where: str, hint: str) -> object:
+    """Return the value in a list or a tensor of one, and None for an empty list."""
+    value = as_python(cell)
+    if isinstance(value, list) and len(value) < 2:
+        value = as_python(value[0]) if value else None
+    if isinstance(value, bytes):
+        raise UnhorseError(f"{where} holds bytes that are no text. If they are, name their `--encoding`.")
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise UnhorseError(
+            f"{where} holds a {type(value).__name__}. A cell must be one string or number: "
+            f"{_BY_ROWS if isinstance(value, dict) else ONE_LABEL} {hint}".strip()
+        )
+    return value
