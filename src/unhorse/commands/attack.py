@@ -1,15 +1,14 @@
 """`unhorse attack`."""
 
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from unhorse.audit.baseline import Baseline, with_replayed
 from unhorse.audit.campaign import audit, has_attempts, scores_of
+from unhorse.audit.classes import label_mapping
 from unhorse.audit.figures import NothingTestedError, figures_of, notes_on
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
 from unhorse.audit.outcomes import Attempt
@@ -31,25 +30,13 @@ from unhorse.audit.threats import (
 from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
 from unhorse.commands.advice import advice_on
 from unhorse.commands.command import command
-from unhorse.data.class_names import class_number
 from unhorse.data.readers.tables import as_path
-from unhorse.data.reading import Reader, Reading
+from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
-from unhorse.migrations import audit_defaults_in, false_alarms_asked_of, has_stale_fits
-from unhorse.models.neural import NeuralClassifier
+from unhorse.migrations import audit_defaults_in, has_stale_fits
+from unhorse.models.opening import Judging, OpenScorer, open_scorer
 from unhorse.models.training_rows import training_row_notes
-from unhorse.models.victims.targets import (
-    Target,
-    classes_of,
-    evaluating,
-    label_mapping,
-    open_model,
-    target_of,
-    target_without_classes,
-    task_read_by,
-)
-from unhorse.registry import REGRESSION, TASKS
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import StoredSettings
@@ -62,6 +49,7 @@ from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.resolving import validated
 from unhorse.text.evasions.vocabulary import Vocabulary
+from unhorse.text.threats.own import OwnThreat
 
 
 @command(AttackOptions)
@@ -74,31 +62,35 @@ def attack(options: AttackOptions) -> Audit:
     there, and the same call again resumes or returns the stored result. With `fail_under` or `baseline`,
     the result says whether the audit `passed`, and lists its `failures`.
     """
-    if isinstance(fitted := getattr(options.model, "model_", None), NeuralClassifier):
-        options = options.model_copy(update={"model": fitted})  # It holds a `TextClassifier`'s threshold.
     baseline = _baseline(options)
     given = baseline.settings(options.given(AuditSettings)) if baseline else options.given(AuditSettings)
     if options.out is not None:
         given = audit_defaults_in(user_path(options.out)) | given
     given = {"threat": default_threats(given)} | given
     own = own_threats(given["threat"])
-    mapping, model = label_mapping(options.label_map), open_model(options.model, options.device)
-    stored_with = _stored_with(model, given, mapping)
-    given |= stored_with
-    reader = replace(Reader(**reading_options(options)), task=options.task or task_read_by(model))
-    reading = reader.labelled(options.data, known=getattr(model, "text_columns", ()))
-    meter = Meter(given.get("total_queries"), options.queries_per_second)
-    with evaluating(model):
-        if spellings := list(reading.class_names):
-            reading = reading.spelt_as([*classes_of(options.model, model, reading.examples, meter), *mapping])
-            if not reading.class_names and given.get("target") in spellings:
-                given["target"] = str(spellings.index(given["target"]))
-        asked = _settings(given, model, reading)
-        target, reading = _target(options, model, reading, asked, meter)
-    victim, aim = target.victim, target.class_named(asked.target)
+    asked = validated(AuditSettings, given | {"threat": list(map(stored_name, given["threat"]))})
+    mapping, meter = label_mapping(options.label_map), Meter(asked.total_queries, options.queries_per_second)
+    judging = Judging(mapping, asked.target, asked.threshold, asked.false_alarms, asked.tolerance)
+    reader = Reader(**reading_options(options))
+    with open_scorer(options.model, options.data, reader, judging, meter, options.device) as opened:
+        return _attack(options, opened, asked, own, baseline, meter)
+
+
+def _attack(
+    options: AttackOptions,
+    opened: OpenScorer,
+    asked: AuditSettings,
+    own: list[OwnThreat],
+    baseline: Baseline | None,
+    meter: Meter,
+) -> Audit:
+    victim, reading, matched, aim = opened.victim, opened.reading, opened.matched, opened.target
+    filled = {"target": opened.judging.target, "threshold": opened.judging.threshold}
+    stored_with = {"threshold"} if asked.threshold != opened.judging.threshold else set()
+    asked = asked.model_copy(update={name: value for name, value in filled.items() if value is not None})
     check_use(asked, reading.examples.texts[0], victim)
     names = [*built_in_names(asked), *(one.name for one in own), *([ALL] if ALL in asked.threat else [])]
-    every = all_rows(reading, target.numbers)
+    every = all_rows(reading, matched.numbers)
     pool = baseline.among(every) if baseline else every
     rows = sampled([row for row in pool if row.label != aim], asked.limit, asked.seed)
     harmless = [row for row in every if row.label == aim]
@@ -116,25 +108,27 @@ def attack(options: AttackOptions) -> Audit:
     gate = options.part(GateSettings)
     if gate.max_false_alarms is not None and not harmless:
         raise UnhorseError("`--max-false-alarms` needs `--target`, and rows of that class in the data.")
-    own_rate = _own_rate(options.model, model, asked, uses_threshold="threshold" in stored_with)
+    own_rate = opened.own_false_alarms
     settings = asked.with_preset().model_copy(
         update={"max_queries": asked.max_queries or victim.default_queries}
     )
-    versions_of_own = [*(one.tried_on([row.text for row in rows]) for one in own), "max_changed" in given]
+    versions_of_own = [
+        *(one.tried_on([row.text for row in rows]) for one in own),
+        "max_changed" in asked.model_fields_set,
+    ]
     hashes = {
         "data": reading.examples.digest()[:16],
-        "victim": target.digest,
+        "victim": matched.digest,
         "substitutes": [digest_of(user_path(name)) for name in settings.substitutes],
         "threat": None if names == ["synonyms"] else versions_of_own,
         "baseline": options.baseline and digest_of(user_path(options.baseline) / "result.json"),
     }
-    others = {"label_map": target.numbers, "group_column": options.group_column}
+    others = {"label_map": matched.numbers, "group_column": options.group_column}
     identity = Identity.of(
         "attack", hashes, settings.model_dump() | others, options.model_copy(update=dict(asked))
-    ).with_optional({"hash.answers": target.further_digest})
+    ).with_optional({"hash.answers": matched.further_digest})
     with (
         run_folder(options.out, identity) as folder,
-        evaluating(model),
         cpu_settings(threads=not victim.is_quick),
     ):
         progress, notes = Progress(visible=options.progress), list(reading.notes)
@@ -153,7 +147,7 @@ def attack(options: AttackOptions) -> Audit:
         with folder.claimed(), progress, _freed_if_hopeless(folder):
             keep_count(meter, folder.work)
             progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
-            progress.say(*(f"Note: {note}" for note in notes + target.notes))
+            progress.say(*(f"Note: {note}" for note in notes + opened.notes))
             progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
             try:
                 scored = scores_of(victim, harmless, folder.work)
@@ -169,11 +163,13 @@ def attack(options: AttackOptions) -> Audit:
                 scores = harm(np.stack(list(scored.values())), aim)
                 threshold = checked_threshold(scores, asked.false_alarms, str(asked.target))
             replayed = (
-                baseline.replay(Attacker(victim, target.classes, aim, threshold), rows) if baseline else []
+                baseline.replay(Attacker(victim, matched.scorer.classes, aim, threshold), rows)
+                if baseline
+                else []
             )
             outcomes = audit(
                 victim,
-                target.classes,
+                matched.scorer.classes,
                 rows,
                 threats,
                 together=ALL in asked.threat,
@@ -201,7 +197,7 @@ def attack(options: AttackOptions) -> Audit:
                 **{key: ... if path is None else str(path) for key, path in paths.items()},
                 **reading_options(options),
                 **_repeating(asked),
-                "label_map": [f"{label}={named}" for label, named in mapping.items()],
+                "label_map": [f"{label}={named}" for label, named in opened.judging.label_map.items()],
                 "baseline": options.baseline,
                 "queries_per_second": options.queries_per_second,
                 "out": str(folder.path) if folder.kept else None,
@@ -209,7 +205,7 @@ def attack(options: AttackOptions) -> Audit:
             advice, cure = advice_on(
                 figures,
                 asked.model_copy(update={"false_alarms": asked.false_alarms or own_rate}),
-                model,
+                opened.model,
                 str(name) if name else None,
                 reading.task,
                 str(folder.path) if folder.kept else None,
@@ -221,13 +217,13 @@ def attack(options: AttackOptions) -> Audit:
                 data=reading.name,
                 settings=StoredSettings.of(settings),
                 # A later audit against this one must take its own model's threshold.
-                given=sorted(asked.model_fields_set - (stored_with.keys() - {"target"})),
+                given=sorted(asked.model_fields_set - stored_with),
                 total_queries=meter.spent or None,
                 advice=advice,
                 cure=cure,
                 command=command_for("attack", arguments, positional=2),
                 versions=versions(transformers=victim.has_gradient and not victim.is_quick),
-                notes=notes + target.notes + cautions,
+                notes=notes + opened.notes + cautions,
             )
             result = _gated(result, gate, own_rate)
             if folder.kept:
@@ -245,73 +241,6 @@ def _baseline(options: AttackOptions) -> Baseline | None:
     if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
         raise UnhorseError(f"{given} holds no finished audit. Name the `--out` folder of an earlier attack.")
     return Baseline(options.baseline, audit, options.limit)
-
-
-def _stored_with(model: Any, given: dict[str, Any], mapping: Mapping[str, str]) -> dict[str, Any]:
-    """Return the threshold and target that a model of ours was stored with, unless others are asked for."""
-    if not isinstance(model, NeuralClassifier) or model.threshold is None:
-        return {}
-    target = str(given.get("target", model.target))
-    number = class_number(mapping.get(target, target), model.classes, by_number=target in mapping)
-    if given.keys() & {"threshold", "false_alarms"}:
-        return {} if "target" in given else {"target": target}
-    if number is None or model.classes[number] == model.target:
-        return {"target": target, "threshold": model.threshold}
-    if len(model.classes) == 2:  # This is the same decision, seen from the other class.
-        return {"target": target, "threshold": math.nextafter(1 - model.threshold, 1)}
-    raise UnhorseError(
-        f"The model's threshold is for {option('target', model.target)}. For another target, give "
-        "`--threshold` or `--false-alarms` too."
-    )
-
-
-def _own_rate(given: Any, model: Any, asked: AuditSettings, *, uses_threshold: bool) -> float | None:
-    """Return the rate of false alarms that `harden` set the model's thresholds for, if those are in use."""
-    if not isinstance(model, NeuralClassifier) or not (uses_threshold or asked.threshold is None):
-        return None
-    folder = as_path(given)
-    return model.false_alarms or (false_alarms_asked_of(folder) if folder else None)
-
-
-def _settings(given: dict[str, Any], model: Any, reading: Reading) -> AuditSettings:
-    """Return the settings that were asked for. A threshold on a file of one class needs no target named."""
-    given = given | {"threat": list(map(stored_name, given["threat"]))}
-    labels = list(reading.examples.class_counts())
-    if (deciding := given.keys() & {"threshold", "false_alarms"}) and "target" not in given:
-        if len(labels) > 1 or "false_alarms" in deciding:
-            raise UnhorseError(
-                f"{option(min(deciding))} needs `--target`, the harmless class. The data's labels are "
-                f"{labels[:20]}."
-            )
-        classes = [str(name) for name in getattr(model, "classes", getattr(model, "classes_", ()))]
-        rest = [name for name in classes if name.casefold() != labels[0].casefold()]
-        given["target"] = rest[0] if len(rest) == 1 else f"not {labels[0]}"
-    return validated(AuditSettings, given)
-
-
-def _target(
-    options: AttackOptions, model: Any, reading: Reading, asked: AuditSettings, meter: Meter
-) -> tuple[Target, Reading]:
-    """Return the victim, and the rows with their labels as it judges them."""
-    mapping = label_mapping(options.label_map)
-    if asked.tolerance is not None and reading.task != REGRESSION:
-        raise UnhorseError("`--tolerance` is for a regression. Leave it out.")
-    if TASKS[reading.task].exclusive and task_read_by(model) is None:
-        decides = asked.threshold is None and asked.false_alarms is None
-        target = target_of(
-            options.model, model, reading.examples, mapping, asked.target, meter, decides=decides
-        )
-    else:
-        target, reading = target_without_classes(options.model, model, reading, mapping, asked)
-    if not target.victim.is_foreign and (meter.total or meter.per_second):
-        flag = option("total_queries" if meter.total else "queries_per_second")
-        raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
-    if asked.false_alarms is not None and not target.has_scores:
-        raise UnhorseError(
-            "`--false-alarms` sets a threshold on scores, and this model gives only labels. Leave it out: "
-            "`--target` alone reports the recall and the false alarms of its own decisions."
-        )
-    return target, reading
 
 
 def _repeating(asked: AuditSettings) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from unhorse.audit.foreign.classes import matched
+from unhorse.audit.classes import label_mapping, numbers_of
 from unhorse.audit.rows import LabelledText, all_rows, groups_among, sampled
 from unhorse.commands import guarantees
 from unhorse.commands.command import command
@@ -23,7 +23,6 @@ from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import Classifier
 from unhorse.models.training_rows import training_row_notes
 from unhorse.models.victims.neural import harmless_class
-from unhorse.models.victims.targets import label_mapping
 from unhorse.report.progress import Progress
 from unhorse.settings.audit import AuditSettings, SwapSettings
 from unhorse.settings.commands import CertifyOptions
@@ -110,7 +109,9 @@ def _read(options: CertifyOptions, model: Classifier) -> tuple[Reading, list[Lab
     reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
     mapping = label_mapping(options.label_map)
     reading = reading.spelt_as([*model.classes, *mapping])
-    return reading, all_rows(reading, matched(list(reading.examples.class_counts()), model.classes, mapping))
+    return reading, all_rows(
+        reading, numbers_of(list(reading.examples.class_counts()), model.classes, mapping)
+    )
 
 
 def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from unhorse.audit.classes import label_mapping
 from unhorse.audit.rows import LabelledText, groups_among, sampled
 from unhorse.audit.searches.queries import Goal, harm
 from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
@@ -21,7 +22,6 @@ from unhorse.models.certificates.report import summarise_edits, summarise_paddin
 from unhorse.models.certificates.results import AfterEdits, EditCertification, Guarantee, PaddingCertification
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.training_rows import training_row_notes
-from unhorse.models.victims.targets import label_mapping
 from unhorse.report.progress import Progress
 from unhorse.results import Interval
 from unhorse.runtime.folder import claiming, refuse_taken, stored_command, write_result

@@ -9,6 +9,7 @@ import pandas
 import polars
 import pytest
 import torch
+from opened import opened
 from scipy.special import expit, softmax
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
@@ -17,8 +18,6 @@ from sklearn.svm import LinearSVC
 import unhorse
 from unhorse import UnhorseError
 from unhorse.audit.searches.victim import VictimError
-from unhorse.data.examples import Examples
-from unhorse.models.victims.targets import target_of
 
 TEXTS, SPAM = ["win cash", "win a prize", "see you"], [0.875, 0.625, 0.125]
 
@@ -34,19 +33,19 @@ def target(model, labels=("ham", "spam"), harmless="ham", **mapping):
         for at, label in enumerate(labels)
         for n in range(6)
     ]
-    return target_of(model, model, Examples(*map(list, zip(*rows, strict=True))), mapping, harmless)
+    return opened(model, rows, harmless, **mapping)
 
 
-def scores(found, harmless="ham", texts=TEXTS):
+def scores(found, texts=TEXTS):
     """Return each text's chance of any class but the harmless one."""
     rows = found.victim.probabilities(texts)
-    assert rows.shape == (len(texts), len(found.classes))
+    assert rows.shape == (len(texts), len(found.matched.scorer.classes))
     assert rows.sum(1) == pytest.approx(1)
-    return np.delete(rows, found.class_named(harmless), 1).sum(1).tolist()
+    return np.delete(rows, found.target, 1).sum(1).tolist()
 
 
 def predicted(found, texts=TEXTS):
-    return [found.classes[number] for number in found.victim.probabilities(texts).argmax(1)]
+    return [found.matched.scorer.classes[number] for number in found.victim.probabilities(texts).argmax(1)]
 
 
 def top_label(ham="ham", other="spam"):
@@ -91,10 +90,10 @@ GRADED = {
 def test_the_score_is_exactly_the_users_number(form, labels):
     found = target(GRADED[form], labels)
     assert scores(found) == SPAM
-    assert found.has_scores
+    assert found.matched.has_scores
     assert found.notes
-    assert [found.numbers["spam"]] * 2 + [found.class_named("ham")] == [
-        found.classes.index(name) for name in predicted(found)
+    assert [found.matched.numbers["spam"]] * 2 + [found.target] == [
+        found.matched.scorer.classes.index(name) for name in predicted(found)
     ]
 
 
@@ -120,7 +119,7 @@ class Verdict(enum.StrEnum):
 )
 def test_bare_labels_and_booleans_have_no_scores(model, mapping, labels):
     found = target(model, labels, **mapping)
-    assert (scores(found), found.has_scores) == ([1, 1, 0], False)
+    assert (scores(found), found.matched.has_scores) == ([1, 1, 0], False)
 
 
 @pytest.mark.parametrize(
@@ -143,8 +142,8 @@ def test_bare_labels_and_booleans_have_no_scores(model, mapping, labels):
 def test_which_labels_one_score_is_the_chance_of(labels, harmless, mapping, high):
     found = target(spam, labels, harmless, **mapping)
     (row,) = found.victim.probabilities(["cash"])
-    assert sorted(label for label, number in found.numbers.items() if row[number] == 0.875) == high
-    assert len(set(found.classes)) == 2
+    assert sorted(label for label, number in found.matched.numbers.items() if row[number] == 0.875) == high
+    assert len(set(found.matched.scorer.classes)) == 2
     assert any("taken as the chance of" in note for note in found.notes) != bool(mapping)
 
 
@@ -175,7 +174,7 @@ def test_a_top_label_with_a_low_score_stays_the_prediction():
 
 def test_the_target_may_be_the_models_own_name_or_its_only_other_class():
     mapped = target(top_label("LABEL_0", "LABEL_1"), harmless="LABEL_0", ham="LABEL_0", spam="LABEL_1")
-    assert scores(mapped, "LABEL_0") == SPAM
+    assert scores(mapped) == SPAM
     for model in (GRADED["unnamed columns"], lambda texts: [{"a": 1 - p, "1": p} for p in spam(texts)]):
         assert scores(target(model, ["spam"], spam="1")) == SPAM
 
@@ -187,20 +186,20 @@ def test_a_label_map_chooses_among_sigmoids_and_names_the_stored_run():
     every, some, same = target(model), target(model, spam="advert, rude"), target(model, spam="scam,rude")
     assert scores(some) == [0.4375, 0.3125, 0.25]
     assert scores(every) == scores(same) == scores(target(model, ham="advert"))
-    assert len({every.digest, some.digest, same.digest}) == 3
+    assert len({every.matched.digest, some.matched.digest, same.matched.digest}) == 3
 
 
 def test_without_a_target_the_largest_sigmoid_wins():
     found = target(lambda texts: [{"spam": p / 2, "ham": 0.25} for p in spam(texts)], harmless=None)
     assert predicted(found) == ["spam", "spam", "ham"]
-    assert scores(found) == pytest.approx([p / (p + 0.5) for p in SPAM])
+    assert found.victim.probabilities(TEXTS)[:, 0] == pytest.approx([p / (p + 0.5) for p in SPAM])
 
 
 @pytest.mark.parametrize("odd", [[0, 0], [np.nan, np.nan]])
 def test_one_odd_row_does_not_turn_probabilities_into_sigmoids(odd):
     found = target(lambda texts: [odd if text == "see you 3" else [0.75, 0.25] for text in texts])
     assert not any("sigmoid" in note for note in found.notes)
-    with pytest.raises(VictimError, match="sum to 1"):
+    with pytest.raises(VictimError, match="sum to 1" if odd[0] == 0 else "NaN"):
         found.victim.probabilities(["see you 3"])
 
 
@@ -224,8 +223,8 @@ def test_a_linear_svm_by_its_margins_or_its_labels(labels):
         (lambda texts: [[p, 4 * p] for p in spam(texts)], {}, "gave 3.5.*logits"),
         (lambda texts: [{"label": "spam", "score": 7}] * len(texts), {}, "gave 7"),
         (lambda texts: [np.nan] * len(texts), {}, "NaN"),
-        (lambda texts: [None] * len(texts), {}, "None in place of a label"),
-        (lambda text: "cash" in text, {}, "one bool in place of a list"),
+        (lambda texts: [None] * len(texts), {}, "index 0 is missing"),
+        (lambda text: "cash" in text, {}, "as a list or an array .* not False"),
         (lambda texts: [], {}, "0 answers for 1"),
         (object(), {}, "no predict_proba"),
         (spam, {"labels": "abc", "harmless": None}, "`target`.*`label_map="),

@@ -5,12 +5,11 @@ import random
 import sys
 
 import pytest
+from opened import opened
 
 import unhorse
 from unhorse import UnhorseError
 from unhorse.audit.searches.runner import Attacker
-from unhorse.data.examples import Examples
-from unhorse.models.victims.targets import target_of
 
 ROWS = [(f"a fine film with a {'good' if n % 2 else 'long'} story {n}", "pos") for n in range(40)]
 TABLE = {
@@ -59,8 +58,7 @@ def test_noise_is_no_example_and_hides_no_true_one(audit, build):
 
 
 def test_only_noise_is_noted():
-    rows = Examples(*map(list, zip(*ROWS, strict=True)))
-    shaky, steady = (target_of(model, model, rows, {}).notes for model in (gaussian(), noisy(float)))
+    shaky, steady = (opened(model, ROWS).notes for model in (gaussian(), noisy(float)))
     assert (len(shaky), steady) == (1, [])
     assert "different probabilities" in shaky[0]
 

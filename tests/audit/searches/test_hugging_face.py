@@ -4,17 +4,16 @@ import numpy as np
 import pytest
 import tiny
 import transformers
+from opened import opened
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.data.examples import Examples
 from unhorse.models.hugging_face.network import PretrainedNetwork
-from unhorse.models.victims.targets import open_model, target_of
 
 pytestmark = pytest.mark.hf
 
 TEXTS = ["win cash now", "see you", "a great prize for every single winner today", "lunch at noon"]
-DATA = Examples(TEXTS, ["spam", "ham"] * 2)
+DATA = list(zip(TEXTS, ["spam", "ham"] * 2, strict=True))
 MULTI_LABEL = {"problem_type": "multi_label_classification"}
 HEADS = {
     "multi-label": {"id2label": dict(enumerate(["scam", "ham", "spam"])), **MULTI_LABEL},
@@ -44,7 +43,7 @@ def own_scores(folder, texts, columns):
     return np.array([[row[column] for column in columns] for row in rows])
 
 
-@pytest.mark.parametrize("opened", [str, pipeline])
+@pytest.mark.parametrize("given_as", [str, pipeline])
 @pytest.mark.parametrize(
     ("head", "mapping", "columns"),
     [
@@ -53,29 +52,31 @@ def own_scores(folder, texts, columns):
         ("one logit", {}, ["LABEL_0"]),
     ],
 )
-def test_the_score_is_the_largest_sigmoid(folders, opened, head, mapping, columns):
-    given = opened(folders[head])
-    target = target_of(given, open_model(given, "cpu"), DATA, mapping, "ham")
-    assert target.classes == ["ham", "spam"]
+def test_the_score_is_the_largest_sigmoid(folders, given_as, head, mapping, columns):
+    given = given_as(folders[head])
+    found = opened(given, DATA, "ham", **mapping)
+    assert found.matched.scorer.classes == ["ham", "spam"]
     expected = own_scores(folders[head], TEXTS, columns).max(1)
-    assert target.victim.probabilities(TEXTS)[:, 1] == pytest.approx(expected, abs=1e-5)
+    assert found.victim.probabilities(TEXTS)[:, 1] == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("opened", [str, pipeline])
+@pytest.mark.parametrize("given_as", [str, pipeline])
 @pytest.mark.parametrize("head", ["multi-label", "softmax"])
-def test_without_a_target_every_class_has_its_share(folders, opened, head):
-    given = opened(folders[head])
-    target = target_of(given, open_model(given, "cpu"), DATA, {})
-    expected = own_scores(folders[head], TEXTS, target.classes)
-    assert target.victim.probabilities(TEXTS) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-5)
+def test_without_a_target_every_class_has_its_share(folders, given_as, head):
+    given = given_as(folders[head])
+    found = opened(given, DATA)
+    expected = own_scores(folders[head], TEXTS, found.matched.scorer.classes)
+    assert found.victim.probabilities(TEXTS) == pytest.approx(expected / expected.sum(1)[:, None], abs=1e-5)
 
 
-@pytest.mark.parametrize("opened", [str, pipeline])
-def test_one_logit_named_label_0_is_the_chance_of_1(folders, opened):
-    given = opened(folders["one logit"])
-    target = target_of(given, open_model(given, "cpu"), Examples(TEXTS, ["0", "1"] * 2), {})
+@pytest.mark.parametrize("given_as", [str, pipeline])
+def test_one_logit_named_label_0_is_the_chance_of_1(folders, given_as):
+    given = given_as(folders["one logit"])
+    found = opened(given, zip(TEXTS, "0101", strict=True))
     expected = own_scores(folders["one logit"], TEXTS, ["LABEL_0"])[:, 0]
-    assert target.victim.probabilities(TEXTS)[:, target.numbers["1"]] == pytest.approx(expected, abs=1e-5)
+    assert found.victim.probabilities(TEXTS)[:, found.matched.numbers["1"]] == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_sigmoids_are_attacked_by_their_gradient_and_their_errors_are_not_skipped(folders, monkeypatch):

@@ -3,13 +3,12 @@
 import math
 
 import pytest
+from opened import opened
 
 from unhorse import UnhorseError
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
-from unhorse.data.examples import Examples
-from unhorse.models.victims.targets import target_of
 
-DATA = Examples([f"text {n}" for n in range(20)], ["ham", "spam"] * 10)
+DATA = [(f"text {n}", "spam" if n % 2 else "ham") for n in range(20)]
 
 
 class Endpoint:
@@ -33,7 +32,7 @@ class Endpoint:
 
 
 def victim_of(model, meter):
-    return target_of(model, model, DATA, {}, None, meter).victim
+    return opened(model, DATA, meter=meter).victim
 
 
 def test_probes_and_halved_batches_are_counted_before_they_are_sent():
@@ -46,7 +45,7 @@ def test_probes_and_halved_batches_are_counted_before_they_are_sent():
 
 def test_the_probe_is_short():
     victim_of(endpoint := Endpoint(), Meter())
-    assert endpoint.texts == 26
+    assert endpoint.texts == 30
 
 
 @pytest.mark.parametrize("most", [math.inf, 2])

@@ -1,22 +1,22 @@
-"""From lists, NumPy, pandas and torch to arrays with one entry a row. Nothing may be missing."""
+"""Turns lists, arrays, tensors and data frames into columns with one entry a row. None may be missing."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.errors import UnhorseError
-from unhorse.stats.intervals import Groups
 
 Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Column:
-    """The labels, or one run's predictions. Rows of unequal lengths are lists in an array of objects."""
+    """Labels, or a model's answers. Rows of unequal lengths are lists in an array of objects."""
 
     name: str
     """How a message names it, in mid-sentence."""
@@ -29,6 +29,8 @@ class Column:
     """The names of a matrix's columns."""
     probabilities: "Column | None" = None
     """The scores behind predicted classes, for the metrics that need them."""
+    confidences: Array | None = None
+    """The probability that came with each predicted class."""
     hint: str = ""
     """A refusal ends with this."""
 
@@ -47,10 +49,16 @@ class Column:
             probabilities=self.probabilities and self.probabilities.take(rows),
         )
 
-    def number(self) -> Groups:
-        """Give equal values one number, counting from 0."""
-        values = self.values
-        return np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[1]
+    @property
+    def has_lists(self) -> bool:
+        """Whether each row holds several values."""
+        return self.values.ndim > 1 or any(isinstance(row, list) for row in self.values[:1])
+
+    def distinct(self) -> tuple[list[str], NDArray[np.int64]]:
+        """Return the different values as text, and each row's place among them."""
+        values = self.values.astype(str) if self.values.dtype == object else self.values
+        different, places = np.unique(values, return_inverse=True)
+        return list(map(str, different.tolist())), places
 
 
 def is_sequence(value: object) -> bool:
@@ -66,13 +74,14 @@ def column_of(name: str, given: Any, places: Sequence[str] = ()) -> Column:
         raise UnhorseError(
             f"Give {name} as a list or an array with an entry for each row, not {given!r:.60}."
         )
-    index = getattr(given, "index", None)
-    header = list(given.columns) if hasattr(given, "columns") else None
-    column = Column(name, _as_array(given), places, index if hasattr(index, "equals") else None, header)
-    if column.values.ndim == 2 and column.values.shape[1] == 1:
-        column = replace(
-            column, values=column.values[:, 0], header=None
-        )  # A model with one output gives this.
+    values, index = _as_array(given), getattr(given, "index", None)
+    if values.shape[1:] == (1,):  # A model with one output gives this.
+        values = values[:, 0]
+    header = list(getattr(given, "columns", ()))
+    is_named = header != list(range(len(header)))
+    column = Column(
+        name, values, places, index if hasattr(index, "equals") else None, header if is_named else None
+    )
     if missing := _missing_rows(column.values):
         more = f", as are {len(missing) - 1:,} more" if len(missing) > 1 else ""
         raise column.refusal(missing[0], f"is missing, NaN or infinite{more}. Every row needs a value.")
@@ -102,7 +111,7 @@ def _as_array(given: Any) -> Array:
         given = np.where(np.ma.getmaskarray(given), np.array(None), given.data)
     if isinstance(given, np.ndarray) and given.dtype.kind in "biufU":
         return np.asarray(given)
-    rows = [_plain(row) for row in given]
+    rows = list(map(_plain, given))
     cells = [cell for row in rows for cell in (row if isinstance(row, list) else [row])]
     kinds = set(map(type, cells))
     is_even = len({len(row) if isinstance(row, list) else -1 for row in rows}) <= 1
@@ -114,6 +123,8 @@ def _as_array(given: Any) -> Array:
 def _plain(value: Any) -> Any:
     if type(value) in (float, int, str, bool):
         return value
+    if isinstance(value, Enum):
+        return _plain(value.value)
     if isinstance(value, str):
         return str(value)
     value = value.tolist() if hasattr(value, "tolist") else value

@@ -40,7 +40,7 @@ class Truth:
         for key, given in (("groups", groups), ("folds", None if folds is False else folds)):
             if given is not None:
                 column = aligned(column_of(f"the {key}", given), labels)
-                if column.values.ndim > 1 or not (found := column.number()).any():
+                if column.values.ndim > 1 or not (found := column.distinct()[1]).any():
                     raise UnhorseError(f"The {key} need one value a row, and two different ones or more.")
                 numbers[key] = found
         return cls(labels, numbers.get("groups", np.arange(len(labels))), numbers.get("folds"), sizes)
