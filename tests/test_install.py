@@ -113,17 +113,27 @@ trainer = unhorse.AdversarialTrainer(model, arguments, train_dataset=[{"input_id
 trainer.train()
 assert trainer.state.log_history[0]["adversarial_loss"] > trainer.state.log_history[0]["clean_loss"]
 """
+NEEDED_BY_TRANSFORMERS = ["filelock", "jinja2", "numpy", "safetensors", "tokenizers"]
 
 
 @pytest.mark.parametrize(
-    ("script", "theirs"),
-    [(TWO_LINES, []), pytest.param(WITH_TRAINER, ["transformers", "accelerate"], marks=pytest.mark.slow)],
+    ("script", "theirs", "needed"),
+    [
+        (TWO_LINES, [], []),
+        pytest.param(
+            WITH_TRAINER, ["transformers", "accelerate"], NEEDED_BY_TRANSFORMERS, marks=pytest.mark.slow
+        ),
+    ],
     ids=["own loop", "Trainer"],
 )
-def test_without_its_dependencies_the_wheel_serves_the_two_lines(wheel, tmp_path, script, theirs):
+def test_without_its_dependencies_the_wheel_serves_the_two_lines(wheel, tmp_path, script, theirs, needed):
     pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", tmp_path / "site", wheel)
-    modules = beyond(["torch", *theirs])
-    assert {"duckdb", "scipy", "cyclopts"} <= set(modules)
+    # A dependency of ours that their packages bring along only in passing, such as pydantic, is hidden too.
+    hidden = {Requirement(line).name for line in PROJECT["dependencies"]} - {"torch", *needed}
+    homes = packages_distributions().items()
+    ours = [module for module, names in homes if hidden.intersection(map(canonicalize_name, names))]
+    assert {"pydantic", "duckdb", "scipy", "cyclopts", "rich", "loky", "sklearn"} <= set(ours)
+    modules = [*beyond(["torch", *theirs]), *ours]
     (tmp_path / "site" / "sitecustomize.py").write_text(WITHOUT_OTHERS.format(modules=modules))
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)

@@ -14,7 +14,7 @@ import torch
 
 from benchmarks.fits import prepared_task, run_on_workers
 from benchmarks.harness import add_cache, parser, show
-from unhorse.adversary.named import NAMED_OBJECTIVES
+from unhorse.adversary.objectives import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.experiments.language.task import LanguageModelling
 from unhorse.experiments.task import ArmSpec, Fit, FitFolder

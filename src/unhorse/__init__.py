@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from unhorse.adversary.integrations.trainer import make_adversarial as make_adversarial
     from unhorse.adversary.objectives import *  # noqa: F403
     from unhorse.adversary.seam import Adversary as Adversary
-    from unhorse.adversary.weights import AWP as AWP
-    from unhorse.adversary.weights import SAM as SAM
     from unhorse.audit.results import Audit as Audit
     from unhorse.commands.attack import attack as attack
     from unhorse.commands.certify import certify as certify
@@ -46,8 +44,8 @@ if TYPE_CHECKING:
 else:  # Each name is imported on first use, because torch takes seconds to load.
     _NAMES = {
         "adversary.batch": "Batch",
-        "adversary.objectives": "FGM FGSM PGD SMART VAT FreeLB IAdvT LazyFGM Noise Objective Plan Vanilla",
-        "adversary.weights": "AWP SAM",
+        "adversary.objectives": "AWP FGM FGSM PGD SAM SMART VAT FreeLB IAdvT LazyFGM Noise Objective Plan "
+        "Vanilla",
         "adversary.seam": "Adversary",
         "estimator": "TextClassifier",
         "experiments.results.hardening": "Hardening",

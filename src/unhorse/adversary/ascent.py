@@ -11,10 +11,9 @@ from torch import Tensor
 
 from unhorse.adversary import norms
 from unhorse.adversary.batch import Batch
-from unhorse.adversary.objectives import Objective
+from unhorse.adversary.objectives import Objective, embedding_part
 from unhorse.adversary.passes.outputs import Output
 from unhorse.adversary.passes.passes import Pass, Passes, Perturb
-from unhorse.adversary.weights import embedding_part
 from unhorse.errors import UnhorseError
 
 # A divergence is flat at the clean point, so its gradient is read this share of the embeddings' length away.
@@ -46,11 +45,13 @@ class Losses:
 def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Losses:
     if objective.uses_logits:
         return _keep_consistent(objective, passes, divergence)
-    plan, own = objective.plan, embedding_part(objective)
-    start: Perturb = partial(_random_start, own) if own and plan.random_start else ()
+    plan = objective.plan
+    part = embedding_part(objective)
+    start: Perturb = partial(_random_start, part) if part and plan.random_start else ()
 
     def supervised(perturb: Perturb, weight: float, *, last: bool, aims: bool = False) -> Pass:
-        trains, gradient = last or weight != 0, own is not None and own.follows_gradient and not last
+        trains = last or weight != 0
+        gradient = part is not None and part.follows_gradient and not last
         factor = weight if trains else 1.0
         done = passes.run(
             perturb,
@@ -68,7 +69,7 @@ def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Loss
     first = latest = supervised(start, plan.first, last=plan.steps == 0, aims=True)
     total = plan.first * first.output.loss
     for left in reversed(range(plan.steps)):
-        perturbations = _climb(own, passes, latest, plan.step_size, latest.perturbations) if own else []
+        perturbations = _climb(part, passes, latest, plan.step_size, latest.perturbations) if part else []
         weight = plan.between if left else plan.last
         latest = supervised(perturbations, weight, last=not left)
         total = total + weight * latest.output.loss

@@ -1,12 +1,14 @@
 """The objectives, each a preset of the ascent loop. Tensors are (examples, tokens, width).
 
 In the formulas `x` is an example's embeddings, `r` its perturbation, `J` the loss and `p` the prediction.
+`w` is the weights, `v` their perturbation and `g` the gradient of the first pass's loss.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, Self, get_args
 
+import torch
 from torch import Tensor
 
 from unhorse.adversary import norms
@@ -302,6 +304,136 @@ def _check_count(name: str, value: int) -> None:
         raise UnhorseError(f"{option(name)} must be a whole number from 1 up, not {value!r}.")
 
 
+@dataclass(frozen=True, kw_only=True)
+class WeightObjective(Objective):
+    """Perturbs the weights, alone or beside the embeddings."""
+
+    embeddings: Objective | None = None
+    random: bool = field(default=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (inner := self.embeddings) is None:
+            return
+        if not isinstance(inner, Objective) or isinstance(inner, WeightObjective) or inner.plan.passes < 2:
+            raise UnhorseError(f"embeddings= takes an objective such as unhorse.FGM(), not {inner!r}.")
+        if self.alpha != type(self).alpha:
+            raise UnhorseError(
+                "With embeddings=, that objective weighs the losses. Give alpha to it instead."
+            )
+
+    @property
+    def plan(self) -> Plan:
+        return super().plan if self.embeddings is None else self.embeddings.plan
+
+    def scaled(self, factor: float) -> Self:
+        return replace(super().scaled(factor), embeddings=self.embeddings and self.embeddings.scaled(factor))
+
+    def as_noise(self) -> Self:  # type: ignore[override]
+        return replace(self, random=True, embeddings=self.embeddings and self.embeddings.as_noise())
+
+    def moves(self, weight: Tensor) -> bool:
+        return True
+
+    def steps(self, weights: Sequence[Tensor], directions: Sequence[Tensor]) -> list[Tensor]:
+        """Return the perturbation of each weight tensor."""
+        raise NotImplementedError
+
+    def _step(self, weights: Sequence[Tensor], directions: Sequence[Tensor]) -> list[Tensor]:
+        """Return one step over all these tensors. A gradient that is zero or has overflowed gives none."""
+        length = self.radius * (_length(weights) if self.epsilon is None else 1)
+        factor = (length / _length(directions)).nan_to_num(0, 0)
+        return [(one.float() * factor.to(one.device)).nan_to_num_(0, 0, 0) for one in directions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AWP(WeightObjective):
+    """Trains on `alpha * J(w) + (1 - alpha) * J(w + v)`, with each matrix moved by itself (Wu et al., 2020).
+
+    Each trained tensor of two or more dimensions steps along its own `g`, by `strength` times its L2 norm or
+    by the absolute length `epsilon`. With `clip`, no entry changes by more than that share of itself.
+
+    With `embeddings=FGM()` or another objective, that one's passes run, and its perturbed pass has the
+    weights perturbed too. That takes no further pass, and the losses are weighed as that objective says.
+
+    At full size from the first step, it can keep a model from ever learning. So with no radius here, and no
+    `start` or `warmup` for the adversary, the perturbations grow to their size over 3,000 steps.
+    """
+
+    clip: float | None = None
+
+    default_strength: ClassVar[float] = 0.002
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.clip is not None and not self.clip >= 0:
+            raise UnhorseError(f"clip is a share of each weight, from 0 up, and not {self.clip}.")
+
+    @property
+    def default_warmup(self) -> int:
+        return 3000 if self.strength is None and self.epsilon is None else 0
+
+    def moves(self, weight: Tensor) -> bool:
+        return weight.ndim > 1
+
+    def steps(self, weights: Sequence[Tensor], directions: Sequence[Tensor]) -> list[Tensor]:
+        steps = []
+        for weight, direction in zip(weights, directions, strict=True):
+            steps += self._step([weight], [direction])
+            if self.clip is not None:
+                bound = self.clip * weight.abs().float()
+                steps[-1].clamp_(-bound, bound)
+        return steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class SAM(WeightObjective):
+    """Trains on `J(w + v)`, with `v` one step along `g` over all trained weights (Foret et al., 2021).
+
+    `epsilon` is the paper's rho, and is 0.05 unless `strength` gives the length as a share of the weights'
+    L2 norm. `alpha` weighs the clean loss, which the paper leaves out. `embeddings` is as for `AWP`.
+    """
+
+    alpha: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.strength is None and self.epsilon is None:
+            object.__setattr__(self, "epsilon", 0.05)
+        super().__post_init__()
+
+    def steps(self, weights: Sequence[Tensor], directions: Sequence[Tensor]) -> list[Tensor]:
+        return self._step(weights, directions)
+
+
+def embedding_part(objective: Objective) -> Objective | None:
+    """Return the part of an objective that perturbs the embeddings, if it has one."""
+    return objective.embeddings if isinstance(objective, WeightObjective) else objective
+
+
+def excluding_ids(objective: Objective, ids: Collection[int]) -> Objective:
+    """Return the objective with any IAdvT in it barred from pointing at these ids too."""
+    if not isinstance(part := embedding_part(objective), IAdvT):
+        return objective
+    part = replace(part, exclude=(*part.exclude, *ids))
+    return replace(objective, embeddings=part) if isinstance(objective, WeightObjective) else part
+
+
+def _length(tensors: Sequence[Tensor]) -> Tensor:
+    lengths = [torch.linalg.vector_norm(one.float()).to(tensors[0].device) for one in tensors]
+    length: Tensor = torch.linalg.vector_norm(torch.stack(lengths))
+    return length
+
+
 OBJECTIVES: dict[str, type[Objective]] = {
     kind.__name__.lower(): kind for kind in (FGM, FGSM, PGD, FreeLB, VAT, SMART, IAdvT, Noise)
 }
+"""The objectives that perturb the embeddings on every step."""
+NAMED_OBJECTIVES: dict[str, Objective] = {
+    **{name: kind() for name, kind in OBJECTIVES.items()},
+    "lazyfgm": LazyFGM(),
+    "awp": AWP(),
+    "sam": SAM(),
+    "fgm+awp": AWP(embeddings=FGM()),
+    "fgm+sam": SAM(embeddings=FGM()),
+}
+"""Every objective that has a name, with its defaults."""

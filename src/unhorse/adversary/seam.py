@@ -10,19 +10,19 @@ import torch
 from torch import Tensor, distributed, nn
 
 from unhorse.adversary.ascent import Losses, ascend
-from unhorse.adversary.objectives import FGM, Objective
+from unhorse.adversary.objectives import FGM, Objective, WeightObjective, embedding_part
 from unhorse.adversary.passes.discovery import config_of, find_embedding
 from unhorse.adversary.passes.hook import Hook
 from unhorse.adversary.passes.masks import Mask, Masks
 from unhorse.adversary.passes.outputs import Output, divergence
 from unhorse.adversary.passes.passes import Driver, Passes
 from unhorse.adversary.passes.replay import Replay
-from unhorse.adversary.schedule import Schedule
-from unhorse.adversary.weights import WeightStep, embedding_part
+from unhorse.adversary.passes.weights import WeightStep
+from unhorse.adversary.timing import Timing
 from unhorse.errors import UnhorseError
 
 _ABSURD_SIZE = 0.5
-_PROBE_SCALE = 2.0**10  # A framework's scaler is out of reach, and a power of two rounds nothing.
+_LOSS_SCALE = 2.0**10  # A framework's scaler is out of reach, and a power of two rounds nothing.
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _KeepingDriver:
         self.terms.append(criterion(self.forward()))
 
     def scale(self, loss: Tensor) -> Tensor:
-        return _PROBE_SCALE * loss
+        return _LOSS_SCALE * loss
 
 
 class Adversary:
@@ -88,7 +88,7 @@ class Adversary:
             raise UnhorseError(
                 "start and warmup count steps. Multiply a share by the length of your training."
             )
-        self._schedule = Schedule(start, every, warmup)
+        self._timing = Timing(start, every, warmup)
         self.step = self._batches = 0
         self._warns = True
         self._losses: Losses | None = None
@@ -97,7 +97,9 @@ class Adversary:
         self.adversarial_loss: Tensor | None = None
         self.embedding = find_embedding(model, embedding)
         self._hook: Hook | None = Hook(self.embedding)
-        self._model, self._config, self._batch_first = model, config_of(model), batch_first
+        self._model = model
+        self._config = config_of(model)
+        self._batch_first = batch_first
         self._reentrant = False
         self._reseed(seed)
 
@@ -169,7 +171,7 @@ class Adversary:
         return value + (total - total.detach()).nan_to_num()
 
     def _acting(self) -> Objective:
-        return self._schedule.at(self.step, self.objective)
+        return self._timing.at(self.step, self.objective)
 
     def _drive(
         self,
@@ -183,11 +185,11 @@ class Adversary:
         if self._hook is None:
             raise UnhorseError("This adversary was removed from its model. Make a new one.")
         transposed = getattr(self._config, "model_type", None) == "xlnet"
-        masks, objective = Masks(mask, batch_first=self._batch_first, transposed=transposed), self._acting()
-        if not objective:
+        masks = Masks(mask, batch_first=self._batch_first, transposed=transposed)
+        if not (objective := self._acting()):
             return self._record(_clean_pass(driver, labelled=not self.objective.uses_logits))
-        replay, first, part = Replay(self._model), not self._batches, embedding_part(objective)
-        weights = WeightStep.of(objective, self._model, self._generator)
+        replay = Replay(self._model)
+        first = not self._batches
         passes = Passes(
             self._hook,
             driver,
@@ -197,9 +199,11 @@ class Adversary:
             objective.uses_logits,
             self._reentrant,
             first,
-            weights,
             terms,
         )
+        if isinstance(objective, WeightObjective):
+            passes.weights = WeightStep(objective, self._model, self._generator)
+        part = embedding_part(objective)
         if replay.static_graph and terms is not None:
             raise UnhorseError(
                 "DDP with static_graph=True allows one pass for each backward. Use backward here."
@@ -211,7 +215,7 @@ class Adversary:
         def mean_divergence(clean: Tensor, perturbed: Tensor, *, symmetric: bool) -> Tensor:
             counted = logits_mask
             if counted is None and isinstance(mask, Tensor):
-                counted = self._counted(clean, mask)
+                counted = self._default_logits_mask(clean, mask)
             counted = None if counted is None else counted.to(clean.device).bool()
             problem = getattr(self._config, "problem_type", None)
             default = "squared" if problem in ("regression", "multi_label_classification") else "kl"
@@ -219,23 +223,24 @@ class Adversary:
             return share * divergence(clean, perturbed, counted, symmetric=symmetric, classes=classes)
 
         total = self._record(ascend(objective, passes, mean_divergence))
-        self._reentrant, self._batches = passes.reentrant, self._batches + 1
+        self._reentrant = passes.reentrant
+        self._batches += 1
         # Reading the size makes a GPU wait, so it is checked ever more rarely.
-        size = self.perturbation_size if self._warns and self._batches.bit_count() == 1 else None
-        if (
-            size is not None
-            and getattr(part, "follows_gradient", False)
-            and (warning := size_warning(float(size)))
-        ):
-            self._warns = False
-            warnings.warn(warning, stacklevel=3)
+        if self._warns and part is not None and part.follows_gradient and self._batches.bit_count() == 1:
+            self._warn_of_size()
         return total
 
+    def _warn_of_size(self) -> None:
+        if (size := self.perturbation_size) is not None and (warning := size_warning(float(size))):
+            self._warns = False
+            warnings.warn(warning, stacklevel=4)
+
     def _record(self, losses: Losses) -> Tensor:
-        self._losses, self.clean_loss, self.adversarial_loss = losses, losses.clean, losses.adversarial
+        self._losses = losses
+        self.clean_loss, self.adversarial_loss = losses.clean, losses.adversarial
         return losses.total
 
-    def _counted(self, logits: Tensor, mask: Tensor) -> Tensor | None:
+    def _default_logits_mask(self, logits: Tensor, mask: Tensor) -> Tensor | None:
         if getattr(self._config, "is_encoder_decoder", False):
             return None
         if logits.shape[:-1] == mask.shape:

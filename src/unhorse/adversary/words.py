@@ -15,8 +15,8 @@ def towards_neighbours(gradient: Tensor, batch: Batch, count: int, exclude: Coll
     matrix = getattr(batch.module, "weight", None)
     if batch.ids is None or not isinstance(matrix, Tensor) or matrix.shape[1:] != gradient.shape[2:]:
         raise UnhorseError("IAdvT needs an embedding matrix. Pass the model's nn.Embedding as embedding=.")
-    matrix, padding = matrix.detach(), getattr(batch.module, "padding_idx", None)
-    barred = [*exclude, *([] if padding is None else [padding])]
+    matrix = matrix.detach()
+    barred = [row for row in (*exclude, getattr(batch.module, "padding_idx", None)) if row is not None]
     words, inverse = torch.unique(batch.ids, return_inverse=True)
     gradient, vectors = gradient.float(), matrix[words].float()
     combined = torch.zeros_like(gradient)

@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from unhorse.adversary.named import NAMED_OBJECTIVES
-from unhorse.adversary.objectives import Objective
-from unhorse.adversary.weights import embedding_part
+from unhorse.adversary.objectives import NAMED_OBJECTIVES, Objective, embedding_part
 from unhorse.errors import UnhorseError, flag, option
 from unhorse.settings.resolving import overriding
 from unhorse.settings.training import RADII, SCHEDULE, TrainingSettings

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from unhorse.adversary.named import NAMED_OBJECTIVES
-from unhorse.adversary.objectives import OBJECTIVES, Noise, Objective, Vanilla
+from unhorse.adversary.objectives import NAMED_OBJECTIVES, OBJECTIVES, Noise, Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError, unreadable
 from unhorse.experiments.objectives import Objectives
 from unhorse.files import read_versioned, write_atomically

@@ -13,8 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective
-from unhorse.adversary.weights import embedding_part
+from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective, embedding_part
 from unhorse.audit.searches.victim import Victim
 from unhorse.errors import too_new
 from unhorse.files import user_path

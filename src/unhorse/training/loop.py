@@ -6,7 +6,6 @@ their starting weights, batches and dropout masks.
 
 import copy
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
-from unhorse.adversary.objectives import IAdvT
-from unhorse.adversary.schedule import Schedule
+from unhorse.adversary.objectives import excluding_ids
 from unhorse.adversary.seam import Adversary
-from unhorse.adversary.weights import embedding_part, with_embedding_part
+from unhorse.adversary.timing import Timing
 from unhorse.models.networks import Network
 from unhorse.runtime.machine import keeping_random_state, seed_generators
 from unhorse.settings.language import LMRecipe
@@ -105,15 +103,14 @@ def run_epoch(
     epoch, so_far = len(state.epochs), state.underway
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
-    if objective is not None and isinstance(part := embedding_part(objective), IAdvT):
-        part = replace(part, exclude=(*part.exclude, *trainable.non_word_ids))
-        objective = with_embedding_part(objective, part)
+    if objective is not None:
+        objective = excluding_ids(objective, trainable.non_word_ids)
     count, steps = trainable.steps(state.network, epoch, random, state.carried)
     matrix, layers = state.optimizer.param_groups
     adversary, deferred, size = None, _quicken_lookup(state, trainable), None
     # At full size from the first step, the adversary can keep the model from ever starting to learn.
     warmup = count if settings.warmup is None else settings.warmup
-    timing = Schedule(settings.start or 0, settings.every or 1, warmup).within(count * settings.epochs)
+    timing = Timing(settings.start or 0, settings.every or 1, warmup).within(count * settings.epochs)
     for _ in range(so_far.steps):
         next(steps)
     while so_far.steps < count:
@@ -121,7 +118,7 @@ def run_epoch(
             seed_generators(dropout_seed + so_far.steps, state.network.device)
             if objective is not None:
                 adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
-                adversary._schedule, adversary._warns = timing, False  # The result gets a note instead.
+                adversary._timing, adversary._warns = timing, False  # The result gets a note instead.
         step = next(steps)  # Making a step may draw random numbers, so it comes after the seeding.
         if adversary is not None:
             adversary.step = epoch * count + so_far.steps

@@ -1,4 +1,4 @@
-"""Runs the adversary's passes through a Hugging Face `Trainer`.
+"""Runs the adversary's passes through a Hugging Face `Trainer`, and finds the real tokens of its batches.
 
 How Trainer scales a loss for accumulation differs by version and by model. Every pass that trains therefore
 goes through its own `training_step`, with `compute_loss` wrapped to see and to weigh the output.
@@ -10,11 +10,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+from unhorse.adversary.passes.masks import Mask
 from unhorse.adversary.passes.outputs import Output
 from unhorse.errors import UnhorseError
 
+_IDS, _MASK = "input_ids", "attention_mask"
 # The trainers of TRL and sentence-transformers add to these in every call of compute_loss.
 _TALLIES = ("_metrics", "_stored_metrics", "_total_train_tokens", "accum_loss_components")
 
@@ -43,7 +46,8 @@ class TrainerDriver:
 
     def train(self, criterion: Callable[[Any], Tensor]) -> None:
         # Patching the instance also wraps the compute_loss of a subclass that never calls super().
-        original, patched = self.trainer.compute_loss, "compute_loss" in vars(self.trainer)
+        original = self.trainer.compute_loss
+        was_patched = "compute_loss" in vars(self.trainer)
         losses = 0
 
         def compute_loss(*args: Any, **kwargs: Any) -> Tensor:
@@ -57,7 +61,7 @@ class TrainerDriver:
             self.total = self.total + self.training_step(self.model, dict(self.inputs), self.items)
         finally:
             del self.trainer.compute_loss
-            if patched:
+            if was_patched:
                 self.trainer.compute_loss = original
         if not losses:
             raise UnhorseError(
@@ -95,3 +99,30 @@ class TrainerDriver:
         finally:
             state.update(before)
             self.counted = True
+
+
+def mask_of(inputs: Mapping[str, Any], padding: int | None) -> Mask:
+    """Return the batch's one mask or, if it is not so simple, a function from any ids to theirs."""
+    towers = [
+        (ids, inputs.get(key.replace(_IDS, _MASK)))
+        for key, ids in inputs.items()
+        if _IDS in key and not key.startswith("decoder_") and isinstance(ids, Tensor)
+    ]
+    if len(towers) < 2 and (mask := plain_mask(inputs)) is not None:
+        return mask
+
+    def mask_for(ids: Tensor) -> Tensor:
+        for known, mask in towers:
+            if isinstance(mask, Tensor) and mask.shape == ids.shape and torch.equal(known, ids):
+                return mask
+        # The loss has tokenized these itself, or has joined several columns.
+        return torch.ones_like(ids) if padding is None else ids != padding
+
+    return mask_for
+
+
+def plain_mask(inputs: Mapping[str, Any]) -> Tensor | None:
+    ids, mask = inputs.get(_IDS), inputs.get(_MASK)
+    if isinstance(mask, Tensor) and (ids is None or mask.shape == ids.shape):
+        return mask
+    return torch.ones_like(ids) if isinstance(ids, Tensor) else None

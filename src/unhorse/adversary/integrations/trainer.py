@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from unhorse.adversary.integrations.driver import TrainerDriver
-from unhorse.adversary.integrations.masks import mask_of, plain_mask
-from unhorse.adversary.objectives import FGM, IAdvT, Objective
+from unhorse.adversary.integrations.driver import TrainerDriver, mask_of, plain_mask
+from unhorse.adversary.objectives import FGM, IAdvT, Objective, embedding_part, excluding_ids
 from unhorse.adversary.passes.discovery import config_of, find_embedding
 from unhorse.adversary.passes.replay import Replay
-from unhorse.adversary.schedule import Schedule
 from unhorse.adversary.seam import Adversary
-from unhorse.adversary.weights import embedding_part, with_embedding_part
+from unhorse.adversary.timing import Timing
 from unhorse.errors import UnhorseError, needs
 from unhorse.runtime.host import is_at_least
 
@@ -84,20 +82,21 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
     ) -> None:
         for given in (*args, *kwargs.values()):
             _refuse_unsupported(given)
-        schedule = Schedule(start, every, warmup)
+        timing = Timing(start, every, warmup)
         super().__init__(*args, **kwargs)
-        self._become_adversarial(objective, embedding, schedule)
+        self._become_adversarial(objective, embedding, timing)
 
     def _become_adversarial(
-        self, objective: Objective | None, embedding: nn.Module | str | None, schedule: Schedule
+        self, objective: Objective | None, embedding: nn.Module | str | None, timing: Timing
     ) -> None:
         # Only now is n_gpu final: Trainer sets it to 1 for a model that a device_map spreads over GPUs.
         _refuse_unsupported(self.args, str(self.accelerator.distributed_type), self.args.n_gpu)
         self.objective = FGM() if objective is None else objective
-        self._embedding, self._adversary_schedule = embedding, schedule
+        self._embedding = embedding
+        self._adversary_timing = timing
         self._attach(self.model)
         if isinstance(part := embedding_part(self.objective), IAdvT) and not part.exclude:
-            self.objective = with_embedding_part(self.objective, replace(part, exclude=self._not_words()))
+            self.objective = excluding_ids(self.objective, self._non_word_ids())
 
     @property
     def objective(self) -> Any:
@@ -117,7 +116,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if model is not self._attacked or self.state is not self._run:
             self._adversary.remove()
             self._attach(model)
-            if self._adversary_schedule.start >= self.state.max_steps > 0:
+            if self._adversary_timing.start >= self.state.max_steps > 0:
                 warnings.warn(
                     f"Training has {self.state.max_steps} steps, and so ends before the adversary's start.",
                     stacklevel=2,
@@ -126,16 +125,20 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
             self._seeded_at = self.state.global_step
             self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
         adversary = self._adversary
-        adversary.objective, adversary.step = self._trained_on, self.state.global_step
-        adversary._schedule = self._adversary_schedule.within(self.state.max_steps)
-        inputs, compares = self._prepare_inputs(inputs), adversary._acting().uses_logits
+        adversary.objective = self._trained_on
+        adversary.step = self.state.global_step
+        adversary._timing = self._adversary_timing.within(self.state.max_steps)
+        inputs = self._prepare_inputs(inputs)
+        compares = adversary._acting().uses_logits
         driver = TrainerDriver(
             self, super().training_step, model, inputs, num_items_in_batch, needs_logits=compares
         )
         if self._divides_by_items is None and driver.items is not None:
             self._find_scaling(driver, driver.items)
-        mask, share = mask_of(inputs, self._padding_id()), self._share(driver) if compares else 1.0
-        value = adversary._drive(driver, mask, self._logits_mask(inputs), share)
+        share = self._share(driver) if compares else 1.0
+        value = adversary._drive(
+            driver, mask_of(inputs, self._padding_id()), self._logits_mask(inputs), share
+        )
 
         scale = (driver.total / value).nan_to_num(1.0)
         for name in ("clean_loss", "adversarial_loss"):
@@ -175,7 +178,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         embedding = self._embedding
         if isinstance(embedding, str):  # A name is within the user's model, and not within its wrappers.
             embedding = find_embedding(self.model, embedding)
-        self._attacked, self._adversary = model, Adversary(model, self._trained_on, embedding=embedding)
+        self._attacked = model
+        self._adversary = Adversary(model, self._trained_on, embedding=embedding)
         self._run = self.state
         self._seeded_at = self._divides_by_items = None
         self._logged = {}
@@ -188,7 +192,7 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         by_token = labels.ndim == 2 and labels.shape[1] > 1 and not labels.is_floating_point()
         return labels != _IGNORED if by_token else None
 
-    def _not_words(self) -> tuple[int, ...]:
+    def _non_word_ids(self) -> tuple[int, ...]:
         tokenizer = self.processing_class or getattr(self.data_collator, "tokenizer", None)
         if not hasattr(tokenizer, "get_vocab"):
             warnings.warn(
@@ -208,13 +212,12 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         accumulated = self.args.gradient_accumulation_steps
         if accumulated == 1 and not self._trained_on.uses_logits:
             return
-        replay, losses = Replay(self.model), []
+        replay = Replay(self.model)
+        losses = []
         for factor in (1, 2):
+            trial = replace(driver, model=self.model, items=factor * items, needs_logits=False, counted=True)
             with torch.no_grad(), replay.one_pass(trains=False, last=False):
-                output = replace(
-                    driver, model=self.model, items=factor * items, needs_logits=False, counted=True
-                ).forward()
-            losses.append(output.abs())
+                losses.append(trial.forward().abs())
         replay.rewind()
         if not losses[0] > 0:
             return
@@ -242,7 +245,8 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
 
     def _predictions(self, inputs: Mapping[str, Any]) -> int:
         """Count the predictions that a divergence is averaged over."""
-        counted, labels = self._logits_mask(inputs), inputs["labels"]
+        labels = inputs["labels"]
+        counted = self._logits_mask(inputs)
         if counted is None and (mask := plain_mask(inputs)) is not None and labels.shape == mask.shape:
             counted = mask
         return len(labels) if counted is None else max(1, int(counted.sum()))
@@ -282,11 +286,12 @@ def make_adversarial(
             f"A {type(given).__name__} of {type(given).__module__} is no transformers.Trainer. For SetFit, "
             "pass trainer.st_trainer. In any other loop, use Adversary.loss."
         )
-    own, schedule = type(given), Schedule(start, every, warmup)
+    own = type(given)
+    timing = Timing(start, every, warmup)
     if not isinstance(given, AdversarialTrainerMixin):
         given.__class__ = type(own.__name__, (AdversarialTrainerMixin, own), {})
     try:
-        given._become_adversarial(objective, embedding, schedule)
+        given._become_adversarial(objective, embedding, timing)
     except UnhorseError:
         given.__class__ = own
         raise

@@ -9,13 +9,13 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from unhorse.adversary.batch import Batch, Layout
+from unhorse.adversary.batch import Batch, GeneratorOn
 from unhorse.adversary.passes.graphs import differentiated_within, is_checkpointed
 from unhorse.adversary.passes.hook import Hook
-from unhorse.adversary.passes.masks import Masks
+from unhorse.adversary.passes.masks import Masks, Shaper
 from unhorse.adversary.passes.outputs import Output
 from unhorse.adversary.passes.replay import Replay
-from unhorse.adversary.weights import WeightStep
+from unhorse.adversary.passes.weights import WeightStep
 from unhorse.errors import UnhorseError
 
 Criterion = Callable[[Output], Tensor]
@@ -89,15 +89,15 @@ class Passes:
     driver: Driver
     masks: Masks
     replay: Replay
-    generator: Callable[[torch.device], torch.Generator]
+    generator: GeneratorOn
     keep_logits: bool
     reentrant: bool
     first_batch: bool
-    weights: WeightStep | None = None
     terms: list[Tensor] | None = None
     """If this is given, a pass that trains runs no backward, and leaves its value here with its graph."""
+    weights: WeightStep | None = None
     batches: list[Batch] = field(default_factory=list)
-    _layouts: list[Layout] = field(default_factory=list)
+    _shapers: list[Shaper] = field(default_factory=list)
 
     def run(
         self,
@@ -116,14 +116,15 @@ class Passes:
         """
         aims = aims and self.weights is not None and self.weights.follows_gradient
         request = _Request(perturb, criterion, trains, gradient, aims, moved and self.weights is not None)
-        perturbations, recompiled = [] if callable(perturb) else list(perturb), False
+        perturbations = [] if callable(perturb) else list(perturb)
+        recompiled = False
         while True:
             if trains and (gradient or aims) and self._differentiates_once:
-                probed = self.run(
+                for_adversary = self.run(
                     perturbations or perturb, criterion, trains=False, gradient=gradient, aims=aims
                 )
-                self.run(probed.perturbations, criterion, trains=True, gradient=False, last=last)
-                return probed
+                self.run(for_adversary.perturbations, criterion, trains=True, gradient=False, last=last)
+                return for_adversary
             current = Pass(perturbations)  # A second attempt draws no new noise.
             try:
                 with self.replay.one_pass(trains=trains, last=last):
@@ -146,10 +147,10 @@ class Passes:
         if not any(tower.gradients for tower in done.towers):
             raise UnhorseError(_DETACHED)
         return [
-            layout.from_model(tower.gradients.pop())
+            shaper.from_model(tower.gradients.pop())
             if tower.gradients
             else torch.zeros_like(batch.embeddings)
-            for tower, layout, batch in zip(done.towers, self._layouts, self.batches, strict=True)
+            for tower, shaper, batch in zip(done.towers, self._shapers, self.batches, strict=True)
         ]
 
     def reverse(self, done: Pass) -> None:
@@ -173,20 +174,22 @@ class Passes:
             if output.given_loss is not None and request.trains and not output.loss.requires_grad:
                 raise UnhorseError(_DETACHED)
             value = request.criterion(output)
-            current.output, current.value = output.detached(keep_logits=self.keep_logits), value.detach()
+            current.output = output.detached(keep_logits=self.keep_logits)
+            current.value = value.detach()
             return value
 
-        perturbed, wanted = partial(self._perturbed, current, request), request.gradient or request.aims
+        perturbed = partial(self._perturbed, current, request)
+        differentiates = request.gradient or request.aims
         with perturbed():
             if request.trains and self.terms is None:
                 with self.weights.watching() if self.weights and request.aims else nullcontext():
                     self.driver.train(evaluate)
-            elif wanted and self.reentrant:
-                self._probe_frozen(request, evaluate)
+            elif differentiates and self.reentrant:
+                self._differentiate_frozen(request, evaluate)
             else:
                 value = evaluate(self.driver.forward())
-                if wanted:
-                    self._probe(current, request, value)
+                if differentiates:
+                    self._differentiate(current, request, value)
                 if request.trains and self.terms is not None:
                     # A checkpoint would otherwise run the model again without the perturbation.
                     is_repeated = (request.moved or current.checkpointed) and value.requires_grad
@@ -203,7 +206,8 @@ class Passes:
     def _edit(self, current: Pass, request: _Request, inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
         if (number := self._tower_of(current, inputs[0] if inputs else None, embeddings)) is None:
             return embeddings
-        tower, backward_follows = current.towers[number], request.trains and self.terms is None
+        tower = current.towers[number]
+        backward_follows = request.trains and self.terms is None
         if self.terms is not None and not current.forward_done:
             if not torch.is_grad_enabled():
                 raise UnhorseError(
@@ -213,21 +217,22 @@ class Passes:
         if callable(request.perturb) and number == len(current.perturbations):
             current.perturbations.append(request.perturb(self.batches[number]))
         if current.perturbations:
-            embeddings = embeddings + self._layouts[number].to_model(
-                current.perturbations[number], embeddings
-            )
+            perturbation = self._shapers[number].to_model(current.perturbations[number], embeddings)
+            embeddings = embeddings + perturbation
         if not request.gradient:
             return embeddings
         if not (backward_follows and embeddings.requires_grad):
             # Where the embedding matrix takes no gradient from this pass, a leaf stands in for it.
             is_joined = request.trains and embeddings.requires_grad
             leaf = embeddings if is_joined else embeddings.detach().requires_grad_()
-            tower.leaf, embeddings = (tower.leaf if current.forward_done else leaf), leaf.clone()
+            if not current.forward_done:
+                tower.leaf = leaf
+            embeddings = leaf.clone()
         if embeddings.requires_grad and (backward_follows or self.reentrant):
             embeddings.register_hook(tower.gradients.append)  # type: ignore[no-untyped-call]
         return embeddings
 
-    def _probe(self, current: Pass, request: _Request, value: Tensor) -> None:
+    def _differentiate(self, current: Pass, request: _Request, value: Tensor) -> None:
         """Differentiate for the adversary alone, leaving the parameters' gradients as they are."""
         if request.trains and self._differentiates_once:
             raise _RetryError
@@ -245,12 +250,13 @@ class Passes:
             self.reentrant = True
             raise _RetryError from error
         for tower, gradient in zip(current.towers, found[: len(leaves)], strict=False):
-            tower.gradients += [] if gradient is None else [gradient]
+            if gradient is not None:
+                tower.gradients.append(gradient)
         if self.weights and request.aims:
             self.weights.aim(found[len(leaves) :])
 
-    def _probe_frozen(self, request: _Request, evaluate: Callable[[Any], Tensor]) -> None:
-        """Do what `_probe` does under reentrant checkpointing, which allows only a whole backward pass."""
+    def _differentiate_frozen(self, request: _Request, evaluate: Callable[[Any], Tensor]) -> None:
+        """Do the same under reentrant checkpointing, which allows only a whole backward pass."""
         if request.aims:
             raise UnhorseError(_REENTRANT.format("the weights' gradient for this objective"))
         with self.replay.frozen():
@@ -263,7 +269,7 @@ class Passes:
             repeats = (
                 number
                 for number, tower in enumerate(current.towers)
-                if self._layouts[number].fits(embeddings) and _may_equal(ids, tower.ids)
+                if self._shapers[number].fits(embeddings) and _may_equal(ids, tower.ids)
             )
             # Of towers with the same input, the backward pass comes to the last one first.
             repeated = min(
@@ -273,13 +279,13 @@ class Passes:
                 current.towers[repeated].repeats += 1
             return repeated
         number = len(current.towers)
-        if (layout := self.masks.layout_for(number, ids, embeddings)) is None:
+        if (shaper := self.masks.shaper_for(number, ids, embeddings)) is None:
             current.mismatches.append(tuple(embeddings.shape))
             return None
         current.towers.append(_Tower(ids))
         if number == len(self.batches):
-            self._layouts.append(layout)
-            self.batches.append(layout.batch(ids, embeddings, self.hook.module, self.generator))
+            self._shapers.append(shaper)
+            self.batches.append(shaper.batch(ids, embeddings, self.hook.module, self.generator))
             if self.first_batch:  # The check runs only once, since it makes a GPU wait.
                 self.batches[number].check_mask()
         return number

@@ -9,9 +9,8 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from unhorse.adversary.objectives import SMART, VAT, Objective
+from unhorse.adversary.objectives import AWP, SMART, VAT, Objective
 from unhorse.adversary.seam import size_warning
-from unhorse.adversary.weights import AWP
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.data import ClassifierRows, read_rows
 from unhorse.experiments.classifiers.metrics import metric_for, metric_notes

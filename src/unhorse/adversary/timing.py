@@ -9,7 +9,7 @@ from unhorse.errors import UnhorseError, option
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Timing:
     """Its fields are numbers of steps. Until `within` is called, `start` and `warmup` may be shares."""
 
     start: float = 0
@@ -18,7 +18,7 @@ class Schedule:
 
     def __post_init__(self) -> None:
         for name, value in (("start", self.start), ("warmup", 0 if self.warmup is None else self.warmup)):
-            if not isinstance(value, Real) or not (0 <= value < 1 or (value >= 1 and value % 1 == 0)):
+            if not isinstance(value, Real) or value < 0 or not (value < 1 or value % 1 == 0):
                 raise UnhorseError(
                     f"{option(name)} must be a whole number of steps from 0 up, not {value!r}."
                 )
