@@ -9,8 +9,8 @@ from hypothesis import settings
 
 import unhorse
 from unhorse.adversary.objectives import OBJECTIVES
+from unhorse.models.kinds import word_models
 from unhorse.models.networks import Architecture, Network
-from unhorse.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -121,7 +121,7 @@ def interrupt(monkeypatch):
     return patch
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=word_models())
 def network(request):
     torch.manual_seed(0)
     return Network(Architecture(request.param, 20, 3, 6, 5, dropout=0.3, embedding_dropout=0.2))

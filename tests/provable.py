@@ -10,6 +10,8 @@ from unhorse.models.provable.exact import Index
 from unhorse.models.provable.starts import monotone_start
 from unhorse.models.provable.tokenizers import GAP, UNLIMITED, SpacedWords
 from unhorse.models.provable.votes import Sizes, VotesNetwork
+from unhorse.models.starts import TrainingTexts
+from unhorse.settings.training import Recipe
 
 WHITESPACE = [one for one in map(chr, range(0x3001)) if one.isspace()]
 AWKWARD = [
@@ -60,9 +62,10 @@ def random_votes(tokens, classes, seed, spread=1.5):
 def random_monotone(texts, classes, seed):
     """It knows the windows of the texts. Its harmless class is the last."""
     texts = [*texts, *texts, *(text for text, _ in made_up_messages(6))]
-    labels = np.array([0] * (len(texts) - 6) + [classes - 1] * 6)
-    start = monotone_start(texts, labels, classes, classes - 1)
+    names = list("ABCDE"[:classes])
+    labels = [names[0]] * (len(texts) - 6) + [names[-1]] * 6
+    recipe = Recipe.model_construct(model="monotone", target=names[-1])
+    start = monotone_start(recipe, TrainingTexts(texts, labels, names))
     network, generator = start.build().eval(), torch.Generator().manual_seed(seed)
     network.embedding.weight.data = torch.randn(network.embedding.weight.shape, generator=generator) - 2
-    names = list("ABCDE"[:classes])
     return NeuralClassifier(network, start.tokenizer, names, UNLIMITED, describe(None), [])

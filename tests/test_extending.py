@@ -73,7 +73,7 @@ def test_the_help_lists_new_names():
 
 
 def test_a_models_defaults_hold_in_every_arm_unless_given(reviews, monkeypatch):
-    monkeypatch.setattr(registry.MODELS["cnn"], "defaults", {"patience": 9, "weight_decay": 0.1})
+    monkeypatch.setattr(registry.MODELS["cnn"].encoder, "defaults", {"patience": 9, "weight_decay": 0.1})
     task = Classification(CompareOptions(data=reviews, model="cnn", defence="augment", weight_decay=0))
     for recipe in (task.recipe, task.recipe_for(task.asked.undefended())):
         assert (recipe.patience, recipe.weight_decay) == (9, 0)

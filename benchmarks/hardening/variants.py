@@ -23,7 +23,6 @@ PATCHES = {
     "no-repair": ("spelling._MOST_REPAIRED", 1),
     "no-network": ("network._NETWORK_SHARE", 0),
     "no-linear": ("network._LINEAR_SHARE", 0),
-    "no-dropping": ("network._DROPPED", 0),
 }
 NAMES = ["nbsvm", "tfidf", *SETTINGS, *PATCHES]
 _TRAINED_AS = {"no-network": "hardened", "no-linear": "hardened"}  # The two parts learn apart.

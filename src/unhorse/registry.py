@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from unhorse.audit.searches.queries import SearchMethod
-    from unhorse.models.kinds import OwnKind
-    from unhorse.models.networks import Encoder
+    from unhorse.models.kinds import ModelKind
     from unhorse.stats.tasks.task import Problem
     from unhorse.text.synonyms.transformations import Transformation
     from unhorse.text.threats.catalogue import ThreatBuilder
@@ -55,15 +54,14 @@ DEFENCES: "Registry[type[Defence]]" = Registry(
     certified="unhorse.training.defences.clustering:Certified",
     evasions="unhorse.training.defences.evasions:Evasions",
 )
-KINDS: "Registry[type[OwnKind]]" = Registry(
-    hybrid="unhorse.models.hybrid.kind:Hybrid",
-    votes="unhorse.models.provable.kinds:Votes",
-    monotone="unhorse.models.provable.kinds:Monotone",
-)
-"""The built-in models that are not just an encoder of words."""
-MODELS: "Registry[type[Encoder]]" = Registry(
-    lstm="unhorse.models.encoders.lstm:MeanLSTM",
-    cnn="unhorse.models.encoders.cnn:MaxCNN",
+MODELS: "Registry[ModelKind]" = Registry(
+    lstm="unhorse.models.encoders.lstm:LSTM",
+    cnn="unhorse.models.encoders.cnn:CNN",
+    hybrid="unhorse.models.hybrid.kind:HYBRID",
+    votes="unhorse.models.provable.kinds:VOTES",
+    monotone="unhorse.models.provable.kinds:MONOTONE",
+    nbsvm="unhorse.models.linear.kinds:NBSVM",
+    ridge="unhorse.models.linear.kinds:RIDGE",
 )
 SEARCHES: "Registry[SearchMethod]" = Registry(
     auto="unhorse.audit.searches.named:auto",
@@ -102,4 +100,5 @@ JUDGES: "Registry[Callable[..., Any]]" = Registry(
 
 
 def built_in_models() -> list[str]:
-    return [*MODELS, *KINDS]
+    """Name the built-in networks."""
+    return [name for name in MODELS if name not in LINEAR_MODELS]

@@ -16,8 +16,8 @@ import torch
 import unhorse
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
+from unhorse.models.kinds import word_models
 from unhorse.models.networks import Network
-from unhorse.registry import MODELS
 
 STORED = Path(__file__).parents[1] / "stored/v1"
 FILES = ["config.json", "model.onnx", "tokenizer.json"]
@@ -167,11 +167,11 @@ def test_a_clean_environment_serves_every_kind(reviews, lines, quick, tmp_path):
     for absent in ("torch", "unhorse", "onnx", "transformers"):
         assert subprocess.run([*python, "-c", f"import {absent}"], capture_output=True).returncode == 1
 
-    for name in MODELS:
+    for name in word_models():
         unhorse.train(reviews, tmp_path / name, model=name, **quick)
     base = tiny.save_base(tmp_path / "base", "bert", lines)
     unhorse.train(reviews, tmp_path / "bert", model=base, epochs=2, learning_rate=0.01, progress=False)
-    for folder in (STORED / "compare/nbsvm", *(tmp_path / name for name in (*MODELS, "bert"))):
+    for folder in (STORED / "compare/nbsvm", *(tmp_path / name for name in (*word_models(), "bert"))):
         unhorse.export(folder, out := tmp_path / f"served-{folder.name}")
         command, given = [*python, serving.__file__, out], json.dumps(serving.BATCHES)
         answers = subprocess.run(command, input=given, capture_output=True, text=True, check=True).stdout

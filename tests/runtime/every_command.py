@@ -13,6 +13,7 @@ import topics
 import torch
 from conftest import CUES, made_up_reviews, save_csv
 
+from unhorse.models.kinds import word_models
 from unhorse.runtime import devices, pools, processes
 
 DEVICE = torch.device("cuda") if sys.argv[1] == "cuda" else stand_in.install()
@@ -30,7 +31,7 @@ processes.Processes = Inline
 import unhorse  # noqa: E402
 from unhorse.adversary.objectives import OBJECTIVES  # noqa: E402
 from unhorse.experiments import experiment  # noqa: E402
-from unhorse.registry import DEFENCES, MODELS, SEARCHES  # noqa: E402
+from unhorse.registry import DEFENCES, SEARCHES  # noqa: E402
 
 ROWS = made_up_reviews(90)
 TEXTS = [text for text, _ in ROWS]
@@ -50,7 +51,7 @@ def built_in():
     yield "lm_score", "", {"model": "lm", "corpus": TEXTS[:9]}
     yield "lm_compare", "", corpus | few | {"objective": "advsoft"}
     yield "lm_study", "", corpus | few | {"trials": 1, "objectives": ["fgm"]}
-    for model in MODELS:
+    for model in word_models():
         opened, training = {"model": model}, data | SMALL | {"model": model}
         yield "train", model, training | {"out": model, "epochs": 6, "batch_size": 16}
         yield "predict", model, opened | {"text": TEXTS[:5]}

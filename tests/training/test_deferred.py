@@ -8,11 +8,11 @@ import torch
 from prepared import CPU, classifier_training
 
 from unhorse import FGM, VAT, IAdvT
-from unhorse.registry import MODELS
+from unhorse.models.kinds import word_models
 from unhorse.training import loop
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=word_models())
 def training(request):
     """Most words are rare, so their rows wait many steps between two readings."""
     random = np.random.default_rng(0)
@@ -44,7 +44,7 @@ def test_they_give_the_plain_weights(training, objective, decay, monkeypatch):
     quick = weights(training)
     monkeypatch.setattr(loop, "_quicken_lookup", lambda *given: None)
     plain = weights(training)
-    moved = plain["embedding.weight"] - torch.from_numpy(training.start.vectors)
+    moved = plain["embedding.weight"] - training.start.weights["embedding.weight"]
     assert moved.abs().mean() > 0.01
     for name in ("embedding.weight", "output.weight"):
         torch.testing.assert_close(quick[name], plain[name], atol=2e-4, rtol=0)

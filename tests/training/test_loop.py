@@ -6,12 +6,12 @@ from prepared import CPU, classifier_training
 
 from unhorse import FGM, VAT, Noise
 from unhorse.errors import DivergedError
+from unhorse.models.kinds import word_models
 from unhorse.models.neural import logits_of
-from unhorse.registry import MODELS
 from unhorse.training.loop import start, train
 
 
-@pytest.fixture(scope="module", params=MODELS)
+@pytest.fixture(scope="module", params=word_models())
 def training(request, reviews):
     return classifier_training(
         reviews, model=request.param, epochs=3, embedding_size=8, hidden_size=8, learning_rate=0.02

@@ -3,10 +3,6 @@
 from typing import Any
 
 from unhorse.audit.results import AuditFigures
-from unhorse.models.hybrid.network import HybridNetwork
-from unhorse.models.networks import Network
-from unhorse.models.neural import NeuralClassifier
-from unhorse.models.provable.exact import ExactNetwork
 from unhorse.registry import REGRESSION, THREATS
 from unhorse.runtime.provenance import command_for
 from unhorse.settings.audit import ALL, AuditSettings
@@ -32,7 +28,7 @@ def advice_on(
         return _ADD_EXAMPLES, None
     usual = trained_by_default(has_target=settings.target is not None)
     further = [threat for threat in harden_knows if threat not in usual]
-    same_model = _retraining(model, name) if isinstance(model, NeuralClassifier) and name else None
+    same_model = model.retraining(name) if name and hasattr(model, "retraining") else None
     arguments = {
         "data": [_TRAINING_DATA, out] if needs_examples else _TRAINING_DATA,
         "out": "hardened",
@@ -48,18 +44,6 @@ def advice_on(
     if needs_examples:
         advice += f" (it learns {', '.join(needs_examples)} from the examples, so audit it on other rows)"
     return f"{advice}:", command_for("harden", arguments)
-
-
-def _retraining(model: NeuralClassifier, name: str) -> dict[str, str]:
-    """Return the arguments with which `harden` goes on from this model, or trains another of its kind."""
-    match model.network:
-        case HybridNetwork():
-            return {"init": name}
-        case Network() as network:
-            return {"model": network.architecture.kind}
-        case ExactNetwork() as network:
-            return {"model": network.name}
-    return {"model": name}
 
 
 def _is_trainable(threat: str, settings: AuditSettings) -> bool:

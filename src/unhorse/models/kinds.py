@@ -1,107 +1,108 @@
-"""The interface of a kind of classifier: how it is checked, tuned, started and built."""
+"""A kind of classifier: which settings it takes, what its fits start from, and how its folder is read."""
 
-from collections.abc import Collection, Sequence
-from typing import Protocol, Self, runtime_checkable
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
 
 import torch
 
-from unhorse.errors import UnhorseError
-from unhorse.models.encoders.kind import BuiltIn
-from unhorse.models.hugging_face.fine_tuning import FineTuning
-from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.neural import AnyNetwork
-from unhorse.models.storage import Stored
-from unhorse.registry import KINDS, MODELS
-from unhorse.settings.space import Space
+from unhorse.errors import UnhorseError, option
+from unhorse.models.networks import Encoder
+from unhorse.models.starts import Start, TrainingTexts
+from unhorse.models.storage import Classifier, Stored
+from unhorse.registry import CLASSIFICATION, MODELS
+from unhorse.settings.space import Range, Space, log_range
 from unhorse.settings.training import Recipe, Settings
-from unhorse.text.batches import Sequences
-from unhorse.text.subwords import Subwords
-from unhorse.text.tokenizer import Tokenizer
+
+DROPOUTS: Space = {"dropout": Range(low=0.0, high=0.6), "embedding_dropout": Range(low=0.0, high=0.6)}
+"""The usual ranges of a built-in network's dropouts."""
 
 
-class Start(Protocol):
-    """The tokenizer and the weights that a run's fits start from."""
-
-    @property
-    def tokenizer(self) -> Tokenizer | Subwords: ...
-
-    @property
-    def words(self) -> int:
-        """The number of rows in the embedding matrix."""
-
-    def build(self) -> AnyNetwork: ...
-
-    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
-        """Return the start of a fit with other sizes or dropout. `sequences` has the texts to learn from."""
-
-    def portable(self) -> Self:
-        """Return a start that a machine without this one's files can build."""
+def _unsupported(*_: object) -> NoReturn:
+    raise NotImplementedError
 
 
-@runtime_checkable
-class Foldable(Protocol):
-    def folded(self, texts: Sequence[str]) -> Start:
-        """Return a start whose tokenizer undoes disguises, and suits the language of these texts."""
+@dataclass(frozen=True, kw_only=True)
+class ModelKind:
+    """An entry of `MODELS`. A linear model has no `defaults` and no `start`: `fit_linear` fits it."""
 
-
-class ModelKind(Protocol):
-    """A kind that can do more than classification lists the names in its `tasks`."""
-
-    @property
-    def pretrained(self) -> bool:
-        """Whether it is fine-tuned, and so is large, slow to query, and has nothing to pretrain."""
-
-    @property
-    def has_bounds(self) -> bool: ...
+    defaults: Callable[[Settings, Sequence[str], Sequence[str]], dict[str, object]] = _unsupported
+    """Gives the default settings, from the user's settings, the training texts and the unlabelled texts."""
+    start: Callable[[Recipe, TrainingTexts], Start] = _unsupported
+    restore: Callable[[Stored, torch.device], Classifier] = _unsupported
+    """Makes the model from its folder's contents."""
+    tasks: Collection[str] = (CLASSIFICATION,)
+    refused_settings: Collection[str] = ()
+    """The settings that it would not read."""
+    own_settings: Collection[str] = ()
+    """The settings that it takes, and others do not or do only with a defence."""
+    check: Callable[[Settings], None] | None = None
+    """Refuses any further settings that do not suit it."""
+    ranges: Space = field(default_factory=dict)
+    """What a study searches by default, besides the learning rates and the perturbation."""
+    sizes_from_init: Collection[str] = ()
+    """The settings that are fixed by the model that it starts from."""
+    pretrained: bool = False
+    """Whether it is fine-tuned, and so is large, slow to query, and has nothing to pretrain."""
+    encoder: type[Encoder] | None = None
 
     @property
     def reads_words(self) -> bool:
         """Whether its ids are whole words, as a language model's are and as the triplet defence needs."""
+        return self.encoder is not None
 
-    def check(self, settings: Settings) -> None:
-        """Refuse settings that contradict each other, or that this kind would not read."""
-
-    def defaults(
-        self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
-    ) -> dict[str, object]:
-        """Return the default settings for these training texts."""
+    @property
+    def has_bounds(self) -> bool:
+        return self.encoder is not None and self.encoder.has_bounds()
 
     def search_space(self, recipe: Recipe) -> Space:
-        """Return what a study searches by default, besides the learning rate and the perturbation."""
+        space = dict(self.ranges)
+        if not self.pretrained:
+            space = {"embedding_learning_rate": log_range(recipe.embedding_learning_rate, 5, 5), **space}
+        if recipe.optimizer == "adadelta":  # There the decay is a penalty in the loss, on another scale.
+            space.pop("weight_decay", None)
+        return space
 
-    def inherited_sizes(self, recipe: Recipe) -> Collection[str]:
-        """Name the settings that a language model or given vectors have fixed."""
-
-    def start(
-        self,
-        recipe: Recipe,
-        texts: list[str],
-        labels: list[str],
-        classes: list[str],
-        lm: LanguageModel | None,
-        notes: list[str],
-    ) -> Start:
-        """Make the start from `texts`, of which the first have `labels`. `notes` is added to."""
-
-
-class OwnKind(ModelKind, Protocol):
-    """An entry of `KINDS`. It has its own network, which writes its name into the folder's config."""
-
-    def restore(self, stored: Stored, device: torch.device) -> tuple[AnyNetwork, Tokenizer]: ...
-
-
-def own_settings(model: str) -> Collection[str]:
-    """Name the settings that this model takes, and others do not or do only with a defence."""
-    return getattr(KINDS[model], "own_settings", ()) if model in KINDS else ()
-
-
-def check_model(settings: Settings) -> None:
-    if settings.edits is not None and "edits" not in own_settings(settings.model):
-        raise UnhorseError("`--edits` is for `--model votes`. Give that too, or leave it out.")
-    kind_of(settings.model).check(settings)
+    def inherited_sizes(self, settings: Settings) -> Collection[str]:
+        """Name the settings that an earlier model or given vectors have fixed."""
+        if settings.init or settings.pretraining == "lm":
+            return self.sizes_from_init
+        return ["embedding_size"] if settings.embeddings else []
 
 
 def kind_of(model: str) -> ModelKind:
-    if model in KINDS:
-        return KINDS[model]()
-    return BuiltIn(MODELS[model]) if model in MODELS else FineTuning(model)
+    """Return the kind that `--model` names. Any name that is not built in is a Hugging Face model's."""
+    if model in MODELS:
+        return MODELS[model]
+    from unhorse.models.hugging_face.fine_tuning import FINE_TUNING  # It is built on this module.
+
+    return FINE_TUNING
+
+
+def word_models() -> list[str]:
+    """Name the built-in models that are an encoder of words."""
+    return [name for name, kind in MODELS.items() if kind.reads_words]
+
+
+def check_model(settings: Settings) -> None:
+    """Refuse settings that contradict each other, or that the model would not read."""
+    kind, model = kind_of(settings.model), option("model", settings.model)
+    if kind.check is not None:
+        kind.check(settings)
+    for name in kind.refused_settings:
+        if (given := getattr(settings, name)) != Settings.model_fields[name].default:
+            raise UnhorseError(f"{option(name, given)} is not for {model}. Leave it out.")
+    if settings.edits is not None and "edits" not in kind.own_settings:
+        raise UnhorseError("`--edits` is for `--model votes`. Give that too, or leave it out.")
+    if settings.init and settings.embeddings:
+        raise UnhorseError("`--init` brings its own word vectors. Leave out `--embeddings`.")
+
+
+def sizes_of_init(settings: Settings, architecture: Mapping[str, Any]) -> dict[str, object]:
+    """Return the sizes that `--init` fixes, given its architecture. Refuse settings that differ from them."""
+    sizes = {name: architecture[name] for name in kind_of(settings.model).sizes_from_init}
+    for name, size in sizes.items():
+        if getattr(settings, name) not in (None, size):
+            init = option("init", settings.init)
+            raise UnhorseError(f"{init} has {option(name, size)}. Leave {option(name)} out.")
+    return sizes

@@ -9,13 +9,12 @@ from unhorse.audit.foreign.model import gives_sigmoids
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hugging_face.hub import is_hub_name, open_config
+from unhorse.models.hugging_face.network import open_classifier
 from unhorse.models.language.causal import CausalModel
-from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.linear.model import Linear
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
-from unhorse.registry import KINDS, built_in_models
+from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
 from unhorse.stats.tasks.multi_label import MultiLabel
@@ -24,26 +23,17 @@ from unhorse.stats.tasks.multi_label import MultiLabel
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
     path, target = user_path(folder), choose_device(device)
-    home = path.absolute()
     with usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
-            return replace(NeuralClassifier.open(name, target), ngrams=NGrams.read(path), folder=home)
+            return open_classifier(name, target)
         if (path / "model.onnx").exists() and not (path / "model.safetensors").exists():
             raise UnhorseError(f"{path} holds an export, for onnxruntime. Name the model that it came from.")
         stored = Stored.read(path)
-        if stored.config["model"] == "nbsvm":
-            return replace(Linear.restore(stored), folder=home)
-        if stored.config["model"] == LANGUAGE_MODEL:
-            raise UnhorseError(
-                f"{path} holds a language model. Start a classifier from it with {option('init', path)}."
-            )
-        if stored.config["model"] not in built_in_models():
-            raise UnhorseError(
-                f"{path} holds a {stored.config['model']} model, which is new. Upgrade unhorse."
-            )
-        name = stored.config["model"]
-        parts = KINDS[name]().restore(stored, target) if name in KINDS else None
-        return replace(NeuralClassifier.restore(stored, target, parts), ngrams=NGrams.read(path), folder=home)
+        if (kind := stored.config["model"]) in MODELS:
+            return MODELS[kind].restore(stored, target)
+    if kind == LANGUAGE_MODEL:
+        raise UnhorseError(f"{path} holds a {kind}. Start a classifier from it with {option('init', path)}.")
+    raise UnhorseError(f"{path} holds a {kind} model, which is new. Upgrade unhorse.")
 
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:
@@ -54,7 +44,7 @@ def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifi
     """Load a Hugging Face classifier whose outputs are sigmoids, and return None for any other model."""
     with usual_modes(), reading_model(user_path(folder)):
         if (name := _hugging_face_name(folder)) and gives_sigmoids(open_config(name)):
-            model = NeuralClassifier.open(name, choose_device(device), any_head=True)
+            model = open_classifier(name, choose_device(device), any_head=True)
             return replace(model, problem=MultiLabel()) if model.problem.exclusive else model
     return None
 

@@ -1,35 +1,27 @@
-"""What the built-in networks share: an embedding matrix, an encoder and an output layer.
+"""The interface of a classifier's network, and the network that is built around an encoder of words.
 
 `ids` is shaped (texts, tokens) and padded on the right. A network's output is logits.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
 from unhorse.models.config import SIZES, Size
+from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
+from unhorse.runtime.machine import keeping_random_state
 from unhorse.settings.types import Share
-from unhorse.text.batches import PAD
+from unhorse.text.batches import PAD, Sequences
 
-
-@dataclass(frozen=True, config=SIZES)
-class Architecture:
-    kind: str
-    """The encoder's name in `MODELS`."""
-    words: Size
-    classes: Size
-    embedding_size: Size
-    hidden_size: Size
-    dropout: Share = 0.0
-    embedding_dropout: Share = 0.0
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class AttackTraits(NamedTuple):
@@ -39,6 +31,82 @@ class AttackTraits(NamedTuple):
     is_quick: bool
     gradient: Literal["whole", "partial"] | None
     """How much of the network its gradient sees. No search relies on a partial one alone."""
+
+
+class ClassifierNetwork(nn.Module):
+    """Maps `ids` to logits. Neither padding nor the batch's other texts may change a text's."""
+
+    name: str
+    """Its kind's name in `MODELS`."""
+    architecture: Any
+    """The dataclass that it is built from, which is stored with its weights."""
+    classes: int
+    embedding: Any
+
+    traits: ClassVar[AttackTraits]
+    tokens_at_once: ClassVar[int]
+    cost_of_a_call: ClassVar[float]
+    """On a CPU, how many tokens of padding it takes to make a further batch worth while."""
+    has_trained_head = False
+    """Whether training starts from an output layer that was trained for the same labels."""
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.embedding.weight.device)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        """Return the embeddings that `classify` takes, shaped (texts, tokens, width)."""
+        embeddings: Tensor = self.embedding(ids)
+        return embeddings
+
+    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
+        """Return the logits for `embeddings` in place of those of `ids`."""
+        raise NotImplementedError
+
+    def word_ids(self, sequences: Sequences) -> Sequences:
+        """Return the rows of the embedding matrix that each text uses."""
+        return sequences
+
+    def retraining(self, folder: str) -> dict[str, str]:
+        """Return the arguments with which `harden` goes on from this model, or trains another of its kind."""
+        return {"model": self.name}
+
+    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
+        return parts_from_ids(self, tokenizer, max_length, pairs=pairs)
+
+    def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
+        """Return the contents of its folder. `config` describes the classifier around it."""
+        own = {"model": self.name, "architecture": asdict(self.architecture)}
+        return Stored(own | dict(config), arrays_of(self), tokenizer)
+
+    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
+        self.stored(tokenizer, config).write(folder)
+
+
+def arrays_of(network: nn.Module) -> dict[str, Any]:
+    return {name: weights.cpu().numpy() for name, weights in network.state_dict().items()}
+
+
+def restore_network(
+    stored: Stored, network: Callable[[Any], Module], architecture: type, device: torch.device
+) -> Module:
+    """Build a network from its stored architecture, and give it the stored weights."""
+    with keeping_random_state():
+        built = network(architecture(**stored.config["architecture"]))
+    built.load_state_dict({name: torch.tensor(array) for name, array in stored.weights.items()})
+    return built.to(device).eval()
+
+
+@dataclass(frozen=True, config=SIZES)
+class Architecture:
+    kind: str
+    """The name in `MODELS` that gives the encoder."""
+    words: Size
+    classes: Size
+    embedding_size: Size
+    hidden_size: Size
+    dropout: Share = 0.0
+    embedding_dropout: Share = 0.0
 
 
 class EditScorer(Protocol):
@@ -52,7 +120,7 @@ class EditScorer(Protocol):
 
 
 class Encoder(nn.Module):
-    """The part in which built-in models differ. It is built from the embedding size and the hidden size.
+    """The part in which the networks of words differ. It is built from the embedding and the hidden size.
 
     `forward` takes embeddings, (texts, tokens, embedding size), and a mask of the real tokens, (texts,
     tokens). It returns one vector a text, (texts, `width`), which must not depend on the padding.
@@ -82,49 +150,42 @@ class Encoder(nn.Module):
         return cls.bounds is not Encoder.bounds
 
 
-class Network(nn.Module):
+class Network(ClassifierNetwork):
+    architecture: Architecture
+    embedding: nn.Embedding
+
     traits = AttackTraits(20_000, is_quick=True, gradient="whole")
     tokens_at_once = 8192
     cost_of_a_call = math.inf
-    """On a CPU, how many tokens of padding it takes to make a further batch worth while."""
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.architecture, self.classes = architecture, architecture.classes
+        encoder = MODELS[architecture.kind].encoder
+        assert encoder is not None, f"{architecture.kind} has no encoder"
+        self.name = architecture.kind
+        self.architecture = architecture
+        self.classes = architecture.classes
         self.embedding = nn.Embedding(architecture.words, architecture.embedding_size, padding_idx=PAD)
-        self.encoder = MODELS[architecture.kind](architecture.embedding_size, architecture.hidden_size)
+        self.encoder = encoder(architecture.embedding_size, architecture.hidden_size)
         self.dropout = nn.Dropout(architecture.dropout)
         self.output = nn.Linear(self.encoder.width, architecture.classes)
-
-    @property
-    def device(self) -> torch.device:
-        return self.embedding.weight.device
 
     def forward(self, ids: Tensor) -> Tensor:
         return self.classify(self.embed(ids), ids)
 
-    def embed(self, ids: Tensor) -> Tensor:
-        embeddings: Tensor = self.embedding(ids)
-        return embeddings
-
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Return the logits for `embeddings`, shaped (texts, tokens, width), in place of those of `ids`."""
-        if self.training and (share := self.architecture.embedding_dropout):
-            # One mask for a whole text: pooling would average away a fresh mask at each token.
-            kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
-            embeddings = embeddings * nn.functional.dropout(kept, share)
+        if self.training:
+            embeddings = drop_coordinates(embeddings, self.architecture.embedding_dropout)
         logits: Tensor = self.output(self.dropout(self.encoder(embeddings, ids != PAD)))
         return logits
 
     def edit_scorer(self) -> EditScorer | None:
         return self.encoder.edit_scorer(self)
 
-    def write(
-        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
-    ) -> None:
-        config = {
-            "model": self.architecture.kind,
-            "classes": classes,
-            "architecture": asdict(self.architecture),
-        }
-        Stored.of(config | dict(ours), self, tokenizer).write(folder, replace=replace)
+
+def drop_coordinates(embeddings: Tensor, share: float) -> Tensor:
+    """Apply dropout with one mask for a whole text. Pooling would average away a fresh mask at each token."""
+    if not share:
+        return embeddings
+    kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
+    return embeddings * nn.functional.dropout(kept, share)

@@ -3,16 +3,15 @@
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import safetensors.numpy
 import tokenizers
-import torch
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
@@ -20,15 +19,12 @@ from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
 from unhorse.models.config import check_config
 from unhorse.runtime.failures import is_device_failure
-from unhorse.runtime.machine import keeping_random_state
 from unhorse.text.texts import Columns, Text
 from unhorse.text.tokenizer import Tokenizer
 
-Module = TypeVar("Module", bound=torch.nn.Module)
 LANGUAGE_MODEL = "language model"
-_FORMAT = 1
-SPARSE_FORMAT = 2  # Only a model with sparse weights needs it, so older releases still open the others.
-_TASK_FORMAT = 2  # Those releases would take a multi-label model's or a regression's outputs for classes.
+NEWEST_FORMAT = 2
+"""A model that format 1 cannot describe has this number: for its task, its sparse weights or its proof."""
 _FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 
@@ -57,8 +53,10 @@ class Stored:
     config: Mapping[str, Any]
     weights: dict[str, NDArray[Any]]
     tokenizer: Tokenizer
+    folder: Path | None = None
+    """Where it was read from."""
 
-    def write(self, folder: Path, *, replace: bool = False) -> None:
+    def write(self, folder: Path, *, replace: bool = True) -> None:
         if not replace:
             refuse_to_overwrite(folder)
         weights = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
@@ -69,29 +67,9 @@ class Stored:
         for name, content in files.items():
             write_atomically(folder / name, content)
         checks = {name: zlib.crc32(content) for name, content in files.items()}
+        config = {"format": NEWEST_FORMAT if "task" in self.config else 1, **self.config, "crc32": checks}
         # The config goes last, so that a folder with one is whole.
-        version = _TASK_FORMAT if "task" in self.config else _FORMAT
-        write_atomically(
-            folder / _CONFIG, json.dumps({"format": version, **self.config, "crc32": checks}, indent=2)
-        )
-
-    @classmethod
-    def of(cls, config: Mapping[str, Any], network: torch.nn.Module, tokenizer: Tokenizer) -> "Stored":
-        return cls(
-            config, {name: part.cpu().numpy() for name, part in network.state_dict().items()}, tokenizer
-        )
-
-    def network(self, build: Callable[[dict[str, Any]], Module], device: torch.device) -> Module:
-        """Build a network from the stored architecture, and give it the stored weights."""
-        with keeping_random_state():
-            network = build(self.config["architecture"])
-        network.load_state_dict({name: torch.tensor(array) for name, array in self.weights.items()})
-        return network.to(device).eval()
-
-    def classes(self, outputs: int) -> list[str]:
-        if len(names := list(self.config["classes"])) != outputs:
-            raise ValueError(f"{_CONFIG} names {len(names)} classes, and the weights have {outputs}")
-        return names
+        write_atomically(folder / _CONFIG, json.dumps(config, indent=2))
 
     @classmethod
     def read(cls, folder: Path) -> "Stored":
@@ -99,13 +77,20 @@ class Stored:
             arms = [str(config.parent) for config in sorted(folder.glob(f"*/{_CONFIG}"))]
             fix = f"Name one of {', '.join(arms)}." if arms else "Name the folder that training wrote."
             raise UnhorseError(f"There is no model in {folder}. {fix}")
-        config = read_versioned(folder / _CONFIG, SPARSE_FORMAT)
+        config = read_versioned(folder / _CONFIG, NEWEST_FORMAT)
         with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
             check_config(config)
             _check_sums(folder, config)
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
-        return cls(config, weights, tokenizer)
+        return cls(config, weights, tokenizer, folder)
+
+
+def classes_in(config: Mapping[str, Any], outputs: int) -> list[str]:
+    """Return the names of the classes, of which there must be one for each of the weights' outputs."""
+    if len(names := list(config["classes"])) != outputs:
+        raise ValueError(f"{_CONFIG} names {len(names)} classes, and the weights have {outputs}")
+    return names
 
 
 def _check_sums(folder: Path, config: Mapping[str, Any]) -> None:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
 from unhorse.models.heads import mean_loss, start_output_layer, targets_of
-from unhorse.models.kinds import Start, kind_of
+from unhorse.models.kinds import kind_of
 from unhorse.models.neural import AnyNetwork, logits_of
+from unhorse.models.starts import Start
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
@@ -63,7 +64,7 @@ class ClassifierTraining:
 
     def build(self) -> AnyNetwork:
         network = self.start.build()
-        if not getattr(network, "has_trained_head", False):
+        if not network.has_trained_head:
             start_output_layer(network, self.problem, self.train.labels)
         return network
 

@@ -8,6 +8,7 @@ from words import SPAN_EDITS, Rewrite, attack, by_text, constraints_of, space_of
 from unhorse.audit.searches.queries import Goal, Oracle, Query
 from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.audit.sigmoids import Sigmoids
+from unhorse.models.encoders.kind import encoder_kind
 from unhorse.models.networks import Architecture, Encoder, Network
 from unhorse.registry import MODELS
 from unhorse.stats.tasks.multi_label import MultiLabel
@@ -110,8 +111,11 @@ class MeanOfEmbeddings(Encoder):
         return (embeddings * mask[:, :, None]).sum(1) / mask.sum(1, keepdim=True)
 
 
+MEAN = encoder_kind(MeanOfEmbeddings)
+
+
 def test_a_network_with_no_edit_scorer_is_still_attacked_from_ids(model, monkeypatch):
-    monkeypatch.setitem(MODELS.paths, "mean", f"{__name__}:MeanOfEmbeddings")
+    monkeypatch.setitem(MODELS.paths, "mean", f"{__name__}:MEAN")
     model = replace(model, network=Network(Architecture("mean", len(model.tokenizer.words), 3, 6, 8)).eval())
     victim, oracle = victim_for(model), oracle_of(TABLE, Goal(0))
     queries = [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))]

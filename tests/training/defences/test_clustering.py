@@ -6,8 +6,8 @@ import torch
 from prepared import CPU, classifier_training
 
 from unhorse.experiments.classifiers import classification, preparation
-from unhorse.models.encoders.kind import FreshStart
 from unhorse.models.networks import Architecture, Network
+from unhorse.models.starts import VECTORS, BuiltInStart
 from unhorse.text.batches import Encoded
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.synonyms.transformations import CloseSynonyms, SynonymTable, Typos
@@ -72,14 +72,15 @@ def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate, rev
     """Adam's first step is as long as its rate, and without a defence that is 0.7 / √tokens."""
     random = np.random.default_rng(0)
     texts = Encoded(list(random.integers(2, 5, (rows, 1000), np.int32)), random.integers(2, size=rows))
-    start = FreshStart(WORDS, Architecture("cnn", 5, 2, 4, 4), random.normal(size=(5, 4)).astype(np.float32))
+    vectors = torch.from_numpy(random.normal(size=(5, 4))).float()
+    start = BuiltInStart(WORDS, Network, Architecture("cnn", 5, 2, 4, 4), {VECTORS: vectors})
     settings = classifier_training(reviews, model="cnn", defence="triplet", weight_decay=0).settings
     training = ClassifierTraining(
         texts, texts, [], start, (), settings, [Triplet(setup_for({"good": ["fine"]}, texts))]
     )
     state = loop.start(training, 0, CPU)
     loop.take_step(state.optimizer, None, next(training.steps(state.network, 0, random, {})[1]))
-    moved = np.abs(state.network.embedding.weight.detach().numpy() - start.vectors).max(1)
+    moved = np.abs(state.network.embedding.weight.detach().numpy() - vectors.numpy()).max(1)
     assert moved[2:] == pytest.approx([0.003, 0.003, rate], rel=0.01)
 
 

@@ -39,6 +39,7 @@ from unhorse.models.language.ngrams import NGrams
 from unhorse.models.linear.fits import fit_linear
 from unhorse.models.linear.model import Linear
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
+from unhorse.models.starts import TrainingTexts
 from unhorse.models.storage import Stored
 from unhorse.models.training_rows import read_splits, write_splits
 from unhorse.registry import DEFENCES, LINEAR_MODELS
@@ -179,8 +180,9 @@ class Classification(Task[Recipe, ClassifierOutcome]):
         rows, recipe, splits = self.rows, self.recipe, self.rows.splits
         lm = pretrained_lm(rows, recipe, workplace)
         with cpu_settings(threads=self.threads):
+            texts, notes = rows.texts_to_learn_from, self.origin.notes
             start = self.kind.start(
-                recipe, rows.texts_to_learn_from, splits.train.labels, splits.classes, lm, self.origin.notes
+                recipe, TrainingTexts(texts, splits.train.labels, splits.classes, lm, notes)
             )
             start = start if workplace.shares_disk else start.portable()
             self.prepared = {recipe.defence: (prepared := prepare(rows, recipe, start, self._dev_metric))}

@@ -1,7 +1,7 @@
 """From a classifier's split texts to what its fits start from and train on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import torch
@@ -11,10 +11,10 @@ from unhorse.experiments.classifiers.robustness import constraints_of, swap_flag
 from unhorse.experiments.language.task import LanguageModelling
 from unhorse.experiments.task import ArmSpec, Fit, FitFolder, Workplace
 from unhorse.files import user_path
-from unhorse.models.encoders.kind import FreshStart
-from unhorse.models.kinds import Start, kind_of
+from unhorse.models.kinds import kind_of
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe
+from unhorse.models.starts import VECTORS, BuiltInStart, Start
 from unhorse.settings.commands import LMOptions
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import Metric
@@ -45,10 +45,13 @@ def prepare(rows: ClassifierRows, recipe: Recipe, start: Start, metric: Metric) 
     splits, substitutes = rows.splits, None
     left_out: list[tuple[str, str]] = []
     constraints = constraints_of(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
-    if constraints and isinstance(start, FreshStart):  # Its vocabulary can take in the substitutes.
+    if constraints and kind_of(recipe.model).reads_words:  # Its vocabulary can take in the substitutes.
+        assert isinstance(start, BuiltInStart)
         synonyms = synonym_table(constraints, start.tokenizer.words, splits.train.texts, left_out)
-        words, vectors = widen_vocabulary(start.tokenizer.words, start.vectors, synonyms, _WIDEST)
-        start, substitutes = replace(start, tokenizer=words, vectors=vectors), synonym_matrix(words, synonyms)
+        words, vectors = widen_vocabulary(
+            start.tokenizer.words, start.weights[VECTORS].numpy(), synonyms, _WIDEST
+        )
+        start, substitutes = start.with_vocabulary(words, vectors), synonym_matrix(words, synonyms)
     for defence in defences_of(recipe.defence):
         start = defence.adapted(start, splits.train.texts)
     tokenizer, longest = start.tokenizer, recipe.max_length

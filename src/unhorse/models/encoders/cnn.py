@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag, pad
 
+from unhorse.models.encoders.kind import encoder_kind
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.networks import Encoder, Network
 from unhorse.text.batches import PAD
@@ -46,6 +47,9 @@ class MaxCNN(Encoder):
             lows.append(strongest(middle - spread, boxes, torch.cat([weight, -weight.abs()], 1), mask) + bias)
             highs.append(strongest(middle + spread, boxes, torch.cat([weight, weight.abs()], 1), mask) + bias)
         return torch.cat(lows, 1).relu(), torch.cat(highs, 1).relu()
+
+
+CNN = encoder_kind(MaxCNN)
 
 
 class CNNEdits:

@@ -5,6 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
+from unhorse.models.encoders.kind import encoder_kind
 from unhorse.models.networks import Encoder, Network
 from unhorse.text.batches import PAD
 
@@ -30,6 +31,9 @@ class MeanLSTM(Encoder):
 
     def edit_scorer(self, network: Network) -> "LSTMEdits":
         return LSTMEdits(network, self)
+
+
+LSTM = encoder_kind(MeanLSTM)
 
 
 class LSTMEdits:

@@ -1,16 +1,24 @@
 """The embedding matrix that training starts from: learnt from the texts without labels, or given."""
 
+import os
+from collections.abc import Collection, Mapping
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import diags_array
 from threadpoolctl import threadpool_limits
 
-from unhorse.data.vectors import Vectors
-from unhorse.errors import UnhorseError
+from unhorse.data.vectors import Vectors, read_vectors
+from unhorse.errors import UnhorseError, flag, option
+from unhorse.files import user_path
+from unhorse.models.hugging_face import hub
+from unhorse.models.linear.features import count_matrix
+from unhorse.settings.training import Recipe, Settings
 from unhorse.text.batches import PAD, Sequences
 
 SCALE = 0.3  # Each vector's root mean square entry.
 _GUESSING_WIDTH = 64
+_VECTOR_SUFFIXES = (".txt", ".vec", ".bin", ".gz", ".zip", ".tsv")
 
 
 def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np.float32]:
@@ -18,9 +26,7 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     from sklearn.feature_extraction.text import TfidfTransformer  # Workers are spared the import.
     from sklearn.utils.extmath import randomized_svd
 
-    ids = np.concatenate(sequences)
-    ends = np.cumsum([0, *map(len, sequences)])
-    counts = csr_array((np.ones(len(ids), np.float32), ids, ends), shape=(len(sequences), words))
+    counts = count_matrix(sequences, words)
     counts.sum_duplicates()
     # Common words are damped beyond tf-idf, or they would take up most of the directions.
     damping = (np.bincount(counts.indices, minlength=words).astype(np.float32) + 5) ** -0.25
@@ -71,3 +77,31 @@ def _equally_long(vectors: NDArray[np.float64]) -> NDArray[np.float64]:
 def _with_zero_padding(vectors: NDArray[np.float64]) -> NDArray[np.float32]:
     vectors[PAD] = 0
     return vectors.astype(np.float32)
+
+
+def vector_source(settings: Settings) -> str | None:
+    """Name the setting that brings word vectors, if one does."""
+    return next((name for name in ("init", "embeddings") if getattr(settings, name)), None)
+
+
+def read_embeddings(source: str | None, words: list[str], size: int) -> Vectors:
+    """Return the vectors that `--embeddings` has for `words`, and for its commonest others up to `size`."""
+    if source is None:
+        return {}
+    others, path = max(0, size - len(words)), user_path(source)
+    names_a_file = source.lower().endswith(_VECTOR_SUFFIXES) or not hub.is_hub_name(source)
+    if names_a_file and not os.path.isdir(path):  # noqa: PTH112
+        return read_vectors(path, set(words), others)
+    return hub.embedding_vectors(source, words, others)
+
+
+def check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[str]) -> list[str]:
+    """Refuse given vectors that know no training word, and return a note if they know few."""
+    if (source := vector_source(recipe)) is None:
+        return []
+    if not any(word in known for word in list(counts)[: recipe.vocabulary_size]):
+        named = option(source, getattr(recipe, source))
+        raise UnhorseError(f"{named} has no word of the training texts. Check its language.")
+    covered = sum(count for word, count in counts.items() if word in known) / sum(counts.values())
+    note = f"{flag(source)} has vectors for only {covered:.0%} of the words in the training texts."
+    return [note] if covered < 0.8 else []

@@ -3,7 +3,7 @@
 import math
 import re
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -14,16 +14,17 @@ import torch
 from torch import Tensor, nn
 
 from unhorse.data.class_names import class_number
-from unhorse.errors import UnhorseError, option
+from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.models.heads import HEADS, mean_loss, output_layer, targets_of
 from unhorse.models.hugging_face import hub
-from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into
-from unhorse.models.language.recurrent import LanguageModel
+from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into, open_classifier
+from unhorse.models.kinds import ModelKind
 from unhorse.models.neural import NeuralClassifier, logits_of
-from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION, TASKS, built_in_models
+from unhorse.models.starts import TrainingTexts
+from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION, TASKS, built_in_models
 from unhorse.runtime.machine import CPU, keeping_random_state
-from unhorse.settings.space import Range, Space, log_range
+from unhorse.settings.space import Range, log_range
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import Mark, listed
 from unhorse.stats.tasks.regression import Regression
@@ -63,8 +64,8 @@ class PretrainedStart:
         config.label2id = {label: index for index, label in enumerate(self.classes)}
         config.problem_type = HEADS[self.task].problem_type
         config.pad_token_id = self.tokenizer.backend.pad_token_id
-        for name, value in config.to_dict().items() if self.dropout is not None else ():
-            if _DROPOUT.search(name) and isinstance(value, float):
+        for name, value in config.to_dict().items():
+            if self.dropout is not None and _DROPOUT.search(name) and isinstance(value, float):
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
         network, head = PretrainedNetwork(model), output_layer(model)
@@ -89,83 +90,63 @@ class PretrainedStart:
         return replace(self, files={path.name: path.read_bytes() for path in paths if path.is_file()})
 
 
-@dataclass(frozen=True)
-class FineTuning:
-    name: str
+def _check(settings: Settings) -> None:
+    is_near = get_close_matches(settings.model.lower(), built_in_models(), cutoff=0.65)
+    if is_near and not Path(settings.model).is_dir():
+        choices = listed([*built_in_models(), "a Hugging Face model"])
+        raise UnhorseError(f"`--model` cannot be {settings.model}. Give {choices}.")
 
-    pretrained, has_bounds, reads_words = True, False, False
-    tasks = TASKS
 
-    def check(self, settings: Settings) -> None:
-        is_near = get_close_matches(self.name.lower(), built_in_models(), cutoff=0.65)
-        if is_near and not Path(self.name).is_dir():
-            choices = listed([*built_in_models(), "a Hugging Face model"])
-            raise UnhorseError(f"`--model` cannot be {self.name}. Give {choices}.")
-        for name in settings.marked(Mark.BUILT_IN_ONLY):
-            if getattr(settings, name) != Settings.model_fields[name].default:
-                raise UnhorseError(
-                    f"{option(name)} is for {listed(MODELS)}, and not for {self.name}. Leave it out."
-                )
+def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]) -> dict[str, object]:
+    name = settings.model
+    try:
+        config = hub.open_config(name)
+    except UnhorseError as error:
+        built_in = listed(built_in_models(), "and")
+        raise UnhorseError(f"{error.template} The built-in models are {built_in}.") from error
+    longest = hub.length_limit(config, hub.open_tokenizer(name))
+    if not _FEWEST_TOKENS <= (settings.max_length or longest) <= longest:
+        raise UnhorseError(f"`--max-length` must be from {_FEWEST_TOKENS} to {longest} for {name}.")
+    batch_size = settings.batch_size or 16
+    usual_rate = 3e-5 * (768 / config.get_text_config().hidden_size) ** 2
+    rate = settings.learning_rate or float(f"{min(5e-4, max(1e-5, usual_rate)):.1g}")
+    return {
+        "epochs": min(10, max(3, math.ceil(_FEWEST_STEPS * batch_size / len(texts)))),
+        "max_length": min(512, longest),
+        "batch_size": batch_size,
+        "learning_rate": rate,
+        "embedding_learning_rate": rate,
+    }
 
-    def defaults(
-        self, settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]
-    ) -> dict[str, object]:
-        try:
-            config = hub.open_config(self.name)
-        except UnhorseError as error:
-            raise UnhorseError(
-                f"{error.template} The built-in models are {listed(built_in_models(), 'and')}."
-            ) from error
-        longest = hub.length_limit(config, hub.open_tokenizer(self.name))
-        if not _FEWEST_TOKENS <= (settings.max_length or longest) <= longest:
-            raise UnhorseError(f"`--max-length` must be from {_FEWEST_TOKENS} to {longest} for {self.name}.")
-        batch_size, width = settings.batch_size or 16, config.get_text_config().hidden_size
-        rate = settings.learning_rate or float(f"{min(5e-4, max(1e-5, 3e-5 * (768 / width) ** 2)):.1g}")
-        return {
-            "epochs": min(10, max(3, math.ceil(_FEWEST_STEPS * batch_size / len(texts)))),
-            "max_length": min(512, longest),
-            "batch_size": batch_size,
-            "learning_rate": rate,
-            "embedding_learning_rate": rate,
-        }
 
-    def search_space(self, recipe: Recipe) -> Space:
-        return {"dropout": Range(low=0.0, high=0.3), "weight_decay": log_range(0.1, 100, 10)}
+def _start(recipe: Recipe, data: TrainingTexts) -> PretrainedStart:
+    name, tokenizer = recipe.model, hub.open_tokenizer(recipe.model)
+    start = PretrainedStart(name, tokenizer, data.classes, dropout=recipe.dropout, task=recipe.task)
+    with keeping_random_state():
+        network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
+    (sample,) = tokenizer.encode(["a few words"], recipe.max_length)
+    network.check(name, torch.from_numpy(sample).long()[None])
+    return replace(start, words=len(network.embedding.weight), head=_kept_head(recipe, data))
 
-    def inherited_sizes(self, recipe: Settings) -> Collection[str]:
-        return []
 
-    def start(
-        self,
-        recipe: Recipe,
-        texts: list[str],
-        labels: list[str],
-        classes: list[str],
-        lm: LanguageModel | None,
-        notes: list[str],
-    ) -> PretrainedStart:
-        start = PretrainedStart(
-            self.name, hub.open_tokenizer(self.name), classes, dropout=recipe.dropout, task=recipe.task
+def _kept_head(recipe: Recipe, data: TrainingTexts) -> Weights | None:
+    """Return the model's own output layer if it suits the data. Add a note if a trained one does not."""
+    head, config = None, hub.open_config(recipe.model)
+    was_trained = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
+    with suppress(UnhorseError):  # It may have no head, or one of a kind that the commands do not take.
+        trained = open_classifier(recipe.model, CPU, any_head=True)
+        was_trained = True
+        if recipe.task == REGRESSION:
+            head = _head_for_numbers(trained, data.texts, data.labels)
+        else:
+            head = _head_for_classes(trained, data.classes, recipe.task)
+    if was_trained and head is None:
+        wanted = "numbers like these labels" if recipe.task == REGRESSION else data.classes[:20]
+        data.notes.append(
+            f"The trained head of {recipe.model} is not kept, since it predicts "
+            f"{list(config.id2label.values())[:20]} and not {wanted}. A new one starts at random."
         )
-        with keeping_random_state():
-            network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
-        (sample,) = start.tokenizer.encode(["a few words"], recipe.max_length)
-        network.check(self.name, torch.from_numpy(sample).long()[None])
-        head, config = None, hub.open_config(self.name)
-        was_trained = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
-        with suppress(UnhorseError):  # It may have no head, or one of a kind that the commands do not take.
-            trained, was_trained = NeuralClassifier.open(self.name, CPU, any_head=True), True
-            if recipe.task == REGRESSION:
-                head = _head_for_numbers(trained, texts, labels)
-            else:
-                head = _head_for_classes(trained, classes, recipe.task)
-        if was_trained and head is None:
-            wanted = "numbers like these labels" if recipe.task == REGRESSION else classes[:20]
-            notes.append(
-                f"The trained head of {self.name} is not kept, since it predicts "
-                f"{list(config.id2label.values())[:20]} and not {wanted}. A new one starts at random."
-            )
-        return replace(start, words=len(network.embedding.weight), head=head)
+    return head
 
 
 def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
@@ -197,8 +178,16 @@ def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[
     move_unit_into(head, rescaling)
     count = min(_SAMPLE, len(labels))
     logits = logits_of(trained.network, trained.tokenizer.encode(texts[:count], trained.max_length))
-    return (
-        head.state_dict()
-        if mean_loss(after, logits, targets_of(after, numbers[:count])) <= _FARTHEST**2
-        else None
-    )
+    squared_error = mean_loss(after, logits, targets_of(after, numbers[:count]))
+    return head.state_dict() if squared_error <= _FARTHEST**2 else None
+
+
+FINE_TUNING = ModelKind(
+    defaults=_defaults,
+    start=_start,
+    tasks=TASKS,
+    refused_settings=Settings.marked(Mark.BUILT_IN_ONLY),
+    check=_check,
+    ranges={"dropout": Range(low=0.0, high=0.3), "weight_decay": log_range(0.1, 100, 10)},
+    pretrained=True,
+)

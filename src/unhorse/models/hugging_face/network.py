@@ -13,37 +13,38 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from unhorse.adversary.passes.discovery import find_embedding
-from unhorse.errors import UnhorseError, option
-from unhorse.files import staging_in
+from unhorse.errors import UnhorseError, option, too_new
+from unhorse.files import staging_in, user_path
 from unhorse.models.config import check_config
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
-from unhorse.models.heads import HEADS
+from unhorse.models.heads import HEADS, output_layer
 from unhorse.models.hugging_face import hub
-from unhorse.models.networks import AttackTraits
+from unhorse.models.networks import AttackTraits, ClassifierNetwork
+from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.registry import CLASSIFICATION
 from unhorse.stats.tasks.regression import Regression
+from unhorse.stats.tasks.task import problem_in
 from unhorse.text.batches import PAD
 from unhorse.text.subwords import SEGMENT
 
-FORMAT = 1
 CLASSIFIER = "AutoModelForSequenceClassification"
+_FORMAT = 1
+_LONGEST_UNASKED = 4096  # For a model from elsewhere whose own limit would not fit in memory.
 _CONFIG = "config.json"
 
 
-class PretrainedNetwork(nn.Module):
+class PretrainedNetwork(ClassifierNetwork):
     """Its `ids` are the codes that `Subwords` makes."""
 
     traits = AttackTraits(2000, is_quick=False, gradient="whole")
     tokens_at_once = 2048
     cost_of_a_call = 32
-    has_trained_head = False
-    """Whether fine-tuning starts from an output layer that was trained for the same labels."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
-        self.classes: int = model.config.num_labels
+        self.classes = model.config.num_labels
 
     @property
     def embedding(self) -> Any:
@@ -87,17 +88,23 @@ class PretrainedNetwork(nn.Module):
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
         return transformer_parts(self.model, tokenizer, max_length)
 
-    def write(
-        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
-    ) -> None:
-        """Save the model as transformers does, with `ours` under the key "unhorse" of config.json."""
-        self.model.config.unhorse = {"format": FORMAT, **ours}
+    def retraining(self, folder: str) -> dict[str, str]:
+        return {"model": folder}
+
+    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
+        """Save the model as transformers does, with `config` under the key "unhorse" of config.json."""
+        model, problem = self.model, problem_in(config)
+        if isinstance(problem, Regression):
+            model = copy.deepcopy(model)
+            problem = move_unit_into(output_layer(model), problem)
+        model.config.unhorse = {"format": _FORMAT, **config, **problem.stored()}
+        del model.config.unhorse["classes"]  # They are its id2label.
         backend = copy.deepcopy(tokenizer.backend)
-        backend.model_max_length = ours["max_length"]
+        backend.model_max_length = config["max_length"]
         backend.backend_tokenizer.no_truncation()
         with staging_in(folder) as staging, hub.library(str(folder)):
             try:
-                self.model.save_pretrained(staging)
+                model.save_pretrained(staging)
                 backend.save_pretrained(staging)
                 _name_for_all_versions(staging / "tokenizer_config.json")
             except (OSError, SafetensorError) as error:
@@ -121,7 +128,7 @@ def _name_for_all_versions(file: Path) -> None:
         file.write_text(json.dumps(config | {"tokenizer_class": "PreTrainedTokenizerFast"}, indent=2))
 
 
-def task_of(config: Any) -> str:
+def _task_of(config: Any) -> str:
     tasks = {head.problem_type: task for task, head in HEADS.items()}
     return tasks.get(config.problem_type, CLASSIFICATION)
 
@@ -136,7 +143,7 @@ def move_unit_into(layer: nn.Linear, problem: Regression) -> Regression:
     return dataclasses.replace(problem, mean=offset - layer.bias.item(), scale=1.0)
 
 
-def move_bias_out_of(layer: nn.Linear, problem: Regression) -> Regression:
+def _move_bias_out_of(layer: nn.Linear, problem: Regression) -> Regression:
     """Take the bias into the mean. In float32, adding a large one would round the text's part away."""
     if layer.bias is None:
         return problem
@@ -145,30 +152,51 @@ def move_bias_out_of(layer: nn.Linear, problem: Regression) -> Regression:
     return dataclasses.replace(problem, mean=mean)
 
 
-def _check_ours(config: Any) -> None:
-    implied = {"classes": list(config.id2label.values()), "task": {"name": task_of(config)}}
-    check_config(implied | config.unhorse)
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    if 0 < positions < config.unhorse.get("max_length", 0):
-        raise ValueError(f"max_length is more than its {positions} positions")
+def open_classifier(name: str, device: torch.device, *, any_head: bool = False) -> NeuralClassifier:
+    """Open any Hugging Face classifier, whether or not unhorse trained it.
 
-
-def open_classifier(name: str, padding: int, *, any_head: bool = False) -> PretrainedNetwork:
+    With `any_head` it may also have one logit of no stated kind, and the caller must see to that.
+    """
     config = hub.open_config(name)
-    if hasattr(config, "unhorse"):
-        _check_ours(config)
+    ours = _own_config(name, config)
+    tokenizer = hub.open_tokenizer(name)
     if config.problem_type == "regression" and config.num_labels > 1:
         raise UnhorseError(f"{name} is a regression model of several numbers, and the commands take one.")
-    if config.num_labels == 1 and task_of(config) == CLASSIFICATION and not any_head:
+    if config.num_labels == 1 and _task_of(config) == CLASSIFICATION and not any_head:
         raise UnhorseError(
             f"{name} has one output, and its config.json does not say what that is. Set its problem_type to "
             "regression, or for a sigmoid to multi_label_classification."
         )
-    config.pad_token_id = padding if config.pad_token_id is None else config.pad_token_id
+    if config.pad_token_id is None:
+        config.pad_token_id = tokenizer.backend.pad_token_id
     model, missing = hub.open_trained(name, CLASSIFIER, config=config)
     if missing:
         raise UnhorseError(
             f"{name} is not a trained text classifier: it lacks {min(missing)}. "
             f"Fine-tune it first, with `train` and {option('model', name)}."
         )
-    return PretrainedNetwork(model).eval()
+    usual = {
+        "max_length": min(_LONGEST_UNASKED, hub.length_limit(config, tokenizer)),
+        "perturbation": dict(describe(None)),
+        "text_columns": [],
+    }
+    if isinstance(problem := problem_in(ours), Regression):
+        ours |= _move_bias_out_of(output_layer(model), problem).stored()
+    network = PretrainedNetwork(model).eval().to(device)
+    return NeuralClassifier.from_config(network, tokenizer, usual | ours, user_path(name))
+
+
+def _own_config(name: str, config: Any) -> dict[str, Any]:
+    """Return the classes and the task that a config implies, with any keys that unhorse stored in it."""
+    classes = [str(config.id2label[index]) for index in range(config.num_labels)]
+    ours: dict[str, Any] = {"classes": classes, "task": {"name": _task_of(config)}}
+    if not hasattr(config, "unhorse"):
+        return ours
+    ours |= config.unhorse
+    if ours["format"] > _FORMAT:
+        raise too_new(name, ours["format"])
+    check_config(ours)
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if 0 < positions < ours.get("max_length", 0):
+        raise ValueError(f"max_length is more than its {positions} positions")
+    return ours

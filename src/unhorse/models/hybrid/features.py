@@ -12,14 +12,15 @@ from scipy.sparse import csr_array, diags_array, eye_array, hstack
 from scipy.special import logit, rel_entr
 
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
-from unhorse.models.hybrid.spelling import prime_from
+from unhorse.models.linear.features import count_matrix
+from unhorse.models.starts import FEWEST_TEXTS
+from unhorse.models.tensors import prime_from
 from unhorse.text.batches import PAD, Encoded, harmless_rows
 from unhorse.text.characters import RESERVED
 from unhorse.text.tokenizer import UNKNOWN
 
 Counts = NDArray[np.floating]
 
-_FEWEST_TEXTS = 2
 _ORDERS = (3, 4, 5)
 _LONGEST_SPELLING = 30
 _SAMPLED_WORDS = 1e6  # More text would hardly change the scales, or which pairs are the commonest.
@@ -45,7 +46,7 @@ def new_words(
     With a harmless `target` class, harmful words come before harmless ones, so that a misspelling which can
     be read in two ways gains an attacker little. `found` has the words of each text.
     """
-    common = [word for word, count in candidates.most_common(max(0, most)) if count >= _FEWEST_TEXTS]
+    common = [word for word, count in candidates.most_common(max(0, most)) if count >= FEWEST_TEXTS]
     if not common:
         return []
     numbers = {word: number for number, word in enumerate(common)}
@@ -125,9 +126,7 @@ def _pairs(sample: Encoded, classes: int, earlier: LinearNGrams | None) -> tuple
 
 def _presence(texts: Iterable[Sequence[int] | NDArray[np.integer]], width: int) -> csr_array:
     """Return a row for each text, with a 1 in the column of each number that it holds."""
-    held = [np.asarray(numbers, np.int32) for numbers in texts]
-    columns, ends = np.concatenate(held), np.cumsum([0, *map(len, held)])
-    matrix = csr_array((np.ones(len(columns), np.float32), columns, ends), shape=(len(held), width))
+    matrix = count_matrix(list(texts), width)
     matrix.sum_duplicates()
     return matrix.sign()
 

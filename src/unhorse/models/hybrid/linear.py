@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot
 
-from unhorse.models.hybrid.spelling import before
+from unhorse.models.tensors import before
 
 _MULTIPLIERS = (6_442_450_939, 201_326_611)
 _RATE, _BIAS_RATE = 0.8, 0.02  # These are for each row, not for a batch's mean.

@@ -1,14 +1,14 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic.dataclasses import dataclass
+from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
@@ -17,18 +17,15 @@ from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import POWER, Stretches
-from unhorse.models.networks import AttackTraits
+from unhorse.models.networks import AttackTraits, ClassifierNetwork, drop_coordinates, restore_network
 from unhorse.models.storage import Stored
+from unhorse.models.tensors import real_or_first
 from unhorse.settings.types import Share
 from unhorse.stats.tasks.task import problem_in
-from unhorse.text.batches import PAD
-from unhorse.text.characters import RESERVED, Characters
-from unhorse.text.tokenizer import UNKNOWN
+from unhorse.text.batches import PAD, Sequences
+from unhorse.text.characters import Characters
 
-NAME = "hybrid"
-FORMAT = 1
 _WINDOW = 3
-_DROPPED = 0.4  # A filter trains with up to this share of a text's words unknown, as an attacker makes them.
 _NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
 
 
@@ -48,32 +45,35 @@ class Sizes:
     """Without these, the text is scored only as a whole."""
 
     def __post_init__(self) -> None:
-        # Where a text may have several labels, the number after the last stands for having none.
-        if self.stretches and self.stretches.target not in range(
-            self.classes + (not self.stretches.exclusive)
-        ):
-            raise ValueError(f"there is no class {self.stretches.target}")
+        if (stretches := self.stretches) is not None:
+            # Where a text may have several labels, the number after the last stands for having none.
+            targets = self.classes if stretches.exclusive else self.classes + 1
+            if stretches.target not in range(targets):
+                raise ValueError(f"there is no class {stretches.target}")
 
 
-class HybridNetwork(nn.Module):
+class HybridNetwork(ClassifierNetwork):
     """A max-pooled convolution over repaired words, and a linear model of n-grams.
 
     The two learn apart, each from its own loss, and their logits are then added. Trained as one, each would
     learn only what the other had not, and an attacker could remove that.
     """
 
+    name = "hybrid"
     traits = AttackTraits(5000, is_quick=True, gradient="partial")  # It sees no repair and no n-gram.
     tokens_at_once = 16_384
     cost_of_a_call = 2048
-    has_trained_head = False
-    """Whether training starts from an earlier model's output layer."""
 
+    architecture: Sizes
+    embedding: nn.Embedding
     power: Tensor
     """How steeply the stretches of a long text are discounted."""
 
-    def __init__(self, sizes: Sizes) -> None:
+    def __init__(self, sizes: Sizes, features: csr_array | None = None) -> None:
+        """Only a network that is to be trained needs the `features` of its linear part."""
         super().__init__()
-        self.sizes, self.classes = sizes, sizes.classes
+        self.architecture = sizes
+        self.classes = sizes.classes
         self.stretches = sizes.stretches
         self.register_buffer("power", torch.tensor(POWER))
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
@@ -81,10 +81,7 @@ class HybridNetwork(nn.Module):
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
         self.output = nn.Linear(sizes.hidden_size, sizes.classes)
         self.linear = LinearNGrams(sizes.words, sizes.pair_slots, sizes.pairs, sizes.classes)
-
-    @property
-    def device(self) -> torch.device:
-        return self.embedding.weight.device
+        self.linear.features = features
 
     def forward(self, ids: Tensor) -> Tensor:
         words = self.speller(ids)
@@ -113,24 +110,27 @@ class HybridNetwork(nn.Module):
         part on given labels.
         """
         words = self.speller(ids)
-        if self.training and self.stretches is not None:
-            shares = _DROPPED * torch.rand(len(ids), 1, device=ids.device)
-            is_lost = (torch.rand(words.ids.shape, device=ids.device) < shares) & (words.ids >= RESERVED)
-            words = words._replace(ids=words.ids.masked_fill(is_lost, UNKNOWN))
+        mask = real_or_first(words.ids)
 
         def logits() -> Tensor:
-            vectors, weight = self.embedding(words.ids) * _mask(words)[:, :, None], self.filters.weight
-            if self.training and (share := self.sizes.embedding_dropout):
-                vectors = vectors * dropout(vectors.new_ones(len(vectors), 1, vectors.shape[2]), share)
-            return self._output(strongest(responses_to(vectors, weight), vectors, weight, _mask(words)))
+            vectors, weight = self.embedding(words.ids) * mask[:, :, None], self.filters.weight
+            if self.training:
+                vectors = drop_coordinates(vectors, self.architecture.embedding_dropout)
+            return self._output(strongest(responses_to(vectors, weight), vectors, weight, mask))
 
-        return logits, _mask(words), partial(self.linear.learn, words.ids)
+        return logits, mask, partial(self.linear.learn, words.ids)
+
+    def word_ids(self, sequences: Sequences) -> Sequences:
+        return self.speller.word_ids(sequences)
+
+    def retraining(self, folder: str) -> dict[str, str]:
+        return {"init": folder}
 
     def _logits(self, windows: Tensor, words: Words) -> Tensor:
-        mask, terms, stretches = _mask(words), self.linear.terms(words.ids), self.stretches
+        mask, terms = real_or_first(words.ids), self.linear.terms(words.ids)
         responses = _responses(windows, self.filters.weight, mask)
         peaks = responses.amax(1)
-        if stretches is None:
+        if (stretches := self.stretches) is None:
             return self._blended(peaks, terms.sum(1))
         # The last windows reach past a text's end, whether or not its batch is wider.
         terms, real = pad(terms, (0, 0, 0, _WINDOW - 1)), pad(mask.to(terms.dtype), (0, _WINDOW - 1))
@@ -143,35 +143,26 @@ class HybridNetwork(nn.Module):
 
     def _output(self, peaks: Tensor) -> Tensor:
         assert self.filters.bias is not None
-        features = dropout((peaks + self.filters.bias).relu(), self.sizes.dropout, self.training)
+        features = dropout((peaks + self.filters.bias).relu(), self.architecture.dropout, self.training)
         logits: Tensor = self.output(features)
         return logits
 
-    def write(
-        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
-    ) -> None:
-        config = {"format": FORMAT, "model": NAME, "classes": classes, "architecture": asdict(self.sizes)}
-        stored = Stored.of(config | dict(ours), self, tokenizer)
+    def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
+        """Add the tokenizer's known words and its folding, for which tokenizer.json has no place."""
+        stored = super().stored(tokenizer, config)
         stored.weights["words"] = np.frombuffer(" ".join(tokenizer.known).encode(), np.uint8)
         stored.weights["plain"] = np.array(tokenizer.plain, np.int32)
-        stored.write(folder, replace=replace)
+        return stored
 
     @classmethod
     def restore(cls, stored: Stored, device: torch.device) -> tuple["HybridNetwork", Characters]:
         weights = dict(stored.weights)
         plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
-        tokenizer = Characters(stored.tokenizer.backend, plain, known)
-        bare = Stored(stored.config, weights, tokenizer)
-        network = bare.network(lambda sizes: cls(Sizes(**sizes)), device)
+        network = restore_network(replace(stored, weights=weights), cls, Sizes, device)
         stretches = stored.config["architecture"]["stretches"] and network.stretches
         if stretches and stretches.exclusive != problem_in(stored.config).exclusive:
             raise ValueError("its stretches are those of another task")
-        return network, tokenizer
-
-
-def _mask(words: Words) -> Tensor:
-    """Mark the real words. A text of nothing but spaces has one, so that there is something to pool."""
-    return (words.ids != PAD) | (torch.arange(words.ids.shape[1], device=words.ids.device) == 0)
+        return network, Characters(stored.tokenizer.backend, plain, known)
 
 
 def _windows(values: Tensor) -> Tensor:

@@ -9,11 +9,9 @@ accented letters and leet for the plain letter, an l for an i, and a long run fo
 l from an i, and takes any run for one. Then come the words within one edit, and two words that were joined.
 """
 
-import math
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +19,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
+from unhorse.models.tensors import before, prime_from
 from unhorse.runtime.devices import integer_device
-from unhorse.text.batches import PAD
+from unhorse.text import batches
+from unhorse.text.batches import PAD, Sequences
 from unhorse.text.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
 from unhorse.text.folding import LEET, lookalikes
 from unhorse.text.tokenizer import UNKNOWN
 
+_CHARACTERS_AT_ONCE = 2**16
 _WAYS = 4  # A slot of the index holds this many entries. Any further ones, the least useful, are dropped.
 _LOAD = 1.4  # At this many entries a slot, about 1% are dropped.
 _SHORTEST = 3  # A shorter word is found inside too many others, and is one edit from too many.
@@ -54,15 +55,6 @@ class Words(NamedTuple):
     ids: Tensor
     places: Tensor
     """The place of one of the word's characters among the text's ids: the last, unless it was split off."""
-
-
-def before(values: Tensor) -> Tensor:
-    """Return each place's left neighbour, or zero."""
-    return pad(values[:, :-1], (1, 0))
-
-
-def prime_from(number: int) -> int:
-    return next(odd for odd in count(number | 1, 2) if all(odd % d for d in range(3, math.isqrt(odd) + 1, 2)))
 
 
 def _after(values: Tensor) -> Tensor:
@@ -202,6 +194,14 @@ class Speller(nn.Module):
     def forward(self, ids: Tensor) -> Words:
         words = self._read(ids.to(self.index.device))
         return Words(words.ids.to(ids.device), words.places.to(ids.device))
+
+    def word_ids(self, sequences: Sequences) -> Sequences:
+        """Return each text's words, given its characters."""
+        found: dict[int, Any] = {}
+        for rows in batches.scoring_batches(sequences, _CHARACTERS_AT_ONCE):
+            texts = self(torch.from_numpy(batches.pad(sequences, rows))).ids.numpy().astype(np.int32)
+            found.update(zip(rows.tolist(), (ids[ids != PAD] for ids in texts), strict=True))
+        return [found[row] for row in range(len(sequences))]
 
     def _read(self, ids: Tensor) -> Words:
         letter = self.letter[ids]

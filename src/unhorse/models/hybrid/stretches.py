@@ -43,12 +43,10 @@ class Stretches:
             raise ValueError(f"a usual text of {self.usual} words is shorter than a stretch")
 
     @classmethod
-    def suiting(cls, train: Encoded, target: int) -> "Stretches":
+    def for_rows(cls, train: Encoded, target: int) -> "Stretches":
         """Make the longest stretch about as long as a harmful text, which the model learns to score."""
-        lengths, is_harmful = (
-            np.array([len(ids) for ids in train.sequences]),
-            ~harmless_rows(train.labels, target),
-        )
+        lengths = np.array([len(ids) for ids in train.sequences])
+        is_harmful = ~harmless_rows(train.labels, target)
         typical = np.median(lengths[is_harmful] if is_harmful.any() else lengths)
         block = max(_SMALLEST_BLOCK, round(typical / 2**_DOUBLINGS))
         usual = max(2**_DOUBLINGS * block, round(np.quantile(lengths, _USUAL_SHARE)))

@@ -10,7 +10,7 @@ from itertools import takewhile
 import numpy as np
 
 from unhorse.errors import UnhorseError, option
-from unhorse.models.neural import NeuralClassifier
+from unhorse.models.hugging_face.network import open_classifier
 from unhorse.runtime.devices import choose_device
 from unhorse.text.texts import Pair
 from unhorse.text.threats.space import EditSpace
@@ -28,7 +28,7 @@ class Entailed:
 
     def __init__(self, constraints: Constraints, name: str, device: str) -> None:
         self._constraints = constraints
-        self._model = NeuralClassifier.open(name, choose_device(device))
+        self._model = open_classifier(name, choose_device(device))
         classes = [label.lower() for label in self._model.classes]
         if "entailment" not in classes:
             raise UnhorseError(

@@ -13,6 +13,7 @@ from unhorse.data.streams import END, Ids
 from unhorse.errors import UnhorseError
 from unhorse.models.config import SIZES, Size
 from unhorse.models.language import softmax
+from unhorse.models.networks import arrays_of, restore_network
 from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
 from unhorse.text.tokenizer import Tokenizer
 
@@ -58,7 +59,7 @@ class LanguageModel:
 
     def write(self, folder: Path) -> None:
         config = {"model": LANGUAGE_MODEL, "architecture": asdict(self.network.shape)}
-        Stored.of(config, self.network, self.tokenizer).write(folder, replace=True)
+        Stored(config, arrays_of(self.network), self.tokenizer).write(folder)
 
     @classmethod
     def read(cls, folder: Path, device: torch.device) -> "LanguageModel":
@@ -68,7 +69,7 @@ class LanguageModel:
                 raise UnhorseError(
                     f"{folder} holds a classifier. Name a folder that `unhorse lm train` wrote."
                 )
-            network = stored.network(lambda sizes: LanguageNetwork(Shape(**sizes)), device)
+            network = restore_network(stored, LanguageNetwork, Shape, device)
             if len(stored.tokenizer.words) != network.shape.words:
                 raise ValueError("its tokenizer belongs to another model")
         return cls(network, stored.tokenizer)

@@ -14,7 +14,7 @@ from unhorse.audit.searches.victim import Victim
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
 from unhorse.models.linear.features import WordNGrams
-from unhorse.models.storage import SPARSE_FORMAT, Stored, refuse_to_overwrite
+from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in
 from unhorse.models.training_rows import copy_splits
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Floats, Problem, problem_in
@@ -66,24 +66,22 @@ class Linear:
         return Victim(self.probabilities, problem=self.problem, is_foreign=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        refuse_to_overwrite(user_path(folder))
-        self.write(user_path(folder))
+        self.write(user_path(folder), replace=False)
         copy_splits(self.folder, user_path(folder))
 
-    def write(self, folder: Path) -> None:
-        """Write the model's files, in place of any that are there."""
+    def write(self, folder: Path, *, replace: bool = True) -> None:
         config: dict[str, Any] = {"model": "nbsvm", "classes": self.classes}
         config |= {"text_columns": self.text_columns, **self.problem.stored()}
         arrays: dict[str, Any] = {"ngrams": self.word_ngrams.codes}
         if isinstance(self.weights, csr_array):
-            config |= {"format": SPARSE_FORMAT, "outputs": len(self.classes)}
+            config |= {"format": NEWEST_FORMAT, "outputs": len(self.classes)}
             arrays |= {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
         else:
             arrays["weights"] = self.weights
-        Stored(config, arrays, self.word_ngrams.tokenizer).write(folder, replace=True)
+        Stored(config, arrays, self.word_ngrams.tokenizer).write(folder, replace=replace)
 
     @classmethod
-    def restore(cls, stored: Stored) -> "Linear":
+    def restore(cls, stored: Stored, device: object = None) -> "Linear":
         config, arrays = stored.config, stored.weights
         features = WordNGrams(stored.tokenizer, arrays["ngrams"])
         weights: Weights
@@ -93,8 +91,9 @@ class Linear:
             data, indices, indptr = (arrays[f"weights.{part}"] for part in _SPARSE_PARTS)
             weights = csr_array((data, indices, indptr), shape=(len(features.codes) + 1, config["outputs"]))
             weights.check_format()
-        classes = stored.classes(weights.shape[1])
-        return cls(features, weights, classes, problem_in(config), config["text_columns"])
+        classes = classes_in(config, weights.shape[1])
+        folder = stored.folder and stored.folder.absolute()
+        return cls(features, weights, classes, problem_in(config), config["text_columns"], folder)
 
     def export_parts(self) -> "Parts":
         from unhorse.models.export.linear import linear_parts  # Nothing else here needs torch.

@@ -5,32 +5,24 @@ those are exact in any order, in any batch and on any device, so rounding cannot
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import tokenizers
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
 from unhorse.models.export.parts import Parts, parts_from_ids
-from unhorse.models.networks import AttackTraits
-from unhorse.models.storage import Stored
+from unhorse.models.networks import AttackTraits, ClassifierNetwork
+from unhorse.models.storage import NEWEST_FORMAT, Stored
+from unhorse.models.tensors import prime_from
 
-FORMAT = 2
 LEVELS = 256
 """A weight of 1 is this whole number."""
 _SLOTS_A_KEY = 8
 
 Table = TypeVar("Table", bound=nn.Module)
-
-
-def before(values: Tensor, places: int = 1) -> Tensor:
-    """Return what stands that many places to the left of each place, or zero."""
-    return pad(values, (places, 0))[:, :-places]
 
 
 def whole(weights: Tensor) -> Tensor:
@@ -50,7 +42,7 @@ class Index(nn.Module):
 
     def __init__(self, keys: int) -> None:
         super().__init__()
-        self.slots = _slots_for(keys)
+        self.slots = prime_from(_SLOTS_A_KEY * keys + 101)
         self.register_buffer("keys", torch.zeros(keys + 1, dtype=torch.int64))
         self.register_buffer("rows", torch.zeros(self.slots, dtype=torch.int32))
 
@@ -68,16 +60,7 @@ class Index(nn.Module):
         return rows * (self.keys[rows] == keys)
 
 
-def _slots_for(keys: int) -> int:
-    """Return a prime, since keys are sums of multiples."""
-    slots = _SLOTS_A_KEY * keys + 101
-    while (slots % np.arange(2, int(slots**0.5) + 1) == 0).any():
-        slots += 1
-    return slots
-
-
-class ExactNetwork(nn.Module, Generic[Table]):
-    name: ClassVar[str]
+class ExactNetwork(ClassifierNetwork, Generic[Table]):
     traits = AttackTraits(5000, is_quick=True, gradient=None)
     tokens_at_once = 32_768
     cost_of_a_call = 2048
@@ -86,22 +69,12 @@ class ExactNetwork(nn.Module, Generic[Table]):
 
     def __init__(self, sizes: Any) -> None:
         super().__init__()
-        self.sizes, self.classes = sizes, int(sizes.classes)
+        self.architecture = sizes
+        self.classes = sizes.classes
         self._tables: dict[tuple[tuple[int, int], ...], Table] = {}
-
-    @property
-    def device(self) -> torch.device:
-        return self.embedding.weight.device
 
     def tabulate(self) -> Table:
         """Make the module that predicts. Its numbers are rounded on the CPU, to be alike on every device."""
-        raise NotImplementedError
-
-    def embed(self, ids: Tensor) -> Tensor:
-        raise NotImplementedError
-
-    def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Return the logits, without rounding, for `embeddings` in place of those of `ids`."""
         raise NotImplementedError
 
     def learning(
@@ -135,9 +108,5 @@ class ExactNetwork(nn.Module, Generic[Table]):
         """Export the whole numbers themselves, and cut no text short."""
         return parts_from_ids(self.table, tokenizer, None, pairs=pairs)
 
-    def write(
-        self, folder: Path, tokenizer: Any, classes: list[str], ours: Mapping[str, Any], *, replace: bool
-    ) -> None:
-        config = {"format": FORMAT, "model": self.name, "classes": classes}
-        config |= {"architecture": asdict(self.sizes), **ours}
-        Stored.of(config, self, tokenizer).write(folder, replace=replace)
+    def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
+        return super().stored(tokenizer, {"format": NEWEST_FORMAT, **config})

@@ -11,13 +11,16 @@ sign, or starts or ends with a space, which could be the separator's.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import torch
+from pydantic import StrictBool, StrictInt
+from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, pad, softplus
 
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
+from unhorse.models.config import SIZES, Size
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, whole
+from unhorse.models.tensors import before, real_or_first
 from unhorse.text.batches import PAD
 
 WIDTHS = ((3, 4, 5, 6), (1, 2, 3, 5, 7), (2, 3, 4, 5))
@@ -32,15 +35,19 @@ _COUNTED, _DECAY = 16, 0.8
 BIAS_SCALE = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=SIZES)
 class Sizes:
-    characters: int
-    windows: int
-    classes: int
-    target: int
+    characters: Size
+    windows: Size
+    classes: Size
+    target: StrictInt
     """The harmless class."""
-    pairs: bool
+    pairs: StrictBool
     """Whether it reads sentence pairs."""
+
+    def __post_init__(self) -> None:
+        if self.target not in range(self.classes):
+            raise ValueError(f"there is no class {self.target}")
 
 
 class Views(nn.Module):
@@ -137,7 +144,7 @@ class Evidence(nn.Module):
 
 class MonotoneNetwork(ExactNetwork[Evidence]):
     name = "monotone"
-    sizes: Sizes
+    architecture: Sizes
     harmful: Tensor
     factors: Tensor
 
@@ -152,7 +159,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
     @property
     def harmless(self) -> int:
         """The class into which no added text can take a text."""
-        return self.sizes.target
+        return self.architecture.target
 
     def tabulate(self) -> Evidence:
         harmful = self.harmful.cpu()
@@ -186,7 +193,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
             logits = self._logits(self.embedding(rows), rows)
             return None if labels is None else cross_entropy(logits, labels), logits
 
-        return run, (rows != PAD) | (torch.arange(rows.shape[1], device=ids.device) == 0)
+        return run, real_or_first(rows)
 
     def _logits(self, embeddings: Tensor, rows: Tensor) -> Tensor:
         strongest = _strongest(softplus(embeddings) * (rows > 0)[:, :, None], rows)

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from statistics import median
 
 import numpy as np
 import torch
@@ -11,19 +11,20 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 from torch import Tensor
 
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
+from unhorse.models.networks import ClassifierNetwork
 from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.exact import ExactNetwork, Index
-from unhorse.models.provable.tokenizers import GAP, SingleCharacters, SpacedWords, is_segmented
+from unhorse.models.provable.tokenizers import FEWEST_WORDS, GAP, SingleCharacters, SpacedWords, is_segmented
+from unhorse.models.starts import FEWEST_TEXTS, VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn
 from unhorse.settings.training import Recipe
-from unhorse.text.batches import Encoded, Sequences, pad, scoring_batches
+from unhorse.text.batches import Encoded, pad, scoring_batches
 from unhorse.text.folding import LEET, lookalikes, native_characters
 from unhorse.text.texts import SEPARATOR, Pair
-from unhorse.text.tokenizer import SPECIAL, Tokenizer
+from unhorse.text.tokenizer import SPECIAL
 
 Counts = NDArray[np.float32]
 
-_FEWEST_TEXTS = 2
 _MOST_WEIGHTS = 600_000
 _MOST_WINDOWS = 60_000
 _SAMPLED_CHARACTERS = 1.5e6  # More text would hardly change which windows are chosen.
@@ -34,38 +35,21 @@ _BETWEEN_LETTERS = "-_*/·'~|,+•."
 _WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -1.5
 
 
-@dataclass(frozen=True)
-class ExactStart:
-    tokenizer: Tokenizer
-    network: Callable[[Any], ExactNetwork[Any]]
-    sizes: votes.Sizes | monotone.Sizes
-    weights: dict[str, Tensor]
-
-    @property
-    def words(self) -> int:
-        return len(self.weights["embedding.weight"])
-
-    def build(self) -> ExactNetwork[Any]:
-        network = self.network(self.sizes)
-        network.load_state_dict(self.weights)
-        return network
-
-    def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
-        return self
-
-    def portable(self) -> Self:
-        return self
-
-
-def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64], classes: int) -> ExactStart:
+def votes_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     """Start from naive Bayes, so sharpened that most words vote with all that they have."""
     assert recipe.edits is not None
+    texts, labels, classes = data.labelled, data.encoded_labels(recipe.task), len(data.classes)
+    if median(len(text.split()) for text in texts) < FEWEST_WORDS:
+        data.notes.append(
+            "Most texts have fewer than three words between whitespace, and each word has only one "
+            "vote. If the language is written without spaces, put them between its words first."
+        )
     whole_runs = is_segmented(texts)
     every = SpacedWords.fit(texts, whole_runs=whole_runs)
     train = Encoded(every.encode(texts), labels)
     tokens, counts = _counted(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
     if not len(tokens):
-        raise _nothing_to_learn("word")
+        raise nothing_to_learn("word")
     tokenizer = SpacedWords.knowing(
         [every.words[token] for token in tokens[np.argsort(-_information(counts))]], whole_runs=whole_runs
     )
@@ -82,17 +66,24 @@ def votes_start(recipe: Recipe, texts: Sequence[str], labels: NDArray[np.int64],
     words, pairs = np.zeros((size, classes), np.float32), _PAIR_SHARPNESS * ratios[~is_word]
     words[keys[is_word]] = _WORD_SHARPNESS * ratios[is_word]
     weights = {
-        "embedding.weight": torch.from_numpy(words),
+        VECTORS: torch.from_numpy(words),
         "pairs": torch.cat([torch.zeros(1, classes), torch.from_numpy(pairs)]),
         "bias": torch.tensor(np.log(np.bincount(labels, minlength=classes) + 1)).float(),
         **Index.of(keys[~is_word]).state_dict(prefix="index."),
     }
     sizes = votes.Sizes(size, int((~is_word).sum()), classes, recipe.edits)
-    return ExactStart(tokenizer, votes.VotesNetwork, sizes, weights)
+    return BuiltInStart(tokenizer, votes.VotesNetwork, sizes, weights)
 
 
-def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int, target: int) -> ExactStart:
+def monotone_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     """Start from the windows that some harmful class has more often than the harmless one."""
+    if recipe.target not in data.classes:
+        raise UnhorseError(
+            f"{option('model', recipe.model)} needs the harmless class as `--target`. "
+            f"The classes are {data.classes[:20]}."
+        )
+    texts, labels, classes = data.labelled, data.encoded_labels(recipe.task), len(data.classes)
+    target = data.classes.index(recipe.target)
     tokenizer, pairs = SingleCharacters.fit(texts), isinstance(texts[0], Pair)
     views, native = monotone.Views(len(tokenizer.words), pairs=pairs), native_characters(texts)
     views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
@@ -105,30 +96,27 @@ def monotone_start(texts: Sequence[str], labels: NDArray[np.int64], classes: int
     evidence = (ratios.clip(0) ** 2 * counts).sum(1)
     chosen = np.argsort(-evidence, kind="stable")[: min(_MOST_WINDOWS, (evidence > 0).sum())]
     if not len(chosen):
-        raise _nothing_to_learn("piece of harmful text")
+        raise nothing_to_learn("piece of harmful text")
     starting = torch.from_numpy(_WINDOW_SLOPE * ratios[chosen] + _WINDOW_OFFSET)
     weights = {
-        "embedding.weight": torch.cat([torch.zeros(1, classes), starting]),
+        VECTORS: torch.cat([torch.zeros(1, classes), starting]),
         "bias": torch.zeros(classes),
         **Index.of(keys[chosen]).state_dict(prefix="index."),
         **views.state_dict(prefix="views."),
     }
     sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target, pairs)
-    start = ExactStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
+    start = BuiltInStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
     weights["bias"] = _halfway(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
     return start
 
 
 @torch.no_grad()
-def _halfway(network: ExactNetwork[Any], sample: Encoded, target: int) -> Tensor:
+def _halfway(network: ClassifierNetwork, sample: Encoded, target: int) -> Tensor:
     """Return the bias that puts each class's boundary halfway between its texts and the harmless ones."""
-    sums, texts, labels = (
-        torch.zeros(network.classes, network.classes),
-        torch.ones(network.classes),
-        sample.labels,
-    )
+    sums, texts = torch.zeros(network.classes, network.classes), torch.ones(network.classes)
     for rows in scoring_batches(sample.sequences, network.tokens_at_once):
-        logits, own = network(torch.from_numpy(pad(sample.sequences, rows))), torch.from_numpy(labels[rows])
+        logits = network(torch.from_numpy(pad(sample.sequences, rows)))
+        own = torch.from_numpy(sample.labels[rows])
         sums.index_add_(0, own, logits - logits[:, target, None])
         texts += own.bincount(minlength=network.classes)
     means = sums / texts[:, None]
@@ -172,7 +160,7 @@ def _counted(
     with_class, texts = np.unique(np.concatenate(held), return_counts=True)
     keys, numbers = np.unique(with_class // classes, return_inverse=True)
     totals = np.bincount(numbers, texts)
-    chosen = np.argsort(-totals, kind="stable")[: (totals >= _FEWEST_TEXTS).sum()][:most]
+    chosen = np.argsort(-totals, kind="stable")[: (totals >= FEWEST_TEXTS).sum()][:most]
     places = np.full(len(keys), len(chosen))
     places[chosen] = np.arange(len(chosen))
     counts = np.zeros((len(chosen) + 1, classes), np.float32)
@@ -195,10 +183,3 @@ def _information(counts: Counts) -> Counts:
     prior, texts = _prior(counts), 5 * _PRIOR_TEXTS
     distances: Counts = rel_entr((counts + texts * prior) / (counts.sum(1)[:, None] + texts), prior).sum(1)
     return distances
-
-
-def _nothing_to_learn(what: str) -> UnhorseError:
-    return UnhorseError(
-        f"No {what} occurs in more than one training text, so there is nothing to learn from. "
-        "Add rows, or check `--text-column`."
-    )

@@ -24,7 +24,7 @@ _WHITESPACE = r"[\s\x1c-\x1f]+"  # This is where Python's `str.split` splits.
 _NUMBER = r"\d+(?:[/.,:]\d+)+"
 _RUN = rf"[\w&&[{UNSPACED}]][\w&&[{UNSPACED}\p{{Lm}}]]*"  # Japanese lengthens a vowel with a modifier letter.
 _FEWEST_TEXTS = 2
-_FEWEST_WORDS = 3  # Texts with fewer between whitespace are taken to be written without spaces.
+FEWEST_WORDS = 3  # Texts with fewer between whitespace are taken to be written without spaces.
 # This matches before whatever NFKD makes a combining mark of. The last two are half-width voicing marks.
 _BEFORE_A_MARK = r"(?<=.)(?=[\p{M}\x{ff9e}\x{ff9f}])"
 _BARRIER = "\N{COMBINING GRAPHEME JOINER}"
@@ -88,7 +88,7 @@ def is_segmented(texts: Sequence[str]) -> bool:
     runs = pre_tokenizers.Split(Regex(_RUN), "removed", invert=True).pre_tokenize_str
     counts = Counter(run for text in texts if not text.isascii() for run in {run for run, _ in runs(text)})
     recurring = sum(count for count in counts.values() if count >= _FEWEST_TEXTS)
-    return 2 * recurring > counts.total() and median(len(t.split()) for t in texts) >= _FEWEST_WORDS
+    return 2 * recurring > counts.total() and median(len(t.split()) for t in texts) >= FEWEST_WORDS
 
 
 class SingleCharacters(Untruncated):

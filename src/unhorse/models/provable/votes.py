@@ -21,8 +21,9 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.models.config import SIZES, Size
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, before, logits_from, whole
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, whole
 from unhorse.models.provable.tokenizers import GAP
+from unhorse.models.tensors import before, real_or_first
 from unhorse.runtime.devices import integer_device
 from unhorse.text.batches import PAD
 
@@ -153,7 +154,7 @@ def _pair_votes(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 class VotesNetwork(ExactNetwork[Tally]):
     name = "votes"
-    sizes: Sizes
+    architecture: Sizes
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
@@ -168,17 +169,13 @@ class VotesNetwork(ExactNetwork[Tally]):
         pairs = _pair_votes(pairs, words[keys // len(words)], words[keys % len(words)])
         words[: GAP + 1], pairs[0] = 0, 0
         words, pairs, bias = (whole(one).to(self.device) for one in (words, pairs, _FIRST * bias))
-        return Tally(words, pairs, bias, self.index, self.sizes.edits)
-
-    def embed(self, ids: Tensor) -> Tensor:
-        embeddings: Tensor = self.embedding(ids)
-        return embeddings
+        return Tally(words, pairs, bias, self.index, self.architecture.edits)
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
         words, places = nominees(ids)
         ballot, shares = self._read(words)
         chosen = embeddings.gather(1, places[:, :, None].expand(-1, -1, self.classes))
-        return self._scores(self._votes(chosen, ballot, shares)) / self.sizes.edits
+        return self._scores(self._votes(chosen, ballot, shares)) / self.architecture.edits
 
     def learning(
         self, ids: Tensor, labels: Tensor | None
@@ -188,13 +185,15 @@ class VotesNetwork(ExactNetwork[Tally]):
         def run() -> tuple[Tensor | None, Tensor]:
             votes = self._votes(self.embedding(ballot.words), ballot, shares)
             scores = self._scores(votes)
-            return None if labels is None else self._loss(votes, scores, labels), scores / self.sizes.edits
+            return None if labels is None else self._loss(
+                votes, scores, labels
+            ), scores / self.architecture.edits
 
-        return run, (ballot.words != PAD) | (torch.arange(ballot.words.shape[1], device=ids.device) == 0)
+        return run, real_or_first(ballot.words)
 
     def _read(self, words: Tensor) -> tuple[Ballot, list[Tensor]]:
         """Return the ballot, and each place's share of the weight of its word and of its pair."""
-        ballot = Ballot(words, self.index(pair_keys(words, self.sizes.words)))
+        ballot = Ballot(words, self.index(pair_keys(words, self.architecture.words)))
         counts = [copies(rows) for rows in ballot]
         shares = [weight_of(n) * (rows > 0) / (_FIRST * n) for rows, n in zip(ballot, counts, strict=True)]
         return ballot, [share[:, :, None] for share in shares]
@@ -210,7 +209,7 @@ class VotesNetwork(ExactNetwork[Tally]):
 
     def _loss(self, votes: list[Tensor], scores: Tensor, labels: Tensor) -> Tensor:
         """Return the generalised cross-entropy of the worst leads after 0 to `edits` edits, on average."""
-        edits = self.sizes.edits
+        edits = self.architecture.edits
         worth = worth_of_places(*(leads(one, labels).relu() for one in votes))
         removed = pad(worth, (0, 0, 0, edits)).topk(edits, 1).values
         worst = leads(scores[:, None], labels) - pad((removed + _WIDEST_LEAD).cumsum(1), (0, 0, 1, 0))

@@ -13,7 +13,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.certificates.bounds import WordSets, proved, worst_logits
 from unhorse.models.encoders.kind import embedding_rate
 from unhorse.models.encoders.word_vectors import SCALE
-from unhorse.models.kinds import kind_of
+from unhorse.models.kinds import kind_of, word_models
 from unhorse.models.networks import Network
 from unhorse.models.neural import AnyNetwork
 from unhorse.registry import MODELS, TASKS
@@ -107,7 +107,8 @@ class Triplet(Clustering):
     def check(cls, settings: Settings) -> None:
         if not kind_of(settings.model).reads_words:
             raise UnhorseError(
-                f"`--defence triplet` needs whole words, and so a built-in model such as {listed(MODELS)}. "
+                f"`--defence triplet` needs whole words, and so a built-in model such as "
+                f"{listed(word_models())}. "
                 "For this one use augment."
             )
 

@@ -10,8 +10,9 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from unhorse.errors import UnhorseError, option
-from unhorse.models.kinds import Start, own_settings
+from unhorse.models.kinds import kind_of
 from unhorse.models.neural import AnyNetwork, NeuralClassifier
+from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, DEFENCES
 from unhorse.settings.training import Settings
 from unhorse.settings.types import Mark, listed
@@ -157,7 +158,7 @@ def defence_defaults(settings: Settings) -> dict[str, object]:
 
 def check_defences(settings: Settings) -> None:
     given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
-    given = [name for name in given if name not in own_settings(settings.model)]
+    given = [name for name in given if name not in kind_of(settings.model).own_settings]
     if given == ["target"] and settings.defence is None:
         raise UnhorseError("`--target` does nothing without `--defence evasions` or `--model monotone`.")
     if given and settings.defence is None:

@@ -16,8 +16,8 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.heads import row_losses, targets_of
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.hybrid.stretches import harm_in, least_power
-from unhorse.models.kinds import Foldable, Start
 from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
+from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
 from unhorse.stats.tasks.task import Array
@@ -83,7 +83,7 @@ class Evasions(Defence):
 
     @classmethod
     def adapted(cls, start: Start, texts: list[str]) -> Start:
-        return start.folded(texts) if isinstance(start, Foldable) else start
+        return start.folded(texts)
 
     def rows(
         self,
