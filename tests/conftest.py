@@ -34,7 +34,7 @@ QUICK = {
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_collections():
-    """Trainer and matplotlib collect garbage often, which would walk every module of torch each time."""
+    """Trainer collects garbage often, which would walk every module of torch each time."""
     gc.freeze()
 
 

@@ -127,8 +127,22 @@ def test_commands_run(page, home):
         ), given
 
 
+PRINTED = {
+    "commands.md": [
+        r"(better|worse|undecided) -?\d\S* -?\d\S*",
+        r"\['negative', 'positive'\] \[\[\d\S* +\d\S* *\]\]",
+        r"\[Prediction\(label='positive', probability=[01]\.\d+\), Prediction\(label='negative', .*\)\]",
+        r".*: (accuracy changed by|both arms gave the same accuracy).*",
+    ],
+    "attack.md": [r"\{'forwarded': 1\.0, 'leet': 0\.\d+\}"],
+    "harden.md": [r"\[1\. 1\. 1\.\]", r"\['ham' 'spam'\] \[\[0\.[0-4]\d* +0\.[5-9]\d* *\]\]"],
+    "victims.md": [r"0\.\d+ \[(['\"].+['\"](, )?){3}\]"],
+}
+"""A pattern for each line that a page's examples print."""
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["commands.md", "attack.md", "harden.md", "victims.md"])
+@pytest.mark.parametrize("name", PRINTED)
 def test_python_runs(name, home, capsys):
     from sklearn.feature_extraction.text import CountVectorizer
     from sklearn.naive_bayes import MultinomialNB
@@ -139,4 +153,5 @@ def test_python_runs(name, home, capsys):
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
     for block in blocks(ROOT / "docs" / name, "python"):
         exec(block, {"unhorse": unhorse, "pipeline": pipeline, "texts": texts, "labels": labels})
-    assert capsys.readouterr().out
+    for pattern, line in zip(PRINTED[name], capsys.readouterr().out.splitlines(), strict=True):
+        assert re.fullmatch(pattern, line)

@@ -76,7 +76,7 @@ def test_a_report_has_one_writer_at_a_time(command, tmp_path, monkeypatch):
 
     refused = []
     (tmp_path / ".result.json.0a1b.partial").touch()
-    monkeypatch.setattr("unhorse.report.page.write_report", second_writer)
+    monkeypatch.setattr("unhorse.report.page.write_atomically", second_writer)
     command(tmp_path)
     assert refused == [True]
     assert not list(tmp_path.glob("*.partial"))
@@ -94,7 +94,6 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
 
         monkeypatch.setattr(path, slow)
 
-    monkeypatch.setattr("unhorse.report.page.write_report", lambda *given, **more: None)
     predict = partial(unhorse.predict, RELEASED / "nbsvm", out=tmp_path / "labels.csv")
     for path, command, first, second, file in [
         ("unhorse.commands.certify.opened_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),

@@ -1,7 +1,6 @@
 """What the commands return. Each result is also what `--json` prints. Accuracies are fractions."""
 
 from collections.abc import Iterable
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -18,23 +17,18 @@ _SHOWN_FIRST = ("verdict", "difference", "robust_accuracy", "test_score", "test_
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    def to_frame(self, field: str | None = None) -> Any:
-        """Return the main table as a pandas data frame, or the list or dict that `field` names."""
-        return resolve_name("unhorse.report.notebook:as_frame")(self, field)
-
-    def _repr_html_(self) -> str | None:
-        html: str | None = resolve_name("unhorse.report.notebook:as_html")(self)
-        return html
-
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         """Give the fields that fit in a few lines. `model_dump` has them all."""
-        fields, shown, room = list(super().__repr_args__()), list[tuple[str | None, Any]](), _LONGEST_REPR
-        if sum(len(f"{name}={value!r}, ") for name, value in fields) <= room:
+        fields = list(super().__repr_args__())
+        if sum(len(f"{name}={value!r}, ") for name, value in fields) <= _LONGEST_REPR:
             return fields
+        shown: list[tuple[str | None, Any]] = []
+        room = _LONGEST_REPR
         for name, value in sorted(fields, key=lambda field: field[0] not in _SHOWN_FIRST):
-            is_figure = name != "format" and isinstance(value, int | float | Interval)
-            if (is_figure or name in _SHOWN_FIRST) and (room := room - len(f"{name}={value!r}, ")) > 0:
-                shown.append((name, value))
+            if name in _SHOWN_FIRST or (name != "format" and isinstance(value, int | float | Interval)):
+                room -= len(f"{name}={value!r}, ")
+                if room > 0:
+                    shown.append((name, value))
         sizes = [(name, _Elided(f"<{len(value):,}>")) for name, value in fields if isinstance(value, list)]
         return [*(shown or sizes), (None, _Elided("..."))]
 
@@ -71,6 +65,16 @@ class Prediction(Record):
     probability: float | None
     """Only a single class has one."""
 
+    @property
+    def shown(self) -> str:
+        """The prediction as a report words it."""
+        return self.label if self.probability is None else f"{self.label} ({self.probability:.1%})"
+
+    @property
+    def line(self) -> str:
+        """The line that `predict` prints."""
+        return self.label if self.probability is None else f"{self.label}  {self.probability:.3f}"
+
     def cells(self) -> dict[str, Any]:
         """Return the columns that a file of predictions gains."""
         return dict(self)
@@ -81,6 +85,10 @@ class MultiLabelPrediction(Prediction):
 
     labels: list[str]
     probabilities: dict[str, float]
+
+    @property
+    def line(self) -> str:
+        return ", ".join(f"{name} {self.probabilities[name]:.3f}" for name in self.labels) or self.label
 
     def cells(self) -> dict[str, Any]:
         return {"predicted_labels": self.labels} | {f"p_{name}": p for name, p in self.probabilities.items()}
@@ -98,6 +106,10 @@ class NumberPrediction(Prediction):
 class CertifiedPrediction(Prediction):
     radius: int
     """The label provably stays, whichever words are replaced, inserted or deleted, up to this many."""
+
+    @property
+    def line(self) -> str:
+        return f"{super().line}  radius {self.radius}"
 
 
 class Edit(Record):

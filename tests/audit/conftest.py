@@ -12,9 +12,7 @@ from unhorse.text.tokenizer import Tokenizer
 
 
 @pytest.fixture
-def audit(monkeypatch):
-    monkeypatch.setattr("unhorse.experiments.reports.charts.as_svg", lambda *given: "")
-
+def audit():
     def run(model=by_words, data=None, out=None, **settings):
         return unhorse.attack(model, data or spams(9) + hams(8), out, progress=False, **settings)
 

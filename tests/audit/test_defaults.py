@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from filters import Counting, by_words, hams, spams
 from messages import made_up_messages
+from pages import rows_of
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
@@ -35,7 +36,8 @@ def test_a_threat_with_nothing_to_change_shows_no_recall(write_csv, tmp_path, ca
     assert run(["attack", "filters:by_words", str(data), "--out", str(tmp_path / "audit"), *threats]) == 0
     assert ["synonyms", "not", "tested"] in [line.split() for line in capsys.readouterr().out.splitlines()]
     page = (tmp_path / "audit/report.html").read_text()
-    assert page[page.index("<bdi>synonyms") :].split("</tr>")[0].count("%</") == 1  # The recall before.
+    (row,) = (row for row in rows_of(page) if row[0].startswith("synonyms"))
+    assert row[1:] == ["not tested nothing to change", "", ""]
     found = unhorse.attack(by_words, data, threat=["synonyms", "case"], target="ham").threats
     assert {name: one.robust_accuracy for name, one in found.items()} == {"synonyms": None, "case": 1}
 

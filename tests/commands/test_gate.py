@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from filters import by_words, hams, spams
 from messages import made_up_messages
+from pages import rows_of
 
 import unhorse
 from unhorse.commands.cli.app import run
@@ -31,8 +32,7 @@ def mail(spam, ham):
 
 
 @pytest.fixture
-def gate(write_csv, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("unhorse.experiments.reports.charts.as_svg", lambda *given: "")
+def gate(write_csv, tmp_path, capsys):
     (tmp_path / "mine.py").write_text(MODELS)
     (tmp_path / "table.json").write_text('{"good": ["fine"]}')
 
@@ -67,7 +67,7 @@ def test_a_real_model_passes_although_the_attack_takes_it_below_the_majority_cla
     status, out, _ = gate("brittle", mail(32, 8), 0.6, as_json=False)
     assert (status, "from 100.0% to 60.0%" in out) == (0, True)
     assert ["majority", "class", "80.0%"] in [line.split() for line in out.splitlines()]
-    assert "majority class</td><td>80.0%" in (tmp_path / "audit" / "report.html").read_text()
+    assert ["majority class", "80.0%", "", ""] in rows_of((tmp_path / "audit" / "report.html").read_text())
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import html
 import json
 import shlex
 import shutil
@@ -69,7 +70,14 @@ def test_what_a_person_reads(hardened, capsys):
     assert run(shlex.split(result.command)[1:]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[:2] == [f"Verdict: {result.verdict}", result.summary[0]]
-    assert lines[-1] == f"To serve it: unhorse export {out / 'model'} --out {out / 'served'}"
+    assert lines[-2:] == [
+        f"unhorse export {out / 'model'} --out {out / 'served'}",
+        f"Report: {out / 'report.html'}",
+    ]
+    assert next(number for number, line in enumerate(lines) if "recall under" in line) <= 8
+    page = html.unescape((out / "report.html").read_text())
+    assert [sentence for sentence in result.summary if sentence not in page] == []
+    assert not any("The model before is" in line for line in lines)
     leet = result.robustness.threats["leet"]
     shown = next(line.split() for line in lines if line.split()[:1] == ["leet"])
     figures = (leet.arms[result.before], leet.arms["hardened"], leet.held_out)

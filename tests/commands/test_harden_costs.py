@@ -16,17 +16,48 @@ def test_a_model_that_learnt_nothing_is_called_so_first_and_is_not_offered(tmp_p
     draw = random.Random(0)
     rows = [(text, draw.choice(["ham", "spam"])) for text, _ in made_up_messages(240)]
     result = unhorse.harden(rows, tmp_path, target=target, **BRIEF | {"epochs": 1, "max_queries": 10})
-    print_result(result, tmp_path, json=False)
+    print_result(result, tmp_path)
     printed = capsys.readouterr().out
     assert result.trivial
     assert "learnt nothing" in printed.splitlines()[0]
     assert "unhorse export" not in printed + (tmp_path / "report.html").read_text()
     # There are about 10 harmless dev rows, and 1% of false alarms needs 100.
     assert ("could not be set for 1%" in result.summary[1]) == bool(target)
+    assert ("could not be set" in printed.splitlines()[1]) == bool(target)
+    assert "not tested" not in printed
+    for contradiction in ("set on the dev rows", "higher --false-alarms"):
+        assert contradiction not in printed + (tmp_path / "report.html").read_text()
+
+
+def test_where_nothing_was_caught_there_is_no_scorecard(hardened, capsys):
+    stored, nothing = hardened[0].model_dump(), {"mean": 0, "low": 0, "high": 0.4}
+    card = stored["robustness"]
+    card["clean"] = dict.fromkeys(card["clean"], nothing)
+    for row in (*card["threats"].values(), card["average"], card["together"]):
+        row |= {"tested": False, "arms": card["clean"]}
+    result = unhorse.Hardening(**stored)
+    print_result(result.model_copy(update={"summary": summarise_hardening(result, [])}), None)
+    printed = capsys.readouterr().out
+    assert "the models caught none of the 6 harmful test rows" in printed
+    assert ("not tested" in printed, "to change" in printed) == (False, False)
+
+
+def test_more_false_alarms_on_padded_texts_are_printed(hardened, capsys):
+    def printed(after):
+        stored = hardened[0].model_dump()
+        for name, share in ((stored["before"], 0.01), ("hardened", after)):
+            alarms = stored["models"][name]["detection"]["false_alarms"]
+            alarms["padded"] = {"mean": share, "low": share / 2, "high": share + 0.03}
+        result = unhorse.Hardening(**stored)
+        print_result(result.model_copy(update={"summary": summarise_hardening(result, [])}), None)
+        return capsys.readouterr().out
+
+    assert "On padded harmless texts, false alarms rise from 1.0% to 60.0%." in printed(0.6)
+    assert "On padded" not in printed(0.02)
 
 
 def test_a_model_that_learnt_is_offered(hardened, capsys):
-    print_result(*hardened, json=False)
+    print_result(*hardened)
     assert (hardened[0].trivial, "unhorse export" in capsys.readouterr().out) == (None, True)
 
 

@@ -19,13 +19,11 @@ class Inline(InProcess):
 
 @pytest.fixture(scope="session")
 def inline():
-    """Calls a job with that pool, and without drawing its charts."""
+    """Calls a job with that pool."""
 
-    def call(job, *arguments, charts=False, **options):
+    def call(job, *arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("unhorse.experiments.experiment.Processes", Inline)
-            if not charts:
-                patch.setattr("unhorse.experiments.reports.study_charts.as_svg", lambda *given: "")
             return job(*arguments, **options)
 
     return call
@@ -41,7 +39,7 @@ def tiny_study():
 def studied(inline, reviews, tiny_study, tmp_path_factory):
     """A finished study and its folder. Tests must leave the folder as it is."""
     out = tmp_path_factory.mktemp("studied") / "run"
-    return inline(unhorse.study, reviews, out, charts=True, **tiny_study), out
+    return inline(unhorse.study, reviews, out, **tiny_study), out
 
 
 @pytest.fixture(scope="session")

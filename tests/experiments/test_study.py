@@ -228,7 +228,7 @@ def test_a_config_file_holds_the_search_too(study, studied, tmp_path, timeless):
 def test_language_models(inline, make_reviews, tmp_path, capsys):
     (corpus := tmp_path / "corpus.txt").write_text("\n".join(text for text, _ in make_reviews(300)))
     options = {"embedding_size": 8, "hidden_size": 8, "epochs": 2, "batch_size": 8, "trials": 2, "seeds": 2}
-    result = inline(unhorse.lm_study, corpus, tmp_path / "run", charts=True, progress=False, **options)
+    result = inline(unhorse.lm_study, corpus, tmp_path / "run", progress=False, **options)
     search, arms = result.searches["adversarial"], result.arms
     assert search.winner.score == min(one.score for one in search.trials)
     assert result.difference.mean == pytest.approx(

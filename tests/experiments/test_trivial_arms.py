@@ -2,10 +2,10 @@
 
 import json
 import random
-import re
 
 import pytest
 import torch
+from pages import rows_of
 
 import unhorse
 from unhorse.audit.outcomes import Attempt
@@ -30,8 +30,7 @@ def reviews(count, seed=0):
 
 
 @pytest.fixture
-def options(quick, monkeypatch):
-    monkeypatch.setattr("unhorse.experiments.reports.charts.as_svg", lambda *given: "")
+def options(quick):
     eager = {"model": "cnn", "embedding_learning_rate": 0.2, "embedding_dropout": 0}
     return quick | eager | {"dev": reviews(20, 200), "test": reviews(60, 300), "seeds": 2, "audit_rows": 60}
 
@@ -70,8 +69,8 @@ def test_a_constant_arm_wins_no_verdict_on_robustness(options, make_constant, tm
     assert f"the {arm} arm leads with a model that gives the same answer" in found.summary
     assert result.verdict == ("worse" if arm == "adversarial" else "better")
     page = (tmp_path / "report.html").read_text()
-    assert "Majority class</td><td>75.0%" in page
-    assert re.findall(r"(\w+) <span[^>]*>\(shows no skill", page) == [arm.capitalize()]
+    assert ["Majority class", "75.0%", "75.0%"] in rows_of(page)
+    assert [row[0] for row in rows_of(page) if "no skill" in row[0]] == [f"{arm.capitalize()} shows no skill"]
 
 
 def test_a_constant_arm_does_not_beat_one_that_is_worse_than_the_majority_class(options, make_constant):

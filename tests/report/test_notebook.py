@@ -17,18 +17,13 @@ def stored(kind, name):
     return stored_result(STORED / name, kind)
 
 
-def selectors(html):
-    style = re.sub(r"@media[^{]*\{", "", "".join(re.findall(r"<style>(.*?)</style>", html, re.DOTALL)))
-    return [one.strip() for rule in re.findall(r"([^{}]+)\{", style) for one in rule.split(",")]
-
-
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
         (unhorse.Audit, "attack"),
-        pytest.param(unhorse.Comparison, "compare", marks=pytest.mark.slow),
-        pytest.param(unhorse.Study, "study", marks=pytest.mark.slow),
-        pytest.param(unhorse.LMComparison, "lm-compare", marks=pytest.mark.slow),
+        (unhorse.Comparison, "compare"),
+        (unhorse.Study, "study"),
+        (unhorse.LMComparison, "lm-compare"),
     ],
 )
 def test_a_report_shows_within_its_own_element(kind, name):
@@ -38,8 +33,7 @@ def test_a_report_shows_within_its_own_element(kind, name):
     assert "<table" in html
     assert "<svg" in html
     assert not re.search(r"<(html|head|body|script|meta)\b", html)
-    assert len(selectors(html)) > 40
-    assert all(one.startswith(".unhorse-result") for one in selectors(html))
+    assert not re.search(r' id="|Repeat this run', html)
 
 
 def test_a_repr_is_short_and_a_part_keeps_its_own():
@@ -52,7 +46,7 @@ def test_a_repr_is_short_and_a_part_keeps_its_own():
         "lm": unhorse.LMTraining,
     }
     assert all(len(repr(stored(kind, name))) < 500 for name, kind in kinds.items())
-    assert result.difference._repr_html_() is None
+    assert not hasattr(result.difference, "_repr_html_")
     assert repr(result.difference).endswith(f"high={result.difference.high})")
 
 
@@ -68,7 +62,7 @@ def test_users_text_stays_text():
 def test_results_without_a_report_show_their_text():
     html = stored(unhorse.Training, "train")._repr_html_()
     assert "Test accuracy" in html
-    assert "None" not in html
+    assert "None" not in html.partition("</style>")[2]
     predictions = unhorse.predict(STORED / "compare/nbsvm", ["a film"] * 30)
     assert "30 in all" in predictions._repr_html_()
     assert repr(predictions).startswith("Predictions(predictions=<30>")

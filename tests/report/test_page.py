@@ -42,6 +42,11 @@ def visit(browser, hostile):
     return open_page
 
 
+def channels(element, style):
+    colour = element.evaluate(f"node => getComputedStyle(node).{style}")
+    return [int(channel) for channel in colour.removeprefix("rgb(").removesuffix(")").split(",")]
+
+
 def test_users_text_stays_text(visit, hostile):
     page = visit()
     assert page.locator("script, img, i").count() == 0
@@ -59,7 +64,11 @@ def test_it_holds_the_verdict_first_and_every_part(visit, hostile):
     assert page.locator("h1").inner_text() == result.summary[0]
     chart = page.locator("#arms svg").first.bounding_box()
     assert chart["y"] + chart["height"] / 2 < page.viewport_size["height"]  # It shows without scrolling.
-    assert [page.locator(f"#{part} svg").count() for part in ("arms", "curves", "growth")] == [2, 2, 1]
+    assert [page.locator(f"#{part} figure > svg").count() for part in ("arms", "curves", "growth")] == [
+        2,
+        2,
+        1,
+    ]
     assert f"{100 * result.arms['nbsvm'].accuracy:.1f}%" in page.locator("#arms tr").last.inner_text()
     views = [view for one in result.examples for view in (one.views.nearest_words, one.views.fluent)]
     changes = [edit.word for view in views for edit in view.edits]
@@ -86,8 +95,8 @@ def test_examples_that_can_be_read_come_first_and_the_raw_views_are_folded(visit
 
 def test_it_holds_the_verdict_on_robustness(visit, hostile):
     section, robustness = visit().locator("#robustness"), hostile[0].robustness
-    assert robustness.summary in section.inner_text()
-    assert f"{100 * robustness.arms['nbsvm'].mean:.1f}%" in section.locator("tr").last.inner_text()
+    assert robustness.summary in " ".join(section.inner_text().split())
+    assert f"{robustness.arms['nbsvm'].mean:.1%}" in section.locator("tr", has_text="NB-SVM").inner_text()
 
 
 def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_path):
@@ -97,10 +106,10 @@ def test_an_audits_examples_stay_text_and_can_be_searched(browser, hostile, tmp_
     page = browser.new_page(viewport={"width": 360, "height": 800})
     page.goto((tmp_path / "report.html").as_uri())
     assert (page.locator("script").count(), page.locator("img, i").count()) == (1, 0)
-    assert page.locator("#figures svg").count() == 2
+    assert page.locator("#figures figure > svg").count() == 2
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.add_style_tag(content="del { display: none }")
-    shown = page.locator("article:visible .text")
+    shown = page.locator("#examples article:visible .text")
     assert sorted(shown.all_inner_texts()) == sorted(one.adversarial for one in audit.examples)
     typo = audit.examples[0].edits[0].word.lower()
     page.fill("#search", f"{typo.upper()} hacked")
@@ -115,7 +124,10 @@ def test_a_hardening_shows_its_scorecard_and_examples_as_text_on_a_phone(browser
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     leet = result.robustness.threats["leet"]
     figures = [f"{one.mean:.1%}" for one in (leet.arms[result.before], leet.arms["hardened"], leet.held_out)]
-    assert page.locator("#scorecard tr", has_text="leet").locator("b").all_inner_texts() == ["leet", *figures]
+    assert page.locator("#scorecard tr", has_text="leet").locator(".strong").all_inner_texts() == [
+        "leet",
+        *figures,
+    ]
     page.add_style_tag(content="del { display: none }")
     assert page.locator("#examples .text").first.inner_text() == result.stopped.adversarial
 
@@ -129,14 +141,42 @@ def test_an_audit_opens_with_a_scorecard_that_spells_out_invisible_characters(br
     assert page.locator("section").first.get_attribute("id") == "scorecard"
     assert (page.locator("script").count(), page.locator("img").count()) == (1, 0)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    shown = dict(zip(audit.threats, page.locator("#scorecard tbody:has(td)").all_inner_texts(), strict=True))
+    shown = {name: page.locator("#scorecard tr", has_text=name).first.inner_text() for name in audit.threats}
     for name, figures in audit.threats.items():
         assert f"{100 * figures.robust_accuracy:.1f}%" in shown[name]
     hidden = [one for one in audit.threats["invisible"].example.adversarial if not one.isascii()]
-    assert f"⟨{ord(hidden[0]):04X}⟩" in shown["invisible"]
-    assert "No example was found." in shown["case"]
+    assert f"⟨{ord(hidden[0]):04X}⟩" in page.locator("#scorecard article", has_text="invisible").inner_text()
+    assert "none found" in shown["case"]
     assert "prize" in page.locator("#words").inner_text()
-    assert page.locator("#cure pre").inner_text() == audit.cure
+    assert page.locator("#cure .code").inner_text() == audit.cure
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_failed_gate_is_the_headline_in_red(browser, tmp_path, scheme):
+    settings = {"threat": "case", "target": "ham", "threshold": 0.01, "progress": False}
+    audit = unhorse.attack(by_words, spams(6) + hams(4), tmp_path, fail_under=0.5, **settings)
+    page = browser.new_page(color_scheme=scheme)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert (audit.robust_recall, page.locator("h1").inner_text()) == (1, f"Failed: {audit.failures[0]}")
+    red, green, blue = channels(page.locator("h1"), "color")
+    assert red > 100 + max(green, blue)
+    assert max(bar := channels(page.locator(".share span").first, "backgroundColor")) - min(bar) < 30
+
+
+def test_a_notebooks_element_styles_nothing_around_it(browser, hostile):
+    host = "<h1>a</h1><p class='soft card'>b</p><table><tr><th>c<td class='left'><bdi>d</table><svg><text>e"
+    page = browser.new_page()
+
+    def styles(element):
+        page.set_content(f"{element}<div id='host'>{host}</text></svg></div>")
+        every = "node => Array.from(s = getComputedStyle(node), name => s.getPropertyValue(name))"
+        return page.locator("#host *").evaluate_all(f"nodes => nodes.map({every})")
+
+    assert styles("") == styles(hostile[0]._repr_html_())
+    assert (
+        page.locator(".unhorse-result header").first.evaluate("n => getComputedStyle(n).borderLeftStyle")
+        == "solid"
+    )
 
 
 def test_it_fits_a_phone(visit):
@@ -151,8 +191,7 @@ def test_text_and_charts_stand_out_from_the_page(visit, scheme):
     page = visit(color_scheme=scheme)
 
     def brightness(selector, style):
-        colour = page.locator(selector).first.evaluate(f"node => getComputedStyle(node).{style}")
-        return sum(map(int, colour.removeprefix("rgb(").removesuffix(")").split(","))) / 765
+        return sum(channels(page.locator(selector).first, style)) / 765
 
     background = brightness("body", "backgroundColor")
     assert (background < 0.5) == (scheme == "dark")

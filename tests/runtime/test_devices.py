@@ -124,7 +124,6 @@ def test_a_full_gpu_does_not_count_against_an_arm(error, reviews, quick, monkeyp
     monkeypatch.setattr(
         "unhorse.experiments.experiment.Processes", lambda count, *given: InProcess(*given[:2])
     )
-    monkeypatch.setattr("unhorse.experiments.reports.study_charts.as_svg", lambda *given: "")
     monkeypatch.setattr(unhorse.Adversary, "backward", raising(error))
     with pytest.raises(UnhorseError, match="GPU failed"):
         unhorse.study(reviews, tmp_path, trials=2, audit_rows=0, **quick | {"epochs": 1})

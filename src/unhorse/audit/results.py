@@ -1,7 +1,15 @@
 """What `attack` returns."""
 
+import json
+from collections.abc import Callable
+from pathlib import Path
 from typing import ClassVar, Literal
 
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.exports import BYTE_ORDER_MARK, delimited
+from unhorse.report.result import Result
 from unhorse.results import (
     Edit,
     Interval,
@@ -14,6 +22,17 @@ from unhorse.results import (
 )
 
 Outcome = Literal["wrong", "fooled", "robust", "unchangeable", "skipped"]
+_CSV_COLUMNS = (
+    "row",
+    "label",
+    "predicted",
+    "probability",
+    "original",
+    "adversarial",
+    "swaps",
+    "queries",
+    "threat",
+)
 
 
 class AdversarialExample(Record):
@@ -35,6 +54,15 @@ class AdversarialExample(Record):
     queries: int
     threat: str = "synonyms"
 
+    def cells(self) -> dict[str, object]:
+        """Return its row of `examples.csv`."""
+        swaps = "; ".join(f"{self.original[edit.start : edit.end]} > {edit.word}" for edit in self.edits)
+        return dict(self) | {
+            "predicted": self.after.label,
+            "probability": self.after.probability,
+            "swaps": swaps,
+        }
+
 
 class Counts(Record):
     wrong: int = 0
@@ -47,9 +75,13 @@ class Counts(Record):
     skipped: int = 0
 
     @property
+    def attacked(self) -> int:
+        return self.fooled + self.robust
+
+    @property
     def tested(self) -> bool:
         """Whether there was something to change, unless the model got no text right to begin with."""
-        return bool(self.fooled or self.robust or not self.unchangeable)
+        return bool(self.attacked or not self.unchangeable)
 
 
 class Remaining(Record):
@@ -130,14 +162,17 @@ class Change(Record):
     missing: int = 0
     """The earlier audit's texts that the data lacks, or that could not be attacked now."""
     fixed: list[int]
+    """The rows that hold now and did not then."""
     worse: list[int]
-    """These are the rows that hold now and did not then, and the reverse."""
+    """The rows that held then and do not now."""
     then: dict[str, float]
+    """The earlier accuracy under each shared threat."""
     now: dict[str, float]
-    """These are the accuracies under each shared threat."""
+    """This audit's accuracy under each shared threat."""
     replayed: int
+    """The number of the earlier audit's examples that were given to this model."""
     still_fooling: int
-    """These count the earlier audit's examples."""
+    """The number of those that fool it too."""
     false_alarms_then: float | None
     more_false_alarms: bool
     """Whether the false alarms are now above the earlier audit's interval."""
@@ -185,7 +220,10 @@ class AuditFigures(CleanSkill):
     rows: list[AuditedRow] = []
 
 
-class Audit(AuditFigures, Provenance):
+class Audit(AuditFigures, Provenance, Result):
+    main_table: ClassVar = "threats"
+    index_name: ClassVar = "threat"
+
     summary: list[str]
     model: str
     data: str
@@ -202,3 +240,18 @@ class Audit(AuditFigures, Provenance):
     """Whether the audit clears its gate: `fail_under`, `max_false_alarms` and `baseline`, if any is given."""
     failures: list[str] = []
     """Every reason why it does not."""
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.audit.report.blocks import audit_blocks
+
+        return audit_blocks(self)
+
+    def files(self) -> dict[str, Callable[[], str]]:
+        return {"examples.csv": self._examples_csv, "examples.jsonl": self._examples_json_lines}
+
+    def _examples_csv(self) -> str:
+        rows = (map(example.cells().get, _CSV_COLUMNS) for example in self.examples)
+        return BYTE_ORDER_MARK + delimited([_CSV_COLUMNS, *rows])
+
+    def _examples_json_lines(self) -> str:
+        return "".join(json.dumps(example.model_dump()) + "\n" for example in self.examples)

@@ -22,6 +22,7 @@ from unhorse.models.certificates.report import summarise_edits, summarise_paddin
 from unhorse.models.certificates.results import AfterEdits, EditCertification, Guarantee, PaddingCertification
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.training_rows import training_row_notes
+from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import Interval
 from unhorse.runtime.folder import claiming, refuse_taken, stored_command, write_result
@@ -188,8 +189,6 @@ def kept(options: CertifyOptions, prove: Callable[[], Guarantee]) -> Guarantee:
     """Run the proof and, with `--out`, hold that folder meanwhile and write the report to it."""
     if (folder := report_folder(options)) is None:
         return prove()
-    from unhorse.report.page import write_report  # Importing the charts takes longer than most proofs.
-
     with claiming(folder, lambda names: stored_command(folder) == _command(options)):
         result = prove()
         write_result(folder, result)

@@ -6,6 +6,7 @@ with one arm, a comparison has fixed arms, and a study finds its arms by a searc
 
 from collections.abc import Sequence
 from contextlib import closing
+from typing import TypeVar
 
 from unhorse.errors import UnhorseError
 from unhorse.experiments.classifiers.preparation import PRETRAINING
@@ -16,10 +17,11 @@ from unhorse.migrations import has_stale_fits
 from unhorse.models.storage import fault_in
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
+from unhorse.report.result import Result
 from unhorse.results import Provenance
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
-from unhorse.runtime.folder import Result, RunFolder, run_folder
+from unhorse.runtime.folder import RunFolder, run_folder
 from unhorse.runtime.identity import Identity
 from unhorse.runtime.machine import cpu_settings, warm_up
 from unhorse.runtime.pools import InProcess, Pool
@@ -29,10 +31,12 @@ from unhorse.settings.experiment import FoldSettings, PoolOptions, RunOptions, S
 from unhorse.settings.types import PathName
 from unhorse.stats.predictions.stored import save_predictions
 
+Kind = TypeVar("Kind", bound=Result)
+
 
 def run_experiment(
-    command: str, task: AnyTask, design: Design, options: RunOptions, out: PathName | None, kind: type[Result]
-) -> Result:
+    command: str, task: AnyTask, design: Design, options: RunOptions, out: PathName | None, kind: type[Kind]
+) -> Kind:
     """Run the experiment, go on with it, or return its stored result, which is of that `kind`."""
     pooling = options.part(PoolOptions)
     local = choose_device("auto" if pooling.ray and options.device != "cpu" else options.device)

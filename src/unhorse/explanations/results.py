@@ -1,6 +1,20 @@
 """What `explain` returns."""
 
+from pathlib import Path
+from typing import Any, ClassVar
+
+from unhorse.report.blocks import (
+    Blocks,
+    Example,
+    Headline,
+    Table,
+    Text,
+    notes,
+)
+from unhorse.report.result import Result
 from unhorse.results import Edit, Perturbation, Prediction, Record
+
+_WORDS_SHOWN = 10
 
 
 class NearestWords(Record):
@@ -59,7 +73,9 @@ class Views(Record):
     """Only a result that release 0.1 stored lacks it."""
 
 
-class Explanation(Record):
+class Explanation(Result):
+    main_table: ClassVar = "word_table"
+
     text: str
     label: str
     """The class that the adversary pushes away from."""
@@ -74,3 +90,59 @@ class Explanation(Record):
     """The prediction for the nearest words."""
     views: Views
     notes: list[str]
+
+    def tables(self) -> dict[str, Any]:
+        return super().tables() | {"word_table": self.views.word_table}
+
+    def blocks(self, out: Path | None) -> Blocks:
+        minimal, before = self.views.minimal, self.original.shown
+        if minimal and minimal.edits:
+            words = "1 word turns" if len(minimal.edits) == 1 else f"{len(minimal.edits)} words turn"
+            yield Headline([f"Minimal edit: {words} {before} into {minimal.prediction.shown}."])
+            yield Example("", self.text, minimal.edits)
+        elif minimal:
+            yield Headline([f"Minimal edit: none was found. The model still says {before}."])
+        yield Text(
+            "These views show what the model leans on, and may change the meaning, unlike an attack.",
+            "soft",
+        )
+        yield from self.perturbation_blocks(_WORDS_SHOWN)
+        if len(self.views.word_table) > _WORDS_SHOWN:
+            yield Text(f"These are the {_WORDS_SHOWN} words pushed hardest; --json lists all.", "soft")
+        if len(self.views.fluent.edits) > len(self.views.nearest_words.edits):
+            yield Text("For the fluent words, the perturbation grew until a tenth of them changed.", "soft")
+        if not self.views.nearest_words.edits:
+            yield Text("Every word is still nearest to itself. --strength 1 or more changes some.", "soft")
+        yield from notes(self.notes)
+
+    def perturbation_blocks(self, most_words: int) -> Blocks:
+        """Show the raw perturbation: its decodings, their predictions, and the words pushed hardest."""
+        size, nearest, fluent = self.perturbation, self.views.nearest_words, self.views.fluent
+        step = f"{size.objective} at {size.radius_name} {size.radius:.3g}"
+        yield Text(f"The raw perturbation: {step} pushes away from {self.label!r}.", "strong")
+        yield Example("Nearest words", self.text, nearest.edits)
+        yield Example("Fluent words", self.text, fluent.edits)
+        inputs = [
+            ("original text", self.original, self.perplexity),
+            ("perturbed embeddings", self.perturbed, None),
+            ("nearest words", self.decoded, nearest.perplexity),
+            ("fluent words", fluent.prediction, fluent.perplexity),
+        ]
+        rows = [
+            [name, prediction.shown, f"{perplexity:,.0f}" if perplexity else ""]
+            for name, prediction, perplexity in inputs
+        ]
+        yield Table(["the model on the", "predicts", "perplexity"], rows, text_columns=2)
+        words = zip(self.views.word_table, self.views.word_differences, strict=True)
+        rows = [
+            [
+                push.word,
+                push.nearest,
+                f"{push.towards} ({push.cosine:.2f})" if push.towards else "",
+                f"{pair.target} − {pair.source} ({pair.cosine:.2f})" if pair.source else "",
+                f"{push.push:.2f}",
+            ]
+            for push, pair in sorted(words, key=lambda word: -word[0].push)[:most_words]
+        ]
+        headers = ["word", "⇒ nearest", "pushed towards (cosine)", "nearest difference", "push"]
+        yield Table(headers, rows, text_columns=4)

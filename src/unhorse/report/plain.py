@@ -13,8 +13,12 @@ _IGNORABLE = re.compile(
 )
 
 
+def printable(text: str) -> str:
+    return _UNSAFE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)
+
+
 def plain(text: str, style: str = "") -> Text:
-    return Text(_UNSAFE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text), style)
+    return Text(printable(text), style)
 
 
 def visible(text: str) -> str:

@@ -1,13 +1,30 @@
 """Verdicts and trivial models in plain sentences, which every kind of result shares."""
 
+from typing import TYPE_CHECKING
+
 from unhorse.results import Conclusion, Interval, Triviality, Verdict
-from unhorse.stats.metrics import Metric, percent
-from unhorse.stats.predictions.results import Judgement
-from unhorse.stats.trivial import TRIVIALITIES as TRIVIALITIES
+from unhorse.stats.metrics import ACCURACY, Metric, percent
+from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
+
+if TYPE_CHECKING:
+    from unhorse.stats.predictions.results import Judgement
 
 MUCH_UNTESTED = 3
 """A summary says what was tested once one right answer in this many was not."""
+
+
+def span(interval: Interval, metric: Metric = ACCURACY) -> str:
+    return f"{metric.show(interval.low)} to {metric.show(interval.high)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def capitalised(words: str) -> str:
+    """Raise the first letter and, unlike `str.capitalize`, lower no other."""
+    return words[:1].upper() + words[1:]
 
 
 def unearned(winner: str, trivial: Triviality) -> str:
@@ -38,7 +55,7 @@ def opening(verdict: Verdict) -> str:
 
 def summarise(
     metric: Metric,
-    conclusion: Conclusion | Judgement,
+    conclusion: "Conclusion | Judgement",
     noise_difference: Interval | None,
     beyond_noise: Interval | None,
     *,

@@ -50,7 +50,7 @@ def test_what_a_person_reads(cli, compared):
     _, out, _ = cli(*shlex.split(result.command)[1:])
     assert f"Verdict: {result.verdict}\n{result.summary[0]}" in out
     assert f"Report: {folder / 'report.html'}" in out
-    assert "unhorse harden" in out.splitlines()[-1]
+    assert "unhorse harden" in out.splitlines()[-2]
     _, out, _ = cli("explain", folder / "vanilla", "--text", "a superb film", "--strength", "3")
     assert re.search(r"\[(a|superb|film) ⇒ ", out)
 

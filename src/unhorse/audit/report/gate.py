@@ -31,7 +31,7 @@ def _below_bar(audit: Audit, bar: float) -> list[str]:
     if audit.robust_accuracy < bar:
         measure = measure_of(audit).capitalize()
         return [f"{measure} under attack is {audit.robust_accuracy:.4g}, below --fail-under {bar:g}."]
-    attacked = audit.counts.fooled + audit.counts.robust
+    attacked = audit.counts.attacked
     untested = audit.counts.unchangeable + unanswered(audit)
     if attacked <= untested:
         return [

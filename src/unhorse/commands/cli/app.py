@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from json import dumps, loads
 from typing import Any
 
 from cyclopts import App, CycloptsError, Parameter
@@ -16,6 +17,7 @@ from unhorse.commands.cli.flags import own_flag, signature_of
 from unhorse.commands.cli.streams import prepared
 from unhorse.errors import GateError, UnhorseError
 from unhorse.report.plain import plain
+from unhorse.report.terminal import print_result
 from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings.commands import COMMANDS, function_name
@@ -47,12 +49,13 @@ def _function_for(command: str) -> Callable[..., None]:
     kind = COMMANDS[command][0]
 
     def function(*positional: Any, json: bool = False, **given: Any) -> None:
-        from unhorse.report.terminal import print_result
-
         given |= dict(zip(kind.public_fields(), positional, strict=False))
         with redirect_stdout(sys.stderr):  # The user's own model may print.
             result = getattr(unhorse, function_name(command))(**given)
-        print_result(result, given.get("out") or given.get("folder"), json=json)
+        if json:
+            print(dumps(loads(result.model_dump_json()), indent=2), flush=True)  # This escapes all but ASCII.
+        else:
+            print_result(result, given.get("out") or given.get("folder"))
         if failures := getattr(result, "failures", None):
             raise GateError(" ".join(failures))
 

@@ -1,13 +1,32 @@
-"""A hardening run in plain sentences and table rows, for both the terminal and the page."""
+"""A hardening run in plain sentences, and its report."""
 
-from unhorse.experiments.results.hardening import HARDENED, Hardening, ThreatChange
+from collections.abc import Mapping
+from pathlib import Path
+
+from unhorse.experiments.reports.comparison import settings_section
+from unhorse.experiments.results.hardening import HARDENED, Hardening
+from unhorse.report.blocks import (
+    Blocks,
+    Cell,
+    Example,
+    Headline,
+    Row,
+    Section,
+    Table,
+    Text,
+    Title,
+    notes,
+    repeat_section,
+)
 from unhorse.results import Interval
+from unhorse.runtime.provenance import shell_line
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
+from unhorse.stats.sentences import counted, span
 from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
-MODEL_NAMES = {
+_MODEL_NAMES = {
     HARDENED: "Hardened",
     "undefended": "Undefended",
     "earlier": "Earlier model",
@@ -25,144 +44,10 @@ _LOW_RECALL = 0.6
 _WEAKEST_NAMED = 2
 
 
-def span(interval: Interval) -> str:
-    return f"{percent(interval.low)} to {percent(interval.high)}"
-
-
-def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
-    """Put the `warnings` right after the first sentence, since they qualify every figure."""
-    first, *rest = [*_learnt_nothing(result), *_under_attack(result)]
-    return [first, *warnings, *rest, *_on_clean_texts(result), *_false_alarms(result)]
-
-
-def _learnt_nothing(result: Hardening) -> list[str]:
-    if result.trivial is None:
-        return []
-    return [
-        f"The hardened model learnt nothing: it {TRIVIALITIES[result.trivial]}. Do not use it. Check the "
-        "labels, or add rows."
-    ]
-
-
-def _under_attack(result: Hardening) -> list[str]:
-    card = result.robustness
-    measure, average = card.measure, card.average
-
-    def moves(row: ThreatChange) -> str:
-        return f"{percent(row.arms[result.before].mean)} to {percent(row.arms[HARDENED].mean)}"
-
-    if not average.tested:
-        return ["Nothing was tested: no threat had anything to change in a text that a model got right."]
-    opening = {
-        "better": "Hardening helped",
-        "worse": "Hardening hurt",
-        "undecided": "There is no verdict" if result.withheld else "Hardening was not shown to help",
-    }[result.verdict]
-    objection = f", but {result.withheld}" if result.withheld else ""
-    sentences = [
-        f"{opening}: under the average threat, {measure} goes from {moves(average)}, a change of "
-        f"{ACCURACY.show_change(card.difference)}{objection}.",
-    ]
-    tested = {name: row for name, row in card.threats.items() if row.tested}
-    left = {name: row.arms[HARDENED].mean for name, row in tested.items()}
-    fooling = sorted((name for name in left if left[name] < card.clean[HARDENED].mean), key=left.__getitem__)
-    holds = 2 * card.together.arms[HARDENED].mean >= card.clean[HARDENED].mean
-    warning = "" if holds else ", so a determined attacker still gets most texts past it"
-    sentences.append(f"Against all threats together it goes from {moves(card.together)}{warning}.")
-    if named := [f"{name} ({percent(left[name])})" for name in fooling[:_WEAKEST_NAMED]]:
-        sentences[-1] += f" The hardened model is weakest against {listed(named, 'and')}."
-    if worse := [name for name, row in tested.items() if verdict_of(row.difference) == "worse"]:
-        sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
-    sentences.append(f"The model before is {_BEFORE[result.before]}.")
-    if average.held_out is None:
-        sentences.append(
-            "No threat was held out, since the starting model or an audit's examples may have taught any."
-        )
-    else:
-        sentences.append(
-            f"With each threat held out of training, the average is {percent(average.held_out.mean)}."
-        )
-    return sentences
-
-
-def _on_clean_texts(result: Hardening) -> list[str]:
-    metric = METRICS[result.settings.metric]
-    after, before = result.models[HARDENED], result.models[result.before]
-    changes = [(f"{metric.label} goes", before.score, after.score, result.clean_difference)]
-    if before.detection and after.detection and result.recall_difference and result.false_alarms_difference:
-        old, new = before.detection, after.detection
-        changes = [
-            ("recall goes", old.recall, new.recall, result.recall_difference),
-            (
-                "false alarms go",
-                old.false_alarms["clean"],
-                new.false_alarms["clean"],
-                result.false_alarms_difference,
-            ),
-            *changes,
-        ]
-    parts = (
-        f"{label} from {percent(old.mean)} to {percent(new.mean)}, a change of {metric.show_change(change)}"
-        for label, old, new, change in changes
-    )
-    return [f"{_cost(result)} clean texts: {'; '.join(parts)}."]
-
-
-def _cost(result: Hardening) -> str:
-    """Open the sentence on clean texts. False alarms are a cost once they rise, and exceed the rate asked."""
-    gains = [one for one in (result.clean_difference, result.recall_difference) if one]
-    verdicts = list(map(verdict_of, gains))
-    detection, rise, asked = (
-        result.models[HARDENED].detection,
-        result.false_alarms_difference,
-        result.false_alarms,
-    )
-    if "worse" in verdicts:
-        return "It has a cost on"
-    if detection and rise and asked and rise.mean > 0:
-        alarms = detection.false_alarms["clean"]
-        if rise.low > 0 or alarms.low > asked:
-            return "It has a cost on"
-        if alarms.mean > asked:
-            return "It may have a cost on"
-    if "better" in verdicts:
-        return "It also gains on"
-    if min(gain.low for gain in gains) < -_LARGE_COST:
-        return "The test rows are too few to rule out a large cost on"
-    return "No cost was shown on"
-
-
-def _false_alarms(result: Hardening) -> list[str]:
-    if (detection := result.models[HARDENED].detection) is None:
-        return []
-    clean, disguised, padded = (percent(alarms.mean) for alarms in detection.false_alarms.values())
-    subject = (
-        "The labels' thresholds were"
-        if result.threshold is None
-        else f"The threshold is {result.threshold:.4g},"
-    )
-    harmless = f"{result.target!r} test texts" if result.threshold is not None else "harmless test texts"
-    sentences = [
-        f"{subject} set on the dev rows with the aim of "
-        f"{_rate(result.false_alarms or 0)} false alarms. Of the {harmless} it flags "
-        f"{clean} as they are, {disguised} when they are disguised, and {padded} when they are padded."
-    ]
-    if detection.recall.mean < _LOW_RECALL:
-        sentences.append(
-            "At that rate many harmful texts pass undisguised. A higher --false-alarms catches more."
-        )
-    return sentences
-
-
-def _rate(rate: float) -> str:
-    return f"{100 * rate:g}%"
-
-
 def too_few_for_threshold(rows: int, wanted: int, rate: float) -> str:
     return (
-        f"The threshold could not be set for {_rate(rate)} false alarms: {rows:,} harmless dev rows are too "
-        f"few. It lets all of those through, and may flag far more new texts. Give a --dev file with "
-        f"{wanted:,} harmless rows, or a higher --false-alarms."
+        f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless dev rows are "
+        f"too few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
     )
 
 
@@ -173,46 +58,249 @@ def rough_threshold(rows: int, wanted: int, expected: Interval) -> str:
     )
 
 
-def threat_rows(result: Hardening) -> list[tuple[str, ThreatChange]]:
+def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
+    """`warnings` says that the threshold could not be set, if so. That qualifies every figure."""
+    if result.trivial:
+        verdict = (
+            f"The hardened model learnt nothing: it {TRIVIALITIES[result.trivial]}. Do not use it. Check the "
+            "labels, or add rows."
+        )
+        return [verdict, *warnings, *_details(result, threshold_set=not warnings)]
+    first, *others = _under_attack(result)
+    sentences = [first, *warnings, *others, _on_clean_texts(result), *_on_changed_harmless_texts(result)]
+    detection = result.models[HARDENED].detection
+    if detection and warnings:
+        sentences.append("A higher --false-alarms needs fewer dev rows.")
+    elif detection and detection.recall.mean < _LOW_RECALL:
+        sentences.append("Many harmful texts pass undisguised. A higher --false-alarms catches more.")
+    return [*sentences, *_details(result, threshold_set=not warnings)]
+
+
+def _move(result: Hardening, shares: Mapping[str, Interval]) -> str:
+    return f"from {percent(shares[result.before].mean)} to {percent(shares[HARDENED].mean)}"
+
+
+def _under_attack(result: Hardening) -> list[str]:
     card = result.robustness
-    threats = [(f"{name} (immune)" if row.immune else name, row) for name, row in card.threats.items()]
-    return [*threats, ("average threat", card.average), ("all together", card.together)]
+    if not any(share.mean for share in card.clean.values()):
+        missed = "got none of the {} right" if result.target is None else "caught none of the {}"
+        return [f"Nothing could be attacked: the models {missed.format(_attacked_rows(result))}."]
+    if not card.average.tested:
+        return ["Nothing was tested: no threat had anything to change in a text that a model got right."]
+    opening = {
+        "better": "Hardening helped",
+        "worse": "Hardening hurt",
+        "undecided": "There is no verdict" if result.withheld else "Hardening was not shown to help",
+    }[result.verdict]
+    objection = f", but {result.withheld}" if result.withheld else ""
+    holds = 2 * card.together.arms[HARDENED].mean >= card.clean[HARDENED].mean
+    warning = "" if holds else ", so a determined attacker still gets most texts past it"
+    sentences = [
+        f"{opening}: under the average threat, {card.measure} goes {_move(result, card.average.arms)}, a "
+        f"change of {ACCURACY.show_change(card.difference)}{objection}.",
+        f"Against all threats together it goes {_move(result, card.together.arms)}{warning}.",
+    ]
+    if worse := [name for name, row in card.threats.items() if verdict_of(row.difference) == "worse"]:
+        sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
+    return sentences
 
 
-def model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
-    """Return the columns of the table of models, each with every model's figure."""
-    card, models = result.robustness, result.models.items()
-    detections = {name: one.detection for name, one in models if one.detection}
+def _model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
+    """Return each figure on all the test rows, by model. Without a target there is only the run's metric."""
     columns = {
-        f"clean {METRICS[result.settings.metric].label}": {name: one.score for name, one in models},
-        "clean recall": {name: one.recall for name, one in detections.items()},
-        f"{card.measure}, average threat": card.average.arms,
-        f"{card.measure}, all together": card.together.arms,
-        **{
-            title: {name: one.false_alarms[kind] for name, one in detections.items()}
-            for kind, title in [
-                ("clean", "false alarms"),
-                ("disguised", "false alarms, disguised"),
-                ("padded", "false alarms, padded"),
-            ]
-        },
+        METRICS[result.settings.metric].label: {name: one.score for name, one in result.models.items()}
     }
-    return {title: column for title, column in columns.items() if column}
+    if detections := {name: one.detection for name, one in result.models.items() if one.detection}:
+        columns["recall"] = {name: one.recall for name, one in detections.items()}
+        for kind in detections[HARDENED].false_alarms:
+            title = "false alarms" if kind == "clean" else f"false alarms, {kind}"
+            columns[title] = {name: one.false_alarms[kind] for name, one in detections.items()}
+    return columns
 
 
-def method_sentence(result: Hardening) -> str:
-    """Say how large the audit was, and how threats were held out."""
+def _clean_changes(result: Hardening) -> dict[str, Interval]:
+    changes = {
+        "recall": result.recall_difference,
+        "false alarms": result.false_alarms_difference,
+        METRICS[result.settings.metric].label: result.clean_difference,
+    }
+    return {name: change for name, change in changes.items() if change}
+
+
+def _on_clean_texts(result: Hardening) -> str:
+    columns = _model_columns(result)
+    moves = [f"{name} {_move(result, columns[name])}" for name in _clean_changes(result)]
+    return f"{_cost(result)} clean texts: {', '.join(moves)}."
+
+
+def _cost(result: Hardening) -> str:
+    """Open the sentence on clean texts. False alarms are a cost once they rise, and exceed the rate asked."""
+    gains = [gain for gain in (result.clean_difference, result.recall_difference) if gain]
+    verdicts = list(map(verdict_of, gains))
+    if "worse" in verdicts:
+        return "It has a cost on"
+    detection, rise = result.models[HARDENED].detection, result.false_alarms_difference
+    if detection and rise and result.false_alarms and rise.mean > 0:
+        alarms = detection.false_alarms["clean"]
+        if rise.low > 0 or alarms.low > result.false_alarms:
+            return "It has a cost on"
+        if alarms.mean > result.false_alarms:
+            return "It may have a cost on"
+    if "better" in verdicts:
+        return "It also gains on"
+    if min(gain.low for gain in gains) < -_LARGE_COST:
+        return "The test rows are too few to rule out a large cost on"
+    return "No cost was shown on"
+
+
+def _on_changed_harmless_texts(result: Hardening) -> list[str]:
+    """Say so if disguised or padded harmless texts raise more false alarms than the interval before."""
+    before, after = result.models[result.before].detection, result.models[HARDENED].detection
+    if before is None or after is None:
+        return []
+    return [
+        f"On {kind} harmless texts, false alarms rise from {percent(before.false_alarms[kind].mean)} to "
+        f"{percent(alarms.mean)}."
+        for kind, alarms in after.false_alarms.items()
+        if kind != "clean" and alarms.mean > before.false_alarms[kind].high
+    ]
+
+
+def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
+    """Return the last sentences of the summary, which change nothing about what to do."""
+    card, sentences = result.robustness, []
+    if result.trivial:
+        sentences += [_under_attack(result)[0]]
+    sentences.append(f"The model before is {_BEFORE[result.before]}.")
+    if card.average.tested:
+        left = {name: row.arms[HARDENED].mean for name, row in card.threats.items() if row.tested}
+        weakest = sorted(
+            (name for name in left if left[name] < card.clean[HARDENED].mean), key=left.__getitem__
+        )
+        if named := [f"{name} ({percent(left[name])})" for name in weakest[:_WEAKEST_NAMED]]:
+            sentences.append(f"The hardened model is weakest against {listed(named, 'and')}.")
+        if held_out := card.average.held_out:
+            sentences.append(
+                f"With each threat held out of training, the average is {percent(held_out.mean)}."
+            )
+        else:
+            sentences.append(
+                "No threat was held out, since the starting model or an audit's examples may have taught any."
+            )
+    changes = [f"in {name} {ACCURACY.show_change(change)}" for name, change in _clean_changes(result).items()]
+    sentences.append(f"With no attack, the change is {listed(changes, 'and')}.")
+    if result.threshold is not None:
+        sentences.append(f"The threshold is {result.threshold:.4g}.")
+    if result.false_alarms is not None and threshold_set:
+        sentences.append(
+            f"Thresholds were set on the dev rows, for {100 * result.false_alarms:g}% false alarms."
+        )
+    return sentences
+
+
+def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
+    data, details = result.data, _details(result)
+    yield Title(f"hardening on {data.name}", [data.name, result.settings.model, data.split_sizes])
+    if result.trivial:
+        yield Headline(result.summary, "failed", details=details)
+    else:
+        yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}", details)
+    if result.robustness.average.tested:
+        title = f"{result.robustness.measure.capitalize()} under each threat"
+        method = Text(_method(result), "soft", detail=True)
+        yield Section("scorecard", title, [_scorecard(result), method], detail=bool(result.trivial))
+    yield from notes(result.notes)
+    if out is not None:
+        yield Section("next", "What to do", list(_serving(result, out)))
+    examples = [
+        Example(
+            title,
+            one.original,
+            one.edits,
+            f"{one.threat} · {one.label}, taken for {one.after.label}",
+            short=True,
+        )
+        for title, one in (
+            ("Fooled the model before, and no longer does", result.stopped),
+            ("Still fools the hardened model", result.still_fooling),
+        )
+        if one
+    ]
+    if examples:
+        yield Section("examples", "Examples", examples, detail=True)
+    yield Section("models", "Beside the baselines", list(_beside_baselines(result)), detail=True)
+    yield repeat_section(result, settings_section(result.settings))
+
+
+def _serving(result: Hardening, out: Path) -> Blocks:
+    if not result.is_worth_serving:
+        yield Text(f"The model is in {out / 'model'}, but is not worth serving.")
+        return
+    yield Text(f"The model is in {out / 'model'}. To serve it:")
+    yield Text(shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")]), "code")
+
+
+def _cell(share: Interval, *, bar: bool = True) -> Cell:
+    return Cell(percent(share.mean), span(share), share.mean if bar else None, strong=True)
+
+
+def _scorecard(result: Hardening) -> Table:
     card = result.robustness
-    kind = ("" if result.target is None else "harmful ") + ("test row" if card.rows == 1 else "test rows")
-    sentence = (
-        f"Each model was attacked on {card.rows:,} {kind}, with up to {card.max_queries:,} queries a threat."
-    )
+    threats = {f"{name} (immune)" if row.immune else name: row for name, row in card.threats.items()}
+    rows: list[Row] = [["no threat", _cell(card.clean[result.before]), _cell(card.clean[HARDENED])]]
+    for name, row in (threats | {"average threat": card.average, "all together": card.together}).items():
+        rows.append([Cell(name, row.budget, strong=True)])
+        if row.tested:
+            shares = [row.arms[result.before], row.arms[HARDENED], card.average.held_out and row.held_out]
+            rows[-1] += [_cell(share) for share in shares if share]
+        else:
+            rows[-1].append(Cell("not tested", "nothing to change"))
+    headers = [f"{card.measure} under", f"before ({_MODEL_NAMES[result.before]})", "after"]
+    return Table([*headers, "held out"] if card.average.held_out else headers, rows)
+
+
+def _attacked_rows(result: Hardening) -> str:
+    return counted(result.robustness.rows, "test row" if result.target is None else "harmful test row")
+
+
+def _method(result: Hardening) -> str:
+    """Say how large the audit was, how threats were held out, and what the intervals cover."""
+    card = result.robustness
+    sentences = [
+        f"Each model was attacked on {_attacked_rows(result)}, with up to {card.max_queries:,} queries a "
+        "threat. The attacker searches through the model as it is served, and a longer search may fool it "
+        "more."
+    ]
     if any(row.immune for row in card.threats.values()):
-        sentence += " Immune means that the threat's own edits provably cannot fool the hardened model."
-    if not card.held_out_groups:
-        return sentence
-    groups = ", and another without ".join(listed(group, "and") for group in card.held_out_groups)
-    return (
-        f"{sentence} For the held-out column, one fit trained without {groups}. They keep any folding, which "
-        "was written with these threats in mind."
+        sentences.append("Immune means that the threat's own edits provably cannot fool the hardened model.")
+    if groups := ", and another without ".join(listed(group, "and") for group in card.held_out_groups):
+        sentences.append(
+            f"For the held-out column, one fit trained without {groups}. They keep any folding, which was "
+            "written with these threats in mind."
+        )
+    sentences.append(
+        "The 95% intervals cover the choice of test rows. Each model is one fit, so they do not cover luck "
+        "in training."
     )
+    return " ".join(sentences)
+
+
+def _beside_baselines(result: Hardening) -> Blocks:
+    card, figures = result.robustness, _model_columns(result)
+    if card.average.tested:
+        figures[f"{card.measure}, average threat"] = card.average.arms
+        figures[f"{card.measure}, all together"] = card.together.arms
+    rows: list[Row] = [
+        [title, *(_cell(row[name], bar=False) for name in result.models)] for title, row in figures.items()
+    ]
+    yield Table(["", *(_MODEL_NAMES[name] for name in result.models)], rows)
+    meaning = (
+        "NB-SVM is a linear model of words and word pairs, and TF-IDF a linear SVM that reads characters "
+        "too. Both are tuned on the dev rows. The first row gives each clean test row its likeliest class."
+    )
+    if result.target is not None:
+        meaning += (
+            " The others use each model's own threshold. Harmless texts are disguised at random, or padded "
+            "with four other harmless texts: a filter that flags whatever is odd or long shows here."
+        )
+    yield Text(meaning, "soft")

@@ -1,9 +1,43 @@
-"""A study in plain sentences."""
+"""A study in plain sentences, and its report."""
 
+from math import inf
+from pathlib import Path
+
+import numpy as np
+
+from unhorse.experiments.reports.comparison import (
+    Labels,
+    arms_chart,
+    labels_for,
+    linear_sentence,
+    next_steps,
+    other_columns,
+    robustness_section,
+    score_columns,
+)
 from unhorse.experiments.reports.summary import ARM_NAMES
-from unhorse.experiments.results.study import Findings, Searched, StudyPlan, Trial
-from unhorse.settings.space import Range, Value, own_name
+from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyPlan, Trial
+from unhorse.report.blocks import (
+    Block,
+    Blocks,
+    Cell,
+    Columns,
+    Headline,
+    Row,
+    Section,
+    Table,
+    Text,
+    Title,
+    notes,
+    repeat_section,
+    table_of_columns,
+)
+from unhorse.report.charts import Axis, Chart, Estimate, Series, horizontal, vertical
+from unhorse.settings.space import own_name
+from unhorse.settings.training import RADII
+from unhorse.stats.blocks import MAJORITY, differences_chart, majority_line, score_axis
 from unhorse.stats.catalogue import metric_in
+from unhorse.stats.metrics import percent
 from unhorse.stats.sentences import opening, summarise
 from unhorse.stats.verdict import verdict_of
 
@@ -13,12 +47,6 @@ _CORRECTED = "corrected 95% interval"
 def arm_names(searched: Searched) -> dict[str, str]:
     tuned = {arm: search for arm, search in searched.searches.items() if arm not in ("vanilla", "noise")}
     return ARM_NAMES | {arm: f"Adversarial ({search.objective})" for arm, search in tuned.items()}
-
-
-def dimension_text(dimension: Range | list[Value]) -> str:
-    if isinstance(dimension, Range):
-        return str(dimension)
-    return ", ".join(map(str, dimension))
 
 
 def budget_text(plan: StudyPlan) -> str:
@@ -83,3 +111,232 @@ def summarise_study(findings: Findings) -> list[str]:
         and arm != "adversarial"
         and (arm, contrast.verdict) != ("noise", "better")
     ]
+
+
+def running_study_blocks(result: Searched) -> Blocks:
+    labels = labels_for(arm_names(result), result.searches)
+    trials = sum(len(search.trials) for search in result.searches.values())
+    luck = (
+        "Scores here are on the dev data, and the best of them are partly luck. The verdict comes when the "
+        "winners have been trained again and tested."
+    )
+    yield _title("running", result.plan)
+    yield Headline(
+        [f"No verdict yet: this study has not ended. Trials so far: {trials:,}.", luck], details=[luck]
+    )
+    yield table_of_columns("arm", {**labels, MAJORITY: MAJORITY}, _search_columns(result))
+    yield from _search_sections(result, labels, "The leaders", rebuild={})
+
+
+def study_blocks(result: Study, out: Path | None) -> Blocks:
+    labels = labels_for(arm_names(result), result.searches | result.arms)
+    yield from _findings(result, labels, result.settings.model, other_columns(result))
+    yield Text(linear_sentence(result.arms), "soft", detail=True)
+    if result.robustness:
+        scope = (
+            "This verdict is for the winners alone: it leaves out the search's luck and the number of arms."
+        )
+        perturbs = result.best["adversarial"]["objective"] != "none"
+        yield robustness_section(result, result.robustness, labels, scope, perturbs=perturbs)
+    yield from _ending(result, labels, out, defended=bool(result.settings.defence))
+
+
+def lm_study_blocks(result: LMStudy, out: Path | None) -> Blocks:
+    labels = labels_for(arm_names(result), result.searches)
+    yield from _findings(result, labels, "LSTM language model", {})
+    yield from _ending(result, labels, out, defended=False)
+
+
+def _title(state: str, plan: StudyPlan, *facts: str) -> Title:
+    search = "random search" if plan.search == "random" else "TPE with pruning"
+    choice = f"chosen by dev {metric_in(plan).label}"
+    return Title(
+        f"{state} on {plan.name}", [plan.name, search, f"{budget_text(plan)} an arm", choice, *facts]
+    )
+
+
+def _search_columns(result: Searched) -> Columns:
+    metric = metric_in(result.plan)
+    best = {arm: search.winner.score for arm, search in result.searches.items() if search.winner}
+    best[MAJORITY] = result.plan.majority_accuracy
+    title = "best on dev" if metric.tracked else "best on dev, attacked"
+    return {
+        "trials": {arm: str(len(search.trials)) for arm, search in result.searches.items()},
+        title: {arm: metric.show(score) for arm, score in best.items() if score is not None},
+    }
+
+
+def _findings(result: Study | LMStudy, labels: Labels, model: str, more: Columns) -> Blocks:
+    metric = metric_in(result.plan)
+    yield _title(result.verdict, result.plan, model, f"{len(result.arms['vanilla'].runs)} fresh seeds")
+    yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}")
+    differences, narrower, rows = [], [], []
+    for row, (arm, contrast) in enumerate(result.contrasts.items()):
+        label, winners = labels[arm], contrast.winners_difference
+        differences.append(Estimate(f"{label.text} − vanilla", label.colour, contrast.difference))
+        narrower.append(
+            Series([(winners.low, row + 0.2), (winners.high, row + 0.2)], label.colour, line="thin")
+        )
+        p_value = "< 0.001" if contrast.p_value < 0.001 else f"{contrast.p_value:.3f}"
+        rows.append([label, contrast.verdict, metric.show_change(contrast.difference, _CORRECTED), p_value])
+    caption = (
+        "The verdict rests on the thick bar, which covers seeds, test data, the luck of the search and the "
+        "number of arms. The thin one covers only the first two."
+    )
+    method = "Each arm's best trial was trained again on fresh seeds, and only those fits saw the test data."
+    blocks: list[Block] = [
+        arms_chart(result, labels),
+        differences_chart(metric, caption, differences, *narrower),
+        table_of_columns(
+            "arm",
+            {**labels, MAJORITY: MAJORITY},
+            {**score_columns(result), **_search_columns(result), **more},
+        ),
+        Table(["against vanilla", "verdict", "difference", "Holm's p"], rows, text_columns=3, detail=True),
+        Text(method, "soft", detail=True),
+    ]
+    yield Section("arms", "", blocks)
+
+
+def _ending(result: Study | LMStudy, labels: Labels, out: Path | None, *, defended: bool) -> Blocks:
+    yield from notes(result.notes)
+    rebuild = Text("To train the adversarial winner, on the first of the fresh seeds:")
+    yield next_steps(result, out, rebuild, Text(result.rebuild["adversarial"], "code"), defended=defended)
+    yield from _search_sections(result, labels, "The winners", result.rebuild)
+    yield repeat_section(result)
+
+
+def _search_sections(result: Searched, labels: Labels, title: str, rebuild: dict[str, str]) -> Blocks:
+    plan = result.plan
+    if any(search.best_of for search in result.searches.values()):
+        yield Section("budget", "Which arm wins at which budget", list(_best_of(result, labels)), detail=True)
+    elif plan.search == "tpe":
+        reason = "they need independent trials, and TPE's build on each other"
+        yield Text(f"There are no curves of the expected best: {reason}.", "soft", detail=True)
+    charts = [*_by_radius(result, labels), _importance(result, labels)]
+    yield Section("settings", "Which settings matter", charts, detail=True)
+    cards: list[Block] = [
+        Section("", labels[arm].text, list(_trials(result, arm, rebuild.get(arm))), "card")
+        for arm in result.searches
+    ]
+    if plan.majority_accuracy is not None:
+        rule = (
+            f"Always predicting the majority class scores {percent(plan.majority_accuracy)} on the attacked "
+            "dev rows. A trial that is nearly constant, or not clearly better than that class on clean "
+            "texts, scores 0."
+        )
+        cards.insert(0, Text(rule, "soft"))
+    yield Section("winners", title, cards, detail=True, long=True)
+
+
+def _trials(result: Searched, arm: str, rebuild: str | None) -> Blocks:
+    metric, search = metric_in(result.plan), result.searches[arm]
+    space = result.plan.spaces[search.objective]
+    if winner := search.winner:
+        minutes = sum(trial.seconds for trial in search.trials) / 60
+        yield Text(
+            f"Trial {winner.number + 1} scored {metric.show(winner.score or 0)} on dev. "
+            f"Trials: {len(search.trials)}, in {minutes:.1f} minutes."
+        )
+        settings: list[Row] = [
+            [name.replace("_", " "), Cell(str(winner.settings[name]), strong=True), str(values).strip("[]")]
+            for name, values in space.items()
+        ]
+        if settings:
+            yield Table(["setting", "value", "searched"], settings)
+    else:
+        yield Text("No trial has finished well.")
+    if rebuild:
+        yield Text(rebuild, "code")
+    rows: list[Row] = [
+        [
+            str(trial.number + 1),
+            "–" if trial.score is None else metric.show(trial.score),
+            f"{trial.seconds:.1f}",
+            *(str(trial.settings[name]) for name in space),
+            Cell(trial.state, trial.error or ""),
+        ]
+        for trial in search.trials
+    ]
+    if rows:
+        headers = ["trial", "dev", "seconds", *(name.replace("_", " ") for name in space), "ending"]
+        yield Section("", "All trials", [Table(headers, rows)], "folded")
+
+
+def _dev_axis(result: Searched, title: str) -> Axis:
+    """Return an axis of dev scores without the worst tenth of the trials, which would flatten the rest."""
+    metric = metric_in(result.plan)
+    trials = [trial for search in result.searches.values() for trial in search.trials]
+    scores = [trial.score for trial in trials if trial.score is not None]
+    bottom, top = np.quantile(scores, (0, 0.9) if metric.lower_is_better else (0.1, 1)).tolist()
+    if (majority := result.plan.majority_accuracy) is not None:
+        bottom, top = min(bottom, majority), max(top, majority)
+    margin = max(0.15 * (top - bottom), 0.003 * top, 1e-3)
+    return score_axis(metric, f"{title} {metric.label}", (bottom - margin, top + margin))
+
+
+def _best_of(result: Searched, labels: Labels) -> Blocks:
+    by_trials = (
+        "The best dev score to expect from that many trials. Shaded: an 80% band for its median, which runs "
+        "to the edge where the trials set no bound."
+    )
+    by_time = "The same against time. An adversarial trial usually costs more."
+    for field, axis, caption in (
+        ("trials", Axis("Trials", "count"), by_trials),
+        ("seconds", Axis("Seconds of fitting"), by_time),
+    ):
+        series = []
+        for arm, search in result.searches.items():
+            curve = [(getattr(point, field), point) for point in search.best_of]
+            lower = [(spent, -inf if point.low is None else point.low) for spent, point in curve]
+            upper = [(spent, inf if point.high is None else point.high) for spent, point in curve]
+            expected = [(spent, point.expected) for spent, point in curve]
+            series.append(Series([*lower, *reversed(upper)], labels[arm].colour, line="band"))
+            series.append(Series(expected, labels[arm].colour, labels[arm].text))
+            series.append(Series(expected[-1:], labels[arm].colour, mark="speck"))
+        series += majority_line(result.plan.majority_accuracy)
+        yield Chart(caption, axis, _dev_axis(result, "Expected best dev"), series)
+
+
+def _by_radius(result: Searched, labels: Labels) -> Blocks:
+    if not any(search.winner for search in result.searches.values()):
+        return
+    for radius in RADII:
+        series, sizes = majority_line(result.plan.majority_accuracy), list[float]()
+        for arm, search in result.searches.items():
+            tried = [
+                (float(trial.settings[radius]), result.plan.guessing if trial.score is None else trial.score)
+                for trial in search.trials
+                if radius in trial.settings
+            ]
+            sizes += [size for size, _ in tried]
+            if tried:
+                series.append(Series(tried, labels[arm].colour, labels[arm].text, "none", "dot"))
+            elif arm == "vanilla" and search.winner:
+                series.append(
+                    horizontal(search.winner.score or 0, "Best vanilla", "dashed", labels[arm].colour)
+                )
+        if sizes:
+            axis = Axis(f"Perturbation ({radius})", "log" if 0 < 10 * min(sizes) < max(sizes) else "linear")
+            caption = "A dot for each trial, whose other settings vary too. The worst sit on the edge."
+            yield Chart(caption, axis, _dev_axis(result, "Dev"), series)
+
+
+def _importance(result: Searched, labels: Labels) -> Block:
+    shares = {arm: search.importance for arm, search in result.searches.items() if search.importance}
+    if not shares:
+        return Text(
+            "Ranking the settings takes ten trials in an arm, with different settings and scores.", "soft"
+        )
+    names = sorted({name for own in shares.values() for name in own})
+    names.sort(key=lambda name: -max(own.get(name, 0) for own in shares.values()))
+    series = [vertical(0, line="thin")]
+    for arm, own in shares.items():
+        dots = [(share, names.index(name)) for name, share in own.items()]
+        series.append(Series(dots, labels[arm].colour, labels[arm].text, "none", "dot"))
+    caption = (
+        "How far the best quarter of an arm's trials stand out in each setting. Under about 30 trials, this "
+        "is a rough guide."
+    )
+    axis = Axis("Share of importance", "percent")
+    return Chart(caption, axis, [name.replace("_", " ") for name in names], series)

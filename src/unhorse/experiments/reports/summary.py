@@ -1,22 +1,17 @@
-"""Verdicts and audits in plain sentences. Every experiment's verdict is worded here."""
+"""A comparison in plain sentences."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
-from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness, RunResult
-from unhorse.experiments.results.language import LMComparison
+from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness
 from unhorse.registry import REGRESSION
 from unhorse.results import Interval
-from unhorse.stats.catalogue import NAMED, metric_in
-from unhorse.stats.metrics import MACRO_F1, UNDER_ATTACK, Metric, percent
+from unhorse.stats.metrics import UNDER_ATTACK, Metric, percent
 from unhorse.stats.sentences import (
     MUCH_UNTESTED,
-    TRIVIALITIES,
     majority_sentence,
 )
+from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
-
-Compared = Comparison | LMComparison
 
 UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 ARM_NAMES = {
@@ -26,34 +21,6 @@ ARM_NAMES = {
     "nbsvm": "NB-SVM",
     "ridge": "Ridge",
 }
-
-
-def arm_scores(result: Any) -> tuple[Metric, dict[str, Interval], dict[str, float]]:
-    """Return the metric in which the arms are shown, and each one's test interval and dev score in it."""
-    arms, metric = result.arms.items(), metric_in(result.settings)
-    if isinstance(result, RunResult):
-        test = {name: arm.test_score for name, arm in arms}
-        return metric, test, {name: arm.dev_score for name, arm in arms}
-    test = {name: Interval(mean=arm.perplexity, low=arm.low, high=arm.high) for name, arm in arms}
-    return metric, test, {name: arm.dev_perplexity for name, arm in arms}
-
-
-def other_scores(result: Any) -> list[tuple[Metric, dict[str, float]]]:
-    """Return the further metrics that a table of arms shows, with each arm's test score."""
-    if not isinstance(result, RunResult):
-        return []
-    headline, arms = arm_scores(result)[0], getattr(result, "arms", {})
-    known = {name: arm.test_scores for name, arm in arms.items()}
-    return [
-        (metric, {name: scores[metric.name] for name, scores in known.items()})
-        for metric in beside(headline, known["vanilla"], result)
-    ]
-
-
-def beside(headline: Metric, names: Iterable[str], result: RunResult) -> list[Metric]:
-    """Return those of the named metrics that are worth showing beside the headline's."""
-    left_out = (headline.name, *(() if result.shows_macro_f1 else [MACRO_F1.name]))
-    return [NAMED[name] for name in names if name not in left_out]
 
 
 def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], baseline: str, lead: Interval) -> list[str]:
@@ -85,7 +52,7 @@ def towards_hardening(result: Comparison) -> list[str]:
         )
     if result.settings.task == REGRESSION:
         return sentences
-    return [*sentences, "If people may try to evade the model, `unhorse harden` trains one against that."]
+    return [*sentences, "If people may try to evade the model, train one against that with unhorse harden."]
 
 
 def summarise_robustness(robustness: Robustness, withheld: str | None) -> list[str]:

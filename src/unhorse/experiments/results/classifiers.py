@@ -1,9 +1,17 @@
 """What `train` and `compare` return."""
 
+from collections.abc import Iterable
+from pathlib import Path
+from typing import ClassVar
+
 from pydantic import Field
 
 from unhorse.explanations.results import Explanation
 from unhorse.registry import MULTI_LABEL
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.result import Result
 from unhorse.results import (
     Edit,
     Epoch,
@@ -17,6 +25,8 @@ from unhorse.results import (
     Triviality,
     Verdict,
 )
+from unhorse.stats.catalogue import NAMED
+from unhorse.stats.metrics import MACRO_F1, Metric
 
 
 class DataSummary(Record):
@@ -40,33 +50,51 @@ class DataSummary(Record):
     folds: int | None = None
     """With folds, `test_rows` counts those of all, and the other two counts are the first fold's."""
 
+    @property
+    def split_sizes(self) -> str:
+        if self.folds:
+            return f"{self.test_rows:,} rows, tested in {self.folds} folds"
+        return f"{self.train_rows:,} training, {self.dev_rows:,} dev and {self.test_rows:,} test rows"
+
 
 class RunResult(Provenance):
     data: DataSummary
     settings: StoredSettings
     """The values that were used, with every default filled in."""
 
-    @property
-    def shows_macro_f1(self) -> bool:
-        return self.data.imbalanced or self.settings.metric == "macro-f1" or self.settings.task == MULTI_LABEL
+    def other_metrics(self, names: Iterable[str]) -> list[Metric]:
+        """Return those of the named metrics that are worth showing beside the run's own."""
+        hidden = {self.settings.metric}
+        if not self.data.imbalanced and self.settings.task != MULTI_LABEL:
+            hidden.add(MACRO_F1.name)
+        return [NAMED[name] for name in names if name not in hidden]
 
 
-class Training(RunResult):
+class Training(RunResult, Result):
     dev_accuracy: float | None
+    """The accuracy on the dev rows, or None for a regression."""
     test_accuracy: float | None
+    """The accuracy on the test rows, or None for a regression. With several labels, all must be right."""
     test_interval: Interval | None
     test_macro_f1: float | None
-    """A regression has none of these four. With several labels, a row is accurate if all are right."""
+    """The macro-F1 on the test rows, or None for a regression."""
     best_epoch: int
     epochs: list[Epoch]
     test_macro_f1_interval: Interval | None = None
+    """The interval of `test_macro_f1`, where macro-F1 is the metric."""
     dev_macro_f1: float | None = None
-    """This and the interval are given where macro-F1 is the metric."""
-    dev_score: float | None = None
-    test_score: Interval | None = None
-    """These two are in the run's metric."""
+    """The macro-F1 on the dev rows, where that is the metric."""
+    dev_score: float
+    """The dev score in the run's metric."""
+    test_score: Interval
+    """The test score in the run's metric."""
     test_scores: dict[str, float] = Field(default={})
     """The test score in that and in the task's usual metrics, by their names."""
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.comparison import training_blocks
+
+        return training_blocks(self, out)
 
 
 class SeedRun(Record):
@@ -76,7 +104,7 @@ class SeedRun(Record):
     test_macro_f1: float | None
     best_epoch: int
     epochs: list[Epoch]
-    test_score: float | None = None
+    test_score: float
     """The test score in the run's metric."""
 
 
@@ -96,11 +124,12 @@ class Arm(Record):
     """Figures are means over the seeds. NB-SVM has one fit and no embeddings, so its lists are empty."""
 
     accuracy: float | None
+    """The accuracy on the test rows. A regression has no accuracy and no macro-F1."""
     low: float | None
     high: float | None
     macro_f1: float | None
     dev_accuracy: float | None
-    """A regression has none of these five."""
+    """The accuracy on the dev rows."""
     dev_score: float
     """The dev score in the run's metric."""
     classes: dict[str, ClassScore]
@@ -111,7 +140,7 @@ class Arm(Record):
     """The accuracy as the perturbation grows."""
     macro_f1_interval: Interval | None = None
     """It is given where macro-F1 is the metric. `low` and `high` always belong to `accuracy`."""
-    test_score: Interval | None = None
+    test_score: Interval
     """The test score in the run's metric."""
     test_scores: dict[str, float] = Field(default={})
     """The test score in that and in the task's usual metrics, by their names."""
@@ -160,14 +189,18 @@ class Fooling(Record):
     edits: list[Edit]
     label: str
     before: Prediction
+    """The vanilla model's prediction for the original."""
     after: Prediction
-    """These are the vanilla model's predictions for the original and for the edited text."""
+    """The vanilla model's prediction for the edited text."""
     adversarial_arm: Prediction
     """The adversarial model's prediction for the edited text."""
     fools_both: bool
 
 
-class Comparison(PairedConclusion, RunResult):
+class Comparison(PairedConclusion, RunResult, Result):
+    main_table: ClassVar = "arms"
+    index_name: ClassVar = "arm"
+
     linear_difference: Interval
     """NB-SVM minus adversarial."""
     arms: dict[str, Arm]
@@ -185,3 +218,8 @@ class Comparison(PairedConclusion, RunResult):
     """It is measured where NB-SVM is the best arm, unless there is no audit."""
     fooling: list[Fooling] = []
     """A few of the audit's successes against the vanilla model that is kept, with the fewest changes."""
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.comparison import comparison_blocks
+
+        return comparison_blocks(self, out)

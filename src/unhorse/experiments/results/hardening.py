@@ -1,9 +1,14 @@
 """What `harden` returns. Its models go by name: `hardened`, and those that it is measured against."""
 
+from pathlib import Path
 from typing import Literal
 
 from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.classifiers import RunResult
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.result import Result
 from unhorse.results import Epoch, Interval, Record, Triviality, Verdict
 
 HARDENED = "hardened"
@@ -63,7 +68,7 @@ class Scorecard(Record):
     max_queries: int
 
 
-class Hardening(RunResult):
+class Hardening(RunResult, Result):
     verdict: Verdict
     """Whether the hardened model holds better under attack than the one `before`."""
     withheld: str | None
@@ -95,3 +100,8 @@ class Hardening(RunResult):
     @property
     def is_worth_serving(self) -> bool:
         return self.trivial is None and self.verdict != "worse"
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.hardening import hardening_blocks
+
+        return hardening_blocks(self, out)

@@ -1,11 +1,14 @@
 """What the `lm` commands return, and print with `--json`."""
 
+from pathlib import Path
 from typing import ClassVar
 
-from unhorse.results import PairedConclusion, Provenance, Record, Scored, StoredSettings
+from unhorse.report.blocks import Blocks, Headline, Text, notes
+from unhorse.report.result import Result
+from unhorse.results import Interval, PairedConclusion, Provenance, Record, Scored, StoredSettings
 
 
-class LMScore(Record):
+class LMScore(Result):
     perplexity: float
     tokens: int
     """The number of tokens that were predicted, with one for the end of each line."""
@@ -15,6 +18,18 @@ class LMScore(Record):
     word_perplexity: float
     """The same loss shared among words and ends of lines. It differs where tokens are pieces of words."""
     notes: list[str]
+
+    def blocks(self, out: Path | None) -> Blocks:
+        yield Headline([f"Perplexity {self.perplexity:,.1f}"])
+        yield Text(
+            f"Tokens: {self.tokens:,}, with one for each of {self.lines:,} line ends. "
+            f"Unknown words: {self.unknown:,}."
+        )
+        if self.word_perplexity != self.perplexity:
+            yield Text(
+                f"The model reads pieces of words. For whole words, that is {self.word_perplexity:,.1f}."
+            )
+        yield from notes(self.notes)
 
 
 class LMEpoch(Scored):
@@ -52,9 +67,16 @@ class LMRun(Record):
     best_epoch: int
     epochs: list[LMEpoch]
 
+    @property
+    def test_score(self) -> float:
+        return self.perplexity
 
-class LMTraining(LMRun, LMRunResult):
-    pass
+
+class LMTraining(LMRun, LMRunResult, Result):
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.comparison import lm_training_blocks
+
+        return lm_training_blocks(self, out)
 
 
 class LMArm(Record):
@@ -66,6 +88,22 @@ class LMArm(Record):
     dev_perplexity: float
     runs: list[LMRun]
 
+    @property
+    def test_score(self) -> Interval:
+        return Interval(mean=self.perplexity, low=self.low, high=self.high)
 
-class LMComparison(PairedConclusion, LMRunResult):
+    @property
+    def dev_score(self) -> float:
+        return self.dev_perplexity
+
+
+class LMComparison(PairedConclusion, LMRunResult, Result):
+    main_table: ClassVar = "arms"
+    index_name: ClassVar = "arm"
+
     arms: dict[str, LMArm]
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.comparison import lm_comparison_blocks
+
+        return lm_comparison_blocks(self, out)

@@ -1,11 +1,16 @@
 """What `study`, `lm study` and `study-report` return, and what a study's database holds."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
 from unhorse.experiments.results.classifiers import Arm, Robustness, RunResult
 from unhorse.experiments.results.language import LMArm, LMRunResult
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.result import Result, flat
 from unhorse.results import Conclusion, Interval, Record, Verdict
 from unhorse.settings.space import Space, Value
 
@@ -65,12 +70,23 @@ class Search(Record):
     """Each setting's share of importance, largest first. It is empty with too few trials."""
 
 
-class Searched(Record):
+class Searched(Result):
     """A study so far. It holds nothing from the test data."""
+
+    main_table: ClassVar[str] = "trials"
 
     plan: StudyPlan
     searches: dict[str, Search]
     """Each arm's search. Of several objectives, the one with the best trial is `adversarial`."""
+
+    def tables(self) -> dict[str, Any]:
+        trials = [{"arm": arm, **flat(one)} for arm, search in self.searches.items() for one in search.trials]
+        return super().tables() | {"trials": trials}
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.study import running_study_blocks
+
+        return running_study_blocks(self)
 
 
 class StudyContrast(Record):
@@ -88,6 +104,9 @@ class StudyContrast(Record):
 
 
 class Findings(Conclusion, Searched):
+    main_table: ClassVar = "arms"
+    index_name: ClassVar = "arm"
+
     contrasts: dict[str, StudyContrast]
     beyond_noise: Interval | None
     """Adversarial minus noise. None if every trial of noise failed."""
@@ -101,6 +120,16 @@ class Study(Findings, RunResult):
     arms: dict[str, Arm]
     robustness: Robustness | None
 
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.study import study_blocks
+
+        return study_blocks(self, out)
+
 
 class LMStudy(Findings, LMRunResult):
     arms: dict[str, LMArm]
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.experiments.reports.study import lm_study_blocks
+
+        return lm_study_blocks(self, out)

@@ -1,7 +1,13 @@
 """What `certify` returns for the guarantees that need no table of synonyms."""
 
+from pathlib import Path
+
 from pydantic import Field
 
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.result import Result
 from unhorse.results import (
     Interval,
     Provenance,
@@ -10,7 +16,7 @@ from unhorse.results import (
 )
 
 
-class Certification(Record):
+class Certification(Result):
     clean_accuracy: float
     certified_accuracy: float
     """The share of the rows that provably stay right."""
@@ -27,6 +33,11 @@ class Certification(Record):
     trivial: Triviality | None = None
     unchangeable: int = 0
     """Certified texts in which no word has a substitute, so that there was nothing to prove."""
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.models.certificates.report import swaps_blocks
+
+        return swaps_blocks(self)
 
 
 class Guarantee(Certification, Provenance):
@@ -55,6 +66,11 @@ class EditCertification(Guarantee):
     threshold: float | None = None
     """The model's own threshold, if it has one. The proof is about the decisions that it makes."""
 
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.models.certificates.report import edits_blocks
+
+        return edits_blocks(self)
+
 
 class FalseAlarms(Record):
     joined: int
@@ -73,3 +89,8 @@ class PaddingCertification(Guarantee):
     false_alarms: float | None
     false_alarms_interval: Interval | None
     by_length: list[FalseAlarms]
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.models.certificates.report import padding_blocks
+
+        return padding_blocks(self)

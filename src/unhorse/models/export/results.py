@@ -1,9 +1,17 @@
 """What `export` returns."""
 
-from unhorse.results import Record
+from pathlib import Path
+
+from unhorse.report.blocks import (
+    Blocks,
+    Headline,
+    Text,
+    notes,
+)
+from unhorse.report.result import Result
 
 
-class Export(Record):
+class Export(Result):
     classes: list[str]
     """The names of the columns of `probabilities`."""
     threshold: float | None
@@ -24,3 +32,16 @@ class Export(Record):
     """The name of the graph's output."""
     thresholds: list[float] | None = None
     """A multi-label model gives a text each label whose probability reaches its threshold."""
+
+    def blocks(self, out: Path | None) -> Blocks:
+        yield Headline([f"Exported{f' to {out}' if out else ''} ({self.size / 1e6:,.1f} MB)."])
+        yield Text(
+            f"On {self.checked_texts} texts, among them empty, long and odd ones, its {self.output} differ "
+            f"from the original's by at most {self.largest_difference:.1g}."
+        )
+        yield from notes(self.notes)
+        yield Text(f"Serve it with onnxruntime and tokenizers. It takes {' and '.join(self.inputs)}.")
+        if self.thresholds is not None:
+            yield Text("A text has each label whose probability reaches its threshold in config.json.")
+        if self.threshold is not None:
+            yield Text(f"Its threshold, {self.threshold:.4g}, is in config.json.")

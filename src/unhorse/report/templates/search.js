@@ -1,5 +1,5 @@
 const box = document.getElementById("search"), shown = document.getElementById("shown");
-const cards = [...document.querySelectorAll("#examples article")];
+const cards = [...document.querySelectorAll(".searchable article")];
 const texts = cards.map((card) => card.textContent.toLowerCase());
 box.parentElement.hidden = false;
 box.addEventListener("input", () => {

@@ -1,22 +1,33 @@
-"""A verdict on the user's own predictions, in sentences."""
+"""A verdict on the user's own predictions, in sentences and as a report."""
 
 from dataclasses import replace
 
+import numpy as np
+
+from unhorse.report.blocks import (
+    Blocks,
+    Cell,
+    Headline,
+    Row,
+    Section,
+    Table,
+    Text,
+    Title,
+    notes,
+    repeat_section,
+)
+from unhorse.report.charts import Estimate, colours_for
+from unhorse.stats.blocks import differences_chart, scores_chart
 from unhorse.stats.catalogue import NAMED, own_metric
 from unhorse.stats.metrics import Metric
 from unhorse.stats.predictions.results import Judgement
-from unhorse.stats.sentences import summarise
+from unhorse.stats.sentences import span, summarise
 
 
 def metric_of(result: Judgement) -> Metric:
     """Return a metric that writes figures as the result's own did."""
     own = own_metric(result.metric_label, lower_is_better=result.lower_is_better)
     return replace(NAMED.get(result.metric, own), label=result.metric_label)
-
-
-def scope_of(result: Judgement) -> str:
-    groups = f" in {result.groups:,} groups" if result.groups < result.rows else ""
-    return f"{result.rows:,} rows{groups}" + (f", {result.folds} folds" if result.folds else "")
 
 
 def summarise_judgement(result: Judgement, *, corrected: int, searched: bool) -> list[str]:
@@ -50,22 +61,44 @@ def summarise_judgement(result: Judgement, *, corrected: int, searched: bool) ->
     return sentences
 
 
-def arm_table(result: Judgement) -> tuple[list[str], list[list[str]]]:
-    """Return the headers, and a row for each arm."""
-    metric, rows = metric_of(result), []
+def judgement_blocks(result: Judgement) -> Blocks:
+    metric, baseline = metric_of(result), result.baseline
+    groups = f" in {result.groups:,} groups" if result.groups < result.rows else ""
+    folds = f", {result.folds} folds" if result.folds else ""
+    scope = f"{result.rows:,} rows{groups}{folds}"
+    yield Title(f"{result.verdict} by {metric.label}", [metric.label, scope])
+    yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}")
+
+    colours = colours_for(result.arms)
+    scores, differences, rows = [], [], list[Row]()
     for name, arm in result.arms.items():
-        own = [
-            name,
-            str(len(arm.runs)),
-            metric.show(arm.mean),
-            f"{metric.show(arm.low)} to {metric.show(arm.high)}",
-        ]
+        scores.append(Estimate(name, colours[name], arm, arm.runs))
+        outcome = ["", "baseline"]
         if contrast := result.contrasts.get(name):
+            runs = np.subtract(arm.runs, result.arms[baseline].runs).tolist()
+            differences.append(Estimate(f"{name} − {baseline}", colours[name], contrast.difference, runs))
             mean, low, high = (
                 metric.show_size(value, signed=True).removesuffix(" points")
                 for _, value in contrast.difference
             )
-            rows.append([*own, f"{mean} ({low} to {high})", contrast.verdict])
-        else:
-            rows.append([*own, "", "baseline"])
-    return ["arm", "runs", metric.label, "95% interval", "difference", "verdict"], rows
+            outcome = [f"{mean} ({low} to {high})", contrast.verdict]
+        label, score = Cell(name, colour=colours[name]), Cell(metric.show(arm.mean), strong=True)
+        rows.append([label, str(len(arm.runs)), score, span(arm, metric), *outcome])
+    caption = "Arms share their rows, so their own bars can overlap even where one is better."
+    table = Table(["arm", "runs", metric.label, "95% interval", "difference", "verdict"], rows)
+    yield Section(
+        "arms", "", [scores_chart(metric, scores), differences_chart(metric, caption, differences), table]
+    )
+    yield Text(f"Scored on {scope}.")
+    yield from notes(result.notes)
+    if result.trials:
+        tried: list[Row] = [
+            [
+                f"{trial.strength:g}",
+                Cell(metric.show(trial.dev_score), strong=trial.strength == result.strength),
+            ]
+            for trial in result.trials
+        ]
+        table = Table(["strength", f"dev {metric.label}"], tried)
+        yield Section("trials", "Strengths tried on dev", [table], detail=True)
+    yield repeat_section(result)

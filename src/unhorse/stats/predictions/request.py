@@ -5,6 +5,7 @@ from pathlib import Path
 from unhorse.data.readers.tables import as_path, is_table
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
+from unhorse.report.page import write_report
 from unhorse.runtime.folder import RESULT, claiming, refuse_taken, stored_command, write_result
 from unhorse.runtime.provenance import as_argument, command_for
 from unhorse.settings.types import as_list
@@ -49,8 +50,6 @@ def answer(options: VerdictOptions) -> Judgement:
         evidence = from_tables(sources, options)
     result = judge(evidence, scoring, _command(options, paths), options.baseline)
     if out is not None:
-        from unhorse.report.page import write_report  # Matplotlib takes a second to import.
-
         with claiming(out, is_ours):
             write_result(out, result)
             write_report(result, out, replace=True)

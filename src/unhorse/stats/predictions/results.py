@@ -1,9 +1,14 @@
 """What `verdict` and `compare_function` return, and the predictions that a run stores."""
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
+from unhorse.report.blocks import (
+    Blocks,
+)
+from unhorse.report.result import Result, flat
 from unhorse.results import Interval, Provenance, Record, Verdict
 from unhorse.stats.verdict import SearchLuck
 
@@ -29,8 +34,11 @@ class StrengthTrial(Record):
     dev_score: float
 
 
-class Judgement(ArmContrast, Provenance):
+class Judgement(ArmContrast, Provenance, Result):
     """The verdict on `candidate` against `baseline`. In a metric such as RMSE, a gain is negative."""
+
+    main_table: ClassVar = "arms"
+    index_name: ClassVar = "arm"
 
     summary: list[str]
     """The verdict in a sentence, then what qualifies it."""
@@ -57,6 +65,15 @@ class Judgement(ArmContrast, Provenance):
     """The strength or epsilon that `compare_function` trained with."""
     trials: list[StrengthTrial] = Field(default=[])
     """The strengths that it tried on dev."""
+
+    def tables(self) -> dict[str, Any]:
+        arms = {name: flat(arm) | flat(self.contrasts.get(name, {})) for name, arm in self.arms.items()}
+        return super().tables() | {"arms": arms}
+
+    def blocks(self, out: Path | None) -> Blocks:
+        from unhorse.stats.predictions.report import judgement_blocks
+
+        return judgement_blocks(self)
 
 
 class SavedRun(Record):

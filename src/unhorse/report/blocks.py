@@ -1,0 +1,147 @@
+"""The blocks of a report. Their strings are plain text, so any of them may hold what a user wrote.
+
+The terminal leaves out charts, the titles of sections, and each block that is `detail`.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from unhorse.report.charts import Chart
+from unhorse.report.plain import visible
+from unhorse.results import Edit, Provenance, Verdict
+
+
+@dataclass(frozen=True)
+class Title:
+    """The name of a page, and the facts of the run that stand above it. A report without one gets no page."""
+
+    name: str
+    facts: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Headline:
+    """An answer in its first sentence, and then what qualifies it."""
+
+    sentences: Sequence[str]
+    tone: Verdict | Literal["failed", "neutral"] = "neutral"
+    label: str = ""
+    details: Collection[str] = ()
+    """Those of the sentences that only the page shows."""
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph. An `aside` is a note that goes to standard error, away from output that may be piped."""
+
+    text: str
+    style: Literal["plain", "strong", "soft", "code", "note", "aside"] = "plain"
+    detail: bool = False
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A line for each row of the data. A notebook shows only the first few."""
+
+    lines: Sequence[str]
+
+
+class Cell(NamedTuple):
+    """A table's text, with what the page adds: a note below it, a bar for a share, or an arm's colour."""
+
+    text: str
+    note: str = ""
+    share: float | None = None
+    colour: str = ""
+    strong: bool = False
+
+
+Row = list[Cell | str]
+Columns = Mapping[str, Mapping[str, Cell | str]]
+"""Each column by its title, as its cells by the keys of their rows."""
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: Sequence[str]
+    rows: Sequence[Sequence[Cell | str]]
+    text_columns: int = 1
+    """The number of columns that are aligned left. The rest hold figures."""
+    detail: bool = False
+
+    def cells(self) -> Iterator[list[Cell]]:
+        """Yield each row with a cell for every header."""
+        for row in self.rows:
+            given = [Cell(cell) if isinstance(cell, str) else cell for cell in row]
+            yield given + [Cell("")] * (len(self.headers) - len(row))
+
+
+@dataclass(frozen=True)
+class Example:
+    """A text with its edits marked."""
+
+    title: str
+    text: str
+    edits: Sequence[Edit]
+    caption: str = ""
+    """What the page says below the text."""
+    short: bool = False
+    """Whether long stretches are cut. The terminal then shows only the edited text, on one line."""
+
+    def pieces(self, context: int) -> Iterator[tuple[str, str | None]]:
+        """Yield each stretch of the text, with what replaces it or None. A cut keeps `context` characters."""
+
+        def cut(text: str, *, head: bool = True, tail: bool = True) -> str:
+            if not self.short or len(text) <= 2 * context + 1:
+                return text
+            return f"{text[:context] if head else ''}…{text[-context:] if tail else ''}"
+
+        done = 0
+        for number, edit in enumerate(self.edits):
+            yield cut(self.text[done : edit.start], head=number > 0), None
+            yield self.text[edit.start : edit.end], visible(cut(edit.word))
+            done = edit.end
+        yield cut(self.text[done:], tail=False), None
+
+
+@dataclass(frozen=True)
+class Section:
+    """Blocks that belong together. `name` is their anchor in the page."""
+
+    name: str
+    title: str
+    blocks: Sequence["Block"]
+    layout: Literal["open", "folded", "searchable", "card"] = "open"
+    detail: bool = False
+    long: bool = False
+    """Whether a notebook leaves it out."""
+
+
+Block = Title | Headline | Text | Listing | Table | Example | Chart | Section
+Blocks = Iterator[Block]
+
+
+def notes(sentences: Iterable[str]) -> Blocks:
+    if texts := [Text(sentence, "note") for sentence in sentences]:
+        yield Section("notes", "Notes", texts)
+
+
+def table_of_columns(
+    corner: str, names: Mapping[str, Cell | str], columns: Columns, *, detail: bool = False
+) -> Table:
+    """Make a table whose rows begin with their `names`. Empty columns and empty rows are left out."""
+    filled = {title: column for title, column in columns.items() if column}
+    rows = [
+        [name, *(column.get(key, "") for column in filled.values())]
+        for key, name in names.items()
+        if any(key in column for column in filled.values())
+    ]
+    return Table([corner, *filled], rows, detail=detail)
+
+
+def repeat_section(run: Provenance, *more: Block) -> Section:
+    versions = " · ".join(f"{name} {version}" for name, version in run.versions.items())
+    hint = Text("To run it afresh, name another output folder.", "soft")
+    blocks = [Text(run.command, "code"), hint, Text(versions, "soft"), *more]
+    return Section("repeat", "Repeat this run", blocks, detail=True, long=True)
