@@ -11,12 +11,12 @@ import tokenizers
 from unhorse.audit.rows import LabelledText
 from unhorse.audit.searches.runner import Attacker
 from unhorse.text.synonyms.constraints import WordConstraints
-from unhorse.text.synonyms.transformations import SynonymTable, Transformation
-from unhorse.text.threats.threat import Threat
+from unhorse.text.synonyms.transformations import SynonymTable
+from unhorse.text.threats.threat import Budget, Proposed, Threat
 from unhorse.text.tokenizer import Tokenizer
 
 
-class Rewrite(Transformation):
+class Rewrite:
     """Proposes the replacements for every match of a pattern."""
 
     def __init__(self, pattern, *replacements):
@@ -38,7 +38,16 @@ SPAN_EDITS = {
 
 def constraints_of(*given, strict=False, max_changed=1.0, max_edits=None, protected=()):
     transformations = [SynonymTable(one) if isinstance(one, dict) else one for one in given]
-    return WordConstraints(transformations, strict, max_changed, max_edits, frozenset(protected))
+    if not any(isinstance(one, Rewrite) for one in given):
+        return WordConstraints(transformations, strict, max_changed, max_edits, frozenset(protected))
+
+    def propose(text):
+        words, offers = [match.span() for match in re.finditer(r"\w+", text)], {}
+        for span, replacements in (pair for one in transformations for pair in one.propose(text, words)):
+            offers.setdefault(span, {}).update(dict.fromkeys(replacements))
+        return [(span, list(replacements)) for span, replacements in offers.items()]
+
+    return Proposed(propose, Budget(max_changed, max_edits, rounds_up=False), frozenset(protected))
 
 
 def by_text(model):

@@ -11,7 +11,7 @@ import numpy as np
 import unhorse
 from benchmarks.hardening.sets import HARMLESS, hardened, hardening_parser, kept, splits, trained
 from benchmarks.harness import ROOT, show
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.models.certificates.padding import false_alarms_by_length
 
 RATE = 0.01

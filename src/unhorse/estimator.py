@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.hardening.alone import hardened_model

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unhorse import UnhorseError
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.audit.threshold import rank_for, rate_to_expect, threshold_for
 
 

@@ -14,7 +14,8 @@ from scipy.special import softmax
 from words import constraints_of
 
 import unhorse
-from unhorse.audit.searches.queries import Goal, Oracle, Query
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.runner import located_by
 from unhorse.audit.searches.victim import victim_for
 from unhorse.data.duplicates import groups_of

@@ -11,8 +11,6 @@ from unhorse.text.tokenizer import Tokenizer
 class Everything(Transformation):
     """Proposes one word for every word."""
 
-    swaps_words = True
-
     def propose(self, text, words):
         return [(span, ["zzz"]) for span in words]
 
@@ -110,7 +108,7 @@ def single_edits(text, constraints):
 
 
 def test_an_edit_that_is_no_word_swap_is_taken_as_written():
-    constraints = constraints_of(Rewrite("The", "tHe", "7he", "", "The"), strict=True)
+    constraints = constraints_of(Rewrite("The", "tHe", "7he", ""), strict=True)
     assert single_edits("The end", constraints) == ["tHe end", "7he end", " end"]
 
 
@@ -138,11 +136,11 @@ def test_no_edit_touches_the_separator_of_a_pair():
     ]
 
 
-def test_no_edit_changes_a_protected_word_or_runs_into_it():
-    constraints = constraints_of(Rewrite("", "x", " "), Rewrite(".", ""), protected={"tv"})
+def test_no_edit_changes_a_protected_word():
+    constraints = constraints_of(Rewrite("", " "), Rewrite(".", ""), protected={"tv"})
     edited = single_edits("a TV b", constraints)
-    assert all("TV" in text.split() for text in edited)
-    assert {"ax TV b", "a TV  b", " TV b"} <= set(edited)
+    assert all("TV" in text for text in edited)
+    assert {"a TV  b", " TV b"} <= set(edited)
 
 
 def test_no_edit_reaches_past_what_the_model_reads():

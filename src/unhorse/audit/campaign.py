@@ -12,7 +12,7 @@ from unhorse.audit.outcomes import Attempt, Outcomes, worst_of
 from unhorse.audit.pacing import Pacing
 from unhorse.audit.rows import LabelledText
 from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.runner import Attacker, Report, clean_answers
 from unhorse.audit.searches.victim import Victim
 from unhorse.errors import UnhorseError

@@ -22,7 +22,7 @@ from unhorse.audit.results import (
 )
 from unhorse.audit.rows import LabelledText, groups_among
 from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.runner import clean_answers
 from unhorse.errors import UnhorseError
 from unhorse.results import Interval

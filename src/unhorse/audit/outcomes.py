@@ -12,7 +12,7 @@ from rapidfuzz.distance import Levenshtein
 from unhorse.audit.results import AdversarialExample, Outcome
 from unhorse.audit.rows import LabelledText
 from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.victim import Victim
 from unhorse.results import Edit, Prediction, Record
 from unhorse.text.threats.threat import Threat

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from unhorse.audit.scorer import Floats, Scorer
-from unhorse.audit.searches.queries import Goal, Query
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Query
 from unhorse.audit.searches.victim import Margin, ScoreEdits, Victim, victim_for
 from unhorse.data.examples import Examples, is_harmless
 from unhorse.stats.tasks.multi_label import MultiLabel

@@ -17,7 +17,7 @@ from unhorse.audit.report.gate import gate_failures
 from unhorse.audit.report.summary import summarise_audit
 from unhorse.audit.results import Audit
 from unhorse.audit.rows import all_rows, sampled
-from unhorse.audit.searches.queries import harm
+from unhorse.audit.searches.goals import harm
 from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.threats import (
     built_in_names,

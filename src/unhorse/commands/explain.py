@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from unhorse.adversary.objectives import OBJECTIVES
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.data.reading import given_texts
 from unhorse.errors import UnhorseError, option

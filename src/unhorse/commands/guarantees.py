@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unhorse.audit.classes import label_mapping
 from unhorse.audit.rows import LabelledText, groups_among, sampled
-from unhorse.audit.searches.queries import Goal, harm
+from unhorse.audit.searches.goals import Goal, harm
 from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reading

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.commands.results import Predictions
 from unhorse.data.reading import Reader, given_texts

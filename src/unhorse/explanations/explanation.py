@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from unhorse.adversary.objectives import LARGEST_RADIUS
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.explanations import neighbours
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from tokenizers import Regex, models, normalizers
 
 from unhorse.text.batches import Sequences
-from unhorse.text.folding import ALIKE, closing_gaps, lookalikes, native_characters
+from unhorse.text.folding import closing_gaps, folding_table, native_characters
 from unhorse.text.texts import MARKUP, WORDLESS_TAG
 from unhorse.text.tokenizer import (
     ENTITIES,
@@ -89,9 +89,8 @@ class Characters(Tokenizer):
         """Build a tokenizer for the texts' characters. It keeps the folding and the ids of an `earlier`."""
         if earlier is None:
             native = native_characters(texts)
-            normalizer, folded = _normalizer(native), {one: one for one in (*SPECIAL, *_ALWAYS)}
-            folded |= {one: plain for plain, alike in ALIKE.items() for one in alike}
-            folded |= {one: letter for one, letter in lookalikes().items() if one not in native}
+            normalizer = _normalizer(native)
+            folded = {one: one for one in (*SPECIAL, *_ALWAYS)} | folding_table(native)
         else:
             # A stored tokenizer may drop all markup, with the words in it.
             stored = earlier.backend.to_str().replace(json.dumps(MARKUP), json.dumps(_AS_A_SPACE))

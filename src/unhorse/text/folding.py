@@ -7,8 +7,8 @@ as a disguise depends on the language, so the letters and scripts that the train
 import json
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -16,14 +16,13 @@ from tokenizers import Regex, normalizers
 
 from unhorse.text.tokenizer import INVISIBLE
 
-LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
-"""The signs that stand for each letter. Unicode has no data on these."""
+_LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
+LEET = {sign: letter for letter, signs in _LEET.items() for sign in signs}
+"""The letter that each sign stands for inside a word. Unicode has no data on these."""
 
-ALIKE = {"'": "‘’ʼ`´", " ": "\u2800"}
-"""The characters that look like an apostrophe or a space."""
-
+_PUNCTUATION = dict.fromkeys("‘’ʼ`´", "'") | {"\N{BRAILLE PATTERN BLANK}": " "}
 _CONTROL = r"[\p{Cc}&&\S]"
-_SIGNS = re.escape("".join(LEET.values()))
+_SIGNS = re.escape("".join(LEET))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
 _SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
 _ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|(?<!['’].)['’]\p{{L}})"
@@ -44,6 +43,11 @@ def lookalikes() -> dict[str, str]:
     """Map each character that looks like an ASCII letter to that letter."""
     table = json.loads((files(__package__) / "lookalikes.json").read_bytes())
     return {character: letter for letter, characters in table.items() for character in characters}
+
+
+def folding_table(native: Collection[str] = ()) -> dict[str, str]:
+    """Map each disguised character, but for the `native` ones, to the plain one. Every folding uses this."""
+    return _PUNCTUATION | {one: letter for one, letter in lookalikes().items() if one not in native}
 
 
 def native_characters(texts: Sequence[str]) -> set[str]:
@@ -94,23 +98,19 @@ def closing_gaps(native: Collection[str]) -> list[normalizers.Normalizer]:
     ]
 
 
-def folding(native: Iterable[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
+def folding(native: Collection[str] = (), *, cased: bool = False) -> normalizers.Normalizer:
     """Build the normaliser. It keeps the `native` characters, and if it is `cased`, all capitals."""
-    kept = set(native)
-    alike = {plain: list(characters) for plain, characters in ALIKE.items()}
-    for character, letter in lookalikes().items():
-        if character not in kept:
-            alike.setdefault(letter.upper() if cased and character.isupper() else letter, []).append(
-                character
-            )
-    compose, *close = closing_gaps(kept)
+    alike = defaultdict(list)
+    for character, plain in folding_table(native).items():
+        alike[plain.upper() if cased and character.isupper() else plain].append(character)
+    compose, *close = closing_gaps(native)
     steps = [
         _replace("´", "'"),  # NFKC would make a space and a mark of it.
         compose,
         # On plain text, the library passes over alternatives ten times as fast as over a class.
         *(_replace("|".join(characters), plain) for plain, characters in alike.items()),
         *close,
-        *(_replace(_leet(signs), letter) for letter, signs in LEET.items()),
+        *(_replace(_leet(signs), letter) for letter, signs in _LEET.items()),
         *([] if cased else [normalizers.Lowercase()]),
         _replace(r"(\p{L})\1\K\1+(?<!\bwww|\bIII|\biii)", ""),
     ]

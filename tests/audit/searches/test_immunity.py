@@ -11,7 +11,7 @@ from tokenizers import Regex, normalizers
 
 from unhorse.audit.searches.victim import Victim
 from unhorse.text.characters import Characters
-from unhorse.text.evasions import characters
+from unhorse.text.evasions import gaps, glyphs
 from unhorse.text.tokenizer import Tokenizer
 
 VOTES, MONOTONE = random_votes(["free", "가"], 2, 0), random_monotone(["free prize 가"], 2, 0)
@@ -57,13 +57,13 @@ def test_what_each_model_claims():
 )
 def test_a_late_partial_or_conditional_deletion_earns_no_claim(steps):
     model = behind(*steps)
-    assert is_seen(model.tokenizer, characters.invisible, "free prize \u1100\u1161")
+    assert is_seen(model.tokenizer, gaps.invisible, "free prize \u1100\u1161")
     assert (immunities(model, None), immunities(behind(DELETE, *steps), None)) == ([], ["invisible"])
 
 
 @given(hostile(["free", "prize", " ", "\u1100\u1161", "<ab c=d\x1ce>", "ｶﾞ", "مرحبا"], 8))
 def test_no_invisible_edit_of_a_hostile_text_is_seen(text):
-    assert not any(is_seen(tokenizer, characters.invisible, text) for tokenizer in IMMUNE)
+    assert not any(is_seen(tokenizer, gaps.invisible, text) for tokenizer in IMMUNE)
 
 
 def test_an_invisible_edit_of_a_tag_does_not_move_the_length_limit():
@@ -76,7 +76,7 @@ def test_no_invisible_edit_of_any_letter_is_seen():
     """Each letter of Unicode is in one word, and the word gets one of the threat's edits."""
     letters = "".join(filter(str.isalpha, map(chr, range(0x110000))))
     words = [letters[start : start + 8] for start in range(0, len(letters), 8)]
-    edited = [versions(characters.invisible, word) or [word] for word in words]
+    edited = [versions(gaps.invisible, word) or [word] for word in words]
     assert sum(len(forms) > 1 for forms in edited) > 0.99 * len(words)
     changed = " ".join(forms[at % len(forms)] for at, forms in enumerate(edited))
     for tokenizer in IMMUNE:
@@ -84,6 +84,6 @@ def test_no_invisible_edit_of_any_letter_is_seen():
 
 
 def test_folding_look_alikes_rules_out_immunity_to_case():
-    texts = ["pri\u03bdze", *versions(characters.case, "pri\u03bdze")]
+    texts = ["pri\u03bdze", *versions(glyphs.case, "pri\u03bdze")]
     model = random_monotone(["prinze privze"], 2, 0)
     assert len(np.unique(model.probabilities(texts), axis=0)) > 1

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from words import attack, by_text, constraints_of, space_of
 
-from unhorse.audit.searches.queries import Goal, Oracle
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Oracle
 from unhorse.audit.searches.victim import victim_for
 
 

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from words import SPAN_EDITS, Rewrite, attack, constraints_of, dropping_markup, space_of
 
-from unhorse.audit.searches.queries import Goal, Oracle, Query
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.data.examples import Examples
 from unhorse.models.linear import nbsvm

@@ -14,7 +14,7 @@ from unhorse.training.defences.synonyms import synonym_table
 
 class Leet(Transformation):
     def propose(self, text, words):
-        return [((i, i + 1), ["3"]) for i, letter in enumerate(text) if letter == "e"]
+        return [(span, [text[slice(*span)].replace("e", "3")]) for span in words]
 
 
 def best_single(oracle):
@@ -37,12 +37,14 @@ def attack(audit, monkeypatch):
     for search in ("best_single", "steepest"):
         monkeypatch.setitem(SEARCHES.paths, search, f"{__name__}:{search}")
     rows = [("get a free phone", "spam"), ("hi", "ham")]
-    return lambda search, substitutes="leet": audit(spam_filter, rows, attack=search, substitutes=substitutes)
+    return lambda search, substitutes="leet": audit(
+        spam_filter, rows, attack=search, substitutes=substitutes, preset="paper"
+    )
 
 
 def test_a_registered_search_runs_on_a_registered_transformation(attack):
     (one,) = attack("best_single").examples
-    assert (one.adversarial, one.queries) == ("get a fr3e phone", 1 + 4)
+    assert (one.adversarial, one.queries) == ("get a fr33 phone", 1 + 3)
 
 
 def test_a_search_declares_that_it_needs_a_gradient(attack):
@@ -53,8 +55,8 @@ def test_a_search_declares_that_it_needs_a_gradient(attack):
 
 @pytest.mark.usefixtures("attack")
 def test_a_registered_transformation_gives_a_defence_its_synonym_table():
-    constraints = constraints_for(AuditSettings(substitutes=["leet"]))
-    assert synonym_table(constraints, ["free", "the", "win"], []) == {"free": ["fr3e", "fre3"]}
+    constraints = constraints_for(AuditSettings(substitutes=["leet"], preset="paper"))
+    assert synonym_table(constraints, ["free", "the", "win"], []) == {"free": ["fr33"]}
 
 
 def test_an_unknown_name_is_told_the_registered_ones(attack):

@@ -5,7 +5,8 @@ import pytest
 import torch
 from words import SPAN_EDITS, Rewrite, attack, by_text, constraints_of, space_of
 
-from unhorse.audit.searches.queries import Goal, Oracle, Query
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.audit.sigmoids import Sigmoids
 from unhorse.models.encoders.kind import encoder_kind

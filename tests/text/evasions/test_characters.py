@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from unhorse.text.evasions import characters
-from unhorse.text.evasions.characters import case, invisible, leet, lookalikes, repeats, spacing, typos
+from unhorse.text.evasions.gaps import invisible, spacing
+from unhorse.text.evasions.glyphs import case, leet, lookalikes
+from unhorse.text.evasions.misspellings import repeats, typos
 from unhorse.text.evasions.rewrites import rewrites
 from unhorse.text.evasions.words import words_of
 
@@ -205,9 +206,10 @@ def test_any_string_gets_well_formed_offers(text):
 
 def test_another_process_offers_the_same_without_torch():
     text = "I do not want it's Gewinnspiel money"
+    paths = [f"{threat.__module__}:{threat.__name__}" for threat in [*THREATS, rewrites]]
     script = (
-        f"import sys, {characters.__name__} as c; from {rewrites.__module__} import rewrites;"
-        f"threats = [*(getattr(c, name) for name in {[threat.__name__ for threat in THREATS]}), rewrites];"
+        "import sys; from pkgutil import resolve_name;"
+        f"threats = map(resolve_name, {paths});"
         f"print(ascii([threat({text!r}) for threat in threats]), 'torch' in sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)

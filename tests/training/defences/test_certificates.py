@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from words import Rewrite, constraints_of, dropping_markup
+from words import constraints_of, dropping_markup
 
 from unhorse.audit.rows import LabelledText
 from unhorse.models.certificates.bounds import WordSets, worst_logits
@@ -117,16 +117,9 @@ def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(t
 @pytest.mark.parametrize(
     ("edit", "finding"),
     [
-        pytest.param(Rewrite("good", "fine", "not bad"), "certified", id="a whole word"),
-        pytest.param(Rewrite("good", "go od"), "certified", id="a whole word split"),
-        pytest.param(Rewrite("good", ""), "beyond", id="delete"),
-        pytest.param(Rewrite("good", " "), "beyond", id="blank"),
-        pytest.param(Rewrite("$", " bad"), "beyond", id="insert"),
-        pytest.param(Rewrite("(?<=go)", " "), "beyond", id="split"),
-        pytest.param(Rewrite(" ", ""), "beyond", id="join"),
-        pytest.param(Rewrite("oo", "00"), "beyond", id="part of a word"),
-        pytest.param(Rewrite("good film", "bad"), "beyond", id="two words"),
-        pytest.param(Rewrite(",", "b"), "beyond", id="a mark"),
+        pytest.param({"good": ["fine", "not bad"]}, "certified", id="a whole word"),
+        pytest.param({"good": ["go od"]}, "certified", id="a whole word split"),
+        pytest.param({"good": ["\u200b"]}, "beyond", id="no token"),
     ],
 )
 def test_a_text_with_an_edit_that_the_bounds_cannot_describe_is_beyond(edit, finding):
@@ -136,12 +129,10 @@ def test_a_text_with_an_edit_that_the_bounds_cannot_describe_is_beyond(edit, fin
     assert Certifier(classifier(network), constraints_of(TABLE, edit)).findings([row]) == [finding]
 
 
-def test_an_edit_just_past_the_end_of_what_is_read_is_beyond():
+def test_a_word_past_the_end_of_what_is_read_does_not_matter():
     network, row = cnn(0), LabelledText(0, "good film", "", 0)
     network.output.bias.data[0] = 100
-    model = classifier(network, max_length=1)
-    assert Certifier(model, constraints_of(Rewrite(" ", ""))).findings([row]) == ["beyond"]
-    assert Certifier(model, CONSTRAINTS).findings([row]) == ["certified"]
+    assert Certifier(classifier(network, max_length=1), CONSTRAINTS).findings([row]) == ["certified"]
 
 
 def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():

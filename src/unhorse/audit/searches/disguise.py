@@ -11,7 +11,8 @@ from itertools import chain, count, groupby, zip_longest
 
 import numpy as np
 
-from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying, T
+from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying
+from unhorse.audit.searches.undoing import GROUPS, MOST_SINGLY, in_groups, undo_needless
 from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, Draft, EditSpace
 
@@ -20,12 +21,10 @@ _WIDTHS = (_LIGHT, 6, 24)
 _MIXED = (0, 3, 4, 1, 5, 6, 2)  # Where threats share a word, each gets few turns, so heavy ones come sooner.
 _WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
 _FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many places can be tried.
-_FLAT_PLACES = 3
-_SWEEPS, _SWEEPS_AT_ONCE = 32, 4
+_FLAT_PLACES = 3  # If so many places leave the score as it was, the whole budget is spent at once.
+_SWEEPS = 32
+_SWEEPS_AT_ONCE = 4
 _SAME = 1e-6
-# A query costs the length of its text, so one for each word of a long text would cost the square of that.
-_MOST_SINGLY = 512  # Beyond this many words or edits, they are first hidden or undone in groups.
-_GROUPS = 128
 
 
 @dataclass
@@ -46,13 +45,16 @@ class _Place:
 def disguise(oracle: Oracle) -> Querying[Candidate | None]:
     """Disguise the words that the model leans on most, and then undo or lighten what was not needed."""
     search = _Search(oracle, (yield from _ranked(oracle)), oracle.margin)
-    for number in count():
+    for pass_number in count():
         before = search.margin
-        if not (yield from search.one_pass(number)) or search.margin < 0:
+        if not (yield from search.one_pass(pass_number)) or search.margin < 0:
             break
-        if number and not oracle.thorough and before - search.margin < _WORTH_ANOTHER_PASS * search.margin:
+        has_stalled = before - search.margin < _WORTH_ANOTHER_PASS * search.margin
+        if pass_number > 0 and has_stalled and not oracle.thorough:
             break
-    return (yield from _lightened(oracle, search.current)) if search.margin < 0 else None
+    if search.margin >= 0:
+        return None
+    return (yield from _lightened(oracle, (yield from undo_needless(oracle, search.current, once=True))))
 
 
 @dataclass
@@ -65,7 +67,7 @@ class _Search:
     """How much the edits at each site have lowered the margin."""
     effects: dict[str, float] = field(default_factory=dict)
     """How each insertion changed the margin when it was last tried in this text."""
-    moved: bool = False
+    score_changed: bool = False
     """Whether any edit has changed the model's score at all."""
     draft: Draft = field(init=False)
     """It holds the moves of `current`."""
@@ -73,32 +75,35 @@ class _Search:
     def __post_init__(self) -> None:
         self.draft = Draft(self.oracle.space)
 
-    def one_pass(self, number: int) -> Querying[bool]:
+    def one_pass(self, pass_number: int) -> Querying[bool]:
         """Try the next few swaps of each place. Return whether another pass could find anything."""
         asked = False
         for visited, place in enumerate(self.places, 1):
-            asked |= yield from self._visit(place, number)
+            asked |= yield from self._visit(place, pass_number)
             if self.margin < 0:
                 break
-            if not (number or self.moved) and visited == min(_FLAT_PLACES, len(self.places)):
+            if pass_number == 0 and not self.score_changed and visited == min(_FLAT_PLACES, len(self.places)):
                 yield from self._sweep()
-                if self.margin < 0 or not (self.moved or self.oracle.thorough):
+                if self.margin < 0 or not (self.score_changed or self.oracle.thorough):
                     return False
         return asked
 
-    def _visit(self, place: _Place, number: int) -> Querying[bool]:
+    def _visit(self, place: _Place, pass_number: int) -> Querying[bool]:
         space, start = self.oracle.space, self.current
         swaps = self._untried(place)
-        if swaps and not (fitting := self.draft.affordable(swaps)) and number and start:
+        if not swaps:
+            return False
+        fitting = self.draft.affordable(swaps)
+        if not fitting and pass_number > 0:
             # The budget is spent, so this place competes with the least useful edit of the same threat.
             part = space.part_of(swaps[0])
             if rivals := [move for move in start if space.part_of(move) == part]:
                 weakest = min(rivals, key=lambda move: self.gains.get(space.sites.item(move), 0))
                 start = tuple(move for move in start if move != weakest)
                 fitting = Draft(space, start).affordable(swaps)
-        if not swaps or not fitting:
+        if not fitting:
             return False
-        width = _WIDTHS[min(number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
+        width = _WIDTHS[min(pass_number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
         width = min(width, max(1, self.oracle.left // _FEWEST_VISITS))
         knows_nothing = place.inserts and not any(map(self._is_known, fitting))
         moves = fitting if knows_nothing else fitting[:width]
@@ -107,7 +112,7 @@ class _Search:
         if place.inserts:
             changes = zip(map(self._inserted, moves), margins, strict=True)
             self.effects |= {inserted: margin - self.margin for inserted, margin in changes}
-        self._note(margins)
+        self._watch_score(margins)
         # Of the swaps that fool the model, the first is the lightest.
         best = min(range(len(moves)), key=lambda index: max(margins[index], -_SAME))
         self._take(space.after(start, moves[best]), margins[best], space.sites.item(moves[best]))
@@ -135,8 +140,10 @@ class _Search:
     def _is_known(self, swap: int) -> bool:
         return self._inserted(swap) in self.effects or self._inserted(swap) in self.oracle.wins
 
-    def _note(self, margins: Sequence[float]) -> None:
-        self.moved = self.moved or any(_SAME < abs(margin - self.margin) < np.inf for margin in margins)
+    def _watch_score(self, margins: Sequence[float]) -> None:
+        self.score_changed = self.score_changed or any(
+            _SAME < abs(margin - self.margin) < np.inf for margin in margins
+        )
 
     def _take(self, candidate: Candidate, margin: float, site: int) -> None:
         if margin < self.margin - _SAME or margin < 0:
@@ -150,18 +157,18 @@ class _Search:
         """
         seen: set[Candidate] = set()
         for first in range(0, _SWEEPS, _SWEEPS_AT_ONCE):
-            some = sorted(set(map(self._full, range(first, first + _SWEEPS_AT_ONCE))) - seen)
+            some = sorted(set(map(self._whole_budget, range(first, first + _SWEEPS_AT_ONCE))) - seen)
             if not some:
                 return
             seen.update(some)
-            margins = yield from _margins_of(self.oracle, some)
-            self._note(margins)
+            margins = (yield from self.oracle.margins_of(some)).tolist()
+            self._watch_score(margins)
             if min(margins) < 0:
                 self.current, self.margin = some[int(np.argmin(margins))], min(margins)
-            if self.moved:
+            if self.score_changed:
                 return
 
-    def _full(self, turn: int) -> Candidate:
+    def _whole_budget(self, turn: int) -> Candidate:
         """Give each place its swap of this turn while the budget lasts, in their rank or else at random."""
         space, order = self.oracle.space, list(range(len(self.places)))
         if turn % 2:
@@ -170,18 +177,9 @@ class _Search:
         for index in order:
             place = self.places[index]
             if fitting := draft.affordable(place.swaps):
-                draft.add(fitting[(turn + index * place.inserts) % len(fitting)])
+                offset = index if place.inserts else 0  # The insertions of one text should differ.
+                draft.add(fitting[(turn + offset) % len(fitting)])
         return draft.candidate
-
-
-def _margins_of(oracle: Oracle, candidates: Sequence[Candidate]) -> Querying[list[float]]:
-    answers = yield from oracle.batch_margins([(one[1:], np.array(one[:1])) for one in candidates])
-    return [answer.item() for answer in answers]
-
-
-def _groups(items: Sequence[T], most: int) -> list[Sequence[T]]:
-    size = -(-len(items) // most)
-    return [items[first : first + size] for first in range(0, len(items), size)]
 
 
 def _places(space: EditSpace) -> list[_Place]:
@@ -210,9 +208,9 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
         norms = yield from oracle.sensitivity()
         known |= {place.span: -float(norms[place.site]) for place in words}
     else:
-        if len(words) > _MOST_SINGLY:
-            estimates = yield from _in_groups(oracle, words)
-            words = sorted(words, key=lambda place: estimates[place.span])[:_GROUPS]
+        if len(words) > MOST_SINGLY:
+            estimates = yield from _hide_groups(oracle, words)
+            words = sorted(words, key=lambda place: estimates[place.span])[:GROUPS]
         # A word is hidden once for all threats, and each counts the query as its own.
         oracle.spent += min(oracle.left, sum(place.span in known for place in words))
         if new := [place for place in words if place.span not in known][: oracle.left // 2]:
@@ -230,11 +228,11 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
     return [*filter(None, chain(*zip_longest(*ends))), *sorted(spans, key=rank)]
 
 
-def _in_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, float]]:
+def _hide_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, float]]:
     """Hide each run of neighbouring words at once, and share the change of the margin among them."""
-    space, groups = oracle.space, _groups(words, min(_GROUPS, 1 + oracle.left // 4))
+    space, groups = oracle.space, in_groups(words, min(GROUPS, 1 + oracle.left // 4))
     hidden = [space.combined(space.blanks[[place.site for place in group]]) for group in groups]
-    margins = yield from _margins_of(oracle, hidden)
+    margins = yield from oracle.margins_of(hidden)
     return {
         place.span: (margin - oracle.margin) / len(group)
         for group, margin in zip(groups, margins, strict=True)
@@ -242,30 +240,15 @@ def _in_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, f
     }
 
 
-def _lightened(oracle: Oracle, current: Candidate) -> Querying[Candidate]:
-    """Undo the edits that are not needed, and then put light disguises in place of heavy ones."""
+def _lightened(oracle: Oracle, success: Candidate) -> Querying[Candidate]:
+    """Put light disguises in place of heavy ones, where those fool the model too."""
     space = oracle.space
     with suppress(OutOfQueriesError):
-        while (edits := len(current)) > _MOST_SINGLY:
-            for group in map(set, _groups(current, _GROUPS)):
-                rest = tuple(move for move in current if move not in group)
-                if rest and (yield from _margins_of(oracle, [rest]))[0] < 0:
-                    current = rest
-            if 2 * len(current) > edits:  # Most of the groups are needed.
-                break
-        if len(current) > 1:
-            moves = space.undoing(current[:_MOST_SINGLY])
-            margins = yield from oracle.margins(current, moves)
-            for index, move in enumerate(moves[np.argsort(margins, kind="stable")][: (margins < 0).sum()]):
-                if not index or (
-                    len(current) > 1 and (yield from oracle.margins(current, move[None]))[0] < 0
-                ):
-                    current = space.after(current, move)
-        for move in current[:_MOST_SINGLY]:
+        for move in success[:MOST_SINGLY]:
             site = space.sites.item(move)
             light = space.swaps_at(site)[:_LIGHT]
             if move not in light and space.spans[site][0] < space.spans[site][1]:
-                margins = yield from oracle.margins(current, light)
+                margins = yield from oracle.margins(success, light)
                 if margins.min() < 0:
-                    current = space.after(current, light[margins.argmin()])
-    return current
+                    success = space.after(success, light[margins.argmin()])
+    return success

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from unhorse.audit.searches.queries import Floats, Oracle, OutOfQueriesError, Probe, Querying, needs_gradient
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.queries import Gradient, Oracle, OutOfQueriesError, Querying, needs_gradient
 from unhorse.text.threats.space import Candidate, Draft, EditSpace
 
 _LEAPS = 3
@@ -38,7 +39,7 @@ def leap(oracle: Oracle) -> Querying[Candidate | None]:
     return (yield from _bisected(oracle, success, scores)) if success else None
 
 
-def _word_effects(oracle: Oracle, start: Probe) -> Querying[Floats]:
+def _word_effects(oracle: Oracle, start: Gradient) -> Querying[Floats]:
     """Estimate each swap's effect from what the model makes of the two words alone, at the weightiest sites.
 
     That sees what a slope misses. A word costs few tokens, and is scored only once in the whole audit.

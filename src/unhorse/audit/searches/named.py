@@ -1,12 +1,12 @@
 """The searches. Each returns a candidate that fools the model, or None."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 import numpy as np
 from scipy.special import expit, softmax
 
-from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying, needs_gradient
+from unhorse.audit.searches.queries import Oracle, Querying, needs_gradient
+from unhorse.audit.searches.undoing import undo_needless
 from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 _CONFIRMED = 6  # At each step, HotFlip scores this many of the swaps that the gradient ranks first.
@@ -192,19 +192,7 @@ def auto(oracle: Oracle) -> Querying[Candidate | None]:
     # Where the margin moves smoothly, the slow searches only pay if greedy swaps came close.
     elif success is None and (not oracle.smooth or oracle.closest < _REACH * oracle.margin):
         success = (yield from genetic(oracle)) or (yield from beam(oracle))
-    return (yield from shrink(oracle, success)) if success else None
-
-
-def shrink(oracle: Oracle, current: Candidate) -> Querying[Candidate]:
-    """Undo edits, the least useful first, for as long as the model stays fooled."""
-    with suppress(OutOfQueriesError):
-        while len(current) > 1:
-            moves = oracle.space.undoing(current)
-            margins = yield from oracle.margins(current, moves)
-            if margins.min() >= 0:
-                break
-            current = oracle.space.after(current, moves[margins.argmin()])
-    return current
+    return (yield from undo_needless(oracle, success)) if success else None
 
 
 def _size(space: EditSpace) -> int:

@@ -4,83 +4,18 @@ A search is a generator. It yields queries and is sent their answers, so that th
 searches' queries to the model in one batch.
 """
 
-import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from unhorse.results import Prediction
-from unhorse.stats.tasks.single_label import SINGLE_LABEL
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import Goal
 from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
-Floats = NDArray[np.float64]
 T = TypeVar("T")
-_TIE = 1e-9  # Of two equal scores, a prediction takes the first class.
-
-
-@dataclass(frozen=True)
-class Goal:
-    label: int
-    target: int | None = None
-    threshold: float | None = None
-    """With one, a text is caught while the probability that it is not of the target class reaches it."""
-
-    def decisions(self, probabilities: Floats) -> NDArray[np.int64]:
-        """Return the class that each row of probabilities is taken for."""
-        if self.target is None or self.threshold is None:
-            return np.asarray(probabilities.argmax(1))
-        rivals = np.where(np.arange(probabilities.shape[1]) == self.target, -1, probabilities)
-        return np.where(harm(probabilities, self.target) >= self.threshold, rivals.argmax(1), self.target)
-
-    def logits(self, probabilities: Floats) -> Floats:
-        return SINGLE_LABEL.logits(probabilities)
-
-    def prediction(self, probabilities: Floats, classes: Sequence[str]) -> Prediction:
-        decision = self.decisions(probabilities[None]).item()
-        return Prediction(label=classes[decision], probability=probabilities[decision])
-
-    def is_right(self, predicted: int) -> bool:
-        """Say whether a clean text's class is right. Under a threshold, being caught is all that counts."""
-        return predicted == self.label if self.threshold is None else predicted != self.target
-
-    def margins(self, logits: Floats) -> Floats:
-        """Return how far each row of logits is from fooling the model. Below zero, it does."""
-        if self.target is not None and self.threshold is not None:
-            others = logits[:, [column != self.target for column in range(logits.shape[1])]]
-            odds: Floats = np.logaddexp.reduce(others, axis=1) - logits[:, self.target]
-            return odds - (math.log(self.threshold) - math.log(max(1 - self.threshold, 1e-16)) - _TIE)
-        column = self.label if self.target is None else self.target
-        logits = logits - _TIE * np.arange(logits.shape[1])
-        rivals = logits.copy()
-        rivals[:, column] = -np.inf
-        lead: Floats = logits[:, column] - rivals.max(1)
-        return lead if self.target is None else -lead
-
-    def signs(self, logits: Floats) -> Floats:
-        """Return the gradient of one text's margin with respect to its logits."""
-        signs = np.zeros(len(logits))
-        signs[self.label if self.target is None else self.target] = 1
-        signs[np.where(signs, -np.inf, logits).argmax()] = -1
-        return signs if self.target is None else -signs
-
-    def is_met(self, predicted: int) -> bool:
-        return predicted != self.label if self.target is None else predicted == self.target
-
-
-def decisions_of(model: Any, probabilities: Floats) -> NDArray[np.int64]:
-    """Return the class that the model takes each row for, at its own `threshold` if it has one."""
-    threshold = getattr(model, "threshold", None)
-    target = None if threshold is None else model.classes.index(model.target)
-    return Goal(0, target, threshold).decisions(probabilities)
-
-
-def harm(probabilities: Floats, target: int) -> Floats:
-    """Return each row's probability of not being the target class. A sum keeps a tiny one exact."""
-    return np.asarray(np.delete(probabilities, target, axis=1).sum(1))
 
 
 @dataclass(frozen=True)
@@ -97,7 +32,7 @@ class Query:
     """Whether to score what each move writes as a text by itself."""
 
 
-class Probe(NamedTuple):
+class Gradient(NamedTuple):
     """What one backward pass tells about a text."""
 
     margin: float
@@ -134,6 +69,7 @@ class Oracle:
     has_gradient: bool
     spent: int = 1
     smooth: bool = False
+    """Whether a search may give up if greedy swaps hardly move the model."""
     confirmations: int = 0
     """How many more times a noisy model must be fooled by a text before a search is told that it is."""
     is_quick: bool = False
@@ -176,8 +112,15 @@ class Oracle:
                 seen[seen < 0] = np.where(np.isposinf(again), seen[seen < 0], again)
         return margins
 
+    def margins_of(self, candidates: Sequence[Candidate]) -> Querying[Floats]:
+        """Return the margin of each candidate, none of which may be empty."""
+        return np.concatenate(
+            (yield from self.batch_margins([(one[1:], np.array(one[:1])) for one in candidates]))
+        )
+
     def _asked(self, batch: Sequence[tuple[Candidate, Moves]]) -> Querying[list[Floats]]:
-        margins, queries = [np.full(len(moves), np.inf) for _, moves in batch], {}
+        margins = [np.full(len(moves), np.inf) for _, moves in batch]
+        queries = {}
         for index, (candidate, moves) in enumerate(batch):
             if len(affordable := moves[: self.left]):
                 queries[index] = Query(self, candidate, affordable)
@@ -200,11 +143,11 @@ class Oracle:
         """
         return (yield from self.probe(())).norms
 
-    def probe(self, candidate: Candidate) -> Querying[Probe]:
+    def probe(self, candidate: Candidate) -> Querying[Gradient]:
         self._spend(1)
         (answer,) = yield [Query(self, candidate, self.space.swaps[:0])]
         (margin,), norms, slopes = np.split(answer, [1, 1 + len(self.space.spans)])
-        return Probe(margin, norms, slopes)
+        return Gradient(margin, norms, slopes)
 
     def alone(self, moves: Moves) -> Querying[Floats]:
         """Return the margin of what each move writes, as a text by itself. Only a network is asked this."""

@@ -17,8 +17,8 @@ from unhorse.audit.outcomes import Attempt
 from unhorse.audit.results import Outcome
 from unhorse.audit.rows import LabelledText
 from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.bounded import Bounded
-from unhorse.audit.searches.queries import Goal, Oracle, OutOfQueriesError, Query, Querying
+from unhorse.audit.searches.goals import Bounded, Goal
+from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Query, Querying
 from unhorse.audit.searches.victim import Victim, VictimError
 from unhorse.registry import SEARCHES
 from unhorse.results import Edit

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.audit.scorer import Floats, Scorer
-from unhorse.audit.searches.queries import Goal, Query, Querying, T
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Query, Querying, T
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem, problem_of
 from unhorse.text.subwords import Subwords

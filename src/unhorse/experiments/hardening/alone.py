@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from unhorse.audit.searches.queries import harm
+from unhorse.audit.searches.goals import harm
 from unhorse.audit.threshold import threshold_for
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples

@@ -13,7 +13,8 @@ from unhorse.audit.campaign import audit, scores_of
 from unhorse.audit.figures import clean_skill, query_notes
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, sampled
-from unhorse.audit.searches.queries import Floats, Goal, harm
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import Goal, harm
 from unhorse.audit.searches.victim import Victim
 from unhorse.audit.sigmoids import Detector
 from unhorse.audit.threats import threats_for

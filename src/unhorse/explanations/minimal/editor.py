@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unhorse.audit.searches.queries import Floats, Goal, Oracle, decisions_of
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import Goal, decisions_of
+from unhorse.audit.searches.queries import Oracle
 from unhorse.audit.searches.runner import located_by
 from unhorse.audit.searches.victim import victim_for
 from unhorse.explanations.minimal.judges import Judge

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from unhorse.audit.searches.named import shrink
-from unhorse.audit.searches.queries import Floats, Oracle, Querying
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.queries import Oracle, Querying
+from unhorse.audit.searches.undoing import undo_needless
 from unhorse.explanations.minimal.swaps import PricedSwaps
 from unhorse.text.threats.space import Candidate, Moves
 
@@ -37,7 +38,7 @@ def cheapest_flip(oracle: Oracle, swaps: PricedSwaps, width: int, most: int) -> 
         misses = 0 if drops[best] > 0 else misses + 1
         if not misses:
             current, margin = space.after(current, moves[best]), margin - drops[best]
-    return (yield from shrink(oracle, current)) if margin < 0 else None
+    return (yield from undo_needless(oracle, current)) if margin < 0 else None
 
 
 def _apart_from(candidate: Candidate, swaps: PricedSwaps) -> Moves:

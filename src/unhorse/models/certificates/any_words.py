@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import embedding, one_hot, pad
 
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.certificates.edits import needed_leads
 from unhorse.models.neural import NeuralClassifier, padded_batches
 from unhorse.models.provable.tokenizers import GAP, SpacedWords

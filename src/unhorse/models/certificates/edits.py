@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from unhorse.audit.searches.queries import Floats, decisions_of
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.neural import NeuralClassifier, padded_batches
 from unhorse.models.provable.exact import logits_from
 from unhorse.models.provable.votes import VotesNetwork, nominees

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.audit.searches.queries import Floats, Goal, harm
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import Goal, harm
 from unhorse.models.certificates.edits import ROUNDING
 from unhorse.models.certificates.results import FalseAlarms
 from unhorse.models.storage import Classifier

@@ -81,9 +81,7 @@ class Certifier:
         self.truncated += len(located) > longest
         read = characters_read(text, located, longest)
         space = self._constraints.space(text, located, read)
-        # Only word swaps are known to stay out of the part that is read when they are made after it.
-        unread_edits = read < len(text) and not all(t.swaps_words for t in self._constraints.transformations)
-        if unread_edits or -1 in space.tokens or _entangled(space):
+        if _entangled(space):
             return []
         sets, phrases = ids.tolist(), {}
         for token, substitutes in zip(space.tokens, space.replacements, strict=True):

@@ -24,7 +24,7 @@ from unhorse.runtime.devices import integer_device
 from unhorse.text import batches
 from unhorse.text.batches import PAD, Sequences
 from unhorse.text.characters import INNER, MOST_DIGITS, RESERVED, Characters, is_letter, is_separator
-from unhorse.text.folding import LEET, lookalikes
+from unhorse.text.folding import LEET, folding_table
 from unhorse.text.tokenizer import UNKNOWN
 
 _CHARACTERS_AT_ONCE = 2**16
@@ -77,8 +77,7 @@ def _columns(numbers: Tensor) -> Tensor:
 
 def loose_spellings(words: Sequence[str]) -> list[str]:
     """Write with one letter all the characters that a reader could take for it."""
-    plain = {sign: letter for letter, signs in LEET.items() for sign in signs} | lookalikes()
-    table = str.maketrans(plain)
+    table = str.maketrans(LEET | folding_table())
     return [word.translate(table) for word in words]
 
 

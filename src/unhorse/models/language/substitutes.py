@@ -30,7 +30,7 @@ _LONGEST_WINDOW = 256
 class MaskedModel(Transformation):
     """Proposes the words that a masked language model finds likeliest (Garg and Ramakrishnan, 2020)."""
 
-    swaps_words = checks_grammar = changes_meaning = True
+    checks_grammar = changes_meaning = True
 
     def __init__(self, name: str, device: str) -> None:
         refusal = f"{option('substitutes', name)} is no masked language model. Try `--substitutes mlm`."

@@ -19,7 +19,7 @@ from unhorse.models.provable.tokenizers import FEWEST_WORDS, GAP, SingleCharacte
 from unhorse.models.starts import FEWEST_TEXTS, VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn
 from unhorse.settings.training import Recipe
 from unhorse.text.batches import Encoded, pad, scoring_batches
-from unhorse.text.folding import LEET, lookalikes, native_characters
+from unhorse.text.folding import LEET, folding_table, native_characters
 from unhorse.text.texts import SEPARATOR, Pair
 from unhorse.text.tokenizer import SPECIAL
 
@@ -125,7 +125,8 @@ def _halfway(network: ClassifierNetwork, sample: Encoded, target: int) -> Tensor
 
 def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     """Give each character its code in each view: the letters alone, the shape, and the plain text."""
-    leet = {sign: letter for letter, signs in LEET.items() for sign in signs if sign not in _BETWEEN_LETTERS}
+    leet = {sign: letter for sign, letter in LEET.items() if sign not in _BETWEEN_LETTERS}
+    folded = folding_table(native)
     numbers: dict[str, int] = {}
 
     def code(seen: str, *, runs: bool) -> int:
@@ -136,7 +137,7 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
             return [monotone.BETWEEN_HALVES] * len(monotone.WIDTHS)
         if unicodedata.combining(character):  # The other views see a word alike with and without its marks.
             return [0, 0, code(character, runs=True)]
-        plain = (character if character in native else lookalikes().get(character, character)).lower()
+        plain = folded.get(character, character).lower()
         is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
         letter = leet.get(plain, plain).replace("l", "i")
         shape = "a" if is_letter else "0" if plain.isdigit() else plain

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.queries import Goal, Oracle, Query
+from unhorse.audit.searches.goals import Goal
+from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Margin
 from unhorse.models.neural import NeuralClassifier, embedding_gradient, padded_batches
 from unhorse.models.victims.tokens import TokenSwaps

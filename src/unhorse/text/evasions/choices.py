@@ -1,24 +1,33 @@
-"""Chooses among a word's many disguises, and puts them in the order in which a search should try them."""
+"""Chooses among a word's many disguises, and puts them in the order in which a search should try them.
+
+Three that change one character come first, and then those that change the whole word.
+"""
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache, wraps
 from itertools import accumulate, zip_longest
 from typing import TypeVar
 
-from unhorse.text.evasions.words import letters_of
+from unhorse.text.evasions.words import letters_of, words_of
+from unhorse.text.texts import Span
 
 T = TypeVar("T")
 Change = tuple[int, Sequence[str]]
 """A letter's place in the word, and the strings of which one may be written there."""
+Offers = list[tuple[Span, tuple[str, ...]]]
 
-_FIRST, _SINGLES, _MOST = 3, 20, 32
+_FIRST = 3
+_SINGLES = 20
+_MOST = 32
 
 
-class Word:
+class Spelling:
     """A word's letters, with random choices that depend only on the word."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.letters = text, letters_of(text)
+        self.text = text
+        self.letters = letters_of(text)
         self._state = zlib.crc32(text.encode())
 
     def pick(self, options: Sequence[T]) -> T:
@@ -62,6 +71,21 @@ class Word:
                         singles.setdefault(new, (kind, place))
         forms = [new for new in heavy if new != self.text and (allowed is None or allowed(new))]
         return tuple(dict.fromkeys([*_unlike(singles), *forms, *singles]))[:_MOST]
+
+
+def word_by_word(disguise: Callable[[Spelling], tuple[str, ...]]) -> Callable[[str], Offers]:
+    """Turn a function of one word into one that offers each word of a text with its disguises."""
+
+    @wraps(disguise)
+    def offers(text: str) -> Offers:
+        return [(span, new) for span in words_of(text) if (new := _cached(disguise, text[span[0] : span[1]]))]
+
+    return offers
+
+
+@lru_cache(maxsize=2**16)
+def _cached(disguise: Callable[[Spelling], tuple[str, ...]], word: str) -> tuple[str, ...]:
+    return disguise(Spelling(word))
 
 
 def _unlike(singles: dict[str, tuple[int, int]]) -> list[str]:

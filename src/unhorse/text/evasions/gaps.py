@@ -1,11 +1,11 @@
 """Disguises that put something between a word's letters, or take the space from between two words."""
 
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import cycle, pairwise
 
-from unhorse.text.evasions.choices import Change, Word
+from unhorse.text.evasions.choices import Change, Offers, Spelling, word_by_word
 from unhorse.text.evasions.tables import tables
-from unhorse.text.evasions.words import is_negation, script_of
+from unhorse.text.evasions.words import contracted_words, is_negation, script_of, words_of
 
 # There are no direction marks, which reorder text, and no soft hyphen, which shows at the end of a line.
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -20,14 +20,15 @@ _OTHER_SPACES = "\N{NO-BREAK SPACE}\N{THIN SPACE}\N{HAIR SPACE}\N{NARROW NO-BREA
 _LONGEST_JOIN = 20
 
 
-def _inserted(word: Word, places: Sequence[int], fillers: str) -> list[Change]:
+def _inserted(word: Spelling, places: Sequence[int], fillers: str) -> list[Change]:
     """Return the changes that put one of the fillers after each of the places."""
     # Taking the fillers in turn from a random start costs one random choice in place of many.
     turns = cycle(word.rotated(fillers))
     return [(place, [word.letters[place] + next(turns)]) for place in places]
 
 
-def with_invisibles(word: Word) -> tuple[str, ...]:
+@word_by_word
+def invisible(word: Spelling) -> tuple[str, ...]:
     """Return the word with characters that do not show between its letters."""
     gaps = range(len(word.letters) - 1)
     if not gaps:
@@ -40,7 +41,17 @@ def with_invisibles(word: Word) -> tuple[str, ...]:
     return word.disguises([_inserted(word, word.rotated(gaps)[:4], group) for group in groups], heavy)
 
 
-def spaced(word: Word) -> tuple[str, ...]:
+def spacing(text: str) -> Offers:
+    """Offer words that are split or spelt out, such as f r e e, and pairs of neighbours that are joined."""
+    offers, contracted = _split(text), contracted_words(text)
+    for (start, gap), (after, end) in pairwise(span for span in words_of(text) if span not in contracted):
+        if text[gap:after] == " " and (new := _joined(text[start:gap], text[after:end])):
+            offers.append(((start, end), new))
+    return sorted(offers)
+
+
+@word_by_word
+def _split(word: Spelling) -> tuple[str, ...]:
     """Return the word split in two, or spelt out with spaces or signs between its letters."""
     letters, known = word.letters, tables().common_words
     if len(letters) < 3:
@@ -60,7 +71,7 @@ def spaced(word: Word) -> tuple[str, ...]:
     return word.disguises(kinds, heavy)
 
 
-def joined(first: str, second: str) -> tuple[str, ...]:
+def _joined(first: str, second: str) -> tuple[str, ...]:
     """Return two words as one, unless they would spell another word, as "no table" would."""
     if len(first) + len(second) > _LONGEST_JOIN or (first + second).lower() in tables().common_words:
         return ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unhorse.text.evasions.choices import Change, Word
+from unhorse.text.evasions.choices import Change, Spelling, word_by_word
 from unhorse.text.evasions.tables import tables
 from unhorse.text.evasions.words import is_vowel, script_of
 
@@ -14,11 +14,7 @@ _NOT_AT_START, _NOT_AT_END = "@!+|", "!+|"  # There they would read as a handle 
 _MARKS_ABOVE_OR_BELOW = "\u0300\u0301\u0302\u0303\u0304\u0307\u030a\u030c\u0323\u0324\u0330\u0331"
 _LINES = "\u0332\u0333\u0305"
 _MARKS = {
-    "LATIN": _MARKS_ABOVE_OR_BELOW,
-    "CYRILLIC": _MARKS_ABOVE_OR_BELOW,
-    "GREEK": _MARKS_ABOVE_OR_BELOW,
-    "ARMENIAN": _MARKS_ABOVE_OR_BELOW,
-    "GEORGIAN": _MARKS_ABOVE_OR_BELOW,
+    **dict.fromkeys(("LATIN", "CYRILLIC", "GREEK", "ARMENIAN", "GEORGIAN"), _MARKS_ABOVE_OR_BELOW),
     "ARABIC": "\u064e\u064f\u0650\u0652",  # These are short vowels, which most writing leaves out.
     "HEBREW": "\u05b0\u05b4\u05b7\u05bc",
     "DEVANAGARI": "\N{DEVANAGARI SIGN NUKTA}",
@@ -33,7 +29,8 @@ def _other_case(letter: str, turkish: bool) -> str:
     return other + letter[1:] if len(other) == 1 else letter
 
 
-def recased(word: Word) -> tuple[str, ...]:
+@word_by_word
+def case(word: Spelling) -> tuple[str, ...]:
     """Return the word with some or all of its letters in the other case."""
     letters, last = word.letters, len(word.letters) - 1
     turkish = not _ONLY_TURKISH.isdisjoint(word.text)
@@ -52,7 +49,8 @@ def recased(word: Word) -> tuple[str, ...]:
     return word.disguises(kinds, map(with_capitals, patterns))
 
 
-def in_leet(word: Word) -> tuple[str, ...]:
+@word_by_word
+def leet(word: Spelling) -> tuple[str, ...]:
     """Return the word with digits and signs in place of at most half of its letters."""
     letters, last = [letter.lower() for letter in word.letters], len(word.letters) - 1
     if not last:
@@ -91,7 +89,8 @@ def in_leet(word: Word) -> tuple[str, ...]:
     return word.disguises([vowels, signs, consonants], map(at_most_half, mixes))
 
 
-def in_lookalikes(word: Word) -> tuple[str, ...]:
+@word_by_word
+def lookalikes(word: Spelling) -> tuple[str, ...]:
     """Return the word with confusable letters, added marks, or in a fancy alphabet."""
     table, letters, script = tables(), word.letters, script_of(word.text)
     bare = [(place, letter) for place, letter in enumerate(letters) if len(letter) == 1]

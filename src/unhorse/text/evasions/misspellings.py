@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from unhorse.text.evasions.choices import Change, Word
+from unhorse.text.evasions.choices import Change, Offers, Spelling, word_by_word
 from unhorse.text.evasions.tables import tables
-from unhorse.text.evasions.words import cased_like, is_alphabetic, is_negation, is_vowel, word_set
+from unhorse.text.evasions.words import contracted_words, is_alphabetic, is_negation, is_vowel
+from unhorse.text.synonyms.english import word_set
+from unhorse.text.texts import cased_like
 
 _KEY_ROWS = word_set(
     "qwertyuiop asdfghjkl zxcvbnm йцукенгшщзхъ фывапролджэ ячсмитьбю ερτυθιοπ ασδφγηξκλ ζχψωβνμ קראטו "
@@ -74,16 +76,23 @@ def _swapped(letters: Sequence[str], place: int) -> str:
 def slips(word: str) -> list[str]:
     """Return the typos that leave one word with the same first and last letter, as a substitute must be."""
     inside = range(1, len(word) - 1) if len(word) > 3 else range(0)
-    typos = [
+    forms = [
         *(_swapped(word, place) for place in inside[:-1]),
         *(word[:at] + word[at + 1 :] for at in inside),
         *(word[:at] + key + word[at + 1 :] for at in inside for key in _BESIDE.get(word[at].lower(), "")),
     ]
-    step = math.ceil(len(typos) / _MOST_SLIPS)
-    return typos[::step] if typos else []
+    step = math.ceil(len(forms) / _MOST_SLIPS)
+    return forms[::step] if forms else []
 
 
-def mistyped(word: Word) -> tuple[str, ...]:
+def typos(text: str) -> Offers:
+    """Offer words with typos. Negations and contractions stay as they are."""
+    contracted = contracted_words(text)
+    return [offer for offer in _mistyped(text) if offer[0] not in contracted]
+
+
+@word_by_word
+def _mistyped(word: Spelling) -> tuple[str, ...]:
     """Return slips, dropped or starred vowels, and spellings by sound. A shorter word gets milder ones."""
     letters, size = word.letters, len(word.letters)
     if size < 3 or is_negation(word.text) or not is_alphabetic(word.text):
@@ -113,7 +122,8 @@ def mistyped(word: Word) -> tuple[str, ...]:
     return word.disguises(kinds, chain(heavy, sounds[:2], swaps[:2], sounds[2:], swaps[2:6]), _is_no_word)
 
 
-def repeated(word: Word) -> tuple[str, ...]:
+@word_by_word
+def repeats(word: Spelling) -> tuple[str, ...]:
     """Return the word with letters doubled or drawn out, and Arabic words stretched."""
     letters, last = word.letters, len(word.letters) - 1
     if not last or not is_alphabetic(word.text):

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from itertools import chain
 
 from unhorse.text.evasions.tables import tables
-from unhorse.text.evasions.words import Span, cased_like, intact_parts, word_set, words_of
+from unhorse.text.evasions.words import intact_parts, words_of
+from unhorse.text.synonyms.english import word_set
+from unhorse.text.texts import Span, cased_like
 
 Rewrites = Iterator[tuple[Span, list[str]]]
 
@@ -63,7 +65,7 @@ def rewrites(text: str) -> list[tuple[Span, list[str]]]:
     if not text.strip():
         return []
     intact = {place for start, end in intact_parts(text) for place in range(start, end)}
-    found = chain(_spellings(text), _spelt_out(text), _contracted(text), _punctuation(text), _endings(text))
+    found = chain(_spellings(text), _expanded(text), _contracted(text), _punctuation(text), _endings(text))
     offers: dict[Span, list[str]] = {}
     for span, others in found:
         if intact.isdisjoint(range(*span)):
@@ -82,7 +84,7 @@ def _word_after(text: str, end: int) -> str:
     return match[1].lower() if match else ""
 
 
-def _spelt_out(text: str) -> Rewrites:
+def _expanded(text: str) -> Rewrites:
     for match in _CONTRACTION.finditer(text):
         short, after = match[0].lower().replace("’", "'").replace(" ", ""), _word_after(text, match.end())
         if short in _WITH_IS and after not in _AFTER_IS and not after.endswith("ing"):

@@ -21,8 +21,8 @@ class Vocabulary:
         """Return the forms of a word that do not read as another word, or as two."""
         if not self._words:
             return forms
-        own = _spelling(original)
-        return [form for form in forms if (new := _spelling(form)) == own or not self._is_other(new, own)]
+        own = _decomposed(original)
+        return [form for form in forms if (new := _decomposed(form)) == own or not self._is_other(new, own)]
 
     def _is_other(self, new: str, own: str) -> bool:
         if new in self._words or self._words.issuperset(new.partition(" ")[::2]):
@@ -32,7 +32,7 @@ class Vocabulary:
     @cached_property
     def _words(self) -> frozenset[str]:
         pieces = {piece for text in self.texts for piece in text.split()}
-        return frozenset(_spelling(piece[start:end]) for piece in pieces for start, end in words_of(piece))
+        return frozenset(_decomposed(piece[start:end]) for piece in pieces for start, end in words_of(piece))
 
     @cached_property
     def _accents(self) -> dict[int, str]:
@@ -51,5 +51,5 @@ class Vocabulary:
         return marks | {ord(one): lookalikes().get(one, one) for one in held if script_of(one) == "LATIN"}
 
 
-def _spelling(word: str) -> str:
+def _decomposed(word: str) -> str:
     return unicodedata.normalize("NFD", word.lower())

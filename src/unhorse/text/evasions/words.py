@@ -5,15 +5,8 @@ import unicodedata
 from functools import cache, lru_cache
 from itertools import chain
 
-from unhorse.text.synonyms.english import NEGATIONS
-from unhorse.text.texts import MARKUP
-
-Span = tuple[int, int]
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from unhorse.text.synonyms.english import APOSTROPHES, NEGATIONS, in_contraction, word_set
+from unhorse.text.texts import MARKUP, Span
 
 _LONGEST_WORD = 64  # A longer run of letters is a key or an encoded file.
 _VIRAMA = 9  # This is the combining class of the mark that binds two Indic consonants into one shape.
@@ -58,18 +51,21 @@ def intact_parts(text: str) -> list[Span]:
     return [match.span() for match in _INTACT.finditer(text)]
 
 
-def words_of(text: str) -> list[Span]:
-    """Return the words that may be disguised: runs of letters with their marks, outside `intact_parts`."""
-    return list(_words_of(text))
-
-
 @lru_cache(maxsize=256)  # Every threat asks about the same text.
-def _words_of(text: str) -> tuple[Span, ...]:
+def words_of(text: str) -> tuple[Span, ...]:
+    """Return the words that may be disguised: runs of letters with their marks, outside `intact_parts`."""
     free = _INTACT.sub(lambda match: " " * len(match[0]), text)
     pattern = _word_pattern()
     whole = {match.span() for match in pattern.finditer(text)} if free != text else None
     spans = (match.span() for match in pattern.finditer(free) if len(match[0]) <= _LONGEST_WORD)
     return tuple(span for span in spans if whole is None or span in whole)
+
+
+def contracted_words(text: str) -> set[Span]:
+    """Return the pieces of contractions, such as the don and the t of don't."""
+    if not any(apostrophe in text for apostrophe in APOSTROPHES):
+        return set()
+    return {span for span in words_of(text) if in_contraction(text, *span)}
 
 
 def letters_of(word: str) -> list[str]:
@@ -102,10 +98,3 @@ def is_alphabetic(word: str) -> bool:
 
 def is_negation(word: str) -> bool:
     return word.lower() in _NEGATIONS
-
-
-def cased_like(word: str, new: str) -> str:
-    """Return `new`, which is in lower case, in capitals or with a first capital if `word` is so."""
-    if len(word) > 1 and word.isupper():
-        return new.upper()
-    return new[0].upper() + new[1:] if word[0].isupper() else new

@@ -1,16 +1,16 @@
-"""Which of the proposed edits a text may take, and how many."""
+"""Which of the proposed substitutes a text may take, and how many."""
 
-import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from unhorse.text.synonyms.english import NEGATIONS, NUMBERS, STOP_WORDS, english, in_contraction, takes_an
 from unhorse.text.synonyms.transformations import Transformation
-from unhorse.text.texts import SEPARATOR, Pair, Span, cased_like
+from unhorse.text.texts import Span, cased_like
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.threats.threat import outside_markup
+from unhorse.text.threats.threat import Budget, outside_markup
 from unhorse.text.tokenizer import Word
 
 LOOKAHEAD = 8
@@ -38,47 +38,43 @@ class WordConstraints:
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
         """Return the edits allowed in the first `read` characters. `located` has all words and marks."""
         located = outside_markup(text, located)
-        spans, lower = _spelt(text, located)
+        spans, lower = _spans_and_words(text, located)
         words = sum(word[:1].isalnum() for word in lower)
-        budget = min(math.floor(self.max_changed * words + 1e-9), self.max_edits or words)
-        if not budget:
+        if not (budget := Budget(self.max_changed, self.max_edits, rounds_up=False).edits(words)):
             return EditSpace(text, [], [], [], words, 0)
         whole, fixed = _whole_words(spans, lower), STOP_WORDS | self.protected
-        free = {span: i for span, i in whole.items() if span[1] <= read and lower[i] not in fixed}
-        replaceable = free
+        respellable = replaceable = [
+            span for span, i in whole.items() if span[1] <= read and lower[i] not in fixed
+        ]
         if self.strict:
-            free = {span: i for span, i in free.items() if _may_respell(text, span, lower[i])}
-            replaceable = {span: i for span, i in free.items() if _may_replace(text, spans, lower, i)}
-        protected = [span for span, word in zip(spans, lower, strict=True) if word in self.protected]
-        allowed: dict[Span, list[str]] = {}
-        for transformation in self.transformations:
-            places = free if transformation.respells else replaceable
-            for span, proposed in transformation.propose(text, list(places)):
-                kept = allowed.setdefault(span, [])
-                if transformation.swaps_words and proposed and span in places:
-                    original = text[slice(*span)]
-                    swaps = self.substitutes(lower, places[span], proposed, transformation)
-                    kept += [cased_like(original, word) for word in swaps]
-                elif not transformation.swaps_words and 0 <= span[0] <= span[1] <= read:
-                    kept += [new for new in proposed if _may_edit(text, protected, span, new)]
+            respellable = [span for span in respellable if _may_respell(text, span, lower[whole[span]])]
+            replaceable = [span for span in respellable if _may_replace(text, spans, lower, whole[span])]
+        allowed: dict[Span, list[str]] = defaultdict(list)
+        for source in self.transformations:
+            for span, proposed in source.propose(text, respellable if source.respells else replaceable):
+                if proposed:
+                    swaps = self.substitutes(lower, whole[span], proposed, source)
+                    allowed[span] += [cased_like(text[slice(*span)], word) for word in swaps]
         sites = sorted(span for span, kept in allowed.items() if kept)
-        tokens = [located[whole[span]].tokens.start if span in whole else -1 for span in sites]
+        tokens = [located[whole[span]].tokens.start for span in sites]
         replacements = [list(dict.fromkeys(allowed[span])) for span in sites]
-        return EditSpace(text, sites, tokens, replacements, words, min(budget, len(sites)), from_table=True)
+        return EditSpace(
+            text, sites, tokens, replacements, words, int(min(budget, len(sites))), from_table=True
+        )
 
     def substitutes(
         self, lower: list[str], index: int, proposed: Iterable[str], transformation: Transformation
     ) -> list[str]:
         """Return those of `proposed` that may replace the word at `index` of the lower-cased words."""
         others = [word for word in proposed if word.strip() and word.lower() != lower[index]]
-        if not (self.strict and transformation.swaps_words):
+        if not self.strict:
             return others
         return [word for word in others if _fits(lower, index, word.lower(), transformation.checks_grammar)]
 
 
 def replaceable_places(text: str, located: list[Word], read: int) -> list[int]:
     """Return the places among `located` of the words that `strict` would let another word replace."""
-    spans, lower = _spelt(text, located)
+    spans, lower = _spans_and_words(text, located)
     return [
         place
         for span, place in _whole_words(spans, lower).items()
@@ -93,7 +89,7 @@ def is_kept_word(word: str) -> bool:
     return word in _KEPT
 
 
-def _spelt(text: str, located: list[Word]) -> tuple[list[Span], list[str]]:
+def _spans_and_words(text: str, located: list[Word]) -> tuple[list[Span], list[str]]:
     spans = [(word.start, word.end) for word in located]
     return spans, [text[start:end].lower().replace("’", "'") for start, end in spans]
 
@@ -102,19 +98,6 @@ def _whole_words(spans: list[Span], lower: list[str]) -> dict[Span, int]:
     # One character, such as ½, can be several tokens, and none of them a word.
     shared = {i + side for i, (a, b) in enumerate(pairwise(spans)) if b[0] < a[1] for side in (0, 1)}
     return {span: i for i, span in enumerate(spans) if lower[i][:1].isalnum() and i not in shared}
-
-
-def _may_edit(text: str, protected: list[Span], span: Span, new: str) -> bool:
-    """Return False for an edit of a pair's separator, or one that changes or runs into a protected word."""
-    start, end = span
-    if isinstance(text, Pair) and len(text.first) < end and start < len(text.first + SEPARATOR):
-        return False
-    return new != text[start:end] and not any(
-        (start < last and first < end)
-        or (start == last and not re.match(r"\W", new[:1]))
-        or (end == first and not re.match(r"\W", new[-1:]))
-        for first, last in protected
-    )
 
 
 def _may_respell(text: str, span: Span, word: str) -> bool:

@@ -8,22 +8,22 @@ from functools import cache
 from importlib.resources import files
 
 
-def _words(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-NEGATIONS = _words(
+NEGATIONS = word_set(
     "no not never none nothing nobody nowhere neither nor cannot without non hardly barely scarcely seldom "
     "rarely dont doesnt didnt isnt wasnt arent werent cant couldnt wont wouldnt shouldnt hasnt havent aint"
 )
-NUMBERS = _words(
+NUMBERS = word_set(
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
     "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred thousand "
     "million billion hundreds thousands millions billions dozen dozens half once twice first second third "
     "fourth fifth sixth seventh eighth ninth tenth"
 )
 # These are articles, pronouns, prepositions, conjunctions and auxiliaries.
-STOP_WORDS = _words(
+STOP_WORDS = word_set(
     "a an the this that these those some any each all both such other own same i me my myself we us our ours "
     "ourselves you your yours yourself he him his himself she her hers herself it its itself they them their "
     "theirs themselves what which who whom whose when where why how there here about above after against at "
@@ -31,20 +31,21 @@ STOP_WORDS = _words(
     "and but or if because as while so than then no nor not am is are was were be been being have has had "
     "having do does did doing can could will would shall should may might must"
 )
-_DETERMINERS = _words("a an the this these those my your his its our their every another some no")
-_BEFORE_ADJECTIVE = _DETERMINERS | _words("very so too quite pretty rather is was are were be been it's")
-_BEFORE_VERB = _words("i you we they he she who to will would can could should must might don't didn't n't")
+_DETERMINERS = word_set("a an the this these those my your his its our their every another some no")
+_BEFORE_ADJECTIVE = _DETERMINERS | word_set("very so too quite pretty rather is was are were be been it's")
+_BEFORE_VERB = word_set("i you we they he she who to will would can could should must might don't didn't n't")
 _SILENT_H = ("hour", "honest", "honor", "honour", "heir")
 _CONSONANT_SOUND = ("eu", "one", "once", "uni", "use", "usu", "uti", "uto", "ubi", "ura", "unan")
-CLITICS = _words("s re ve ll d m t em")
+CLITICS = word_set("s re ve ll d m t em")
 # WordNet lists these as plain adjectives and adverbs, but each has a grammar of its own.
 _IRREGULAR = {"best": "JJS", "worst": "JJS", "better": "JJR", "worse": "JJR"}
-FUNCTION_WORDS = CLITICS | _words(
+FUNCTION_WORDS = CLITICS | word_set(
     "able again ago almost already also anyway away back else enough even ever every far few fewer however "
     "instead just last least less like little many more most much next now only quite several since still "
     "though too very well worth yet"
 )
-_APOSTROPHE = "['’‘`´]"
+APOSTROPHES = "'’‘`´"
+_APOSTROPHE = f"[{APOSTROPHES}]"
 _AFTER_APOSTROPHE = re.compile(rf"{_APOSTROPHE} ?$")
 _NEGATED = re.compile(rf"( n ?|(?<=n) ?){_APOSTROPHE} ?t\b", re.IGNORECASE)
 

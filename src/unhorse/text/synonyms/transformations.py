@@ -1,4 +1,4 @@
-"""Transformations propose edits. Here are the interface, synonyms, and slips on a keyboard."""
+"""The sources of substitutes that need no model: WordNet, the user's table, and slips on a keyboard."""
 
 import gzip
 import json
@@ -26,11 +26,8 @@ _NEXT_WORD = re.compile(r"^ +(\w+)")
 
 
 class Transformation(ABC):
-    """Proposes edits. A subclass needs only `propose`, and a line in `TRANSFORMATIONS` to get a name."""
+    """Proposes words in place of words. A subclass needs only `propose`, and a line in `TRANSFORMATIONS`."""
 
-    swaps_words = False
-    """Whether it only puts words in place of the `words` that it is given. Such a swap takes the original's
-    case, and `strict` checks its meaning. Any other edit is taken as it is written."""
     checks_grammar = False
     """Whether `strict` must also check a swap's part of speech."""
     respells = False
@@ -40,11 +37,7 @@ class Transformation(ABC):
 
     @abstractmethod
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
-        """Return spans of `text`, each with the strings that might replace it.
-
-        An empty span inserts and an empty string deletes. Spans may overlap, and need not keep to `words`,
-        which are the words that the constraints would let a synonym replace.
-        """
+        """Return any of the `words` of the text, each with its substitutes. They take the word's case."""
 
     @classmethod
     def build(cls, name: str, preset: Preset, device: str) -> "Transformation":
@@ -53,18 +46,13 @@ class Transformation(ABC):
 
     def word_lists(self, words: Sequence[str], texts: Sequence[str]) -> WordLists:
         """Return what each word may become in some context, given a defence's vocabulary and texts."""
-
-        def edited(word: str) -> list[str]:
-            proposals = self.propose(word, [(0, len(word))])
-            return [word[:start] + new + word[end:] for (start, end), options in proposals for new in options]
-
-        return {word: edited(word) for word in words}
+        return {word: others for word in words for _, others in self.propose(word, [(0, len(word))])}
 
 
 @dataclass(frozen=True)
 class SynonymTable(Transformation):
     synonyms: WordLists
-    swaps_words = checks_grammar = True
+    checks_grammar = True
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
         for start, end in words:
@@ -106,8 +94,6 @@ class SynonymTable(Transformation):
 class CloseSynonyms(Transformation):
     """Proposes WordNet's synonyms for a word's common senses, in the part of speech that it has here."""
 
-    swaps_words = True
-
     @classmethod
     def build(cls, name: str, preset: Preset, device: str) -> Transformation:
         return cls() if preset.strict else SynonymTable(english().synonyms)
@@ -126,7 +112,7 @@ class CloseSynonyms(Transformation):
 class Typos(Transformation):
     """Proposes one slip inside a word: two letters swapped, one dropped, or a neighbouring key."""
 
-    swaps_words = respells = True
+    respells = True
 
     def propose(self, text: str, words: Sequence[Span]) -> Proposals:
         return [((start, end), slips(text[start:end])) for start, end in words]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from unhorse.registry import THREATS
 from unhorse.settings.audit import AuditSettings
-from unhorse.text.evasions import characters
+from unhorse.text.evasions import gaps, glyphs, misspellings
 from unhorse.text.evasions.rewrites import rewrites as rewritten
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.assembly import protected_words, synonym_constraints, threat_notes
@@ -63,13 +63,13 @@ def _disguise(
 
 
 # A reader must undo a misspelling, so only some words may have one. The other disguises cost them nothing.
-typos = _disguise(characters.typos, 0.3, "spelling", quick=True)
-repeats = _disguise(characters.repeats, 0.5, "spelling")
-case = _disguise(characters.case, 1, "other")
-leet = _disguise(characters.leet, 0.5, "other", quick=True)
-lookalikes = _disguise(characters.lookalikes, 1, "other")
-invisible = _disguise(characters.invisible, 1, "spelling")
-spacing = _disguise(characters.spacing, 0.3, "spelling")
+typos = _disguise(misspellings.typos, 0.3, "spelling", quick=True)
+repeats = _disguise(misspellings.repeats, 0.5, "spelling")
+case = _disguise(glyphs.case, 1, "other")
+leet = _disguise(glyphs.leet, 0.5, "other", quick=True)
+lookalikes = _disguise(glyphs.lookalikes, 1, "other")
+invisible = _disguise(gaps.invisible, 1, "spelling")
+spacing = _disguise(gaps.spacing, 0.3, "spelling")
 
 
 def padding(setup: Setup) -> Threat:

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from provable import WHITESPACE, hostile, random_votes
 
-from unhorse.audit.searches.queries import decisions_of
+from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.certificates.any_words import attack_with_any_words
 from unhorse.models.certificates.edits import decided
 from unhorse.models.provable.exact import LEVELS

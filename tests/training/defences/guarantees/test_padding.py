@@ -11,7 +11,7 @@ from provable import AWKWARD, WHITESPACE, hostile, random_monotone
 from serving import serve
 
 import unhorse
-from unhorse.audit.searches.queries import Goal
+from unhorse.audit.searches.goals import Goal
 from unhorse.models.certificates.padding import stays_caught
 from unhorse.text.texts import Pair
 
