@@ -42,6 +42,11 @@ SCORES = {
     ),
     "a series": (pd.Series(NAMES[LABELS], dtype="category"), lambda run: pd.Series(chance(run))),
     "named columns": (NAMES[LABELS], lambda run: pd.DataFrame(run[:, ::-1], columns=["spam", "ham"])),
+    "dicts": (NAMES[LABELS], lambda run: [{"SPAM": spam, "HAM": ham} for ham, spam in run]),
+    "a label with its score": (
+        LABELS,
+        lambda run: [{"label": f"LABEL_{int(p > 0.5)}", "score": max(p, 1 - p)} for p in chance(run)],
+    ),
     "polars": (pl.Series(LABELS), lambda run: pl.Series(chance(run))),
 }
 
@@ -61,6 +66,13 @@ def test_every_form_of_runs_gives_one_result():
         assert verdict(LABELS, {arm: form(runs) for arm, runs in CLASSES.items()}) == expected
     assert verdict(NAMES[LABELS], CLASSES, classes=NAMES).difference == expected.difference
     assert verdict(LABELS, CLASSES, baseline="new").verdict == "worse"
+
+
+def test_numbered_labels_and_runs_follow_the_order_of_classes():
+    frames = arms(lambda run: pd.DataFrame(run[:, ::-1], columns=["spam", "ham"]))
+    assert verdict(LABELS, frames, classes=NAMES).difference == verdict(LABELS, CLASSES).difference
+    by_auc = verdict(LABELS, CLASSES, metric="auc", classes=NAMES, positive="ham")
+    assert by_auc.arms["new"].runs[0] == pytest.approx(metrics.roc_auc_score(LABELS, CLASSES["new"][0]))
 
 
 def test_the_positive_class_and_the_rate_are_the_users():
@@ -96,8 +108,10 @@ def test_folds_are_draws_and_may_be_given_apart():
     found = verdict(LABELS, lucky, metric="rmse", folds=folds)
     assert (found.verdict, found.folds) == ("undecided", 5)
     apart = {arm: np.split(run, 5) for arm, run in lucky.items()}
-    assert verdict(np.split(LABELS, 5), apart, metric="rmse").difference == found.difference
-    assert verdict(LABELS.reshape(5, -1), apart, metric="rmse").difference == found.difference
+    for labels in (np.split(LABELS, 5), LABELS.reshape(5, -1)):
+        assert verdict(labels, apart, metric="rmse", folds=True).difference == found.difference
+        with pytest.raises(UnhorseError, match="`folds=True` if these are folds"):
+            verdict(labels, apart, metric="rmse")
     parts, runs = np.split(LABELS, [100, 150]), arms(lambda run: np.split(run, [100, 150]))
     areas = [metrics.roc_auc_score(y, chance(run)) for y, run in zip(parts, runs["old"][0], strict=True)]
     by_auc = verdict(parts, runs, metric="auc", folds=True)
@@ -197,7 +211,7 @@ REFUSALS = [
     ({"new": pd.Series(holed(None), dtype="Int64")}, {}, "index 7 is missing"),
     ({"new": holed(np.inf)}, {"metric": "auc"}, "index 7 is missing, NaN or infinite"),
     ({"new": [LABELS, None, LABELS]}, {}, "run 1 of the arm 'new'"),
-    ({"new": []}, {}, "'new' has no predictions"),
+    ({"new": []}, {}, "no predictions in the arm 'new'"),
     ({"new": [LABELS, LABELS]}, {}, "'old' has 3, 'new' has 2"),
     ({"new": NAMES[LABELS]}, {}, "but the labels are '0', '1'"),
     ({"new": NAMES[LABELS]}, {"metric": "auc"}, "Scores or probabilities are needed for AUC"),
@@ -234,7 +248,7 @@ def test_misaligned_rows_and_doubtful_labels_are_refused():
     for form in (chance, np.asarray):
         with pytest.raises(UnhorseError, match="taken to be for 'spam', but are higher for 'ham'"):
             verdict(NAMES[1 - LABELS], arms(form), metric="auc")
-    with pytest.raises(UnhorseError, match="one array several times over"):
+    with pytest.raises(UnhorseError, match="Give one if all runs share their rows"):
         verdict([LABELS] * 3, CLASSES)
     with pytest.raises(UnhorseError, match="are quantities"):
         verdict(chance(LOGITS["old"][0]), arms(chance))

@@ -59,7 +59,7 @@ LAYOUTS = {
     "decimal commas": lambda: wide("german.csv"),
     "a row a prediction": long,
     "a file a run": lambda: [save(f"{a}-{s}.csv", label=LABELS, score=r) for a, s, r in EACH],
-    "numbers with no gap": lambda: [save(f"{a}{s}.csv", label=LABELS, output=r) for a, s, r in EACH],
+    "any name for the column": lambda: [save(f"{a}_{s}.csv", label=LABELS, output=r) for a, s, r in EACH],
     "a folder an arm": lambda: [
         save(f"{a}/seed{s}.jsonl", label=LABELS, logits=np.log([1 - r, r]).T.tolist()) for a, s, r in EACH
     ],
@@ -150,6 +150,14 @@ def test_misaligned_and_missing_rows_are_refused_by_file_and_line(rows, columns,
         verdict(["old.csv", "new.csv"], metric="auc")
 
 
+def test_a_last_number_is_a_seed_only_after_a_gap_and_where_it_groups_runs():
+    for names in (["old0", "old1", "new0", "new1"], ["gpt-2", "gpt-3"], ["gpt-2", "llama-3"]):
+        files = [save(f"{name}.csv", label=LABELS, score=RUNS["old"][0]) for name in names]
+        found = verdict(files)
+        assert list(found.arms) == names
+        assert any("ARM=FILE" in note for note in found.notes) == (len(names) == 4)
+
+
 def test_a_lone_arm_or_a_repeated_run_is_refused():
     file = save("old.csv", label=LABELS, score=RUNS["old"][0])
     with pytest.raises(UnhorseError, match="needs two arms"):
@@ -198,7 +206,7 @@ def test_stored_predictions_keep_opening():
     saved = json.loads(file.read_text())
     del saved["arms"]["noise"][0]["probabilities"]  # So it is with a fit that an earlier release finished.
     file.write_text(json.dumps(saved))
-    with pytest.raises(UnhorseError, match="kept no probabilities"):
+    with pytest.raises(UnhorseError, match="stored no scores for the arm 'noise'"):
         verdict(file, metric="auc")
     file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
     with pytest.raises(UnhorseError, match="newer release"):

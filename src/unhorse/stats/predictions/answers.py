@@ -64,7 +64,7 @@ def read_labels(column: Column, classes: Sequence[str], *, by_number: bool = Fal
     if by_number and None in numbers:
         as_places = class_numbers(names, list(map(str, range(len(classes)))))
         numbers = min(numbers, as_places, key=lambda found: found.count(None))
-    return np.array([len(classes) if number is None else number for number in numbers])[places]
+    return np.array([len(classes) if number is None else number for number in numbers], np.int64)[places]
 
 
 def read_scores(column: Column, classes: Sequence[str], *, logits: bool) -> Array:

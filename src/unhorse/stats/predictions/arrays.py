@@ -47,6 +47,7 @@ class Column:
             values=self.values[list(rows)],
             places=self.places and [self.places[row] for row in rows],
             probabilities=self.probabilities and self.probabilities.take(rows),
+            confidences=None if self.confidences is None else self.confidences[list(rows)],
         )
 
     @property
@@ -89,14 +90,16 @@ def column_of(name: str, given: Any, places: Sequence[str] = ()) -> Column:
 
 
 def joined(name: str, parts: Sequence[Column]) -> Column:
-    """Put the folds of one run end to end."""
+    """Put the parts of one column, such as a run's folds, end to end."""
     if len(parts) == 1:
         return parts[0]
     places = [place for part in parts for place in part.places]
     column = column_of(name, [row for part in parts for row in part.values.tolist()], places)
     behind = [part.probabilities for part in parts if part.probabilities]
     probabilities = joined(name, behind) if len(behind) == len(parts) else None
-    return replace(column, header=parts[0].header, probabilities=probabilities)
+    scored = [part.confidences for part in parts if part.confidences is not None]
+    confidences = np.concatenate(scored) if len(scored) == len(parts) else None
+    return replace(column, header=parts[0].header, probabilities=probabilities, confidences=confidences)
 
 
 def _as_array(given: Any) -> Array:

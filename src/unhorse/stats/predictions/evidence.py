@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from unhorse.data.class_names import are_numbers, class_numbers
 from unhorse.errors import UnhorseError, option
 from unhorse.stats.intervals import Groups
+from unhorse.stats.predictions.answers import sum_to_one
 from unhorse.stats.predictions.arrays import Column, column_of, is_sequence, joined
 from unhorse.stats.verdict import SearchLuck
-
-_MOST_FOLDS = 20  # More need `folds=True`, since they could be the rows of multi-label data.
 
 
 @dataclass(frozen=True)
@@ -23,40 +23,58 @@ class Truth:
     """They are given where the labels came as one array a fold, as every run then must."""
 
     @classmethod
-    def of(cls, labels: Any, groups: Any = None, folds: Any = None, name: str = "the labels") -> "Truth":
+    def of(cls, labels: Any, groups: Any = None, folds: Any = None, name: str = "the labels") -> Self:
         sizes = None
         if folds is True:
-            if not (is_sequence(labels) and all(map(is_sequence, labels))):
-                raise UnhorseError("With `folds=True`, the labels and each arm need one array a fold.")
-            parts = [column_of(f"fold {at} of {name}", part) for at, part in enumerate(labels)]
-            labels, sizes = joined(name, parts), list(map(len, parts))
+            labels, sizes = _joined_folds(name, labels)
             folds = np.repeat(np.arange(len(sizes)), sizes)
             if is_sequence(groups) and all(map(is_sequence, groups)):
-                groups = [group for part in groups for group in part]
+                groups, _ = _joined_folds("the groups", groups)
         labels = column_of(name, labels)
         if len(labels) < 2:
             raise UnhorseError(f"An interval needs two rows or more, and {name} have {len(labels)}.")
-        numbers = {}
-        for key, given in (("groups", groups), ("folds", None if folds is False else folds)):
-            if given is not None:
-                column = aligned(column_of(f"the {key}", given), labels)
-                if column.values.ndim > 1 or not (found := column.distinct()[1]).any():
-                    raise UnhorseError(f"The {key} need one value a row, and two different ones or more.")
-                numbers[key] = found
-        return cls(labels, numbers.get("groups", np.arange(len(labels))), numbers.get("folds"), sizes)
+        groups = np.arange(len(labels)) if groups is None else _numbered("the groups", groups, labels)
+        folds = None if folds is None or folds is False else _numbered("the folds", folds, labels)
+        return cls(labels, groups, folds, sizes)
 
     def run(self, name: str, given: Any) -> Column:
         """Check one run's predictions against the labels."""
         if self.fold_sizes is not None:
-            if not is_sequence(given) or len(given := list(given)) != len(self.fold_sizes):
+            given, sizes = _joined_folds(name, given)
+            if sizes != self.fold_sizes:
                 raise UnhorseError(
-                    f"The labels have {len(self.fold_sizes)} folds, so {name} needs as many arrays."
+                    f"The labels' folds have {self.fold_sizes} rows, but those of {name} {sizes}."
                 )
-            parts = [column_of(f"fold {at} of {name}", part) for at, part in enumerate(given)]
-            for part, size in zip(parts, self.fold_sizes, strict=True):
-                _check_length(part, size)
-            given = joined(name, parts)
-        return aligned(column_of(name, given), self.labels)
+        return _aligned(column_of(name, given), self.labels)
+
+
+def _joined_folds(name: str, given: Any) -> tuple[Column, list[int]]:
+    """Return the folds' arrays end to end, and their lengths."""
+    if not (is_sequence(given) and all(map(is_sequence, given := list(given)))):
+        raise UnhorseError(f"With `folds=True`, give {name} as a list with one array a fold.")
+    parts = [column_of(f"fold {at} of {name}", part) for at, part in enumerate(given)]
+    return joined(name, parts), list(map(len, parts))
+
+
+def _numbered(name: str, given: Any, labels: Column) -> Groups:
+    column = _aligned(column_of(name, given), labels)
+    if column.has_lists or not (numbers := column.distinct()[1]).any():
+        raise UnhorseError(f"Give {name} as one value a row, with two different ones or more.")
+    return numbers
+
+
+def _aligned(column: Column, labels: Column) -> Column:
+    if len(column) != len(labels):
+        raise UnhorseError(
+            f"There are {len(labels):,} labels, but {len(column):,} entries in {column.name}. "
+            "Give one for each row, in the labels' order."
+        )
+    if column.index is not None and labels.index is not None and not column.index.equals(labels.index):
+        raise UnhorseError(
+            f"The pandas index of {column.name} is not that of {labels.name}, so the rows may be misaligned. "
+            "Reindex it, or pass its .to_numpy() if the rows are in the same order."
+        )
+    return replace(column, index=labels.index)
 
 
 @dataclass(frozen=True)
@@ -85,87 +103,38 @@ class Evidence:
 def from_arrays(labels: Any, arms: Any, groups: Any, folds: Any) -> Evidence:
     if not isinstance(arms, Mapping):
         raise UnhorseError(f"{option('arms')} must be a dict such as {{'old': runs, 'new': runs}}.")
-    if folds is None and (folds := _are_folds(labels)) and _are_copies(labels):
-        raise UnhorseError(
-            "The labels are one array several times over. Give it once if the runs share their rows, or "
-            "`folds=True` if these are folds."
-        )
-    truth = Truth.of(labels, groups, folds)
-    runs = {str(arm): _runs_of(str(arm), given, truth) for arm, given in arms.items()}
-    seeds = [
-        list(map(str, given)) for given in arms.values() if isinstance(given, Mapping) and len(given) > 1
-    ]
-    if any(set(own) != set(seeds[0]) for own in seeds):
+    seeds = [sorted(map(str, runs)) for runs in arms.values() if isinstance(runs, Mapping) and len(runs) > 1]
+    if any(own != seeds[0] for own in seeds):
         raise UnhorseError(f"Runs are paired by seed, but the arms' seeds differ: {seeds}.")
-    return Evidence(truth, runs)
-
-
-def _are_folds(labels: Any) -> bool:
-    """Say whether the labels are a few long arrays. A few long sequences of tags are rows."""
-    if (
-        not isinstance(labels, list | tuple | np.ndarray)
-        or not is_sequence(labels)
-        or not 1 < len(labels) <= _MOST_FOLDS
-    ):
-        return False
-    if not all(is_sequence(part) and len(part) > len(labels) for part in labels):
-        return False
-    return not any(
-        isinstance(cell, str) and (cell == "O" or cell[:2] == "B-") for part in labels for cell in part
+    truth = Truth.of(labels, groups, folds)
+    return Evidence(
+        truth, {str(arm): _runs(f"the arm {str(arm)!r}", runs, truth) for arm, runs in arms.items()}
     )
 
 
-def _are_copies(parts: Any) -> bool:
-    first, *others = (column_of("the labels", part).values for part in parts)
-    return all(np.array_equal(first, other) for other in others)
-
-
-def _runs_of(arm: str, given: Any, truth: Truth) -> list[Column]:
-    """Tell an arm's runs from its only run, which needs no list around it."""
+def _runs(arm: str, given: Any, truth: Truth) -> list[Column]:
     if isinstance(given, Mapping):
-        return [truth.run(f"run {seed} of the arm {arm!r}", given[seed]) for seed in sorted(given, key=str)]
-    if not is_sequence(given):
-        raise UnhorseError(f"Give the arm {arm!r} a list with one array of predictions a seed.")
-    name, rows = f"the arm {arm!r}", len(truth.labels)
+        return [truth.run(f"run {seed} of {arm}", given[seed]) for seed in sorted(given, key=str)]
+    if not is_sequence(given) or not (hasattr(given, "shape") or (given := list(given))):
+        raise UnhorseError(
+            f"There are no predictions in {arm}. Give it a list with one array of them a seed."
+        )
+    if _is_one_run(given, truth):
+        return [truth.run(arm, given)]
+    runs = [given[column] for column in given.columns] if hasattr(given, "columns") else given
+    return [truth.run(f"run {at} of {arm}", run) for at, run in enumerate(runs)]
+
+
+def _is_one_run(given: Any, truth: Truth) -> bool:
+    """Tell an arm's only run, which needs no list around it, from a list or a data frame of runs."""
     if hasattr(given, "columns"):
-        named = set(map(str, given.columns)) >= set(map(str, np.unique(truth.labels.values.astype(str))))
-        is_matrix = truth.labels.values.ndim > 1 or (named and _sums_to_one(given))
-        runs = [given] if is_matrix else [given[column] for column in given.columns]
-    elif hasattr(given, "to_numpy") or hasattr(given, "toarray"):
-        runs = [given]
-    elif not len(runs := given if hasattr(given, "shape") else list(given)):
-        raise UnhorseError(f"The arm {arm!r} has no predictions.")
-    elif truth.fold_sizes is not None:
-        first = runs[0]
-        several = is_sequence(first) and [is_sequence(p) and len(p) for p in first] == truth.fold_sizes
-        runs = runs if several else [runs]
-    elif not any(map(is_sequence, runs)) or (
-        len(runs) == rows and not all(is_sequence(run) and len(run) == rows for run in runs)
-    ):
-        runs = [given]
-    if len(runs) == 1:
-        return [truth.run(name, runs[0])]
-    return [truth.run(f"run {at} of {name}", run) for at, run in enumerate(runs)]
-
-
-def _sums_to_one(frame: Any) -> bool:
-    values = frame.to_numpy()
-    return bool(values.dtype.kind == "f" and np.allclose(values.sum(1), 1, atol=0.01))
-
-
-def aligned(column: Column, labels: Column) -> Column:
-    _check_length(column, len(labels))
-    if column.index is not None and labels.index is not None and not column.index.equals(labels.index):
-        raise UnhorseError(
-            f"The pandas index of {column.name} is not that of {labels.name}, so the rows may be misaligned. "
-            "Reindex it, or pass its .to_numpy() if the rows are in the same order."
-        )
-    return replace(column, index=labels.index)
-
-
-def _check_length(column: Column, rows: int) -> None:
-    if len(column) != rows:
-        raise UnhorseError(
-            f"There are {rows:,} labels, but {len(column):,} entries in {column.name}. "
-            "Give one for each row, in the labels' order."
-        )
+        values, classes = given.to_numpy(), truth.labels.distinct()[0]
+        if truth.labels.has_lists or (values.dtype.kind == "f" and sum_to_one(values).all()):
+            return True
+        return not are_numbers(classes) and None not in class_numbers(classes, list(map(str, given.columns)))
+    if hasattr(given, "to_numpy") or hasattr(given, "toarray") or not any(map(is_sequence, given)):
+        return True
+    if truth.fold_sizes is not None:
+        return [is_sequence(part) and len(part) for part in given[0]] != truth.fold_sizes
+    rows = len(truth.labels)
+    return len(given) == rows and not all(is_sequence(run) and len(run) == rows for run in given)

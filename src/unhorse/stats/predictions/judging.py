@@ -43,13 +43,13 @@ def judge(
     luck = {name: one for name, one in evidence.search.items() if is_planned and name in others}
     rivals = list(luck) if asked in others else others
 
-    labels = scoring.targets.labels
+    labels = scoring.reader.labels
     has_classes = metric.reads == "classes" and labels.ndim == 1 and bool(np.ptp(labels))
 
     def trivial(arm: str) -> Triviality | None:
         runs = evidence.arms[arm] if has_classes else []
         return next(
-            filter(None, (triviality(labels, scoring.targets.read(run), metric) for run in runs)), None
+            filter(None, (triviality(labels, scoring.reader.read(run), metric) for run in runs)), None
         )
 
     contrasts = contrast(
@@ -77,7 +77,7 @@ def judge(
         **dict(by_arm[candidate]),
         command=command,
         versions=versions(),
-        notes=evidence.notes + scoring.targets.notes + _notes(evidence, scores, metric),
+        notes=evidence.notes + list(dict.fromkeys(scoring.reader.notes)) + _notes(evidence, scores, metric),
         summary=[],
         detectable_difference=contrasts[candidate].detectable,
         candidate=candidate,

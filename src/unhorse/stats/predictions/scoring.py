@@ -10,52 +10,38 @@ import numpy as np
 
 from unhorse.errors import UnhorseError
 from unhorse.settings.verdict import ScoringOptions
-from unhorse.stats.catalogue import (
-    Jackknife,
-    blocks_of,
-    metric_named,
-    on_rows,
-    own_metric,
-    scores_by_fold,
-)
+from unhorse.stats.catalogue import Jackknife, blocks_of, metric_named, on_rows, own_metric, scores_by_fold
 from unhorse.stats.intervals import Scores
-from unhorse.stats.metrics import MACRO_F1
+from unhorse.stats.metrics import MACRO_F1, Metric
 from unhorse.stats.predictions.arrays import Array, Column
 from unhorse.stats.predictions.evidence import Truth
-from unhorse.stats.predictions.targets import SeveralLabels, targets_for
+from unhorse.stats.predictions.runs import run_reader
 
 
 class Scoring:
     def __init__(self, truth: Truth, options: ScoringOptions) -> None:
-        self.folds, self.groups = truth.folds, truth.groups
+        self.folds = truth.folds
         self._function = options.metric if callable(options.metric) else None
         self._lower_is_better = options.lower_is_better
-        if self._function is None:
-            if not isinstance(options.metric, str | None):
-                raise UnhorseError(f"`--metric` must be a name or a function, and not {options.metric!r}.")
-            if options.lower_is_better is not None:
-                raise UnhorseError("`--lower-is-better` is for a function of your own. Leave it out.")
-            self.metric = metric_named(options.metric or "accuracy", options.false_alarms)
-        else:
-            self.metric = own_metric(_name_of(self._function), lower_is_better=bool(self._lower_is_better))
-            self.groups = blocks_of(truth.groups, truth.folds)
-        self.targets = targets_for(self.metric, truth.labels, options)
-        if options.metric is None and isinstance(self.targets, SeveralLabels):
-            self.metric = MACRO_F1
-            self.targets = targets_for(self.metric, truth.labels, options)
-        labels = self.targets.labels
-        self.metric = on_rows(self.metric, labels, self.groups)
-        if self.metric.reads == "scores":
-            for fold in () if self.folds is None else range(self.folds.max() + 1):
+        self.groups = blocks_of(truth.groups, truth.folds) if self._function else truth.groups
+        metric = _metric_for(options)
+        self.reader = run_reader(metric, truth.labels, options)
+        labels = self.reader.labels
+        if options.metric is None and labels.ndim > 1:
+            metric = MACRO_F1
+            self.reader = run_reader(metric, truth.labels, options)
+        self.metric = on_rows(metric, labels, self.groups)
+        if metric.reads == "scores" and self.folds is not None:
+            for fold in range(self.folds.max() + 1):
                 if ((own := labels[self.folds == fold]) == own[0]).all():
                     raise UnhorseError(
-                        f"Fold {fold}, counting from 0, has only one class, and so no {self.metric.label}. "
+                        f"Fold {fold}, counting from 0, has only one class, and so no {metric.label}. "
                         "Use fewer folds, or stratified ones."
                     )
 
     def row_scores(self, run: Column) -> Scores:
         """Return the run's signed score for each row. Their mean is the metric."""
-        labels, predictions = self.targets.labels, self.targets.read(run)
+        labels, predictions = self.reader.labels, self.reader.read(run)
         if self._function is not None:
             return Jackknife(self._signed(self._function, run), self.groups)(labels, predictions)
         return scores_by_fold(self.metric, labels, predictions, self.folds)
@@ -64,7 +50,7 @@ class Scoring:
         """Return the mean of `row_scores`, with one call of the user's function."""
         if self._function is None:
             return float(self.row_scores(run).mean())
-        return self._signed(self._function, run)(self.targets.labels, run.values)
+        return self._signed(self._function, run)(self.reader.labels, run.values)
 
     def _signed(self, function: Callable[[Any, Any], float], run: Column) -> Callable[[Array, Array], float]:
         score = partial(_called, function, run)
@@ -74,7 +60,7 @@ class Scoring:
 
     def _find_direction(self, score: Callable[[Array, Array], float], predictions: Array) -> None:
         """Take the function for a loss if perfect predictions get less than those of other rows."""
-        labels = perfect = self.targets.labels
+        labels = perfect = self.reader.labels
         score(labels, predictions)  # A fault in the function is not to be hidden below.
         if labels.ndim == 1 and predictions.ndim == 2:
             perfect = np.unique(labels, return_inverse=True)[1][:, None] == np.arange(predictions.shape[1])
@@ -88,14 +74,22 @@ class Scoring:
         self._lower_is_better = lead < 0
         self.metric = on_rows(own_metric(self.metric.label, lower_is_better=lead < 0), labels, self.groups)
         side, other = ("lower", False) if lead < 0 else ("higher", True)
-        self.targets.notes.append(
+        self.reader.notes.append(
             f"A {side} {self.metric.label} was taken to be better. If not, give lower_is_better={other}."
         )
 
 
-def _name_of(function: Any) -> str:
-    name = getattr(getattr(function, "func", function), "__name__", "<")
-    return "score" if name.startswith("<") else name
+def _metric_for(options: ScoringOptions) -> Metric:
+    if callable(options.metric):
+        name = getattr(getattr(options.metric, "func", options.metric), "__name__", "<lambda>")
+        return own_metric(
+            "score" if name == "<lambda>" else name, lower_is_better=bool(options.lower_is_better)
+        )
+    if not isinstance(options.metric, str | None):
+        raise UnhorseError(f"`--metric` must be a name or a function, and not {options.metric!r}.")
+    if options.lower_is_better is not None:
+        raise UnhorseError("`--lower-is-better` is for a function of your own. Leave it out.")
+    return metric_named(options.metric or "accuracy", options.false_alarms)
 
 
 def _called(function: Callable[[Any, Any], Any], run: Column, labels: Array, predictions: Array) -> float:

@@ -16,7 +16,8 @@ from unhorse.stats.predictions.arrays import Column, column_of
 from unhorse.stats.predictions.evidence import Evidence, Truth
 from unhorse.stats.predictions.results import SavedPredictions, SavedRun
 
-PREDICTIONS, _FORMAT = "predictions.json", 1
+PREDICTIONS = "predictions.json"
+_FORMAT = 1
 _HARDENED = "model"
 _OPENING = b'{"format":'
 
@@ -47,56 +48,60 @@ def load_predictions(path: Path) -> SavedPredictions:
         raise unreadable(file) from error
 
 
-def _before_hardening(path: Path) -> str | None:
-    """Return the arm that `harden` measured its model against, if these predictions are from `harden`."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return str(
-            json.loads((path if path.is_dir() else path.parent).joinpath("result.json").read_bytes())[
-                "before"
-            ]
-        )
-    return None
-
-
 def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringOptions]:
     """Return the evidence of a stored run, and the options with the run's own filled in."""
-    saved, before, notes = load_predictions(path), _before_hardening(path), []
-    if options.metric is None and saved.metric not in (*NAMED, UNDER_ATTACK.name):
-        raise UnhorseError(
-            "This run was scored by a function of your own. Give it, or a name, as `--metric`."
-        )
+    saved, notes = load_predictions(path), []
     if options.metric is None and saved.metric == UNDER_ATTACK.name:
         notes.append(
             "This study's own verdict is on accuracy under attack. These predictions are of clean texts."
         )
+    elif options.metric is None and saved.metric not in NAMED:
+        raise UnhorseError(
+            "This run was scored by a function of your own. Give it, or a name, as `--metric`."
+        )
     metric = options.metric or (saved.metric if saved.metric in NAMED else "accuracy")
-    is_own = isinstance(metric, str) and metric_named(metric).name == saved.metric
-    own: dict[str, object] = {"metric": metric, "classes": saved.classes}
-    own |= {"positive": saved.positive} if is_own else {}
-    if isinstance(metric, str) and metric_named(metric) is NAMED["recall"]:
-        own["false_alarms"] = saved.false_alarms
-    scored = {run.probabilities is not None for runs in saved.arms.values() for run in runs}
-    if len(scored) > 1 and isinstance(metric, str) and metric_named(metric).reads == "scores":
-        raise UnhorseError("Some of this run's fits kept no probabilities. Give a `--metric` of classes.")
+    named = metric_named(metric) if isinstance(metric, str) else None
+    is_own = named is not None and named.name == saved.metric
+    # Only `compare_function` stores no texts, and its predictions may themselves be scores.
+    unscored = [arm for arm, runs in saved.arms.items() if any(run.probabilities is None for run in runs)]
+    if named and named.reads == "scores" and unscored and saved.texts is not None:
+        raise UnhorseError(
+            f"This run stored no scores for the arm {unscored[0]!r}, and so has no {named.label}. "
+            "Give `--metric accuracy` or `--metric macro-f1`."
+        )
     if saved.search and not is_own:
         notes.append(
             "In another metric than the study's own, the interval does not cover the luck of its search."
         )
-    groups = saved.groups if options.groups is None else options.groups
-    labels = replace(column_of("the labels", saved.labels), header=saved.columns)
-    truth = Truth.of(labels, groups, saved.folds if options.folds is None else options.folds)
-
-    def column(arm: str, run: SavedRun) -> Column:
-        name = f"seed {run.seed} of the arm {arm!r}"
-        scores = truth.run(name, run.probabilities) if run.probabilities else None
-        return replace(truth.run(name, run.predictions), header=run.columns, probabilities=scores)
-
-    arms = {arm: [column(arm, run) for run in runs] for arm, runs in saved.arms.items()}
-    filled = options.model_copy(
-        update={key: value for key, value in own.items() if getattr(options, key) is None}
+    own = {
+        "metric": metric,
+        "classes": saved.classes,
+        "positive": saved.positive if is_own else None,
+        "false_alarms": saved.false_alarms if named is NAMED["recall"] else None,
+        "groups": saved.groups,
+        "folds": saved.folds,
+    }
+    options = options.model_copy(
+        update={key: one for key, one in own.items() if getattr(options, key) is None}
     )
-    evidence = Evidence(truth, arms, notes, saved.search if is_own else {})
-    if before in arms and _HARDENED in arms:
-        note = "These predictions are of clean texts. This run's own verdict is on texts under attack."
-        evidence = replace(evidence, notes=[*notes, note], candidate=_HARDENED, baseline=before)
-    return evidence, filled
+    labels = replace(column_of("the labels", saved.labels), header=saved.columns)
+    truth = Truth.of(labels, options.groups, options.folds)
+    arms = {arm: [_column(arm, run, truth) for run in runs] for arm, runs in saved.arms.items()}
+    if (before := _before_hardening(path)) in arms and _HARDENED in arms:
+        notes.append("These predictions are of clean texts. This run's own verdict is on texts under attack.")
+        return Evidence(truth, arms, notes, candidate=_HARDENED, baseline=before), options
+    return Evidence(truth, arms, notes, saved.search if is_own else {}), options
+
+
+def _column(arm: str, run: SavedRun, truth: Truth) -> Column:
+    name = f"seed {run.seed} of the arm {arm!r}"
+    scores = truth.run(name, run.probabilities) if run.probabilities else None
+    return replace(truth.run(name, run.predictions), header=run.columns, probabilities=scores)
+
+
+def _before_hardening(path: Path) -> str | None:
+    """Return the arm that `harden` measured its model against, if these predictions are from `harden`."""
+    result = (path if path.is_dir() else path.parent) / "result.json"
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return str(json.loads(result.read_bytes())["before"])
+    return None

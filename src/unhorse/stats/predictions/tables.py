@@ -4,13 +4,14 @@ import ast
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from unhorse.data.class_names import class_name
 from unhorse.data.label_forms import label_sets
 from unhorse.data.readers.layout import plain_name
 from unhorse.data.readers.sources import open_table
@@ -21,7 +22,6 @@ from unhorse.settings.data import LabelOptions
 from unhorse.settings.types import as_list
 from unhorse.settings.verdict import VerdictOptions
 from unhorse.stats.predictions.arrays import Column, column_of
-from unhorse.stats.predictions.targets import class_name
 
 # In each role, an earlier name outranks a later one.
 _NAMES = {
@@ -40,22 +40,8 @@ _NAMES = {
 _PER_CLASS = re.compile(r"(?:probability|proba|prob|p|score|logit)[-_.: ](.+)", re.IGNORECASE)
 _ROW_NUMBERS = ("", "index", "unnamed: 0", "__index_level_0__")
 
-
-@dataclass(frozen=True)
-class Rows:
-    """What a table says of its rows, besides predictions."""
-
-    label: Column | None = None
-    id: Column | None = None
-    text: Column | None = None
-    group: Column | None = None
-    fold: Column | None = None
-
-    def given(self) -> dict[str, Column]:
-        return {one.name: column for one in fields(self) if (column := getattr(self, one.name)) is not None}
-
-    def take(self, rows: Sequence[int]) -> "Rows":
-        return Rows(**{role: column.take(rows) for role, column in self.given().items()})
+Rows = dict[str, Column]
+"""What a table says of its rows besides predictions, by role: label, id, text, group or fold."""
 
 
 @dataclass(frozen=True)
@@ -66,11 +52,13 @@ class Piece:
     predictions: Column
     names: list[str] = field(default_factory=list)
     """What it is called within its table, which may say its arm and seed."""
+    arm: str | None = None
+    """Its arm, if that was named outright."""
 
 
 def read_table(source: Source, options: VerdictOptions, notes: list[str]) -> tuple[Rows, list[Piece]]:
     layout = Reader(**options.given(LabelOptions)).layout()
-    known = [*" ".join(_NAMES.values()).split(), *map(str, _wanted(options.prediction_column))]
+    known = [*" ".join(_NAMES.values()).split(), *map(str, as_list(options.prediction_column or []))]
     table = open_table(source, replace(layout, chosen=[*layout.chosen, *known])).read()
     if not table.rows:
         raise UnhorseError(f"{table.name} has no rows. Give it a header, and a row for each prediction.")
@@ -78,140 +66,132 @@ def read_table(source: Source, options: VerdictOptions, notes: list[str]) -> tup
     return _Columns(table, options).read()
 
 
-def _wanted(names: Any) -> list[Any]:
-    return [] if names is None else as_list(names)
-
-
 class _Columns:
     """Gives each column one role. `_free` has those that are left."""
 
     def __init__(self, table: Table, options: VerdictOptions) -> None:
-        self._table, self._options = table, options
-        self._free = {at: plain_name(name) for at, name in enumerate(table.columns)}
-        self._free = {at: name for at, name in self._free.items() if name not in _ROW_NUMBERS}
-        names = list(self._free.values())
-        if twice := [name for name in names if names.count(name) > 1]:
+        self._table = table
+        self._options = options
+        names = [plain_name(name) for name in table.columns]
+        self._free = {name: at for at, name in enumerate(names) if name not in _ROW_NUMBERS}
+        if twice := [name for name in self._free if names.count(name) > 1]:
             raise UnhorseError(f"{table.name} has two columns named {twice[0]!r}. Rename one.")
 
     def read(self) -> tuple[Rows, list[Piece]]:
-        options, table = self._options, self._table
-        chosen = self._chosen("prediction_column")
-        labels = self._chosen("label_column")
-        labelled = [] if chosen else self._written_by_predict(has_labels=bool(labels))
-        several = "predicted_labels" in self._free.values()
-        if not labels and not options.label_column:
-            labels = self._known("label") or (self._marks_beside_scores() if several else [])
-        roles = {
-            "label": [] if several else labels,
-            "group": self._chosen("group_column") or self._known("group"),
-            "text": self._chosen("text_column")[:1] or self._known("text"),
-            "id": self._known("id"),
-            "fold": self._known("fold"),
-        }
-        rows = Rows(**{role: self._column(found, role) for role, found in roles.items() if found})
-        if several and labels:
-            rows = replace(rows, label=self._label_sets(labels))
-        runs = {table.columns[at]: self._column([at]) for at in chosen} or self._named_run(labelled, rows)
-        keys = [
-            self._column(found, role)
-            for role in ("arm", "seed")
-            if (runs or role == "seed") and (found := self._known(role))
-        ]
-        if not runs and not options.prediction_column:
-            hint = "If this column is no run, name those that are with `--prediction-column`."
-            try:
-                runs = {table.columns[at]: replace(self._column([at]), hint=hint) for at in self._free}
-            except UnhorseError as error:
-                raise UnhorseError(f"{error.template} {hint}") from None
+        chosen, labels = self._chosen("prediction_column"), self._chosen("label_column")
+        by_predict = [] if chosen else self._written_by_predict(has_labels=bool(labels))
+        rows = self._rows(labels)
+        runs = {self._table.columns[at]: self._values([at]) for at in chosen}
+        if not self._options.prediction_column and (run := self._named_run(by_predict, rows.get("label"))):
+            runs = {"": run}
+        roles = ("arm", "seed") if runs else ("seed",)
+        keys = [self._names(at, role).values.tolist() for role in roles for at in self._known(role)]
+        if not runs and not self._options.prediction_column:
+            runs = self._remaining_runs()
         if not keys:
             return rows, [Piece(rows, run, [name]) for name, run in runs.items()]
         places: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for row, key in enumerate(zip(*(column.values.tolist() for column in keys), strict=True)):
+        for row, key in enumerate(zip(*keys, strict=True)):
             places[key].append(row)
-        return rows, [
-            Piece(rows.take(own), replace(run.take(own), name=f"{run.name} ({', '.join(key)})"), [*key, name])
-            for key, own in places.items()
-            for name, run in runs.items()
-        ]
+        pieces = []
+        for key, own in places.items():
+            own_rows = {role: column.take(own) for role, column in rows.items()}
+            for name, run in runs.items():
+                predictions = replace(run.take(own), name=f"{run.name} ({', '.join(key)})")
+                pieces.append(Piece(own_rows, predictions, [*key, name]))
+        return rows, pieces
+
+    def _rows(self, labels: list[int]) -> Rows:
+        table, rows, are_several = self._table, {}, "predicted_labels" in self._free
+        if not self._options.label_column:
+            labels = self._known("label") or (self._marks_beside_scores() if are_several else [])
+        if labels and are_several:  # They are read as training reads them.
+            sets = [None if one is None else list(one.names) for one in label_sets(table, labels, [])]
+            rows["label"] = column_of(f"the labels of {table.name}", sets, table.places)
+        elif labels:
+            rows["label"] = self._values(labels)
+        for at in self._chosen("text_column")[:1] or self._known("text"):
+            texts = [" ".join(str(cell).split()) for cell in self._cells(at)]
+            rows["text"] = Column(self._title([at]), np.array(texts, dtype=object), table.places)
+        groups = self._chosen("group_column") if self._options.group_column else self._known("group")
+        roles = {"group": groups, "id": self._known("id"), "fold": self._known("fold")}
+        return rows | {role: self._names(at, role) for role, found in roles.items() for at in found}
+
+    def _named_run(self, by_predict: list[int], labels: Column | None) -> Column | None:
+        """Return the run in columns that are named as predictions or scores, if there are such."""
+        if by_predict:
+            classes, scores = (self._values([at]) for at in by_predict)
+            return replace(classes, confidences=scores.values if scores.values.dtype.kind in "if" else None)
+        predicted, scored = self._known("prediction"), self._known("score")
+        behind = self._values(scored) if scored else None
+        matches = {name: _PER_CLASS.fullmatch(self._table.columns[at]) for name, at in self._free.items()}
+        per_class = {name: found[1] for name, found in matches.items() if found}
+        if len(per_class) > 1 and (predicted or _are_classes(list(per_class.values()), labels)):
+            behind = replace(self._values(self._take(per_class)), header=list(per_class.values()))
+        return replace(self._values(predicted), probabilities=behind) if predicted else behind
+
+    def _remaining_runs(self) -> dict[str, Column]:
+        hint = "If this column is no run, name those that are with `--prediction-column`."
+        try:
+            return {
+                self._table.columns[at]: replace(self._values([at]), hint=hint) for at in self._free.values()
+            }
+        except UnhorseError as error:
+            raise UnhorseError(f"{error.template} {hint}") from None
 
     def _chosen(self, setting: str) -> list[int]:
         """Take the columns that a setting names. A file may lack them all, since another may have them."""
-        wanted = [plain_name(str(name)) for name in _wanted(getattr(self._options, setting))]
-        places = {name: at for at, name in self._free.items()}
-        if (lacking := [name for name in wanted if name not in places]) and len(lacking) < len(wanted):
+        wanted = [plain_name(str(name)) for name in as_list(getattr(self._options, setting) or [])]
+        if (lacking := [name for name in wanted if name not in self._free]) and len(lacking) < len(wanted):
             raise UnhorseError(f"{self._table.name} has no column {lacking[0]!r}. Check {option(setting)}.")
-        return self._take([] if lacking else [places[name] for name in wanted])
+        return [] if lacking else self._take(wanted)
 
     def _known(self, role: str) -> list[int]:
-        places = {name.replace(" ", "_"): at for at, name in self._free.items()}
-        return self._take([places[name] for name in _NAMES[role].split() if name in places][:1])
+        """Take the column with the role's most usual name, if there is one."""
+        names = {name.replace(" ", "_"): name for name in self._free}
+        return self._take([names[name] for name in _NAMES[role].split() if name in names][:1])
 
-    def _take(self, places: list[int]) -> list[int]:
-        for at in places:
-            self._free.pop(at, None)
-        return places
+    def _take(self, names: Iterable[str]) -> list[int]:
+        return [self._free.pop(name) for name in dict.fromkeys(names)]
 
     def _marks_beside_scores(self) -> list[int]:
         """Take the columns of true labels that are named as the columns of their scores are."""
-        scored = {found[1] for name in self._free.values() if (found := _PER_CLASS.fullmatch(name))}
-        return self._take([at for at, name in self._free.items() if name in scored])
-
-    def _label_sets(self, places: list[int]) -> Column:
-        """Read several labels a row as training does."""
-        found = [one and list(one.names) for one in label_sets(self._table, places, [])]
-        return column_of(f"the labels of {self._table.name}", found, self._table.places)
+        scored = {found[1] for name in self._free if (found := _PER_CLASS.fullmatch(name))}
+        return self._take(name for name in self._free if name in scored)
 
     def _written_by_predict(self, *, has_labels: bool) -> list[int]:
         """Take the two columns that `unhorse predict` adds: a class, and the probability of that class."""
-        last = list(self._free)[-2:]
-        ending = re.fullmatch(
-            r"((?:predicted_)*)label \1probability", " ".join(self._free[at] for at in last)
-        )
-        others = {name for at, name in self._free.items() if at not in last}
-        is_clear = ending and (ending[1] or has_labels or others & set(_NAMES["label"].split()))
+        others, last = list(self._free)[:-2], list(self._free)[-2:]
+        ending = re.fullmatch(r"((?:predicted_)*)label \1probability", " ".join(last))
+        is_clear = ending and (ending[1] or has_labels or set(others) & set(_NAMES["label"].split()))
         return self._take(last) if is_clear else []
 
-    def _named_run(self, by_predict: list[int], rows: Rows) -> dict[str, Column]:
-        """Return the run in columns that are named as predictions or scores, if there are such."""
-        if self._options.prediction_column:
-            return {}
-        if by_predict:
-            return {"": _with_probabilities(*(self._column([at]) for at in by_predict))}
-        classes, scores = self._known("prediction"), self._known("score")
-        per_class = {
-            at: found[1] for at in self._free if (found := _PER_CLASS.fullmatch(self._table.columns[at]))
-        }
-        behind = self._column(scores) if scores else None
-        if len(per_class) > 1 and (classes or _are_classes(list(per_class.values()), rows.label)):
-            behind = replace(self._column(self._take(list(per_class))), header=list(per_class.values()))
-        run = replace(self._column(classes), probabilities=behind) if classes else behind
-        return {} if run is None else {"": run}
+    def _title(self, places: list[int]) -> str:
+        header = ", ".join(repr(self._table.columns[at]) for at in places)
+        return f"column {header} of {self._table.name.replace('The data', 'the data')}"
 
-    def _column(self, places: list[int], role: str = "") -> Column:
+    def _cells(self, at: int) -> list[Any]:
+        cells = self._table.cells(at)
+        return [
+            unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell for cell in cells
+        ]
+
+    def _names(self, at: int, role: str) -> Column:
+        """Read a column of ids, groups, folds, arms or seeds. A row without a group is in one of its own."""
+        prefix = "seed " if role == "seed" else ""
+        names = [None if cell in (None, "") else prefix + class_name(cell) for cell in self._cells(at)]
+        if role == "group":
+            names = [name or f"\t{row}" for row, name in enumerate(names)]
+        return column_of(self._title([at]), names, self._table.places)
+
+    def _values(self, places: list[int]) -> Column:
+        """Read labels or predictions, from one column or as a matrix from several."""
         table = self._table
-        header = [table.columns[at] for at in places]
-        cells = [[_tidied(row[at]) for row in table.rows] for at in places]
-        name = f"column {', '.join(map(repr, header))} of {table.name.replace('The data', 'the data')}"
-        if role == "text":
-            return Column(
-                name, np.array([" ".join(str(cell).split()) for cell in cells[0]], dtype=object), table.places
-            )
-        if role not in ("label", ""):
-            prefix = "seed " if role == "seed" else ""
-            # A row without a group is in one of its own.
-            spelt = [
-                f"\t{row}"
-                if role == "group" and cell in (None, "")
-                else cell
-                if cell in (None, "")
-                else prefix + class_name(cell)
-                for row, cell in enumerate(cells[0])
-            ]
-            return column_of(name, spelt, table.places)
-        parsed = [_parsed(own, decimal_comma=table.delimiter == ";") for own in cells]
+        parsed = [_parsed(self._cells(at), decimal_comma=table.delimiter == ";") for at in places]
         if len(places) == 1:
-            return column_of(name, parsed[0], table.places)
-        return replace(column_of(name, list(zip(*parsed, strict=True)), table.places), header=header)
+            return column_of(self._title(places), parsed[0], table.places)
+        column = column_of(self._title(places), list(zip(*parsed, strict=True)), table.places)
+        return replace(column, header=[table.columns[at] for at in places])
 
 
 def _are_classes(names: list[str], labels: Column | None) -> bool:
@@ -223,21 +203,6 @@ def _are_classes(names: list[str], labels: Column | None) -> bool:
     return set(map(class_name, some)) <= set(map(class_name, names))
 
 
-def _with_probabilities(classes: Column, confidence: Column) -> Column:
-    """Of two classes, the probability of the predicted one gives that of the other."""
-    if len(names := np.unique(classes.values)) != 2 or confidence.values.dtype.kind not in "if":
-        return classes
-    chances = np.where(
-        classes.values[:, None] == names,
-        *(own[:, None] for own in (confidence.values, 1 - confidence.values)),
-    )
-    return replace(classes, probabilities=replace(confidence, values=chances, header=names.tolist()))
-
-
-def _tidied(cell: Any) -> Any:
-    return unicodedata.normalize("NFC", cell.strip()) if isinstance(cell, str) else cell
-
-
 def _parsed(cells: list[Any], *, decimal_comma: bool) -> list[Any]:
     """Turn a column of written numbers or lists into those. Any other column stays as it is."""
 
@@ -247,9 +212,8 @@ def _parsed(cells: list[Any], *, decimal_comma: bool) -> list[Any]:
         if cell is None or cell == "" or isinstance(cell, int):
             return cell
         spelt = str(cell).replace("−", "-")
-        spelt = {"true": "1", "false": "0"}.get(
-            spelt.lower(), spelt.replace(",", ".") if decimal_comma else spelt
-        )
+        spelt = spelt.replace(",", ".") if decimal_comma else spelt
+        spelt = {"true": "1", "false": "0"}.get(spelt.lower(), spelt)
         if "_" in spelt:  # Python would read 1_0 as ten.
             raise ValueError
         return int(spelt) if re.fullmatch(r"-?\d{1,18}", spelt) else float(spelt)
@@ -267,7 +231,4 @@ def _written_list(cell: str) -> Any:
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return ast.literal_eval(cell)
         return [item.strip(" '\"") for item in cell[1:-1].split(",")]
-    return [
-        single or double or bare
-        for single, double, bare in re.findall(r"""'([^']*)'|"([^"]*)"|(\S+)""", cell[1:-1])
-    ]
+    return [item.strip("'\"") for item in re.findall(r"""'[^']*'|"[^"]*"|\S+""", cell[1:-1])]
