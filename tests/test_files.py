@@ -104,7 +104,7 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
             "accuracy",
             "v/result.json",
         ),
-        ("unhorse.commands.predict.opened_model", predict, ["first"], ["second"], "labels.csv"),
+        ("unhorse.commands.inference.opened_model", predict, ["first"], ["second"], "labels.csv"),
     ]:
         overtaken(path, partial(command, first))
         with pytest.raises(UnhorseError, match=r"holds other files|Another run|exists already"):

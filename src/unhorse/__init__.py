@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from unhorse.commands.compare_function import compare_function as compare_function
     from unhorse.commands.experiments import *  # noqa: F403
     from unhorse.commands.explain import explain as explain
-    from unhorse.commands.export import export as export
+    from unhorse.commands.inference import export as export
+    from unhorse.commands.inference import lm_score as lm_score
+    from unhorse.commands.inference import predict as predict
     from unhorse.commands.inspect import inspect as inspect
-    from unhorse.commands.lm_score import lm_score as lm_score
-    from unhorse.commands.predict import predict as predict
     from unhorse.commands.results import Inspection as Inspection
     from unhorse.commands.results import Predictions as Predictions
     from unhorse.commands.verdict import verdict as verdict

@@ -1,42 +1,110 @@
 """`unhorse certify`."""
 
-from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from unhorse.audit.classes import label_mapping, numbers_of
 from unhorse.audit.rows import LabelledText, all_rows, groups_among, sampled
-from unhorse.commands import guarantees
+from unhorse.audit.searches.goals import Goal, harm
+from unhorse.audit.threshold import checked_threshold, sample_size
 from unhorse.commands.command import command
-from unhorse.commands.predict import cut_notes
 from unhorse.data.class_names import class_number
+from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.robustness import swap_flags
-from unhorse.models.certificates.edits import has_radii
-from unhorse.models.certificates.results import Certification
-from unhorse.models.certificates.synonyms import CertificateStatus, Certifier, can_certify, characters_read
+from unhorse.files import user_path
+from unhorse.models.certificates.any_words import edits_survived
+from unhorse.models.certificates.padding import false_alarms_by_length
+from unhorse.models.certificates.proofs import BEYOND_BOUNDS
+from unhorse.models.certificates.report import summarise_edits, summarise_padding
+from unhorse.models.certificates.results import (
+    AfterEdits,
+    Certification,
+    EditCertification,
+    PaddingCertification,
+)
+from unhorse.models.certificates.synonyms import has_swaps
 from unhorse.models.loading import opened_model
-from unhorse.models.neural import NeuralClassifier
-from unhorse.models.storage import Classifier
 from unhorse.models.training_rows import training_row_notes
-from unhorse.models.victims.neural import harmless_class
+from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
+from unhorse.results import Interval
+from unhorse.runtime.folder import claiming, refuse_taken, stored_command, write_result
+from unhorse.runtime.provenance import command_for, versions
 from unhorse.settings.audit import AuditSettings, SwapSettings
 from unhorse.settings.commands import CertifyOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.sentences import triviality_notes
 from unhorse.stats.tasks.task import needs_classes
-from unhorse.stats.trivial import majority_score, triviality
+from unhorse.stats.trivial import is_constant, majority_score, triviality
 from unhorse.text.synonyms.assembly import constraints_for, threat_notes
-from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.training.defences.defence import defences_of
 
-_TEXTS_AT_ONCE = 500
-_OF_PADDING, _OF_SWAPS = ("target", "threshold", "false_alarms"), ("substitutes", "preset", "protect")
+_USUAL_EDITS, _MOST_ATTACKED = 10, 30
+_OF_PADDING = ("target", "threshold", "false_alarms")
+_OF_SYNONYMS = ("substitutes", "preset", "protect")
+_NO_PROOF = {
+    "edits": "This model has no guarantee against any edits of words. Train one with `--model votes`, or "
+    "measure this one with `unhorse attack`.",
+    "padding": "This model has no guarantee against padding: added text may lower its score. Train one with "
+    "`--model monotone` and `--target`, or measure this one with `unhorse attack --threat padding`.",
+    "synonyms": "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence "
+    "certified`, or measure this model with `unhorse attack`. For any words, and not only synonyms, train "
+    "with `--model votes` and give `--edits`.",
+}
+_HOW_TO_ASK = {
+    "edits": "This model is certified against any words. Say how many, as in `--edits 3`.",
+    "padding": "This model is certified against added text. Give `--threat padding`.",
+}
+
+Marks = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class _Job:
+    options: CertifyOptions
+    model: Any
+    reading: Reading
+    rows: list[LabelledText]
+    progress: Progress
+
+    def sample(self, rows: Sequence[LabelledText]) -> list[LabelledText]:
+        return sampled(rows, self.options.limit, self.options.seed)
+
+    def counter(self, rows: int) -> Callable[[int], None]:
+        """Start to show progress through so many rows. Return the function that is told how many are done."""
+        self.progress.expect({"texts": 1.0}, rows, rows, unit="text")
+        return partial(self.progress.advance, "texts")
+
+    def figures(self, rows: list[LabelledText], right: Marks, proved: Marks) -> dict[str, Any]:
+        """Return the counts of any certificate, given where the model is right and where its answer holds."""
+        clean, certified = _share(right, rows), _share(right & proved, rows)
+        return {
+            "clean_accuracy": clean.mean,
+            "certified_accuracy": certified.mean,
+            "clean_interval": clean,
+            "certified_interval": certified,
+            "rows": len(rows),
+            "certified_rows": [rows[at].number for at in np.flatnonzero(right & proved)],
+        }
+
+    def notes(self, texts: list[str]) -> list[str]:
+        return self.reading.notes + training_row_notes(self.model, self.reading.examples, texts)
+
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "model": str(as_path(self.options.model) or "the model"),
+            "data": self.reading.name,
+            "command": _command(self.options),
+            "versions": versions(transformers=False),
+        }
 
 
 @command(CertifyOptions)
@@ -47,132 +115,196 @@ def certify(options: CertifyOptions) -> Certification:
     added before or after. Otherwise it is under any swaps of words, and the same arguments as for `attack`
     give the same rows and the same substitutes.
     """
-    _check_use(options)
-    guarantees.report_folder(options)
-    opened = opened_model(options.model, options.device)
-    needs_classes(opened, "certify")
+    asked = _asked_threat(options)
+    out = None if options.out is None else user_path(options.out)
+
+    def is_ours(names: set[str]) -> bool:
+        return out is not None and stored_command(out) == _command(options)
+
+    if out is not None:
+        refuse_taken(out, is_ours)
+    model = _certifiable_model(options, asked)
+    mapping = label_mapping(options.label_map)
+    reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
+    reading = reading.spelt_as([*model.classes, *mapping])
+    rows = all_rows(reading, numbers_of(list(reading.examples.class_counts()), model.classes, mapping))
+    prove = {"edits": _against_edits, "padding": _against_padding, "synonyms": _against_synonyms}[asked]
+    with Progress(visible=options.progress) as progress:
+        job = _Job(options, model, reading, rows, progress)
+        if out is None:
+            return prove(job)
+        with claiming(out, is_ours):
+            result = prove(job)
+            write_result(out, result)
+            write_report(result, out, replace=True)
+    return result
+
+
+def _asked_threat(options: CertifyOptions) -> str:
+    """Return what the certificate is to hold against, and refuse the options of any other."""
+    given = options.model_dump(include={*_OF_PADDING, *_OF_SYNONYMS, "edits"}, exclude_defaults=True)
+
+    def refuse(names: Sequence[str], reason: str) -> None:
+        if wrong := [name for name in names if name in given]:
+            raise UnhorseError(f"{option(wrong[0])} is for {reason}")
+
     if options.threat == "padding":
-        target = _harmless_class(options, opened)
-        assert isinstance(opened, NeuralClassifier)
-        prove = partial(guarantees.certify_padding, options, opened, *_read(options, opened), target)
-        return guarantees.kept(options, prove)
-    if options.edits is None:
-        return _certify_swaps(options, opened)
-    if not has_radii(opened):
-        raise UnhorseError(
-            "This model has no guarantee against any edits of words. Train one with `--model votes`, or "
-            "measure this one with `unhorse attack`."
-        )
-    return guarantees.kept(
-        options, partial(guarantees.certify_edits, options, opened, *_read(options, opened))
-    )
-
-
-def _check_use(options: CertifyOptions) -> None:
-    """Refuse the options of another certificate than the one that is asked for."""
-    given = options.model_dump(include={*_OF_PADDING, *_OF_SWAPS, "edits", "threat"}, exclude_defaults=True)
-    idle: tuple[str, ...]
-    if "threat" in given:
-        asked, idle = option("threat", options.threat), ("edits", *_OF_SWAPS)
-    elif wrong := [name for name in _OF_PADDING if name in given]:
-        raise UnhorseError(f"{option(wrong[0])} is for `--threat padding`. Give that too, or leave it out.")
-    elif "edits" in given:
-        asked, idle = option("edits"), _OF_SWAPS
-    elif options.out is not None:
+        refuse(["edits", *_OF_SYNONYMS], "another certificate than `--threat padding`. Give only one.")
+        return "padding"
+    refuse(_OF_PADDING, "`--threat padding`. Give that too, or leave it out.")
+    if options.edits is not None:
+        refuse(_OF_SYNONYMS, "another certificate than `--edits`. Give only one.")
+        return "edits"
+    if options.out is not None:
         raise UnhorseError("`--out` is for the report of `--edits` or `--threat padding`. Leave it out.")
-    else:
-        return
-    if wrong := [name for name in idle if name in given]:
-        raise UnhorseError(f"{option(wrong[0])} is for another certificate than {asked}. Give only one.")
+    return "synonyms"
 
 
-def _harmless_class(options: CertifyOptions, model: Classifier) -> int:
+def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
+    model = opened_model(options.model, options.device)
+    needs_classes(model, "certify")
+    offered = getattr(model, "certified_against", None)
+    if offered == asked:
+        return model
+    if asked == "synonyms" and offered in _HOW_TO_ASK:  # The user named no certificate.
+        raise UnhorseError(_HOW_TO_ASK[offered])
+    raise UnhorseError(_NO_PROOF[asked])
+
+
+def _against_edits(job: _Job) -> Certification:
+    edits, rows = job.options.edits, job.sample(job.rows)
+    assert edits is not None
+    texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
+    found = job.model.certify(texts, advance=job.counter(len(rows)))
+    right = found.decisions == labels
+    radii = np.where(right, found.radii, -1)
+    most, notes = min(max(edits, _USUAL_EDITS), _MOST_ATTACKED), job.notes(texts)
+    survived = None
+    if job.options.out is not None:
+        survived = edits_survived(job.model, texts, labels, right, most, job.counter(right.sum()))
+        if edits > most:
+            notes.append(f"The attack stopped at {most} edits.")
+    by_edits = [
+        AfterEdits(
+            edits=count,
+            certified_accuracy=(radii >= count).mean(),
+            attacked_accuracy=None if survived is None else (survived >= min(count, most)).mean(),
+        )
+        for count in sorted({*range(most + 1), edits})
+    ]
+    median = int(np.sort(radii)[len(radii) // 2])
+    result = EditCertification(
+        **job.figures(rows, right, radii >= edits),
+        **job.provenance(),
+        edits=edits,
+        threshold=job.model.threshold,
+        median_radius=median if median >= 0 else None,
+        by_edits=by_edits,
+        majority_accuracy=majority_score(labels),
+        trivial=triviality(labels, found.decisions),
+        notes=notes,
+    )
+    return result.model_copy(update={"summary": summarise_edits(result)})
+
+
+def _against_padding(job: _Job) -> Certification:
+    options, target = job.options, _harmless_class(job)
+    name, rate = job.model.classes[target], options.false_alarms
+    rows = job.sample([row for row in job.rows if row.label != target])
+    if not rows:
+        raise UnhorseError(f"Every row is {name!r}, so there is nothing to catch. Add rows of another class.")
+    harmless = sampled([row for row in job.rows if row.label == target], sample_size(rate), options.seed)
+    texts, harmless_texts = [row.text for row in rows], [row.text for row in harmless]
+    on_harmless = job.model.probabilities(harmless_texts)
+    threshold = options.threshold or job.model.threshold
+    if rate is not None:
+        threshold = checked_threshold(harm(on_harmless, target), rate, name)
+    goal = Goal(0, target, threshold)
+
+    model = replace(job.model, threshold=threshold, target=name)
+    found = model.certify(texts, advance=job.counter(len(rows)))
+    caught, alarms = found.decisions != target, goal.decisions(on_harmless) != target
+    interval, by_length, is_trivial = None, [], False
+    if harmless:
+        interval = _share(alarms, harmless)
+        by_length = list(false_alarms_by_length(model, harmless_texts, alarms, goal, options.seed))
+        is_harmful = np.repeat([1, 0], [len(rows), len(harmless)])
+        is_trivial = is_constant(is_harmful, np.append(caught, alarms).astype(int))
+    result = PaddingCertification(
+        **job.figures(rows, caught, found.radii > 0),
+        **job.provenance(),
+        target=name,
+        threshold=threshold,
+        false_alarms=interval.mean if interval else None,
+        false_alarms_interval=interval,
+        by_length=by_length,
+        trivial="constant" if is_trivial else None,
+        notes=job.notes(texts + harmless_texts),
+    )
+    return result.model_copy(update={"summary": summarise_padding(result)})
+
+
+def _harmless_class(job: _Job) -> int:
     """Return the class that padding provably cannot reach, if it is the one that was asked for."""
-    if (harmless := harmless_class(model)) is None:
-        raise UnhorseError(
-            "This model has no guarantee against padding: added text may lower its score. Train one with "
-            "`--model monotone` and `--target`, or measure this one with `unhorse attack --threat padding`."
-        )
-    named = label_mapping(options.label_map).get(str(options.target), options.target)
-    if (
-        named is not None
-        and class_number(str(named), model.classes, by_number=named != options.target) != harmless
-    ):
-        raise UnhorseError(
-            f"This model has no guarantee against padding for {option('target', options.target)}, only for "
-            f"{option('target', model.classes[harmless])}, with which it was trained."
-        )
+    harmless: int = job.model.network.harmless
+    if (asked := job.options.target) is not None:
+        mapping, classes = label_mapping(job.options.label_map), job.model.classes
+        if class_number(mapping.get(asked, asked), classes, by_number=asked in mapping) != harmless:
+            raise UnhorseError(
+                f"This model has no guarantee against padding for {option('target', asked)}, only for "
+                f"{option('target', classes[harmless])}, with which it was trained."
+            )
     return harmless
 
 
-def _read(options: CertifyOptions, model: Classifier) -> tuple[Reading, list[LabelledText]]:
-    reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
-    mapping = label_mapping(options.label_map)
-    reading = reading.spelt_as([*model.classes, *mapping])
-    return reading, all_rows(
-        reading, numbers_of(list(reading.examples.class_counts()), model.classes, mapping)
-    )
+def _against_synonyms(job: _Job) -> Certification:
+    model, rows = job.model, job.sample(job.rows)
+    swaps = AuditSettings(**job.options.given(SwapSettings))
+    constraints = constraints_for(swaps, job.options.device)
+    texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
+    found = model.certify(texts, constraints, job.counter(len(rows)))
+    right, proved = found.decisions == labels, found.radii > 0
 
-
-def _certify_swaps(options: CertifyOptions, opened: Classifier) -> Certification:
-    if has_radii(opened):
-        raise UnhorseError("This model is certified against any words. Say how many, as in `--edits 3`.")
-    if harmless_class(opened) is not None:
-        raise UnhorseError("This model is certified against added text. Give `--threat padding`.")
-    if not can_certify(opened):
-        raise UnhorseError(
-            "Only the built-in CNN can be certified. Train one with `--model cnn` and `--defence certified`, "
-            "or measure this model with `unhorse attack`. For any words, and not only synonyms, train with "
-            "`--model votes` and give `--edits`."
-        )
-    asked, (reading, every) = AuditSettings(**options.given(SwapSettings)), _read(options, opened)
-    rows = sampled(every, asked.limit, asked.seed)
-    constraints = constraints_for(asked, options.device)
-    certifier = Certifier(opened, constraints)
-    findings: list[CertificateStatus] = []
-    with Progress(visible=options.progress) as progress:
-        progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
-        for first in range(0, len(rows), _TEXTS_AT_ONCE):
-            progress.advance("texts", first)
-            findings += certifier.findings(rows[first : first + _TEXTS_AT_ONCE])
-
-    groups, counts = groups_among(rows), Counter(findings)
-    clean, certified = (
-        accuracy_interval(np.array([right], float), groups)
-        for right in (np.not_equal(findings, "wrong"), np.equal(findings, "certified"))
-    )
-    labels = [row.label for row in rows]
-    trivial = triviality(labels, opened.probabilities([row.text for row in rows]).argmax(1))
-    proved = [row for row, finding in zip(rows, findings, strict=True) if finding == "certified"]
-    notes = reading.notes + triviality_notes(trivial) + cut_notes(opened, certifier.truncated)
-    notes += training_row_notes(opened, reading.examples, (row.text for row in rows))
-    notes += threat_notes(asked.substitutes)
-    if counts["beyond"]:
+    trivial = triviality(labels, found.decisions)
+    notes = job.notes(texts) + triviality_notes(trivial) + threat_notes(swaps.substitutes)
+    notes += model.truncation_notes(model.truncated(texts))
+    if beyond := np.sum(right & (found.radii == BEYOND_BOUNDS)):
         notes.append(
             f"Texts not certified since a swap could change how their other words are read, or since too "
-            f"many substitutes are phrases: {counts['beyond']:,}."
+            f"many substitutes are phrases: {beyond:,}."
         )
-    if not any(defence.certifies() for defence in defences_of(opened.defence)):
+    if not any(defence.certifies() for defence in defences_of(model.defence)):
         notes.append("This model was not trained with --defence certified, so its bounds are loose.")
-    elif (trained := list(opened.defended_against)) not in ([], swap_flags(asked.substitutes, asked.preset)):
+    elif (trained := list(model.defended_against)) not in ([], swap_flags(swaps.substitutes, swaps.preset)):
         notes.append(f"This model was trained for other swaps than these: {' '.join(trained)}.")
+    if model.threshold is not None:
+        notes.append("This proof is about the model's likeliest class, and not about its stored threshold.")
     return Certification(
-        clean_accuracy=clean.mean,
-        certified_accuracy=certified.mean,
-        clean_interval=clean,
-        certified_interval=certified,
-        rows=len(rows),
-        certified_rows=[row.number for row in proved],
-        substitutes=asked.substitutes,
-        preset=asked.preset,
+        **job.figures(rows, right, proved),
+        substitutes=swaps.substitutes,
+        preset=swaps.preset,
         notes=notes,
         majority_accuracy=majority_score(labels),
         trivial=trivial,
-        unchangeable=sum(not _may_change(row.text, opened, constraints) for row in proved),
+        unchangeable=sum(
+            not has_swaps(model, constraints, texts[at]) for at in np.flatnonzero(right & proved)
+        ),
     )
 
 
-def _may_change(text: str, model: NeuralClassifier, constraints: WordConstraints) -> bool:
-    located = model.tokenizer.locate(text, model.max_length + 1)
-    read = characters_read(text, located, model.max_length)
-    return bool(replace(constraints, max_changed=1).space(text, located, read).budget)
+def _share(marks: Marks, rows: Sequence[LabelledText]) -> Interval:
+    return accuracy_interval(np.array([marks], float), groups_among(rows))
+
+
+def _command(options: CertifyOptions) -> str:
+    paths = {name: as_path(getattr(options, name)) for name in ("model", "data")}
+    arguments = {
+        **{name: ... if path is None else str(path) for name, path in paths.items()},
+        **reading_options(options),
+        **options.model_dump(
+            include={"edits", "threat", *_OF_PADDING, "limit", "seed"}, exclude_defaults=True
+        ),
+        "label_map": [f"{label}={named}" for label, named in label_mapping(options.label_map).items()],
+        "out": options.out and str(options.out),
+    }
+    return command_for("certify", arguments, positional=2)

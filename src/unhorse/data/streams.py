@@ -18,6 +18,7 @@ Ids = NDArray[np.int32]
 END = 0
 _HELD_OUT = 0.1
 _BLOCKS = 100
+_UNKNOWN_SHARE_TO_NOTE = 0.05
 _MARKED_SHARE = 0.005  # A text that only mentions the mark has less.
 _USUAL_VOCABULARY = 20_000
 _PIECE = re.compile(r".{1,50000}\S{0,1000}", re.DOTALL)  # Some corpora are one line.
@@ -110,3 +111,14 @@ def repeated_share(held_out: Ids, seen: Sequence[Ids]) -> float:
 
 def _each_line(ids: Ids) -> Iterator[bytes]:
     return (ids[start + 1 : end + 1].tobytes() for start, end in pairwise([-1, *np.flatnonzero(ids == END)]))
+
+
+def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
+    """Count the stream's words that became unknown when it was `read`. If many did, add to `notes`."""
+    unknown = int((read == UNKNOWN).sum() - (stream.ids == UNKNOWN).sum())
+    if (share := unknown / max(1, int((read != END).sum()))) > _UNKNOWN_SHARE_TO_NOTE:
+        notes.append(
+            f"The model does not know {share:.0%} of the scored words. It scores them all as one unknown "
+            "word, which is easier to guess, so compare this perplexity only within one vocabulary."
+        )
+    return unknown

@@ -47,6 +47,8 @@ class ClassifierNetwork(nn.Module):
     tokens_at_once: ClassVar[int]
     cost_of_a_call: ClassVar[float]
     """On a CPU, how many tokens of padding it takes to make a further batch worth while."""
+    certified_against: Literal["edits", "padding", "synonyms"] | None = None
+    """Which of the proofs in `certificates` it allows."""
     has_trained_head = False
     """Whether training starts from an output layer that was trained for the same labels."""
 
@@ -167,6 +169,7 @@ class Network(ClassifierNetwork):
         self.classes = architecture.classes
         self.embedding = nn.Embedding(architecture.words, architecture.embedding_size, padding_idx=PAD)
         self.encoder = encoder(architecture.embedding_size, architecture.hidden_size)
+        self.certified_against = "synonyms" if encoder.has_bounds() else None
         self.dropout = nn.Dropout(architecture.dropout)
         self.output = nn.Linear(self.encoder.width, architecture.classes)
 

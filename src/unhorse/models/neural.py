@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import torch
@@ -26,6 +26,10 @@ from unhorse.text.batches import Rows, Sequences, pad, scoring_batches
 from unhorse.text.subwords import Subwords
 from unhorse.text.texts import Columns, Text, as_texts
 from unhorse.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from unhorse.models.certificates.proofs import Certificates
+    from unhorse.text.synonyms.constraints import WordConstraints
 
 AnyNetwork = ClassifierNetwork
 
@@ -92,6 +96,32 @@ class NeuralClassifier:
         from unhorse.models.victims.neural import neural_victim  # It is built on this module.
 
         return neural_victim(self)
+
+    @property
+    def certified_against(self) -> str | None:
+        """What `certify` proves its decisions against, if anything: edits, padding or synonyms."""
+        return self.network.certified_against
+
+    def certify(
+        self,
+        texts: Sequence[str],
+        constraints: "WordConstraints | None" = None,
+        advance: Callable[[int], None] | None = None,
+    ) -> "Certificates":
+        """Predict and prove. Synonyms need their `constraints`. `advance` is told how many texts are done."""
+        from unhorse.models.certificates.proofs import certify  # It is built on this module.
+
+        return certify(self, texts, constraints, advance)
+
+    def truncated(self, texts: Sequence[str]) -> int:
+        """Count the texts that are longer than it reads."""
+        # A text has few more tokens than bytes, so short ones need no second tokenising.
+        long = [text for text in texts if len(text.encode()) + 8 > self.max_length]
+        return self.tokenizer.longer_than(long, self.max_length) if long else 0
+
+    def truncation_notes(self, count: int) -> list[str]:
+        limit = f"{self.max_length:,} {self.tokenizer.unit}"
+        return [f"Texts of which the model read only the first {limit}: {count:,}."] if count else []
 
     def retraining(self, name: str) -> dict[str, str]:
         """Return the arguments with which `harden` trains this model anew. It was loaded by `name`."""

@@ -10,7 +10,7 @@ from words import constraints_of, dropping_markup
 
 from unhorse.audit.rows import LabelledText
 from unhorse.models.certificates.bounds import WordSets, worst_logits
-from unhorse.models.certificates.synonyms import Certifier
+from unhorse.models.certificates.proofs import BEYOND_BOUNDS
 from unhorse.models.encoders import pooling
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.neural import NeuralClassifier, describe
@@ -72,6 +72,12 @@ def every_text(text):
     return [space.render(sum(chosen, ())) for chosen in product(*choices)]
 
 
+def findings(model, constraints, rows):
+    found = model.certify([row.text for row in rows], constraints)
+    cases = [found.decisions != [row.label for row in rows], found.radii == BEYOND_BOUNDS, found.radii > 0]
+    return np.select(cases, ["wrong", "beyond", "certified"], "open").tolist()
+
+
 def test_no_certified_text_has_an_edit_that_fools_the_model():
     pieces = ["good ", "Bad ", "unseen ", "film ", "film ", "<é>", "好", "坏", "&amps; ", ", "]
     random, counts = np.random.default_rng(0), {"certified": 0, "open": 0, "beyond": 0, "broken": 0}
@@ -81,7 +87,7 @@ def test_no_certified_text_has_an_edit_that_fools_the_model():
         texts = ["".join(random.choice(pieces, random.integers(1, 6))) for _ in range(12)]
         labels = model.probabilities(texts).argmax(1).tolist()
         rows = [LabelledText(0, text, "", label) for text, label in zip(texts, labels, strict=True)]
-        for row, finding in zip(rows, Certifier(model, CONSTRAINTS).findings(rows), strict=True):
+        for row, finding in zip(rows, findings(model, CONSTRAINTS, rows), strict=True):
             unbroken = (model.probabilities(every_text(row.text)).argmax(1) == row.label).all()
             assert unbroken or finding != "certified", row.text
             counts[finding] += 1
@@ -111,7 +117,7 @@ def test_a_swap_that_changes_how_its_neighbours_are_read_breaks_no_certificate(t
     space = constraints.space(text, tokenizer.locate(text, 99), len(text))
     edited = tokenizer.encode([space.render([move]) for move in space.swaps])
     merged = any(UNKNOWN in ids or len(ids) < len(tokenizer.cut(text)) for ids in edited)
-    assert Certifier(model, constraints).findings([row]) == ["beyond" if merged else "certified"]
+    assert findings(model, constraints, [row]) == ["beyond" if merged else "certified"]
 
 
 @pytest.mark.parametrize(
@@ -126,13 +132,14 @@ def test_a_text_with_an_edit_that_the_bounds_cannot_describe_is_beyond(edit, fin
     network = cnn(0)
     network.output.bias.data[0] = 100  # The bounds would prove any text.
     row = LabelledText(0, "good film,b", "", 0)
-    assert Certifier(classifier(network), constraints_of(TABLE, edit)).findings([row]) == [finding]
+    assert findings(classifier(network), constraints_of(TABLE, edit), [row]) == [finding]
 
 
 def test_a_word_past_the_end_of_what_is_read_does_not_matter():
     network, row = cnn(0), LabelledText(0, "good film", "", 0)
     network.output.bias.data[0] = 100
-    assert Certifier(classifier(network, max_length=1), CONSTRAINTS).findings([row]) == ["certified"]
+    model = classifier(network, max_length=1)
+    assert findings(model, CONSTRAINTS, [row]) == ["certified"]
 
 
 def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
@@ -141,16 +148,16 @@ def test_a_substitute_outside_the_vocabulary_counts_as_the_unknown_word():
     table[3] = table[1] = table[2]  # "fine" and the unknown word, like "good".
     model = classifier(network)
     row = LabelledText(0, "good", "", int(model.probabilities(["good"]).argmax()))
-    assert Certifier(model, CONSTRAINTS).findings([row]) == ["certified"]
+    assert findings(model, CONSTRAINTS, [row]) == ["certified"]
     table[1] = 100
-    assert Certifier(model, CONSTRAINTS).findings([row]) == ["open"]
+    assert findings(model, CONSTRAINTS, [row]) == ["open"]
 
 
 @pytest.mark.parametrize("text", ["film", "<é> film"])
 def test_a_wrong_text_is_never_certified(text):
     model = classifier(cnn(0))
-    assert Certifier(model, CONSTRAINTS).findings(
-        [LabelledText(0, text, "", int(model.probabilities([text]).argmin()))]
+    assert findings(
+        model, CONSTRAINTS, [LabelledText(0, text, "", int(model.probabilities([text]).argmin()))]
     ) == ["wrong"]
 
 
@@ -184,6 +191,5 @@ def test_a_certificate_does_not_rest_on_the_rounding_of_tf32(monkeypatch):
     monkeypatch.setattr(
         pooling, "conv2d", lambda x, w, **options: convolve(as_tf32(x), as_tf32(w), **options)
     )
-    certifier, rows = Certifier(classifier(network), CONSTRAINTS), [LabelledText(1, "good", "a", 0)]
-    assert certifier.findings(rows) == ["open"]
+    assert findings(classifier(network), CONSTRAINTS, [LabelledText(1, "good", "a", 0)]) == ["open"]
     assert network.output.bias.dtype == torch.float32

@@ -18,7 +18,6 @@ from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
 from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
-from unhorse.models.certificates.synonyms import Certifier, can_certify
 from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
 from unhorse.results import Record, Triviality
@@ -179,10 +178,10 @@ class ArmAudit:
 
     def evaluate(self, model: Classifier) -> Audited:
         certified = None
-        if self.rows and self.settings.defence is not None and can_certify(model):
-            certified = [
-                finding == "certified" for finding in Certifier(model, self.constraints).findings(self.rows)
-            ]
+        can_certify = getattr(model, "certified_against", None) == "synonyms"
+        if self.rows and self.settings.defence is not None and can_certify:
+            found = model.certify([row.text for row in self.rows], self.constraints)  # type: ignore[attr-defined]
+            certified = ((found.decisions == [row.label for row in self.rows]) & (found.radii > 0)).tolist()
         unseen: dict[str, list[str]] = {
             name: [attempt.outcome for attempt in self.attempts(model, name)] for name in self.unseen
         }

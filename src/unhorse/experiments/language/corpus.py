@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from unhorse.data.corpora import lines_of, name_of
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader
-from unhorse.data.streams import END, Ids, Stream, is_tokenised, repeated_share
+from unhorse.data.streams import Ids, Stream, is_tokenised, repeated_share, unknown_words
 from unhorse.experiments.results.language import CorpusSummary
 from unhorse.experiments.task import Origin
 from unhorse.settings.commands import LMOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.language import LMSettings
-from unhorse.text.tokenizer import UNKNOWN, Tokenizer
+from unhorse.text.tokenizer import Tokenizer
 
 _WORTH_A_NOTE = 0.05
 
@@ -68,14 +68,3 @@ def read_corpus(options: LMOptions, settings: LMSettings, notes: list[str]) -> t
     )
     corpus = SplitCorpus(tokenizer, train, dev, test, data, {"tokens": tokens, "vocabulary_size": len(words)})
     return corpus, Origin(data.name, paths | reading_options(options), hashes, description, notes)
-
-
-def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
-    """Count the stream's words that became unknown when it was `read`. If many did, add to `notes`."""
-    unknown = int((read == UNKNOWN).sum() - (stream.ids == UNKNOWN).sum())
-    if (share := unknown / max(1, int((read != END).sum()))) > _WORTH_A_NOTE:
-        notes.append(
-            f"The model does not know {share:.0%} of the scored words. It scores them all as one unknown "
-            "word, which is easier to guess, so compare this perplexity only within one vocabulary."
-        )
-    return unknown

@@ -1,6 +1,6 @@
 """An attack on a votes model that may use any words. It shows how much of the truth the proof leaves out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.audit.searches.goals import decisions_of
-from unhorse.models.certificates.edits import needed_leads
+from unhorse.models.certificates.proofs import in_batches, needed_leads
 from unhorse.models.neural import NeuralClassifier, padded_batches
 from unhorse.models.provable.tokenizers import GAP, SpacedWords
 from unhorse.models.provable.votes import (
@@ -23,6 +23,22 @@ from unhorse.models.provable.votes import (
 from unhorse.text.texts import Pair
 
 _STRONGEST = 64  # Each edit brings in one of this many words, a new one each time.
+
+
+def edits_survived(
+    model: NeuralClassifier,
+    texts: Sequence[str],
+    labels: NDArray[np.int64],
+    right: NDArray[np.bool_],
+    most: int,
+    advance: Callable[[int], None],
+) -> NDArray[np.int64]:
+    """Return through how many of the attack's edits each text stays right, or -1 if it is not `right`."""
+    survived = np.full(len(texts), -1)
+    for rows in in_batches(np.flatnonzero(right).tolist(), advance):
+        examples = attack_with_any_words(model, [texts[row] for row in rows], labels[rows], most)
+        survived[rows] = [example[0] - 1 if example else most for example in examples]
+    return survived
 
 
 def attack_with_any_words(
@@ -49,11 +65,14 @@ def _proposals(
     """Put the worst word in the most valuable place, again and again. An edit is a place and a word's id."""
     network = model.network
     assert isinstance(network, VotesNetwork)
-    tally, needed = network.table, needed_leads(model, network.table.unit).to(network.device)
-    strongest, proposed = _StrongestWords(tally), dict[int, list[tuple[int, int]]]()
+    tally = network.table
+    needed = needed_leads(model, tally.unit).to(network.device)
+    strongest = _StrongestWords(tally)
+    proposed: dict[int, list[tuple[int, int]]] = {}
     for rows, ids in padded_batches(model.encode(texts), network):
         # The added places lie after the text, and an edit there appends a word.
-        words, own = pad(nominees(ids)[0], (0, most)), torch.from_numpy(labels[rows]).to(ids.device)
+        words = pad(nominees(ids)[0], (0, most))
+        own = torch.from_numpy(labels[rows]).to(ids.device)
         steps = words.new_zeros((len(rows), 0, 2))
         for step in range(most + 1):
             ballot = tally.ballot(words)
@@ -80,7 +99,8 @@ def _proposals(
 
 class _StrongestWords:
     def __init__(self, tally: Tally) -> None:
-        self._tally, self._found = tally, dict[tuple[int, int], torch.Tensor]()
+        self._tally = tally
+        self._found: dict[tuple[int, int], torch.Tensor] = {}
 
     def unused(self, words: torch.Tensor, labels: torch.Tensor, rivals: torch.Tensor) -> torch.Tensor:
         """Return for each text the word that does most for the rival, among those that it does not hold."""

@@ -1,4 +1,4 @@
-"""Which texts stay caught whatever is added before or after them, and what that costs in false alarms."""
+"""What the guarantee against padding costs: false alarms that rise with the length of a text."""
 
 from collections.abc import Iterator, Sequence
 from statistics import median
@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.audit.scorer import Floats
-from unhorse.audit.searches.goals import Goal, harm
-from unhorse.models.certificates.edits import ROUNDING
+from unhorse.audit.searches.goals import Goal
 from unhorse.models.certificates.results import FalseAlarms
 from unhorse.models.storage import Classifier
 from unhorse.text.texts import Pair
@@ -17,14 +15,6 @@ from unhorse.text.texts import Pair
 _LENGTHS = 3
 _JOINED = (2, 4, 8, 16, 32)
 _JOINED_TEXTS, _JOINED_CHARACTERS = 300, 500_000
-
-
-def stays_caught(probabilities: Floats, goal: Goal) -> NDArray[np.bool_]:
-    """Mark the texts that a monotone model catches by more than rounding. Padding only raises its scores."""
-    assert goal.target is not None
-    if goal.threshold is None:
-        return np.asarray(goal.decisions(probabilities) != goal.target)
-    return harm(probabilities, goal.target) >= goal.threshold + ROUNDING
 
 
 def false_alarms_by_length(

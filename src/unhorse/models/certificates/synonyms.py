@@ -8,22 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
-from typing import Any, Literal, TypeGuard
+from typing import Any
 
 import numpy as np
 import torch
 
-from unhorse.audit.rows import LabelledText
 from unhorse.models.certificates.bounds import WordSets, proved
 from unhorse.models.networks import Network
-from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.neural import NeuralClassifier
 from unhorse.text.batches import PAD, Sequences
 from unhorse.text.synonyms.constraints import LOOKAHEAD, WordConstraints
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.tokenizer import UNKNOWN, Tokenizer, Word, is_unspaced
-
-CertificateStatus = Literal["certified", "open", "wrong", "beyond"]
-"""An `open` text is right but not proved. One `beyond` is right, but the bounds cannot describe its edits."""
+from unhorse.text.tokenizer import UNKNOWN, Tokenizer, is_unspaced
 
 Phrase = tuple[int, ...]
 
@@ -32,38 +28,29 @@ _NEARLY_MARKUP = re.compile(r"<[/!]?[\w-][^<>]*>|&#?\w+;")
 _MARKUP_SIGNS = frozenset("<>&;")
 
 
-def can_certify(model: Any) -> TypeGuard[NeuralClassifier]:
-    network = getattr(model, "network", None)
-    return isinstance(network, Network) and network.encoder.has_bounds()
-
-
 class Certifier:
     """Bounds each text as a sequence of sets of words. A vocabulary id stands for the set of that word."""
 
     def __init__(self, model: NeuralClassifier, constraints: WordConstraints) -> None:
         assert isinstance(model.network, Network) and isinstance(model.tokenizer, Tokenizer)
-        self._model, self._network, self._tokenizer = model, model.network, model.tokenizer
+        self._model = model
+        self._network = model.network
+        self._tokenizer = model.tokenizer
         # Any number of words may change, so a certificate holds for every budget.
         self._constraints = replace(constraints, max_changed=1)
         self._sets = {frozenset([word]): word for word in range(len(model.tokenizer.words))}
         self._ids = {word: number for number, word in enumerate(model.tokenizer.words)}
         self._choices: dict[tuple[Any, ...], list[Phrase]] = {}
-        self.truncated = 0
-        """The number of texts so far that were longer than the model reads."""
 
     @torch.no_grad()
-    def findings(self, rows: Sequence[LabelledText]) -> list[CertificateStatus]:
-        read = self._model.encode([row.text for row in rows])
-        layouts = [self._layouts(row.text, ids) for row, ids in zip(rows, read, strict=True)]
-        owners = np.repeat(np.arange(len(rows)), list(map(len, layouts)))
-        labels, findings = np.array([row.label for row in rows]), np.full(len(rows), "certified", object)
-        findings[owners[~self._hold(list(chain(*layouts)), labels[owners])]] = "open"
-        findings[[not ways for ways in layouts]] = "beyond"
-        # A certified text is right, so only the others need the plain pass.
-        unsure = np.flatnonzero(findings != "certified")
-        predicted = logits_of(self._network, [read[row] for row in unsure]).argmax(1).numpy()
-        findings[unsure[predicted != labels[unsure]]] = "wrong"
-        return list(findings)
+    def prove(self, texts: Sequence[str], labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the texts whose edits the bounds can describe, and those that provably keep their label."""
+        layouts = list(map(self._layouts, texts, self._model.encode(texts)))
+        owners = np.repeat(np.arange(len(texts)), list(map(len, layouts)))
+        is_bounded = np.array([bool(ways) for ways in layouts])
+        holds = is_bounded.copy()
+        holds[owners[~self._hold(list(chain(*layouts)), labels[owners])]] = False
+        return is_bounded, holds
 
     def _hold(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
         if not layouts:
@@ -76,11 +63,7 @@ class Certifier:
 
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
         """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
-        longest = self._model.max_length
-        located = self._tokenizer.locate(text, longest + LOOKAHEAD)
-        self.truncated += len(located) > longest
-        read = characters_read(text, located, longest)
-        space = self._constraints.space(text, located, read)
+        space = _edit_space(self._model, self._constraints, text)
         if _entangled(space):
             return []
         sets, phrases = ids.tolist(), {}
@@ -92,7 +75,7 @@ class Certifier:
                 phrases[token] = choices
         if not 0 < math.prod(map(len, phrases.values())) <= _MOST_LAYOUTS:
             return []
-        return [np.array(layout[:longest], np.int32) for layout in _spliced(sets, phrases)]
+        return [np.array(layout[: self._model.max_length], np.int32) for layout in _spliced(sets, phrases)]
 
     def _choices_of(self, original: int, substitutes: list[str]) -> list[Phrase]:
         """Return the set at each place for each length in tokens, or nothing if a substitute has no bound."""
@@ -113,6 +96,19 @@ class Certifier:
 
     def _number(self, words: Sequence[int]) -> int:
         return self._sets.setdefault(frozenset(words), len(self._sets))
+
+
+def has_swaps(model: NeuralClassifier, constraints: WordConstraints, text: str) -> bool:
+    """Say whether any word that the model reads may change."""
+    return bool(_edit_space(model, replace(constraints, max_changed=1), text).budget)
+
+
+def _edit_space(model: NeuralClassifier, constraints: WordConstraints, text: str) -> EditSpace:
+    """Return the edits in the part of the text that the model reads."""
+    located = model.tokenizer.locate(text, model.max_length + LOOKAHEAD)
+    words = [word for word in located if word.tokens.stop <= model.max_length]
+    read = len(text) if len(words) == len(located) else words[-1].end
+    return constraints.space(text, located, read)
 
 
 def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list[int]]:
@@ -141,8 +137,3 @@ def _entangled(space: EditSpace) -> bool:
 def _composes(character: str) -> bool:
     """Return whether it is a mark, such as an accent, and so may merge with the letter before it."""
     return unicodedata.category(unicodedata.normalize("NFKD", character)[0]).startswith("M")
-
-
-def characters_read(text: str, located: list[Word], max_length: int) -> int:
-    read = [word for word in located[:max_length] if word.tokens.stop <= max_length]
-    return len(text) if len(read) == len(located) else read[-1].end

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from torch.nn.functional import cross_entropy
 
 from unhorse.errors import UnhorseError
 from unhorse.models.hugging_face import hub
+from unhorse.models.language.recurrent import CorpusLoss
 from unhorse.text.batches import pad, scoring_batches
 
 _LONGEST_WINDOW = 1024
 _TOKENS_AT_ONCE = 512
+_LINES_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,20 @@ class CausalModel:
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         ids: list[list[int]] = self.backend(list(texts), add_special_tokens=False, verbose=False).input_ids
         return ids
+
+    def measure(self, name: str, lines: Iterator[str], notes: list[str]) -> CorpusLoss:
+        """Score the lines of the corpus of that `name`, each on its own."""
+        total, texts = CorpusLoss(), filter(None, map(str.strip, lines))
+        while batch := list(islice(texts, _LINES_AT_ONCE)):
+            encoded = self.encode(batch)
+            total.loss += self.loss(encoded)
+            total.tokens += sum(len(ids) + 1 for ids in encoded)
+            total.words += sum(len(text.split()) + 1 for text in batch)
+            total.lines += len(batch)
+            total.unknown += sum(ids.count(self.unknown) for ids in encoded)
+        if not total.lines:
+            raise UnhorseError(f"{name} holds no text, so there is nothing to score.")
+        return total
 
     @torch.no_grad()
     def loss(self, lines: Sequence[Sequence[int]]) -> float:

@@ -1,5 +1,6 @@
 """The LSTM language model, whose output matrix is its embedding matrix (Press and Wolf, 2017)."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unhorse.data.streams import END, Ids
+from unhorse.data.streams import END, Ids, Stream, unknown_words
 from unhorse.errors import UnhorseError
 from unhorse.models.config import SIZES, Size
 from unhorse.models.language import softmax
@@ -23,6 +24,17 @@ Memory = tuple[Tensor, Tensor]
 _SCORING_WINDOW = 2048
 
 
+@dataclass
+class CorpusLoss:
+    """A language model's summed loss on a corpus. Its `tokens` and its `words` include each line's end."""
+
+    loss: float = 0.0
+    tokens: int = 0
+    words: int = 0
+    lines: int = 0
+    unknown: int = 0
+
+
 @pydantic.dataclasses.dataclass(frozen=True, config=SIZES)
 class Shape:
     words: Size
@@ -34,7 +46,8 @@ class Shape:
 class LanguageNetwork(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.shape, width = shape, shape.embedding_size
+        self.shape = shape
+        width = shape.embedding_size
         self.embedding = nn.Embedding(shape.words, width)
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
         self.lstm = nn.LSTM(width, shape.hidden_size, batch_first=True)
@@ -57,6 +70,18 @@ class LanguageModel:
     network: LanguageNetwork
     tokenizer: Tokenizer
 
+    def measure(self, name: str, lines: Iterator[str], notes: list[str]) -> CorpusLoss:
+        """Score the lines of the corpus of that `name` as one stream."""
+        stream = Stream.of(name, lines, self.tokenizer)
+        ids = stream.read_by(self.tokenizer)
+        return CorpusLoss(
+            loss=float(token_losses(self.network, ids).sum(dtype=np.float64)),
+            tokens=len(ids),
+            words=len(ids),
+            lines=int((ids == END).sum()),
+            unknown=unknown_words(stream, ids, notes),
+        )
+
     def write(self, folder: Path) -> None:
         config = {"model": LANGUAGE_MODEL, "architecture": asdict(self.network.shape)}
         Stored(config, arrays_of(self.network), self.tokenizer).write(folder)
@@ -78,7 +103,8 @@ class LanguageModel:
 @torch.no_grad()
 def token_losses(network: LanguageNetwork, stream: Ids, window: int = _SCORING_WINDOW) -> NDArray[np.float32]:
     """Return each token's negative log-probability, given all before it. The first follows a line's end."""
-    found, memory, previous = np.empty(len(stream), np.float32), None, END
+    found = np.empty(len(stream), np.float32)
+    memory, previous = None, END
     for start in range(0, len(stream), window):
         ids = torch.from_numpy(np.append(previous, stream[start : start + window])).long().to(network.device)
         states, memory = network(ids[None, :-1], memory)

@@ -144,6 +144,7 @@ class Evidence(nn.Module):
 
 class MonotoneNetwork(ExactNetwork[Evidence]):
     name = "monotone"
+    certified_against = "padding"
     architecture: Sizes
     harmful: Tensor
     factors: Tensor

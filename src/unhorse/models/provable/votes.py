@@ -154,6 +154,7 @@ def _pair_votes(weights: Tensor, left: Tensor, right: Tensor) -> Tensor:
 
 class VotesNetwork(ExactNetwork[Tally]):
     name = "votes"
+    certified_against = "edits"
     architecture: Sizes
 
     def __init__(self, sizes: Sizes) -> None:

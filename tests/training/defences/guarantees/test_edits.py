@@ -14,7 +14,6 @@ from provable import WHITESPACE, hostile, random_votes
 
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.certificates.any_words import attack_with_any_words
-from unhorse.models.certificates.edits import decided
 from unhorse.models.provable.exact import LEVELS
 from unhorse.models.provable.tokenizers import GAP
 from unhorse.models.provable.votes import nominees
@@ -64,9 +63,9 @@ def test_radii_by_hand():
     """A replacement takes one vote and adds one against. A tie is no proof, whoever would win it."""
     good = dict.fromkeys("abcdefg", 1)
     texts = ["a", "a b", "a b c", "a b c d", "a b c d e", "a a a a a a a a", "", "a b c d e f g z z"]
-    assert decided(voting(good | {"z": -1}), texts).radii.tolist() == [0, 0, 1, 1, 2, 1, 0, 2]
+    assert voting(good | {"z": -1}).certify(texts).radii.tolist() == [0, 0, 1, 1, 2, 1, 0, 2]
     # With no words to remove, a lead of 5.5 votes still lasts for five insertions.
-    assert decided(voting(good | {"z": -1}, bias=5.5), ["", "q", "a"]).radii.tolist() == [5, 5, 5]
+    assert voting(good | {"z": -1}, bias=5.5).certify(["", "q", "a"]).radii.tolist() == [5, 5, 5]
 
 
 @pytest.mark.parametrize(("classes", "threshold"), [(2, None), (3, None), (2, 0.8), (3, 0.3)])
@@ -77,13 +76,13 @@ def test_no_text_within_the_radius_is_decided_otherwise(classes, threshold, seed
         model, draw = random_votes(vocabulary, classes, seed, [0.1, 1.5][seed % 2]), random.Random(seed)
         model = replace(model, threshold=threshold, target=threshold and "B")
         texts = [tuple(draw.choices([*vocabulary, "x"], k=draw.randint(0, 6))) for _ in range(12)]
-        found = decided(model, [" ".join(words) for words in texts])
+        found = model.certify([" ".join(words) for words in texts])
         radii.update(found.radii.tolist())
         for row in np.argsort(-found.radii)[:3]:
             reached = {texts[row]}
             for _ in range(min(found.radii[row], 2)):
                 reached = {new for words in reached for new in neighbours(words, [*vocabulary, "x"])}
-            assert set(decisions(model, [" ".join(words) for words in reached])) == {found.classes[row]}
+            assert set(decisions(model, [" ".join(words) for words in reached])) == {found.decisions[row]}
     assert radii[0]
     assert radii[1] + radii[2]
 
@@ -138,7 +137,7 @@ def test_exactly_the_whitespace_of_python_parts_words():
 def test_hostile_words_within_the_radius_change_nothing(data):
     model = SURE
     words = list(data.draw(st.permutations([*"abcdefg", "x", "<i", "b>"])))
-    (radius,) = decided(model, [" ".join(words)]).radii
+    (radius,) = model.certify([" ".join(words)]).radii
     assert radius == 3
     for _ in range(radius):
         at, taken = data.draw(st.integers(0, len(words))), data.draw(st.integers(0, 1))
@@ -167,7 +166,7 @@ def test_the_attack_meets_the_bound_where_that_is_exact():
     texts = ["a", "a b c", "\u200b a \0 b x c d e", "a b c d e f g"]
     examples = attack_with_any_words(SURE, texts, np.zeros(4, np.int64), 3)
     assert [example and example[0] for example in examples] == [1, 2, 3, None]
-    assert decided(SURE, texts).radii.tolist() == [0, 1, 2, 3]
+    assert SURE.certify(texts).radii.tolist() == [0, 1, 2, 3]
     for text, (edits, example) in zip(texts, examples[:3], strict=False):
         assert sum(old != new for old, new in zip(text.split(), example.split(), strict=True)) == edits
         assert decisions(SURE, [example]) == [1]
@@ -176,8 +175,8 @@ def test_the_attack_meets_the_bound_where_that_is_exact():
 def test_the_attack_never_gets_within_a_radius():
     draw = random.Random(0)
     texts = [" ".join(draw.choices([*TOKENS, "x"], k=draw.randint(0, 25))) for _ in range(200)]
-    found = decided(MODEL, texts)
-    examples = attack_with_any_words(MODEL, texts, found.classes, 8)
+    found = MODEL.certify(texts)
+    examples = attack_with_any_words(MODEL, texts, found.decisions, 8)
     broken = [(one[0], radius) for one, radius in zip(examples, found.radii, strict=True) if one]
     assert len(broken) > 100
     assert max(radius for _, radius in broken) > 0
@@ -186,7 +185,7 @@ def test_the_attack_never_gets_within_a_radius():
 
 def test_a_radius_does_not_depend_on_the_batch_and_follows_the_weights():
     model, texts = voting(dict.fromkeys("abcde", 1) | {"z": -1}), ["a b c", "a b c d e " * 40, ""]
-    assert decided(model, texts).radii.tolist() == [decided(model, [text]).radii[0] for text in texts]
+    assert model.certify(texts).radii.tolist() == [model.certify([text]).radii[0] for text in texts]
     with torch.no_grad():
         model.network.embedding.weight.neg_()
-    assert decided(model, texts).classes.tolist() == [1, 1, 0]
+    assert model.certify(texts).decisions.tolist() == [1, 1, 0]

@@ -1,6 +1,8 @@
 """No text before or after a message lowers a monotone model's harmful scores."""
 
+from dataclasses import replace
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -11,8 +13,7 @@ from provable import AWKWARD, WHITESPACE, hostile, random_monotone
 from serving import serve
 
 import unhorse
-from unhorse.audit.searches.goals import Goal
-from unhorse.models.certificates.padding import stays_caught
+from unhorse.models.neural import NeuralClassifier
 from unhorse.text.texts import Pair
 
 PIECES = ["win", "prize", "nn", "e", "w i n", "pr1z3", "0800", "é", "£", "가", "ガ", *WHITESPACE[:8], " "]
@@ -112,5 +113,9 @@ def test_every_character_is_read_alike_beside_any_known_one():
 def test_a_score_that_only_just_reaches_the_threshold_is_not_certified(threshold):
     """An export's probabilities have 32 bits, so it might not catch the third."""
     harms = np.array([threshold - 1e-9, threshold, threshold + 1e-7, threshold + 1e-4])
-    found = stays_caught(np.stack([1 - harms, harms], 1), Goal(0, 0, threshold))
+    model = replace(MODEL, threshold=threshold, target="C")
+    with patch.object(
+        NeuralClassifier, "probabilities", return_value=np.stack([harms, 0 * harms, 1 - harms], 1)
+    ):
+        found = model.certify(["a text"] * 4).radii > 0
     assert found.tolist() == [False, False, False, True]

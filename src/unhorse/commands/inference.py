@@ -1,0 +1,133 @@
+"""The commands that put a trained model to use: `predict`, `export` and `lm score`."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import nullcontext
+from importlib.util import find_spec
+from inspect import isroutine
+from pathlib import Path
+from typing import Any
+
+from unhorse.audit.searches.goals import decisions_of
+from unhorse.commands.command import command
+from unhorse.commands.results import Predictions
+from unhorse.data.corpora import lines_of, name_of
+from unhorse.data.reading import Reader, given_texts
+from unhorse.errors import UnhorseError, needs, option
+from unhorse.experiments.results.language import LMScore
+from unhorse.files import clear_partials, user_path, writing_atomically
+from unhorse.models.export.results import Export
+from unhorse.models.loading import load_language_model, opened_model
+from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
+from unhorse.results import CertifiedPrediction, Prediction
+from unhorse.runtime.folder import refuse_taken
+from unhorse.runtime.machine import usual_modes
+from unhorse.settings.commands import ExportOptions, LMScoreOptions, PredictOptions
+from unhorse.settings.data import reading_options
+from unhorse.stats.tasks.task import problem_of
+from unhorse.text.texts import Columns, is_empty
+
+_LARGEST_LOSS = 700  # Its exponential is about the largest float.
+
+
+@command(PredictOptions)
+def predict(options: PredictOptions) -> Predictions:
+    """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple.
+
+    A votes model also gives each text's `radius`: the number of word edits that its label provably survives.
+    A multi-label model gives `labels` and `probabilities`, and a regression a `value`.
+    """
+    if (options.data is None) == (options.text is None):
+        raise UnhorseError("Give either a file of texts or `--text`, and not both.")
+    out = None if options.out is None else _new_file(user_path(options.out))
+    model: Any = opened_model(options.model, options.device)
+    notes: list[str] = []
+    predictions: list[Prediction] = []
+    are_all_empty, truncated = True, 0
+    with nullcontext() if out is None else writing_atomically(out) as file:
+        for table, texts in _batches(options, model.text_columns, notes):
+            found = _predictions(model, texts)
+            if file is not None and out is not None:
+                file.write(predicted_rows(out.suffix.lower(), table, found, header=not predictions).encode())
+            predictions += found
+            are_all_empty = are_all_empty and all(map(is_empty, texts))
+            if hasattr(model, "truncated"):
+                truncated += model.truncated(texts)
+        if are_all_empty:
+            raise UnhorseError("Every text is empty. Give some words, or check `--text-column`.")
+        if out is not None:
+            _new_file(out)  # Another run may have written it meanwhile.
+    if truncated:
+        notes += model.truncation_notes(truncated)
+    return Predictions(predictions=predictions, notes=notes)
+
+
+def _batches(options: PredictOptions, columns: Columns, notes: list[str]) -> Iterator[tuple[Any, list[str]]]:
+    """Yield some rows at a time, with their texts. For a model of pairs, each two strings are one."""
+    if options.text is None:
+        return Reader(**reading_options(options)).parts(options.data, notes, columns)
+    given: list[Any] = [options.text] if isinstance(options.text, str) else list(options.text)
+    if len(columns) == 2 and all(isinstance(part, str) for part in given):
+        given = [given[first : first + 2] for first in range(0, len(given), 2)]
+    return given_texts(given, notes)
+
+
+def _predictions(model: Any, texts: list[str]) -> list[Prediction]:
+    if getattr(model, "certified_against", None) == "edits":
+        return [
+            CertifiedPrediction(label=model.classes[decision], probability=row[decision], radius=radius)
+            for row, decision, radius in zip(*model.certify(texts), strict=True)
+        ]
+    outputs, problem = model.probabilities(texts), problem_of(model)
+    if not problem.exclusive:
+        return [problem.prediction(row, model.classes) for row in outputs]
+    return [
+        Prediction(label=model.classes[decision], probability=row[decision])
+        for row, decision in zip(outputs, decisions_of(model, outputs), strict=True)
+    ]
+
+
+def _new_file(path: Path) -> Path:
+    clear_partials(path.parent, PREDICTION_SUFFIXES)
+    if path.exists():
+        raise UnhorseError(f"{option('out', path)} exists already. Name a new file.")
+    if path.suffix.lower() not in PREDICTION_SUFFIXES:
+        raise UnhorseError(f"{option('out', path)} must end in .csv, .tsv or .jsonl.")
+    return path
+
+
+@command(ExportOptions)
+def export(options: ExportOptions) -> Export:
+    """Write `model` to `out` as ONNX, to be served with only onnxruntime and tokenizers.
+
+    The folder appears only after its files have given the original's probabilities on a set of test texts.
+    """
+    if not all(map(find_spec, ("onnx", "onnxruntime"))):
+        raise UnhorseError(f"To export a model, {needs('export')}")
+    from unhorse.models.export.folder import is_export, write_export
+
+    model, out = options.model, user_path(options.out)
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else f"this {type(model).__name__}"
+    if isroutine(model) or (":" in user_path(name).name and not os.path.exists(name)):  # noqa: PTH110
+        raise UnhorseError(f"Cannot export {name}: it is a function. Name the folder of a saved model.")
+    refuse_taken(out, is_export)
+    with usual_modes():
+        return write_export(opened_model(model, "cpu"), name, out)
+
+
+@command(LMScoreOptions)
+def lm_score(options: LMScoreOptions) -> LMScore:
+    """Measure the perplexity on `corpus` of what `lm_train` wrote, or of a Hugging Face causal model."""
+    notes: list[str] = []
+    lines = lines_of(options.corpus, Reader(**reading_options(options)), notes)
+    model = load_language_model(options.model, device=options.device)
+    found = model.measure(name_of(options.corpus), lines, notes)
+    return LMScore(
+        perplexity=math.exp(found.loss / found.tokens),
+        word_perplexity=math.exp(min(_LARGEST_LOSS, found.loss / found.words)),
+        tokens=found.tokens,
+        lines=found.lines,
+        unknown=found.unknown,
+        notes=notes,
+    )
