@@ -14,6 +14,7 @@ from unhorse.explanations.minimal.search import cheapest_flip
 from unhorse.explanations.minimal.swaps import Pricer, changeable_places
 from unhorse.explanations.results import MinimalEdit
 from unhorse.models.neural import NeuralClassifier
+from unhorse.models.victims.gradients import Gradients
 from unhorse.results import Edit
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import EditSpace
@@ -39,6 +40,8 @@ class _ToBeCaught(Goal):
 class Editor:
     def __init__(self, model: NeuralClassifier, judge: Judge) -> None:
         self._model, self._victim, self._pricer = model, victim_for(model), Pricer(judge)
+        # An audit of a votes model does without the gradient of its unrounded votes. This search needs one.
+        self._victim.gradients = self._victim.gradients or Gradients(model, None)
 
     def edit(self, text: str) -> MinimalEdit:
         """Return the edit, or the text as it is if none was found."""
