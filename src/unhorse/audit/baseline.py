@@ -13,16 +13,21 @@ from unhorse.audit.rows import LabelledText, groups_among
 from unhorse.audit.searches.queries import Oracle, Querying
 from unhorse.audit.searches.runner import Attacker
 from unhorse.errors import UnhorseError, option
+from unhorse.files import user_path
 from unhorse.migrations import contextual_budget
 from unhorse.registry import THREATS
 from unhorse.results import Edit
+from unhorse.runtime.folder import stored_result
 from unhorse.settings.audit import ALL
 from unhorse.settings.resolving import overriding
-from unhorse.stats.intervals import difference_interval
-from unhorse.stats.verdict import verdict_of
+from unhorse.settings.types import PathName
+from unhorse.stats.metrics import ACCURACY
+from unhorse.stats.verdict import contrast
 from unhorse.text.threats.space import Candidate, EditSpace
 from unhorse.text.threats.threat import Threat, words_in
 from unhorse.text.tokenizer import Word
+
+_PRECEDENCE = ("worse", "better", "undecided")  # Of two verdicts, the earlier here is given.
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,6 @@ class Baseline:
     audit: Audit
     limit: int | None = None
     """The size of a smaller sample of its texts, if the user asks for one."""
-
-    def __post_init__(self) -> None:
-        if not self.audit.rows:
-            raise UnhorseError(
-                f"{self._flag} does not record its rows. Audit the earlier model again, with a new `--out`, "
-                "and name that folder."
-            )
 
     @property
     def _flag(self) -> str:
@@ -130,19 +128,15 @@ class Baseline:
         then = right_then & np.array([[(name, row.text) not in fooled for row in rows] for name in shared])
         now = outcomes.held[places][:, paired]
         before, after = then.all(0), now.all(0)
-        gains = np.mean([right_now, *now], 0) - np.mean([right_then, *then], 0)
-        # Two equal seeds leave only the rows' part of the interval.
-        difference, average = (
-            difference_interval(np.tile(rows, (2, 1)), groups)
-            for rows in (after.astype(float) - before, gains)
-        )
-        verdicts = [verdict_of(difference), verdict_of(average)]
+        worst = contrast({"then": before, "now": after}, ACCURACY, groups)["now"]
+        means = {"then": np.mean([right_then, *then], 0), "now": np.mean([right_now, *now], 0)}
+        average = contrast(means, ACCURACY, groups)["now"]
         alarms, alarms_then = figures.false_alarms_interval, self.audit.false_alarms_interval
         return Change(
             audit=self.name,
-            verdict="worse" if "worse" in verdicts else "better" if "better" in verdicts else "undecided",
-            difference=difference,
-            average=average,
+            verdict=min(worst.verdict, average.verdict, key=_PRECEDENCE.index),
+            difference=worst.difference,
+            average=average.difference,
             texts=len(rows),
             missing=max(0, self._texts - len(rows)),
             fixed=[rows[index].number for index in np.flatnonzero(after & ~before)],
@@ -156,6 +150,20 @@ class Baseline:
             false_alarms_then=self.audit.false_alarms,
             more_false_alarms=bool(alarms and alarms_then and alarms.mean > alarms_then.high),
         )
+
+
+def open_baseline(name: str, out: PathName | None, limit: int | None) -> Baseline:
+    path, flag = user_path(name), option("baseline", name)
+    if out is not None and path.resolve() == user_path(out).resolve():
+        raise UnhorseError(f"{flag} is also `--out`. Name a new folder for this audit.")
+    if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:
+        raise UnhorseError(f"{flag} holds no finished audit. Name the `--out` folder of an earlier attack.")
+    if not audit.rows:
+        raise UnhorseError(
+            f"{flag} does not record its rows. Audit the earlier model again, with a new `--out`, and name "
+            "that folder."
+        )
+    return Baseline(name, audit, limit)
 
 
 def with_replayed(outcomes: Outcomes, replayed: Sequence[Attempt]) -> Outcomes:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from unhorse.audit.foreign.meter import Meter
+from unhorse.audit.foreign.meter import Meter, OutOfBudget
 from unhorse.audit.outcomes import Attempt, Outcomes, worst_of
 from unhorse.audit.pacing import Pacing
 from unhorse.audit.rows import LabelledText
@@ -74,8 +74,11 @@ def scores_of(
         stored = read_versioned(path, _FORMAT)["probabilities"]
         return {row: np.array(stored[str(row.number)]) for row in rows if str(row.number) in stored}
     scored: dict[LabelledText, Floats] = {}
-    for first in range(0, len(rows), _SCORED_AT_ONCE):
-        scored |= clean_answers(victim, rows[first : first + _SCORED_AT_ONCE])
+    try:
+        for first in range(0, len(rows), _SCORED_AT_ONCE):
+            scored |= clean_answers(victim, rows[first : first + _SCORED_AT_ONCE])
+    except OutOfBudget:
+        raise UnhorseError("`--total-queries` was spent on the harmless rows alone. Raise it.") from None
     if path and 2 * len(scored) > len(rows):  # A model that fails on most is asked again, once it is mended.
         by_row = {row.number: probabilities.tolist() for row, probabilities in scored.items()}
         write_atomically(path, json.dumps({"format": _FORMAT, "probabilities": by_row}))

@@ -8,8 +8,10 @@ from itertools import repeat
 
 import numpy as np
 
+from unhorse.audit.threshold import sample_size
 from unhorse.data.duplicates import groups_of
 from unhorse.data.reading import Reading
+from unhorse.settings.audit import AuditSettings
 from unhorse.stats.intervals import Groups
 
 
@@ -28,6 +30,29 @@ class LabelledText:
     def digest(self) -> str:
         """A hash of its text and label, by which a later audit finds it again."""
         return hashlib.sha256(json.dumps([self.text, self.label_name]).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Sample:
+    attacked: list[LabelledText]
+    harmless: list[LabelledText]
+    """Rows of the target class, which show the false alarms."""
+    spare: list[str]
+    """The texts of other classes that are not attacked."""
+    left_out: int
+    """How many rows count as skipped for being harmless. Under a limit none do, since none were drawn."""
+
+
+def sample_of(
+    every: Sequence[LabelledText], pool: Sequence[LabelledText], target: int | None, settings: AuditSettings
+) -> Sample:
+    """Draw the rows to attack from `pool`, which is all or a part of `every` row."""
+    attacked = sampled([row for row in pool if row.label != target], settings.limit, settings.seed)
+    harmless = [row for row in every if row.label == target]
+    scored = sampled(harmless, sample_size(settings.false_alarms, settings.total_queries), settings.seed)
+    texts = {row.text for row in attacked}
+    spare = [row.text for row in every if row.label != target and row.text not in texts]
+    return Sample(attacked, scored, spare, left_out=0 if settings.limit else len(harmless))
 
 
 def groups_among(rows: Sequence[LabelledText]) -> Groups:

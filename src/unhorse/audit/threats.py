@@ -12,18 +12,17 @@ from unhorse.registry import JUDGES, SEARCHES, THREATS
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import Pair
-from unhorse.text.threats.catalogue import Setup, threat_names
+from unhorse.text.threats.catalogue import Setup, built_in, threat_names
 from unhorse.text.threats.own import OwnThreat
 from unhorse.text.threats.threat import Threat
 
-_OF_SYNONYMS = {"substitutes", "preset"}
-_LIMITS_OF_MEANING = {"min_similarity", "max_perplexity_ratio"}
+_OF_SYNONYMS = {"substitutes", "preset", "min_similarity", "max_perplexity_ratio"}
 
 
 def default_threats(given: Mapping[str, Any]) -> list[str]:
     """Return every threat, or synonyms alone if one of the `given` settings is for those."""
     searches_words = given.get("attack", "auto") not in ("auto", "disguise")
-    return SYNONYMS_ALONE if searches_words or given.keys() & (_OF_SYNONYMS | _LIMITS_OF_MEANING) else [ALL]
+    return SYNONYMS_ALONE if searches_words or given.keys() & _OF_SYNONYMS else [ALL]
 
 
 def stored_name(given: Any) -> str:
@@ -58,17 +57,23 @@ def _unknown(name: str) -> UnhorseError:
     )
 
 
-def built_in_names(settings: AuditSettings) -> list[str]:
+def _built_in_names(settings: AuditSettings) -> list[str]:
     usual = threat_names(lambda threat: threat.reader == "person") if ALL in settings.threat else []
     return [name for name in dict.fromkeys([*usual, *settings.threat]) if name in THREATS]
+
+
+def scorecard_names(settings: AuditSettings, own: Sequence[OwnThreat]) -> list[str]:
+    """Name the audit's threats without building them."""
+    together = [ALL] if ALL in settings.threat else []
+    return [*_built_in_names(settings), *(one.name for one in own), *together]
 
 
 def check_use(settings: AuditSettings, text: str, victim: Victim) -> None:
     """Refuse settings that the threats, texts like this one, or the model would ignore."""
     if settings.fixed_half and not isinstance(text, Pair):
         raise UnhorseError("`--fixed-half` is for sentence pairs. Give two columns as `--text-column`.")
-    changed = settings.model_dump(include=_OF_SYNONYMS, exclude_defaults=True)
-    if changed and "synonyms" not in built_in_names(settings):
+    changed = settings.changed_for_swaps
+    if changed and not any(built_in(name).swaps_words for name in _built_in_names(settings)):
         raise UnhorseError(f"{option(min(changed))} does nothing without `--threat synonyms`. Give that too.")
     if hasattr(SEARCHES[settings.attack], "needs_gradient") and not victim.has_gradient:
         search = option("attack", settings.attack)
@@ -84,7 +89,7 @@ def threats_for(
         limits.append(JUDGES["similarity"](settings.similarity_model, settings.min_similarity, device))
     if settings.max_perplexity_ratio is not None:
         limits.append(JUDGES["fluency"](settings.fluency_model, settings.max_perplexity_ratio, device))
-    threats = [THREATS[name](Setup(name, settings, vocabulary, device)) for name in built_in_names(settings)]
+    threats = [THREATS[name](Setup(name, settings, vocabulary, device)) for name in _built_in_names(settings)]
     threats += [Threat(one.name, one, "any one of its versions of a text", search="beam") for one in own]
     if settings.attack != "auto":
         threats = [replace(threat, search=settings.attack) for threat in threats]

@@ -46,10 +46,11 @@ def advice_on(
     return f"{advice}:", command_for("harden", arguments)
 
 
-def _is_trainable(threat: str, settings: AuditSettings) -> bool:
+def _is_trainable(name: str, settings: AuditSettings) -> bool:
     """Say whether `harden --defend-against` trains on this threat as it was audited."""
-    if threat in THREATS and built_in(threat).needs_harmless:
-        return settings.target is not None
-    if threat == "synonyms":
-        return not settings.model_dump(include={"substitutes", "preset"}, exclude_defaults=True)
-    return threat in THREATS
+    if name not in THREATS:
+        return False
+    threat = built_in(name)
+    if threat.needs_harmless and settings.target is None:
+        return False
+    return not (threat.swaps_words and settings.changed_for_swaps)

@@ -2,10 +2,14 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from inspect import Parameter
 from textwrap import indent
 from typing import Any, ParamSpec, TypeVar, cast
+
+from pydantic.fields import FieldInfo
 
 import unhorse  # noqa: F401 (Annotations name its types.)
 from unhorse.runtime.provenance import recording_revisions
@@ -23,19 +27,7 @@ def command(
     """Give a function the signature of the constructor of `kind`, for type checkers, editors and `help`."""
     options = cast(type[Kind], kind)
     fields = options.public_fields()
-    parameters = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.POSITIONAL_OR_KEYWORD
-            if field.kw_only is False
-            else inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if field.is_required() else field.default,
-            annotation=next(
-                (mark.type for mark in field.metadata if isinstance(mark, Accepts)), plain_type(field)
-            ),
-        )
-        for name, field in fields.items()
-    ]
+    parameters = [_parameter(name, field) for name, field in fields.items()]
     documented = "".join(
         f"\n{name}\n{indent(field.description or '', '    ')}" for name, field in fields.items()
     )
@@ -69,16 +61,40 @@ def command(
     return decorate
 
 
+def _parameter(name: str, field: FieldInfo) -> Parameter:
+    kind = Parameter.POSITIONAL_OR_KEYWORD if field.kw_only is False else Parameter.KEYWORD_ONLY
+    default = Parameter.empty if field.is_required() else field.default
+    accepted = (mark.type for mark in field.metadata if isinstance(mark, Accepts))
+    return Parameter(name, kind, default=default, annotation=next(accepted, plain_type(field)))
+
+
 @contextmanager
 def _computing(model: object, *, trains: bool) -> Iterator[None]:
     """Set torch up for a command. A caller's own `model` stays in the modes that the caller chose for it."""
-    from unhorse.models.neural import NeuralClassifier
-    from unhorse.runtime.machine import keeping_random_state, usual_modes
+    import numpy as np  # `--help` does without it.
 
-    with ExitStack() as stack:
-        stack.enter_context(recording_revisions())
-        if trains:
-            stack.enter_context(keeping_random_state())
-        if isinstance(model, str | os.PathLike | NeuralClassifier | None):
-            stack.enter_context(usual_modes())
+    is_ours = isinstance(model, str | os.PathLike | None) or hasattr(model, "victim")
+    with recording_revisions(), ExitStack() as stack:
+        if is_ours:
+            stack.enter_context(np.errstate(all="warn", under="ignore"))
+        if trains or _has_torch():  # Until torch is imported, nobody can have changed its modes.
+            from unhorse.runtime.machine import keeping_random_state, usual_modes
+
+            if trains:
+                stack.enter_context(keeping_random_state())
+            if is_ours:
+                stack.enter_context(usual_modes())
         yield
+
+
+def torch_threads(*, one: bool) -> AbstractContextManager[None]:
+    """Compute without denormals, and perhaps on `one` thread, if any model has brought torch in."""
+    if not _has_torch():
+        return nullcontext()
+    from unhorse.runtime.machine import cpu_settings
+
+    return cpu_settings(threads=not one)
+
+
+def _has_torch() -> bool:
+    return sys.modules.get("torch") is not None

@@ -28,7 +28,6 @@ _SUBSTITUTES = f"{', '.join(TRANSFORMATIONS)}, a masked language model, or a JSO
 ALL = "all"
 """The threat that stands for every built-in one alone, and then for all of them together."""
 SYNONYMS_ALONE = ["synonyms"]
-CONTEXTUAL = "contextual"
 THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
 
@@ -48,7 +47,7 @@ class Preset:
 # Every swap risks the meaning, and the risks add up. A masked model's swap risks far more than a synonym.
 PRESETS = {
     "strict": Preset(("wordnet",), 10),
-    CONTEXTUAL: Preset(("wordnet", "mlm"), 1, judged=True),
+    "contextual": Preset(("wordnet", "mlm"), 1, judged=True),
     "paper": Preset(("wordnet",), None, strict=False),
 }
 
@@ -108,7 +107,7 @@ class AuditSettings(SwapSettings):
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
     """A text is caught while the probability that it is not of the target class is at least this."""
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
+    """Set the threshold so that on average at most this share of harmless texts is caught, such as 0.01."""
     tolerance: Annotated[float, Field(gt=0)] | None = None
     """How near to its label a regression must be. The default is half the labels' standard deviation."""
     fixed_half: Literal["first", "second"] | None = None
@@ -128,6 +127,11 @@ class AuditSettings(SwapSettings):
     def rules(self) -> Preset:
         return PRESETS[self.preset]
 
+    @property
+    def changed_for_swaps(self) -> set[str]:
+        """Those of the settings that choose synonyms which differ from their defaults."""
+        return set(self.model_dump(include={"substitutes", "preset"}, exclude_defaults=True))
+
     def with_preset(self) -> Self:
         """Return the settings with the preset's substitutes and budget, where the user gave none."""
         substitutes = self.substitutes if "substitutes" in self.model_fields_set else self.rules.substitutes
@@ -136,14 +140,13 @@ class AuditSettings(SwapSettings):
 
     @model_validator(mode="after")
     def _check_that_models_are_used(self) -> Self:
+        changed = self.model_dump(
+            include={*_MODELS_OF_LIMITS.values(), "entailment_model"}, exclude_defaults=True
+        )
         for limit, model in _MODELS_OF_LIMITS.items():
-            if (
-                getattr(self, limit) is None
-                and getattr(self, model) != AuditSettings.model_fields[model].default
-            ):
+            if model in changed and getattr(self, limit) is None:
                 raise UnhorseError(f"{option(model)} does nothing without {option(limit)}. Give that too.")
-        usual = AuditSettings.model_fields["entailment_model"].default
-        if not self.rules.judged and self.entailment_model != usual:
+        if "entailment_model" in changed and not self.rules.judged:
             raise UnhorseError(
                 "`--entailment-model` does nothing without `--preset contextual`. Give that too."
             )

@@ -231,7 +231,7 @@ class CertifyOptions(SwapSettings, AuditOptions):
     threshold: Annotated[float, Field(gt=0, le=1)] | None = None
     """A text is caught while the probability that it is not of the target class is at least this."""
     false_alarms: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Set the threshold so that at most this share of the target class's rows is caught, such as 0.01."""
+    """Set the threshold so that on average at most this share of harmless texts is caught, such as 0.01."""
     out: Annotated[CheckedPath | None, Flag(Path)] = None
     """A new folder for a report. With edits, an attack then shows how tight the proof is."""
 

@@ -24,6 +24,10 @@ def gate_failures(audit: Audit, gate: GateSettings, own_rate: float | None) -> l
         failures += _worse_than_baseline(audit)
     if audit.trivial and (gate.fail_under or audit.baseline):
         failures.append(_ignores_the_text(audit))
+    if gate.fail_under and audit.majority_accuracy is None:
+        failures.append(
+            "This stored audit does not say whether the model ignores the text. Give a new --out."
+        )
     return failures
 
 

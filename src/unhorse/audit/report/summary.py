@@ -4,7 +4,7 @@ import math
 
 from unhorse.audit.outcomes import Attempt
 from unhorse.audit.results import AuditFigures, Change
-from unhorse.settings.audit import ALL, CONTEXTUAL, SYNONYMS_ALONE, AuditSettings
+from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, percent
 from unhorse.stats.sentences import MUCH_UNTESTED, capitalised, majority_sentence, span, triviality_notes
@@ -87,11 +87,11 @@ def _caveats(figures: AuditFigures, settings: AuditSettings) -> list[str]:
             names = listed(figures.threats, "and")
             proof = f"The model is provably immune to {names}. Other threats may still fool it."
         sentences.append(f"Texts attacked: {figures.counts.attacked:,}. {proof}")
-    elif settings.preset == "paper":
+    elif not settings.rules.strict:
         sentences.append(
             "The paper preset does not guard meaning, so some examples may truly change their label."
         )
-    elif settings.preset == CONTEXTUAL:
+    elif settings.rules.judged:
         spoilt = "some" if settings.max_edits == 1 else "most texts with several of them"
         sentences.append(
             f"Pretrained models chose these swaps, and {spoilt} change the meaning or spoil the grammar."

@@ -85,4 +85,11 @@ def synonyms(setup: Setup) -> Threat:
     settings = setup.settings.with_preset()
     budget = str(Budget(settings.max_changed, settings.max_edits))
     notes = [] if settings.rules.judged else threat_notes(settings.substitutes)
-    return Threat(setup.name, synonym_constraints(settings, setup.device), budget, search="auto", notes=notes)
+    return Threat(
+        setup.name,
+        synonym_constraints(settings, setup.device),
+        budget,
+        search="auto",
+        swaps_words=True,
+        notes=notes,
+    )

@@ -53,6 +53,8 @@ class Threat:
     """`harden` holds the threats of one family out together, so that none stands in for another."""
     needs_harmless: bool = False
     """Whether it adds harmless texts, so that training on it needs a target."""
+    swaps_words: bool = False
+    """Whether `--substitutes` and `--preset` choose its edits."""
     quick: bool = False
     """Whether `compare` tries it in the brief check of its linear model."""
     fit: "Callable[[Threat, Fitting], Threat] | None" = None
