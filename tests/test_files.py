@@ -98,7 +98,7 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
     for path, command, first, second, file in [
         ("unhorse.commands.certify.opened_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),
         (
-            "unhorse.stats.predictions.request.judge",
+            "unhorse.commands.verdict.judge",
             partial(verdict, tmp_path / "v"),
             "auc",
             "accuracy",

@@ -19,7 +19,7 @@ from unhorse.data.reading import Reader
 from unhorse.experiments.language.task import LanguageModelling
 from unhorse.experiments.task import ArmSpec, Fit, FitFolder
 from unhorse.files import write_atomically
-from unhorse.models.neural import logits_of
+from unhorse.models.networks import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
 from unhorse.settings.commands import LMOptions

@@ -17,7 +17,7 @@ from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.files import write_atomically
-from unhorse.models.neural import logits_of
+from unhorse.models.networks import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
 from unhorse.settings.training import Settings

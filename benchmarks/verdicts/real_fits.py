@@ -10,7 +10,7 @@ import unhorse
 from benchmarks.fits import prepared_task
 from benchmarks.harness import add_cache, parser, show
 from unhorse.experiments.task import ArmSpec
-from unhorse.models.neural import logits_of
+from unhorse.models.networks import logits_of
 from unhorse.runtime.machine import CPU
 
 SMALL = {"model": "cnn", "objective": "none", "embedding_size": 32, "hidden_size": 32, "epochs": 3}

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -89,11 +90,11 @@ def test_the_advice_for_a_hardened_model_goes_on_from_it(audit, hardened, tmp_pa
 class OwnThreshold:
     """It has no `classes_`, and nothing that tells of its threshold."""
 
-    def __init__(self, model):
-        self.predict_proba = model.predict_proba
+    def __init__(self, model, passed, flagged):
+        self.predict_proba, self.answers = model.predict_proba, (flagged, passed)
 
     def predict(self, texts):
-        return np.where(self.predict_proba(texts)[:, 1] >= 0.3, "spam", "ham")
+        return np.where(self.predict_proba(texts)[:, 1] >= 0.3, *self.answers)
 
 
 def fixed(model):
@@ -118,7 +119,7 @@ def test_a_model_is_audited_at_its_own_decision(audit, name):
     rows = made_up_messages(60)
     texts, labels = map(np.array, zip(*rows, strict=True))
     model = DECIDERS[name]().fit(texts, labels)
-    model = OwnThreshold(model) if name == "own" else model
+    model = OwnThreshold(model, "ham", "spam") if name == "own" else model
     caught, likeliest = model.predict(texts) == "spam", model.predict_proba(texts)[:, 1] > 0.5
     assert caught[labels == "spam"].mean() > likeliest[labels == "spam"].mean() + 0.3
 
@@ -128,6 +129,42 @@ def test_a_model_is_audited_at_its_own_decision(audit, name):
     assert set(model.predict([one.adversarial for one in result.examples])) == {"ham"}
     at_even = audit(model, rows, threat="leet", target="ham", threshold=0.5)
     assert at_even.clean_recall == pytest.approx(likeliest[labels == "spam"].mean())
+
+
+@pytest.mark.parametrize("answers", [(False, True), (0, 1), (0.0, 1.0), (True, False), (1, 0)])
+def test_a_predict_that_only_says_whether_it_flags_has_the_last_word(audit, answers):
+    rows = made_up_messages(60)
+    texts, labels = map(np.array, zip(*rows, strict=True))
+    model = OwnThreshold(DECIDERS["own"]().fit(texts, labels), *answers)
+    caught = model.predict(texts[labels == "spam"]) == answers[1]
+    result = audit(model, rows, threat="leet", target="ham")
+    assert result.clean_recall == pytest.approx(caught.mean())
+    assert set(model.predict([one.adversarial for one in result.examples])) == {answers[0]}
+
+
+@pytest.mark.parametrize("columns", [[0.875, 0.125], [0.75, 0.125, 0.125]])
+def test_true_means_flagged_even_if_every_text_is_and_none_is_likely(audit, columns):
+    model = SimpleNamespace(
+        classes_=["ham", "spam", "scam"][: len(columns)],
+        predict_proba=lambda texts: [columns] * len(texts),
+        predict=lambda texts: ["prize" in text for text in texts],
+    )
+    result = audit(model, spams(9), threat="leet", target="ham")
+    assert (result.clean_accuracy, result.robust_accuracy) == (1, 0)
+
+
+def test_a_predict_that_names_no_class_is_not_passed_over_in_silence(audit):
+    model = SimpleNamespace(predict_proba=by_words, predict=lambda texts: ["block"] * len(texts))
+    assert any("--threshold" in note for note in audit(model, threat="leet", target="ham").notes)
+
+
+def test_any_scorer_is_audited(audit):
+    scorer = SimpleNamespace(
+        classes=["spam", "ham"],
+        probabilities=lambda texts: [[0.9, 0.1] if "prize" in text else [0.2, 0.8] for text in texts],
+    )
+    result = audit(scorer, threat="leet", target="ham")
+    assert (result.clean_recall, result.robust_recall, result.false_alarms) == (1, 0, 0)
 
 
 def test_a_stored_threshold_holds_however_the_target_is_named(audit, hardened):

@@ -7,7 +7,7 @@ from prepared import CPU, classifier_training
 from unhorse import FGM, VAT, Noise
 from unhorse.errors import DivergedError
 from unhorse.models.kinds import word_models
-from unhorse.models.neural import logits_of
+from unhorse.models.networks import logits_of
 from unhorse.training.loop import start, train
 
 

@@ -19,7 +19,8 @@ from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.neural import NeuralClassifier, logits_of, objective_of
+from unhorse.models.networks import logits_of
+from unhorse.models.neural import NeuralClassifier, objective_of
 from unhorse.results import Edit, Perturbation, Prediction
 from unhorse.text.texts import apply_edits
 

@@ -8,7 +8,8 @@ from torch.nn.functional import one_hot
 
 from unhorse.adversary import norms
 from unhorse.adversary.objectives import Objective
-from unhorse.models.neural import AnyNetwork, embedding_gradient, padded_batches
+from unhorse.models.networks import embedding_gradient, padded_batches
+from unhorse.models.neural import AnyNetwork
 from unhorse.text.batches import PAD, Encoded
 
 

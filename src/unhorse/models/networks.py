@@ -4,11 +4,12 @@
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
@@ -17,9 +18,9 @@ from unhorse.models.config import SIZES, Size
 from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.storage import Stored
 from unhorse.registry import MODELS
-from unhorse.runtime.machine import keeping_random_state
+from unhorse.runtime.machine import keeping_random_state, without_cudnn
 from unhorse.settings.types import Share
-from unhorse.text.batches import PAD, Sequences
+from unhorse.text.batches import PAD, Rows, Sequences, pad, scoring_batches
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -192,3 +193,31 @@ def drop_coordinates(embeddings: Tensor, share: float) -> Tensor:
         return embeddings
     kept = embeddings.new_ones(len(embeddings), 1, embeddings.shape[2])
     return embeddings * nn.functional.dropout(kept, share)
+
+
+def padded_batches(sequences: Sequences, network: ClassifierNetwork) -> Iterator[tuple[Rows, Tensor]]:
+    padding = network.cost_of_a_call if network.device.type == "cpu" else np.inf
+    for rows in scoring_batches(sequences, network.tokens_at_once, padding):
+        yield rows, torch.from_numpy(pad(sequences, rows)).to(network.device)
+
+
+@torch.no_grad()
+def logits_of(
+    network: ClassifierNetwork, sequences: Sequences, forward: Callable[[Tensor], Tensor] | None = None
+) -> Tensor:
+    """Return the texts' logits on the CPU, in order. `forward` may be a faster equal of the network's."""
+    logits, forward = torch.empty(len(sequences), network.classes), forward or network
+    for rows, ids in padded_batches(sequences, network):
+        logits[rows] = forward(ids).float().cpu()
+    return logits
+
+
+def embedding_gradient(
+    network: ClassifierNetwork, ids: Tensor, score: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Return the embeddings of `ids`, and the gradient there of the summed `score` of the logits."""
+    embeddings = network.embed(ids).detach().requires_grad_()
+    # cuDNN refuses to differentiate an LSTM in evaluation mode.
+    with torch.enable_grad(), without_cudnn():
+        (gradient,) = torch.autograd.grad(score(network.classify(embeddings, ids)).sum(), embeddings)
+    return embeddings.detach(), gradient

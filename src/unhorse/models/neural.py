@@ -1,12 +1,11 @@
 """A network with what it needs to read texts and name classes."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,14 +14,15 @@ from unhorse.audit.searches.victim import Victim
 from unhorse.files import user_path
 from unhorse.models.export.parts import Parts
 from unhorse.models.language.ngrams import NGrams
-from unhorse.models.networks import ClassifierNetwork
+from unhorse.models.networks import ClassifierNetwork, logits_of
 from unhorse.models.storage import classes_in, refuse_to_overwrite
 from unhorse.models.training_rows import copy_splits
+from unhorse.models.victims.neural import neural_victim
 from unhorse.results import Perturbation
-from unhorse.runtime.machine import usual_modes, without_cudnn
+from unhorse.runtime.machine import usual_modes
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Floats, Problem, problem_in
-from unhorse.text.batches import Rows, Sequences, pad, scoring_batches
+from unhorse.text.batches import Sequences
 from unhorse.text.subwords import Subwords
 from unhorse.text.texts import Columns, Text, as_texts
 from unhorse.text.tokenizer import Tokenizer
@@ -93,8 +93,6 @@ class NeuralClassifier:
         return self.problem.outputs(logits_of(self.network, self.encode(texts)).double().numpy())
 
     def victim(self) -> Victim:
-        from unhorse.models.victims.neural import neural_victim  # It is built on this module.
-
         return neural_victim(self)
 
     @property
@@ -160,34 +158,6 @@ class NeuralClassifier:
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:
     """Return copies of the weights on the CPU, since safetensors refuses tied weights."""
     return {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in network.state_dict().items()}
-
-
-def padded_batches(sequences: Sequences, network: ClassifierNetwork) -> Iterator[tuple[Rows, Tensor]]:
-    padding = network.cost_of_a_call if network.device.type == "cpu" else np.inf
-    for rows in scoring_batches(sequences, network.tokens_at_once, padding):
-        yield rows, torch.from_numpy(pad(sequences, rows)).to(network.device)
-
-
-@torch.no_grad()
-def logits_of(
-    network: ClassifierNetwork, sequences: Sequences, forward: Callable[[Tensor], Tensor] | None = None
-) -> Tensor:
-    """Return the texts' logits on the CPU, in order. `forward` may be a faster equal of the network's."""
-    logits, forward = torch.empty(len(sequences), network.classes), forward or network
-    for rows, ids in padded_batches(sequences, network):
-        logits[rows] = forward(ids).float().cpu()
-    return logits
-
-
-def embedding_gradient(
-    network: ClassifierNetwork, ids: Tensor, score: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, Tensor]:
-    """Return the embeddings of `ids`, and the gradient there of the summed `score` of the logits."""
-    embeddings = network.embed(ids).detach().requires_grad_()
-    # cuDNN refuses to differentiate an LSTM in evaluation mode.
-    with torch.enable_grad(), without_cudnn():
-        (gradient,) = torch.autograd.grad(score(network.classify(embeddings, ids)).sum(), embeddings)
-    return embeddings.detach(), gradient
 
 
 def describe(objective: Objective | None) -> Perturbation:

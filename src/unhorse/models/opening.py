@@ -11,8 +11,7 @@ from typing import Any
 from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_classes, numbers_of, spread
 from unhorse.audit.foreign.function import import_function
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
-from unhorse.audit.foreign.model import ForeignModel
-from unhorse.audit.foreign.probe import Probe
+from unhorse.audit.foreign.model import ForeignModel, Probe
 from unhorse.audit.foreign.scorer import digest_of_answers, matched_function
 from unhorse.audit.searches.runner import MUST_HOLD, RECHECKS
 from unhorse.audit.searches.victim import Victim, victim_for

@@ -13,7 +13,8 @@ from torch import Tensor
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
 from unhorse.models.heads import mean_loss, start_output_layer, targets_of
 from unhorse.models.kinds import kind_of
-from unhorse.models.neural import AnyNetwork, logits_of
+from unhorse.models.networks import logits_of
+from unhorse.models.neural import AnyNetwork
 from unhorse.models.starts import Start
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe

@@ -208,7 +208,8 @@ def test_a_linear_svm_by_its_margins_or_its_labels(labels):
     svm = make_pipeline(CountVectorizer(), LinearSVC()).fit(TEXTS[::-1][: len(labels)], labels)
     margins = svm.decision_function(TEXTS)
     expected = expit(margins) if len(labels) == 2 else 1 - softmax(margins, 1)[:, 0]
-    for model in (svm, svm.decision_function):
+    wrapper = SimpleNamespace(classes_=labels, decision_function=lambda texts: svm.decision_function(texts))
+    for model in (svm, svm.decision_function, wrapper):
         found = target(model)
         assert scores(found) == pytest.approx(expected)
         assert "decision_function" in found.notes[0]

@@ -58,7 +58,9 @@ def passed_class(scores: Floats, predictions: Column, classes: list[str], target
     names, is_boolean = predictions.distinct()[0], predictions.values.dtype == bool
     if predictions.has_lists or not set(map(class_name, names)) <= set(_NO_AND_YES):
         return None
-    if None not in class_numbers(names, classes) if len(classes) == 2 else not is_boolean:
+    if len(classes) == 2 and None not in class_numbers(names, classes):
+        return None
+    if len(classes) > 2 and not is_boolean:
         return None
     if len(names) == 1:
         return target if is_boolean and target is not None else 0

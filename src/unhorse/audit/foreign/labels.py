@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unhorse.audit.classes import Classes, Labels, named_classes
-from unhorse.audit.foreign.probe import Probe
+from unhorse.audit.foreign.model import Probe
 from unhorse.audit.scorer import Floats
 from unhorse.data.class_names import class_name, class_number
 from unhorse.errors import UnhorseError, option

@@ -38,7 +38,7 @@ class ForeignModel:
         self.meter = meter
         self._call: Callable[[list[Any]], Any] = model if method == "__call__" else getattr(model, method)
         self._header: list[str] | None = None
-        self.gives_margins = getattr(self._call, "__name__", method) == "decision_function"
+        self.gives_margins = "decision_function" in (method, getattr(model, "__name__", None))
         owner = getattr(self._call, "__self__", model)
         self.listed_classes = list(map(str, getattr(owner, "classes_", getattr(owner, "classes", ()))))
         is_pipeline = any(base.__name__ == "TextClassificationPipeline" for base in type(model).__mro__)
@@ -109,3 +109,32 @@ def gives_sigmoids(config: Any) -> bool:
     if config.num_labels == 1:
         return bool(config.problem_type != "regression")
     return bool(config.problem_type == "multi_label_classification")
+
+
+class Probe:
+    """The few queries that show what form a model's answers take, before the audit starts."""
+
+    def __init__(self, model: ForeignModel, sample: Sequence[str]) -> None:
+        self.model = model
+        self.sample = sample
+        self.seen: list[Column] = []
+        self._failure: VictimError | None = None
+        for text in sample:
+            self.answer(text)
+        if not self.seen:  # One bad text must not end an audit, but a failure on all does.
+            message = f"The model fails on the data ({self._failure}). {WHAT_TO_RETURN}"
+            raise UnhorseError(message) from self._failure
+
+    @property
+    def names(self) -> list[str]:
+        """The different answers so far, as labels."""
+        return sorted({name for answer in self.seen for name in answer.distinct()[0]})
+
+    def answer(self, text: str) -> list[str]:
+        """Ask about one more text, and return the answer as a label, or nothing if the model fails on it."""
+        try:
+            self.seen += self.model.answers([text])
+        except VictimError as error:
+            self._failure = self._failure or error
+            return []
+        return self.seen[-1].distinct()[0]

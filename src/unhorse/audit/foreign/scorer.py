@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 import numpy as np
 
@@ -12,10 +13,10 @@ from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_class
 from unhorse.audit.foreign.decisions import Deciding, has_threshold, passed_class
 from unhorse.audit.foreign.function import source_file
 from unhorse.audit.foreign.labels import top_label
-from unhorse.audit.foreign.model import ForeignModel
-from unhorse.audit.foreign.probe import Probe
+from unhorse.audit.foreign.model import ForeignModel, Probe
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.victim import VictimError
+from unhorse.data.class_names import class_name
 from unhorse.errors import UnhorseError
 from unhorse.files import digest_of
 from unhorse.stats.predictions.answers import read_scores, sum_to_one
@@ -118,12 +119,13 @@ def _following_predict(
     matched: Matched, model: ForeignModel, predict: ForeignModel, labels: Labels
 ) -> Matched:
     classes = matched.scorer.classes
-    numbers = {str(number): number for number in range(len(classes))} | matched.numbers
-    deciding = Deciding(matched.scorer, predict, numbers | {name: at for at, name in enumerate(classes)})
+    # A prediction may be a class's number, a label of the data or, above all, a class's name.
+    spellings = [*enumerate(range(len(classes))), *matched.numbers.items(), *zip(classes, count())]
+    deciding = Deciding(matched.scorer, predict, {class_name(name): number for name, number in spellings})
     trials = spread(labels.examples.texts, _REPEATS if model.meter.total else _DECISIONS_CHECKED)
     try:
         scores, predictions = matched.scorer.probabilities(trials), deciding.predictions(trials)
-        target = None if labels.target is None else deciding.numbers.get(labels.target)
+        target = None if labels.target is None else deciding.numbers.get(class_name(labels.target))
         deciding = replace(deciding, passed=passed_class(scores, predictions, classes, target))
         overruled = deciding.overruled(scores, predictions)
     except VictimError:

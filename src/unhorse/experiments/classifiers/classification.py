@@ -38,7 +38,8 @@ from unhorse.models.kinds import ModelKind, check_model, kind_of
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.linear.fits import fit_linear
 from unhorse.models.linear.model import Linear
-from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, logits_of, weights_of
+from unhorse.models.networks import logits_of
+from unhorse.models.neural import AnyNetwork, NeuralClassifier, describe, weights_of
 from unhorse.models.starts import TrainingTexts
 from unhorse.models.storage import Stored
 from unhorse.models.training_rows import read_splits, write_splits

@@ -9,7 +9,8 @@ from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.certificates.proofs import in_batches, needed_leads
-from unhorse.models.neural import NeuralClassifier, padded_batches
+from unhorse.models.networks import padded_batches
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.provable.tokenizers import GAP, SpacedWords
 from unhorse.models.provable.votes import (
     Tally,

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
-from unhorse.models.networks import Network
-from unhorse.models.neural import padded_batches
+from unhorse.models.networks import Network, padded_batches
 from unhorse.text.batches import PAD, Sequences
 
 SURE = 1e-4  # A margin must exceed the rounding of single precision.

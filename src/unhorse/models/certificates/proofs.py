@@ -12,7 +12,8 @@ from torch import Tensor
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import decisions_of, harm
 from unhorse.models.certificates.synonyms import Certifier
-from unhorse.models.neural import NeuralClassifier, padded_batches
+from unhorse.models.networks import padded_batches
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.provable.exact import logits_from
 from unhorse.models.provable.votes import nominees
 from unhorse.text.synonyms.constraints import WordConstraints

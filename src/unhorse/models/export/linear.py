@@ -8,8 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
-from unhorse.models.linear.features import WordNGrams
-from unhorse.models.linear.model import Weights
+from unhorse.models.linear.features import Weights, WordNGrams
 from unhorse.text.batches import PAD
 
 

@@ -20,7 +20,8 @@ from unhorse.models.heads import HEADS, mean_loss, output_layer, targets_of
 from unhorse.models.hugging_face import hub
 from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into, open_classifier
 from unhorse.models.kinds import ModelKind
-from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.networks import logits_of
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import TrainingTexts
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION, TASKS, built_in_models
 from unhorse.runtime.machine import CPU, keeping_random_state

@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 
+from unhorse.stats.tasks.task import Floats
 from unhorse.text.batches import Sequences
 from unhorse.text.tokenizer import Tokenizer
 
 Codes = NDArray[np.int64]
+Weights = NDArray[np.float32] | csr_array
 
 _CACHED_WORDS = 2**16
 
@@ -117,3 +119,22 @@ class Tfidf:
     def _look_up(self, word: str) -> NDArray[np.int32]:
         columns = map(self._characters.vocabulary_.get, self._ngrams_of(word))
         return np.array([column for column in columns if column is not None], np.int32)
+
+
+def margins(features: csr_array, weights: Weights) -> Floats:
+    """Return the product with the weights, plus their bias."""
+    return product(features, weights) + _dense(weights[-1:])
+
+
+def product(features: csr_array, weights: Weights) -> Floats:
+    """Multiply by the weights without their bias, in the precision of the features."""
+    if features.dtype == weights.dtype:
+        return _dense(features @ weights[:-1])
+    # SciPy would first widen all the weights, so it gets only the rows that are used.
+    used, columns = np.unique(features.indices, return_inverse=True)
+    narrow = csr_array((features.data, columns, features.indptr), (features.shape[0], len(used)))
+    return _dense(narrow @ weights[used])
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if isinstance(matrix, csr_array) else matrix, np.float64)

@@ -9,8 +9,8 @@ from scipy.special import expit, log_expit, log_softmax
 
 from unhorse.data.examples import Examples
 from unhorse.models.linear import nbsvm
-from unhorse.models.linear.features import Tfidf, WordNGrams
-from unhorse.models.linear.model import SCORES_AT_ONCE, Linear, Weights, margins
+from unhorse.models.linear.features import Tfidf, Weights, WordNGrams, margins
+from unhorse.models.linear.model import SCORES_AT_ONCE, Linear
 from unhorse.registry import MULTI_LABEL, REGRESSION
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.tasks.single_label import SINGLE_LABEL

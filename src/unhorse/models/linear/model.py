@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from unhorse.audit.searches.victim import Victim
 from unhorse.errors import UnhorseError
 from unhorse.files import user_path
-from unhorse.models.linear.features import WordNGrams
+from unhorse.models.linear.features import Weights, WordNGrams, margins
 from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in
 from unhorse.models.training_rows import copy_splits
+from unhorse.models.victims.linear import linear_victim
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Floats, Problem, problem_in
 from unhorse.text.texts import Columns, Text, as_texts
@@ -23,7 +23,6 @@ from unhorse.text.texts import Columns, Text, as_texts
 if TYPE_CHECKING:
     from unhorse.models.export.parts import Parts
 
-Weights = NDArray[np.float32] | csr_array
 """These are shaped (features + 1, classes). The last row is the bias."""
 
 SCORES_AT_ONCE = 2**22
@@ -59,8 +58,6 @@ class Linear:
         return self.features
 
     def victim(self) -> Victim:
-        from unhorse.models.victims.linear import linear_victim  # It is built on this module.
-
         if isinstance(self.features, WordNGrams):
             return linear_victim(self)
         return Victim(self.probabilities, problem=self.problem, is_foreign=False)
@@ -99,22 +96,3 @@ class Linear:
         from unhorse.models.export.linear import linear_parts  # Nothing else here needs torch.
 
         return linear_parts(self.word_ngrams, self.weights, pairs=len(self.text_columns) == 2)
-
-
-def margins(features: csr_array, weights: Weights) -> Floats:
-    """Return the product with the weights, plus their bias."""
-    return product(features, weights) + _dense(weights[-1:])
-
-
-def product(features: csr_array, weights: Weights) -> Floats:
-    """Multiply by the weights without their bias, in the precision of the features."""
-    if features.dtype == weights.dtype:
-        return _dense(features @ weights[:-1])
-    # SciPy would first widen all the weights, so it gets only the rows that are used.
-    used, columns = np.unique(features.indices, return_inverse=True)
-    narrow = csr_array((features.data, columns, features.indptr), (features.shape[0], len(used)))
-    return _dense(narrow @ weights[used])
-
-
-def _dense(matrix: Any) -> Floats:
-    return np.asarray(matrix.toarray() if isinstance(matrix, csr_array) else matrix, np.float64)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
-from unhorse.models.linear.model import Weights
+from unhorse.models.linear.features import Weights
 from unhorse.stats.tasks.task import Array, Floats
 
 # The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.

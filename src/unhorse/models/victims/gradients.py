@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,17 +15,20 @@ from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Margin
-from unhorse.models.neural import NeuralClassifier, embedding_gradient, padded_batches
+from unhorse.models.networks import embedding_gradient, padded_batches
 from unhorse.models.victims.tokens import TokenSwaps
 from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate
+
+if TYPE_CHECKING:
+    from unhorse.models.neural import NeuralClassifier
 
 
 @dataclass(frozen=True)
 class Gradients:
     """Sees any edit as a swap of its extent, which is its site with the words that this touches."""
 
-    model: NeuralClassifier
+    model: "NeuralClassifier"
     swaps: TokenSwaps | None
 
     def __call__(self, queries: Sequence[Query], margin_of: Margin) -> list[Floats]:

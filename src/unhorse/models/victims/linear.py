@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import ScoreEdits, Victim, score_apart
-from unhorse.models.linear.features import codes_of
-from unhorse.models.linear.model import Linear, margins, product
+from unhorse.models.linear.features import codes_of, margins, product
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import Candidate, EditSpace
 from unhorse.text.tokenizer import UNKNOWN
+
+if TYPE_CHECKING:
+    from unhorse.models.linear.model import Linear
 
 Ids = tuple[int, ...]
 Counts = dict[int, int]
@@ -29,7 +32,7 @@ _KEPT_PASSAGES = 2**16
 class _Passages:
     """A text cut into passages that are tokenised apart, so that an edit changes only one of them."""
 
-    def __init__(self, space: EditSpace, model: Linear, ids_of: Callable[[str], Ids]) -> None:
+    def __init__(self, space: EditSpace, model: "Linear", ids_of: Callable[[str], Ids]) -> None:
         self._space = space
         self._ids_of = ids_of
         self._bounds = _bounds(space)
@@ -117,7 +120,7 @@ def _bounds(space: EditSpace) -> list[int]:
     return [*cuts[chosen].tolist(), len(space.text)]
 
 
-def linear_victim(model: Linear) -> Victim:
+def linear_victim(model: "Linear") -> Victim:
     victim = Victim(
         model.probabilities,
         problem=model.problem,
@@ -129,12 +132,11 @@ def linear_victim(model: Linear) -> Victim:
 
 
 class _NGramEdits:
-    def __init__(self, model: Linear, from_text: ScoreEdits) -> None:
+    def __init__(self, model: "Linear", from_text: ScoreEdits) -> None:
         self._model = model
         self._from_text = from_text
-        self._ids_of = lru_cache(_KEPT_PASSAGES)(
-            lambda text: tuple(model.word_ngrams.tokenizer.backend.encode(text).ids)
-        )
+        backend = model.word_ngrams.tokenizer.backend
+        self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
 
     def __call__(self, queries: Sequence[Query]) -> Floats:
         are_local = [self._passages(query.oracle).is_local for query in queries]
@@ -150,9 +152,8 @@ class _NGramEdits:
         rows = np.repeat(np.arange(len(changes)), list(map(len, changes)))
         codes = np.fromiter(chain.from_iterable(changes), np.int64)
         signs = np.fromiter(chain.from_iterable(map(dict.values, changes)), np.int64)
-        shifts = product(
-            self._model.word_ngrams.changes(rows, codes, signs, len(changes)), self._model.weights
-        )
+        features = self._model.word_ngrams.changes(rows, codes, signs, len(changes))
+        shifts = product(features, self._model.weights)
         ends = np.cumsum([1 + len(query.moves) for query in queries])
         scores = [
             text.scores + its_shifts[0] + its_shifts[1:]

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.queries import Query
 from unhorse.audit.searches.victim import Victim, Window, rendered, score_apart
-from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.networks import logits_of
 from unhorse.models.victims.gradients import Gradients
 from unhorse.models.victims.tokens import TokenSwaps
 from unhorse.text.batches import Sequences
 from unhorse.text.evasions.gaps import INVISIBLES
 from unhorse.text.tokenizer import blank_tokenizer
 
+if TYPE_CHECKING:
+    from unhorse.models.neural import NeuralClassifier
+
 _KEPT_LOGITS = 2**20
 
 
-def neural_victim(model: NeuralClassifier) -> Victim:
+def neural_victim(model: "NeuralClassifier") -> Victim:
     """A network with an `edit_scorer` reads whole words, so its own tokenizer must number those."""
     network, tokenizer = model.network, model.tokenizer
     from_text, swaps = _EditedTexts(model), None
@@ -42,7 +45,7 @@ def neural_victim(model: NeuralClassifier) -> Victim:
     )
 
 
-def _immunities(model: NeuralClassifier, target: int | None) -> list[str]:
+def _immunities(model: "NeuralClassifier", target: int | None) -> list[str]:
     """Name the threats that cannot fool the model on any text.
 
     A threat that folding undoes on most texts is not among them. Case is one example: the Greek nu looks like
@@ -63,7 +66,7 @@ def harmless_class(model: object) -> int | None:
 class _EditedTexts:
     """Scores each sequence of tokens once. A tokenizer makes the same of many disguises, or nothing."""
 
-    def __init__(self, model: NeuralClassifier) -> None:
+    def __init__(self, model: "NeuralClassifier") -> None:
         self._model = model
         self._logits: dict[int, list[float]] = {}
 

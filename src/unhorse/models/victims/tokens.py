@@ -1,7 +1,7 @@
 """Scores the edits of a network that reads words. A swap of one token for another needs no text."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import ScoreEdits, by_query, score_apart
-from unhorse.models.networks import EditScorer
-from unhorse.models.neural import NeuralClassifier, logits_of
+from unhorse.models.networks import EditScorer, logits_of
 from unhorse.text.batches import pad, scoring_batches
 from unhorse.text.threats.space import Candidate
 from unhorse.text.tokenizer import UNKNOWN, Tokenizer
+
+if TYPE_CHECKING:
+    from unhorse.models.neural import NeuralClassifier
 
 _TOKENS_AT_ONCE = 8192
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
@@ -32,7 +34,11 @@ class _Swaps(NamedTuple):
 
 class TokenSwaps:
     def __init__(
-        self, model: NeuralClassifier, tokenizer: Tokenizer, scorer: EditScorer | None, from_text: ScoreEdits
+        self,
+        model: "NeuralClassifier",
+        tokenizer: Tokenizer,
+        scorer: EditScorer | None,
+        from_text: ScoreEdits,
     ) -> None:
         self._model = model
         self._tokenizer = tokenizer

@@ -64,24 +64,23 @@ class _Classes(NamedTuple):
 
 def _class_reader(metric: Metric, labels: Column, options: ScoringOptions) -> RunReader:
     values, given = labels.values, options.classes
-    if not (values.ndim == 2 and values.dtype.kind in "biuf" and np.isin(values, (0, 1)).all()):
+    is_matrix = values.ndim == 2 and values.dtype.kind in "biuf" and bool(np.isin(values, (0, 1)).all())
+    if is_matrix:
+        columns = labels.header or range(values.shape[1])
+        classes = _classes([], columns if given is None else given, options.positive)
+        if len(classes.names) != len(columns):
+            raise UnhorseError(f"`--classes` needs a name for each of the {len(columns)} columns of labels.")
+        if (values.sum(1) == 1).all():  # These are one-hot.
+            labels = Column(labels.name, np.array(classes.names)[values.argmax(1)])
+    else:
         every = _flat(labels) if labels.has_lists else labels
         classes = _classes(every.distinct()[0], given, options.positive)
         if len(lacking := every.values[classes.of(every) == len(classes.names)]):
             raise UnhorseError(f"`--classes` lacks {str(lacking[0])!r}, which is among {labels.name}.")
-        if labels.has_lists:
-            return _several_labels(metric, labels, classes, is_matrix=False)
-        return _OneLabel(metric, labels, classes).reader()
-    classes = _classes(
-        [], (labels.header or range(values.shape[1])) if given is None else given, options.positive
-    )
-    if len(classes.names) != values.shape[1]:
-        raise UnhorseError(f"`--classes` needs a name for each of the {values.shape[1]} columns of labels.")
-    if (values.sum(1) == 1).all():  # These are one-hot.
-        return _OneLabel(
-            metric, Column(labels.name, np.array(classes.names)[values.argmax(1)]), classes
-        ).reader()
-    return _several_labels(metric, labels, classes, is_matrix=True)
+    if labels.has_lists:
+        return _several_labels(metric, labels, classes, is_matrix=is_matrix)
+    one = _OneLabel(metric, labels, classes)
+    return RunReader(one.labels, one.read, one.notes)
 
 
 def _classes(found: list[str], given: Sequence[Any] | None, positive: Any) -> _Classes:
@@ -92,13 +91,6 @@ def _classes(found: list[str], given: Sequence[Any] | None, positive: Any) -> _C
     if positive is not None and number is None:
         raise UnhorseError(f"`--positive` cannot be {positive}. The classes are {some_of(names)}.")
     return _Classes(names, given is not None, None if positive is None else number)
-
-
-def _rare_notes(metric: Metric, counts: Array) -> list[str]:
-    fewest = int(counts[counts > 0].min())
-    if metric.name == "accuracy" or fewest >= _FEW_ROWS:
-        return []
-    return [f"A class has only {fewest} of the rows, so the interval for {metric.label} is rough."]
 
 
 class _OneLabel:
@@ -116,10 +108,7 @@ class _OneLabel:
             self.labels = (self._true == self._positive).astype(np.int64)
         if metric.reads == "scores" and not np.ptp(self.labels):
             raise UnhorseError(f"Two classes are needed for {metric.label}, and {labels.name} have one.")
-        self.notes = _rare_notes(metric, np.bincount(self.labels))
-
-    def reader(self) -> RunReader:
-        return RunReader(self.labels, self.read, self.notes)
+        self.notes: list[str] = []
 
     def _check_classes(self, labels: Column) -> None:
         """Refuse labels that look like quantities, misspelt classes or several labels in one string."""
@@ -279,7 +268,7 @@ def _several_labels(metric: Metric, labels: Column, known: _Classes, *, is_matri
         raise UnhorseError(f"Every row of {labels.name} is the same, so there is nothing to score.")
 
     def read(run: Column) -> Array:
-        run = answers.unpacked(run.probabilities or run if needs_scores else run)
+        run = answers.unpacked(run.probabilities if needs_scores and run.probabilities else run)
         values = run.values
         is_numeric = values.ndim == 2 and values.dtype.kind in "biuf" and values.shape[1] > 0
         if is_numeric and (is_matrix or values.dtype.kind == "f" or values.shape[1] == len(classes)):
@@ -290,8 +279,7 @@ def _several_labels(metric: Metric, labels: Column, known: _Classes, *, is_matri
             raise UnhorseError(f"Give a column for each of the {len(classes)} labels in {run.name}.")
         return _marks(run, known)
 
-    notes = _rare_notes(metric, marks.sum(0))
-    return RunReader(marks if needs_scores else np.pad(marks, ((0, 0), (0, 1))), read, notes)
+    return RunReader(marks if needs_scores else np.pad(marks, ((0, 0), (0, 1))), read)
 
 
 def _lists(column: Column) -> list[list[Any]]:

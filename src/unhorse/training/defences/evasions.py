@@ -16,7 +16,8 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.heads import row_losses, targets_of
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.hybrid.stretches import harm_in, least_power
-from unhorse.models.neural import AnyNetwork, NeuralClassifier, logits_of
+from unhorse.models.networks import logits_of
+from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
