@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -10,6 +11,7 @@ from sklearn.metrics import root_mean_squared_error
 from topics import QUICK
 
 import unhorse
+from unhorse.models.heads import HEADS
 
 TEST = topics.priced(80, seed=1)
 TEXTS, PRICES = [row["text"] for row in TEST], np.array([row["price"] for row in TEST])
@@ -164,3 +166,13 @@ def test_ridge_trains_alone_and_numbers_as_classes_get_the_advice(compared, file
     assert alone.test_scores == compared[0].arms["ridge"].test_scores
     with pytest.raises(unhorse.UnhorseError, match="task='regression'"):
         unhorse.train(files[0], tmp_path / "classes", label_column="price")
+
+
+def test_an_export_that_rounds_labels_far_from_zero_is_refused(tmp_path, monkeypatch):
+    rows = [row | {"price": 1e9 + row["price"] / 20} for row in topics.priced(60)]
+    unhorse.train(rows, tmp_path / "model", task="regression", model="ridge", progress=False)
+    exact = HEADS["regression"]
+    rounding = replace(exact, outputs=lambda problem, logits: exact.outputs(problem, logits).float())
+    monkeypatch.setitem(HEADS, "regression", rounding)
+    with pytest.raises(unhorse.UnhorseError, match="gives other values"):
+        unhorse.export(tmp_path / "model", tmp_path / "served")

@@ -54,13 +54,13 @@ def _checked(served: Served, model: Classifier, size: int) -> Export:
             notes.append(
                 "Give this export single texts only. On sentence pairs it differs from the original."
             )
-    problem = problem_of(model)
+    problem, thresholds = problem_of(model), None
+    if isinstance(problem, MultiLabel):
+        thresholds = problem.thresholds_for(len(model.classes)).tolist()
     return Export(
         task=problem.name,
         output=problem.output_name,
-        thresholds=problem.thresholds_for(len(model.classes)).tolist()
-        if isinstance(problem, MultiLabel)
-        else None,
+        thresholds=thresholds,
         classes=model.classes,
         threshold=getattr(model, "threshold", None),
         target=getattr(model, "target", None),

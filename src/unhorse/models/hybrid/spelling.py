@@ -244,11 +244,14 @@ class Speller(nn.Module):
         word = (1 - has_left).flatten().cumsum(0)
         length = pad(torch.zeros_like(word), (0, 1)).scatter_add(0, word, torch.ones_like(word))
         chosen = (length[word] > _RUN_TOGETHER).nonzero()[:, 0]
-        code, word, digit = (
+        code, word, characters = (
             pad(values.flatten()[chosen][None], (margin + 1, margin)) for values in (exact, word, ids)
         )
-        digit, sums = self.digit[digit], _exact_pair(before(code), code).cumsum(1)[0]
-        code, word, stop = code[0], word[0], torch.arange(code.shape[1], device=ids.device)
+        text = pad((chosen // ids.shape[1])[None], (margin + 1, margin))
+        digit = self.digit[characters]
+        sums = _exact_pair(before(code), code).cumsum(1)[0]
+        code, word = code[0], word[0]
+        stop = torch.arange(code.shape[0], device=ids.device)
 
         spans = torch.arange(shortest, margin + 1, device=ids.device)
         start = (stop[:, None] + 1 - spans).clamp(min=0)
@@ -263,7 +266,8 @@ class Speller(nn.Module):
         )
         kept = ((gain > 0) & (is_beaten.long().sum(1) == 0)).long()
 
-        triple = digit * before(digit) * _after(digit)
+        # The long words of different texts lie side by side here, and no number reaches from one to the next.
+        triple = digit * before(digit) * _after(digit) * (before(text) == _after(text))
         number = (triple + before(triple) + _after(triple)).clamp(max=1)
         cuts = (before(kept[None]) + (number != before(number)))[0].scatter_add(0, start.clamp(min=0), kept)
         cuts = cuts[margin + 1 : -margin].clamp(max=1)
