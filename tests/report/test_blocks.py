@@ -9,11 +9,12 @@ from xml.etree import ElementTree
 import pytest
 from pages import rows_of
 
-from unhorse.report.blocks import Cell, Example, Headline, Listing, Section, Table, Text, Title, notes
+from unhorse.report.blocks import Example, Headline, Listing, Section, Text, Title, notes
 from unhorse.report.charts import BLUE, Axis, Chart, Series
 from unhorse.report.page import write_report
 from unhorse.report.result import Result
 from unhorse.report.svg import draw
+from unhorse.report.tables import Cell, Table
 from unhorse.report.terminal import print_result
 from unhorse.results import Edit
 

@@ -5,9 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.exports import BYTE_ORDER_MARK, delimited
 from unhorse.report.result import Result
 from unhorse.results import (

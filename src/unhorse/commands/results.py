@@ -5,15 +5,9 @@ from typing import Any, ClassVar
 
 from pydantic import SerializeAsAny
 
-from unhorse.report.blocks import (
-    Blocks,
-    Headline,
-    Listing,
-    Table,
-    Text,
-    notes,
-)
+from unhorse.report.blocks import Blocks, Headline, Listing, Text, notes
 from unhorse.report.result import Result
+from unhorse.report.tables import Table
 from unhorse.results import Prediction, Record
 
 _CLASSES_SHOWN = 30

@@ -3,15 +3,9 @@
 from pathlib import Path
 from typing import Any, ClassVar
 
-from unhorse.report.blocks import (
-    Blocks,
-    Example,
-    Headline,
-    Table,
-    Text,
-    notes,
-)
+from unhorse.report.blocks import Blocks, Example, Headline, Text, notes
 from unhorse.report.result import Result
+from unhorse.report.tables import Table
 from unhorse.results import Edit, Perturbation, Prediction, Record
 
 _WORDS_SHOWN = 10
@@ -95,7 +89,8 @@ class Explanation(Result):
         return super().tables() | {"word_table": self.views.word_table}
 
     def blocks(self, out: Path | None) -> Blocks:
-        minimal, before = self.views.minimal, self.original.shown
+        minimal = self.views.minimal
+        before = self.original.shown
         if minimal and minimal.edits:
             words = "1 word turns" if len(minimal.edits) == 1 else f"{len(minimal.edits)} words turn"
             yield Headline([f"Minimal edit: {words} {before} into {minimal.prediction.shown}."])
@@ -103,8 +98,7 @@ class Explanation(Result):
         elif minimal:
             yield Headline([f"Minimal edit: none was found. The model still says {before}."])
         yield Text(
-            "These views show what the model leans on, and may change the meaning, unlike an attack.",
-            "soft",
+            "These views show what the model leans on, and may change the meaning, unlike an attack.", "soft"
         )
         yield from self.perturbation_blocks(_WORDS_SHOWN)
         if len(self.views.word_table) > _WORDS_SHOWN:
@@ -117,7 +111,8 @@ class Explanation(Result):
 
     def perturbation_blocks(self, most_words: int) -> Blocks:
         """Show the raw perturbation: its decodings, their predictions, and the words pushed hardest."""
-        size, nearest, fluent = self.perturbation, self.views.nearest_words, self.views.fluent
+        size = self.perturbation
+        nearest, fluent = self.views.nearest_words, self.views.fluent
         step = f"{size.objective} at {size.radius_name} {size.radius:.3g}"
         yield Text(f"The raw perturbation: {step} pushes away from {self.label!r}.", "strong")
         yield Example("Nearest words", self.text, nearest.edits)

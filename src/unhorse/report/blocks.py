@@ -3,13 +3,15 @@
 The terminal leaves out charts, the titles of sections, and each block that is `detail`.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from unhorse.report.charts import Chart
 from unhorse.report.plain import visible
-from unhorse.results import Edit, Provenance, Verdict
+from unhorse.report.tables import Table
+from unhorse.results import Edit, Provenance, StoredSettings, Verdict
 
 
 @dataclass(frozen=True)
@@ -45,36 +47,6 @@ class Listing:
     """A line for each row of the data. A notebook shows only the first few."""
 
     lines: Sequence[str]
-
-
-class Cell(NamedTuple):
-    """A table's text, with what the page adds: a note below it, a bar for a share, or an arm's colour."""
-
-    text: str
-    note: str = ""
-    share: float | None = None
-    colour: str = ""
-    strong: bool = False
-
-
-Row = list[Cell | str]
-Columns = Mapping[str, Mapping[str, Cell | str]]
-"""Each column by its title, as its cells by the keys of their rows."""
-
-
-@dataclass(frozen=True)
-class Table:
-    headers: Sequence[str]
-    rows: Sequence[Sequence[Cell | str]]
-    text_columns: int = 1
-    """The number of columns that are aligned left. The rest hold figures."""
-    detail: bool = False
-
-    def cells(self) -> Iterator[list[Cell]]:
-        """Yield each row with a cell for every header."""
-        for row in self.rows:
-            given = [Cell(cell) if isinstance(cell, str) else cell for cell in row]
-            yield given + [Cell("")] * (len(self.headers) - len(row))
 
 
 @dataclass(frozen=True)
@@ -127,21 +99,13 @@ def notes(sentences: Iterable[str]) -> Blocks:
         yield Section("notes", "Notes", texts)
 
 
-def table_of_columns(
-    corner: str, names: Mapping[str, Cell | str], columns: Columns, *, detail: bool = False
-) -> Table:
-    """Make a table whose rows begin with their `names`. Empty columns and empty rows are left out."""
-    filled = {title: column for title, column in columns.items() if column}
-    rows = [
-        [name, *(column.get(key, "") for column in filled.values())]
-        for key, name in names.items()
-        if any(key in column for column in filled.values())
+def repeat_section(run: Provenance, settings: StoredSettings | None = None) -> Section:
+    blocks: list[Block] = [
+        Text(run.command, "code"),
+        Text("To run it afresh, name another output folder.", "soft"),
+        Text(" · ".join(f"{name} {version}" for name, version in run.versions.items()), "soft"),
     ]
-    return Table([corner, *filled], rows, detail=detail)
-
-
-def repeat_section(run: Provenance, *more: Block) -> Section:
-    versions = " · ".join(f"{name} {version}" for name, version in run.versions.items())
-    hint = Text("To run it afresh, name another output folder.", "soft")
-    blocks = [Text(run.command, "code"), hint, Text(versions, "soft"), *more]
+    if settings:
+        lines = "\n".join(f"{name} = {json.dumps(value)}" for name, value in settings if value is not None)
+        blocks.append(Section("", "All settings, as a --config file", [Text(lines, "code")], "folded"))
     return Section("repeat", "Repeat this run", blocks, detail=True, long=True)

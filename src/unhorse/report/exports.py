@@ -24,24 +24,26 @@ def delimited(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
 def predicted_rows(suffix: str, table: Table, predictions: Sequence[Prediction], *, header: bool) -> str:
     """Write the user's own columns, and then those of each prediction."""
     added = list(predictions[0].cells() if predictions else Prediction.model_fields)
-    taken = {name.casefold() for name in table.columns}
-    while taken.intersection(map(str.casefold, added)):
-        # A label's own column keeps its name unless that is taken too, since `verdict` knows it by that.
-        added = [
-            name if name[:2] == "p_" and name.casefold() not in taken else f"predicted_{name}"
-            for name in added
-        ]
-    columns = [*table.columns, *added]
-    rows = [[*row, *guess.cells().values()] for row, guess in zip(table.rows, predictions, strict=True)]
-    if suffix != ".jsonl":
-        # Whoever saves with semicolons has a spreadsheet that splits at them.
-        delimiter = "\t" if suffix == ".tsv" else ";" if table.delimiter == ";" else ","
-        text = delimited([columns, *rows] if header else rows, delimiter)
-        mark = BYTE_ORDER_MARK if header and suffix == ".csv" else ""
-        return mark + re.sub("[\ud800-\udfff]", "\ufffd", text)
-    # An object cannot have one key twice.
-    keys = [name if name not in columns[:at] else f"{name}_{at + 1}" for at, name in enumerate(columns)]
-    return "".join(json.dumps(as_json(dict(zip(keys, row, strict=True))), default=str) + "\n" for row in rows)
+    columns = [*table.columns, *_renamed(added, taken={name.casefold() for name in table.columns})]
+    rows = [[*row, *one.cells().values()] for row, one in zip(table.rows, predictions, strict=True)]
+    if suffix == ".jsonl":
+        # An object cannot have one key twice.
+        keys = [f"{name}_{at + 1}" if name in columns[:at] else name for at, name in enumerate(columns)]
+        objects = (as_json(dict(zip(keys, row, strict=True))) for row in rows)
+        return "".join(json.dumps(one, default=str) + "\n" for one in objects)
+    # Whoever saves with semicolons has a spreadsheet that splits at them.
+    separator = ";" if table.delimiter == ";" else ","
+    text = delimited([columns, *rows] if header else rows, "\t" if suffix == ".tsv" else separator)
+    mark = BYTE_ORDER_MARK if header and suffix == ".csv" else ""
+    return mark + re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _renamed(names: list[str], taken: set[str]) -> list[str]:
+    """Prefix the names until none is taken. A label's own column keeps a free name, for `verdict`."""
+    while taken.intersection(map(str.casefold, names)):
+        kept = {name for name in names if name.startswith("p_") and name.casefold() not in taken}
+        names = [name if name in kept else f"predicted_{name}" for name in names]
+    return names
 
 
 def _as_text(cell: object) -> str:

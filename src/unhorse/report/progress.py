@@ -9,7 +9,7 @@ from typing import Any, Self
 import rich.progress
 from rich.console import Console
 
-from unhorse.report.plain import plain
+from unhorse.report.plain import plain, printable
 
 _LOG_EVERY = 30.0
 _FIRST_LOG = 5.0
@@ -24,14 +24,13 @@ class _NotebookBar:
         self.share: float | None = None
         self.status = self.line = ""
         self._handle: Any = None
-        self._drawn = 0.0
+        self.drawn_at = 0.0
 
-    def draw(self, *, surely: bool = True) -> None:
+    def draw(self) -> None:
         from IPython.display import display
 
-        if not surely and time.monotonic() - self._drawn < _REDRAW_EVERY:
-            return
-        self._drawn, words = time.monotonic(), " · ".join(filter(None, (self.status, self.line)))
+        self.drawn_at = time.monotonic()
+        words = " · ".join(filter(None, (self.status, self.line)))
         value = "" if self.share is None else f' value="{self.share:.3f}"'
         bar = f"<progress{value}></progress> " if self.status else ""
         shown = {"text/html": f"<div>{bar}{escape(words)}</div>", "text/plain": words}
@@ -92,7 +91,7 @@ class Progress:
     def say(self, *lines: str) -> None:
         for line in lines:
             if self._notebook:  # Only the latest line stays. The result repeats every note.
-                self._notebook.line = plain(line).plain
+                self._notebook.line = printable(line)
                 self._notebook.draw()
             else:
                 self._console.print(plain(line))
@@ -103,15 +102,18 @@ class Progress:
         self._at[name] = units
         if (elapsed := time.monotonic() - self._began) < 1:
             return
-        status, (done, left) = self._status(), self._work()
+        status = self._status()
+        done, left = self._work()
         if done > 0:
             status += f", about {duration(elapsed * left / done)} left"
         self._bar.update(
             self._task, completed=done, total=done + left if done > 0 else None, description=status
         )
         if self._notebook:
-            self._notebook.share, self._notebook.status = done / (done + left) if done > 0 else None, status
-            self._notebook.draw(surely=False)
+            self._notebook.share = done / (done + left) if done > 0 else None
+            self._notebook.status = status
+            if time.monotonic() - self._notebook.drawn_at >= _REDRAW_EVERY:
+                self._notebook.draw()
         elif not self._animated and elapsed >= self._next_log:
             self._next_log = elapsed + _LOG_EVERY
             self.say(status)

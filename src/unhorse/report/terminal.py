@@ -8,10 +8,11 @@ import rich.text
 from rich import box
 from rich.console import Console
 
-from unhorse.report.blocks import Block, Example, Headline, Listing, Section, Table, Text
+from unhorse.report.blocks import Block, Example, Headline, Listing, Section, Text
 from unhorse.report.page import PAGE, title_among
 from unhorse.report.plain import plain, printable
 from unhorse.report.result import Result
+from unhorse.report.tables import Table
 
 _TONES = {"better": "bold green", "worse": "bold red", "undecided": "bold yellow"}
 _STYLES = {"plain": "", "strong": "bold", "soft": "dim", "code": "cyan"}
@@ -20,7 +21,8 @@ _CONTEXT = 35
 
 def print_result(result: Result, out: Path | None) -> None:
     """Print a result, and then where its page is. `out` is where the command wrote, if anywhere."""
-    blocks, console = list(result.blocks(out)), Console(soft_wrap=True)
+    blocks = list(result.blocks(out))
+    console = Console(soft_wrap=True)
     _print(blocks, console)
     if out is not None and title_among(blocks):
         console.print(plain(f"Report: {out / PAGE}"))

@@ -22,11 +22,6 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def capitalised(words: str) -> str:
-    """Raise the first letter and, unlike `str.capitalize`, lower no other."""
-    return words[:1].upper() + words[1:]
-
-
 def unearned(winner: str, trivial: Triviality) -> str:
     return f"the {winner} arm leads with a model that {TRIVIALITIES[trivial]}"
 

@@ -8,12 +8,9 @@ from unhorse.audit.results import AdversarialExample, Audit, ThreatFigures
 from unhorse.report.blocks import (
     Block,
     Blocks,
-    Cell,
     Example,
     Headline,
-    Row,
     Section,
-    Table,
     Text,
     Title,
     notes,
@@ -21,9 +18,10 @@ from unhorse.report.blocks import (
 )
 from unhorse.report.charts import ORANGE, Axis, Chart, Series
 from unhorse.report.plain import visible
+from unhorse.report.tables import Cell, Row, Table
 from unhorse.results import Interval
 from unhorse.settings.audit import ALL
-from unhorse.stats.blocks import SHARES, majority_line, majority_row
+from unhorse.stats.blocks import majority_line, majority_row, share_axis
 from unhorse.stats.metrics import percent
 from unhorse.stats.sentences import counted, span
 
@@ -155,7 +153,7 @@ def _charts(audit: Audit) -> Blocks:
     ):
         left = Series([(point.limit, point.accuracy) for point in curve], ORANGE, mark="speck")
         caption = f"{measure} if only the examples {condition} count."
-        yield Chart(caption, axis, Axis(measure, "percent", SHARES), [left, *majority_line(_majority(audit))])
+        yield Chart(caption, axis, share_axis(measure), [left, *majority_line(_majority(audit))])
 
 
 def _outcomes(audit: Audit) -> Table:

@@ -1,7 +1,8 @@
 """Why an audit fails its gate: the bar of `--fail-under`, or its `--baseline`."""
 
 from unhorse.audit.report.summary import change_sentence, false_alarms_sentence, measure_of, unanswered
-from unhorse.audit.results import Audit
+from unhorse.audit.results import Audit, Change
+from unhorse.results import Triviality
 from unhorse.settings.audit import GateSettings
 from unhorse.stats.metrics import percent
 from unhorse.stats.trivial import TRIVIALITIES
@@ -21,9 +22,9 @@ def gate_failures(audit: Audit, gate: GateSettings, own_rate: float | None) -> l
     if gate.fail_under or gate.max_false_alarms is not None:
         failures += _too_many_false_alarms(audit, gate.max_false_alarms, own_rate)
     if audit.baseline:
-        failures += _worse_than_baseline(audit)
+        failures += _worse_than_baseline(audit, audit.baseline)
     if audit.trivial and (gate.fail_under or audit.baseline):
-        failures.append(_ignores_the_text(audit))
+        failures.append(_ignores_the_text(audit, audit.trivial))
     if gate.fail_under and audit.majority_accuracy is None:
         failures.append(
             "This stored audit does not say whether the model ignores the text. Give a new --out."
@@ -66,9 +67,8 @@ def _too_many_false_alarms(audit: Audit, ceiling: float | None, own_rate: float 
     ]
 
 
-def _worse_than_baseline(audit: Audit) -> list[str]:
-    change, failures = audit.baseline, []
-    assert change is not None
+def _worse_than_baseline(audit: Audit, change: Change) -> list[str]:
+    failures = []
     if change.verdict == "worse":
         failures.append(change_sentence(change, measure_of(audit)))
     if change.too_many_missing:
@@ -81,10 +81,9 @@ def _worse_than_baseline(audit: Audit) -> list[str]:
     return failures
 
 
-def _ignores_the_text(audit: Audit) -> str:
-    assert audit.trivial is not None
-    failure = f"No gate is passed by a model that {TRIVIALITIES[audit.trivial]}."
-    if audit.trivial == "one class":
+def _ignores_the_text(audit: Audit, trivial: Triviality) -> str:
+    failure = f"No gate is passed by a model that {TRIVIALITIES[trivial]}."
+    if trivial == "one class":
         return f"{failure} Add rows of another class{', or raise --limit' if audit.settings.limit else ''}."
     if audit.false_alarms is not None:
         return f"{failure} It raises false alarms on {percent(audit.false_alarms)} of the target's texts."
@@ -92,6 +91,6 @@ def _ignores_the_text(audit: Audit) -> str:
         f" Its clean accuracy is {percent(audit.clean_accuracy)}, and always predicting the majority "
         f"class scores {percent(audit.majority_accuracy or 0)}."
     )
-    if audit.trivial == "no better" and audit.settings.target is None:
+    if trivial == "no better" and audit.settings.target is None:
         return f"{failure} To judge a detector by its false alarms instead, give --target."
     return failure

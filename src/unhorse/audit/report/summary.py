@@ -7,7 +7,7 @@ from unhorse.audit.results import AuditFigures, Change
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, percent
-from unhorse.stats.sentences import MUCH_UNTESTED, capitalised, majority_sentence, span, triviality_notes
+from unhorse.stats.sentences import MUCH_UNTESTED, majority_sentence, span, triviality_notes
 from unhorse.stats.verdict import verdict_of
 
 _WORST_NAMED = 3
@@ -44,14 +44,17 @@ def _why_untested(figures: AuditFigures, settings: AuditSettings) -> str:
 
 def _headline(figures: AuditFigures) -> str:
     """Give the fall under attack, and how many texts it rests on if not all could be attacked."""
-    counts, measure, clean = figures.counts, measure_of(figures), percent(figures.clean_accuracy)
+    counts = figures.counts
+    measure = measure_of(figures)
+    clean = percent(figures.clean_accuracy)
     if counts.fooled:
         fall = (
             f"{measure.capitalize()} falls from {clean} to {percent(figures.robust_accuracy)} under attack."
         )
     else:
         fall = f"No example was found, so {measure} stays at {clean}."
-    right, failed = counts.attacked + counts.unchangeable, unanswered(figures)
+    right = counts.attacked + counts.unchangeable
+    failed = unanswered(figures)
     if MUCH_UNTESTED * (counts.unchangeable + failed) < right + failed:
         tested = f" Of the {right:,} right answers, {counts.attacked:,} could be tested."
         return fall + tested if counts.unchangeable else fall
@@ -103,10 +106,12 @@ def _caveats(figures: AuditFigures, settings: AuditSettings) -> list[str]:
 
 def details(figures: AuditFigures) -> list[str]:
     """Return the last sentences of the summary, which change nothing about what to do."""
-    counts, measure, sentences = figures.counts, measure_of(figures), []
+    counts = figures.counts
+    measure = measure_of(figures)
+    sentences = []
     if change := figures.baseline:
         missing = f" Texts that could not be compared: {change.missing:,}." if change.missing else ""
-        sentences += [f"{capitalised(move)}." for move in _moves(change, measure)[1:]]
+        sentences += [f"{move[0].upper()}{move[1:]}." for move in _moves(change, measure)[1:]]
         sentences.append(
             f"Of the baseline's {change.texts:,} texts, {len(change.fixed):,} were fixed and "
             f"{len(change.worse):,} got worse. Of its {change.replayed:,} examples, the model is still "

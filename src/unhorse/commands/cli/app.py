@@ -17,7 +17,6 @@ from unhorse.commands.cli.flags import own_flag, signature_of
 from unhorse.commands.cli.streams import prepared
 from unhorse.errors import GateError, UnhorseError
 from unhorse.report.plain import plain
-from unhorse.report.terminal import print_result
 from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.settings.commands import COMMANDS, function_name
@@ -49,6 +48,8 @@ def _function_for(command: str) -> Callable[..., None]:
     kind = COMMANDS[command][0]
 
     def function(*positional: Any, json: bool = False, **given: Any) -> None:
+        from unhorse.report.terminal import print_result
+
         given |= dict(zip(kind.public_fields(), positional, strict=False))
         with redirect_stdout(sys.stderr):  # The user's own model may print.
             result = getattr(unhorse, function_name(command))(**given)

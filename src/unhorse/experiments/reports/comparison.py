@@ -1,6 +1,5 @@
 """The reports of a single fit and of a comparison, and the parts of them that a study shares."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,29 +13,35 @@ from unhorse.registry import MULTI_LABEL
 from unhorse.report.blocks import (
     Block,
     Blocks,
-    Cell,
-    Columns,
     Example,
     Headline,
     Section,
-    Table,
     Text,
     Title,
     notes,
     repeat_section,
-    table_of_columns,
 )
 from unhorse.report.charts import INK, Axis, Chart, Estimate, Line, Series, colours_for, vertical
-from unhorse.results import Interval, StoredSettings
-from unhorse.stats.blocks import MAJORITY, SHARES, differences_chart, majority_line, score_axis, scores_chart
+from unhorse.report.tables import Cell, Columns, Table, table_of_columns
+from unhorse.results import StoredSettings
+from unhorse.stats.blocks import (
+    MAJORITY,
+    arms_section,
+    differences_chart,
+    majority_line,
+    paired,
+    score_axis,
+    share_axis,
+    share_cell,
+    verdict_headline,
+)
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import percent, points
 from unhorse.stats.sentences import majority_sentence, span
 
 Compared = Comparison | LMComparison
 Experiment = Compared | Study | LMStudy
-Labels = Mapping[str, Cell]
-"""Each arm's name and colour."""
+Arms = Mapping[str, Estimate]
 
 _LINES: dict[str, Line] = {"vanilla": "solid", "adversarial": "solid", "noise": "dotted"}
 """The networks' lines. Noise often lies right on top of vanilla."""
@@ -45,16 +50,17 @@ _WORDS_SHOWN = 6
 
 
 def training_blocks(result: Training, out: Path | None) -> Blocks:
-    metric, test, scores = metric_in(result.settings), result.test_score, result.test_scores
-    rows = f"{result.data.test_rows:,} rows"
-    first = f"Test {metric.label} {metric.show(test.mean)} (95% interval {span(test, metric)}), on {rows}."
-    others = [f"Test {one.label} {one.show(scores[one.name])}." for one in result.other_metrics(scores)]
-    yield from _fit_blocks(result, [first, *others], f"{metric.label} {metric.show(result.dev_score)}", out)
+    metric = metric_in(result.settings)
+    test = f"{metric.show(result.test_score.mean)} (95% interval {span(result.test_score, metric)})"
+    sentences = [f"Test {metric.label} {test}, on {result.data.test_rows:,} rows."]
+    for other in result.other_metrics(result.test_scores):
+        sentences.append(f"Test {other.label} {other.show(result.test_scores[other.name])}.")
+    return _fit_blocks(result, sentences, f"{metric.label} {metric.show(result.dev_score)}", out)
 
 
 def lm_training_blocks(result: LMTraining, out: Path | None) -> Blocks:
     test = f"Test perplexity {result.perplexity:,.1f}, on {result.data.test_tokens:,} tokens."
-    yield from _fit_blocks(result, [test], f"perplexity {result.dev_perplexity:,.1f}", out)
+    return _fit_blocks(result, [test], f"perplexity {result.dev_perplexity:,.1f}", out)
 
 
 def _fit_blocks(result: Training | LMTraining, on_test: list[str], on_dev: str, out: Path | None) -> Blocks:
@@ -66,93 +72,81 @@ def _fit_blocks(result: Training | LMTraining, on_test: list[str], on_dev: str, 
 
 
 def comparison_blocks(result: Comparison, out: Path | None) -> Blocks:
-    data, settings, labels = result.data, result.settings, labels_for(ARM_NAMES, result.arms)
+    data, settings = result.data, result.settings
+    arms = estimates_of(result, ARM_NAMES)
     texts = " and ".join(filter(None, (data.text_column, data.second_text_column)))
-    model = settings.model if "transformers" in result.versions else settings.model.upper()
-    yield from _opening(
-        result, labels, [f"{data.label_column} from {texts}", model, data.split_sizes], other_columns(result)
+    facts = [f"{data.label_column} from {texts}", settings.model, data.split_sizes]
+    yield from _opening(result, arms, facts, other_columns(result))
+    if settings.objective == "none":
+        nudges = "Noise nudges the word vectors at random."
+    else:
+        nudges = _nudges(settings, "the word vectors")
+    defence = f" Only adversarial has the {settings.defence} defence." if settings.defence else ""
+    yield Text(
+        f"Vanilla is ordinary training.{defence} {nudges} {linear_sentence(arms)}", "soft", detail=True
     )
-    yield Text(_what_arms_are(result), "soft", detail=True)
-    if result.robustness:
-        yield robustness_section(result, result.robustness, labels, perturbs=settings.objective != "none")
+    yield from robustness_section(result, arms)
     yield from notes(result.notes)
-    yield next_steps(result, out, *map(Text, towards_hardening(result)), defended=bool(settings.defence))
+    yield next_steps(result, out, *map(Text, towards_hardening(result)))
     yield from _fooling(result)
     yield from _explained(result.examples)
-    yield _curves(result, labels, "dev_loss", "Loss on the unperturbed dev rows. A rise means overfitting.")
-    yield from _growth(result, labels)
-    yield from _by_class(result, labels)
-    yield repeat_section(result, settings_section(result.settings))
+    yield _curves(result, arms, "dev_loss", "Loss on the unperturbed dev rows. A rise means overfitting.")
+    yield from _growth(result, arms)
+    yield from _by_class(result, arms)
+    yield repeat_section(result, result.settings)
 
 
 def lm_comparison_blocks(result: LMComparison, out: Path | None) -> Blocks:
-    data, settings, labels = result.data, result.settings, labels_for(ARM_NAMES, result.arms)
+    data, settings = result.data, result.settings
+    arms = estimates_of(result, ARM_NAMES)
     sizes = f"{data.train_tokens:,} training, {data.dev_tokens:,} dev and {data.test_tokens:,} test tokens"
-    yield from _opening(result, labels, ["LSTM language model", f"{data.vocabulary:,} words", sizes], {})
-    vectors = (
-        "each right word's output vector" if settings.objective == "advsoft" else "the input word vectors"
-    )
-    size = (
-        f"strength {settings.strength:.3g}" if settings.epsilon is None else f"epsilon {settings.epsilon:.3g}"
-    )
+    yield from _opening(result, arms, ["LSTM language model", f"{data.vocabulary:,} words", sizes], {})
+    vectors = "each right word's output vector" if settings.objective == "advsoft" else "the input vectors"
     yield Text(
-        f"Vanilla is ordinary training. Adversarial nudges {vectors} in the direction that hurts most "
-        f"({settings.objective}, {size}). Noise nudges as far, at random. Scoring is never perturbed. "
-        "Perplexity is the number of words that the model is, in effect, choosing among at each step.",
+        f"Vanilla is ordinary training. {_nudges(settings, vectors)} Scoring is never perturbed. Perplexity "
+        "is the number of words that the model is, in effect, choosing among at each step.",
         "soft",
         detail=True,
     )
     yield from notes(result.notes)
-    yield next_steps(result, out, defended=False)
+    yield next_steps(result, out)
     caption = "The loss that each arm trained on, with its dropout and perturbation."
-    yield _curves(result, labels, "train_loss", caption)
-    yield repeat_section(result, settings_section(result.settings))
+    yield _curves(result, arms, "train_loss", caption)
+    yield repeat_section(result, result.settings)
 
 
-def labels_for(names: Mapping[str, str], arms: Mapping[str, object]) -> Labels:
-    """Name and colour the arms. The usual ones have the same colours in every report."""
-    colours = colours_for(["vanilla", "adversarial", "noise", *arms])
-    return {arm: Cell(names[arm], colour=colours[arm]) for arm in arms}
+def _nudges(settings: StoredSettings, vectors: str) -> str:
+    radius = "strength" if settings.epsilon is None else "epsilon"
+    return (
+        f"Adversarial also trains with {vectors} nudged in the direction that hurts most "
+        f"({settings.objective}, {radius} {getattr(settings, radius):.3g}). Noise nudges as far, at random."
+    )
 
 
-def _opening(result: Compared, labels: Labels, facts: list[str], more: Columns) -> Blocks:
-    metric, name = metric_in(result.settings), result.data.name
-    seeds = {arm: [run.test_score for run in figures.runs] for arm, figures in result.arms.items()}
-    yield Title(f"{result.verdict} on {name}", [name, *facts, f"{len(seeds['vanilla'])} seeds"])
-    yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}")
-    differences = []
-    for arm, base, interval in (
-        ("adversarial", "vanilla", result.difference),
-        ("noise", "vanilla", result.noise_difference),
-        ("adversarial", "noise", result.beyond_noise),
-    ):
-        runs = [own - other for own, other in zip(seeds[arm], seeds[base], strict=True)]
-        differences.append(Estimate(f"{labels[arm].text} − {base}", labels[arm].colour, interval, runs))
+def estimates_of(result: Experiment, names: Mapping[str, str]) -> Arms:
+    colours = colours_for(names)
+    return {
+        key: Estimate(names[key], colours[key], arm.test_score, [run.test_score for run in arm.runs])
+        for key, arm in result.arms.items()
+    }
+
+
+def _opening(result: Compared, arms: Arms, facts: list[str], more: Columns) -> Blocks:
+    metric = metric_in(result.settings)
+    seeds = f"{len(arms['vanilla'].runs)} seeds"
+    yield Title(f"{result.verdict} on {result.data.name}", [result.data.name, *facts, seeds])
+    yield verdict_headline(result.verdict, result.summary)
+    differences = [
+        paired(arms["adversarial"], arms["vanilla"], result.difference),
+        paired(arms["noise"], arms["vanilla"], result.noise_difference),
+        paired(arms["adversarial"], arms["noise"], result.beyond_noise),
+    ]
     caption = (
         f"The verdict rests on the first bar. Arms share seeds and {metric.evidence}, so their own bars can "
         "overlap even where one is better."
     )
-    on_dev = {arm: metric.show(figures.dev_score) for arm, figures in result.arms.items()}
-    table = table_of_columns("arm", labels, {**score_columns(result), f"dev {metric.label}": on_dev, **more})
-    chart = differences_chart(metric, caption, differences)
-    yield Section("arms", "", [arms_chart(result, labels), chart, table])
-
-
-def arms_chart(result: Experiment, labels: Labels) -> Chart:
-    estimates = [
-        Estimate(labels[name].text, labels[name].colour, arm.test_score, [run.test_score for run in arm.runs])
-        for name, arm in result.arms.items()
-    ]
-    return scores_chart(metric_in(result.settings), estimates)
-
-
-def score_columns(result: Experiment) -> Columns:
-    metric = metric_in(result.settings)
-    test = {name: arm.test_score for name, arm in result.arms.items()}
-    return {
-        f"test {metric.label}": {arm: Cell(metric.show(one.mean), strong=True) for arm, one in test.items()},
-        "95% interval": {arm: span(interval, metric) for arm, interval in test.items()},
-    }
+    on_dev = {f"dev {metric.label}": {key: metric.show(arm.dev_score) for key, arm in result.arms.items()}}
+    yield arms_section(metric, arms, differences_chart(metric, caption, differences), {**on_dev, **more})
 
 
 def other_columns(result: Comparison | Study) -> Columns:
@@ -167,112 +161,78 @@ def linear_sentence(arms: Mapping[str, object]) -> str:
     return f"{ARM_NAMES['ridge' if 'ridge' in arms else 'nbsvm']} is a linear model on words and word pairs."
 
 
-def _what_arms_are(result: Comparison) -> str:
-    settings, size, sentences = result.settings, result.perturbation, ["Vanilla is ordinary training."]
-    if settings.defence:
-        sentences.append(f"Only adversarial has the {settings.defence} defence against word swaps.")
-    if settings.objective == "none":
-        sentences.append("Noise nudges the word vectors at random.")
-    else:
-        sentences.append(
-            "Adversarial also trains on word vectors nudged in the direction that hurts most "
-            f"({settings.objective}, {size.radius_name} {size.radius:.3g}). Noise nudges them as far, at "
-            "random."
-        )
-    return " ".join([*sentences, linear_sentence(result.arms)])
-
-
-def next_steps(result: Experiment, out: Path | None, *more: Text, defended: bool) -> Section:
+def next_steps(result: Experiment, out: Path | None, *more: Text) -> Section:
     """Name the model to keep, and the defended one if there is one."""
-    folder, metric = out or Path(), metric_in(result.settings)
+    folder = out or Path()
+    metric = metric_in(result.settings)
     texts = [Text(f"Model to keep (best on dev): {folder / result.best_arm}", "strong")]
     scores = {name: metric.signed(arm.test_score.mean) for name, arm in result.arms.items()}
     if scores[result.best_arm] < max(scores.values()):
         texts.append(Text("Another arm did better on the test rows, which choose nothing.", detail=True))
-    if defended:
+    if result.settings.defence:
         texts.append(Text(f"The defended model is in {folder / 'adversarial'}"))
     return Section("next", "What to do", [*texts, *more])
 
 
-def settings_section(settings: StoredSettings) -> Section:
-    lines = (f"{name} = {json.dumps(value)}" for name, value in settings if value is not None)
-    return Section("", "All settings, as a --config file", [Text("\n".join(lines), "code")], "folded")
-
-
-def robustness_section(
-    result: Comparison | Study, robustness: Robustness, labels: Labels, *more: str, perturbs: bool
-) -> Section:
+def robustness_section(result: Comparison | Study, arms: Arms, *more: str) -> Blocks:
     """Give the verdict under attack. The terminal has its table only where a defence was the point."""
-    settings, verdict, majority = result.settings, robustness.verdict, robustness.majority_accuracy
+    if (robustness := result.robustness) is None:
+        return
+    defence = result.settings.defence
     sentences = [*re.split(r"(?<=\.) (?=[A-Z])", robustness.summary), *more]
-    details = [majority_sentence(majority or 0)]
-    blocks: list[Block] = [Headline(sentences, verdict, f"Verdict on robustness: {verdict}", details)]
-    if settings.defence:
-        blocks.append(_defence_chart(result, robustness, labels, perturbs=perturbs))
-        swaps = f"the substitutes that the defence trained against ({', '.join(settings.substitutes)})"
-    else:
-        swaps = "close English synonyms"
-    unseen = " A real adversary would bring other substitutes, as the last columns do."
+    details = [majority_sentence(robustness.majority_accuracy or 0)]
+    label = f"Verdict on robustness: {robustness.verdict}"
+    blocks: list[Block] = [Headline(sentences, robustness.verdict, label, details)]
+    swaps = "close English synonyms"
+    if defence:
+        blocks.append(_defence_chart(result, robustness, arms))
+        swaps = f"the substitutes that the defence trained against ({', '.join(result.settings.substitutes)})"
     method = (
         f"Every fit was attacked on the same {robustness.rows:,} test rows, with {swaps} and up to "
         f"{robustness.max_queries:,} queries a text. Rows with nothing to change: "
-        f"{robustness.unchangeable:,}.{unseen if robustness.unseen else ''} The attack command searches one "
-        "model harder, and lists the examples."
+        f"{robustness.unchangeable:,}. The attack command searches one model harder, and lists the examples."
     )
-    blocks += [
-        _under_attack(robustness, labels, detail=not settings.defence),
-        Text(method, "soft", detail=True),
-    ]
-    return Section("robustness", "Against real word swaps", blocks)
+    if robustness.unseen:
+        method += " A real adversary would bring other substitutes, as the last columns do."
+    blocks += [_under_attack(robustness, arms, detail=not defence), Text(method, "soft", detail=True)]
+    yield Section("robustness", "Against real word swaps", blocks)
 
 
-def _means(intervals: Mapping[str, Interval]) -> dict[str, float]:
-    return {arm: interval.mean for arm, interval in intervals.items()}
-
-
-def _under_attack(robustness: Robustness, labels: Labels, *, detail: bool) -> Table:
-    majority = {} if robustness.majority_accuracy is None else {MAJORITY: robustness.majority_accuracy}
-    shares = {
-        "clean": robustness.clean,
-        "under attack": _means(robustness.arms),
-        "certified": _means(robustness.certified),
-        **{f"unseen: {UNSEEN_NAMES[name]}": _means(arms) for name, arms in robustness.unseen.items()},
+def _under_attack(robustness: Robustness, arms: Arms, *, detail: bool) -> Table:
+    attacked = {"under attack": robustness.arms, "certified": robustness.certified}
+    attacked |= {f"unseen: {UNSEEN_NAMES[name]}": shares for name, shares in robustness.unseen.items()}
+    columns = {"clean": {key: Cell(percent(share)) for key, share in robustness.clean.items()}}
+    for title, shares in attacked.items():
+        columns[title] = {key: share_cell(share) for key, share in shares.items()}
+    if robustness.majority_accuracy is not None:
+        for column in filter(None, columns.values()):
+            column[MAJORITY] = Cell(percent(robustness.majority_accuracy))
+    names = {
+        key: Cell(arm.name, "shows no skill" if key in robustness.trivial else "", colour=arm.colour)
+        for key, arm in arms.items()
     }
-    columns: dict[str, dict[str, Cell | str]] = {
-        title: {arm: percent(share) for arm, share in (column | majority).items()}
-        for title, column in shares.items()
-        if column
-    }
-    for arm, interval in robustness.arms.items():
-        columns["under attack"][arm] = Cell(percent(interval.mean), span(interval), strong=True)
-    unskilled = {arm: labels[arm]._replace(note="shows no skill") for arm in robustness.trivial}
-    return table_of_columns("arm", {**labels, **unskilled, MAJORITY: MAJORITY}, columns, detail=detail)
+    return table_of_columns("arm", {**names, MAJORITY: MAJORITY}, columns, detail=detail)
 
 
-def _defence_chart(
-    result: Comparison | Study, robustness: Robustness, labels: Labels, *, perturbs: bool
-) -> Chart:
-    layers: list[tuple[str, Mapping[str, float], Line]] = [
-        ("Clean", robustness.clean, "pale-bar"),
-        ("Under attack", _means(robustness.arms), "bar"),
-        ("Certified", _means(robustness.certified), "thick"),
-    ]
-    arms, series = list(robustness.arms), []
-    for title, shares, line in layers:
-        if shares:
-            series.append(Series([], INK if line == "thick" else "grey", title, line))
-        for arm, share in shares.items():
-            colour = INK if line == "thick" else labels[arm].colour
-            series.append(Series([(0, arms.index(arm)), (share, arms.index(arm))], colour, line=line))
+def _defence_chart(result: Comparison | Study, robustness: Robustness, arms: Arms) -> Chart:
+    series = [Series([], "grey", "Clean", "pale-bar"), Series([], "grey", "Under attack", "bar")]
+    for row, (key, attacked) in enumerate(robustness.arms.items()):
+        series.append(Series([(0, row), (robustness.clean[key], row)], arms[key].colour, line="pale-bar"))
+        series.append(Series([(0, row), (attacked.mean, row)], arms[key].colour, line="bar"))
+        if key in robustness.certified:
+            series.append(Series([(0, row), (robustness.certified[key].mean, row)], INK, line="thick"))
+    cost = points((result.arms["adversarial"].accuracy or 0) - (result.arms["vanilla"].accuracy or 0))
+    caption = (
+        f"On all test rows, the arm with the {result.settings.defence} defence changed clean accuracy by "
+        f"{cost} points."
+    )
+    if robustness.certified:
+        series.append(Series([], INK, "Certified", "thick"))
+        caption = f"A proof gives the least that a model keeps, and an attack the most. {caption}"
     if robustness.majority_accuracy is not None:
         series.append(vertical(robustness.majority_accuracy, MAJORITY, "dotted"))
-    cost = points((result.arms["adversarial"].accuracy or 0) - (result.arms["vanilla"].accuracy or 0))
-    proof = (
-        "A proof gives the least that a model keeps, and an attack the most. " if robustness.certified else ""
-    )
-    cause = f"the {result.settings.defence} defence{' and the adversary together' if perturbs else ''}"
-    caption = f"{proof}On all test rows, {cause} changed clean accuracy by {cost} points."
-    return Chart(caption, Axis("Accuracy", "percent", (0, 1)), [labels[arm].text for arm in arms], series)
+    names = [arms[key].name for key in robustness.arms]
+    return Chart(caption, Axis("Accuracy", "percent", (0, 1)), names, series)
 
 
 def _fooling(result: Comparison) -> Blocks:
@@ -292,9 +252,8 @@ def _fooling(result: Comparison) -> Blocks:
         for one in result.fooling
     ]
     if examples:
-        yield Section(
-            "fooling", "Synonyms that fool the vanilla model", [introduction, *examples], detail=True
-        )
+        title = "Synonyms that fool the vanilla model"
+        yield Section("fooling", title, [introduction, *examples], detail=True)
 
 
 def _explained(explanations: list[Explanation]) -> Blocks:
@@ -333,22 +292,22 @@ def _explained(explanations: list[Explanation]) -> Blocks:
     yield Section("examples", "What the adversarial model leans on", blocks, detail=True, long=True)
 
 
-def _curves(result: Compared, labels: Labels, loss: str, loss_caption: str) -> Section:
+def _curves(result: Compared, arms: Arms, loss: str, loss_caption: str) -> Section:
     """Chart the dev score and the epochs' field `loss`, for each seed."""
 
     def series(field: str) -> list[Series]:
         lines = []
-        for arm, line in _LINES.items():
-            lines.append(Series([], labels[arm].colour, labels[arm].text, line))
-            for run in result.arms[arm].runs:
+        for key, line in _LINES.items():
+            lines.append(Series([], arms[key].colour, arms[key].name, line))
+            for run in result.arms[key].runs:
                 curve = [(number, getattr(epoch, field)) for number, epoch in enumerate(run.epochs, start=1)]
-                lines.append(Series(curve, labels[arm].colour, line=line))
-                lines.append(
-                    Series(curve[run.best_epoch - 1 : run.best_epoch], labels[arm].colour, mark="dot")
-                )
+                lines.append(Series(curve, arms[key].colour, line=line))
+                kept = curve[run.best_epoch - 1 : run.best_epoch]
+                lines.append(Series(kept, arms[key].colour, mark="dot"))
         return lines
 
-    metric, epochs = metric_in(result.settings), Axis("Epoch", "count")
+    metric = metric_in(result.settings)
+    epochs = Axis("Epoch", "count")
     caption = "One line for each seed. The dot is the epoch that was kept."
     charts = [
         Chart(caption, epochs, score_axis(metric, f"Dev {metric.label}"), series("dev_score")),
@@ -357,25 +316,24 @@ def _curves(result: Compared, labels: Labels, loss: str, loss_caption: str) -> S
     return Section("curves", "Learning curves", charts, detail=True)
 
 
-def _growth(result: Comparison, labels: Labels) -> Blocks:
+def _growth(result: Comparison, arms: Arms) -> Blocks:
     if not result.perturbed_rows:
         return
-    size, series = result.perturbation, []
-    for arm, line in _LINES.items():
-        curve = [(point.radius, point.accuracy) for point in result.arms[arm].perturbed]
-        series.append(Series(curve, labels[arm].colour, labels[arm].text, line, "speck"))
+    size = result.perturbation
+    series = []
+    for key, line in _LINES.items():
+        curve = [(point.radius, point.accuracy) for point in result.arms[key].perturbed]
+        series.append(Series(curve, arms[key].colour, arms[key].name, line, "speck"))
     series += [*majority_line(result.perturbed_majority_accuracy), vertical(size.radius, "Size in training")]
     caption = (
         f"Each model against its own one-step adversary ({size.objective}), on {result.perturbed_rows:,} "
         "test rows. This moves word vectors; it says nothing about swapping real words."
     )
-    chart = Chart(
-        caption, Axis(f"Perturbation ({size.radius_name})"), Axis("Accuracy", "percent", SHARES), series
-    )
+    chart = Chart(caption, Axis(f"Perturbation ({size.radius_name})"), share_axis("Accuracy"), series)
     yield Section("growth", "Accuracy as the perturbation grows", [chart], detail=True)
 
 
-def _by_class(result: Comparison, labels: Labels) -> Blocks:
+def _by_class(result: Comparison, arms: Arms) -> Blocks:
     rows = []
     for name in result.data.classes:
         scores = [arm.classes[name] for arm in result.arms.values()]
@@ -384,5 +342,5 @@ def _by_class(result: Comparison, labels: Labels) -> Blocks:
     if rows:
         kind = "label" if result.settings.task == MULTI_LABEL else "class"
         meaning = "The seeds' mean recall (the share of a class's test rows that is right), with F1 below it."
-        table = Table([kind, "rows", *(label.text for label in labels.values())], rows)
+        table = Table([kind, "rows", *(arm.name for arm in arms.values())], rows)
         yield Section("classes", f"By {kind}", [Text(meaning, "soft"), table], detail=True, long=True)

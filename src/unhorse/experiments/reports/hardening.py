@@ -3,24 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from unhorse.experiments.reports.comparison import settings_section
+from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.hardening import HARDENED, Hardening
-from unhorse.report.blocks import (
-    Blocks,
-    Cell,
-    Example,
-    Headline,
-    Row,
-    Section,
-    Table,
-    Text,
-    Title,
-    notes,
-    repeat_section,
-)
+from unhorse.report.blocks import Blocks, Example, Headline, Section, Text, Title, notes, repeat_section
+from unhorse.report.tables import Cell, Row, Table
 from unhorse.results import Interval
 from unhorse.runtime.provenance import shell_line
 from unhorse.settings.types import listed
+from unhorse.stats.blocks import share_cell, verdict_headline
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
 from unhorse.stats.sentences import counted, span
 from unhorse.stats.trivial import TRIVIALITIES
@@ -83,8 +73,8 @@ def _move(result: Hardening, shares: Mapping[str, Interval]) -> str:
 def _under_attack(result: Hardening) -> list[str]:
     card = result.robustness
     if not any(share.mean for share in card.clean.values()):
-        missed = "got none of the {} right" if result.target is None else "caught none of the {}"
-        return [f"Nothing could be attacked: the models {missed.format(_attacked_rows(result))}."]
+        verb = "rightly classified" if result.target is None else "caught"
+        return [f"Nothing could be attacked: the models {verb} none of the {_attacked_rows(result)}."]
     if not card.average.tested:
         return ["Nothing was tested: no threat had anything to change in a text that a model got right."]
     opening = {
@@ -105,17 +95,17 @@ def _under_attack(result: Hardening) -> list[str]:
     return sentences
 
 
-def _model_columns(result: Hardening) -> dict[str, dict[str, Interval]]:
+def _clean_figures(result: Hardening) -> dict[str, dict[str, Interval]]:
     """Return each figure on all the test rows, by model. Without a target there is only the run's metric."""
-    columns = {
+    figures = {
         METRICS[result.settings.metric].label: {name: one.score for name, one in result.models.items()}
     }
     if detections := {name: one.detection for name, one in result.models.items() if one.detection}:
-        columns["recall"] = {name: one.recall for name, one in detections.items()}
+        figures["recall"] = {name: one.recall for name, one in detections.items()}
         for kind in detections[HARDENED].false_alarms:
             title = "false alarms" if kind == "clean" else f"false alarms, {kind}"
-            columns[title] = {name: one.false_alarms[kind] for name, one in detections.items()}
-    return columns
+            figures[title] = {name: one.false_alarms[kind] for name, one in detections.items()}
+    return figures
 
 
 def _clean_changes(result: Hardening) -> dict[str, Interval]:
@@ -128,8 +118,8 @@ def _clean_changes(result: Hardening) -> dict[str, Interval]:
 
 
 def _on_clean_texts(result: Hardening) -> str:
-    columns = _model_columns(result)
-    moves = [f"{name} {_move(result, columns[name])}" for name in _clean_changes(result)]
+    figures = _clean_figures(result)
+    moves = [f"{name} {_move(result, figures[name])}" for name in _clean_changes(result)]
     return f"{_cost(result)} clean texts: {', '.join(moves)}."
 
 
@@ -139,7 +129,8 @@ def _cost(result: Hardening) -> str:
     verdicts = list(map(verdict_of, gains))
     if "worse" in verdicts:
         return "It has a cost on"
-    detection, rise = result.models[HARDENED].detection, result.false_alarms_difference
+    detection = result.models[HARDENED].detection
+    rise = result.false_alarms_difference
     if detection and rise and result.false_alarms and rise.mean > 0:
         alarms = detection.false_alarms["clean"]
         if rise.low > 0 or alarms.low > result.false_alarms:
@@ -168,25 +159,19 @@ def _on_changed_harmless_texts(result: Hardening) -> list[str]:
 
 def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
     """Return the last sentences of the summary, which change nothing about what to do."""
-    card, sentences = result.robustness, []
-    if result.trivial:
-        sentences += [_under_attack(result)[0]]
+    card = result.robustness
+    sentences = _under_attack(result)[:1] if result.trivial else []
     sentences.append(f"The model before is {_BEFORE[result.before]}.")
-    if card.average.tested:
-        left = {name: row.arms[HARDENED].mean for name, row in card.threats.items() if row.tested}
-        weakest = sorted(
-            (name for name in left if left[name] < card.clean[HARDENED].mean), key=left.__getitem__
-        )
-        if named := [f"{name} ({percent(left[name])})" for name in weakest[:_WEAKEST_NAMED]]:
-            sentences.append(f"The hardened model is weakest against {listed(named, 'and')}.")
-        if held_out := card.average.held_out:
-            sentences.append(
-                f"With each threat held out of training, the average is {percent(held_out.mean)}."
-            )
-        else:
-            sentences.append(
-                "No threat was held out, since the starting model or an audit's examples may have taught any."
-            )
+    left = {name: row.arms[HARDENED].mean for name, row in card.threats.items() if row.tested}
+    weakest = sorted(left, key=left.__getitem__)[:_WEAKEST_NAMED]
+    clean = card.clean[HARDENED].mean
+    if named := [f"{name} ({percent(left[name])})" for name in weakest if left[name] < clean]:
+        sentences.append(f"The hardened model is weakest against {listed(named, 'and')}.")
+    if card.average.held_out is None:
+        sentences.append("No threat was held out: the starting model or the examples may have taught any.")
+    elif card.average.tested:
+        average = percent(card.average.held_out.mean)
+        sentences.append(f"With each threat held out of training, the average is {average}.")
     changes = [f"in {name} {ACCURACY.show_change(change)}" for name, change in _clean_changes(result).items()]
     sentences.append(f"With no attack, the change is {listed(changes, 'and')}.")
     if result.threshold is not None:
@@ -199,12 +184,12 @@ def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
 
 
 def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
-    data, details = result.data, _details(result)
+    data = result.data
     yield Title(f"hardening on {data.name}", [data.name, result.settings.model, data.split_sizes])
     if result.trivial:
-        yield Headline(result.summary, "failed", details=details)
+        yield Headline(result.summary, "failed", details=_details(result))
     else:
-        yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}", details)
+        yield verdict_headline(result.verdict, result.summary, _details(result))
     if result.robustness.average.tested:
         title = f"{result.robustness.measure.capitalize()} under each threat"
         method = Text(_method(result), "soft", detail=True)
@@ -213,23 +198,19 @@ def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
     if out is not None:
         yield Section("next", "What to do", list(_serving(result, out)))
     examples = [
-        Example(
-            title,
-            one.original,
-            one.edits,
-            f"{one.threat} · {one.label}, taken for {one.after.label}",
-            short=True,
-        )
-        for title, one in (
-            ("Fooled the model before, and no longer does", result.stopped),
-            ("Still fools the hardened model", result.still_fooling),
-        )
-        if one
+        *_example("Fooled the model before, and no longer does", result.stopped),
+        *_example("Still fools the hardened model", result.still_fooling),
     ]
     if examples:
         yield Section("examples", "Examples", examples, detail=True)
     yield Section("models", "Beside the baselines", list(_beside_baselines(result)), detail=True)
-    yield repeat_section(result, settings_section(result.settings))
+    yield repeat_section(result, result.settings)
+
+
+def _example(title: str, example: AdversarialExample | None) -> Blocks:
+    if example:
+        caption = f"{example.threat} · {example.label}, taken for {example.after.label}"
+        yield Example(title, example.original, example.edits, caption, short=True)
 
 
 def _serving(result: Hardening, out: Path) -> Blocks:
@@ -240,23 +221,22 @@ def _serving(result: Hardening, out: Path) -> Blocks:
     yield Text(shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")]), "code")
 
 
-def _cell(share: Interval, *, bar: bool = True) -> Cell:
-    return Cell(percent(share.mean), span(share), share.mean if bar else None, strong=True)
-
-
 def _scorecard(result: Hardening) -> Table:
+    def cells(arms: Mapping[str, Interval], held_out: Interval | None = None) -> list[Cell]:
+        return [
+            share_cell(share, bar=True) for share in (arms[result.before], arms[HARDENED], held_out) if share
+        ]
+
     card = result.robustness
     threats = {f"{name} (immune)" if row.immune else name: row for name, row in card.threats.items()}
-    rows: list[Row] = [["no threat", _cell(card.clean[result.before]), _cell(card.clean[HARDENED])]]
+    rows: list[Row] = [["no threat", *cells(card.clean)]]
     for name, row in (threats | {"average threat": card.average, "all together": card.together}).items():
-        rows.append([Cell(name, row.budget, strong=True)])
-        if row.tested:
-            shares = [row.arms[result.before], row.arms[HARDENED], card.average.held_out and row.held_out]
-            rows[-1] += [_cell(share) for share in shares if share]
-        else:
-            rows[-1].append(Cell("not tested", "nothing to change"))
+        figures = cells(row.arms, row.held_out) if row.tested else [Cell("not tested", "nothing to change")]
+        rows.append([Cell(name, row.budget, strong=True), *figures])
     headers = [f"{card.measure} under", f"before ({_MODEL_NAMES[result.before]})", "after"]
-    return Table([*headers, "held out"] if card.average.held_out else headers, rows)
+    if any(row.held_out for row in threats.values()):
+        headers.append("held out")
+    return Table(headers, rows)
 
 
 def _attacked_rows(result: Hardening) -> str:
@@ -286,12 +266,13 @@ def _method(result: Hardening) -> str:
 
 
 def _beside_baselines(result: Hardening) -> Blocks:
-    card, figures = result.robustness, _model_columns(result)
+    card = result.robustness
+    figures = _clean_figures(result)
     if card.average.tested:
         figures[f"{card.measure}, average threat"] = card.average.arms
         figures[f"{card.measure}, all together"] = card.together.arms
     rows: list[Row] = [
-        [title, *(_cell(row[name], bar=False) for name in result.models)] for title, row in figures.items()
+        [title, *(share_cell(row[name]) for name in result.models)] for title, row in figures.items()
     ]
     yield Table(["", *(_MODEL_NAMES[name] for name in result.models)], rows)
     meaning = (

@@ -6,36 +6,28 @@ from pathlib import Path
 import numpy as np
 
 from unhorse.experiments.reports.comparison import (
-    Labels,
-    arms_chart,
-    labels_for,
+    Arms,
+    estimates_of,
     linear_sentence,
     next_steps,
     other_columns,
     robustness_section,
-    score_columns,
 )
 from unhorse.experiments.reports.summary import ARM_NAMES
 from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyPlan, Trial
-from unhorse.report.blocks import (
-    Block,
-    Blocks,
-    Cell,
-    Columns,
-    Headline,
-    Row,
-    Section,
-    Table,
-    Text,
-    Title,
-    notes,
-    repeat_section,
-    table_of_columns,
-)
-from unhorse.report.charts import Axis, Chart, Estimate, Series, horizontal, vertical
+from unhorse.report.blocks import Block, Blocks, Headline, Section, Text, Title, notes, repeat_section
+from unhorse.report.charts import Axis, Chart, Estimate, Series, colours_for, horizontal, vertical
+from unhorse.report.tables import Cell, Columns, Row, Table, table_of_columns
 from unhorse.settings.space import own_name
 from unhorse.settings.training import RADII
-from unhorse.stats.blocks import MAJORITY, differences_chart, majority_line, score_axis
+from unhorse.stats.blocks import (
+    MAJORITY,
+    arms_section,
+    differences_chart,
+    majority_line,
+    score_axis,
+    verdict_headline,
+)
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import percent
 from unhorse.stats.sentences import opening, summarise
@@ -114,45 +106,43 @@ def summarise_study(findings: Findings) -> list[str]:
 
 
 def running_study_blocks(result: Searched) -> Blocks:
-    labels = labels_for(arm_names(result), result.searches)
     trials = sum(len(search.trials) for search in result.searches.values())
     luck = (
         "Scores here are on the dev data, and the best of them are partly luck. The verdict comes when the "
         "winners have been trained again and tested."
     )
     yield _title("running", result.plan)
-    yield Headline(
-        [f"No verdict yet: this study has not ended. Trials so far: {trials:,}.", luck], details=[luck]
-    )
-    yield table_of_columns("arm", {**labels, MAJORITY: MAJORITY}, _search_columns(result))
-    yield from _search_sections(result, labels, "The leaders", rebuild={})
+    state = f"No verdict yet: this study has not ended. Trials so far: {trials:,}."
+    yield Headline([state, luck], details=[luck])
+    yield table_of_columns("arm", {**_labels(result), MAJORITY: MAJORITY}, _search_columns(result))
+    yield from _search_sections(result, "The leaders", rebuild={})
 
 
 def study_blocks(result: Study, out: Path | None) -> Blocks:
-    labels = labels_for(arm_names(result), result.searches | result.arms)
-    yield from _findings(result, labels, result.settings.model, other_columns(result))
-    yield Text(linear_sentence(result.arms), "soft", detail=True)
-    if result.robustness:
-        scope = (
-            "This verdict is for the winners alone: it leaves out the search's luck and the number of arms."
-        )
-        perturbs = result.best["adversarial"]["objective"] != "none"
-        yield robustness_section(result, result.robustness, labels, scope, perturbs=perturbs)
-    yield from _ending(result, labels, out, defended=bool(result.settings.defence))
+    arms = estimates_of(result, arm_names(result))
+    yield from _findings(result, arms, result.settings.model, other_columns(result))
+    yield Text(linear_sentence(arms), "soft", detail=True)
+    scope = "This verdict is for the winners alone: it leaves out the search's luck and the number of arms."
+    yield from robustness_section(result, arms, scope)
+    yield from _ending(result, out)
 
 
 def lm_study_blocks(result: LMStudy, out: Path | None) -> Blocks:
-    labels = labels_for(arm_names(result), result.searches)
-    yield from _findings(result, labels, "LSTM language model", {})
-    yield from _ending(result, labels, out, defended=False)
+    yield from _findings(result, estimates_of(result, arm_names(result)), "LSTM language model", {})
+    yield from _ending(result, out)
 
 
-def _title(state: str, plan: StudyPlan, *facts: str) -> Title:
+def _labels(result: Searched) -> dict[str, Cell]:
+    """Name and colour the arms that were searched."""
+    names = arm_names(result)
+    colours = colours_for(names)
+    return {arm: Cell(names[arm], colour=colours[arm]) for arm in result.searches}
+
+
+def _title(state: str, plan: StudyPlan, *more: str) -> Title:
     search = "random search" if plan.search == "random" else "TPE with pruning"
-    choice = f"chosen by dev {metric_in(plan).label}"
-    return Title(
-        f"{state} on {plan.name}", [plan.name, search, f"{budget_text(plan)} an arm", choice, *facts]
-    )
+    facts = [plan.name, search, f"{budget_text(plan)} an arm", f"chosen by dev {metric_in(plan).label}"]
+    return Title(f"{state} on {plan.name}", [*facts, *more])
 
 
 def _search_columns(result: Searched) -> Columns:
@@ -166,48 +156,41 @@ def _search_columns(result: Searched) -> Columns:
     }
 
 
-def _findings(result: Study | LMStudy, labels: Labels, model: str, more: Columns) -> Blocks:
+def _findings(result: Study | LMStudy, arms: Arms, model: str, more: Columns) -> Blocks:
     metric = metric_in(result.plan)
-    yield _title(result.verdict, result.plan, model, f"{len(result.arms['vanilla'].runs)} fresh seeds")
-    yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}")
-    differences, narrower, rows = [], [], []
-    for row, (arm, contrast) in enumerate(result.contrasts.items()):
-        label, winners = labels[arm], contrast.winners_difference
-        differences.append(Estimate(f"{label.text} − vanilla", label.colour, contrast.difference))
-        narrower.append(
-            Series([(winners.low, row + 0.2), (winners.high, row + 0.2)], label.colour, line="thin")
-        )
+    yield _title(result.verdict, result.plan, model, f"{len(arms['vanilla'].runs)} fresh seeds")
+    yield verdict_headline(result.verdict, result.summary)
+    thick, thin, rows = [], [], []
+    for row, (key, contrast) in enumerate(result.contrasts.items()):
+        arm, winners = arms[key], contrast.winners_difference
+        thick.append(Estimate(f"{arm.name} − Vanilla", arm.colour, contrast.difference))
+        thin.append(Series([(winners.low, row + 0.2), (winners.high, row + 0.2)], arm.colour, line="thin"))
         p_value = "< 0.001" if contrast.p_value < 0.001 else f"{contrast.p_value:.3f}"
-        rows.append([label, contrast.verdict, metric.show_change(contrast.difference, _CORRECTED), p_value])
+        rows.append(
+            [arm.name, contrast.verdict, metric.show_change(contrast.difference, _CORRECTED), p_value]
+        )
     caption = (
-        "The verdict rests on the thick bar, which covers seeds, test data, the luck of the search and the "
-        "number of arms. The thin one covers only the first two."
+        f"The verdict rests on the thick bar, in {metric.label}, which covers seeds, test data, the luck of "
+        "the search and the number of arms. The thin one covers only the first two."
     )
+    chart = differences_chart(metric, caption, thick, *thin)
+    yield arms_section(metric_in(result.settings), arms, chart, {**_search_columns(result), **more})
+    yield Table(["against vanilla", "verdict", "difference", "Holm's p"], rows, text_columns=3, detail=True)
     method = "Each arm's best trial was trained again on fresh seeds, and only those fits saw the test data."
-    blocks: list[Block] = [
-        arms_chart(result, labels),
-        differences_chart(metric, caption, differences, *narrower),
-        table_of_columns(
-            "arm",
-            {**labels, MAJORITY: MAJORITY},
-            {**score_columns(result), **_search_columns(result), **more},
-        ),
-        Table(["against vanilla", "verdict", "difference", "Holm's p"], rows, text_columns=3, detail=True),
-        Text(method, "soft", detail=True),
-    ]
-    yield Section("arms", "", blocks)
+    yield Text(method, "soft", detail=True)
 
 
-def _ending(result: Study | LMStudy, labels: Labels, out: Path | None, *, defended: bool) -> Blocks:
+def _ending(result: Study | LMStudy, out: Path | None) -> Blocks:
     yield from notes(result.notes)
     rebuild = Text("To train the adversarial winner, on the first of the fresh seeds:")
-    yield next_steps(result, out, rebuild, Text(result.rebuild["adversarial"], "code"), defended=defended)
-    yield from _search_sections(result, labels, "The winners", result.rebuild)
+    yield next_steps(result, out, rebuild, Text(result.rebuild["adversarial"], "code"))
+    yield from _search_sections(result, "The winners", result.rebuild)
     yield repeat_section(result)
 
 
-def _search_sections(result: Searched, labels: Labels, title: str, rebuild: dict[str, str]) -> Blocks:
+def _search_sections(result: Searched, title: str, rebuild: dict[str, str]) -> Blocks:
     plan = result.plan
+    labels = _labels(result)
     if any(search.best_of for search in result.searches.values()):
         yield Section("budget", "Which arm wins at which budget", list(_best_of(result, labels)), detail=True)
     elif plan.search == "tpe":
@@ -230,7 +213,8 @@ def _search_sections(result: Searched, labels: Labels, title: str, rebuild: dict
 
 
 def _trials(result: Searched, arm: str, rebuild: str | None) -> Blocks:
-    metric, search = metric_in(result.plan), result.searches[arm]
+    metric = metric_in(result.plan)
+    search = result.searches[arm]
     space = result.plan.spaces[search.objective]
     if winner := search.winner:
         minutes = sum(trial.seconds for trial in search.trials) / 60
@@ -275,7 +259,7 @@ def _dev_axis(result: Searched, title: str) -> Axis:
     return score_axis(metric, f"{title} {metric.label}", (bottom - margin, top + margin))
 
 
-def _best_of(result: Searched, labels: Labels) -> Blocks:
+def _best_of(result: Searched, labels: dict[str, Cell]) -> Blocks:
     by_trials = (
         "The best dev score to expect from that many trials. Shaded: an 80% band for its median, which runs "
         "to the edge where the trials set no bound."
@@ -298,11 +282,12 @@ def _best_of(result: Searched, labels: Labels) -> Blocks:
         yield Chart(caption, axis, _dev_axis(result, "Expected best dev"), series)
 
 
-def _by_radius(result: Searched, labels: Labels) -> Blocks:
+def _by_radius(result: Searched, labels: dict[str, Cell]) -> Blocks:
     if not any(search.winner for search in result.searches.values()):
         return
     for radius in RADII:
-        series, sizes = majority_line(result.plan.majority_accuracy), list[float]()
+        series = majority_line(result.plan.majority_accuracy)
+        sizes = []
         for arm, search in result.searches.items():
             tried = [
                 (float(trial.settings[radius]), result.plan.guessing if trial.score is None else trial.score)
@@ -313,16 +298,15 @@ def _by_radius(result: Searched, labels: Labels) -> Blocks:
             if tried:
                 series.append(Series(tried, labels[arm].colour, labels[arm].text, "none", "dot"))
             elif arm == "vanilla" and search.winner:
-                series.append(
-                    horizontal(search.winner.score or 0, "Best vanilla", "dashed", labels[arm].colour)
-                )
+                best = search.winner.score or 0
+                series.append(horizontal(best, "Best vanilla", "dashed", labels[arm].colour))
         if sizes:
             axis = Axis(f"Perturbation ({radius})", "log" if 0 < 10 * min(sizes) < max(sizes) else "linear")
             caption = "A dot for each trial, whose other settings vary too. The worst sit on the edge."
             yield Chart(caption, axis, _dev_axis(result, "Dev"), series)
 
 
-def _importance(result: Searched, labels: Labels) -> Block:
+def _importance(result: Searched, labels: dict[str, Cell]) -> Block:
     shares = {arm: search.importance for arm, search in result.searches.items() if search.importance}
     if not shares:
         return Text(

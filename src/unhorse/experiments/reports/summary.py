@@ -6,10 +6,7 @@ from unhorse.experiments.results.classifiers import Arm, Comparison, Robustness
 from unhorse.registry import REGRESSION
 from unhorse.results import Interval
 from unhorse.stats.metrics import UNDER_ATTACK, Metric, percent
-from unhorse.stats.sentences import (
-    MUCH_UNTESTED,
-    majority_sentence,
-)
+from unhorse.stats.sentences import MUCH_UNTESTED, majority_sentence
 from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 

@@ -8,9 +8,7 @@ from pydantic import Field
 
 from unhorse.explanations.results import Explanation
 from unhorse.registry import MULTI_LABEL
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.result import Result
 from unhorse.results import (
     Edit,

@@ -5,9 +5,7 @@ from typing import Literal
 
 from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.classifiers import RunResult
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.result import Result
 from unhorse.results import Epoch, Interval, Record, Triviality, Verdict
 

@@ -52,6 +52,7 @@ class CorpusSummary(Record):
 
 class StoredLMSettings(StoredSettings):
     metric: ClassVar = "perplexity"
+    defence: ClassVar = None
 
 
 class LMRunResult(Provenance):

@@ -7,9 +7,7 @@ from pydantic import Field
 
 from unhorse.experiments.results.classifiers import Arm, Robustness, RunResult
 from unhorse.experiments.results.language import LMArm, LMRunResult
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.result import Result, flat
 from unhorse.results import Conclusion, Interval, Record, Verdict
 from unhorse.settings.space import Space, Value

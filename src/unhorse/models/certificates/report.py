@@ -6,20 +6,10 @@ from unhorse.models.certificates.results import (
     Guarantee,
     PaddingCertification,
 )
-from unhorse.report.blocks import (
-    Block,
-    Blocks,
-    Headline,
-    Section,
-    Table,
-    Text,
-    Title,
-    notes,
-    repeat_section,
-    table_of_columns,
-)
+from unhorse.report.blocks import Block, Blocks, Headline, Section, Text, Title, notes, repeat_section
 from unhorse.report.charts import BLUE, ORANGE, Axis, Chart, Series, horizontal
-from unhorse.stats.blocks import SHARES, majority_line, majority_row
+from unhorse.report.tables import Table, table_of_columns
+from unhorse.stats.blocks import majority_line, majority_row, share_axis
 from unhorse.stats.metrics import percent
 from unhorse.stats.sentences import counted, majority_sentence, span, triviality_notes
 
@@ -97,16 +87,17 @@ def edits_blocks(result: EditCertification) -> Blocks:
         *majority_line(result.majority_accuracy),
     ]
     caption = (
-        "No attacker can push accuracy below the certified line. The attack, which may use any words, "
-        "reached the rings. Where they lie on that line, the proof is exact."
+        "An edit replaces, inserts or deletes a word. No attacker can push accuracy below the certified "
+        "line. The attack, which may use any words, reached the rings. Where they lie on it, the proof is "
+        "exact."
     )
-    x, y = Axis("Words replaced, inserted or deleted", "count"), Axis("Accuracy", "percent", SHARES)
+    chart = Chart(caption, Axis("Word edits", "count"), share_axis("Accuracy"), series)
     columns = {
         title: {str(edits): percent(share) for edits, share in shares.items()}
         for title, shares in (("certified accuracy", certified), ("under attack", attacked))
     }
     table = table_of_columns("edits", {str(edits): f"{edits:,}" for edits in certified}, columns)
-    return _guarantee_blocks(result, [Chart(caption, x, y, series), table])
+    return _guarantee_blocks(result, [chart, table])
 
 
 def padding_blocks(result: PaddingCertification) -> Blocks:
@@ -120,21 +111,13 @@ def padding_blocks(result: PaddingCertification) -> Blocks:
         Series(joined, ORANGE, "Several joined", "dashed", "dot"),
     ]
     caption = "The price of the guarantee: false alarms against the length of harmless texts."
-    chart = Chart(
-        caption, Axis("Characters in a harmless text", "log"), Axis("False alarms", "percent"), series
-    )
-    rows = [
-        [
-            "as they are" if one.joined == 1 else f"{one.joined} joined",
-            f"{one.characters:,}",
-            f"{one.texts:,}",
-            percent(one.rate),
-        ]
-        for one in result.by_length
-    ]
-    return _guarantee_blocks(
-        result, [chart, Table(["harmless texts", "median characters", "texts", "false alarms"], rows)]
-    )
+    length = Axis("Characters in a harmless text", "log")
+    rows = []
+    for one in result.by_length:
+        name = "as they are" if one.joined == 1 else f"{one.joined} joined"
+        rows.append([name, f"{one.characters:,}", f"{one.texts:,}", percent(one.rate)])
+    table = Table(["harmless texts", "median characters", "texts", "false alarms"], rows)
+    return _guarantee_blocks(result, [Chart(caption, length, Axis("False alarms", "percent"), series), table])
 
 
 def _guarantee_blocks(result: Guarantee, figures: list[Block]) -> Blocks:

@@ -4,16 +4,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.result import Result
-from unhorse.results import (
-    Interval,
-    Provenance,
-    Record,
-    Triviality,
-)
+from unhorse.results import Interval, Provenance, Record, Triviality
 
 
 class Certification(Result):

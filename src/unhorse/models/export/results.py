@@ -2,12 +2,7 @@
 
 from pathlib import Path
 
-from unhorse.report.blocks import (
-    Blocks,
-    Headline,
-    Text,
-    notes,
-)
+from unhorse.report.blocks import Blocks, Headline, Text, notes
 from unhorse.report.result import Result
 
 

@@ -2,26 +2,15 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from unhorse.report.blocks import (
-    Blocks,
-    Cell,
-    Headline,
-    Row,
-    Section,
-    Table,
-    Text,
-    Title,
-    notes,
-    repeat_section,
-)
+from unhorse.report.blocks import Blocks, Section, Text, Title, notes, repeat_section
 from unhorse.report.charts import Estimate, colours_for
-from unhorse.stats.blocks import differences_chart, scores_chart
+from unhorse.report.tables import Table
+from unhorse.results import Interval
+from unhorse.stats.blocks import arms_section, differences_chart, paired, verdict_headline
 from unhorse.stats.catalogue import NAMED, own_metric
 from unhorse.stats.metrics import Metric
 from unhorse.stats.predictions.results import Judgement
-from unhorse.stats.sentences import span, summarise
+from unhorse.stats.sentences import summarise
 
 
 def metric_of(result: Judgement) -> Metric:
@@ -62,43 +51,35 @@ def summarise_judgement(result: Judgement, *, corrected: int, searched: bool) ->
 
 
 def judgement_blocks(result: Judgement) -> Blocks:
-    metric, baseline = metric_of(result), result.baseline
+    metric = metric_of(result)
     groups = f" in {result.groups:,} groups" if result.groups < result.rows else ""
     folds = f", {result.folds} folds" if result.folds else ""
     scope = f"{result.rows:,} rows{groups}{folds}"
     yield Title(f"{result.verdict} by {metric.label}", [metric.label, scope])
-    yield Headline(result.summary, result.verdict, f"Verdict: {result.verdict}")
+    yield verdict_headline(result.verdict, result.summary)
 
     colours = colours_for(result.arms)
-    scores, differences, rows = [], [], list[Row]()
-    for name, arm in result.arms.items():
-        scores.append(Estimate(name, colours[name], arm, arm.runs))
-        outcome = ["", "baseline"]
-        if contrast := result.contrasts.get(name):
-            runs = np.subtract(arm.runs, result.arms[baseline].runs).tolist()
-            differences.append(Estimate(f"{name} − {baseline}", colours[name], contrast.difference, runs))
-            mean, low, high = (
-                metric.show_size(value, signed=True).removesuffix(" points")
-                for _, value in contrast.difference
-            )
-            outcome = [f"{mean} ({low} to {high})", contrast.verdict]
-        label, score = Cell(name, colour=colours[name]), Cell(metric.show(arm.mean), strong=True)
-        rows.append([label, str(len(arm.runs)), score, span(arm, metric), *outcome])
+    arms = {name: Estimate(name, colours[name], arm, arm.runs) for name, arm in result.arms.items()}
+    contrasts = result.contrasts.items()
+    differences = [
+        paired(arms[name], arms[result.baseline], contrast.difference) for name, contrast in contrasts
+    ]
     caption = "Arms share their rows, so their own bars can overlap even where one is better."
-    table = Table(["arm", "runs", metric.label, "95% interval", "difference", "verdict"], rows)
-    yield Section(
-        "arms", "", [scores_chart(metric, scores), differences_chart(metric, caption, differences), table]
-    )
+    columns = {
+        "runs": {name: str(len(arm.runs)) for name, arm in arms.items()},
+        "difference": {name: _briefly(metric, contrast.difference) for name, contrast in contrasts},
+        "verdict": {result.baseline: "baseline"} | {name: contrast.verdict for name, contrast in contrasts},
+    }
+    yield arms_section(metric, arms, differences_chart(metric, caption, differences), columns)
     yield Text(f"Scored on {scope}.")
     yield from notes(result.notes)
     if result.trials:
-        tried: list[Row] = [
-            [
-                f"{trial.strength:g}",
-                Cell(metric.show(trial.dev_score), strong=trial.strength == result.strength),
-            ]
-            for trial in result.trials
-        ]
-        table = Table(["strength", f"dev {metric.label}"], tried)
-        yield Section("trials", "Strengths tried on dev", [table], detail=True)
+        rows = [[f"{trial.strength:g}", metric.show(trial.dev_score)] for trial in result.trials]
+        title = f"Strengths tried on dev, of which {result.strength:g} was chosen"
+        yield Section("trials", title, [Table(["strength", f"dev {metric.label}"], rows)], detail=True)
     yield repeat_section(result)
+
+
+def _briefly(metric: Metric, difference: Interval) -> str:
+    mean, low, high = (metric.show_size(size, signed=True).removesuffix(" points") for _, size in difference)
+    return f"{mean} ({low} to {high})"

@@ -5,9 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from unhorse.report.blocks import (
-    Blocks,
-)
+from unhorse.report.blocks import Blocks
 from unhorse.report.result import Result, flat
 from unhorse.results import Interval, Provenance, Record, Verdict
 from unhorse.stats.verdict import SearchLuck
