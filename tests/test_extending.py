@@ -84,6 +84,15 @@ def test_the_printed_command_of_combined_defences_runs(reviews, quick, tmp_path)
     assert run(shlex.split(result.command)[1:]) == 0
 
 
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [("SEARCHES", {"attack": "single", "threat": "leet"}), ("TRANSFORMATIONS", {"substitutes": "plurals"})],
+)
+def test_a_new_search_or_source_of_substitutes_finds_examples(add, table, settings):
+    add(table)
+    assert unhorse.attack(by_words, spams(1) + hams(2), target="ham", progress=False, **settings).examples
+
+
 def test_a_new_threat_gets_its_row_in_the_scorecard(add):
     add("THREATS")
     audit = unhorse.attack(by_words, spams(1) + hams(2), threat="backwards", target="ham", progress=False)

@@ -9,6 +9,8 @@ from words import constraints_of, offered
 import unhorse
 from unhorse import UnhorseError
 from unhorse.models.language.entailment import Entailed, changed_passages
+from unhorse.settings.audit import AuditSettings
+from unhorse.text.synonyms.assembly import constraints_for, synonym_constraints
 
 CPU = "cpu"
 
@@ -52,14 +54,19 @@ def test_a_model_that_does_not_judge_entailment_is_refused(lines, tmp_path):
 @pytest.mark.hf
 @pytest.mark.slow
 def test_the_real_models_offer_paraphrases_and_no_opposites():
-    from unhorse.settings.audit import AuditSettings
-    from unhorse.text.synonyms.assembly import synonym_constraints
-
+    settings = AuditSettings(preset="contextual")
     try:
-        constraints = synonym_constraints(AuditSettings(preset="contextual"), CPU)
+        constraints = synonym_constraints(settings, CPU)
     except UnhorseError:
         pytest.skip("the Hugging Face hub cannot be reached")
-    found = offered("the film fails to entertain , and the story is dull .", constraints)
-    assert "storyline" in found["story"]
-    assert not {"aims", "tries", "manages"} & {*found.get("fails", ())}
+    told = set(offered("he tells the story of a young prince who meets a dragon .", constraints)["story"])
+    assert "tale" in told
+    assert not told & {"floor", "storey", "level"}  # WordNet has these too, for another sense.
+
+    review = "the film fails to entertain , and the story is dull ."
+    found, unjudged = offered(review, constraints), offered(review, constraints_for(settings))
+    assert {"boring", "tedious"} <= set(found["dull"])
     assert not {"interesting", "funny", "good"} & {*found["dull"]}
+    assert not {"aims", "tries", "manages"} & {*found.get("fails", ())}
+    # These fit the place, so only the judge can tell that they mean something else.
+    assert {"audience", "music"} <= set(unjudged["story"]) - set(found["story"])
