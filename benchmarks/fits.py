@@ -1,22 +1,47 @@
-"""For benchmarks that go beneath the commands: prepared tasks, and calls on a pool of workers."""
+"""For benchmarks that go beneath the commands: prepared data, single fits, and calls on a pool of workers."""
 
 import sys
-from contextlib import closing, nullcontext
-from functools import partial
+from contextlib import closing
+from functools import cached_property, partial
 
-from unhorse.experiments.classifiers.classification import Classification
-from unhorse.experiments.task import Workplace
-from unhorse.report.progress import Progress
-from unhorse.runtime.machine import CPU
+from unhorse.experiments.classifiers.figures import Marking
+from unhorse.experiments.classifiers.recipes import read_classifier
+from unhorse.experiments.fits import Fit
+from unhorse.experiments.language.experiments import LMTrainer, read_language
+from unhorse.runtime.machine import CPU as CPU
 from unhorse.runtime.pools import KILLED, Job, run_jobs
 from unhorse.runtime.processes import Processes
-from unhorse.settings.commands import ClassifierOptions
+from unhorse.settings.commands import ClassifierOptions, LMOptions
+from unhorse.text.batches import Encoded
+from unhorse.training.fit import prepare, start_for, training_for
 
 
-def prepared_task(data, **options):
-    task = Classification(ClassifierOptions(data=data, **options), alone=True)
-    task.prepare(Workplace(None, nullcontext, CPU, Progress(visible=False), shares_disk=True))
-    return task
+class PreparedData:
+    """A classifier's data as `train` prepares it."""
+
+    def __init__(self, data, **options):
+        dataset, self.recipes = read_classifier(ClassifierOptions(data=data, **options))
+        self.recipe, self.objectives = self.recipes.main, self.recipes.objectives
+        self.marking, rows = Marking(dataset, self.recipe), dataset.rows[0]
+        self.prepared = prepare(self.recipe, rows, start_for(self.recipe, rows, None, []))
+
+    def training(self, recipe, objective):
+        return training_for(recipe, self.prepared, objective)
+
+    @cached_property
+    def test(self):
+        tokenizer = self.prepared.training.start.tokenizer
+        return Encoded(tokenizer.encode(self.marking.test.texts, self.recipe.max_length), self.marking.labels)
+
+
+prepared_task = PreparedData
+
+
+def language_outcome(seed, device="cpu", **options):
+    """Train and test one language model."""
+    corpus, _, recipes = read_language(LMOptions(**options))
+    fit = Fit("model", "model", recipes.arm(recipes.main), seed)
+    return LMTrainer(corpus).fit_and_test(fit, device, lambda epochs: None)[0]
 
 
 def run_on_workers(calls, workers):

@@ -13,7 +13,7 @@ from filters import by_words, hams, spams
 import unhorse
 from unhorse import UnhorseError, registry
 from unhorse.commands.cli.app import run
-from unhorse.experiments.classifiers.classification import Classification
+from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.settings.commands import CompareOptions
 
 GUIDE = (Path(__file__).parents[1] / "docs/development.md").read_text()
@@ -74,8 +74,8 @@ def test_the_help_lists_new_names():
 
 def test_a_models_defaults_hold_in_every_arm_unless_given(reviews, monkeypatch):
     monkeypatch.setattr(registry.MODELS["cnn"].encoder, "defaults", {"patience": 9, "weight_decay": 0.1})
-    task = Classification(CompareOptions(data=reviews, model="cnn", defence="augment", weight_decay=0))
-    for recipe in (task.recipe, task.recipe_for(task.asked.undefended())):
+    _, recipes = read_classifier(CompareOptions(data=reviews, model="cnn", defence="augment", weight_decay=0))
+    for recipe in (recipes.main, recipes.fill(recipes.asked.undefended())):
         assert (recipe.patience, recipe.weight_decay) == (9, 0)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import unhorse
 from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
-from unhorse.experiments.classifiers.data import read_rows
+from unhorse.experiments.classifiers.data import read_dataset
 from unhorse.settings.commands import TrainOptions
 from unhorse.settings.training import Settings
 
@@ -30,7 +30,7 @@ def splits(data, name, on_dev):
 
     if name == "ag_news":  # Only its test file is at hand, so this is the split that `train` makes of that.
         options = TrainOptions(data=data / name / "test.parquet", out="unused")
-        train, dev, test = map(pairs, read_rows(options, Settings(), False)[0].splits.parts)
+        train, dev, test = map(pairs, read_dataset(options, Settings()).splits[0].parts)
         return {"data": train, "dev": dev}, dev if on_dev else test
     if name == "sst2_sentences":
         return {"data": read("train"), "dev": read("dev")}, read("dev" if on_dev else "test")

@@ -12,17 +12,14 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from benchmarks.fits import prepared_task, run_on_workers
+from benchmarks.fits import language_outcome, prepared_task, run_on_workers
 from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
-from unhorse.experiments.language.task import LanguageModelling
-from unhorse.experiments.task import ArmSpec, Fit, FitFolder
 from unhorse.files import write_atomically
 from unhorse.models.networks import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
-from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import ACCURACY, PERPLEXITY
 from unhorse.stats.verdict import contrast
 from unhorse.training import loop
@@ -70,23 +67,15 @@ def run_fit(given, name, arm, seed, path):
     if name == "ptb":
         files = {"corpus": "train", "dev": "valid", "test": "valid" if given.dev else "test"}
         sources = {role: given.data / f"ptb/{part}.txt" for role, part in files.items()}
-        task = LanguageModelling(LMOptions(**sources, **settings))
-        fit = Fit(
-            arm,
-            ArmSpec(task.recipe, task.objectives.build(task.recipe)),
-            seed,
-            FitFolder(path.with_suffix("")),
-        )
-        task.fit(fit, device, lambda epochs: None)
-        scores = [-loss for loss in task.outcome(fit.folder).blocks]
+        scores = [-loss for loss in language_outcome(seed, given.device, **sources, **settings).blocks]
     else:
         task = classification(
             given.data, name, given.encoder if given.table == "weights" else "lstm", given.dev
         )
-        recipe = task.recipe_for(task.asked.model_copy(update=settings))
+        recipe = task.recipes.fill(task.recipes.asked.model_copy(update=settings))
         with cpu_settings():
             network, _ = loop.train(task.training(recipe, task.objectives.build(recipe)), seed, device)
-            test = task.prepared[None].test
+            test = task.test
             scores = (
                 (logits_of(network, test.sequences).argmax(1).numpy() == test.labels).astype(int).tolist()
             )

@@ -8,15 +8,13 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.fits import CPU, run_on_workers
+from benchmarks.fits import language_outcome, run_on_workers
 from benchmarks.harness import add_cache, parser, show
-from unhorse.experiments.language.task import LanguageModelling
-from unhorse.experiments.task import ArmSpec, Fit, FitFolder
+from unhorse.experiments.language.experiments import LMOutcome
+from unhorse.files import write_atomically
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores
-from unhorse.settings.commands import LMOptions
 from unhorse.stats.metrics import PERPLEXITY
-from unhorse.stats.perplexity import perplexity_interval
 from unhorse.stats.verdict import contrast
 
 TRIED = [
@@ -26,28 +24,27 @@ TRIED = [
 ]
 
 
+def store_outcome(path, seed, options):
+    write_atomically(path, language_outcome(seed, **options).model_dump_json())
+
+
 def outcomes(given, fits):
     """`fits` are pairs of settings and a seed."""
     files = {"corpus": "train", "dev": "valid", "test": "test"}
     sources = {role: given.data / f"ptb/{name}.txt" for role, name in files.items()}
-    ready = []
+    paths, calls = [], {}
     for settings, seed in fits:
-        task = LanguageModelling(LMOptions(**sources, **settings))
         name = "-".join([*(f"{key}={value}" for key, value in sorted(settings.items())), str(seed)])
-        arm = ArmSpec(task.recipe, task.objectives.build(task.recipe))
-        ready.append((task, Fit(name, arm, seed, FitFolder(given.out / name))))
-    calls = {
-        fit.name: partial(task.fit, fit, CPU, lambda epochs: None)
-        for task, fit in ready
-        if not fit.folder.outcome.exists()
-    }
+        paths.append(given.out / f"{name}.json")
+        if not paths[-1].exists():
+            calls[name] = partial(store_outcome, paths[-1], seed, sources | settings)
     run_on_workers(calls, given.workers)
-    return [task.outcome(fit.folder) for task, fit in ready]
+    return [LMOutcome.model_validate_json(path.read_text()) for path in paths]
 
 
 def dev(given):
     found = outcomes(given, [(settings, 0) for settings in TRIED])
-    return [settings | {"dev": one.run.dev_perplexity} for settings, one in zip(TRIED, found, strict=True)]
+    return [settings | {"dev": one.dev_score} for settings, one in zip(TRIED, found, strict=True)]
 
 
 def test(given):
@@ -57,10 +54,9 @@ def test(given):
         best.setdefault("vanilla" if row["objective"] == "none" else "adversarial", row)
     found = outcomes(given, [(row, seed) for row in best.values() for seed in (1, 2, 3)])
     losses = dict(zip(best, np.split(np.array([one.blocks for one in found]), len(best)), strict=True))
-    rows = [{"name": arm, **best[arm], **dict(perplexity_interval(losses[arm]))} for arm in best]
-    gap = contrast(
-        {arm: -losses[arm] for arm in best}, PERPLEXITY, np.arange(len(found[0].blocks)), base="vanilla"
-    )
+    blocks = np.arange(len(found[0].blocks))
+    rows = [{"name": arm, **best[arm], **dict(PERPLEXITY.interval(-losses[arm], blocks))} for arm in best]
+    gap = contrast({arm: -losses[arm] for arm in best}, PERPLEXITY, blocks, base="vanilla")
     return [*rows, {"name": "difference", **dict(gap["adversarial"].difference)}]
 
 

@@ -60,7 +60,7 @@ def run_fit(data, name, kind, strength, seed, path):
     task = prepared(data, name)
     with cpu_settings():
         objective = None if kind == "vanilla" else OBJECTIVES[kind](strength=strength)
-        training, test = task.training(task.recipe, objective), task.prepared[None].test
+        training, test = task.training(task.recipe, objective), task.test
         network, epochs = loop.train(training, seed, CPU)
         kept = epochs[training.best(epochs) - 1].model_dump()
         if seed >= FIRST_TEST_SEED:
@@ -128,7 +128,7 @@ def test(given):
     names = given.sets or CHOOSING
     right, rows = correctness(given, names, OBJECTIVES), []
     for name in names:
-        groups = prepared(given.data, name).rows.test_groups
+        groups = prepared(given.data, name).marking.groups
         for kind in ("vanilla", *OBJECTIVES):
             others = [other for other in ("vanilla", "noise") if kind not in ("vanilla", other)]
             rows.append(
@@ -141,9 +141,7 @@ def test(given):
 def default(given):
     kind, names = Settings().objective, given.sets or list(FILES)
     right = correctness(given, names, [kind])
-    gains = {
-        n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).rows.test_groups) for n in names
-    }
+    gains = {n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).marking.groups) for n in names}
     rows = [
         {
             "name": name,

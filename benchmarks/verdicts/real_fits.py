@@ -9,9 +9,8 @@ import numpy as np
 import unhorse
 from benchmarks.fits import prepared_task
 from benchmarks.harness import add_cache, parser, show
-from unhorse.experiments.task import ArmSpec
 from unhorse.models.networks import logits_of
-from unhorse.runtime.machine import CPU
+from unhorse.training.fit import fit
 
 SMALL = {"model": "cnn", "objective": "none", "embedding_size": 32, "hidden_size": 32, "epochs": 3}
 METRICS = ("accuracy", "macro-f1", "auc", "average-precision", "recall")
@@ -20,16 +19,14 @@ METRICS = ("accuracy", "macro-f1", "auc", "average-precision", "recall")
 def fitted(data, count, folder):
     """Return the test labels, their groups and each fit's logits. Fits that are in the folder are reused."""
     task = prepared_task(data, **SMALL)
-    test, runs = task.prepared[None].test, []
+    test, runs = task.test, []
     folder.mkdir(parents=True, exist_ok=True)
     for seed in range(count):
         if not (file := folder / f"{seed}.npy").exists():
-            network, _, _ = task.trial(
-                ArmSpec(task.recipe, None), seed, CPU, lambda *_: None, lambda _: False
-            )
+            network = fit(task.recipe, task.marking.rows, task.prepared, seed=seed).model.network
             np.save(file, logits_of(network, test.sequences).numpy())
         runs.append(np.load(file))
-    return test.labels, task.rows.test_groups, np.array(runs)
+    return test.labels, task.marking.groups, np.array(runs)
 
 
 if __name__ == "__main__":

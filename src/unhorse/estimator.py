@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.hardening.alone import hardened_model
+from unhorse.experiments.hardening.experiment import hardened_model
 from unhorse.models.loading import load
 from unhorse.models.storage import Classifier
 from unhorse.settings.commands import HardenOptions

@@ -8,7 +8,7 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.data.reading import Reader
 from unhorse.data.splits import split
-from unhorse.experiments import task
+from unhorse.training import fit
 
 
 def figures(result):
@@ -78,7 +78,7 @@ def test_the_test_rows_choose_nothing(reviews, make_reviews, quick, tmp_path):
 
 @pytest.mark.slow
 def test_the_same_call_resumes_and_then_reprints(compared, reviews, quick, tmp_path, interrupt):
-    started = interrupt(task, "train", at=5)
+    started = interrupt(fit, "train", at=5)
     with pytest.raises(KeyboardInterrupt):
         unhorse.compare(reviews, tmp_path, seeds=3, workers=1, **quick)
     for _ in range(2):

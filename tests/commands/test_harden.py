@@ -12,7 +12,7 @@ from processes import wait_for
 
 import unhorse
 from unhorse.commands.cli.app import run
-from unhorse.experiments.hardening.task import Hardener
+from unhorse.experiments.hardening.experiment import read_hardening
 from unhorse.registry import THREATS
 from unhorse.settings.commands import HardenOptions
 from unhorse.training.defences.evasions import Evasions
@@ -22,7 +22,9 @@ OPTIONS = BRIEF | {"target": "ham", "false_alarms": 0.1}
 
 @pytest.fixture(scope="module")
 def splits(hardened):
-    return Hardener(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS)).rows.splits
+    return read_hardening(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS))[
+        0
+    ].data.splits[0]
 
 
 def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
@@ -171,10 +173,10 @@ def test_a_killed_run_goes_on_to_the_same_result(hardened, tmp_path, capsys):
     whole = hardened[0]
     words = [*shlex.split(whole.command)[1:-1], str(tmp_path), "--device", "cpu", "--workers", "1", "--json"]
     with subprocess.Popen([sys.executable, "-m", "unhorse", *words], stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: (tmp_path / ".work/held-out-1/checkpoint.safetensors").exists() or process.poll())
+        wait_for(lambda: (tmp_path / ".work/held-out-1.safetensors").exists() or process.poll())
         process.kill()
     assert not (tmp_path / "result.json").exists()
-    done = tmp_path / ".work/tfidf/outcome.json"
+    done = tmp_path / ".work/tfidf.json"
     done.write_text(json.dumps(json.loads(done.read_text()) | {"dev_score": 2}))  # It shows what is reused.
     assert run(words) == 0
     resumed = json.loads(capsys.readouterr().out)

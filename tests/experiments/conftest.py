@@ -23,7 +23,7 @@ def inline():
 
     def call(job, *arguments, **options):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("unhorse.experiments.experiment.Processes", Inline)
+            patch.setattr("unhorse.experiments.run.Processes", Inline)
             return job(*arguments, **options)
 
     return call

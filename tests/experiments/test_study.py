@@ -10,8 +10,8 @@ import unhorse
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
 from unhorse.errors import DivergedError
-from unhorse.experiments.classifiers.classification import Classification
 from unhorse.report.progress import Progress
+from unhorse.training.fit import fit, training_for
 
 
 @pytest.fixture
@@ -26,15 +26,24 @@ def study(inline, reviews, tiny_study, tmp_path):
 
 
 @pytest.fixture
-def trials_run(monkeypatch):
+def before_each_fit(monkeypatch):
+    """Has a function called with each fit's recipe and seed, whether it is a trial, and what was prepared."""
+
+    def patch(hook):
+        def hooked(recipe, rows, prepared, **others):
+            hook(recipe, others["seed"], others["seed"] >= 2**31, prepared)
+            return fit(recipe, rows, prepared, **others)
+
+        monkeypatch.setattr("unhorse.experiments.classifiers.folds.fit", hooked)
+
+    return patch
+
+
+@pytest.fixture
+def trials_run(before_each_fit):
     """The seeds of the trials that really ran."""
-    seeds, real = [], Classification.trial
-
-    def counted(self, arm, seed, *others):
-        seeds.append(seed)
-        return real(self, arm, seed, *others)
-
-    monkeypatch.setattr(Classification, "trial", counted)
+    seeds = []
+    before_each_fit(lambda recipe, seed, is_trial, prepared: is_trial and seeds.append(seed))
     return seeds
 
 
@@ -108,16 +117,16 @@ def test_another_study_is_refused_by_name(study, studied, tmp_path, change, mess
         study(**change)
 
 
-def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless, tmp_path, monkeypatch):
-    real, calls = Classification.trial, []
+def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless, tmp_path, before_each_fit):
+    calls = []
 
-    def interrupted(*given):
-        calls.append(given)
+    def interrupted(recipe, seed, is_trial, prepared):
+        if is_trial:
+            calls.append(seed)
         if len(calls) == 5:
             raise KeyboardInterrupt
-        return real(*given)
 
-    monkeypatch.setattr(Classification, "trial", interrupted)
+    before_each_fit(interrupted)
     with pytest.raises(KeyboardInterrupt):
         study()
     assert run(["study-report", str(tmp_path / "run")]) == 0
@@ -127,15 +136,12 @@ def test_an_interrupted_study_has_a_report_and_goes_on(study, studied, timeless,
 
 
 @pytest.mark.slow
-def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
-    real = Classification.trial
-
-    def brittle(self, arm, *others):
-        if arm.recipe.objective == "noise":
+def test_failed_trials_are_recorded_and_stop_nothing(study, before_each_fit):
+    def brittle(recipe, *others):
+        if recipe.objective == "noise":
             raise MemoryError("<b>too big")
-        return real(self, arm, *others)
 
-    monkeypatch.setattr(Classification, "trial", brittle)
+    before_each_fit(brittle)
     result = study("[fgm]\nlearning_rate = [0.01, 1e6]", trials=4)
     trials = result.searches["adversarial"].trials
     assert {(one.settings["learning_rate"], one.state) for one in trials} == {
@@ -150,15 +156,12 @@ def test_failed_trials_are_recorded_and_stop_nothing(study, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, monkeypatch):
-    real = Classification.fit
-
-    def brittle(self, fit, *others):
-        if (fit.arm.recipe.objective, fit.seed) == ("fgm", 1):
+def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, before_each_fit):
+    def brittle(recipe, seed, *others):
+        if (recipe.objective, seed) == ("fgm", 1):
             raise DivergedError
-        real(self, fit, *others)
 
-    monkeypatch.setattr(Classification, "fit", brittle)
+    before_each_fit(brittle)
     result = study(trials=1, learning_rate=0.02, epochs=4)
     good, bad = result.arms["adversarial"].runs
     assert bad.test_accuracy < 0.6 < good.test_accuracy
@@ -245,20 +248,21 @@ def test_language_models(inline, make_reviews, tmp_path, capsys):
 
 @pytest.mark.hf
 @pytest.mark.slow
-def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, tmp_path, monkeypatch):
+def test_a_local_hugging_face_model_travels_with_the_data(inline, make_reviews, tmp_path, before_each_fit):
     import tiny
 
-    rows, real = make_reviews(90), Classification.trial
+    rows = make_reviews(90)
     base = Path(tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows]))
 
-    def elsewhere(self, arm, *others):
+    def elsewhere(recipe, seed, is_trial, prepared):
+        if not is_trial:
+            return
         hidden = base.rename(base.with_name("hidden"))
-        network = self.training(arm.recipe, None).build()
+        network = training_for(recipe, prepared, None).build()
         hidden.rename(base)
-        assert network.model.config.hidden_dropout_prob == arm.recipe.dropout
-        return real(self, arm, *others)
+        assert network.model.config.hidden_dropout_prob == recipe.dropout
 
-    monkeypatch.setattr(Classification, "trial", elsewhere)
+    before_each_fit(elsewhere)
     result = inline(
         unhorse.study,
         rows,

@@ -2,6 +2,7 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,10 +12,18 @@ import unhorse
 from unhorse.audit.outcomes import Attempt
 from unhorse.commands.cli.app import run
 from unhorse.data.examples import Examples
-from unhorse.experiments import task
-from unhorse.experiments.classifiers.robustness import ArmAudit, Audited
+from unhorse.experiments.classifiers.robustness import (
+    SwapOutcomes,
+    robustness_of,
+    scores_under_attack,
+    swap_audits,
+)
 from unhorse.experiments.tuning.store import TrialStore
 from unhorse.settings.training import Settings
+from unhorse.training import fit
+from unhorse.training.fit import TrainingRows
+
+AUDIT = "unhorse.experiments.classifiers.robustness.audit"
 
 
 def reviews(count, seed=0):
@@ -40,7 +49,7 @@ def make_constant(monkeypatch):
     """Makes each network whose training is `chosen` always give the same answer."""
 
     def patch(chosen, answer=1):
-        real = task.train
+        real = fit.train
 
         def train(training, *others):
             network, epochs = real(training, *others)
@@ -49,7 +58,7 @@ def make_constant(monkeypatch):
                     list(network.parameters())[-1][answer] = 1e4
             return network, epochs
 
-        monkeypatch.setattr(task, "train", train)
+        monkeypatch.setattr(fit, "train", train)
 
     return patch
 
@@ -106,7 +115,7 @@ def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
 
 
 def test_an_error_in_a_trials_audit_is_raised_and_not_stored(inline, options, monkeypatch, tmp_path):
-    monkeypatch.setattr(ArmAudit, "attempts", lambda *given: [][0])
+    monkeypatch.setattr(AUDIT, lambda *given, **more: [][0])
     with pytest.raises(IndexError):
         inline(unhorse.study, reviews(120), tmp_path, select="robust", trials=2, **options)
     assert not any(TrialStore(tmp_path).trials().values())
@@ -119,34 +128,40 @@ def test_one_fit_is_not_called_one_of_several(tmp_path):
 
 
 @pytest.fixture
-def audit():
-    texts, labels = zip(*reviews(12), strict=True)
-    return ArmAudit.of(Settings(), ["down", "up"], Examples(list(texts), list(labels)), 12)
+def rows():
+    examples = Examples(*map(list, zip(*reviews(12), strict=True)))
+    return TrainingRows(examples, examples, ["down", "up"], "classification", ["text"])
 
 
-def test_a_row_that_one_fit_skipped_is_scored_for_no_arm(audit):
+@pytest.fixture
+def audit(rows):
+    return swap_audits(Settings(), rows.classes, [rows.dev], 12)[0]
+
+
+def test_a_row_that_one_fit_skipped_is_scored_for_no_arm(audit, rows):
     def fit(*outcomes):
-        return Audited(attacked=list(outcomes), unseen={}, certified=None)
+        return SwapOutcomes(table=[list(outcomes)])
 
     rest = ["robust"] * 2 + ["fooled", "wrong"]
     audited = {
         "vanilla": [fit(*["skipped"] * 8, *rest), fit(*["robust"] * 8, *rest)],
         "adversarial": [fit(*["robust"] * 8, *rest)] * 2,
     }
-    found = audit.conclude(audited, {})
+    found = robustness_of([audit], audited, {}, rows)
     assert (found.rows, found.skipped, found.difference.mean) == (4, 8, 0)
     assert (found.arms["vanilla"].mean, found.clean["vanilla"]) == (2 / 4, 3 / 4)
     assert "could not be attacked on them: 8" in found.summary
-    assert audit.scores(audited)[0]["vanilla"].tolist() == [[1, 1, 0, 0]] * 2
+    assert scores_under_attack([audit], audited)[0]["vanilla"].tolist() == [[1, 1, 0, 0]] * 2
 
 
 def test_a_trial_is_not_scored_on_skipped_rows(audit, monkeypatch):
     def answer(*outcomes):
         attempts = [Attempt(row=0, original="", label="", outcome=one, reason="why") for one in outcomes]
-        monkeypatch.setattr(ArmAudit, "attempts", lambda *given: attempts)
+        monkeypatch.setattr(AUDIT, lambda *given, **more: SimpleNamespace(worst=attempts))
 
+    model = SimpleNamespace(classes=["down", "up"], victim=lambda: None)
     answer("skipped", "skipped", "robust", "fooled")
-    assert audit.accuracy(None) == 0.5
+    assert audit.accuracy(model) == 0.5
     answer("skipped")
     with pytest.raises(unhorse.UnhorseError, match="skipped for this: why"):
-        audit.accuracy(None)
+        audit.accuracy(model)

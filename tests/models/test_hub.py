@@ -11,8 +11,8 @@ import transformers
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.experiments import task
 from unhorse.models.hugging_face import hub
+from unhorse.training import fit
 
 pytestmark = pytest.mark.hf
 COMMIT = "0123456789abcdef" * 2 + "01234567"
@@ -45,7 +45,7 @@ def publish(model, commit):
 def test_a_run_does_not_go_on_from_another_commit(setting, out, bert, make_reviews, interrupt):
     options = {setting: "owner/name", "epochs": 1, "device": "cpu", "progress": False}
     publish(bert, COMMIT)
-    interrupt(task, "train", at=1)
+    interrupt(fit, "train", at=1)
     with pytest.raises(KeyboardInterrupt):
         unhorse.train(make_reviews(60), out, **options)
     publish(bert, "f" * 40)

@@ -30,7 +30,7 @@ processes.Processes = Inline
 
 import unhorse  # noqa: E402
 from unhorse.adversary.objectives import OBJECTIVES  # noqa: E402
-from unhorse.experiments import experiment  # noqa: E402
+from unhorse.experiments import run as experiment  # noqa: E402
 from unhorse.registry import DEFENCES, SEARCHES  # noqa: E402
 
 ROWS = made_up_reviews(90)

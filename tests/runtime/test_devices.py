@@ -121,9 +121,7 @@ def test_a_full_gpu_is_no_damaged_model(error, compared, trained_lm, corpus, mon
 
 @pytest.mark.parametrize("error", FAILURES[:2])
 def test_a_full_gpu_does_not_count_against_an_arm(error, reviews, quick, monkeypatch, tmp_path):
-    monkeypatch.setattr(
-        "unhorse.experiments.experiment.Processes", lambda count, *given: InProcess(*given[:2])
-    )
+    monkeypatch.setattr("unhorse.experiments.run.Processes", lambda count, *given: InProcess(*given[:2]))
     monkeypatch.setattr(unhorse.Adversary, "backward", raising(error))
     with pytest.raises(UnhorseError, match="GPU failed"):
         unhorse.study(reviews, tmp_path, trials=2, audit_rows=0, **quick | {"epochs": 1})

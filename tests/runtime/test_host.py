@@ -155,8 +155,8 @@ torch.cuda.manual_seed_all = None
 before = state()
 import unhorse
 unhorse.study
-from unhorse.experiments import experiment
-experiment.Processes = lambda count, device, report, warm_up: experiment.InProcess(device, report)
+from unhorse.experiments import run
+run.Processes = lambda count, device, report, warm_up: run.InProcess(device, report)
 small = dict(epochs=1, embedding_size=8, hidden_size=8, progress=False, device="cpu")
 unhorse.inspect(sys.argv[1])
 unhorse.study(sys.argv[1], trials=2, seeds=2, audit_rows=0, objectives=["fgm"], **small)

@@ -4,7 +4,7 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.experiments.classifiers.classification import Classification
+from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.models.hugging_face import hub
 from unhorse.models.kinds import kind_of
 from unhorse.settings.commands import CompareOptions, TrainOptions
@@ -31,7 +31,7 @@ def test_defaults_follow_the_amount_of_text_unless_given(reviews):
     small, large = (recipe(["word " * 250] * rows) for rows in (2000, 24_000))
     assert (small.epochs, small.embedding_learning_rate) == (30, 0.001)
     assert (large.epochs, large.embedding_learning_rate) == (8, 0.0003)
-    given = Classification(CompareOptions(data=reviews, model="cnn", epochs=7)).recipe
+    given = read_classifier(CompareOptions(data=reviews, model="cnn", epochs=7))[1].main
     assert (given.epochs, given.hidden_size) == (7, 100)
 
 

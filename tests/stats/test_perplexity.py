@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from unhorse.results import Conclusion, Interval
-from unhorse.stats.metrics import PERPLEXITY
-from unhorse.stats.perplexity import in_blocks
+from unhorse.stats.metrics import PERPLEXITY, in_blocks
 from unhorse.stats.sentences import summarise
 from unhorse.stats.verdict import contrast, verdict_of
 

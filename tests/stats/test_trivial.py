@@ -5,7 +5,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 
 from unhorse.stats.metrics import ACCURACY, MACRO_F1
-from unhorse.stats.trivial import majority_score, shows_skill, triviality
+from unhorse.stats.trivial import majority_score, triviality
 
 
 def rows(*cells):
@@ -63,11 +63,3 @@ def test_a_lead_counts_where_a_sign_test_finds_it(gained):
 def test_a_model_that_guesses_is_seldom_cleared(metric, shares):
     guesses = np.random.default_rng(0).choice(len(shares), (200, 2, 150), p=shares)
     assert np.mean([triviality(*pair, metric) is None for pair in guesses]) < 0.08  # 5%, and some luck.
-    scores = [(metric.row_scores(*pair).mean(), np.bincount(pair[0]).tolist()) for pair in guesses]
-    assert np.mean([shows_skill(*score, metric) for score in scores]) < 0.08
-
-
-def test_a_score_alone_shows_skill_if_it_would_with_any_predictions():
-    assert [shows_skill(score, [50, 50]) for score in (0.5, 0.65, 0.66, 1)] == [False, False, True, True]
-    assert triviality(*rows((0, 0, 16), (0, 1, 34), (1, 1, 50))) is None
-    assert not shows_skill(1, [40])

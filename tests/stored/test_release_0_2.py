@@ -180,8 +180,9 @@ def test_the_fits_of_an_earlier_release_start_again(tmp_path, make_reviews, caps
         unhorse.train(rows, tmp_path / "run", **TINY)
     record = tmp_path / "run/run.json"
     record.write_text(json.dumps(stored_json(record) | {"format": 2}))
-    (tmp_path / "run/.work/best.safetensors").write_bytes(b"weights of another vocabulary")
+    (tmp_path / "run/.work/model/model.safetensors").write_bytes(b"weights of another vocabulary")
     assert unhorse.train(rows, tmp_path / "run", **TINY | {"progress": True}).epochs == whole.epochs
+    assert unhorse.load(tmp_path / "run").classes == whole.data.classes
     assert "start again" in capsys.readouterr().err
 
 

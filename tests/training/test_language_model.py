@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from unhorse import FGM, VAT, Adversary, Noise
-from unhorse.experiments.language.task import LanguageModelling
+from unhorse.experiments.language.experiments import read_language
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft
 from unhorse.settings.commands import LMOptions
@@ -20,7 +20,7 @@ STREAM = np.random.default_rng(0).integers(12, size=120, dtype=np.int32)
 
 @pytest.fixture
 def training():
-    settings = LanguageModelling(LMOptions(corpus=["a b"] * 50, epochs=3, window=7)).recipe.model_copy(
+    settings = read_language(LMOptions(corpus=["a b"] * 50, epochs=3, window=7))[2].main.model_copy(
         update={"batch_size": 4}
     )
     return LanguageModelTraining(STREAM, STREAM[:30], Shape(12, 6, 5, dropout=0.2), settings)

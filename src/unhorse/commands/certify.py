@@ -17,7 +17,6 @@ from unhorse.data.class_names import class_number
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.robustness import swap_flags
 from unhorse.files import user_path
 from unhorse.models.certificates.any_words import edits_survived
 from unhorse.models.certificates.padding import false_alarms_by_length
@@ -46,6 +45,7 @@ from unhorse.stats.tasks.task import needs_classes
 from unhorse.stats.trivial import is_constant, majority_score, triviality
 from unhorse.text.synonyms.assembly import constraints_for, threat_notes
 from unhorse.training.defences.defence import defences_of
+from unhorse.training.fit import swap_flags
 
 _USUAL_EDITS, _MOST_ATTACKED = 10, 30
 _OF_PADDING = ("target", "threshold", "false_alarms")

@@ -1,7 +1,7 @@
 """`unhorse.compare_function`, which has no command since it takes a function."""
 
 from unhorse.commands.command import command
-from unhorse.experiments.own_function import OwnFunction
+from unhorse.experiments import own_function
 from unhorse.settings.verdict import FunctionOptions
 from unhorse.stats.predictions.results import Judgement
 
@@ -14,4 +14,4 @@ def compare_function(options: FunctionOptions) -> Judgement:
     objective to `Adversary` or `AdversarialTrainer` as it is: the vanilla arm's perturbs nothing, and is
     false in an `if`. With `out`, the same call again skips the fits that have ended.
     """
-    return OwnFunction(options).run()
+    return own_function.compare_function(options)

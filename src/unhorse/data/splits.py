@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,8 +23,6 @@ class Splits:
     dev: Examples
     test: Examples
     classes: list[str]
-    other_folds: Sequence["Splits"] = ()
-    """In a cross-validation this is the first fold, and these are the rest."""
 
     @property
     def parts(self) -> tuple[Examples, Examples, Examples]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from unhorse.adversary.objectives import NAMED_OBJECTIVES, Objective, embedding_part
-from unhorse.errors import UnhorseError, flag, option
+from unhorse.errors import UnhorseError, option
 from unhorse.settings.resolving import overriding
-from unhorse.settings.training import RADII, SCHEDULE, TrainingSettings
+from unhorse.settings.training import RADII, TrainingSettings
 from unhorse.settings.types import Mark, Options, listed
 
 ARGUMENTS = TrainingSettings.marked(Mark.OF_OBJECTIVE)
@@ -99,13 +99,6 @@ def shared_settings(options: Options, kind: type[TrainingSettings]) -> dict[str,
     """Return the given settings that hold for every arm. Several objectives differ in what they take."""
     apart = ARGUMENTS if getattr(options, "objectives", None) else []
     return {name: value for name, value in options.given(kind).items() if name not in apart}
-
-
-def idle_notes(settings: TrainingSettings) -> list[str]:
-    """Note the settings that no objective reads. They are no error, so that `none` can override a file."""
-    timing = settings.model_dump(include=set(SCHEDULE), exclude_none=True)
-    idle = _given(settings) | timing if settings.objective == "none" else {}
-    return [f"{flag(name)} does nothing with --objective none." for name in idle]
 
 
 def _given(settings: TrainingSettings) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """The ranges that a study searches."""
 
+from pydantic import ConfigDict
+
 from unhorse.results import Record
 
 Value = int | float | str
@@ -13,9 +15,15 @@ def own_name(objective: str) -> str:
 class Range(Record):
     """A range to search. It holds only whole numbers if both its ends are whole."""
 
+    model_config = ConfigDict(extra="forbid")
+
     low: int | float
     high: int | float
     log: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
 
     def __str__(self) -> str:
         return f"{self.low:g} to {self.high:g}{' (log)' if self.log else ''}"

@@ -1,7 +1,7 @@
 """The metrics that predictions can be scored by, and the one that a user's function makes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -114,15 +114,17 @@ def metric_named(name: str, false_alarms: float | None = None) -> Metric:
     return recall_at(false_alarms)
 
 
-def metric_in(settings: Any) -> Metric:
-    """Return the metric that a run's settings or a study's plan names."""
-    if settings.metric == NAMED["recall"].name and settings.false_alarms is not None:
-        return recall_at(settings.false_alarms)
-    return (METRICS | NAMED)[settings.metric]
+def metric_in(settings: Any, classes: Sequence[str] = ()) -> Metric:
+    """Return the metric that a run's settings or a study's plan names.
 
-
-def of_class(metric: Metric, positive: int) -> Metric:
-    """Return a metric of scores that measures only this class, or this label, against the rest."""
+    Given the run's `classes`, a metric of scores measures only any `positive` one, against the rest.
+    """
+    metric = (METRICS | NAMED)[settings.metric]
+    if metric is NAMED["recall"] and settings.false_alarms is not None:
+        metric = recall_at(settings.false_alarms)
+    if not classes or settings.positive is None:
+        return metric
+    positive = classes.index(settings.positive)
     return replace(metric, row_scores=partial(_of_class, metric.row_scores, positive), positive=positive)
 
 

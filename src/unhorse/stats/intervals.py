@@ -19,12 +19,6 @@ POWER = 0.8
 FEWEST_FLIPS = 6
 
 
-def difference_interval(scores: Scores, groups: Groups) -> Interval:
-    """Return the interval for the mean of paired differences in correctness."""
-    mean, half = float(scores.mean()), corrected_margin(scores, groups, UPPER)
-    return Interval(mean=mean, low=max(-1.0, mean - half), high=min(1.0, mean + half))
-
-
 def detectable_difference(scores: Scores, groups: Groups, widening: float = 1.0) -> float:
     """Return the smallest true difference that an experiment this noisy would show four times in five."""
     needed = corrected_margin(scores, groups, UPPER, widening) + margin(scores, groups, POWER)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from unhorse.results import Interval
 from unhorse.stats import influences, intervals
@@ -18,6 +18,9 @@ from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.rare_classes import unmeasured_margin, widening
 
 _IMBALANCED = 3
+_BLOCK_TOKENS = 1000
+_FEWEST_BLOCKS = 10
+_MOST_BLOCKS = 200
 
 Reads = Literal["classes", "scores", "numbers", "tags", "anything"]
 """What a metric takes as predictions. Classes go by number, or as a column of 0 and 1 each."""
@@ -162,6 +165,10 @@ class Perplexity(Metric):
     def least_gain(self, groups: Groups) -> float:
         return 0.0
 
+    def interval(self, scores: Scores, groups: Groups) -> Interval:
+        loss, half = -scores.mean(), intervals.margin(scores, groups, intervals.UPPER)
+        return Interval(mean=np.exp(loss), low=np.exp(loss - half), high=np.exp(loss + half))
+
     def show(self, score: float) -> str:
         return f"{score:,.1f}"
 
@@ -172,6 +179,17 @@ class Perplexity(Metric):
         digits = 1 if all(abs(value) >= 0.5 for _, value in change) else 2
         mean, low, high = (f"{value:+.{digits}f}".replace("-", "−") for _, value in change)
         return f"{mean} ({name} {low} to {high})"
+
+
+def in_blocks(losses: NDArray[np.float32]) -> list[float]:
+    """Sum the tokens' losses into blocks, scaled so that the blocks' mean is exactly the tokens' mean.
+
+    Neighbouring tokens share a topic, so a perplexity's unit of evidence is a block of text.
+    """
+    count = min(len(losses), int(np.clip(len(losses) // _BLOCK_TOKENS, _FEWEST_BLOCKS, _MOST_BLOCKS)))
+    return [
+        float(block.sum(dtype=np.float64)) * count / len(losses) for block in np.array_split(losses, count)
+    ]
 
 
 ACCURACY = Metric("accuracy", "accuracy", "accuracy")

@@ -4,8 +4,6 @@ Nothing fools a model that always gives one answer, so robustness means somethin
 That is judged on the clean texts: a real model may well fall below the majority class under attack.
 """
 
-from collections.abc import Collection
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,11 +24,6 @@ _BEYOND_CHANCE = 1.645  # A lead of this many standard errors passes a one-sided
 def majority_score(labels: ArrayLike, metric: Metric = ACCURACY) -> float:
     """Return the score of always predicting the commonest of these labels."""
     return float(_majority_scores(np.unique(labels, return_inverse=True)[1], metric).mean())
-
-
-def majority_among(counts: Collection[int], metric: Metric = ACCURACY) -> float:
-    """Return the same, given how many rows each class has."""
-    return majority_score(np.repeat(np.arange(len(counts)), list(counts)), metric)
 
 
 def _majority_scores(classes: Groups, metric: Metric) -> Scores:
@@ -60,18 +53,6 @@ def triviality(labels: ArrayLike, predicted: ArrayLike, metric: Metric = ACCURAC
     shuffled = np.bincount(answers, minlength=classes.max() + 1)[classes] / len(answers)
     gains = (scores - majority, right - shuffled)
     return None if all(_beyond_chance(lead.sum(), (lead**2).sum()) for lead in gains) else "no better"
-
-
-def shows_skill(score: float, counts: Collection[int], metric: Metric = ACCURACY) -> bool:
-    """Judge a score whose predictions were not kept, on rows of which each class has one of `counts`.
-
-    The model is taken to differ from the majority class on as many rows as its score allows.
-    """
-    rows, majority = sum(counts), majority_among(counts, metric)
-    blind = max(majority, 1 / sum(map(bool, counts)))  # Guessing scores the latter in macro-F1.
-    lead = score - blind
-    differing = 2 * min(blind, 1 - score) + lead
-    return lead > 1e-12 and (_halves_errors(score, majority) or _beyond_chance(rows * lead, rows * differing))
 
 
 def leads(paired: Scores) -> bool:

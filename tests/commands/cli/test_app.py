@@ -186,7 +186,7 @@ def test_ctrl_c_exits_130_and_the_same_command_finishes(cli, compared, reviews, 
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
-        while process.poll() is None and not list(tmp_path.glob(".work/*/outcome.json")):
+        while process.poll() is None and not list(tmp_path.glob(".work/*.json")):
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         err = process.stderr.read()  # Ends only when every worker has gone too.

@@ -16,7 +16,7 @@ from unhorse.text.tokenizer import Tokenizer
 def read(corpus, dev=None, test=None, **settings):
     options = LMOptions(corpus=corpus, dev=dev, test=test, **settings)
     split, origin = read_corpus(options, options, [])
-    return SimpleNamespace(**vars(split), hashes=origin.hashes, notes=origin.notes)
+    return SimpleNamespace(**vars(split), summary=origin.summary, hashes=origin.hashes, notes=origin.notes)
 
 
 def spelt(inputs, ids):

@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import unhorse
-from unhorse.experiments.classifiers.classification import Classification
-from unhorse.experiments.classifiers.folds import CrossValidation
+from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.settings.commands import CompareOptions, StudyOptions
+from unhorse.training import fit
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +18,7 @@ def authored(make_reviews, write_csv, tmp_path_factory):
 
 
 def test_each_row_is_tested_once_and_never_beside_its_group(authored):
-    folds = CrossValidation(CompareOptions(data=authored, folds=5, group_column="author")).rows.folds
+    folds = read_classifier(CompareOptions(data=authored, folds=5, group_column="author"))[0].splits
     assert set(Counter(text for fold in folds for text in fold.test.texts).values()) == {1}
     for fold in folds:
         assert sum(map(len, fold.parts)) == 150
@@ -26,16 +26,17 @@ def test_each_row_is_tested_once_and_never_beside_its_group(authored):
         assert not set(fold.test.groups) & {*fold.train.groups, *fold.dev.groups}
 
 
-def test_a_study_tests_no_row_that_tuned_its_settings(authored):
-    folds = CrossValidation(StudyOptions(data=authored, folds=3)).rows.folds
-    tested = {text for fold in folds for text in fold.test.texts}
+def test_a_study_tests_no_row_that_tuned_its_settings(authored, inline, tiny_study, tmp_path):
+    inline(unhorse.study, authored, tmp_path, **tiny_study | {"folds": 3, "trials": 1, "model": "cnn"})
+    tested = set(json.loads((tmp_path / "predictions.json").read_text())["texts"])
+    folds = read_classifier(StudyOptions(data=authored, folds=3), one_dev=True)[0].splits
     assert all(fold.dev.texts == folds[0].dev.texts for fold in folds)
     assert len(tested) + len(folds[0].dev) == 150 == len(tested | set(folds[0].dev.texts))
 
 
 def test_a_cross_validation_resumes_and_ranks_within_each_fold(authored, quick, tmp_path, interrupt):
     options = quick | {"folds": 3, "seeds": 2, "metric": "auc", "audit_rows": 6, "workers": 1, "epochs": 2}
-    calls = interrupt(Classification, "test", at=5)
+    calls = interrupt(fit, "train", at=5)
     with pytest.raises(KeyboardInterrupt):
         unhorse.compare(authored, tmp_path, model="cnn", **options)
     result = unhorse.compare(authored, tmp_path, model="cnn", **options)

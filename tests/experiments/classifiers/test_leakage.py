@@ -126,7 +126,7 @@ def test_a_given_file_without_the_group_column_is_ungrouped(train):
 def test_a_split_that_groups_leave_far_too_small_is_named(author, short):
     groups, notes = [f"{label} {author(row)}" for label in "ab" for row in range(100)], []
     data = Examples(TEXTS, [group[0] for group in groups], groups)
-    leakage.split_rows({"data": data}, 0, notes, only_duplicates=False)
+    leakage.split_rows({"data": data}, 0, notes)
     assert re.findall(r"the (\w+) split (\d+) rows in place of (\d+)", " ".join(notes)) == short
 
 
@@ -136,7 +136,7 @@ def test_each_text_is_cut_into_words_once_and_test_rows_have_no_say_in_the_split
     labels = ["ab"[row % 2] for row in range(200)]
     data = Examples(TEXTS, labels, [str(row) for row in range(200)])
     linking = Examples([f"{text}!" for text in TEXTS[:50]], labels[:50], ["199"] * 50)
-    splits, _, leaks = leakage.split_rows({"data": data, "test": linking}, 0, [], only_duplicates=False)
+    (splits,), _ = leakage.split_rows({"data": data, "test": linking}, 0, leaks := [])
     assert sorted(cut) == sorted(TEXTS + linking.texts)
     assert "50 of 50" in leaks[-1]
     assert splits.dev == split(data, None, data.take([0]), 0).dev

@@ -2,7 +2,7 @@ import pytest
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.experiments.classifiers.classification import Classification
+from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.models.kinds import kind_of
 from unhorse.settings.commands import CompareOptions
 from unhorse.settings.training import Settings
@@ -83,7 +83,7 @@ def test_pretraining_a_language_model_equals_training_one_and_starting_from_it(
     rows, dev, test = (make_reviews(count, seed) for seed, count in enumerate((60, 30, 30)))
     options = quick | {"dev": dev, "test": test, "epochs": 2}
     own = unhorse.train(rows, tmp_path / "own", unlabelled=texts[:20], pretraining="lm", **options)
-    in_order = Classification(CompareOptions(data=rows, dev=dev, test=test)).rows.splits.train.texts
+    in_order = read_classifier(CompareOptions(data=rows, dev=dev, test=test))[0].rows[0].train.texts
     corpus, held_out = in_order + texts[:20], [text for text, _ in dev]
     sizes = {"embedding_size": 16, "hidden_size": 8, "objective": "none", "tokens": "words"}
     unhorse.lm_train(corpus, tmp_path / "lm", dev=held_out, test=held_out, progress=False, **sizes)

@@ -7,11 +7,11 @@ from messages import made_up_messages
 
 from unhorse import UnhorseError
 from unhorse.data.examples import Examples
-from unhorse.data.reading import Reader
-from unhorse.experiments.hardening.rows import Pooling
-from unhorse.experiments.hardening.task import Hardener
+from unhorse.experiments.hardening.experiment import read_hardening
+from unhorse.experiments.hardening.rows import read_pooled
 from unhorse.models.training_rows import read_splits, write_splits
 from unhorse.settings.commands import HardenOptions
+from unhorse.settings.training import Settings
 
 ROWS = made_up_messages(150)
 
@@ -22,7 +22,7 @@ def data(write_csv, tmp_path):
 
 
 def splits_of(*sources, **options):
-    return Hardener(HardenOptions(data=list(sources), **options)).rows.splits
+    return read_hardening(HardenOptions(data=list(sources), **options))[0].data.splits[0]
 
 
 def audit_of(rows, folder):
@@ -68,14 +68,14 @@ def test_a_disguised_copy_of_a_held_out_row_is_not_trained_on(data, write_csv, t
 
 
 def test_a_grown_file_is_never_tested_on_what_the_starting_model_learnt(data, tmp_path):
-    def grown(earlier):
-        reading = Reader().labelled(ROWS + made_up_messages(90, seed=1))
-        return Pooling([], [], earlier)(reading, Reader(), {"data": reading.examples}, 0, [])[0]
+    def grown(init):
+        options = HardenOptions(data=ROWS + made_up_messages(90, seed=1))
+        return read_pooled(options, Settings(init=init)).splits[0]
 
     first = splits_of(data)
-    assert set(first.train.texts) & set(grown({}).test.texts)
+    assert set(first.train.texts) & set(grown(None).test.texts)
     write_splits(tmp_path, first, {})
-    second = grown(read_splits(tmp_path))
+    second = grown(tmp_path)
     for before, now in zip(first.parts, second.parts, strict=True):
         assert set(before.texts) < set(now.texts)
     assert sum(map(len, second.parts)) == 240
@@ -83,7 +83,7 @@ def test_a_grown_file_is_never_tested_on_what_the_starting_model_learnt(data, tm
     # A third run still knows the first one's training rows, although the second did not list them.
     other = Examples(["a text"], ["ham"])
     write_splits(tmp_path, type(first)(other, other, other, first.classes), read_splits(tmp_path))
-    assert not set(first.train.texts) & set(grown(read_splits(tmp_path)).test.texts)
+    assert not set(first.train.texts) & set(grown(tmp_path).test.texts)
 
 
 def test_examples_need_data_and_its_labels(data, tmp_path):
@@ -99,7 +99,9 @@ def test_examples_need_data_and_its_labels(data, tmp_path):
 
 def test_plentiful_harmless_rows_help_to_set_the_threshold(data):
     rows = [row for at, row in enumerate(made_up_messages(450)) if row[1] == "ham" or at % 9 == 0]
-    plain, topped = (Hardener(HardenOptions(data=rows * 2, target=one)).rows.splits for one in (None, "ham"))
+    plain, topped = (
+        read_hardening(HardenOptions(data=rows * 2, target=one))[0].data.splits[0] for one in (None, "ham")
+    )
     moved = topped.dev.labels[len(plain.dev) :]
     assert moved == ["ham"] * len(moved)
     assert (

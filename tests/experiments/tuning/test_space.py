@@ -1,11 +1,12 @@
 import pytest
 
 from unhorse import UnhorseError
-from unhorse.experiments.classifiers.classification import Classification
-from unhorse.experiments.tuning.arms import Arms
+from unhorse.experiments.classifiers.recipes import read_classifier
+from unhorse.experiments.tuning.arms import Tuning
 from unhorse.settings.commands import StudyOptions
 from unhorse.settings.resolving import resolve
 from unhorse.settings.space import Range
+from unhorse.stats.metrics import ACCURACY
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def spaces(reviews, tmp_path):
     def read(toml="", encoding="utf-8", **given):
         (tmp_path / "space.toml").write_text(toml, encoding)
         options = resolve(StudyOptions, given | {"data": reviews, "space": tmp_path / "space.toml"})
-        return Arms(Classification(options), options).plan().spaces
+        return Tuning(read_classifier(options)[1], options).plan("", ACCURACY, 0.5).spaces
 
     return read
 

@@ -3,9 +3,8 @@ import json
 import numpy as np
 import pytest
 import torch
-from prepared import CPU, classifier_training
+from prepared import CPU, classifier_training, prepared_task
 
-from unhorse.experiments.classifiers import classification, preparation
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.starts import VECTORS, BuiltInStart
 from unhorse.text.batches import Encoded
@@ -94,11 +93,10 @@ def test_a_form_that_is_read_as_one_token_is_used_however_it_is_written():
     ("defence", "noted"),
     [("triplet", True), ("certified", True), ("augment", False), ("augment+triplet", False)],
 )
-def test_substitutes_that_no_defence_trains_on_are_counted(defence, noted, reviews, tmp_path, monkeypatch):
-    table, prepared = {"fine": ["f.i.n.e", "okay", "f i n e"], "so-so": ["plain"]}, []
+def test_substitutes_that_no_defence_trains_on_are_counted(defence, noted, reviews, tmp_path):
+    table = {"fine": ["f.i.n.e", "okay", "f i n e"], "so-so": ["plain"]}
     (path := tmp_path / "table.json").write_text(json.dumps(table))
-    monkeypatch.setattr(
-        classification, "prepare", lambda *given: prepared.append(preparation.prepare(*given)) or prepared[-1]
+    task = prepared_task(
+        reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper"
     )
-    classifier_training(reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper")
-    assert [": 3, such as 'f.i.n.e' for 'fine'." in note for note in prepared[0].notes] == [True] * noted
+    assert [": 3, such as 'f.i.n.e' for 'fine'." in note for note in task.prepared.notes] == [True] * noted

@@ -2,14 +2,15 @@ import json
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from prepared import CPU, classifier_training
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.audit.rows import LabelledText
 from unhorse.commands.cli.app import run
-from unhorse.experiments.classifiers.robustness import ArmAudit, constraints_of
+from unhorse.data.examples import Examples
+from unhorse.experiments.classifiers.robustness import swap_audits
 from unhorse.settings.training import Settings
 from unhorse.training import loop
 
@@ -196,14 +197,10 @@ def test_a_table_without_any_of_the_words_is_refused(defence, options, tmp_path)
 
 def test_an_audit_counts_the_texts_that_outlast_its_queries(options, table, tmp_path):
     unhorse.train(TRAIN, tmp_path, **options | {"epochs": 1, "defence": "triplet"})
-    model, settings = (
-        unhorse.load(tmp_path),
-        Settings(substitutes=[str(table)], attack_preset="paper", defence="triplet"),
-    )
-    rows = [
-        LabelledText(row, text, label, model.classes.index(label)) for row, (text, label) in enumerate(TEST)
-    ]
-    right = (model.probabilities([row.text for row in rows]).argmax(1) == [row.label for row in rows]).sum()
-    audit = ArmAudit(rows, constraints_of([str(table)], "paper"), {}, 1, settings, model.classes)
-    assert audit.evaluate(model).out_of_queries == right > 0
-    assert replace(audit, max_queries=1000).evaluate(model).out_of_queries == 0
+    model = unhorse.load(tmp_path)
+    settings = Settings(substitutes=[str(table)], attack_preset="paper", defence="triplet")
+    rows = Examples(*map(list, zip(*TEST, strict=True)))
+    right = np.equal(np.take(model.classes, model.probabilities(rows.texts).argmax(1)), rows.labels).sum()
+    (audit,) = swap_audits(settings, model.classes, [rows], len(rows))
+    assert replace(audit, max_queries=1).attack(model).out_of_queries == right > 0
+    assert replace(audit, max_queries=1000).attack(model).out_of_queries == 0

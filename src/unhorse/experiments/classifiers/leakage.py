@@ -17,44 +17,22 @@ _WHEN_SHORT = {
     "dev": "the choice of an epoch is rough",
     "test": "its score says little",
 }
-Divider = Callable[[Examples, Examples | None, Examples | None, int, Numbers], Splits]
-
-
-def in_folds(count: int, *, one_dev: bool) -> Divider:
-    """Cross-validate. With `one_dev` no fold tests a dev row, so that those can tune the settings of all."""
-
-    def divide(data: Examples, dev: Examples | None, test: object, seed: int, groups: Numbers) -> Splits:
-        classes = split(data, dev, None, seed, groups).classes  # This also checks the labels.
-        if one_dev and dev is None:
-            numbered_rows = replace(data, groups=list(map(str, groups)))
-            dev_groups = split(numbered_rows, None, data.take([]), seed, groups).dev.groups
-            held = np.isin(groups, list(map(int, dev_groups or ())))
-            data, dev, groups = (
-                *(data.take(np.flatnonzero(rows).tolist()) for rows in (~held, held)),
-                groups[~held],
-            )
-        first, *others = folds_of(data, dev, count, seed, groups, classes)
-        return replace(first, other_folds=others)
-
-    return divide
 
 
 def split_rows(
-    rows: dict[str, Examples], seed: int, notes: list[str], *, only_duplicates: bool, split: Divider = split
-) -> tuple[Splits, str | None, list[str]]:
-    """Split `rows["data"]`, and add to `notes`. Also return a hash of the groups, and the notes on leaks."""
+    rows: dict[str, Examples], seed: int, notes: list[str], folds: int | None = None, *, one_dev: bool = False
+) -> tuple[list[Splits], str]:
+    """Split `rows["data"]` once or into folds, and add to `notes`. Also return a hash of the groups."""
     data, dev, test = rows["data"], rows.get("dev"), rows.get("test")
     exact = groups = joined(numbered(data.keys), data.groups)
-    grouping, apart = data.groups is not None or not only_duplicates, False
     # Given files must have no say in the split, so they are grouped in a second pass, which reuses the words.
     hashing = cache(hashed_words) if (dev is None) != (test is None) else hashed_words
-    if grouping and (dev is None or test is None):
+    if dev is None or test is None:
         near = groups_of(data.texts, data.labels, data.groups, hashing)
-        if apart := not scarce_classes(data, near, 1 + (dev is None) + (test is None)):
-            groups = near
-        else:
+        if scarce_classes(data, near, needed=3 if dev is None and test is None else 2):
             notes.append("A class has so few different texts that its near-duplicates had to be split up.")
-    splits = split(data, dev, test, seed, groups)
+        else:
+            groups = near
     if copies := exact.max() - groups.max():
         notes.append(
             f"Near-duplicates, each kept in one split with the text that it copies: {copies:,}. "
@@ -62,15 +40,29 @@ def split_rows(
         )
     if data.groups is not None:
         notes.append(_named_groups(data.groups))
-    if not splits.other_folds:
-        notes += _short_splits(splits, ungrouped_sizes(data, dev, test))
-    leaks = _leaks(splits, hashing) if not apart or dev is not None or test is not None else []
-    notes += leaks
-    return (
-        splits,
-        hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()[:16] if grouping else None,
-        leaks,
-    )
+    if folds:
+        splits = _in_folds(data, dev, folds, seed, groups, one_dev=one_dev)
+    else:
+        splits = [split(data, dev, test, seed, groups)]
+        notes += _short_splits(splits[0], ungrouped_sizes(data, dev, test))
+    if groups is exact or dev is not None or test is not None:
+        notes += _leaks(splits[0], hashing)
+    return splits, hashlib.sha256(groups.astype("<i8").tobytes()).hexdigest()[:16]
+
+
+def _in_folds(
+    data: Examples, dev: Examples | None, count: int, seed: int, groups: Numbers, *, one_dev: bool
+) -> list[Splits]:
+    """With `one_dev` no fold tests a dev row, so that those can tune the settings of all."""
+    classes = split(data, dev, None, seed, groups).classes  # This also checks the labels.
+    if one_dev and dev is None:
+        by_number = replace(data, groups=list(map(str, groups)))
+        dev_groups = split(by_number, None, data.take([]), seed, groups).dev.groups
+        held = np.isin(groups, list(map(int, dev_groups or ())))
+        dev = data.take(np.flatnonzero(held).tolist())
+        data = data.take(np.flatnonzero(~held).tolist())
+        groups = groups[~held]
+    return folds_of(data, dev, count, seed, groups, classes)
 
 
 def _named_groups(names: list[str]) -> str:

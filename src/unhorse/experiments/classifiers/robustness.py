@@ -1,16 +1,18 @@
-"""An experiment's audit of its classifiers against word swaps."""
+"""The audit against word swaps that every fit of a comparison or a study meets, and the verdict on it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import PurePath
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
-from unhorse.audit.campaign import audit as run_audit
+from unhorse.audit.campaign import audit
 from unhorse.audit.figures import figures_of
-from unhorse.audit.outcomes import Attempt
+from unhorse.audit.outcomes import Attempt, Outcomes
+from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, groups_among
 from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.searches.victim import victim_for
@@ -18,135 +20,108 @@ from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
 from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
-from unhorse.models.kinds import kind_of
 from unhorse.models.storage import Classifier
-from unhorse.results import Record, Triviality
-from unhorse.settings.audit import AuditSettings
-from unhorse.settings.resolving import resolve
-from unhorse.settings.training import Settings
+from unhorse.results import Interval, Record, Triviality
+from unhorse.settings.training import Recipe
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
 from unhorse.stats.metrics import ACCURACY
-from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem
 from unhorse.stats.verdict import contrast
+from unhorse.text.batches import Rows
 from unhorse.text.evasions.vocabulary import Vocabulary
-from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.catalogue import built_in, threat_names
 from unhorse.text.threats.threat import Threat
+from unhorse.training.fit import TrainingRows, swap_constraints
 
-_ATTACKED_AGAIN, _SHOWN = 16, 5
-_DISGUISED_ROWS, _DISGUISE_QUERIES = 100, 200
-
-
-def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
-    """Return the flags that identify which swaps a defence was trained on, without the folders of files."""
-    names = sorted(PurePath(name).name for name in substitutes or ())
-    return [*(f"--substitutes {name}" for name in names), f"--preset {preset}"] if names else []
+NOTHING_TO_SWAP = "too few texts that a model got right have an English word to swap"
+_SHORTEST = 16
+_SHOWN = 5
+_DISGUISED_ROWS = 100
+_DISGUISE_QUERIES = 200
 
 
-def constraints_of(substitutes: list[str] | None, preset: str | None) -> WordConstraints:
-    """Return the constraints of an attack with these settings. None stands for the default."""
-    settings = resolve(AuditSettings, {"substitutes": substitutes, "preset": preset})
-    return constraints_for(settings)
+class SwapOutcomes(Record):
+    """What became of each attacked row."""
 
-
-def _unseen_by(settings: Settings) -> dict[str, WordConstraints]:
-    """Return the built-in substitutes that the defence never met. WordNet has more of them under `paper`."""
-    met, unseen = [*(settings.substitutes or ()), *(settings.defend_against or ())], {}
-    if "typos" not in met:
-        unseen["typos"] = constraints_of(["typos"], settings.attack_preset)
-    if "wordnet" not in met or settings.attack_preset != "paper":
-        unseen["wordnet"] = constraints_of(["wordnet"], "paper")
-    return unseen
-
-
-def audited_rows(held_out: Examples, seed: int, count: int) -> list[int]:
-    sample: list[int] = np.random.default_rng(seed).permutation(len(held_out))[:count].tolist()
-    return sample
-
-
-class Audited(Record):
-    """What became of each row."""
-
-    attacked: list[str]
-    unseen: dict[str, list[str]]
-    certified: list[bool] | None
+    table: list[list[str]] = Field(default=[])
+    """The outcomes under the run's own substitutes, and then under each set that its defence never met."""
+    certified: list[bool] = Field(default=[])
     out_of_queries: int = 0
     """How many rows held until the queries ran out, and have no certificate."""
+    examples: list[AdversarialExample] = Field(default=[])
+    """The lightest successes on short texts."""
+
+    @classmethod
+    def joined(cls, folds: Sequence[Self]) -> Self:
+        tables = [fold.table for fold in folds if fold.table]
+        return cls(
+            table=np.hstack(tables).tolist() if tables else [],
+            certified=[holds for fold in folds for holds in fold.certified],
+            out_of_queries=sum(fold.out_of_queries for fold in folds),
+        )
+
+
+def random_rows(rows: Examples, count: int, seed: int) -> Rows:
+    return np.random.default_rng(seed).permutation(len(rows))[:count]
+
+
+def numbered_rows(rows: Examples, classes: list[str]) -> list[LabelledText]:
+    numbers = {label: number for number, label in enumerate(classes)}
+    cells = zip(rows.texts, rows.labels, rows.groups or [""] * len(rows), strict=True)
+    return [
+        LabelledText(at, text, label, numbers.get(label, 0), group)
+        for at, (text, label, group) in enumerate(cells)
+    ]
 
 
 @dataclass(frozen=True)
-class ArmAudit:
-    """The attacks that every fit meets, on the same held-out rows."""
-
+class SwapAudit:
     rows: list[LabelledText]
+    recipe: Recipe
     constraints: WordConstraints
-    unseen: Mapping[str, WordConstraints]
+    threats: list[Threat]
+    """The run's own substitutes, and then the built-in ones that its defence never met."""
     max_queries: int
-    settings: Settings
-    classes: list[str]
-    problem: Problem = SINGLE_LABEL
 
-    @cached_property
-    def _threats(self) -> dict[str | None, Threat]:
-        every = [(None, self.constraints), *self.unseen.items()]
-        return {name: Threat(name or "synonyms", swaps, search="auto").cached() for name, swaps in every}
+    def _audit(self, model: Classifier, threats: Sequence[Threat]) -> Outcomes:
+        victim, seed = victim_for(model), self.recipe.seed
+        return audit(victim, model.classes, self.rows, threats, max_queries=self.max_queries, seed=seed)
 
-    @classmethod
-    def of(
-        cls,
-        settings: Settings,
-        classes: list[str],
-        held_out: Examples,
-        count: int,
-        problem: Problem = SINGLE_LABEL,
-    ) -> "ArmAudit":
-        texts, labels, groups = held_out.texts, held_out.labels, held_out.groups or [""] * len(held_out)
-        sample = audited_rows(held_out, settings.seed, count)
-        rows = [
-            LabelledText(
-                row,
-                texts[row],
-                labels[row],
-                classes.index(labels[row]) if problem.exclusive else 0,
-                groups[row],
+    def attack(self, model: Any) -> SwapOutcomes:
+        if not self.rows:
+            return SwapOutcomes()
+        certified = []
+        if self.recipe.defence is not None and getattr(model, "certified_against", None) == "synonyms":
+            proofs = model.certify([row.text for row in self.rows], self.constraints)
+            certified = ((proofs.decisions == [row.label for row in self.rows]) & (proofs.radii > 0)).tolist()
+        outcomes = self._audit(model, self.threats)
+        unproved = outcomes.out_of_queries[0] & np.logical_not(certified or False)
+        successes = [one for one in outcomes.attempts[self.threats[0].name] if one.fooled]
+        shortest = sorted(successes, key=lambda one: len(one.original))[:_SHORTEST]
+        return SwapOutcomes(
+            table=outcomes.table.tolist(),
+            certified=certified,
+            out_of_queries=int(unproved.sum()),
+            examples=[one.example() for one in sorted(shortest, key=_weight)[:_SHOWN]],
+        )
+
+    def accuracy(self, model: Classifier) -> float:
+        """Return the model's accuracy under the run's own substitutes, on the rows that were not skipped."""
+        attempts = self._audit(model, self.threats[:1]).worst
+        if not (scored := [attempt.survived for attempt in attempts if attempt.outcome != "skipped"]):
+            raise UnhorseError(
+                f"No dev text could be attacked. The first was skipped for this: {attempts[0].reason}."
             )
-            for row in sample
-        ]
-        # Sixteen models are audited, so each gets far fewer queries than `attack` would give it. A defence
-        # must meet the black-box searches too, which come last.
-        queries = (100 if kind_of(settings.model).pretrained else 500) * (5 if settings.defence else 1)
-        unseen = _unseen_by(settings) if rows and settings.defence else {}
-        return cls(
-            rows,
-            constraints_of(settings.substitutes, settings.attack_preset),
-            unseen,
-            queries,
-            settings,
-            classes,
-            problem,
-        )
+        return float(np.mean(scored))
 
-    def attempts(self, model: Classifier, unseen: str | None = None) -> list[Attempt]:
-        """Attack the model with the run's own substitutes, or with those that are `unseen`."""
-        return self._attempts(model, self.rows, unseen)
-
-    def fooling(self, vanilla: Classifier, audited: Audited, adversarial: Classifier) -> list[Fooling]:
-        """Return the lightest successes against `vanilla` on short texts, whatever the other model says."""
-        outcomes = zip(self.rows, audited.attacked, strict=False)  # With folds, the first fold's come first.
-        fooled = [row for row, outcome in outcomes if outcome == "fooled"]
-        if not (shortest := sorted(fooled, key=lambda row: len(row.text))[:_ATTACKED_AGAIN]):
-            return []
-        attempts = zip(shortest, self._attempts(vanilla, shortest), strict=True)
-        lightest = sorted(
-            ((row, one) for row, one in attempts if one.edits), key=lambda pair: _weight(pair[1])
-        )
-        examples, other = [], Attacker(victim_for(adversarial), adversarial.classes)
-        for row, one in lightest[:_SHOWN]:
-            text = apply_edits(row.text, [(edit.start, edit.end, edit.word) for edit in one.edits])
-            goal, answer = other.goal(row), adversarial.probabilities([text])
+    def fooling(self, vanilla: SwapOutcomes, adversarial: Classifier) -> list[Fooling]:
+        """Return the successes against the vanilla model, with whatever the other model says of them."""
+        rows = {row.number: row for row in self.rows}
+        attacker, examples = Attacker(victim_for(adversarial), adversarial.classes), []
+        for one in vanilla.examples:
+            text = apply_edits(rows[one.row].text, [(edit.start, edit.end, edit.word) for edit in one.edits])
+            goal, answer = attacker.goal(rows[one.row]), adversarial.probabilities([text])
             examples.append(
                 Fooling(
                     **{
@@ -159,135 +134,120 @@ class ArmAudit:
             )
         return examples
 
-    def _attempts(
-        self, model: Classifier, rows: list[LabelledText], unseen: str | None = None
-    ) -> list[Attempt]:
-        if not rows:
-            return []
-        victim, threats, seed = victim_for(model), [self._threats[unseen]], self.settings.seed
-        return run_audit(victim, model.classes, rows, threats, max_queries=self.max_queries, seed=seed).worst
-
-    def accuracy(self, model: Classifier) -> float:
-        """Return the model's accuracy under attack, on the rows that were not skipped."""
-        attempts = self.attempts(model)
-        if not (scored := [attempt.survived for attempt in attempts if attempt.outcome != "skipped"]):
-            raise UnhorseError(
-                f"No dev text could be attacked. The first was skipped for this: {attempts[0].reason}."
-            )
-        return float(np.mean(scored))
-
-    def evaluate(self, model: Classifier) -> Audited:
-        certified = None
-        can_certify = getattr(model, "certified_against", None) == "synonyms"
-        if self.rows and self.settings.defence is not None and can_certify:
-            found = model.certify([row.text for row in self.rows], self.constraints)  # type: ignore[attr-defined]
-            certified = ((found.decisions == [row.label for row in self.rows]) & (found.radii > 0)).tolist()
-        unseen: dict[str, list[str]] = {
-            name: [attempt.outcome for attempt in self.attempts(model, name)] for name in self.unseen
-        }
-        attempts = self.attempts(model)
-        spent = sum(
-            attempt.outcome == "robust"
-            and attempt.queries == self.max_queries
-            and not (certified and certified[row])
-            for row, attempt in enumerate(attempts)
-        )
-        attacked: list[str] = [attempt.outcome for attempt in attempts]
-        return Audited(attacked=attacked, unseen=unseen, certified=certified, out_of_queries=spent)
-
-    def scores(self, audited: Mapping[str, list[Audited]]) -> tuple[dict[str, Scores], Groups]:
-        """Return where each arm's fits stayed right under attack, on the rows that none of them skipped."""
-        kept, groups = self._kept(audited)
-        if len(set(groups)) < 2:
-            raise UnhorseError("Fewer than two different test texts could be attacked. Raise `--audit-rows`.")
-        return {arm: _held([fit.attacked for fit in fits], kept) for arm, fits in audited.items()}, groups
-
-    @cached_property
-    def _groups(self) -> Groups:
-        return groups_among(self.rows)
-
-    def _kept(self, audited: Mapping[str, list[Audited]]) -> tuple[NDArray[np.bool_], Groups]:
-        """Mark the rows that no attack on any fit skipped, and number their groups from 0."""
-        attacks = [
-            one for fits in audited.values() for fit in fits for one in (fit.attacked, *fit.unseen.values())
-        ]
-        kept = np.array(["skipped" not in row for row in zip(*attacks, strict=True)], bool)
-        return kept, np.unique(self._groups[kept], return_inverse=True)[1]
-
-    def conclude(
-        self, audited: Mapping[str, list[Audited]], trivial: dict[str, Triviality]
-    ) -> Robustness | None:
-        """Judge the arms by their fits' audits. Return None if too few rows had a word to change."""
-        if not self.rows:
+    def under_disguise(self, model: Classifier) -> UnderDisguise | None:
+        """Attack a model briefly with a few common disguises, on some of the rows."""
+        if not (rows := self.rows[:_DISGUISED_ROWS]):
             return None
-        kept, groups = self._kept(audited)
-        outcomes = {arm: np.array([fit.attacked for fit in fits])[:, kept] for arm, fits in audited.items()}
-        every = np.concatenate(list(outcomes.values()))
-        if len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
-            return None
-        held = self.scores(audited)[0]
-        gain = contrast(held, ACCURACY, groups, base="vanilla", trivial=trivial.get)["adversarial"]
-        robustness = Robustness(
-            verdict=gain.verdict,
-            summary="",
-            difference=gain.difference,
-            arms={arm: accuracy_interval(scores, groups) for arm, scores in held.items()},
-            clean={arm: float(np.not_equal(fits, "wrong").mean()) for arm, fits in outcomes.items()},
-            unseen={
-                name: {
-                    arm: accuracy_interval(_held([fit.unseen[name] for fit in fits], kept), groups)
-                    for arm, fits in audited.items()
-                }
-                for name in self.unseen
-            },
-            certified={
-                arm: accuracy_interval(np.array([fit.certified for fit in fits], float)[:, kept], groups)
-                for arm, fits in audited.items()
-                if fits[0].certified
-            },
-            rows=len(groups),
-            unchangeable=int(np.equal(every, "unchangeable").any(0).sum()),
-            max_queries=self.max_queries,
-            majority_accuracy=self.problem.constant_accuracy(
-                self.problem.encode([row.label_name for row in self.rows], self.classes)[kept]
-            ),
-            tolerance=getattr(self.problem, "tolerance", None),
-            trivial=trivial,
-            skipped=len(self.rows) - len(groups),
+        vocabulary = Vocabulary([row.text for row in self.rows])
+        quick = [built_in(name, vocabulary) for name in threat_names(lambda threat: threat.quick)]
+        victim, seed = victim_for(model), self.recipe.seed
+        figures = figures_of(
+            audit(victim, model.classes, rows, quick, max_queries=_DISGUISE_QUERIES, seed=seed)
         )
-        sentences = summarise_robustness(robustness, gain.withheld)
-        if self.settings.defence is not None:
-            spent = np.mean([fit.out_of_queries for fit in audited["adversarial"]]) / len(self.rows)
-            sentences[1:1] = summarise_defence(robustness, float(spent))
-        return robustness.model_copy(update={"summary": " ".join(sentences)})
+        shares = {name: one.robust_accuracy for name, one in figures.threats.items()}
+        tested = {name: share for name, share in shares.items() if share is not None}
+        return UnderDisguise(rows=len(rows), clean=figures.clean_accuracy, threats=tested)
 
 
-def under_disguise(model: Classifier, audit: ArmAudit) -> UnderDisguise | None:
-    """Attack a model briefly with each of two common disguises, on some of the audit's rows."""
-    if not (rows := audit.rows[:_DISGUISED_ROWS]):
-        return None
-    vocabulary = Vocabulary([row.text for row in audit.rows])
-    quick = [built_in(name, vocabulary) for name in threat_names(lambda threat: threat.quick)]
-    figures = figures_of(
-        run_audit(
-            victim_for(model),
-            model.classes,
-            rows,
-            quick,
-            max_queries=_DISGUISE_QUERIES,
-            seed=audit.settings.seed,
-        )
-    )
-    threats = {
-        name: one.robust_accuracy for name, one in figures.threats.items() if one.robust_accuracy is not None
-    }
-    return UnderDisguise(rows=len(rows), clean=figures.clean_accuracy, threats=threats)
-
-
-def _held(outcomes: list[list[str]], kept: NDArray[np.bool_]) -> Scores:
-    return np.isin(outcomes, Attempt.SURVIVED)[:, kept].astype(float)
+def swap_audits(recipe: Recipe, classes: list[str], parts: Sequence[Examples], count: int) -> list[SwapAudit]:
+    """Return an audit for each fold's held-out rows. Together they attack `count` rows."""
+    constraints = swap_constraints(recipe.substitutes, recipe.attack_preset)
+    sets = {"synonyms": constraints}
+    if recipe.defence and count:
+        met = [*(recipe.substitutes or ()), *(recipe.defend_against or ())]
+        if "typos" not in met:
+            sets["typos"] = swap_constraints(["typos"], recipe.attack_preset)
+        if "wordnet" not in met or recipe.attack_preset != "paper":  # WordNet has more of them under paper.
+            sets["wordnet"] = swap_constraints(["wordnet"], "paper")
+    threats = [Threat(name, swaps, search="auto").cached() for name, swaps in sets.items()]
+    # Sixteen models are audited, so each gets far fewer queries than `attack` would give it.
+    max_queries = 100 if recipe.pretrained else 500
+    if recipe.defence:  # It must meet the black-box searches too, which come last.
+        max_queries *= 5
+    ends = np.cumsum([0, *map(len, parts)])
+    bounds = np.round(ends * min(1, count / ends[-1])).astype(int)
+    audits = []
+    for part, (start, end) in zip(parts, pairwise(bounds), strict=True):
+        every = numbered_rows(part, classes)
+        rows = [every[at] for at in random_rows(part, end - start, recipe.seed)]
+        audits.append(SwapAudit(rows, recipe, constraints, threats, max_queries))
+    return audits
 
 
 def _weight(success: Attempt) -> tuple[int, float]:
     """Rank fewer edits first and then a surer model, since a near tie that tips over shows little."""
     return len(success.edits), -((success.before and success.before.probability) or 0)
+
+
+def _without_skipped(
+    rows: Sequence[LabelledText], arms: Mapping[str, list[SwapOutcomes]]
+) -> tuple[dict[str, NDArray[np.str_]], NDArray[np.bool_], Groups]:
+    """Return each arm's outcomes, (seeds, threats, rows), on the rows that no fit skipped.
+
+    Also mark those rows, and number their groups from 0.
+    """
+    tables = {arm: np.array([fit.table for fit in fits]) for arm, fits in arms.items()}
+    kept = (np.concatenate(list(tables.values())) != "skipped").all((0, 1))
+    groups = np.unique(groups_among(rows)[kept], return_inverse=True)[1]
+    return {arm: table[:, :, kept] for arm, table in tables.items()}, kept, groups
+
+
+def scores_under_attack(
+    audits: Sequence[SwapAudit], arms: Mapping[str, list[SwapOutcomes]]
+) -> tuple[dict[str, Scores], Groups]:
+    """Return where each arm's fits stayed right under the run's own substitutes, and the rows' groups."""
+    tables, _, groups = _without_skipped([row for one in audits for row in one.rows], arms)
+    if len(set(groups)) < 2:
+        raise UnhorseError("Fewer than two different test texts could be attacked. Raise `--audit-rows`.")
+    return {arm: _held(table[:, 0]) for arm, table in tables.items()}, groups
+
+
+def robustness_of(
+    audits: Sequence[SwapAudit],
+    arms: Mapping[str, list[SwapOutcomes]],
+    trivial: dict[str, Triviality],
+    data: TrainingRows,
+) -> Robustness | None:
+    """Judge the arms by their fits' audits. Return None if too few rows had a word to change."""
+    if not (rows := [row for one in audits for row in one.rows]):
+        return None
+    tables, kept, groups = _without_skipped(rows, arms)
+    every = np.concatenate(list(tables.values()))[:, 0]
+    if len(set(groups[np.isin(every, ("fooled", "robust")).any(0)])) < 2:
+        return None
+
+    def by_arm(threat: int) -> dict[str, Interval]:
+        return {arm: accuracy_interval(_held(table[:, threat]), groups) for arm, table in tables.items()}
+
+    held = {arm: _held(tables[arm][:, 0]) for arm in ("vanilla", "adversarial")}
+    gain = contrast(held, ACCURACY, groups, trivial=trivial.get)["adversarial"]
+    labels = data.task.encode([row.label_name for row in rows], data.classes)
+    robustness = Robustness(
+        verdict=gain.verdict,
+        summary="",
+        difference=gain.difference,
+        arms=by_arm(0),
+        clean={arm: float((table[:, 0] != "wrong").mean()) for arm, table in tables.items()},
+        unseen={threat.name: by_arm(at) for at, threat in enumerate(audits[0].threats) if at},
+        certified={
+            arm: accuracy_interval(np.array([fit.certified for fit in fits], float)[:, kept], groups)
+            for arm, fits in arms.items()
+            if fits[0].certified
+        },
+        rows=len(groups),
+        unchangeable=int((every == "unchangeable").any(0).sum()),
+        max_queries=audits[0].max_queries,
+        majority_accuracy=data.task.constant_accuracy(labels[kept]),
+        tolerance=getattr(data.task, "tolerance", None),
+        trivial=trivial,
+        skipped=len(rows) - len(groups),
+    )
+    sentences = summarise_robustness(robustness, gain.withheld)
+    if audits[0].recipe.defence is not None:
+        spent = np.mean([fit.out_of_queries for fit in arms["adversarial"]]) / len(rows)
+        sentences[1:1] = summarise_defence(robustness, float(spent))
+    return robustness.model_copy(update={"summary": " ".join(sentences)})
+
+
+def _held(outcomes: NDArray[np.str_]) -> Scores:
+    return np.isin(outcomes, Attempt.SURVIVED).astype(float)

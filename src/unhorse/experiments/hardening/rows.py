@@ -4,7 +4,7 @@ No test row may be one that the model has learnt, whether from a disguised copy 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,24 +15,26 @@ from unhorse.data.readers.tables import Source, as_path, is_table
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.errors import UnhorseError
+from unhorse.experiments.classifiers.data import Dataset, dataset_of, read_sources
 from unhorse.experiments.classifiers.leakage import split_rows
 from unhorse.experiments.hardening.threshold import with_more_harmless_dev
-from unhorse.models.training_rows import PARTS, short_keys
-from unhorse.settings.experiment import USUAL_FALSE_ALARMS
+from unhorse.models.training_rows import PARTS, read_splits, short_keys
+from unhorse.settings.commands import HardenOptions
+from unhorse.settings.training import Settings
 from unhorse.text.folding import folding
 from unhorse.text.texts import SEPARATOR, Pair
 
 _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
 
 
-def sources_in(data: Source) -> list[Source]:
+def _sources_in(data: Source) -> list[Source]:
     """Return each of several files or tables. A list of anything else is the rows of one source."""
     if isinstance(data, list | tuple) and data and all(as_path(one) or is_table(one) for one in data):
         return list(data)
     return [data]
 
 
-def examples_file(source: Source) -> Path | None:
+def _examples_file(source: Source) -> Path | None:
     """Return the file of an audit's examples, if the source is that or the audit's folder."""
     path = as_path(source)
     if path is not None and path.is_dir() and (path / "run.json").exists():
@@ -48,80 +50,102 @@ def examples_file(source: Source) -> Path | None:
         return path
     if path.suffix == ".csv":
         # The table may have an apostrophe before a text, and runs a pair's halves together.
+        if not _AUDIT_COLUMNS.issubset(first.split(",")):
+            return None
         exact = path.with_suffix(".jsonl")
-        is_ours = _AUDIT_COLUMNS.issubset(first.split(","))
-        return None if not is_ours else exact if path.stem == "examples" and exact.exists() else path
+        return exact if path.stem == "examples" and exact.exists() else path
     return path if all(f'"{name}": ' in first for name in ("original", "adversarial", "edits")) else None
 
 
-@dataclass
-class Pooling:
-    """Splits the main source together with the `others`, and then adds the examples of the `audits`."""
+def audits_among(data: Source) -> list[Path]:
+    """Return the files of those sources that hold an audit's examples."""
+    return list(filter(None, map(_examples_file, _sources_in(data))))
 
-    others: Sequence[Source]
-    audits: Sequence[Path]
-    earlier: dict[str, str]
-    """The split that each row was in when the starting model was trained."""
-    target: str | None = None
-    false_alarms: float = USUAL_FALSE_ALARMS
-    names: list[str] = field(default_factory=list)
-    digests: list[str] = field(default_factory=list)
-    """These are filled with the further sources' names and hashes, as they are read."""
 
-    def __call__(
-        self, main: Reading, reader: Reader, rows: dict[str, Examples], seed: int, notes: list[str]
-    ) -> tuple[Splits, str | None, list[str]]:
-        readings = [reader.labelled(source, like=main) for source in self.others]
-        for reading in readings:
-            _check_shape(reading.name, len(reading.text_columns) == 2, main)
-            notes += reading.notes + _new_labels(reading, main)
-            self._read(reading.name, reading.examples)
-        data = Examples.joined([main.examples, *(reading.examples for reading in readings)])
-        splits, grouping, leaks = split_rows(rows | {"data": data}, seed, notes, only_duplicates=False)
-        if self.earlier:
-            splits = self._as_before(splits, data, rows, seed, notes)
-        elif "dev" not in rows:
-            splits = with_more_harmless_dev(splits, self.target, self.false_alarms, seed)
-        if readings:
-            splits = _without_disguised_copies(splits, notes)
-        for path in self.audits:
-            originals, evasions = _read_examples(path, main, splits.classes)
-            self._read(str(path), evasions)
-            splits = _with_examples(splits, path, originals, evasions, notes)
-        return splits, grouping, leaks
+def read_pooled(options: HardenOptions, settings: Settings) -> Dataset:
+    """Split all the labelled files as one, and then add the audits' examples to the training rows."""
+    given = _sources_in(options.data)
+    if not (labelled := [source for source in given if _examples_file(source) is None]):
+        raise UnhorseError(
+            "An audit's examples are not enough to train on. Name a file of labelled texts before them."
+        )
+    sources = read_sources(options.model_copy(update={"data": labelled[0]}))
+    main, notes, seed = sources.main, sources.notes, settings.seed
+    further: list[tuple[str, Examples]] = []
+    for source in labelled[1:]:
+        reading = sources.reader.labelled(source, like=main)
+        _check_shape(reading.name, len(reading.text_columns) == 2, main)
+        notes += reading.notes + _new_labels(reading, main)
+        further.append((reading.name, reading.examples))
+    rows = sources.rows | {"data": Examples.joined([main.examples, *(examples for _, examples in further)])}
+    (splits,), grouping = split_rows(rows, seed, notes)
+    if earlier := read_splits(settings.init or (settings.model if settings.pretrained else None)):
+        splits = _as_before(splits, rows, earlier, seed, notes)
+    elif "dev" not in rows:
+        splits = with_more_harmless_dev(splits, settings.target, options.rate, seed)
+    if further:
+        splits = _without_disguised_copies(splits, notes)
+    for path in audits_among(options.data):
+        originals, evasions = _read_examples(path, main, splits.classes)
+        splits = _with_examples(splits, path, originals, evasions, notes)
+        further.append((str(path), evasions))
+    if further:
+        paths = list(map(as_path, given))
+        digests = [str(sources.hashes["data"]), *(examples.digest()[:16] for _, examples in further)]
+        sources = replace(
+            sources,
+            main=replace(main, name=" + ".join([main.name, *(name for name, _ in further)])),
+            arguments=sources.arguments | {"data": list(map(str, paths)) if all(paths) else ...},
+            hashes=sources.hashes | {"data": "+".join(digests)},
+        )
+    return dataset_of(sources, [splits], grouping, settings)
 
-    def _read(self, name: str, rows: Examples) -> None:
-        self.names.append(name)
-        self.digests.append(rows.digest()[:16])
 
-    def _as_before(
-        self, fresh: Splits, data: Examples, rows: dict[str, Examples], seed: int, notes: list[str]
-    ) -> Splits:
-        """Keep each group in the split that it had, and split only the new ones."""
-        groups = groups_of(data.texts, data.labels, data.groups)
-        open_parts = [name for name in PARTS if name not in rows]
-        places = np.full(groups.max() + 1, len(PARTS))
-        for group, key in zip(groups, short_keys(data.texts), strict=True):
-            if (name := self.earlier.get(key)) in open_parts:
-                places[group] = min(places[group], PARTS.index(name))
-        if (places == len(PARTS)).all():
-            kept = list(fresh.parts)
-        else:
-            *kept, new = (data.take(np.flatnonzero(places[groups] == at).tolist()) for at in range(4))
-            for at, part in enumerate(_split_what_can_be(new, rows, seed)):
-                kept[at] = rows.get(PARTS[at]) or Examples.joined([kept[at], part])
-            notes.append(
-                f"Rows that the starting model has met keep their split. New rows: {len(new):,} of "
-                f"{len(data):,}."
-            )
-        if not all(map(len, kept)) or len(kept[0].class_counts()) < len(fresh.classes):
-            raise UnhorseError(
-                "Too few rows are left to train and test on, once those that the starting model has met keep "
-                "their split. Give all the files that it was hardened with, or `--dev` and `--test`."
-            )
-        if learnt := sum(self.earlier.get(key) == "train" for key in short_keys(kept[2].texts)):
-            notes.append(f"Test rows that the starting model trained on: {learnt:,}. They flatter it.")
-        return Splits(kept[0], kept[1], kept[2], fresh.classes)
+def read_untested(options: HardenOptions, settings: Settings) -> Dataset:
+    """Hold out only dev rows. If some class cannot spare one, the training rows pick the epoch."""
+    sources = read_sources(options)
+    data, seed = sources.main.examples, settings.seed
+    groups, nothing = groups_of(data.texts, data.labels, data.groups), data.take([])
+    if scarce_classes(data, groups, 2):
+        splits = split(data, data, nothing, seed, groups)
+    else:
+        splits = with_more_harmless_dev(
+            split(data, None, nothing, seed, groups), settings.target, options.rate, seed
+        )
+    return dataset_of(sources, [splits], None, settings)
+
+
+def _as_before(
+    fresh: Splits, rows: dict[str, Examples], earlier: dict[str, str], seed: int, notes: list[str]
+) -> Splits:
+    """Keep each group in the split that it had for the starting model, and split only the new ones."""
+    data = rows["data"]
+    groups = groups_of(data.texts, data.labels, data.groups)
+    open_parts = [name for name in PARTS if name not in rows]
+    places = np.full(groups.max() + 1, len(PARTS))
+    for group, key in zip(groups, short_keys(data.texts), strict=True):
+        if (name := earlier.get(key)) in open_parts:
+            places[group] = min(places[group], PARTS.index(name))
+    if (places == len(PARTS)).all():
+        kept = list(fresh.parts)
+    else:
+        *kept, new = (
+            data.take(np.flatnonzero(places[groups] == at).tolist()) for at in range(len(PARTS) + 1)
+        )
+        for at, part in enumerate(_split_what_can_be(new, rows, seed)):
+            kept[at] = rows.get(PARTS[at]) or Examples.joined([kept[at], part])
+        notes.append(
+            f"Rows that the starting model has met keep their split. New rows: {len(new):,} of {len(data):,}."
+        )
+    train, dev, test = kept
+    if not all(map(len, kept)) or len(train.class_counts()) < len(fresh.classes):
+        raise UnhorseError(
+            "Too few rows are left to train and test on, once those that the starting model has met keep "
+            "their split. Give all the files that it was hardened with, or `--dev` and `--test`."
+        )
+    if learnt := sum(earlier.get(key) == "train" for key in short_keys(test.texts)):
+        notes.append(f"Test rows that the starting model trained on: {learnt:,}. They flatter it.")
+    return Splits(train, dev, test, fresh.classes)
 
 
 def _split_what_can_be(new: Examples, rows: dict[str, Examples], seed: int) -> Sequence[Examples]:

@@ -7,7 +7,7 @@ from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader
 from unhorse.data.streams import Ids, Stream, is_tokenised, repeated_share, unknown_words
 from unhorse.experiments.results.language import CorpusSummary
-from unhorse.experiments.task import Origin
+from unhorse.experiments.run import Origin
 from unhorse.settings.commands import LMOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.language import LMSettings
@@ -22,7 +22,6 @@ class SplitCorpus:
     train: Ids
     dev: Ids
     test: Ids
-    summary: CorpusSummary
     settled: dict[str, object]
     """The settings that reading the text has decided."""
 
@@ -66,5 +65,5 @@ def read_corpus(options: LMOptions, settings: LMSettings, notes: list[str]) -> t
         f"{data.name}: {data.train_tokens:,} training, {data.dev_tokens:,} dev and {data.test_tokens:,} "
         f"test tokens (--tokens {tokens}); a vocabulary of {data.vocabulary:,}."
     )
-    corpus = SplitCorpus(tokenizer, train, dev, test, data, {"tokens": tokens, "vocabulary_size": len(words)})
-    return corpus, Origin(data.name, paths | reading_options(options), hashes, description, notes)
+    corpus = SplitCorpus(tokenizer, train, dev, test, {"tokens": tokens, "vocabulary_size": len(words)})
+    return corpus, Origin(data, paths | reading_options(options), hashes, description, notes)

@@ -1,168 +1,212 @@
-"""The design of a study: each arm is tuned with one budget, and the winners are contrasted."""
+"""The steps of a study: each arm is tuned with one budget, and the winners are fitted and contrasted."""
 
 import shutil
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from unhorse.adversary.objectives import FGM
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.designs import (
-    Design,
-    baseline_fits,
-    best_on_dev,
-    contrasts_in,
-    seed_fits,
+from unhorse.experiments.fits import ArmSpec, FittedArm
+from unhorse.experiments.paired import Contrasts, best_on_dev
+from unhorse.experiments.reports.study import overview, summarise_study, trial_line, trial_name
+from unhorse.experiments.results.study import (
+    Findings,
+    LMStudy,
+    Search,
+    Searched,
+    Study,
+    StudyContrast,
+    StudyPlan,
+    Trial,
 )
-from unhorse.experiments.fits import DIVERGED
-from unhorse.experiments.objectives import ARGUMENTS
-from unhorse.experiments.reports.study import overview, summarise_study
-from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyContrast
-from unhorse.experiments.task import AnyTask, ArmSpec, Fit, FittedArms
-from unhorse.experiments.tuning.arms import Arms
+from unhorse.experiments.run import Run
+from unhorse.experiments.tuning.arms import Tuning
 from unhorse.experiments.tuning.standings import signed_scores, standings
 from unhorse.experiments.tuning.store import TrialStore
-from unhorse.experiments.tuning.trials import search
+from unhorse.experiments.tuning.trials import Score, Train, TrialQueue, run_trial
 from unhorse.report.page import write_report
-from unhorse.report.progress import Progress
-from unhorse.results import Provenance, Record
-from unhorse.runtime.folder import RunFolder, stored_result
-from unhorse.runtime.pools import Pool
-from unhorse.settings.experiment import StudySettings
+from unhorse.report.progress import duration
+from unhorse.runtime.folder import stored_result
+from unhorse.runtime.pools import KILLED, Job, run_jobs
+from unhorse.runtime.provenance import command_for
 from unhorse.stats.best_of import search_luck
+from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import PERPLEXITY
 from unhorse.stats.verdict import SearchLuck
 
 _UNKNOWN_LUCK = 1.0  # This is so large that no verdict is given.
 
 
-class TunedArms(Design):
-    """`train` names the command that trains a single model of the task."""
-
-    searches, most_workers = True, float("inf")
-
-    def __init__(self, task: AnyTask, options: StudySettings, train: str) -> None:
-        self.task, self._train, self._arms = task, train, Arms(task, options)
-        self._plan, self.arguments = self._arms.plan(), self._arms.arguments()
-        self._seeds = range(self._plan.seed, self._plan.seed + options.seeds)
-        self.settings = {
-            # Their defaults differ from arm to arm, so only what the user gave counts.
-            **{
-                name: self._arms.fixed.get(name) for name in ("objective", *self._arms.searchable, *ARGUMENTS)
-            },
-            "objectives": self._arms.names,
-            "search": options.search,
-            "seeds": options.seeds,
-        }
-        spaces = self._plan.model_dump()["spaces"]
-        self.identity = {"unit": options.unit, **{f"space.{arm}": space for arm, space in spaces.items()}}
-
-    def is_answered_by(self, stored: Searched, folder: RunFolder) -> bool:
-        plan, before = self._plan, stored.plan.budget
-        if plan.budget < before:
-            raise UnhorseError(
-                f"{option('out', folder.path)} holds a larger study: {option(plan.unit)} was {before:g}, now "
-                f"{plan.budget:g}. Give at least {before:g}, or name another folder."
-            )
-        self._plan = plan.model_copy(update={"concluded": [*stored.plan.concluded, before]})
-        return plan.budget == before
-
-    def fits(self, pool: Pool, folder: RunFolder, progress: Progress) -> dict[str, list[Fit]]:
-        progress.say(overview(self._plan))
-        self._searched = search(self._plan, self._arms, TrialStore(folder.path), pool, progress)
-        self._fits = {}
-        for name, found in self._searched.searches.items():
-            if found.winner is not None:
-                recipe = self._arms.recipe(found.objective, found.winner.settings)
-                arm = ArmSpec(recipe, self.task.objectives.build(recipe), FGM())
-                self._fits[name] = seed_fits(
-                    name, f"{found.objective}-{found.winner.number}", arm, self._seeds, folder
-                )
-            elif name in ("vanilla", "adversarial"):
-                raise UnhorseError(
-                    f"Every trial of the {name} arm failed, so there is nothing to compare. The first: "
-                    f"{found.trials[0].error} Raise {option(self._plan.unit)}, "
-                    "or try other settings in a new `--out`."
-                )
-        return self._fits | baseline_fits(self.task, folder)
-
-    def conclude(self, run: Provenance, arms: FittedArms, folder: RunFolder) -> Record:
-        task, searches = self.task, self._searched.searches
-        winners = {name: found.winner for name, found in searches.items() if found.winner is not None}
-        found = contrasts_in(task, arms, "vanilla", self.luck(arms))
-        untested = task.untested(arms)
-        contrasts = {
-            name: StudyContrast(
-                verdict="undecided" if untested else one.verdict,
-                difference=one.difference,
-                p_value=one.p_value,
-                winners_difference=one.uncorrected,
-                withheld=untested or one.withheld,
-            )
-            for name, one in found.items()
-            if one.p_value is not None
-        }
-        beyond_noise = None
-        if "noise" in contrasts:
-            luck = {"adversarial": self._luck("adversarial", "noise")}
-            beyond_noise = contrasts_in(task, arms, "noise", luck)["adversarial"].difference
-        stem = folder.path if folder.kept else "winner"
-        findings = Findings(
-            plan=self._searched.plan,
-            searches=searches,
-            verdict=contrasts["adversarial"].verdict,
-            withheld=contrasts["adversarial"].withheld,
-            summary=[],
-            difference=contrasts["adversarial"].difference,
-            detectable_difference=found["adversarial"].detectable,
-            contrasts=contrasts,
-            beyond_noise=beyond_noise,
-            best={name: arms[name].spec.recipe.model_dump(exclude_none=True) for name in winners},
-            rebuild={
-                name: self._arms.rebuild(
-                    self._train, searches[name].objective, winner.settings, Path(f"{stem}-{name}")
-                )
-                for name, winner in winners.items()
-            },
-            best_arm=best_on_dev(task, arms)
-            if task.metric.tracked
-            else max(winners, key=lambda name: winners[name].score or 0),
+def is_answered(stored: Searched, plan: StudyPlan, run: Run) -> bool:
+    """Say whether the stored study has the plan's budget. A larger one is refused, and a smaller extended."""
+    if plan.budget < (before := stored.plan.budget):
+        raise UnhorseError(
+            f"{option('out', run.folder.path)} holds a larger study: {option(plan.unit)} was {before:g}, now "
+            f"{plan.budget:g}. Give at least {before:g}, or name another folder."
         )
-        # In an extended study another objective may lead, and its old folder would stay behind.
-        shutil.rmtree(folder.path / searches["adversarial"].objective, ignore_errors=True)
-        findings = findings.model_copy(update={"summary": summarise_study(findings)})
-        return task.studied(run.model_copy(update={"notes": self._notes()}), arms, findings)
+    return plan.budget == before
 
-    def luck(self, arms: FittedArms) -> dict[str, SearchLuck]:
-        return {name: self._luck(name, "vanilla") for name in self._fits if name != "vanilla"}
 
-    def _luck(self, arm: str, base: str) -> SearchLuck:
-        tried = [signed_scores(self._plan, self._searched.searches[name].trials) for name in (arm, base)]
-        trials = min(map(len, tried))
-        return SearchLuck(deviation=search_luck(*tried) if trials > 1 else _UNKNOWN_LUCK, trials=trials)
+def tune(run: Run, tuning: Tuning, plan: StudyPlan, train: Train, score: Score | None = None) -> Searched:
+    """Run the trials that the study's database lacks, and store each as it ends."""
+    run.claim()
+    if earlier := stored_result(run.folder.path, Searched):
+        plan = plan.model_copy(update={"concluded": [*earlier.plan.concluded, earlier.plan.budget]})
+    store = TrialStore(run.folder.path)
+    store.set_plan(plan)
+    queue = TrialQueue(plan, store.trials())
+    began, at_first = time.monotonic(), queue.share_done()
 
-    def _notes(self) -> list[str]:
-        plan, notes = self._plan, []
-        for arm, found in self._searched.searches.items():
-            if failed := [trial for trial in found.trials if trial.score is None]:
-                notes.append(
-                    f"Trials that failed in the {arm} arm, and count against its budget: {len(failed)} of "
-                    f"{len(found.trials)}. The first: {failed[0].error}"
-                )
-            if not self.task.metric.tracked and (zeros := sum(trial.score == 0 for trial in found.trials)):
-                notes.append(
-                    f"Trials in the {arm} arm that score 0, since they show no skill on the clean dev texts: "
-                    f"{zeros} of {len(found.trials)}."
-                )
-            if diverged := sum((fit.folder.path / DIVERGED).exists() for fit in self._fits.get(arm, [])):
-                notes.append(
-                    f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}."
-                )
-        if plan.concluded:
-            budgets = " and ".join(f"{budget:g}" for budget in plan.concluded)
-            notes.append(
-                f"This study scored the test data before, at --{plan.unit} {budgets}. If that result led "
-                "you to extend it, the intervals are somewhat too sure."
+    def done(arm: str, trial: Trial) -> None:
+        store.add(arm, trial)
+        queue.record(arm, trial)
+        share = queue.share_done()
+        left = (time.monotonic() - began) * (1 - share) / max(share - at_first, 1e-9)
+        outlook = f" About {duration(left)} of search left." if left > 10 else ""
+        run.progress.finish(
+            trial_name(arm, trial.number), len(trial.curve), trial_line(plan, arm, trial) + outlook
+        )
+
+    def next_job() -> Job | None:
+        if (proposal := queue.propose()) is None:
+            return None
+        arm = proposal.objective
+        return Job(
+            trial_name(arm, proposal.number),
+            partial(run_trial, proposal, tuning.recipes.arm(tuning.recipe(arm, proposal.settings))),
+            partial(done, arm),
+            lambda seconds: done(arm, proposal.failed("crashed", seconds, KILLED)),
+        )
+
+    run.progress.say(overview(plan))
+    run.progress.expect({})
+    run.pool.share((train, score))
+    run_jobs(run.pool, next_job)
+    return standings(plan, queue.trials)
+
+
+def winning_arms(tuning: Tuning, searched: Searched) -> dict[str, ArmSpec]:
+    """Return each arm with the recipe of its best trial, on fresh seeds."""
+    arms = {}
+    for name, search in searched.searches.items():
+        if search.winner is not None:
+            spec = tuning.recipes.arm(
+                tuning.recipe(search.objective, search.winner.settings), tuning.options.seeds
             )
-        return notes
+            arms[name] = replace(spec, version=f"-{search.objective}-{search.winner.number}")
+        elif name in ("vanilla", "adversarial"):
+            raise UnhorseError(
+                f"Every trial of the {name} arm failed, so there is nothing to compare. The first: "
+                f"{search.trials[0].error} Raise {option(searched.plan.unit)}, "
+                "or try other settings in a new `--out`."
+            )
+    return arms
+
+
+def luck_against(base: str, searched: Searched) -> dict[str, SearchLuck]:
+    """Return how far other searches would have moved each winner's gap to that of the `base` arm."""
+    tried = {
+        name: signed_scores(searched.plan, search.trials)
+        for name, search in searched.searches.items()
+        if search.winner is not None
+    }
+    luck = {}
+    for name in [name for name in tried if name != base]:
+        trials = min(len(tried[name]), len(tried[base]))
+        deviation = search_luck(tried[name], tried[base]) if trials > 1 else _UNKNOWN_LUCK
+        luck[name] = SearchLuck(deviation=deviation, trials=trials)
+    return luck
+
+
+def findings_of(
+    run: Run,
+    tuning: Tuning,
+    searched: Searched,
+    arms: Mapping[str, FittedArm[Any]],
+    contrasts: Contrasts,
+    train_command: str,
+    withheld: str | None = None,
+) -> tuple[Findings, list[str]]:
+    """Contrast the winners, and return the notes on the study too. `withheld` says why none may win."""
+    luck, metric = luck_against("vanilla", searched), metric_in(searched.plan)
+    found = contrasts(base="vanilla", rivals=list(luck), luck=luck)
+    by_arm = {
+        name: StudyContrast(
+            verdict="undecided" if withheld else one.verdict,
+            difference=one.difference,
+            p_value=one.p_value,
+            winners_difference=one.uncorrected,
+            withheld=withheld or one.withheld,
+        )
+        for name, one in found.items()
+        if one.p_value is not None
+    }
+    beyond_noise = None
+    if "noise" in luck:
+        beyond_noise = contrasts(base="noise", luck=luck_against("noise", searched))["adversarial"].difference
+    winners = {name: search.winner for name, search in searched.searches.items() if search.winner}
+    best_trial = max(winners, key=lambda name: winners[name].score or 0)
+    findings = Findings(
+        **dict(searched),
+        verdict=by_arm["adversarial"].verdict,
+        withheld=by_arm["adversarial"].withheld,
+        summary=[],
+        difference=by_arm["adversarial"].difference,
+        detectable_difference=found["adversarial"].detectable,
+        contrasts=by_arm,
+        beyond_noise=beyond_noise,
+        best={name: arms[name].spec.recipe.model_dump(exclude_none=True) for name in winners},
+        rebuild={
+            name: _rebuild(run, tuning, train_command, name, searched.searches[name]) for name in winners
+        },
+        best_arm=best_on_dev(metric, arms) if metric.tracked else best_trial,
+    )
+    # In an extended study another objective may lead, and its old folder would stay behind.
+    shutil.rmtree(run.folder.path / searched.searches["adversarial"].objective, ignore_errors=True)
+    return findings.model_copy(update={"summary": summarise_study(findings)}), _notes(searched, arms)
+
+
+def _rebuild(run: Run, tuning: Tuning, command: str, arm: str, search: Search) -> str:
+    """Return the command that trains one model with the settings of the arm's winner."""
+    assert search.winner is not None
+    settings, objectives = (
+        tuning.settings(search.objective, search.winner.settings),
+        tuning.recipes.objectives,
+    )
+    arguments = run.origin.arguments | settings.model_dump(exclude_unset=True, exclude={"preset"})
+    if tuning.recipes.large and not objectives.uses_logits(settings.objective):
+        arguments["unlabelled"] = None  # A pretrained model would refuse them.
+    out = Path(f"{run.folder.path if run.folder.kept else 'winner'}-{arm}")
+    return command_for(command, objectives.as_arguments(arguments) | {"out": str(out)})
+
+
+def _notes(searched: Searched, arms: Mapping[str, FittedArm[Any]]) -> list[str]:
+    plan, notes = searched.plan, []
+    for arm, search in searched.searches.items():
+        if failed := [trial for trial in search.trials if trial.score is None]:
+            notes.append(
+                f"Trials that failed in the {arm} arm, and count against its budget: {len(failed)} of "
+                f"{len(search.trials)}. The first: {failed[0].error}"
+            )
+        if not metric_in(plan).tracked and (zeros := sum(trial.score == 0 for trial in search.trials)):
+            notes.append(
+                f"Trials in the {arm} arm that score 0, since they show no skill on the clean dev texts: "
+                f"{zeros} of {len(search.trials)}."
+            )
+        if arm in arms and (diverged := sum(fit.diverged for fit in arms[arm].outcomes)):
+            notes.append(
+                f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}."
+            )
+    if plan.concluded:
+        budgets = " and ".join(f"{budget:g}" for budget in plan.concluded)
+        notes.append(
+            f"This study scored the test data before, at --{plan.unit} {budgets}. If that result led "
+            "you to extend it, the intervals are somewhat too sure."
+        )
+    return notes
 
 
 def report_on(folder: Path) -> Searched:

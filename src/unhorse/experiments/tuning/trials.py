@@ -1,94 +1,117 @@
-"""A study's search: trials run on the pool, and each is stored when it ends."""
+"""A study's trials: which runs next, so that all arms spend one budget at one pace, and how one is run."""
 
 import time
-from functools import partial
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import count
+from statistics import mean
+from typing import Literal
 
 from unhorse.errors import DivergedError, UnhorseError
-from unhorse.experiments.reports.study import trial_line, trial_name
-from unhorse.experiments.results.study import Searched, StudyPlan, Trial
-from unhorse.experiments.task import AnyTask, ArmSpec
-from unhorse.experiments.tuning.arms import Arms
-from unhorse.experiments.tuning.sampling import hopeless
-from unhorse.experiments.tuning.schedule import Proposal, Schedule
-from unhorse.experiments.tuning.standings import standings
-from unhorse.experiments.tuning.store import TrialStore
-from unhorse.report.progress import Progress, duration
-from unhorse.runtime.devices import choose_device
+from unhorse.experiments.fits import ArmSpec, Fit
+from unhorse.experiments.results.study import StudyPlan, Trial
+from unhorse.experiments.tuning.sampling import draw, hopeless
+from unhorse.experiments.tuning.standings import Trials, cost, scored
 from unhorse.runtime.failures import device_failure, is_device_failure
-from unhorse.runtime.machine import cpu_settings
-from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
+from unhorse.runtime.pools import Report
+from unhorse.settings.space import Value
+from unhorse.stats.catalogue import metric_in
+from unhorse.training.fit import Trained
+from unhorse.training.loop import GiveUp
+
+Train = Callable[[Fit, str, Report, GiveUp], Trained]
+"""Trains one model on the named device, and reads no test data."""
+Score = Callable[[Trained], float]
+"""Gives the dev score by which a trial's model competes."""
 
 # Trials take the seeds past every one that a user can give, so the winners' seeds are fresh. They stay under
 # 2**32, since torch reads no more of a seed on a CPU.
-_TRIAL_SEEDS, _STRIDE = 2**31, 1_000_003
+_TRIAL_SEEDS = 2**31
+_STRIDE = 1_000_003
 
 
-def search(plan: StudyPlan, arms: Arms, store: TrialStore, pool: Pool, progress: Progress) -> Searched:
-    store.set_plan(plan)
-    schedule = Schedule(plan, store.trials())
-    began, at_first = time.monotonic(), schedule.share_done()
-    progress.expect({})
+@dataclass(frozen=True)
+class Proposal:
+    objective: str
+    number: int
+    settings: dict[str, Value]
+    rivals: list[list[float]]
+    """The signed scores, epoch by epoch, of the finished trials that this one may be pruned against."""
 
-    def done(arm: str, trial: Trial) -> None:
-        store.add(arm, trial)
-        schedule.record(arm, trial)
-        share = schedule.share_done()
-        left = (time.monotonic() - began) * (1 - share) / max(share - at_first, 1e-9)
-        outlook = f" About {duration(left)} of search left." if left > 10 else ""
-        progress.finish(
-            trial_name(arm, trial.number), len(trial.curve), trial_line(plan, arm, trial) + outlook
-        )
+    def failed(self, state: Literal["diverged", "crashed"], seconds: float, error: str) -> Trial:
+        return Trial(number=self.number, settings=self.settings, state=state, seconds=seconds, error=error)
 
-    def next_job() -> Job | None:
-        if (proposal := schedule.propose()) is None:
+
+class TrialQueue:
+    def __init__(self, plan: StudyPlan, trials: Trials) -> None:
+        self._plan = plan
+        self.trials = {objective: dict(trials[objective]) for objective in plan.spaces}
+        self._running: set[tuple[str, int]] = set()
+
+    def propose(self) -> Proposal | None:
+        """Propose a trial, unless the finished and the running ones are expected to fill every budget."""
+        plan, metric = self._plan, metric_in(self._plan)
+        places = {objective: self._next(objective) for objective in plan.spaces}
+        objective = min(places, key=lambda objective: places[objective][1])
+        number, spent = places[objective]
+        if spent >= plan.budget:
             return None
-        arm = proposal.objective
-        return Job(
-            trial_name(arm, proposal.number),
-            partial(run_trial, proposal, arms.recipe(arm, proposal.settings)),
-            partial(done, arm),
-            lambda seconds: done(arm, _failed(proposal, "crashed", seconds, KILLED)),
-        )
+        self._running.add((objective, number))
+        earlier = []
+        if plan.search == "tpe":
+            earlier = [trial for _, trial in sorted(self.trials[objective].items())]
+        settings = draw(plan.spaces[objective], plan.seed, number, scored(plan, earlier))
+        curves = [trial.curve for trial in earlier if trial.state == "complete" and metric.tracked]
+        return Proposal(objective, number, settings, [list(map(metric.signed, curve)) for curve in curves])
 
-    run_jobs(pool, next_job)
-    return standings(plan, schedule.trials)
+    def record(self, objective: str, trial: Trial) -> None:
+        self._running.discard((objective, trial.number))
+        self.trials[objective][trial.number] = trial
+
+    def share_done(self) -> float:
+        spent = (sum(cost(self._plan, trial) for trial in trials.values()) for trials in self.trials.values())
+        return mean(min(1.0, amount / self._plan.budget) for amount in spent)
+
+    def _next(self, objective: str) -> tuple[int, float]:
+        """Return the first number that is still open, and what the trials before it spend."""
+        done = self.trials[objective]
+        number = next(n for n in count() if n not in done and (objective, n) not in self._running)
+        costs = {n: cost(self._plan, trial) for n, trial in done.items()}
+        guess = 1 if self._plan.unit == "trials" else self._plan.budget / 100
+        usual = mean(costs.values()) if costs else guess
+        return number, sum(costs.get(n, usual) for n in range(number))
 
 
-def run_trial(proposal: Proposal, recipe: Any, task: AnyTask, device: str, report: Report) -> Trial:
-    pruned, began = False, time.perf_counter()
+def run_trial(
+    proposal: Proposal, spec: ArmSpec, shared: tuple[Train, Score | None], device: str, report: Report
+) -> Trial:
+    train, score = shared
+    metric, began = metric_in(spec.recipe), time.perf_counter()
+    pruned = False
 
     def give_up(curve: list[float]) -> bool:
         nonlocal pruned
-        pruned = bool(proposal.rivals) and hopeless(list(map(task.metric.signed, curve)), proposal.rivals)
+        pruned = hopeless(list(map(metric.signed, curve)), proposal.rivals)
         return pruned
 
+    seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + spec.recipe.seed) % _TRIAL_SEEDS
     try:
-        seed = _TRIAL_SEEDS + (_STRIDE * proposal.number + recipe.seed) % _TRIAL_SEEDS
-        arm = ArmSpec(recipe, task.objectives.build(recipe))
-        network, kept, curve = task.trial(arm, seed, choose_device(device), report, give_up)
+        trained = train(Fit("trial", proposal.objective, spec, seed), device, report, give_up)
     except DivergedError as error:
-        return _failed(proposal, "diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
+        return proposal.failed("diverged", time.perf_counter() - began, str(error).partition(". ")[0] + ".")
     except UnhorseError:  # One such as a failed download is the machine's fault, and not the arm's.
         raise
     except Exception as error:
         if is_device_failure(error):  # Nor is this the arm's fault. The trial runs again when the study does.
             raise device_failure(error) from error
         # Whatever else these settings lead to, the other trials go on.
-        return _failed(proposal, "crashed", time.perf_counter() - began, f"{type(error).__name__}: {error}")
-    with cpu_settings(threads=task.threads):  # An error in the audit is ours, and not the arm's.
-        score = task.trial_score(arm, network, kept)
+        return proposal.failed("crashed", time.perf_counter() - began, f"{type(error).__name__}: {error}")
+    curve = [epoch.dev_score for epoch in trained.epochs]
     return Trial(
         number=proposal.number,
         settings=proposal.settings,
         state="pruned" if pruned else "complete",
+        score=score(trained) if score else curve[trained.best_epoch - 1],  # An error here is not the arm's.
         seconds=time.perf_counter() - began,
-        score=score,
         curve=curve,
-    )
-
-
-def _failed(proposal: Proposal, state: Literal["diverged", "crashed"], seconds: float, error: str) -> Trial:
-    return Trial(
-        number=proposal.number, settings=proposal.settings, state=state, seconds=seconds, error=error
     )

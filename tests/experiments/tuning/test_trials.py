@@ -1,16 +1,19 @@
 import sqlite3
+import zlib
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
+import optuna
 import pytest
 from scipy.stats import kstest
 
 from unhorse import UnhorseError
 from unhorse.experiments.results.study import StudyPlan, Trial
 from unhorse.experiments.tuning.sampling import draw, hopeless, importance
-from unhorse.experiments.tuning.schedule import Schedule
 from unhorse.experiments.tuning.standings import standings
 from unhorse.experiments.tuning.store import TrialStore
+from unhorse.experiments.tuning.trials import TrialQueue
 from unhorse.settings.space import Range
 
 SPACE = {"rate": Range(low=0.001, high=1.0, log=True), "dropout": Range(low=0.0, high=1.0), "size": [8, 16]}
@@ -33,7 +36,7 @@ def trial(number, score=0.7, seconds=1, settings=None):
 
 def run(plan, workers=1, seconds=lambda objective: 1, score=lambda settings: 0.7):
     """The workers end in the opposite order to that in which they began."""
-    schedule = Schedule(plan, defaultdict(dict))
+    schedule = TrialQueue(plan, defaultdict(dict))
     while running := [one for _ in range(workers) if (one := schedule.propose())]:
         for one in reversed(running):
             schedule.record(
@@ -48,6 +51,32 @@ def test_draws_are_even_on_their_scale_and_independent():
     assert kstest(np.log10(rates), "uniform", (-3, 3)).pvalue > 0.01
     assert abs(np.corrcoef(np.log(rates), dropouts)[0, 1]) < 0.2
     assert draw(SPACE, 1, 0) != drawn[0]
+
+
+def test_a_stored_study_would_draw_its_trials_again():
+    store = TrialStore(Path(__file__).parents[2] / "stored/release-0.2/study")
+    plan = store.plan()
+    for objective, trials in store.trials().items():
+        assert [draw(plan.spaces[objective], plan.seed, number) for number in trials] == [
+            one.settings for one in trials.values()
+        ]
+
+
+@pytest.mark.parametrize(
+    "span", [Range(low=2, high=9), Range(low=1, high=500, log=True), [8, 16, 32]], ids=str
+)
+def test_whole_numbers_and_lists_are_drawn_as_optuna_draws_them(span):
+    kinds = optuna.distributions
+    one = (
+        kinds.IntDistribution(span.low, span.high, span.log)
+        if isinstance(span, Range)
+        else kinds.CategoricalDistribution(span)
+    )
+    for number in range(20):
+        sampler = optuna.samplers.RandomSampler(zlib.crc32(repr((0, number, "size")).encode()))
+        assert (
+            draw({"size": span}, 0, number) == optuna.create_study(sampler=sampler).ask({"size": one}).params
+        )
 
 
 def test_arms_get_as_many_trials_and_the_same_draws_however_many_workers():

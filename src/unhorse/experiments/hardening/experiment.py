@@ -1,0 +1,243 @@
+"""`harden`: the hardened model, what it is measured against, and fits with threats held out."""
+
+from dataclasses import replace
+from functools import partial
+from statistics import mean
+from typing import Any
+
+from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted
+from unhorse.errors import UnhorseError, option
+from unhorse.experiments.classifiers.figures import Marking
+from unhorse.experiments.classifiers.folds import Fold, keep_models, prepare_folds
+from unhorse.experiments.classifiers.recipes import classifier_recipes, linear_arm, settings_in
+from unhorse.experiments.fits import ArmSpec, Fit, Save
+from unhorse.experiments.hardening.evasions import EvasionAudit, dev_threshold
+from unhorse.experiments.hardening.rows import audits_among, read_pooled, read_untested
+from unhorse.experiments.hardening.scorecard import BeforeAndAfter, HardenedOutcome
+from unhorse.experiments.language.experiments import pretrain
+from unhorse.experiments.recipes import Recipes
+from unhorse.experiments.reports.hardening import rough_threshold, summarise_hardening, too_few_for_threshold
+from unhorse.experiments.results.hardening import HARDENED, Hardening
+from unhorse.experiments.run import open_run
+from unhorse.models.hugging_face.hub import open_config
+from unhorse.models.kinds import kind_of
+from unhorse.models.loading import load
+from unhorse.models.neural import NeuralClassifier
+from unhorse.models.training_rows import read_splits
+from unhorse.registry import LINEAR_MODELS, REGRESSION, THREATS
+from unhorse.report.progress import Progress
+from unhorse.runtime.devices import choose_device
+from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.pools import Report
+from unhorse.settings.audit import ALL
+from unhorse.settings.commands import HardenOptions
+from unhorse.settings.experiment import HardenSettings
+from unhorse.settings.training import Recipe, Settings
+from unhorse.stats.predictions.stored import save_predictions
+from unhorse.text.threats.catalogue import built_in
+from unhorse.training.fit import Trained, fit, fit_linear_on, prepare, start_for
+
+NBSVM = "nbsvm"
+TFIDF = "tfidf"
+EARLIER = "earlier"
+UNDEFENDED = "undefended"
+_MODEL = "model"  # The folder that keeps the hardened model, and its name among the stored predictions.
+_USUAL_CHARACTERS = 200
+_FEWEST_ROWS = 20
+
+
+def harden(options: HardenOptions) -> Hardening:
+    marking, recipes, audit = read_hardening(options)
+    data, recipe = marking.data, recipes.main
+    continues = recipe.init is not None and not kind_of(recipe.model).reads_words
+    if continues and not read_splits(recipe.init) and options.test is None:
+        data.origin.notes.append(
+            "The --init model may have trained on some of these test rows, which would flatter both "
+            "models. Give rows that it never met as --test."
+        )
+    specs = _rivals(recipes, continues)
+    may_know_threats = continues or audits_among(options.data) or _was_hardened(recipe)
+    held_out = {} if may_know_threats else _held_out_arms(recipes)
+    every = specs | held_out
+    protocol = {
+        "audit_rows": audit.count,
+        "max_queries": audit.max_queries,
+        "false_alarms": None if audit.target is None else audit.false_alarms,
+        "group_column": options.group_column,
+    }
+    with open_run("harden", options, options.out, data.origin, recipes, protocol) as run:
+        if stored := run.folder.finished(Hardening):
+            return run.reprint(stored, [_MODEL])
+        run.start(fits=len(every))
+        (fold,) = prepare_folds(run, data, with_undefended=UNDEFENDED in specs)
+        earlier = load(recipe.init, device="cpu") if continues else None
+        run.progress.say(f"Training {len(every)} models. Each is attacked on {len(audit.rows):,} test rows.")
+        arms = run.fit(partial(_fit_and_attack, fold, audit, recipe, earlier), HardenedOutcome, every)
+
+        models = {name: arms[name].best for name in specs}
+        quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
+        before = next(name for name in (UNDEFENDED, EARLIER, quick) if name in models)
+        change = BeforeAndAfter(marking, audit, models, before, [arms[name].best for name in held_out])
+        scorecard, withheld = change.scorecard()
+        model, own = load(arms[HARDENED].model, device="cpu"), models[HARDENED]
+        warnings, notes = _threshold_notes(audit)
+        result = run.result(
+            Hardening,
+            arguments=options.given(Settings) | options.given(HardenSettings),
+            notes=marking.cautions("The hardened model", arms[HARDENED]) + own.evasions.notes + notes,
+            verdict=scorecard.verdict,
+            withheld=withheld,
+            trivial=change.triviality(HARDENED),
+            summary=[],
+            before=before,
+            models={name: change.figures(name) for name in models},
+            clean_difference=change.clean_difference(),
+            recall_difference=change.flagged_difference(harmful=True),
+            false_alarms_difference=change.flagged_difference(harmful=False),
+            robustness=scorecard,
+            target=audit.target,
+            threshold=getattr(model, "threshold", None),
+            false_alarms=protocol["false_alarms"],
+            stopped=change.stopped(model),
+            still_fooling=change.still_fooling(),
+            epochs=own.epochs,
+            best_epoch=own.best_epoch,
+        )
+        keep_models(run, data, {_MODEL: arms[HARDENED]})
+        if run.folder.kept:
+            outcomes = {_MODEL if name == HARDENED else name: arm.outcomes for name, arm in arms.items()}
+            save_predictions(marking.predictions(outcomes), run.folder.path)
+        return run.finish(result.model_copy(update={"summary": summarise_hardening(result, warnings)}))
+
+
+def hardened_model(options: HardenOptions) -> NeuralClassifier:
+    """Train the model that `harden` would, with no test rows, audit or files."""
+    options = _with_evasions(options)
+    asked = settings_in(options)
+    data = read_untested(options, asked)
+    recipes = classifier_recipes(options, asked, data)
+    recipe, rows, device = recipes.main, data.rows[0], choose_device(options.device)
+    lm = pretrain(recipe, rows, device, Progress(visible=False)) if recipe.pretraining == "lm" else None
+    prepared = prepare(recipe, rows, start_for(recipe, rows, lm, []))
+    model: NeuralClassifier = fit(
+        recipe, rows, prepared, objective=recipes.objectives.build(recipe), device=device
+    ).model
+    if recipe.target is None:
+        return model
+    outputs = model.probabilities(rows.dev.texts)
+    threshold = dev_threshold(outputs, rows.dev, rows.classes, recipe.target, options.rate)
+    return replace(model, threshold=threshold, target=recipe.target, false_alarms=options.rate)
+
+
+def read_hardening(options: HardenOptions) -> tuple[Marking, Recipes, EvasionAudit]:
+    """Read the data, and plan the audit."""
+    options = _with_evasions(options)
+    asked = settings_in(options)
+    data = read_pooled(options, asked)
+    recipes = classifier_recipes(options, asked, data)
+    marking, (splits,) = Marking(data, recipes.main), data.splits
+    if recipes.large:
+        marking.check_has_draws()
+    if asked.target is not None:
+        marking.rows.task.target_in(asked.target, splits.classes)
+    if marking.metric.reads != "classes":
+        raise UnhorseError(
+            f"{option('metric', asked.metric)} is not for hardening, which takes accuracy or "
+            "macro-f1. With `--target` it reports the recall at `--false-alarms` anyway."
+        )
+    rows, queries = (40, 150) if recipes.large else (100, 500)
+    # A query costs more the longer the texts are.
+    affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, splits.test.texts))))
+    count, queries = options.audit_rows or min(rows, affordable), options.max_queries or queries
+    audit = EvasionAudit.of(splits, marking.rows.task, asked.target, options.rate, count, queries, asked.seed)
+    return marking, recipes, audit
+
+
+def _with_evasions(options: HardenOptions) -> HardenOptions:
+    """Return the options with the defence that hardening implies, beside any that the user adds."""
+    if options.target is None and options.false_alarms is not None:
+        raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
+    if options.task == REGRESSION:
+        raise UnhorseError("Hardening is for classes and labels, and not for `--task regression`.")
+    if options.model in LINEAR_MODELS:
+        raise UnhorseError(
+            f"{option('model', options.model)} cannot be hardened, and is one of the baselines. Leave it out."
+        )
+    defence = f"{options.defence}+evasions" if options.defence else "evasions"
+    return options.model_copy(update={"model": options.model, "defence": defence})
+
+
+def _rivals(recipes: Recipes, continues: bool) -> dict[str, ArmSpec]:
+    """Return the arms that meet every threat. A run that `continues` an earlier model must beat that."""
+    recipe = recipes.main
+    arms = {HARDENED: recipes.arm(recipe)}
+    if recipes.large:
+        arms[UNDEFENDED] = ArmSpec(recipes.fill(recipes.asked.undefended()), None, [recipe.seed])
+    untrained = [NBSVM, TFIDF, EARLIER] if continues else [NBSVM, TFIDF]
+    return arms | dict.fromkeys(untrained, linear_arm(recipe, NBSVM))
+
+
+def _was_hardened(recipe: Recipe) -> bool:
+    return recipe.pretrained and "evasions" in str(
+        getattr(open_config(recipe.model), "unhorse", {}).get("defence")
+    )
+
+
+def _held_out_arms(recipes: Recipes) -> dict[str, ArmSpec]:
+    """Return an arm without each family of threats or, since fine-tuning is slow, one without all."""
+    trained = recipes.main.defend_against or []
+    families: dict[str, list[str]] = {}
+    for name in THREATS:
+        if name in trained:
+            families.setdefault("" if recipes.large else built_in(name).family, []).append(name)
+    arms = {}
+    for number, family in enumerate(families.values(), 1):
+        rest = [name for name in trained if name not in family]
+        arms[f"held-out-{number}"] = recipes.arm(recipes.main.model_copy(update={"defend_against": rest}))
+    return arms
+
+
+def _fit_and_attack(
+    fold: Fold, audit: EvasionAudit, main: Recipe, earlier: Any, job: Fit, device: str, report: Report
+) -> tuple[HardenedOutcome, Save | None]:
+    """Train one model, set its threshold, and attack it. A held-out fit meets only what it went without."""
+    recipe = job.spec.recipe
+    trained_on = recipe.defend_against if recipe.defence else main.defend_against
+    held_out = [name for name in main.defend_against or () if name not in (trained_on or ())]
+    with cpu_settings(threads=recipe.pretrained):
+        if job.arm == EARLIER:
+            trained = Trained(earlier, [], 0)
+        elif job.arm == TFIDF:
+            trained = Trained(fit_linear_on(recipe, fold.rows, tfidf=True), [], 0)
+        else:
+            trained = fold.train(job, device, report)
+        model, threshold = audit.with_threshold(trained.model)
+        on_test = model.probabilities(fold.test.texts)
+        outcome = HardenedOutcome(
+            **fold.dev_scores(model),
+            epochs=trained.epochs,
+            best_epoch=trained.best_epoch,
+            predicted=model.problem.decisions(on_test).tolist(),
+            trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,
+            evasions=audit.attack(model, threshold, held_out or [ALL]),
+            flags=None if threshold is None or held_out else audit.flags(model, threshold, on_test),
+        )
+    if job.arm != HARDENED:
+        return outcome, None
+    if audit.target is not None:
+        model = replace(model, false_alarms=audit.false_alarms)
+    if audit.target is not None and not audit.detector:
+        model = replace(model, threshold=threshold, target=audit.target)
+    return outcome, model.save
+
+
+def _threshold_notes(audit: EvasionAudit) -> tuple[list[str], list[str]]:
+    """Return a warning if the threshold could not be set, and otherwise a note if it is rough."""
+    if audit.target is None:
+        return [], []
+    rows, rate = audit.splits.dev.labels.count(audit.target), audit.false_alarms
+    if not rank_for(rows, rate):
+        return [too_few_for_threshold(rows, rows_wanted(rate), rate)], []
+    if rows < rows_wanted(rate):
+        return [], [rough_threshold(rows, rows_wanted(rate), rate_to_expect(rows, rate))]
+    return [], []
