@@ -124,7 +124,8 @@ class Baseline:
             raise UnhorseError(f"Fewer than two texts were attacked both now and in {self._flag}.")
         # All threats together include each one alone.
         fooled = {(name, one.original) for one in self.audit.examples for name in (one.threat, ALL)}
-        right_then, right_now = worst_then[paired] != "wrong", outcomes.right[places[0], paired]
+        right_then = worst_then[paired] != "wrong"
+        right_now = outcomes.right[places[0], paired]
         then = right_then & np.array([[(name, row.text) not in fooled for row in rows] for name in shared])
         now = outcomes.held[places][:, paired]
         before, after = then.all(0), now.all(0)
@@ -153,7 +154,8 @@ class Baseline:
 
 
 def open_baseline(name: str, out: PathName | None, limit: int | None) -> Baseline:
-    path, flag = user_path(name), option("baseline", name)
+    path = user_path(name)
+    flag = option("baseline", name)
     if out is not None and path.resolve() == user_path(out).resolve():
         raise UnhorseError(f"{flag} is also `--out`. Name a new folder for this audit.")
     if not (path / "examples.jsonl").exists() or (audit := stored_result(path, Audit)) is None:

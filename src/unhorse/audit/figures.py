@@ -45,7 +45,9 @@ class NothingTestedError(UnhorseError):
 
 def figures_of(outcomes: Outcomes, left_out: Mapping[str, int] = {}) -> AuditFigures:
     """Count the outcomes. `left_out` counts, by the reason, the rows that were never given to the audit."""
-    worst, groups, goal = outcomes.worst, groups_among(outcomes.rows), outcomes.goal
+    worst = outcomes.worst
+    groups = groups_among(outcomes.rows)
+    goal = outcomes.goal
     for attempts in (*outcomes.attempts.values(), worst):
         if all(one.outcome == "skipped" for one in attempts):
             raise NothingTestedError(
@@ -122,7 +124,8 @@ def _remaining(counts: Counts, costs: Sequence[int], most: int) -> list[Remainin
 
 def _threat_figures(outcomes: Outcomes, threat: Threat, groups: Groups) -> ThreatFigures:
     attempts = outcomes.attempts[threat.name]
-    successes, counts = [one for one in attempts if one.fooled], _counts(attempts)
+    successes = [one for one in attempts if one.fooled]
+    counts = _counts(attempts)
     robust = _share(attempts, [one.survived for one in attempts], groups) if counts.tested else None
     own = [one for one in successes if one.threat == threat.name]
     return ThreatFigures(
@@ -168,7 +171,8 @@ def clean_skill(outcomes: Outcomes) -> CleanSkill:
             trivial = None
         return CleanSkill(majority_accuracy=majority_score(labels), trivial=trivial)
     # With a target the model is a detector. It may do worse than the majority class, to catch a rare one.
-    caught, alarms = predicted != goal.target, _is_caught(outcomes.harmless, goal)
+    caught = predicted != goal.target
+    alarms = _is_caught(outcomes.harmless, goal)
     false_alarms = accuracy_interval(alarms[None].astype(float), groups_among(list(outcomes.harmless)))
     trivial = "no better" if caught.mean() <= false_alarms.mean else None
     if is_constant([1] * len(caught) + [0] * len(alarms), np.concatenate([caught, alarms]).astype(int)):
@@ -200,7 +204,8 @@ def _gives_other_answers(outcomes: Outcomes) -> bool:
 
 def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
     """Return what a reader of the figures should know. `has_total` says that all queries were limited."""
-    notes, worst = [], outcomes.worst
+    notes = []
+    worst = outcomes.worst
     if failed := [one for one in worst if one.failed]:
         notes.append(
             f"Texts left out of every figure: {len(failed):,}. On row {failed[0].row}, {failed[0].reason}."

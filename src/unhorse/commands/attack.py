@@ -141,7 +141,8 @@ class _Job:
 
     @cached_property
     def notes(self) -> list[str]:
-        reading, texts = self.opened.reading, [row.text for row in self.sample.attacked]
+        reading = self.opened.reading
+        texts = [row.text for row in self.sample.attacked]
         notes = reading.notes + training_row_notes(self.options.model, reading.examples, texts)
         if self.settings.threshold != self.asked.threshold:
             notes.append(
@@ -222,7 +223,9 @@ class _Job:
         return figures, self.notes + opened.notes + notes_on(outcomes, has_total=self.meter.total is not None)
 
     def _threshold(self, harmless: Mapping[LabelledText, Floats]) -> float | None:
-        rate, target, wanted = self.settings.false_alarms, self.opened.target, len(self.sample.harmless)
+        rate = self.settings.false_alarms
+        target = self.opened.target
+        wanted = len(self.sample.harmless)
         if rate is None or target is None:
             return self.settings.threshold
         if 2 * len(harmless) <= wanted:

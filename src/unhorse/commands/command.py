@@ -50,7 +50,8 @@ def command(
                 return run(resolved)
 
         function.__name__ = function.__qualname__ = run.__name__
-        function.__module__, function.__signature__ = run.__module__, signature  # type: ignore[attr-defined]
+        function.__module__ = run.__module__
+        function.__signature__ = signature  # type: ignore[attr-defined]
         function.__annotations__ = {
             **{p.name: p.annotation for p in parameters},
             "return": signature.return_annotation,

@@ -1,5 +1,6 @@
 """Right-padded batches of texts of about one length, so that little work is spent on padding."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,7 +40,7 @@ def training_batches(sequences: Sequences, size: int, random: np.random.Generato
     """Return one epoch's batches in random order. Lengths are jittered, so each epoch groups rows anew."""
     lengths = np.array([len(ids) for ids in sequences])
     order = np.argsort(lengths * random.uniform(1 - _LENGTH_JITTER, 1 + _LENGTH_JITTER, len(lengths)))
-    batches = np.array_split(order, -(-len(order) // size))
+    batches = np.array_split(order, math.ceil(len(order) / size))
     return [batches[index] for index in random.permutation(len(batches))]
 
 

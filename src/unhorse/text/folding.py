@@ -24,7 +24,8 @@ _PUNCTUATION = dict.fromkeys("‘’ʼ`´", "'") | {"\N{BRAILLE PATTERN BLANK}":
 _CONTROL = r"[\p{Cc}&&\S]"
 _SIGNS = re.escape("".join(LEET))
 _ENDS_A_WORD = "0134578@$€"  # After a word, the other signs are far more often themselves.
-_SINGLE, _GAP = r"[\p{LC}\d@$]", r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
+_SINGLE = r"[\p{LC}\d@$]"
+_GAP = r"(?:[^\p{L}\p{N}@$€¢\n] ?)"
 _ALONE = rf"{_SINGLE}(?![\p{{L}}\d]|(?<!['’].)['’]\p{{L}})"
 # This matches each gap in a run of three or more lone letters. \G goes on from the gap before. The first two
 # gaps must be alike, since "I'm a" and "w!t+y" are not spelt out. In "c.a.l.l n.o.w", the space is no gap.
@@ -61,7 +62,8 @@ def native_characters(texts: Sequence[str]) -> set[str]:
 
 def native_marks(texts: Sequence[str]) -> set[str]:
     """Return the combining marks, after NFKD, that spell words in the texts' language, as tones do."""
-    used, held = _spelling(texts), {one for text in texts for one in set(unicodedata.normalize("NFKC", text))}
+    used = _spelling(texts)
+    held = {one for text in texts for one in set(unicodedata.normalize("NFKC", text))}
     native = "".join(one for one in [*held, *_marks()] if _is_among(one, used))
     return set(filter(unicodedata.combining, unicodedata.normalize("NFKD", native)))
 
@@ -73,7 +75,8 @@ def _is_among(character: str, used: set[str]) -> bool:
 def _spelling(texts: Sequence[str]) -> set[str]:
     """Return the Latin characters, and the names of the other scripts, that the texts' words often use."""
     words = [set(_WORD.findall(unicodedata.normalize("NFKC", text).lower())) for text in texts]
-    counts, plain = Counter(word for found in words for word in found), str.maketrans(lookalikes())
+    counts = Counter(word for found in words for word in found)
+    plain = str.maketrans(lookalikes())
     uses: Counter[str] = Counter()
     for word, count in counts.items():
         if word.isascii() or count * _RARER_SPELLING < counts[word.translate(plain)]:

@@ -36,7 +36,9 @@ class Subwords:
 
     def encode(self, texts: Sequence[str], max_length: int) -> Sequences:
         segment = SEGMENT if "token_type_ids" in self.backend.model_input_names else 0
-        special, unknown, sequences = set(self.backend.all_special_ids), self.backend.unk_token_id, []
+        special = set(self.backend.all_special_ids)
+        unknown = self.backend.unk_token_id
+        sequences = []
         for encoding in self._encodings(texts, max_length):
             ids = encoding.ids
             if unknown is not None and special.intersection(ids):

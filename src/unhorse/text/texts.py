@@ -16,6 +16,9 @@ WORDLESS_TAG = rf"<!-- ?-->|</?(?:{_WORDLESS}|{_WORDLESS.upper()}) ?/? ?>"
 """The tags that a tokenizer reads as a space. Any other may hold a message, so it is read as text."""
 SEPARATOR = " ‖ "
 _SURROGATE = re.compile("[\ud800-\udfff]")
+Span = tuple[int, int]
+Proposals = Iterable[tuple[Span, Sequence[str]]]
+"""Spans of a text, each with the strings that might replace it. An empty span inserts."""
 Text = str | tuple[str, str]
 Columns = list[str]
 """These are the one or two text columns that a model was trained on, or none if they are unknown."""
@@ -101,7 +104,3 @@ def bare(text: str) -> str:
 def folded(text: str) -> str:
     """Return the text without case or spaces."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
-
-
-Span = tuple[int, int]
-Proposals = Iterable[tuple[Span, Sequence[str]]]

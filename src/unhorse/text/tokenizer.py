@@ -149,7 +149,8 @@ class Tokenizer:
         """Build a language model's tokenizer. With `spaces`, it splits at white space only."""
         backend = cls.of(words, MARKS).backend
         if spaces:
-            backend.normalizer, backend.pre_tokenizer = normalizers.NFC(), pre_tokenizers.WhitespaceSplit()
+            backend.normalizer = normalizers.NFC()
+            backend.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         return cls(backend)
 
     @classmethod
@@ -192,7 +193,9 @@ class Tokenizer:
     @cached_property
     def dropped_tags(self) -> str | None:
         """The pattern of the tags that it reads as a space. In a stored tokenizer that may be all markup."""
-        return MARKUP if self._drops("<word>") else WORDLESS_TAG if self._drops("<br>") else None
+        if self._drops("<word>"):
+            return MARKUP
+        return WORDLESS_TAG if self._drops("<br>") else None
 
     def _drops(self, text: str) -> bool:
         return not self.backend.normalizer.normalize_str(text).strip()

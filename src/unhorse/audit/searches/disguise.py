@@ -148,7 +148,9 @@ class _Search:
     def _take(self, candidate: Candidate, margin: float, site: int) -> None:
         if margin < self.margin - _SAME or margin < 0:
             self.gains[site] = self.gains.get(site, 0) + self.margin - margin
-            self.current, self.margin, self.draft = candidate, margin, Draft(self.oracle.space, candidate)
+            self.current = candidate
+            self.margin = margin
+            self.draft = Draft(self.oracle.space, candidate)
 
     def _sweep(self) -> Querying[None]:
         """Spend the whole budget at once, in many ways, since single edits changed nothing.
@@ -170,7 +172,8 @@ class _Search:
 
     def _whole_budget(self, turn: int) -> Candidate:
         """Give each place its swap of this turn while the budget lasts, in their rank or else at random."""
-        space, order = self.oracle.space, list(range(len(self.places)))
+        space = self.oracle.space
+        order = list(range(len(self.places)))
         if turn % 2:
             self.oracle.random.shuffle(order)
         draft = Draft(space)
@@ -184,7 +187,8 @@ class _Search:
 
 def _places(space: EditSpace) -> list[_Place]:
     """Merge the sites of one span. Insertions stay apart, since a text may take several at one point."""
-    places, starts = [], space.starts.tolist()
+    places = []
+    starts = space.starts.tolist()
     keys = [(span, site if span[0] == span[1] else -1) for site, span in enumerate(space.spans)]
     for (span, _), group in groupby(range(len(keys)), key=keys.__getitem__):
         sites = list(group)
@@ -230,7 +234,8 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
 
 def _hide_groups(oracle: Oracle, words: Sequence[_Place]) -> Querying[dict[Span, float]]:
     """Hide each run of neighbouring words at once, and share the change of the margin among them."""
-    space, groups = oracle.space, in_groups(words, min(GROUPS, 1 + oracle.left // 4))
+    space = oracle.space
+    groups = in_groups(words, min(GROUPS, 1 + oracle.left // 4))
     hidden = [space.combined(space.blanks[[place.site for place in group]]) for group in groups]
     margins = yield from oracle.margins_of(hidden)
     return {

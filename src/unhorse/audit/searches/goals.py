@@ -14,10 +14,14 @@ from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem
 
 _TIE = 1e-9  # Of two equal scores, a prediction takes the first class.
+_RIGHT, _WRONG = 0, 1
+_USUAL_MARGIN = 2.0  # The searches judge their progress on the scale of a classifier's logits.
 
 
 @dataclass(frozen=True)
 class Goal:
+    """To make the model give any class but `label`, or else the class `target`."""
+
     label: int
     target: int | None = None
     threshold: float | None = None
@@ -77,10 +81,6 @@ def harm(probabilities: Floats, target: int) -> Floats:
     return np.asarray(np.delete(probabilities, target, axis=1).sum(1))
 
 
-_RIGHT, _WRONG = 0, 1
-_USUAL_MARGIN = 2.0  # The searches judge their progress on the scale of a classifier's logits.
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Bounded(Goal):
     """The goal against a multi-label model or a regression: to push any output out of its bounds.
@@ -113,7 +113,8 @@ class Bounded(Goal):
         return np.asarray(np.minimum(logits - self.low, self.high - logits).min(1) / self.unit)
 
     def signs(self, logits: Floats) -> Floats:
-        signs, rooms = np.zeros(len(logits)), np.stack([logits - self.low, self.high - logits])
+        signs = np.zeros(len(logits))
+        rooms = np.stack([logits - self.low, self.high - logits])
         side, column = np.unravel_index(rooms.argmin(), rooms.shape)
         signs[column] = (-1 if side else 1) / self.unit
         return signs

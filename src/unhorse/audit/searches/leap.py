@@ -15,16 +15,20 @@ _LEAPS = 3
 _MEMORY = 0.7  # An earlier gradient keeps this share of its weight at each leap.
 _SPARE_SITES = 2
 # The search makes up to this many exchanges, or fewer while a large share of the margin is left.
-_EXCHANGES, _FEWEST_EXCHANGES, _HOPELESS = 24, 2, 0.75
+_EXCHANGES, _FEWEST_EXCHANGES = 24, 2
+_HOPELESS = 0.75
 _PENALTY, _REWARD = 1.0, 0.7  # These are in standard deviations of the swaps' scores.
 
 
 @needs_gradient
 def leap(oracle: Oracle) -> Querying[Candidate | None]:
     """Make the most promising swaps all at once, mend that choice, and bisect a success."""
-    space, start = oracle.space, (yield from oracle.probe(()))
+    space = oracle.space
+    start = yield from oracle.probe(())
     by_words = yield from _word_effects(oracle, start)
-    slopes, weight, seen = _standard(start.slopes), 1.0, dict[Candidate, float]()
+    slopes = _standardised(start.slopes)
+    weight = 1.0
+    seen: dict[Candidate, float] = {}
     for _ in range(_LEAPS):
         scores = slopes / weight + by_words
         if (candidate := _best(space, scores)) in seen:
@@ -33,7 +37,8 @@ def leap(oracle: Oracle) -> Querying[Candidate | None]:
         if probe.margin < 0:
             return (yield from _bisected(oracle, candidate, scores))
         seen[candidate] = probe.margin
-        slopes, weight = _MEMORY * slopes + _standard(probe.slopes), _MEMORY * weight + 1
+        slopes = _MEMORY * slopes + _standardised(probe.slopes)
+        weight = _MEMORY * weight + 1
     scores = slopes / weight + by_words
     success = yield from _exchanged(oracle, seen, scores)
     return (yield from _bisected(oracle, success, scores)) if success else None
@@ -44,7 +49,8 @@ def _word_effects(oracle: Oracle, start: Gradient) -> Querying[Floats]:
 
     That sees what a slope misses. A word costs few tokens, and is scored only once in the whole audit.
     """
-    space, effects = oracle.space, np.zeros(len(oracle.space.swaps))
+    space = oracle.space
+    effects = np.zeros(len(space.swaps))
     sites = np.argsort(-start.norms, kind="stable")[: space.budget + _SPARE_SITES]
     swaps = np.concatenate([space.swaps_at(site) for site in sites])
     if len(swaps) + len(sites) > oracle.left // 2:
@@ -52,7 +58,7 @@ def _word_effects(oracle: Oracle, start: Gradient) -> Querying[Floats]:
     originals, places = np.unique(space.undoing(tuple(swaps)), return_inverse=True)
     margins = yield from oracle.alone(np.concatenate([swaps, originals]))
     effects[swaps] = (margins[: len(swaps)] - margins[len(swaps) :][places]) * start.norms[space.sites[swaps]]
-    return _standard(effects)
+    return _standardised(effects)
 
 
 def _best(space: EditSpace, scores: Floats) -> Candidate:
@@ -89,7 +95,8 @@ def _next_exchange(
     space: EditSpace, current: Candidate, scores: Floats, seen: dict[Candidate, float]
 ) -> tuple[Candidate, int] | None:
     """Return the swaps to keep and the one to add. It displaces that of its own site, or else the weakest."""
-    weakest, is_full = max(current, key=scores.item), len(current) == space.budget
+    weakest = max(current, key=scores.item)
+    is_full = len(current) == space.budget
     displaced = np.full(len(space.spans), scores[weakest] if is_full else 0)
     displaced[space.sites[list(current)]] = scores[list(current)]
     for swap in np.argsort(scores - displaced[space.sites[space.swaps]], kind="stable").tolist():
@@ -101,17 +108,26 @@ def _next_exchange(
 
 
 def _bisected(oracle: Oracle, success: Candidate, scores: Floats) -> Querying[Candidate]:
-    """Return a short run of the most promising swaps that still fools the model."""
-    ranked, fails, fools = sorted(success, key=scores.item), 0, len(success)
+    """Return a short run of the most promising swaps that still fools the model.
+
+    It trusts the scores, since `undo_needless` would ask a slow model about every swap.
+    """
+    ranked = sorted(success, key=scores.item)
+    fails = 0
+    fools = len(success)
     with suppress(OutOfQueriesError):
         while fools - fails > 1:
             size = (fails + fools) // 2
-            start, last = tuple(sorted(ranked[: size - 1])), np.array(ranked[size - 1 : size])
+            start = tuple(sorted(ranked[: size - 1]))
+            last = np.array(ranked[size - 1 : size])
             (margin,) = yield from oracle.margins(start, last)
-            fails, fools = (fails, size) if margin < 0 else (size, fools)
+            if margin < 0:
+                fools = size
+            else:
+                fails = size
     return tuple(sorted(ranked[:fools]))
 
 
-def _standard(values: Floats) -> Floats:
+def _standardised(values: Floats) -> Floats:
     """Scale to a standard deviation of 1. Zero stays zero, and means no effect."""
     return values / (float(values.std()) or float(np.abs(values).max()) or 1)

@@ -10,20 +10,25 @@ from unhorse.audit.searches.undoing import undo_needless
 from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 _CONFIRMED = 6  # At each step, HotFlip scores this many of the swaps that the gradient ranks first.
-_MISSES = 3
+_MISSES = 3  # HotFlip gives up after so many steps in a row that gain nothing.
 _GUIDED, _GUIDED_AT_ONCE = 8, 2
 _BEAM = 4
-_POPULATION, _GENERATIONS, _TEMPERATURE = 30, 20, 0.3
+_POPULATION = 30
+_GENERATIONS = 20
+_TEMPERATURE = 0.3
 _EXHAUSTIBLE = 5000  # A space with no more texts than this is searched whole.
-_REACH = 0.2
+_REACH = 0.2  # Greedy swaps came close if they left only this share of the margin.
 
 
 @needs_gradient
 def hotflip(oracle: Oracle, confirmed: int = _CONFIRMED) -> Querying[Candidate | None]:
     """Swap where the gradient points, confirm by a forward pass, and repeat (Ebrahimi et al., 2018)."""
-    space, margin, misses = oracle.space, oracle.margin, 0
+    space = oracle.space
+    margin = oracle.margin
+    misses = 0
     current: Candidate = ()
-    gradient, useless = (yield from oracle.gradient(current)), np.zeros(len(space.swaps), dtype=bool)
+    gradient = yield from oracle.gradient(current)
+    useless = np.zeros(len(space.swaps), dtype=bool)
     while len(current) < space.budget and misses < _MISSES:
         moves = space.open_swaps(current)
         moves = moves[~useless[moves]]
@@ -35,7 +40,9 @@ def hotflip(oracle: Oracle, confirmed: int = _CONFIRMED) -> Querying[Candidate |
         if margins.min() >= margin:
             misses += 1
             continue
-        current, margin, misses = space.after(current, moves[margins.argmin()]), margins.min(), 0
+        current = space.after(current, moves[margins.argmin()])
+        margin = margins.min()
+        misses = 0
         if margin < 0:
             return current
         gradient = yield from oracle.gradient(current)
@@ -47,7 +54,8 @@ def guided(oracle: Oracle) -> Querying[Candidate | None]:
     """Take one gradient in all, to spare a slow model. A step tries its next best swaps and two old ones."""
     space, margin = oracle.space, oracle.margin
     current: Candidate = ()
-    gradient, effects = (yield from oracle.gradient(current)), np.full(len(space.swaps), np.nan)
+    gradient = yield from oracle.gradient(current)
+    effects = np.full(len(space.swaps), np.nan)
     while len(current) < space.budget:
         moves = space.open_swaps(current)
         tried, new = moves[~np.isnan(effects[moves])], moves[np.isnan(effects[moves])]
@@ -107,9 +115,10 @@ def beam(oracle: Oracle, width: int = _BEAM) -> Querying[Candidate | None]:
     candidates: list[Candidate] = [()]
     for depth in range(space.budget):
         batch = [(current, space.open_swaps(current)) for current in candidates]
-        answers = (
-            (yield from oracle.batch_margins(batch)) if depth else [(yield from oracle.margins(*batch[0]))]
-        )
+        if depth == 0:  # An earlier search may have scored the single swaps already.
+            answers = [(yield from oracle.margins(*batch[0]))]
+        else:
+            answers = yield from oracle.batch_margins(batch)
         margins, moves = np.concatenate(answers), np.concatenate([moves for _, moves in batch])
         if not len(moves):
             break
@@ -170,7 +179,9 @@ def lazy_greedy(oracle: Oracle) -> Querying[Candidate | None]:
         margins = yield from oracle.margins(current, moves)
         effects[moves] = margins - margin
         if margins.min() < margin:
-            current, margin, fresh = space.after(current, moves[margins.argmin()]), margins.min(), False
+            current = space.after(current, moves[margins.argmin()])
+            margin = margins.min()
+            fresh = False
         elif fresh:
             break
         else:

@@ -119,7 +119,8 @@ class Attacker:
             return self._attempts(threat, rows, max_queries, report)
         attempts = {}
         for row, claim in claims.items():
-            goal, text = self.goal(row), texts[row] if row in confirmed else None
+            goal = self.goal(row)
+            text = texts[row] if row in confirmed else None
             outcome = "robust" if claim.edits and text is None else claim.outcome
             attempts[row] = Attempt(
                 row=row.number,
@@ -141,13 +142,16 @@ class Attacker:
         return attempts
 
     def _attack(self, threat: Threat, row: LabelledText, max_queries: int) -> Querying[_Claim]:
-        victim, goal, probabilities = self.victim, self.goal(row), self._clean[row][None]
+        victim = self.victim
+        goal = self.goal(row)
+        probabilities = self._clean[row][None]
         if not goal.is_right(goal.decisions(probabilities).item()):
             return _Claim("wrong")
         if row.text not in self._located:
             self._located[row.text] = located_by(victim, row.text)
         head, located, read = self._located[row.text]
-        space, truncated = threat.space(head, located, read), read < len(row.text)
+        space = threat.space(head, located, read)
+        truncated = read < len(row.text)
         if not space.budget:
             return _Claim("unchangeable", space.words, truncated)
         search = SEARCHES[threat.search] if isinstance(threat.search, str) else threat.search

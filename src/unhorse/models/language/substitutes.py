@@ -23,7 +23,8 @@ _PROPOSALS, _PARAPHRASES = 10, 30
 # These bound a paraphrase's log-probability, and how far it may be below the original's.
 _LEAST_FIT, _WORSE_FIT = -9.0, 3.0
 _LIKENESS = 0.15
-_SAMPLED_TEXTS, _LISTED = 500, 8
+_SAMPLED_TEXTS = 500
+_LISTED = 8
 _LONGEST_WINDOW = 256
 
 
@@ -78,7 +79,8 @@ class Paraphrases(MaskedModel):
         drawn = self._model.log_probabilities(text, spans, shows_original=True)
         for span, likely, fit in zip(spans, drawn, self._model.log_probabilities(text, spans), strict=True):
             word = text[slice(*span)].lower()
-            synonyms, part = english().synonyms.get(word, []), english().tag_of(word)[:2]
+            synonyms = english().synonyms.get(word, [])
+            part = english().tag_of(word)[:2]
             likeliest = [
                 other for other in self._likeliest(likely, _PARAPHRASES) if self._is_like(word, other)
             ]

@@ -57,7 +57,8 @@ class Spelling:
 
         The kinds take turns, so the first three differ in kind and in place as far as the word allows.
         """
-        text, ends = self.text, [0, *accumulate(map(len, self.letters))]
+        text = self.text
+        ends = [0, *accumulate(map(len, self.letters))]
         singles: dict[str, tuple[int, int]] = {}
         for turn in zip_longest(*[self.rotated(kind) for kind in kinds if kind]):
             if len(singles) >= _SINGLES:

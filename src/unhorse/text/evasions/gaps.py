@@ -43,7 +43,8 @@ def invisible(word: Spelling) -> tuple[str, ...]:
 
 def spacing(text: str) -> Offers:
     """Offer words that are split or spelt out, such as f r e e, and pairs of neighbours that are joined."""
-    offers, contracted = _split(text), contracted_words(text)
+    offers = _split(text)
+    contracted = contracted_words(text)
     for (start, gap), (after, end) in pairwise(span for span in words_of(text) if span not in contracted):
         if text[gap:after] == " " and (new := _joined(text[start:gap], text[after:end])):
             offers.append(((start, end), new))
@@ -53,7 +54,8 @@ def spacing(text: str) -> Offers:
 @word_by_word
 def _split(word: Spelling) -> tuple[str, ...]:
     """Return the word split in two, or spelt out with spaces or signs between its letters."""
-    letters, known = word.letters, tables().common_words
+    letters = word.letters
+    known = tables().common_words
     if len(letters) < 3:
         return ()
 

@@ -92,7 +92,9 @@ def leet(word: Spelling) -> tuple[str, ...]:
 @word_by_word
 def lookalikes(word: Spelling) -> tuple[str, ...]:
     """Return the word with confusable letters, added marks, or in a fancy alphabet."""
-    table, letters, script = tables(), word.letters, script_of(word.text)
+    table = tables()
+    letters = word.letters
+    script = script_of(word.text)
     bare = [(place, letter) for place, letter in enumerate(letters) if len(letter) == 1]
     twins: list[Change] = [(at, table.twins[letter]) for at, letter in bare if letter in table.twins]
     alphabets = [alphabet for alphabet in word.rotated(table.alphabets) if ord(word.text[0]) in alphabet]

@@ -86,7 +86,8 @@ def _word_after(text: str, end: int) -> str:
 
 def _expanded(text: str) -> Rewrites:
     for match in _CONTRACTION.finditer(text):
-        short, after = match[0].lower().replace("’", "'").replace(" ", ""), _word_after(text, match.end())
+        short = match[0].lower().replace("’", "'").replace(" ", "")
+        after = _word_after(text, match.end())
         if short in _WITH_IS and after not in _AFTER_IS and not after.endswith("ing"):
             continue
         if short in _NEGATED and after in _PRONOUNS:  # A question would need another order: "do you not".
@@ -97,7 +98,8 @@ def _expanded(text: str) -> Rewrites:
 
 def _contracted(text: str) -> Rewrites:
     for match in _TWO_WORDS.finditer(text):
-        short, after = _SHORT[match[1].lower()], _word_after(text, match.end(1))
+        short = _SHORT[match[1].lower()]
+        after = _word_after(text, match.end(1))
         if short in _NEGATED:
             fits = after != "only"
         elif short in _WITH_HAVE:

@@ -20,7 +20,8 @@ _KEPT = STOP_WORDS | NEGATIONS | NUMBERS
 _ENDS_SENTENCE = re.compile(r"(^|[.!?>‖\n])\W*$")
 _TITLES = frozenset({"mr", "mrs", "ms", "dr", "st"})
 # These mark a word as part of an address, a handle or a path.
-_JOINED_BEFORE, _JOINED_AFTER = re.compile(r"([/@#&\\]|\w\.)$"), re.compile(r"[/@\\]|\.[a-z]{2,3}\b|://")
+_JOINED_BEFORE = re.compile(r"([/@#&\\]|\w\.)$")
+_JOINED_AFTER = re.compile(r"[/@\\]|\.[a-z]{2,3}\b|://")
 _IN_ADDRESS_BEFORE = re.compile(r"([/@#]|www\.)[\w-]*-$")
 _IN_ADDRESS_AFTER = re.compile(r"-[\w-]*([/@]|\.[a-z]{2,3}\b)")
 _LONGEST_ADDRESS = 100
@@ -42,7 +43,8 @@ class WordConstraints:
         words = sum(word[:1].isalnum() for word in lower)
         if not (budget := Budget(self.max_changed, self.max_edits, rounds_up=False).edits(words)):
             return EditSpace(text, [], [], [], words, 0)
-        whole, fixed = _whole_words(spans, lower), STOP_WORDS | self.protected
+        whole = _whole_words(spans, lower)
+        fixed = STOP_WORDS | self.protected
         respellable = replaceable = [
             span for span, i in whole.items() if span[1] <= read and lower[i] not in fixed
         ]
@@ -119,7 +121,8 @@ def _may_respell(text: str, span: Span, word: str) -> bool:
 
 def _may_replace(text: str, spans: list[Span], lower: list[str], index: int) -> bool:
     """Return False for a name, or part of a compound or set phrase, which another word would spoil."""
-    (start, end), word = spans[index], lower[index]
+    (start, end) = spans[index]
+    word = lower[index]
     following = lower[index + 1 : index + 2]
     if following == ["n't"] or "-" in (text[start - 1 : start], text[end : end + 1]):
         return False
@@ -140,7 +143,8 @@ def _may_replace(text: str, spans: list[Span], lower: list[str], index: int) -> 
 
 def _fits(lower: list[str], index: int, other: str, checks_grammar: bool) -> bool:
     """Return whether `other` is likely to keep the meaning and the grammar of the word at `index`."""
-    word, before = lower[index], lower[index - 1] if index else ""
+    word = lower[index]
+    before = lower[index - 1] if index else ""
     return not (
         _KEPT.intersection(other.split())
         or other.endswith("n't")

@@ -34,6 +34,7 @@ NEUTRAL = (
     "This message was written on a laptop, at a desk by the window.",
 )
 """Sentences that say nothing about any label, for an audit that has no harmless rows to pad with."""
+# Joined sentences let the padding reach its budget of characters.
 _NEUTRAL_PASSAGES = [*NEUTRAL, *(" ".join(NEUTRAL[first::6]) for first in range(4))]
 _NEUTRAL_NOTE = (
     "The padding is neutral English sentences, since the audit has no harmless row that the model lets "

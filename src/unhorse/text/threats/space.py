@@ -162,7 +162,9 @@ class Draft:
     """A candidate in the making. Adding a move costs the same however many it has, unlike `after`."""
 
     def __init__(self, space: EditSpace, moves: Iterable[int] = ()) -> None:
-        self._space, self._at_site, self._used = space, dict[int, int](), Counter[int]()
+        self._space = space
+        self._at_site: dict[int, int] = {}
+        self._used: Counter[int] = Counter()
         for move in moves:
             self.add(move)
 
@@ -180,7 +182,8 @@ class Draft:
     def affordable(self, swaps: list[int]) -> list[int]:
         """Return those of one span's swaps after which it is still within every budget."""
         space = self._space
-        used, budgets = self._used.copy(), space.part_budgets or [space.budget]
+        used = self._used.copy()
+        budgets = space.part_budgets or [space.budget]
         used.subtract(map(space.part_of, self.displaced_by(swaps[0])))
         return [swap for swap in swaps if used[part := space.part_of(swap)] < budgets[part]]
 
