@@ -4,7 +4,7 @@ import sys
 from contextlib import closing
 from functools import cached_property, partial
 
-from unhorse.experiments.classifiers.figures import Marking
+from unhorse.experiments.classifiers.figures import TestSet
 from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.experiments.fits import Fit
 from unhorse.experiments.language.experiments import LMTrainer, read_language
@@ -12,7 +12,6 @@ from unhorse.runtime.machine import CPU as CPU
 from unhorse.runtime.pools import KILLED, Job, run_jobs
 from unhorse.runtime.processes import Processes
 from unhorse.settings.commands import ClassifierOptions, LMOptions
-from unhorse.text.batches import Encoded
 from unhorse.training.fit import prepare, start_for, training_for
 
 
@@ -22,7 +21,7 @@ class PreparedData:
     def __init__(self, data, **options):
         dataset, self.recipes = read_classifier(ClassifierOptions(data=data, **options))
         self.recipe, self.objectives = self.recipes.main, self.recipes.objectives
-        self.marking, rows = Marking(dataset, self.recipe), dataset.rows[0]
+        self.tests, rows = TestSet(dataset, self.recipe), dataset.rows[0]
         self.prepared = prepare(self.recipe, rows, start_for(self.recipe, rows, None, []))
 
     def training(self, recipe, objective):
@@ -30,8 +29,7 @@ class PreparedData:
 
     @cached_property
     def test(self):
-        tokenizer = self.prepared.training.start.tokenizer
-        return Encoded(tokenizer.encode(self.marking.test.texts, self.recipe.max_length), self.marking.labels)
+        return self.prepared.encoded(self.tests.test.texts, self.tests.labels)
 
 
 prepared_task = PreparedData

@@ -128,7 +128,7 @@ def test(given):
     names = given.sets or CHOOSING
     right, rows = correctness(given, names, OBJECTIVES), []
     for name in names:
-        groups = prepared(given.data, name).marking.groups
+        groups = prepared(given.data, name).tests.groups
         for kind in ("vanilla", *OBJECTIVES):
             others = [other for other in ("vanilla", "noise") if kind not in ("vanilla", other)]
             rows.append(
@@ -141,7 +141,7 @@ def test(given):
 def default(given):
     kind, names = Settings().objective, given.sets or list(FILES)
     right = correctness(given, names, [kind])
-    gains = {n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).marking.groups) for n in names}
+    gains = {n: (right[n, kind] - right[n, "vanilla"], prepared(given.data, n).tests.groups) for n in names}
     rows = [
         {
             "name": name,

@@ -238,6 +238,7 @@ def test_language_models(inline, make_reviews, tmp_path, capsys):
         arms["adversarial"].perplexity - arms["vanilla"].perplexity
     )
     assert result.difference.low < result.difference.mean < result.difference.high
+    assert (result.verdict, "shown a fall of" in result.summary[1]) == ("undecided", True)
     assert run([*shlex.split(result.rebuild["adversarial"])[1:], "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["perplexity"] == pytest.approx(
         arms["adversarial"].runs[0].perplexity

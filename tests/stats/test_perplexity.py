@@ -37,4 +37,6 @@ def test_a_fall_is_the_gain(low, high, opening):
     found = Conclusion.model_construct(
         verdict=verdict_of(gap, PERPLEXITY), difference=gap, detectable_difference=1
     )
-    assert summarise(PERPLEXITY, found, gap, gap)[0].startswith(opening)
+    sentences = summarise(PERPLEXITY, found, gap, gap)
+    assert sentences[0].startswith(opening)
+    assert any("shown a fall of" in one for one in sentences) == (found.verdict == "undecided")

@@ -4,6 +4,7 @@ from scipy.stats import binomtest
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, f1_score
 
+import unhorse
 from unhorse.stats.metrics import ACCURACY, MACRO_F1
 from unhorse.stats.trivial import majority_score, triviality
 
@@ -63,3 +64,14 @@ def test_a_lead_counts_where_a_sign_test_finds_it(gained):
 def test_a_model_that_guesses_is_seldom_cleared(metric, shares):
     guesses = np.random.default_rng(0).choice(len(shares), (200, 2, 150), p=shares)
     assert np.mean([triviality(*pair, metric) is None for pair in guesses]) < 0.08  # 5%, and some luck.
+
+
+def test_a_verdict_on_several_labels_is_not_won_by_giving_every_row_the_same():
+    labels = np.random.default_rng(0).random((300, 3)) < 0.6
+    arms = {"old": ~labels, "new": np.ones_like(labels)}
+    found = unhorse.verdict(labels.astype(int), {name: [run.astype(int)] for name, run in arms.items()})
+    assert (found.difference.low > 0, found.verdict, "same answer" in found.withheld) == (
+        True,
+        "undecided",
+        True,
+    )

@@ -33,6 +33,8 @@ from unhorse.runtime.provenance import command_for, versions
 from unhorse.settings.experiment import FoldSettings, PoolOptions, RunOptions, SeedSettings, SelectionSettings
 from unhorse.settings.types import PathName
 from unhorse.stats.catalogue import metric_in
+from unhorse.stats.predictions.results import SavedPredictions
+from unhorse.stats.predictions.stored import save_predictions
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -119,10 +121,8 @@ class Run:
         """Fit the arms, and then end the workers, whose memory is free for what follows."""
         self.claim()
         recipes = [arm.recipe for arm in arms.values() if arm.has_epochs]
-        guess = self.recipes.usual_best_epoch
-        epochs = max(
-            ((int(min(one.epochs, guess + one.patience)), one.epochs) for one in recipes), default=(0, 0)
-        )
+        most = max((recipe.epochs for recipe in recipes), default=0)
+        usual = int(min(most, self.recipes.usual_best_epoch + self.recipes.main.patience))
         fitted = fit_arms(
             function,
             kind,
@@ -132,7 +132,7 @@ class Run:
             self.progress,
             metric=metric_in(self.recipes.main),
             folds=folds,
-            epochs=epochs,
+            epochs=(usual, most),
             carry_on=self.is_study,
         )
         self.pool.close()
@@ -173,6 +173,10 @@ class Run:
             with file.open("rb") as source, writing_atomically(home / file.name) as copy:
                 shutil.copyfileobj(source, copy)
         return home
+
+    def keep_predictions(self, saved: SavedPredictions) -> None:
+        if self.folder.kept:
+            save_predictions(saved, self.folder.path)
 
     def finish(self, result: Kind) -> Kind:
         if self.folder.kept:

@@ -302,7 +302,7 @@ COMMANDS: dict[str, tuple[type[Options], str]] = {
     "lm compare": (LMCompareOptions, "experiments"),
     "lm study": (LMStudyOptions, "experiments"),
 }
-"""Each command's options, and the module of `unhorse.api` that has its function."""
+"""Each command's options, and the module of `unhorse.commands` that has its function."""
 
 
 def function_name(command: str) -> str:

@@ -10,12 +10,13 @@ from unhorse.settings.types import Flag, Options, PathName, Unchecked, one_of
 Source = PathName | Any
 """A path, - for standard input, a data frame, a dict of columns, a pair of lists, or a list of rows."""
 Input = Annotated[Unchecked[Source], Flag(Path, hyphen=True)]
-Names = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
+PartNames = Annotated[Unchecked[str | Sequence[str] | None], Flag(repeats=True)]
+"""The names of one or several parts of a file, such as columns or sheets."""
 TaskName = Annotated[Annotated[str, one_of(TASKS)] | None, Flag(choices=TASKS)]
 
 
 class TextOptions(Options):
-    text_column: Names = None
+    text_column: PartNames = None
     """The column of texts, where that is not obvious. Two columns make sentence pairs."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252 or utf-16."""
@@ -23,14 +24,14 @@ class TextOptions(Options):
     r"""What separates the fields, such as @, tab or \x01. By default, a comma, tab, semicolon or bar."""
     quote: str | None = None
     """How a table quotes its texts: double, single, backslash, single-backslash, none, or a character."""
-    sheet: Names = None
+    sheet: PartNames = None
     """The workbook's sheet to read, where several hold a table. test=NAME is for --test alone."""
-    records: Names = None
+    records: PartNames = None
     """The key of a JSON file's list of rows, such as rows or data.train. test=KEY is for --test alone."""
 
 
 class LabelOptions(TextOptions):
-    label_column: Names = None
+    label_column: PartNames = None
     """The column of labels, where that is not obvious, or a column of 0 and 1 for each class."""
     task: TaskName = None
     """What a label is. By default a class, unless some row has a list of several."""

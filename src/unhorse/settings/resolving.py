@@ -19,8 +19,8 @@ _ALTERNATIVES = (RADII, ("trials", "minutes"), ("threshold", "false_alarms"))
 _TOLERATED = ("seeds", "audit_rows", "folds")  # One file can then serve both train and compare.
 
 
-def groups_of(kind: type[Options]) -> dict[str, str]:
-    """Return the group of each option that is a setting, which is to say that a config file may hold it."""
+def headings_of(kind: type[Options]) -> dict[str, str]:
+    """Return the heading of each option that is a setting, which is to say that a config file may hold it."""
     parts = [part for part in kind.__mro__ if issubclass(part, Options) and "group" in vars(part)]
     groups: dict[str, str] = {}
     for part in parts:
@@ -30,7 +30,7 @@ def groups_of(kind: type[Options]) -> dict[str, str]:
 
 def resolve(kind: type[Kind], given: Mapping[str, Any]) -> Kind:
     """Validate the `given` options over those of their config file. A setting that is None is not given."""
-    settings = groups_of(kind)
+    settings = headings_of(kind)
     given = {name: value for name, value in given.items() if value is not None or name not in settings}
     stored = read_toml(given.get("config"), "config") if "config" in kind.model_fields else {}
     if unknown := [name for name in stored if name not in (*settings, *_TOLERATED)]:

@@ -1,4 +1,4 @@
-"""The settings of training: those that every task has, and those of classifiers."""
+"""The settings of training: those that every model has, and those of classifiers."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self, Union, get_args
@@ -105,7 +105,7 @@ DefenceNames = Annotated[str | None, BeforeValidator(_combined), Flag(choices=DE
 
 
 class TrainingSettings(Options):
-    """The settings that every task has."""
+    """The settings that classifiers and language models share."""
 
     objective: Converts[
         Union[ObjectiveName, "unhorse.Objective"], Annotated[Name, Flag(choices=get_args(ObjectiveName))]

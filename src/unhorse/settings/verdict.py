@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Field
 
-from unhorse.settings.data import Names, TextOptions
+from unhorse.settings.data import PartNames, TextOptions
 from unhorse.settings.experiment import SeedSettings
 from unhorse.settings.types import CheckedPath, Converts, Flag, Options, Radius, Seed, Unchecked, default
 
@@ -51,11 +51,11 @@ class VerdictOptions(ScoringOptions, TextOptions):
     """Each arm's runs, by its name. A run has a prediction for each row, and runs are paired in order."""
     baseline: Annotated[str | None, Flag(hyphen=True)] = None
     """The arm that the others are measured against. By default vanilla, baseline, old, or else the first."""
-    text_column: Names = None
+    text_column: PartNames = None
     """The column of texts, if any. It is only used to check that the files' rows agree."""
-    label_column: Names = None
+    label_column: PartNames = None
     """The column of true labels, where that is not obvious, or a column of 0 and 1 for each label."""
-    prediction_column: Names = None
+    prediction_column: PartNames = None
     """A column of predictions, where that is not obvious."""
     group_column: str | None = None
     """A column such as an author or a thread. Rows that share it count as one draw."""

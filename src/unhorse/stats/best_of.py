@@ -14,7 +14,9 @@ _DRAWS = 2000
 def expected_best(scores: Scores) -> Scores:
     """Return, for each n, the best of n trials averaged over all choices of them, which is unbiased."""
     ordered, count = np.sort(scores), len(scores)
-    ranks, none_above, found = np.arange(count + 1), np.ones(count + 1), []
+    ranks = np.arange(count + 1)
+    none_above = np.ones(count + 1)  # The chance that no trial drawn so far is above each rank.
+    found = []
     for drawn in range(count):
         none_above *= (ranks - drawn).clip(min=0) / (count - drawn)
         found.append(np.diff(none_above) @ ordered)

@@ -10,6 +10,7 @@ import numpy as np
 
 from unhorse.errors import UnhorseError
 from unhorse.results import Interval
+from unhorse.settings.experiment import USUAL_FALSE_ALARMS
 from unhorse.settings.types import listed
 from unhorse.stats import influences, intervals
 from unhorse.stats.influences import over_classes
@@ -17,15 +18,17 @@ from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, Metric, macro_f1_on
 from unhorse.stats.rare_classes import independent_rows, widening_for
 
-USUAL_FALSE_ALARMS = 0.01
-_BLOCKS, _FEWEST_BLOCKS, _MOST_ROWS_SCORED = 100, 30, 1_000_000
+_FEWEST_BLOCKS = 30
+_MOST_BLOCKS = 100
+_MOST_ROWS_SCORED = 1_000_000
 _OTHER_NAMES = {"roc-auc": "auc", "auroc": "auc", "ap": "average-precision", "f1-macro": "macro-f1"}
 
 
-class Quantity(Metric):
+class PlainMetric(Metric):
     """This is a metric on a scale of its own, and so is written as a plain number."""
 
-    is_share, points = False, 1
+    is_share = False
+    points = 1
 
     def change(self, gain: float, base: Scores) -> float:
         return self.unsigned(gain)
@@ -41,9 +44,8 @@ class Quantity(Metric):
         return widening * intervals.margin(paired, groups, quantile) + intervals.half_step(paired, groups)
 
     def detectable(self, paired: Scores, groups: Groups) -> float:
-        return self.margin(paired, groups, intervals.UPPER) + intervals.margin(
-            paired, groups, intervals.POWER
-        )
+        for_power = intervals.margin(paired, groups, intervals.POWER)
+        return self.margin(paired, groups, intervals.UPPER) + for_power
 
     def least_gain(self, groups: Groups) -> float:
         return 0.0
@@ -57,16 +59,12 @@ class Quantity(Metric):
         return (f"{score:,.0f}" if abs(score) >= 1000 else f"{score:#.4g}").replace("-", "−")
 
     def show_size(self, change: float, *, signed: bool = False) -> str:
-        spelt = f"{change:+,.0f}" if abs(change) >= 100 else f"{change:+.3g}"
-        return (spelt if signed else spelt.removeprefix("+")).replace("-", "−")
+        text = f"{change:+,.0f}" if abs(change) >= 100 else f"{change:+.3g}"
+        return (text if signed else text.removeprefix("+")).replace("-", "−")
 
     def show_change(self, change: Interval, name: str = "95% interval") -> str:
         mean, low, high = (self.show_size(value, signed=True) for _, value in change)
         return f"{mean} ({name} {low} to {high})"
-
-
-class Loss(Quantity):
-    lower_is_better = True
 
 
 AUC = Metric("auc", "AUC", "auc", partial(over_classes, influences.auc), reads="scores")
@@ -78,38 +76,42 @@ AVERAGE_PRECISION = Metric(
     reads="scores",
 )
 ENTITY_F1 = Metric("entity-f1", "entity F1", "entity_f1", influences.entity_f1, reads="tags")
-RMSE = Loss("rmse", "RMSE", "rmse", influences.negative_rmse, reads="numbers", bounds=(0, np.inf))
-SPEARMAN = Quantity(
+RMSE = PlainMetric(
+    "rmse",
+    "RMSE",
+    "rmse",
+    influences.negative_rmse,
+    reads="numbers",
+    bounds=(0, np.inf),
+    lower_is_better=True,
+)
+SPEARMAN = PlainMetric(
     "spearman", "Spearman correlation", "spearman", influences.spearman, reads="numbers", bounds=(-1, 1)
 )
 
 
 def recall_at(false_alarms: float) -> Metric:
-    label, measure = (
-        f"recall at {100 * false_alarms:g}% false alarms",
-        partial(influences.recall_at, false_alarms),
-    )
+    label = f"recall at {100 * false_alarms:g}% false alarms"
+    measure = partial(influences.recall_at, false_alarms)
     return Metric("recall", label, "recall", partial(over_classes, measure), reads="scores")
 
 
+RECALL = recall_at(USUAL_FALSE_ALARMS)
 NAMED = {
     metric.name: metric
-    for metric in (
-        *(ACCURACY, MACRO_F1, AUC, AVERAGE_PRECISION, recall_at(USUAL_FALSE_ALARMS)),
-        *(RMSE, SPEARMAN, ENTITY_F1),
-    )
+    for metric in (ACCURACY, MACRO_F1, AUC, AVERAGE_PRECISION, RECALL, RMSE, SPEARMAN, ENTITY_F1)
 }
 
 
 def metric_named(name: str, false_alarms: float | None = None) -> Metric:
-    spelt = re.sub("[ _]", "-", name.strip().lower())
-    if (metric := NAMED.get(_OTHER_NAMES.get(spelt, spelt))) is None:
+    text = re.sub("[ _]", "-", name.strip().lower())
+    if (metric := NAMED.get(_OTHER_NAMES.get(text, text))) is None:
         raise UnhorseError(
             f"`--metric` cannot be {name}. It must be {listed(NAMED)}, or in Python a function."
         )
     if false_alarms is None:
         return metric
-    if metric is not NAMED["recall"]:
+    if metric is not RECALL:
         raise UnhorseError("`--false-alarms` is for `--metric recall`. Give that too, or leave it out.")
     return recall_at(false_alarms)
 
@@ -120,7 +122,7 @@ def metric_in(settings: Any, classes: Sequence[str] = ()) -> Metric:
     Given the run's `classes`, a metric of scores measures only any `positive` one, against the rest.
     """
     metric = (METRICS | NAMED)[settings.metric]
-    if metric is NAMED["recall"] and settings.false_alarms is not None:
+    if metric is RECALL and settings.false_alarms is not None:
         metric = recall_at(settings.false_alarms)
     if not classes or settings.positive is None:
         return metric
@@ -171,20 +173,29 @@ def interval_of(metric: Metric, scores: Scores, groups: Groups, folds: Groups | 
     own = metric.interval(scores, groups)
     if folds is None:
         return own
-    half, (least, most) = intervals.margin(scores, folds, intervals.UPPER), metric.bounds
+    half = intervals.margin(scores, folds, intervals.UPPER)
+    least, most = metric.bounds
     low, high = min(own.low, own.mean - half), max(own.high, own.mean + half)
     return Interval(mean=own.mean, low=max(least, low), high=min(most, high))
 
 
 def own_metric(label: str, *, lower_is_better: bool, row_scores: Any = None) -> Metric:
-    kind = Loss if lower_is_better else Quantity
-    return kind("function", label, "score", row_scores, reads="anything", bounds=(-np.inf, np.inf))
+    anywhere = (-np.inf, np.inf)
+    return PlainMetric(
+        "function",
+        label,
+        "score",
+        row_scores,
+        reads="anything",
+        bounds=anywhere,
+        lower_is_better=lower_is_better,
+    )
 
 
 def blocks_of(groups: Groups, folds: Groups | None = None) -> Groups:
     """Deal whole groups into as many blocks as a function can be called for. A block keeps to one fold."""
     draws = int(groups.max()) + 1
-    count = min(draws, int(np.clip(_MOST_ROWS_SCORED // len(groups), _FEWEST_BLOCKS, _BLOCKS)))
+    count = min(draws, int(np.clip(_MOST_ROWS_SCORED // len(groups), _FEWEST_BLOCKS, _MOST_BLOCKS)))
     order = np.random.default_rng(0).permutation(draws)
     if folds is None:
         return (order % count)[groups]

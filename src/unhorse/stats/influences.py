@@ -74,9 +74,11 @@ def recall_at(rate: float, positive: Marks, scores: Scores) -> Scores:
     least, recall, most = ((scores[positive] > negatives[rank]).mean() for rank in (strict, allowed, lax))
     # The row at the threshold counts too, or nothing would vary where no false alarm is allowed.
     flagged, alarms = scores > negatives[allowed], scores >= negatives[allowed]
-    alarms = alarms if (alarms & ~flagged & ~positive).sum() == 1 else flagged
+    if (alarms & ~flagged & ~positive).sum() != 1:
+        alarms = flagged
     by_threshold = (alarms[~positive].mean() - alarms) * (most - least) / max(1, lax - strict)
-    by_threshold *= 1 if allowed else _ROUGH_SLOPE
+    if allowed == 0:
+        by_threshold *= _ROUGH_SLOPE
     found: Scores = recall + len(scores) * np.where(
         positive, (flagged - recall) / positive.sum(), by_threshold
     )
@@ -124,7 +126,8 @@ def entity_f1(labels: Any, predictions: Any) -> Scores:
 @lru_cache(maxsize=10_000)  # Every run is scored against the same labels.
 def entities(tags: tuple[str, ...]) -> frozenset[tuple[str, int, int]]:
     """Return the kind, start and end of each entity. As in CoNLL's scorer, a stray I tag opens one."""
-    found, kind, start = set(), None, 0
+    found = set()
+    kind, start = None, 0
     for at, tag in enumerate([*tags, "O"]):
         if kind is not None and (tag[0] in "OBSU" or tag[2:] != kind or tags[at - 1][0] in "ESLU"):
             found.add((kind, start, at))
@@ -152,14 +155,11 @@ def spearman(labels: NDArray[Any], predictions: ArrayLike) -> Scores:
         terms -= (orders[first].below(ranks[second]) + orders[second].below(ranks[first])) / count
         return float((ranks[first] * ranks[second]).mean()), terms - terms.mean()
 
-    (both, on_both), (first, on_first), (second, on_second) = (
-        covariance(0, 1),
-        covariance(0, 0),
-        covariance(1, 1),
-    )
-    if not first * second:
+    both, on_both = covariance(0, 1)
+    first, on_first = covariance(0, 0)
+    second, on_second = covariance(1, 1)
+    if first == 0 or second == 0:
         return np.zeros(count)
-    found: Scores = (both + on_both - both * (on_first / first + on_second / second) / 2) / np.sqrt(
-        first * second
-    )
+    on_spreads = (on_first / first + on_second / second) / 2
+    found: Scores = (both + on_both - both * on_spreads) / np.sqrt(first * second)
     return found

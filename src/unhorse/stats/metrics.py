@@ -72,6 +72,7 @@ class Metric:
     """How many times as far as it moves accuracy one test row can move this metric."""
     reads: Reads = "classes"
     bounds: tuple[float, float] = (0, 1)
+    lower_is_better: bool = False
     positive: int | None = None
     """The one class or label that it measures against the rest, if it was told one."""
     class_sizes: tuple[float, ...] = ()
@@ -80,7 +81,6 @@ class Metric:
     """The groups of test rows that hold the rarest class, if it is the user's own function."""
 
     evidence = "test rows"  # A narrower interval needs more of this.
-    lower_is_better = False
     is_share = True  # It is written as a percentage.
     points = 100  # A difference of 1 is this many points.
 
@@ -145,7 +145,8 @@ class Perplexity(Metric):
     """Its signed score is the mean log-probability of a token."""
 
     evidence = "test text"
-    lower_is_better, is_share, points = True, False, 1
+    is_share = False
+    points = 1
 
     def signed(self, score: float) -> float:
         return -math.log(score)
@@ -195,7 +196,7 @@ def in_blocks(losses: NDArray[np.float32]) -> list[float]:
 ACCURACY = Metric("accuracy", "accuracy", "accuracy")
 MACRO_F1 = Metric("macro-f1", "macro-F1", "macro_f1", _f1_influences)
 UNDER_ATTACK = Metric("robust_accuracy", "accuracy under attack", "", tracked=False)
-PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity")
+PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity", lower_is_better=True)
 METRICS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK, PERPLEXITY)}
 
 

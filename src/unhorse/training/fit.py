@@ -72,6 +72,9 @@ class Prepared:
     setup: Setup | None
     notes: list[str]
 
+    def encoded(self, texts: list[str], labels: Array) -> Encoded:
+        return Encoded(self.training.start.tokenizer.encode(texts, self.training.settings.max_length), labels)
+
 
 class Trained(NamedTuple):
     model: Any
@@ -144,7 +147,8 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
         start = start.with_vocabulary(words, vectors)
         substitutes = synonym_matrix(words, synonyms)
     for defence in defences_of(recipe.defence):
-        start = defence.adapted(start, rows.train.texts)
+        with cpu_settings(threads=recipe.pretrained):
+            start = defence.adapted(start, rows.train.texts)
     if recipe.target is not None:
         rows.task.target_in(recipe.target, rows.classes)
 

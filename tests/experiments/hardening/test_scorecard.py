@@ -14,15 +14,15 @@ from unhorse.settings.commands import HardenOptions
 
 @pytest.fixture(scope="module")
 def plan():
-    marking, _, audit = read_hardening(HardenOptions(data=made_up_messages(600), target="ham"))
-    return SimpleNamespace(marking=marking, audit=audit)
+    tests, _, audit = read_hardening(HardenOptions(data=made_up_messages(600), target="ham"))
+    return SimpleNamespace(tests=tests, audit=audit)
 
 
 def outcome(plan, holds, *, alarms=0.0, threats=(*THREATS, "all"), trivial=None):
     def first(share, rows):
         return [row < share * len(rows) for row in range(len(rows))]
 
-    rows, spam = plan.audit.rows, [label == "spam" for label in plan.marking.test.labels]
+    rows, spam = plan.audit.rows, [label == "spam" for label in plan.tests.test.labels]
     attacked = EvasionOutcomes(
         clean=first(1, rows),
         held=dict.fromkeys(threats, first(holds, rows)),
@@ -45,7 +45,7 @@ def outcome(plan, holds, *, alarms=0.0, threats=(*THREATS, "all"), trivial=None)
 
 def judged(plan, after, before, held_out=()):
     return BeforeAndAfter(
-        plan.marking, plan.audit, {"hardened": after, "tfidf": before}, "tfidf", held_out
+        plan.tests, plan.audit, {"hardened": after, "tfidf": before}, "tfidf", held_out
     ).scorecard()
 
 

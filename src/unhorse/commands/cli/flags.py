@@ -8,13 +8,13 @@ from cyclopts import Parameter
 from pydantic.fields import FieldInfo
 
 from unhorse.errors import UnhorseError
-from unhorse.settings.resolving import groups_of
+from unhorse.settings.resolving import headings_of
 from unhorse.settings.types import Flag, Options, as_list, plain_type
 
 
 def signature_of(kind: type[Options], extra: list[inspect.Parameter]) -> inspect.Signature:
     """Return the signature that cyclopts parses. `extra` has the flags that only the command line takes."""
-    parameters, headings = [], groups_of(kind)
+    parameters, headings = [], headings_of(kind)
     for name, field in kind.public_fields().items():
         flag = next((mark for mark in reversed(field.metadata) if isinstance(mark, Flag)), None)
         if flag is None or flag.type is not None:

@@ -38,7 +38,7 @@ Outcomes = Sequence[ClassifierOutcome]
 
 
 @dataclass(frozen=True)
-class Marking:
+class TestSet:
     """Scores fits on a run's test rows, which are those of all folds in order."""
 
     data: Dataset
@@ -176,7 +176,7 @@ class Marking:
             )
         }
 
-    def predictions(self, arms: Mapping[str, Outcomes]) -> SavedPredictions:
+    def predictions(self, arms: Mapping[str, FittedArm[Any]]) -> SavedPredictions:
         task, classes = self.rows.task, self.rows.classes
 
         def saved(seed: int, outcome: ClassifierOutcome) -> SavedRun:
@@ -193,8 +193,8 @@ class Marking:
             labels=task.decode(self.labels, classes),
             groups=self.groups.tolist(),
             arms={
-                name: [saved(*one) for one in enumerate(fits, self.recipe.seed)]
-                for name, fits in arms.items()
+                name: [saved(*one) for one in enumerate(arm.outcomes, self.recipe.seed)]
+                for name, arm in arms.items()
             },
         )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 from statistics import mean
 from typing import Any
 
@@ -12,8 +12,8 @@ from pydantic import Field
 from unhorse.adversary.objectives import Objective
 from unhorse.data.examples import Examples
 from unhorse.experiments.classifiers.data import Dataset
-from unhorse.experiments.classifiers.robustness import SwapAudit, SwapOutcomes, random_rows
-from unhorse.experiments.fits import Fit, FittedArm, Outcome, Save
+from unhorse.experiments.classifiers.robustness import SwapAudit, SwapOutcomes, random_rows, swap_audits
+from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
 from unhorse.experiments.language.experiments import pretrain
 from unhorse.experiments.objectives import Objectives
 from unhorse.experiments.run import PRETRAINING, Run
@@ -60,6 +60,7 @@ class Fold:
     test: Examples
     metric: Metric
     objectives: Objectives
+    audit: SwapAudit
     prepared: Mapping[str | None, Prepared]
     encoded_test: Mapping[str | None, Encoded]
     """These two go by a recipe's `defence`, since a defence may change the vocabulary."""
@@ -111,32 +112,39 @@ class Fold:
         return random_rows(self.test, _PERTURBED_ROWS if self.rows.task.exclusive else 0, seed)
 
 
-def prepare_folds(run: Run, data: Dataset, *, with_undefended: bool) -> list[Fold]:
+def prepare_folds(run: Run, data: Dataset, *, with_undefended: bool, audit_rows: int = 0) -> list[Fold]:
     """Do the slow work that the fits share: for the recipe's defences, and perhaps also for none."""
-    recipe, folds = run.recipes.main, []
-    recipes = [] if recipe.model in LINEAR_MODELS else [recipe]
-    if recipe.defence and with_undefended:
+    main, classes = run.recipes.main, data.rows[0].classes
+    recipes = [main]
+    if main.defence and with_undefended:
         recipes.append(run.recipes.fill(run.recipes.asked.undefended()))
-    for number, (rows, splits) in enumerate(zip(data.rows, data.splits, strict=True)):
-        notes: list[str] = []
-        prepared, encoded = {}, {}
-        if recipes:
-            start = start_for(recipe, rows, _pretrained(run, rows, number), notes)
-            start = start if run.pool.shares_disk else start.portable()
-        for one in recipes:
-            prepared[one.defence] = prepare(one, rows, start)
-            tokenizer = prepared[one.defence].training.start.tokenizer
-            encoded[one.defence] = Encoded(
-                tokenizer.encode(splits.test.texts, one.max_length), rows.labels_of(splits.test)
-            )
-        metric = metric_in(recipe, rows.classes)
-        folds.append(Fold(rows, splits.test, metric, run.recipes.objectives, prepared, encoded))
-        if recipes and number == 0:  # The first fold's notes stand for all.
-            run.note(*notes, *prepared[recipe.defence].notes)
-            _count_truncated(run, folds[0], recipe)
+    tests = [splits.test for splits in data.splits]
+    audits = swap_audits(main, classes, tests, audit_rows)
+    folds = []
+    for number, (rows, test, audit) in enumerate(zip(data.rows, tests, audits, strict=True)):
+        prepared = {} if main.model in LINEAR_MODELS else _prepared(run, rows, recipes, number)
+        encoded = {
+            defence: one.encoded(test.texts, rows.labels_of(test)) for defence, one in prepared.items()
+        }
+        folds.append(
+            Fold(rows, test, metric_in(main, classes), run.recipes.objectives, audit, prepared, encoded)
+        )
+    if folds[0].prepared:
+        _count_truncated(run, folds[0], main)
     if len(folds) > 1:
         run.note("Each row is tested in one fold. The models and the learning curves are the first fold's.")
     return folds
+
+
+def _prepared(run: Run, rows: TrainingRows, recipes: list[Recipe], fold: int) -> dict[str | None, Prepared]:
+    notes: list[str] = []
+    start = start_for(recipes[0], rows, _pretrained(run, rows, fold), notes)
+    if not run.pool.shares_disk:
+        start = start.portable()
+    prepared = {recipe.defence: prepare(recipe, rows, start) for recipe in recipes}
+    if fold == 0:  # The first fold's notes stand for all.
+        run.note(*notes, *prepared[recipes[0].defence].notes)
+    return prepared
 
 
 def _pretrained(run: Run, rows: TrainingRows, fold: int) -> LanguageModel | None:
@@ -154,10 +162,9 @@ def _pretrained(run: Run, rows: TrainingRows, fold: int) -> LanguageModel | None
 
 def _count_truncated(run: Run, fold: Fold, recipe: Recipe) -> None:
     training, longest = fold.prepared[recipe.defence].training, recipe.max_length
-    texts = chain(fold.rows.train.texts, fold.rows.dev.texts, fold.test.texts)
-    sequences = chain(
-        training.train.sequences, training.dev.sequences, fold.encoded_test[recipe.defence].sequences
-    )
+    parts = training.train, training.dev, fold.encoded_test[recipe.defence]
+    sequences = [ids for part in parts for ids in part.sequences]
+    texts = fold.rows.train.texts + fold.rows.dev.texts + fold.test.texts
     full = [text for text, ids in zip(texts, sequences, strict=True) if len(ids) == longest]
     tokenizer = training.start.tokenizer
     if truncated := tokenizer.longer_than(full, longest):
@@ -165,18 +172,12 @@ def _count_truncated(run: Run, fold: Fold, recipe: Recipe) -> None:
             f"Texts cut after {longest:,} {tokenizer.unit}: {truncated:,}. "
             "A larger --max-length reads more of them."
         )
-        run.origin = replace(
-            run.origin, summary=run.origin.summary.model_copy(update={"truncated": truncated})
-        )
+        summary = run.origin.summary.model_copy(update={"truncated": truncated})
+        run.origin = replace(run.origin, summary=summary)
 
 
 def fit_and_test(
-    folds: Sequence[Fold],
-    audits: Sequence[SwapAudit],
-    probe: Objective | None,
-    job: Fit,
-    device: str,
-    report: Report,
+    folds: Sequence[Fold], probe: Objective | None, job: Fit, device: str, report: Report
 ) -> tuple[ClassifierOutcome, Save]:
     """Train a model, and only then read the test rows: as they are, under the `probe` and under attack."""
     fold, recipe = folds[job.fold], job.spec.recipe
@@ -200,37 +201,40 @@ def fit_and_test(
             probabilities=outputs.tolist() if is_kept else None,
             perturbed=perturbed,
             trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,
-            swaps=audits[job.fold].attack(model) if audits else SwapOutcomes(),
+            swaps=fold.audit.attack(model),
         )
     return outcome, model.save
 
 
-def joined(arm: FittedArm[ClassifierOutcome], folds: Sequence[Fold]) -> FittedArm[ClassifierOutcome]:
-    """Return the arm with one outcome for each seed, whose test rows are those of all folds in order."""
+def fit_classifiers(
+    run: Run, folds: Sequence[Fold], arms: Mapping[str, ArmSpec], probe: Objective | None = None
+) -> dict[str, FittedArm[ClassifierOutcome]]:
+    """Fit and test the arms. Each gets one outcome for each seed, whose test rows are those of all folds."""
+    fitted = run.fit(partial(fit_and_test, folds, probe), ClassifierOutcome, arms, len(folds))
     if len(folds) == 1:
-        return arm
+        return fitted
     weights = [len(fold.perturbed_rows(0)) for fold in folds]
+    for name, arm in fitted.items():
+        by_seed = [arm.outcomes[at : at + len(folds)] for at in range(0, len(arm.outcomes), len(folds))]
+        fitted[name] = replace(arm, outcomes=[_joined(outcomes, weights) for outcomes in by_seed])
+    return fitted
 
-    def join(outcomes: list[ClassifierOutcome]) -> ClassifierOutcome:
-        first = outcomes[0]
-        accuracies = [one.dev_accuracy for one in outcomes if one.dev_accuracy is not None]
-        has_probabilities = all(one.probabilities for one in outcomes)
-        update = {
-            "dev_accuracy": mean(accuracies) if accuracies else None,
-            "dev_score": mean(one.dev_score for one in outcomes),
-            "diverged": any(one.diverged for one in outcomes),
-            "predicted": [row for one in outcomes for row in one.predicted],
-            "probabilities": [row for one in outcomes for row in one.probabilities or ()]
-            if has_probabilities
-            else None,
-            "perturbed": first.perturbed
-            and np.average([one.perturbed for one in outcomes], 0, weights).tolist(),
-            "swaps": SwapOutcomes.joined([one.swaps for one in outcomes]),
-        }
-        return first.model_copy(update=update)
 
-    starts = range(0, len(arm.outcomes), len(folds))
-    return replace(arm, outcomes=[join(arm.outcomes[start : start + len(folds)]) for start in starts])
+def _joined(folds: list[ClassifierOutcome], perturbed_rows: list[int]) -> ClassifierOutcome:
+    update: dict[str, Any] = {
+        "dev_score": mean(fold.dev_score for fold in folds),
+        "diverged": any(fold.diverged for fold in folds),
+        "predicted": [row for fold in folds for row in fold.predicted],
+        "probabilities": None,
+        "swaps": SwapOutcomes.joined([fold.swaps for fold in folds]),
+    }
+    if all(fold.probabilities for fold in folds):
+        update["probabilities"] = [row for fold in folds for row in fold.probabilities or ()]
+    if folds[0].dev_accuracy is not None:
+        update["dev_accuracy"] = mean(fold.dev_accuracy or 0 for fold in folds)
+    if folds[0].perturbed:
+        update["perturbed"] = np.average([fold.perturbed for fold in folds], 0, perturbed_rows).tolist()
+    return folds[0].model_copy(update=update)
 
 
 def keep_models(

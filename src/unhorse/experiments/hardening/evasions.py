@@ -71,7 +71,8 @@ class EvasionAudit:
     splits: Splits
     """With a `detector`, these have its two classes."""
     target: str | None
-    false_alarms: float
+    false_alarms: float | None
+    """The rate that thresholds are set for, if there is a target."""
     count: int
     """How many rows were asked for."""
     rows: list[LabelledText]
@@ -105,7 +106,17 @@ class EvasionAudit:
         if target is not None and not (rows and harmless):
             lacking = "of another class" if harmless else "of that class"
             raise UnhorseError(f"With {option('target', target)}, the test data needs rows {lacking} too.")
-        return cls(splits, target, rate, count, rows, harmless, max_queries, seed, detector)
+        return cls(
+            splits,
+            target,
+            None if target is None else rate,
+            count,
+            rows,
+            harmless,
+            max_queries,
+            seed,
+            detector,
+        )
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -120,7 +131,7 @@ class EvasionAudit:
 
     def with_threshold(self, model: Any) -> tuple[Any, float | None]:
         """Set the threshold on the dev rows. A multi-label model comes back with it in its labels' own."""
-        if self.target is None:
+        if self.target is None or self.false_alarms is None:
             return model, None
         dev, classes = self.splits.dev, self.splits.classes
         outputs = self.as_filter(model).probabilities(dev.texts)

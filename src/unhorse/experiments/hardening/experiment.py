@@ -1,5 +1,6 @@
 """`harden`: the hardened model, what it is measured against, and fits with threats held out."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from statistics import mean
@@ -7,10 +8,10 @@ from typing import Any
 
 from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.figures import Marking
+from unhorse.experiments.classifiers.figures import TestSet
 from unhorse.experiments.classifiers.folds import Fold, keep_models, prepare_folds
 from unhorse.experiments.classifiers.recipes import classifier_recipes, linear_arm, settings_in
-from unhorse.experiments.fits import ArmSpec, Fit, Save
+from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Save
 from unhorse.experiments.hardening.evasions import EvasionAudit, dev_threshold
 from unhorse.experiments.hardening.rows import audits_among, read_pooled, read_untested
 from unhorse.experiments.hardening.scorecard import BeforeAndAfter, HardenedOutcome
@@ -18,7 +19,7 @@ from unhorse.experiments.language.experiments import pretrain
 from unhorse.experiments.recipes import Recipes
 from unhorse.experiments.reports.hardening import rough_threshold, summarise_hardening, too_few_for_threshold
 from unhorse.experiments.results.hardening import HARDENED, Hardening
-from unhorse.experiments.run import open_run
+from unhorse.experiments.run import Run, open_run
 from unhorse.models.hugging_face.hub import open_config
 from unhorse.models.kinds import kind_of
 from unhorse.models.loading import load
@@ -33,7 +34,6 @@ from unhorse.settings.audit import ALL
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.experiment import HardenSettings
 from unhorse.settings.training import Recipe, Settings
-from unhorse.stats.predictions.stored import save_predictions
 from unhorse.text.threats.catalogue import built_in
 from unhorse.training.fit import Trained, fit, fit_linear_on, prepare, start_for
 
@@ -41,73 +41,73 @@ NBSVM = "nbsvm"
 TFIDF = "tfidf"
 EARLIER = "earlier"
 UNDEFENDED = "undefended"
+_HELD_OUT = "held-out-"
 _MODEL = "model"  # The folder that keeps the hardened model, and its name among the stored predictions.
 _USUAL_CHARACTERS = 200
 _FEWEST_ROWS = 20
 
 
 def harden(options: HardenOptions) -> Hardening:
-    marking, recipes, audit = read_hardening(options)
-    data, recipe = marking.data, recipes.main
-    continues = recipe.init is not None and not kind_of(recipe.model).reads_words
-    if continues and not read_splits(recipe.init) and options.test is None:
-        data.origin.notes.append(
-            "The --init model may have trained on some of these test rows, which would flatter both "
-            "models. Give rows that it never met as --test."
-        )
-    specs = _rivals(recipes, continues)
-    may_know_threats = continues or audits_among(options.data) or _was_hardened(recipe)
-    held_out = {} if may_know_threats else _held_out_arms(recipes)
-    every = specs | held_out
+    tests, recipes, audit = read_hardening(options)
+    data, recipe = tests.data, recipes.main
+    specs = _rivals(recipes)
+    if not (_continues(recipe) or _was_hardened(recipe) or audits_among(options.data)):
+        specs |= _held_out_arms(recipes)  # Otherwise its start or its rows may hold any threat.
     protocol = {
         "audit_rows": audit.count,
         "max_queries": audit.max_queries,
-        "false_alarms": None if audit.target is None else audit.false_alarms,
+        "false_alarms": audit.false_alarms,
         "group_column": options.group_column,
     }
     with open_run("harden", options, options.out, data.origin, recipes, protocol) as run:
         if stored := run.folder.finished(Hardening):
             return run.reprint(stored, [_MODEL])
-        run.start(fits=len(every))
+        run.start(fits=len(specs))
         (fold,) = prepare_folds(run, data, with_undefended=UNDEFENDED in specs)
-        earlier = load(recipe.init, device="cpu") if continues else None
-        run.progress.say(f"Training {len(every)} models. Each is attacked on {len(audit.rows):,} test rows.")
-        arms = run.fit(partial(_fit_and_attack, fold, audit, recipe, earlier), HardenedOutcome, every)
-
-        models = {name: arms[name].best for name in specs}
-        quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
-        before = next(name for name in (UNDEFENDED, EARLIER, quick) if name in models)
-        change = BeforeAndAfter(marking, audit, models, before, [arms[name].best for name in held_out])
-        scorecard, withheld = change.scorecard()
-        model, own = load(arms[HARDENED].model, device="cpu"), models[HARDENED]
-        warnings, notes = _threshold_notes(audit)
-        result = run.result(
-            Hardening,
-            arguments=options.given(Settings) | options.given(HardenSettings),
-            notes=marking.cautions("The hardened model", arms[HARDENED]) + own.evasions.notes + notes,
-            verdict=scorecard.verdict,
-            withheld=withheld,
-            trivial=change.triviality(HARDENED),
-            summary=[],
-            before=before,
-            models={name: change.figures(name) for name in models},
-            clean_difference=change.clean_difference(),
-            recall_difference=change.flagged_difference(harmful=True),
-            false_alarms_difference=change.flagged_difference(harmful=False),
-            robustness=scorecard,
-            target=audit.target,
-            threshold=getattr(model, "threshold", None),
-            false_alarms=protocol["false_alarms"],
-            stopped=change.stopped(model),
-            still_fooling=change.still_fooling(),
-            epochs=own.epochs,
-            best_epoch=own.best_epoch,
-        )
+        earlier = load(recipe.init, device="cpu") if EARLIER in specs else None
+        run.progress.say(f"Training {len(specs)} models. Each is attacked on {len(audit.rows):,} test rows.")
+        arms = run.fit(partial(_fit_and_attack, fold, audit, recipe, earlier), HardenedOutcome, specs)
         keep_models(run, data, {_MODEL: arms[HARDENED]})
-        if run.folder.kept:
-            outcomes = {_MODEL if name == HARDENED else name: arm.outcomes for name, arm in arms.items()}
-            save_predictions(marking.predictions(outcomes), run.folder.path)
-        return run.finish(result.model_copy(update={"summary": summarise_hardening(result, warnings)}))
+        run.keep_predictions(
+            tests.predictions({_MODEL if name == HARDENED else name: arms[name] for name in arms})
+        )
+        return run.finish(_hardening(run, tests, audit, arms))
+
+
+def _hardening(
+    run: Run, tests: TestSet, audit: EvasionAudit, arms: Mapping[str, FittedArm[HardenedOutcome]]
+) -> Hardening:
+    models = {name: arm.best for name, arm in arms.items() if not name.startswith(_HELD_OUT)}
+    held_out = [arm.best for name, arm in arms.items() if name not in models]
+    quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
+    before = next(name for name in (UNDEFENDED, EARLIER, quick) if name in models)
+    change = BeforeAndAfter(tests, audit, models, before, held_out)
+    scorecard, withheld = change.scorecard()
+    model, own = load(arms[HARDENED].model, device="cpu"), models[HARDENED]
+    warnings, notes = _threshold_notes(audit)
+    result = run.result(
+        Hardening,
+        arguments=run.options.given(Settings) | run.options.given(HardenSettings),
+        notes=tests.cautions("The hardened model", arms[HARDENED]) + own.evasions.notes + notes,
+        verdict=scorecard.verdict,
+        withheld=withheld,
+        trivial=change.triviality(HARDENED),
+        summary=[],
+        before=before,
+        models={name: change.figures(name) for name in models},
+        clean_difference=change.clean_difference(),
+        recall_difference=change.flagged_difference(harmful=True),
+        false_alarms_difference=change.flagged_difference(harmful=False),
+        robustness=scorecard,
+        target=audit.target,
+        threshold=getattr(model, "threshold", None),
+        false_alarms=audit.false_alarms,
+        stopped=change.stopped(model),
+        still_fooling=change.still_fooling(),
+        epochs=own.epochs,
+        best_epoch=own.best_epoch,
+    )
+    return result.model_copy(update={"summary": summarise_hardening(result, warnings)})
 
 
 def hardened_model(options: HardenOptions) -> NeuralClassifier:
@@ -129,28 +129,33 @@ def hardened_model(options: HardenOptions) -> NeuralClassifier:
     return replace(model, threshold=threshold, target=recipe.target, false_alarms=options.rate)
 
 
-def read_hardening(options: HardenOptions) -> tuple[Marking, Recipes, EvasionAudit]:
+def read_hardening(options: HardenOptions) -> tuple[TestSet, Recipes, EvasionAudit]:
     """Read the data, and plan the audit."""
     options = _with_evasions(options)
     asked = settings_in(options)
     data = read_pooled(options, asked)
     recipes = classifier_recipes(options, asked, data)
-    marking, (splits,) = Marking(data, recipes.main), data.splits
+    tests, (splits,) = TestSet(data, recipes.main), data.splits
     if recipes.large:
-        marking.check_has_draws()
+        tests.check_has_draws()
     if asked.target is not None:
-        marking.rows.task.target_in(asked.target, splits.classes)
-    if marking.metric.reads != "classes":
+        tests.rows.task.target_in(asked.target, splits.classes)
+    if tests.metric.reads != "classes":
         raise UnhorseError(
             f"{option('metric', asked.metric)} is not for hardening, which takes accuracy or "
             "macro-f1. With `--target` it reports the recall at `--false-alarms` anyway."
+        )
+    if _continues(recipes.main) and not read_splits(asked.init) and options.test is None:
+        data.origin.notes.append(
+            "The --init model may have trained on some of these test rows, which would flatter both "
+            "models. Give rows that it never met as --test."
         )
     rows, queries = (40, 150) if recipes.large else (100, 500)
     # A query costs more the longer the texts are.
     affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, splits.test.texts))))
     count, queries = options.audit_rows or min(rows, affordable), options.max_queries or queries
-    audit = EvasionAudit.of(splits, marking.rows.task, asked.target, options.rate, count, queries, asked.seed)
-    return marking, recipes, audit
+    audit = EvasionAudit.of(splits, tests.rows.task, asked.target, options.rate, count, queries, asked.seed)
+    return tests, recipes, audit
 
 
 def _with_evasions(options: HardenOptions) -> HardenOptions:
@@ -167,13 +172,18 @@ def _with_evasions(options: HardenOptions) -> HardenOptions:
     return options.model_copy(update={"model": options.model, "defence": defence})
 
 
-def _rivals(recipes: Recipes, continues: bool) -> dict[str, ArmSpec]:
-    """Return the arms that meet every threat. A run that `continues` an earlier model must beat that."""
+def _continues(recipe: Recipe) -> bool:
+    """Say whether training starts from an earlier classifier, which is then the model to beat."""
+    return recipe.init is not None and not kind_of(recipe.model).reads_words
+
+
+def _rivals(recipes: Recipes) -> dict[str, ArmSpec]:
+    """Return the arms that meet every threat."""
     recipe = recipes.main
     arms = {HARDENED: recipes.arm(recipe)}
     if recipes.large:
         arms[UNDEFENDED] = ArmSpec(recipes.fill(recipes.asked.undefended()), None, [recipe.seed])
-    untrained = [NBSVM, TFIDF, EARLIER] if continues else [NBSVM, TFIDF]
+    untrained = [NBSVM, TFIDF, EARLIER] if _continues(recipe) else [NBSVM, TFIDF]
     return arms | dict.fromkeys(untrained, linear_arm(recipe, NBSVM))
 
 
@@ -193,7 +203,7 @@ def _held_out_arms(recipes: Recipes) -> dict[str, ArmSpec]:
     arms = {}
     for number, family in enumerate(families.values(), 1):
         rest = [name for name in trained if name not in family]
-        arms[f"held-out-{number}"] = recipes.arm(recipes.main.model_copy(update={"defend_against": rest}))
+        arms[f"{_HELD_OUT}{number}"] = recipes.arm(recipes.main.model_copy(update={"defend_against": rest}))
     return arms
 
 
@@ -224,18 +234,17 @@ def _fit_and_attack(
         )
     if job.arm != HARDENED:
         return outcome, None
-    if audit.target is not None:
-        model = replace(model, false_alarms=audit.false_alarms)
-    if audit.target is not None and not audit.detector:
+    model = replace(model, false_alarms=audit.false_alarms)
+    if not audit.detector:
         model = replace(model, threshold=threshold, target=audit.target)
     return outcome, model.save
 
 
 def _threshold_notes(audit: EvasionAudit) -> tuple[list[str], list[str]]:
     """Return a warning if the threshold could not be set, and otherwise a note if it is rough."""
-    if audit.target is None:
+    if audit.false_alarms is None:
         return [], []
-    rows, rate = audit.splits.dev.labels.count(audit.target), audit.false_alarms
+    rows, rate = audit.splits.dev.labels.count(str(audit.target)), audit.false_alarms
     if not rank_for(rows, rate):
         return [too_few_for_threshold(rows, rows_wanted(rate), rate)], []
     if rows < rows_wanted(rate):

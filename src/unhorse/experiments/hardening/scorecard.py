@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import groups_among
 from unhorse.data.duplicates import numbered
-from unhorse.experiments.classifiers.figures import Marking
+from unhorse.experiments.classifiers.figures import TestSet
 from unhorse.experiments.classifiers.folds import ClassifierOutcome
 from unhorse.experiments.hardening.evasions import EvasionAudit, EvasionOutcomes, Flags
 from unhorse.experiments.results.hardening import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange
@@ -40,7 +40,7 @@ def _share(scores: ArrayLike, groups: Groups) -> Interval:
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    marking: Marking
+    tests: TestSet
     audit: EvasionAudit
     models: Mapping[str, HardenedOutcome]
     """The fits that met every threat."""
@@ -57,13 +57,13 @@ class BeforeAndAfter:
         return groups_among(self.audit.rows)
 
     def _groups(self, rows: ArrayLike) -> Groups:
-        return numbered(self.marking.groups[np.asarray(rows)].tolist())
+        return numbered(self.tests.groups[np.asarray(rows)].tolist())
 
     def figures(self, name: str) -> ModelFigures:
         outcome = self.models[name]
         return ModelFigures(
-            score=self.marking.interval([outcome], self.marking.metric),
-            accuracy=float(self.marking.scores([outcome], ACCURACY).mean()),
+            score=self.tests.interval([outcome], self.tests.metric),
+            accuracy=float(self.tests.scores([outcome], ACCURACY).mean()),
             dev_score=outcome.dev_score,
             detection=self._detection(outcome.flags) if outcome.flags else None,
         )
@@ -78,7 +78,7 @@ class BeforeAndAfter:
 
     def clean_difference(self) -> Interval:
         pair = {name: [self.models[name]] for name in (self.before, HARDENED)}
-        return self.marking.contrasts(pair)()[HARDENED].difference
+        return self.tests.contrasts(pair)()[HARDENED].difference
 
     def flagged_difference(self, *, harmful: bool) -> Interval | None:
         """Return the change in the share of the clean harmful, or harmless, test rows that is flagged."""
@@ -99,7 +99,7 @@ class BeforeAndAfter:
             table = [[(flagged & rows).sum(), (~flagged & rows).sum()] for rows in (harmful, ~harmful)]
             if fisher_exact(np.array(table), alternative="greater").pvalue < _CHANCE:
                 return None
-        return self.marking.triviality([outcome])
+        return self.tests.triviality([outcome])
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Return the scorecard, and why it has no verdict if one model leads and has not earned it."""
@@ -144,7 +144,7 @@ class BeforeAndAfter:
     def _change(self, threats: Sequence[str], budget: str) -> ThreatChange:
         """Return a row of the scorecard, for the mean over these threats."""
         groups, own = self._attacked_groups, self.models[HARDENED].evasions
-        trained = {*(self.marking.recipe.defend_against or ()), ALL}
+        trained = {*(self.tests.recipe.defend_against or ()), ALL}
         unmet = {name: rows for name, rows in own.held.items() if name not in trained}
         unmet |= {name: rows for fit in self.held_out for name, rows in fit.evasions.held.items()}
         held_out = None

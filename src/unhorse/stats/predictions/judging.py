@@ -1,6 +1,7 @@
 """From evidence to a judgement, by the same intervals and rules as a comparison or a study."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from unhorse.stats.predictions.evidence import Evidence
 from unhorse.stats.predictions.report import summarise_judgement
 from unhorse.stats.predictions.results import ArmContrast, JudgedArm, Judgement
 from unhorse.stats.predictions.scoring import Scoring
-from unhorse.stats.trivial import majority_score, triviality
+from unhorse.stats.tasks.multi_label import MultiLabel
+from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.verdict import contrast
 
 _BASELINES = ("vanilla", "baseline", "old")
@@ -43,25 +45,15 @@ def judge(
     luck = {name: one for name, one in evidence.search.items() if is_planned and name in others}
     rivals = list(luck) if asked in others else others
 
-    labels = scoring.reader.labels
-    has_classes = metric.reads == "classes" and labels.ndim == 1 and bool(np.ptp(labels))
-
-    def trivial(arm: str) -> Triviality | None:
-        runs = evidence.arms[arm] if has_classes else []
-        return next(
-            filter(None, (triviality(labels, scoring.reader.read(run), metric) for run in runs)), None
-        )
-
     contrasts = contrast(
         scores,
         metric,
         groups,
         base=baseline,
         folds=folds,
-        trivial=trivial,
-        blind=majority_score(labels, metric) if has_classes else None,
         rivals=rivals if luck or len(rivals) > 1 else (),
         luck=luck,
+        **_rule_for_trivial_arms(evidence, scoring),
     )
     best = max(others, key=lambda name: (contrasts[name].verdict == "better", scores[name].mean()))
     candidate = asked if asked in contrasts else best
@@ -95,6 +87,21 @@ def judge(
     )
     summary = summarise_judgement(judgement, corrected=len(rivals), searched=bool(luck))
     return judgement.model_copy(update={"summary": summary})
+
+
+def _rule_for_trivial_arms(evidence: Evidence, scoring: Scoring) -> dict[str, Any]:
+    """Return what `contrast` needs to know of trivial arms, where the predictions are classes or labels."""
+    metric, labels = scoring.metric, scoring.reader.labels
+    if metric.reads != "classes" or (labels == labels[0]).all():
+        return {}
+    task = SINGLE_LABEL if labels.ndim == 1 else MultiLabel()
+    classes = labels.max() + 1 if labels.ndim == 1 else labels.shape[1]
+
+    def trivial(arm: str) -> Triviality | None:
+        found = (task.triviality(labels, scoring.reader.read(run), metric) for run in evidence.arms[arm])
+        return next(filter(None, found), None)
+
+    return {"trivial": trivial, "blind": float(task.blind_scores(metric, labels, classes).mean())}
 
 
 def _figures(scores: Scores, scoring: Scoring) -> JudgedArm:

@@ -24,7 +24,7 @@ class Regression(Problem):
 
     name = REGRESSION
     output_name = "values"
-    baseline = "ridge"
+    linear_model = "ridge"
     answers = "a number"
     metrics = ("rmse", "spearman")
     reported = (RMSE, SPEARMAN)

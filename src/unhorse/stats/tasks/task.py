@@ -39,7 +39,7 @@ class Problem(ABC):
     output_name: ClassVar[str] = "probabilities"
     usual_model: ClassVar[str | None] = None
     """The model that is trained when none is named, if it is not the usual LSTM."""
-    baseline: ClassVar[str] = "nbsvm"
+    linear_model: ClassVar[str] = "nbsvm"
     """The name of a comparison's linear arm."""
 
     @abstractmethod
