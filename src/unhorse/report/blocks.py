@@ -13,6 +13,8 @@ from unhorse.report.plain import visible
 from unhorse.report.tables import Table
 from unhorse.results import Edit, Provenance, StoredSettings, Verdict
 
+_LEAST_CUT = 15
+
 
 @dataclass(frozen=True)
 class Title:
@@ -64,17 +66,17 @@ class Example:
     def pieces(self, context: int) -> Iterator[tuple[str, str | None]]:
         """Yield each stretch of the text, with what replaces it or None. A cut keeps `context` characters."""
 
-        def cut(text: str, *, head: bool = True, tail: bool = True) -> str:
-            if not self.short or len(text) <= 2 * context + 1:
+        def cut(text: str, head: int, tail: int) -> str:
+            if not self.short or len(text) <= head + tail + _LEAST_CUT:
                 return text
-            return f"{text[:context] if head else ''}…{text[-context:] if tail else ''}"
+            return f"{text[:head]}…{text[len(text) - tail :]}"
 
         done = 0
         for number, edit in enumerate(self.edits):
-            yield cut(self.text[done : edit.start], head=number > 0), None
-            yield self.text[edit.start : edit.end], visible(cut(edit.word))
+            yield cut(self.text[done : edit.start], context if number > 0 else 0, context), None
+            yield self.text[edit.start : edit.end], visible(cut(edit.word, context // 2, context // 2))
             done = edit.end
-        yield cut(self.text[done:], tail=False), None
+        yield cut(self.text[done:], context, 0), None
 
 
 @dataclass(frozen=True)
