@@ -150,6 +150,12 @@ def test_misaligned_and_missing_rows_are_refused_by_file_and_line(rows, columns,
         verdict(["old.csv", "new.csv"], metric="auc")
 
 
+def test_one_word_among_scores_is_named_by_its_line():
+    files = wide(other=[*RUNS["new"][0][:5], "#DIV/0!", *RUNS["new"][0][6:]])
+    with pytest.raises(UnhorseError, match="line 7 is '#DIV/0!'"):
+        verdict(files)
+
+
 def test_a_last_number_is_a_seed_only_after_a_gap_and_where_it_groups_runs():
     for names in (["old0", "old1", "new0", "new1"], ["gpt-2", "gpt-3"], ["gpt-2", "llama-3"]):
         files = [save(f"{name}.csv", label=LABELS, score=RUNS["old"][0]) for name in names]

@@ -22,9 +22,10 @@ def test_a_hardened_model_is_judged_against_the_model_before_it(name):
     assert unhorse.verdict(RELEASED / name, baseline="nbsvm").candidate == "model"
 
 
-def test_a_metric_of_scores_is_refused_for_a_run_that_stored_none():
-    with pytest.raises(unhorse.UnhorseError, match="stored no scores"):
-        unhorse.verdict(RELEASED / "harden", metric="auc")
+def test_a_metric_of_scores_is_refused_for_a_run_that_stored_none(hardened):
+    for folder in (RELEASED / "harden", hardened[1]):
+        with pytest.raises(unhorse.UnhorseError, match="stored no scores"):
+            unhorse.verdict(folder, metric="auc")
 
 
 def test_the_command_is_quoted_for_windows(tmp_path, monkeypatch):

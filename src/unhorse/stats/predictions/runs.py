@@ -16,6 +16,7 @@ from unhorse.stats.predictions.answers import are_probabilities, read_labels, re
 from unhorse.stats.predictions.arrays import Array, Column, column_of
 
 _TAG = re.compile(r"O|[BIESLU]([-_].+)?")
+_NUMBER = re.compile(r"[-+\d.,eE]+", re.ASCII)
 _IGNORED = -100  # Hugging Face gives this label to tokens that are not scored.
 _MISSING = ("nan", "none", "null", "na", "n/a", "<na>")
 _FEW_ROWS = 20
@@ -143,18 +144,19 @@ class _OneLabel:
     def _predicted(self, run: Column) -> Array:
         predicted = read_labels(run, self._classes, by_number=self._is_ordered)
         rows = np.flatnonzero(predicted == len(self._classes)).tolist()
-        others = [str(value)[:60] for value in run.values[rows].tolist()]
-        for row, name in zip(rows, others, strict=True):
-            if len(rows) == len(run) or name.casefold() in _MISSING:
-                raise run.refusal(
-                    row,
-                    f"is {name!r}, but the labels are {some_of(self._classes)}. Spell them alike, or give "
-                    "`--classes` in order if these are their numbers.",
-                )
-        if others:
-            self.notes.append(
-                f"Predictions of a class that no row has, such as {min(others)!r}, count as wrong."
+        others = {row: str(run.values[row])[:60] for row in rows}
+        wrong = [row for row in rows if others[row].casefold() in _MISSING]
+        if len(rows) == len(run):  # In a column of scores, one cell that is no number makes all of it text.
+            wrong = [row for row in rows if not _NUMBER.fullmatch(others[row])] or rows
+        if wrong:
+            raise run.refusal(
+                wrong[0],
+                f"is {others[wrong[0]]!r}, but the labels are {some_of(self._classes)}. Give scores or those "
+                "classes, or `--classes` in order if these are their numbers.",
             )
+        if others:
+            name = min(others.values())
+            self.notes.append(f"Predictions of a class that no row has, such as {name!r}, count as wrong.")
         return predicted
 
     def _matrix(self, run: Column) -> Array:
