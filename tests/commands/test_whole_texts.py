@@ -197,7 +197,8 @@ def test_marks_that_the_language_lacks_hide_nothing_from_the_monotone_model():
 
 @pytest.mark.parametrize("name", ["lstm", "nbsvm", "votes", "monotone", "harden/model"])
 def test_a_long_text_is_tokenised_in_pieces_that_change_no_token(name):
-    tokenizer = unhorse.load(STORED / name).tokenizer
+    model = unhorse.load(STORED / name)
+    tokenizer = getattr(model, "features", model).tokenizer
     text = f'{"a prize,<br />now " * 5500}<a b="{"claim " * 2000}">{" for you" * 2000}'
     (ids,) = Tokenizer.encode(tokenizer, [text])
     assert ids.tolist() == tokenizer.backend.encode(text).ids

@@ -172,13 +172,15 @@ def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
 
 
 def _against_edits(job: _Job) -> Certification:
-    edits, rows = job.options.edits, job.sample(job.rows)
+    edits = job.options.edits
+    rows = job.sample(job.rows)
     assert edits is not None
     texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
     found = job.model.certify(texts, advance=job.counter(len(rows)))
     right = found.decisions == labels
     radii = np.where(right, found.radii, -1)
-    most, notes = min(max(edits, _USUAL_EDITS), _MOST_ATTACKED), job.notes(texts)
+    most = min(max(edits, _USUAL_EDITS), _MOST_ATTACKED)
+    notes = job.notes(texts)
     survived = None
     if job.options.out is not None:
         survived = edits_survived(job.model, texts, labels, right, most, job.counter(right.sum()))
@@ -208,8 +210,10 @@ def _against_edits(job: _Job) -> Certification:
 
 
 def _against_padding(job: _Job) -> Certification:
-    options, target = job.options, _harmless_class(job)
-    name, rate = job.model.classes[target], options.false_alarms
+    options = job.options
+    target = _harmless_class(job)
+    name = job.model.classes[target]
+    rate = options.false_alarms
     rows = job.sample([row for row in job.rows if row.label != target])
     if not rows:
         raise UnhorseError(f"Every row is {name!r}, so there is nothing to catch. Add rows of another class.")
@@ -224,7 +228,9 @@ def _against_padding(job: _Job) -> Certification:
     model = replace(job.model, threshold=threshold, target=name)
     found = model.certify(texts, advance=job.counter(len(rows)))
     caught, alarms = found.decisions != target, goal.decisions(on_harmless) != target
-    interval, by_length, is_trivial = None, [], False
+    interval = None
+    by_length = []
+    is_trivial = False
     if harmless:
         interval = _share(alarms, harmless)
         by_length = list(false_alarms_by_length(model, harmless_texts, alarms, goal, options.seed))
@@ -248,7 +254,8 @@ def _harmless_class(job: _Job) -> int:
     """Return the class that padding provably cannot reach, if it is the one that was asked for."""
     harmless: int = job.model.network.harmless
     if (asked := job.options.target) is not None:
-        mapping, classes = label_mapping(job.options.label_map), job.model.classes
+        mapping = label_mapping(job.options.label_map)
+        classes = job.model.classes
         if class_number(mapping.get(asked, asked), classes, by_number=asked in mapping) != harmless:
             raise UnhorseError(
                 f"This model has no guarantee against padding for {option('target', asked)}, only for "
@@ -258,7 +265,8 @@ def _harmless_class(job: _Job) -> int:
 
 
 def _against_synonyms(job: _Job) -> Certification:
-    model, rows = job.model, job.sample(job.rows)
+    model = job.model
+    rows = job.sample(job.rows)
     swaps = AuditSettings(**job.options.given(SwapSettings))
     constraints = constraints_for(swaps, job.options.device)
     texts, labels = [row.text for row in rows], np.array([row.label for row in rows])

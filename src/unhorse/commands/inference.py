@@ -44,7 +44,8 @@ def predict(options: PredictOptions) -> Predictions:
     model: Any = opened_model(options.model, options.device)
     notes: list[str] = []
     predictions: list[Prediction] = []
-    are_all_empty, truncated = True, 0
+    are_all_empty = True
+    truncated = 0
     with nullcontext() if out is None else writing_atomically(out) as file:
         for table, texts in _batches(options, model.text_columns, notes):
             found = _predictions(model, texts)
@@ -79,7 +80,8 @@ def _predictions(model: Any, texts: list[str]) -> list[Prediction]:
             CertifiedPrediction(label=model.classes[decision], probability=row[decision], radius=radius)
             for row, decision, radius in zip(*model.certify(texts), strict=True)
         ]
-    outputs, problem = model.probabilities(texts), problem_of(model)
+    outputs = model.probabilities(texts)
+    problem = problem_of(model)
     if not problem.exclusive:
         return [problem.prediction(row, model.classes) for row in outputs]
     return [
@@ -107,7 +109,8 @@ def export(options: ExportOptions) -> Export:
         raise UnhorseError(f"To export a model, {needs('export')}")
     from unhorse.models.export.folder import is_export, write_export
 
-    model, out = options.model, user_path(options.out)
+    model = options.model
+    out = user_path(options.out)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else f"this {type(model).__name__}"
     if isroutine(model) or (":" in user_path(name).name and not os.path.exists(name)):  # noqa: PTH110
         raise UnhorseError(f"Cannot export {name}: it is a function. Name the folder of a saved model.")

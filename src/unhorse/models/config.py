@@ -59,10 +59,12 @@ class _Config(_Part):
             raise ValueError(f"there is no defence {self.defence!r}")
         if self.classes is None:
             return self
-        count, task = len(self.classes), self.task
+        count = len(self.classes)
+        task = self.task
         if len(set(self.classes)) < count:
             raise ValueError("two classes have one name")
-        if not {CLASSIFICATION: count > 1, MULTI_LABEL: count > 0, REGRESSION: count == 1}.get(task.name):
+        is_possible = {CLASSIFICATION: count > 1, MULTI_LABEL: count > 0, REGRESSION: count == 1}
+        if not is_possible.get(task.name):
             raise ValueError(f"the task {task.name!r} is not possible with {count} classes")
         if task.thresholds is not None and len(task.thresholds) != count:
             raise ValueError(f"there are {len(task.thresholds)} thresholds for {count} labels")

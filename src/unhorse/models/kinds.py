@@ -86,7 +86,8 @@ def word_models() -> list[str]:
 
 def check_model(settings: Settings) -> None:
     """Refuse settings that contradict each other, or that the model would not read."""
-    kind, model = kind_of(settings.model), option("model", settings.model)
+    kind = kind_of(settings.model)
+    model = option("model", settings.model)
     if kind.check is not None:
         kind.check(settings)
     for name in kind.refused_settings:

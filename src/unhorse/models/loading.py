@@ -22,7 +22,8 @@ from unhorse.stats.tasks.multi_label import MultiLabel
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
-    path, target = user_path(folder), choose_device(device)
+    path = user_path(folder)
+    target = choose_device(device)
     with usual_modes(), reading_model(path):
         if name := _hugging_face_name(folder):
             return open_classifier(name, target)

@@ -206,7 +206,8 @@ def logits_of(
     network: ClassifierNetwork, sequences: Sequences, forward: Callable[[Tensor], Tensor] | None = None
 ) -> Tensor:
     """Return the texts' logits on the CPU, in order. `forward` may be a faster equal of the network's."""
-    logits, forward = torch.empty(len(sequences), network.classes), forward or network
+    logits = torch.empty(len(sequences), network.classes)
+    forward = forward or network
     for rows, ids in padded_batches(sequences, network):
         logits[rows] = forward(ids).float().cpu()
     return logits

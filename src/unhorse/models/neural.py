@@ -14,8 +14,8 @@ from unhorse.audit.searches.victim import Victim
 from unhorse.files import user_path
 from unhorse.models.export.parts import Parts
 from unhorse.models.language.ngrams import NGrams
-from unhorse.models.networks import ClassifierNetwork, logits_of
-from unhorse.models.storage import classes_in, refuse_to_overwrite
+from unhorse.models.networks import ClassifierNetwork, logits_of, restore_network
+from unhorse.models.storage import Stored, classes_in, refuse_to_overwrite
 from unhorse.models.training_rows import copy_splits
 from unhorse.models.victims.neural import neural_victim
 from unhorse.results import Perturbation
@@ -153,6 +153,18 @@ class NeuralClassifier:
         if self.ngrams is not None:
             self.ngrams.write(folder)
         self.network.write(folder, self.tokenizer, config, replace=replace)
+
+
+def restore_classifier(
+    network: Callable[[Any], ClassifierNetwork],
+    architecture: type,
+    tokenizer: type[Tokenizer],
+    stored: Stored,
+    device: torch.device,
+) -> NeuralClassifier:
+    """Restore a built-in model, given the classes of its network, its architecture and its tokenizer."""
+    parts = restore_network(stored, network, architecture, device), tokenizer(stored.tokenizer.backend)
+    return NeuralClassifier.from_config(*parts, stored.config, stored.folder)
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:

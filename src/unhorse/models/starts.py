@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +15,7 @@ from unhorse.models.networks import ClassifierNetwork
 from unhorse.registry import TASKS
 from unhorse.settings.training import Recipe
 from unhorse.stats.tasks.task import Array
-from unhorse.text.batches import Sequences
+from unhorse.text.batches import Rows, Sequences
 from unhorse.text.subwords import Subwords
 from unhorse.text.threats.catalogue import built_in
 from unhorse.text.tokenizer import Tokenizer
@@ -113,6 +114,21 @@ def settings_for(architecture: Any, recipe: Recipe) -> dict[str, Any]:
     """Return the recipe's settings that an architecture has a field for."""
     names = {one.name for one in fields(architecture)} - {"target"}  # A network knows that class by number.
     return recipe.model_dump(include=names, exclude_none=True)
+
+
+def sample_rows(lengths: Sequence[int], total: float) -> Rows:
+    """Draw rows at random until their lengths reach that total."""
+    drawn = np.random.default_rng(0).permutation(len(lengths))
+    return drawn[: np.searchsorted(np.cumsum(np.take(lengths, drawn)), total) + 1]
+
+
+def class_shares(counts: Array, prior_texts: float) -> tuple[Array, Array]:
+    """Return each feature's smoothed shares of the classes, and the shares over all features.
+
+    `counts` has the number of texts of each class that hold each feature, (features, classes).
+    """
+    prior = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
+    return (counts + prior_texts * prior) / (counts.sum(1, keepdims=True) + prior_texts), prior
 
 
 def nothing_to_learn(feature: str) -> UnhorseError:

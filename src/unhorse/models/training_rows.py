@@ -54,8 +54,6 @@ def training_row_notes(model: object, data: Examples, scored: Iterable[str]) -> 
         parts = [splits.get(key) for key in short_keys(scored)]
         learnt = parts.count("train")
         return [f"The model trained on {learnt:,} of these {len(parts):,} texts. {advice}"] if learnt else []
-    return (
-        [f"The model trained on this data. {advice}"]
-        if was_trained_on(user_path(folder), data.digest())
-        else []
-    )
+    if was_trained_on(user_path(folder), data.digest()):
+        return [f"The model trained on this data. {advice}"]
+    return []

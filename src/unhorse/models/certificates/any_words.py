@@ -51,7 +51,7 @@ def attack_with_any_words(
     """
     proposed = _proposals(model, texts, labels, most)
     found: list[tuple[int, str] | None] = [None] * len(texts)
-    edited = [_rendered(model, texts[row], edits) for row, edits in proposed.items()]
+    edited = [_apply_edits(model, texts[row], edits) for row, edits in proposed.items()]
     decisions = decisions_of(model, model.probabilities(edited))
     for (row, edits), text, decision in zip(proposed.items(), edited, decisions, strict=True):
         if decision != labels[row]:
@@ -87,11 +87,13 @@ def _proposals(
                 break
             values = []
             for places, votes in zip(ballot, (tally.words, tally.pairs), strict=True):
-                count, value = copies(places), leads(embedding(places, votes), own)
+                count = copies(places)
+                value = leads(embedding(places, votes), own)
                 against = value.gather(2, rivals[:, None, None].expand(-1, value.shape[1], 1))
                 values.append(against * (weight_of(count) - weight_of(count - 1))[:, :, None])
             worth = worth_of_places(*values)[:, :, 0].scatter(1, steps[:, :, 0], -(2**60))
-            place, word = worth.argmax(1), strongest.unused(words, own, rivals)
+            place = worth.argmax(1)
+            word = strongest.unused(words, own, rivals)
             words = words.scatter(1, place[:, None], word[:, None])
             steps = torch.cat([steps, torch.stack([place, word], 1)[:, None]], 1)
             rows, words, own, steps = rows[~done], words[is_open], own[is_open], steps[is_open]
@@ -118,9 +120,10 @@ class _StrongestWords:
         return self._found[label, rival]
 
 
-def _rendered(model: NeuralClassifier, text: str, edits: Sequence[tuple[int, int]]) -> str:
+def _apply_edits(model: NeuralClassifier, text: str, edits: Sequence[tuple[int, int]]) -> str:
     """Make the edits in the text. The network does not count a word that has no token."""
-    tokenizer, words = model.tokenizer, text.split()
+    tokenizer = model.tokenizer
+    words = text.split()
     assert isinstance(tokenizer, SpacedWords)
     read = [at for at, word in enumerate(words) if word.isalnum() or tokenizer.cut(word)]
     for place, number in sorted(edits):

@@ -60,7 +60,8 @@ def proved(
     The bounds are in double precision, since the host's settings may round single to TF32 or bfloat16.
     """
     device = network.device if network.device.type == "cuda" else torch.device("cpu")  # MPS has no double.
-    precise, held = deepcopy(network).to(device).double(), np.zeros(len(texts), bool)
+    precise = deepcopy(network).to(device).double()
+    held = np.zeros(len(texts), bool)
     lower, upper = (side.to(device).double() for side in sets.box(network.embedding(sets.members)))
     for rows, places in padded_batches(texts, precise):
         wanted = torch.from_numpy(labels[rows]).to(device)

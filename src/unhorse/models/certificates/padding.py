@@ -21,7 +21,8 @@ def false_alarms_by_length(
     model: Classifier, harmless: Sequence[str], alarms: NDArray[np.bool_], goal: Goal, seed: int
 ) -> Iterator[FalseAlarms]:
     """Yield the rates on the short, middling and long harmless rows, and then on several of them joined."""
-    lengths, random = np.array([len(text) for text in harmless]), np.random.default_rng(seed)
+    lengths = np.array([len(text) for text in harmless])
+    random = np.random.default_rng(seed)
     for rows in np.array_split(np.argsort(lengths, kind="stable"), min(_LENGTHS, len(harmless))):
         yield FalseAlarms(
             joined=1, characters=int(np.median(lengths[rows])), texts=len(rows), rate=alarms[rows].mean()

@@ -49,13 +49,14 @@ class Certifier:
         owners = np.repeat(np.arange(len(texts)), list(map(len, layouts)))
         is_bounded = np.array([bool(ways) for ways in layouts])
         holds = is_bounded.copy()
-        holds[owners[~self._hold(list(chain(*layouts)), labels[owners])]] = False
+        holds[owners[~self._bound(list(chain(*layouts)), labels[owners])]] = False
         return is_bounded, holds
 
-    def _hold(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
+    def _bound(self, layouts: Sequences, labels: np.ndarray) -> np.ndarray:
         if not layouts:
             return np.zeros(0, bool)
-        used, numbered = np.unique(np.concatenate([[PAD], *layouts])), list(self._sets)
+        used = np.unique(np.concatenate([[PAD], *layouts]))
+        numbered = list(self._sets)
         members = np.array([word for number in used for word in numbered[number]])
         ends = np.cumsum([0, *(len(numbered[number]) for number in used)])
         places = [np.searchsorted(used, layout).astype(np.int32) for layout in layouts]
@@ -64,9 +65,10 @@ class Certifier:
     def _layouts(self, text: str, ids: np.ndarray) -> Sequences:
         """Return a layout for each choice of the phrases' lengths, or none for a text beyond the bounds."""
         space = _edit_space(self._model, self._constraints, text)
-        if _entangled(space):
+        if _may_merge(space):
             return []
-        sets, phrases = ids.tolist(), {}
+        sets = ids.tolist()
+        phrases = {}
         for token, substitutes in zip(space.tokens, space.replacements, strict=True):
             choices = self._choices_of(sets[token], substitutes)
             if len(choices) == 1:
@@ -119,9 +121,10 @@ def _spliced(sets: list[int], phrases: dict[int, list[Phrase]]) -> Iterator[list
         yield layout
 
 
-def _entangled(space: EditSpace) -> bool:
+def _may_merge(space: EditSpace) -> bool:
     """Return whether a substitute might run into its neighbour, or complete a tag or an entity."""
-    text, starts = space.text, [start for start, _ in space.spans]
+    text = space.text
+    starts = [start for start, _ in space.spans]
     for markup in _NEARLY_MARKUP.finditer(text) if "<" in text or "&" in text else ():
         if bisect_right(starts, markup.start()) < bisect_left(starts, markup.end()):
             return True

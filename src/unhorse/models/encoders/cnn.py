@@ -57,7 +57,8 @@ class CNNEdits:
 
     @torch.no_grad()
     def __init__(self, network: Network, encoder: MaxCNN) -> None:
-        self._output, matrix = network.output, network.embedding.weight
+        self._output = network.output
+        matrix = network.embedding.weight
         self._filters = []
         for weight, bias in encoder.layers():
             # (words, windows, filters): what a word adds to each window that holds it, from the earliest.
@@ -73,7 +74,8 @@ class CNNEdits:
 
     @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
-        tokens, peaks = ids.shape[1], []
+        tokens = ids.shape[1]
+        peaks = []
         # Many edits share a place, and with it everything but the new word's share.
         spots, spot_of = torch.unique(rows * tokens + places, return_inverse=True)
         row, place = spots // tokens, spots % tokens
@@ -83,21 +85,13 @@ class CNNEdits:
             before, after = _running_max(responses), _running_max(responses.flip(1))
             others = torch.maximum(before[row, place], after[row, tokens - 1 - place])
             bare = responses[row[:, None], place[:, None] + windows] - shares[ids[row, place]]
-            peaks.append(
-                torch.cat(
-                    [
-                        torch.maximum(
-                            shares.index_select(0, new).add_(bare.index_select(0, spot)).amax(1),
-                            others.index_select(0, spot),
-                        )
-                        for new, spot in zip(
-                            torch.split(words, _EDITS_AT_ONCE),
-                            torch.split(spot_of, _EDITS_AT_ONCE),
-                            strict=True,
-                        )
-                    ]
-                )
-            )
+            edited = []
+            for new, spot in zip(
+                *(torch.split(one, _EDITS_AT_ONCE) for one in (words, spot_of)), strict=True
+            ):
+                changed = shares.index_select(0, new).add_(bare.index_select(0, spot)).amax(1)
+                edited.append(torch.maximum(changed, others.index_select(0, spot)))
+            peaks.append(torch.cat(edited))
         logits: Tensor = self._output(torch.cat(peaks, 1).relu_())
         return logits
 

@@ -20,8 +20,8 @@ from unhorse.models.encoders.word_vectors import (
 )
 from unhorse.models.kinds import DROPOUTS, ModelKind, sizes_of_init
 from unhorse.models.language.recurrent import LanguageModel
-from unhorse.models.networks import Architecture, Encoder, Network, restore_network
-from unhorse.models.neural import NeuralClassifier
+from unhorse.models.networks import Architecture, Encoder, Network
+from unhorse.models.neural import restore_classifier
 from unhorse.models.starts import (
     FEWEST_TEXTS,
     VECTORS,
@@ -30,7 +30,6 @@ from unhorse.models.starts import (
     nothing_to_learn,
     settings_for,
 )
-from unhorse.models.storage import Stored
 from unhorse.registry import TASKS
 from unhorse.runtime.machine import CPU
 from unhorse.settings.space import log_range
@@ -47,7 +46,7 @@ def encoder_kind(encoder: type[Encoder]) -> ModelKind:
     return ModelKind(
         defaults=partial(_defaults, encoder),
         start=partial(_start, encoder),
-        restore=_restore,
+        restore=partial(restore_classifier, Network, Architecture, Tokenizer),
         tasks=TASKS,
         check=_check,
         ranges=DROPOUTS | {"weight_decay": log_range(0.1, 100, 3)},
@@ -139,7 +138,8 @@ def _rows_in(lm: LanguageModel) -> dict[str, int]:
 
 def _inherited_vectors(lm: LanguageModel, words: list[str]) -> NDArray[np.float32]:
     """Return a language model's embeddings (Dai and Le, 2015). A new word starts beside the unknown one."""
-    known, matrix = _rows_in(lm), lm.network.embedding.weight.detach().numpy()
+    known = _rows_in(lm)
+    matrix = lm.network.embedding.weight.detach().numpy()
     rows = np.array([known.get(word, UNKNOWN) for word in words])
     vectors: NDArray[np.float32] = matrix[rows]
     is_new = rows == UNKNOWN
@@ -147,8 +147,3 @@ def _inherited_vectors(lm: LanguageModel, words: list[str]) -> NDArray[np.float3
     vectors[PAD] = 0
     vectors[UNKNOWN] = matrix[UNKNOWN]
     return vectors
-
-
-def _restore(stored: Stored, device: torch.device) -> NeuralClassifier:
-    network = restore_network(stored, Network, Architecture, device)
-    return NeuralClassifier.from_config(network, stored.tokenizer, stored.config, stored.folder)

@@ -41,27 +41,24 @@ class LSTMEdits:
 
     @torch.no_grad()
     def __init__(self, network: Network, encoder: MeanLSTM) -> None:
-        weights, self._width = dict(encoder.lstm.named_parameters()), encoder.width
+        weights = dict(encoder.lstm.named_parameters())
+        self._width = encoder.width
         # tanh(x) = 2 sigmoid(2x) - 1, so with its gate doubled one sigmoid serves all four.
-        doubled = torch.ones(4, self._width, device=network.device)
-        doubled[2] = 2
-        inputs = (
-            network.embedding.weight @ weights["weight_ih_l0"].T
-            + weights["bias_ih_l0"]
-            + weights["bias_hh_l0"]
-        )
-        self._inputs, self._recurrent = (
-            inputs * doubled.flatten(),
-            weights["weight_hh_l0"].T * doubled.flatten(),
-        )
-        self._output, self._network = network.output, network
+        doubled = torch.tensor([1.0, 1, 2, 1], device=network.device).repeat_interleave(self._width)
+        biases = weights["bias_ih_l0"] + weights["bias_hh_l0"]
+        self._inputs = (network.embedding.weight @ weights["weight_ih_l0"].T + biases) * doubled
+        self._recurrent = weights["weight_hh_l0"].T * doubled
+        self._output = network.output
+        self._network = network
 
     def unedited(self, ids: Tensor) -> Tensor:
         return self._network.forward(ids)
 
     @torch.no_grad()
     def __call__(self, ids: Tensor, rows: Tensor, places: Tensor, words: Tensor) -> Tensor:
-        texts, lengths, tokens = len(ids), (ids != PAD).sum(1), ids.flatten()
+        texts = len(ids)
+        lengths = (ids != PAD).sum(1)
+        tokens = ids.flatten()
         # (places, texts, width): the state before each place.
         hiddens = self._inputs.new_zeros(int(places.max()) + 1, texts, self._width)
         cells = torch.zeros_like(hiddens)
@@ -76,7 +73,9 @@ class LSTMEdits:
             torch.split(order, _EDITS_AT_ONCE), torch.split(remaining, _EDITS_AT_ONCE), strict=True
         ):
             row, place = rows[part], places[part]
-            hidden, cell, at = hiddens[place, row], cells[place, row], row * ids.shape[1] + place
+            hidden = hiddens[place, row]
+            cell = cells[place, row]
+            at = row * ids.shape[1] + place
             self._step(words[part], hidden, cell)
             total = hidden.clone()
             running = len(left) - torch.bincount(left).cumsum(0)

@@ -57,7 +57,8 @@ class _Winning(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             order = places.flatten().argsort(stable=True)
             starts = pad(places.flatten().bincount(minlength=texts * tokens).cumsum(0), (1, -1))
-            taps, own = weight.transpose(1, 2).flatten(0, 1), shares.flatten()[order]
+            taps = weight.transpose(1, 2).flatten(0, 1)
+            own = shares.flatten()[order]
             summed = embedding_bag(order % len(taps), taps, starts, mode="sum", per_sample_weights=own)
             to_embeddings = summed.view_as(embeddings)
         if ctx.needs_input_grad[1]:

@@ -88,7 +88,8 @@ def read_embeddings(source: str | None, words: list[str], size: int) -> Vectors:
     """Return the vectors that `--embeddings` has for `words`, and for its commonest others up to `size`."""
     if source is None:
         return {}
-    others, path = max(0, size - len(words)), user_path(source)
+    others = max(0, size - len(words))
+    path = user_path(source)
     names_a_file = source.lower().endswith(_VECTOR_SUFFIXES) or not hub.is_hub_name(source)
     if names_a_file and not os.path.isdir(path):  # noqa: PTH112
         return read_vectors(path, set(words), others)

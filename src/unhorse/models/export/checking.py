@@ -78,7 +78,8 @@ def differences(served: Served, original: Classifier, *, pairs: bool) -> list[fl
 
 def _batches(tokenizer: tokenizers.Tokenizer) -> Iterator[tuple[str, list[str]]]:
     """Yield named batches. Most texts are drawn from the vocabulary, so that they move the model's answer."""
-    draw, vocabulary = random.Random(0), sorted(tokenizer.get_vocab().values())
+    draw = random.Random(0)
+    vocabulary = sorted(tokenizer.get_vocab().values())
 
     def text(tokens: int) -> str:
         return str(tokenizer.decode(draw.choices(vocabulary, k=tokens)))

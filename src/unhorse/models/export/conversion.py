@@ -31,14 +31,15 @@ _EXAMPLE = ["One short text.", "This text is longer than the others, so that the
 class _Outputs(nn.Module):
     def __init__(self, module: nn.Module, problem: Problem) -> None:
         super().__init__()
-        self.module, self.problem = module, problem
+        self.module = module
+        self.problem = problem
 
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
         return HEADS[self.problem.name].outputs(self.problem, logits)
 
 
-def converted(parts: Parts, classes: int, problem: Problem) -> bytes:
+def convert(parts: Parts, classes: int, problem: Problem) -> bytes:
     """Return the content of model.onnx.
 
     This uses torch's tracing exporter. The one built on `torch.export` takes over twenty times as long,

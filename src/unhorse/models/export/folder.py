@@ -8,8 +8,8 @@ from pathlib import Path
 from unhorse.errors import UnhorseError, option
 from unhorse.files import contents_of, staging_in, write_atomically
 from unhorse.models.export.checking import Served, differences
-from unhorse.models.export.conversion import converted
-from unhorse.models.export.parts import Exportable, ExportError
+from unhorse.models.export.conversion import convert
+from unhorse.models.export.parts import ExportError
 from unhorse.models.export.results import Export
 from unhorse.models.storage import Classifier
 from unhorse.runtime.failures import is_device_failure
@@ -29,13 +29,13 @@ def is_export(names: set[str]) -> bool:
 
 def write_export(model: Classifier, name: str, out: Path) -> Export:
     """Export the model to `out`. Errors call it by `name`."""
-    if not isinstance(model, Exportable):
+    if not hasattr(model, "export_parts"):
         raise UnhorseError(f"Cannot export {name}: only unhorse's and Hugging Face's classifiers can be.")
     with _refusing(name):
         parts = model.export_parts()
-        graph = converted(parts, len(model.classes), problem_of(model))
+        graph = convert(parts, len(model.classes), problem_of(model))
         tokenizer = parts.tokenizer.to_str().encode()
-        result = _checked(Served(graph, tokenizer), model, len(graph) + len(tokenizer))
+        result = _check_export(Served(graph, tokenizer), model, len(graph) + len(tokenizer))
     config = json.dumps({"format": FORMAT, **result.model_dump(include=_IN_CONFIG)}, indent=2).encode()
     try:
         _publish(dict(zip(_FILES, (graph, tokenizer, config), strict=True)), out)
@@ -44,17 +44,20 @@ def write_export(model: Classifier, name: str, out: Path) -> Export:
     return result
 
 
-def _checked(served: Served, model: Classifier, size: int) -> Export:
-    pairs, notes = len(model.text_columns) == 2, []
+def _check_export(served: Served, model: Classifier, size: int) -> Export:
+    pairs = len(model.text_columns) == 2
+    notes = []
     found = differences(served, model, pairs=pairs)
     if not model.text_columns:  # A model from elsewhere may be meant for either.
         try:
-            found, pairs = found + differences(served, model, pairs=True), True
+            found = found + differences(served, model, pairs=True)
+            pairs = True
         except Exception:  # The libraries raise nothing narrower.
             notes.append(
                 "Give this export single texts only. On sentence pairs it differs from the original."
             )
-    problem, thresholds = problem_of(model), None
+    problem = problem_of(model)
+    thresholds = None
     if isinstance(problem, MultiLabel):
         thresholds = problem.thresholds_for(len(model.classes)).tolist()
     return Export(

@@ -29,7 +29,8 @@ class _NGramScores(nn.Module):
 
     def __init__(self, ngrams: NDArray[np.int64], weights: NDArray[np.float32]) -> None:
         super().__init__()
-        self.steps, self.count = len(ngrams).bit_length(), len(ngrams)
+        self.steps = len(ngrams).bit_length()
+        self.count = len(ngrams)
         # The entry after the last n-gram is larger than every code, and a search that overshoots reads it.
         self.register_buffer("ngrams", torch.tensor(np.append(ngrams, 2**62)))
         self.register_buffer("weights", torch.tensor(weights))

@@ -1,7 +1,6 @@
 """The interface through which a kind of model says how it is exported, and the default for a network."""
 
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import tokenizers
 import torch
@@ -27,14 +26,6 @@ class Parts:
     """It is saved as it is, so its padding and truncation are set."""
     inputs: tuple[str, ...] = ("input_ids",)
     """The other name that may follow is `attention_mask`."""
-
-
-@runtime_checkable
-class Exportable(Protocol):
-    """A classifier that can be exported. Its `threshold` and `target` are kept too, if it has them."""
-
-    def export_parts(self) -> Parts:
-        """Return the parts without changing the model, or raise `ExportError`."""
 
 
 class ExportError(Exception):
@@ -81,7 +72,9 @@ def first_of_empty_texts(real: Tensor) -> Tensor:
 class _FromIds(nn.Module):
     def __init__(self, network: nn.Module, max_length: int | None, empty: int) -> None:
         super().__init__()
-        self.network, self.max_length, self.empty = network, max_length, empty
+        self.network = network
+        self.max_length = max_length
+        self.empty = empty
 
     def forward(self, ids: Tensor) -> Tensor:
         ids = widened(ids, self.max_length)

@@ -30,7 +30,8 @@ def transformer_parts(model: Any, tokenizer: Any, max_length: int) -> Parts:
 
 def _stop_matching_special_tokens(stored: dict[str, Any]) -> None:
     """Make a "[SEP]" in a text be read as text. tokenizer.json has no setting for that."""
-    vocabulary, kept = dict(stored["model"]["vocab"]), []
+    vocabulary = dict(stored["model"]["vocab"])
+    kept = []
     for token in stored["added_tokens"]:
         if not token["special"]:
             kept.append(token)
@@ -45,17 +46,23 @@ def _alias_special_tokens(stored: dict[str, Any], special: set[int], unknown: in
 
     The module reads these ids as the unknown token, and the real ones then come only from the template.
     """
-    vocabulary, plain = stored["model"]["vocab"], tokenizers.Tokenizer.from_str(json.dumps(stored))
+    vocabulary = stored["model"]["vocab"]
+    plain = tokenizers.Tokenizer.from_str(json.dumps(stored))
     names = {index: plain.id_to_token(index) for index in sorted(special - {unknown})}
-    spelt = [i for i, name in names.items() if i in plain.encode(name, add_special_tokens=False).ids]
-    spelt = [index for index in spelt if index < len(vocabulary) and unknown is not None]
+    spellable = [
+        index
+        for index, name in names.items()
+        if unknown is not None
+        and index < len(vocabulary)
+        and index in plain.encode(name, add_special_tokens=False).ids
+    ]
     if isinstance(vocabulary, list):  # An id is a place in this list, and the last of equal entries counts.
         first = len(vocabulary)
-        vocabulary += [vocabulary[index] for index in spelt]
+        vocabulary += [vocabulary[index] for index in spellable]
     else:
         first = 1 + max(*plain.get_vocab().values(), *special)
-        vocabulary |= {names[index]: first + place for place, index in enumerate(spelt)}
-    return range(first, first + len(spelt))
+        vocabulary |= {names[index]: first + place for place, index in enumerate(spellable)}
+    return range(first, first + len(spellable))
 
 
 def _segment_boundary(tokenizer: tokenizers.Tokenizer) -> int | None:
@@ -87,8 +94,12 @@ class _Transformer(nn.Module):
         self, model: Any, max_length: int, empty: int, unknown: int, aliases: range, boundary: int | None
     ) -> None:
         super().__init__()
-        self.model, self.max_length, self.empty = model, max_length, empty
-        self.unknown, self.aliases, self.boundary = unknown, aliases, boundary
+        self.model = model
+        self.max_length = max_length
+        self.empty = empty
+        self.unknown = unknown
+        self.aliases = aliases
+        self.boundary = boundary
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
         ids, mask = widened(ids, self.max_length), widened(mask, self.max_length)

@@ -69,7 +69,8 @@ class PretrainedStart:
             if self.dropout is not None and _DROPOUT.search(name) and isinstance(value, float):
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
-        network, head = PretrainedNetwork(model), output_layer(model)
+        network = PretrainedNetwork(model)
+        head = output_layer(model)
         if self.head is not None:
             head.load_state_dict(self.head)
             network.has_trained_head = True
@@ -121,7 +122,8 @@ def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str
 
 
 def _start(recipe: Recipe, data: TrainingTexts) -> PretrainedStart:
-    name, tokenizer = recipe.model, hub.open_tokenizer(recipe.model)
+    name = recipe.model
+    tokenizer = hub.open_tokenizer(recipe.model)
     start = PretrainedStart(name, tokenizer, data.classes, dropout=recipe.dropout, task=recipe.task)
     with keeping_random_state():
         network = start.build().eval()  # This downloads once, and fails before the run's folder is made.
@@ -132,7 +134,8 @@ def _start(recipe: Recipe, data: TrainingTexts) -> PretrainedStart:
 
 def _kept_head(recipe: Recipe, data: TrainingTexts) -> Weights | None:
     """Return the model's own output layer if it suits the data. Add a note if a trained one does not."""
-    head, config = None, hub.open_config(recipe.model)
+    head = None
+    config = hub.open_config(recipe.model)
     was_trained = any(name.endswith("ForSequenceClassification") for name in config.architectures or ())
     with suppress(UnhorseError):  # It may have no head, or one of a kind that the commands do not take.
         trained = open_classifier(recipe.model, CPU, any_head=True)
@@ -152,7 +155,8 @@ def _kept_head(recipe: Recipe, data: TrainingTexts) -> Weights | None:
 
 def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
     """Return the output layer's rows in the order of `classes`, or None if it lacks one of them."""
-    head, names = output_layer(trained.network).state_dict(), trained.classes
+    head = output_layer(trained.network).state_dict()
+    names = trained.classes
     is_unnamed = names[0] == "LABEL_0"
     if trained.problem.name == REGRESSION:
         return None
@@ -174,7 +178,8 @@ def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[
     # To transformers, one logit of no stated kind is a regression.
     before = trained.problem if isinstance(trained.problem, Regression) else Regression()
     numbers = before.encode(labels, trained.classes)
-    after, head = Regression().fitted(numbers), output_layer(trained.network)
+    after = Regression().fitted(numbers)
+    head = output_layer(trained.network)
     rescaling = Regression((before.mean - after.mean) / after.scale, before.scale / after.scale)
     move_unit_into(head, rescaling)
     count = min(_SAMPLE, len(labels))

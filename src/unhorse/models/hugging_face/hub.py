@@ -66,10 +66,10 @@ def library(name: str) -> Iterator[Any]:
 
 def open_config(name: str) -> Any:
     with library(name) as transformers:
-        config = transformers.AutoConfig.from_pretrained(_located(name), trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(_location(name), trust_remote_code=False)
         _forget_kernels(config, transformers.PretrainedConfig)
     is_local = os.path.isfile(user_path(name) / "config.json")  # noqa: PTH113
-    if not is_local and (snapshot := _downloaded(name)):
+    if not is_local and (snapshot := _cached_folder(name)):
         record_revision(name, snapshot.name)
     return config
 
@@ -85,7 +85,7 @@ def _forget_kernels(part: object, config_type: type) -> None:
             _forget_kernels(inner, config_type)
 
 
-def _downloaded(name: str) -> Path | None:
+def _cached_folder(name: str) -> Path | None:
     """Return the folder of a hub model in the cache. It is named for the model's commit."""
     from huggingface_hub import try_to_load_from_cache
 
@@ -98,11 +98,11 @@ def open_tokenizer(name: str) -> Subwords:
         # A "[SEP]" or "</s>" in the user's text is text.
         options = {"trust_remote_code": False, "split_special_tokens": True}
         try:
-            backend = transformers.AutoTokenizer.from_pretrained(_located(name), **options)
+            backend = transformers.AutoTokenizer.from_pretrained(_location(name), **options)
         except ValueError as error:
             if "TokenizersBackend" not in str(error):  # Transformers 4 knows that class by its old name.
                 raise
-            backend = transformers.PreTrainedTokenizerFast.from_pretrained(_located(name), **options)
+            backend = transformers.PreTrainedTokenizerFast.from_pretrained(_location(name), **options)
     if not backend.is_fast or len(backend) <= len(backend.all_special_ids):
         raise UnhorseError(f"{name} has no tokenizer.json. Save its tokenizer there with save_pretrained.")
     if backend.pad_token is None:
@@ -125,7 +125,7 @@ def open_model(name: str, kind: str, config: Any = None, **options: Any) -> tupl
             {"dtype": torch.float32, "use_kernels": False} if is_recent else {"torch_dtype": torch.float32}
         )
         model, report = getattr(transformers, kind).from_pretrained(
-            _located(name), trust_remote_code=False, output_loading_info=True, **options
+            _location(name), trust_remote_code=False, output_loading_info=True, **options
         )
     return model, set(report["missing_keys"])
 
@@ -162,12 +162,12 @@ def embedding_vectors(name: str, wanted: list[str], others: int) -> Vectors:
     }
 
 
-def _located(name: str) -> str:
+def _location(name: str) -> str:
     if is_hub_name(name):
         return name
     if os.path.isfile(user_path(name) / "config.json"):  # noqa: PTH113
         return str(user_path(name))
     # With `--model gpt2 --out gpt2`, transformers would take the run's new folder for the model.
-    if _HUB_NAME.fullmatch(name) and Path(name, "run.json").exists() and (snapshot := _downloaded(name)):
+    if _HUB_NAME.fullmatch(name) and Path(name, "run.json").exists() and (snapshot := _cached_folder(name)):
         return str(snapshot)
     raise UnhorseError(f"There is no config.json in {name}. Name a folder that save_pretrained wrote.")

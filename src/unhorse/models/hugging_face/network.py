@@ -93,7 +93,8 @@ class PretrainedNetwork(ClassifierNetwork):
 
     def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
         """Save the model as transformers does, with `config` under the key "unhorse" of config.json."""
-        model, problem = self.model, problem_in(config)
+        model = self.model
+        problem = problem_in(config)
         if isinstance(problem, Regression):
             model = copy.deepcopy(model)
             problem = move_unit_into(output_layer(model), problem)

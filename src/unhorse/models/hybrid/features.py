@@ -13,8 +13,9 @@ from scipy.special import logit, rel_entr
 
 from unhorse.models.hybrid.linear import LinearNGrams, pair_keys
 from unhorse.models.linear.features import count_matrix
-from unhorse.models.starts import FEWEST_TEXTS
+from unhorse.models.starts import FEWEST_TEXTS, class_shares, sample_rows
 from unhorse.models.tensors import prime_from
+from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.text.batches import PAD, Encoded, harmless_rows
 from unhorse.text.characters import RESERVED
 from unhorse.text.tokenizer import UNKNOWN
@@ -52,13 +53,14 @@ def new_words(
     numbers = {word: number for number, word in enumerate(common)}
     held = ([numbers[word] for word in words if word in numbers] for words in found[: len(labels)])
     if labels.ndim == 2 and target is not None:
-        labels, target = harmless_rows(labels, target).astype(np.int64), 1
+        labels = harmless_rows(labels, target).astype(np.int64)
+        target = 1
     counts = _by_class(_presence(held, len(common)), labels, max(labels.max(), target or 0) + 1)
-    prior = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
-    shares = (counts + _PRIOR_TEXTS * prior) / (counts.sum(1, keepdims=True) + _PRIOR_TEXTS)
-    leaning = (
-        np.log(shares / prior).max(1) if target is None else -logit(shares[:, target].clip(1e-9, 1 - 1e-9))
-    )
+    shares, prior = class_shares(counts, _PRIOR_TEXTS)
+    if target is None:
+        leaning = np.log(shares / prior).max(1)
+    else:
+        leaning = -logit(shares[:, target].clip(1e-9, 1 - 1e-9))
     rank = np.log([candidates[word] for word in common]) + _LEANING_WEIGHT * leaning
     return [common[number] for number in np.argsort(-rank, kind="stable")]
 
@@ -67,9 +69,8 @@ def linear_part(
     train: Encoded, spellings: Sequence[str], classes: int, earlier: LinearNGrams | None
 ) -> LinearNGrams:
     """Build it from texts as word ids. All that `earlier` has learnt keeps its weight and its scale."""
-    drawn = np.random.default_rng(0).permutation(len(train))
-    enough = np.searchsorted(np.cumsum([len(train.sequences[row]) for row in drawn]), _SAMPLED_WORDS)
-    sample, features = train.take(drawn[: enough + 1]), _word_features(spellings)
+    sample = train.take(sample_rows(list(map(len, train.sequences)), _SAMPLED_WORDS))
+    features = _word_features(spellings)
     presence = (_presence(sample.sequences, features.shape[0]) @ features).sign()
     weights = np.where(np.arange(features.shape[1]) < features.shape[0], _WORD_SCALE, 1)
     scales = weights * _scales(_by_class(presence, sample.labels, classes), len(sample))
@@ -77,12 +78,17 @@ def linear_part(
 
     rows, squares = _pairs(sample, classes, earlier)
     linear = LinearNGrams(features.shape[0], len(rows), len(squares), classes)
-    linear.rows, linear.features = torch.from_numpy(rows), features
+    linear.rows = torch.from_numpy(rows)
+    linear.features = features
     linear.words[:, -1] = torch.from_numpy(features.power(2).sum(1))
     linear.pairs[:, -1] = torch.from_numpy(squares)
-    linear.bias[:] = torch.from_numpy(_prior(train.labels, classes))
-    if earlier is not None:
-        linear.words[: len(earlier.words)], linear.pairs[: len(earlier.pairs)] = earlier.words, earlier.pairs
+    if earlier is None and train.labels.ndim == 1:
+        linear.bias[:] = torch.from_numpy(np.log(np.bincount(train.labels, minlength=classes) + 1))
+    elif earlier is None:
+        linear.bias[:] = torch.from_numpy(MultiLabel().starting_bias(train.labels))
+    else:
+        linear.words[: len(earlier.words)] = earlier.words
+        linear.pairs[: len(earlier.pairs)] = earlier.pairs
         linear.bias[:] = earlier.bias
     return linear
 
@@ -92,8 +98,8 @@ def _word_features(spellings: Sequence[str]) -> csr_array:
     numbers: dict[str, int] = {}
 
     def ngrams(word: str) -> list[int]:
-        spelt = f" {''.join(letter for letter, _ in groupby(word[:_LONGEST_SPELLING]))} "
-        found = (spelt[at : at + order] for order in _ORDERS for at in range(len(spelt) - order + 1))
+        spelling = f" {''.join(letter for letter, _ in groupby(word[:_LONGEST_SPELLING]))} "
+        found = (spelling[at : at + order] for order in _ORDERS for at in range(len(spelling) - order + 1))
         return [numbers.setdefault(ngram, len(numbers)) for ngram in found]
 
     held = [*[[]] * RESERVED, *map(ngrams, spellings)]
@@ -111,9 +117,11 @@ def _pairs(sample: Encoded, classes: int, earlier: LinearNGrams | None) -> tuple
     most = int(_PAIR_BYTES / (4 * (_SLOTS_A_PAIR + classes + 1)))
     chosen = np.argsort(-presence.sum(0), kind="stable")[:most]
     if earlier is None:
-        rows, taken = np.zeros(prime_from(max(_FEWEST_SLOTS, _SLOTS_A_PAIR * len(chosen))), np.int32), 1
+        rows = np.zeros(prime_from(max(_FEWEST_SLOTS, _SLOTS_A_PAIR * len(chosen))), np.int32)
+        taken = 1
     else:
-        rows, taken = earlier.rows.numpy().copy(), len(earlier.pairs)
+        rows = earlier.rows.numpy().copy()
+        taken = len(earlier.pairs)
     slots, first = np.unique(keys[chosen] % len(rows), return_index=True)
     is_free = (rows[slots] == 0) & (slots != 0)
     # Retraining again and again must not fill the slots, or unknown pairs would take the rows of others.
@@ -131,13 +139,6 @@ def _presence(texts: Iterable[Sequence[int] | NDArray[np.integer]], width: int) 
     return matrix.sign()
 
 
-def _prior(labels: NDArray[Any], classes: int) -> Counts:
-    """Return the logits of a model that reads nothing."""
-    if labels.ndim == 1:
-        return np.asarray(np.log(np.bincount(labels, minlength=classes) + 1))
-    return np.asarray(logit((labels.sum(0) + 1) / (len(labels) + 2)))
-
-
 def _by_class(presence: csr_array, labels: NDArray[Any], classes: int) -> Counts:
     """Count each feature's texts. A text is shared out among several labels, and no label is a class too."""
     if labels.ndim == 1:
@@ -150,14 +151,9 @@ def _by_class(presence: csr_array, labels: NDArray[Any], classes: int) -> Counts
 
 
 def _scales(counts: Counts, texts: int) -> Counts:
-    rarity = np.log((texts + 1) / (counts.sum(1) + 1)) + 1
-    scales: Counts = rarity * (1 - _INFORMED_SHARE + _INFORMED_SHARE * _information(counts))
-    return scales
-
-
-def _information(counts: Counts) -> Counts:
-    """Return how far each row's counts by class are from those of all rows, at 1 on average."""
-    texts, prior = counts.sum(1), (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
-    shares = (counts + _PRIOR_TEXTS * prior) / (texts + _PRIOR_TEXTS)[:, None]
-    distances: Counts = np.sqrt(rel_entr(shares, prior).sum(1).clip(1e-12))
-    return distances * float(texts.sum() / max(distances @ texts, 1e-12))
+    """Scale each feature by its rarity, and by how much it says about the class, which is 1 on average."""
+    holding = counts.sum(1)
+    rarity = np.log((texts + 1) / (holding + 1)) + 1
+    information = np.sqrt(rel_entr(*class_shares(counts, _PRIOR_TEXTS)).sum(1).clip(1e-12))
+    information *= float(holding.sum() / max(information @ holding, 1e-12))
+    return np.asarray(rarity * (1 - _INFORMED_SHARE + _INFORMED_SHARE * information))

@@ -70,14 +70,16 @@ def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     tokenizer = Characters.learn(data.texts, earlier_tokenizer)
     heads = (tokenizer.head(text, recipe.max_length) for text in data.texts)
     words_by_text = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]
-    counts, known = Counter(word for words in words_by_text for word in words), set(tokenizer.known)
+    counts = Counter(word for words in words_by_text for word in words)
+    known = set(tokenizer.known)
     candidates = Counter({word: n for word, n in counts.items() if word not in known and _is_learnt(word)})
     assert recipe.vocabulary_size is not None
     room = recipe.vocabulary_size - len(known)
     words = [*tokenizer.known, *new_words(words_by_text, labels, candidates, room, target)]
     if not words:
         raise nothing_to_learn("word")
-    tokenizer, total = replace(tokenizer, known=words), max(1, counts.total())
+    tokenizer = replace(tokenizer, known=words)
+    total = max(1, counts.total())
     speller = Speller.of(tokenizer, [max(1, counts[word]) / total for word in words])
 
     sequences = speller.word_ids(tokenizer.encode(data.texts, recipe.max_length))
@@ -128,7 +130,8 @@ def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork | 
     """Return the network and the tokenizer of `--init`, which must be for the same task and classes."""
     if recipe.init is None:
         return None, None
-    stored, init = _read_init(recipe.init), option("init", recipe.init)
+    stored = _read_init(recipe.init)
+    init = option("init", recipe.init)
     if (known := stored.config["classes"]) != classes:
         raise UnhorseError(
             f"{init} has the classes {known[:20]}, and the data has {classes[:20]}. Use the same labels, or "

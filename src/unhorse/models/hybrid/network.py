@@ -113,7 +113,8 @@ class HybridNetwork(ClassifierNetwork):
         mask = real_or_first(words.ids)
 
         def logits() -> Tensor:
-            vectors, weight = self.embedding(words.ids) * mask[:, :, None], self.filters.weight
+            vectors = self.embedding(words.ids) * mask[:, :, None]
+            weight = self.filters.weight
             if self.training:
                 vectors = drop_coordinates(vectors, self.architecture.embedding_dropout)
             return self._output(strongest(responses_to(vectors, weight), vectors, weight, mask))
@@ -127,7 +128,8 @@ class HybridNetwork(ClassifierNetwork):
         return {"init": folder}
 
     def _logits(self, windows: Tensor, words: Words) -> Tensor:
-        mask, terms = real_or_first(words.ids), self.linear.terms(words.ids)
+        mask = real_or_first(words.ids)
+        terms = self.linear.terms(words.ids)
         responses = _responses(windows, self.filters.weight, mask)
         peaks = responses.amax(1)
         if (stretches := self.stretches) is None:
@@ -167,7 +169,8 @@ class HybridNetwork(ClassifierNetwork):
 
 def _windows(values: Tensor) -> Tensor:
     """Put the rows of the words in each window side by side. Windows reach past both ends of a text."""
-    wide, count = pad(values, (0, 0, _WINDOW - 1, _WINDOW - 1)), values.shape[1] + _WINDOW - 1
+    wide = pad(values, (0, 0, _WINDOW - 1, _WINDOW - 1))
+    count = values.shape[1] + _WINDOW - 1
     return torch.cat([wide[:, tap : tap + count] for tap in range(_WINDOW)], 2)
 
 

@@ -81,7 +81,7 @@ def loose_spellings(words: Sequence[str]) -> list[str]:
     return [word.translate(table) for word in words]
 
 
-def _loosely(alphabet: Sequence[str], ell: str = "l") -> list[int]:
+def _loose_ids(alphabet: Sequence[str], ell: str = "l") -> list[int]:
     """Give each character the id of the first with its loose spelling. An unknown one is like a star."""
     first: dict[str, int] = {}
     letters = [one.replace("l", ell) for one in loose_spellings([alphabet[PAD], "*", *alphabet[2:]])]
@@ -94,11 +94,15 @@ def _slips(word: str) -> list[str]:
     return [word[:at] + sign + word[at + 1 :] for sign in ("", "*") for at in range(len(word))] + swapped
 
 
-def _forms(word: str) -> list[str]:
+def _other_forms(word: str) -> list[str]:
     """Return the word less its vowels, partly starred, and spelt by its sound."""
     starred = [f"{word[0]}*{word[stop:]}" for stop in (3, 4, len(word) - 1) if stop <= len(word)]
     vowels = [_INNER_VOWEL.sub(sign, word[:-1]) + word[-1] for sign in ("", "*")]
-    respelt = [word.replace(old, new) for old, new in _RESPELLINGS if word.count(old) > (len(old + new) == 2)]
+    respelt = []
+    for old, new in _RESPELLINGS:
+        fewest = 2 if len(old) == len(new) == 1 else 1  # One letter for another is among the slips already.
+        if word.count(old) >= fewest:
+            respelt.append(word.replace(old, new))
     return list(dict.fromkeys([*vowels, _INNER_VOWEL.sub("", word), *starred, *respelt]))
 
 
@@ -118,7 +122,8 @@ class Speller(nn.Module):
 
     def __init__(self, characters: int, words: int, slots: int) -> None:
         super().__init__()
-        self.words, self.slots = words, slots
+        self.words = words
+        self.slots = slots
         for name in ("letter", "inner", "separator", "exact", "plain", "loose", "digit"):
             self.register_buffer(name, torch.zeros(characters, dtype=torch.int64))
         self.register_buffer("index", torch.full((slots, _WAYS), -(2**60)))
@@ -129,9 +134,14 @@ class Speller(nn.Module):
         """Index the tokenizer's known words. An earlier word wins an ambiguous repair."""
         alphabet = [tokenizer.words[plain] for plain in tokenizer.plain]
         numbered = list(enumerate(tokenizer.known, RESERVED))
-        spelt = [(number, word) for number, word in numbered if len(word) >= _SHORTEST and word.isalpha()]
-        spelt = spelt[:_MOST_REPAIRED]
-        variants = [(number, one) for number, word in spelt for one in (*_slips(word), *_forms(word))]
+        repairable = [
+            (number, word) for number, word in numbered if len(word) >= _SHORTEST and word.isalpha()
+        ]
+        variants = [
+            (number, variant)
+            for number, word in repairable[:_MOST_REPAIRED]
+            for variant in (*_slips(word), *_other_forms(word))
+        ]
         # Of the words that differ only in what a key ignores, the commonest is meant.
         commonest = [numbered[at] for at in np.argsort(-np.array(frequencies), kind="stable")]
         slots = prime_from(int((len(variants) + 3 * len(numbered)) / _LOAD) + 2 * RESERVED)
@@ -163,7 +173,7 @@ class Speller(nn.Module):
         self.inner = torch.tensor([int(character in INNER) for character in alphabet])
         self.separator = torch.tensor([int(is_separator(character)) for character in alphabet])
         self.exact = codes[list(plain)] * is_read
-        self.plain, self.loose = self.exact[_loosely(alphabet, "i")], self.exact[_loosely(alphabet)]
+        self.plain, self.loose = self.exact[_loose_ids(alphabet, "i")], self.exact[_loose_ids(alphabet)]
         self.digit = torch.tensor([int(character.isdigit()) for character in alphabet])
 
     def _enter(self, keys: Tensor, ids: Tensor) -> None:
@@ -203,20 +213,24 @@ class Speller(nn.Module):
         return [found[row] for row in range(len(sequences))]
 
     def _read(self, ids: Tensor) -> Words:
+        """Cut the texts into words, look each up or repair it, and join fragments. Marks here are 0 or 1."""
         letter = self.letter[ids]
         between = before(letter) * _after(letter)
         letter = letter + between * self.inner[ids]
         exact = self.exact[ids] * (1 - between * self.separator[ids])
-        has_left, read = letter * before(letter), exact.clamp(max=1)
+        has_left = letter * before(letter)
+        read = exact.clamp(max=1)
         has_left = has_left * (1 - self._starts_within(exact, has_left, ids))
-        last, place = read - _after(has_left), torch.arange(ids.shape[1], device=ids.device)
+        last = read - _after(has_left)
+        place = torch.arange(ids.shape[1], device=ids.device)
         word = (read - has_left).cumsum(1) * read
         zeros = _columns(word)
 
         pairs = _exact_pair(before(exact) * has_left, exact) + exact * _OFFSET * last
         key, length, ends = (zeros.scatter_add(1, word, values) for values in (pairs, read, last * place))
         real = length.clamp(max=1)
-        starts, known = (ends + 1 - length) * real, self._find(key) * real
+        starts = (ends + 1 - length) * real
+        known = self._find(key) * real
         unknown = (known == self.words).long()
         first, second = self._repairs(ids, has_left, unknown, word)
         first = torch.where(unknown == 0, known, first)
@@ -224,7 +238,8 @@ class Speller(nn.Module):
         # Against a boundary, a character's code is itself on its left and `_OFFSET` times that on its right.
         final = before(exact.gather(1, ends) * real)
         joined, absorbed = self._joins(key, final * final * exact.gather(1, starts) * real, known)
-        is_joined, kept = joined.clamp(max=1), real * (1 - absorbed)
+        is_joined = joined.clamp(max=1)
+        kept = real * (1 - absorbed)
         is_split = (second < self.words).long() * kept * (1 - is_joined)
         first = torch.where(joined > 0, joined, first)
 
@@ -275,15 +290,19 @@ class Speller(nn.Module):
 
     def _joins(self, key: Tensor, junction: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
         """Return the word that each fragment starts, or zero, and mark the fragments that go into those."""
-        link, rarity = key + junction, self.rarity[known]
-        apart, best = rarity, torch.zeros_like(rarity)
+        link = key + junction
+        rarity = self.rarity[known]
+        apart = rarity
+        best = torch.zeros_like(rarity)
         joined, gaps = torch.zeros_like(key), torch.zeros_like(key)
         for number in range(1, _FRAGMENTS):
             link, rarity = _after(link), _after(rarity)
-            key, apart = key + link, apart + rarity - _GAP_COST
+            key = key + link
+            apart = apart + rarity - _GAP_COST
             found = self._find(key)
             gain = (apart - self.rarity[found]) * ((found < self.words) & (known > 0))
-            is_better, best = gain > best, torch.maximum(gain, best)
+            is_better = gain > best
+            best = torch.maximum(gain, best)
             joined, gaps = torch.where(is_better, found, joined), torch.where(is_better, number, gaps)
 
         def covered(gaps: Tensor) -> Tensor:
@@ -300,12 +319,14 @@ class Speller(nn.Module):
 
         Few words are unknown, so their characters are gathered into one row, after a space.
         """
-        none, chosen = self.words, unknown.gather(1, word).flatten().nonzero()[:, 0]
+        none = self.words
+        chosen = unknown.gather(1, word).flatten().nonzero()[:, 0]
         number = unknown.flatten().cumsum(0).view_as(unknown) * unknown
         ids, has_left, word = (
             pad(values.flatten()[chosen][None], (1, 0)) for values in (ids, has_left, number.gather(1, word))
         )
-        code, zeros = self.loose[ids], _columns(word)
+        code = self.loose[ids]
+        zeros = _columns(word)
 
         def summed(values: Tensor) -> Tensor:
             return zeros.scatter_add(1, word, values)
@@ -326,17 +347,18 @@ class Speller(nn.Module):
         previous = before(plain) * has_left
         is_third = ((plain == previous) & (plain == before(previous))).long()
         plain_key = summed(_exact_pair(previous, plain) * (1 - is_third) + plain * _OFFSET * last)
-        entering, leaving, closing = (
-            _loose_pair(left, code),
-            _loose_pair(code, right),
-            code * code * (code + _OFFSET),
-        )
+        # These are each character's parts of its word's key: with its left, with its right, and as the last.
+        entering, leaving = _loose_pair(left, code), _loose_pair(code, right)
+        closing = code * code * (code + _OFFSET)
         key = summed(entering + closing * last)
         whole = first_of(self._find(plain_key + _PLAIN), self._find(key + _LOOSE))
 
         is_whole = whole < none
-        own_key, is_new = key.gather(1, word), (code != left).long()
-        others, star = own_key - entering - leaving, self.loose[UNKNOWN]
+        # Try each word less one character, and with a star for one character.
+        own_key = key.gather(1, word)
+        is_new = (code != left).long()
+        others = own_key - entering - leaving
+        star = self.loose[UNKNOWN]
         shorter = self._find(others + _loose_pair(left, right) + _LOOSE)
         replaced = self._find(others + _loose_pair(left, star) + _loose_pair(star, right))
         # A run of stars counts as one, so a star beside another would match a shorter word.
@@ -350,15 +372,18 @@ class Speller(nn.Module):
             self._find(so_far + closing + _LOOSE),
             self._find(own_key - so_far + code * code * _OFFSET + _LOOSE),
         )
-        rest, base = _after(tail), none + 1
+        rest = _after(tail)
+        base = none + 1
         rarity = (self.rarity[head] + self.rarity[rest]).long()
         halves = least((rarity * base + head) * base + rest, (torch.maximum(head, rest) < none) & (last == 0))
         front, back = halves // base % base, halves % base
         is_likelier = (mended == none) | (halves // (base * base) < self.rarity[mended] + _TYPO_COST)
         is_halved = (whole == none) & (back < none) & is_likelier
 
+        # Failing all that, take the longest known word at each end, or else the shape of a number.
         length = summed(is_new)
-        done, own_length = running(is_new, length), length.gather(1, word)
+        done = running(is_new, length)
+        own_length = length.gather(1, word)
         head = least(head + (own_length - done) * base, (head < none) & (done >= _SHORTEST)) % base
         tail = least(tail + done * base, (tail < none) & (own_length - done >= _SHORTEST - 1)) % base
         digits = summed(self.digit[ids] * word.clamp(max=1))

@@ -40,7 +40,8 @@ class CausalModel:
             raise UnhorseError(
                 f"{name} is not a trained left-to-right language model. Name one such as gpt2."
             )
-        end, unknown = backend.eos_token_id, backend.unk_token_id
+        end = backend.eos_token_id
+        unknown = backend.unk_token_id
         return cls(
             model.to(device),
             backend,
@@ -61,7 +62,8 @@ class CausalModel:
 
     def measure(self, name: str, lines: Iterator[str], notes: list[str]) -> CorpusLoss:
         """Score the lines of the corpus of that `name`, each on its own."""
-        total, texts = CorpusLoss(), filter(None, map(str.strip, lines))
+        total = CorpusLoss()
+        texts = filter(None, map(str.strip, lines))
         while batch := list(islice(texts, _LINES_AT_ONCE)):
             encoded = self.encode(batch)
             total.loss += self.loss(encoded)
@@ -77,7 +79,8 @@ class CausalModel:
     def loss(self, lines: Sequence[Sequence[int]]) -> float:
         """Return the summed negative log-probability of the lines' tokens and ends."""
         windows, firsts = zip(*(one for line in lines for one in self._windows(line)), strict=True)
-        sequences, total = [np.array(ids, np.int32) for ids in windows], 0.0
+        sequences = [np.array(ids, np.int32) for ids in windows]
+        total = 0.0
         for rows in scoring_batches(sequences, _TOKENS_AT_ONCE):
             # Padding follows the text, which therefore cannot see it.
             ids = torch.from_numpy(pad(sequences, rows)).to(self.model.device)
@@ -90,7 +93,8 @@ class CausalModel:
 
     def _windows(self, line: Sequence[int]) -> Iterator[tuple[list[int], int]]:
         """Yield a line's windows, each with its first prediction that counts. They overlap by half."""
-        ids, done = [self.start, *line, self.end], 0
+        ids = [self.start, *line, self.end]
+        done = 0
         while done < len(ids) - 1:
             first = max(0, done - self.window // 2)
             yield ids[first : first + self.window + 1], done - first

@@ -27,7 +27,8 @@ class MaskedLanguageModel:
         if missing:
             raise UnhorseError(refusal)
         known = {index: word for index, word in tokenizer.whole_words().items() if word.isalpha()}
-        self._backend, self._model = tokenizer.backend, model.to(device)
+        self._backend = tokenizer.backend
+        self._model = model.to(device)
         self._ids = torch.tensor(list(known), device=device)
         self.words = list(known.values())
         """The whole words that it can propose."""
@@ -44,7 +45,8 @@ class MaskedLanguageModel:
         seen = text[: max((end for _, end in spans), default=0) + _CONTEXT_CHARACTERS]
         whole = backend(seen, return_special_tokens_mask=True, return_offsets_mapping=True, verbose=False)
         real = [token for token, special in enumerate(whole.special_tokens_mask) if not special]
-        ids, offsets = [whole.input_ids[t] for t in real], [whole.offset_mapping[t] for t in real]
+        ids = [whole.input_ids[token] for token in real]
+        offsets = [whole.offset_mapping[token] for token in real]
         opening, closing = (whole.input_ids[: real[0]], whole.input_ids[real[-1] + 1 :]) if real else ([], [])
 
         def masked(start: int, end: int) -> list[int]:

@@ -53,7 +53,8 @@ class NGrams:
 
     def log_probabilities(self, first: Keys, second: Keys, words: Keys) -> Values:
         """Score `words` after `first` and `second`. The three broadcast. A text starts after two `END`."""
-        size, found = len(self.tokenizer.words), self.tables["words"][words].astype(np.float32)
+        size = len(self.tokenizer.words)
+        found = self.tables["words"][words].astype(np.float32)
         for order, context in ((2, second), (3, first * size + second)):
             own = self._look_up(f"grams{order}", f"shares{order}", context * size + words, 0.0)
             found = own + self._look_up(f"contexts{order}", f"rest{order}", context, 1.0) * found

@@ -104,7 +104,8 @@ class LanguageModel:
 def token_losses(network: LanguageNetwork, stream: Ids, window: int = _SCORING_WINDOW) -> NDArray[np.float32]:
     """Return each token's negative log-probability, given all before it. The first follows a line's end."""
     found = np.empty(len(stream), np.float32)
-    memory, previous = None, END
+    memory = None
+    previous = END
     for start in range(0, len(stream), window):
         ids = torch.from_numpy(np.append(previous, stream[start : start + window])).long().to(network.device)
         states, memory = network(ids[None, :-1], memory)

@@ -66,7 +66,8 @@ class Sample:
 
     @classmethod
     def draw(cls, chances: NDArray[np.float64], targets: Tensor, random: np.random.Generator) -> "Sample":
-        wanted, chances = targets.cpu().numpy(), chances.copy()
+        wanted = targets.cpu().numpy()
+        chances = chances.copy()
         chances[wanted] = 1
         words = np.flatnonzero(random.random(len(chances)) < chances)
         parts = words, -np.log(chances[words], dtype=np.float32), np.searchsorted(words, wanted)
@@ -116,7 +117,9 @@ class _MeanLoss(torch.autograd.Function):
         ctx: Any, states: Tensor, matrix: Tensor, bias: Tensor, shifts: Tensor, targets: Tensor
     ) -> Tensor:
         to_states, to_shifts = torch.empty_like(states), torch.empty_like(shifts)
-        to_matrix, to_bias, total = torch.zeros_like(matrix), torch.zeros_like(bias), states.new_zeros(())
+        to_matrix = torch.zeros_like(matrix)
+        to_bias = torch.zeros_like(bias)
+        total = states.new_zeros(())
         kind = _product_type(matrix)
         left, right = states.to(kind), matrix.to(kind)
         for some in _slices(len(states), len(matrix)):

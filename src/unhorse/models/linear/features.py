@@ -20,11 +20,11 @@ Weights = NDArray[np.float32] | csr_array
 _CACHED_WORDS = 2**16
 
 
-def count_matrix(rows: Sequence[Any], width: int, dtype: type = np.float32) -> csr_array:
+def count_matrix(rows: Sequence[Any], width: int) -> csr_array:
     """Return a matrix with an entry of 1 for each column that each of the `rows` lists. Repeats add up."""
     columns = np.concatenate([np.asarray(row, np.int32) for row in rows])
     ends = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-    return csr_array((np.ones(len(columns), dtype), columns, ends), shape=(len(rows), width))
+    return csr_array((np.ones(len(columns), np.float32), columns, ends), shape=(len(rows), width))
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,10 @@ class WordNGrams:
         return csr_array(entries, shape=(texts, len(self.codes)))
 
     def _of_codes(self, held: Sequence[Codes]) -> csr_array:
-        rows = [columns[known] for columns, known in map(self._look_up, held)]
-        return count_matrix(rows, len(self.codes), np.float64)
+        columns, known = self._look_up(np.concatenate(held))
+        ends = np.append(0, known.cumsum())[np.cumsum([0, *map(len, held)])]
+        entries = np.ones(ends[-1]), columns[known].astype(np.int32), ends.astype(np.int32)
+        return csr_array(entries, shape=(len(held), len(self.codes)))
 
     def _look_up(self, codes: Codes) -> tuple[Codes, NDArray[np.bool_]]:
         """Return each code's column, and whether the code is really there."""

@@ -25,7 +25,7 @@ _SLOTS_A_KEY = 8
 Table = TypeVar("Table", bound=nn.Module)
 
 
-def whole(weights: Tensor) -> Tensor:
+def to_integers(weights: Tensor) -> Tensor:
     return (weights * LEVELS).round().long()
 
 

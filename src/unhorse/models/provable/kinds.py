@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from statistics import median
-
-import torch
 
 from unhorse.errors import UnhorseError, option
 from unhorse.models.kinds import ModelKind
-from unhorse.models.networks import restore_network
-from unhorse.models.neural import NeuralClassifier
+from unhorse.models.neural import restore_classifier
 from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.starts import monotone_start, votes_start
 from unhorse.models.provable.tokenizers import UNLIMITED, SingleCharacters, SpacedWords
-from unhorse.models.storage import Stored
 from unhorse.settings.training import Settings
 
 _PRETRAINING = ("embeddings", "init", "preset", "pretraining")
@@ -41,34 +38,20 @@ def _schedule(settings: Settings, rows: int, *, steps: int, rate: float) -> dict
     }
 
 
-def _votes_defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]) -> dict[str, object]:
+def _votes_defaults(settings: Settings, texts: Sequence[str], _: Sequence[str]) -> dict[str, object]:
     words = median(len(text.split()) for text in texts)
     edits = min(_MOST_EDITS, max(1, round(math.sqrt(words))))
     return _schedule(settings, len(texts), steps=400, rate=0.03) | {"edits": edits, "vocabulary_size": 50_000}
-
-
-def _restore_votes(stored: Stored, device: torch.device) -> NeuralClassifier:
-    network = restore_network(stored, votes.VotesNetwork, votes.Sizes, device)
-    return NeuralClassifier.from_config(
-        network, SpacedWords(stored.tokenizer.backend), stored.config, stored.folder
-    )
 
 
 def _monotone_defaults(settings: Settings, texts: Sequence[str], _: Sequence[str]) -> dict[str, object]:
     return _schedule(settings, len(texts), steps=500, rate=0.05)
 
 
-def _restore_monotone(stored: Stored, device: torch.device) -> NeuralClassifier:
-    network = restore_network(stored, monotone.MonotoneNetwork, monotone.Sizes, device)
-    return NeuralClassifier.from_config(
-        network, SingleCharacters(stored.tokenizer.backend), stored.config, stored.folder
-    )
-
-
 VOTES = ModelKind(
     defaults=_votes_defaults,
     start=votes_start,
-    restore=_restore_votes,
+    restore=partial(restore_classifier, votes.VotesNetwork, votes.Sizes, SpacedWords),
     refused_settings=[*_PRETRAINING, *_LAYERS],
     own_settings=["edits"],
     check=_check,
@@ -76,7 +59,7 @@ VOTES = ModelKind(
 MONOTONE = ModelKind(
     defaults=_monotone_defaults,
     start=monotone_start,
-    restore=_restore_monotone,
+    restore=partial(restore_classifier, monotone.MonotoneNetwork, monotone.Sizes, SingleCharacters),
     refused_settings=[*_PRETRAINING, *_LAYERS, "vocabulary_size"],
     own_settings=["target"],
     check=_check,

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, pad, softplus
 
 from unhorse.models.config import SIZES, Size
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, whole
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
 from unhorse.models.tensors import before, real_or_first
 from unhorse.text.batches import PAD
 
@@ -63,7 +63,7 @@ class Views(nn.Module):
         """Return the keys of the windows, as (texts, characters, kinds of window). 0 stands for none."""
         views = range(len(WIDTHS))
         return torch.stack(
-            [key for view in views for key in self._keys(view, _seen(self.codes[view][ids]))], 2
+            [key for view in views for key in self._keys(view, _in_view(self.codes[view][ids]))], 2
         )
 
     def in_pieces(self, ids: Tensor, size: int) -> Iterator[Tensor]:
@@ -71,13 +71,15 @@ class Views(nn.Module):
         for view, widths in enumerate(WIDTHS):
             codes = ids[:0]
             for start in range(0, len(ids), size):
-                earlier, piece = codes[codes > 0][-max(widths) :], ids[start : start + size]
-                codes = _seen(torch.cat([earlier, self.codes[view][piece]])[None])
+                earlier = codes[codes > 0][-max(widths) :]
+                piece = ids[start : start + size]
+                codes = _in_view(torch.cat([earlier, self.codes[view][piece]])[None])
                 yield torch.cat(list(self._keys(view, codes)), 1)
 
     def _keys(self, view: int, codes: Tensor) -> Iterator[Tensor]:
         """Yield for each of the view's widths the keys of the windows that end at each place."""
-        key, is_whole = torch.zeros_like(codes) + view + 1, self._may_be_outermost(codes)
+        key = torch.zeros_like(codes) + view + 1
+        is_whole = self._may_be_outermost(codes)
         for width in range(1, max(WIDTHS[view]) + 1):
             first = before(codes, width - 1) if width > 1 else codes
             key = (key * _MULTIPLIER + first) % _MODULUS
@@ -90,13 +92,13 @@ class Views(nn.Module):
         return (codes > 0) & (codes != SPACE) if self.pairs else codes > 0
 
 
-def _seen(codes: Tensor) -> Tensor:
+def _in_view(codes: Tensor) -> Tensor:
     """Take out what a view leaves out, and shorten each run of an odd code to one."""
-    codes = _packed(codes)
-    return _packed(codes * ((codes != before(codes)) | (codes % 2 == 0)))
+    codes = _pack(codes)
+    return _pack(codes * ((codes != before(codes)) | (codes % 2 == 0)))
 
 
-def _packed(codes: Tensor) -> Tensor:
+def _pack(codes: Tensor) -> Tensor:
     """Move the zeros to the end."""
     kept = (codes > 0).long()
     return pad(torch.zeros_like(codes), (0, 1)).scatter(1, kept.cumsum(1) * kept, codes)[:, 1:]
@@ -122,7 +124,8 @@ class Evidence(nn.Module):
 
     def __init__(self, views: Views, index: Index, weights: Tensor, factors: Tensor, bias: Tensor) -> None:
         super().__init__()
-        self.views, self.index = views, index
+        self.views = views
+        self.index = index
         for name, numbers in (("weights", weights), ("factors", factors), ("bias", bias)):
             self.register_buffer(name, numbers)
 
@@ -151,7 +154,8 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
-        self.views, self.index = Views(sizes.characters, pairs=sizes.pairs), Index(sizes.windows)
+        self.views = Views(sizes.characters, pairs=sizes.pairs)
+        self.index = Index(sizes.windows)
         self.embedding = nn.Embedding(sizes.windows + 1, sizes.classes, padding_idx=PAD)
         self.bias = nn.Parameter(torch.zeros(sizes.classes))
         self.register_buffer("harmful", torch.arange(sizes.classes) != sizes.target, persistent=False)
@@ -167,7 +171,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         weights = softplus(self.embedding.weight.cpu().double()) * harmful
         weights[0] = 0
         bias = self.bias.cpu().double() * BIAS_SCALE * LEVELS * harmful
-        numbers = whole(weights).float(), whole(_factors()), whole(bias)
+        numbers = to_integers(weights).float(), to_integers(_factors()), to_integers(bias)
         return Evidence(self.views, self.index, *(one.to(self.device) for one in numbers))
 
     def forward(self, ids: Tensor) -> Tensor:
@@ -187,7 +191,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
     def learning(
         self, ids: Tensor, labels: Tensor | None
     ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
-        rows = _packed(self.index(self.views(ids).flatten(1)))
+        rows = _pack(self.index(self.views(ids).flatten(1)))
         rows = rows[:, : max(1, int((rows > 0).sum(1).max()))]
 
         def run() -> tuple[Tensor | None, Tensor]:

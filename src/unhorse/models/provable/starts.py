@@ -12,11 +12,19 @@ from scipy.special import rel_entr
 from torch import Tensor
 
 from unhorse.errors import UnhorseError, option
-from unhorse.models.networks import ClassifierNetwork
+from unhorse.models.networks import ClassifierNetwork, logits_of
 from unhorse.models.provable import monotone, votes
 from unhorse.models.provable.exact import ExactNetwork, Index
 from unhorse.models.provable.tokenizers import FEWEST_WORDS, GAP, SingleCharacters, SpacedWords, is_segmented
-from unhorse.models.starts import FEWEST_TEXTS, VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn
+from unhorse.models.starts import (
+    FEWEST_TEXTS,
+    VECTORS,
+    BuiltInStart,
+    TrainingTexts,
+    class_shares,
+    nothing_to_learn,
+    sample_rows,
+)
 from unhorse.settings.training import Recipe
 from unhorse.text.batches import Encoded, pad, scoring_batches
 from unhorse.text.folding import LEET, folding_table, native_characters
@@ -38,7 +46,9 @@ _WINDOW_SLOPE, _WINDOW_OFFSET = 0.5, -1.5
 def votes_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     """Start from naive Bayes, so sharpened that most words vote with all that they have."""
     assert recipe.edits is not None
-    texts, labels, classes = data.labelled, data.encoded_labels(recipe.task), len(data.classes)
+    texts = data.labelled
+    labels = data.encoded_labels(recipe.task)
+    classes = len(data.classes)
     if median(len(text.split()) for text in texts) < FEWEST_WORDS:
         data.notes.append(
             "Most texts have fewer than three words between whitespace, and each word has only one "
@@ -47,23 +57,27 @@ def votes_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     whole_runs = is_segmented(texts)
     every = SpacedWords.fit(texts, whole_runs=whole_runs)
     train = Encoded(every.encode(texts), labels)
-    tokens, counts = _counted(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
+    tokens, counts = _count_by_class(train, classes, lambda ids: ids * (ids > GAP), recipe.vocabulary_size)
     if not len(tokens):
         raise nothing_to_learn("word")
-    tokenizer = SpacedWords.knowing(
-        [every.words[token] for token in tokens[np.argsort(-_information(counts))]], whole_runs=whole_runs
-    )
-    renumbered, size = tokenizer.ids_of(every.words), len(tokenizer.words)
+    # A word stands for its token with the lowest id, so those that say most about the class come first.
+    information = rel_entr(*class_shares(counts, 5 * _PRIOR_TEXTS)).sum(1)
+    ranked = [every.words[token] for token in tokens[np.argsort(-information)]]
+    tokenizer = SpacedWords.knowing(ranked, whole_runs=whole_runs)
+    renumbered = tokenizer.ids_of(every.words)
+    size = len(tokenizer.words)
     train = replace(train, sequences=[renumbered[ids] for ids in train.sequences])
 
     def words_and_pairs(ids: Tensor) -> Tensor:
         words = votes.nominees(ids)[0]
         return torch.cat([words, votes.pair_keys(words, size)], 1)
 
-    keys, counts = _counted(train, classes, words_and_pairs, size + _MOST_WEIGHTS // classes)
-    ratios, is_word = _log_ratios(counts), keys < size
+    keys, counts = _count_by_class(train, classes, words_and_pairs, size + _MOST_WEIGHTS // classes)
+    ratios = _log_ratios(counts)
+    is_word = keys < size
     ratios -= (ratios.max(1, keepdims=True) + ratios.min(1, keepdims=True)) / 2
-    words, pairs = np.zeros((size, classes), np.float32), _PAIR_SHARPNESS * ratios[~is_word]
+    words = np.zeros((size, classes), np.float32)
+    pairs = _PAIR_SHARPNESS * ratios[~is_word]
     words[keys[is_word]] = _WORD_SHARPNESS * ratios[is_word]
     weights = {
         VECTORS: torch.from_numpy(words),
@@ -82,15 +96,18 @@ def monotone_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
             f"{option('model', recipe.model)} needs the harmless class as `--target`. "
             f"The classes are {data.classes[:20]}."
         )
-    texts, labels, classes = data.labelled, data.encoded_labels(recipe.task), len(data.classes)
+    texts = data.labelled
+    labels = data.encoded_labels(recipe.task)
+    classes = len(data.classes)
     target = data.classes.index(recipe.target)
-    tokenizer, pairs = SingleCharacters.fit(texts), isinstance(texts[0], Pair)
-    views, native = monotone.Views(len(tokenizer.words), pairs=pairs), native_characters(texts)
+    tokenizer = SingleCharacters.fit(texts)
+    pairs = isinstance(texts[0], Pair)
+    views = monotone.Views(len(tokenizer.words), pairs=pairs)
+    native = native_characters(texts)
     views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
-    drawn = np.random.default_rng(0).permutation(len(texts))
-    drawn = drawn[: np.searchsorted(np.cumsum([len(texts[row]) for row in drawn]), _SAMPLED_CHARACTERS) + 1]
+    drawn = sample_rows(list(map(len, texts)), _SAMPLED_CHARACTERS)
     sample = Encoded(tokenizer.encode([texts[row] for row in drawn]), labels[drawn])
-    keys, counts = _counted(sample, classes, lambda ids: views(ids).flatten(1), None)
+    keys, counts = _count_by_class(sample, classes, lambda ids: views(ids).flatten(1), None)
     ratios = _log_ratios(counts)
     ratios -= ratios[:, target, None].copy()
     evidence = (ratios.clip(0) ** 2 * counts).sum(1)
@@ -106,20 +123,15 @@ def monotone_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     }
     sizes = monotone.Sizes(len(tokenizer.words), len(chosen), classes, target, pairs)
     start = BuiltInStart(tokenizer, monotone.MonotoneNetwork, sizes, weights)
-    weights["bias"] = _halfway(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
+    weights["bias"] = _halfway_bias(start.build(), sample.take(np.arange(len(sample))[:_BIAS_TEXTS]), target)
     return start
 
 
-@torch.no_grad()
-def _halfway(network: ClassifierNetwork, sample: Encoded, target: int) -> Tensor:
+def _halfway_bias(network: ClassifierNetwork, sample: Encoded, target: int) -> Tensor:
     """Return the bias that puts each class's boundary halfway between its texts and the harmless ones."""
-    sums, texts = torch.zeros(network.classes, network.classes), torch.ones(network.classes)
-    for rows in scoring_batches(sample.sequences, network.tokens_at_once):
-        logits = network(torch.from_numpy(pad(sample.sequences, rows)))
-        own = torch.from_numpy(sample.labels[rows])
-        sums.index_add_(0, own, logits - logits[:, target, None])
-        texts += own.bincount(minlength=network.classes)
-    means = sums / texts[:, None]
+    logits, labels = logits_of(network, sample.sequences), torch.from_numpy(sample.labels)
+    sums = torch.zeros(network.classes, network.classes).index_add_(0, labels, logits - logits[:, [target]])
+    means = sums / (labels.bincount(minlength=network.classes)[:, None] + 1)
     return -(means.diagonal() + means[target]) / (2 * monotone.BIAS_SCALE)
 
 
@@ -130,7 +142,8 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     numbers: dict[str, int] = {}
 
     def code(seen: str, *, runs: bool) -> int:
-        return 2 * numbers.setdefault(seen, len(numbers) + 2) + runs  # Lower codes have their own meanings.
+        even = 2 * numbers.setdefault(seen, len(numbers) + 2)  # Lower codes have their own meanings.
+        return even + 1 if runs else even
 
     def codes(character: str) -> list[int]:
         if character == SEPARATOR.strip():
@@ -138,9 +151,12 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
         if unicodedata.combining(character):  # The other views see a word alike with and without its marks.
             return [0, 0, code(character, runs=True)]
         plain = folded.get(character, character).lower()
-        is_letter, is_gap = unicodedata.category(plain[0])[0] in "LM", plain in f" {_BETWEEN_LETTERS}"
+        is_letter = unicodedata.category(plain[0])[0] in "LM"
+        is_gap = plain in f" {_BETWEEN_LETTERS}"
         letter = leet.get(plain, plain).replace("l", "i")
-        shape = "a" if is_letter else "0" if plain.isdigit() else plain
+        shape = "0" if plain.isdigit() else plain
+        if is_letter:
+            shape = "a"
         return [
             code(letter, runs=True) if is_letter or plain in leet else 0,
             0 if is_gap else code(shape, runs=shape != "0"),
@@ -150,7 +166,7 @@ def _codes(alphabet: Sequence[str], native: set[str]) -> Tensor:
     return torch.tensor([codes(character) for character in alphabet]).T
 
 
-def _counted(
+def _count_by_class(
     train: Encoded, classes: int, keys_of: Callable[[Tensor], Tensor], most: int | None
 ) -> tuple[NDArray[np.int64], Counts]:
     """Return the commonest nonzero keys that are in several texts, and those texts' counts by class."""
@@ -169,18 +185,7 @@ def _counted(
     return keys[chosen], counts[:-1]
 
 
-def _prior(counts: Counts) -> Counts:
-    prior: Counts = (counts.sum(0) + 1) / (counts.sum() + counts.shape[1])
-    return prior
-
-
 def _log_ratios(counts: Counts) -> Counts:
-    ratios: Counts = np.log(counts / _prior(counts) + _PRIOR_TEXTS * counts.shape[1])
-    return ratios
-
-
-def _information(counts: Counts) -> Counts:
-    """Return how far each row's smoothed shares of the classes are from those of all rows."""
-    prior, texts = _prior(counts), 5 * _PRIOR_TEXTS
-    distances: Counts = rel_entr((counts + texts * prior) / (counts.sum(1)[:, None] + texts), prior).sum(1)
-    return distances
+    """Return the logarithm of how often each class has each feature, apart from how common the class is."""
+    _, prior = class_shares(counts, _PRIOR_TEXTS)
+    return np.asarray(np.log(counts / prior + _PRIOR_TEXTS * counts.shape[1]))

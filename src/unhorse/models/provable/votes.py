@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.models.config import SIZES, Size
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, whole
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
 from unhorse.models.provable.tokenizers import GAP
 from unhorse.models.tensors import before, real_or_first
 from unhorse.runtime.devices import integer_device
@@ -52,7 +52,8 @@ class Ballot(NamedTuple):
 
 def nominees(ids: Tensor) -> tuple[Tensor, Tensor]:
     """Return the id that stands for each word, and that token's place."""
-    device, ids = ids.device, ids.to(integer_device(ids.device))
+    device = ids.device
+    ids = ids.to(integer_device(ids.device))
     inside = ((ids != PAD) & (ids != GAP)).long()
     word = (inside * (1 - before(inside))).cumsum(1) * inside  # Column 0 takes the gaps.
     none = _PLACES**2 // 4
@@ -100,7 +101,9 @@ class Tally(nn.Module):
 
     def __init__(self, words: Tensor, pairs: Tensor, bias: Tensor, index: Index, edits: int) -> None:
         super().__init__()
-        self.index, self.vocabulary, self.unit = index, len(words), 1 / (edits * _FIRST * LEVELS)
+        self.index = index
+        self.vocabulary = len(words)
+        self.unit = 1 / (edits * _FIRST * LEVELS)
         self._harm: dict[int, Tensor] = {}
         for name, numbers in (("words", words), ("pairs", pairs), ("bias", bias)):
             self.register_buffer(name, numbers)
@@ -166,10 +169,11 @@ class VotesNetwork(ExactNetwork[Tally]):
 
     def tabulate(self) -> Tally:
         words, pairs, bias = (one.cpu().double() for one in (self.embedding.weight, self.pairs, self.bias))
-        words, keys = words.tanh(), self.index.keys.cpu()
+        words = words.tanh()
+        keys = self.index.keys.cpu()
         pairs = _pair_votes(pairs, words[keys // len(words)], words[keys % len(words)])
         words[: GAP + 1], pairs[0] = 0, 0
-        words, pairs, bias = (whole(one).to(self.device) for one in (words, pairs, _FIRST * bias))
+        words, pairs, bias = (to_integers(one).to(self.device) for one in (words, pairs, _FIRST * bias))
         return Tally(words, pairs, bias, self.index, self.architecture.edits)
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:

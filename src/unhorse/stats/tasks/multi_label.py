@@ -75,7 +75,8 @@ class MultiLabel(Problem):
 
     def tuned(self, outputs: Floats, labels: Array, metric: Metric) -> Self:
         """Pick one threshold for all labels and then, unless for accuracy, each common label's own."""
-        marks, rows = labels.astype(bool), labels.sum(0)
+        marks = labels.astype(bool)
+        rows = labels.sum(0)
         right, f1 = [], []
         for threshold in _THRESHOLDS:
             given = outputs >= threshold

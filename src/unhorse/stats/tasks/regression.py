@@ -53,10 +53,10 @@ class Regression(Problem):
 
     def prediction(self, outputs: Floats, classes: Sequence[str]) -> NumberPrediction:
         (value,) = outputs.tolist()
-        spelt = f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        label = f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
         if self.tolerance and abs(value) > 100 * self.tolerance:  # The labels differ only in later digits.
-            spelt = f"{value:.{max(0, 1 - math.floor(math.log10(self.tolerance)))}f}"
-        return NumberPrediction(label=spelt, probability=None, value=value)
+            label = f"{value:.{max(0, 1 - math.floor(math.log10(self.tolerance)))}f}"
+        return NumberPrediction(label=label, probability=None, value=value)
 
     def constants(self, labels: Array, classes: int) -> list[Floats]:
         return [labels.mean(keepdims=True)]
