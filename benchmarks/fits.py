@@ -32,9 +32,6 @@ class PreparedData:
         return self.prepared.encoded(self.tests.test.texts, self.tests.labels)
 
 
-prepared_task = PreparedData
-
-
 def language_outcome(seed, device="cpu", **options):
     """Train and test one language model."""
     corpus, _, recipes = read_language(LMOptions(**options))

@@ -12,7 +12,7 @@ from statistics import median
 
 import unhorse
 from benchmarks.attacks.duel import held_out, table_path
-from benchmarks.fits import CPU, prepared_task
+from benchmarks.fits import CPU, PreparedData
 from benchmarks.harness import add_cache, parser, show
 from benchmarks.training.unlabelled import parts
 from unhorse.runtime.machine import cpu_settings
@@ -81,7 +81,7 @@ def speed(given):
     train, dev = parts(given.data / "imdb")
 
     def epoch(name):
-        task = prepared_task(train, dev=dev, test=dev, epochs=1, **settings_of(given, name))
+        task = PreparedData(train, dev=dev, test=dev, epochs=1, **settings_of(given, name))
         return partial(loop.train, task.training(task.recipe, None), 0, CPU)
 
     def ratio(name, slower, faster):

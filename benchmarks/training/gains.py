@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 import torch
 
-from benchmarks.fits import language_outcome, prepared_task, run_on_workers
+from benchmarks.fits import PreparedData, language_outcome, run_on_workers
 from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
@@ -42,16 +42,16 @@ def rows_in(data, name):
 def classification(data, name, model, dev):
     """Small training sets leave many rows to test on, which a gain of half a point needs."""
     if name == "imdb":
-        return prepared_task(data / "imdb/train.parquet", test=None if dev else data / "imdb/test.parquet")
+        return PreparedData(data / "imdb/train.parquet", test=None if dev else data / "imdb/test.parquet")
     if name == "short_reviews":
         train, test = (
             [row for row in rows_in(data, f"imdb/{part}") if len(row[0].split()) <= SHORT]
             for part in ("train", "test")
         )
-        return prepared_task(train[:DEMO_ROWS], test=train[DEMO_ROWS:] if dev else test)
+        return PreparedData(train[:DEMO_ROWS], test=train[DEMO_ROWS:] if dev else test)
     rows, count = rows_in(data, POOLS[name]), ENCODER_ROWS
     held_out = rows[count : count + TUNING_ROWS] if dev else rows[count + TUNING_ROWS :]
-    return prepared_task(rows[:count], test=held_out, model=model)
+    return PreparedData(rows[:count], test=held_out, model=model)
 
 
 def settings_of(arm):

@@ -12,7 +12,7 @@ from statistics import mean
 
 import numpy as np
 
-from benchmarks.fits import CPU, prepared_task, run_on_workers
+from benchmarks.fits import CPU, PreparedData, run_on_workers
 from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import OBJECTIVES
 from unhorse.data.reading import Reader
@@ -53,7 +53,7 @@ def prepared(data, name):
     if name == "encoder":
         rows = Reader().labelled(train).examples
         train = random.Random(0).sample(list(zip(rows.texts, rows.labels, strict=True)), 1000)
-    return prepared_task(train, dev=dev, test=test, model=ENCODER if name == "encoder" else "lstm")
+    return PreparedData(train, dev=dev, test=test, model=ENCODER if name == "encoder" else "lstm")
 
 
 def run_fit(data, name, kind, strength, seed, path):

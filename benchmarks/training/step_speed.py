@@ -12,7 +12,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 import unhorse
-from benchmarks.fits import CPU, prepared_task
+from benchmarks.fits import CPU, PreparedData
 from benchmarks.harness import parser, show
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
@@ -82,7 +82,7 @@ if __name__ == "__main__":
     arguments.add_argument("--steps", type=int, default=100)
     arguments.add_argument("--rounds", type=int, default=3, help="each ratio is the median of so many")
     given = arguments.parse_args()
-    task = prepared_task(given.data / "imdb/train.parquet", max_length=given.max_length)
+    task = PreparedData(given.data / "imdb/train.parquet", max_length=given.max_length)
     keep_freed_memory()
     with cpu_settings():
         rounds = [measure(task.training(task.recipe, None), given.steps) for _ in range(given.rounds)]

@@ -7,7 +7,7 @@ comparisons therefore share fits and test rows, and are not independent.
 import numpy as np
 
 import unhorse
-from benchmarks.fits import prepared_task
+from benchmarks.fits import PreparedData
 from benchmarks.harness import add_cache, parser, show
 from unhorse.models.networks import logits_of
 from unhorse.training.fit import fit
@@ -18,7 +18,7 @@ METRICS = ("accuracy", "macro-f1", "auc", "average-precision", "recall")
 
 def fitted(data, count, folder):
     """Return the test labels, their groups and each fit's logits. Fits that are in the folder are reused."""
-    task = prepared_task(data, **SMALL)
+    task = PreparedData(data, **SMALL)
     test, runs = task.test, []
     folder.mkdir(parents=True, exist_ok=True)
     for seed in range(count):

@@ -176,3 +176,10 @@ def test_an_export_that_rounds_labels_far_from_zero_is_refused(tmp_path, monkeyp
     monkeypatch.setitem(HEADS, "regression", rounding)
     with pytest.raises(unhorse.UnhorseError, match="gives other values"):
         unhorse.export(tmp_path / "model", tmp_path / "served")
+
+
+def test_one_test_row_is_refused_before_training(tmp_path):
+    rows = [(f"word{n % 7} thing {n % 5}", float(n % 7)) for n in range(60)]
+    with pytest.raises(unhorse.UnhorseError, match="an interval needs more"):
+        unhorse.train(rows, tmp_path / "run", model="ridge", task="regression", test=rows[:1])
+    assert not (tmp_path / "run").exists()

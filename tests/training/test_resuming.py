@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 from messages import made_up_messages
-from prepared import prepared_task
+from prepared import PreparedData
 
 from unhorse.runtime.machine import CPU, cpu_settings
 from unhorse.training import loop
@@ -42,7 +42,7 @@ def test_every_checkpoint_leads_to_the_unbroken_fit(settings, tmp_path, monkeypa
         tiny = pytest.importorskip("tiny")
         settings = settings | {"model": tiny.save_base(tmp_path / "base", "bert", [text for text, _ in ROWS])}
     monkeypatch.setattr(loop, "_CHECKPOINT_STEPS", 2)
-    task = prepared_task(ROWS, epochs=2, batch_size=16, **settings)
+    task = PreparedData(ROWS, epochs=2, batch_size=16, **settings)
     training = task.training(task.recipe, task.objectives.build(task.recipe))
     checkpoint, saved = tmp_path / "checkpoint", set()
 

@@ -107,15 +107,16 @@ def _given(settings: TrainingSettings) -> dict[str, Any]:
 
 def by_name(given: Mapping[str, Any]) -> dict[str, Any]:
     """Replace the objectives among a call's keywords by names, and by settings where those describe them."""
-    keywords, own = dict(given), dict[str, Objective]()
+    keywords = dict(given)
+    own: dict[str, Objective] = {}
 
     def name_of(objective: object, settings: Mapping[str, Any]) -> object:
         if isinstance(objective, type) and issubclass(objective, Objective):
             raise UnhorseError(f"Give an objective and not its class, as in {objective.__name__}().")
-        if not isinstance(objective, Objective):
-            if not isinstance(objective, str):
-                raise UnhorseError(f"`--objective` must be a name or an Objective, and not {objective!r}.")
+        if isinstance(objective, str):
             return objective
+        if not isinstance(objective, Objective):
+            raise UnhorseError(f"`--objective` must be a name or an Objective, and not {objective!r}.")
         name, kind = type(objective).__name__.lower(), type(objective)
         try:
             replace(objective)

@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import json
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from functools import partial
@@ -71,19 +71,15 @@ def compare_function(options: FunctionOptions) -> Judgement:
             write_report(stored, folder.path, replace=False)
             return stored
         with progress, folder.claimed(), _freed_unless_begun(folder):
-            trials, notes = [], []
+            # Trials share a seed that no scored fit has, so that the winner's luck does not carry over.
+            tried = [ArmSpec(None, _with_radius(objective, radius), [seeds.stop]) for radius in radii]
+            on_dev = runs_of({f"trial-{at}": spec for at, spec in enumerate(tried)}, "dev")
+            trials: list[StrengthTrial] = []
+            notes = []
             if radii:
-                # Trials share a seed that no scored fit has, so that the winner's luck does not carry over.
-                tried = [ArmSpec(None, _with_radius(objective, radius), [seeds.stop]) for radius in radii]
-                on_dev = runs_of({f"trial-{at}": spec for at, spec in enumerate(tried)}, "dev")
-                scores = [scorings["dev"].signed_score(run) for (run,) in on_dev.values()]
-                trials = [
-                    StrengthTrial(strength=radius, dev_score=scorings["dev"].metric.unsigned(score))
-                    for radius, score in zip(radii, scores, strict=True)
-                ]
-                objective = _with_radius(objective, radii[int(np.argmax(scores))])
-                notes = [_choice_note(objective, radii)]
-                progress.say(*notes)
+                objective, trials, note = _tuned(objective, radii, on_dev.values(), scorings["dev"])
+                notes.append(note)
+                progress.say(note)
             objectives = {"vanilla": Vanilla(), "adversarial": objective, "noise": objective.as_noise()}
             runs = runs_of({name: ArmSpec(None, one, seeds) for name, one in objectives.items()}, "test")
             given = {name: as_argument(value) for name, value in options.given(FunctionOptions).items()}
@@ -139,11 +135,17 @@ def _freed_unless_begun(folder: RunFolder) -> Iterator[None]:
         raise
 
 
-def _choice_note(objective: Objective, radii: list[float]) -> str:
-    note = f"Of {len(radii)} tried on dev, {objective.radius_name} {objective.radius:g} did best."
-    if len(radii) > 1 and objective.radius in (radii[0], radii[-1]):
+def _tuned(
+    objective: Objective, radii: list[float], on_dev: Iterable[list[Column]], scoring: Scoring
+) -> tuple[Objective, list[StrengthTrial], str]:
+    """Return the objective with the radius that did best on dev, every trial, and a note on the choice."""
+    scores = {radius: scoring.signed_score(run) for radius, (run,) in zip(radii, on_dev, strict=True)}
+    best = max(scores, key=scores.__getitem__)
+    note = f"Of {len(radii)} tried on dev, {objective.radius_name} {best:g} did best."
+    if len(radii) > 1 and best in (radii[0], radii[-1]):
         note += " It is at an end of the range, so a better one may lie beyond."
-    return note
+    trials = [StrengthTrial(strength=one, dev_score=scoring.metric.unsigned(scores[one])) for one in radii]
+    return _with_radius(objective, best), trials, note
 
 
 def _identity(

@@ -113,6 +113,7 @@ class Run:
         """Hold the folder from now on. Until this is called, bad input leaves nothing behind."""
         if not self._is_claimed:
             self.cleanup.enter_context(self.folder.claimed(discard_work))
+            self.cleanup.callback(self.pool.close)  # No worker may write once the folder is let go.
             self._is_claimed = True
 
     def fit(

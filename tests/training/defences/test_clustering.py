@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from prepared import CPU, classifier_training, prepared_task
+from prepared import CPU, PreparedData, classifier_training
 
 from unhorse.models.networks import Architecture, Network
 from unhorse.models.starts import VECTORS, BuiltInStart
@@ -96,7 +96,5 @@ def test_a_form_that_is_read_as_one_token_is_used_however_it_is_written():
 def test_substitutes_that_no_defence_trains_on_are_counted(defence, noted, reviews, tmp_path):
     table = {"fine": ["f.i.n.e", "okay", "f i n e"], "so-so": ["plain"]}
     (path := tmp_path / "table.json").write_text(json.dumps(table))
-    task = prepared_task(
-        reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper"
-    )
+    task = PreparedData(reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper")
     assert [": 3, such as 'f.i.n.e' for 'fine'." in note for note in task.prepared.notes] == [True] * noted

@@ -49,6 +49,9 @@ Arms = Mapping[str, FittedArm[ClassifierOutcome]]
 def train(options: TrainOptions) -> Training:
     data, recipes = read_classifier(options)
     recipe = recipes.main
+    tests = TestSet(data, recipe)
+    if not tests.metric.is_share:  # A share's interval can span all that is possible.
+        tests.check_has_draws()
     spec = linear_arm(recipe, recipe.model) if recipe.model in LINEAR_MODELS else recipes.arm(recipe)
     protocol = {"group_column": options.group_column}
     with open_run("train", options, options.out, data.origin, recipes, protocol) as run:
@@ -58,7 +61,7 @@ def train(options: TrainOptions) -> Training:
         folds = prepare_folds(run, data, with_undefended=False)
         arm = fit_classifiers(run, folds, {"model": spec})["model"]
         keep_models(run, data, {"": arm})
-        return run.finish(_training(run, TestSet(data, recipe), arm))
+        return run.finish(_training(run, tests, arm))
 
 
 def compare(options: CompareOptions) -> Comparison:

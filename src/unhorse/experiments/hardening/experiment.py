@@ -119,9 +119,8 @@ def hardened_model(options: HardenOptions) -> NeuralClassifier:
     recipe, rows, device = recipes.main, data.rows[0], choose_device(options.device)
     lm = pretrain(recipe, rows, device, Progress(visible=False)) if recipe.pretraining == "lm" else None
     prepared = prepare(recipe, rows, start_for(recipe, rows, lm, []))
-    model: NeuralClassifier = fit(
-        recipe, rows, prepared, objective=recipes.objectives.build(recipe), device=device
-    ).model
+    objective = recipes.objectives.build(recipe)
+    model: NeuralClassifier = fit(recipe, rows, prepared, objective=objective, device=device).model
     if recipe.target is None:
         return model
     outputs = model.probabilities(rows.dev.texts)
@@ -135,7 +134,8 @@ def read_hardening(options: HardenOptions) -> tuple[TestSet, Recipes, EvasionAud
     asked = settings_in(options)
     data = read_pooled(options, asked)
     recipes = classifier_recipes(options, asked, data)
-    tests, (splits,) = TestSet(data, recipes.main), data.splits
+    tests = TestSet(data, recipes.main)
+    (splits,) = data.splits
     if recipes.large:
         tests.check_has_draws()
     if asked.target is not None:
@@ -188,9 +188,9 @@ def _rivals(recipes: Recipes) -> dict[str, ArmSpec]:
 
 
 def _was_hardened(recipe: Recipe) -> bool:
-    return recipe.pretrained and "evasions" in str(
-        getattr(open_config(recipe.model), "unhorse", {}).get("defence")
-    )
+    """Say whether the model to fine-tune has trained on evasions before."""
+    ours = getattr(open_config(recipe.model), "unhorse", {}) if recipe.pretrained else {}
+    return "evasions" in (ours.get("defence") or "")
 
 
 def _held_out_arms(recipes: Recipes) -> dict[str, ArmSpec]:
