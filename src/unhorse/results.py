@@ -153,6 +153,14 @@ class Epoch(Scored):
         return next(one for one in (self.dev_metric, self.dev_macro_f1, self.dev_accuracy) if one is not None)
 
 
+class LMEpoch(Scored):
+    dev_perplexity: float
+
+    @property
+    def dev_score(self) -> float:
+        return self.dev_perplexity
+
+
 class Provenance(Record):
     """What every `result.json` holds."""
 

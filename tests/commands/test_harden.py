@@ -118,13 +118,13 @@ def test_bad_input_is_one_message_before_anything_is_written(reviews, tmp_path, 
 
 @pytest.mark.slow
 def test_without_a_target_each_threat_meets_a_fit_that_never_trained_on_it(make_reviews, monkeypatch):
-    trained, real = set(), Evasions.rows
+    trained, real = set(), Evasions.extra_rows
 
     def rows(self, *arguments):
         trained.add(frozenset(self.setup.settings.defend_against))
         return real(self, *arguments)
 
-    monkeypatch.setattr(Evasions, "rows", rows)
+    monkeypatch.setattr(Evasions, "extra_rows", rows)
     result = unhorse.harden(make_reviews(150), **BRIEF | {"metric": "macro-f1"})
     card, every = result.robustness, frozenset(result.settings.defend_against)
     assert (card.measure, result.threshold, result.models["tfidf"].detection) == ("accuracy", None, None)

@@ -1,4 +1,4 @@
-"""The quick paths for the embedding matrix, against PyTorch's own lookup and AdamW."""
+"""Deferred updates of the embedding matrix, against PyTorch's own lookup and AdamW."""
 
 from dataclasses import replace
 
@@ -39,10 +39,10 @@ def weights(training, **options):
 def test_they_give_the_plain_weights(training, objective, decay, monkeypatch):
     settings = training.settings.model_copy(update={"weight_decay": decay})
     training = replace(training, objective=objective, settings=settings)
-    deferred = loop._quicken_lookup(loop.start(training, 0, CPU), training)
+    deferred = loop.defer_rows(loop.start(training, 0, CPU), training)
     assert (deferred is None) == isinstance(objective, IAdvT)
     quick = weights(training)
-    monkeypatch.setattr(loop, "_quicken_lookup", lambda *given: None)
+    monkeypatch.setattr(loop, "defer_rows", lambda *given: None)
     plain = weights(training)
     moved = plain["embedding.weight"] - training.start.weights["embedding.weight"]
     assert moved.abs().mean() > 0.01

@@ -92,8 +92,6 @@ class Reader:
     """Without one, a row with several labels makes the data multi-label, and any other label is a class."""
     role: str | None = None
     """The option that named the data, such as test, unless it is the command's main one."""
-    class_names: bool = True
-    """Whether a dataset's `ClassLabel` gives its names, and not its numbers."""
 
     def __post_init__(self) -> None:
         texts = _as_list(self.text_column)
@@ -149,7 +147,7 @@ class Reader:
         check_names(table.name, examples.class_counts())
         if task == CLASSIFICATION:
             notes += check_classes(table.name, set(examples.labels))
-        reading = Reading(
+        return Reading(
             table.name,
             examples,
             [table.columns[column] for column in text_columns],
@@ -160,7 +158,6 @@ class Reader:
             class_names=table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else (),
             task=task,
         )
-        return reading if self.class_names else reading.spelt_as(())
 
     def parts(
         self, source: Source, notes: list[str], known: Sequence[str] = ()

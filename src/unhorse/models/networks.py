@@ -134,8 +134,6 @@ class Encoder(nn.Module):
     """The model's own defaults for any training settings but the objective's."""
     inherits_lstm: ClassVar[bool] = False
     """Whether it has an `lstm` that can start from a language model's."""
-    time_major: ClassVar[bool] = False
-    """Whether it is quicker on embeddings that lie token by token in memory. Their shape is the same."""
 
     def edit_scorer(self, network: "Network") -> EditScorer | None:
         """Return a fast scorer of edits. Without one, attacks run the network on every candidate."""

@@ -23,7 +23,7 @@ from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Problem
 from unhorse.text.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.training import stopping
-from unhorse.training.defences.defence import Defence, TrainingBatch
+from unhorse.training.defences.defence import Defence, TrainingBatch, with_extra_rows
 from unhorse.training.trainable import (
     InParts,
     MicroBatch,
@@ -55,7 +55,12 @@ class ClassifierTraining:
     @property
     def tokens_a_step(self) -> float | None:
         known = self.objective is None or type(self.objective) in _READ_ONLY_THE_BATCH
-        if not known or self.defences or self._reads_unlabelled:
+        if (
+            not known
+            or self.defences
+            or self._reads_unlabelled
+            or not kind_of(self.settings.model).reads_words
+        ):
             return None
         return self.settings.batch_size * sum(map(len, self.train.sequences)) / len(self.train)
 
@@ -75,7 +80,7 @@ class ClassifierTraining:
         settings, train, defences = self.settings, self.train, self.defences
         (defences_random,) = random.spawn(1)  # It is kept apart, so that defences leave the batches alone.
         for defence in defences:
-            train = defence.rows(network, train, epoch, defences_random, carried)
+            train = with_extra_rows(train, defence, network, epoch, defences_random.spawn(1)[0], carried)
         batches = training_batches(train.sequences, settings.batch_size, random)
         spare = []
         if self._reads_unlabelled:
@@ -86,22 +91,17 @@ class ClassifierTraining:
             return torch.from_numpy(pad(sequences, rows)).to(network.device)
 
         def step(number: int, rows: Rows) -> Step:
-            ids, labels = (
-                padded(train.sequences, rows),
-                targets_of(self.problem, train.labels[rows]).to(network.device),
-            )
+            ids = padded(train.sequences, rows)
+            labels = targets_of(self.problem, train.labels[rows]).to(network.device)
             done = (epoch + number / len(batches)) / settings.epochs
             batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
             weight = math.prod(defence.clean_weight(done) for defence in defences)
-            return Step(
-                [micro_batch(network, ids, labels, weight, self.problem)],
-                len(rows),
-                micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
-                if spare
-                else None,
-                [partial(defence.penalty, batch(defences_random.spawn(1)[0])) for defence in defences],
-                slow_words,
-            )
+            labelled = micro_batch(network, ids, labels, weight, self.problem)
+            unlabelled = None
+            if spare:
+                unlabelled = micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
+            penalties = [partial(defence.penalty, batch(defences_random.spawn(1)[0])) for defence in defences]
+            return Step([labelled], len(rows), unlabelled, penalties, slow_words)
 
         return len(batches), (step(*numbered) for numbered in enumerate(batches, 1))
 
@@ -112,12 +112,14 @@ class ClassifierTraining:
     def evaluate(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
         for defence in self.defences:
             defence.calibrate(network, self.dev)
-        logits, labels = logits_of(network, self.dev.sequences), self.dev.labels
+        labels = self.dev.labels
+        logits = logits_of(network, self.dev.sequences)
         loss = checked(mean_loss(self.problem, logits, targets_of(self.problem, labels)), epoch)
         outputs = self.problem.outputs(logits.double().numpy())
         problem = self.problem.tuned(outputs, labels, self.metric)
-        own = f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric"
-        metrics = {own: self.metric} | ({"dev_accuracy": ACCURACY} if ACCURACY in problem.reported else {})
+        metrics = {f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric": self.metric}
+        if ACCURACY in problem.reported:
+            metrics["dev_accuracy"] = ACCURACY
         scores = {name: problem.score(metric, labels, outputs) for name, metric in metrics.items()}
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(

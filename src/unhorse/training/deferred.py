@@ -6,12 +6,11 @@ sum that depends only on the step at which the row was last read. The result is 
 stands for the slightly different ones of those steps.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from unhorse.text.batches import PAD
 
@@ -28,33 +27,41 @@ class DeferredRows:
     """
 
     def __init__(self, matrix: Tensor, average: Tensor, optimizer: torch.optim.Optimizer) -> None:
-        self._settings, state = optimizer.param_groups[0], optimizer.state[matrix]
-        if not state:
-            state |= {"step": torch.zeros(()), **{name: torch.zeros_like(matrix) for name in _MOMENTS}}
-        self._count, self._steps = state["step"], int(state["step"])
-        self._homes = [matrix.detach(), average.detach(), *(state[name] for name in _MOMENTS)]
-        self._all = torch.stack(self._homes, 1)
-        self._last_read, self._owed = np.zeros(len(matrix), np.int64), _NOTHING_OWED.copy()
+        self._settings = optimizer.param_groups[0]
+        self._state = optimizer.state[matrix]
+        if not self._state:
+            self._state |= {"step": torch.zeros(()), **{name: torch.zeros_like(matrix) for name in _MOMENTS}}
+        self._steps = int(self._state["step"])
+        self._originals = [matrix.detach(), average.detach(), *(self._state[name] for name in _MOMENTS)]
+        self._all = torch.stack(self._originals, 1)
+        self._last_read = np.zeros(len(matrix), np.int64)
+        self._owed = _NOTHING_OWED.copy()
         self._ids: Tensor | None = None
 
-    def rows(self, ids: Tensor) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
-        """Return the rows of these ids, up to date, as `look_up_in` takes them. Padding keeps its place."""
+    def look_up(self, ids: Tensor) -> Tensor:
+        """Do the work of the embedding module, on a copy of the rows that is brought up to date."""
         if self._ids is None:
+            self._ids = ids
             self._rows, places = np.unique(np.append(ids.numpy(), PAD), return_inverse=True)
-            self._ids, self._places = ids, torch.from_numpy(places[:-1].reshape(ids.shape))
+            self._places = torch.from_numpy(places[:-1].reshape(ids.shape))
             self._block = self._all.index_select(0, torch.from_numpy(self._rows))
             self._catch_up(self._block, self._last_read[self._rows])
-            self._gradient = torch.zeros(len(self._rows), self._all.shape[2])
+            self._vectors = self._block[:, 0].clone().requires_grad_()
         assert ids is self._ids
-        return self._block[:, 0], self._places, lambda: self._gradient
+        return embedding(self._places, self._vectors, PAD)
 
     def step(self) -> None:
         """Take the optimiser's step, with the gradient of the passes since the last one."""
-        (first, second), rate = self._settings["betas"], self._settings["lr"]
-        self._block[:, 2].lerp_(self._gradient, 1 - first)
-        self._block[:, 3].mul_(second).addcmul_(self._gradient, self._gradient, value=1 - second)
+        first, second = self._settings["betas"]
+        rate = self._settings["lr"]
+        gradient = self._vectors.grad
+        assert gradient is not None
+        _, _, exp_avg, exp_avg_sq = self._block.unbind(1)
+        exp_avg.lerp_(gradient, 1 - first)
+        exp_avg_sq.mul_(second).addcmul_(gradient, gradient, value=1 - second)
         self._all.numpy()[self._rows] = self._block.numpy()
-        self._ids, self._steps = None, self._steps + 1
+        self._ids = None
+        self._steps += 1
 
         self._owed[_FADED] *= first
         self._owed[_FADED_SQ] *= second
@@ -72,10 +79,11 @@ class DeferredRows:
     def settle(self) -> None:
         """Bring every row up to date, in the matrix, its average and the optimiser's state."""
         self._catch_up(self._all, self._last_read)
-        self._last_read[:], self._owed = 0, _NOTHING_OWED.copy()
-        self._count.fill_(self._steps)
-        for home, part in zip(self._homes, self._all.unbind(1), strict=True):
-            home.copy_(part)
+        self._last_read[:] = 0
+        self._owed = _NOTHING_OWED.copy()
+        self._state["step"].fill_(self._steps)
+        for original, settled in zip(self._originals, self._all.unbind(1), strict=True):
+            original.copy_(settled)
 
     def _catch_up(self, block: Tensor, last_read: NDArray[np.int64]) -> None:
         owed = self._owed.copy()

@@ -31,7 +31,7 @@ from unhorse.text.texts import Columns
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.defences.augment import Augment
 from unhorse.training.defences.clustering import Clustering
-from unhorse.training.defences.defence import Defence, Setup, defences_of
+from unhorse.training.defences.defence import Defence, DefenceSetup, defences_of
 from unhorse.training.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.training.loop import GiveUp, train
 
@@ -69,7 +69,7 @@ class Prepared:
     training: ClassifierTraining
     classifier: Callable[..., NeuralClassifier]
     """Takes a network, and its `perturbation`."""
-    setup: Setup | None
+    setup: DefenceSetup | None
     notes: list[str]
 
     def encoded(self, texts: list[str], labels: Array) -> Encoded:
@@ -168,7 +168,7 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
     setup = None
     if constraints:
         texts = rows.train.texts
-        setup = Setup(texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task)
+        setup = DefenceSetup(texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task)
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
     training = ClassifierTraining(
         train=train,
@@ -214,9 +214,8 @@ def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
 
 def _notes_on(left_out: list[tuple[str, str]], defences: list[Defence]) -> list[str]:
     """Count the swaps that are not of one token for one token, unless some defence trains on them."""
-    pulls = any(isinstance(defence, Clustering) for defence in defences)
-    augments = any(isinstance(defence, Augment) for defence in defences)
-    if not left_out or not pulls or augments:
+    trained = {defence.swaps for defence in defences}
+    if not left_out or "tokens" not in trained or "any" in trained:
         return []
     word, other = left_out[0]
     return [

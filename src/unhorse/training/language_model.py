@@ -13,9 +13,9 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.streams import END, Ids
-from unhorse.experiments.results.language import LMEpoch
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
+from unhorse.results import LMEpoch
 from unhorse.settings.language import LMRecipe
 from unhorse.text.tokenizer import UNKNOWN
 from unhorse.training.trainable import MicroBatch, Step, checked, epochs_before_start, rise_and_fall
@@ -54,16 +54,17 @@ class LanguageModelTraining:
     ) -> tuple[int, Iterator[Step]]:
         """Cut the stream, from a random start, into rows that are read side by side, window by window."""
         compares = self.objective is not None and self.objective.uses_logits
-        window, rows = self.settings.window, min(self.settings.batch_size, len(self.train))
+        window = self.settings.window
+        rows = min(self.settings.batch_size, len(self.train))
         length = len(self.train) // rows
         firsts = random.integers(len(self.train)) + length * np.arange(rows)
-        size, words = self.settings.sampled_words, self.shape.words
-        chances = None if size >= words else drawing_chances(self._counts.double().numpy(), size)
-        logits = rows * window * min(words, size + rows * window)
+        sampled, words = self.settings.sampled_words, self.shape.words
+        chances = None if sampled >= words else drawing_chances(self._counts.double().numpy(), sampled)
+        logits = rows * window * min(words, sampled + rows * window)
         groups = np.array_split(firsts, min(rows, math.ceil(logits / _MOST_LOGITS)) if compares else 1)
         (noise,) = random.spawn(1)  # It is kept apart, so that all arms draw the same words.
         readers = [
-            _Stretches(network, self.advsoft, chances, random, noise, compares, carried, str(number))
+            _RowGroup(network, self.advsoft, chances, random, noise, compares, carried, str(number))
             for number in range(len(groups))
         ]
 
@@ -91,16 +92,15 @@ class LanguageModelTraining:
 
     @property
     def steps_an_epoch(self) -> int:
-        return math.ceil(
-            len(self.train) // min(self.settings.batch_size, len(self.train)) / self.settings.window
-        )
+        rows = min(self.settings.batch_size, len(self.train))
+        return math.ceil(len(self.train) // rows / self.settings.window)
 
     def should_stop(self, epochs: list[LMEpoch]) -> bool:
         return bool(epochs) and len(epochs) - self.best(epochs) >= self.settings.patience
 
 
 @dataclass
-class _Stretches:
+class _RowGroup:
     """Some of a batch's rows, with what the LSTM remembers of their earlier windows."""
 
     network: LanguageNetwork
@@ -113,7 +113,8 @@ class _Stretches:
     name: str
 
     def micro_batch(self, window: Ids, weight: float) -> MicroBatch:
-        network, incoming = self.network, self.carried.get(self.name)
+        network = self.network
+        incoming = self.carried.get(self.name)
         ids = torch.from_numpy(window).long().to(network.device)
         inputs, targets = ids[:, :-1], ids[:, 1:]
         sample = None if self.chances is None else Sample.draw(self.chances, targets.flatten(), self.random)

@@ -6,6 +6,7 @@ their starting weights, batches and dropout masks.
 
 import copy
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,9 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from unhorse.adversary.objectives import excluding_ids
 from unhorse.adversary.seam import Adversary
 from unhorse.adversary.timing import Timing
-from unhorse.models.networks import Network
 from unhorse.runtime.machine import keeping_random_state, seed_generators
-from unhorse.settings.language import LMRecipe
-from unhorse.settings.training import Recipe
 from unhorse.training.checkpoints import TrainingState, Underway
 from unhorse.training.deferred import DeferredRows
-from unhorse.training.lookup import look_up_in
 from unhorse.training.trainable import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
 
 GiveUp = Callable[[list[float]], bool]
@@ -76,19 +73,18 @@ def start(
     average, best = copy.deepcopy(network), copy.deepcopy(network)
     for kept in (average, best):
         kept.eval().to(device)  # This also makes a copied LSTM's weights one block again, for cuDNN.
+    settings = trainable.settings
     matrix = network.embedding.weight
-    layers = [parameter for parameter in network.parameters() if parameter is not matrix]
     groups: list[dict[str, Any]] = [
-        {"params": [matrix], "lr": trainable.settings.embedding_learning_rate},
-        {"params": layers, "lr": trainable.settings.learning_rate},
+        {"params": [matrix], "lr": settings.embedding_learning_rate},
+        {"params": [one for one in network.parameters() if one is not matrix], "lr": settings.learning_rate},
     ]
-    return TrainingState(network, average, best, _optimizer(groups, trainable.settings))
-
-
-def _optimizer(groups: list[dict[str, Any]], settings: Recipe | LMRecipe) -> torch.optim.Optimizer:
+    optimizer: torch.optim.Optimizer
     if settings.optimizer == "adadelta":
-        return torch.optim.Adadelta(groups, rho=0.95, weight_decay=settings.weight_decay)
-    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+        optimizer = torch.optim.Adadelta(groups, rho=0.95, weight_decay=settings.weight_decay)
+    else:
+        optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+    return TrainingState(network, average, best, optimizer)
 
 
 def run_epoch(
@@ -99,59 +95,75 @@ def run_epoch(
     save: Callable[[], None],
 ) -> tuple[float, float | None]:
     """Make what is left of an epoch. Return its mean training loss, and its last perturbation's size."""
-    settings, objective = trainable.settings, trainable.objective
-    epoch, so_far = len(state.epochs), state.underway
+    settings = trainable.settings
+    epoch = len(state.epochs)
+    so_far = state.underway
     random = np.random.default_rng([seed, epoch])
     dropout_seed, noise_seed = random.integers(2**62, size=2).tolist()
-    if objective is not None:
-        objective = excluding_ids(objective, trainable.non_word_ids)
     count, steps = trainable.steps(state.network, epoch, random, state.carried)
+    for _ in islice(steps, so_far.steps):  # A resumed epoch passes over the steps that it has taken.
+        pass
     matrix, layers = state.optimizer.param_groups
-    adversary, deferred, size = None, _quicken_lookup(state, trainable), None
-    # At full size from the first step, the adversary can keep the model from ever starting to learn.
-    warmup = count if settings.warmup is None else settings.warmup
-    timing = Timing(settings.start or 0, settings.every or 1, warmup).within(count * settings.epochs)
-    for _ in range(so_far.steps):
-        next(steps)
+    deferred = defer_rows(state, trainable)
+    adversary = size = None
     while so_far.steps < count:
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             seed_generators(dropout_seed + so_far.steps, state.network.device)
-            if objective is not None:
-                adversary = Adversary(state.network, objective, seed=noise_seed + so_far.steps)
-                adversary._timing, adversary._warns = timing, False  # The result gets a note instead.
+            adversary = _adversary_for(state.network, trainable, count, noise_seed + so_far.steps)
         step = next(steps)  # Making a step may draw random numbers, so it comes after the seeding.
         if adversary is not None:
             adversary.step = epoch * count + so_far.steps
         so_far.steps += 1
+        steps_left = count - so_far.steps
         progress = epoch + so_far.steps / count
         rate = trainable.rate((progress - 0.5 / count) / settings.epochs)
         matrix["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
+
         so_far.loss += checked(take_step(state.optimizer, adversary, step, deferred), epoch + 1) * step.size
         so_far.size += step.size
-        if adversary is not None and count - so_far.steps < timing.every * adversary.objective.plan.every:
-            size = size if adversary.perturbation_size is None else float(adversary.perturbation_size)
-        if so_far.steps % _AVERAGE_EVERY == 0 or so_far.steps == count:
+        if so_far.steps % _AVERAGE_EVERY == 0 or not steps_left:
             _update_average(state.average, state.network, epoch * count + so_far.steps, deferred)
-        if deferred is not None and (so_far.steps % _CHECKPOINT_STEPS == 0 or so_far.steps == count):
+
+        if adversary is not None and steps_left < (settings.every or 1) * adversary.objective.plan.every:
+            size = size if (last := adversary.perturbation_size) is None else float(last)
+        is_checkpoint = so_far.steps % _CHECKPOINT_STEPS == 0
+        if deferred is not None and (is_checkpoint or not steps_left):
             deferred.settle()
-        if so_far.steps % _CHECKPOINT_STEPS == 0 and size is None:  # A checkpoint does not hold the size.
+        if is_checkpoint and size is None:  # A checkpoint does not hold the size.
             save()
         on_progress(progress)
     state.underway, state.carried = Underway(), {}
     return so_far.loss / so_far.size, size
 
 
-def _quicken_lookup(
+def _adversary_for(
+    network: Net, trainable: Trainable[Net, EpochMetrics], steps_an_epoch: int, seed: int
+) -> Adversary | None:
+    if trainable.objective is None:
+        return None
+    settings = trainable.settings
+    # At full size from the first step, the adversary can keep the model from ever starting to learn.
+    warmup = steps_an_epoch if settings.warmup is None else settings.warmup
+    adversary = Adversary(network, excluding_ids(trainable.objective, trainable.non_word_ids), seed=seed)
+    adversary._timing = Timing(settings.start or 0, settings.every or 1, warmup).within(
+        steps_an_epoch * settings.epochs
+    )
+    adversary._warns = False  # The result gets a note instead.
+    return adversary
+
+
+def defer_rows(
     state: TrainingState[Net, EpochMetrics], trainable: Trainable[Net, EpochMetrics]
 ) -> DeferredRows | None:
-    """Spare a built-in classifier on a CPU most of the work on its whole embedding matrix."""
-    network, tokens, deferred = state.network, trainable.tokens_a_step, None
-    if tokens is None or not isinstance(network, Network) or network.device.type != "cpu":
+    """On a CPU, spare a step the work on the rows of the embedding matrix that it does not read."""
+    module = state.network.embedding
+    tokens = trainable.tokens_a_step
+    if tokens is None or state.network.device.type != "cpu" or trainable.settings.optimizer != "adam":
         return None
-    if (matrix := network.embedding.weight).numel() >= _LARGE_MATRIX:
-        if len(matrix) > _WORDS_A_TOKEN * tokens and isinstance(state.optimizer, torch.optim.AdamW):
-            deferred = DeferredRows(matrix, state.average.embedding.weight, state.optimizer)
-        look_up_in(network, None if deferred is None else deferred.rows)
+    if module.weight.numel() < _LARGE_MATRIX or len(module.weight) <= _WORDS_A_TOKEN * tokens:
+        return None
+    deferred = DeferredRows(module.weight, state.average.embedding.weight, state.optimizer)
+    module.forward = deferred.look_up  # type: ignore[method-assign]
     return deferred
 
 
@@ -161,14 +173,12 @@ def take_step(
     step: Step,
     deferred: DeferredRows | None = None,
 ) -> Tensor:
-    number = 0 if adversary is None else adversary.step
+    """Add up the gradients of all the step's losses, and move the weights. Return the loss."""
     if step.unlabelled is not None:
         # The labelled batches keep the dropout masks that they have in the other arms.
         with keeping_random_state(step.unlabelled.mask.device):
-            _backward(adversary, number, step.unlabelled)
-    loss = torch.stack(
-        [batch.weight * _backward(adversary, number, batch) for batch in step.micro_batches]
-    ).sum()
+            _backward(adversary, step.unlabelled)
+    loss = torch.stack([batch.weight * _backward(adversary, batch) for batch in step.micro_batches]).sum()
     for batch in step.micro_batches:
         if batch.learn is not None:
             batch.learn()
@@ -177,30 +187,32 @@ def take_step(
             torch.autograd.backward(penalty)
             loss += penalty.detach()
     # The embedding matrix's gradient cannot explode alone, and its norm would cost more than all the others.
-    layers = optimizer.param_groups[1]["params"]
+    (matrix,), layers = (group["params"] for group in optimizer.param_groups)
     norm = get_total_norm([layer.grad for layer in layers if layer.grad is not None])
     if not norm < _MAX_GRADIENT_NORM:
         clip_grads_with_norm_(layers, _MAX_GRADIENT_NORM, norm)
     if step.slow_words is None:
         optimizer.step()
     else:
-        (words, share), matrix = step.slow_words, optimizer.param_groups[0]["params"][0].detach()
-        before = matrix.index_select(0, words := words.to(matrix.device))
+        words, share = step.slow_words
+        words = words.to(matrix.device)
+        before = matrix.data.index_select(0, words)
         optimizer.step()
-        matrix.index_copy_(0, words, before.lerp_(matrix.index_select(0, words), share))
+        matrix.data.index_copy_(0, words, before.lerp_(matrix.data.index_select(0, words), share))
     if deferred is not None:
         deferred.step()
     optimizer.zero_grad()
     return loss
 
 
-def _backward(adversary: Adversary | None, step: int, batch: MicroBatch) -> Tensor:
-    if adversary is not None:
-        adversary.step = step  # All of a step's micro-batches count as that step.
-        return adversary.backward(batch.forward, mask=batch.mask, weight=batch.weight).detach()
-    loss, _ = batch.forward()
-    assert loss is not None
-    torch.autograd.backward(batch.weight * loss)
+def _backward(adversary: Adversary | None, batch: MicroBatch) -> Tensor:
+    if adversary is None:
+        loss, _ = batch.forward()
+        assert loss is not None
+        torch.autograd.backward(batch.weight * loss)
+        return loss.detach()
+    loss = adversary.backward(batch.forward, mask=batch.mask, weight=batch.weight)
+    adversary.step -= 1  # All of a step's micro-batches count as that step.
     return loss.detach()
 
 

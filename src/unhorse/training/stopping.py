@@ -37,20 +37,16 @@ def cut_short(epochs: list[Epoch], limit: int, metric: Metric = ACCURACY) -> boo
 
 
 def _skill(epoch: Epoch, metric: Metric) -> float:
-    return epoch.dev_accuracy or 0 if epoch.dev_metric is None else metric.signed(epoch.dev_metric)
+    """Return the score that is to beat `majority`."""
+    return (epoch.dev_accuracy or 0) if epoch.dev_metric is None else metric.signed(epoch.dev_metric)
 
 
 def _best_scoring(epochs: list[Epoch], metric: Metric, floor: float = -math.inf) -> int:
-    ranks = [
-        (
-            _skill(one, metric) > floor,
-            one.dev_certified_accuracy or 0,
-            metric.signed(one.dev_score),
-            -one.dev_loss,
-        )
-        for one in epochs
-    ]
-    return 1 + ranks.index(max(ranks))
+    def rank(epoch: Epoch) -> tuple[bool, float, float, float]:
+        has_skill = _skill(epoch, metric) > floor
+        return has_skill, epoch.dev_certified_accuracy or 0, metric.signed(epoch.dev_score), -epoch.dev_loss
+
+    return 1 + epochs.index(max(epochs, key=rank))
 
 
 def _lowest_loss(epochs: list[Epoch]) -> int:

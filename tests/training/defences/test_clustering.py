@@ -15,7 +15,7 @@ from unhorse.training import loop
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.defences import clustering
 from unhorse.training.defences.clustering import Certified, Triplet
-from unhorse.training.defences.defence import Setup, TrainingBatch
+from unhorse.training.defences.defence import DefenceSetup, TrainingBatch
 from unhorse.training.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 
 WORDS = Tokenizer.of(["good", "fine", "film"])
@@ -23,7 +23,9 @@ WORDS = Tokenizer.of(["good", "fine", "film"])
 
 def setup_for(table, rows):
     constraints = WordConstraints([SynonymTable(table)], False, 1, None, frozenset())
-    return Setup(["good"], rows, constraints, synonym_matrix(WORDS, table), None, None, [])
+    return DefenceSetup(
+        ["good"], rows, constraints, synonym_matrix(WORDS, table), lambda network: None, None, []
+    )
 
 
 def table_of(source, strict=False):

@@ -161,18 +161,22 @@ def test_a_model_that_cannot_be_certified_is_told_which_can(tmp_path):
 
 @pytest.mark.hf
 @pytest.mark.slow
-def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(make_reviews, tmp_path):
+def test_a_hugging_face_model_trains_on_the_texts_that_fool_it(table, tmp_path):
     import tiny
 
-    rows = make_reviews(300)
-    base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
-    settings = {"model": base, "objective": "none", "learning_rate": 0.01, "epochs": 4, "progress": False}
-    plain = unhorse.train(rows, tmp_path / "plain", **settings)
+    swaps = {"substitutes": table, "progress": False}
+    base = tiny.save_base(tmp_path / "base", "bert", [*(text for text, _ in TRAIN), "flick splendid dire"])
+    settings = {"model": base, "objective": "none", "learning_rate": 0.003, "epochs": 10, "patience": 10}
+    plain = unhorse.train(TRAIN, tmp_path / "plain", progress=False, **settings)
     defended = unhorse.train(
-        rows, tmp_path / "defended", defence="augment", attack_preset="paper", **settings
+        TRAIN, tmp_path / "defended", defence="augment", attack_preset="paper", **swaps, **settings
     )
     assert defended.epochs[0] == plain.epochs[0]
-    assert defended.epochs[-1].train_loss > plain.epochs[-1].train_loss
+    before, after = (
+        unhorse.attack(tmp_path / name, TEST, preset="paper", max_edits=1, **swaps)
+        for name in ("plain", "defended")
+    )
+    assert before.robust_accuracy < 0.1 < 0.5 < after.robust_accuracy
     assert unhorse.load(tmp_path / "defended").defence == "augment"
 
 

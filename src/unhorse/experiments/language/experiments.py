@@ -16,7 +16,8 @@ from unhorse.experiments.language.corpus import SplitCorpus, read_corpus
 from unhorse.experiments.objectives import Objectives, shared_settings
 from unhorse.experiments.paired import Contrasts, paired_arms, paired_conclusion
 from unhorse.experiments.recipes import Recipes, idle_notes, late_start_notes
-from unhorse.experiments.results.language import LMArm, LMComparison, LMEpoch, LMRun, LMTraining
+from unhorse.experiments.results.language import LMArm, LMComparison, LMRun, LMTraining
+from unhorse.results import LMEpoch
 from unhorse.experiments.results.study import LMStudy
 from unhorse.experiments.run import PRETRAINING, Origin, open_run
 from unhorse.experiments.tuning.arms import Tuning

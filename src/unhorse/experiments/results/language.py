@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from unhorse.report.blocks import Blocks, Headline, Text, notes
 from unhorse.report.result import Result
-from unhorse.results import Interval, PairedConclusion, Provenance, Record, Scored, StoredSettings
+from unhorse.results import Interval, LMEpoch, PairedConclusion, Provenance, Record, StoredSettings
 
 
 class LMScore(Result):
@@ -30,14 +30,6 @@ class LMScore(Result):
                 f"The model reads pieces of words. For whole words, that is {self.word_perplexity:,.1f}."
             )
         yield from notes(self.notes)
-
-
-class LMEpoch(Scored):
-    dev_perplexity: float
-
-    @property
-    def dev_score(self) -> float:
-        return self.dev_perplexity
 
 
 class CorpusSummary(Record):

@@ -16,7 +16,7 @@ class MeanLSTM(Encoder):
     """The mean of an LSTM's states over the real tokens."""
 
     defaults: ClassVar = {"embedding_size": 128, "hidden_size": 32}
-    inherits_lstm = time_major = True
+    inherits_lstm = True
 
     def __init__(self, inputs: int, hidden: int) -> None:
         super().__init__()

@@ -21,7 +21,7 @@ from unhorse.settings.training import Settings
 from unhorse.settings.types import listed
 from unhorse.text.batches import PAD, Encoded
 from unhorse.text.tokenizer import SPECIAL
-from unhorse.training.defences.defence import Defence, Setup, TrainingBatch
+from unhorse.training.defences.defence import Defence, DefenceSetup, TrainingBatch
 
 _NEGATIVES = 8
 _UNREAD_WORDS = 512  # A word that training never reads has substitutes too.
@@ -32,8 +32,8 @@ _PULLING_RATE = 0.003  # The embedding matrix must learn this fast for words to 
 
 
 @dataclass(frozen=True)
-class _Drawn:
-    """A step's words, with their vectors."""
+class _StepWords:
+    """A step's words: their `own` vectors, those of their substitutes' sets, and those of random words."""
 
     own: Tensor
     sets: WordSets
@@ -42,16 +42,18 @@ class _Drawn:
     shares: Tensor
     """Each word's share of the tokens."""
     places: Tensor
+    """Each token's place among the words."""
 
-    def apart(self, norm: int) -> Tensor:
+    def crowding(self, norm: int) -> Tensor:
         """Return how far each word falls short of a margin from some random words."""
         width = self.own.shape[1]
         margin = _APART * SCALE * (width * 2 / np.sqrt(np.pi) if norm == 1 else np.sqrt(2 * width))
         return torch.relu(float(margin) - torch.cdist(self.own, self.negatives, norm)).mean(1)
 
 
-def _draw(batch: TrainingBatch, substitutes: csr_array) -> _Drawn:
-    matrix, ids, read = batch.network.embedding.weight, batch.ids, batch.ids.cpu().numpy()
+def _words_of(batch: TrainingBatch, substitutes: csr_array) -> _StepWords:
+    matrix, ids = batch.network.embedding.weight, batch.ids
+    read = ids.cpu().numpy()
     extra = batch.random.integers(len(SPECIAL), len(matrix), _UNREAD_WORDS + _NEGATIVES)
     words, places, counts = np.unique(
         np.append(read, extra[_NEGATIVES:]), return_inverse=True, return_counts=True
@@ -61,7 +63,7 @@ def _draw(batch: TrainingBatch, substitutes: csr_array) -> _Drawn:
     # One lookup, since each leaves a gradient as large as the matrix.
     wanted = torch.from_numpy(np.concatenate([words, rows.indices, extra[:_NEGATIVES]])).to(ids.device)
     own, members, negatives = torch.split(embedding(wanted, matrix, PAD), [len(words), rows.nnz, _NEGATIVES])
-    return _Drawn(
+    return _StepWords(
         own,
         WordSets.of(rows.indices, rows.indptr, ids.device),
         members,
@@ -80,8 +82,10 @@ class Clustering(Defence):
     """What the two defences share. At a steady rate, substitutes would circle each other and never meet."""
 
     anneals = True
+    swaps = "tokens"
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: DefenceSetup) -> None:
+        super().__init__(setup)
         setup.check_has_swaps(within_budget=False)
         assert setup.substitutes is not None
         self.substitutes = substitutes = setup.substitutes
@@ -108,17 +112,16 @@ class Triplet(Clustering):
         if not kind_of(settings.model).reads_words:
             raise UnhorseError(
                 f"`--defence triplet` needs whole words, and so a built-in model such as "
-                f"{listed(word_models())}. "
-                "For this one use augment."
+                f"{listed(word_models())}. For this one use augment."
             )
 
     def penalty(self, batch: TrainingBatch) -> Tensor:
-        drawn = _draw(batch, self.substitutes)
-        sizes = drawn.sets.starts.diff(append=drawn.sets.starts.new_tensor([len(drawn.members)]))
-        distances = (drawn.members - drawn.own.repeat_interleave(sizes, 0)).norm(dim=1)
-        pulls = drawn.shares / (sizes - 1).clamp(min=1)
+        words = _words_of(batch, self.substitutes)
+        sizes = words.sets.starts.diff(append=words.sets.starts.new_tensor([len(words.members)]))
+        distances = (words.members - words.own.repeat_interleave(sizes, 0)).norm(dim=1)
+        pulls = words.shares / (sizes - 1).clamp(min=1)
         return _unreported(
-            batch.weight * (distances @ pulls.repeat_interleave(sizes) + drawn.apart(2) @ drawn.shares)
+            batch.weight * (distances @ pulls.repeat_interleave(sizes) + words.crowding(2) @ words.shares)
         )
 
 
@@ -144,14 +147,16 @@ class Certified(Clustering):
 
     def penalty(self, batch: TrainingBatch) -> Tensor:
         assert isinstance(batch.network, Network)
-        drawn, grown = _draw(batch, self.substitutes), _grown(batch.share_done)
-        own, (lower, upper) = drawn.own, drawn.sets.box(drawn.members)
+        words = _words_of(batch, self.substitutes)
+        grown = _grown(batch.share_done)
+        own = words.own
+        lower, upper = words.sets.box(words.members)
         box = own.lerp(lower, grown), own.lerp(upper, grown)
-        logits = worst_logits(batch.network, box, drawn.places, batch.ids != PAD, batch.labels)
+        logits = worst_logits(batch.network, box, words.places, batch.ids != PAD, batch.labels)
         worst = cross_entropy(logits, batch.labels)
         reach = torch.maximum(upper - own, own - lower).sum(1)
         # The division lets one weight suit any width, as it does in L2.
-        tightness = (reach + drawn.apart(1)) @ drawn.shares / own.shape[1] ** 0.5
+        tightness = (reach + words.crowding(1)) @ words.shares / own.shape[1] ** 0.5
         return (1 - self.clean_weight(batch.share_done)) * worst + _unreported(batch.weight * tightness)
 
     def certified_accuracy(self, network: AnyNetwork, rows: Encoded) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from unhorse.text.tokenizer import blank_tokenizer
 
 
 @dataclass(frozen=True)
-class Setup:
+class DefenceSetup:
     """What a defence is built from. It holds only training data."""
 
     texts: list[str]
@@ -68,8 +68,10 @@ class Defence:
     """The tasks that it can defend."""
     anneals: ClassVar[bool] = False
     """Whether the learning rates must fall to zero by the end."""
+    swaps: ClassVar[Literal["none", "tokens", "any"]] = "none"
+    """Which substitutes it trains on. With `tokens`, only those that put one token for one."""
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: DefenceSetup) -> None:
         self.setup = setup
 
     @classmethod
@@ -86,19 +88,9 @@ class Defence:
         """Return what the defended fits start from, given the training texts."""
         return start
 
-    def rows(
-        self,
-        network: AnyNetwork,
-        train: Encoded,
-        epoch: int,
-        random: np.random.Generator,
-        carried: dict[str, Tensor],
-    ) -> Encoded:
-        """Return the rows to train on in this epoch, counted from 0.
-
-        A resumed epoch asks again, with later weights. So rows that depend on them must be kept in `carried`.
-        """
-        return train
+    def extra_rows(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> Encoded | None:
+        """Return further rows to train on in this epoch, counted from 0, given the model as it is now."""
+        return None
 
     def penalty(self, batch: TrainingBatch) -> Tensor | None:
         """Return a further loss for this step. The adversary has no part in it."""
@@ -128,18 +120,25 @@ class Defence:
         return cls.certified_accuracy is not Defence.certified_accuracy
 
 
-def carried_rows(
-    train: Encoded, carried: dict[str, Tensor], prefix: str, make: Callable[[], Encoded]
+def with_extra_rows(
+    train: Encoded,
+    defence: Defence,
+    network: AnyNetwork,
+    epoch: int,
+    random: np.random.Generator,
+    carried: dict[str, Tensor],
 ) -> Encoded:
-    """Add the rows that `make` returns. It is called once an epoch, since they are kept in `carried`."""
-    names = [prefix + name for name in ("ids", "ends", "labels")]
-    if names[-1] not in carried:
-        rows = make()
-        joined = np.concatenate([np.zeros(0, np.int32), *rows.sequences])
-        arrays = joined, np.cumsum([len(ids) for ids in rows.sequences], dtype=int), rows.labels
+    """Add a defence's rows for the epoch. `carried` keeps them, since a resumed epoch has later weights."""
+    names = [f"{type(defence).__name__.lower()}/{name}" for name in ("ids", "ends", "labels")]
+    if names[0] not in carried:
+        rows = defence.extra_rows(defence.setup.classifier(network.eval()), epoch, random)
+        network.train()
+        if rows is None:
+            return train
+        arrays = np.concatenate(rows.sequences), np.cumsum([len(ids) for ids in rows.sequences]), rows.labels
         carried.update(zip(names, map(torch.from_numpy, arrays), strict=True))
     ids, ends, labels = (carried[name].cpu().numpy() for name in names)
-    return Encoded(train.sequences + np.split(ids, ends)[:-1], np.concatenate([train.labels, labels]))
+    return Encoded(train.sequences + np.split(ids, ends[:-1]), np.concatenate([train.labels, labels]))
 
 
 def defences_of(names: str | None) -> list[type[Defence]]:

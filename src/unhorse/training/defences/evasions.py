@@ -5,12 +5,12 @@ Harmless rows are disguised and padded just as harmful ones are, so that neither
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from unhorse.errors import UnhorseError, option
 from unhorse.models.heads import row_losses, targets_of
@@ -21,54 +21,57 @@ from unhorse.models.neural import AnyNetwork, NeuralClassifier
 from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
-from unhorse.stats.tasks.task import Array
-from unhorse.text.batches import Encoded, Rows, harmless_rows
+from unhorse.text.batches import Encoded, harmless_rows
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.catalogue import built_in, trained_by_default
-from unhorse.text.threats.padding import PASSAGES, passage_of, passages_from
+from unhorse.text.threats.padding import PASSAGES
+from unhorse.text.threats.space import EditSpace
+from unhorse.text.threats.threat import Fitting, Threat
 from unhorse.text.tokenizer import Word
-from unhorse.training.defences.defence import Defence, Setup, carried_rows
+from unhorse.training.defences.defence import Defence, DefenceSetup
 
 _SHARE_COPIED = 0.5
 _SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
-_SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
 _MOST_EDITS = 4
-_SCORED_PASSAGES = 500
-_CALIBRATING_CHARACTERS, _FEWEST_TO_CALIBRATE = 100_000, 200
-_PROBED = 100
+_SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
+_FITTING_TEXTS = 500
+_CALIBRATING_CHARACTERS = 100_000
+_FEWEST_TO_CALIBRATE = 200
+_TRIAL_WORDS = 100
 _SEEN_SHARE = 0.02
 _WORD = re.compile(r"[^\W\d_]{2,}")
 
 Edit = tuple[int, int, str]
-Labels = tuple[int, ...]
+Item = TypeVar("Item")
 
 
 class Evasions(Defence):
+    """Threats that need harmless texts pad a whole text. The others disguise a word or two at a time.
+
+    Asking those about whole texts would take longer than training, and a word's edits can be remembered.
+    """
+
     tasks = (CLASSIFICATION, MULTI_LABEL)
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: DefenceSetup) -> None:
         super().__init__(setup)
         settings, labels = setup.settings, setup.train.labels
-        self._target = (
-            None if settings.target is None else setup.problem.target_in(settings.target, setup.classes)
-        )
-        names, vocabulary = settings.defend_against or [], Vocabulary(setup.texts)
-        threats = [built_in(name, vocabulary) for name in names]
-        self._threats = [threat for threat in threats if not threat.needs_harmless]
-        pads = any(threat.needs_harmless for threat in threats)
-        self._edits: dict[tuple[int, str], list[tuple[int, int, list[str]]]] = {}
-        self._seen: list[int] | None = None
-        self._harmless = self._harmless_among(labels) if pads else np.zeros(0, int)
-        self._labels = [tuple(map(int, [one] if labels.ndim == 1 else np.flatnonzero(one))) for one in labels]
+        vocabulary = Vocabulary(setup.texts)
+        threats = [built_in(name, vocabulary) for name in settings.defend_against or ()]
+        self._paddings = [threat for threat in threats if threat.needs_harmless]
+        self._disguises = [threat.cached() for threat in threats if not threat.needs_harmless]
+        self._seen: list[Threat] | None = None
+        if self._paddings:
+            assert settings.target is not None
+            self._target = setup.problem.target_in(settings.target, setup.classes)
+        self._labels = [
+            [row] if labels.ndim == 1 else np.flatnonzero(row).tolist() for row in labels.tolist()
+        ]
         self._weights = _word_weights(setup.texts, self._labels)
-
-    def _harmless_among(self, labels: Array) -> Rows:
-        assert self._target is not None
-        return np.flatnonzero(harmless_rows(labels, self._target))
 
     @classmethod
     def defaults_for(cls, settings: Settings) -> dict[str, object]:
@@ -86,155 +89,144 @@ class Evasions(Defence):
     def adapted(cls, start: Start, texts: list[str]) -> Start:
         return start.folded(texts)
 
-    def rows(
-        self,
-        network: AnyNetwork,
-        train: Encoded,
-        epoch: int,
-        random: np.random.Generator,
-        carried: dict[str, Tensor],
-    ) -> Encoded:
-        """Add a changed copy of some rows. From the second epoch on, it is the worst of a few."""
-        (own_random,) = random.spawn(1)  # A resumed epoch draws nothing, and other defences must not notice.
-        return carried_rows(train, carried, "evasions/", lambda: self._copies(network, epoch, own_random))
-
-    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
-        """Discount long texts just so much that padded harmless ones raise few more false alarms."""
-        if not isinstance(network, HybridNetwork) or (stretches := network.stretches) is None:
-            return
-        random = np.random.default_rng(0)
-        plain = [dev.sequences[row] for row in random.permutation(self._harmless_among(dev.labels))]
-        plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
-        if len(plain) < _FEWEST_TO_CALIBRATE:
-            return
-        space = self.setup.classifier(network).encode([" "])[0]
-        groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
-        padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
-
-        def harm(power: int) -> Tensor:
-            network.power.fill_(power)
-            return stretches.harm(logits_of(network, plain + padded))
-
-        network.power.fill_(least_power(*np.split(torch.stack([harm(0), harm(1)]).numpy(), 2, axis=1)))
-
-    def _copies(self, network: AnyNetwork, epoch: int, random: np.random.Generator) -> Encoded:
-        texts, labels, model = (
-            self.setup.texts,
-            self.setup.train.labels,
-            self.setup.classifier(network.eval()),
-        )
-        # A network that scores stretches of a text resists padding without being trained on it.
+    def extra_rows(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> Encoded | None:
+        """Return a changed copy of some rows. From the second epoch on, it is the worst of a few."""
+        texts, network = self.setup.texts, model.network
         repairs = isinstance(network, HybridNetwork)
-        is_immune = repairs and network.stretches is not None
-        pools = [] if is_immune else self._passages(model, epoch, random)
+        # A network that scores stretches of a text resists padding without being trained on it.
+        resists_padding = repairs and network.stretches is not None
+        paddings = [] if resists_padding else self._fit_paddings(model, epoch, random)
         if self._seen is None:
-            self._seen = [threat for threat in range(len(self._threats)) if self._is_seen(threat, model)]
-        if not self._seen and not pools:
-            network.train()
-            return Encoded([], labels[:0])
+            self._seen = [threat for threat in self._disguises if _is_seen(threat, model, texts)]
+        if not self._seen and not paddings:
+            return None
         share_copied = _SHARE_COPIED_WITH_REPAIR if repairs else _SHARE_COPIED
         rows = random.permutation(len(texts))[: math.ceil(share_copied * len(texts))]
         tries = _CANDIDATES if epoch else 1
         candidates = []
         for row in rows.tolist():
             # A row's candidates are alike in size, or the choice among them would differ by class.
-            padding = (
-                int(random.integers(1, PASSAGES + 1)) if pools and random.random() < _SHARE_PADDED else 0
-            )
-            share = random.uniform(0, _MOST_DISGUISED) if not padding or random.random() < 0.5 else 0
+            padding = 1 - random.random() if paddings and random.random() < _SHARE_PADDED else 0
+            share = 0 if padding and random.random() < 0.5 else random.uniform(0, _MOST_DISGUISED)
             for _ in range(tries):
-                edits = self._disguises(texts[row], self._labels[row], share, random)
+                edits = self._disguise(row, share, random)
                 if padding:
-                    edits += _padding(texts[row], pools[random.integers(len(pools))], padding, random)
+                    edits += _pad(texts[row], _pick(paddings, random), padding, random)
                 candidates.append(apply_edits(texts[row], sorted(edits)))
-        copies = Encoded(model.encode(candidates), np.repeat(labels[rows], tries, axis=0))
-        if tries > 1:
-            logits, problem = logits_of(network, copies.sequences), self.setup.problem
-            losses = row_losses(problem, logits, targets_of(problem, copies.labels)).numpy()
-            worst = losses.reshape(-1, tries).argmax(1)
-            copies = copies.take(tries * np.arange(len(rows)) + worst)
-        network.train()
-        return copies
+        copies = Encoded(model.encode(candidates), np.repeat(self.setup.train.labels[rows], tries, axis=0))
+        if tries == 1:
+            return copies
+        problem = self.setup.problem
+        losses = row_losses(problem, logits_of(network, copies.sequences), targets_of(problem, copies.labels))
+        return copies.take(tries * np.arange(len(rows)) + losses.numpy().reshape(-1, tries).argmax(1))
 
-    def _is_seen(self, threat: int, model: NeuralClassifier) -> bool:
-        """Return whether the threat changes what the model reads. One that folding undoes teaches nothing."""
-        words = dict.fromkeys(word for text in self.setup.texts[:_PROBED] for word in _WORD.findall(text))
-        pairs = [
-            (word, word[:first] + form + word[last:])
-            for word in list(words)[:_PROBED]
-            for first, last, forms in self._offered(threat, word)
-            for form in forms
-        ]
-        plain, changed = (model.tokenizer.encode([one[side] for one in pairs], _PROBED) for side in (0, 1))
-        return len(pairs) - sum(map(np.array_equal, plain, changed)) > _SEEN_SHARE * len(pairs)
+    def _fit_paddings(
+        self, model: NeuralClassifier, epoch: int, random: np.random.Generator
+    ) -> list[EditSpace]:
+        """Return what the threats add around any text: fitted blindly, and after an epoch to the model."""
+        if not self._paddings:
+            return []
+        is_harmless = harmless_rows(self.setup.train.labels, self._target)
+        harmless, harmful = (
+            [self.setup.texts[row] for row in random.permutation(np.flatnonzero(marks))[:_FITTING_TEXTS]]
+            for marks in (is_harmless, ~is_harmless)
+        )
 
-    def _passages(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> list[list[str]]:
-        """Return some harmless texts to pad with, and then those of them that an attacker would choose."""
-        texts = [self.setup.texts[row] for row in random.permutation(self._harmless)[:_SCORED_PASSAGES]]
-        pools = [list(filter(None, map(passage_of, texts)))]
-        if epoch and texts:
-            assert self._target is not None
+        def margins(texts: Sequence[str]) -> NDArray[np.float64]:
             logits = logits_of(model.network, model.encode(texts)).double()
-            harm = harm_in(logits, self._target, exclusive=self.setup.problem.exclusive)
-            pools.append(passages_from(texts, (-harm).tolist()))
-        return [pool for pool in pools if pool]
+            return harm_in(logits, self._target, exclusive=self.setup.problem.exclusive).numpy()
 
-    def _disguises(self, text: str, labels: Labels, share: float, random: np.random.Generator) -> list[Edit]:
-        """Disguise that share of the words, most likely those that speak for a label of the text."""
+        fittings = [Fitting(lambda texts: -random.random(len(texts)), harmless, harmful)]
+        if epoch and harmless:
+            fittings.append(Fitting(margins, harmless, harmful))
+        fitted = [one.fit(one, fitting) if one.fit else one for one in self._paddings for fitting in fittings]
+        return [_space_of(threat, "text") for threat in fitted]
+
+    def _disguise(self, row: int, share: float, random: np.random.Generator) -> list[Edit]:
+        """Disguise that share of a text's words, most likely those that speak for one of its labels."""
+        text = self.setup.texts[row]
         if not self._seen or not share:
             return []
-        words, weights = list(_WORD.finditer(text)), [self._weights[label] for label in labels]
+        words = list(_WORD.finditer(text))
+        weights = [self._weights[label] for label in self._labels[row]]
         ranks = random.gumbel(size=len(words))
         ranks += [max((own.get(word[0].lower(), 0.0) for own in weights), default=0.0) for word in words]
-        chosen = np.sort(np.argsort(-ranks)[: min(_MOST_EDITS, math.ceil(share * len(words)))]).tolist()
+        chosen = np.argsort(-ranks)[: min(_MOST_EDITS, math.ceil(share * len(words)))]
         edits: list[Edit] = []
-        for number, (threat, paired, site, form) in zip(
-            chosen, random.random((len(chosen), 4)).tolist(), strict=True
-        ):
+        for number in sorted(chosen.tolist()):
             start, end = words[number].span()
-            if paired < _SHARE_PAIRED and number + 1 < len(words) and words[number + 1].start() == end + 1:
+            has_neighbour = number + 1 < len(words) and words[number + 1].start() == end + 1
+            if has_neighbour and random.random() < _SHARE_PAIRED:
                 end = words[number + 1].end()
-            offered = self._offered(self._seen[int(threat * len(self._seen))], text[start:end])
-            if offered and (not edits or edits[-1][1] <= start):
-                first, last, forms = offered[int(site * len(offered))]
-                edits.append((start + first, start + last, forms[int(form * len(forms))]))
+            space = _space_of(_pick(self._seen, random), text[start:end])
+            if space.spans and (not edits or edits[-1][1] <= start):
+                first, last, form = _any_edit(space, random)
+                edits.append((start + first, start + last, form))
         return edits
 
-    def _offered(self, threat: int, words: str) -> list[tuple[int, int, list[str]]]:
-        """Ask the threat about a word or two. Asking about whole texts would take longer than training."""
-        if (threat, words) not in self._edits:
-            located = [Word(*word.span(), slice(at, at + 1)) for at, word in enumerate(_WORD.finditer(words))]
-            space = self._threats[threat].space(words, located, len(words))
-            self._edits[threat, words] = [
-                (*span, forms) for span, forms in zip(space.spans, space.replacements, strict=True)
-            ]
-        return self._edits[threat, words]
+    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
+        """Discount long texts just so much that padded harmless ones raise few more false alarms."""
+        if not self._paddings or not isinstance(network, HybridNetwork) or network.stretches is None:
+            return
+        random = np.random.default_rng(0)
+        rows = random.permutation(np.flatnonzero(harmless_rows(dev.labels, self._target)))
+        plain = [dev.sequences[row] for row in rows]
+        plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
+        if len(plain) < _FEWEST_TO_CALIBRATE:
+            return
+        space = self.setup.classifier(network).encode([" "])[0]
+        groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
+        padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
+        harms = []
+        for power in (0, 1):
+            network.power.fill_(power)
+            harms.append(network.stretches.harm(logits_of(network, plain + padded)).numpy())
+        network.power.fill_(least_power(*np.split(np.stack(harms), 2, axis=1)))
 
 
-def _padding(text: str, pool: Sequence[str], count: int, random: np.random.Generator) -> list[Edit]:
-    passages = [pool[number] for number in random.integers(len(pool), size=count)]
-    split = random.integers(count + 1)
-    before, after = (
-        "".join(f"{one} " for one in passages[:split]),
-        "".join(f" {one}" for one in passages[split:]),
-    )
-    return [(0, 0, before), (len(text), len(text), after)]
+def _space_of(threat: Threat, words: str) -> EditSpace:
+    located = [Word(*word.span(), slice(at, at + 1)) for at, word in enumerate(_WORD.finditer(words))]
+    return threat.space(words, located, len(words))
 
 
-def _word_weights(texts: Sequence[str], labels: Sequence[Labels]) -> dict[int, dict[str, float]]:
+def _pick(items: Sequence[Item], random: np.random.Generator) -> Item:
+    return items[int(random.random() * len(items))]  # `random.choice` is far slower.
+
+
+def _any_edit(space: EditSpace, random: np.random.Generator) -> Edit:
+    site = _pick(range(len(space.spans)), random)
+    return *space.spans[site], _pick(space.replacements[site], random)
+
+
+def _pad(text: str, space: EditSpace, share: float, random: np.random.Generator) -> list[Edit]:
+    """Spend that share of the budget on what the space adds before and after a text."""
+    edits = [_any_edit(space, random) for _ in range(math.ceil(share * space.budget))]
+    return [(len(text), len(text), added) if start else (0, 0, added) for start, _, added in edits]
+
+
+def _is_seen(threat: Threat, model: NeuralClassifier, texts: Sequence[str]) -> bool:
+    """Return whether the threat changes what the model reads. One that folding undoes teaches nothing."""
+    words = dict.fromkeys(word for text in texts[:_TRIAL_WORDS] for word in _WORD.findall(text))
+    spaces = [_space_of(threat, word) for word in list(words)[:_TRIAL_WORDS]]
+    plain = [space.text for space in spaces for _ in space.swaps]
+    disguised = [space.render([swap]) for space in spaces for swap in space.swaps]
+    read = (model.tokenizer.encode(forms, _TRIAL_WORDS) for forms in (plain, disguised))
+    return len(plain) - sum(map(np.array_equal, *read)) > _SEEN_SHARE * len(plain)
+
+
+def _word_weights(texts: Sequence[str], labels: Sequence[list[int]]) -> dict[int, dict[str, float]]:
     """Return for each class the logarithm of how much more often its texts hold each word than all do."""
-    rows = Counter(label for own in labels for label in own)
-    counts: dict[int, Counter[str]] = {label: Counter() for label in rows}
+    counts: dict[int, Counter[str]] = defaultdict(Counter)
     total: Counter[str] = Counter()
     for text, own in zip(texts, labels, strict=True):
         words = set(_WORD.findall(text.lower()))
         for counter in (total, *(counts[label] for label in own)):
             counter.update(words)
-    shares = {label: count / len(labels) for label, count in rows.items()}
-    return {
-        label: {
-            word: 2 * math.log((count / shares[label] + 2) / (total[word] + 2))
-            for word, count in held.items()
+    weights = {}
+    for label, rows in Counter(label for own in labels for label in own).items():
+        share = rows / len(labels)
+        weights[label] = {
+            word: 2 * math.log((count / share + 2) / (total[word] + 2))
+            for word, count in counts[label].items()
         }
-        for label, held in counts.items()
-    }
+    return weights

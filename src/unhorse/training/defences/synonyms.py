@@ -41,8 +41,9 @@ def _proposed(constraints: WordConstraints, words: Sequence[str], texts: Sequenc
     table: WordTable = {}
     for transformation in constraints.transformations:
         for word, others in transformation.word_lists(words, texts).items():
-            lower, proposed = word.lower(), () if word.lower() in STOP_WORDS else map(str.lower, others)
-            if kept := constraints.substitutes([lower], 0, proposed, transformation):
+            if (lower := word.lower()) in STOP_WORDS:
+                continue
+            if kept := constraints.substitutes([lower], 0, map(str.lower, others), transformation):
                 table.setdefault(lower, []).extend(kept)
     return table
 
@@ -60,7 +61,8 @@ def widen_vocabulary(
         for other in others:
             links[word].append(other)
             links[other].append(word)
-    order, rows = list(words), dict(zip(words, vectors, strict=True))
+    order = list(words)
+    rows = dict(zip(words, vectors, strict=True))
     for word in order:  # It grows as it is read.
         for other in links[word]:
             if other not in rows and len(order) < most:
