@@ -29,8 +29,6 @@ from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.texts import Columns
 from unhorse.training.classifier import ClassifierTraining
-from unhorse.training.defences.augment import Augment
-from unhorse.training.defences.clustering import Clustering
 from unhorse.training.defences.defence import Defence, DefenceSetup, defences_of
 from unhorse.training.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.training.loop import GiveUp, train
@@ -168,7 +166,9 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
     setup = None
     if constraints:
         texts = rows.train.texts
-        setup = DefenceSetup(texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task)
+        setup = DefenceSetup(
+            texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task
+        )
     defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
     training = ClassifierTraining(
         train=train,

@@ -17,7 +17,6 @@ from unhorse.experiments.objectives import Objectives, shared_settings
 from unhorse.experiments.paired import Contrasts, paired_arms, paired_conclusion
 from unhorse.experiments.recipes import Recipes, idle_notes, late_start_notes
 from unhorse.experiments.results.language import LMArm, LMComparison, LMRun, LMTraining
-from unhorse.results import LMEpoch
 from unhorse.experiments.results.study import LMStudy
 from unhorse.experiments.run import PRETRAINING, Origin, open_run
 from unhorse.experiments.tuning.arms import Tuning
@@ -26,6 +25,7 @@ from unhorse.models.kinds import kind_of
 from unhorse.models.language.recurrent import LanguageModel, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft
 from unhorse.report.progress import Progress
+from unhorse.results import LMEpoch
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
