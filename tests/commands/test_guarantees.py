@@ -187,3 +187,11 @@ def test_compare_study_harden_and_pairs(name, tmp_path):
     )
     unhorse.export(tmp_path / "pairs", tmp_path / "served")
     assert_serves(tmp_path / "served", unhorse.load(tmp_path / "pairs"), PAIRS)
+
+
+@pytest.mark.slow
+def test_a_study_trains_votes_for_the_edits_that_it_tries(tmp_path):
+    given = {"model": "votes", "epochs": 1, "workers": 1, "audit_rows": 0, "objectives": ["fgm"]} | QUIET
+    (space := tmp_path / "space.toml").write_text("edits = [9]")
+    unhorse.study(LONG, tmp_path / "run", seeds=2, trials=2, space=space, **given)
+    assert json.loads((tmp_path / "run/vanilla/config.json").read_text())["architecture"]["edits"] == 9

@@ -35,6 +35,15 @@ def test_training_rows_are_counted_in_a_subset_and_after_a_move(kind, tmp_path):
     assert notes_on(moved, FRESH, kind) == []
 
 
+def test_training_on_from_a_model_counts_the_test_rows_that_it_trained_on(tmp_path):
+    given = {"model": "hybrid", "dev": ROWS[100:125]} | SMALL | QUIET | {"epochs": 1}
+    unhorse.train(ROWS[:100], tmp_path / "first", test=ROWS[125:], **given)
+    for name, test, expected in (("met", ROWS[:7] + ROWS[130:140], 1), ("unmet", ROWS[125:], 0)):
+        result = unhorse.train(ROWS[50:100], tmp_path / name, test=test, init=tmp_path / "first", **given)
+        notes = [note for note in result.notes if "starts from has trained on" in note]
+        assert len(notes) == sum("7 of the 17 test texts" in note for note in notes) == expected
+
+
 def test_a_released_model_is_known_by_the_hash_of_its_run():
     assert len(notes_on(RELEASED / "votes", RELEASED / "sms.csv")) == 1
     assert len(notes_on(RELEASED / "compare/adversarial", RELEASED / "sms.csv", "cnn")) == 1

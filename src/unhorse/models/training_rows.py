@@ -41,6 +41,18 @@ def copy_splits(source: Path | None, folder: Path) -> None:
         write_atomically(folder / _FILE, (source / _FILE).read_bytes())
 
 
+def start_row_notes(start: str | None, test_texts: Iterable[str]) -> list[str]:
+    """Return a note if the model in the folder `start`, which a run goes on from, trained on test rows."""
+    splits = read_splits(start)
+    parts = [splits.get(key) for key in short_keys(test_texts)] if splits else []
+    if not (learnt := parts.count("train")):
+        return []
+    return [
+        f"The model that training starts from has trained on {learnt:,} of the {len(parts):,} test texts. "
+        "That flatters these figures. Give rows that it never met as --test."
+    ]
+
+
 def training_row_notes(model: object, data: Examples, scored: Iterable[str]) -> list[str]:
     """Return a note if the model trained on any of the `scored` texts, which were drawn from `data`.
 

@@ -21,7 +21,7 @@ from unhorse.explanations.gradients import accuracy_under
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import describe
-from unhorse.models.training_rows import read_splits, write_splits
+from unhorse.models.training_rows import read_splits, start_row_notes, write_splits
 from unhorse.registry import LINEAR_MODELS
 from unhorse.results import Epoch, Triviality
 from unhorse.runtime.devices import choose_device
@@ -119,6 +119,8 @@ def prepare_folds(run: Run, data: Dataset, *, with_undefended: bool, audit_rows:
     if main.defence and with_undefended:
         recipes.append(run.recipes.fill(run.recipes.asked.undefended()))
     tests = [splits.test for splits in data.splits]
+    start = main.init or (main.model if main.pretrained else None)
+    run.note(*start_row_notes(start, (text for test in tests for text in test.texts)))
     audits = swap_audits(main, classes, tests, audit_rows)
     folds = []
     for number, (rows, test, audit) in enumerate(zip(data.rows, tests, audits, strict=True)):
