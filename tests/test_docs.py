@@ -134,7 +134,7 @@ PRINTED = {
         r"\[Prediction\(label='positive', probability=[01]\.\d+\), Prediction\(label='negative', .*\)\]",
         r".*: (accuracy changed by|both arms gave the same accuracy).*",
     ],
-    "attack.md": [r"\{'forwarded': 1\.0, 'leet': 0\.\d+\}"],
+    "attack.md": [r"\{'leet': 1\.0, 'forwarded': 1\.0\}"],  # Every word of these spams is a cue.
     "harden.md": [r"\[1\. 1\. 1\.\]", r"\['ham' 'spam'\] \[\[0\.[0-4]\d* +0\.[5-9]\d* *\]\]"],
     "victims.md": [r"0\.\d+ \[(['\"].+['\"](, )?){3}\]"],
 }
