@@ -14,7 +14,7 @@ from unhorse.commands.cli.app import JSON
 from unhorse.commands.cli.flags import signature_of
 from unhorse.results import Record
 from unhorse.settings.commands import COMMANDS, function_name
-from unhorse.settings.resolving import groups_of
+from unhorse.settings.resolving import headings_of
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/reference"
 NOTICE = "<!-- scripts/write_reference.py writes this page from the source. Edit the docstrings instead. -->"
@@ -26,6 +26,7 @@ PYTHON = {
     "Errors": "UnhorseError",
 }
 METHODS = "backward loss remove direction noise probabilities fit predict predict_proba save"
+QUOTE = "'"
 
 
 def table(headings, rows):
@@ -37,12 +38,12 @@ def table(headings, rows):
 def option_row(parameter):
     kind, parsing = parameter.annotation.__origin__, parameter.annotation.__metadata__[0]
     name = parameter.name
-    spelt = name.upper() if parameter.kind is parameter.POSITIONAL_ONLY else f"--{name.replace('_', '-')}"
+    written = name.upper() if parameter.kind is parameter.POSITIONAL_ONLY else f"--{name.replace('_', '-')}"
     default = "" if parameter.default is None or parameter.default == [] else f"`{parameter.default}`"
     choices = re.findall(r"Literal\[(.*?)\]", str(kind))
-    listed = f" It is one of {choices[0].replace(chr(39), '`')}." if choices else ""
+    listed = f" It is one of {choices[0].replace(QUOTE, '`')}." if choices else ""
     return (
-        f"`{spelt}`",
+        f"`{written}`",
         "Required" if parameter.default is parameter.empty else default,
         parsing.help + listed,
     )
@@ -52,7 +53,7 @@ def commands():
     """Options that several commands share in one form are listed once, under their heading in --help."""
     rows, users = {}, {}
     for command, (kind, _) in COMMANDS.items():
-        groups = groups_of(kind)
+        groups = headings_of(kind)
         for name, parameter in signature_of(kind, [JSON]).parameters.items():
             row = option_row(parameter)
             rows.setdefault(command, []).append(row)
@@ -120,8 +121,8 @@ def field_notes(kind):
 
 
 def type_of(field):
-    spelt = field.annotation.__name__ if inspect.isclass(field.annotation) else str(field.annotation)
-    return re.sub(r", SerializeAsAny\(\)|(\w+\.)+(?=[A-Za-z])", "", spelt)
+    written = field.annotation.__name__ if inspect.isclass(field.annotation) else str(field.annotation)
+    return re.sub(r", SerializeAsAny\(\)|(\w+\.)+(?=[A-Za-z])", "", written)
 
 
 def result_types():
