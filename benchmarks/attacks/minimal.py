@@ -16,8 +16,8 @@ from benchmarks.attacks.duel import CPU, duel_parser, victim
 from benchmarks.hardening.sets import kept
 from benchmarks.harness import add_cache, show
 from benchmarks.labelling import add_labelling, item, labelled
-from unhorse.explanations.minimal.editor import Editor
-from unhorse.explanations.minimal.judges import MaskedJudge, TrigramJudge
+from unhorse.explanations.editor import Editor
+from unhorse.explanations.judges import MaskedJudge, TrigramJudge
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
 from unhorse.results import Edit
 

@@ -9,8 +9,8 @@ import torch
 import unhorse
 from unhorse import FGM, UnhorseError
 from unhorse.commands.cli.app import run
-from unhorse.explanations.minimal.editor import Editor
-from unhorse.explanations.minimal.judges import BlindJudge, TrigramJudge
+from unhorse.explanations.editor import Editor
+from unhorse.explanations.judges import BlindJudge, TrigramJudge
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.text.texts import Pair, apply_edits

@@ -30,28 +30,26 @@ def explain(options: ExplainOptions) -> Explanation:
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
     if not classifier.tokenizer.whole_words():
         raise UnhorseError("This model has no embeddings of words. `unhorse attack` shows what fools it.")
-    (text,) = as_texts(
-        next(given_texts([given[0] if isinstance(given, list) and len(given) == 1 else given], []))[1],
-        classifier.text_columns,
-    )
+    _, texts = next(given_texts(given if isinstance(given, list) and len(given) == 1 else [given], []))
+    (text,) = as_texts(texts, classifier.text_columns)
     if not classifier.tokenizer.locate(text, classifier.max_length):
         raise UnhorseError("`--text` is empty. Give some words to explain.")
-    label = (
-        classifier.classes[decisions_of(classifier, classifier.probabilities([text])).item()]
-        if options.label is None
-        else str(options.label)
-    )
+    label = str(options.label)
+    if options.label is None:
+        label = classifier.classes[decisions_of(classifier, classifier.probabilities([text])).item()]
     if label not in classifier.classes:
         raise UnhorseError(f"The model has no class {label!r}. Give `--label` one of {classifier.classes}.")
 
-    trained, radii = classifier.perturbation, options.model_dump(include={*RADII}, exclude_none=True)
-    if radii or options.objective not in (None, trained.objective):
-        trained = describe(OBJECTIVES[options.objective or trained.objective](**radii))
-    path, fluency = options.language_model, DEFAULT_FLUENCY if options.fluency is None else options.fluency
-    language = None if path is None else load_language_model(path, device=options.device)
-    masked = None
+    perturbation = classifier.perturbation
+    radii = options.model_dump(include={*RADII}, exclude_none=True)
+    if radii or options.objective not in (None, perturbation.objective):
+        perturbation = describe(OBJECTIVES[options.objective or perturbation.objective](**radii))
+    language = masked = None
+    if options.language_model is not None:
+        language = load_language_model(options.language_model, device=options.device)
     if options.masked_model is not None:
         name = os.fspath(options.masked_model)
         refusal = f"{option('masked_model', name)} is no masked language model. Try {DEFAULT_MASKED_MODEL}."
         masked = MaskedLanguageModel(name, classifier.network.device, refusal)
-    return Explainer(classifier, language, masked).explain(text, label, trained, fluency)
+    fluency = DEFAULT_FLUENCY if options.fluency is None else options.fluency
+    return Explainer(classifier, language, masked).explain(text, label, perturbation, fluency)

@@ -1,6 +1,7 @@
 """`unhorse inspect`."""
 
 from collections import Counter
+from collections.abc import Callable
 from statistics import median_low
 
 import numpy as np
@@ -23,13 +24,16 @@ def inspect(options: InspectOptions) -> Inspection:
     """Read `data` as training would, and say what was found."""
     reading = Reader(**reading_options(options)).labelled(options.data)
     examples = reading.examples
-    is_number, is_several = reading.task == REGRESSION, reading.task == MULTI_LABEL
+    is_number = reading.task == REGRESSION
+    is_several = reading.task == MULTI_LABEL
     classes = {} if is_number else examples.class_counts()
     words = [len(text.split()) for text in examples.texts]
     copies = groups_of(examples.texts, examples.labels)
-    shown = (
-        _shown(examples.labels, by_value=is_number) if is_number or is_several else list(classes)[:_EXAMPLES]
-    )
+    shown = list(classes)[:_EXAMPLES]
+    if is_number or is_several:
+        shown = _from_least_to_most(
+            examples.labels, float if is_number else lambda label: len(names_in(label))
+        )
     sizes = Counter(len(names_in(label)) for label in examples.labels)
     return Inspection(
         rows=len(examples),
@@ -37,8 +41,8 @@ def inspect(options: InspectOptions) -> Inspection:
         classes=classes,
         skipped=reading.skipped,
         duplicates=len(examples) - len(set(examples.keys)),
-        near_duplicates=len(set(examples.keys)) - 1 - copies.max(),
-        groups=None if examples.groups is None else joined(copies, examples.groups).max() + 1,
+        near_duplicates=len(set(examples.keys)) - len(set(copies)),
+        groups=None if examples.groups is None else len(set(joined(copies, examples.groups))),
         median_words=median_low(words),
         most_words=max(words),
         examples=[Example(text=examples.texts[examples.labels.index(label)], label=label) for label in shown],
@@ -49,12 +53,10 @@ def inspect(options: InspectOptions) -> Inspection:
     )
 
 
-def _shown(labels: list[str], *, by_value: bool) -> list[str]:
-    """Return labels from the smallest to the largest, or from the fewest to the most."""
-    rising = sorted(
-        Counter(labels).most_common(), key=lambda one: float(one[0]) if by_value else len(names_in(one[0]))
-    )
-    return list(dict.fromkeys(rising[round(at)][0] for at in np.linspace(0, len(rising) - 1, _EXAMPLES)))
+def _from_least_to_most(labels: list[str], size: Callable[[str], float]) -> list[str]:
+    """Return a few labels that are spread over their range of sizes."""
+    rising = sorted((label for label, _ in Counter(labels).most_common()), key=size)
+    return list(dict.fromkeys(rising[round(at)] for at in np.linspace(0, len(rising) - 1, _EXAMPLES)))
 
 
 def _spread(values: NDArray[np.float64]) -> Spread:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from unhorse.explanations.predictors import NOTHING, Context, Predictor
+from unhorse.explanations.predictors import NOTHING, Predictor
 
 KEEP = -1
 
@@ -40,17 +40,27 @@ def search(
     A hypothesis competes only with those that have changed as many words, and `width` of them go on. Its
     count stays within `slack` of the number due so far, or else the first words would use up the changes.
     """
-    context, beam, totals = predictor.start(), [_Hypothesis((), 0)], torch.zeros(1)
-    goal, due = sum(position.due for position in positions), 0
+    context = predictor.start()
+    beam = [_Hypothesis((), 0)]
+    totals = torch.zeros(1)
+    goal = sum(position.due for position in positions)
+    due = 0
     remaining = sum(len(position.candidates) > 0 for position in positions)
     for position in positions:
-        due, remaining = due + position.due, remaining - (len(position.candidates) > 0)
+        if position.due:
+            due += 1
+        if len(position.candidates):
+            remaining -= 1
         ids = torch.cat([torch.tensor(position.tokens[:1]), position.candidates])
         scores = totals[:, None] + weight * context.scores(ids) + torch.cat([torch.zeros(1), position.gains])
         counts = range(max(due - slack, goal - remaining, 0), min(due + slack, goal) + 1)
         parents, options, beam = _best(beam, scores, counts, width, predictor.memory)
-        totals, context = scores[parents, options], context.after(parents, ids[options])
-        totals, context = _finish_word(position.tokens[1:], options == 0, totals, context, weight)
+        totals = scores[parents, options]
+        context = context.after(parents, ids[options])
+        if (kept := options == 0).any():  # A word that stays may have further tokens.
+            for token in position.tokens[1:]:
+                totals = totals + weight * kept * context.scores(torch.tensor([token]))[:, 0]
+                context = context.after(torch.arange(len(kept)), torch.where(kept, token, NOTHING))
     totals = totals + weight * context.scores(torch.tensor([predictor.end]))[:, 0]
     return list(beam[int(totals.argmax())].choices)
 
@@ -76,12 +86,3 @@ def _best(
             if len(endings) == width:
                 break
     return torch.tensor(parents), torch.tensor(options), extended
-
-
-def _finish_word(
-    rest: list[int], kept: Tensor, totals: Tensor, context: Context, weight: float
-) -> tuple[Tensor, Context]:
-    for token in rest if kept.any() else ():
-        totals = totals + weight * kept * context.scores(torch.tensor([token]))[:, 0]
-        context = context.after(torch.arange(len(kept)), torch.where(kept, token, NOTHING))
-    return totals, context

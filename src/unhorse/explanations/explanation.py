@@ -9,10 +9,10 @@ from torch import Tensor
 from unhorse.adversary.objectives import LARGEST_RADIUS
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.explanations import neighbours
+from unhorse.explanations.editor import Editor
 from unhorse.explanations.fluent import DEFAULT_FLUENCY, Decoder
 from unhorse.explanations.gradients import perturb
-from unhorse.explanations.minimal.editor import Editor
-from unhorse.explanations.minimal.judges import judge_for
+from unhorse.explanations.judges import judge_for
 from unhorse.explanations.predictors import predictor_for
 from unhorse.explanations.results import Explanation, FluentWords, NearestWords, Push, Views, WordDifference
 from unhorse.models.language.causal import CausalModel
@@ -26,7 +26,7 @@ from unhorse.text.texts import apply_edits
 
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
-COMMON_WORDS = 2000
+_COMMON_WORDS = 2000
 _MOSTLY_KNOWN = 0.3
 _GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 
@@ -41,6 +41,13 @@ class _Perturbed:
     deltas: Tensor
     pushes: Tensor
     prediction: Prediction
+
+    @property
+    def spaced_words(self) -> list[str]:
+        """Each word, with a space in front unless it touches the one before."""
+        ends = [self.spans[0][0], *(end for _, end in self.spans)]
+        pairs = zip(self.spans, ends, strict=False)
+        return [(" " if start > last else "") + self.text[start:end] for (start, end), last in pairs]
 
 
 class Explainer:
@@ -67,41 +74,39 @@ class Explainer:
     ) -> Explanation:
         perturbed = self._perturb(text, label, perturbation)
         nearest = self._nearest(perturbed)
-        decoded, edits = _decode(perturbed, nearest)
-        words = _spaced(perturbed)
+        decoded = self._decode(perturbed, nearest)
         deltas = perturbed.deltas * _apart(perturbed.spans)[:, None]
-        fluent = self._decoder.decode(words, perturbed.vectors, deltas, len(edits), fluency)
-        sentence, swaps = _decode(perturbed, fluent)
-
-        def perplexity(changed: list[str | None]) -> float | None:
-            return self._decoder.perplexity(words, changed) if self._has_language_model else None
-
+        words = perturbed.spaced_words
+        chosen = self._decoder.decode(words, perturbed.vectors, deltas, len(decoded.edits), fluency)
+        fluent = self._decode(perturbed, chosen)
         return Explanation(
             text=text,
             label=label,
             perturbation=perturbation,
-            perplexity=perplexity([None] * len(words)),
-            original=self._prediction_for(text),
+            perplexity=self._decode(perturbed, [None] * len(words)).perplexity,
+            original=self._predict(text),
             perturbed=perturbed.prediction,
-            decoded=self._prediction_for(decoded),
+            decoded=self._predict(decoded.text),
             views=Views(
-                nearest_words=NearestWords(text=decoded, edits=edits, perplexity=perplexity(nearest)),
+                nearest_words=decoded,
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
-                fluent=FluentWords(
-                    text=sentence,
-                    edits=swaps,
-                    perplexity=perplexity(fluent),
-                    prediction=self._prediction_for(sentence),
-                    fluency=fluency,
-                ),
+                fluent=FluentWords(**dict(fluent), prediction=self._predict(fluent.text), fluency=fluency),
                 minimal=self._editor.edit(text),
             ),
             notes=self._notes(text, words),
         )
 
+    def _decode(self, perturbed: _Perturbed, swaps: list[str | None]) -> NearestWords:
+        text, edits = _swap_words(perturbed, swaps)
+        perplexity = (
+            self._decoder.perplexity(perturbed.spaced_words, swaps) if self._has_language_model else None
+        )
+        return NearestWords(text=text, edits=edits, perplexity=perplexity)
+
     def _notes(self, text: str, words: list[str]) -> list[str]:
-        model, notes = self._model, []
+        model = self._model
+        notes = []
         if model.tokenizer.longer_than([text], model.max_length):
             notes.append(
                 f"The model reads only the first {model.max_length:,} {model.tokenizer.unit} of this text."
@@ -127,12 +132,13 @@ class Explainer:
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
             larger = replace(start, deltas=factor * start.deltas)
-            if self._prediction_for(_decode(larger, self._nearest(larger))[0]).label != label:
+            if self._predict(_swap_words(larger, self._nearest(larger))[0]).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
     def _perturb(self, text: str, label: str, perturbation: Perturbation) -> _Perturbed:
-        model, device = self._model, self._model.network.device
+        model = self._model
+        device = model.network.device
         ids = torch.from_numpy(model.encode([text])[0]).long()[None].to(device)
         labels = torch.tensor([model.classes.index(label)], device=device)
         vectors, deltas = perturb(model.network, objective_of(perturbation), ids, labels)
@@ -155,7 +161,7 @@ class Explainer:
         return [self._word(row) for row in rows.tolist()]
 
     def _word_table(self, perturbed: _Perturbed, nearest: list[str | None]) -> list[Push]:
-        rows, cosines = neighbours.towards(self._matrix[:COMMON_WORDS], perturbed.vectors, perturbed.deltas)
+        rows, cosines = neighbours.towards(self._matrix[:_COMMON_WORDS], perturbed.vectors, perturbed.deltas)
         return [
             Push(
                 word=perturbed.text[start:end],
@@ -170,7 +176,7 @@ class Explainer:
         ]
 
     def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
-        pairs, cosines = neighbours.nearest_difference(self._matrix[:COMMON_WORDS], perturbed.deltas)
+        pairs, cosines = neighbours.nearest_difference(self._matrix[:_COMMON_WORDS], perturbed.deltas)
         return [
             WordDifference(
                 word=perturbed.text[start:end],
@@ -188,7 +194,7 @@ class Explainer:
         decision = decisions_of(self._model, probabilities[None]).item()
         return Prediction(label=self._model.classes[decision], probability=probabilities[decision])
 
-    def _prediction_for(self, text: str) -> Prediction:
+    def _predict(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])
 
 
@@ -197,26 +203,17 @@ def _apart(spans: list[tuple[int, int]]) -> Tensor:
     return torch.tensor([True, *(after[0] >= before[1] for before, after in pairwise(spans))])
 
 
-def _spaced(perturbed: _Perturbed) -> list[str]:
-    """Return each word, with a space in front unless it touches the one before."""
-    ends = [perturbed.spans[0][0], *(end for _, end in perturbed.spans)]
-    return [
-        (" " if start > last else "") + perturbed.text[start:end]
-        for (start, end), last in zip(perturbed.spans, ends, strict=False)
-    ]
-
-
-def _decode(perturbed: _Perturbed, nearest: list[str | None]) -> tuple[str, list[Edit]]:
+def _swap_words(perturbed: _Perturbed, swaps: list[str | None]) -> tuple[str, list[Edit]]:
     """Swap the words that changed, and keep every other character of the user's text."""
-    text, decoded, edits, done = perturbed.text, "", [], 0
-    for (start, end), word in zip(perturbed.spans, nearest, strict=True):
+    text = perturbed.text
+    edits: list[Edit] = []
+    for (start, end), word in zip(perturbed.spans, swaps, strict=True):
+        done = edits[-1].end if edits else 0
         if word is None or start < done:  # One character, such as an ellipsis, can be several tokens.
             continue
-        decoded += text[done:start]
         # A word that takes a punctuation mark's place must not run into its neighbours.
-        word = _gap(decoded[-1:]) + word + _gap(text[end : end + 1])
-        edits.append(Edit(start=start, end=end, word=word))
-        decoded, done = decoded + word, end
+        before = edits[-1].word if edits and start == done else text[:start]
+        edits.append(Edit(start=start, end=end, word=_gap(before[-1:]) + word + _gap(text[end : end + 1])))
     return apply_edits(text, [(edit.start, edit.end, edit.word) for edit in edits]), edits
 
 

@@ -25,15 +25,16 @@ class Decoder:
 
     def __init__(self, predictor: Predictor, words: list[str], matrix: Tensor) -> None:
         self._predictor = predictor
-        spelt = predictor.pieces([" " + word for word in words])
-        known = [row for row, ids in enumerate(spelt) if len(ids) == 1 and ids != [predictor.unknown]]
+        pieces = predictor.pieces([" " + word for word in words])
+        known = [row for row, ids in enumerate(pieces) if len(ids) == 1 and ids != [predictor.unknown]]
         if not known:
             raise UnhorseError(
                 "The language model knows none of the classifier's words. Give a `--language-model` of the "
                 "same language, or leave it out."
             )
-        self._words, self._matrix = [words[row] for row in known], matrix[known]
-        self._ids = torch.tensor([spelt[row][0] for row in known])
+        self._words = [words[row] for row in known]
+        self._matrix = matrix[known]
+        self._ids = torch.tensor([pieces[row][0] for row in known])
         self._rows_of = defaultdict(list)
         for row, word in enumerate(self._words):
             self._rows_of[word.casefold()].append(row)
@@ -72,10 +73,8 @@ class Decoder:
 
     def perplexity(self, words: list[str], swaps: Sequence[str | None]) -> float:
         """Return the perplexity per word, the end included, whatever tokens the language model reads."""
-        swapped = [
-            old if new is None else (f" {new}" if at else new)
-            for at, (old, new) in enumerate(zip(words, swaps, strict=True))
-        ]
+        swapped = [old if new is None else f" {new}" for old, new in zip(words, swaps, strict=True)]
+        swapped[0] = swapped[0].lstrip(" ")
         ids = [token for pieces in self._predictor.pieces(swapped) for token in pieces]
         return math.exp(min(700, self._predictor.loss(ids) / (len(words) + 1)))
 

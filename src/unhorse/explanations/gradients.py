@@ -21,7 +21,8 @@ def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tens
         is_label = one_hot(labels, logits.shape[1]).bool()
         return logits.masked_fill(is_label, -torch.inf).logsumexp(1) - logits[is_label]
 
-    (embeddings, gradient), real = embedding_gradient(network, ids, log_odds_against), (ids != PAD).float()
+    embeddings, gradient = embedding_gradient(network, ids, log_odds_against)
+    real = (ids != PAD).float()
     return embeddings, norms.step(gradient, objective.size(embeddings, real), real, objective.norm)
 
 

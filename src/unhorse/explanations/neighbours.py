@@ -29,8 +29,7 @@ def towards(matrix: Tensor, vectors: Tensor, deltas: Tensor) -> tuple[Tensor, Te
     """Return the row that each delta points at best from its vector, and that cosine, or else -1 and 0."""
     rows, cosines = [], []
     for start, delta in _in_blocks(vectors, _unit(deltas)):
-        along = delta @ matrix.T - (delta * start).sum(1, keepdim=True)
-        best = (along * _inverse_distances(start, matrix)).max(1)
+        best = (_along(matrix, start, delta) * _inverse_distances(start, matrix)).max(1)
         rows.append(torch.where(best.values > 0, best.indices, -1))
         cosines.append(best.values.clamp(0, 1))
     return torch.cat(rows), torch.cat(cosines)
@@ -39,14 +38,14 @@ def towards(matrix: Tensor, vectors: Tensor, deltas: Tensor) -> tuple[Tensor, Te
 def reach(matrix: Tensor, vectors: Tensor, deltas: Tensor, barred: list[list[int]]) -> Tensor:
     """Return how many times as long each delta must be for a row that is not `barred` to be nearest."""
     factors = []
-    for first in range(0, len(vectors), _TOKENS_AT_ONCE):
-        start, delta = vectors[first : first + _TOKENS_AT_ONCE], deltas[first : first + _TOKENS_AT_ONCE]
-        along = delta @ matrix.T - (delta * start).sum(1, keepdim=True)
+    each_barred = iter(barred)
+    for start, delta in _in_blocks(vectors, deltas):
+        along = _along(matrix, start, delta)
         distances = torch.cdist(start, matrix)
         usable = (along > 0) & (distances > _APART * matrix.norm(dim=1).mean())
         needed = torch.where(usable, distances.square() / (2 * along), torch.inf)
-        for line, rows in zip(needed, barred[first:], strict=False):
-            line[rows] = torch.inf
+        for line in needed:
+            line[next(each_barred)] = torch.inf
         factors.append(needed.amin(1))
     return torch.cat(factors)
 
@@ -84,6 +83,11 @@ def nearest_difference(matrix: Tensor, deltas: Tensor, block: int = 128) -> tupl
 
 def _in_blocks(vectors: Tensor, deltas: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     return zip(torch.split(vectors, _TOKENS_AT_ONCE), torch.split(deltas, _TOKENS_AT_ONCE), strict=True)
+
+
+def _along(matrix: Tensor, vectors: Tensor, deltas: Tensor) -> Tensor:
+    """Return the product of each delta with the step from its vector to each row."""
+    return deltas @ matrix.T - (deltas * vectors).sum(1, keepdim=True)
 
 
 def _unit(deltas: Tensor) -> Tensor:

@@ -1,9 +1,8 @@
 """One interface to three kinds of language model, for growing several texts a token at a time."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self
 
@@ -32,72 +31,55 @@ class Context(Protocol):
         """Extend each of the `parents` texts by a token or `NOTHING`. This context is then unusable."""
 
 
-class Predictor(ABC):
+@dataclass(frozen=True)
+class Predictor:
     """A language model, as the beam search needs it."""
 
-    end, unknown = END, UNKNOWN
-    memory = 3
+    encode: Callable[[Sequence[str]], list[list[int]]]
+    start: Callable[[], Context]
+    """Returns the context of one empty text."""
+    loss: Callable[[list[int]], float]
+    """Returns the negative log-probability of one text and its end."""
+    end: int = END
+    unknown: int = UNKNOWN
+    memory: int = 3
     """How many final words decide how a text goes on. This is exact only for trigrams."""
-    _encode: Callable[[Sequence[str]], list[list[int]]]
 
     def pieces(self, words: Sequence[str]) -> list[list[int]]:
         """Return each word's tokens. A word that follows a space must be given with it."""
-        return [ids or [max(self.unknown, 0)] for ids in self._encode(words)]
-
-    @abstractmethod
-    def start(self) -> Context:
-        """Return the context of one empty text."""
-
-    @abstractmethod
-    def loss(self, ids: list[int]) -> float:
-        """Return the negative log-probability of one text and its end."""
-
-
-class _TrigramPredictor(Predictor):
-    memory = 2
-
-    def __init__(self, model: NGrams) -> None:
-        self._model, self._encode = model, partial(_spelt, model.tokenizer)
-
-    def start(self) -> Context:
-        return _LastTwo(self._model, torch.full((1, 2), END))
-
-    def loss(self, ids: list[int]) -> float:
-        stream = np.array([END, END, *ids, END])
-        return -float(self._model.log_probabilities(stream[:-2], stream[1:-1], stream[2:]).sum())
-
-
-class _RecurrentPredictor(Predictor):
-    def __init__(self, model: LanguageModel) -> None:
-        self._network, self._encode = model.network, partial(_spelt, model.tokenizer)
-
-    def start(self) -> Context:
-        zeros = torch.zeros(1, 1, self._network.shape.hidden_size, device=self._network.device)
-        return _Recurrent(self._network, (zeros, zeros)).after(torch.tensor([0]), torch.tensor([END]))
-
-    def loss(self, ids: list[int]) -> float:
-        known = float(token_losses(self._network, np.array([*ids, END], np.int32)).sum())
-        return known + ids.count(UNKNOWN) * _unknown_cost(self._network)
-
-
-class _CausalPredictor(Predictor):
-    def __init__(self, model: CausalModel) -> None:
-        self._model, self._encode, self.end, self.unknown = model, model.encode, model.end, model.unknown
-
-    def start(self) -> Context:
-        return _Cached(self._model).after(torch.tensor([0]), torch.tensor([self._model.start]))
-
-    def loss(self, ids: list[int]) -> float:
-        return self._model.loss([ids])
+        return [ids or [max(self.unknown, 0)] for ids in self.encode(words)]
 
 
 def predictor_for(model: NGrams | LanguageModel | CausalModel) -> Predictor:
-    kinds = {NGrams: _TrigramPredictor, LanguageModel: _RecurrentPredictor, CausalModel: _CausalPredictor}
-    predictor: Predictor = kinds[type(model)](model)
-    return predictor
+    if isinstance(model, CausalModel):
+        return Predictor(
+            model.encode,
+            partial(_Cached.start, model),
+            lambda ids: model.loss([ids]),
+            model.end,
+            model.unknown,
+        )
+    encode = partial(_encode, model.tokenizer)
+    if isinstance(model, NGrams):
+        return Predictor(
+            encode, partial(_LastTwo, model, torch.full((1, 2), END)), partial(_trigram_loss, model), memory=2
+        )
+    return Predictor(
+        encode, partial(_Recurrent.start, model.network), partial(_recurrent_loss, model.network)
+    )
 
 
-def _spelt(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
+def _trigram_loss(model: NGrams, ids: list[int]) -> float:
+    stream = np.array([END, END, *ids, END])
+    return -float(model.log_probabilities(stream[:-2], stream[1:-1], stream[2:]).sum())
+
+
+def _recurrent_loss(network: LanguageNetwork, ids: list[int]) -> float:
+    known = float(token_losses(network, np.array([*ids, END], np.int32)).sum())
+    return known + ids.count(UNKNOWN) * _unknown_cost(network)
+
+
+def _encode(tokenizer: Tokenizer, words: Sequence[str]) -> list[list[int]]:
     """Encode the words, each in lower case if the model lacks it as it is written."""
     encoded = tokenizer.pieces(words)
     again = [at for at, word in enumerate(words) if UNKNOWN in encoded[at] and word != word.lower()]
@@ -130,6 +112,11 @@ class _Recurrent:
     network: LanguageNetwork
     memory: Memory
 
+    @classmethod
+    def start(cls, network: LanguageNetwork) -> Self:
+        zeros = torch.zeros(1, 1, network.shape.hidden_size, device=network.device)
+        return cls(network, (zeros, zeros)).after(torch.tensor([0]), torch.tensor([END]))
+
     def scores(self, ids: Tensor) -> Tensor:
         network = self.network
         logits = linear(network.projection(self.memory[0][0]), network.embedding.weight, network.bias)
@@ -148,9 +135,14 @@ class _Cached:
     """A causal model's context. Texts differ in length, so `ids` has holes that attention skips."""
 
     causal: CausalModel
-    ids: Tensor = field(default_factory=lambda: torch.zeros(1, 0, dtype=torch.long))
-    following: Tensor = field(default_factory=lambda: torch.zeros(1, 1))
+    ids: Tensor
+    following: Tensor
     cache: Any = None
+
+    @classmethod
+    def start(cls, causal: CausalModel) -> Self:
+        empty = cls(causal, torch.zeros(1, 0, dtype=torch.long), torch.zeros(1, 1))
+        return empty.after(torch.tensor([0]), torch.tensor([causal.start]))
 
     def scores(self, ids: Tensor) -> Tensor:
         return self.following[:, ids]
@@ -162,7 +154,8 @@ class _Cached:
             whole, cache = whole[:, -min(_KEPT_CONTEXT, self.causal.window // 2) :], None
         if cache is not None:
             cache.reorder_cache(parents.to(model.device))
-        real, new = (whole != NOTHING).to(model.device), slice(None if cache is None else -1, None)
+        real = (whole != NOTHING).to(model.device)
+        new = slice(None if cache is None else -1, None)
         output = model(
             whole[:, new].clamp(min=0).to(model.device),
             attention_mask=real.long(),

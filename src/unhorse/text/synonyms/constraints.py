@@ -143,14 +143,18 @@ def _may_replace(text: str, spans: list[Span], lower: list[str], index: int) -> 
 
 def _fits(lower: list[str], index: int, other: str, checks_grammar: bool) -> bool:
     """Return whether `other` is likely to keep the meaning and the grammar of the word at `index`."""
-    word = lower[index]
+    if not may_stand_at(lower, index, other) or english().are_opposites(lower[index], other):
+        return False
+    return not checks_grammar or english().are_alike(lower[index], other)
+
+
+def may_stand_at(lower: list[str], index: int, other: str) -> bool:
+    """Return whether `other` may take the place at `index` of the lower-cased words, whatever it means."""
     before = lower[index - 1] if index else ""
     return not (
         _KEPT.intersection(other.split())
         or other.endswith("n't")
         or any(map(str.isdigit, other))
-        or english().are_opposites(word, other)
-        or (checks_grammar and not english().are_alike(word, other))
-        or (before in ("a", "an") and takes_an(other) != takes_an(word))
+        or (before in ("a", "an") and takes_an(other) != takes_an(lower[index]))
         or other in lower[max(0, index - 2) : index + 3]  # This avoids "large and large".
     )

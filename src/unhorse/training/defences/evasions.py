@@ -39,6 +39,7 @@ _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
 _MOST_EDITS = 4
 _SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
 _FITTING_TEXTS = 500
+_BLIND_BATCH = 40
 _CALIBRATING_CHARACTERS = 100_000
 _FEWEST_TO_CALIBRATE = 200
 _TRIAL_WORDS = 100
@@ -136,11 +137,14 @@ class Evasions(Defence):
             logits = logits_of(model.network, model.encode(texts)).double()
             return harm_in(logits, self._target, exclusive=self.setup.problem.exclusive).numpy()
 
-        fittings = [Fitting(lambda texts: -random.random(len(texts)), harmless, harmful)]
-        if epoch and harmless:
-            fittings.append(Fitting(margins, harmless, harmful))
-        fitted = [one.fit(one, fitting) if one.fit else one for one in self._paddings for fitting in fittings]
-        return [_space_of(threat, "text") for threat in fitted]
+        def spaces(fitting: Fitting) -> list[EditSpace]:
+            return [_space_of(one.fit(one, fitting) if one.fit else one, "text") for one in self._paddings]
+
+        # A threat keeps only its best few texts, so blind fittings to small batches keep the variety.
+        batches = [harmless[first : first + _BLIND_BATCH] for first in range(0, len(harmless), _BLIND_BATCH)]
+        blind = [Fitting(lambda texts: -np.ones(len(texts)), batch, harmful) for batch in batches]
+        aimed = spaces(Fitting(margins, harmless, harmful)) if epoch and harmless else []
+        return [space for fitting in blind for space in (*spaces(fitting), *aimed)]
 
     def _disguise(self, row: int, share: float, random: np.random.Generator) -> list[Edit]:
         """Disguise that share of a text's words, most likely those that speak for one of its labels."""

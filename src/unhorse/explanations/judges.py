@@ -37,7 +37,8 @@ class MaskedJudge:
     knows_grammar = True
 
     def __init__(self, model: MaskedLanguageModel) -> None:
-        self._model, self.words = model, [word.lower() for word in model.words]
+        self._model = model
+        self.words = [word.lower() for word in model.words]
 
     def costs(self, text: str, spans: Sequence[Span], places: Sequence[int]) -> Iterator[Costs]:
         for row in self._model.log_probabilities(text, [spans[place] for place in places]):
@@ -50,9 +51,8 @@ class BlindJudge:
     knows_grammar = False
 
     def __init__(self, words: Sequence[str]) -> None:
-        self.words = list(dict.fromkeys(word.lower() for word in words if word.isalpha()))[
-            : 2 * _COMMON_WORDS
-        ]
+        distinct = dict.fromkeys(word.lower() for word in words if word.isalpha())
+        self.words = list(distinct)[: 2 * _COMMON_WORDS]
 
     def costs(self, text: str, spans: Sequence[Span], places: Sequence[int]) -> Iterator[Costs]:
         """Favour the words that come first, which in most vocabularies are the commonest."""

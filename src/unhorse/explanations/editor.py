@@ -1,4 +1,4 @@
-"""Finds a classifier's minimal edit of a text."""
+"""The fewest fluent changes that flip a prediction, found one word at a time (after Ross et al., 2021)."""
 
 from dataclasses import dataclass
 
@@ -6,24 +6,26 @@ import numpy as np
 
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Goal, decisions_of
-from unhorse.audit.searches.queries import Oracle
+from unhorse.audit.searches.queries import Oracle, Querying
 from unhorse.audit.searches.runner import located_by
+from unhorse.audit.searches.undoing import undo_needless
 from unhorse.audit.searches.victim import victim_for
-from unhorse.explanations.minimal.judges import Judge
-from unhorse.explanations.minimal.search import cheapest_flip
-from unhorse.explanations.minimal.swaps import Pricer, changeable_places
+from unhorse.explanations.judges import Judge
 from unhorse.explanations.results import MinimalEdit
+from unhorse.explanations.swaps import PricedSwaps, Pricer, changeable_places
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.victims.gradients import Gradients
 from unhorse.results import Edit
 from unhorse.text.texts import apply_edits
-from unhorse.text.threats.space import EditSpace
+from unhorse.text.threats.space import Candidate, EditSpace, Moves
 from unhorse.text.tokenizer import Word
 
 _MOST_PLACES = 60
 _QUICK_WIDTH, _SLOW_WIDTH = 200, 12
 _FEWEST_ALLOWED, _LARGEST_SHARE, _MOST_ALLOWED = 3, 0.2, 40
 _NO_LIMIT = 2**31
+_MISSES = 3
+_FLIP_BONUS = 1.2  # Of two swaps that nearly close the gap, the one that does saves another.
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,9 @@ class _ToBeCaught(Goal):
 
 class Editor:
     def __init__(self, model: NeuralClassifier, judge: Judge) -> None:
-        self._model, self._victim, self._pricer = model, victim_for(model), Pricer(judge)
+        self._model = model
+        self._pricer = Pricer(judge)
+        self._victim = victim_for(model)
         # An audit of a votes model does without the gradient of its unrounded votes. This search needs one.
         self._victim.gradients = self._victim.gradients or Gradients(model, None)
 
@@ -51,42 +55,78 @@ class Editor:
         head, located, read = located_by(self._victim, text)
         places = changeable_places(head, located, read)
         if len(places) > _MOST_PLACES:
-            places = self._weightiest(head, located, places, goal)
-        swaps, edits = self._pricer.swaps(head, located, places), []
+            places = self._steepest_places(head, located, places, goal)
+        swaps = self._pricer.swaps(head, located, places)
+        edits = []
         if swaps.space.spans:
             most = int(np.clip(_LARGEST_SHARE * swaps.space.words, _FEWEST_ALLOWED, _MOST_ALLOWED))
             width = _QUICK_WIDTH if self._victim.is_quick else _SLOW_WIDTH
-            search = cheapest_flip(self._oracle(swaps.space, goal, margin), swaps, width, most)
+            search = _cheapest_flip(self._oracle(swaps.space, goal, margin), swaps, width, most)
             found = self._victim.run(search)
             edits = swaps.space.edits(found or ())
-        return self._checked(text, edits, goal, probabilities)
-
-    def _checked(
-        self, text: str, edits: list[tuple[int, int, str]], goal: Goal, before: Floats
-    ) -> MinimalEdit:
-        """Ask the model about the whole edited text, and keep the edits only if its answer changes."""
+        # The edits count only if the model's answer for the whole edited text changes.
         edited = apply_edits(text, edits)
         after = self._model.probabilities([edited])
-        old, new = (goal.prediction(rows[0], self._model.classes) for rows in (before, after))
+        old, new = (goal.prediction(rows[0], self._model.classes) for rows in (probabilities, after))
         if old.label == new.label:
             return MinimalEdit(text=text, edits=[], prediction=old)
         changes = [Edit(start=start, end=end, word=word) for start, end, word in edits]
         return MinimalEdit(text=edited, edits=changes, prediction=new)
 
     def _goal(self, probabilities: Floats) -> Goal:
-        model, predicted = self._model, decisions_of(self._model, probabilities).item()
+        model = self._model
+        predicted = decisions_of(model, probabilities).item()
         if model.threshold is None or model.target is None:
             return Goal(predicted)
         target = model.classes.index(model.target)
         return (_ToBeCaught if predicted == target else Goal)(predicted, target, model.threshold)
 
-    def _weightiest(self, text: str, located: list[Word], places: list[int], goal: Goal) -> list[int]:
+    def _steepest_places(self, text: str, located: list[Word], places: list[int], goal: Goal) -> list[int]:
         """Return the places where the gradient is largest, so that a long text costs no more to price."""
         words = [located[place] for place in places]
-        spans, tokens = [(word.start, word.end) for word in words], [word.tokens.start for word in words]
+        spans = [(word.start, word.end) for word in words]
+        tokens = [word.tokens.start for word in words]
         space = EditSpace(text, spans, tokens, [[text[slice(*span)]] for span in spans], len(located), 0)
         norms = self._victim.run(self._oracle(space, goal, 0).sensitivity())
         return sorted(places[site] for site in np.argsort(-norms, kind="stable")[:_MOST_PLACES])
 
     def _oracle(self, space: EditSpace, goal: Goal, margin: float) -> Oracle:
         return Oracle(space, goal, margin, _NO_LIMIT, np.random.default_rng(0), has_gradient=True)
+
+
+def _cheapest_flip(oracle: Oracle, swaps: PricedSwaps, width: int, most: int) -> Querying[Candidate | None]:
+    """Take the swap that closes the most of the margin for its price, until the prediction changes.
+
+    Each step scores the `width` swaps that the gradient favours. Neighbouring words never both change, since
+    each swap's price was judged beside the original words.
+    """
+    space, margin = oracle.space, oracle.margin
+    misses = 0
+    current: Candidate = ()
+    useless = np.zeros(len(swaps.prices), bool)
+
+    def worth(moves: Moves, drops: Floats) -> Floats:
+        return np.asarray(np.where(drops > margin, _FLIP_BONUS * margin, drops) / swaps.prices[moves])
+
+    while margin >= 0 and len(current) < most and misses < _MISSES:
+        moves = _apart_from(current, swaps)
+        if not len(moves := moves[~useless[moves]]):
+            break
+        if not misses:
+            slopes = yield from oracle.gradient(current)
+        moves = moves[np.argsort(-worth(moves, -slopes[moves]), kind="stable")[:width]]
+        drops = margin - (yield from oracle.margins(current, moves))
+        useless[moves[drops <= 0]] = True
+        best = worth(moves, drops).argmax()
+        misses = 0 if drops[best] > 0 else misses + 1
+        if not misses:
+            current = space.after(current, moves[best])
+            margin -= drops[best]
+    return (yield from undo_needless(oracle, current)) if margin < 0 else None
+
+
+def _apart_from(candidate: Candidate, swaps: PricedSwaps) -> Moves:
+    space = swaps.space
+    edited = swaps.places[space.sites[list(candidate)]]
+    is_free = ~np.isin(swaps.places, [edited - 1, edited, edited + 1])
+    return np.flatnonzero(is_free[space.sites[space.swaps]])

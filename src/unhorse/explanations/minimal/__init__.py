@@ -1,1 +1,0 @@
-"""The fewest fluent changes to a text that change its prediction."""
