@@ -12,6 +12,7 @@ from unhorse.commands.cli.app import run
 from unhorse.explanations.editor import Editor
 from unhorse.explanations.judges import BlindJudge, TrigramJudge
 from unhorse.models.language.ngrams import NGrams
+from unhorse.models.networks import ClassifierNetwork, Network
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.text.texts import Pair, apply_edits
 from unhorse.text.tokenizer import Tokenizer
@@ -28,18 +29,15 @@ WEIGHTS = {
 }
 
 
-class Adding(torch.nn.Module):
+class Adding(ClassifierNetwork):
     """The lead of `good` is the sum of the words' weights. A word without weight has no gradient."""
 
-    classes, tokens_at_once, cost_of_a_call, device = 2, 999, 1, torch.device("cpu")
+    classes, tokens_at_once, cost_of_a_call, traits = 2, 999, 1, Network.traits
 
     def __init__(self, weights):
         super().__init__()
         column = torch.tensor([0.0, 0.0, *weights])[:, None]
         self.embedding = torch.nn.Embedding.from_pretrained(column.sign() * column.abs().sqrt())
-
-    def embed(self, ids):
-        return self.embedding(ids)
 
     def classify(self, embeddings, ids):
         return torch.nn.functional.pad((embeddings * embeddings.abs()).sum(1), (1, 0))
