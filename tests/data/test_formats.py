@@ -1,5 +1,7 @@
 import io
 import json
+import subprocess
+import sys
 
 import openpyxl
 import pytest
@@ -156,3 +158,12 @@ def test_prose_with_a_known_name_stays_lines_and_an_idle_column_is_noted(tmp_pat
     (path := tmp_path / "a.txt").write_text("Question, anyone?\nNo.\n")
     assert list(lines_of(path, Reader("story"), notes := [])) == ["Question, anyone?\n", "No.\n"]
     assert "no column 'story'" in notes[0]
+
+
+def test_reading_a_text_file_loads_no_heavy_library(tmp_path):
+    (path := tmp_path / "a.csv").write_text("text,label\nfine,a\n")
+    check = (
+        "import sys, unhorse.data.reading as data; data.Reader().labelled(sys.argv[1]); print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", check, path], text=True).split()
+    assert {"torch", "scipy", "duckdb", "python_calamine", "pydantic"}.isdisjoint(loaded)

@@ -575,7 +575,7 @@ def test_a_dict_of_a_datasets_columns_is_no_dict_of_splits():
     ],
 )
 def test_a_datasets_classes_are_spelt_as_a_model_spells_them(names, classes, label):
-    reading = Reader().labelled(Dataset([("a text", names[1])], names)).spelt_as(classes)
+    reading = Reader().labelled(Dataset([("a text", names[1])], names)).matched_to(classes)
     assert reading.examples.labels == [label]
     assert any("by their numbers" in note for note in reading.notes) == (label != names[1])
 

@@ -59,7 +59,7 @@ def test_fine_tuning_defaults_follow_the_model_and_the_rows(monkeypatch):
         ("steps = 2", "`steps` is for pgd, freelb, not fgm"),
         ("objective = 'vat'\nalpha = 0.2", "`alpha` is for .*, not vat"),
         ("model = 'LSTM'", "Give lstm, cnn.* or a Hugging Face model"),
-        ("model = 'a/bert'\nhidden_size = 4", "`hidden_size=4` is not for `model=.a/bert.`"),
+        ("model = 'a/bert'\nhidden_size = 4", "`hidden_size` is for lstm or cnn"),
     ],
 )
 def test_a_bad_file_names_its_fault(reviews, tmp_path, content, message):

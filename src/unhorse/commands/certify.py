@@ -126,7 +126,7 @@ def certify(options: CertifyOptions) -> Certification:
     model = _certifiable_model(options, asked)
     mapping = label_mapping(options.label_map)
     reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
-    reading = reading.spelt_as([*model.classes, *mapping])
+    reading = reading.matched_to([*model.classes, *mapping])
     rows = all_rows(reading, numbers_of(list(reading.examples.class_counts()), model.classes, mapping))
     prove = {"edits": _against_edits, "padding": _against_padding, "synonyms": _against_synonyms}[asked]
     with Progress(visible=options.progress) as progress:

@@ -100,7 +100,8 @@ def _look_like_labels(cells: list[object]) -> bool:
 
 def _numeric_columns(table: Table, taken: list[int]) -> list[int]:
     """Return the columns that may hold a regression's labels. Of several, those with a fitting name."""
-    free, numeric = _names_besides(table, taken), {}
+    free = _names_besides(table, taken)
+    numeric = {}
     for column, name in free.items():
         numbers = [cell for cell in table.cells(column) if _NUMERIC.fullmatch(str(cell).strip())]
         if len(numbers) > len(table.rows) / 2 and not _IDENTIFIER.fullmatch(name):

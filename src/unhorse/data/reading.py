@@ -53,7 +53,7 @@ class Reading:
         first, second, *_ = *self.text_columns, None
         return {"text_column": first, "second_text_column": second, "label_column": self.label_column}
 
-    def spelt_as(self, classes: Collection[str]) -> Self:
+    def matched_to(self, classes: Collection[str]) -> Self:
         """Give a `ClassLabel`'s numbers in place of its names, unless `classes` go by the names.
 
         `classes` are those of a model or of other data. Where they are unknown, the numbers keep the order.
@@ -215,7 +215,8 @@ class Reader:
         """Open a folder as one text a file or, with `lines`, a text file or a pipe as one text a line."""
         if (path := as_path(source)) is None:
             return None
-        layout, table = self.layout(known), None
+        layout = self.layout(known)
+        table = None
         if is_folder(path):
             table = read_texts(path, self.encoding)
         elif lines and suffix_of(path) in ("", ".txt", ".text") and is_plain_text(path, layout):

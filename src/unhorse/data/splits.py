@@ -169,6 +169,7 @@ def _groups_by_stratum(data: Examples, groups: Numbers, needed: int) -> list[lis
     if min(map(len, strata)) >= needed:
         return strata
     strata = by_class(lambda labels: min(labels, key=sizes.__getitem__))
+    # The strata that are still too small join the first that is large enough.
     first, *others = [stratum for stratum in strata if len(stratum) >= needed] or [[]]
     return [first + [group for stratum in strata if len(stratum) < needed for group in stratum], *others]
 

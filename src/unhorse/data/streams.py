@@ -34,7 +34,8 @@ class Stream:
     @classmethod
     def of(cls, name: str, lines: Iterable[str], cutter: Tokenizer) -> "Stream":
         """Tokenize the lines into a stream, skipping those without a token."""
-        ids, numbers = array("i"), {mark: number for number, mark in enumerate(MARKS)}
+        ids = array("i")
+        numbers = {mark: number for number, mark in enumerate(MARKS)}
         for line in lines:
             before = len(ids)
             for piece in _PIECE.finditer(line):
@@ -55,7 +56,8 @@ class Stream:
 
     def split(self, parts: int, seed: int) -> list["Stream"]:
         """Return the rest and then `parts` held-out tenths, each of runs of lines from all over the text."""
-        ends, size = np.flatnonzero(self.ids == END) + 1, len(self.ids) / _BLOCKS
+        ends = np.flatnonzero(self.ids == END) + 1
+        size = len(self.ids) / _BLOCKS
         even = (size * np.arange(1, _BLOCKS + 1)).round().astype(int)
         snapped = ends[np.searchsorted(ends, even)]
         cuts = np.unique([0, *np.where(snapped - even < max(size, 1000), snapped, even)])

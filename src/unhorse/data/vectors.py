@@ -20,9 +20,9 @@ def read_vectors(path: Path, wanted: Collection[str], others: int) -> Vectors:
     """
     vectors: Vectors = {}
     exact: set[str] = set()
-    for number, spelt, numbers in _lines(path):
-        word = spelt.lower()
-        if word in exact or (word in vectors and spelt != word):
+    for number, written, numbers in _lines(path):
+        word = written.lower()
+        if word in exact or (word in vectors and written != word):
             continue
         if word not in wanted and word not in vectors:
             if others <= 0:
@@ -34,7 +34,7 @@ def read_vectors(path: Path, wanted: Collection[str], others: int) -> Vectors:
             raise UnhorseError(f"`--embeddings {path}`, line {number}: {error}. {_FIX}") from error
         if not np.isfinite(vectors[word]).all():
             raise UnhorseError(f"`--embeddings {path}`, line {number} holds a number that is not finite.")
-        if spelt == word:
+        if written == word:
             exact.add(word)
     return vectors
 
@@ -52,7 +52,7 @@ def _lines(path: Path) -> Iterator[tuple[int, str, list[str]]]:
                     width = int(fields[1])
                 elif fields:
                     width = width or len(fields) - 1
-                    if not 0 < width < len(fields) or _is_number(fields[1:-width]):
+                    if not 0 < width < len(fields) or _ends_in_fraction(fields[1:-width]):
                         raise UnhorseError(
                             f"`--embeddings {path}`, line {number} has {len(fields) - 1} values, not "
                             f"{width or 'one or more'}. {_FIX}"
@@ -72,6 +72,6 @@ def _are_numbers(fields: list[str]) -> bool:
     return True
 
 
-def _is_number(spare: list[str]) -> bool:
+def _ends_in_fraction(spare: list[str]) -> bool:
     """Return whether the spare fields end in a decimal fraction. GloVe's words with spaces do not."""
     return bool(spare) and "." in spare[-1] and spare[-1].lstrip("-").replace(".", "", 1).isdecimal()

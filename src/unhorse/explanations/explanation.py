@@ -86,12 +86,14 @@ class Explainer:
             perplexity=self._decode(perturbed, [None] * len(words)).perplexity,
             original=self._predict(text),
             perturbed=perturbed.prediction,
-            decoded=self._predict(decoded.text),
+            decoded=self._predict_swapped(perturbed, nearest),
             views=Views(
                 nearest_words=decoded,
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
-                fluent=FluentWords(**dict(fluent), prediction=self._predict(fluent.text), fluency=fluency),
+                fluent=FluentWords(
+                    **dict(fluent), prediction=self._predict_swapped(perturbed, chosen), fluency=fluency
+                ),
                 minimal=self._editor.edit(text),
             ),
             notes=self._notes(text, words),
@@ -132,7 +134,7 @@ class Explainer:
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
             larger = replace(start, deltas=factor * start.deltas)
-            if self._predict(_swap_words(larger, self._nearest(larger))[0]).label != label:
+            if self._predict_swapped(larger, self._nearest(larger)).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
@@ -193,6 +195,9 @@ class Explainer:
         probabilities = logits.double().softmax(0).numpy()
         decision = decisions_of(self._model, probabilities[None]).item()
         return Prediction(label=self._model.classes[decision], probability=probabilities[decision])
+
+    def _predict_swapped(self, perturbed: _Perturbed, swaps: list[str | None]) -> Prediction:
+        return self._predict(_swap_words(perturbed, swaps)[0])
 
     def _predict(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])

@@ -8,12 +8,13 @@ from torch.nn.functional import one_hot
 
 from unhorse.adversary import norms
 from unhorse.adversary.objectives import Objective
-from unhorse.models.networks import embedding_gradient, padded_batches
-from unhorse.models.neural import AnyNetwork
+from unhorse.models.networks import ClassifierNetwork, embedding_gradient, padded_batches
 from unhorse.text.batches import PAD, Encoded
 
 
-def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+def perturb(
+    network: ClassifierNetwork, objective: Objective, ids: Tensor, labels: Tensor
+) -> tuple[Tensor, Tensor]:
     """Return the embeddings of `ids` and their perturbation, each (texts, tokens, width)."""
 
     def log_odds_against(logits: Tensor) -> Tensor:
@@ -28,7 +29,7 @@ def perturb(network: AnyNetwork, objective: Objective, ids: Tensor, labels: Tens
 
 @torch.no_grad()
 def accuracy_under(
-    network: AnyNetwork, objective: Objective, data: Encoded, factors: Sequence[float]
+    network: ClassifierNetwork, objective: Objective, data: Encoded, factors: Sequence[float]
 ) -> list[float]:
     """Return the accuracy with the objective's radius multiplied by each factor."""
     correct = [0] * len(factors)

@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from unhorse.models.certificates.proofs import Certificates
     from unhorse.text.synonyms.constraints import WordConstraints
 
-AnyNetwork = ClassifierNetwork
 
 _OPTIONAL_KEYS = ("defence", "defended_against", "threshold", "target", "false_alarms")
 

@@ -186,7 +186,7 @@ def _with_stored_threshold(model: Any, judging: Judging) -> Judging:
 def _spelt_for(classes: Sequence[str], reading: Reading, judging: Judging) -> tuple[Reading, Judging]:
     """Spell a dataset's labels and the target as the model does. A file of one class implies a target."""
     names = list(reading.class_names)
-    reading = reading.spelt_as([*classes, *judging.label_map])
+    reading = reading.matched_to([*classes, *judging.label_map])
     if not reading.class_names and judging.target in names:
         return reading, replace(judging, target=str(names.index(judging.target)))
     if judging.threshold is None or judging.target is not None:

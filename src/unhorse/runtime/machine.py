@@ -64,7 +64,8 @@ def cpu_settings(*, threads: bool = False) -> Iterator[None]:
     The built-in classifiers gain little from threads, and a sum split over threads depends on their number.
     Larger networks keep the caller's `threads`.
     """
-    before, flushed = torch.get_num_threads(), sys.float_info.min / 2 == 0
+    before = torch.get_num_threads()
+    flushed = sys.float_info.min / 2 == 0
     torch.set_num_threads(before if threads else 1)
     torch.set_flush_denormal(True)
     try:

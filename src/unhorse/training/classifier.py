@@ -1,7 +1,7 @@
 """Classification, multi-label classification and regression as a task for the training loop."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
@@ -13,8 +13,7 @@ from torch import Tensor
 from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
 from unhorse.models.heads import mean_loss, start_output_layer, targets_of
 from unhorse.models.kinds import kind_of
-from unhorse.models.networks import logits_of
-from unhorse.models.neural import AnyNetwork
+from unhorse.models.networks import ClassifierNetwork, logits_of
 from unhorse.models.starts import Start
 from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
@@ -54,13 +53,10 @@ class ClassifierTraining:
 
     @property
     def tokens_a_step(self) -> float | None:
-        known = self.objective is None or type(self.objective) in _READ_ONLY_THE_BATCH
-        if (
-            not known
-            or self.defences
-            or self._reads_unlabelled
-            or not kind_of(self.settings.model).reads_words
-        ):
+        reads_only_the_batch = self.objective is None or type(self.objective) in _READ_ONLY_THE_BATCH
+        if not reads_only_the_batch or not kind_of(self.settings.model).reads_words:
+            return None
+        if self.defences or self._reads_unlabelled:
             return None
         return self.settings.batch_size * sum(map(len, self.train.sequences)) / len(self.train)
 
@@ -68,14 +64,14 @@ class ClassifierTraining:
     def _reads_unlabelled(self) -> bool:
         return bool(self.unlabelled) and self.objective is not None and self.objective.uses_logits
 
-    def build(self) -> AnyNetwork:
+    def build(self) -> ClassifierNetwork:
         network = self.start.build()
         if not network.has_trained_head:
             start_output_layer(network, self.problem, self.train.labels)
         return network
 
     def steps(
-        self, network: AnyNetwork, epoch: int, random: np.random.Generator, carried: dict[str, Tensor]
+        self, network: ClassifierNetwork, epoch: int, random: np.random.Generator, carried: dict[str, Tensor]
     ) -> tuple[int, Iterator[Step]]:
         settings, train, defences = self.settings, self.train, self.defences
         (defences_random,) = random.spawn(1)  # It is kept apart, so that defences leave the batches alone.
@@ -109,7 +105,7 @@ class ClassifierTraining:
         anneals = kind_of(self.settings.model).pretrained or any(defence.anneals for defence in self.defences)
         return rise_and_fall(share_done) if anneals else 1.0
 
-    def evaluate(self, network: AnyNetwork, train_loss: float, epoch: int) -> Epoch:
+    def evaluate(self, network: ClassifierNetwork, train_loss: float, epoch: int) -> Epoch:
         for defence in self.defences:
             defence.calibrate(network, self.dev)
         labels = self.dev.labels
@@ -163,7 +159,7 @@ class ClassifierTraining:
 
 
 def micro_batch(
-    network: AnyNetwork,
+    network: ClassifierNetwork,
     ids: Tensor,
     labels: Tensor | None,
     weight: float = 1.0,
@@ -171,14 +167,14 @@ def micro_batch(
 ) -> MicroBatch:
     if isinstance(network, WithOwnLoss):
         return MicroBatch(*network.learning(ids, labels), weight)
-    run, mask, learn = (
-        network.parts(ids) if isinstance(network, InParts) else (partial(network, ids), ids != PAD, None)
-    )
 
-    def forward() -> tuple[Tensor | None, Tensor]:
+    def forward(run: Callable[[], Tensor]) -> tuple[Tensor | None, Tensor]:
         logits = run()
         return None if labels is None else mean_loss(problem, logits, labels), logits
 
-    return MicroBatch(
-        forward, mask, weight, None if learn is None or labels is None else partial(learn, labels)
-    )
+    if isinstance(network, InParts):
+        run, mask, learn = network.parts(ids)
+        return MicroBatch(
+            partial(forward, run), mask, weight, None if labels is None else partial(learn, labels)
+        )
+    return MicroBatch(partial(forward, partial(network, ids)), ids != PAD, weight)

@@ -11,12 +11,12 @@ from torch import Tensor
 from unhorse.adversary.objectives import Objective
 from unhorse.errors import DivergedError
 from unhorse.models.language.recurrent import LanguageNetwork
-from unhorse.models.neural import AnyNetwork
+from unhorse.models.networks import ClassifierNetwork
 from unhorse.results import Scored
 from unhorse.settings.language import LMRecipe
 from unhorse.settings.training import Recipe
 
-Net = TypeVar("Net", bound=AnyNetwork | LanguageNetwork)
+Net = TypeVar("Net", bound=ClassifierNetwork | LanguageNetwork)
 EpochMetrics = TypeVar("EpochMetrics", bound=Scored)
 
 _WARM_UP = 0.1

@@ -53,9 +53,10 @@ def test_needless_edits_of_a_long_text_are_undone_in_groups():
     assert attempt.queries < 600
 
 
-@pytest.fixture(scope="module")
-def space():
-    return space_of("win a free prize now", Together([threat("spacing"), threat("leet"), threat("padding")]))
+@pytest.fixture(scope="module", params=["alone", "together"])
+def space(request):
+    together = Together([threat("spacing"), threat("leet"), threat("padding")])
+    return space_of("win a free prize now", threat("spacing") if request.param == "alone" else together)
 
 
 @given(st.randoms())

@@ -90,7 +90,8 @@ def _rows(
         lines = (lone.sub(lambda found: found[1] or "\\\\", line) for line in lines)
     if is_long := len(delimiter) > 1:
         lines = (line.replace(delimiter, _STAND_IN) for line in lines)
-    sign, number = _STAND_IN if is_long else delimiter, first
+    sign = _STAND_IN if is_long else delimiter
+    number = first
     reader = csv.reader(
         lines, delimiter=sign, quotechar=quote[-1], escapechar=escape, skipinitialspace=True, strict=strict
     )

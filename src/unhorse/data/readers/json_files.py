@@ -62,7 +62,8 @@ def read_json(path: Path, layout: Layout) -> Table:
 
 def _read_object(path: Path, values: Values, whole: dict[str, Any], layout: Layout) -> Table:
     """Read a file that is one object. It may be a row, or hold a list of rows or a list for each column."""
-    lists, row_lists, ask = _lists_in(whole), _row_lists_in(whole), layout.ask_for("records")
+    lists, row_lists = _lists_in(whole), _row_lists_in(whole)
+    ask = layout.ask_for("records")
     if (key := layout.records) is not None:
         if columns := _columns_in(path, _objects_in(whole).get(f"{key}.", {}), layout):
             return _table_of_columns(path, columns)
@@ -197,7 +198,8 @@ def _fault_in(text: str, start: int, error: Exception) -> tuple[int, str]:
     if isinstance(error, json.JSONDecodeError):
         fix = f"Give one object like {_EXAMPLE} on each line, or make the whole file one array of them."
         return error.pos, f"is not JSON ({error.msg}). {fix}"
-    depth, digits = 0, sys.get_int_max_str_digits()
+    depth = 0
+    digits = sys.get_int_max_str_digits()
     for token in _TOKEN.finditer(text, start):
         depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token[0], 0)
         if depth > limits.DEPTH:

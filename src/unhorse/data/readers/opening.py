@@ -58,14 +58,15 @@ def check_unpacked(path: Path, *, by_line: bool = False) -> None:
 
     With `by_line`, stop at an overlong line, which its reader will refuse sooner than this could.
     """
-    with _decoding(path, ""):
+    with _naming_faults(path, ""):
         limits.check_size(str(path), seekable(path).stat().st_size)
-        if path.suffix.lower() == ".gz":
-            with gzip.open(seekable(path)) as file:
-                unbroken = 0
-                while not (by_line and unbroken > limits.LINE) and (block := file.read(2**20)):
-                    unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
-                    limits.check_size(str(path), file.tell())
+        if path.suffix.lower() != ".gz":
+            return
+        with gzip.open(seekable(path)) as file:
+            line_length = 0
+            while not (by_line and line_length > limits.LINE) and (block := file.read(2**20)):
+                line_length = 0 if b"\n" in block or b"\r" in block else line_length + len(block)
+                limits.check_size(str(path), file.tell())
 
 
 def seekable(path: Path) -> Path:
@@ -73,14 +74,17 @@ def seekable(path: Path) -> Path:
     if path == STDIN:
         if sys.stdin.isatty():
             raise UnhorseError("`-` reads standard input, but nothing is piped in. Name a file.")
-        return _spooled(sys.stdin.buffer)
-    return _spooled(path) if path.is_fifo() else path
+        return _copy_of(sys.stdin.buffer)
+    return _copy_of(path) if path.is_fifo() else path
 
 
 def _pieces(path: Path, encoding: str, newline: str | None, most: int) -> Iterator[str]:
     """Yield the lines, and those of more than `most` characters in pieces."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with _decoding(path, encoding), opener(seekable(path), "rt", encoding=encoding, newline=newline) as file:
+    with (
+        _naming_faults(path, encoding),
+        opener(seekable(path), "rt", encoding=encoding, newline=newline) as file,
+    ):
         if first := file.readline(most):
             if "\0" in first:
                 raise UnhorseError(
@@ -92,7 +96,7 @@ def _pieces(path: Path, encoding: str, newline: str | None, most: int) -> Iterat
 
 
 @cache
-def _spooled(pipe: Path | IO[bytes]) -> Path:
+def _copy_of(pipe: Path | IO[bytes]) -> Path:
     """Copy a pipe into a file that lasts as long as the process. Windows reopens only a closed file."""
     with (
         tempfile.NamedTemporaryFile(prefix="unhorse-", delete=False) as copy,
@@ -109,7 +113,7 @@ def _remove(path: Path) -> None:
 
 
 @contextmanager
-def _decoding(path: Path, encoding: str) -> Iterator[None]:
+def _naming_faults(path: Path, encoding: str) -> Iterator[None]:
     """Turn a failure to read a text file into an error that names the fix."""
     try:
         yield

@@ -99,7 +99,7 @@ def _read_labelled(given: dict[str, object], readers: dict[str, Reader]) -> dict
             readings[name] = readers[name].labelled(given[name], like=main)
     plain = {label for one in readings.values() if not one.class_names for label in one.examples.labels}
     if any(map(str.isdecimal, plain)):
-        return {name: reading.spelt_as(plain) for name, reading in readings.items()}
+        return {name: reading.matched_to(plain) for name, reading in readings.items()}
     return readings
 
 

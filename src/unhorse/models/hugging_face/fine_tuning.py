@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from unhorse.data.class_names import class_number
-from unhorse.errors import UnhorseError
+from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.heads import HEADS, mean_loss, output_layer, targets_of
 from unhorse.models.hugging_face import hub
 from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into, open_classifier
-from unhorse.models.kinds import ModelKind
+from unhorse.models.kinds import ModelKind, word_models
 from unhorse.models.networks import logits_of
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import TrainingTexts
@@ -97,6 +97,11 @@ def _check(settings: Settings) -> None:
     if is_near and not Path(settings.model).is_dir():
         choices = listed([*built_in_models(), "a Hugging Face model"])
         raise UnhorseError(f"`--model` cannot be {settings.model}. Give {choices}.")
+    for name in Settings.marked(Mark.BUILT_IN_ONLY):
+        if getattr(settings, name) != Settings.model_fields[name].default:
+            raise UnhorseError(
+                f"{option(name)} is for {listed(word_models())}, and not for {settings.model}. Leave it out."
+            )
 
 
 def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str]) -> dict[str, object]:
@@ -192,7 +197,6 @@ FINE_TUNING = ModelKind(
     defaults=_defaults,
     start=_start,
     tasks=TASKS,
-    refused_settings=Settings.marked(Mark.BUILT_IN_ONLY),
     check=_check,
     ranges={"dropout": Range(low=0.0, high=0.3), "weight_decay": log_range(0.1, 100, 10)},
     pretrained=True,

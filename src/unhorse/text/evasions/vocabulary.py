@@ -2,13 +2,14 @@
 
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from unhorse.text.evasions.words import script_of, words_of
 from unhorse.text.folding import lookalikes
 
 _SOME_WORDS, _MANY_WORDS = 0.05, 0.2
+_MOST_KEPT = 2**16
 _COMMON_ACCENTS = "".join(map(chr, [*range(0x300, 0x30D), 0x31B, 0x323, 0x326, 0x327, 0x328])) + "đłı"
 
 
@@ -16,16 +17,23 @@ _COMMON_ACCENTS = "".join(map(chr, [*range(0x300, 0x30D), 0x31B, 0x323, 0x326, 0
 class Vocabulary:
     texts: Sequence[str] = ()
     """The data's own texts are the evidence of its words."""
+    _checked: dict[tuple[str, ...], list[str]] = field(default_factory=dict, init=False)
 
     def disguises_among(self, original: str, forms: Sequence[str]) -> Sequence[str]:
         """Return the forms of a word that do not read as another word, or as two."""
-        if not self._words:
+        if not original or not self._words:  # An insertion disguises no word.
             return forms
-        own = _decomposed(original)
-        return [form for form in forms if (new := _decomposed(form)) == own or not self._is_other(new, own)]
+        if (key := (original, *forms)) not in self._checked:
+            if len(self._checked) >= _MOST_KEPT:
+                self._checked.clear()
+            own = _decomposed(original)
+            self._checked[key] = [form for form in forms if not self._is_other(_decomposed(form), own)]
+        return self._checked[key]
 
     def _is_other(self, new: str, own: str) -> bool:
-        if new in self._words or self._words.issuperset(new.partition(" ")[::2]):
+        if new == own:
+            return False
+        if new in self._words or (" " in new and self._words.issuperset(new.split(" ", 1))):
             return True
         return bool(self._accents) and new.translate(self._accents) == own.translate(self._accents)
 

@@ -182,10 +182,12 @@ class Draft:
     def affordable(self, swaps: list[int]) -> list[int]:
         """Return those of one span's swaps after which it is still within every budget."""
         space = self._space
+        displaced = self.displaced_by(swaps[0])
+        if not space.parts:
+            return swaps if len(self._at_site) - len(displaced) < space.budget else []
         used = self._used.copy()
-        budgets = space.part_budgets or [space.budget]
-        used.subtract(map(space.part_of, self.displaced_by(swaps[0])))
-        return [swap for swap in swaps if used[part := space.part_of(swap)] < budgets[part]]
+        used.subtract(map(space.part_of, displaced))
+        return [swap for swap in swaps if used[part := space.part_of(swap)] < space.part_budgets[part]]
 
     def add(self, move: int) -> None:
         """Put a swap or a blank in place of any moves that it overlaps."""

@@ -14,8 +14,7 @@ from unhorse.models.certificates.bounds import WordSets, proved, worst_logits
 from unhorse.models.encoders.kind import embedding_rate
 from unhorse.models.encoders.word_vectors import SCALE
 from unhorse.models.kinds import kind_of, word_models
-from unhorse.models.networks import Network
-from unhorse.models.neural import AnyNetwork
+from unhorse.models.networks import ClassifierNetwork, Network
 from unhorse.registry import MODELS, TASKS
 from unhorse.settings.training import Settings
 from unhorse.settings.types import listed
@@ -159,7 +158,7 @@ class Certified(Clustering):
         tightness = (reach + words.crowding(1)) @ words.shares / own.shape[1] ** 0.5
         return (1 - self.clean_weight(batch.share_done)) * worst + _unreported(batch.weight * tightness)
 
-    def certified_accuracy(self, network: AnyNetwork, rows: Encoded) -> float:
+    def certified_accuracy(self, network: ClassifierNetwork, rows: Encoded) -> float:
         """Certify against each word's substitutes in any context."""
         assert isinstance(network, Network)
         every = WordSets.of(self.substitutes.indices, self.substitutes.indptr, network.device)

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from unhorse.errors import UnhorseError, option
 from unhorse.models.kinds import kind_of
-from unhorse.models.neural import AnyNetwork, NeuralClassifier
+from unhorse.models.networks import ClassifierNetwork
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, DEFENCES
 from unhorse.settings.training import Settings
@@ -32,7 +33,7 @@ class DefenceSetup:
     constraints: WordConstraints
     substitutes: csr_array | None
     """Each word's row marks itself and its substitutes. A model that reads pieces of words has none."""
-    classifier: Callable[[AnyNetwork], NeuralClassifier]
+    classifier: Callable[[ClassifierNetwork], NeuralClassifier]
     settings: Settings
     classes: list[str]
     problem: Problem = SINGLE_LABEL
@@ -49,7 +50,7 @@ class DefenceSetup:
 
 @dataclass(frozen=True)
 class TrainingBatch:
-    network: AnyNetwork
+    network: ClassifierNetwork
     ids: Tensor
     labels: Tensor
     share_done: float
@@ -108,10 +109,10 @@ class Defence:
         """Count the first epochs, which may not be kept since the defence has not yet taken hold."""
         return 0
 
-    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
+    def calibrate(self, network: ClassifierNetwork, dev: Encoded) -> None:
         """Set what training rows cannot show, before an epoch is scored. It is kept with the weights."""
 
-    def certified_accuracy(self, network: AnyNetwork, rows: Encoded) -> float | None:
+    def certified_accuracy(self, network: ClassifierNetwork, rows: Encoded) -> float | None:
         """Return the share of rows with a proof, if the defence gives proofs. It then picks the epoch."""
         return None
 
@@ -123,7 +124,7 @@ class Defence:
 def with_extra_rows(
     train: Encoded,
     defence: Defence,
-    network: AnyNetwork,
+    network: ClassifierNetwork,
     epoch: int,
     random: np.random.Generator,
     carried: dict[str, Tensor],
@@ -156,6 +157,7 @@ def defence_defaults(settings: Settings) -> dict[str, object]:
 
 
 def check_defences(settings: Settings) -> None:
+    """Refuse a setting that none of the run's defences takes, and then let each check the others."""
     given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
     given = [name for name in given if name not in kind_of(settings.model).own_settings]
     if given == ["target"] and settings.defence is None:

@@ -16,8 +16,8 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.heads import row_losses, targets_of
 from unhorse.models.hybrid.network import HybridNetwork
 from unhorse.models.hybrid.stretches import harm_in, least_power
-from unhorse.models.networks import logits_of
-from unhorse.models.neural import AnyNetwork, NeuralClassifier
+from unhorse.models.networks import ClassifierNetwork, logits_of
+from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
@@ -168,7 +168,7 @@ class Evasions(Defence):
                 edits.append((start + first, start + last, form))
         return edits
 
-    def calibrate(self, network: AnyNetwork, dev: Encoded) -> None:
+    def calibrate(self, network: ClassifierNetwork, dev: Encoded) -> None:
         """Discount long texts just so much that padded harmless ones raise few more false alarms."""
         if not self._paddings or not isinstance(network, HybridNetwork) or network.stretches is None:
             return
