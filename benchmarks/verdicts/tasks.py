@@ -31,9 +31,7 @@ def tfidf_score(files):
     train, dev, test = (Reader().labelled(file).examples for file in files)
     labels = list(train.class_counts())
     model = fit_linear(train, dev, labels, MultiLabel(), MACRO_F1, tfidf=True)
-    return model.problem.score(
-        MACRO_F1, model.problem.encode(test.labels, labels), model.probabilities(test.texts)
-    )
+    return model.task.score(MACRO_F1, model.task.encode(test.labels, labels), model.probabilities(test.texts))
 
 
 if __name__ == "__main__":

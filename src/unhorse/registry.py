@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from unhorse.audit.searches.queries import SearchMethod
     from unhorse.models.kinds import ModelKind
-    from unhorse.stats.tasks.task import Problem
+    from unhorse.stats.tasks.task import Task
     from unhorse.text.synonyms.transformations import Transformation
     from unhorse.text.threats.catalogue import ThreatBuilder
     from unhorse.training.defences.defence import Defence
@@ -40,7 +40,7 @@ class Registry(Mapping[str, Entry]):
 
 
 CLASSIFICATION, MULTI_LABEL, REGRESSION = "classification", "multi-label", "regression"
-TASKS: "Registry[type[Problem]]" = Registry(
+TASKS: "Registry[type[Task]]" = Registry(
     **{
         CLASSIFICATION: "unhorse.stats.tasks.single_label:SingleLabel",
         MULTI_LABEL: "unhorse.stats.tasks.multi_label:MultiLabel",

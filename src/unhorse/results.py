@@ -1,9 +1,11 @@
 """What the commands return. Each result is also what `--json` prints. Accuracies are fractions."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, WrapValidator, computed_field, model_validator
+
+from unhorse.notes import Note, code_of
 
 Verdict = Literal["better", "worse", "undecided"]
 Triviality = Literal["constant", "no better", "one class"]
@@ -36,6 +38,26 @@ class Record(BaseModel):
 class _Elided(str):
     def __repr__(self) -> str:
         return str(self)
+
+
+class Noted(Record):
+    """A record with notes, whose codes are stored beside their sentences."""
+
+    notes: list[Annotated[str, WrapValidator(lambda note, check: Note(code_of(note), check(note)))]] = []
+    """Warnings about the data and the run, as sentences."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def note_codes(self) -> list[str]:
+        """A short name for each of the notes, which stays when a sentence is reworded."""
+        return [code_of(note) for note in self.notes]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _join_codes(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict) or "note_codes" not in fields:
+            return fields
+        return fields | {"notes": list(map(Note, fields["note_codes"], fields.get("notes", [])))}
 
 
 class StoredSettings(Record):
@@ -161,7 +183,7 @@ class LMEpoch(Scored):
         return self.dev_perplexity
 
 
-class Provenance(Record):
+class Provenance(Noted):
     """What every `result.json` holds."""
 
     format: Literal[2] = 2
@@ -169,8 +191,6 @@ class Provenance(Record):
     """The command that repeats the run, or the Python call if something came from memory."""
     versions: dict[str, str]
     """The releases of the main packages, and the commit of each hub model."""
-    notes: list[str]
-    """Warnings about the data and the run, as sentences."""
 
 
 class Conclusion(Record):

@@ -172,7 +172,7 @@ def test_an_export_that_rounds_labels_far_from_zero_is_refused(tmp_path, monkeyp
     rows = [row | {"price": 1e9 + row["price"] / 20} for row in topics.priced(60)]
     unhorse.train(rows, tmp_path / "model", task="regression", model="ridge", progress=False)
     exact = HEADS["regression"]
-    rounding = replace(exact, outputs=lambda problem, logits: exact.outputs(problem, logits).float())
+    rounding = replace(exact, outputs=lambda task, logits: exact.outputs(task, logits).float())
     monkeypatch.setitem(HEADS, "regression", rounding)
     with pytest.raises(unhorse.UnhorseError, match="gives other values"):
         unhorse.export(tmp_path / "model", tmp_path / "served")

@@ -154,12 +154,12 @@ def _typical(successes: Sequence[Attempt]) -> Attempt:
 
 def clean_skill(outcomes: Outcomes) -> CleanSkill:
     """Judge by the unedited texts, the harmless ones too, whether the model reads them at all."""
-    problem, classes, goal = outcomes.victim.problem, outcomes.classes, outcomes.goal
-    if not problem.exclusive:
+    task, classes, goal = outcomes.victim.task, outcomes.classes, outcomes.goal
+    if not task.exclusive:
         scored = clean_answers(outcomes.victim, outcomes.rows)
-        values = problem.encode([row.label_name for row in scored], classes)
-        trivial = problem.triviality(values, problem.decisions(np.stack(list(scored.values()))))
-        return CleanSkill(majority_accuracy=problem.constant_accuracy(values), trivial=trivial)
+        values = task.encode([row.label_name for row in scored], classes)
+        trivial = task.triviality(values, task.decisions(np.stack(list(scored.values()))))
+        return CleanSkill(majority_accuracy=task.constant_accuracy(values), trivial=trivial)
     answered = [
         (row, one.before) for row, one in zip(outcomes.rows, outcomes.worst, strict=True) if one.before
     ]
@@ -217,7 +217,7 @@ def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
             f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
         )
     # Under a threshold there are no classes to guess among, and a low recall is no sign of a mistake.
-    guesses = outcomes.goal.threshold is None and outcomes.victim.problem.exclusive
+    guesses = outcomes.goal.threshold is None and outcomes.victim.task.exclusive
     right = [one.outcome != "wrong" for one in worst if one.outcome != "skipped"]
     if guesses and len(right) >= _ENOUGH_TO_JUDGE and mean(right) < 1 / len(outcomes.classes):
         notes.append(

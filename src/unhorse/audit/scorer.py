@@ -16,7 +16,7 @@ class Scorer(Protocol):
 
     - `threshold` and `target`: a text is not of the class `target` while the other classes' probabilities
       reach `threshold`. `false_alarms` is the share of harmless texts that this was set for.
-    - `problem`: its task, if that is not one class for each text.
+    - `task`: its task, if that is not one class for each text.
     - `text_columns`: the one or two columns that it was trained on.
     - `victim()`: a `Victim` with its gradients, its fast scoring of edits and its immunities.
     """

@@ -14,7 +14,7 @@ from unhorse.audit.searches.victim import Margin, ScoreEdits, Victim, victim_for
 from unhorse.data.examples import Examples, is_harmless
 from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem, problem_of
+from unhorse.stats.tasks.task import Task, task_of
 
 FLAGGED = "flagged"
 _SUREST = 1e-9
@@ -48,7 +48,7 @@ class Sigmoids:
 
     def victim(self) -> Victim:
         inner = victim_for(self.scorer)
-        victim = replace(inner, probabilities=self.probabilities, problem=SINGLE_LABEL)
+        victim = replace(inner, probabilities=self.probabilities, task=SINGLE_LABEL)
         if inner.score_edits:
             victim.score_edits = partial(self._score_edits, inner.score_edits)
         if gradients := inner.gradients:
@@ -115,21 +115,21 @@ class Detector:
     def rows(self, rows: Examples) -> Examples:
         return replace(rows, labels=[self.classes[self.number_of(label)] for label in rows.labels])
 
-    def cuts(self, problem: Problem) -> Floats:
+    def cuts(self, task: Task) -> Floats:
         """Return the logits at which the harmful labels are given."""
-        assert isinstance(problem, MultiLabel)
-        return problem.logits(problem.thresholds_for(len(self.labels)))[self.harmful]
+        assert isinstance(task, MultiLabel)
+        return task.logits(task.thresholds_for(len(self.labels)))[self.harmful]
 
-    def probabilities(self, problem: Problem, outputs: Floats) -> Floats:
-        return _flagged(outputs[:, self.harmful], self.cuts(problem))
+    def probabilities(self, task: Task, outputs: Floats) -> Floats:
+        return _flagged(outputs[:, self.harmful], self.cuts(task))
 
-    def flagging_from(self, problem: Problem, threshold: float) -> MultiLabel:
+    def flagging_from(self, task: Task, threshold: float) -> MultiLabel:
         """Move the harmful labels' thresholds together, so that they flag what reaches this one today."""
-        assert isinstance(problem, MultiLabel)
-        thresholds = problem.thresholds_for(len(self.labels))
-        thresholds[self.harmful] = expit(self.cuts(problem) + logit(np.clip(threshold, _SUREST, 1 - _SUREST)))
-        return replace(problem, thresholds=thresholds.tolist())
+        assert isinstance(task, MultiLabel)
+        thresholds = task.thresholds_for(len(self.labels))
+        thresholds[self.harmful] = expit(self.cuts(task) + logit(np.clip(threshold, _SUREST, 1 - _SUREST)))
+        return replace(task, thresholds=thresholds.tolist())
 
     def of(self, scorer: Scorer) -> Sigmoids:
         """Return the multi-label scorer as one of the two classes."""
-        return Sigmoids(scorer, self.classes, self.harmful, self.cuts(problem_of(scorer)))
+        return Sigmoids(scorer, self.classes, self.harmful, self.cuts(task_of(scorer)))

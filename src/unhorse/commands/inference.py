@@ -25,7 +25,7 @@ from unhorse.runtime.folder import refuse_taken
 from unhorse.runtime.machine import usual_modes
 from unhorse.settings.commands import ExportOptions, LMScoreOptions, PredictOptions
 from unhorse.settings.data import reading_options
-from unhorse.stats.tasks.task import problem_of
+from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import Columns, is_empty
 
 _LARGEST_LOSS = 700  # Its exponential is about the largest float.
@@ -81,9 +81,9 @@ def _predictions(model: Any, texts: list[str]) -> list[Prediction]:
             for row, decision, radius in zip(*model.certify(texts), strict=True)
         ]
     outputs = model.probabilities(texts)
-    problem = problem_of(model)
-    if not problem.exclusive:
-        return [problem.prediction(row, model.classes) for row in outputs]
+    task = task_of(model)
+    if not task.exclusive:
+        return [task.prediction(row, model.classes) for row in outputs]
     return [
         Prediction(label=model.classes[decision], probability=row[decision])
         for row, decision in zip(outputs, decisions_of(model, outputs), strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.commands.command import command
-from unhorse.commands.results import Example, Inspection, Spread
+from unhorse.commands.results import Inspection, SampleRow, Spread
 from unhorse.data.duplicates import groups_of, joined
 from unhorse.data.examples import names_in
 from unhorse.data.reading import Reader
@@ -45,7 +45,9 @@ def inspect(options: InspectOptions) -> Inspection:
         groups=None if examples.groups is None else len(set(joined(copies, examples.groups))),
         median_words=median_low(words),
         most_words=max(words),
-        examples=[Example(text=examples.texts[examples.labels.index(label)], label=label) for label in shown],
+        examples=[
+            SampleRow(text=examples.texts[examples.labels.index(label)], label=label) for label in shown
+        ],
         notes=reading.notes,
         task=reading.task,
         labels_a_row=dict(sorted(sizes.items())) if is_several else None,

@@ -14,7 +14,7 @@ _CLASSES_SHOWN = 30
 _LONGEST_EXAMPLE = 150
 
 
-class Example(Record):
+class SampleRow(Record):
     text: str
     label: str
 
@@ -47,7 +47,7 @@ class Inspection(Result):
     """The number of groups that a group column makes, together with duplicates."""
     median_words: int
     most_words: int
-    examples: list[Example]
+    examples: list[SampleRow]
     notes: list[str]
     task: str = "classification"
     labels_a_row: dict[int, int] | None = None

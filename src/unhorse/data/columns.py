@@ -55,9 +55,9 @@ def column_named(table: Table, role: str, wanted: str) -> int:
     alike = [column for column, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)]
     matches = [column for column in alike if table.columns[column] == wanted] or alike
     if len(matches) != 1:
-        problem = "several columns named" if matches else "no column"
+        task = "several columns named" if matches else "no column"
         raise UnhorseError(
-            f"{table.name} has {problem} {wanted!r}. Its columns are {quoted(table.columns)}; "
+            f"{table.name} has {task} {wanted!r}. Its columns are {quoted(table.columns)}; "
             f"as `--{role}-column`, give a name that stands there once. {table.hint}".strip()
         )
     return matches[0]
@@ -145,8 +145,8 @@ def _cannot_tell(table: Table, candidates: dict[str, list[int]]) -> UnhorseError
         fix += f" Where each class has a column of 0 and 1, name them all. {ONE_LABEL}"
     if len(table.columns) == 1 and table.name == IN_MEMORY:
         fix = "Pass texts and labels together, as in (texts, labels)."
-    problem = f"{table.name}: cannot tell which column holds {roles}, of {quoted(table.columns)}."
-    return UnhorseError(f"{problem} {fix} {table.hint}".strip())
+    task = f"{table.name}: cannot tell which column holds {roles}, of {quoted(table.columns)}."
+    return UnhorseError(f"{task} {fix} {table.hint}".strip())
 
 
 def texts_in(table: Table, columns: list[int], notes: list[str], labels: Collection[int] = ()) -> list[str]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
-from unhorse.stats.tasks.task import Array, Problem
+from unhorse.stats.tasks.task import Array, Task
 
 
 @dataclass(frozen=True)
@@ -19,41 +19,41 @@ class Head:
     row_losses: Callable[[Tensor, Tensor], Tensor]
     """Gives each row's loss from the logits and the `targets_of` the labels."""
     outputs: Callable[[Any, Tensor], Tensor]
-    """Does to a tensor of logits what the problem's own `outputs` does to an array, for an export."""
+    """Does to a tensor of logits what the task's own `outputs` does to an array, for an export."""
 
 
 HEADS = {
     CLASSIFICATION: Head(
         "single_label_classification",
         lambda logits, targets: cross_entropy(logits, targets, reduction="none"),
-        lambda problem, logits: logits.softmax(1).float(),
+        lambda task, logits: logits.softmax(1).float(),
     ),
     MULTI_LABEL: Head(
         "multi_label_classification",
         # A sum over the labels keeps the gradient as large as a classifier's.
         lambda logits, targets: binary_cross_entropy_with_logits(logits, targets, reduction="none").sum(1),
-        lambda problem, logits: logits.sigmoid().float(),
+        lambda task, logits: logits.sigmoid().float(),
     ),
     REGRESSION: Head(
         "regression",
         lambda logits, targets: (logits[:, 0] - targets).square(),
         # In float32, a Unix time is off by up to a minute.
-        lambda problem, logits: logits.double() * problem.scale + problem.mean,
+        lambda task, logits: logits.double() * task.scale + task.mean,
     ),
 }
 
 
-def targets_of(problem: Problem, labels: Array) -> Tensor:
+def targets_of(task: Task, labels: Array) -> Tensor:
     """Return encoded labels as the losses take them."""
-    return torch.from_numpy(problem.targets(labels))
+    return torch.from_numpy(task.targets(labels))
 
 
-def row_losses(problem: Problem, logits: Tensor, targets: Tensor) -> Tensor:
-    return HEADS[problem.name].row_losses(logits, targets)
+def row_losses(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
+    return HEADS[task.name].row_losses(logits, targets)
 
 
-def mean_loss(problem: Problem, logits: Tensor, targets: Tensor) -> Tensor:
-    return row_losses(problem, logits, targets).mean()
+def mean_loss(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
+    return row_losses(task, logits, targets).mean()
 
 
 def output_layer(network: nn.Module) -> nn.Linear:
@@ -61,9 +61,9 @@ def output_layer(network: nn.Module) -> nn.Linear:
     return [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
 
 
-def start_output_layer(network: nn.Module, problem: Problem, labels: Array) -> None:
+def start_output_layer(network: nn.Module, task: Task, labels: Array) -> None:
     """Suit the bias of an untrained output layer to the training labels, if the task asks for that."""
-    if (wanted := problem.starting_bias(labels)) is None:
+    if (wanted := task.starting_bias(labels)) is None:
         return
     if (bias := output_layer(network).bias) is not None:
         bias.detach().copy_(torch.from_numpy(wanted))

@@ -46,7 +46,7 @@ def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifi
     with usual_modes(), reading_model(user_path(folder)):
         if (name := _hugging_face_name(folder)) and gives_sigmoids(open_config(name)):
             model = open_classifier(name, choose_device(device), any_head=True)
-            return replace(model, problem=MultiLabel()) if model.problem.exclusive else model
+            return replace(model, task=MultiLabel()) if model.task.exclusive else model
     return None
 
 

@@ -21,7 +21,7 @@ from unhorse.models.victims.neural import neural_victim
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Floats, Problem, problem_in
+from unhorse.stats.tasks.task import Floats, Task, task_in
 from unhorse.text.batches import Sequences
 from unhorse.text.subwords import Subwords
 from unhorse.text.texts import Columns, Text, as_texts
@@ -52,7 +52,7 @@ class NeuralClassifier:
     threshold: float | None = None
     target: str | None = None
     """With a `threshold`, a text is not of this class while the other classes' probabilities reach that."""
-    problem: Problem = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
     false_alarms: float | None = None
     """The rate that its threshold, or its labels' thresholds, were set for."""
     folder: Path | None = None
@@ -79,7 +79,7 @@ class NeuralClassifier:
             Perturbation(**config["perturbation"]),
             config["text_columns"],
             ngrams=NGrams.read(folder) if folder else None,
-            problem=problem_in(config),
+            task=task_in(config),
             folder=folder.absolute() if folder else None,
             **{key: config[key] for key in _OPTIONAL_KEYS if key in config},
         )
@@ -89,7 +89,7 @@ class NeuralClassifier:
 
     @usual_modes()
     def probabilities(self, texts: Sequence[Text]) -> Floats:
-        return self.problem.outputs(logits_of(self.network, self.encode(texts)).double().numpy())
+        return self.task.outputs(logits_of(self.network, self.encode(texts)).double().numpy())
 
     def victim(self) -> Victim:
         return neural_victim(self)
@@ -141,7 +141,7 @@ class NeuralClassifier:
             "text_columns": self.text_columns,
             "defence": self.defence,
             "defended_against": self.defended_against,
-            **self.problem.stored(),
+            **self.task.stored(),
         }
         if self.threshold is not None:
             config |= {"threshold": self.threshold, "target": self.target}

@@ -25,7 +25,7 @@ from unhorse.files import digest_of, user_path
 from unhorse.migrations import false_alarms_asked_of
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.stats.tasks.regression import tolerance_note
-from unhorse.stats.tasks.task import problem_of
+from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import as_texts
 
 _SAMPLE = 5
@@ -136,7 +136,7 @@ def _evaluating(model: Any) -> Iterator[None]:
 
 def _read(model: Any, data: Any, reader: Reader, judging: Judging) -> Reading:
     """Read the data for the model's task. Sigmoids from elsewhere may also be audited on classes."""
-    task, columns = problem_of(model).name, getattr(model, "text_columns", ())
+    task, columns = task_of(model).name, getattr(model, "text_columns", ())
     takes_classes = task == CLASSIFICATION or (task == MULTI_LABEL and not columns)
     reader = reader if reader.task or takes_classes else replace(reader, task=task)
     reading = reader.labelled(data, known=columns)
@@ -224,7 +224,7 @@ def _open_own(model: Any, reading: Reading, judging: Judging) -> tuple[Matched, 
     labels = Labels.of(reading.examples, judging.label_map, judging.target)
     if reading.task == MULTI_LABEL:
         return *_matched_multi_label(model, reading, labels, judging.target), judging
-    if not model.problem.exclusive:
+    if not model.task.exclusive:
         return matched_sigmoids(model, labels), reading, judging
     classes = named_classes(labels, model.classes)
     return Matched(model, classes.numbers, classes.notes), reading, judging
@@ -234,10 +234,10 @@ def _matched_regression(model: Any, reading: Reading, judging: Judging) -> Match
     if judging.target is not None or judging.label_map:
         flag = option("label_map" if judging.target is None else "target")
         raise UnhorseError(f"{flag} names a class, and a regression has none. Leave it out.")
-    problem = model.problem
-    of_rows = problem.fitted(problem.encode(reading.examples.labels, model.classes)).tolerance
-    problem = replace(problem, tolerance=judging.tolerance or problem.tolerance or of_rows)
-    return Matched(replace(model, problem=problem), {}, [tolerance_note(problem.tolerance)])
+    task = model.task
+    of_rows = task.fitted(task.encode(reading.examples.labels, model.classes)).tolerance
+    task = replace(task, tolerance=judging.tolerance or task.tolerance or of_rows)
+    return Matched(replace(model, task=task), {}, [tolerance_note(task.tolerance)])
 
 
 def _matched_multi_label(

@@ -19,7 +19,7 @@ from unhorse.results import Epoch
 from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem
+from unhorse.stats.tasks.task import Task
 from unhorse.text.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
 from unhorse.training import stopping
 from unhorse.training.defences.defence import Defence, TrainingBatch, with_extra_rows
@@ -46,7 +46,7 @@ class ClassifierTraining:
     settings: Recipe
     defences: Sequence[Defence] = ()
     objective: Objective | None = None
-    problem: Problem = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
     metric: Metric = ACCURACY
 
     epoch_metrics: ClassVar = Epoch
@@ -67,7 +67,7 @@ class ClassifierTraining:
     def build(self) -> ClassifierNetwork:
         network = self.start.build()
         if not network.has_trained_head:
-            start_output_layer(network, self.problem, self.train.labels)
+            start_output_layer(network, self.task, self.train.labels)
         return network
 
     def steps(
@@ -88,11 +88,11 @@ class ClassifierTraining:
 
         def step(number: int, rows: Rows) -> Step:
             ids = padded(train.sequences, rows)
-            labels = targets_of(self.problem, train.labels[rows]).to(network.device)
+            labels = targets_of(self.task, train.labels[rows]).to(network.device)
             done = (epoch + number / len(batches)) / settings.epochs
             batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
             weight = math.prod(defence.clean_weight(done) for defence in defences)
-            labelled = micro_batch(network, ids, labels, weight, self.problem)
+            labelled = micro_batch(network, ids, labels, weight, self.task)
             unlabelled = None
             if spare:
                 unlabelled = micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
@@ -110,13 +110,13 @@ class ClassifierTraining:
             defence.calibrate(network, self.dev)
         labels = self.dev.labels
         logits = logits_of(network, self.dev.sequences)
-        loss = checked(mean_loss(self.problem, logits, targets_of(self.problem, labels)), epoch)
-        outputs = self.problem.outputs(logits.double().numpy())
-        problem = self.problem.tuned(outputs, labels, self.metric)
+        loss = checked(mean_loss(self.task, logits, targets_of(self.task, labels)), epoch)
+        outputs = self.task.outputs(logits.double().numpy())
+        task = self.task.tuned(outputs, labels, self.metric)
         metrics = {f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric": self.metric}
-        if ACCURACY in problem.reported:
+        if ACCURACY in task.reported:
             metrics["dev_accuracy"] = ACCURACY
-        scores = {name: problem.score(metric, labels, outputs) for name, metric in metrics.items()}
+        scores = {name: task.score(metric, labels, outputs) for name, metric in metrics.items()}
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(
             train_loss=train_loss,
@@ -138,14 +138,14 @@ class ClassifierTraining:
     def majority(self) -> float:
         """What a model must beat on dev to have learnt anything, as a signed score."""
         if self._goes_by_accuracy:
-            return self.problem.constant_accuracy(self.dev.labels)
+            return self.task.constant_accuracy(self.dev.labels)
         labels = self.dev.labels
-        classes = max(labels.max(), self.train.labels.max()) + 1 if self.problem.exclusive else labels[0].size
-        return float(self.problem.blind_scores(self.metric, labels, classes).mean()) + 1e-12
+        classes = max(labels.max(), self.train.labels.max()) + 1 if self.task.exclusive else labels[0].size
+        return float(self.task.blind_scores(self.metric, labels, classes).mean()) + 1e-12
 
     @property
     def _goes_by_accuracy(self) -> bool:
-        return self.problem.exclusive and self.metric.reads == "classes"
+        return self.task.exclusive and self.metric.reads == "classes"
 
     @property
     def _unsettled(self) -> int:
@@ -163,14 +163,14 @@ def micro_batch(
     ids: Tensor,
     labels: Tensor | None,
     weight: float = 1.0,
-    problem: Problem = SINGLE_LABEL,
+    task: Task = SINGLE_LABEL,
 ) -> MicroBatch:
     if isinstance(network, WithOwnLoss):
         return MicroBatch(*network.learning(ids, labels), weight)
 
     def forward(run: Callable[[], Tensor]) -> tuple[Tensor | None, Tensor]:
         logits = run()
-        return None if labels is None else mean_loss(problem, logits, labels), logits
+        return None if labels is None else mean_loss(task, logits, labels), logits
 
     if isinstance(network, InParts):
         run, mask, learn = network.parts(ids)

@@ -23,7 +23,7 @@ from unhorse.settings.audit import AuditSettings
 from unhorse.settings.resolving import resolve
 from unhorse.settings.training import Recipe
 from unhorse.stats.catalogue import metric_in
-from unhorse.stats.tasks.task import Array, Floats, Problem
+from unhorse.stats.tasks.task import Array, Floats, Task
 from unhorse.text.batches import Encoded, Sequences
 from unhorse.text.synonyms.assembly import constraints_for
 from unhorse.text.synonyms.constraints import WordConstraints
@@ -47,7 +47,7 @@ class TrainingRows:
     unlabelled: list[str] = field(default_factory=list)
 
     @cached_property
-    def task(self) -> Problem:
+    def task(self) -> Task:
         task = TASKS[self.task_name]()
         return task.fitted(task.encode(self.train.labels, self.classes))
 
@@ -107,7 +107,7 @@ def fit(
         model = prepared.classifier(network, perturbation=describe(objective))
         if not rows.task.exclusive:
             outputs = outputs_of(model, training.dev.sequences)
-            model = replace(model, problem=rows.task.tuned(outputs, training.dev.labels, training.metric))
+            model = replace(model, task=rows.task.tuned(outputs, training.dev.labels, training.metric))
         return Trained(model, epochs, training.best(epochs))
 
 
@@ -120,7 +120,7 @@ def fit_linear_on(recipe: Recipe, rows: TrainingRows, *, tfidf: bool = False) ->
 
 def outputs_of(model: NeuralClassifier, sequences: Sequences) -> Floats:
     """Return what `probabilities` would for texts that are encoded already."""
-    return model.problem.outputs(logits_of(model.network, sequences).double().numpy())
+    return model.task.outputs(logits_of(model.network, sequences).double().numpy())
 
 
 def start_for(recipe: Recipe, rows: TrainingRows, lm: LanguageModel | None, notes: list[str]) -> Start:
@@ -161,7 +161,7 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
         text_columns=rows.text_columns,
         defence=recipe.defence,
         defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
-        problem=rows.task,
+        task=rows.task,
     )
     setup = None
     if constraints:
@@ -178,7 +178,7 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
         non_word_ids=start.tokenizer.non_word_ids(start.words),
         settings=recipe,
         defences=defences,
-        problem=rows.task,
+        task=rows.task,
         metric=metric_in(recipe, rows.classes),
     )
     return Prepared(training, classifier, setup, _notes_on(left_out, defences))
@@ -192,7 +192,7 @@ def training_for(recipe: Recipe, prepared: Prepared, objective: Objective | None
     if prepared.setup and recipe.defend_against != prepared.setup.settings.defend_against:
         setup = replace(prepared.setup, settings=recipe)
         defences = [defence(setup) for defence in defences_of(recipe.defence)]
-    if not base.problem.exclusive and isinstance(objective, VAT | SMART) and objective.divergence is None:
+    if not base.task.exclusive and isinstance(objective, VAT | SMART) and objective.divergence is None:
         objective = replace(objective, divergence="squared")
     # This goes by the recipe's name for the objective, so that a comparison's control arms start as late.
     is_awp = isinstance(NAMED_OBJECTIVES.get(recipe.objective, objective), AWP)

@@ -14,7 +14,7 @@ from torch import Tensor
 from unhorse.adversary.objectives import Objective
 from unhorse.data.streams import END, Ids
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
-from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, logits_and_loss, mean_loss
+from unhorse.models.language.softmax import AdvSoft, SampledWords, drawing_chances, logits_and_loss, mean_loss
 from unhorse.results import LMEpoch
 from unhorse.settings.language import LMRecipe
 from unhorse.text.tokenizer import UNKNOWN
@@ -117,7 +117,9 @@ class _RowGroup:
         incoming = self.carried.get(self.name)
         ids = torch.from_numpy(window).long().to(network.device)
         inputs, targets = ids[:, :-1], ids[:, 1:]
-        sample = None if self.chances is None else Sample.draw(self.chances, targets.flatten(), self.random)
+        sample = (
+            None if self.chances is None else SampledWords.draw(self.chances, targets.flatten(), self.random)
+        )
         (noise,) = self.noise.spawn(1)
 
         def forward() -> tuple[Tensor, Tensor | None]:

@@ -138,7 +138,7 @@ def test_sensitivity_is_the_norm_of_the_gradient_at_each_word(model):
 
 @pytest.mark.parametrize(("columns", "cuts"), [(None, None), ([0, 2], None), ([1, 2], np.array([3.0, -1.0]))])
 def test_sigmoids_keep_their_networks_fast_scores_and_gradients(model, columns, cuts):
-    model = replace(model, problem=MultiLabel())
+    model = replace(model, task=MultiLabel())
     scorer = Sigmoids(model, list("ab" if columns else "abc"), columns, cuts)
     victim, oracle = victim_for(scorer), oracle_of(TABLE, Goal(1))
     assert_same_answers(victim, scorer, [Query(oracle, start, oracle.space.swaps) for start in ((), (0, 3))])

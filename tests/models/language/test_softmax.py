@@ -4,7 +4,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from unhorse.models.language import softmax
-from unhorse.models.language.softmax import AdvSoft, Sample, drawing_chances, losses, mean_loss
+from unhorse.models.language.softmax import AdvSoft, SampledWords, drawing_chances, losses, mean_loss
 
 TARGETS = torch.tensor([3, 3, 0, 6, 2, 3, 1])
 
@@ -67,7 +67,7 @@ def test_a_sample_has_the_whole_softmaxs_denominator_on_average(leaves):
     chances, random = drawing_chances(np.arange(1.0, 10) ** 4, 5), np.random.default_rng(0)
     assert (chances.sum(), chances.max()) == pytest.approx((5, 1))
     # One position's loss is the log of the denominator, less the target's logit.
-    drawn = [Sample.draw(chances, TARGETS[:1], random) for _ in range(3000)]
+    drawn = [SampledWords.draw(chances, TARGETS[:1], random) for _ in range(3000)]
     found = torch.stack([sampled_loss(one, states[:1] / 4, table, bias) for one in drawn]).exp()
     exact = losses(states[:1] / 4, table, bias, TARGETS[:1]).exp()
     assert found.std() > 0.1 * exact
@@ -75,7 +75,7 @@ def test_a_sample_has_the_whole_softmaxs_denominator_on_average(leaves):
 
 
 def test_a_sample_that_draws_every_word_is_the_whole_softmax(leaves):
-    sample = Sample.draw(np.ones(9), TARGETS, np.random.default_rng(0))
+    sample = SampledWords.draw(np.ones(9), TARGETS, np.random.default_rng(0))
     assert_same_loss_and_gradients(sampled_loss(sample, *leaves), mean_loss(*leaves, TARGETS, None), leaves)
 
 

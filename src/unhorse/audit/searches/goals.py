@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from unhorse.audit.scorer import Floats
 from unhorse.results import Prediction
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem
+from unhorse.stats.tasks.task import Task
 
 _TIE = 1e-9  # Of two equal scores, a prediction takes the first class.
 _RIGHT, _WRONG = 0, 1
@@ -89,22 +89,22 @@ class Bounded(Goal):
     """
 
     label: int = field(default=_RIGHT)
-    problem: Problem
+    task: Task
     low: Floats
     high: Floats
     """These are the bounds on the logits."""
     unit: float
 
     @classmethod
-    def of(cls, problem: Problem, label: str, classes: Sequence[str]) -> "Bounded":
-        bounds = problem.right_between(problem.encode([label], classes)[0])
-        low, high = (np.where(np.isinf(bound), bound, problem.logits(bound)) for bound in bounds)
+    def of(cls, task: Task, label: str, classes: Sequence[str]) -> "Bounded":
+        bounds = task.right_between(task.encode([label], classes)[0])
+        low, high = (np.where(np.isinf(bound), bound, task.logits(bound)) for bound in bounds)
         width = float((high - low).min())
         unit = width / 2 / _USUAL_MARGIN if np.isfinite(width) else 1.0
-        return cls(problem=problem, low=low, high=high, unit=unit)
+        return cls(task=task, low=low, high=high, unit=unit)
 
     def logits(self, probabilities: Floats) -> Floats:
-        return self.problem.logits(probabilities)
+        return self.task.logits(probabilities)
 
     def decisions(self, probabilities: Floats) -> NDArray[np.int64]:
         return np.where(self.margins(self.logits(probabilities)) < 0, _WRONG, _RIGHT)
@@ -120,4 +120,4 @@ class Bounded(Goal):
         return signs
 
     def prediction(self, probabilities: Floats, classes: Sequence[str]) -> Prediction:
-        return Prediction(label=self.problem.prediction(probabilities, classes).label, probability=None)
+        return Prediction(label=self.task.prediction(probabilities, classes).label, probability=None)

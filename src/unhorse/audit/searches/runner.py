@@ -76,9 +76,9 @@ class Attacker:
             yield first, rows[first : first + self.victim.texts_at_once]
 
     def goal(self, row: LabelledText) -> Goal:
-        if self.victim.problem.exclusive:
+        if self.victim.task.exclusive:
             return Goal(row.label, self.target, self.threshold)
-        return Bounded.of(self.victim.problem, row.label_name, self.classes)
+        return Bounded.of(self.victim.task, row.label_name, self.classes)
 
     def attempts(
         self,

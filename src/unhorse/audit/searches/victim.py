@@ -11,7 +11,7 @@ from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.queries import Query, Querying, T
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem, problem_of
+from unhorse.stats.tasks.task import Task, task_of
 from unhorse.text.subwords import Subwords
 from unhorse.text.tokenizer import Tokenizer, Word, blank_tokenizer
 
@@ -42,7 +42,7 @@ class Victim:
 
     probabilities: Callable[[list[str]], Floats]
     _: KW_ONLY
-    problem: Problem = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
     score_edits: ScoreEdits | None = None
     """A faster equal of scoring each edited text."""
     gradients: Callable[[Sequence[Query], Margin], list[Floats]] | None = None
@@ -95,7 +95,7 @@ class Victim:
         return [next(logits if len(query.moves) else gradients) for query in queries]
 
     def score_texts(self, queries: Sequence[Query]) -> Floats:
-        return np.concatenate([self.problem.logits(self.probabilities(texts)) for texts in rendered(queries)])
+        return np.concatenate([self.task.logits(self.probabilities(texts)) for texts in rendered(queries)])
 
     def run(self, search: Querying[T]) -> T:
         """Answer one search's queries until it ends, and return what it found."""
@@ -111,7 +111,7 @@ class Victim:
 def victim_for(scorer: Scorer) -> Victim:
     """Return the victim that the scorer offers, or else one that only asks for its probabilities."""
     offer: Callable[[], Victim] | None = getattr(scorer, "victim", None)
-    return offer() if offer else Victim(scorer.probabilities, problem=problem_of(scorer), is_foreign=False)
+    return offer() if offer else Victim(scorer.probabilities, task=task_of(scorer), is_foreign=False)
 
 
 def _margin(goal: Goal, logits: Floats) -> tuple[float, Floats]:

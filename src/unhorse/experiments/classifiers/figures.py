@@ -221,7 +221,7 @@ class TestSet:
 
 def explained_examples(model: NeuralClassifier, outcome: ClassifierOutcome, fold: Fold) -> list[Explanation]:
     """Explain a few test texts of a readable length that the model gets right, class by class."""
-    if not model.problem.exclusive or not model.tokenizer.whole_words():
+    if not model.task.exclusive or not model.tokenizer.whole_words():
         return []
     shortest, longest = _READABLE_TOKENS
     encoded = fold.encoded_test[model.defence]

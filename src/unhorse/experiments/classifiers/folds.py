@@ -91,7 +91,7 @@ class Fold:
         """Return a model's `dev_score` and `dev_accuracy`, which the epoch that was `kept` knows already."""
         if kept is not None:
             return {"dev_score": kept.dev_score, "dev_accuracy": kept.dev_accuracy}
-        task, dev = model.problem, self.rows.dev
+        task, dev = model.task, self.rows.dev
         labels, outputs = self.rows.labels_of(dev), model.probabilities(dev.texts)
         accuracy = task.score(ACCURACY, labels, outputs) if ACCURACY in task.reported else None
         return {"dev_score": task.score(self.metric, labels, outputs), "dev_accuracy": accuracy}
@@ -99,7 +99,7 @@ class Fold:
     def triviality_on_dev(self, model: Any) -> Triviality | None:
         """Say why it shows no skill on the dev rows or, if those are all alike, on the training rows."""
         part = self.rows.dev if len(set(self.rows.dev.labels)) > 1 else self.rows.train
-        decisions = model.problem.decisions(model.probabilities(part.texts))
+        decisions = model.task.decisions(model.probabilities(part.texts))
         return self.rows.task.triviality(self.rows.labels_of(part), decisions, self.metric)
 
     def score_under_attack(self, audit: SwapAudit, trained: Trained) -> float:
@@ -199,7 +199,7 @@ def fit_and_test(
             **fold.dev_scores(model, epochs[best - 1] if epochs else None),
             epochs=epochs,
             best_epoch=best,
-            predicted=model.problem.decisions(outputs).tolist(),
+            predicted=model.task.decisions(outputs).tolist(),
             probabilities=outputs.tolist() if is_kept else None,
             perturbed=perturbed,
             trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,

@@ -24,7 +24,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.robustness import numbered_rows
 from unhorse.results import Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
-from unhorse.stats.tasks.task import Problem
+from unhorse.stats.tasks.task import Task
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.catalogue import built_in, trained_by_default
@@ -88,7 +88,7 @@ class EvasionAudit:
     def of(
         cls,
         splits: Splits,
-        task: Problem,
+        task: Task,
         target: str | None,
         rate: float,
         count: int,
@@ -137,7 +137,7 @@ class EvasionAudit:
         outputs = self.as_filter(model).probabilities(dev.texts)
         threshold = dev_threshold(outputs, dev, classes, self.target, self.false_alarms)
         if self.detector:
-            return replace(model, problem=self.detector.flagging_from(model.problem, threshold)), _EVEN
+            return replace(model, task=self.detector.flagging_from(model.task, threshold)), _EVEN
         return model, threshold
 
     def attack(self, model: Any, threshold: float | None, threats: Sequence[str]) -> EvasionOutcomes:
@@ -174,7 +174,7 @@ class EvasionAudit:
         goal = self.goal(threshold)
 
         def flagged(outputs: Floats) -> list[bool]:
-            probabilities = self.detector.probabilities(model.problem, outputs) if self.detector else outputs
+            probabilities = self.detector.probabilities(model.task, outputs) if self.detector else outputs
             return list(map(bool, goal.decisions(probabilities) != goal.target))
 
         changed = {kind: flagged(model.probabilities(texts)) for kind, texts in self.changed_harmless.items()}

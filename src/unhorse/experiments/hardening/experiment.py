@@ -227,7 +227,7 @@ def _fit_and_attack(
             **fold.dev_scores(model),
             epochs=trained.epochs,
             best_epoch=trained.best_epoch,
-            predicted=model.problem.decisions(on_test).tolist(),
+            predicted=model.task.decisions(on_test).tolist(),
             trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,
             evasions=audit.attack(model, threshold, held_out or [ALL]),
             flags=None if threshold is None or held_out else audit.flags(model, threshold, on_test),

@@ -191,7 +191,7 @@ class BeforeAndAfter:
             goal = self.audit.goal(flags.threshold)
             stops = list(goal.decisions(outputs) != goal.target)
         else:
-            answers = (model.problem.prediction(row, model.classes).label for row in outputs)
+            answers = (model.task.prediction(row, model.classes).label for row in outputs)
             stops = [answer == one.label for answer, one in zip(answers, found, strict=True)]
         return next((one for one, is_stopped in zip(found, stops, strict=True) if is_stopped), None)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from unhorse.models.export.parts import ExportError
 from unhorse.models.storage import Classifier
-from unhorse.stats.tasks.task import problem_of
+from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import Text
 
 # The tolerance is relative, since a confident model's errors would otherwise hide near 0 and 1.
@@ -57,22 +57,22 @@ class Served:
 
 def differences(served: Served, original: Classifier, *, pairs: bool) -> list[float]:
     """Return the largest difference between the outputs on each text, or refuse the export."""
-    problem = problem_of(original)
+    task = task_of(original)
     # A regression's numbers count from the labels' mean, or near 1e9 no error would show.
-    origin = getattr(problem, "mean", 0.0)
+    origin = getattr(task, "mean", 0.0)
     answers = []
     for kind, texts in _batches(served.tokenizer):
         batch = [*zip(texts, texts[1:] + texts[:1], strict=True)] if pairs else texts
         given = served.probabilities(batch).astype(np.float64)
         answers.append((kind, given - origin, original.probabilities(batch) - origin))
     slack = _NEGLIGIBLE
-    if not problem.exclusive:  # Allow for onnxruntime's rough sigmoid, and for a number near the origin.
+    if not task.exclusive:  # Allow for onnxruntime's rough sigmoid, and for a number near the origin.
         largest = max(np.abs(wanted).max() for _, _, wanted in answers)
-        slack = _ROUGH * max(largest, getattr(problem, "tolerance", 1) or 0) + 2 * np.spacing(abs(origin))
+        slack = _ROUGH * max(largest, getattr(task, "tolerance", 1) or 0) + 2 * np.spacing(abs(origin))
     for kind, given, wanted in answers:
         if given.shape != wanted.shape or not np.allclose(given, wanted, _TOLERANCE, slack):
             what = f"pairs of {kind}" if pairs else kind
-            raise ExportError(f"its ONNX form gives other {problem.output_name} than the original on {what}")
+            raise ExportError(f"its ONNX form gives other {task.output_name} than the original on {what}")
     return [float(row) for _, given, wanted in answers for row in np.abs(given - wanted).max(1)]
 
 

@@ -17,7 +17,7 @@ from unhorse.models.export.checking import feed
 from unhorse.models.export.parts import ExportError, Parts
 from unhorse.models.heads import HEADS
 from unhorse.runtime.machine import keeping_random_state
-from unhorse.stats.tasks.task import Problem
+from unhorse.stats.tasks.task import Task
 
 _OPSET = 18
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}
@@ -29,17 +29,17 @@ _EXAMPLE = ["One short text.", "This text is longer than the others, so that the
 
 
 class _Outputs(nn.Module):
-    def __init__(self, module: nn.Module, problem: Problem) -> None:
+    def __init__(self, module: nn.Module, task: Task) -> None:
         super().__init__()
         self.module = module
-        self.problem = problem
+        self.task = task
 
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
-        return HEADS[self.problem.name].outputs(self.problem, logits)
+        return HEADS[self.task.name].outputs(self.task, logits)
 
 
-def convert(parts: Parts, classes: int, problem: Problem) -> bytes:
+def convert(parts: Parts, classes: int, task: Task) -> bytes:
     """Return the content of model.onnx.
 
     This uses torch's tracing exporter. The one built on `torch.export` takes over twenty times as long,
@@ -47,9 +47,9 @@ def convert(parts: Parts, classes: int, problem: Problem) -> bytes:
     """
     if (size := sum(weight.nbytes for weight in parts.module.parameters())) >= _LARGEST_FILE:
         raise ExportError(f"its weights take {size / 1e9:.1f} GB, and an ONNX file holds at most 2.1 GB")
-    module = _Outputs(copy.deepcopy(parts.module), problem).cpu().eval()
+    module = _Outputs(copy.deepcopy(parts.module), task).cpu().eval()
     example = feed(parts.tokenizer.encode_batch(_EXAMPLE), parts.inputs)
-    axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {problem.output_name: {0: "texts"}}
+    axes = {name: {0: "texts", 1: "tokens"} for name in parts.inputs} | {task.output_name: {0: "texts"}}
     file = io.BytesIO()
     # Keeping the random state also makes threads take turns, which the exporter needs.
     with keeping_random_state(), _quietly(), _plain_scatters():
@@ -58,7 +58,7 @@ def convert(parts: Parts, classes: int, problem: Problem) -> bytes:
             tuple(map(torch.from_numpy, example.values())),
             file,  # type: ignore[arg-type]
             input_names=list(parts.inputs),
-            output_names=[problem.output_name],
+            output_names=[task.output_name],
             dynamic_axes=axes,
             opset_version=_OPSET,
             dynamo=False,

@@ -14,7 +14,7 @@ from unhorse.models.export.results import Export
 from unhorse.models.storage import Classifier
 from unhorse.runtime.failures import is_device_failure
 from unhorse.stats.tasks.multi_label import MultiLabel
-from unhorse.stats.tasks.task import problem_of
+from unhorse.stats.tasks.task import task_of
 
 FORMAT = 1
 # The config goes last, so that a folder with one is whole.
@@ -33,7 +33,7 @@ def write_export(model: Classifier, name: str, out: Path) -> Export:
         raise UnhorseError(f"Cannot export {name}: only unhorse's and Hugging Face's classifiers can be.")
     with _refusing(name):
         parts = model.export_parts()
-        graph = convert(parts, len(model.classes), problem_of(model))
+        graph = convert(parts, len(model.classes), task_of(model))
         tokenizer = parts.tokenizer.to_str().encode()
         result = _check_export(Served(graph, tokenizer), model, len(graph) + len(tokenizer))
     config = json.dumps({"format": FORMAT, **result.model_dump(include=_IN_CONFIG)}, indent=2).encode()
@@ -56,13 +56,13 @@ def _check_export(served: Served, model: Classifier, size: int) -> Export:
             notes.append(
                 "Give this export single texts only. On sentence pairs it differs from the original."
             )
-    problem = problem_of(model)
+    task = task_of(model)
     thresholds = None
-    if isinstance(problem, MultiLabel):
-        thresholds = problem.thresholds_for(len(model.classes)).tolist()
+    if isinstance(task, MultiLabel):
+        thresholds = task.thresholds_for(len(model.classes)).tolist()
     return Export(
-        task=problem.name,
-        output=problem.output_name,
+        task=task.name,
+        output=task.output_name,
         thresholds=thresholds,
         classes=model.classes,
         threshold=getattr(model, "threshold", None),

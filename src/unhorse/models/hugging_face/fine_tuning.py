@@ -163,7 +163,7 @@ def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) 
     head = output_layer(trained.network).state_dict()
     names = trained.classes
     is_unnamed = names[0] == "LABEL_0"
-    if trained.problem.name == REGRESSION:
+    if trained.task.name == REGRESSION:
         return None
     if len(names) == 1 and len(classes) == 2 and task == CLASSIFICATION:
         # One logit is its class's lead over the other class, whose logit is then zero.
@@ -178,10 +178,10 @@ def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) 
 
 def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[str]) -> Weights | None:
     """Return the output layer for standardised labels, or None if it does not predict such numbers."""
-    if len(trained.classes) > 1 or trained.problem.name == MULTI_LABEL:
+    if len(trained.classes) > 1 or trained.task.name == MULTI_LABEL:
         return None
     # To transformers, one logit of no stated kind is a regression.
-    before = trained.problem if isinstance(trained.problem, Regression) else Regression()
+    before = trained.task if isinstance(trained.task, Regression) else Regression()
     numbers = before.encode(labels, trained.classes)
     after = Regression().fitted(numbers)
     head = output_layer(trained.network)

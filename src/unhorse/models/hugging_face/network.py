@@ -24,7 +24,7 @@ from unhorse.models.networks import AttackTraits, ClassifierNetwork
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.registry import CLASSIFICATION
 from unhorse.stats.tasks.regression import Regression
-from unhorse.stats.tasks.task import problem_in
+from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import PAD
 from unhorse.text.subwords import SEGMENT
 
@@ -94,11 +94,11 @@ class PretrainedNetwork(ClassifierNetwork):
     def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
         """Save the model as transformers does, with `config` under the key "unhorse" of config.json."""
         model = self.model
-        problem = problem_in(config)
-        if isinstance(problem, Regression):
+        task = task_in(config)
+        if isinstance(task, Regression):
             model = copy.deepcopy(model)
-            problem = move_unit_into(output_layer(model), problem)
-        model.config.unhorse = {"format": _FORMAT, **config, **problem.stored()}
+            task = move_unit_into(output_layer(model), task)
+        model.config.unhorse = {"format": _FORMAT, **config, **task.stored()}
         del model.config.unhorse["classes"]  # They are its id2label.
         backend = copy.deepcopy(tokenizer.backend)
         backend.model_max_length = config["max_length"]
@@ -134,23 +134,23 @@ def _task_of(config: Any) -> str:
     return tasks.get(config.problem_type, CLASSIFICATION)
 
 
-def move_unit_into(layer: nn.Linear, problem: Regression) -> Regression:
+def move_unit_into(layer: nn.Linear, task: Regression) -> Regression:
     """Make the logit the number itself, as transformers expects. Return what a bias cannot hold."""
-    layer.weight.detach().mul_(problem.scale)
+    layer.weight.detach().mul_(task.scale)
     if layer.bias is None:
-        return dataclasses.replace(problem, scale=1.0)
-    offset = layer.bias.item() * problem.scale + problem.mean
+        return dataclasses.replace(task, scale=1.0)
+    offset = layer.bias.item() * task.scale + task.mean
     layer.bias.detach().fill_(offset)
-    return dataclasses.replace(problem, mean=offset - layer.bias.item(), scale=1.0)
+    return dataclasses.replace(task, mean=offset - layer.bias.item(), scale=1.0)
 
 
-def _move_bias_out_of(layer: nn.Linear, problem: Regression) -> Regression:
+def _move_bias_out_of(layer: nn.Linear, task: Regression) -> Regression:
     """Take the bias into the mean. In float32, adding a large one would round the text's part away."""
     if layer.bias is None:
-        return problem
-    mean = problem.mean + layer.bias.item() * problem.scale
+        return task
+    mean = task.mean + layer.bias.item() * task.scale
     layer.bias.detach().zero_()
-    return dataclasses.replace(problem, mean=mean)
+    return dataclasses.replace(task, mean=mean)
 
 
 def open_classifier(name: str, device: torch.device, *, any_head: bool = False) -> NeuralClassifier:
@@ -181,8 +181,8 @@ def open_classifier(name: str, device: torch.device, *, any_head: bool = False) 
         "perturbation": dict(describe(None)),
         "text_columns": [],
     }
-    if isinstance(problem := problem_in(ours), Regression):
-        ours |= _move_bias_out_of(output_layer(model), problem).stored()
+    if isinstance(task := task_in(ours), Regression):
+        ours |= _move_bias_out_of(output_layer(model), task).stored()
     network = PretrainedNetwork(model).eval().to(device)
     return NeuralClassifier.from_config(network, tokenizer, usual | ours, user_path(name))
 

@@ -28,7 +28,7 @@ from unhorse.models.storage import Stored, reading_model
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
 from unhorse.runtime.machine import CPU
 from unhorse.settings.training import Recipe, Settings
-from unhorse.stats.tasks.task import problem_in
+from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import Encoded, Sequences
 from unhorse.text.characters import RESERVED, Characters
 
@@ -137,7 +137,7 @@ def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork | 
             f"{init} has the classes {known[:20]}, and the data has {classes[:20]}. Use the same labels, or "
             "leave `--init` out."
         )
-    if (task := problem_in(stored.config).name) != recipe.task:
+    if (task := task_in(stored.config).name) != recipe.task:
         raise UnhorseError(
             f"{init} is a {task} model, and the data was read as {recipe.task}. Give {option('task', task)}, "
             "or leave `--init` out."

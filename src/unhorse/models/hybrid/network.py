@@ -21,7 +21,7 @@ from unhorse.models.networks import AttackTraits, ClassifierNetwork, drop_coordi
 from unhorse.models.storage import Stored
 from unhorse.models.tensors import real_or_first
 from unhorse.settings.types import Share
-from unhorse.stats.tasks.task import problem_in
+from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import PAD, Sequences
 from unhorse.text.characters import Characters
 
@@ -162,7 +162,7 @@ class HybridNetwork(ClassifierNetwork):
         plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
         network = restore_network(replace(stored, weights=weights), cls, Sizes, device)
         stretches = stored.config["architecture"]["stretches"] and network.stretches
-        if stretches and stretches.exclusive != problem_in(stored.config).exclusive:
+        if stretches and stretches.exclusive != task_in(stored.config).exclusive:
             raise ValueError("its stretches are those of another task")
         return network, Characters(stored.tokenizer.backend, plain, known)
 

@@ -52,7 +52,7 @@ class AdvSoft(Objective):
 
 
 @dataclass(frozen=True)
-class Sample:
+class SampledWords:
     """Some words that stand in for all in a step's softmax (Jean et al., 2015).
 
     They are the step's targets, and each other word by its chance. A drawn word counts for the inverse of
@@ -65,7 +65,9 @@ class Sample:
     """The targets, as places in `words`."""
 
     @classmethod
-    def draw(cls, chances: NDArray[np.float64], targets: Tensor, random: np.random.Generator) -> "Sample":
+    def draw(
+        cls, chances: NDArray[np.float64], targets: Tensor, random: np.random.Generator
+    ) -> "SampledWords":
         wanted = targets.cpu().numpy()
         chances = chances.copy()
         chances[wanted] = 1

@@ -14,7 +14,7 @@ from unhorse.models.linear.model import SCORES_AT_ONCE, Linear
 from unhorse.registry import MULTI_LABEL, REGRESSION
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Array, Floats, Problem
+from unhorse.stats.tasks.task import Array, Floats, Task
 
 _SVM_PENALTIES = (0.1, 0.3, 1.0)
 _RIDGE_PENALTIES = (1, 3, 10, 30, 100, 300)
@@ -27,7 +27,7 @@ def fit_linear(
     train: Examples,
     dev: Examples,
     classes: list[str],
-    problem: Problem = SINGLE_LABEL,
+    task: Task = SINGLE_LABEL,
     metric: Metric = ACCURACY,
     *,
     tfidf: bool = False,
@@ -43,23 +43,23 @@ def fit_linear(
         features, seen = Tfidf.fit(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
     else:
         # Only exclusive classes can have sparse weights, and so room for every n-gram.
-        most = None if problem.exclusive else nbsvm.MOST_WEIGHTS // len(nbsvm.SVM_SHARES) // len(classes)
+        most = None if task.exclusive else nbsvm.MOST_WEIGHTS // len(nbsvm.SVM_SHARES) // len(classes)
         features, seen = WordNGrams.fit(train.texts, most)
 
-    labels = problem.encode(train.labels, classes)
-    if problem.name == REGRESSION:
-        candidates = _ridge_weights(seen, problem.logits(labels))
+    labels = task.encode(train.labels, classes)
+    if task.name == REGRESSION:
+        candidates = _ridge_weights(seen, task.logits(labels))
     elif tfidf:
         candidates = _svm_weights(seen, labels, len(classes))
     else:
         candidates = nbsvm.nbsvm_weights(seen, labels, len(classes))
 
     step = 1 + len(dev) * len(classes) // (2 * SCORES_AT_ONCE)
-    held_out, dev_labels = features(dev.texts[::step]), problem.encode(dev.labels[::step], classes)
+    held_out, dev_labels = features(dev.texts[::step]), task.encode(dev.labels[::step], classes)
 
     def scored(weights: Weights) -> tuple[float, Linear]:
-        outputs = problem.outputs(_calibrate(weights, margins(held_out, weights), dev_labels, problem))
-        tuned = problem.tuned(outputs, dev_labels, metric)
+        outputs = task.outputs(_calibrate(weights, margins(held_out, weights), dev_labels, task))
+        tuned = task.tuned(outputs, dev_labels, metric)
         model = Linear(features, weights, classes, tuned, list(text_columns))
         return tuned.row_scores(metric, dev_labels, outputs).mean(), model
 
@@ -93,13 +93,13 @@ def _svm_weights(features: csr_array, labels: Array, classes: int) -> Iterator[W
             yield nbsvm.for_two_classes(weights) if classes == 2 else weights
 
 
-def _calibrate(weights: Weights, scores: Floats, labels: Array, problem: Problem) -> Floats:
+def _calibrate(weights: Weights, scores: Floats, labels: Array, task: Task) -> Floats:
     """Change the weights in place, so that they give logits. Return the logits of the dev rows' `scores`."""
-    if problem.exclusive:
+    if task.exclusive:
         slope = _temperature_slope(scores, labels)
         weights *= slope
         return scores * slope
-    if problem.name == MULTI_LABEL:
+    if task.name == MULTI_LABEL:
         slope, offsets = _platt_scaling(scores, labels)
         weights *= slope
         weights[-1] += offsets

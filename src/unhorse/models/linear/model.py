@@ -17,7 +17,7 @@ from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in
 from unhorse.models.training_rows import copy_splits
 from unhorse.models.victims.linear import linear_victim
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Floats, Problem, problem_in
+from unhorse.stats.tasks.task import Floats, Task, task_in
 from unhorse.text.texts import Columns, Text, as_texts
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Linear:
     features: Callable[[Sequence[str]], csr_array]
     weights: Weights
     classes: list[str]
-    problem: Problem = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
     text_columns: Columns = field(default_factory=list)
     folder: Path | None = None
     """Where it was loaded from, which may hold a record of its training rows."""
@@ -48,7 +48,7 @@ class Linear:
         for first in range(0, len(checked), size):
             features = self.features(checked[first : first + size])
             logits[first : first + size] = margins(features, self.weights)
-        return self.problem.outputs(logits)
+        return self.task.outputs(logits)
 
     @property
     def word_ngrams(self) -> WordNGrams:
@@ -60,7 +60,7 @@ class Linear:
     def victim(self) -> Victim:
         if isinstance(self.features, WordNGrams):
             return linear_victim(self)
-        return Victim(self.probabilities, problem=self.problem, is_foreign=False)
+        return Victim(self.probabilities, task=self.task, is_foreign=False)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         self.write(user_path(folder), replace=False)
@@ -68,7 +68,7 @@ class Linear:
 
     def write(self, folder: Path, *, replace: bool = True) -> None:
         config: dict[str, Any] = {"model": "nbsvm", "classes": self.classes}
-        config |= {"text_columns": self.text_columns, **self.problem.stored()}
+        config |= {"text_columns": self.text_columns, **self.task.stored()}
         arrays: dict[str, Any] = {"ngrams": self.word_ngrams.codes}
         if isinstance(self.weights, csr_array):
             config |= {"format": NEWEST_FORMAT, "outputs": len(self.classes)}
@@ -90,7 +90,7 @@ class Linear:
             weights.check_format()
         classes = classes_in(config, weights.shape[1])
         folder = stored.folder and stored.folder.absolute()
-        return cls(features, weights, classes, problem_in(config), config["text_columns"], folder)
+        return cls(features, weights, classes, task_in(config), config["text_columns"], folder)
 
     def export_parts(self) -> "Parts":
         from unhorse.models.export.linear import linear_parts  # Nothing else here needs torch.

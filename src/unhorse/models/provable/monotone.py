@@ -50,7 +50,7 @@ class Sizes:
             raise ValueError(f"there is no class {self.target}")
 
 
-class Views(nn.Module):
+class WordForms(nn.Module):
     codes: Tensor
     """Each character's code in each view, or 0 where the view leaves it out. A run of an odd code is one."""
 
@@ -115,14 +115,16 @@ def _factors() -> Tensor:
     return _DECAY ** torch.arange(_COUNTED, device="cpu")[:, None]
 
 
-class Evidence(nn.Module):
+class Weights(nn.Module):
     """The weights as whole numbers. It predicts."""
 
     weights: Tensor
     factors: Tensor
     bias: Tensor
 
-    def __init__(self, views: Views, index: Index, weights: Tensor, factors: Tensor, bias: Tensor) -> None:
+    def __init__(
+        self, views: WordForms, index: Index, weights: Tensor, factors: Tensor, bias: Tensor
+    ) -> None:
         super().__init__()
         self.views = views
         self.index = index
@@ -145,7 +147,7 @@ class Evidence(nn.Module):
         return logits_from((strongest * self.factors).sum(1) + self.bias, LEVELS**-2)
 
 
-class MonotoneNetwork(ExactNetwork[Evidence]):
+class MonotoneNetwork(ExactNetwork[Weights]):
     name = "monotone"
     certified_against = "padding"
     architecture: Sizes
@@ -154,7 +156,7 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
-        self.views = Views(sizes.characters, pairs=sizes.pairs)
+        self.views = WordForms(sizes.characters, pairs=sizes.pairs)
         self.index = Index(sizes.windows)
         self.embedding = nn.Embedding(sizes.windows + 1, sizes.classes, padding_idx=PAD)
         self.bias = nn.Parameter(torch.zeros(sizes.classes))
@@ -166,13 +168,13 @@ class MonotoneNetwork(ExactNetwork[Evidence]):
         """The class into which no added text can take a text."""
         return self.architecture.target
 
-    def tabulate(self) -> Evidence:
+    def tabulate(self) -> Weights:
         harmful = self.harmful.cpu()
         weights = softplus(self.embedding.weight.cpu().double()) * harmful
         weights[0] = 0
         bias = self.bias.cpu().double() * BIAS_SCALE * LEVELS * harmful
         numbers = to_integers(weights).float(), to_integers(_factors()), to_integers(bias)
-        return Evidence(self.views, self.index, *(one.to(self.device) for one in numbers))
+        return Weights(self.views, self.index, *(one.to(self.device) for one in numbers))
 
     def forward(self, ids: Tensor) -> Tensor:
         if ids.shape[1] <= self.tokens_at_once:

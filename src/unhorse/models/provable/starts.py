@@ -102,7 +102,7 @@ def monotone_start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     target = data.classes.index(recipe.target)
     tokenizer = SingleCharacters.fit(texts)
     pairs = isinstance(texts[0], Pair)
-    views = monotone.Views(len(tokenizer.words), pairs=pairs)
+    views = monotone.WordForms(len(tokenizer.words), pairs=pairs)
     native = native_characters(texts)
     views.codes[:, len(SPECIAL) :] = _codes(tokenizer.words[len(SPECIAL) :], native)
     drawn = sample_rows(list(map(len, texts)), _SAMPLED_CHARACTERS)

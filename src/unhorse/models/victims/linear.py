@@ -123,7 +123,7 @@ def _bounds(space: EditSpace) -> list[int]:
 def linear_victim(model: "Linear") -> Victim:
     victim = Victim(
         model.probabilities,
-        problem=model.problem,
+        task=model.task,
         word_tokenizer=model.word_ngrams.tokenizer,
         is_foreign=False,
     )
@@ -159,7 +159,7 @@ class _NGramEdits:
             text.scores + its_shifts[0] + its_shifts[1:]
             for text, its_shifts in zip(texts, np.split(shifts, ends[:-1]), strict=True)
         ]
-        return self._model.problem.logits(self._model.problem.outputs(np.concatenate(scores)))
+        return self._model.task.logits(self._model.task.outputs(np.concatenate(scores)))
 
     def _passages(self, oracle: Oracle) -> _Passages:
         if "passages" not in oracle.memo:

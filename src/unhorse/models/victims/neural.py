@@ -32,7 +32,7 @@ def neural_victim(model: "NeuralClassifier") -> Victim:
         swaps = TokenSwaps(model, word_tokenizer, edit_scorer(), from_text)
     return Victim(
         model.probabilities,
-        problem=model.problem,
+        task=model.task,
         score_edits=swaps or from_text,
         gradients=None if network.traits.gradient is None else Gradients(model, swaps),
         immunities=partial(_immunities, model),

@@ -11,7 +11,7 @@ from unhorse.errors import UnhorseError, option
 from unhorse.registry import MULTI_LABEL
 from unhorse.results import MultiLabelPrediction
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
-from unhorse.stats.tasks.task import Array, Floats, Problem
+from unhorse.stats.tasks.task import Array, Floats, Task
 
 _EVEN = 0.5
 # The nearest to a half come first, so that they win a tie.
@@ -21,7 +21,7 @@ _SUREST = 1e-15
 
 
 @dataclass(frozen=True)
-class MultiLabel(Problem):
+class MultiLabel(Task):
     thresholds: Sequence[float] | None = None
     """A text gets each label whose probability reaches its threshold. Without them, that is a half."""
 

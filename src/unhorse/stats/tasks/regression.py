@@ -10,11 +10,11 @@ import numpy as np
 from unhorse.registry import REGRESSION
 from unhorse.results import NumberPrediction
 from unhorse.stats.catalogue import RMSE, SPEARMAN
-from unhorse.stats.tasks.task import Array, Floats, Problem
+from unhorse.stats.tasks.task import Array, Floats, Task
 
 
 @dataclass(frozen=True)
-class Regression(Problem):
+class Regression(Task):
     """The network learns standardised labels, so that no setting depends on their unit."""
 
     mean: float = 0.0

@@ -9,12 +9,12 @@ import numpy as np
 from unhorse.registry import CLASSIFICATION
 from unhorse.results import Prediction, Triviality
 from unhorse.stats.metrics import ACCURACY, MACRO_F1, Metric
-from unhorse.stats.tasks.task import Array, Floats, Problem
+from unhorse.stats.tasks.task import Array, Floats, Task
 from unhorse.stats.trivial import triviality
 
 
 @dataclass(frozen=True)
-class SingleLabel(Problem):
+class SingleLabel(Task):
     name = CLASSIFICATION
     exclusive = True
     answers = "{} classes"

@@ -1,4 +1,4 @@
-"""The interface of a problem, which is what `--task` names."""
+"""The interface of a task, which is what `--task` names."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Problem(ABC):
+class Task(ABC):
     """Knows a task's labels as numbers, and how a model's logits become outputs and decisions.
 
     `outputs` are what a user gets, shaped (texts, classes): probabilities, or the predicted number.
@@ -76,11 +76,11 @@ class Problem(ABC):
         return None
 
     def fitted(self, labels: Array) -> Self:
-        """Return the problem with whatever it learns from the training labels."""
+        """Return the task with whatever it learns from the training labels."""
         return self
 
     def tuned(self, outputs: Floats, labels: Array, metric: Metric) -> Self:
-        """Return the problem with whatever it learns from a model's outputs on the dev rows."""
+        """Return the task with whatever it learns from a model's outputs on the dev rows."""
         return self
 
     def right_between(self, label: Array) -> tuple[Floats, Floats]:
@@ -124,15 +124,15 @@ class Problem(ABC):
         return {"task": {"name": self.name, **asdict(self)}}
 
 
-def problem_in(config: Mapping[str, Any]) -> Problem:
-    """Undo `Problem.stored`."""
+def task_in(config: Mapping[str, Any]) -> Task:
+    """Undo `Task.stored`."""
     fields = dict(config.get("task") or {"name": CLASSIFICATION})
     return TASKS[fields.pop("name")](**fields)
 
 
-def problem_of(model: object) -> Problem:
-    """Return a model's problem. One that names none gives each text one class."""
-    return getattr(model, "problem", None) or TASKS[CLASSIFICATION]()
+def task_of(model: object) -> Task:
+    """Return a model's task. One that names none gives each text one class."""
+    return getattr(model, "task", None) or TASKS[CLASSIFICATION]()
 
 
 def check_support(part: object, given: str, task: str) -> None:
@@ -142,8 +142,8 @@ def check_support(part: object, given: str, task: str) -> None:
 
 
 def needs_classes(model: object, command: str) -> None:
-    if not (problem := problem_of(model)).exclusive:
+    if not (task := task_of(model)).exclusive:
         raise UnhorseError(
-            f"`unhorse {command}` takes a model that gives each text one class, and this is a {problem.name} "
+            f"`unhorse {command}` takes a model that gives each text one class, and this is a {task.name} "
             "model. `unhorse attack` takes it."
         )

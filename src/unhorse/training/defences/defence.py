@@ -18,7 +18,7 @@ from unhorse.registry import CLASSIFICATION, DEFENCES
 from unhorse.settings.training import Settings
 from unhorse.settings.types import Mark, listed
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
-from unhorse.stats.tasks.task import Problem
+from unhorse.stats.tasks.task import Task
 from unhorse.text.batches import Encoded
 from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.tokenizer import blank_tokenizer
@@ -36,7 +36,7 @@ class DefenceSetup:
     classifier: Callable[[ClassifierNetwork], NeuralClassifier]
     settings: Settings
     classes: list[str]
-    problem: Problem = SINGLE_LABEL
+    task: Task = SINGLE_LABEL
 
     def check_has_swaps(self, *, within_budget: bool) -> None:
         constraints = self.constraints if within_budget else replace(self.constraints, max_changed=1)

@@ -68,7 +68,7 @@ class Evasions(Defence):
         self._seen: list[Threat] | None = None
         if self._paddings:
             assert settings.target is not None
-            self._target = setup.problem.target_in(settings.target, setup.classes)
+            self._target = setup.task.target_in(settings.target, setup.classes)
         self._labels = [
             [row] if labels.ndim == 1 else np.flatnonzero(row).tolist() for row in labels.tolist()
         ]
@@ -117,8 +117,8 @@ class Evasions(Defence):
         copies = Encoded(model.encode(candidates), np.repeat(self.setup.train.labels[rows], tries, axis=0))
         if tries == 1:
             return copies
-        problem = self.setup.problem
-        losses = row_losses(problem, logits_of(network, copies.sequences), targets_of(problem, copies.labels))
+        task = self.setup.task
+        losses = row_losses(task, logits_of(network, copies.sequences), targets_of(task, copies.labels))
         return copies.take(tries * np.arange(len(rows)) + losses.numpy().reshape(-1, tries).argmax(1))
 
     def _fit_paddings(
@@ -135,7 +135,7 @@ class Evasions(Defence):
 
         def margins(texts: Sequence[str]) -> NDArray[np.float64]:
             logits = logits_of(model.network, model.encode(texts)).double()
-            return harm_in(logits, self._target, exclusive=self.setup.problem.exclusive).numpy()
+            return harm_in(logits, self._target, exclusive=self.setup.task.exclusive).numpy()
 
         def spaces(fitting: Fitting) -> list[EditSpace]:
             return [_space_of(one.fit(one, fitting) if one.fit else one, "text") for one in self._paddings]
