@@ -155,7 +155,7 @@ def test_true_means_flagged_even_if_every_text_is_and_none_is_likely(audit, colu
 
 def test_a_predict_that_names_no_class_is_not_passed_over_in_silence(audit):
     model = SimpleNamespace(predict_proba=by_words, predict=lambda texts: ["block"] * len(texts))
-    assert any("--threshold" in note for note in audit(model, threat="leet", target="ham").notes)
+    assert "ignores_predict" in audit(model, threat="leet", target="ham").note_codes
 
 
 def test_any_scorer_is_audited(audit):

@@ -45,5 +45,5 @@ def test_a_search_stops_where_successes_have_dried_up_unless_told_not_to(audit, 
     assert frugal.counts.fooled == 6
     # Six of the first eight texts hold, and the sixteenth of the rest is searched in full too.
     assert frugal.total_queries < 7 * 5000 + 11 * 300 + 6 * 100
-    assert any("dried up long before: 11." in note for note in frugal.notes)
-    assert not any("dried up" in note for note in full.notes)
+    assert ": 11." in frugal.notes[frugal.note_codes.index("stopped_early")]
+    assert "stopped_early" not in full.note_codes

@@ -93,7 +93,7 @@ def test_without_harmless_rows_the_padding_is_neutral_and_a_note_says_so(audit):
     assert result.counts.fooled == 3
     added = " ".join(edit.word.strip() for one in result.examples for edit in one.edits)
     assert set(re.split(r"(?<=[.?]) ", added)) <= set(NEUTRAL)
-    assert any("neutral" in note for note in result.notes)
+    assert "neutral_padding" in result.note_codes
 
 
 def test_neutral_padding_goes_on_to_its_budget(audit):

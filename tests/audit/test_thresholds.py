@@ -136,7 +136,7 @@ def test_a_target_one_slip_from_a_label_is_refused(audit):
 def test_a_low_recall_is_not_blamed_on_the_labels(audit):
     result = audit(data=spams(30) + hams(8), target="ham", threshold=0.98, threat="case")
     assert result.clean_recall == pytest.approx(1 / 3)
-    assert not any("guessing" in note for note in result.notes)
+    assert "worse_than_guessing" not in result.note_codes
 
 
 def test_a_threat_that_ran_out_of_queries_is_noted_though_another_fooled_every_text(audit):
@@ -145,4 +145,4 @@ def test_a_threat_that_ran_out_of_queries_is_noted_though_another_fooled_every_t
 
     result = audit(target="ham", threat=["case", shout], max_queries=5)
     assert (result.robust_accuracy, result.threats["case"].robust_accuracy) == (0, 1)
-    assert any("held until the queries ran out: 9." in note for note in result.notes)
+    assert ": 9." in result.notes[result.note_codes.index("out_of_queries")]

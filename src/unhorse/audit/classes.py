@@ -14,6 +14,7 @@ from unhorse.audit.sigmoids import Sigmoids
 from unhorse.data.class_names import are_numbers, class_name, class_number, sorted_classes
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.text.texts import Pair, is_empty
 
 _PLAIN = "Thank you, see you tomorrow."
@@ -126,7 +127,7 @@ def named_classes(labels: Labels, names: list[str]) -> Classes:
     if not free or target is None or target in numbers or class_number(target, names) is not None:
         return Classes(names, numbers)
     note = f"No row has the label {target!r}. It was taken as the model's other class, {names[min(free)]!r}."
-    return Classes(names, numbers | {target: min(free)}, [note])
+    return Classes(names, numbers | {target: min(free)}, [Note("target_without_rows", note)])
 
 
 def unnamed_classes(labels: Labels, width: int) -> Classes:
@@ -136,7 +137,7 @@ def unnamed_classes(labels: Labels, width: int) -> Classes:
         fitting = [some for some in (labels.in_data, labels.all) if len(some) == width]
         found = named_classes(labels, sorted_classes(fitting[0]) if fitting else numbered)
         note = f"The function's columns were taken as {found.names}. --label-map LABEL=COLUMN changes that."
-        return replace(found, notes=[note, *found.notes])
+        return replace(found, notes=[Note("unnamed_columns", note), *found.notes])
     if missing := [label for label in labels.to_match if label not in labels.mapping]:
         raise _unmatched(missing, numbered)
     columns = numbers_of(labels.to_match, numbered, labels.mapping)
@@ -156,10 +157,11 @@ def matched_sigmoids(scorer: Scorer, labels: Labels) -> Matched:
         classes, columns = _largest_wins(labels, scorer.classes), None
     else:
         columns = _harmful_columns(scorer, labels, labels.target)
-        note = (
+        note = Note(
+            "sigmoids",
             "The model's scores were read as independent sigmoids, and the largest of the columns "
             f"{[scorer.classes[column] for column in columns][:20]} as the chance that a text is not "
-            f"{labels.target!r}. --label-map LABEL=COLUMN,COLUMN chooses the columns."
+            f"{labels.target!r}. --label-map LABEL=COLUMN,COLUMN chooses the columns.",
         )
         classes = _two_classes(labels, {label: 0 if label == labels.target else 1 for label in labels.all})
         classes = replace(classes, notes=[*classes.notes, note])
@@ -183,9 +185,10 @@ def _one_score(labels: Labels, column: str) -> Classes:
             f"{option('label_map', f'{missing[0]}=1')} for a label with high scores and =0 for the others."
         )
     classes = _two_classes(labels, sides)
-    note = (
+    note = Note(
+        "one_score",
         f"The model's score was taken as the chance of {classes.names[1]!r}, against {classes.names[0]!r}. "
-        "--label-map LABEL=1 names the label with high scores."
+        "--label-map LABEL=1 names the label with high scores.",
     )
     return classes if labels.mapping else replace(classes, notes=[*classes.notes, note])
 
@@ -227,7 +230,7 @@ def _two_classes(labels: Labels, sides: dict[str, int]) -> Classes:
         if len(label) > 2 and not label.isdecimal() and OSA.distance(label, target) == 1:
             raise UnhorseError(f"No row has the label of {option('target', target)}. Did you mean {label!r}?")
     note = f"No row has the label {target!r}, so all of {labels.in_data[:10]} count as its opposite."
-    return Classes(names, sides, [note])
+    return Classes(names, sides, [Note("target_without_rows", note)])
 
 
 def _harmful_columns(scorer: Scorer, labels: Labels, target: str) -> list[int]:
@@ -284,8 +287,9 @@ def _largest_wins(labels: Labels, names: list[str]) -> Classes:
         classes = unnamed_classes(labels, len(names)) if is_unnamed else named_classes(labels, names)
     except UnhorseError as error:
         raise UnhorseError(f"{error.template} {advice}") from error
-    note = (
+    note = Note(
+        "sigmoids",
         "The model's scores were read as independent sigmoids. The largest is its prediction, and each "
-        "probability is a score's share of their sum."
+        "probability is a score's share of their sum.",
     )
     return replace(classes, notes=[*classes.notes, note])

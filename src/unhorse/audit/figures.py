@@ -25,6 +25,7 @@ from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.runner import clean_answers
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 from unhorse.results import Interval
 from unhorse.stats.intervals import Groups, accuracy_interval
 from unhorse.stats.trivial import is_constant, majority_score, triviality
@@ -206,23 +207,21 @@ def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
     """Return what a reader of the figures should know. `has_total` says that all queries were limited."""
     notes = []
     worst = outcomes.worst
+    left_out = "Texts left out of every figure"
     if failed := [one for one in worst if one.failed]:
-        notes.append(
-            f"Texts left out of every figure: {len(failed):,}. On row {failed[0].row}, {failed[0].reason}."
-        )
+        sentence = f"{left_out}: {len(failed):,}. On row {failed[0].row}, {failed[0].reason}."
+        notes.append(Note("model_failed", sentence))
     if unpaid := sum(one.reason == Attempt.UNAFFORDABLE for one in worst):
-        notes.append(f"Texts left out of every figure since --total-queries was spent: {unpaid:,}.")
+        notes.append(Note("total_spent", f"{left_out} since --total-queries was spent: {unpaid:,}."))
     if cut := sum(one.truncated for one in worst):
-        notes.append(
-            f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
-        )
+        sentence = f"Texts longer than the model or the attack reads: {cut:,}. Only their start was attacked."
+        notes.append(Note("texts_cut", sentence))
     # Under a threshold there are no classes to guess among, and a low recall is no sign of a mistake.
     guesses = outcomes.goal.threshold is None and outcomes.victim.task.exclusive
     right = [one.outcome != "wrong" for one in worst if one.outcome != "skipped"]
     if guesses and len(right) >= _ENOUGH_TO_JUDGE and mean(right) < 1 / len(outcomes.classes):
-        notes.append(
-            "The model does worse than guessing. If its classes are matched wrongly, give --label-map."
-        )
+        sentence = "The model does worse than guessing. If its classes are matched wrongly, give --label-map."
+        notes.append(Note("worse_than_guessing", sentence))
     of_threats = [note for threat in outcomes.threats for note in threat.notes]
     return notes + query_notes(outcomes, has_total=has_total) + of_threats
 
@@ -234,17 +233,20 @@ def query_notes(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
     early = [queries for queries in spent.values() if queries != outcomes.max_queries]
     notes = []
     if in_full := len(spent) - len(early):
-        notes.append(
+        sentence = (
             f"Texts that held until the queries ran out: {in_full:,}. A larger --max-queries may fool them."
         )
+        notes.append(Note("out_of_queries", sentence))
     if early and has_total:
-        notes.append(
+        sentence = (
             f"Texts that held until their share of the queries ran out, after about {median(early):,.0f}: "
             f"{len(early):,}. A larger --total-queries or a smaller --limit may fool them."
         )
+        notes.append(Note("share_spent", sentence))
     elif early:
-        notes.append(
-            f"Texts whose search was stopped after about {median(early):,.0f} queries, since successes had "
-            f"dried up long before: {len(early):,}. Give --max-queries to spend them all."
+        sentence = (
+            f"Texts whose search was stopped after about {median(early):,.0f} queries, far more than any "
+            f"success took: {len(early):,}. Give --max-queries to spend them all."
         )
+        notes.append(Note("stopped_early", sentence))
     return notes

@@ -40,6 +40,7 @@ from unhorse.files import digest_of, user_path
 from unhorse.migrations import audit_defaults_in, has_stale_fits
 from unhorse.models.opening import Judging, OpenScorer, open_scorer
 from unhorse.models.training_rows import training_row_notes
+from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import StoredSettings
@@ -145,9 +146,10 @@ class _Job:
         texts = [row.text for row in self.sample.attacked]
         notes = reading.notes + training_row_notes(self.options.model, reading.examples, texts)
         if self.settings.threshold != self.asked.threshold:
-            notes.append(
+            sentence = (
                 f"The threshold and the target, {self.settings.target!r}, are those stored with the model."
             )
+            notes.append(Note("stored_threshold", sentence))
         return notes
 
     def check(self) -> None:

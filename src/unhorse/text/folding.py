@@ -14,6 +14,7 @@ from importlib.resources import files
 
 from tokenizers import Regex, normalizers
 
+from unhorse.text.texts import script_of
 from unhorse.text.tokenizer import INVISIBLE
 
 _LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
@@ -69,7 +70,7 @@ def native_marks(texts: Sequence[str]) -> set[str]:
 
 
 def _is_among(character: str, used: set[str]) -> bool:
-    return character.lower() in used or _script(character) in used
+    return character.lower() in used or script_of(character) in used
 
 
 def _spelling(texts: Sequence[str]) -> set[str]:
@@ -81,7 +82,7 @@ def _spelling(texts: Sequence[str]) -> set[str]:
     for word, count in counts.items():
         if word.isascii() or count * _RARER_SPELLING < counts[word.translate(plain)]:
             continue
-        scripts = {_script(character) for character in word if character.isalpha()}
+        scripts = {script_of(character) for character in word if character.isalpha()}
         if "LATIN" not in scripts:
             uses.update(dict.fromkeys(scripts, count))
         elif len(scripts) == 1 and count > 1:
@@ -136,11 +137,6 @@ def _replace(pattern: str, content: str) -> normalizers.Normalizer:
     # The library crashes on printing a normaliser whose long pattern is not ASCII.
     escaped = "".join(one if one.isascii() else rf"\x{{{ord(one):x}}}" for one in pattern)
     return normalizers.Replace(Regex(escaped), content)
-
-
-def _script(character: str) -> str:
-    """Return the first word of the character's name, which is its script wherever it has one."""
-    return re.split("[ -]", unicodedata.name(character, "?"))[0]
 
 
 @cache

@@ -81,6 +81,11 @@ def cased_like(original: str, word: str) -> str:
     return word[0].upper() + word[1:] if original[0].isupper() else word
 
 
+def script_of(word: str) -> str:
+    """Return the first word of the first letter's Unicode name, such as LATIN or ARABIC."""
+    return re.split("[ -]", unicodedata.name(word[0], "?"))[0]
+
+
 def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
     """Turn tuples into pairs, and check that the texts suit a model that was trained on `columns`."""
     if isinstance(given, str):

@@ -144,7 +144,7 @@ def test_which_labels_one_score_is_the_chance_of(labels, harmless, mapping, high
     (row,) = found.victim.probabilities(["cash"])
     assert sorted(label for label, number in found.matched.numbers.items() if row[number] == 0.875) == high
     assert len(set(found.matched.scorer.classes)) == 2
-    assert any("taken as the chance of" in note for note in found.notes) != bool(mapping)
+    assert any(note.code == "one_score" for note in found.notes) != bool(mapping)
 
 
 def test_a_score_that_is_often_an_integer_is_no_label():
@@ -198,7 +198,7 @@ def test_without_a_target_the_largest_sigmoid_wins():
 @pytest.mark.parametrize("odd", [[0, 0], [np.nan, np.nan]])
 def test_one_odd_row_does_not_turn_probabilities_into_sigmoids(odd):
     found = target(lambda texts: [odd if text == "see you 3" else [0.75, 0.25] for text in texts])
-    assert not any("sigmoid" in note for note in found.notes)
+    assert not any(note.code == "sigmoids" for note in found.notes)
     with pytest.raises(VictimError, match="sum to 1" if odd[0] == 0 else "NaN"):
         found.victim.probabilities(["see you 3"])
 
@@ -212,7 +212,7 @@ def test_a_linear_svm_by_its_margins_or_its_labels(labels):
     for model in (svm, svm.decision_function, wrapper):
         found = target(model)
         assert scores(found) == pytest.approx(expected)
-        assert "decision_function" in found.notes[0]
+        assert found.notes[0].code == "uncalibrated"
     for model in (svm, svm.predict):
         assert predicted(target(model)) == list(svm.predict(TEXTS))
 

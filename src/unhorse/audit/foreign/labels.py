@@ -9,17 +9,21 @@ from unhorse.audit.foreign.model import Probe
 from unhorse.audit.scorer import Floats
 from unhorse.data.class_names import class_name, class_number
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.stats.predictions.answers import check_probabilities, holds_labels, read_labels
 from unhorse.stats.predictions.arrays import Column
 
 ANOTHER_CLASS = "another class"
 _TRIES = 8  # The model is asked about this many texts of a label before that counts as one it never gives.
 _LEAD = 1e-6
-_NO_SCORES = (
+_NO_SCORES = Note(
+    "no_scores",
     "The model gives labels without scores, so a search cannot tell which edits come closer to fooling it. "
-    "Give its scores for a stronger audit."
+    "Give its scores for a stronger audit.",
 )
-_TOP_SCORE = "The model scores only its top label. The other classes were given equal shares of the rest."
+_TOP_SCORE = Note(
+    "top_score", "The model scores only its top label. The other classes were given equal shares of the rest."
+)
 
 
 @dataclass(frozen=True)
@@ -59,10 +63,11 @@ class TopLabel:
     def notes(self) -> list[str]:
         if not self.others:
             return []
-        return [
+        sentence = (
             f"The model also gave the labels {sorted(self.others)[:10]}, which counted as another class. If "
             "one stands for a label of the data or for the target, say so with --label-map LABEL=CLASS."
-        ]
+        )
+        return [Note("other_labels", sentence)]
 
 
 def top_label(probe: Probe, labels: Labels) -> TopLabel | None:
@@ -90,10 +95,8 @@ def top_label(probe: Probe, labels: Labels) -> TopLabel | None:
         _refuse_low_scores(probe, max(2, len(spellings + strays)), only_flags=only_flags)
         notes.append(_TOP_SCORE)
     if unnamed:
-        notes.append(
-            f"The model gave none of a few trial texts the labels {list(unnamed)[:10]}. "
-            f"It gave {probe.names[:10]}."
-        )
+        sentence = f"The model gave none of a few trial texts the labels {list(unnamed)[:10]}."
+        notes.append(Note("labels_not_given", f"{sentence} It gave {probe.names[:10]}."))
     classes = Classes([*names, *strays, ANOTHER_CLASS], numbers, notes)
     return TopLabel(classes, spellings + strays, has_scores, only_flags)
 

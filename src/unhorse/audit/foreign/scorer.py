@@ -19,6 +19,7 @@ from unhorse.audit.searches.victim import VictimError
 from unhorse.data.class_names import class_name
 from unhorse.errors import UnhorseError
 from unhorse.files import digest_of
+from unhorse.notes import Note
 from unhorse.stats.predictions.answers import read_scores, sum_to_one
 from unhorse.stats.predictions.arrays import Column
 from unhorse.text.texts import apply_edits
@@ -27,17 +28,20 @@ _REPEATS = 5  # The sample is put to the model this often, to see whether its an
 _FURTHER_TEXTS = 50
 _DECISIONS_CHECKED = 500
 _LEET = {"e": "3", "i": "1", "o": "0"}
-_MARGINS = (
+_MARGINS = Note(
+    "uncalibrated",
     "The model has no predict_proba, so its decision_function went through a sigmoid, or a softmax for more "
-    "than two classes. Those scores rank texts as the model does, but are not calibrated probabilities."
+    "than two classes. Those scores rank texts as the model does, but are not calibrated probabilities.",
 )
-_FOLLOWS_PREDICT = (
+_FOLLOWS_PREDICT = Note(
+    "follows_predict",
     "The model's predict does not always give the likeliest class, so the audit goes by predict. Each "
-    "probability that it shows is the mean of the model's score and its decision, as 0 or 1."
+    "probability that it shows is the mean of the model's score and its decision, as 0 or 1.",
 )
-_IGNORES_PREDICT = (
+_IGNORES_PREDICT = Note(
+    "ignores_predict",
     "The model's predict did not give one of its classes for each trial text, so the audit goes by the "
-    "likeliest class. If the model has a threshold of its own, give that as --threshold."
+    "likeliest class. If the model has a threshold of its own, give that as --threshold.",
 )
 
 

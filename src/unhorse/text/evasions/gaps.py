@@ -5,7 +5,8 @@ from itertools import cycle, pairwise
 
 from unhorse.text.evasions.choices import Change, Offers, Spelling, word_by_word
 from unhorse.text.evasions.tables import tables
-from unhorse.text.evasions.words import contracted_words, is_negation, script_of, words_of
+from unhorse.text.evasions.words import contracted_words, is_negation, words_of
+from unhorse.text.texts import script_of
 
 # There are no direction marks, which reorder text, and no soft hyphen, which shows at the end of a line.
 _ZERO_WIDTH = "\N{ZERO WIDTH SPACE}\N{WORD JOINER}\N{ZERO WIDTH NO-BREAK SPACE}"

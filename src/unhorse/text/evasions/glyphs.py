@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from unhorse.text.evasions.choices import Change, Spelling, word_by_word
 from unhorse.text.evasions.tables import tables
-from unhorse.text.evasions.words import is_vowel, script_of
+from unhorse.text.evasions.words import is_vowel
+from unhorse.text.texts import script_of
 
 _TURKISH_CASE = {"i": "İ", "İ": "i", "ı": "I", "I": "ı"}
 _ONLY_TURKISH = frozenset("ıİğĞşŞ")

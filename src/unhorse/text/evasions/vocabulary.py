@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from unhorse.text.evasions.words import script_of, words_of
+from unhorse.text.evasions.words import words_of
 from unhorse.text.folding import lookalikes
+from unhorse.text.texts import script_of
 
 _SOME_WORDS, _MANY_WORDS = 0.05, 0.2
 _MOST_KEPT = 2**16

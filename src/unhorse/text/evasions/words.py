@@ -86,11 +86,6 @@ def is_vowel(letter: str) -> bool:
     return letter not in "йЙ" and unicodedata.normalize("NFD", letter)[0].lower() in _VOWELS
 
 
-def script_of(word: str) -> str:
-    """Return the first word of the first letter's Unicode name, such as LATIN or ARABIC."""
-    return unicodedata.name(word[0], "").partition(" ")[0]
-
-
 def is_alphabetic(word: str) -> bool:
     """Return whether it has no ideographs or syllable blocks, of which each carries too much to lose."""
     return word.isascii() or all(unicodedata.east_asian_width(character) != "W" for character in word)

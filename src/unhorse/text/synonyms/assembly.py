@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
+from unhorse.notes import Note
 from unhorse.registry import JUDGES, TRANSFORMATIONS
 from unhorse.settings.audit import AuditSettings
 from unhorse.text.synonyms.constraints import WordConstraints
@@ -39,13 +40,12 @@ def protected_words(settings: AuditSettings) -> frozenset[str]:
 
 def threat_notes(substitutes: Sequence[str] | None) -> list[str]:
     """Return the warnings that belong beside any figure that rests on these `substitutes`."""
-    return [
-        f"--substitutes {name} proposes what is fluent, and most of its swaps change the meaning, under this "
-        "preset. A model that then changes its answer may be right, so read the examples before trusting "
-        "the figures."
-        for name in substitutes or ()
-        if _kind_of(name).changes_meaning
-    ]
+    warning = (
+        "proposes what is fluent, and most of its swaps change the meaning, under this preset. A model that "
+        "then changes its answer may be right, so read the examples before trusting the figures."
+    )
+    risky = [name for name in substitutes or () if _kind_of(name).changes_meaning]
+    return [Note("meaning_unguarded", f"--substitutes {name} {warning}") for name in risky]
 
 
 def _kind_of(name: str) -> type[Transformation]:

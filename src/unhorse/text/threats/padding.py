@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from unhorse.notes import Note
 from unhorse.text.texts import Pair, Proposals
 from unhorse.text.threats.threat import Budget, Fitting, Proposed, Threat
 
@@ -36,9 +37,10 @@ NEUTRAL = (
 """Sentences that say nothing about any label, for an audit that has no harmless rows to pad with."""
 # Joined sentences let the padding reach its budget of characters.
 _NEUTRAL_PASSAGES = [*NEUTRAL, *(" ".join(NEUTRAL[first::6]) for first in range(4))]
-_NEUTRAL_NOTE = (
+_NEUTRAL_NOTE = Note(
+    "neutral_padding",
     "The padding is neutral English sentences, since the audit has no harmless row that the model lets "
-    "through. With --target and rows of that class, padding would get more texts through."
+    "through. With --target and rows of that class, padding would get more texts through.",
 )
 
 
