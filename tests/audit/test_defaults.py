@@ -153,6 +153,12 @@ def test_true_means_flagged_even_if_every_text_is_and_none_is_likely(audit, colu
     assert (result.clean_accuracy, result.robust_accuracy) == (1, 0)
 
 
+def test_an_objects_own_threshold_does_not_stand_in_for_the_target(audit):
+    model = SimpleNamespace(predict_proba=by_words, threshold=0.2)
+    with pytest.raises(unhorse.UnhorseError, match=r"needs `?target"):
+        audit(model, threat="leet", false_alarms=0.2)
+
+
 def test_a_predict_that_names_no_class_is_not_passed_over_in_silence(audit):
     model = SimpleNamespace(predict_proba=by_words, predict=lambda texts: ["block"] * len(texts))
     assert "ignores_predict" in audit(model, threat="leet", target="ham").note_codes

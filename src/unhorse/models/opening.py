@@ -150,7 +150,8 @@ def _read(model: Any, data: Any, reader: Reader, judging: Judging) -> Reading:
         raise UnhorseError("`--tolerance` is for a regression. Leave it out.")
     labels = list(reading.examples.class_counts())
     needs_target = judging.false_alarms is not None or (judging.threshold is not None and len(labels) > 1)
-    if needs_target and judging.target is None and getattr(model, "threshold", None) is None:
+    stores_target = hasattr(model, "victim") and getattr(model, "threshold", None) is not None
+    if needs_target and judging.target is None and not stores_target:
         flag = option("threshold" if judging.false_alarms is None else "false_alarms")
         raise UnhorseError(
             f"{flag} needs `--target`, the harmless class. The data's labels are {labels[:20]}."

@@ -132,7 +132,8 @@ def task_in(config: Mapping[str, Any]) -> Task:
 
 def task_of(model: object) -> Task:
     """Return a model's task. One that names none gives each text one class."""
-    return getattr(model, "task", None) or TASKS[CLASSIFICATION]()
+    task = getattr(model, "task", None)  # A transformers pipeline has a string by that name.
+    return task if isinstance(task, Task) else TASKS[CLASSIFICATION]()
 
 
 def check_support(part: object, given: str, task: str) -> None:
