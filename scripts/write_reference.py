@@ -12,8 +12,8 @@ from typing import get_args
 import unhorse
 from unhorse.commands.cli.app import JSON
 from unhorse.commands.cli.flags import signature_of
+from unhorse.commands.command import COMMANDS, function_name, options_of
 from unhorse.results import Record
-from unhorse.settings.commands import COMMANDS, function_name
 from unhorse.settings.resolving import headings_of
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/reference"
@@ -52,7 +52,8 @@ def option_row(parameter):
 def commands():
     """Options that several commands share in one form are listed once, under their heading in --help."""
     rows, users = {}, {}
-    for command, (kind, _) in COMMANDS.items():
+    for command in COMMANDS:
+        kind = options_of(command)
         groups = headings_of(kind)
         for name, parameter in signature_of(kind, [JSON]).parameters.items():
             row = option_row(parameter)
@@ -64,7 +65,8 @@ def commands():
         "Each command is also a Python function with the same options as keywords, so `--max-length` is "
         "`max_length`. [Using the commands](../commands.md) has the conventions that they share."
     )
-    for command, (kind, _) in COMMANDS.items():
+    for command in COMMANDS:
+        kind = options_of(command)
         function = function_name(command)
         described, _, example = inspect.getdoc(kind).partition("Example: ")
         returned = dict.fromkeys(

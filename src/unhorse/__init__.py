@@ -66,7 +66,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
     _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
     def _commands() -> dict[str, str]:
-        from unhorse.settings.commands import COMMANDS, function_name
+        from unhorse.commands.command import COMMANDS, function_name
 
         return {function_name(name): f"commands.{module}" for name, (_, module) in COMMANDS.items()}
 

@@ -11,7 +11,7 @@ from typing import get_args, get_type_hints
 import pytest
 
 import unhorse
-from unhorse.settings.commands import COMMANDS, function_name
+from unhorse.commands.command import COMMANDS, function_name
 
 FUNCTIONS = [function_name(name) for name in COMMANDS] + ["compare_function"]
 

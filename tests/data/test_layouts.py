@@ -22,12 +22,12 @@ from hypothesis import strategies as st
 import unhorse
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
+from unhorse.commands.command import COMMANDS, options_of
 from unhorse.data import limits
 from unhorse.data.corpora import lines_of
 from unhorse.data.readers import opening
 from unhorse.data.readers.sources import named_splits
 from unhorse.data.reading import Reader
-from unhorse.settings.commands import COMMANDS
 
 ROWS = [("a fine film", "pos"), ("dull and slow", "neg"), ("what a joy", "pos"), ("not for me", "neg")]
 OTHER = [("worth it", "pos"), ("a waste", "neg")]
@@ -437,7 +437,7 @@ def test_labels_that_look_like_quantities_get_a_note(labels, noted):
 
 
 def test_the_flags_reach_every_command_that_reads_data(file, capsys):
-    for options, _ in COMMANDS.values():
+    for options in map(options_of, COMMANDS):
         if options.model_fields.keys() & {"data", "corpus"}:
             assert options.model_fields.keys() >= {"delimiter", "quote", "sheet", "records"}
     path = file(lines([('"Jaws" is - fine', "positive"), *NEWS], "-"), "news.txt")

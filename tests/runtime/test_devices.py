@@ -13,10 +13,10 @@ import torch
 import unhorse
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
+from unhorse.commands.command import COMMANDS, function_name
 from unhorse.runtime.cluster import Cluster
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.pools import InProcess
-from unhorse.settings.commands import COMMANDS, function_name
 
 FAILURES = [
     torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 20.00 MiB."),

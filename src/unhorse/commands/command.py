@@ -1,4 +1,4 @@
-"""Makes a function of a command's options into one that takes each option as an argument."""
+"""The table of commands, and the decorator that gives a command's function each option as an argument."""
 
 import inspect
 import os
@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from inspect import Parameter
+from pkgutil import resolve_name
 from textwrap import indent
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -19,6 +20,35 @@ from unhorse.settings.types import Accepts, Options, plain_type
 Arguments = ParamSpec("Arguments")
 Kind = TypeVar("Kind", bound=Options)
 Result = TypeVar("Result")
+
+COMMANDS = {
+    "compare": ("commands:CompareOptions", "experiments"),
+    "harden": ("commands:HardenOptions", "experiments"),
+    "study": ("commands:StudyOptions", "experiments"),
+    "study-report": ("commands:StudyReportOptions", "experiments"),
+    "verdict": ("verdict:VerdictOptions", "verdict"),
+    "inspect": ("commands:InspectOptions", "inspect"),
+    "train": ("commands:TrainOptions", "experiments"),
+    "predict": ("commands:PredictOptions", "inference"),
+    "explain": ("commands:ExplainOptions", "explain"),
+    "attack": ("commands:AttackOptions", "attack"),
+    "certify": ("commands:CertifyOptions", "certify"),
+    "export": ("commands:ExportOptions", "inference"),
+    "lm train": ("commands:LMTrainOptions", "experiments"),
+    "lm score": ("commands:LMScoreOptions", "inference"),
+    "lm compare": ("commands:LMCompareOptions", "experiments"),
+    "lm study": ("commands:LMStudyOptions", "experiments"),
+}
+"""Where each command has its options in `unhorse.settings`, and its function in `unhorse.commands`."""
+
+
+def options_of(command: str) -> type[Options]:
+    """Import a command's options. Building those of all commands would slow the start of each."""
+    return cast(type[Options], resolve_name(f"unhorse.settings.{COMMANDS[command][0]}"))
+
+
+def function_name(command: str) -> str:
+    return command.replace(" ", "_").replace("-", "_")
 
 
 def command(

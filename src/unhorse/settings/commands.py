@@ -38,7 +38,6 @@ from unhorse.settings.types import (
     default,
     listed,
 )
-from unhorse.settings.verdict import VerdictOptions
 
 if TYPE_CHECKING:
     import unhorse
@@ -282,28 +281,3 @@ class LMStudyOptions(StudySettings, PoolOptions, LMOptions):
     """
 
     out: OptionalOut = Field(default=None, kw_only=False)
-
-
-COMMANDS: dict[str, tuple[type[Options], str]] = {
-    "compare": (CompareOptions, "experiments"),
-    "harden": (HardenOptions, "experiments"),
-    "study": (StudyOptions, "experiments"),
-    "study-report": (StudyReportOptions, "experiments"),
-    "verdict": (VerdictOptions, "verdict"),
-    "inspect": (InspectOptions, "inspect"),
-    "train": (TrainOptions, "experiments"),
-    "predict": (PredictOptions, "inference"),
-    "explain": (ExplainOptions, "explain"),
-    "attack": (AttackOptions, "attack"),
-    "certify": (CertifyOptions, "certify"),
-    "export": (ExportOptions, "inference"),
-    "lm train": (LMTrainOptions, "experiments"),
-    "lm score": (LMScoreOptions, "inference"),
-    "lm compare": (LMCompareOptions, "experiments"),
-    "lm study": (LMStudyOptions, "experiments"),
-}
-"""Each command's options, and the module of `unhorse.commands` that has its function."""
-
-
-def function_name(command: str) -> str:
-    return command.replace(" ", "_").replace("-", "_")

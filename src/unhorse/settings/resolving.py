@@ -10,12 +10,26 @@ from pydantic import ValidationError
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
-from unhorse.settings.training import PRESETS, RADII
 from unhorse.settings.types import Options, PathName
 
 Kind = TypeVar("Kind", bound=Options)
 
-_ALTERNATIVES = (RADII, ("trials", "minutes"), ("threshold", "false_alarms"))
+PRESETS = {
+    "poster": {
+        "objective": "fgsm",
+        "epsilon": 0.5,
+        "alpha": 0.25,
+        "shorter_than": 100,
+        "vocabulary_size": 10_000,
+        "embedding_size": 300,
+        "hidden_size": 125,
+        "dropout": 0.5,
+        "embedding_dropout": 0.0,
+        "optimizer": "adadelta",
+        "batch_size": 16,
+    }
+}
+_ALTERNATIVES = (("strength", "epsilon"), ("trials", "minutes"), ("threshold", "false_alarms"))
 _TOLERATED = ("seeds", "audit_rows", "folds")  # One file can then serve both train and compare.
 
 

@@ -55,21 +55,6 @@ ObjectiveName = Literal[
 MetricName = Literal["accuracy", "macro-f1", "auc", "average-precision", "recall", "rmse", "spearman"]
 RADII = ("strength", "epsilon")
 SCHEDULE = ("start", "every", "warmup")
-PRESETS = {
-    "poster": {
-        "objective": "fgsm",
-        "epsilon": 0.5,
-        "alpha": 0.25,
-        "shorter_than": 100,
-        "vocabulary_size": 10_000,
-        "embedding_size": 300,
-        "hidden_size": 125,
-        "dropout": 0.5,
-        "embedding_dropout": 0.0,
-        "optimizer": "adadelta",
-        "batch_size": 16,
-    }
-}
 
 
 def _combined(given: object) -> str | None:

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from unhorse.commands.cli.app import run
-from unhorse.settings.commands import COMMANDS
+from unhorse.commands.command import COMMANDS
 
 
 @pytest.fixture
@@ -164,6 +164,21 @@ def test_every_help_has_an_example_and_needs_neither_torch_nor_a_network():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.count("Example: unhorse") == 2 + len(COMMANDS)
+
+
+def test_verdict_imports_nothing_of_the_other_commands(tmp_path):
+    (tmp_path / "runs.csv").write_text("label,old,new\n" + "a,a,a\nb,a,b\n" * 10)
+    script = (
+        "import sys; from unhorse.commands.cli.app import run\n"
+        "assert run(['verdict', 'runs.csv']) == 0\n"
+        "print(*sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    others = {f"unhorse.settings.{name}" for name in ("commands", "training", "audit", "language")}
+    slow = {"torch", "sklearn", "scipy.stats", "scipy.sparse", "jinja2", "filelock"}
+    assert set(done.stdout.split()) & (others | slow) == set()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")

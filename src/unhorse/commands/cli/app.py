@@ -15,11 +15,11 @@ from rich.console import Console
 import unhorse
 from unhorse.commands.cli.flags import own_flag, signature_of
 from unhorse.commands.cli.streams import prepared
+from unhorse.commands.command import COMMANDS, function_name, options_of
 from unhorse.errors import GateError, UnhorseError
 from unhorse.report.plain import plain
 from unhorse.runtime.failures import device_failure, is_device_failure
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.settings.commands import COMMANDS, function_name
 
 _HELP = {
     "unhorse": "Adversarial training for text models, with an honest verdict on whether it helped.\n\n"
@@ -29,14 +29,16 @@ _HELP = {
 JSON = own_flag("json", bool, False, "Print the result as JSON, alone on standard output.")
 
 
-def build_app() -> App:
+def build_app(arguments: Sequence[str] = ()) -> App:
+    """Build the parser of the command that the arguments begin with or, if they name none, of all."""
+    named = [command for command in COMMANDS if command.split()[0] in arguments[:1]]
     app = App(
         name="unhorse",
         help=_HELP["unhorse"],
         help_format="plaintext",  # Markdown is slow to import.
         default_parameter=Parameter(negative=()),
     )
-    for place, command in enumerate(COMMANDS):
+    for place, command in enumerate(named or COMMANDS):
         family, _, name = command.rpartition(" ")
         if family and family not in app:
             app.command(App(name=family, help=_HELP[family], sort_key=place))
@@ -45,7 +47,7 @@ def build_app() -> App:
 
 
 def _function_for(command: str) -> Callable[..., None]:
-    kind = COMMANDS[command][0]
+    kind = options_of(command)
 
     def function(*positional: Any, json: bool = False, **given: Any) -> None:
         from unhorse.report.terminal import print_result
@@ -71,7 +73,7 @@ def _function_for(command: str) -> Callable[..., None]:
 def run(arguments: Sequence[str]) -> int:
     try:
         # Calling the app would leave exits and interrupts to cyclopts, whose releases differ in them.
-        command, given, _ = build_app().parse_args(arguments, print_error=False, exit_on_error=False)
+        command, given, _ = build_app(arguments).parse_args(arguments, print_error=False, exit_on_error=False)
         command(*given.args, **given.kwargs)
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
