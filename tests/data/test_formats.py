@@ -12,6 +12,7 @@ from unhorse import UnhorseError
 from unhorse.data import limits, reading
 from unhorse.data.corpora import lines_of
 from unhorse.data.reading import Reader
+from unhorse.notes import code_of
 from unhorse.text.texts import is_empty
 
 ROWS = [("a fine film", "1"), ("dull,\nand slow", "0"), ("what a joy", "1"), ("NA", "0")]
@@ -20,6 +21,11 @@ ROWS = [("a fine film", "1"), ("dull,\nand slow", "0"), ("what a joy", "1"), ("N
 def read(source):
     examples = Reader().labelled(source).examples
     return list(zip(examples.texts, examples.labels, strict=True))
+
+
+def notes(source):
+    """Return the notes by their codes."""
+    return {code_of(note): note for note in Reader().labelled(source).notes}
 
 
 def workbook(path, **sheets):
@@ -74,7 +80,7 @@ def test_fasttext_labels_stand_anywhere_and_never_reach_a_text(tmp_path):
         b"\xef\xbb\xbf__label__a , one, two\r\n\r\nthree __label__b\r\n__label__a\tfour\r\nfive"
     )
     assert read(path) == [("one, two", "a"), ("three", "b"), ("four", "a")]
-    assert "1 row (line 5) with an empty label" in Reader().labelled(path).notes[0]
+    assert "1 row (line 5)" in notes(path)["empty_labels"]
     assert (
         Reader().unlabelled(path)[0]
         == list(lines_of(path, Reader(), []))
@@ -111,7 +117,7 @@ def test_a_text_that_runs_on_into_unnamed_columns_is_joined(tmp_path):
         "label,text,,\n" + "".join(f"a,text {n},,\n" for n in range(20)) + "b,well,no,\n"
     )
     assert read(path)[-1] == ("well,no", "b")
-    assert "1 row (line 22) the text runs on" in Reader().labelled(path).notes[0]
+    assert "1 row (line 22)" in notes(path)["text_joined"]
 
 
 def test_kaggles_sms_file_reads_whole(shared_data):
@@ -120,7 +126,7 @@ def test_kaggles_sms_file_reads_whole(shared_data):
         read(path)
     found = Reader(encoding="latin-1").labelled(path)
     assert found.examples.class_counts() == {"ham": 4825, "spam": 747}
-    assert any("50 rows" in note and "was joined" in note for note in found.notes)
+    assert any("50 rows" in note and code_of(note) == "text_joined" for note in found.notes)
 
 
 def test_parts_come_before_the_rest_of_the_file_is_read(tmp_path, monkeypatch):
@@ -156,8 +162,8 @@ def test_a_table_named_txt_is_no_corpus_of_lines(tmp_path, header):
 
 def test_prose_with_a_known_name_stays_lines_and_an_idle_column_is_noted(tmp_path):
     (path := tmp_path / "a.txt").write_text("Question, anyone?\nNo.\n")
-    assert list(lines_of(path, Reader("story"), notes := [])) == ["Question, anyone?\n", "No.\n"]
-    assert "no column 'story'" in notes[0]
+    assert list(lines_of(path, Reader("story"), said := [])) == ["Question, anyone?\n", "No.\n"]
+    assert code_of(said[0]) == "read_as_lines"
 
 
 def test_reading_a_text_file_loads_no_heavy_library(tmp_path):

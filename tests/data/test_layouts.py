@@ -28,6 +28,7 @@ from unhorse.data.corpora import lines_of
 from unhorse.data.readers import opening
 from unhorse.data.readers.sources import named_splits
 from unhorse.data.reading import Reader
+from unhorse.notes import code_of
 
 ROWS = [("a fine film", "pos"), ("dull and slow", "neg"), ("what a joy", "pos"), ("not for me", "neg")]
 OTHER = [("worth it", "pos"), ("a waste", "neg")]
@@ -46,7 +47,8 @@ def read(source, **options):
 
 
 def notes(source, **options):
-    return " ".join(Reader(**options).labelled(source).notes)
+    """Return the notes by their codes."""
+    return {code_of(note): note for note in Reader(**options).labelled(source).notes}
 
 
 def refusal(source, **options):
@@ -99,7 +101,7 @@ def test_a_header_that_was_sorted_into_the_rows_costs_none(file, tmp_path, at, t
     grid = [*title, *rows[:at], ("label", "text"), *rows[at:]]
     for path in (file(lines(grid)), workbook(tmp_path / "a.xlsx", data=grid)):
         assert read(path) == [(text, label) for label, text in rows]
-        assert "among the rows" in notes(path)
+        assert "header_among_rows" in notes(path)
 
 
 @pytest.mark.parametrize("delimiter", ["@", "\t", "::", " +++ ", "§", "-"])
@@ -108,7 +110,7 @@ def test_a_delimiter_is_asked_for_and_then_works(file, delimiter):
     assert delimiter == "\t" or re.search("split at ','.*--delimiter", refusal(path))
     given = {"delimiter": delimiter.replace("\t", "tab")}
     assert read(path, **given) == NEWS
-    assert "--delimiter" not in notes(path, **given)
+    assert "delimiter_guessed" not in notes(path, **given)
     assert Reader(**given).unlabelled(path)[0] == [text for text, _ in NEWS]
     assert list(lines_of(path, Reader(**given), [])) == [text for text, _ in NEWS]
 
@@ -121,16 +123,16 @@ def test_numbered_columns_say_that_there_is_no_header(file):
 
 def test_a_guessed_delimiter_is_stated(file):
     assert not notes(file(lines([("text", "label"), *ROWS])))
-    assert "split at ';'" in notes(file(lines([("text", "label"), *ROWS], ";")))
-    assert "split at ','" in notes(file(lines(ROWS)))
+    assert "';'" in notes(file(lines([("text", "label"), *ROWS], ";")))["delimiter_guessed"]
+    assert "','" in notes(file(lines(ROWS)))["delimiter_guessed"]
 
 
 def test_a_flag_that_a_file_has_no_use_for_is_noted(file):
-    assert "without --sheet" in notes(file(lines(ROWS)), sheet="a")
+    assert "--sheet" in notes(file(lines(ROWS)), sheet="a")["idle_flags"]
     prose = file("Well, no\nYes\n", "more.txt")
     texts, said = Reader(delimiter=",").unlabelled(prose)
     assert texts == ["Well, no", "Yes"]
-    assert "without --delimiter" in said[0]
+    assert code_of(said[0]) == "idle_flags"
 
 
 @pytest.mark.parametrize(
@@ -191,7 +193,7 @@ def test_sheets_are_chosen_by_name_and_hidden_ones_passed_over(tmp_path):
     assert "'May', '2024'" in refusal(path, sheet="June")
     path = workbook(tmp_path / "copy.xlsx", hidden=["May"], **sheets)
     assert (read(path), read(path, sheet="May")) == (OTHER, ROWS)
-    assert "only '2024' was read" in notes(path)
+    assert "'2024'" in notes(path)["one_sheet"]
     assert "--sheet" in refusal(workbook(tmp_path / "hidden.xlsx", hidden=sheets, **sheets))
 
 
@@ -199,7 +201,7 @@ def test_sheets_are_chosen_by_name_and_hidden_ones_passed_over(tmp_path):
 def test_a_stray_cell_costs_no_rows_of_nothing(tmp_path, stray):
     path = workbook(tmp_path / "a.xlsx", cells=[stray], data=[("text", "label"), *ROWS])
     assert read(path) == ROWS
-    assert f"(row {stray.lstrip('CXFD')})" in notes(path)
+    assert f"(row {stray.lstrip('CXFD')})" in " ".join(notes(path).values())
     ((table, texts),) = Reader().parts(path, [])
     assert texts[:4] == TEXTS
     assert len(table.rows) * len(table.columns) <= 5 * 51
@@ -218,7 +220,7 @@ def test_a_stray_cell_past_the_limit_is_named_and_an_empty_one_does_no_harm(tmp_
 def test_a_table_away_from_the_corner_keeps_its_numbers(tmp_path):
     path = workbook(tmp_path / "a.xlsx", data=[(), (), *((None, *row) for row in [*ROWS, ("alone", None)])])
     assert read(path, text_column=2, label_column=3) == ROWS
-    assert "(row 7)" in notes(path)
+    assert "(row 7)" in notes(path)["empty_labels"]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -301,7 +303,7 @@ def test_a_text_file_for_each_class(file, tmp_path):
             file("\r\n\r\n".join(text for text, x in rows if x == label), f"{split}/{label}.txt")
     file("About\nthis data", "train/README.txt")
     assert sorted(read(tmp_path / "train")) == sorted(read(tmp_path)) == sorted(ROWS)
-    assert "README.txt" in notes(tmp_path / "train")
+    assert "README.txt" in notes(tmp_path / "train")["files_skipped"]
     assert sorted(read(named_splits(tmp_path)["test"])) == sorted(OTHER * 2)
 
 
@@ -360,7 +362,7 @@ def test_a_list_of_one_label_is_that_label(file, tmp_path):
     assert read(pd.read_json(tmp_path / "a.json")) == ROWS
     several = [*listed, {"text": "both", "label": ["pos", "neg"]}]
     assert "multi-label" in refusal(several, task="classification")
-    assert "Only 1 of 81 rows has several" in notes(listed * 19 + several)
+    assert "1 of 81" in notes(listed * 19 + several)["few_multi_label"]
 
 
 @pytest.mark.parametrize(("one", "zero"), [("1", "0"), ("1.00E+00", "0.0"), ("TRUE", "FALSE"), ("1", "")])
@@ -401,7 +403,7 @@ def test_a_dataset_gives_the_names_of_its_classes_and_a_dict_of_them_its_splits(
     assert read(Dataset([*ROWS, ("unlabelled", None)])) == ROWS
     splits = {"test": Dataset(OTHER), "train": Dataset(ROWS), "validation": Dataset(OTHER[:1])}
     assert read(splits) == ROWS
-    assert "these rows are from 'train'" in notes(splits)
+    assert "training_split" in notes(splits)
     found = {name: read(source) for name, source in named_splits(splits).items()}
     assert found == {"train": ROWS, "test": OTHER, "dev": OTHER[:1]}
     assert read({"test": splits["test"]}) == OTHER
@@ -433,7 +435,7 @@ def test_one_message_asks_for_both_columns(file):
     ],
 )
 def test_labels_that_look_like_quantities_get_a_note(labels, noted):
-    assert ("look like numbers" in notes([(f"text {label}", label) for label in labels])) == noted
+    assert ("numbers_as_classes" in notes([(f"text {label}", label) for label in labels])) == noted
 
 
 def test_the_flags_reach_every_command_that_reads_data(file, capsys):
@@ -481,7 +483,7 @@ def test_an_array_of_pages_is_read_by_their_list(file):
     assert read(path, records="data.rows") == ROWS + OTHER
     assert read(file(json.dumps(pages[:1]), "a.json"), records="data.rows") == ROWS
     assert "item 1 has no list" in refusal(file(json.dumps([{}, *pages]), "a.json"), records="data.rows")
-    assert "without --records" in notes(file(json.dumps(records(ROWS)), "a.json"), records="data.rows")
+    assert "idle_flags" in notes(file(json.dumps(records(ROWS)), "a.json"), records="data.rows")
 
 
 def test_json_with_a_list_for_each_column_is_read(file):
@@ -497,7 +499,7 @@ def test_json_with_a_list_for_each_column_is_read(file):
     path = written(train={"text": TEXTS, "label": labels}, test={"text": TEXTS[:1], "label": labels[:1]})
     assert re.search("'train', 'test'.*--records", refusal(path))
     assert (read(path, records="train"), read(path, records="test")) == (ROWS, ROWS[:1])
-    assert "--records" not in notes(path, records="train")
+    assert "idle_flags" not in notes(path, records="train")
 
 
 @pytest.mark.parametrize("orient", ["columns", "index", "split"])
@@ -577,7 +579,7 @@ def test_a_dict_of_a_datasets_columns_is_no_dict_of_splits():
 def test_a_datasets_classes_are_spelt_as_a_model_spells_them(names, classes, label):
     reading = Reader().labelled(Dataset([("a text", names[1])], names)).matched_to(classes)
     assert reading.examples.labels == [label]
-    assert any("by their numbers" in note for note in reading.notes) == (label != names[1])
+    assert ("numbered_classes" in map(code_of, reading.notes)) == (label != names[1])
 
 
 @pytest.mark.parametrize("name", ["000001_0", "part-1.PARQUET", "part-1.parq"])
@@ -597,12 +599,12 @@ def test_a_list_of_one_label_may_hold_bytes():
 def test_single_quotes_that_break_no_row_get_a_note(file, header):
     rows = [*header, *(("7", text, label) for text, label in ROWS)]
     path = file(lines([cell if cell.isdigit() else f"'{cell}'" for cell in row] for row in rows))
-    assert "--quote single" in notes(path)
-    assert (read(path, quote="single"), "--quote" in notes(path, quote="single")) == (ROWS, False)
-    assert "--quote" not in notes(file(lines([("'Jaws'", "pos"), *ROWS])))
+    assert "single_quotes" in notes(path)
+    assert (read(path, quote="single"), "single_quotes" in notes(path, quote="single")) == (ROWS, False)
+    assert "single_quotes" not in notes(file(lines([("'Jaws'", "pos"), *ROWS])))
 
 
 def test_an_empty_file_of_a_class_is_named(file, tmp_path):
     for name, content in {"pos.txt": "good\nfine", "neg.txt": "bad", "meh.txt": "\n"}.items():
         file(content, name)
-    assert "such as meh.txt" in notes(tmp_path)
+    assert "meh.txt" in notes(tmp_path)["empty_files"]

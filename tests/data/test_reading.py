@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from unhorse import UnhorseError
 from unhorse.data.reading import Reader
+from unhorse.notes import code_of
 from unhorse.text.texts import bare
 
 ROWS = [
@@ -28,6 +29,11 @@ BODY = "".join(f"{text},{label}\n" for text, label in PLAIN)
 def read(source, **options):
     examples = Reader(**options).labelled(source).examples
     return list(zip(examples.texts, examples.labels, strict=True))
+
+
+def notes(source):
+    """Return the notes by their codes."""
+    return {code_of(note): note for note in Reader().labelled(source).notes}
 
 
 def delimited(rows, **dialect):
@@ -76,7 +82,7 @@ def test_imdbs_own_layout(tmp_path):
     (tmp_path / "train" / "urls_pos.txt").write_text("not a review")
     (tmp_path / "train" / "pos" / ".DS_Store").write_bytes(b"\xff")
     assert sorted(read(tmp_path)) == sorted(read(tmp_path / "train")) == sorted(PLAIN)
-    assert "unlabelled" in Reader().labelled(tmp_path).notes[1]
+    assert "unsup" in notes(tmp_path)["folder_skipped"]
 
 
 COLUMNS = {"text": [text for text, _ in ROWS], "label": [label for _, label in ROWS]}
@@ -166,8 +172,9 @@ def test_an_accent_typed_two_ways_is_one_class():
 def test_empty_rows_are_counted_and_located(file):
     reading = Reader().labelled(file('text,label\n"two\nlines",a\n  ,b\n<br />,b\nno label,\nfine,b\n'))
     assert (reading.examples.labels, reading.skipped) == (["a", "b"], 3)
-    assert "2 rows (line 4, line 5) with an empty text" in reading.notes[0]
-    assert "1 row (line 6) with an empty label" in reading.notes[1]
+    assert list(map(code_of, reading.notes)) == ["empty_texts", "empty_labels"]
+    assert "2 rows (line 4, line 5)" in reading.notes[0]
+    assert "1 row (line 6)" in reading.notes[1]
 
 
 def test_columns_are_asked_for_when_not_obvious(file):
@@ -230,9 +237,9 @@ def test_the_raw_sms_collection_reads_whole(shared_data):
 @pytest.mark.parametrize("above", ["Reviews of May,\n,\n", "Reviews of May\n", "sep=,\n"])
 def test_a_title_above_a_header_with_one_known_name_is_passed_over(file, above):
     path = file(above + "id,text\n" + "".join(f"{row},{text}\n" for row, (text, _) in enumerate(PLAIN)))
-    texts, notes = Reader().unlabelled(path)
+    texts, said = Reader().unlabelled(path)
     assert texts == [text for text, _ in PLAIN]
-    assert "what stands above it was not read" in notes[0]
+    assert code_of(said[0]) == "title_skipped"
 
 
 def test_a_known_name_inside_a_text_makes_no_header(file):
@@ -250,7 +257,7 @@ def test_an_empty_text_file_is_not_asked_for_a_header(tmp_path):
 def test_joined_exports_bring_no_class_of_their_header(file, header):
     path = file(f"{header}\n{BODY}{header}\nso so,neg\n")
     assert read(path) == [*PLAIN, ("so so", "neg")]
-    assert "1 row (line 6) with the header again" in Reader().labelled(path).notes[-1]
+    assert "1 row (line 6)" in notes(path)["header_repeated"]
 
 
 @pytest.mark.parametrize(
@@ -264,8 +271,7 @@ def test_joined_exports_bring_no_class_of_their_header(file, header):
     ],
 )
 def test_rows_that_stray_quotes_may_have_merged_are_located(file, content, merged):
-    notes = Reader().labelled(file(content)).notes
-    assert any("1 row (line 2) a quoted text holds lines" in note for note in notes) == merged
+    assert ("1 row (line 2)" in notes(file(content)).get("rows_merged", "")) == merged
 
 
 def test_without_a_header_commas_in_the_texts_do_not_hide_the_delimiter(file):

@@ -5,8 +5,9 @@ import pytest
 from scipy.stats import spearmanr
 from sklearn import metrics
 
-from unhorse.stats.catalogue import NAMED, Jackknife, blocks_of, recall_at
+from unhorse.stats.catalogue import NAMED, recall_at
 from unhorse.stats.influences import entities
+from unhorse.stats.predictions.scoring import blocks_of, jackknife
 
 RANDOM = np.random.default_rng(0)
 ROWS = 300
@@ -82,7 +83,7 @@ def test_entity_f1_is_seqevals(tags):
 
 def test_the_jackknife_of_a_mean_gives_each_blocks_mean():
     blocks = blocks_of(np.arange(ROWS) // 2)
-    scores = Jackknife(lambda labels, predictions: (labels * predictions).mean(), blocks)(TWO, TIED)
+    scores = jackknife(lambda labels, predictions: (labels * predictions).mean(), blocks, TWO, TIED)
     assert np.bincount(blocks, scores) == pytest.approx(np.bincount(blocks, TWO * TIED))
 
 

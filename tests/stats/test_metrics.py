@@ -7,8 +7,7 @@ from sklearn.metrics import f1_score
 import unhorse
 from unhorse.commands.cli.app import run
 from unhorse.stats.intervals import influence_interval
-from unhorse.stats.metrics import MACRO_F1, macro_f1_on
-from unhorse.stats.verdict import contrast
+from unhorse.stats.metrics import MACRO_F1
 
 
 def drawn(random, rows):
@@ -35,11 +34,9 @@ def test_the_interval_of_macro_f1_covers_the_truth():
 
 def test_arms_that_never_differ_may_still_differ_on_a_rare_class():
     labels = np.repeat([0, 1], [980, 20])
-    scores = np.tile(MACRO_F1.row_scores(labels, labels), (2, 1))
     three_missed = 1 - f1_score(labels, np.repeat([0, 1], [983, 17]), average="macro")
-    interval = contrast({"old": scores, "new": scores}, macro_f1_on(labels), np.arange(1000))[
-        "new"
-    ].difference
+    runs = [labels, labels]
+    interval = unhorse.verdict(labels, {"old": runs, "new": runs}, metric="macro-f1").difference
     assert interval.high == pytest.approx(three_missed, rel=0.1)
 
 

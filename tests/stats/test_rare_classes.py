@@ -7,7 +7,7 @@ from scipy.stats import ttest_1samp
 
 import unhorse
 from benchmarks.verdicts.rare_classes import CASES, count_decided
-from unhorse.stats.rare_classes import independent_rows
+from unhorse.stats.intervals import independent_rows
 
 NAMED = [case for case, (metric, _) in CASES.items() if isinstance(metric, str)]
 

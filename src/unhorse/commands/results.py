@@ -8,7 +8,7 @@ from pydantic import SerializeAsAny
 from unhorse.report.blocks import Blocks, Headline, Listing, Text, notes
 from unhorse.report.result import Result
 from unhorse.report.tables import Table
-from unhorse.results import Prediction, Record
+from unhorse.results import Noted, Prediction, Record
 
 _CLASSES_SHOWN = 30
 _LONGEST_EXAMPLE = 150
@@ -27,7 +27,7 @@ class Spread(Record):
     deviation: float
 
 
-class Inspection(Result):
+class Inspection(Noted, Result):
     main_table: ClassVar = "classes"
 
     rows: int
@@ -48,7 +48,6 @@ class Inspection(Result):
     median_words: int
     most_words: int
     examples: list[SampleRow]
-    notes: list[str]
     task: str = "classification"
     labels_a_row: dict[int, int] | None = None
     """In multi-label data, how many rows have each number of labels."""
@@ -86,11 +85,10 @@ class Inspection(Result):
             yield Text(f"{len(rows):,} classes in all; --json lists them.")
 
 
-class Predictions(Result):
+class Predictions(Noted, Result):
     main_table: ClassVar = "predictions"
 
     predictions: list[SerializeAsAny[Prediction]]
-    notes: list[str]
 
     def blocks(self, out: Path | None) -> Blocks:
         if out is None:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from unhorse.data import limits
-from unhorse.data.labels import ONE_LABEL
 from unhorse.data.readers.layout import named_for, plain_name
 from unhorse.data.readers.memory import as_python
 from unhorse.data.readers.tables import IN_MEMORY, Table, quoted
@@ -15,6 +14,7 @@ from unhorse.errors import UnhorseError
 from unhorse.registry import MULTI_LABEL, REGRESSION
 from unhorse.text.texts import Pair, well_formed
 
+ONE_LABEL = "For several labels a text, give `--task multi-label`."
 _MARKS = {"true": "1", "false": "0", "": "0", "nan": "0"}
 _SCORE_NAMES = ("score", "rating", "value", "y")
 _IDENTIFIER = re.compile(r"(.*[ _])?(id|idx|index)|unnamed: \d+|")
@@ -55,9 +55,9 @@ def column_named(table: Table, role: str, wanted: str) -> int:
     alike = [column for column, name in enumerate(table.columns) if plain_name(name) == plain_name(wanted)]
     matches = [column for column in alike if table.columns[column] == wanted] or alike
     if len(matches) != 1:
-        task = "several columns named" if matches else "no column"
+        fault = "several columns named" if matches else "no column"
         raise UnhorseError(
-            f"{table.name} has {task} {wanted!r}. Its columns are {quoted(table.columns)}; "
+            f"{table.name} has {fault} {wanted!r}. Its columns are {quoted(table.columns)}; "
             f"as `--{role}-column`, give a name that stands there once. {table.hint}".strip()
         )
     return matches[0]
@@ -145,28 +145,28 @@ def _cannot_tell(table: Table, candidates: dict[str, list[int]]) -> UnhorseError
         fix += f" Where each class has a column of 0 and 1, name them all. {ONE_LABEL}"
     if len(table.columns) == 1 and table.name == IN_MEMORY:
         fix = "Pass texts and labels together, as in (texts, labels)."
-    task = f"{table.name}: cannot tell which column holds {roles}, of {quoted(table.columns)}."
-    return UnhorseError(f"{task} {fix} {table.hint}".strip())
+    fault = f"{table.name}: cannot tell which column holds {roles}, of {quoted(table.columns)}."
+    return UnhorseError(f"{fault} {fix} {table.hint}".strip())
 
 
-def texts_in(table: Table, columns: list[int], notes: list[str], labels: Collection[int] = ()) -> list[str]:
+def texts_in(table: Table, columns: list[int], labels: Collection[int] = ()) -> list[str]:
     """Return the texts of one column, or the pairs of two. Join any that ran on into unnamed columns."""
     texts = strings_in(table, columns[0])
     if len(columns) == 2:
         texts = list(map(Pair, texts, strings_in(table, columns[1])))
     later = range(max(columns) + 1, len(table.columns))
     unnamed = [column for column in later if not table.columns[column] and column not in labels]
-    if not (spilt := [at for at, row in enumerate(table.rows) if any(row[column] for column in unnamed)]):
+    if not (spilling := [at for at, row in enumerate(table.rows) if any(row[column] for column in unnamed)]):
         return texts
-    where, delimiter = table.locate_rows(spilt), table.delimiter
+    where, delimiter = table.locate_rows(spilling), table.delimiter
     is_last = len(columns) == 1 and len(unnamed) == len(later)
-    if delimiter and is_last and len(spilt) <= len(texts) / 10:
-        for row in spilt:
+    if delimiter and is_last and len(spilling) <= len(texts) / 10:
+        for row in spilling:
             texts[row] = delimiter.join(map(str, table.rows[row][columns[0] :])).rstrip(delimiter)
-        notes.append(f"{table.name}: in {where} the text runs on into unnamed columns, and was joined.")
+        table.note("text_joined", f"in {where} the text runs on into unnamed columns, and was joined.")
     else:
         fix = " If the text spills into them, put double quotes around it." if delimiter else ""
-        notes.append(f"{table.name}: {where} with values in unnamed columns, which are not read.{fix}")
+        table.note("unnamed_columns", f"{where} with values in unnamed columns, which are not read.{fix}")
     return texts
 
 

@@ -10,6 +10,7 @@ from unhorse.data.readers.sources import is_plain_text
 from unhorse.data.readers.tables import IN_MEMORY, Source, as_path
 from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 
 
 def name_of(source: Source) -> str:
@@ -34,7 +35,8 @@ def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
         yield from texts
         return
     if reader.text_column:
-        notes.append(f"{path} has no column {reader.text_column!r}, so its whole lines were read.")
+        sentence = f"{path} has no column {reader.text_column!r}, so its whole lines were read."
+        notes.append(Note("read_as_lines", sentence))
     notes += reader.layout().idle_notes(path)
     for file in files:
         yield from _lines(file, reader.encoding)

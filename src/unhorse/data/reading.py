@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from unhorse.data import columns
 from unhorse.data.examples import Examples
-from unhorse.data.label_forms import read_labels
-from unhorse.data.labels import check_classes, check_names
+from unhorse.data.labels import check_classes, check_names, read_labels
 from unhorse.data.readers.folders import read_texts
 from unhorse.data.readers.layout import Layout, delimiter_and_quote, plain_name
 from unhorse.data.readers.opening import check_unpacked, exists, is_folder, suffix_of
@@ -19,6 +18,7 @@ from unhorse.data.readers.records import read_lines
 from unhorse.data.readers.sources import is_plain_text, open_table
 from unhorse.data.readers.tables import Source, Table, as_path, located
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION
 from unhorse.text.texts import Columns, Text, is_empty
 
@@ -69,7 +69,7 @@ class Reading:
             self.examples, labels=[numbers.get(label, label) for label in self.examples.labels]
         )
         some = ", ".join(f"{numbers[name]} for {name!r}" for name in names[:3])
-        note = f"{self.name}: the classes go by their numbers, such as {some}."
+        note = Note("numbered_classes", f"the classes go by their numbers, such as {some}.").about(self.name)
         return replace(self, examples=examples, notes=[*self.notes, note], class_names=())
 
 
@@ -134,19 +134,18 @@ class Reader:
             wanted = like.text_columns, list(like.label_columns)
         task = self.task if like is None else like.task
         text_columns, label_columns = columns.labelled_columns(table, *wanted, task)
-        notes = list(table.notes)
-        texts = columns.texts_in(table, text_columns, notes, label_columns)
-        labels, task = read_labels(table, label_columns, task, notes)
-        groups = self._groups(table, label_columns, notes, required=like is None)
+        texts = columns.texts_in(table, text_columns, label_columns)
+        labels, task = read_labels(table, label_columns, task)
+        groups = self._groups(table, label_columns, required=like is None)
 
         kept: Sequence[int] = range(len(texts))
-        kept = _skip_empty(table, kept, [not is_empty(text) for text in texts], "text", text_columns, notes)
-        kept = _skip_empty(table, kept, list(map(bool, labels)), "label", label_columns, notes)
+        kept = _skip_empty(table, kept, [not is_empty(text) for text in texts], "text", text_columns)
+        kept = _skip_empty(table, kept, list(map(bool, labels)), "label", label_columns)
         examples = Examples(texts, [label or "" for label in labels], groups).take(kept)
         label_names = [table.columns[column] for column in label_columns]
         check_names(table.name, examples.class_counts())
         if task == CLASSIFICATION:
-            notes += check_classes(table.name, set(examples.labels))
+            check_classes(table, set(examples.labels))
         return Reading(
             table.name,
             examples,
@@ -154,7 +153,7 @@ class Reader:
             label_names,
             skipped=len(texts) - len(kept),
             rows=[row + 1 for row in kept],
-            notes=notes,
+            notes=list(table.notes),
             class_names=table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else (),
             task=task,
         )
@@ -169,13 +168,13 @@ class Reader:
         text_columns = columns.text_columns(table, self._text_names(table, known))
         empty = []
         while table.rows:
-            texts = columns.texts_in(table, text_columns, notes)
+            texts = columns.texts_in(table, text_columns)
             empty += [place for place, text in zip(table.places, texts, strict=True) if is_empty(text)]
             yield table, texts
             table = table.read(_ROWS_AT_ONCE)
-        notes += table.notes
         if empty:
-            notes.append(f"{table.name}: {located(empty)} with an empty text got only a guess.")
+            table.note("empty_texts", f"{located(empty)} with an empty text got only a guess.")
+        notes += table.notes
 
     def unlabelled(self, source: Source, known: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """Return the texts that are not empty, and notes. Here `known` outranks the chosen columns."""
@@ -186,25 +185,23 @@ class Reader:
         if len(known) > 1 and not table.has(known):
             raise UnhorseError(f"`--unlabelled` must hold sentence pairs too, in columns {known}.")
         wanted = [name for name in known if name in table.columns] if known else _as_list(self.text_column)
-        notes = list(table.notes)
-        texts = columns.texts_in(table, columns.text_columns(table, wanted), notes)
+        texts = columns.texts_in(table, columns.text_columns(table, wanted))
         if empty := {row for row, text in enumerate(texts) if is_empty(text)}:
-            notes.append(f"{table.name}: skipped {table.locate_rows(empty)} with an empty text.")
-        return [text for row, text in enumerate(texts) if row not in empty], notes
+            table.note("empty_texts", f"skipped {table.locate_rows(empty)} with an empty text.")
+        return [text for row, text in enumerate(texts) if row not in empty], list(table.notes)
 
     def _text_names(self, table: Table, known: Sequence[str]) -> list[str]:
         return _as_list(self.text_column) or (list(known) if table.has(known) else [])
 
-    def _groups(
-        self, table: Table, labels: list[int], notes: list[str], *, required: bool
-    ) -> list[str] | None:
+    def _groups(self, table: Table, labels: list[int], *, required: bool) -> list[str] | None:
         if self.group_column is None:
             return None
         name = str(self.group_column)
         if not required and plain_name(name) not in map(plain_name, table.columns):
-            notes.append(
-                f"{table.name} has no column {name!r}, so its rows are taken as ungrouped. "
-                "If they share groups with the training rows, that flatters their score."
+            table.note(
+                "ungrouped",
+                f"it has no column {name!r}, so its rows are taken as ungrouped. "
+                "If they share groups with the training rows, that flatters their score.",
             )
             return None
         if (column := columns.column_named(table, "group", name)) in labels:
@@ -227,7 +224,7 @@ class Reader:
 
     def _whole_table(self, source: Source, known: Sequence[str]) -> Table:
         if (path := as_path(source)) and exists(path) and not path.is_dir():
-            check_unpacked(path, by_line=True)
+            check_unpacked(path)
         return _with_rows(open_table(source, self.layout(known)).read())
 
 
@@ -248,7 +245,7 @@ def _with_rows(table: Table) -> Table:
 
 
 def _skip_empty(
-    table: Table, rows: Sequence[int], is_filled: list[bool], role: str, source: list[int], notes: list[str]
+    table: Table, rows: Sequence[int], is_filled: list[bool], role: str, source: list[int]
 ) -> list[int]:
     """Return those of the rows that have a text, or a label, in the `source` columns, and note the others."""
     column = " or ".join(repr(table.columns[at]) for at in source)
@@ -259,8 +256,8 @@ def _skip_empty(
         )
     if len(kept) < len(rows):
         skipped = table.locate_rows(row for row in rows if not is_filled[row])
-        notes.append(
-            f"{table.name}: skipped {skipped} with an empty {role}. Fill in column {column} to use them."
+        table.note(
+            f"empty_{role}s", f"skipped {skipped} with an empty {role}. Fill in column {column} to use them."
         )
     return kept
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from unhorse.data.duplicates import Numbers, groups_of
 from unhorse.data.examples import Examples, LabelSet, Quantity, names_in
+from unhorse.data.readers.tables import quoted
 from unhorse.errors import UnhorseError, option
 
 TEST_SHARE = 0.2
@@ -45,8 +46,8 @@ def split(
     for name, given in (("dev", dev), ("test", test)):
         if given is not None and (unknown := sorted(set(given.class_counts()) - set(classes))):
             raise UnhorseError(
-                f"The {option(name)} data has labels that the training data lacks: {_some(unknown)}. "
-                f"Use the training labels ({_some(classes)}), or remove those rows."
+                f"The {option(name)} data has labels that the training data lacks: {quoted(unknown)}. "
+                f"Use the training labels ({quoted(classes)}), or remove those rows."
             )
     groups = groups_of(data.texts, data.labels, data.groups) if groups is None else groups
     needed = 1 + sum(given is None for given in (dev, test))
@@ -55,7 +56,7 @@ def split(
         are_numbers = len(classes) > 10 and all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
         task = " To predict the labels as numbers, give `--task regression`." if are_numbers else ""
         raise UnhorseError(
-            f"Too few rows to split in class {_some(small)}: each class needs at least {needed} different "
+            f"Too few rows to split in class {quoted(small)}: each class needs at least {needed} different "
             f"{units}. Add rows, merge or remove the class, or check `--label-column`.{task}"
         )
 
@@ -72,7 +73,7 @@ def split(
     kept = [row for pool in pools for group in pool for row in group]
     if lost := sorted(set(strata.labels) - {strata.labels[row] for row in kept}):
         raise UnhorseError(
-            f"Every group with a row of class {_some(lost)} was held out. Add rows, or try another `--seed`."
+            f"Every group with a row of class {quoted(lost)} was held out. Add rows, or try another `--seed`."
         )
     return Splits(data.take(kept), dev, test, classes)
 
@@ -101,9 +102,8 @@ def folds_of(
         train = data.take(rest.tolist())
         test = data.take(np.flatnonzero(folds == fold).tolist())
         if dev is None:
-            splits.append(
-                replace(split(train, None, data.take([]), seed, groups[rest]), test=test, classes=classes)
-            )
+            parts = split(train, None, data.take([]), seed, groups[rest])
+            splits.append(Splits(parts.train, parts.dev, test, classes))
         else:
             splits.append(Splits(train, dev, test, classes))
     return splits
@@ -187,8 +187,3 @@ def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:
 
 def _goal(share: float, rows: int) -> int:
     return max(1, round(share * rows))
-
-
-def _some(labels: list[str]) -> str:
-    shown = ", ".join(repr(label[:40]) for label in labels[:5])
-    return shown + (f" and {len(labels) - 5:,} more" if len(labels) > 5 else "")

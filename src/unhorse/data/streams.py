@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 from unhorse.text.tokenizer import MARKS, UNKNOWN, UNSPACED_RUN, Tokenizer
 
 Ids = NDArray[np.int32]
@@ -119,8 +120,9 @@ def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
     """Count the stream's words that became unknown when it was `read`. If many did, add to `notes`."""
     unknown = int((read == UNKNOWN).sum() - (stream.ids == UNKNOWN).sum())
     if (share := unknown / max(1, int((read != END).sum()))) > _UNKNOWN_SHARE_TO_NOTE:
-        notes.append(
+        sentence = (
             f"The model does not know {share:.0%} of the scored words. It scores them all as one unknown "
             "word, which is easier to guess, so compare this perplexity only within one vocabulary."
         )
+        notes.append(Note("unknown_words", sentence))
     return unknown

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,56 +15,9 @@ from unhorse.settings.types import listed
 from unhorse.stats import influences, intervals
 from unhorse.stats.influences import over_classes
 from unhorse.stats.intervals import Groups, Scores
-from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, Metric, macro_f1_on
-from unhorse.stats.rare_classes import independent_rows, widening_for
+from unhorse.stats.metrics import ACCURACY, MACRO_F1, METRICS, Metric, PlainMetric
 
-_FEWEST_BLOCKS = 30
-_MOST_BLOCKS = 100
-_MOST_ROWS_SCORED = 1_000_000
 _OTHER_NAMES = {"roc-auc": "auc", "auroc": "auc", "ap": "average-precision", "f1-macro": "macro-f1"}
-
-
-class PlainMetric(Metric):
-    """This is a metric on a scale of its own, and so is written as a plain number."""
-
-    is_share = False
-    points = 1
-
-    def change(self, gain: float, base: Scores) -> float:
-        return self.unsigned(gain)
-
-    def signed(self, score: float) -> float:
-        return 0.0 - score if self.lower_is_better else score
-
-    def unsigned(self, signed: float) -> float:
-        return self.signed(signed)
-
-    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
-        widening = widening_for(self.rare_groups, paired, groups, quantile)
-        return widening * intervals.margin(paired, groups, quantile) + intervals.half_step(paired, groups)
-
-    def detectable(self, paired: Scores, groups: Groups) -> float:
-        for_power = intervals.margin(paired, groups, intervals.POWER)
-        return self.margin(paired, groups, intervals.UPPER) + for_power
-
-    def least_gain(self, groups: Groups) -> float:
-        return 0.0
-
-    def interval(self, scores: Scores, groups: Groups) -> Interval:
-        mean, half = self.unsigned(float(scores.mean())), intervals.margin(scores, groups, intervals.UPPER)
-        least, most = self.bounds
-        return Interval(mean=mean, low=max(least, mean - half), high=min(most, mean + half))
-
-    def show(self, score: float) -> str:
-        return (f"{score:,.0f}" if abs(score) >= 1000 else f"{score:#.4g}").replace("-", "−")
-
-    def show_size(self, change: float, *, signed: bool = False) -> str:
-        text = f"{change:+,.0f}" if abs(change) >= 100 else f"{change:+.3g}"
-        return (text if signed else text.removeprefix("+")).replace("-", "−")
-
-    def show_change(self, change: Interval, name: str = "95% interval") -> str:
-        mean, low, high = (self.show_size(value, signed=True) for _, value in change)
-        return f"{mean} ({name} {low} to {high})"
 
 
 AUC = Metric("auc", "AUC", "auc", partial(over_classes, influences.auc), reads="scores")
@@ -146,8 +99,10 @@ def on_rows(metric: Metric, labels: Any, groups: Groups) -> Metric:
     elif metric.name != MACRO_F1.name and metric.reads != "scores":
         return metric
     if labels.ndim == 1:
-        metric = replace(metric, leverage=macro_f1_on(labels).leverage)
-    sizes, others = independent_rows(labels, groups)
+        # An error counts most between the two rarest classes.
+        counts = np.sort(np.unique(labels, return_counts=True)[1])
+        metric = replace(metric, leverage=max(1.0, float((1 / counts[:2]).mean() * counts.mean())))
+    sizes, others = intervals.independent_rows(labels, groups)
     if metric.reads == "scores":
         sizes = np.minimum(sizes, others)
         if metric.positive is not None:
@@ -179,43 +134,9 @@ def interval_of(metric: Metric, scores: Scores, groups: Groups, folds: Groups | 
     return Interval(mean=own.mean, low=max(least, low), high=min(most, high))
 
 
-def own_metric(label: str, *, lower_is_better: bool, row_scores: Any = None) -> Metric:
-    anywhere = (-np.inf, np.inf)
+def own_metric(label: str, *, lower_is_better: bool) -> Metric:
+    """Return the metric of a user's function. Its row scores come from a jackknife, and not from here."""
+    unbounded = (-np.inf, np.inf)
     return PlainMetric(
-        "function",
-        label,
-        "score",
-        row_scores,
-        reads="anything",
-        bounds=anywhere,
-        lower_is_better=lower_is_better,
+        "function", label, "score", reads="anything", bounds=unbounded, lower_is_better=lower_is_better
     )
-
-
-def blocks_of(groups: Groups, folds: Groups | None = None) -> Groups:
-    """Deal whole groups into as many blocks as a function can be called for. A block keeps to one fold."""
-    draws = int(groups.max()) + 1
-    count = min(draws, int(np.clip(_MOST_ROWS_SCORED // len(groups), _FEWEST_BLOCKS, _MOST_BLOCKS)))
-    order = np.random.default_rng(0).permutation(draws)
-    if folds is None:
-        return (order % count)[groups]
-    home = np.zeros(draws, dtype=np.int64)
-    home[groups] = folds
-    rank = np.argsort(np.lexsort((order, home)))
-    return np.unique((home * count + rank * count // draws)[groups], return_inverse=True)[1]
-
-
-@dataclass(frozen=True, eq=False)
-class Jackknife:
-    """Gives row scores for any function, by leaving out one block of rows at a time."""
-
-    score: Callable[[Any, Any], float]
-    blocks: Groups
-
-    def __call__(self, labels: Any, predictions: Any) -> Scores:
-        whole, sizes = self.score(labels, predictions), np.bincount(self.blocks)
-        kept = (self.blocks != block for block in range(len(sizes)))
-        without = np.array([self.score(labels[rows], predictions[rows]) for rows in kept])
-        influence = ((whole - without) * (len(labels) - sizes) / sizes)[self.blocks]
-        scores: Scores = whole + influence - influence.mean()
-        return scores

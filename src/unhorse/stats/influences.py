@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 
 from unhorse.stats.intervals import Scores
 
@@ -98,7 +97,8 @@ def over_classes(measure: OneClass, labels: NDArray[Any], predictions: ArrayLike
             scores = scores[:, 1] - scores[:, 0] if are_logits else scores[:, 1]
         if scores.ndim == 1:
             return measure(labels == 1, scores)
-        scores = softmax(scores, axis=1) if are_logits else scores
+        if are_logits:
+            scores = np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
         labels = labels[:, None] == np.arange(scores.shape[1])
     varied = [at for at, column in enumerate(labels.T) if 0 < column.sum() < len(column)]
     total = sum((measure(labels[:, at] == 1, scores[:, at]) for at in varied), np.zeros(len(labels)))

@@ -6,7 +6,7 @@ scale where higher is better, so that one kind of interval serves all metrics.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -14,8 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from unhorse.results import Interval
 from unhorse.stats import influences, intervals
-from unhorse.stats.intervals import Groups, Scores
-from unhorse.stats.rare_classes import unmeasured_margin, widening
+from unhorse.stats.intervals import FEWEST_FLIPS, POWER, UPPER, Groups, Scores, unmeasured_margin
 
 _IMBALANCED = 3
 _BLOCK_TOKENS = 1000
@@ -96,38 +95,51 @@ class Metric:
 
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
         """Return the half width of the interval for the mean of paired differences in signed score."""
-        half = intervals.corrected_margin(paired, groups, quantile, widening(self.class_sizes, quantile))
-        return math.hypot(half * (1 if paired.any() else self.leverage), self._unmeasured_gap(quantile))
+        return self._with_rare_classes(self._measured_margin(paired, groups, quantile), paired, quantile)
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        """Return the smallest true difference that an experiment this noisy would show four times in five."""
+        needed = self._measured_margin(paired, groups, UPPER) + intervals.margin(paired, groups, POWER)
+        needed = min(1.0, max(needed, self.least_gain(groups)))
+        return self._with_rare_classes(needed, paired, UPPER, POWER)
+
+    def _measured_margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        draws = int(groups.max()) + 1
+        half = intervals.widening(self.class_sizes, quantile) * intervals.margin(paired, groups, quantile)
+        # The continuity correction matters only when a handful of rows carry the whole difference.
+        half += float(np.abs(paired.mean(0)).max()) / draws
+        return max(half, 3 / draws)  # The rule of three: so few rows could have differed unseen.
+
+    def _with_rare_classes(self, half: float, paired: Scores, *quantiles: float) -> float:
+        """Widen a margin by what the rows cannot show of rare classes."""
+        if not paired.any():
+            half *= self.leverage
+        return math.hypot(half, sum(map(self._unmeasured_gap, quantiles)))
 
     def _unmeasured_gap(self, quantile: float) -> float:
         return math.sqrt(2) * unmeasured_margin(self.class_sizes, quantile)
 
-    def detectable(self, paired: Scores, groups: Groups) -> float:
-        needed = intervals.detectable_difference(paired, groups, widening(self.class_sizes, intervals.UPPER))
-        unmeasured = self._unmeasured_gap(intervals.UPPER) + self._unmeasured_gap(intervals.POWER)
-        return math.hypot(needed * (1 if paired.any() else self.leverage), unmeasured)
-
     def too_few_rows(self, difference: Interval) -> str | None:
         """Say why an interval shows no lead, if classes with too few rows make half of it or more."""
         half = (difference.high - difference.low) / 2
-        if not difference.low <= 0 <= difference.high or 2 * self._unmeasured_gap(intervals.UPPER) <= half:
+        if not difference.low <= 0 <= difference.high or 2 * self._unmeasured_gap(UPPER) <= half:
             return None
         rows = int(min(self.class_sizes))
         return (
             f"one class has only {rows} independent test {'row' if rows == 1 else 'rows'}, and {self.label} "
-            f"needs at least {intervals.FEWEST_FLIPS} of each. Add rows of the rare classes"
+            f"needs at least {FEWEST_FLIPS} of each. Add rows of the rare classes"
         )
 
     def least_gain(self, groups: Groups) -> float:
         """Return the gain in signed score below which this much test data can show none."""
-        return intervals.FEWEST_FLIPS / float(groups.max() + 1)
+        return FEWEST_FLIPS / float(groups.max() + 1)
 
     def interval(self, scores: Scores, groups: Groups) -> Interval:
         """Return the interval for one arm's own score."""
         if self.row_scores is _right:
             return intervals.accuracy_interval(scores, groups)
         own = intervals.influence_interval(scores, groups, self.leverage)
-        half = unmeasured_margin(self.class_sizes, intervals.UPPER)
+        half = unmeasured_margin(self.class_sizes, UPPER)
         low, high = min(own.low, own.mean - half), max(own.high, own.mean + half)
         return Interval(mean=own.mean, low=max(0.0, low), high=min(1.0, high))
 
@@ -141,12 +153,56 @@ class Metric:
         return f"{points(change.mean)} points ({name} {points(change.low)} to {points(change.high)})"
 
 
-class Perplexity(Metric):
+class PlainMetric(Metric):
+    """This is a metric on a scale of its own, and so is written as a plain number."""
+
+    is_share = False
+    points = 1
+
+    def signed(self, score: float) -> float:
+        return 0.0 - score if self.lower_is_better else score
+
+    def unsigned(self, signed: float) -> float:
+        return self.signed(signed)
+
+    def change(self, gain: float, base: Scores) -> float:
+        return self.unsigned(gain)
+
+    def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
+        widening = intervals.widening_for(self.rare_groups, paired, groups, quantile)
+        # The continuity correction is the least by which a draw moves the mean, if it does at all.
+        moves = np.abs(np.bincount(groups, paired.mean(0))) / len(groups)
+        continuity = float(moves[moves >= 1e-6 * moves.max()].min())
+        return widening * intervals.margin(paired, groups, quantile) + continuity
+
+    def detectable(self, paired: Scores, groups: Groups) -> float:
+        return self.margin(paired, groups, UPPER) + intervals.margin(paired, groups, POWER)
+
+    def least_gain(self, groups: Groups) -> float:
+        return 0.0
+
+    def interval(self, scores: Scores, groups: Groups) -> Interval:
+        mean, half = float(scores.mean()), intervals.margin(scores, groups, UPPER)
+        low, high = sorted([self.unsigned(mean - half), self.unsigned(mean + half)])
+        least, most = self.bounds
+        return Interval(mean=self.unsigned(mean), low=max(least, low), high=min(most, high))
+
+    def show(self, score: float) -> str:
+        return (f"{score:,.0f}" if abs(score) >= 1000 else f"{score:#.4g}").replace("-", "−")
+
+    def show_size(self, change: float, *, signed: bool = False) -> str:
+        text = f"{change:+,.0f}" if abs(change) >= 100 else f"{change:+.3g}"
+        return (text if signed else text.removeprefix("+")).replace("-", "−")
+
+    def show_change(self, change: Interval, name: str = "95% interval") -> str:
+        mean, low, high = (self.show_size(value, signed=True) for _, value in change)
+        return f"{mean} ({name} {low} to {high})"
+
+
+class Perplexity(PlainMetric):
     """Its signed score is the mean log-probability of a token."""
 
     evidence = "test text"
-    is_share = False
-    points = 1
 
     def signed(self, score: float) -> float:
         return -math.log(score)
@@ -160,21 +216,8 @@ class Perplexity(Metric):
     def margin(self, paired: Scores, groups: Groups, quantile: float) -> float:
         return intervals.margin(paired, groups, quantile)
 
-    def detectable(self, paired: Scores, groups: Groups) -> float:
-        return self.margin(paired, groups, intervals.UPPER) + self.margin(paired, groups, intervals.POWER)
-
-    def least_gain(self, groups: Groups) -> float:
-        return 0.0
-
-    def interval(self, scores: Scores, groups: Groups) -> Interval:
-        loss, half = -scores.mean(), intervals.margin(scores, groups, intervals.UPPER)
-        return Interval(mean=np.exp(loss), low=np.exp(loss - half), high=np.exp(loss + half))
-
     def show(self, score: float) -> str:
         return f"{score:,.1f}"
-
-    def show_size(self, change: float, *, signed: bool = False) -> str:
-        return f"{change:+.3g}".replace("-", "−") if signed else f"{change:.3g}"
 
     def show_change(self, change: Interval, name: str = "95% interval") -> str:
         digits = 1 if all(abs(value) >= 0.5 for _, value in change) else 2
@@ -196,14 +239,8 @@ def in_blocks(losses: NDArray[np.float32]) -> list[float]:
 ACCURACY = Metric("accuracy", "accuracy", "accuracy")
 MACRO_F1 = Metric("macro-f1", "macro-F1", "macro_f1", _f1_influences)
 UNDER_ATTACK = Metric("robust_accuracy", "accuracy under attack", "", tracked=False)
-PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity", lower_is_better=True)
+PERPLEXITY = Perplexity("perplexity", "perplexity", "perplexity", bounds=(0, np.inf), lower_is_better=True)
 METRICS = {metric.name: metric for metric in (ACCURACY, MACRO_F1, UNDER_ATTACK, PERPLEXITY)}
-
-
-def macro_f1_on(labels: Groups) -> Metric:
-    """Return macro-F1 with its leverage on these rows. An error counts most between the rarest classes."""
-    counts = np.sort(np.unique(labels, return_counts=True)[1])
-    return replace(MACRO_F1, leverage=max(1.0, float((1 / counts[:2]).mean() * counts.mean())))
 
 
 def is_imbalanced(counts: list[int]) -> bool:

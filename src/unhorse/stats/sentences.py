@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from unhorse.notes import Note
 from unhorse.results import Conclusion, Interval, Triviality, Verdict
 from unhorse.stats.metrics import ACCURACY, Metric, percent
 from unhorse.stats.trivial import TRIVIALITIES
@@ -22,16 +23,14 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def unearned(winner: str, trivial: Triviality) -> str:
-    return f"the {winner} arm leads with a model that {TRIVIALITIES[trivial]}"
-
-
 def triviality_notes(trivial: Triviality | None) -> list[str]:
     """Say why a model's figures show no robustness, if they show none."""
     if trivial is None:
         return []
     fix = " Add rows of another class." if trivial == "one class" else ""
-    return [f"These figures show no robustness: the model {TRIVIALITIES[trivial]}.{fix}"]
+    return [
+        Note("trivial_model", f"These figures show no robustness: the model {TRIVIALITIES[trivial]}.{fix}")
+    ]
 
 
 def majority_sentence(accuracy: float) -> str:

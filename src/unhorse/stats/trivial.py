@@ -47,12 +47,11 @@ def triviality(labels: ArrayLike, predicted: ArrayLike, metric: Metric = ACCURAC
     if is_constant(classes, answers):
         return "constant"
     scores, majority = metric.row_scores(classes, answers), _majority_scores(classes, metric)
-    if _halves_errors(scores.mean(), majority.mean()):
-        return None
+    if 1 - scores.mean() <= (1 - majority.mean() + 1e-12) / 2:
+        return None  # Halving the errors counts even on too few rows for any test.
     # In macro-F1 a coin beats the majority class, so the same answers in a random order are a rival too.
     shuffled = np.bincount(answers, minlength=classes.max() + 1)[classes] / len(answers)
-    gains = (scores - majority, right - shuffled)
-    return None if all(_beyond_chance(lead.sum(), (lead**2).sum()) for lead in gains) else "no better"
+    return None if _beyond_chance(scores - majority) and _beyond_chance(right - shuffled) else "no better"
 
 
 def leads(paired: Scores) -> bool:
@@ -60,11 +59,6 @@ def leads(paired: Scores) -> bool:
     return bool(paired.mean() > _BEYOND_CHANCE * paired.std() / np.sqrt(len(paired)) + 1e-12)
 
 
-def _halves_errors(score: float, majority: float) -> bool:
-    """Say whether a lead is so wide that it counts even on too few rows for any test."""
-    return bool(2 * (1 - score) <= 1 - majority + 1e-12)
-
-
-def _beyond_chance(total: float, squares: float) -> bool:
-    """Test a sum of paired differences, given that of their squares. For accuracy this is McNemar's test."""
-    return bool(total > _BEYOND_CHANCE * np.sqrt(squares) + 1e-9)
+def _beyond_chance(gains: Scores) -> bool:
+    """Test the sum of paired differences. For accuracy this is McNemar's test."""
+    return bool(gains.sum() > _BEYOND_CHANCE * np.linalg.norm(gains) + 1e-9)

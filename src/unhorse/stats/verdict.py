@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from unhorse.results import Interval, Record, Triviality, Verdict
-from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, margin
+from unhorse.stats.intervals import POWER, UPPER, Groups, Scores, margin, t_quantile
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.trivial import TRIVIALITIES
 
@@ -144,7 +143,8 @@ class _Gap:
         half = max(self.metric.margin(self.paired, self.groups, quantile), self._by_folds(quantile))
         if self.luck is None:
             return half
-        return float(np.hypot(half, stdtrit(max(1, self.luck.trials - 1), quantile) * self.luck.deviation))
+        by_search = t_quantile(max(1, self.luck.trials - 1), quantile) * self.luck.deviation
+        return float(np.hypot(half, by_search))
 
     def _by_folds(self, quantile: float) -> float:
         """Return the half width with each fold as one draw."""

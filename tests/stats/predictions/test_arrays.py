@@ -195,7 +195,7 @@ def test_a_constant_model_wins_nothing_and_twins_are_named():
     found = verdict(labels, {"old": [LABELS, LABELS], "new": np.zeros((2, ROWS))})
     assert found.difference.low > 0
     assert (found.verdict, "same answer" in found.withheld) == ("undecided", True)
-    assert "All runs of the old arm predict the same. Check that the seed is used." in found.notes
+    assert found.note_codes.count("same_runs") == 2
     same = verdict(LABELS, {"a": LABELS + 0.5, "b": LABELS + 0.5}, metric="rmse")
     assert same.summary[0] == "There is no difference here: 'a' and 'b' have the same RMSE."
 
@@ -254,9 +254,13 @@ def test_misaligned_rows_and_doubtful_labels_are_refused():
         verdict(chance(LOGITS["old"][0]), arms(chance))
 
 
-@pytest.mark.slow
-def test_it_needs_no_torch(tmp_path):
+def test_it_runs_where_neither_torch_nor_scipy_can_be_imported(tmp_path):
     (tmp_path / "all.csv").write_text("label,old,new\n1,1,0\n0,0,0\n1,0,1\n")
-    script = "import sys, unhorse; unhorse.verdict('all.csv', out='run'); sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 0
+    script = (
+        "import runpy, sys; sys.modules.update(torch=None, scipy=None); "
+        "runpy.run_module('unhorse', run_name='__main__')"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, "verdict", "all.csv", "--out", "run"], cwd=tmp_path, check=True
+    )
     assert unhorse.Judgement.model_validate_json((tmp_path / "run/result.json").read_text()).rows == 3

@@ -161,7 +161,7 @@ def test_a_last_number_is_a_seed_only_after_a_gap_and_where_it_groups_runs():
         files = [save(f"{name}.csv", label=LABELS, score=RUNS["old"][0]) for name in names]
         found = verdict(files)
         assert list(found.arms) == names
-        assert any("ARM=FILE" in note for note in found.notes) == (len(names) == 4)
+        assert ("numbered_arms" in found.note_codes) == (len(names) == 4)
 
 
 def test_a_lone_arm_or_a_repeated_run_is_refused():
@@ -197,7 +197,7 @@ def test_a_study_is_scored_again_with_the_luck_of_its_search(reviews, quick):
     assert result.difference != result.contrasts["adversarial"].winners_difference
     assert (again.verdict, again.difference) == (result.verdict, result.difference)
     assert again.detectable_difference == result.detectable_difference
-    assert "does not cover the luck" in verdict("run", metric="accuracy").notes[0]
+    assert "search_not_covered" in verdict("run", metric="accuracy").note_codes
 
 
 def test_stored_predictions_keep_opening():

@@ -53,18 +53,28 @@ def read_delimited(path: Path, layout: Layout) -> Table:
 
     if layout.quote is None and delimiter == "\t" and _quotes_are_text(grid_with(quote), grid_with("")):
         quote = ""
-    notes: list[str] = []
     grid = grid_with(quote)
     above = list(_rows(path, top_lines[:start], 1, delimiter, quote, strict=False))
-    if layout.quote == "":
-        above, grid = _rejoin_texts(path, above, grid, delimiter, layout, notes)
+    overfull = []
+    if layout.quote == "" and (found := _text_column_and_width(grid, layout)):
+        text_column, width = found
+        overfull = [place for place, cells in grid() if any(cells[width:])]
+        rejoin = partial(_rejoined, delimiter, text_column, width)
+        above, grid = list(map(rejoin, above)), lambda: map(rejoin, grid_with(quote)())
     table = to_table(str(path), above, grid, layout, delimiter)
+    if overfull:
+        table.note(
+            "spare_fields", f"in {located(overfull)} each spare {delimiter!r} was read as part of the text."
+        )
     is_sure = layout.delimiter or (delimiter == usual and count_names(table.columns, layout.names))
     if len(table.columns) > 1 and not is_sure:
-        notes.append(f"{path}: its lines were split at {delimiter!r}. If that is wrong, give --delimiter.")
+        table.note(
+            "delimiter_guessed", f"its lines were split at {delimiter!r}. If that is wrong, give --delimiter."
+        )
     if layout.quote is None and _are_in_single_quotes(first_filled(grid)[1]):
-        notes.append(f"{path}: its single quotes were read as text. If they are quotes, give --quote single.")
-    table.notes.extend(notes)
+        table.note(
+            "single_quotes", "its single quotes were read as text. If they are quotes, give --quote single."
+        )
     hint = f"{table.hint} Its lines were split at {delimiter!r}; `--delimiter` names another separator."
     return replace(table, hint=hint.strip(), flags_used=("delimiter", "quote"))
 
@@ -98,10 +108,9 @@ def _rows(
     try:
         with _allowing_long_fields():
             for cells in reader:
-                yield (
-                    f"line {number}",
-                    [cell.replace(sign, delimiter) for cell in cells] if is_long else cells,
-                )
+                if is_long:
+                    cells = [cell.replace(sign, delimiter) for cell in cells]
+                yield f"line {number}", cells
                 number = first + reader.line_num
     except csv.Error as error:
         raise UnhorseError(
@@ -129,24 +138,13 @@ def _are_in_single_quotes(cells: list[str]) -> bool:
     return len(cells) > 1 and bool(words) and all(cell[0] == cell[-1] == "'" for cell in words)
 
 
-def _rejoin_texts(
-    path: Path, above: list[Row], grid: Grid, delimiter: str, layout: Layout, notes: list[str]
-) -> tuple[list[Row], Grid]:
+def _rejoined(delimiter: str, text_column: int, width: int, row: Row) -> Row:
     """Give a row's spare fields back to its text. Where nothing is quoted, a text may hold the delimiter."""
-    if (found := _text_column_and_width(grid, layout)) is None:
-        return above, grid
-    text, width = found
-
-    def rejoined(row: Row) -> Row:
-        place, cells = row
-        if not any(cells[width:]):
-            return row
-        end = text + 1 + len(cells) - width
-        return place, [*cells[:text], delimiter.join(cells[text:end]), *cells[end:]]
-
-    if places := [place for place, cells in grid() if any(cells[width:])]:
-        notes.append(f"{path}: in {located(places)} each spare {delimiter!r} was read as part of the text.")
-    return list(map(rejoined, above)), lambda: map(rejoined, grid())
+    place, cells = row
+    if not any(cells[width:]):
+        return row
+    end = text_column + 1 + len(cells) - width
+    return place, [*cells[:text_column], delimiter.join(cells[text_column:end]), *cells[end:]]
 
 
 def _text_column_and_width(grid: Grid, layout: Layout) -> tuple[int, int] | None:

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from unhorse.data.readers.opening import is_folder, lines_in, read_text
@@ -41,27 +43,26 @@ def parquet_parts(folder: Path) -> dict[str, list[Path]]:
 def read_classes(path: Path, encoding: str) -> Table:
     """Read each subfolder as a class, with a text in each file. Failing that, read each file as a class."""
     rows: list[tuple[str, list[str]]] = []
-    notes = []
+    table = Table(str(path), ["text", "label"], iter([]))
     if has_splits(path):
-        notes.append(f"{path}: these rows are from train/. Only test/ is used too, as --test.")
+        table.note("training_split", "these rows are from train/. Only test/ is used too, as --test.")
         path /= "train"
+        table = replace(table, name=str(path))
     for folder in _subfolders(path):
         if folder.name == _UNLABELLED:
-            notes.append(f"{folder} holds unlabelled texts and was not read.")
+            table.note("folder_skipped", f"{folder.name} holds unlabelled texts and was not read.")
             continue
         entries = _visible(folder)
         files = [entry for entry in entries if _is_text(entry)]
         if not files:
-            notes.append(f"{folder} holds no .txt file, so it is no class.")
+            table.note("folder_skipped", f"{folder.name} holds no .txt file, so it is no class.")
         elif others := len(entries) - len(files):
-            notes.append(f"{folder}: only .txt files are read; others left out: {others:,}.")
+            table.note("files_skipped", f"only .txt files are read; others in {folder.name}: {others:,}.")
         rows += [(f"{folder.name}/{file.name}", [read_text(file, encoding), folder.name]) for file in files]
-    if not rows:
-        return _read_class_files(path, encoding, notes)
-    return Table(str(path), ["text", "label"], iter(rows), notes)
+    return replace(table, unread=iter(rows) if rows else _rows_of_class_files(table, path, encoding))
 
 
-def _read_class_files(path: Path, encoding: str, notes: list[str]) -> Table:
+def _rows_of_class_files(table: Table, path: Path, encoding: str) -> Iterator[tuple[str, list[str]]]:
     """Read each .txt file as a class, with a text on each line."""
     files = _class_files(path)
     if splits := [file.name for file in files if _split_in(file.stem)]:
@@ -76,20 +77,19 @@ def _read_class_files(path: Path, encoding: str, notes: list[str]) -> Table:
             f"{path} holds no class folders with .txt files. Lay it out as CLASS/NAME.txt, as CLASS.txt "
             "with a text on each line, or as Parquet parts; or name a file."
         )
-    notes.append(
-        f"{path}: each of its {len(files):,} .txt files was read as a class, with a text on each line."
+    table.note(
+        "class_files", f"each of its {len(files):,} .txt files was read as a class, with a text on each line."
     )
     if empty := [name for name, count in counts.items() if not count]:
-        notes.append(f"{path}: empty files, which make no class: {len(empty):,}, such as {empty[0]}.")
+        table.note("empty_files", f"empty files, which make no class: {len(empty):,}, such as {empty[0]}.")
     if others := [entry.name for entry in _visible(path) if entry.is_file() and entry not in files]:
-        notes.append(f"{path}: files left out: {len(others):,}, such as {others[0]}.")
-    rows = (
+        table.note("files_skipped", f"files left out: {len(others):,}, such as {others[0]}.")
+    return (
         (f"{file.name}, line {number}", [line.strip(), file.stem])
         for file in files
         for number, line in enumerate(lines_in(file, encoding), 1)
         if line.strip()
     )
-    return Table(str(path), ["text", "label"], rows, notes)
 
 
 def _class_files(folder: Path) -> list[Path]:

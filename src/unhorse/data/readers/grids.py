@@ -5,6 +5,7 @@ Throughout, `names` are the column names that mark a header, as `plain_name` spe
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
 from itertools import chain, dropwhile, islice
 
 from unhorse.data.readers.layout import ROLES, Layout, count_names
@@ -54,19 +55,23 @@ def table_start(rows: list[Row], names: Collection[str]) -> int:
 
 def to_table(name: str, above: list[Row], grid: Grid, layout: Layout, delimiter: str = "") -> Table:
     """Name the columns from the grid's first row if that is a header. `above` stood above the grid."""
-    notes: list[str] = []
+    table = Table(name, [], iter([]), delimiter=delimiter)
     header = first_filled(grid)
     strays = _data_among(above, grid)
     if any(is_filled(row) and row not in strays for row in above):
         what = "the title" if strays else "what stands"
-        notes.append(f"{name}: the header is on {header[0]}; {what} above it was not read.")
+        table.note("title_skipped", f"the header is on {header[0]}; {what} above it was not read.")
     recurring = _recurring_cells(grid, layout.names)
     is_data = bool(recurring) and not count_names(set(header[1]) - recurring, ROLES)
-    if is_data and (sunken := _sunken_header(grid, layout.names)):
-        grid = _header_first(sunken, strays, grid, name, notes)
+    sunken = _sunken_header(grid, layout.names) if is_data else None
+    if sunken:
         header, is_data, recurring = sunken, False, set()
-    elif strays:
-        grid = _header_first(header, strays, grid, name, notes)
+    if sunken or strays:
+        grid = _header_first(header, strays, grid)
+        table.note(
+            "header_among_rows",
+            f"the header is on {header[0]}, among the rows. Those above it were read too.",
+        )
 
     columns = [cell.strip() for cell in header[1]]
     is_named = count_names(columns, layout.names) > 0
@@ -75,31 +80,31 @@ def to_table(name: str, above: list[Row], grid: Grid, layout: Layout, delimiter:
     hint = ""
     if not has_header:
         columns = [str(number) for number in range(1, len(columns) + 1)]
-        notes.append(f"{name} has no header, so its columns are numbered from 1.")
+        table.note("no_header", "it has no header, so its columns are numbered from 1.")
     elif recurring or not is_named:
-        notes.append(f"{name}: {header[0]} was taken as the header. If it is a text, add a header above it.")
+        table.note(
+            "header_guessed", f"{header[0]} was taken as the header. If it is a text, add a header above it."
+        )
         hint = f"If {header[0]} is no header, give the columns by their numbers, from 1."
-    rows = _fitted_rows(name, grid, layout, delimiter, notes, has_header=has_header)
-    return Table(name, columns, rows, notes, hint, delimiter)
+    rows = _fitted_rows(table, grid, layout, has_header=has_header)
+    return replace(table, columns=columns, unread=rows, hint=hint)
 
 
-def _fitted_rows(
-    name: str, grid: Grid, layout: Layout, delimiter: str, notes: list[str], *, has_header: bool
-) -> Iterator[Row]:
-    """Yield the rows below any header, each as wide as the first, and then add to `notes`."""
+def _fitted_rows(table: Table, grid: Grid, layout: Layout, *, has_header: bool) -> Iterator[Row]:
+    """Yield the rows below any header, each as wide as the first, and then add to the table's notes."""
 
     def from_top() -> Iterator[Row]:
         return dropwhile(lambda row: not is_filled(row), grid())
 
     _, first = first_filled(grid)
-    width = len(first)
+    width, delimiter = len(first), table.delimiter
     # An empty line is a row only in a single column, and not if one follows every line.
     empty_lines_are_rows = width == 1 and all(cells for _, cells in islice(from_top(), 2))
     blanks: list[Row] = []
     repeats, merged = [], []
     for place, cells in islice(from_top(), 1 if has_header else 0, None):
         if any(map(str.strip, cells[width:])):
-            raise _too_many_fields(f"{name}, {place}", len(cells), width, delimiter, layout)
+            raise _too_many_fields(f"{table.name}, {place}", len(cells), width, delimiter, layout)
         row = place, (cells + [""] * width)[:width]
         if has_header and width > 1 and _repeats(first, cells):
             repeats.append(place)
@@ -111,11 +116,12 @@ def _fitted_rows(
         elif layout.keep_blank and (cells or empty_lines_are_rows):
             blanks.append(row)
     if repeats:
-        notes.append(f"{name}: passed over {located(repeats)} with the header again.")
+        table.note("header_repeated", f"passed over {located(repeats)} with the header again.")
     if merged:
-        notes.append(
-            f"{name}: in {located(merged)} a quoted text holds lines that look like rows of their own. "
-            "If stray quotes merged them, give --quote none."
+        table.note(
+            "rows_merged",
+            f"in {located(merged)} a quoted text holds lines that look like rows of their own. "
+            "If stray quotes merged them, give --quote none.",
         )
 
 
@@ -160,8 +166,7 @@ def _sunken_header(grid: Grid, names: Collection[str]) -> Row | None:
     return None if header is None or any(_shared_cells(header[1], cells) for _, cells in grid()) else header
 
 
-def _header_first(header: Row, strays: list[Row], grid: Grid, name: str, notes: list[str]) -> Grid:
-    notes.append(f"{name}: the header is on {header[0]}, among the rows. Those above it were read too.")
+def _header_first(header: Row, strays: list[Row], grid: Grid) -> Grid:
     return lambda: chain([header], strays, (row for row in grid() if row != header))
 
 

@@ -72,13 +72,19 @@ def _read_object(path: Path, values: Values, whole: dict[str, Any], layout: Layo
         fix = f"Its lists are {quoted(lists)}. {ask}" if lists else "Leave out `--records`."
         raise UnhorseError(f"{path} has no list {key!r}. {fix}")
     if _is_row(whole, row_lists, layout):
-        note = f"{path} was read as one row. To read {quoted(row_lists)} instead, give --records."
-        return _table(path, values, *([note] if row_lists else []))
+        table = _table(path, values)
+        if row_lists:
+            table.note(
+                "one_row", f"it was read as one row. To read {quoted(row_lists)} instead, give --records."
+            )
+        return table
     if len(row_lists) > 1:
         raise UnhorseError(f"{path} holds the lists {quoted(row_lists)}. {ask}")
     if row_lists:
         (key,) = row_lists
-        return _table_of_pages(path, values, key, f"{path}: its rows were read from the list {key!r}.")
+        table = _table_of_pages(path, values, key)
+        table.note("records_guessed", f"its rows were read from the list {key!r}.")
+        return table
     if columns := _columns_in(path, whole, layout):
         return _table_of_columns(path, columns)
     paths = (key.rpartition(".") for key in lists)
@@ -87,7 +93,7 @@ def _read_object(path: Path, values: Values, whole: dict[str, Any], layout: Layo
     return _table(path, values, hint=_OTHER_SHAPES)
 
 
-def _table(path: Path, values: Values, *notes: str, hint: str = "") -> Table:
+def _table(path: Path, values: Values, hint: str = "") -> Table:
     """Make a row of each value, which is an object or a text alone."""
 
     def objects() -> Iterator[tuple[str, dict[str, Any]]]:
@@ -103,23 +109,24 @@ def _table(path: Path, values: Values, *notes: str, hint: str = "") -> Table:
 
     columns = list(dict.fromkeys(key for _, row in objects() for key in row))
     rows = ((place, [cell(place, row.get(key)) for key in columns]) for place, row in objects())
-    return Table(str(path), columns, rows, list(notes), hint)
+    return Table(str(path), columns, rows, hint=hint)
 
 
-def _table_of_pages(path: Path, pages: Values, key: str, *notes: str) -> Table:
+def _table_of_pages(path: Path, pages: Values, key: str) -> Table:
     def items() -> Iterator[Any]:
         for place, page in pages():
             if (rows := _lists_in(page).get(key)) is None:
                 raise UnhorseError(f"{path}, {place} has no list {key!r}. Check `--records`.")
             yield from rows
 
-    return replace(_table(path, lambda: numbered(items(), "item"), *notes), flags_used=["records"])
+    return replace(_table(path, lambda: numbered(items(), "item")), flags_used=["records"])
 
 
 def _table_of_columns(path: Path, columns: dict[str, list[Any]]) -> Table:
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    note = f"{path}: the lists {quoted(columns)} were read as its columns."
-    return replace(_table(path, partial(numbered, rows, "item"), note), flags_used=["records"])
+    table = _table(path, partial(numbered, rows, "item"))
+    table.note("lists_as_columns", f"the lists {quoted(columns)} were read as its columns.")
+    return replace(table, flags_used=["records"])
 
 
 def _objects_in(value: Any) -> dict[str, dict[str, Any]]:

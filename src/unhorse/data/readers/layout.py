@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from unhorse.errors import UnhorseError, flag, option
+from unhorse.notes import Note
 
 ROLES = ("text", "label")
 """A column of one of these names surely has that role. Failing that, one with a usual name does."""
@@ -46,11 +47,12 @@ class Layout:
         """Return the sentence that says how to name this file's `sheet` or its `records`."""
         return f"Name one with {option(part, self.role and f'{self.role}=NAME')}."
 
-    def idle_notes(self, name: object, used: Collection[str] = ()) -> list[str]:
+    def idle_notes(self, name: object, used: Collection[str] = ()) -> list[Note]:
         """Note the flags that a file had no use for. They are no error, since another file may need them."""
         given = [key for key in ("delimiter", "quote", "sheet", "records") if getattr(self, key) is not None]
         idle = [flag(key) for key in given if key not in used]
-        return [f"{name} was read without {' and '.join(idle)}, which it has no use for."] if idle else []
+        sentence = f"{name} was read without {' and '.join(idle)}, which it has no use for."
+        return [Note("idle_flags", sentence)] if idle else []
 
 
 def plain_name(name: str) -> str:

@@ -50,9 +50,11 @@ def read_lines(path: Path, encoding: str) -> Table:
                 last = number
 
     top = [line for _, (line,) in islice(rows(), 20) if line]
-    tabular = len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;")
-    note = f"{path} was read as one text a line. If it has columns, give it a header that names one `text`."
-    return Table(str(path), ["text"], rows(), [note] if tabular else [])
+    table = Table(str(path), ["text"], rows())
+    if len(top) > 1 and any(all(sign in line for line in top) for sign in "\t,;"):
+        fix = "If it has columns, give it a header that names one `text`."
+        table.note("read_as_lines", f"it was read as one text a line. {fix}")
+    return table
 
 
 def is_parquet(path: Path) -> bool:

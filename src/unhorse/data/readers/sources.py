@@ -116,11 +116,12 @@ def _open_training_split(name: str, tables: dict[str, Source], layout: Layout) -
     if "train" not in tables:
         raise UnhorseError(f"{name} has the splits {listing}, and none named train. Give one of them.")
     table = open_table(tables["train"], layout)
-    note = (
-        f"{name} has the splits {listing}, and these rows are from 'train'. "
-        "Only a classifier's training uses a validation or test split too, as --dev and --test."
+    table.note(
+        "training_split",
+        f"these rows are from 'train', of the splits {listing}. "
+        "Only a classifier's training uses a validation or test split too, as --dev and --test.",
     )
-    return replace(table, notes=[note, *table.notes])
+    return table
 
 
 def _decode_bytes(table: Table, encoding: str) -> Table:

@@ -9,11 +9,13 @@ from typing import Any, Self
 
 from unhorse.data.limits import check_size
 from unhorse.files import user_path
+from unhorse.notes import Note
 
 Source = str | os.PathLike[str] | Any
 """A path, a data frame, a dict of columns, a pair of lists, or a list of texts, pairs or dicts."""
 
 IN_MEMORY = "The data"
+_MOST_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Table:
     columns: list[str]
     unread: Iterator[tuple[str, Sequence[object]]]
     """Yields each further row after its place, such as "line 7", which is kept for messages."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """What the user should know of how it was read. Reading the last row may add to these."""
     hint: str = ""
     """A message about the columns ends with this: how else the file could be read."""
@@ -46,6 +48,9 @@ class Table:
             rows.append(row)
             places.append(place)
         return replace(self, rows=rows, places=places)
+
+    def note(self, code: str, sentence: str) -> None:
+        self.notes.append(Note(code, sentence).about(self.name))
 
     def has(self, columns: Iterable[str]) -> bool:
         return set(columns) <= set(self.columns)
@@ -71,9 +76,10 @@ def located(places: list[str]) -> str:
     return f"{len(places):,} row{'s' if len(places) > 1 else ''} ({some})"
 
 
-def quoted(names: Iterable[str]) -> str:
-    """List the first of a file's columns, sheets or keys for a message."""
-    return ", ".join(repr(name[:60]) for name in islice(names, 20))
+def quoted(names: Collection[str]) -> str:
+    """List the first of some classes, columns, sheets or keys for a message."""
+    shown = ", ".join(repr(name[:60]) for name in islice(names, _MOST_NAMES))
+    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
 
 
 def as_path(source: Source) -> Path | None:

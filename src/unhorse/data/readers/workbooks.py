@@ -36,7 +36,7 @@ def read_workbook(path: Path, layout: Layout) -> Table:
     table = to_table(str(path), rows[:start], lambda: iter(rows[start:]), layout)
     if (count := len(sheets) + len(hidden)) > 1:
         choice = f"its {count} sheets, only {name!r} was read."
-        table.notes.append(f"{path}: of {choice} --sheet names another, even a hidden one.")
+        table.note("one_sheet", f"of {choice} --sheet names another, even a hidden one.")
         table = replace(table, hint=f"{table.hint} Of {choice} `--sheet` names another.".strip())
     return replace(table, flags_used=["sheet"])
 

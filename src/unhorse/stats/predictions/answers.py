@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from unhorse.data.class_names import class_numbers
+from unhorse.data.readers.tables import quoted
 from unhorse.errors import UnhorseError
 from unhorse.stats.predictions.arrays import Array, Column, column_of
 
@@ -85,7 +86,7 @@ def read_scores(column: Column, classes: Sequence[str], *, logits: bool) -> Arra
         return scores[:, order]
     if scores.shape[1] != len(classes):
         raise UnhorseError(
-            f"There are {len(classes)} classes ({some_of(classes)}), but {scores.shape[1]} scores a row in "
+            f"There are {len(classes)} classes ({quoted(classes)}), but {scores.shape[1]} scores a row in "
             f"{column.name}. {column.hint}".strip()
         )
     return scores
@@ -132,7 +133,3 @@ def check_probabilities(scores: Array) -> None:
 def sum_to_one(scores: Array) -> NDArray[np.bool_]:
     """Return which rows sum to 1, as far as rounded probabilities do."""
     return np.asarray(np.abs(scores.sum(1) - 1) <= 0.02)
-
-
-def some_of(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:8]) + (", ..." if len(names) > 8 else "")

@@ -13,6 +13,7 @@ from unhorse.data.readers.opening import exists
 from unhorse.data.readers.tables import Source, as_path
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
+from unhorse.notes import Note
 from unhorse.settings.verdict import VerdictOptions
 from unhorse.stats.predictions.arrays import Column, column_of, joined
 from unhorse.stats.predictions.evidence import Evidence, Truth
@@ -87,11 +88,12 @@ def _arms(pieces: list[Piece], notes: list[str]) -> dict[str, list[Piece]]:
             "such as old-1 and new-1, or name the files as ARM=FILE."
         )
     if 1 < len({arm.rstrip("0123456789") for arm in runs}) < len(runs):
-        notes.append(
+        sentence = (
             "Names that differ only in a last digit are separate arms. Write seeds as in old-1, or ARM=FILE."
         )
+        notes.append(Note("numbered_arms", sentence))
     if len({tuple(sorted(seeds)) for seeds in runs.values() if len(seeds) > 1}) > 1:
-        notes.append("The arms' seeds differ, so their runs were paired in order.")
+        notes.append(Note("seeds_differ", "The arms' seeds differ, so their runs were paired in order."))
     return {arm: [_whole(seeds[seed]) for seed in sorted(seeds)] for arm, seeds in runs.items()}
 
 

@@ -1,11 +1,12 @@
 """From evidence to a judgement, by the same intervals and rules as a comparison or a study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 from unhorse.results import Triviality
 from unhorse.runtime.provenance import versions
 from unhorse.settings.verdict import ScoringOptions
@@ -13,9 +14,9 @@ from unhorse.stats.catalogue import interval_of
 from unhorse.stats.intervals import Scores
 from unhorse.stats.metrics import Metric
 from unhorse.stats.predictions.evidence import Evidence
-from unhorse.stats.predictions.report import summarise_judgement
-from unhorse.stats.predictions.results import ArmContrast, JudgedArm, Judgement
+from unhorse.stats.predictions.results import ArmContrast, JudgedArm, Judgement, metric_of
 from unhorse.stats.predictions.scoring import Scoring
+from unhorse.stats.sentences import summarise
 from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.verdict import contrast
@@ -69,7 +70,7 @@ def judge(
         **dict(by_arm[candidate]),
         command=command,
         versions=versions(),
-        notes=evidence.notes + list(dict.fromkeys(scoring.reader.notes)) + _notes(evidence, scores, metric),
+        notes=[*evidence.notes, *dict.fromkeys(scoring.reader.notes), *_notes(evidence, scores, metric)],
         summary=[],
         detectable_difference=contrasts[candidate].detectable,
         candidate=candidate,
@@ -85,8 +86,39 @@ def judge(
         contrasts=by_arm,
         beyond_noise=beyond_noise,
     )
-    summary = summarise_judgement(judgement, corrected=len(rivals), searched=bool(luck))
+    summary = _summary(judgement, corrected=len(rivals), searched=bool(luck))
     return judgement.model_copy(update={"summary": summary})
+
+
+def _summary(result: Judgement, *, corrected: int, searched: bool) -> list[str]:
+    """`corrected` is the number of comparisons that the intervals allow for."""
+    metric, arm, base = metric_of(result), result.candidate, result.baseline
+    is_planned = (arm, base) == ("adversarial", "vanilla")
+    noise = result.contrasts.get("noise") if is_planned else None
+    by_noise = noise.difference if noise and not noise.withheld else None
+    subject = "Tuned random noise" if searched else "Random noise of the same size"
+    sentences = summarise(metric, result, by_noise, result.beyond_noise, noise=subject)
+    if not is_planned and not result.withheld:
+        claim = {
+            "better": f"{arm!r} is better than {base!r}",
+            "worse": f"{arm!r} is worse than {base!r}",
+            "undecided": f"This data cannot tell whether {arm!r} is better than {base!r}",
+        }[result.verdict]
+        sentences[0] = f"{claim}: {metric.label} changed by {metric.show_change(result.difference)}."
+    if result.difference.low == result.difference.high and not result.withheld:
+        sentences = [f"There is no difference here: {base!r} and {arm!r} have the same {metric.label}."]
+    if not result.covers_seeds:
+        single = [name for name in (base, arm) if len(result.arms[name].runs) == 1]
+        subject = "With one run an arm" if len(single) == 2 else f"With one run of {single[0]!r}"
+        luck = "what the folds' fits share" if result.folds else "luck in training"
+        sentences.append(f"{subject}, seeds are not covered: the interval leaves out {luck}. Add more runs.")
+    if searched:
+        sentences.append("The interval also covers the luck of the study's search, and multiple comparisons.")
+    elif corrected > 1:
+        sentences.append(
+            f"It is the best of {corrected} arms against {base!r}, and the intervals are widened for that."
+        )
+    return sentences
 
 
 def _rule_for_trivial_arms(evidence: Evidence, scoring: Scoring) -> dict[str, Any]:
@@ -109,19 +141,20 @@ def _figures(scores: Scores, scoring: Scoring) -> JudgedArm:
     return JudgedArm(**dict(own), runs=[scoring.metric.unsigned(float(run.mean())) for run in scores])
 
 
-def _notes(evidence: Evidence, scores: Mapping[str, Scores], metric: Metric) -> list[str]:
+def _notes(evidence: Evidence, scores: Mapping[str, Scores], metric: Metric) -> Iterator[Note]:
     """Note the signs that a script saved the wrong predictions."""
-    notes, arms = [], evidence.arms
+    arms = {name: [run.values for run in runs] for name, runs in evidence.arms.items()}
     for at, (name, runs) in enumerate(arms.items()):
-        if len(runs) > 1 and all(np.array_equal(run.values, runs[0].values) for run in runs[1:]):
-            notes.append(f"All runs of the {name} arm predict the same. Check that the seed is used.")
+        if len(runs) > 1 and all(np.array_equal(run, runs[0]) for run in runs[1:]):
+            yield Note(
+                "same_runs", f"All runs of the {name} arm predict the same. Check that the seed is used."
+            )
         for other in list(arms)[:at]:
-            pairs = zip(runs, arms[other], strict=False)
-            if all(map(np.array_equal, scores[name], scores[other])) and all(
-                np.array_equal(run.values, twin.values) for run, twin in pairs
-            ):
-                notes.append(f"The {other} and {name} arms predict the same on every row.")
+            scores_agree = all(map(np.array_equal, scores[name], scores[other]))
+            if scores_agree and all(map(np.array_equal, runs, arms[other])):
+                yield Note("same_arms", f"The {other} and {name} arms predict the same on every row.")
                 break
     if metric.name == "auc" and all(own.mean() < 0.5 for own in scores.values()):
-        notes.append("Every AUC is below a half. The scores may be for another class: see --positive.")
-    return notes
+        yield Note(
+            "low_auc", "Every AUC is below a half. The scores may be for another class: see --positive."
+        )

@@ -1,13 +1,17 @@
 """What `verdict` and `compare_function` return, and the predictions that a run stores."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from pydantic import Field
-
-from unhorse.report.blocks import Blocks
+from unhorse.report.blocks import Blocks, Section, Text, Title, notes, repeat_section
+from unhorse.report.charts import Estimate, colours_for
 from unhorse.report.result import Result, flat
+from unhorse.report.tables import Table
 from unhorse.results import Interval, Provenance, Record, Verdict
+from unhorse.stats.blocks import arms_section, differences_chart, paired, verdict_headline
+from unhorse.stats.catalogue import NAMED, own_metric
+from unhorse.stats.metrics import Metric
 from unhorse.stats.verdict import SearchLuck
 
 
@@ -61,7 +65,7 @@ class Judgement(ArmContrast, Provenance, Result):
     """Adversarial minus noise, where there are arms of those names."""
     strength: float | None = None
     """The strength or epsilon that `compare_function` trained with."""
-    trials: list[StrengthTrial] = Field(default=[])
+    trials: list[StrengthTrial] = []
     """The strengths that it tried on dev."""
 
     def tables(self) -> dict[str, Any]:
@@ -69,9 +73,44 @@ class Judgement(ArmContrast, Provenance, Result):
         return super().tables() | {"arms": arms}
 
     def blocks(self, out: Path | None) -> Blocks:
-        from unhorse.stats.predictions.report import judgement_blocks
+        metric = metric_of(self)
+        groups = f" in {self.groups:,} groups" if self.groups < self.rows else ""
+        folds = f", {self.folds} folds" if self.folds else ""
+        scope = f"{self.rows:,} rows{groups}{folds}"
+        yield Title(f"{self.verdict} by {metric.label}", [metric.label, scope])
+        yield verdict_headline(self.verdict, self.summary)
 
-        return judgement_blocks(self)
+        colours = colours_for(self.arms)
+        arms = {name: Estimate(name, colours[name], arm, arm.runs) for name, arm in self.arms.items()}
+        contrasts = self.contrasts.items()
+        differences = [
+            paired(arms[name], arms[self.baseline], contrast.difference) for name, contrast in contrasts
+        ]
+        caption = "Arms share their rows, so their own bars can overlap even where one is better."
+        columns = {
+            "runs": {name: str(len(arm.runs)) for name, arm in arms.items()},
+            "difference": {name: _briefly(metric, contrast.difference) for name, contrast in contrasts},
+            "verdict": {self.baseline: "baseline"} | {name: contrast.verdict for name, contrast in contrasts},
+        }
+        yield arms_section(metric, arms, differences_chart(metric, caption, differences), columns)
+        yield Text(f"Scored on {scope}.")
+        yield from notes(self.notes)
+        if self.trials:
+            rows = [[f"{trial.strength:g}", metric.show(trial.dev_score)] for trial in self.trials]
+            title = f"Strengths tried on dev, of which {self.strength:g} was chosen"
+            yield Section("trials", title, [Table(["strength", f"dev {metric.label}"], rows)], detail=True)
+        yield repeat_section(self)
+
+
+def metric_of(result: Judgement) -> Metric:
+    """Return a metric that writes figures as the result's own did."""
+    own = own_metric(result.metric_label, lower_is_better=result.lower_is_better)
+    return replace(NAMED.get(result.metric, own), label=result.metric_label)
+
+
+def _briefly(metric: Metric, difference: Interval) -> str:
+    mean, low, high = (metric.show_size(size, signed=True).removesuffix(" points") for _, size in difference)
+    return f"{mean} ({low} to {high})"
 
 
 class SavedRun(Record):
@@ -99,4 +138,4 @@ class SavedPredictions(Record):
     groups: list[int] | None = None
     folds: list[int] | None = None
     arms: dict[str, list[SavedRun]]
-    search: dict[str, SearchLuck] = Field(default={})
+    search: dict[str, SearchLuck] = {}

@@ -8,26 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unhorse.data.class_names import are_numbers, class_name, class_number, class_numbers, sorted_classes
+from unhorse.data.labels import MISSING, reads_as_several
+from unhorse.data.readers.tables import quoted
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 from unhorse.settings.verdict import ScoringOptions
 from unhorse.stats.metrics import Metric
 from unhorse.stats.predictions import answers
-from unhorse.stats.predictions.answers import are_probabilities, read_labels, read_numbers, some_of
+from unhorse.stats.predictions.answers import are_probabilities, read_labels, read_numbers
 from unhorse.stats.predictions.arrays import Array, Column, column_of
 
 _TAG = re.compile(r"O|[BIESLU]([-_].+)?")
 _NUMBER = re.compile(r"[-+\d.,eE]+", re.ASCII)
 _IGNORED = -100  # Hugging Face gives this label to tokens that are not scored.
-_MISSING = ("nan", "none", "null", "na", "n/a", "<na>")
 _FEW_ROWS = 20
-_SURELY = 3  # This many standard errors are no chance.
+_BEYOND_CHANCE = 3  # This many standard errors are no chance.
 
 
 @dataclass(frozen=True)
 class RunReader:
     labels: Array
     read: Callable[[Column], Array]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """Reading a run may add to these."""
 
 
@@ -90,7 +92,7 @@ def _classes(found: list[str], given: Sequence[Any] | None, positive: Any) -> _C
         raise UnhorseError("`--classes` names a class twice. Give each once.")
     number = class_number(class_name(positive), names, by_number=given is not None)
     if positive is not None and number is None:
-        raise UnhorseError(f"`--positive` cannot be {positive}. The classes are {some_of(names)}.")
+        raise UnhorseError(f"`--positive` cannot be {positive}. The classes are {quoted(names)}.")
     return _Classes(names, given is not None, None if positive is None else number)
 
 
@@ -101,7 +103,8 @@ class _OneLabel:
         self._metric = metric
         self._classes, self._is_ordered, self._positive = classes
         numbers = map(str, range(len(classes.names))) if classes.is_ordered else ()
-        self._spellings = list({*classes.names, *numbers})
+        # A run may give a class by any of these.
+        self._accepted = list({*classes.names, *numbers})
         self._true = self.labels = classes.of(labels)
         if not self._is_ordered:
             self._check_classes(labels)
@@ -109,7 +112,10 @@ class _OneLabel:
             self.labels = (self._true == self._positive).astype(np.int64)
         if metric.reads == "scores" and not np.ptp(self.labels):
             raise UnhorseError(f"Two classes are needed for {metric.label}, and {labels.name} have one.")
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
+
+    def _note(self, code: str, sentence: str) -> None:
+        self.notes.append(Note(code, sentence))
 
     def _check_classes(self, labels: Column) -> None:
         """Refuse labels that look like quantities, misspelt classes or several labels in one string."""
@@ -126,7 +132,7 @@ class _OneLabel:
                     f"Both {twin[:60]!r} and {name[:60]!r} are among {labels.name}. Spell them alike or, if "
                     "they are two classes, name all as `--classes`."
                 )
-            if len(parts := re.split(r"\s*[,;|]\s*", name)) > 1 and set(classes).issuperset(parts):
+            if reads_as_several(name, classes):
                 raise labels.refusal(
                     int(np.argmax(self._true == number)),
                     f"is {name[:60]!r}, which reads as several labels. Write each row's as a list, such as "
@@ -137,7 +143,7 @@ class _OneLabel:
         run = answers.unpacked(run)
         if self._metric.reads == "scores":
             return self._scores(run.probabilities or run)
-        if answers.holds_labels(run, self._spellings):
+        if answers.holds_labels(run, self._accepted):
             return self._predicted(run)
         return self._matrix(run).argmax(1) if run.has_lists else self._decided(run)
 
@@ -145,18 +151,20 @@ class _OneLabel:
         predicted = read_labels(run, self._classes, by_number=self._is_ordered)
         rows = np.flatnonzero(predicted == len(self._classes)).tolist()
         others = {row: str(run.values[row])[:60] for row in rows}
-        wrong = [row for row in rows if others[row].casefold() in _MISSING]
+        wrong = [row for row in rows if others[row].casefold() in MISSING]
         if len(rows) == len(run):  # In a column of scores, one cell that is no number makes all of it text.
             wrong = [row for row in rows if not _NUMBER.fullmatch(others[row])] or rows
         if wrong:
             raise run.refusal(
                 wrong[0],
-                f"is {others[wrong[0]]!r}, but the labels are {some_of(self._classes)}. Give scores or those "
+                f"is {others[wrong[0]]!r}, but the labels are {quoted(self._classes)}. Give scores or those "
                 "classes, or `--classes` in order if these are their numbers.",
             )
         if others:
             name = min(others.values())
-            self.notes.append(f"Predictions of a class that no row has, such as {name!r}, count as wrong.")
+            self._note(
+                "unknown_class", f"Predictions of a class that no row has, such as {name!r}, count as wrong."
+            )
         return predicted
 
     def _matrix(self, run: Column) -> Array:
@@ -165,7 +173,7 @@ class _OneLabel:
         scores = read_numbers(run, "Every row needs one number for each class.")
         if scores.ndim == 2 and not answers.named_order(run, classes):
             width, is_numbered = scores.shape[1], all(map(str.isdecimal, classes))
-            are_classes = np.isin(scores, [int(name) for name in self._spellings if name.isdecimal()]).all()
+            are_classes = np.isin(scores, [int(name) for name in self._accepted if name.isdecimal()]).all()
             are_lone_scores = width != len(classes) and are_probabilities(scores)
             if (are_classes or are_lone_scores) and not answers.sum_to_one(scores).all():
                 raise UnhorseError(
@@ -173,10 +181,13 @@ class _OneLabel:
                 )
             if not self._is_ordered and is_numbered and width > len(classes):
                 run = replace(run, header=range(width))
-                self.notes.append(f"The {width} columns of scores were taken as the classes from 0 up.")
+                self._note(
+                    "class_order", f"The {width} columns of scores were taken as the classes from 0 up."
+                )
             elif not self._is_ordered and not is_numbered and width == len(classes):
-                self.notes.append(
-                    f"Columns of scores were taken in the order {some_of(classes)}. See --classes."
+                self._note(
+                    "class_order",
+                    f"Columns of scores were taken in the order {quoted(classes)}. See --classes.",
                 )
                 self._check_side(run, scores[:, -1] - scores[:, 0])
         run = replace(run, values=scores, hint="Name each column's class with `--classes`.")
@@ -188,12 +199,13 @@ class _OneLabel:
             return self._positive
         if len(self._classes) != 2:
             raise UnhorseError(
-                f"There are {len(self._classes)} classes ({some_of(self._classes)}), but one score a row in "
+                f"There are {len(self._classes)} classes ({quoted(self._classes)}), but one score a row in "
                 f"{run.name}. Give scores for each class, or for a number `--metric rmse`."
             )
         if self._classes not in (["0", "1"], ["-1", "1"]):
-            self.notes.append(
-                f"The positive class was taken to be {self._classes[1]!r}. --positive names another."
+            self._note(
+                "positive_guessed",
+                f"The positive class was taken to be {self._classes[1]!r}. --positive names another.",
             )
         return 1
 
@@ -202,7 +214,7 @@ class _OneLabel:
         is_named = self._is_ordered or (self._positive is not None and not run.has_lists)
         if is_named or len(self._classes) != 2 or are_numbers(self._classes) or not np.ptp(scores):
             return
-        if np.corrcoef(self._true, scores)[0, 1] < -_SURELY / np.sqrt(len(scores)):
+        if np.corrcoef(self._true, scores)[0, 1] < -_BEYOND_CHANCE / np.sqrt(len(scores)):
             raise UnhorseError(
                 f"The scores in {run.name} were taken to be for {self._classes[1]!r}, but are higher for "
                 f"{self._classes[0]!r}. Give `--positive` for a lone score, or the columns' `--classes`."
@@ -217,7 +229,9 @@ class _OneLabel:
             )
         self._check_side(run, scores)
         cut = _cut(scores)
-        self.notes.append(f"A score above {cut:g} counts as a prediction of {self._classes[positive]!r}.")
+        self._note(
+            "scores_cut", f"A score above {cut:g} counts as a prediction of {self._classes[positive]!r}."
+        )
         return np.where(scores > cut, positive, 1 - positive)
 
     def _scores(self, run: Column) -> Array:
@@ -240,9 +254,10 @@ class _OneLabel:
         )
         positive = self._scored_class(run)
         self._check_side(run, scores)
-        if len(np.unique(scores)) == 2 and None not in class_numbers(run.distinct()[0], self._spellings):
-            self.notes.append(
-                f"Some predictions are classes. Scores would tell more about {self._metric.label}."
+        if len(np.unique(scores)) == 2 and None not in class_numbers(run.distinct()[0], self._accepted):
+            self._note(
+                "classes_as_scores",
+                f"Some predictions are classes. Scores would tell more about {self._metric.label}.",
             )
             return np.asarray(self._predicted(run) == positive, np.float64)
         return scores
@@ -298,7 +313,7 @@ def _marks(column: Column, classes: _Classes) -> Array:
     rows = np.repeat(np.arange(len(column)), list(map(len, _lists(column))))
     marks[rows, classes.of(_flat(column))] = True
     if marks[:, -1].any() and not marks[:, :-1].any():
-        fault = f"has none of the labels, which are {some_of(classes.names)}. Spell them alike."
+        fault = f"has none of the labels, which are {quoted(classes.names)}. Spell them alike."
         raise column.refusal(int(marks[:, -1].argmax()), fault)
     return marks
 

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 from unhorse.settings.verdict import ScoringOptions
-from unhorse.stats.catalogue import Jackknife, blocks_of, metric_named, on_rows, own_metric, scores_by_fold
-from unhorse.stats.intervals import Scores
+from unhorse.stats.catalogue import metric_named, on_rows, own_metric, scores_by_fold
+from unhorse.stats.intervals import Groups, Scores
 from unhorse.stats.metrics import MACRO_F1, Metric
 from unhorse.stats.predictions.arrays import Array, Column
 from unhorse.stats.predictions.evidence import Truth
 from unhorse.stats.predictions.runs import run_reader
+
+_FEWEST_BLOCKS, _MOST_BLOCKS = 30, 100
+_MOST_ROWS_SCORED = 1_000_000
 
 
 class Scoring:
@@ -29,7 +33,6 @@ class Scoring:
         labels = self.reader.labels
         if options.metric is None and labels.ndim > 1:
             metric = MACRO_F1
-            self.reader = run_reader(metric, truth.labels, options)
         self.metric = on_rows(metric, labels, self.groups)
         if metric.reads == "scores" and self.folds is not None:
             for fold in range(self.folds.max() + 1):
@@ -43,7 +46,7 @@ class Scoring:
         """Return the run's signed score for each row. Their mean is the metric."""
         labels, predictions = self.reader.labels, self.reader.read(run)
         if self._function is not None:
-            return Jackknife(self._signed(self._function, run), self.groups)(labels, predictions)
+            return jackknife(self._signed(self._function, run), self.groups, labels, predictions)
         return scores_by_fold(self.metric, labels, predictions, self.folds)
 
     def signed_score(self, run: Column) -> float:
@@ -74,9 +77,10 @@ class Scoring:
         self._lower_is_better = lead < 0
         self.metric = on_rows(own_metric(self.metric.label, lower_is_better=lead < 0), labels, self.groups)
         side, other = ("lower", False) if lead < 0 else ("higher", True)
-        self.reader.notes.append(
+        sentence = (
             f"A {side} {self.metric.label} was taken to be better. If not, give lower_is_better={other}."
         )
+        self.reader.notes.append(Note("direction_guessed", sentence))
 
 
 def _metric_for(options: ScoringOptions) -> Metric:
@@ -107,3 +111,28 @@ def _called(function: Callable[[Any, Any], Any], run: Column, labels: Array, pre
     if not math.isfinite(score):
         raise UnhorseError(f"`--metric` gave {score} for {run.name}{part}. It must give a finite number.")
     return score
+
+
+def blocks_of(groups: Groups, folds: Groups | None = None) -> Groups:
+    """Deal whole groups into as many blocks as a function can be called for. A block keeps to one fold."""
+    draws = int(groups.max()) + 1
+    count = min(draws, int(np.clip(_MOST_ROWS_SCORED // len(groups), _FEWEST_BLOCKS, _MOST_BLOCKS)))
+    order = np.random.default_rng(0).permutation(draws)
+    if folds is None:
+        return (order % count)[groups]
+    fold_of_group = np.zeros(draws, dtype=np.int64)
+    fold_of_group[groups] = folds
+    rank = np.argsort(np.lexsort((order, fold_of_group)))
+    blocks = fold_of_group * count + rank * count // draws
+    return np.unique(blocks[groups], return_inverse=True)[1]
+
+
+def jackknife(
+    score: Callable[[Array, Array], float], blocks: Groups, labels: Array, predictions: Array
+) -> Scores:
+    """Return row scores for any function, by leaving out one block of rows at a time."""
+    whole, sizes = score(labels, predictions), np.bincount(blocks)
+    kept = (blocks != block for block in range(len(sizes)))
+    without = np.array([score(labels[rows], predictions[rows]) for rows in kept])
+    influence = ((whole - without) * (len(labels) - sizes) / sizes)[blocks]
+    return np.asarray(whole + influence - influence.mean())

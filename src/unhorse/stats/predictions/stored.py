@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from unhorse.errors import UnhorseError, unreadable
 from unhorse.files import read_versioned, write_atomically
+from unhorse.notes import Note
 from unhorse.settings.verdict import ScoringOptions
 from unhorse.stats.catalogue import NAMED, metric_named
 from unhorse.stats.metrics import UNDER_ATTACK
@@ -50,18 +51,14 @@ def load_predictions(path: Path) -> SavedPredictions:
 
 def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringOptions]:
     """Return the evidence of a stored run, and the options with the run's own filled in."""
-    saved, notes = load_predictions(path), []
-    if options.metric is None and saved.metric == UNDER_ATTACK.name:
-        notes.append(
-            "This study's own verdict is on accuracy under attack. These predictions are of clean texts."
-        )
-    elif options.metric is None and saved.metric not in NAMED:
+    saved = load_predictions(path)
+    if options.metric is None and saved.metric not in (*NAMED, UNDER_ATTACK.name):
         raise UnhorseError(
             "This run was scored by a function of your own. Give it, or a name, as `--metric`."
         )
     metric = options.metric or (saved.metric if saved.metric in NAMED else "accuracy")
     named = metric_named(metric) if isinstance(metric, str) else None
-    is_own = named is not None and named.name == saved.metric
+    is_own_metric = named is not None and named.name == saved.metric
     # Only `compare_function` stores no texts, and its predictions may themselves be scores.
     unscored = [arm for arm, runs in saved.arms.items() if any(run.probabilities is None for run in runs)]
     if named and named.reads == "scores" and unscored and saved.texts is not None:
@@ -69,28 +66,33 @@ def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringO
             f"This run stored no scores for the arm {unscored[0]!r}, and so has no {named.label}. "
             "Give `--metric accuracy` or `--metric macro-f1`."
         )
-    if saved.search and not is_own:
-        notes.append(
+    before = _before_hardening(path)
+    is_hardening = before in saved.arms and _HARDENED in saved.arms
+    notes: list[str] = []
+    if is_hardening or (options.metric is None and saved.metric == UNDER_ATTACK.name):
+        sentence = "These predictions are of clean texts. This run's own verdict is on texts under attack."
+        notes.append(Note("clean_texts_only", sentence))
+    if saved.search and not is_own_metric:
+        sentence = (
             "In another metric than the study's own, the interval does not cover the luck of its search."
         )
+        notes.append(Note("search_not_covered", sentence))
+
     own = {
         "metric": metric,
         "classes": saved.classes,
-        "positive": saved.positive if is_own else None,
+        "positive": saved.positive if is_own_metric else None,
         "false_alarms": saved.false_alarms if named is NAMED["recall"] else None,
         "groups": saved.groups,
         "folds": saved.folds,
     }
-    options = options.model_copy(
-        update={key: one for key, one in own.items() if getattr(options, key) is None}
-    )
+    options = options.model_copy(update={key: own[key] for key in own if getattr(options, key) is None})
     labels = replace(column_of("the labels", saved.labels), header=saved.columns)
     truth = Truth.of(labels, options.groups, options.folds)
     arms = {arm: [_column(arm, run, truth) for run in runs] for arm, runs in saved.arms.items()}
-    if (before := _before_hardening(path)) in arms and _HARDENED in arms:
-        notes.append("These predictions are of clean texts. This run's own verdict is on texts under attack.")
+    if is_hardening:
         return Evidence(truth, arms, notes, candidate=_HARDENED, baseline=before), options
-    return Evidence(truth, arms, notes, saved.search if is_own else {}), options
+    return Evidence(truth, arms, notes, saved.search if is_own_metric else {}), options
 
 
 def _column(arm: str, run: SavedRun, truth: Truth) -> Column:

@@ -106,7 +106,7 @@ class _Columns:
         if not self._options.label_column:
             labels = self._known("label") or (self._marks_beside_scores() if are_several else [])
         if labels and are_several:  # They are read as training reads them.
-            sets = [None if one is None else list(one.names) for one in label_sets(table, labels, [])]
+            sets = [None if one is None else list(one.names) for one in label_sets(table, labels)]
             rows["label"] = column_of(f"the labels of {table.name}", sets, table.places)
         elif labels:
             rows["label"] = self._values(labels)
@@ -211,12 +211,12 @@ def _parsed(cells: list[Any], *, decimal_comma: bool) -> list[Any]:
             return list(map(number, cell))
         if cell is None or cell == "" or isinstance(cell, int):
             return cell
-        spelt = str(cell).replace("−", "-")
-        spelt = spelt.replace(",", ".") if decimal_comma else spelt
-        spelt = {"true": "1", "false": "0"}.get(spelt.lower(), spelt)
-        if "_" in spelt:  # Python would read 1_0 as ten.
+        written = str(cell).replace("−", "-")
+        written = written.replace(",", ".") if decimal_comma else written
+        written = {"true": "1", "false": "0"}.get(written.lower(), written)
+        if "_" in written:  # Python would read 1_0 as ten.
             raise ValueError
-        return int(spelt) if re.fullmatch(r"-?\d{1,18}", spelt) else float(spelt)
+        return int(written) if re.fullmatch(r"-?\d{1,18}", written) else float(written)
 
     if all(isinstance(cell, str) and (not cell or (cell[0], cell[-1]) == ("[", "]")) for cell in cells):
         cells = [cell and _written_list(cell) for cell in cells]

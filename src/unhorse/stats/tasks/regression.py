@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from unhorse.notes import Note
 from unhorse.registry import REGRESSION
 from unhorse.results import NumberPrediction
 from unhorse.stats.catalogue import RMSE, SPEARMAN
@@ -72,8 +73,9 @@ class Regression(Task):
         return float(covered.max() / len(rising))
 
 
-def tolerance_note(tolerance: float) -> str:
-    return (
+def tolerance_note(tolerance: float) -> Note:
+    return Note(
+        "tolerance",
         f"Under attack, a prediction is right while it is within {tolerance:g} of its label. The majority "
-        "class is the one number that is that near to the most labels."
+        "class is the one number that is that near to the most labels.",
     )
