@@ -1,4 +1,4 @@
-"""How the names of classes are spelt, ordered and matched, in labels and in a model's answers."""
+"""How the names of classes are written, ordered and matched, in labels and in a model's answers."""
 
 import re
 from collections import Counter

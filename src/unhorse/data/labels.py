@@ -31,7 +31,7 @@ _WITH_COMMA = re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][
 _THOUSANDS = re.compile(r"(?<=\d)['’ ](?=\d{3}(?!\d))")
 
 
-def read_labels(table: Table, columns: list[int], task: str | None) -> tuple[Sequence[str | None], str]:
+def labels_and_task(table: Table, columns: list[int], task: str | None) -> tuple[Sequence[str | None], str]:
     """Return each row's label and the task. Without a `task`, a row with several makes it multi-label."""
     if task == REGRESSION:
         return _quantities(table, columns), REGRESSION

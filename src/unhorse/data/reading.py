@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from unhorse.data import columns
 from unhorse.data.examples import Examples
-from unhorse.data.labels import check_classes, check_names, read_labels
+from unhorse.data.labels import check_classes, check_names, labels_and_task
 from unhorse.data.readers.folders import read_texts
 from unhorse.data.readers.layout import Layout, delimiter_and_quote, plain_name
 from unhorse.data.readers.opening import check_unpacked, exists, is_folder, suffix_of
@@ -50,7 +50,8 @@ class Reading:
     @property
     def columns(self) -> dict[str, Any]:
         """Return the columns that were read, under the keys that results use."""
-        first, second, *_ = *self.text_columns, None
+        first = self.text_columns[0]
+        second = self.text_columns[1] if len(self.text_columns) == 2 else None
         return {"text_column": first, "second_text_column": second, "label_column": self.label_column}
 
     def matched_to(self, classes: Collection[str]) -> Self:
@@ -135,7 +136,7 @@ class Reader:
         task = self.task if like is None else like.task
         text_columns, label_columns = columns.labelled_columns(table, *wanted, task)
         texts = columns.texts_in(table, text_columns, label_columns)
-        labels, task = read_labels(table, label_columns, task)
+        labels, task = labels_and_task(table, label_columns, task)
         groups = self._groups(table, label_columns, required=like is None)
 
         kept: Sequence[int] = range(len(texts))

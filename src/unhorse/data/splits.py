@@ -50,7 +50,7 @@ def split(
                 f"Use the training labels ({quoted(classes)}), or remove those rows."
             )
     groups = groups_of(data.texts, data.labels, data.groups) if groups is None else groups
-    needed = 1 + sum(given is None for given in (dev, test))
+    needed = 1 + [dev, test].count(None)
     if small := scarce_classes(data, groups, needed):
         units = "groups in `--group-column`" if data.groups else "texts"
         are_numbers = len(classes) > 10 and all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
@@ -170,8 +170,9 @@ def _groups_by_stratum(data: Examples, groups: Numbers, needed: int) -> list[lis
         return strata
     strata = by_class(lambda labels: min(labels, key=sizes.__getitem__))
     # The strata that are still too small join the first that is large enough.
-    first, *others = [stratum for stratum in strata if len(stratum) >= needed] or [[]]
-    return [first + [group for stratum in strata if len(stratum) < needed for group in stratum], *others]
+    large = [stratum for stratum in strata if len(stratum) >= needed]
+    leftover = [group for stratum in strata if len(stratum) < needed for group in stratum]
+    return [large[0] + leftover, *large[1:]] if large else [leftover]
 
 
 def _draw(pool: list[list[int]], share: float, leave: int) -> list[int]:

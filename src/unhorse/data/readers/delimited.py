@@ -16,7 +16,7 @@ from unhorse.data import limits
 from unhorse.data.readers.grids import TOP_ROWS, Grid, Row, first_filled, is_filled, table_start, to_table
 from unhorse.data.readers.layout import Layout, count_names, named_for, plain_name
 from unhorse.data.readers.opening import lines_in, suffix_of
-from unhorse.data.readers.tables import Table, located, numbered
+from unhorse.data.readers.tables import Table, located, with_places
 from unhorse.errors import UnhorseError
 from unhorse.runtime.host import process_wide
 
@@ -92,7 +92,7 @@ def _rows(
 ) -> Iterator[Row]:
     """Split the lines, of which the first has the number `first`, into rows."""
     if not quote:
-        yield from numbered((line.rstrip("\r\n").split(delimiter) for line in lines), "line", first)
+        yield from with_places((line.rstrip("\r\n").split(delimiter) for line in lines), "line", first)
         return
     escape = quote[:-1] or None
     if escape:  # csv would drop a backslash that escapes nothing, as in a path.

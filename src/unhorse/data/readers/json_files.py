@@ -14,7 +14,7 @@ from typing import Any
 from unhorse.data import limits
 from unhorse.data.readers.layout import Layout, plain_name
 from unhorse.data.readers.opening import first_line_in, lines_in, read_text
-from unhorse.data.readers.tables import Table, numbered, quoted
+from unhorse.data.readers.tables import Table, quoted, with_places
 from unhorse.errors import UnhorseError
 
 Values = Callable[[], Iterator[tuple[str, Any]]]
@@ -52,7 +52,7 @@ def read_json(path: Path, layout: Layout) -> Table:
     if len(top) == 1 and isinstance(top[0], dict):
         return _read_object(path, values, top[0], layout)
     if len(top) == 1 and isinstance(top[0], list):
-        values = partial(numbered, top[0], "item")
+        values = partial(with_places, top[0], "item")
     if (key := layout.records) is not None and any(key in _lists_in(value) for _, value in values()):
         return _table_of_pages(path, values, key)
     inner = _row_lists_in(next(values(), ("", None))[1])
@@ -119,12 +119,12 @@ def _table_of_pages(path: Path, pages: Values, key: str) -> Table:
                 raise UnhorseError(f"{path}, {place} has no list {key!r}. Check `--records`.")
             yield from rows
 
-    return replace(_table(path, lambda: numbered(items(), "item")), flags_used=["records"])
+    return replace(_table(path, lambda: with_places(items(), "item")), flags_used=["records"])
 
 
 def _table_of_columns(path: Path, columns: dict[str, list[Any]]) -> Table:
     rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-    table = _table(path, partial(numbered, rows, "item"))
+    table = _table(path, partial(with_places, rows, "item"))
     table.note("lists_as_columns", f"the lists {quoted(columns)} were read as its columns.")
     return replace(table, flags_used=["records"])
 

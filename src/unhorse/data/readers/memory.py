@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unhorse.data.readers.tables import IN_MEMORY, Table, is_table, numbered
+from unhorse.data.readers.tables import IN_MEMORY, Table, is_table, with_places
 from unhorse.errors import UnhorseError
 
 # These are the names of the narrow floats in NumPy, pandas, polars, torch, Arrow and datasets.
@@ -32,7 +32,7 @@ def read_memory(data: Any) -> Table:
         if all(isinstance(item, Mapping) for item in items):
             return _of_dicts(items, getattr(data, "features", None) or {})
         if all(isinstance(item, tuple | list) and len(item) == 2 for item in items):
-            return Table(IN_MEMORY, ["text", "label"], numbered(items))
+            return Table(IN_MEMORY, ["text", "label"], with_places(items))
         if not any(isinstance(item, tuple | list | Mapping) for item in items):
             return _of_columns({"text": items})
     raise UnhorseError(
@@ -47,7 +47,7 @@ def _of_columns(data: Mapping[Any, Any]) -> Table:
     if len(set(map(len, columns.values()))) > 1:
         lengths = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
         raise UnhorseError(f"The columns must be equally long, but {lengths}.")
-    return Table(IN_MEMORY, list(columns), numbered(zip(*columns.values(), strict=True)))
+    return Table(IN_MEMORY, list(columns), with_places(zip(*columns.values(), strict=True)))
 
 
 def _of_dicts(rows: list[Mapping[Any, Any]], features: Mapping[str, Any]) -> Table:

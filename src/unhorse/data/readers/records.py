@@ -5,14 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from unhorse.data.readers.layout import Layout
 from unhorse.data.readers.opening import lines_in, seekable
-from unhorse.data.readers.tables import Table, numbered
+from unhorse.data.readers.tables import Table, with_places
 from unhorse.errors import UnhorseError
 
 FASTTEXT = "__label__"
@@ -83,25 +82,15 @@ def read_parquet(name: str, files: list[Path], folder: Path) -> Table:
                 columns = connection.execute(f"DESCRIBE {source}", [paths]).fetchall()
                 yield [column for column, *_ in columns]
                 selected = ", ".join(_select(column, kind) for column, kind, *_ in columns)
-                times = [at for at, (_, kind, *_) in enumerate(columns) if kind == _ZONED]
                 result = connection.execute(f"SELECT {selected} {source}", [paths])
                 while batch := result.fetchmany(_ROWS_AT_ONCE):
-                    yield from (_with_times(row, times) for row in batch)
+                    yield from batch
         except duckdb.Error as error:
             cause = str(error).splitlines()[0]
             raise UnhorseError(f"{name} cannot be read as Parquet ({cause}). Export it again.") from error
 
     rows = header_and_rows()
-    return Table(name, next(rows), numbered(rows))
-
-
-def _with_times(row: tuple[Any, ...], columns: list[int]) -> list[Any]:
-    """Parse the times that were fetched as text."""
-    cells = list(row)
-    for column in columns:
-        with suppress(TypeError, ValueError):  # It may be missing, or "infinity".
-            cells[column] = datetime.fromisoformat(cells[column])
-    return cells
+    return Table(name, next(rows), with_places(rows))
 
 
 def _select(column: str, kind: str) -> str:

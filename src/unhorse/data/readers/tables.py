@@ -65,7 +65,7 @@ class Table:
         return f"{self.name}, {self.places[row]}: column {self.columns[column]!r}"
 
 
-def numbered(items: Iterable[Any], unit: str = "row", first: int = 1) -> Iterator[tuple[str, Any]]:
+def with_places(items: Iterable[Any], unit: str = "row", first: int = 1) -> Iterator[tuple[str, Any]]:
     """Put each item after its place, such as "row 1"."""
     return ((f"{unit} {number}", item) for number, item in enumerate(items, first))
 

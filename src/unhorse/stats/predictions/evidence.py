@@ -50,9 +50,10 @@ class Truth:
 
 def _joined_folds(name: str, given: Any) -> tuple[Column, list[int]]:
     """Return the folds' arrays end to end, and their lengths."""
-    if not (is_sequence(given) and all(map(is_sequence, given := list(given)))):
+    folds = list(given) if is_sequence(given) else [given]
+    if not all(map(is_sequence, folds)):
         raise UnhorseError(f"With `folds=True`, give {name} as a list with one array a fold.")
-    parts = [column_of(f"fold {at} of {name}", part) for at, part in enumerate(given)]
+    parts = [column_of(f"fold {at} of {name}", part) for at, part in enumerate(folds)]
     return joined(name, parts), list(map(len, parts))
 
 
@@ -115,7 +116,9 @@ def from_arrays(labels: Any, arms: Any, groups: Any, folds: Any) -> Evidence:
 def _runs(arm: str, given: Any, truth: Truth) -> list[Column]:
     if isinstance(given, Mapping):
         return [truth.run(f"run {seed} of {arm}", given[seed]) for seed in sorted(given, key=str)]
-    if not is_sequence(given) or not (hasattr(given, "shape") or (given := list(given))):
+    if is_sequence(given) and not hasattr(given, "shape"):
+        given = list(given)
+    if not is_sequence(given) or (isinstance(given, list) and not given):
         raise UnhorseError(
             f"There are no predictions in {arm}. Give it a list with one array of them a seed."
         )

@@ -87,7 +87,8 @@ def _arms(pieces: list[Piece], notes: list[str]) -> dict[str, list[Piece]]:
             f"A verdict needs two arms, and this data has {found}. Give each run a file or a column, "
             "such as old-1 and new-1, or name the files as ARM=FILE."
         )
-    if 1 < len({arm.rstrip("0123456789") for arm in runs}) < len(runs):
+    stems = {arm.rstrip("0123456789") for arm in runs}
+    if 1 < len(stems) < len(runs):
         sentence = (
             "Names that differ only in a last digit are separate arms. Write seeds as in old-1, or ARM=FILE."
         )

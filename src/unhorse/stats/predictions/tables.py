@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from unhorse.data.class_names import class_name
-from unhorse.data.label_forms import label_sets
+from unhorse.data.labels import label_sets
 from unhorse.data.readers.layout import plain_name
 from unhorse.data.readers.sources import open_table
 from unhorse.data.readers.tables import Source, Table
