@@ -7,7 +7,7 @@ from messages import made_up_messages
 
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.models.provable.exact import Index
-from unhorse.models.provable.starts import monotone_start
+from unhorse.models.provable.kinds import monotone_start
 from unhorse.models.provable.tokenizers import GAP, UNLIMITED, SpacedWords
 from unhorse.models.provable.votes import Sizes, VotesNetwork
 from unhorse.models.starts import TrainingTexts

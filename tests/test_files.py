@@ -96,7 +96,7 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
 
     predict = partial(unhorse.predict, RELEASED / "nbsvm", out=tmp_path / "labels.csv")
     for path, command, first, second, file in [
-        ("unhorse.commands.certify.opened_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),
+        ("unhorse.commands.certify.open_model", partial(certify, tmp_path / "c"), 2, 1, "c/result.json"),
         (
             "unhorse.commands.verdict.judge",
             partial(verdict, tmp_path / "v"),

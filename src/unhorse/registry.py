@@ -60,8 +60,8 @@ MODELS: "Registry[ModelKind]" = Registry(
     hybrid="unhorse.models.hybrid.kind:HYBRID",
     votes="unhorse.models.provable.kinds:VOTES",
     monotone="unhorse.models.provable.kinds:MONOTONE",
-    nbsvm="unhorse.models.linear.kinds:NBSVM",
-    ridge="unhorse.models.linear.kinds:RIDGE",
+    nbsvm="unhorse.models.kinds:NBSVM",
+    ridge="unhorse.models.kinds:RIDGE",
 )
 SEARCHES: "Registry[SearchMethod]" = Registry(
     auto="unhorse.audit.searches.named:auto",
@@ -89,12 +89,12 @@ THREATS: "Registry[ThreatBuilder]" = Registry(
 TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
     wordnet="unhorse.text.synonyms.transformations:CloseSynonyms",
     typos="unhorse.text.synonyms.transformations:Typos",
-    mlm="unhorse.models.language.substitutes:MaskedModel",
+    mlm="unhorse.models.language.masked:MaskedModel",
 )
 JUDGES: "Registry[Callable[..., Any]]" = Registry(
-    entailment="unhorse.models.language.entailment:Entailed",
-    similarity="unhorse.models.language.substitutes:similarity_limit",
-    fluency="unhorse.models.language.substitutes:fluency_limit",
+    entailment="unhorse.models.language.judges:Entailed",
+    similarity="unhorse.models.language.judges:similarity_limit",
+    fluency="unhorse.models.language.judges:fluency_limit",
 )
 """The pretrained models that judge whether an edit keeps a text's meaning."""
 

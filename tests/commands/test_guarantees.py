@@ -112,6 +112,7 @@ def test_a_stored_threshold_is_used_and_one_that_catches_all_is_called_out(folde
         ("votes", "", "--edits 3"),
         ("votes", "--threat padding --target good", "no guarantee against padding"),
         ("votes", "--edits -1", "--edits"),
+        ("votes", "--edits 1 --label-map great=good", "--label-map names 'great'"),
         ("votes", "--edits 1 --preset paper", "--preset is for another certificate"),
         ("votes", "--edits 1 --threshold 0.5", "--threshold is for --threat padding"),
         ("monotone", "", "--threat padding"),

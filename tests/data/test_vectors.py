@@ -62,9 +62,7 @@ def test_given_vectors_carry_over_to_words_that_training_never_saw(reviews, quic
     }
     path.write_text("".join(f"{word} {' '.join(map(str, vector))}\n" for word, vector in rows.items()))
     options = quick | {"embeddings": path, "embedding_size": width, "embedding_learning_rate": 1e-3}
-    assert any(
-        "has vectors for only" in note for note in unhorse.train(reviews, tmp_path / "out", **options).notes
-    )
+    assert "few_vectors" in unhorse.train(reviews, tmp_path / "out", **options).note_codes
     assert unhorse.load(tmp_path / "out").network.embedding.embedding_dim == (width or 6)
     predictions = unhorse.predict(
         tmp_path / "out", text=["a dazzling dazzling film", "a dire dire film"]

@@ -8,7 +8,7 @@ from sklearn.svm import LinearSVC
 
 import unhorse
 from unhorse.data.examples import Examples
-from unhorse.models.linear import nbsvm
+from unhorse.models.linear import fits
 from unhorse.models.linear.features import Tfidf
 from unhorse.models.linear.fits import fit_linear
 
@@ -47,9 +47,9 @@ def test_pairs_count_repeats_do_not_and_classes_may_be_many():
 
 
 def test_with_too_many_weights_each_class_weighs_only_some_ngrams(make_reviews, monkeypatch, tmp_path):
-    monkeypatch.setattr(nbsvm, "MOST_WEIGHTS", 100)
-    monkeypatch.setattr(nbsvm, "SVM_SHARES", (0.5,))
-    monkeypatch.setattr(nbsvm, "_COMMON_WEIGHTS", 3)  # That is the full stop, which every text has.
+    monkeypatch.setattr(fits, "MOST_WEIGHTS", 100)
+    monkeypatch.setattr(fits, "SVM_SHARES", (0.5,))
+    monkeypatch.setattr(fits, "_COMMON_WEIGHTS", 3)  # That is the full stop, which every text has.
     texts, labels = zip(*make_reviews(60), strict=True)
     classes, y = np.unique(labels, return_inverse=True)
     vectorizer = CountVectorizer(binary=True, ngram_range=(1, 2), token_pattern=r"\w+|\.")
@@ -93,8 +93,8 @@ def test_the_dev_rows_choose_the_mix_in_the_runs_metric(make_reviews, monkeypatc
 
     texts, labels = zip(*(dev := scarce(150, 100)), strict=True)
     chosen, mixes = dev_scores("macro-f1", "chosen"), []
-    for share in nbsvm.SVM_SHARES:
-        monkeypatch.setattr(nbsvm, "SVM_SHARES", (share,))
+    for share in fits.SVM_SHARES:
+        monkeypatch.setattr(fits, "SVM_SHARES", (share,))
         mixes.append(dev_scores("accuracy", str(share)))
     assert chosen[1] == max(f1 for _, f1 in mixes) > max(mixes, key=lambda scores: scores[0])[1]
 

@@ -29,6 +29,13 @@ def test_a_saved_model_predicts_the_same_and_overwrites_nothing(compared, tmp_pa
         model.save(tmp_path)
 
 
+def test_saving_overwrites_no_file_of_the_same_name_and_then_writes_none(compared, tmp_path):
+    (tmp_path / "splits.json").write_text("mine")
+    with pytest.raises(UnhorseError, match=r"splits\.json exists already"):
+        unhorse.load(compared[1] / "vanilla").save(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"splits.json": "mine"}
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [

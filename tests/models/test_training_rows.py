@@ -7,6 +7,7 @@ import pytest
 from messages import SMALL, made_up_messages
 
 import unhorse
+from unhorse.notes import code_of
 
 RELEASED = Path(__file__).parents[1] / "stored/release-0.2"
 ROWS = list(dict(made_up_messages(150)).items())
@@ -16,9 +17,8 @@ ASKED = {"votes": {"edits": 1}, "monotone": {"threat": "padding"}, "cnn": {}}
 
 
 def notes_on(model, rows, kind="votes"):
-    return [
-        note for note in unhorse.certify(model, rows, **ASKED[kind], **QUIET).notes if "trained on" in note
-    ]
+    notes = unhorse.certify(model, rows, **ASKED[kind], **QUIET).notes
+    return [note for note in notes if code_of(note) == "trained_on_data"]
 
 
 @pytest.mark.parametrize("kind", ASKED)
@@ -31,7 +31,7 @@ def test_training_rows_are_counted_in_a_subset_and_after_a_move(kind, tmp_path):
     unhorse.load(moved).save(tmp_path / "saved")
     for model in (moved, unhorse.load(tmp_path / "saved")):
         (note,) = notes_on(model, ROWS[:7] + FRESH, kind)
-        assert note.startswith("The model trained on 7 of these 27 texts.")
+        assert "7 of these 27" in note
     assert notes_on(moved, FRESH, kind) == []
 
 
@@ -40,7 +40,7 @@ def test_training_on_from_a_model_counts_the_test_rows_that_it_trained_on(tmp_pa
     unhorse.train(ROWS[:100], tmp_path / "first", test=ROWS[125:], **given)
     for name, test, expected in (("met", ROWS[:7] + ROWS[130:140], 1), ("unmet", ROWS[125:], 0)):
         result = unhorse.train(ROWS[50:100], tmp_path / name, test=test, init=tmp_path / "first", **given)
-        notes = [note for note in result.notes if "starts from has trained on" in note]
+        notes = [note for note in result.notes if code_of(note) == "start_trained_on_test"]
         assert len(notes) == sum("7 of the 17 test texts" in note for note in notes) == expected
 
 

@@ -124,7 +124,7 @@ def write_later_tasks():
 
 def write_sparse(rows):
     """Lower the limits, so that three classes are stored as thousands would be."""
-    with patch.multiple("unhorse.models.linear.nbsvm", MOST_WEIGHTS=100, _COMMON_WEIGHTS=30):
+    with patch.multiple("unhorse.models.linear.fits", MOST_WEIGHTS=100, _COMMON_WEIGHTS=30):
         unhorse.train(rows, SPARSE.name, model="nbsvm", progress=False)
     answers = unhorse.load(SPARSE.name).probabilities(TEXTS).tolist()
     Path(SPARSE.name, "expected.json").write_text(json.dumps(answers, indent=2))

@@ -8,7 +8,7 @@ from words import constraints_of, offered
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.models.language.entailment import Entailed, changed_passages
+from unhorse.models.language.judges import Entailed, changed_passages
 from unhorse.settings.audit import AuditSettings
 from unhorse.text.synonyms.assembly import constraints_for, synonym_constraints
 
@@ -23,7 +23,7 @@ def test_only_swaps_that_are_entailed_both_ways_stay(monkeypatch):
         return np.stack([0.9 - 0.89 * holds, 0.1 + 0.89 * holds], axis=1)
 
     judge = SimpleNamespace(classes=["neutral", "ENTAILMENT"], probabilities=probabilities)
-    monkeypatch.setattr("unhorse.models.language.entailment.open_classifier", lambda name, device: judge)
+    monkeypatch.setattr("unhorse.models.language.judges.open_classifier", lambda name, device: judge)
     table = {"dog": ["cat", "animal", "hound", "poodle"], "barks": ["sleeps"]}
     assert offered("the dog barks", Entailed(constraints_of(table), "", CPU)) == {"dog": ["hound"]}
 

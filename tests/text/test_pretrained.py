@@ -9,7 +9,8 @@ import transformers
 from words import constraints_of, offered
 
 from unhorse import UnhorseError
-from unhorse.models.language.substitutes import MaskedModel, fluency_limit, similarity_limit
+from unhorse.models.language.judges import fluency_limit, similarity_limit
+from unhorse.models.language.masked import MaskedModel
 
 pytestmark = pytest.mark.hf
 CPU = "cpu"

@@ -1,6 +1,7 @@
 """`unhorse certify`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,29 +9,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from unhorse.audit.classes import label_mapping, numbers_of
+from unhorse.audit.classes import label_mapping
 from unhorse.audit.rows import LabelledText, all_rows, groups_among, sampled
 from unhorse.audit.searches.goals import Goal, harm
 from unhorse.audit.threshold import checked_threshold, sample_size
 from unhorse.commands.command import command
-from unhorse.data.class_names import class_number
 from unhorse.data.readers.tables import as_path
-from unhorse.data.reading import Reader, Reading
+from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.certificates.any_words import edits_survived
+from unhorse.models.certificates.bounds import has_swaps
 from unhorse.models.certificates.padding import false_alarms_by_length
 from unhorse.models.certificates.proofs import BEYOND_BOUNDS
-from unhorse.models.certificates.report import summarise_edits, summarise_padding
 from unhorse.models.certificates.results import (
     AfterEdits,
     Certification,
     EditCertification,
     PaddingCertification,
 )
-from unhorse.models.certificates.synonyms import has_swaps
-from unhorse.models.loading import opened_model
+from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer
 from unhorse.models.training_rows import training_row_notes
+from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import Interval
@@ -70,10 +70,12 @@ Marks = NDArray[np.bool_]
 @dataclass(frozen=True)
 class _Job:
     options: CertifyOptions
-    model: Any
-    reading: Reading
-    rows: list[LabelledText]
+    opened: OpenScorer
     progress: Progress
+
+    @property
+    def rows(self) -> list[LabelledText]:
+        return all_rows(self.opened.reading, self.opened.matched.numbers)
 
     def sample(self, rows: Sequence[LabelledText]) -> list[LabelledText]:
         return sampled(rows, self.options.limit, self.options.seed)
@@ -96,12 +98,14 @@ class _Job:
         }
 
     def notes(self, texts: list[str]) -> list[str]:
-        return self.reading.notes + training_row_notes(self.model, self.reading.examples, texts)
+        reading = self.opened.reading
+        learnt = training_row_notes(self.opened.model, reading.examples, texts)
+        return [*reading.notes, *self.opened.matched.notes, *learnt]
 
     def provenance(self) -> dict[str, Any]:
         return {
             "model": str(as_path(self.options.model) or "the model"),
-            "data": self.reading.name,
+            "data": self.opened.reading.name,
             "command": _command(self.options),
             "versions": versions(transformers=False),
         }
@@ -124,17 +128,16 @@ def certify(options: CertifyOptions) -> Certification:
     if out is not None:
         refuse_taken(out, is_ours)
     model = _certifiable_model(options, asked)
-    mapping = label_mapping(options.label_map)
-    reading = Reader(**reading_options(options)).labelled(options.data, known=model.text_columns)
-    reading = reading.matched_to([*model.classes, *mapping])
-    rows = all_rows(reading, numbers_of(list(reading.examples.class_counts()), model.classes, mapping))
+    reader = Reader(**reading_options(options))
+    judging = Judging(label_mapping(options.label_map), options.target)
     prove = {"edits": _against_edits, "padding": _against_padding, "synonyms": _against_synonyms}[asked]
-    with Progress(visible=options.progress) as progress:
-        job = _Job(options, model, reading, rows, progress)
-        if out is None:
-            return prove(job)
-        with claiming(out, is_ours):
-            result = prove(job)
+    with (
+        open_scorer(model, options.data, reader, judging) as opened,
+        Progress(visible=options.progress) as progress,
+        nullcontext() if out is None else claiming(out, is_ours),
+    ):
+        result = prove(_Job(options, opened, progress))
+        if out is not None:
             write_result(out, result)
             write_report(result, out, replace=True)
     return result
@@ -161,7 +164,7 @@ def _asked_threat(options: CertifyOptions) -> str:
 
 
 def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
-    model = opened_model(options.model, options.device)
+    model = open_model(options.model, options.device)
     needs_classes(model, "certify")
     offered = getattr(model, "certified_against", None)
     if offered == asked:
@@ -172,20 +175,20 @@ def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
 
 
 def _against_edits(job: _Job) -> Certification:
-    edits = job.options.edits
+    model, edits = job.opened.model, job.options.edits
     rows = job.sample(job.rows)
     assert edits is not None
     texts, labels = [row.text for row in rows], np.array([row.label for row in rows])
-    found = job.model.certify(texts, advance=job.counter(len(rows)))
+    found = model.certify(texts, advance=job.counter(len(rows)))
     right = found.decisions == labels
     radii = np.where(right, found.radii, -1)
     most = min(max(edits, _USUAL_EDITS), _MOST_ATTACKED)
     notes = job.notes(texts)
     survived = None
     if job.options.out is not None:
-        survived = edits_survived(job.model, texts, labels, right, most, job.counter(right.sum()))
+        survived = edits_survived(model, texts, labels, right, most, job.counter(right.sum()))
         if edits > most:
-            notes.append(f"The attack stopped at {most} edits.")
+            notes.append(Note("attack_stopped", f"The attack stopped at {most} edits."))
     by_edits = [
         AfterEdits(
             edits=count,
@@ -195,37 +198,42 @@ def _against_edits(job: _Job) -> Certification:
         for count in sorted({*range(most + 1), edits})
     ]
     median = int(np.sort(radii)[len(radii) // 2])
-    result = EditCertification(
+    return EditCertification(
         **job.figures(rows, right, radii >= edits),
         **job.provenance(),
         edits=edits,
-        threshold=job.model.threshold,
+        threshold=model.threshold,
         median_radius=median if median >= 0 else None,
         by_edits=by_edits,
         majority_accuracy=majority_score(labels),
         trivial=triviality(labels, found.decisions),
         notes=notes,
-    )
-    return result.model_copy(update={"summary": summarise_edits(result)})
+    ).with_summary()
 
 
 def _against_padding(job: _Job) -> Certification:
-    options = job.options
-    target = _harmless_class(job)
-    name = job.model.classes[target]
+    model, options = job.opened.model, job.options
+    target = model.network.harmless
+    name = model.classes[target]
+    if options.target is not None and job.opened.target != target:
+        raise UnhorseError(
+            f"This model has no guarantee against padding for {option('target', options.target)}, only for "
+            f"{option('target', name)}, with which it was trained."
+        )
     rate = options.false_alarms
-    rows = job.sample([row for row in job.rows if row.label != target])
+    every = job.rows
+    rows = job.sample([row for row in every if row.label != target])
     if not rows:
         raise UnhorseError(f"Every row is {name!r}, so there is nothing to catch. Add rows of another class.")
-    harmless = sampled([row for row in job.rows if row.label == target], sample_size(rate), options.seed)
+    harmless = sampled([row for row in every if row.label == target], sample_size(rate), options.seed)
     texts, harmless_texts = [row.text for row in rows], [row.text for row in harmless]
-    on_harmless = job.model.probabilities(harmless_texts)
-    threshold = options.threshold or job.model.threshold
+    on_harmless = model.probabilities(harmless_texts)
+    threshold = options.threshold or model.threshold
     if rate is not None:
         threshold = checked_threshold(harm(on_harmless, target), rate, name)
     goal = Goal(0, target, threshold)
 
-    model = replace(job.model, threshold=threshold, target=name)
+    model = replace(model, threshold=threshold, target=name)
     found = model.certify(texts, advance=job.counter(len(rows)))
     caught, alarms = found.decisions != target, goal.decisions(on_harmless) != target
     interval = None
@@ -236,7 +244,7 @@ def _against_padding(job: _Job) -> Certification:
         by_length = list(false_alarms_by_length(model, harmless_texts, alarms, goal, options.seed))
         is_harmful = np.repeat([1, 0], [len(rows), len(harmless)])
         is_trivial = is_constant(is_harmful, np.append(caught, alarms).astype(int))
-    result = PaddingCertification(
+    return PaddingCertification(
         **job.figures(rows, caught, found.radii > 0),
         **job.provenance(),
         target=name,
@@ -246,26 +254,11 @@ def _against_padding(job: _Job) -> Certification:
         by_length=by_length,
         trivial="constant" if is_trivial else None,
         notes=job.notes(texts + harmless_texts),
-    )
-    return result.model_copy(update={"summary": summarise_padding(result)})
-
-
-def _harmless_class(job: _Job) -> int:
-    """Return the class that padding provably cannot reach, if it is the one that was asked for."""
-    harmless: int = job.model.network.harmless
-    if (asked := job.options.target) is not None:
-        mapping = label_mapping(job.options.label_map)
-        classes = job.model.classes
-        if class_number(mapping.get(asked, asked), classes, by_number=asked in mapping) != harmless:
-            raise UnhorseError(
-                f"This model has no guarantee against padding for {option('target', asked)}, only for "
-                f"{option('target', classes[harmless])}, with which it was trained."
-            )
-    return harmless
+    ).with_summary()
 
 
 def _against_synonyms(job: _Job) -> Certification:
-    model = job.model
+    model = job.opened.model
     rows = job.sample(job.rows)
     swaps = AuditSettings(**job.options.given(SwapSettings))
     constraints = constraints_for(swaps, job.options.device)
@@ -276,17 +269,8 @@ def _against_synonyms(job: _Job) -> Certification:
     trivial = triviality(labels, found.decisions)
     notes = job.notes(texts) + triviality_notes(trivial) + threat_notes(swaps.substitutes)
     notes += model.truncation_notes(model.truncated(texts))
-    if beyond := np.sum(right & (found.radii == BEYOND_BOUNDS)):
-        notes.append(
-            f"Texts not certified since a swap could change how their other words are read, or since too "
-            f"many substitutes are phrases: {beyond:,}."
-        )
-    if not any(defence.certifies() for defence in defences_of(model.defence)):
-        notes.append("This model was not trained with --defence certified, so its bounds are loose.")
-    elif (trained := list(model.defended_against)) not in ([], swap_flags(swaps.substitutes, swaps.preset)):
-        notes.append(f"This model was trained for other swaps than these: {' '.join(trained)}.")
-    if model.threshold is not None:
-        notes.append("This proof is about the model's likeliest class, and not about its stored threshold.")
+    notes += _notes_on_bounds(model, swaps, beyond=int(np.sum(right & (found.radii == BEYOND_BOUNDS))))
+    unchangeable = sum(not has_swaps(model, constraints, texts[at]) for at in np.flatnonzero(right & proved))
     return Certification(
         **job.figures(rows, right, proved),
         substitutes=swaps.substitutes,
@@ -294,10 +278,28 @@ def _against_synonyms(job: _Job) -> Certification:
         notes=notes,
         majority_accuracy=majority_score(labels),
         trivial=trivial,
-        unchangeable=sum(
-            not has_swaps(model, constraints, texts[at]) for at in np.flatnonzero(right & proved)
-        ),
+        unchangeable=unchangeable,
     )
+
+
+def _notes_on_bounds(model: Any, swaps: AuditSettings, beyond: int) -> Iterator[Note]:
+    """Say what limits a proof against synonyms. So many texts were `beyond` what its bounds can describe."""
+    if beyond:
+        yield Note(
+            "beyond_bounds",
+            "Texts not certified since a swap could change how their other words are read, or since too "
+            f"many substitutes are phrases: {beyond:,}.",
+        )
+    trained = list(model.defended_against)
+    if not any(defence.certifies() for defence in defences_of(model.defence)):
+        yield Note(
+            "loose_bounds", "This model was not trained with --defence certified, so its bounds are loose."
+        )
+    elif trained and trained != swap_flags(swaps.substitutes, swaps.preset):
+        yield Note("other_swaps", f"This model was trained for other swaps than these: {' '.join(trained)}.")
+    if model.threshold is not None:
+        sentence = "This proof is about the model's likeliest class, and not about its stored threshold."
+        yield Note("threshold_not_proved", sentence)
 
 
 def _share(marks: Marks, rows: Sequence[LabelledText]) -> Interval:

@@ -13,7 +13,7 @@ from unhorse.explanations.fluent import DEFAULT_FLUENCY
 from unhorse.explanations.results import Explanation
 from unhorse.models.language.masked import DEFAULT_MASKED_MODEL, MaskedLanguageModel
 from unhorse.models.loading import load_language_model, opened_model
-from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.models.neural import describe
 from unhorse.settings.commands import ExplainOptions
 from unhorse.settings.training import RADII
 from unhorse.stats.tasks.task import needs_classes
@@ -23,10 +23,10 @@ from unhorse.text.texts import as_texts
 @command(ExplainOptions)
 def explain(options: ExplainOptions) -> Explanation:
     """Find a minimal edit of `text`, and show the adversary's push as words. A sentence pair is a tuple."""
-    classifier = opened_model(options.model, options.device)
+    classifier: Any = opened_model(options.model, options.device)
     needs_classes(classifier, "explain")
     given: Any = options.text
-    if not isinstance(classifier, NeuralClassifier):
+    if not hasattr(classifier, "network"):
         raise UnhorseError("NB-SVM has no embeddings to perturb. Explain a network, such as DIR/vanilla.")
     if not classifier.tokenizer.whole_words():
         raise UnhorseError("This model has no embeddings of words. `unhorse attack` shows what fools it.")

@@ -14,7 +14,7 @@ from unhorse.explanations.judges import Judge
 from unhorse.explanations.results import MinimalEdit
 from unhorse.explanations.swaps import PricedSwaps, Pricer, changeable_places
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.victims.gradients import Gradients
+from unhorse.models.victim import Gradients
 from unhorse.results import Edit
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import Candidate, EditSpace, Moves

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from unhorse.models.networks import ClassifierNetwork
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.stats.tasks.task import Array, Task
 
@@ -56,14 +57,8 @@ def mean_loss(task: Task, logits: Tensor, targets: Tensor) -> Tensor:
     return row_losses(task, logits, targets).mean()
 
 
-def output_layer(network: nn.Module) -> nn.Linear:
-    """Return the layer that gives the logits."""
-    return [module for module in network.modules() if isinstance(module, nn.Linear)][-1]
-
-
-def start_output_layer(network: nn.Module, task: Task, labels: Array) -> None:
+def start_output_layer(network: ClassifierNetwork, task: Task, labels: Array) -> None:
     """Suit the bias of an untrained output layer to the training labels, if the task asks for that."""
-    if (wanted := task.starting_bias(labels)) is None:
-        return
-    if (bias := output_layer(network).bias) is not None:
-        bias.detach().copy_(torch.from_numpy(wanted))
+    bias = task.starting_bias(labels)
+    if bias is not None and network.output.bias is not None:
+        network.output.bias.detach().copy_(torch.from_numpy(bias))

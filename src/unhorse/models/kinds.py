@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 import torch
 
 from unhorse.errors import UnhorseError, option
+from unhorse.models.linear.model import NGramLinear
 from unhorse.models.networks import Encoder
 from unhorse.models.starts import Start, TrainingTexts
 from unhorse.models.storage import Classifier, Stored
-from unhorse.registry import CLASSIFICATION, MODELS
+from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION
 from unhorse.settings.space import Range, Space, log_range
 from unhorse.settings.training import Recipe, Settings
 
@@ -68,6 +69,10 @@ class ModelKind:
         if settings.init or settings.pretraining == "lm":
             return self.sizes_from_init
         return ["embedding_size"] if settings.embeddings else []
+
+
+NBSVM = ModelKind(restore=NGramLinear.restore, tasks=(CLASSIFICATION, MULTI_LABEL))
+RIDGE = ModelKind(restore=NGramLinear.restore, tasks=(REGRESSION,))
 
 
 def kind_of(model: str) -> ModelKind:

@@ -14,9 +14,8 @@ import torch
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 
-from unhorse.models.config import SIZES, Size
 from unhorse.models.export.parts import Parts, parts_from_ids
-from unhorse.models.storage import Stored
+from unhorse.models.storage import SIZES, Size, Stored
 from unhorse.registry import MODELS
 from unhorse.runtime.machine import keeping_random_state, without_cudnn
 from unhorse.settings.types import Share
@@ -43,6 +42,8 @@ class ClassifierNetwork(nn.Module):
     """The dataclass that it is built from, which is stored with its weights."""
     classes: int
     embedding: Any
+    output: Any
+    """The linear layer that gives the logits. A network of only one task need not have one."""
 
     traits: ClassVar[AttackTraits]
     tokens_at_once: ClassVar[int]
@@ -82,7 +83,7 @@ class ClassifierNetwork(nn.Module):
         own = {"model": self.name, "architecture": asdict(self.architecture)}
         return Stored(own | dict(config), arrays_of(self), tokenizer)
 
-    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
+    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any]) -> None:
         self.stored(tokenizer, config).write(folder)
 
 
@@ -154,6 +155,7 @@ class Encoder(nn.Module):
 class Network(ClassifierNetwork):
     architecture: Architecture
     embedding: nn.Embedding
+    output: nn.Linear
 
     traits = AttackTraits(20_000, is_quick=True, gradient="whole")
     tokens_at_once = 8192

@@ -11,13 +11,12 @@ from torch import Tensor
 
 from unhorse.adversary.objectives import FGM, OBJECTIVES, Objective, embedding_part
 from unhorse.audit.searches.victim import Victim
-from unhorse.files import user_path
 from unhorse.models.export.parts import Parts
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.networks import ClassifierNetwork, logits_of, restore_network
-from unhorse.models.storage import Stored, classes_in, refuse_to_overwrite
-from unhorse.models.training_rows import copy_splits
-from unhorse.models.victims.neural import neural_victim
+from unhorse.models.storage import Stored, classes_in, save_model
+from unhorse.models.victim import neural_victim
+from unhorse.notes import Note
 from unhorse.results import Perturbation
 from unhorse.runtime.machine import usual_modes
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
@@ -116,9 +115,10 @@ class NeuralClassifier:
         long = [text for text in texts if len(text.encode()) + 8 > self.max_length]
         return self.tokenizer.longer_than(long, self.max_length) if long else 0
 
-    def truncation_notes(self, count: int) -> list[str]:
+    def truncation_notes(self, count: int) -> list[Note]:
         limit = f"{self.max_length:,} {self.tokenizer.unit}"
-        return [f"Texts of which the model read only the first {limit}: {count:,}."] if count else []
+        note = Note("truncated", f"Texts of which the model read only the first {limit}: {count:,}.")
+        return [note] if count else []
 
     def retraining(self, name: str) -> dict[str, str]:
         """Return the arguments with which `harden` trains this model anew. It was loaded by `name`."""
@@ -130,10 +130,9 @@ class NeuralClassifier:
 
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:
-        self.write(user_path(folder), replace=False)
-        copy_splits(self.folder, user_path(folder))
+        save_model(self, folder)
 
-    def write(self, folder: Path, *, replace: bool = True) -> None:
+    def write(self, folder: Path) -> None:
         config = {
             "classes": self.classes,
             "max_length": self.max_length,
@@ -147,11 +146,9 @@ class NeuralClassifier:
             config |= {"threshold": self.threshold, "target": self.target}
         if self.false_alarms is not None:
             config["false_alarms"] = self.false_alarms
-        if not replace:
-            refuse_to_overwrite(folder)
         if self.ngrams is not None:
             self.ngrams.write(folder)
-        self.network.write(folder, self.tokenizer, config, replace=replace)
+        self.network.write(folder, self.tokenizer, config)
 
 
 def restore_classifier(
@@ -162,8 +159,9 @@ def restore_classifier(
     device: torch.device,
 ) -> NeuralClassifier:
     """Restore a built-in model, given the classes of its network, its architecture and its tokenizer."""
-    parts = restore_network(stored, network, architecture, device), tokenizer(stored.tokenizer.backend)
-    return NeuralClassifier.from_config(*parts, stored.config, stored.folder)
+    built = restore_network(stored, network, architecture, device)
+    own_tokenizer = tokenizer(stored.tokenizer.backend)
+    return NeuralClassifier.from_config(built, own_tokenizer, stored.config, stored.folder)
 
 
 def weights_of(network: torch.nn.Module) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_classes, numbers_of, spread
@@ -23,16 +24,18 @@ from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
 from unhorse.migrations import false_alarms_asked_of
+from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.stats.tasks.regression import tolerance_note
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import as_texts
 
 _SAMPLE = 5
-_NOISY = (
+_NOISY = Note(
+    "noisy_model",
     "The model gives the same text different probabilities from call to call. Its prediction is the mean of "
     f"{RECHECKS} answers, and an example counts only if at least {MUST_HOLD} of {RECHECKS} further answers "
-    "are fooled. Noise hinders the search without making a model safe: turn it off for a stronger audit."
+    "are fooled. Noise hinders the search without making a model safe: turn it off for a stronger audit.",
 )
 
 
@@ -56,7 +59,6 @@ class OpenScorer:
     model: Any
     """What was loaded or imported."""
     matched: Matched
-    victim: Victim
     reading: Reading
     """The rows, with their labels spelt as `matched` numbers them."""
     judging: Judging
@@ -64,6 +66,13 @@ class OpenScorer:
     target: int | None
     own_false_alarms: float | None
     """The rate that `harden` set the model's own thresholds for, if those are in use."""
+
+    @cached_property
+    def victim(self) -> Victim:
+        scorer = self.matched.scorer
+        victim = victim_for(scorer) if hasattr(self.model, "victim") else Victim(scorer.probabilities)
+        victim.is_noisy = self.matched.is_noisy
+        return victim
 
     @property
     def notes(self) -> list[str]:
@@ -79,7 +88,8 @@ def open_scorer(
 
     Every text that is sent to the user's own code goes through the `meter`. Dropout is off until the end.
     """
-    model, meter = open_model(given, device), meter or Meter()
+    model = open_model(given, device)
+    meter = meter or Meter()
     is_foreign = not hasattr(model, "victim")
     if not is_foreign and (meter.total or meter.per_second):
         flag = option("total_queries" if meter.total else "queries_per_second")
@@ -96,10 +106,8 @@ def open_scorer(
             sample = as_texts(spread(reading.examples.texts, _SAMPLE), model.text_columns)
             digest = folder or digest_of_answers(matched.scorer.probabilities(sample))
             matched = replace(matched, digest=digest + matched.digest)
-        victim = Victim(matched.scorer.probabilities) if is_foreign else victim_for(matched.scorer)
-        victim.is_noisy = matched.is_noisy
         matched, target = _with_target(matched, reading, judging)
-        yield OpenScorer(model, matched, victim, reading, judging, target, own_rate)
+        yield OpenScorer(model, matched, reading, judging, target, own_rate)
 
 
 def open_model(given: Any, device: str) -> Any:
@@ -136,9 +144,11 @@ def _evaluating(model: Any) -> Iterator[None]:
 
 def _read(model: Any, data: Any, reader: Reader, judging: Judging) -> Reading:
     """Read the data for the model's task. Sigmoids from elsewhere may also be audited on classes."""
-    task, columns = task_of(model).name, getattr(model, "text_columns", ())
+    task = task_of(model).name
+    columns = getattr(model, "text_columns", ())
     takes_classes = task == CLASSIFICATION or (task == MULTI_LABEL and not columns)
-    reader = reader if reader.task or takes_classes else replace(reader, task=task)
+    if not reader.task and not takes_classes:
+        reader = replace(reader, task=task)
     reading = reader.labelled(data, known=columns)
     if reading.task != task and not (reading.task == CLASSIFICATION and takes_classes):
         kind = f"a {task} model" if hasattr(model, "victim") else "your own function"
@@ -162,7 +172,8 @@ def _read(model: Any, data: Any, reader: Reader, judging: Judging) -> Reading:
 def _own_false_alarms(given: Any, model: Any) -> float | None:
     if not hasattr(model, "false_alarms"):
         return None
-    return model.false_alarms or (false_alarms_asked_of(folder) if (folder := as_path(given)) else None)
+    folder = as_path(given)
+    return model.false_alarms or (false_alarms_asked_of(folder) if folder else None)
 
 
 def _with_stored_threshold(model: Any, judging: Judging) -> Judging:
@@ -184,7 +195,7 @@ def _with_stored_threshold(model: Any, judging: Judging) -> Judging:
     )
 
 
-def _spelt_for(classes: Sequence[str], reading: Reading, judging: Judging) -> tuple[Reading, Judging]:
+def _match_spelling(classes: Sequence[str], reading: Reading, judging: Judging) -> tuple[Reading, Judging]:
     """Spell a dataset's labels and the target as the model does. A file of one class implies a target."""
     names = list(reading.class_names)
     reading = reading.matched_to([*classes, *judging.label_map])
@@ -194,7 +205,8 @@ def _spelt_for(classes: Sequence[str], reading: Reading, judging: Judging) -> tu
         return reading, judging
     (label,) = reading.examples.class_counts()
     others = [name for name in classes if class_number(label, [name]) is None]
-    return reading, replace(judging, target=others[0] if len(others) == 1 < len(classes) else f"not {label}")
+    is_one_of_two = len(classes) == 2 and len(others) == 1
+    return reading, replace(judging, target=others[0] if is_one_of_two else f"not {label}")
 
 
 def _open_function(
@@ -203,7 +215,7 @@ def _open_function(
     try:
         probe = Probe(model, spread(reading.examples.texts, _SAMPLE))
         gives_names = probe.seen[0].values.dtype.kind == "U"
-        reading, judging = _spelt_for(probe.names if gives_names else model.classes, reading, judging)
+        reading, judging = _match_spelling(probe.names if gives_names else model.classes, reading, judging)
         labels = Labels.of(reading.examples, judging.label_map, judging.target)
         matched = matched_function(probe, labels, decides=not judging.sets_threshold)
     except OutOfBudget:
@@ -219,7 +231,7 @@ def _open_function(
 
 
 def _open_own(model: Any, reading: Reading, judging: Judging) -> tuple[Matched, Reading, Judging]:
-    reading, judging = _spelt_for(model.classes, reading, judging)
+    reading, judging = _match_spelling(model.classes, reading, judging)
     if reading.task == REGRESSION:
         return _matched_regression(model, reading, judging), reading, judging
     labels = Labels.of(reading.examples, judging.label_map, judging.target)
@@ -251,16 +263,16 @@ def _matched_multi_label(
     reading = replace(reading, examples=replace(reading.examples, labels=renamed))
     key = str(sorted(labels.mapping.items())) if labels.mapping else ""
     if target is None:
-        note = (
+        sentence = (
             "A text is right while all its labels are, and fools the model once one is gained or lost. "
             f"--target {NO_LABEL} counts only the texts that shed every label."
         )
-        return Matched(model, {}, [note], key), reading
+        return Matched(model, {}, [Note("right_by_all_labels", sentence)], key), reading
     detector = Detector(names.get(target, target), model.classes)
     others = f" but {detector.target!r}" if detector.target in model.classes else ""
-    note = f"A text is {FLAGGED} while it has any label{others}, whether or not that is its own."
+    sentence = f"A text is {FLAGGED} while it has any label{others}, whether or not that is its own."
     numbers = {label: detector.number_of(label) for label in renamed} | {target: 0}
-    return Matched(detector.of(model), numbers, [note], key), reading
+    return Matched(detector.of(model), numbers, [Note("flagged_by_any_label", sentence)], key), reading
 
 
 def _with_target(matched: Matched, reading: Reading, judging: Judging) -> tuple[Matched, int | None]:

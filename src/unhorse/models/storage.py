@@ -7,25 +7,40 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
 import safetensors.numpy
 import tokenizers
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from unhorse.errors import UnhorseError
-from unhorse.files import read_versioned, write_atomically
-from unhorse.models.config import check_config
+from unhorse.files import read_versioned, staging_in, user_path, write_atomically
+from unhorse.models.training_rows import copy_splits
+from unhorse.registry import CLASSIFICATION, DEFENCES, MULTI_LABEL, REGRESSION
 from unhorse.runtime.failures import is_device_failure
+from unhorse.settings.types import Share
 from unhorse.text.texts import Columns, Text
 from unhorse.text.tokenizer import Tokenizer
 
 LANGUAGE_MODEL = "language model"
 NEWEST_FORMAT = 2
 """A model that format 1 cannot describe has this number: for its task, its sparse weights or its proof."""
-_FILES = _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
+_WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
+
+SIZES = ConfigDict(extra="forbid", allow_inf_nan=False)
+"""The configuration of the pydantic dataclass that holds a network's `architecture`."""
+Size = Annotated[int, Field(ge=1, strict=True)]
 
 
 class Classifier(Protocol):
@@ -48,6 +63,56 @@ class Classifier(Protocol):
         """Write the model to a folder that holds no model yet."""
 
 
+class _Part(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+
+class _Perturbation(_Part):
+    objective: Literal["fgm", "fgsm"]
+    radius: NonNegativeFloat
+
+
+class _Task(_Part):
+    name: str = CLASSIFICATION
+    thresholds: list[Share] | None = None
+    mean: float = 0.0
+    scale: PositiveFloat = 1.0
+    tolerance: PositiveFloat | None = None
+
+
+class Config(_Part):
+    """The values that a config.json may hold. No model has all, so its own reader notices a missing one."""
+
+    format: PositiveInt
+    model: str = ""
+    classes: list[str] | None = None
+    text_columns: Annotated[list[str], Field(max_length=2)] = []
+    max_length: PositiveInt = 1
+    perturbation: _Perturbation | None = None
+    defence: str | None = None
+    defended_against: list[str] = []
+    threshold: Annotated[float, Field(gt=0, le=1)] | None = None
+    false_alarms: Share | None = None
+    task: _Task = Field(default_factory=_Task)
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.defence is not None and not all(name in DEFENCES for name in self.defence.split("+")):
+            raise ValueError(f"there is no defence {self.defence!r}")
+        if self.classes is None:
+            return self
+        count = len(self.classes)
+        task = self.task
+        if len(set(self.classes)) < count:
+            raise ValueError("two classes have one name")
+        is_possible = {CLASSIFICATION: count > 1, MULTI_LABEL: count > 0, REGRESSION: count == 1}
+        if not is_possible.get(task.name):
+            raise ValueError(f"the task {task.name!r} is not possible with {count} classes")
+        if task.thresholds is not None and len(task.thresholds) != count:
+            raise ValueError(f"there are {len(task.thresholds)} thresholds for {count} labels")
+        return self
+
+
 @dataclass(frozen=True)
 class Stored:
     config: Mapping[str, Any]
@@ -56,9 +121,7 @@ class Stored:
     folder: Path | None = None
     """Where it was read from."""
 
-    def write(self, folder: Path, *, replace: bool = True) -> None:
-        if not replace:
-            refuse_to_overwrite(folder)
+    def write(self, folder: Path) -> None:
         weights = {name: np.ascontiguousarray(array) for name, array in self.weights.items()}
         files = {
             _WEIGHTS: safetensors.numpy.save(weights),
@@ -79,7 +142,7 @@ class Stored:
             raise UnhorseError(f"There is no model in {folder}. {fix}")
         config = read_versioned(folder / _CONFIG, NEWEST_FORMAT)
         with reading_model(folder, Exception):  # tokenizers raises nothing narrower.
-            check_config(config)
+            Config.model_validate(config)
             _check_sums(folder, config)
             weights = safetensors.numpy.load_file(folder / _WEIGHTS)
             tokenizer = Tokenizer(tokenizers.Tokenizer.from_file(str(folder / _TOKENIZER)))
@@ -94,7 +157,7 @@ def classes_in(config: Mapping[str, Any], outputs: int) -> list[str]:
 
 
 def _check_sums(folder: Path, config: Mapping[str, Any]) -> None:
-    for name in config.get("crc32", {}).keys() & _FILES:
+    for name in config.get("crc32", {}).keys() & {_WEIGHTS, _TOKENIZER}:
         if zlib.crc32((folder / name).read_bytes()) != config["crc32"][name]:
             raise ValueError(f"{name} is not the file that was saved")
 
@@ -114,9 +177,27 @@ def fault_in(folder: Path) -> Literal["gone", "damaged"] | None:
     return None
 
 
-def refuse_to_overwrite(folder: Path) -> None:
-    if taken := [name for name in _FILES if (folder / name).exists()]:
-        raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
+def save_model(model: Any, folder: str | os.PathLike[str]) -> None:
+    """Write a model with its record of training rows, and overwrite nothing."""
+    with staged(user_path(folder), overwrite=False) as staging:
+        model.write(staging)
+        copy_splits(model.folder, staging)
+
+
+@contextmanager
+def staged(folder: Path, *, overwrite: bool) -> Iterator[Path]:
+    """Give a place to write a model's files in, and then move them into `folder`, the config last."""
+    try:
+        with staging_in(folder) as staging:
+            yield staging
+            names = sorted((file.name for file in staging.iterdir()), key=lambda name: name == _CONFIG)
+            taken = [name for name in names if (folder / name).exists()]
+            if taken and not overwrite:
+                raise UnhorseError(f"{folder / taken[-1]} exists already. Save to another folder.")
+            for name in names:
+                (staging / name).replace(folder / name)
+    except OSError as error:
+        raise UnhorseError(f"Cannot write {folder}: {error.strerror}.") from error
 
 
 @contextmanager
@@ -139,6 +220,6 @@ def _cause_of(error: Exception) -> str:
     if not first["loc"]:
         return f"in {_CONFIG}, {first['msg'].removeprefix('Value error, ')}"
     key = ".".join(map(str, first["loc"]))
-    return (
-        f"{_CONFIG} lacks {key}" if first["type"] == "missing" else f"{key} cannot be {first['input']!r:.80}"
-    )
+    if first["type"] == "missing":
+        return f"{_CONFIG} lacks {key}"
+    return f"{key} cannot be {first['input']!r:.80}"

@@ -9,6 +9,7 @@ from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.files import read_versioned, user_path, write_atomically
 from unhorse.migrations import was_trained_on
+from unhorse.notes import Note
 from unhorse.text.texts import key_of
 
 PARTS = ("train", "dev", "test")
@@ -41,31 +42,37 @@ def copy_splits(source: Path | None, folder: Path) -> None:
         write_atomically(folder / _FILE, (source / _FILE).read_bytes())
 
 
-def start_row_notes(start: str | None, test_texts: Iterable[str]) -> list[str]:
+def start_row_notes(start: str | None, test_texts: Iterable[str]) -> list[Note]:
     """Return a note if the model in the folder `start`, which a run goes on from, trained on test rows."""
-    splits = read_splits(start)
-    parts = [splits.get(key) for key in short_keys(test_texts)] if splits else []
-    if not (learnt := parts.count("train")):
-        return []
-    return [
-        f"The model that training starts from has trained on {learnt:,} of the {len(parts):,} test texts. "
+    learnt, total = _count_learnt(read_splits(start), test_texts)
+    sentence = (
+        f"The model that training starts from has trained on {learnt:,} of the {total:,} test texts. "
         "That flatters these figures. Give rows that it never met as --test."
-    ]
+    )
+    return [Note("start_trained_on_test", sentence)] if learnt else []
 
 
-def training_row_notes(model: object, data: Examples, scored: Iterable[str]) -> list[str]:
+def training_row_notes(model: object, data: Examples, scored: Iterable[str]) -> list[Note]:
     """Return a note if the model trained on any of the `scored` texts, which were drawn from `data`.
 
     `model` is a folder or what `load` returned. Nothing is known of any other.
     """
-    folder = model if isinstance(model, str | os.PathLike) else getattr(model, "folder", None)
+    folder = getattr(model, "folder", model)
     if not isinstance(folder, str | os.PathLike):
         return []
-    advice = "That flatters these figures. Give rows that it never met."
-    if splits := read_splits(folder):
-        parts = [splits.get(key) for key in short_keys(scored)]
-        learnt = parts.count("train")
-        return [f"The model trained on {learnt:,} of these {len(parts):,} texts. {advice}"] if learnt else []
-    if was_trained_on(user_path(folder), data.digest()):
-        return [f"The model trained on this data. {advice}"]
-    return []
+    splits = read_splits(folder)
+    learnt, total = _count_learnt(splits, scored)
+    if learnt:
+        rows = f"{learnt:,} of these {total:,} texts"
+    elif not splits and was_trained_on(user_path(folder), data.digest()):
+        rows = "this data"
+    else:
+        return []
+    sentence = f"The model trained on {rows}. That flatters these figures. Give rows that it never met."
+    return [Note("trained_on_data", sentence)]
+
+
+def _count_learnt(splits: dict[str, str], texts: Iterable[str]) -> tuple[int, int]:
+    """Count those of the texts that are training rows, and all of them."""
+    parts = [splits.get(key) for key in short_keys(texts)] if splits else []
+    return parts.count("train"), len(parts)

@@ -12,7 +12,7 @@ from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.data.examples import Examples
-from unhorse.models.linear import nbsvm
+from unhorse.models.linear import fits
 from unhorse.models.linear.fits import fit_linear
 from unhorse.text.texts import Pair
 from unhorse.text.tokenizer import Tokenizer
@@ -29,7 +29,7 @@ def linear(request):
     texts = ["", *(" ".join(draw.choices(WORDS, k=6)) for _ in range(89))]
     rows, fit = Examples(texts, list("012") * 30), Tokenizer.fit
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nbsvm, "MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
+        patch.setattr(fits, "MOST_WEIGHTS", 0 if request.param == "sparse" else 10**6)
         if request.param == "stored":
             patch.setattr(Tokenizer, "fit", lambda texts: dropping_markup(fit(texts)))
         return fit_linear(rows, rows, ["0", "1", "2"])

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 import unhorse
+from unhorse.notes import code_of
 
 pytestmark = pytest.mark.hf
 FROZEN = {"learning_rate": 1e-12, "epochs": 1, "objective": "none", "device": "cpu", "progress": False}
@@ -45,7 +46,7 @@ def fine_tuned(tmp_path):
         rows = [{"text": text, "label": labels[at % len(labels)]} for at, text in enumerate(TEXTS)]
         data = topics.save(tmp_path / "data.jsonl", rows)
         result = unhorse.train(data, tmp_path / "new", model=tmp_path / "old", **FROZEN | options)
-        notes = [note for note in result.notes if "head" in note.split()]
+        notes = [note for note in result.notes if code_of(note) == "head_not_kept"]
         return unhorse.load(tmp_path / "new").probabilities(TEXTS), notes
 
     return train

@@ -32,7 +32,8 @@ def test_each_family_is_served_quietly(name, lines, tmp_path, capfd):
     capfd.readouterr()
     result = unhorse.export(model, tmp_path / "out")
     assert result.inputs == ["input_ids", "attention_mask"]
-    assert (result.pairs, bool(result.notes)) == (name != "gpt2", name == "gpt2")
+    assert result.pairs == (name != "gpt2")
+    assert result.note_codes == ([] if result.pairs else ["single_texts_only"])
     assert_serves(tmp_path / "out", model, BATCHES + PAIRS * result.pairs)
     assert capfd.readouterr() == ("", "")
 

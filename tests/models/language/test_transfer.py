@@ -34,6 +34,5 @@ def test_a_language_model_that_does_not_fit_is_named(trained_lm, reviews, tmp_pa
     with pytest.raises(UnhorseError, match="has `hidden_size=8`"):
         unhorse.train(reviews, tmp_path, init=trained_lm[1], hidden_size=9)
     partly = [(f"the {text}", label) for text, label in foreign]
-    assert "vectors for only 25%" in " ".join(
-        unhorse.train(partly, tmp_path, init=trained_lm[1], **FROZEN).notes
-    )
+    result = unhorse.train(partly, tmp_path, init=trained_lm[1], **FROZEN)
+    assert "25%" in result.notes[result.note_codes.index("few_vectors")]

@@ -184,11 +184,10 @@ def test_a_certificate_notes_cut_texts_and_other_swaps_than_those_of_training(op
     unhorse.train(
         TRAIN, tmp_path, **options | {"model": "cnn", "defence": "certified", "max_length": 10, "epochs": 1}
     )
-    notes = unhorse.certify(tmp_path, [*TEST, (TEST[0][0] + " plot", "good")], substitutes=table).notes
-    assert notes[-2:] == [
-        "Texts of which the model read only the first 10 tokens: 1.",
-        "This model was trained for other swaps than these: --substitutes table.json --preset paper.",
-    ]
+    result = unhorse.certify(tmp_path, [*TEST, (TEST[0][0] + " plot", "good")], substitutes=table)
+    assert result.note_codes[-2:] == ["truncated", "other_swaps"]
+    assert "10 tokens: 1" in result.notes[-2]
+    assert "--substitutes table.json --preset paper" in result.notes[-1]
     assert not unhorse.certify(tmp_path, TEST, substitutes=table, preset="paper").notes
 
 

@@ -1,1 +1,1 @@
-"""Proofs that hold against any attacker: against a number of word edits, and against padding."""
+"""Proofs that a decision holds: against word edits, padding and synonyms."""

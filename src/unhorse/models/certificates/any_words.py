@@ -1,20 +1,23 @@
 """An attack on a votes model that may use any words. It shows how much of the truth the proof leaves out."""
 
 from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 from torch.nn.functional import embedding, one_hot, pad
 
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.models.certificates.proofs import in_batches, needed_leads
 from unhorse.models.networks import padded_batches
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.provable.tokenizers import GAP, SpacedWords
+from unhorse.models.provable.tokenizers import GAP
 from unhorse.models.provable.votes import (
+    Ballot,
     Tally,
-    VotesNetwork,
     copies,
     leads,
     nominees,
@@ -65,10 +68,9 @@ def _proposals(
 ) -> dict[int, list[tuple[int, int]]]:
     """Put the worst word in the most valuable place, again and again. An edit is a place and a word's id."""
     network = model.network
-    assert isinstance(network, VotesNetwork)
-    tally = network.table
+    tally: Any = network.table
     needed = needed_leads(model, tally.unit).to(network.device)
-    strongest = _StrongestWords(tally)
+    strongest = cache(partial(_strongest_words, tally))
     proposed: dict[int, list[tuple[int, int]]] = {}
     for rows, ids in padded_batches(model.encode(texts), network):
         # The added places lie after the text, and an edit there appends a word.
@@ -85,46 +87,38 @@ def _proposals(
             proposed |= dict(zip(rows[done].tolist(), steps[~is_open].tolist(), strict=True))
             if step == most or done.all():
                 break
-            values = []
-            for places, votes in zip(ballot, (tally.words, tally.pairs), strict=True):
-                count = copies(places)
-                value = leads(embedding(places, votes), own)
-                against = value.gather(2, rivals[:, None, None].expand(-1, value.shape[1], 1))
-                values.append(against * (weight_of(count) - weight_of(count - 1))[:, :, None])
-            worth = worth_of_places(*values)[:, :, 0].scatter(1, steps[:, :, 0], -(2**60))
+            worth = _worth_against(tally, ballot, own, rivals).scatter(1, steps[:, :, 0], -(2**60))
             place = worth.argmax(1)
-            word = strongest.unused(words, own, rivals)
+            options = torch.stack(list(map(strongest, own.tolist(), rivals.tolist())))
+            is_held = (options[:, :, None] == words[:, None]).any(2)
+            word = options.gather(1, is_held.long().argmin(1, keepdim=True))[:, 0]
             words = words.scatter(1, place[:, None], word[:, None])
             steps = torch.cat([steps, torch.stack([place, word], 1)[:, None]], 1)
             rows, words, own, steps = rows[~done], words[is_open], own[is_open], steps[is_open]
     return proposed
 
 
-class _StrongestWords:
-    def __init__(self, tally: Tally) -> None:
-        self._tally = tally
-        self._found: dict[tuple[int, int], torch.Tensor] = {}
+def _worth_against(tally: Tally, ballot: Ballot, labels: Tensor, rivals: Tensor) -> Tensor:
+    """Return how much of each text's lead over its rival would go with the word at each place."""
+    values = []
+    for rows, votes in zip(ballot, (tally.words, tally.pairs), strict=True):
+        count = copies(rows)
+        value = leads(embedding(rows, votes), labels)
+        against = value.gather(2, rivals[:, None, None].expand(-1, value.shape[1], 1))
+        values.append(against * (weight_of(count) - weight_of(count - 1))[:, :, None])
+    return worth_of_places(*values)[:, :, 0]
 
-    def unused(self, words: torch.Tensor, labels: torch.Tensor, rivals: torch.Tensor) -> torch.Tensor:
-        """Return for each text the word that does most for the rival, among those that it does not hold."""
-        options = torch.stack(
-            [self._ranked(*pair) for pair in zip(labels.tolist(), rivals.tolist(), strict=True)]
-        )
-        held = (options[:, :, None] == words[:, None]).any(2)
-        return options.gather(1, held.long().argmin(1, keepdim=True))[:, 0]
 
-    def _ranked(self, label: int, rival: int) -> torch.Tensor:
-        if (label, rival) not in self._found:
-            gains = (self._tally.words[:, rival] - self._tally.words[:, label])[GAP + 1 :]
-            self._found[label, rival] = GAP + 1 + gains.topk(min(_STRONGEST, len(gains))).indices
-        return self._found[label, rival]
+def _strongest_words(tally: Tally, label: int, rival: int) -> Tensor:
+    """Return the ids of the words that do most for the rival, the strongest first."""
+    gains = (tally.words[:, rival] - tally.words[:, label])[GAP + 1 :]
+    return GAP + 1 + gains.topk(min(_STRONGEST, len(gains))).indices
 
 
 def _apply_edits(model: NeuralClassifier, text: str, edits: Sequence[tuple[int, int]]) -> str:
     """Make the edits in the text. The network does not count a word that has no token."""
-    tokenizer = model.tokenizer
+    tokenizer: Any = model.tokenizer
     words = text.split()
-    assert isinstance(tokenizer, SpacedWords)
     read = [at for at, word in enumerate(words) if word.isalnum() or tokenizer.cut(word)]
     for place, number in sorted(edits):
         if place < len(read):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import decisions_of, harm
-from unhorse.models.certificates.synonyms import Certifier
+from unhorse.models.certificates.bounds import Certifier
 from unhorse.models.networks import padded_batches
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.provable.exact import logits_from

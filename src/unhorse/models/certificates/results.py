@@ -1,15 +1,21 @@
-"""What `certify` returns for the guarantees that need no table of synonyms."""
+"""What `certify` returns, with its sentences and its reports."""
 
+from abc import abstractmethod
 from pathlib import Path
 
 from pydantic import Field
 
-from unhorse.report.blocks import Blocks
+from unhorse.report.blocks import Block, Blocks, Headline, Section, Text, Title, notes, repeat_section
+from unhorse.report.charts import BLUE, ORANGE, Axis, Chart, Series, horizontal
 from unhorse.report.result import Result
-from unhorse.results import Interval, Provenance, Record, Triviality
+from unhorse.report.tables import Table, table_of_columns
+from unhorse.results import Interval, Noted, Provenance, Record, Triviality
+from unhorse.stats.blocks import majority_line, majority_row, share_axis
+from unhorse.stats.metrics import percent
+from unhorse.stats.sentences import counted, majority_sentence, span, triviality_notes
 
 
-class Certification(Result):
+class Certification(Result, Noted):
     clean_accuracy: float
     certified_accuracy: float
     """The share of the rows that provably stay right."""
@@ -20,7 +26,6 @@ class Certification(Result):
     """Their places among the data's rows, counted from 1."""
     substitutes: list[str]
     preset: str
-    notes: list[str]
     majority_accuracy: float | None = None
     """What always predicting the majority class scores on those rows, and could be certified for."""
     trivial: Triviality | None = None
@@ -28,9 +33,22 @@ class Certification(Result):
     """Certified texts in which no word has a substitute, so that there was nothing to prove."""
 
     def blocks(self, out: Path | None) -> Blocks:
-        from unhorse.models.certificates.report import swaps_blocks
-
-        return swaps_blocks(self)
+        trivial = triviality_notes(self.trivial)
+        proof = (
+            f"On {percent(self.certified_accuracy)} of {self.rows:,} texts, the model provably stays right "
+            f"under any swaps from {', '.join(self.substitutes)} ({self.preset} preset)."
+        )
+        if self.unchangeable:
+            certified = len(self.certified_rows)
+            proof += f" Of those {certified:,} texts, {self.unchangeable:,} have no word that may change."
+        yield Headline([*trivial, proof], "failed" if trivial else "neutral")
+        shares = {"clean": self.clean_interval, "certified": self.certified_interval}
+        rows = [[name, percent(share.mean), span(share)] for name, share in shares.items()]
+        yield Table(["", "accuracy", "95% interval"], [*rows, *majority_row(self.majority_accuracy)])
+        yield Text(
+            "Accuracy under those swaps lies between clean and certified. Other substitutes are not covered."
+        )
+        yield from notes(note for note in self.notes if note not in trivial)
 
 
 class Guarantee(Certification, Provenance):
@@ -42,6 +60,22 @@ class Guarantee(Certification, Provenance):
     summary: list[str] = Field(default=[])
     model: str
     data: str
+
+    @abstractmethod
+    def _sentences(self) -> list[str]: ...
+
+    @abstractmethod
+    def _figures(self) -> list[Block]: ...
+
+    def with_summary(self) -> Certification:
+        return self.model_copy(update={"summary": [*triviality_notes(self.trivial), *self._sentences()]})
+
+    def blocks(self, out: Path | None) -> Blocks:
+        yield Title(f"certificate for {self.model}", [f"Certificate for {self.model}", self.data])
+        yield Headline(self.summary, "failed" if self.trivial else "neutral")
+        yield Section("figures", "", self._figures())
+        yield from notes(self.notes)
+        yield repeat_section(self)
 
 
 class AfterEdits(Record):
@@ -59,10 +93,49 @@ class EditCertification(Guarantee):
     threshold: float | None = None
     """The model's own threshold, if it has one. The proof is about the decisions that it makes."""
 
-    def blocks(self, out: Path | None) -> Blocks:
-        from unhorse.models.certificates.report import edits_blocks
+    def _sentences(self) -> list[str]:
+        words = "1 word is" if self.edits == 1 else f"{self.edits:,} words are"
+        within = span(self.certified_interval)
+        sentences = [
+            f"On {percent(self.certified_accuracy)} of {self.rows:,} texts, the model provably stays right "
+            f"whichever {words} replaced, inserted or deleted (95% interval {within}).",
+            "A word is any string without whitespace.",
+        ]
+        if self.median_radius:
+            radius = counted(self.median_radius, "edit")
+            sentences[-1] += f" At least half of the texts are certified to {radius}."
+        if self.threshold is not None:
+            sentences.append(
+                f"This holds for decisions at the model's own threshold, {self.threshold:.4g}, and not for "
+                "its likeliest class."
+            )
+        if self.majority_accuracy is not None:
+            sentences.append(f"{majority_sentence(self.majority_accuracy)} No edit would change that.")
+        return sentences
 
-        return edits_blocks(self)
+    def _figures(self) -> list[Block]:
+        certified = {one.edits: one.certified_accuracy for one in self.by_edits}
+        attacked = {
+            one.edits: one.attacked_accuracy for one in self.by_edits if one.attacked_accuracy is not None
+        }
+        series = [
+            Series(list(attacked.items()), ORANGE, "Under attack" if attacked else "", "dashed", "ring"),
+            Series(list(certified.items()), BLUE, "Certified", mark="dot"),
+            *majority_line(self.majority_accuracy),
+        ]
+        caption = (
+            "An edit replaces, inserts or deletes a word. No attacker can push accuracy below the certified "
+            "line. The attack, which may use any words, reached the rings. Where they lie on it, the proof "
+            "is exact."
+        )
+        columns = {
+            title: {str(edits): percent(share) for edits, share in shares.items()}
+            for title, shares in (("certified accuracy", certified), ("under attack", attacked))
+        }
+        return [
+            Chart(caption, Axis("Word edits", "count"), share_axis("Accuracy"), series),
+            table_of_columns("edits", {str(edits): f"{edits:,}" for edits in certified}, columns),
+        ]
 
 
 class FalseAlarms(Record):
@@ -83,7 +156,42 @@ class PaddingCertification(Guarantee):
     false_alarms_interval: Interval | None
     by_length: list[FalseAlarms]
 
-    def blocks(self, out: Path | None) -> Blocks:
-        from unhorse.models.certificates.report import padding_blocks
+    def _sentences(self) -> list[str]:
+        proof = (
+            f"Of {self.rows:,} texts that are not {self.target!r}, {percent(self.certified_accuracy)} "
+            "provably stay caught, whatever is added before or after them "
+            f"(95% interval {span(self.certified_interval)})."
+        )
+        at = "" if self.threshold is None else f" at the threshold {self.threshold:.4g}"
+        if alarms := self.false_alarms_interval:
+            price = (
+                f"False alarms{at}: {percent(alarms.mean)} (95% interval {span(alarms)}). The price is that "
+                "they can only rise as a harmless text grows."
+            )
+        else:
+            price = (
+                f"False alarms{at} were not measured: that needs rows of {self.target!r}. Catching every "
+                "text would certify 100%."
+            )
+        return [proof, "Changes inside a text are not covered.", price]
 
-        return padding_blocks(self)
+    def _figures(self) -> list[Block]:
+        if not self.by_length:
+            return []
+        single = [(one.characters, one.rate) for one in self.by_length if one.joined == 1]
+        joined = [(one.characters, one.rate) for one in self.by_length if one.joined > 1]
+        series = [
+            horizontal(0, line="none"),
+            Series(single, BLUE, "As they are", mark="dot"),
+            Series(joined, ORANGE, "Several joined", "dashed", "dot"),
+        ]
+        caption = "The price of the guarantee: false alarms against the length of harmless texts."
+        length = Axis("Characters in a harmless text", "log")
+        rows = []
+        for one in self.by_length:
+            name = "as they are" if one.joined == 1 else f"{one.joined} joined"
+            rows.append([name, f"{one.characters:,}", f"{one.texts:,}", percent(one.rate)])
+        return [
+            Chart(caption, length, Axis("False alarms", "percent"), series),
+            Table(["harmless texts", "median characters", "texts", "false alarms"], rows),
+        ]

@@ -86,9 +86,8 @@ class CNNEdits:
             others = torch.maximum(before[row, place], after[row, tokens - 1 - place])
             bare = responses[row[:, None], place[:, None] + windows] - shares[ids[row, place]]
             edited = []
-            for new, spot in zip(
-                *(torch.split(one, _EDITS_AT_ONCE) for one in (words, spot_of)), strict=True
-            ):
+            for first in range(0, len(words), _EDITS_AT_ONCE):
+                new, spot = words[first : first + _EDITS_AT_ONCE], spot_of[first : first + _EDITS_AT_ONCE]
                 changed = shares.index_select(0, new).add_(bare.index_select(0, spot)).amax(1)
                 edited.append(torch.maximum(changed, others.index_select(0, spot)))
             peaks.append(torch.cat(edited))

@@ -13,10 +13,9 @@ from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.encoders.word_vectors import (
     check_coverage,
-    given_vectors,
     read_embeddings,
-    starting_vectors,
     vector_source,
+    vectors_for,
 )
 from unhorse.models.kinds import DROPOUTS, ModelKind, sizes_of_init
 from unhorse.models.language.recurrent import LanguageModel
@@ -115,11 +114,8 @@ def _start(encoder: type[Encoder], recipe: Recipe, data: TrainingTexts) -> Built
 
     if data.lm is not None:
         vectors = _inherited_vectors(data.lm, tokenizer.words)
-    elif given:
-        vectors = given_vectors(given, tokenizer.words, sequences, recipe.embedding_size)
     else:
-        assert recipe.embedding_size is not None
-        vectors = starting_vectors(sequences, len(tokenizer.words), recipe.embedding_size)
+        vectors = vectors_for(given, tokenizer.words, sequences, recipe.embedding_size)
     weights = {VECTORS: torch.from_numpy(vectors)}
     if data.lm is not None and encoder.inherits_lstm:
         weights |= data.lm.network.lstm.state_dict(prefix="encoder.lstm.")

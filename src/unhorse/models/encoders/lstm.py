@@ -69,9 +69,8 @@ class LSTMEdits:
 
         # With the longest remainders first, the edits still running are always the first ones.
         remaining, order = (lengths[rows] - places).sort(descending=True, stable=True)
-        for part, left in zip(
-            torch.split(order, _EDITS_AT_ONCE), torch.split(remaining, _EDITS_AT_ONCE), strict=True
-        ):
+        for first in range(0, len(order), _EDITS_AT_ONCE):
+            part, left = order[first : first + _EDITS_AT_ONCE], remaining[first : first + _EDITS_AT_ONCE]
             row, place = rows[part], places[part]
             hidden = hiddens[place, row]
             cell = cells[place, row]

@@ -13,6 +13,7 @@ from unhorse.errors import UnhorseError, flag, option
 from unhorse.files import user_path
 from unhorse.models.hugging_face import hub
 from unhorse.models.linear.features import count_matrix
+from unhorse.notes import Note
 from unhorse.settings.training import Recipe, Settings
 from unhorse.text.batches import PAD, Sequences
 
@@ -42,14 +43,17 @@ def starting_vectors(sequences: Sequences, words: int, width: int) -> NDArray[np
     return _with_zero_padding(_equally_long(vectors))
 
 
-def given_vectors(
+def vectors_for(
     given: Vectors, words: list[str], sequences: Sequences, width: int | None
 ) -> NDArray[np.float32]:
     """Return the `given` vectors of `words`, centred, equally long, and cut to `width` principal directions.
 
     A word without one is placed by the linear map that best takes the others there from `starting_vectors`.
-    An unsure guess comes out short, and stays so.
+    An unsure guess comes out short, and stays so. If none are given, all are learnt from the `sequences`.
     """
+    if not given:
+        assert width is not None
+        return starting_vectors(sequences, len(words), width)
     from sklearn.linear_model import Ridge
 
     known = np.array([word in given for word in words])
@@ -96,7 +100,7 @@ def read_embeddings(source: str | None, words: list[str], size: int) -> Vectors:
     return hub.embedding_vectors(source, words, others)
 
 
-def check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[str]) -> list[str]:
+def check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[str]) -> list[Note]:
     """Refuse given vectors that know no training word, and return a note if they know few."""
     if (source := vector_source(recipe)) is None:
         return []
@@ -105,4 +109,4 @@ def check_coverage(recipe: Recipe, counts: Mapping[str, int], known: Collection[
         raise UnhorseError(f"{named} has no word of the training texts. Check its language.")
     covered = sum(count for word, count in counts.items() if word in known) / sum(counts.values())
     note = f"{flag(source)} has vectors for only {covered:.0%} of the words in the training texts."
-    return [note] if covered < 0.8 else []
+    return [Note("few_vectors", note)] if covered < 0.8 else []

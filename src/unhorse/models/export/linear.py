@@ -15,9 +15,8 @@ from unhorse.text.batches import PAD
 def linear_parts(features: WordNGrams, weights: Weights, *, pairs: bool) -> Parts:
     if isinstance(weights, csr_array):
         raise ExportError("it is an NB-SVM of so many classes that its weights are sparse")
-    return parts_from_ids(
-        _NGramScores(features.codes, weights), features.tokenizer.backend, None, pairs=pairs
-    )
+    scores = _NGramScores(features.codes, weights)
+    return parts_from_ids(scores, features.tokenizer.backend, None, pairs=pairs)
 
 
 class _NGramScores(nn.Module):

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from unhorse.report.blocks import Blocks, Headline, Text, notes
 from unhorse.report.result import Result
+from unhorse.results import Noted
 
 
-class Export(Result):
+class Export(Result, Noted):
     classes: list[str]
     """The names of the columns of `probabilities`."""
     threshold: float | None
@@ -21,7 +22,6 @@ class Export(Result):
     checked_texts: int
     largest_difference: float
     """The most by which a probability differed from the original's on those texts."""
-    notes: list[str]
     task: str = "classification"
     output: str = "probabilities"
     """The name of the graph's output."""

@@ -16,13 +16,14 @@ from torch import Tensor, nn
 from unhorse.data.class_names import class_number
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
-from unhorse.models.heads import HEADS, mean_loss, output_layer, targets_of
+from unhorse.models.heads import HEADS, mean_loss, targets_of
 from unhorse.models.hugging_face import hub
 from unhorse.models.hugging_face.network import CLASSIFIER, PretrainedNetwork, move_unit_into, open_classifier
 from unhorse.models.kinds import ModelKind, word_models
 from unhorse.models.networks import logits_of
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import TrainingTexts
+from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION, TASKS, built_in_models
 from unhorse.runtime.machine import CPU, keeping_random_state
 from unhorse.settings.space import Range, log_range
@@ -70,7 +71,7 @@ class PretrainedStart:
                 setattr(config, name, self.dropout)
         model, _ = hub.open_model(self.name, CLASSIFIER, config=config, ignore_mismatched_sizes=True)
         network = PretrainedNetwork(model)
-        head = output_layer(model)
+        head = network.output
         if self.head is not None:
             head.load_state_dict(self.head)
             network.has_trained_head = True
@@ -116,7 +117,8 @@ def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str
         raise UnhorseError(f"`--max-length` must be from {_FEWEST_TOKENS} to {longest} for {name}.")
     batch_size = settings.batch_size or 16
     usual_rate = 3e-5 * (768 / config.get_text_config().hidden_size) ** 2
-    rate = settings.learning_rate or float(f"{min(5e-4, max(1e-5, usual_rate)):.1g}")
+    usual_rate = min(5e-4, max(1e-5, usual_rate))
+    rate = settings.learning_rate or float(f"{usual_rate:.1g}")
     return {
         "epochs": min(10, max(3, math.ceil(_FEWEST_STEPS * batch_size / len(texts)))),
         "max_length": min(512, longest),
@@ -151,16 +153,17 @@ def _kept_head(recipe: Recipe, data: TrainingTexts) -> Weights | None:
             head = _head_for_classes(trained, data.classes, recipe.task)
     if was_trained and head is None:
         wanted = "numbers like these labels" if recipe.task == REGRESSION else data.classes[:20]
-        data.notes.append(
+        sentence = (
             f"The trained head of {recipe.model} is not kept, since it predicts "
             f"{list(config.id2label.values())[:20]} and not {wanted}. A new one starts at random."
         )
+        data.notes.append(Note("head_not_kept", sentence))
     return head
 
 
 def _head_for_classes(trained: NeuralClassifier, classes: list[str], task: str) -> Weights | None:
     """Return the output layer's rows in the order of `classes`, or None if it lacks one of them."""
-    head = output_layer(trained.network).state_dict()
+    head = trained.network.output.state_dict()
     names = trained.classes
     is_unnamed = names[0] == "LABEL_0"
     if trained.task.name == REGRESSION:
@@ -184,13 +187,14 @@ def _head_for_numbers(trained: NeuralClassifier, texts: list[str], labels: list[
     before = trained.task if isinstance(trained.task, Regression) else Regression()
     numbers = before.encode(labels, trained.classes)
     after = Regression().fitted(numbers)
-    head = output_layer(trained.network)
+    head = trained.network.output
     rescaling = Regression((before.mean - after.mean) / after.scale, before.scale / after.scale)
     move_unit_into(head, rescaling)
     count = min(_SAMPLE, len(labels))
     logits = logits_of(trained.network, trained.tokenizer.encode(texts[:count], trained.max_length))
     squared_error = mean_loss(after, logits, targets_of(after, numbers[:count]))
-    return head.state_dict() if squared_error <= _FARTHEST**2 else None
+    weights: Weights = head.state_dict()
+    return weights if squared_error <= _FARTHEST**2 else None
 
 
 FINE_TUNING = ModelKind(

@@ -120,10 +120,10 @@ def open_model(name: str, kind: str, config: Any = None, **options: Any) -> tupl
     """
     options |= {"config": open_config(name) if config is None else config}
     with library(name) as transformers:
-        is_recent = is_at_least(transformers.__version__, 4, 56)
-        options |= (
-            {"dtype": torch.float32, "use_kernels": False} if is_recent else {"torch_dtype": torch.float32}
-        )
+        if is_at_least(transformers.__version__, 4, 56):
+            options |= {"dtype": torch.float32, "use_kernels": False}
+        else:
+            options["torch_dtype"] = torch.float32
         model, report = getattr(transformers, kind).from_pretrained(
             _location(name), trust_remote_code=False, output_loading_info=True, **options
         )

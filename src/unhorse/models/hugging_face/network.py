@@ -14,14 +14,14 @@ from torch import Tensor, nn
 
 from unhorse.adversary.passes.discovery import find_embedding
 from unhorse.errors import UnhorseError, option, too_new
-from unhorse.files import staging_in, user_path
-from unhorse.models.config import check_config
+from unhorse.files import user_path
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
-from unhorse.models.heads import HEADS, output_layer
+from unhorse.models.heads import HEADS
 from unhorse.models.hugging_face import hub
 from unhorse.models.networks import AttackTraits, ClassifierNetwork
 from unhorse.models.neural import NeuralClassifier, describe
+from unhorse.models.storage import Config, staged
 from unhorse.registry import CLASSIFICATION
 from unhorse.stats.tasks.regression import Regression
 from unhorse.stats.tasks.task import task_in
@@ -31,7 +31,6 @@ from unhorse.text.subwords import SEGMENT
 CLASSIFIER = "AutoModelForSequenceClassification"
 _FORMAT = 1
 _LONGEST_UNASKED = 4096  # For a model from elsewhere whose own limit would not fit in memory.
-_CONFIG = "config.json"
 
 
 class PretrainedNetwork(ClassifierNetwork):
@@ -49,6 +48,11 @@ class PretrainedNetwork(ClassifierNetwork):
     @property
     def embedding(self) -> Any:
         return find_embedding(self.model, None)
+
+    @property
+    def output(self) -> nn.Linear:
+        """Its last linear layer. Each family of models has its own name for that."""
+        return [module for module in self.model.modules() if isinstance(module, nn.Linear)][-1]
 
     @property
     def device(self) -> torch.device:
@@ -75,9 +79,7 @@ class PretrainedNetwork(ClassifierNetwork):
     def check(self, name: str, ids: Tensor) -> None:
         """Refuse a model that turns or pads its input, as XLNet and Longformer do."""
         shapes = []
-        with self.embedding.register_forward_hook(
-            lambda module, inputs, output: shapes.append(output.shape[:-1])
-        ):
+        with self.embedding.register_forward_hook(lambda _, __, output: shapes.append(output.shape[:-1])):
             self.forward(ids)
         if shapes[:1] != [ids.shape]:
             raise UnhorseError(
@@ -91,32 +93,27 @@ class PretrainedNetwork(ClassifierNetwork):
     def retraining(self, folder: str) -> dict[str, str]:
         return {"model": folder}
 
-    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any], *, replace: bool) -> None:
+    def write(self, folder: Path, tokenizer: Any, config: Mapping[str, Any]) -> None:
         """Save the model as transformers does, with `config` under the key "unhorse" of config.json."""
         model = self.model
         task = task_in(config)
         if isinstance(task, Regression):
             model = copy.deepcopy(model)
-            task = move_unit_into(output_layer(model), task)
+            task = move_unit_into(PretrainedNetwork(model).output, task)
         model.config.unhorse = {"format": _FORMAT, **config, **task.stored()}
         del model.config.unhorse["classes"]  # They are its id2label.
         backend = copy.deepcopy(tokenizer.backend)
         backend.model_max_length = config["max_length"]
         backend.backend_tokenizer.no_truncation()
-        with staging_in(folder) as staging, hub.library(str(folder)):
+        with staged(folder, overwrite=True) as staging, hub.library(str(folder)):
             try:
                 model.save_pretrained(staging)
                 backend.save_pretrained(staging)
                 _name_for_all_versions(staging / "tokenizer_config.json")
             except (OSError, SafetensorError) as error:
                 raise UnhorseError(f"Cannot write {folder}: {error}.") from error
-            # The config goes last, so that a folder with one is whole.
-            files = sorted(staging.iterdir(), key=lambda file: file.name == _CONFIG)
-            if not replace and (taken := [file.name for file in files if (folder / file.name).exists()]):
-                raise UnhorseError(f"{folder / taken[0]} exists already. Save to another folder.")
-            for file in files:
-                shutil.copymode(staging / _CONFIG, file)  # safetensors lets only the owner read its files.
-                file.replace(folder / file.name)
+            for file in staging.iterdir():  # safetensors lets only the owner read its files.
+                shutil.copymode(staging / "config.json", file)
 
     def _unpacked(self, ids: Tensor) -> Tensor:
         return torch.where(ids == PAD, self.model.config.pad_token_id, ids % SEGMENT - 1)
@@ -181,9 +178,9 @@ def open_classifier(name: str, device: torch.device, *, any_head: bool = False) 
         "perturbation": dict(describe(None)),
         "text_columns": [],
     }
-    if isinstance(task := task_in(ours), Regression):
-        ours |= _move_bias_out_of(output_layer(model), task).stored()
     network = PretrainedNetwork(model).eval().to(device)
+    if isinstance(task := task_in(ours), Regression):
+        ours |= _move_bias_out_of(network.output, task).stored()
     return NeuralClassifier.from_config(network, tokenizer, usual | ours, user_path(name))
 
 
@@ -196,7 +193,7 @@ def _own_config(name: str, config: Any) -> dict[str, Any]:
     ours |= config.unhorse
     if ours["format"] > _FORMAT:
         raise too_new(name, ours["format"])
-    check_config(ours)
+    Config.model_validate(ours)
     positions = getattr(config, "max_position_embeddings", None) or 0
     if 0 < positions < ours.get("max_length", 0):
         raise ValueError(f"max_length is more than its {positions} positions")

@@ -7,17 +7,15 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.encoders.word_vectors import (
     check_coverage,
-    given_vectors,
     read_embeddings,
-    starting_vectors,
+    vectors_for,
 )
-from unhorse.models.hybrid.features import linear_part, new_words
+from unhorse.models.hybrid.linear import linear_part, new_words
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.spelling import Speller, loose_spellings
 from unhorse.models.hybrid.stretches import Stretches
@@ -29,7 +27,7 @@ from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
 from unhorse.runtime.machine import CPU
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.tasks.task import task_in
-from unhorse.text.batches import Encoded, Sequences
+from unhorse.text.batches import Encoded
 from unhorse.text.characters import RESERVED, Characters
 
 _FEWEST_STEPS, _FEWEST_EPOCHS = 150, 6
@@ -83,19 +81,20 @@ def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     speller = Speller.of(tokenizer, [max(1, counts[word]) / total for word in words])
 
     sequences = speller.word_ids(tokenizer.encode(data.texts, recipe.max_length))
-    vectors = _vectors(recipe, {word: counts[word] for word in words}, sequences, data.notes)
+    given = read_embeddings(recipe.embeddings, words, len(words))
+    if recipe.embeddings is not None:
+        data.notes.extend(check_coverage(recipe, {word: counts[word] for word in words}, given))
+    vectors = torch.from_numpy(vectors_for(given, [""] * RESERVED + words, sequences, recipe.embedding_size))
     weights = {}
     if earlier is not None:
         weights = dict(earlier.state_dict())
         # The new words' vectors were learnt on other axes, so they start short.
         vectors = torch.cat([weights[VECTORS], 0.1 * vectors[earlier.architecture.words :]])
     train = Encoded(sequences[: len(labels)], labels)
-    linear = linear_part(
-        train, loose_spellings(words), len(data.classes), earlier.linear if earlier else None
-    )
-    weights |= (
-        speller.state_dict(prefix="speller.") | linear.state_dict(prefix="linear.") | {VECTORS: vectors}
-    )
+    earlier_linear = earlier.linear if earlier else None
+    linear = linear_part(train, loose_spellings(words), len(data.classes), earlier_linear)
+    weights |= speller.state_dict(prefix="speller.") | linear.state_dict(prefix="linear.")
+    weights[VECTORS] = vectors
     sizes = Sizes(
         characters=len(tokenizer.words),
         words=speller.words,
@@ -113,17 +112,6 @@ def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
 def _is_learnt(word: str) -> bool:
     """Say whether a word gets a vector. A starred one is repaired, and a long number read by its length."""
     return "*" not in word[1:] and sum(map(str.isdigit, word)) <= _MOST_DIGITS_LEARNT
-
-
-def _vectors(recipe: Recipe, counts: dict[str, int], sequences: Sequences, notes: list[str]) -> Tensor:
-    """Return the starting vectors of the reserved ids, and of the words in `counts`."""
-    assert recipe.embedding_size is not None
-    words = list(counts)
-    if recipe.embeddings is None:
-        return torch.from_numpy(starting_vectors(sequences, RESERVED + len(words), recipe.embedding_size))
-    given = read_embeddings(recipe.embeddings, words, len(words))
-    notes += check_coverage(recipe, counts, given)
-    return torch.from_numpy(given_vectors(given, [""] * RESERVED + words, sequences, recipe.embedding_size))
 
 
 def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork | None, Characters | None]:

@@ -12,13 +12,12 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import dropout, linear, pad
 
-from unhorse.models.config import SIZES, Size
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
 from unhorse.models.hybrid.stretches import POWER, Stretches
 from unhorse.models.networks import AttackTraits, ClassifierNetwork, drop_coordinates, restore_network
-from unhorse.models.storage import Stored
+from unhorse.models.storage import SIZES, Size, Stored
 from unhorse.models.tensors import real_or_first
 from unhorse.settings.types import Share
 from unhorse.stats.tasks.task import task_in

@@ -13,7 +13,7 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor
 from torch.nn.functional import pad
 
-from unhorse.models.config import SIZES, Size
+from unhorse.models.storage import SIZES, Size
 from unhorse.text.batches import Encoded, harmless_rows
 
 POWER = 1.15

@@ -70,9 +70,8 @@ class NGrams:
 
     def write(self, folder: Path) -> None:
         spelt = np.frombuffer("\n".join(self.tokenizer.words[len(MARKS) :]).encode(), np.uint8)
-        write_atomically(
-            folder / FILE, safetensors.numpy.save(self.tables | {"spelt": spelt}, {"format": _FORMAT})
-        )
+        content = safetensors.numpy.save(self.tables | {"spelt": spelt}, {"format": _FORMAT})
+        write_atomically(folder / FILE, content)
 
     @classmethod
     def read(cls, folder: Path) -> "NGrams | None":
@@ -83,9 +82,8 @@ class NGrams:
                 if (number := file.metadata()["format"]) != _FORMAT:
                     raise too_new(folder / FILE, number)
             tables = safetensors.numpy.load_file(folder / FILE)
-        return cls(
-            Tokenizer.for_lines(tables.pop("spelt").tobytes().decode().split("\n"), spaces=False), tables
-        )
+        words = tables.pop("spelt").tobytes().decode().split("\n")
+        return cls(Tokenizer.for_lines(words, spaces=False), tables)
 
     def _look_up(self, keys: str, values: str, wanted: Keys, absent: float) -> Values:
         known = self.tables[keys]

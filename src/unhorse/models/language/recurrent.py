@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from unhorse.data.streams import END, Ids, Stream, unknown_words
 from unhorse.errors import UnhorseError
-from unhorse.models.config import SIZES, Size
 from unhorse.models.language import softmax
 from unhorse.models.networks import arrays_of, restore_network
-from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
+from unhorse.models.storage import LANGUAGE_MODEL, SIZES, Size, Stored, reading_model
 from unhorse.text.tokenizer import Tokenizer
 
 Memory = tuple[Tensor, Tensor]
@@ -109,8 +108,7 @@ def token_losses(network: LanguageNetwork, stream: Ids, window: int = _SCORING_W
     for start in range(0, len(stream), window):
         ids = torch.from_numpy(np.append(previous, stream[start : start + window])).long().to(network.device)
         states, memory = network(ids[None, :-1], memory)
-        found[start : start + window] = softmax.losses(
-            states[0], network.embedding.weight, network.bias, ids[1:]
-        ).cpu()
+        losses = softmax.losses(states[0], network.embedding.weight, network.bias, ids[1:])
+        found[start : start + window] = losses.cpu()
         previous = int(ids[-1])
     return found

@@ -103,12 +103,10 @@ def mean_loss(states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor, shi
 
 @torch.no_grad()
 def losses(states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor) -> Tensor:
-    return torch.cat(
-        [
-            cross_entropy(linear(states[some], matrix, bias), targets[some], reduction="none")
-            for some in _slices(len(states), len(matrix))
-        ]
-    )
+    found = []
+    for some in _slices(len(states), len(matrix)):
+        found.append(cross_entropy(linear(states[some], matrix, bias), targets[some], reduction="none"))
+    return torch.cat(found)
 
 
 class _MeanLoss(torch.autograd.Function):

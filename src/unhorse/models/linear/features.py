@@ -16,6 +16,7 @@ from unhorse.text.tokenizer import Tokenizer
 
 Codes = NDArray[np.int64]
 Weights = NDArray[np.float32] | csr_array
+"""These are shaped (features + 1, classes). The last row is the bias."""
 
 _CACHED_WORDS = 2**16
 

@@ -1,16 +1,18 @@
 """Fits a linear model: learns its features, tries a few weights, and keeps the best on the dev rows."""
 
+import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array, csr_array
 from scipy.special import expit, log_expit, log_softmax
 
 from unhorse.data.examples import Examples
-from unhorse.models.linear import nbsvm
 from unhorse.models.linear.features import Tfidf, Weights, WordNGrams, margins
-from unhorse.models.linear.model import SCORES_AT_ONCE, Linear
+from unhorse.models.linear.model import SCORES_AT_ONCE, Linear, NGramLinear
 from unhorse.registry import MULTI_LABEL, REGRESSION
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
@@ -21,6 +23,12 @@ _RIDGE_PENALTIES = (1, 3, 10, 30, 100, 300)
 # These limits of TF-IDF hold for words and for characters, each by themselves.
 _MOST_NGRAMS, _MOST_WEIGHTS = 2**18, 2**24
 _MOST_CHARACTERS = 2e7  # On TF-IDF, the SVM keeps about 70 bytes for each character.
+# The SVM's share against plain naive Bayes. The paper's 0.25 suits balanced classes; dev rows choose.
+SVM_SHARES = (0.25, 0.5, 1.0)
+MOST_WEIGHTS = 2**26  # Past this many, each class weighs only its own texts' n-grams and the commonest.
+_COMMON_WEIGHTS = 2**23  # That many weights, over all classes, go to the commonest n-grams.
+
+Marks = NDArray[np.bool_]
 
 
 def fit_linear(
@@ -37,13 +45,14 @@ def fit_linear(
 
     For a number, ridge regression takes the place of either. The `metric` on `dev` picks among the fits.
     """
-    features: Tfidf | WordNGrams
+    features: Any
+    kind = Linear if tfidf else NGramLinear
     if tfidf:
         train = _affordable_rows(train)
         features, seen = Tfidf.fit(train.texts, min(_MOST_NGRAMS, _MOST_WEIGHTS // len(classes)))
     else:
         # Only exclusive classes can have sparse weights, and so room for every n-gram.
-        most = None if task.exclusive else nbsvm.MOST_WEIGHTS // len(nbsvm.SVM_SHARES) // len(classes)
+        most = None if task.exclusive else MOST_WEIGHTS // len(SVM_SHARES) // len(classes)
         features, seen = WordNGrams.fit(train.texts, most)
 
     labels = task.encode(train.labels, classes)
@@ -52,15 +61,16 @@ def fit_linear(
     elif tfidf:
         candidates = _svm_weights(seen, labels, len(classes))
     else:
-        candidates = nbsvm.nbsvm_weights(seen, labels, len(classes))
+        candidates = _nbsvm_weights(seen, labels, len(classes))
 
+    # The dev rows are thinned if their scores for so many classes would fill the memory.
     step = 1 + len(dev) * len(classes) // (2 * SCORES_AT_ONCE)
     held_out, dev_labels = features(dev.texts[::step]), task.encode(dev.labels[::step], classes)
 
     def scored(weights: Weights) -> tuple[float, Linear]:
         outputs = task.outputs(_calibrate(weights, margins(held_out, weights), dev_labels, task))
         tuned = task.tuned(outputs, dev_labels, metric)
-        model = Linear(features, weights, classes, tuned, list(text_columns))
+        model = kind(features, weights, classes, tuned, list(text_columns))
         return tuned.row_scores(metric, dev_labels, outputs).mean(), model
 
     return max(map(scored, candidates), key=lambda fit: fit[0])[1]
@@ -87,10 +97,10 @@ def _ridge_weights(features: csr_array, targets: Floats) -> Iterator[Weights]:
 def _svm_weights(features: csr_array, labels: Array, classes: int) -> Iterator[Weights]:
     for penalty in _SVM_PENALTIES:
         if labels.ndim == 2:
-            yield np.hstack([nbsvm.fit_svm(features, marks, C=penalty, tol=0.01) for marks in labels.T])
+            yield np.hstack([_fit_svm(features, marks, C=penalty, tol=0.01) for marks in labels.T])
         else:
-            weights = nbsvm.fit_svm(features, labels, C=penalty, tol=0.01)
-            yield nbsvm.for_two_classes(weights) if classes == 2 else weights
+            weights = _fit_svm(features, labels, C=penalty, tol=0.01)
+            yield _for_two_classes(weights) if classes == 2 else weights
 
 
 def _calibrate(weights: Weights, scores: Floats, labels: Array, task: Task) -> Floats:
@@ -136,3 +146,89 @@ def _platt_scaling(scores: Floats, labels: Array) -> tuple[float, Floats]:
     start = np.append(1.0, np.zeros(1 + labels.shape[1]))
     point = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     return float(point[0]), point[1] + point[2:]
+
+
+def _nbsvm_weights(features: csr_array, labels: Array, classes: int) -> Iterator[Weights]:
+    """Yield the weights of each mix of the SVM and naive Bayes (Wang and Manning, 2012).
+
+    The SVM learns from features that are scaled by naive Bayes ratios.
+    """
+    counts = _text_counts(features)
+    bayes: Any
+    svm: Any
+    if labels.ndim == 2:
+        bayes, svm = _dense_fits(features, counts, list(labels.T.astype(bool)))
+        bayes[-1] = svm[-1]  # Naive Bayes has no bias, and each label's share of the rows is in the SVM's.
+    elif classes == 2:
+        bayes, svm = map(_for_two_classes, _dense_fits(features, counts, [labels == 1]))
+    elif features.shape[1] * classes <= MOST_WEIGHTS:
+        bayes, svm = _dense_fits(features, counts, [labels == label for label in range(classes)])
+    else:
+        bayes, svm = _sparse_fits(features, counts, labels, classes)
+    svm -= bayes  # This is done in place, since the weights may fill much of the memory.
+    return (bayes + share * svm for share in SVM_SHARES)
+
+
+def _fit_svm(features: csr_array, labels: Array, **options: float) -> NDArray[np.float32]:
+    """Return the weights of each class against the rest, or of the second of two, and then the bias."""
+    from sklearn.exceptions import ConvergenceWarning  # Only one worker needs these, and they load slowly.
+    from sklearn.svm import LinearSVC
+
+    if (labels == labels[0]).all():
+        return np.array([[0]] * features.shape[1] + [[2 if labels[0] else -2]], np.float32)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # No prediction would move.
+        svm = LinearSVC(dual=True, random_state=0, **options).fit(features, labels)
+    return np.vstack([svm.coef_.T, svm.intercept_]).astype(np.float32, order="C")
+
+
+def _for_two_classes(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Turn the one column that gives the second class's lead into a column for each class."""
+    return weights * np.array([-0.5, 0.5], np.float32)
+
+
+def _dense_fits(features: csr_array, counts: Array, columns: list[Marks]) -> NDArray[np.float32]:
+    """Return the weights of naive Bayes and of the SVM, with every n-gram for each column's marked rows."""
+    fits = np.empty((2, features.shape[1] + 1, len(columns)), np.float32)
+    for column, marks in enumerate(columns):
+        fits[:, :, column] = _fit_one_class(features, _ratios(_text_counts(features[marks]), counts), marks)
+    return fits
+
+
+def _sparse_fits(features: csr_array, counts: Array, labels: Array, classes: int) -> list[csr_array]:
+    """Return the same with each class's own n-grams and the commonest. They grow only with `features`."""
+    by_ngram = features.tocsc()
+    common = np.argsort(-counts, kind="stable")[: _COMMON_WEIGHTS // classes]
+    fits, rows = [], []
+    for label in range(classes):
+        marks = labels == label
+        own, inside = np.unique(np.append(features[marks].indices, common), return_counts=True)
+        inside[np.searchsorted(own, common)] -= 1
+        ratios = _ratios(inside, counts[own], ngrams=len(counts), total=features.nnz)
+        fits.append(_fit_one_class(by_ngram[:, own].tocsr(), ratios, marks))
+        rows.append(np.append(own, len(counts)))
+    layout = np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    return [csc_array((data, *layout), shape=(len(counts) + 1, classes)).tocsr() for data in np.hstack(fits)]
+
+
+def _text_counts(features: csr_array) -> Array:
+    return np.bincount(features.indices, minlength=features.shape[1])
+
+
+def _ratios(inside: Array, counts: Array, ngrams: int | None = None, total: int | None = None) -> Floats:
+    """Return the log-count ratios of n-grams that `counts` texts hold, of which `inside` are of the class.
+
+    If these are not all the n-grams, `ngrams` is the number of all and `total` the sum of their counts.
+    """
+    ngrams = ngrams or len(counts)
+    outside = (total or counts.sum()) - inside.sum()
+    p = (1 + inside) / (ngrams + inside.sum())
+    q = (1 + counts - inside) / (ngrams + outside)
+    return np.asarray(np.log(p / q))
+
+
+def _fit_one_class(features: csr_array, ratios: Floats, marks: Marks) -> NDArray[np.float32]:
+    """Return the weights of naive Bayes, at the SVM's scale, above the SVM's. Each ends with its bias."""
+    scaled = csr_array((ratios[features.indices], features.indices, features.indptr), shape=features.shape)
+    svm = _fit_svm(scaled, marks, C=1.0)[:, 0]
+    bayes = np.append(np.abs(svm[:-1]).mean() * ratios, 0)
+    return np.array([bayes, svm * np.append(ratios, 1)], np.float32)

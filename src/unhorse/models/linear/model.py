@@ -4,26 +4,21 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from unhorse.audit.searches.victim import Victim
-from unhorse.errors import UnhorseError
-from unhorse.files import user_path
 from unhorse.models.linear.features import Weights, WordNGrams, margins
-from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in
-from unhorse.models.training_rows import copy_splits
-from unhorse.models.victims.linear import linear_victim
+from unhorse.models.linear.victim import NGramEdits
+from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in, save_model
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Floats, Task, task_in
 from unhorse.text.texts import Columns, Text, as_texts
 
 if TYPE_CHECKING:
     from unhorse.models.export.parts import Parts
-
-"""These are shaped (features + 1, classes). The last row is the bias."""
 
 SCORES_AT_ONCE = 2**22
 _CHARACTERS_AT_ONCE = 2**20
@@ -32,13 +27,13 @@ _SPARSE_PARTS = ("data", "indices", "indptr")
 
 @dataclass(frozen=True)
 class Linear:
+    """On TF-IDF it is only a baseline to compare with, and is never stored."""
+
     features: Callable[[Sequence[str]], csr_array]
     weights: Weights
     classes: list[str]
     task: Task = SINGLE_LABEL
     text_columns: Columns = field(default_factory=list)
-    folder: Path | None = None
-    """Where it was loaded from, which may hold a record of its training rows."""
 
     def probabilities(self, texts: Sequence[Text]) -> Floats:
         checked = as_texts(texts, self.text_columns)
@@ -50,35 +45,40 @@ class Linear:
             logits[first : first + size] = margins(features, self.weights)
         return self.task.outputs(logits)
 
-    @property
-    def word_ngrams(self) -> WordNGrams:
-        """Its features, if they are of the one kind that can be stored and exported."""
-        if not isinstance(self.features, WordNGrams):
-            raise UnhorseError("A TF-IDF model is only a baseline to compare with. Train `--model nbsvm`.")
-        return self.features
-
     def victim(self) -> Victim:
-        if isinstance(self.features, WordNGrams):
-            return linear_victim(self)
         return Victim(self.probabilities, task=self.task, is_foreign=False)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        self.write(user_path(folder), replace=False)
-        copy_splits(self.folder, user_path(folder))
 
-    def write(self, folder: Path, *, replace: bool = True) -> None:
+@dataclass(frozen=True)
+class NGramLinear(Linear):
+    """NB-SVM or ridge regression, on words and word pairs. Both are stored under the name nbsvm."""
+
+    features: WordNGrams
+    folder: Path | None = None
+    """Where it was loaded from, which may hold a record of its training rows."""
+
+    def victim(self) -> Victim:
+        victim = super().victim()
+        victim.word_tokenizer = self.features.tokenizer
+        victim.score_edits = NGramEdits(self, victim.score_texts)
+        return victim
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        save_model(self, folder)
+
+    def write(self, folder: Path) -> None:
         config: dict[str, Any] = {"model": "nbsvm", "classes": self.classes}
         config |= {"text_columns": self.text_columns, **self.task.stored()}
-        arrays: dict[str, Any] = {"ngrams": self.word_ngrams.codes}
+        arrays: dict[str, Any] = {"ngrams": self.features.codes}
         if isinstance(self.weights, csr_array):
             config |= {"format": NEWEST_FORMAT, "outputs": len(self.classes)}
             arrays |= {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
         else:
             arrays["weights"] = self.weights
-        Stored(config, arrays, self.word_ngrams.tokenizer).write(folder, replace=replace)
+        Stored(config, arrays, self.features.tokenizer).write(folder)
 
     @classmethod
-    def restore(cls, stored: Stored, device: object = None) -> "Linear":
+    def restore(cls, stored: Stored, device: object = None) -> Self:
         config, arrays = stored.config, stored.weights
         features = WordNGrams(stored.tokenizer, arrays["ngrams"])
         weights: Weights
@@ -95,4 +95,4 @@ class Linear:
     def export_parts(self) -> "Parts":
         from unhorse.models.export.linear import linear_parts  # Nothing else here needs torch.
 
-        return linear_parts(self.word_ngrams, self.weights, pairs=len(self.text_columns) == 2)
+        return linear_parts(self.features, self.weights, pairs=len(self.text_columns) == 2)

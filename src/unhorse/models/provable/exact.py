@@ -23,6 +23,8 @@ LEVELS = 256
 _SLOTS_A_KEY = 8
 
 Table = TypeVar("Table", bound=nn.Module)
+TrainingPass = Callable[[], tuple[Tensor | None, Tensor]]
+"""Gives the loss, if there are labels, and the logits."""
 
 
 def to_integers(weights: Tensor) -> Tensor:
@@ -77,10 +79,8 @@ class ExactNetwork(ClassifierNetwork, Generic[Table]):
         """Make the module that predicts. Its numbers are rounded on the CPU, to be alike on every device."""
         raise NotImplementedError
 
-    def learning(
-        self, ids: Tensor, labels: Tensor | None
-    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
-        """Return a function for a training pass's loss and logits, and the mask of its embeddings."""
+    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
+        """Return a training pass over these texts, and the mask of its embeddings."""
         raise NotImplementedError
 
     @property

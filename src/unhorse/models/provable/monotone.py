@@ -10,7 +10,7 @@ In a sentence pair, text may be added at either end of either half. So there no 
 sign, or starts or ends with a space, which could be the separator's.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 from pydantic import StrictBool, StrictInt
@@ -18,8 +18,8 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, pad, softplus
 
-from unhorse.models.config import SIZES, Size
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, TrainingPass, logits_from, to_integers
+from unhorse.models.storage import SIZES, Size
 from unhorse.models.tensors import before, real_or_first
 from unhorse.text.batches import PAD
 
@@ -50,7 +50,7 @@ class Sizes:
             raise ValueError(f"there is no class {self.target}")
 
 
-class WordForms(nn.Module):
+class Views(nn.Module):
     codes: Tensor
     """Each character's code in each view, or 0 where the view leaves it out. A run of an odd code is one."""
 
@@ -61,10 +61,10 @@ class WordForms(nn.Module):
 
     def forward(self, ids: Tensor) -> Tensor:
         """Return the keys of the windows, as (texts, characters, kinds of window). 0 stands for none."""
-        views = range(len(WIDTHS))
-        return torch.stack(
-            [key for view in views for key in self._keys(view, _in_view(self.codes[view][ids]))], 2
-        )
+        keys: list[Tensor] = []
+        for view in range(len(WIDTHS)):
+            keys += self._keys(view, _in_view(self.codes[view][ids]))
+        return torch.stack(keys, 2)
 
     def in_pieces(self, ids: Tensor, size: int) -> Iterator[Tensor]:
         """Yield the keys of one text's windows, for so many characters at a time. Some keys come twice."""
@@ -122,9 +122,7 @@ class Weights(nn.Module):
     factors: Tensor
     bias: Tensor
 
-    def __init__(
-        self, views: WordForms, index: Index, weights: Tensor, factors: Tensor, bias: Tensor
-    ) -> None:
+    def __init__(self, views: Views, index: Index, weights: Tensor, factors: Tensor, bias: Tensor) -> None:
         super().__init__()
         self.views = views
         self.index = index
@@ -156,7 +154,7 @@ class MonotoneNetwork(ExactNetwork[Weights]):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
-        self.views = WordForms(sizes.characters, pairs=sizes.pairs)
+        self.views = Views(sizes.characters, pairs=sizes.pairs)
         self.index = Index(sizes.windows)
         self.embedding = nn.Embedding(sizes.windows + 1, sizes.classes, padding_idx=PAD)
         self.bias = nn.Parameter(torch.zeros(sizes.classes))
@@ -190,15 +188,14 @@ class MonotoneNetwork(ExactNetwork[Weights]):
         rows = self.index(self.views(ids).flatten(1))
         return self._logits(embeddings.reshape(len(ids), -1, self.classes), rows)
 
-    def learning(
-        self, ids: Tensor, labels: Tensor | None
-    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
+    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
         rows = _pack(self.index(self.views(ids).flatten(1)))
         rows = rows[:, : max(1, int((rows > 0).sum(1).max()))]
 
         def run() -> tuple[Tensor | None, Tensor]:
             logits = self._logits(self.embedding(rows), rows)
-            return None if labels is None else cross_entropy(logits, labels), logits
+            loss = None if labels is None else cross_entropy(logits, labels)
+            return loss, logits
 
         return run, real_or_first(rows)
 

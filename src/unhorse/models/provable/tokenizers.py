@@ -102,15 +102,8 @@ class SingleCharacters(Untruncated):
     def fit(cls, texts: Sequence[str]) -> Self:
         counts = Counter(one for text in texts for one in set(unicodedata.normalize("NFKD", text)))
         common = "".join(one for one, count in counts.items() if count >= _FEWEST_TEXTS)
-        every = {
-            *map(chr, range(0x80)),
-            *common,
-            *common.lower(),
-            *common.upper(),
-            *lookalikes(),
-            *SEPARATOR,
-            "€",
-        }
+        always = {*map(chr, range(0x80)), *lookalikes(), *SEPARATOR, "€"}
+        every = always.union(common, common.lower(), common.upper())
         marks = native_marks(texts)
         known = sorted(marks | {one for one in every if one.isprintable() and not unicodedata.combining(one)})
         vocabulary = {character: number for number, character in enumerate([*SPECIAL, *known])}

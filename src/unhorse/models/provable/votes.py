@@ -12,7 +12,6 @@ The bound on how far K edits can lower the lead of one class over another has tw
   the worst word with its worst pair on each side, or the worst pair alone.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -20,9 +19,9 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
-from unhorse.models.config import SIZES, Size
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, TrainingPass, logits_from, to_integers
 from unhorse.models.provable.tokenizers import GAP
+from unhorse.models.storage import SIZES, Size
 from unhorse.models.tensors import before, real_or_first
 from unhorse.runtime.devices import integer_device
 from unhorse.text.batches import PAD
@@ -182,17 +181,14 @@ class VotesNetwork(ExactNetwork[Tally]):
         chosen = embeddings.gather(1, places[:, :, None].expand(-1, -1, self.classes))
         return self._scores(self._votes(chosen, ballot, shares)) / self.architecture.edits
 
-    def learning(
-        self, ids: Tensor, labels: Tensor | None
-    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
+    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
         ballot, shares = self._read(nominees(ids)[0])
 
         def run() -> tuple[Tensor | None, Tensor]:
             votes = self._votes(self.embedding(ballot.words), ballot, shares)
             scores = self._scores(votes)
-            return None if labels is None else self._loss(
-                votes, scores, labels
-            ), scores / self.architecture.edits
+            loss = None if labels is None else self._loss(votes, scores, labels)
+            return loss, scores / self.architecture.edits
 
         return run, real_or_first(ballot.words)
 

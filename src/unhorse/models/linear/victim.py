@@ -11,14 +11,14 @@ import numpy as np
 
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.queries import Oracle, Query
-from unhorse.audit.searches.victim import ScoreEdits, Victim, score_apart
+from unhorse.audit.searches.victim import ScoreEdits, score_apart
 from unhorse.models.linear.features import codes_of, margins, product
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.space import Candidate, EditSpace
 from unhorse.text.tokenizer import UNKNOWN
 
 if TYPE_CHECKING:
-    from unhorse.models.linear.model import Linear
+    from unhorse.models.linear.model import NGramLinear
 
 Ids = tuple[int, ...]
 Counts = dict[int, int]
@@ -32,25 +32,23 @@ _KEPT_PASSAGES = 2**16
 class _Passages:
     """A text cut into passages that are tokenised apart, so that an edit changes only one of them."""
 
-    def __init__(self, space: EditSpace, model: "Linear", ids_of: Callable[[str], Ids]) -> None:
+    def __init__(self, space: EditSpace, model: "NGramLinear", ids_of: Callable[[str], Ids]) -> None:
         self._space = space
         self._ids_of = ids_of
         self._bounds = _bounds(space)
         starts = [start for start, _ in space.spans]
         of_site = np.searchsorted(self._bounds[:-1], starts, side="right") - 1
         self._of_move: list[int] = of_site[space.sites].tolist()
-        self.is_local = np.diff(self._bounds)[of_site].max() <= _LONGEST_PASSAGE and not any(
-            "<" in new or ">" in new for new in space.spellings
-        )
+        adds_bracket = any("<" in new or ">" in new for new in space.spellings)
+        self.is_local = np.diff(self._bounds)[of_site].max() <= _LONGEST_PASSAGE and not adds_bracket
         """Whether every edit keeps to a short passage. A new angle bracket could pair with a distant one."""
         passages = [space.text[start:end] for start, end in pairwise(self._bounds)]
-        self._ids: list[Ids] = [
-            tuple(one.ids) for one in model.word_ngrams.tokenizer.backend.encode_batch_fast(passages)
-        ]
+        encodings = model.features.tokenizer.backend.encode_batch_fast(passages)
+        self._ids: list[Ids] = [tuple(one.ids) for one in encodings]
         self._edited: dict[Candidate, Ids] = {}
         whole = list(chain(*self._ids)) or [UNKNOWN]
         self._counts = dict(Counter(codes_of(whole)))
-        self.scores = margins(model.word_ngrams.of_ids([np.array(whole, np.int32)]), model.weights)[0]
+        self.scores = margins(model.features.of_ids([np.array(whole, np.int32)]), model.weights)[0]
 
     def changes(self, candidate: Candidate, moves: Iterable[int]) -> Iterator[Counts]:
         """Yield the n-grams that the candidate gains (1) and loses (-1), then those of each move from it."""
@@ -96,8 +94,11 @@ class _Passages:
         """Return the n-grams that appear or vanish with `growth`, in the text that has `grown` already."""
         flips = {}
         for code, more in growth.items():
-            if more and (count := self._counts.get(code, 0) + grown.get(code, 0)) in (0, -more):
-                flips[code] = -1 if count else 1
+            count = self._counts.get(code, 0) + grown.get(code, 0)
+            if count == 0 and more > 0:
+                flips[code] = 1
+            elif count > 0 and count + more == 0:
+                flips[code] = -1
         return flips
 
 
@@ -120,22 +121,11 @@ def _bounds(space: EditSpace) -> list[int]:
     return [*cuts[chosen].tolist(), len(space.text)]
 
 
-def linear_victim(model: "Linear") -> Victim:
-    victim = Victim(
-        model.probabilities,
-        task=model.task,
-        word_tokenizer=model.word_ngrams.tokenizer,
-        is_foreign=False,
-    )
-    victim.score_edits = _NGramEdits(model, victim.score_texts)
-    return victim
-
-
-class _NGramEdits:
-    def __init__(self, model: "Linear", from_text: ScoreEdits) -> None:
+class NGramEdits:
+    def __init__(self, model: "NGramLinear", from_text: ScoreEdits) -> None:
         self._model = model
         self._from_text = from_text
-        backend = model.word_ngrams.tokenizer.backend
+        backend = model.features.tokenizer.backend
         self._ids_of = lru_cache(_KEPT_PASSAGES)(lambda passage: tuple(backend.encode(passage).ids))
 
     def __call__(self, queries: Sequence[Query]) -> Floats:
@@ -152,7 +142,7 @@ class _NGramEdits:
         rows = np.repeat(np.arange(len(changes)), list(map(len, changes)))
         codes = np.fromiter(chain.from_iterable(changes), np.int64)
         signs = np.fromiter(chain.from_iterable(map(dict.values, changes)), np.int64)
-        features = self._model.word_ngrams.changes(rows, codes, signs, len(changes))
+        features = self._model.features.changes(rows, codes, signs, len(changes))
         shifts = product(features, self._model.weights)
         ends = np.cumsum([1 + len(query.moves) for query in queries])
         scores = [

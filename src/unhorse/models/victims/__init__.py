@@ -1,1 +1,0 @@
-"""The models' quick ways to answer a search."""
