@@ -4,10 +4,9 @@ import sys
 from contextlib import closing
 from functools import cached_property, partial
 
-from unhorse.experiments.classifiers.figures import TestSet
 from unhorse.experiments.classifiers.recipes import read_classifier
 from unhorse.experiments.fits import Fit
-from unhorse.experiments.language.experiments import LMTrainer, read_language
+from unhorse.experiments.language import LMTrainer, read_language
 from unhorse.runtime.machine import CPU as CPU
 from unhorse.runtime.pools import KILLED, Job, run_jobs
 from unhorse.runtime.processes import Processes
@@ -21,15 +20,15 @@ class PreparedData:
     def __init__(self, data, **options):
         dataset, self.recipes = read_classifier(ClassifierOptions(data=data, **options))
         self.recipe, self.objectives = self.recipes.main, self.recipes.objectives
-        self.tests, rows = TestSet(dataset, self.recipe), dataset.rows[0]
-        self.prepared = prepare(self.recipe, rows, start_for(self.recipe, rows, None, []))
+        self.tests, self.rows = dataset.tests(self.recipe), dataset.rows[0]
+        self.prepared = prepare(self.recipe, self.rows, start_for(self.recipe, self.rows, None, []))
 
     def training(self, recipe, objective):
         return training_for(recipe, self.prepared, objective)
 
     @cached_property
     def test(self):
-        return self.prepared.encoded(self.tests.test.texts, self.tests.labels)
+        return self.prepared.encoded(self.tests.rows.texts, self.tests.labels)
 
 
 def language_outcome(seed, device="cpu", **options):

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.fits import language_outcome, run_on_workers
 from benchmarks.harness import add_cache, parser, show
-from unhorse.experiments.language.experiments import LMOutcome
+from unhorse.experiments.language import LMOutcome
 from unhorse.files import write_atomically
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.runtime.processes import cores

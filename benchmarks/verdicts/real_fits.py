@@ -23,7 +23,7 @@ def fitted(data, count, folder):
     folder.mkdir(parents=True, exist_ok=True)
     for seed in range(count):
         if not (file := folder / f"{seed}.npy").exists():
-            network = fit(task.recipe, task.tests.rows, task.prepared, seed=seed).model.network
+            network = fit(task.recipe, task.rows, task.prepared, seed=seed).model.network
             np.save(file, logits_of(network, test.sequences).numpy())
         runs.append(np.load(file))
     return test.labels, task.tests.groups, np.array(runs)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from unhorse.errors import UnhorseError, unreadable
 from unhorse.files import read_versioned
+from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, TASKS
 
 Stored = dict[str, Any]
@@ -122,7 +123,7 @@ def _with_test_scores(result: Stored) -> Stored:
 
     if by_f1:
         note = "This run stored no interval for a model's own macro-F1, so the widest one is shown."
-        result = result | {"notes": [*result["notes"], note]}
+        result = result | {"notes": [*result["notes"], Note("no_interval", note)]}
     if "arms" not in result:
         interval, kept = result["test_interval"], result["epochs"][result["best_epoch"] - 1]
         figures = scores(interval["mean"], interval["low"], interval["high"], result["test_macro_f1"])

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 from messages import BRIEF, made_up_messages
+from noted import note_of
 from processes import wait_for
 
 import unhorse
@@ -22,9 +23,7 @@ OPTIONS = BRIEF | {"target": "ham", "false_alarms": 0.1}
 
 @pytest.fixture(scope="module")
 def splits(hardened):
-    return read_hardening(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS))[
-        0
-    ].data.splits[0]
+    return read_hardening(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS))[0].splits[0]
 
 
 def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
@@ -35,7 +34,7 @@ def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
     assert model.threshold == pytest.approx(
         np.sort(model.probabilities(ham)[:, 1])[-((len(ham) + 1) // 10)], rel=1e-3
     )
-    assert any(f"rests on {len(ham)} harmless dev rows" in note for note in result.notes)
+    assert f" {len(ham)} " in note_of(result, "rough_threshold")
     assert {path.name for path in out.iterdir() if path.name[0] != "."} == {
         "model",
         "predictions.json",

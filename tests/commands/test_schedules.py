@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from noted import note_of
 
 import unhorse
 from unhorse.commands.cli.app import run
@@ -33,7 +34,7 @@ def test_the_flags_reach_training(reviews, quick_flags, tmp_path, capsys):
 
 
 def test_an_absurd_size_gets_a_note(epochs):
-    assert any("200% as large" in note for note in epochs(strength=2, epochs=1).notes)
+    assert "200%" in note_of(epochs(strength=2, epochs=1), "large_perturbation")
 
 
 @pytest.mark.slow
@@ -52,7 +53,7 @@ def test_a_language_model_trains_on_until_the_start(corpus, small_lm, tmp_path):
 
 
 def test_a_start_past_the_end_gets_a_note(epochs):
-    assert any("never acted" in note for note in epochs(start=500, epochs=1).notes)
+    assert "late_start" in epochs(start=500, epochs=1).note_codes
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import shlex
 
 import pytest
 import torch
+from noted import note_of
 
 import unhorse
 from unhorse import UnhorseError
@@ -70,7 +71,7 @@ def test_overlap_and_truncation_are_reported_and_only_training_words_known(make_
     result = unhorse.train(rows, tmp_path, dev=dev, test=test + rows[:3], max_length=10, **quick)
     assert result.data.test_overlap == 3
     assert result.data.truncated == sum(len(text.split()) + 1 > 10 for text, _ in rows + rows[:3])
-    assert any("repeat a training or dev text: 3 of 5" in note for note in result.notes)
+    assert "3 of 5" in note_of(result, "test_overlap")
     vocabulary = json.loads((tmp_path / "tokenizer.json").read_text())["model"]["vocab"]
     assert "film" in vocabulary
     assert not {"devword", "testword"} & vocabulary.keys()
@@ -103,12 +104,12 @@ def test_columns_and_skipped_rows_are_said_first_and_hold_for_every_file(
 
 def test_a_fit_that_learnt_nothing_says_so(reviews, quick, tmp_path):
     result = unhorse.train(reviews, tmp_path, dev=[("superb", "good")], **quick)
-    assert any("no better on dev than predicting the majority class" in note for note in result.notes)
+    assert "no_skill" in result.note_codes
 
 
 def test_a_radius_without_an_objective_is_noted(reviews, quick, tmp_path):
     result = unhorse.train(reviews, tmp_path, objective="none", strength=0.1, **quick | {"epochs": 1})
-    assert "--strength does nothing with --objective none." in result.notes
+    assert "--strength" in note_of(result, "idle_setting")
 
 
 def test_numbered_labels_with_gaps_come_back_as_written(make_reviews, quick, tmp_path):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from noted import note_of
 
 import unhorse
 from unhorse import UnhorseError
@@ -92,7 +93,7 @@ def test_a_larger_budget_runs_only_the_new_trials(study, studied, timeless, tria
     extended = study(trials=3)
     assert len(trials_run) == 9
     assert timeless(extended) == timeless(studied[0])
-    assert any("before, at --trials 1" in note for note in extended.notes)
+    assert "--trials 1" in note_of(extended, "extended_study")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_failed_trials_are_recorded_and_stop_nothing(study, before_each_fit):
     }
     assert len(trials) == 4
     assert "noise" not in result.arms
-    assert any("noise arm" in note and "4 of 4. The first: MemoryError" in note for note in result.notes)
+    assert all(fact in note_of(result, "failed_trials") for fact in ("noise", "4 of 4", "MemoryError"))
     with pytest.raises(UnhorseError, match=r"Every trial of the vanilla arm failed.*diverged"):
         study("learning_rate = 1e6", trials=1, out="other")
 
@@ -165,7 +166,7 @@ def test_a_winner_that_diverges_on_a_fresh_seed_is_scored_untrained(study, befor
     result = study(trials=1, learning_rate=0.02, epochs=4)
     good, bad = result.arms["adversarial"].runs
     assert bad.test_accuracy < 0.6 < good.test_accuracy
-    assert any("scored untrained: 1" in note for note in result.notes)
+    assert ": 1." in note_of(result, "diverged_fits")
 
 
 @pytest.mark.slow

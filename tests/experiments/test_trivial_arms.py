@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from noted import note_of
 from pages import rows_of
 
 import unhorse
@@ -19,6 +20,7 @@ from unhorse.experiments.classifiers.robustness import (
     swap_audits,
 )
 from unhorse.experiments.tuning.store import TrialStore
+from unhorse.notes import code_of
 from unhorse.settings.training import Settings
 from unhorse.training import fit
 from unhorse.training.fit import TrainingRows
@@ -106,7 +108,10 @@ def test_a_study_by_robustness_neither_picks_nor_crowns_a_constant_model(
     assert (result.verdict, result.contrasts["adversarial"].verdict) == ("undecided", "undecided")
     assert "leads with a model that gives the same answer" in result.summary[0]
     assert result.best_arm != "adversarial"
-    assert any("adversarial arm that score 0" in note and "4 of 4" in note for note in result.notes)
+    assert any(
+        code_of(note) == "trivial_trials" and "adversarial" in note and "4 of 4" in note
+        for note in result.notes
+    )
     assert run(["study-report", str(tmp_path / "run")]) == 0
     assert ["Majority", "75.0%"] in [
         line.replace("class", "").split() for line in capsys.readouterr().out.splitlines()
@@ -123,8 +128,8 @@ def test_an_error_in_a_trials_audit_is_raised_and_not_stored(inline, options, mo
 
 def test_one_fit_is_not_called_one_of_several(tmp_path):
     rows, idle = reviews(120), {"learning_rate": 1e-9, "embedding_learning_rate": 1e-9, "epochs": 1}
-    notes = unhorse.train(rows, tmp_path, model="cnn", device="cpu", progress=False, **idle).notes
-    assert any(note.startswith("The model did no better on dev") for note in notes)
+    result = unhorse.train(rows, tmp_path, model="cnn", device="cpu", progress=False, **idle)
+    assert "had a fit" not in note_of(result, "no_skill")
 
 
 @pytest.fixture

@@ -52,7 +52,7 @@ def test_no_interval_is_invented_for_a_macro_f1_of_0_1(tmp_path):
     result = stored_result(folder, unhorse.Comparison)
     arm = result.arms["vanilla"]
     assert arm.test_score.model_dump() == {"mean": arm.macro_f1, "low": 0, "high": 1}
-    assert "no interval" in result.notes[-1]
+    assert result.note_codes[-1] == "no_interval"
 
 
 @pytest.mark.parametrize("learnt", [False, True])
@@ -72,5 +72,9 @@ def test_a_hardened_model_of_0_2_that_learnt_nothing_is_not_offered(learnt, tmp_
     assert result.trivial == (None if learnt else "constant")
     monkeypatch.chdir(tmp_path)
     shutil.copy(SAMPLES / "release-0.2/sms.csv", tmp_path)
+    (folder / "report.html").write_text("To serve it: unhorse export")  # 0.2 offered every model.
     assert run([*result.command.split()[1:-1], "run"]) == 0
-    assert ("unhorse export" in capsys.readouterr().out) == learnt
+    printed = capsys.readouterr().out
+    assert ("unhorse export" in printed) == learnt
+    assert ("unhorse export" in (folder / "report.html").read_text()) == learnt
+    assert ("learnt nothing" in printed.splitlines()[0]) != learnt

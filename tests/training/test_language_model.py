@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from unhorse import FGM, VAT, Adversary, Noise
-from unhorse.experiments.language.experiments import read_language
+from unhorse.experiments.language import read_language
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft
 from unhorse.settings.commands import LMOptions

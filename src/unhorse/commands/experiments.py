@@ -1,9 +1,9 @@
 """The commands that train."""
 
 from unhorse.commands.command import command
+from unhorse.experiments import language
 from unhorse.experiments.classifiers import experiments as classifiers
 from unhorse.experiments.hardening import experiment as hardening
-from unhorse.experiments.language import experiments as language
 from unhorse.experiments.results.classifiers import Comparison, Training
 from unhorse.experiments.results.hardening import Hardening
 from unhorse.experiments.results.language import LMComparison, LMTraining

@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -47,9 +46,11 @@ class Objectives:
 
     def check(self, settings: TrainingSettings) -> None:
         name = settings.objective
-        if name != "none" and name not in self.known:
+        if name == "none":
+            return
+        if name not in self.known:
             raise UnhorseError(f"`--objective` cannot be {name}. It must be {listed([*self.known, 'none'])}.")
-        for setting in ARGUMENTS if name != "none" else ():
+        for setting in ARGUMENTS:
             if getattr(settings, setting) is not None and not self.takes(name, setting):
                 raise UnhorseError(
                     f"{option(setting)} is for {self.takers(setting)}, not {name}. Leave it out."
@@ -58,8 +59,8 @@ class Objectives:
     def build(self, settings: TrainingSettings) -> Objective | None:
         if settings.objective == "none":
             return None
-        given = _given(settings)
-        radii: dict[str, Any] = dict.fromkeys(RADII) if given.keys() & RADII else {}
+        given = settings.model_dump(include={*RADII, *ARGUMENTS}, exclude_none=True)
+        radii: dict[str, Any] = dict.fromkeys(RADII) if given.keys() & RADII else {}  # One replaces both.
         return replace(self.known[settings.objective], **radii | given)
 
     def defaults(self, settings: TrainingSettings) -> dict[str, object]:
@@ -84,12 +85,18 @@ class Objectives:
         return dict(arguments) | {key: ... for key, names in named.items() if self.own.keys() & names}
 
 
+def source_of(code: Any) -> str:
+    """Return the source of a class or a function or, if that cannot be found, its name."""
+    try:
+        return inspect.getsource(code)
+    except (OSError, TypeError):
+        return str(code.__qualname__)
+
+
 def _described(value: Any) -> object:
     """Describe a value in full, and alike in every process."""
     if inspect.isclass(value) or inspect.isroutine(value):
-        with suppress(OSError, TypeError):
-            return inspect.getsource(value)
-        return value.__qualname__
+        return source_of(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     return sorted(map(repr, value)) if isinstance(value, set | frozenset) else value
@@ -99,10 +106,6 @@ def shared_settings(options: Options, kind: type[TrainingSettings]) -> dict[str,
     """Return the given settings that hold for every arm. Several objectives differ in what they take."""
     apart = ARGUMENTS if getattr(options, "objectives", None) else []
     return {name: value for name, value in options.given(kind).items() if name not in apart}
-
-
-def _given(settings: TrainingSettings) -> dict[str, Any]:
-    return settings.model_dump(include={*RADII, *ARGUMENTS}, exclude_none=True)
 
 
 def by_name(given: Mapping[str, Any]) -> dict[str, Any]:

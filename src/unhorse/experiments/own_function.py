@@ -16,7 +16,8 @@ import torch
 from unhorse.adversary.objectives import NAMED_OBJECTIVES, OBJECTIVES, Noise, Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError
 from unhorse.experiments.fits import ArmSpec, Fit, Outcome, fit_arms
-from unhorse.experiments.objectives import Objectives
+from unhorse.experiments.objectives import Objectives, source_of
+from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.runtime.folder import RunFolder, run_folder
@@ -49,7 +50,8 @@ class _Predicted(Outcome):
 def compare_function(options: FunctionOptions) -> Judgement:
     objective = _objective_of(options.objective)
     _check_signature(options.fit)
-    truths, radii = {"test": Truth.of(options.labels, options.groups, options.folds)}, []
+    truths = {"test": Truth.of(options.labels, options.groups, options.folds)}
+    radii = []
     if options.dev_labels is not None:
         truths["dev"] = Truth.of(options.dev_labels, name="the dev labels")
         radii = sorted(set(options.strengths or [objective.radius * factor for factor in _FACTORS]))
@@ -75,7 +77,7 @@ def compare_function(options: FunctionOptions) -> Judgement:
             tried = [ArmSpec(None, _with_radius(objective, radius), [seeds.stop]) for radius in radii]
             on_dev = runs_of({f"trial-{at}": spec for at, spec in enumerate(tried)}, "dev")
             trials: list[StrengthTrial] = []
-            notes = []
+            notes: list[Note] = []
             if radii:
                 objective, trials, note = _tuned(objective, radii, on_dev.values(), scorings["dev"])
                 notes.append(note)
@@ -84,7 +86,7 @@ def compare_function(options: FunctionOptions) -> Judgement:
             runs = runs_of({name: ArmSpec(None, one, seeds) for name, one in objectives.items()}, "test")
             given = {name: as_argument(value) for name, value in options.given(FunctionOptions).items()}
             result = judge(
-                Evidence(truths["test"], runs, notes), options, command_for("compare_function", given)
+                Evidence(truths["test"], runs, [*notes]), options, command_for("compare_function", given)
             )
             result = result.model_copy(update={"strength": objective.radius, "trials": trials})
             if folder.kept:
@@ -137,7 +139,7 @@ def _freed_unless_begun(folder: RunFolder) -> Iterator[None]:
 
 def _tuned(
     objective: Objective, radii: list[float], on_dev: Iterable[list[Column]], scoring: Scoring
-) -> tuple[Objective, list[StrengthTrial], str]:
+) -> tuple[Objective, list[StrengthTrial], Note]:
     """Return the objective with the radius that did best on dev, every trial, and a note on the choice."""
     scores = {radius: scoring.signed_score(run) for radius, (run,) in zip(radii, on_dev, strict=True)}
     best = max(scores, key=scores.__getitem__)
@@ -145,7 +147,7 @@ def _tuned(
     if len(radii) > 1 and best in (radii[0], radii[-1]):
         note += " It is at an end of the range, so a better one may lie beyond."
     trials = [StrengthTrial(strength=one, dev_score=scoring.metric.unsigned(scores[one])) for one in radii]
-    return _with_radius(objective, best), trials, note
+    return _with_radius(objective, best), trials, Note("tuned_radius", note)
 
 
 def _identity(
@@ -164,11 +166,12 @@ def _identity(
         "dev_labels": dev and _digest([dev.labels.values]),
     }
     of_objective = {one.name: getattr(objective, one.name) for one in fields(objective)}
+    plain = {
+        name: value for name, value in of_objective.items() if isinstance(value, str | int | float | None)
+    }
     settings = {
         "objective": type(objective).__name__,
-        **{
-            name: value for name, value in of_objective.items() if isinstance(value, str | int | float | None)
-        },
+        **plain,
         "strengths": radii,
         "metric": metric.label,
         **{name: _as_json(getattr(options, name)) for name in _IDENTIFYING},
@@ -224,12 +227,7 @@ def _code_of(fit: Any) -> list[object]:
         given = dict(enumerate(fit.args)) | fit.keywords
         plain = {str(name): value for name, value in given.items() if isinstance(value, str | int | float)}
         return [*_code_of(fit.func), plain]
-    function = fit if inspect.isroutine(fit) else type(fit)
-    try:
-        source = inspect.getsource(function)
-    except (OSError, TypeError):
-        source = function.__qualname__
-    return [source]
+    return [source_of(fit if inspect.isroutine(fit) else type(fit))]
 
 
 def _as_json(value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from unhorse.errors import flag
 from unhorse.experiments.fits import ArmSpec
 from unhorse.experiments.objectives import ARGUMENTS, Objectives
+from unhorse.notes import Note
 from unhorse.settings.resolving import validated
 from unhorse.settings.space import Space
 from unhorse.settings.training import RADII, SCHEDULE, TrainingSettings
@@ -57,7 +58,7 @@ def idle_notes(settings: TrainingSettings) -> list[str]:
     if settings.objective != "none":
         return []
     idle = settings.model_dump(include={*RADII, *ARGUMENTS, *SCHEDULE}, exclude_none=True)
-    return [f"{flag(name)} does nothing with --objective none." for name in idle]
+    return [Note("idle_setting", f"{flag(name)} does nothing with --objective none.") for name in idle]
 
 
 def late_start_notes(recipe: Any, steps_an_epoch: int) -> list[str]:
@@ -65,4 +66,9 @@ def late_start_notes(recipe: Any, steps_an_epoch: int) -> list[str]:
     steps = recipe.epochs * steps_an_epoch
     if not recipe.start or recipe.objective == "none" or recipe.start < steps:
         return []
-    return [f"The adversary never acted: --start is {recipe.start:g}, and training has {steps:,} steps."]
+    return [
+        Note(
+            "late_start",
+            f"The adversary never acted: --start is {recipe.start:g}, and training has {steps:,} steps.",
+        )
+    ]

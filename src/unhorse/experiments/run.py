@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -69,10 +68,11 @@ class Run:
     """A study outlives failed fits, and can be extended."""
     cleanup: ExitStack
     notes: list[str] = field(default_factory=list)
+    """The notes of the result. `note` also prints them at once."""
     pool: Pool = field(init=False)
     _is_claimed: bool = False
 
-    def reprint(self, stored: Kind, models: Iterable[str]) -> Kind:
+    def reprint(self, stored: Kind, models: Iterable[str], *, redraw: bool = False) -> Kind:
         """Return the stored result. Name any of its `models` that is lost, and refuse if it has only one."""
         homes = [self.folder.path / name for name in models]
         faults = {home: fault for home in homes if (fault := fault_in(home))}
@@ -80,7 +80,8 @@ class Run:
         if lines and len(homes) == 1:
             raise UnhorseError(f"{lines[0]} Copy it back, or name another `--out` to train again.")
         self.progress.say(self.folder.replay_notice, *lines)
-        write_report(stored, self.folder.path, replace=self.is_study)  # An extension may have redrawn it.
+        # A study that was being extended may have left the report of its trials.
+        write_report(stored, self.folder.path, replace=redraw or self.is_study)
         return stored
 
     def start(self, fits: float) -> None:
@@ -145,7 +146,6 @@ class Run:
         kind: type[Kind],
         *parts: Record,
         arguments: Mapping[str, object] | None = None,
-        notes: Iterable[str] = (),
         **fields: object,
     ) -> Kind:
         """Make the result, from records that it inherits from and its other `fields`.
@@ -161,25 +161,27 @@ class Run:
         own = {
             "command": command_for(self.command, self.recipes.objectives.as_arguments(repeating)),
             "versions": versions(transformers=self.recipes.large),
-            "notes": [*self.notes, *notes],
+            "notes": self.notes,
             "data": self.origin.summary,
             "settings": self.recipes.main.model_dump(mode="json"),
         }
         return kind.model_validate({name: value for part in parts for name, value in part} | own | fields)
 
-    def keep(self, arm: FittedArm[Any], name: str) -> Path:
-        """Copy the arm's best model to the subfolder of that name, and return it."""
-        home = self.folder.path / name
-        for file in arm.model.iterdir() if self.folder.kept else ():
-            with file.open("rb") as source, writing_atomically(home / file.name) as copy:
-                shutil.copyfileobj(source, copy)
-        return home
+    def keep(self, arms: Mapping[str, FittedArm[Any]]) -> None:
+        """Copy each arm's best model to the subfolder of its name."""
+        if not self.folder.kept:
+            return
+        for name, arm in arms.items():
+            for file in arm.model.iterdir():
+                with (
+                    file.open("rb") as source,
+                    writing_atomically(self.folder.path / name / file.name) as copy,
+                ):
+                    shutil.copyfileobj(source, copy)
 
-    def keep_predictions(self, saved: SavedPredictions) -> None:
-        if self.folder.kept:
-            save_predictions(saved, self.folder.path)
-
-    def finish(self, result: Kind) -> Kind:
+    def finish(self, result: Kind, predictions: SavedPredictions | None = None) -> Kind:
+        if self.folder.kept and predictions:
+            save_predictions(predictions, self.folder.path)
         if self.folder.kept:
             write_report(result, self.folder.path, replace=True)
         self.folder.finish(result, keep=PRETRAINING if self.is_study else None)

@@ -8,7 +8,8 @@ from unhorse import UnhorseError
 from unhorse.data.corpora import lines_of
 from unhorse.data.reading import Reader
 from unhorse.data.streams import Stream
-from unhorse.experiments.language.corpus import read_corpus
+from unhorse.experiments.language import read_corpus
+from unhorse.notes import code_of
 from unhorse.settings.commands import LMOptions
 from unhorse.text.tokenizer import Tokenizer
 
@@ -59,7 +60,7 @@ def test_tokenised_text_is_kept_and_plain_text_is_cut():
     assert spelt(cut, cut.test) == "well , <unk> won't . <eos>"
     assert (kept.summary.test_unknown, cut.summary.test_unknown) == (0, 1)
     assert "does not know 20%" in cut.notes[0]
-    assert "repeat a training or dev line make up 100%" in kept.notes[0]
+    assert (code_of(kept.notes[0]), "100%" in kept.notes[0]) == ("test_overlap", True)
 
 
 def test_the_penn_treebank_has_its_published_counts(shared_data):

@@ -4,6 +4,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from noted import note_of
 
 import unhorse
 from unhorse import UnhorseError
@@ -30,7 +31,7 @@ def test_copies_with_random_labels_teach_nothing(train):
     result = train(COPIES)
     assert result.test_interval.low < 0.5 < result.test_interval.high
     assert result.test_interval.high - result.test_interval.low > 0.25  # There are 40 texts, not 200.
-    assert any("that it copies: 800." in note for note in result.notes)
+    assert ": 800." in note_of(result, "near_duplicates")
     found = unhorse.inspect([*COPIES, COPIES[0]])
     assert (found.duplicates, found.near_duplicates, found.groups) == (1, 800, None)
 
@@ -38,7 +39,7 @@ def test_copies_with_random_labels_teach_nothing(train):
 def test_given_files_are_used_whole_and_their_copies_counted(train):
     result = train(COPIES[::5], dev=COPIES[:1], test=[*COPIES[1:50:5], COPIES[0], ("new", "a")], epochs=1)
     assert (result.data.test_rows, result.data.test_overlap) == (12, 1)
-    assert any("near-duplicates of a training or dev text: 10 of 12" in note for note in result.notes)
+    assert "10 of 12" in note_of(result, "test_near_duplicates")
 
 
 @pytest.mark.parametrize("groups", [{}, {"hash.groups": None}])
@@ -52,9 +53,9 @@ def test_a_finished_run_with_no_hash_of_its_groups_reprints(train, tmp_path, gro
 
 def test_a_class_of_one_template_is_split_up_with_a_note(train):
     rows = [(f"Your code is {100_000 + number}", "code") for number in range(30)]
-    notes = train(rows + [(text, "other") for text in TEXTS], epochs=1).notes
-    assert any("had to be split up" in note for note in notes)
-    assert any("near-duplicates of a training or dev text: 6 of 46" in note for note in notes)
+    result = train(rows + [(text, "other") for text in TEXTS], epochs=1)
+    assert "near_duplicates_split" in result.note_codes
+    assert "6 of 46" in note_of(result, "test_near_duplicates")
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -98,8 +99,8 @@ def test_an_audits_interval_counts_groups():
 
 def test_a_group_too_large_to_test_is_named(train):
     rows = [{"text": text, "label": "ab"[row % 2], "by": min(row, 30)} for row, text in enumerate(TEXTS)]
-    notes = train(rows, group_column="by", epochs=1).notes
-    assert any("'30', has 170 rows. That is too many" in note for note in notes)
+    result = train(rows, group_column="by", epochs=1)
+    assert "'30', has 170 rows" in note_of(result, "untested_group")
 
 
 def test_a_given_file_without_the_group_column_is_ungrouped(train):

@@ -1,4 +1,5 @@
 import pytest
+from noted import note_of
 
 import unhorse
 from unhorse import UnhorseError
@@ -58,7 +59,7 @@ def test_held_out_texts_are_never_trained_on(train, texts):
     test = [(text, "good") for text in texts[:10]]
     result = train(unlabelled=[text.upper() for text in texts], test=test)
     assert result.data.unlabelled_rows == 90
-    assert any("repeat a dev or test text: 10" in note for note in result.notes)
+    assert ": 10" in note_of(result, "unlabelled_overlap")
     with pytest.raises(UnhorseError, match="no text beyond"):
         train(unlabelled=texts[:10], test=test)
 
@@ -72,7 +73,7 @@ def test_an_objective_that_would_ignore_them_is_refused(train, texts):
 def test_a_comparison_says_which_arm_read_them_and_notices_other_texts(reviews, texts, quick, tmp_path):
     options = quick | {"objective": "vat", "epochs": 1, "seeds": 2, "workers": 1}
     result = unhorse.compare(reviews, tmp_path, unlabelled=texts, **options)
-    assert any("Only the adversarial arm" in note for note in result.notes)
+    assert "unlabelled_in_one_arm" in result.note_codes
     with pytest.raises(UnhorseError, match="the hash of `unlabelled`"):
         unhorse.compare(reviews, tmp_path, unlabelled=texts[1:], **options)
 

@@ -22,7 +22,7 @@ def data(write_csv, tmp_path):
 
 
 def splits_of(*sources, **options):
-    return read_hardening(HardenOptions(data=list(sources), **options))[0].data.splits[0]
+    return read_hardening(HardenOptions(data=list(sources), **options))[0].splits[0]
 
 
 def audit_of(rows, folder):
@@ -100,7 +100,7 @@ def test_examples_need_data_and_its_labels(data, tmp_path):
 def test_plentiful_harmless_rows_help_to_set_the_threshold(data):
     rows = [row for at, row in enumerate(made_up_messages(450)) if row[1] == "ham" or at % 9 == 0]
     plain, topped = (
-        read_hardening(HardenOptions(data=rows * 2, target=one))[0].data.splits[0] for one in (None, "ham")
+        read_hardening(HardenOptions(data=rows * 2, target=one))[0].splits[0] for one in (None, "ham")
     )
     moved = topped.dev.labels[len(plain.dev) :]
     assert moved == ["ham"] * len(moved)

@@ -10,14 +10,17 @@ from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, overlap
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.leakage import split_rows
+from unhorse.experiments.classifiers.scoring import TestSet
 from unhorse.experiments.results.classifiers import DataSummary
 from unhorse.experiments.run import Origin
 from unhorse.files import digest_of, user_path
+from unhorse.notes import Note
 from unhorse.registry import REGRESSION, TASKS
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.experiment import FoldSettings
 from unhorse.settings.training import Settings
+from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import is_imbalanced
 from unhorse.text.texts import key_of
 from unhorse.text.tokenizer import blank_tokenizer
@@ -49,6 +52,9 @@ class Dataset:
     rows: list[TrainingRows]
     origin: Origin
 
+    def tests(self, recipe: Settings) -> TestSet:
+        return TestSet(self.splits, self.rows[0].task, metric_in(recipe, self.rows[0].classes))
+
 
 def read_dataset(options: ClassifierOptions, settings: Settings, *, one_dev: bool = False) -> Dataset:
     """Read and split the data. With `one_dev`, all folds share their dev rows, and none tests those."""
@@ -72,7 +78,7 @@ def read_sources(options: ClassifierOptions, folds: int | None = None) -> Source
     main = readings["data"]
     notes = [note for reading in readings.values() for note in reading.notes]
     if folds and "test" in own:
-        notes.append(f"With --folds, the test split of {main.name} is not read.")
+        notes.append(Note("test_split_unread", f"With --folds, the test split of {main.name} is not read."))
     unlabelled = None
     if "unlabelled" in given:
         unlabelled, reading_notes = readers["unlabelled"].unlabelled(given["unlabelled"], main.text_columns)
@@ -109,17 +115,26 @@ def dataset_of(sources: Sources, splits: list[Splits], grouping: str | None, set
     if (tokens := settings.shorter_than) is not None:
         before = len(splits[0].train)
         splits = [_shorter(fold, tokens, dev_too="dev" not in sources.rows) for fold in splits]
+        left_out = before - len(splits[0].train)
         notes.append(
-            f"Training rows left out for having {tokens:,} tokens or more: {before - len(splits[0].train):,}."
+            Note(
+                "long_rows_left_out",
+                f"Training rows left out for having {tokens:,} tokens or more: {left_out:,}.",
+            )
         )
     train, dev, test = splits[0].parts
     if test_overlap := overlap(test, train, dev):
         notes.append(
-            f"Test rows that repeat a training or dev text: {test_overlap:,} of {len(test):,}. "
-            "They flatter the test accuracy; remove them from one file for a clean figure."
+            Note(
+                "test_overlap",
+                f"Test rows that repeat a training or dev text: {test_overlap:,} of {len(test):,}. "
+                "They flatter the test accuracy; remove them from one file for a clean figure.",
+            )
         )
     if shared := overlap(dev, train):
-        notes.append(f"Dev rows that repeat a training text: {shared:,} of {len(dev):,}.")
+        notes.append(
+            Note("dev_overlap", f"Dev rows that repeat a training text: {shared:,} of {len(dev):,}.")
+        )
     unlabelled = _unseen_texts(sources.unlabelled, splits, notes)
     classes = splits[0].classes
     summary = DataSummary(
@@ -170,9 +185,8 @@ def _shorter(splits: Splits, tokens: int, *, dev_too: bool) -> Splits:
 
     kept = replace(splits, train=short(splits.train), dev=short(splits.dev) if dev_too else splits.dev)
     if not len(kept.dev) or len(kept.train.class_counts()) < len(splits.train.class_counts()):
-        raise UnhorseError(
-            f"{option('shorter_than', tokens)} leaves a class or the dev rows empty. Raise it."
-        )
+        given = option("shorter_than", tokens)
+        raise UnhorseError(f"{given} leaves a class or the dev rows empty. Raise it.")
     return kept
 
 
@@ -187,5 +201,10 @@ def _unseen_texts(unlabelled: list[str] | None, splits: list[Splits], notes: lis
             "`--unlabelled` has no text beyond the dev and test rows. Add some, or leave it out."
         )
     if left_out := len(unlabelled) - len(kept):
-        notes.append(f"Unlabelled texts left out since they repeat a dev or test text: {left_out:,}.")
+        notes.append(
+            Note(
+                "unlabelled_overlap",
+                f"Unlabelled texts left out since they repeat a dev or test text: {left_out:,}.",
+            )
+        )
     return kept

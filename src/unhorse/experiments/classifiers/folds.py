@@ -13,8 +13,9 @@ from unhorse.adversary.objectives import Objective
 from unhorse.data.examples import Examples
 from unhorse.experiments.classifiers.data import Dataset
 from unhorse.experiments.classifiers.robustness import SwapAudit, SwapOutcomes, random_rows, swap_audits
+from unhorse.experiments.classifiers.scoring import Tested, TestSet
 from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
-from unhorse.experiments.language.experiments import pretrain
+from unhorse.experiments.language import pretrain
 from unhorse.experiments.objectives import Objectives
 from unhorse.experiments.run import PRETRAINING, Run
 from unhorse.explanations.gradients import accuracy_under
@@ -22,35 +23,26 @@ from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import describe
 from unhorse.models.training_rows import read_splits, start_row_notes, write_splits
+from unhorse.notes import Note
 from unhorse.registry import LINEAR_MODELS
-from unhorse.results import Epoch, Triviality
+from unhorse.results import Epoch
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import CPU, cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.training import Recipe
-from unhorse.stats.catalogue import metric_in
-from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.text.batches import Encoded, Rows
 from unhorse.training.fit import Prepared, Trained, TrainingRows, fit, outputs_of, prepare, start_for
 from unhorse.training.loop import GiveUp
 
 FACTORS = (0, 0.5, 1, 2, 3, 5)  # Accuracy is measured at these multiples of a perturbation's radius.
 _PERTURBED_ROWS = 500
-_MOST_PROBABILITIES = 100_000
 _LEAST_REAL_SCORE = 1e-9  # A real model that is always fooled must still beat a trivial one, which scores 0.
 
 
-class ClassifierOutcome(Outcome):
+class ClassifierOutcome(Tested, Outcome):
     epochs: list[Epoch]
-    dev_accuracy: float | None
-    predicted: list[Any]
-    """The decision for each test row: the number of a class, a 0 or 1 for each label, or a number."""
-    probabilities: list[list[float]] | None = None
-    """Each test row's probability of each class, unless that is too many numbers to store."""
     perturbed: list[float] = Field(default=[])
     """The accuracy at each of `FACTORS`."""
-    trivial_on_dev: Triviality | None = None
-    """It is judged only where the test rows have one class, and so can show no skill."""
     swaps: SwapOutcomes = SwapOutcomes()
 
 
@@ -58,7 +50,6 @@ class ClassifierOutcome(Outcome):
 class Fold:
     rows: TrainingRows
     test: Examples
-    metric: Metric
     objectives: Objectives
     audit: SwapAudit
     prepared: Mapping[str | None, Prepared]
@@ -83,31 +74,6 @@ class Fold:
         shown = describe(self.objectives.build(recipe))  # A control arm shows what it was compared with.
         return trained._replace(model=replace(trained.model, perturbation=shown))
 
-    @property
-    def tests_one_class(self) -> bool:
-        return self.rows.task.exclusive and len(set(self.test.labels)) == 1
-
-    def dev_scores(self, model: Any, kept: Epoch | None = None) -> dict[str, Any]:
-        """Return a model's `dev_score` and `dev_accuracy`, which the epoch that was `kept` knows already."""
-        if kept is not None:
-            return {"dev_score": kept.dev_score, "dev_accuracy": kept.dev_accuracy}
-        task, dev = model.task, self.rows.dev
-        labels, outputs = self.rows.labels_of(dev), model.probabilities(dev.texts)
-        accuracy = task.score(ACCURACY, labels, outputs) if ACCURACY in task.reported else None
-        return {"dev_score": task.score(self.metric, labels, outputs), "dev_accuracy": accuracy}
-
-    def triviality_on_dev(self, model: Any) -> Triviality | None:
-        """Say why it shows no skill on the dev rows or, if those are all alike, on the training rows."""
-        part = self.rows.dev if len(set(self.rows.dev.labels)) > 1 else self.rows.train
-        decisions = model.task.decisions(model.probabilities(part.texts))
-        return self.rows.task.triviality(self.rows.labels_of(part), decisions, self.metric)
-
-    def score_under_attack(self, audit: SwapAudit, trained: Trained) -> float:
-        with cpu_settings(threads=audit.recipe.pretrained):
-            if self.triviality_on_dev(trained.model):
-                return 0.0  # Nothing fools a model that reads nothing.
-            return max(_LEAST_REAL_SCORE, audit.accuracy(trained.model))
-
     def perturbed_rows(self, seed: int) -> Rows:
         return random_rows(self.test, _PERTURBED_ROWS if self.rows.task.exclusive else 0, seed)
 
@@ -125,16 +91,18 @@ def prepare_folds(run: Run, data: Dataset, *, with_undefended: bool, audit_rows:
     folds = []
     for number, (rows, test, audit) in enumerate(zip(data.rows, tests, audits, strict=True)):
         prepared = {} if main.model in LINEAR_MODELS else _prepared(run, rows, recipes, number)
-        encoded = {
-            defence: one.encoded(test.texts, rows.labels_of(test)) for defence, one in prepared.items()
-        }
-        folds.append(
-            Fold(rows, test, metric_in(main, classes), run.recipes.objectives, audit, prepared, encoded)
-        )
+        labels = rows.labels_of(test)
+        encoded = {defence: one.encoded(test.texts, labels) for defence, one in prepared.items()}
+        folds.append(Fold(rows, test, run.recipes.objectives, audit, prepared, encoded))
     if folds[0].prepared:
         _count_truncated(run, folds[0], main)
     if len(folds) > 1:
-        run.note("Each row is tested in one fold. The models and the learning curves are the first fold's.")
+        run.note(
+            Note(
+                "folds",
+                "Each row is tested in one fold. The models and the learning curves are the first fold's.",
+            )
+        )
     return folds
 
 
@@ -171,15 +139,26 @@ def _count_truncated(run: Run, fold: Fold, recipe: Recipe) -> None:
     tokenizer = training.start.tokenizer
     if truncated := tokenizer.longer_than(full, longest):
         run.note(
-            f"Texts cut after {longest:,} {tokenizer.unit}: {truncated:,}. "
-            "A larger --max-length reads more of them."
+            Note(
+                "truncated",
+                f"Texts cut after {longest:,} {tokenizer.unit}: {truncated:,}. "
+                "A larger --max-length reads more of them.",
+            )
         )
         summary = run.origin.summary.model_copy(update={"truncated": truncated})
         run.origin = replace(run.origin, summary=summary)
 
 
-def fit_and_test(
-    folds: Sequence[Fold], probe: Objective | None, job: Fit, device: str, report: Report
+def score_under_attack(tests: TestSet, audit: SwapAudit, trained: Trained) -> float:
+    """Return the dev score of a trial in a study by robustness."""
+    with cpu_settings(threads=audit.recipe.pretrained):
+        if tests.triviality_on_dev(trained.model):
+            return 0.0  # Nothing fools a model that reads nothing.
+        return max(_LEAST_REAL_SCORE, audit.accuracy(trained.model))
+
+
+def _fit_and_test(
+    tests: TestSet, folds: Sequence[Fold], probe: Objective | None, job: Fit, device: str, report: Report
 ) -> tuple[ClassifierOutcome, Save]:
     """Train a model, and only then read the test rows: as they are, under the `probe` and under attack."""
     fold, recipe = folds[job.fold], job.spec.recipe
@@ -188,31 +167,27 @@ def fit_and_test(
     with cpu_settings(threads=recipe.pretrained):
         if epochs:
             encoded = fold.encoded_test[recipe.defence]
-            outputs = outputs_of(model, encoded.sequences)
+            tested = tests.record(model, outputs_of(model, encoded.sequences), job.fold, epochs[best - 1])
             if probe and len(sample := encoded.take(fold.perturbed_rows(recipe.seed))):
                 perturbed = accuracy_under(model.network, probe, sample, FACTORS)
         else:
-            outputs = model.probabilities(fold.test.texts)
-        is_small = outputs.size <= max(_MOST_PROBABILITIES, 2 * len(outputs)) and np.isfinite(outputs).all()
-        is_kept = fold.metric.reads == "scores" or (is_small and fold.metric.reads != "numbers")
-        outcome = ClassifierOutcome(
-            **fold.dev_scores(model, epochs[best - 1] if epochs else None),
-            epochs=epochs,
-            best_epoch=best,
-            predicted=model.task.decisions(outputs).tolist(),
-            probabilities=outputs.tolist() if is_kept else None,
-            perturbed=perturbed,
-            trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,
-            swaps=fold.audit.attack(model),
-        )
+            tested = tests.record(model, model.probabilities(fold.test.texts), job.fold)
+        swaps = fold.audit.attack(model)
+    outcome = ClassifierOutcome(
+        **dict(tested), epochs=epochs, best_epoch=best, perturbed=perturbed, swaps=swaps
+    )
     return outcome, model.save
 
 
 def fit_classifiers(
-    run: Run, folds: Sequence[Fold], arms: Mapping[str, ArmSpec], probe: Objective | None = None
+    run: Run,
+    tests: TestSet,
+    folds: Sequence[Fold],
+    arms: Mapping[str, ArmSpec],
+    probe: Objective | None = None,
 ) -> dict[str, FittedArm[ClassifierOutcome]]:
     """Fit and test the arms. Each gets one outcome for each seed, whose test rows are those of all folds."""
-    fitted = run.fit(partial(fit_and_test, folds, probe), ClassifierOutcome, arms, len(folds))
+    fitted = run.fit(partial(_fit_and_test, tests, folds, probe), ClassifierOutcome, arms, len(folds))
     if len(folds) == 1:
         return fitted
     weights = [len(fold.perturbed_rows(0)) for fold in folds]
@@ -247,8 +222,9 @@ def keep_models(
         return
     recipe = run.recipes.main
     earlier = read_splits(recipe.init or (recipe.model if recipe.pretrained else None))
+    run.keep(arms)
     for name, arm in arms.items():
-        home = run.keep(arm, name)
+        home = run.folder.path / name
         write_splits(home, data.splits[0], earlier if arm.spec.has_epochs else {})
         if arm.spec.has_epochs:
             ngrams = ngrams or NGrams.fit(data.rows[0].texts)

@@ -11,6 +11,7 @@ import numpy as np
 from unhorse.data.duplicates import Numbers, groups_of, hashed_words, joined, numbered
 from unhorse.data.examples import Examples
 from unhorse.data.splits import TEST_SHARE, Splits, folds_of, overlap, scarce_classes, split, ungrouped_sizes
+from unhorse.notes import Note
 
 _WHEN_SHORT = {
     "training": "the model has little to learn from",
@@ -30,13 +31,21 @@ def split_rows(
     if dev is None or test is None:
         near = groups_of(data.texts, data.labels, data.groups, hashing)
         if scarce_classes(data, near, needed=3 if dev is None and test is None else 2):
-            notes.append("A class has so few different texts that its near-duplicates had to be split up.")
+            notes.append(
+                Note(
+                    "near_duplicates_split",
+                    "A class has so few different texts that its near-duplicates had to be split up.",
+                )
+            )
         else:
             groups = near
     if copies := exact.max() - groups.max():
         notes.append(
-            f"Near-duplicates, each kept in one split with the text that it copies: {copies:,}. "
-            f"The largest group has {np.bincount(groups).max():,} rows."
+            Note(
+                "near_duplicates",
+                f"Near-duplicates, each kept in one split with the text that it copies: {copies:,}. "
+                f"The largest group has {np.bincount(groups).max():,} rows.",
+            )
         )
     if data.groups is not None:
         notes.append(_named_groups(data.groups))
@@ -65,24 +74,26 @@ def _in_folds(
     return folds_of(data, dev, count, seed, groups, classes)
 
 
-def _named_groups(names: list[str]) -> str:
+def _named_groups(names: list[str]) -> Note:
     sizes = Counter(filter(None, names))
     if not sizes:
-        return "The group column is empty, so it keeps no rows together."
+        return Note("no_groups", "The group column is empty, so it keeps no rows together.")
     name, size = sizes.most_common(1)[0]
     note = f"Groups in the group column: {len(sizes):,}. The largest, {name[:40]!r}, has {size:,} rows."
-    if size > TEST_SHARE * len(names):
-        note += (
-            " That is too many to hold out, so it is never tested. If it is no real group, empty its cells."
-        )
-    return note
+    if size <= TEST_SHARE * len(names):
+        return Note("groups", note)
+    cure = "That is too many to hold out, so it is never tested. If it is no real group, empty its cells."
+    return Note("untested_group", f"{note} {cure}")
 
 
 def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
     """Name the splits that have under half of their `usual` rows."""
     return [
-        f"Keeping groups and copies whole leaves the {name} split {len(part):,} rows in place of {size:,}, "
-        f"so {effect}. More or smaller groups would help, or files as --dev and --test."
+        Note(
+            "short_split",
+            f"Keeping groups and copies whole leaves the {name} split {len(part):,} rows in place of "
+            f"{size:,}, so {effect}. More or smaller groups would help, or files as --dev and --test.",
+        )
         for (name, effect), part, size in zip(_WHEN_SHORT.items(), splits.parts, usual, strict=True)
         if 2 * len(part) < size
     ]
@@ -90,7 +101,8 @@ def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
 
 def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[str]:
     """Count the held-out rows that share a group with an earlier split, but repeat no text exactly."""
-    parts, notes = splits.parts, []
+    parts = splits.parts
+    notes: list[str] = []
     named = [name for part in parts for name in part.groups or [""] * len(part)]
     texts = [text for part in parts for text in part.texts]
     groups = groups_of(texts, [label for part in parts for label in part.labels], named, hashing)
@@ -100,7 +112,10 @@ def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> lis
         shared = np.isin(groups[start : start + len(part)], groups[:start]).sum()
         if further := shared - overlap(part, *parts[:at]):
             notes.append(
-                f"{name} rows that {kin} {earlier} text: {further:,} of {len(part):,}. "
-                f"They flatter the {name.lower()} accuracy."
+                Note(
+                    f"{name.lower()}_near_duplicates",
+                    f"{name} rows that {kin} {earlier} text: {further:,} of {len(part):,}. "
+                    f"They flatter the {name.lower()} accuracy.",
+                )
             )
     return notes

@@ -1,6 +1,7 @@
 """A classifier's settings, checked against each other and against its data before any training."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from unhorse.experiments.fits import ArmSpec
 from unhorse.experiments.objectives import Objectives, shared_settings
 from unhorse.experiments.recipes import Recipes, idle_notes, late_start_notes
 from unhorse.models.kinds import check_model, kind_of
+from unhorse.notes import Note
 from unhorse.registry import DEFENCES, LINEAR_MODELS
 from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.experiment import StudySettings
@@ -73,9 +75,8 @@ def _check(settings: Settings) -> None:
 def _is_unlabelled_idle(options: ClassifierOptions, asked: Settings) -> bool:
     """Say whether there are unlabelled texts, and no objective that trains on them."""
     names = options.part(StudySettings).objectives or [asked.objective]
-    return options.unlabelled is not None and not any(
-        map(Objectives.of(options.own_objectives).uses_logits, names)
-    )
+    objectives = Objectives.of(options.own_objectives)
+    return options.unlabelled is not None and not any(map(objectives.uses_logits, names))
 
 
 def classifier_recipes(options: ClassifierOptions, asked: Settings, data: Dataset) -> Recipes:
@@ -100,10 +101,9 @@ def classifier_recipes(options: ClassifierOptions, asked: Settings, data: Datase
     recipe = recipes.main
     _check_metric(recipe, data)
     data.origin.notes.extend(_notes(options, asked, recipe, data))
-    inherited = [
-        *kind_of(recipe.model).inherited_sizes(recipe),
-        *(["embedding_size"] if recipe.defence else []),
-    ]
+    inherited = list(kind_of(recipe.model).inherited_sizes(recipe))
+    if recipe.defence:
+        inherited.append("embedding_size")
     return replace(recipes, inherited=inherited)
 
 
@@ -121,9 +121,8 @@ def _recipe_for(rows: TrainingRows, objectives: Objectives, settings: Settings) 
     settings = settings.model_copy(update={"task": rows.task_name, "metric": metric})
     if settings.model in LINEAR_MODELS:
         return settings.model_copy(update={"objective": "none"})
-    values = settings.model_dump(exclude_none=True) | kind.defaults(
-        settings, rows.train.texts, rows.unlabelled
-    )
+    values = settings.model_dump(exclude_none=True)
+    values |= kind.defaults(settings, rows.train.texts, rows.unlabelled)
     values |= defence_defaults(settings) | objectives.defaults(settings)
     given = settings.model_dump(exclude_none=True, exclude_unset=True)
     if (values | given)["optimizer"] == "adadelta":
@@ -139,15 +138,12 @@ def _ranges_around(recipe: Recipe) -> Space:
 def _check_metric(recipe: Recipe, data: Dataset) -> None:
     rows, metric, positive = data.rows[0], metric_in(recipe), recipe.positive
     if metric.name not in rows.task.metrics:
-        hint = (
-            " To predict the labels as numbers, give `--task regression`."
-            if metric.reads == "numbers"
-            else ""
+        fault = (
+            f"{option('metric', metric.name)} is not for {rows.task_name}. Give {listed(rows.task.metrics)}."
         )
-        raise UnhorseError(
-            f"{option('metric', metric.name)} is not for {rows.task_name}. "
-            f"Give {listed(rows.task.metrics)}.{hint}"
-        )
+        if metric.reads == "numbers":
+            fault += " To predict the labels as numbers, give `--task regression`."
+        raise UnhorseError(fault)
     if positive is not None and metric.reads != "scores":
         raise UnhorseError(
             f"`--positive` names a class, and {metric.label} has no use for one. Leave it out."
@@ -171,20 +167,22 @@ def _check_metric(recipe: Recipe, data: Dataset) -> None:
                 )
 
 
-def _notes(options: ClassifierOptions, asked: Settings, recipe: Recipe, data: Dataset) -> list[str]:
-    rows, notes = data.rows[0], []
+def _notes(options: ClassifierOptions, asked: Settings, recipe: Recipe, data: Dataset) -> Iterator[str]:
+    rows = data.rows[0]
     if data.origin.summary.imbalanced and recipe.target is None and recipe.metric == "accuracy":
-        notes.append(
-            "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike."
+        yield Note(
+            "imbalanced",
+            "The classes are imbalanced, and accuracy hides rare ones. --metric macro-f1 weighs all alike.",
         )
     if not asked.preset:
-        notes += idle_notes(asked)
-    notes += threat_notes(asked.substitutes)
+        yield from idle_notes(asked)
+    yield from threat_notes(asked.substitutes)
     if (asked.init or asked.embeddings) and _is_unlabelled_idle(options, asked):
-        notes.append("From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart.")
+        sentence = "From a pretrained start, --unlabelled only adds to the vocabulary. Try vat or smart."
+        yield Note("idle_unlabelled", sentence)
     is_assumed = metric_in(recipe).reads == "scores" and recipe.positive is None and rows.task.exclusive
     if is_assumed and len(rows.classes) == 2 and rows.classes != ["0", "1"]:
-        notes.append(f"The positive class was taken to be {rows.classes[1]!r}. --positive names another.")
+        sentence = f"The positive class was taken to be {rows.classes[1]!r}. --positive names another."
+        yield Note("assumed_positive", sentence)
     if recipe.start:
-        notes += late_start_notes(recipe, math.ceil(len(rows.train) / recipe.batch_size))
-    return notes
+        yield from late_start_notes(recipe, math.ceil(len(rows.train) / recipe.batch_size))

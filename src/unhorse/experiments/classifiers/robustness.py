@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import mean
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,8 @@ from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.searches.victim import victim_for
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
-from unhorse.experiments.reports.summary import summarise_defence, summarise_robustness
+from unhorse.experiments.classifiers.scoring import numbered_rows
+from unhorse.experiments.reports.summary import summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
 from unhorse.models.storage import Classifier
 from unhorse.results import Interval, Record, Triviality
@@ -66,15 +68,6 @@ def random_rows(rows: Examples, count: int, seed: int) -> Rows:
     return np.random.default_rng(seed).permutation(len(rows))[:count]
 
 
-def numbered_rows(rows: Examples, classes: list[str]) -> list[LabelledText]:
-    numbers = {label: number for number, label in enumerate(classes)}
-    cells = zip(rows.texts, rows.labels, rows.groups or [""] * len(rows), strict=True)
-    return [
-        LabelledText(at, text, label, numbers.get(label, 0), group)
-        for at, (text, label, group) in enumerate(cells)
-    ]
-
-
 @dataclass(frozen=True)
 class SwapAudit:
     rows: list[LabelledText]
@@ -96,7 +89,9 @@ class SwapAudit:
             proofs = model.certify([row.text for row in self.rows], self.constraints)
             certified = ((proofs.decisions == [row.label for row in self.rows]) & (proofs.radii > 0)).tolist()
         outcomes = self._audit(model, self.threats)
-        unproved = outcomes.out_of_queries[0] & np.logical_not(certified or False)
+        unproved = outcomes.out_of_queries[0]
+        if certified:
+            unproved = unproved & ~np.array(certified)
         successes = [one for one in outcomes.attempts[self.threats[0].name] if one.fooled]
         shortest = sorted(successes, key=lambda one: len(one.original))[:_SHORTEST]
         return SwapOutcomes(
@@ -122,16 +117,10 @@ class SwapAudit:
         for one in vanilla.examples:
             text = apply_edits(rows[one.row].text, [(edit.start, edit.end, edit.word) for edit in one.edits])
             goal, answer = attacker.goal(rows[one.row]), adversarial.probabilities([text])
-            examples.append(
-                Fooling(
-                    **{
-                        name: getattr(one, name) for name in ("original", "edits", "label", "before", "after")
-                    },
-                    edited=text,
-                    adversarial_arm=goal.prediction(answer[0], adversarial.classes),
-                    fools_both=goal.is_met(goal.decisions(answer).item()),
-                )
-            )
+            other = goal.prediction(answer[0], adversarial.classes)
+            fools_both = goal.is_met(goal.decisions(answer).item())
+            shared = {name: getattr(one, name) for name in ("original", "edits", "label", "before", "after")}
+            examples.append(Fooling(**shared, edited=text, adversarial_arm=other, fools_both=fools_both))
         return examples
 
     def under_disguise(self, model: Classifier) -> UnderDisguise | None:
@@ -141,9 +130,8 @@ class SwapAudit:
         vocabulary = Vocabulary([row.text for row in self.rows])
         quick = [built_in(name, vocabulary) for name in threat_names(lambda threat: threat.quick)]
         victim, seed = victim_for(model), self.recipe.seed
-        figures = figures_of(
-            audit(victim, model.classes, rows, quick, max_queries=_DISGUISE_QUERIES, seed=seed)
-        )
+        outcomes = audit(victim, model.classes, rows, quick, max_queries=_DISGUISE_QUERIES, seed=seed)
+        figures = figures_of(outcomes)
         shares = {name: one.robust_accuracy for name, one in figures.threats.items()}
         tested = {name: share for name, share in shares.items() if share is not None}
         return UnderDisguise(rows=len(rows), clean=figures.clean_accuracy, threats=tested)
@@ -242,11 +230,10 @@ def robustness_of(
         trivial=trivial,
         skipped=len(rows) - len(groups),
     )
-    sentences = summarise_robustness(robustness, gain.withheld)
+    spent = 0.0
     if audits[0].recipe.defence is not None:
-        spent = np.mean([fit.out_of_queries for fit in arms["adversarial"]]) / len(rows)
-        sentences[1:1] = summarise_defence(robustness, float(spent))
-    return robustness.model_copy(update={"summary": " ".join(sentences)})
+        spent = mean(fit.out_of_queries for fit in arms["adversarial"]) / len(rows)
+    return robustness.model_copy(update={"summary": summarise_robustness(robustness, gain.withheld, spent)})
 
 
 def _held(outcomes: NDArray[np.str_]) -> Scores:

@@ -1,4 +1,7 @@
-"""The audit that every model of a hardening run meets: the same rows, threats, queries and harmless texts."""
+"""The audit that models meet before and after hardening: the same rows, threats, queries and harmless texts.
+
+It takes any `Scorer`, however that was made.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,19 +15,21 @@ from unhorse.audit.campaign import audit, scores_of
 from unhorse.audit.figures import clean_skill, query_notes
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, sampled
-from unhorse.audit.scorer import Floats
+from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.searches.goals import Goal, harm
 from unhorse.audit.searches.victim import victim_for
 from unhorse.audit.sigmoids import Detector
 from unhorse.audit.threats import threats_for
-from unhorse.audit.threshold import threshold_for
+from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted, threshold_for
 from unhorse.data.examples import Examples
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.robustness import numbered_rows
-from unhorse.results import Record, Triviality
+from unhorse.experiments.classifiers.scoring import Tested, TestSet, numbered_rows
+from unhorse.notes import Note
+from unhorse.results import Noted, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
-from unhorse.stats.tasks.task import Task
+from unhorse.stats.sentences import span
+from unhorse.stats.tasks.task import task_of
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.catalogue import built_in, trained_by_default
@@ -37,21 +42,6 @@ _READABLE_CHARACTERS = 100
 _EVEN = 0.5
 
 
-class EvasionOutcomes(Record):
-    """What became of the attacked rows."""
-
-    clean: list[bool]
-    held: dict[str, list[bool]]
-    budgets: dict[str, str]
-    tested: list[str]
-    """The threats that had something to change."""
-    immune: list[str]
-    notes: list[str]
-    """These are on texts that held only as long as their queries lasted."""
-    trivial: Triviality | None
-    examples: list[AdversarialExample]
-
-
 class Flags(Record):
     """Which texts a model flags at its threshold."""
 
@@ -61,6 +51,22 @@ class Flags(Record):
     """These are the harmless texts, once disguised and once padded."""
 
 
+class Evaluation(Tested, Noted):
+    """What one model made of the clean rows and of the attacked ones."""
+
+    clean: list[bool]
+    held: dict[str, list[bool]]
+    budgets: dict[str, str]
+    tested: list[str]
+    """The threats that had something to change."""
+    immune: list[str]
+    trivial_when_attacked: Triviality | None
+    """Why it shows no skill on the attacked and the harmless rows, before any edit."""
+    examples: list[AdversarialExample]
+    flags: Flags | None
+    """A model has these if there is a target, and it met all threats."""
+
+
 def dev_threshold(outputs: Floats, dev: Examples, classes: list[str], target: str, rate: float) -> float:
     """Return the threshold for a rate of false alarms, given a model's probabilities for the dev rows."""
     return threshold_for(harm(outputs, classes.index(target))[np.equal(dev.labels, target)], rate)
@@ -68,61 +74,55 @@ def dev_threshold(outputs: Floats, dev: Examples, classes: list[str], target: st
 
 @dataclass(frozen=True)
 class EvasionAudit:
-    splits: Splits
-    """With a `detector`, these have its two classes."""
+    tests: TestSet
     target: str | None
     false_alarms: float | None
     """The rate that thresholds are set for, if there is a target."""
     count: int
-    """How many rows were asked for."""
-    rows: list[LabelledText]
-    """The rows to attack."""
-    harmless: list[LabelledText]
-    """A sample of the harmless test rows. They are also what the attacker pads with."""
+    """The most rows to attack."""
     max_queries: int
     seed: int
-    detector: Detector | None
-    """A multi-label model with a target is judged as a filter, by whether it gives any harmful label."""
 
-    @classmethod
-    def of(
-        cls,
-        splits: Splits,
-        task: Task,
-        target: str | None,
-        rate: float,
-        count: int,
-        max_queries: int,
-        seed: int,
-    ) -> "EvasionAudit":
-        detector = None if target is None or task.exclusive else Detector(target, splits.classes)
-        if detector:
-            train, dev, test = map(detector.rows, splits.parts)
-            splits = Splits(train, dev, test, detector.classes)
-        every = numbered_rows(splits.test, splits.classes)
-        rows = sampled([row for row in every if row.label_name != target], count, seed)
-        most = max(_FEWEST_HARMLESS, _HARMLESS_A_ROW * count)
-        harmless = sampled([row for row in every if row.label_name == target], most, seed)
-        if target is not None and not (rows and harmless):
-            lacking = "of another class" if harmless else "of that class"
-            raise UnhorseError(f"With {option('target', target)}, the test data needs rows {lacking} too.")
-        return cls(
-            splits,
-            target,
-            None if target is None else rate,
-            count,
-            rows,
-            harmless,
-            max_queries,
-            seed,
-            detector,
-        )
+    def __post_init__(self) -> None:
+        if self.target is not None and not (self.rows and self.harmless):
+            lacking = "of another class" if self.harmless else "of that class"
+            raise UnhorseError(
+                f"With {option('target', self.target)}, the test data needs rows {lacking} too."
+            )
+
+    @cached_property
+    def detector(self) -> Detector | None:
+        """A multi-label model with a target is judged as a filter, by whether it gives any harmful label."""
+        if self.target is None or self.tests.task.exclusive:
+            return None
+        return Detector(self.target, self.tests.classes)
+
+    @cached_property
+    def splits(self) -> Splits:
+        """With a `detector`, these have its two classes."""
+        if self.detector is None:
+            return self.tests.splits[0]
+        train, dev, test = map(self.detector.rows, self.tests.splits[0].parts)
+        return Splits(train, dev, test, self.detector.classes)
+
+    @cached_property
+    def rows(self) -> list[LabelledText]:
+        """The rows to attack."""
+        every = numbered_rows(self.splits.test, self.splits.classes)
+        return sampled([row for row in every if row.label_name != self.target], self.count, self.seed)
+
+    @cached_property
+    def harmless(self) -> list[LabelledText]:
+        """A sample of the harmless test rows. They are also what the attacker pads with."""
+        every = numbered_rows(self.splits.test, self.splits.classes)
+        most = max(_FEWEST_HARMLESS, _HARMLESS_A_ROW * self.count)
+        return sampled([row for row in every if row.label_name == self.target], most, self.seed)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return Vocabulary([text for part in self.splits.parts for text in part.texts])
 
-    def as_filter(self, model: Any) -> Any:
+    def as_filter(self, model: Scorer) -> Scorer:
         """Return the model as it is attacked."""
         return self.detector.of(model) if self.detector else model
 
@@ -140,7 +140,9 @@ class EvasionAudit:
             return replace(model, task=self.detector.flagging_from(model.task, threshold)), _EVEN
         return model, threshold
 
-    def attack(self, model: Any, threshold: float | None, threats: Sequence[str]) -> EvasionOutcomes:
+    def evaluate(self, model: Scorer, threshold: float | None, threats: Sequence[str] = (ALL,)) -> Evaluation:
+        """Test and attack a model, as `with_threshold` returned it."""
+        on_test = model.probabilities(self.splits.test.texts)
         victim = victim_for(self.as_filter(model))
         outcomes = audit(
             victim,
@@ -158,27 +160,54 @@ class EvasionAudit:
             outcomes.successes, key=lambda one: abs(len(one.adversarial or "") - _READABLE_CHARACTERS)
         )
         by_threat = ([one for one in readable if one.threat == name] for name in outcomes.attempts)
-        return EvasionOutcomes(
+        return Evaluation(
+            **dict(self.tests.record(model, on_test)),
             clean=outcomes.right[0].tolist(),
             held=dict(zip(outcomes.attempts, outcomes.held.tolist(), strict=True)),
             budgets={threat.name: threat.budget for threat in outcomes.threats},
             tested=outcomes.tested,
             immune=outcomes.immune,
             notes=query_notes(outcomes),
-            trivial=clean_skill(outcomes).trivial,
+            trivial_when_attacked=clean_skill(outcomes).trivial,
             examples=[one.example() for own in by_threat for one in own[:_EXAMPLES_A_THREAT]],
+            flags=self._flags(model, threshold, on_test)
+            if threshold is not None and ALL in threats
+            else None,
         )
 
-    def flags(self, model: Any, threshold: float, on_test: Floats) -> Flags:
+    def _flags(self, model: Scorer, threshold: float, on_test: Floats) -> Flags:
         """`on_test` has the model's own outputs for the test rows."""
         goal = self.goal(threshold)
 
         def flagged(outputs: Floats) -> list[bool]:
-            probabilities = self.detector.probabilities(model.task, outputs) if self.detector else outputs
-            return list(map(bool, goal.decisions(probabilities) != goal.target))
+            if self.detector:
+                outputs = self.detector.probabilities(task_of(model), outputs)
+            return list(map(bool, goal.decisions(outputs) != goal.target))
 
         changed = {kind: flagged(model.probabilities(texts)) for kind, texts in self.changed_harmless.items()}
         return Flags(threshold=threshold, test=flagged(on_test), changed=changed)
+
+    def threshold_notes(self) -> tuple[list[str], list[Note]]:
+        """Return a warning if the threshold could not be set, and otherwise a note if it is rough."""
+        if self.false_alarms is None:
+            return [], []
+        rows, rate = self.splits.dev.labels.count(str(self.target)), self.false_alarms
+        wanted = rows_wanted(rate)
+        if not rank_for(rows, rate):
+            warning = (
+                f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless dev "
+                "rows are too few, so it may flag far more new texts. "
+                f"Give a --dev file with {wanted:,} harmless rows."
+            )
+            return [warning], []
+        if rows >= wanted:
+            return [], []
+        sentence = (
+            f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "
+            f"{span(rate_to_expect(rows, rate))} false alarms. A --dev file with {wanted:,} harmless rows "
+            "would make it steadier."
+        )
+        return [], [Note("rough_threshold", sentence)]
 
     @cached_property
     def changed_harmless(self) -> dict[str, list[str]]:

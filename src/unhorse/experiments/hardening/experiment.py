@@ -6,18 +6,18 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
-from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.classifiers.figures import TestSet
+from unhorse.experiments.classifiers.data import Dataset
+from unhorse.experiments.classifiers.figures import cautions, saved_predictions
 from unhorse.experiments.classifiers.folds import Fold, keep_models, prepare_folds
 from unhorse.experiments.classifiers.recipes import classifier_recipes, linear_arm, settings_in
-from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Save
-from unhorse.experiments.hardening.evasions import EvasionAudit, dev_threshold
+from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
+from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit, dev_threshold
 from unhorse.experiments.hardening.rows import audits_among, read_pooled, read_untested
-from unhorse.experiments.hardening.scorecard import BeforeAndAfter, HardenedOutcome
-from unhorse.experiments.language.experiments import pretrain
+from unhorse.experiments.hardening.scorecard import BeforeAndAfter
+from unhorse.experiments.language import pretrain
 from unhorse.experiments.recipes import Recipes
-from unhorse.experiments.reports.hardening import rough_threshold, summarise_hardening, too_few_for_threshold
+from unhorse.experiments.reports.hardening import summarise_hardening
 from unhorse.experiments.results.hardening import HARDENED, Hardening
 from unhorse.experiments.run import Run, open_run
 from unhorse.models.hugging_face.hub import open_config
@@ -25,8 +25,10 @@ from unhorse.models.kinds import kind_of
 from unhorse.models.loading import load
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.training_rows import read_splits
+from unhorse.notes import Note
 from unhorse.registry import LINEAR_MODELS, REGRESSION, THREATS
 from unhorse.report.progress import Progress
+from unhorse.results import Epoch
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
@@ -47,9 +49,13 @@ _USUAL_CHARACTERS = 200
 _FEWEST_ROWS = 20
 
 
+class HardenedOutcome(Evaluation, Outcome):
+    epochs: list[Epoch]
+
+
 def harden(options: HardenOptions) -> Hardening:
-    tests, recipes, audit = read_hardening(options)
-    data, recipe = tests.data, recipes.main
+    data, recipes, audit = read_hardening(options)
+    recipe = recipes.main
     specs = _rivals(recipes)
     if not (_continues(recipe) or _was_hardened(recipe) or audits_among(options.data)):
         specs |= _held_out_arms(recipes)  # Otherwise its start or its rows may hold any threat.
@@ -61,51 +67,33 @@ def harden(options: HardenOptions) -> Hardening:
     }
     with open_run("harden", options, options.out, data.origin, recipes, protocol) as run:
         if stored := run.folder.finished(Hardening):
-            return run.reprint(stored, [_MODEL])
+            # The page that an earlier release left may offer a model that learnt nothing.
+            return run.reprint(stored, [_MODEL], redraw=not stored.is_worth_serving)
         run.start(fits=len(specs))
         (fold,) = prepare_folds(run, data, with_undefended=UNDEFENDED in specs)
         earlier = load(recipe.init, device="cpu") if EARLIER in specs else None
         run.progress.say(f"Training {len(specs)} models. Each is attacked on {len(audit.rows):,} test rows.")
         arms = run.fit(partial(_fit_and_attack, fold, audit, recipe, earlier), HardenedOutcome, specs)
         keep_models(run, data, {_MODEL: arms[HARDENED]})
-        run.keep_predictions(
-            tests.predictions({_MODEL if name == HARDENED else name: arms[name] for name in arms})
-        )
-        return run.finish(_hardening(run, tests, audit, arms))
+        by_folder = {_MODEL if name == HARDENED else name: arm for name, arm in arms.items()}
+        return run.finish(_hardening(run, audit, arms), saved_predictions(run, audit.tests, by_folder))
 
 
-def _hardening(
-    run: Run, tests: TestSet, audit: EvasionAudit, arms: Mapping[str, FittedArm[HardenedOutcome]]
-) -> Hardening:
+def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[HardenedOutcome]]) -> Hardening:
     models = {name: arm.best for name, arm in arms.items() if not name.startswith(_HELD_OUT)}
     held_out = [arm.best for name, arm in arms.items() if name not in models]
     quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
     before = next(name for name in (UNDEFENDED, EARLIER, quick) if name in models)
-    change = BeforeAndAfter(tests, audit, models, before, held_out)
-    scorecard, withheld = change.scorecard()
-    model, own = load(arms[HARDENED].model, device="cpu"), models[HARDENED]
-    warnings, notes = _threshold_notes(audit)
+    change = BeforeAndAfter(audit, models, before, run.recipes.main.defend_against or (), held_out)
+    own, (warnings, notes) = models[HARDENED], audit.threshold_notes()
+    run.notes += [*cautions(audit.tests, "The hardened model", arms[HARDENED]), *own.notes, *notes]
     result = run.result(
         Hardening,
         arguments=run.options.given(Settings) | run.options.given(HardenSettings),
-        notes=tests.cautions("The hardened model", arms[HARDENED]) + own.evasions.notes + notes,
-        verdict=scorecard.verdict,
-        withheld=withheld,
-        trivial=change.triviality(HARDENED),
         summary=[],
-        before=before,
-        models={name: change.figures(name) for name in models},
-        clean_difference=change.clean_difference(),
-        recall_difference=change.flagged_difference(harmful=True),
-        false_alarms_difference=change.flagged_difference(harmful=False),
-        robustness=scorecard,
-        target=audit.target,
-        threshold=getattr(model, "threshold", None),
-        false_alarms=audit.false_alarms,
-        stopped=change.stopped(model),
-        still_fooling=change.still_fooling(),
         epochs=own.epochs,
         best_epoch=own.best_epoch,
+        **change.findings(load(arms[HARDENED].model, device="cpu")),
     )
     return result.model_copy(update={"summary": summarise_hardening(result, warnings)})
 
@@ -128,18 +116,17 @@ def hardened_model(options: HardenOptions) -> NeuralClassifier:
     return replace(model, threshold=threshold, target=recipe.target, false_alarms=options.rate)
 
 
-def read_hardening(options: HardenOptions) -> tuple[TestSet, Recipes, EvasionAudit]:
+def read_hardening(options: HardenOptions) -> tuple[Dataset, Recipes, EvasionAudit]:
     """Read the data, and plan the audit."""
     options = _with_evasions(options)
     asked = settings_in(options)
     data = read_pooled(options, asked)
     recipes = classifier_recipes(options, asked, data)
-    tests = TestSet(data, recipes.main)
-    (splits,) = data.splits
+    tests = data.tests(recipes.main)
     if recipes.large:
         tests.check_has_draws()
     if asked.target is not None:
-        tests.rows.task.target_in(asked.target, splits.classes)
+        tests.task.target_in(asked.target, tests.classes)
     if tests.metric.reads != "classes":
         raise UnhorseError(
             f"{option('metric', asked.metric)} is not for hardening, which takes accuracy or "
@@ -147,15 +134,18 @@ def read_hardening(options: HardenOptions) -> tuple[TestSet, Recipes, EvasionAud
         )
     if _continues(recipes.main) and not read_splits(asked.init) and options.test is None:
         data.origin.notes.append(
-            "The --init model may have trained on some of these test rows, which would flatter both "
-            "models. Give rows that it never met as --test."
+            Note(
+                "unknown_start_rows",
+                "The --init model may have trained on some of these test rows, which would flatter both "
+                "models. Give rows that it never met as --test.",
+            )
         )
     rows, queries = (40, 150) if recipes.large else (100, 500)
     # A query costs more the longer the texts are.
-    affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, splits.test.texts))))
+    affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, tests.rows.texts))))
     count, queries = options.audit_rows or min(rows, affordable), options.max_queries or queries
-    audit = EvasionAudit.of(splits, tests.rows.task, asked.target, options.rate, count, queries, asked.seed)
-    return tests, recipes, audit
+    rate = None if asked.target is None else options.rate
+    return data, recipes, EvasionAudit(tests, asked.target, rate, count, queries, asked.seed)
 
 
 def _with_evasions(options: HardenOptions) -> HardenOptions:
@@ -222,31 +212,11 @@ def _fit_and_attack(
         else:
             trained = fold.train(job, device, report)
         model, threshold = audit.with_threshold(trained.model)
-        on_test = model.probabilities(fold.test.texts)
-        outcome = HardenedOutcome(
-            **fold.dev_scores(model),
-            epochs=trained.epochs,
-            best_epoch=trained.best_epoch,
-            predicted=model.task.decisions(on_test).tolist(),
-            trivial_on_dev=fold.triviality_on_dev(model) if fold.tests_one_class else None,
-            evasions=audit.attack(model, threshold, held_out or [ALL]),
-            flags=None if threshold is None or held_out else audit.flags(model, threshold, on_test),
-        )
+        evaluation = audit.evaluate(model, threshold, held_out or [ALL])
+    outcome = HardenedOutcome(**dict(evaluation), epochs=trained.epochs, best_epoch=trained.best_epoch)
     if job.arm != HARDENED:
         return outcome, None
     model = replace(model, false_alarms=audit.false_alarms)
     if not audit.detector:
         model = replace(model, threshold=threshold, target=audit.target)
     return outcome, model.save
-
-
-def _threshold_notes(audit: EvasionAudit) -> tuple[list[str], list[str]]:
-    """Return a warning if the threshold could not be set, and otherwise a note if it is rough."""
-    if audit.false_alarms is None:
-        return [], []
-    rows, rate = audit.splits.dev.labels.count(str(audit.target)), audit.false_alarms
-    if not rank_for(rows, rate):
-        return [too_few_for_threshold(rows, rows_wanted(rate), rate)], []
-    if rows < rows_wanted(rate):
-        return [], [rough_threshold(rows, rows_wanted(rate), rate_to_expect(rows, rate))]
-    return [], []

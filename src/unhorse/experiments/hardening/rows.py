@@ -8,23 +8,27 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from unhorse.audit.threshold import rows_wanted
 from unhorse.data.duplicates import groups_of
-from unhorse.data.examples import Examples
+from unhorse.data.examples import Examples, is_harmless
 from unhorse.data.readers.tables import Source, as_path, is_table
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.errors import UnhorseError
 from unhorse.experiments.classifiers.data import Dataset, dataset_of, read_sources
 from unhorse.experiments.classifiers.leakage import split_rows
-from unhorse.experiments.hardening.threshold import with_more_harmless_dev
 from unhorse.models.training_rows import PARTS, read_splits, short_keys
+from unhorse.notes import Note
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
 from unhorse.text.folding import folding
 from unhorse.text.texts import SEPARATOR, Pair
 
 _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
+_SPARE_SHARE = 0.2
+_PLENTY = 2  # Training keeps at least this many harmless rows for each other one.
 
 
 def _sources_in(data: Source) -> list[Source]:
@@ -75,14 +79,19 @@ def read_pooled(options: HardenOptions, settings: Settings) -> Dataset:
     for source in labelled[1:]:
         reading = sources.reader.labelled(source, like=main)
         _check_shape(reading.name, len(reading.text_columns) == 2, main)
-        notes += reading.notes + _new_labels(reading, main)
+        notes += reading.notes
+        if new := sorted(reading.examples.class_counts().keys() - main.examples.class_counts().keys()):
+            sentence = (
+                f"{reading.name} adds classes that {main.name} lacks: {new[:10]}. Check that it should."
+            )
+            notes.append(Note("new_classes", sentence))
         further.append((reading.name, reading.examples))
     rows = sources.rows | {"data": Examples.joined([main.examples, *(examples for _, examples in further)])}
     (splits,), grouping = split_rows(rows, seed, notes)
     if earlier := read_splits(settings.init or (settings.model if settings.pretrained else None)):
         splits = _as_before(splits, rows, earlier, seed, notes)
     elif "dev" not in rows:
-        splits = with_more_harmless_dev(splits, settings.target, options.rate, seed)
+        splits = _with_more_harmless_dev(splits, settings.target, options.rate, seed)
     if further:
         splits = _without_disguised_copies(splits, notes)
     for path in audits_among(options.data):
@@ -109,10 +118,28 @@ def read_untested(options: HardenOptions, settings: Settings) -> Dataset:
     if scarce_classes(data, groups, 2):
         splits = split(data, data, nothing, seed, groups)
     else:
-        splits = with_more_harmless_dev(
-            split(data, None, nothing, seed, groups), settings.target, options.rate, seed
-        )
+        splits = split(data, None, nothing, seed, groups)
+        splits = _with_more_harmless_dev(splits, settings.target, options.rate, seed)
     return dataset_of(sources, [splits], None, settings)
+
+
+def _with_more_harmless_dev(splits: Splits, target: str | None, rate: float, seed: int) -> Splits:
+    """Move harmless training rows to the dev rows, where they are plenty and the threshold needs them."""
+    train = splits.train
+    harmless = np.array([is_harmless(label, target) for label in train.labels])
+    spare = min(_SPARE_SHARE * harmless.sum(), harmless.sum() - _PLENTY * (~harmless).sum())
+    held = sum(is_harmless(label, target) for label in splits.dev.labels)
+    if (wanted := min(spare, rows_wanted(rate) - held)) < 1:
+        return splits
+    groups = groups_of(train.texts, train.labels, train.groups)
+    drawn = np.random.default_rng(seed).permutation(np.setdiff1d(groups, groups[~harmless]))
+    moved = np.isin(groups, drawn[np.cumsum(np.bincount(groups)[drawn]) <= wanted])
+    dev = Examples.joined([splits.dev, _marked(train, moved)])
+    return replace(splits, train=_marked(train, ~moved), dev=dev)
+
+
+def _marked(rows: Examples, marks: NDArray[np.bool_]) -> Examples:
+    return rows.take(np.flatnonzero(marks).tolist())
 
 
 def _as_before(
@@ -129,13 +156,16 @@ def _as_before(
     if (places == len(PARTS)).all():
         kept = list(fresh.parts)
     else:
-        *kept, new = (
-            data.take(np.flatnonzero(places[groups] == at).tolist()) for at in range(len(PARTS) + 1)
-        )
+        kept = [_marked(data, places[groups] == at) for at in range(len(PARTS))]
+        new = _marked(data, places[groups] == len(PARTS))
         for at, part in enumerate(_split_what_can_be(new, rows, seed)):
             kept[at] = rows.get(PARTS[at]) or Examples.joined([kept[at], part])
         notes.append(
-            f"Rows that the starting model has met keep their split. New rows: {len(new):,} of {len(data):,}."
+            Note(
+                "earlier_splits",
+                f"Rows that the starting model has met keep their split. "
+                f"New rows: {len(new):,} of {len(data):,}.",
+            )
         )
     train, dev, test = kept
     if not all(map(len, kept)) or len(train.class_counts()) < len(fresh.classes):
@@ -144,7 +174,12 @@ def _as_before(
             "their split. Give all the files that it was hardened with, or `--dev` and `--test`."
         )
     if learnt := sum(earlier.get(key) == "train" for key in short_keys(test.texts)):
-        notes.append(f"Test rows that the starting model trained on: {learnt:,}. They flatter it.")
+        notes.append(
+            Note(
+                "start_trained_on_test",
+                f"Test rows that the starting model trained on: {learnt:,}. They flatter it.",
+            )
+        )
     return Splits(train, dev, test, fresh.classes)
 
 
@@ -161,13 +196,7 @@ def _check_shape(name: str, pairs: bool, main: Reading) -> None:
         raise UnhorseError(f"Only one of {main.name} and {name} holds sentence pairs. Leave one out.")
 
 
-def _new_labels(reading: Reading, main: Reading) -> list[str]:
-    if not (new := sorted(reading.examples.class_counts().keys() - main.examples.class_counts().keys())):
-        return []
-    return [f"{reading.name} adds classes that {main.name} lacks: {new[:10]}. Check that it should."]
-
-
-def _near(rows: Examples, splits: Splits, *, folded: bool) -> np.ndarray:
+def _near(rows: Examples, splits: Splits, *, folded: bool) -> NDArray[np.bool_]:
     """Mark the rows that are copies of a dev or test row."""
     every = Examples.joined([rows, splits.dev, splits.test])
     texts = list(map(folding().normalize_str, every.texts)) if folded else every.texts
@@ -177,11 +206,16 @@ def _near(rows: Examples, splits: Splits, *, folded: bool) -> np.ndarray:
 
 def _without_disguised_copies(splits: Splits, notes: list[str]) -> Splits:
     near = _near(splits.train, splits, folded=True)
-    train = splits.train.take(np.flatnonzero(~near).tolist())
+    train = _marked(splits.train, ~near)
     if not near.any() or len(train.class_counts()) < len(splits.classes):
         return splits
-    notes.append(f"Training rows left out as plain or disguised copies of a dev or test row: {near.sum():,}.")
-    return Splits(train, splits.dev, splits.test, splits.classes)
+    notes.append(
+        Note(
+            "disguised_copies",
+            f"Training rows left out as plain or disguised copies of a dev or test row: {near.sum():,}.",
+        )
+    )
+    return replace(splits, train=train)
 
 
 def _read_examples(path: Path, main: Reading, classes: list[str]) -> tuple[Examples, Examples]:
@@ -212,6 +246,6 @@ def _with_examples(
     note = f"{path}: examples that join the training rows, with their true labels: {(~near).sum():,}."
     if near.any():
         note += f" Left out, since they were made from dev or test rows: {near.sum():,}."
-    notes.append(note)
-    train = Examples.joined([splits.train, evasions.take(np.flatnonzero(~near).tolist())])
-    return Splits(train, splits.dev, splits.test, splits.classes)
+    notes.append(Note("audit_examples", note))
+    train = Examples.joined([splits.train, _marked(evasions, ~near)])
+    return replace(splits, train=train)

@@ -1,9 +1,9 @@
-"""From the outcomes of a hardening run's fits to its figures and its verdict.
+"""From the evaluations of a model before and after hardening to their figures and the verdict.
 
 Each model is one fit, the one that is kept. So the intervals cover the choice of test rows, and not of seeds.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,25 +13,19 @@ from numpy.typing import ArrayLike, NDArray
 
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import groups_among
+from unhorse.audit.scorer import Scorer
 from unhorse.data.duplicates import numbered
-from unhorse.experiments.classifiers.figures import TestSet
-from unhorse.experiments.classifiers.folds import ClassifierOutcome
-from unhorse.experiments.hardening.evasions import EvasionAudit, EvasionOutcomes, Flags
+from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit, Flags
 from unhorse.experiments.results.hardening import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange
 from unhorse.results import Interval, Triviality
 from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval
 from unhorse.stats.metrics import ACCURACY, percent
+from unhorse.stats.tasks.task import task_of
 from unhorse.stats.verdict import Contrast, contrast
 
 _CHANCE = 0.05
 _SHOWN_FIRST = ("leet", "typos", "spacing", "repeats")  # A reader sees these disguises at a glance.
-
-
-class HardenedOutcome(ClassifierOutcome):
-    evasions: EvasionOutcomes
-    flags: Flags | None
-    """A model has these if there is a target, unless it is a held-out fit."""
 
 
 def _share(scores: ArrayLike, groups: Groups) -> Interval:
@@ -40,13 +34,38 @@ def _share(scores: ArrayLike, groups: Groups) -> Interval:
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    tests: TestSet
     audit: EvasionAudit
-    models: Mapping[str, HardenedOutcome]
-    """The fits that met every threat."""
+    models: Mapping[str, Evaluation]
+    """The models that met every threat. One goes by `HARDENED`, and one by `before`."""
     before: str
-    held_out: Sequence[HardenedOutcome]
-    """The fits that trained without some threats, and met only those. There are none if any may be known."""
+    trained: Collection[str] = ()
+    """The threats that the hardened model was prepared for."""
+    held_out: Sequence[Evaluation] = ()
+    """Models that went without some of those, and met only them. There are none if any may be known."""
+
+    def findings(self, hardened: Scorer) -> dict[str, Any]:
+        """Return the fields of a `Hardening` that the audit gives."""
+        scorecard, withheld = self.scorecard()
+        own = self.models[HARDENED]
+        clean = self.audit.tests.contrasts({self.before: [self.models[self.before]], HARDENED: [own]})
+        # The example comes from the single threat that the model is weakest against.
+        examples = sorted(own.examples, key=lambda one: (one.threat == ALL, sum(own.held[one.threat])))
+        return {
+            "verdict": scorecard.verdict,
+            "withheld": withheld,
+            "trivial": self._triviality(HARDENED),
+            "before": self.before,
+            "models": {name: self._figures(name) for name in self.models},
+            "clean_difference": clean()[HARDENED].difference,
+            "recall_difference": self._flagged_difference(self._harmful),
+            "false_alarms_difference": self._flagged_difference(~self._harmful),
+            "robustness": scorecard,
+            "target": self.audit.target,
+            "threshold": getattr(hardened, "threshold", None),
+            "false_alarms": self.audit.false_alarms,
+            "stopped": self._stopped(hardened),
+            "still_fooling": examples[0] if examples else None,
+        }
 
     @cached_property
     def _harmful(self) -> NDArray[np.bool_]:
@@ -57,13 +76,13 @@ class BeforeAndAfter:
         return groups_among(self.audit.rows)
 
     def _groups(self, rows: ArrayLike) -> Groups:
-        return numbered(self.tests.groups[np.asarray(rows)].tolist())
+        return numbered(self.audit.tests.groups[np.asarray(rows)].tolist())
 
-    def figures(self, name: str) -> ModelFigures:
+    def _figures(self, name: str) -> ModelFigures:
         outcome = self.models[name]
         return ModelFigures(
-            score=self.tests.interval([outcome], self.tests.metric),
-            accuracy=float(self.tests.scores([outcome], ACCURACY).mean()),
+            score=self.audit.tests.interval([outcome], self.audit.tests.metric),
+            accuracy=float(self.audit.tests.scores([outcome], ACCURACY).mean()),
             dev_score=outcome.dev_score,
             detection=self._detection(outcome.flags) if outcome.flags else None,
         )
@@ -76,20 +95,15 @@ class BeforeAndAfter:
         recall = _share(test[harmful], self._groups(harmful))
         return Detection(threshold=flags.threshold, recall=recall, false_alarms=false_alarms)
 
-    def clean_difference(self) -> Interval:
-        pair = {name: [self.models[name]] for name in (self.before, HARDENED)}
-        return self.tests.contrasts(pair)()[HARDENED].difference
-
-    def flagged_difference(self, *, harmful: bool) -> Interval | None:
-        """Return the change in the share of the clean harmful, or harmless, test rows that is flagged."""
+    def _flagged_difference(self, rows: NDArray[np.bool_]) -> Interval | None:
+        """Return the change in the share of these clean test rows that is flagged."""
         before, after = self.models[self.before].flags, self.models[HARDENED].flags
         if before is None or after is None:
             return None
-        rows = self._harmful == harmful
         pair = {self.before: np.array(before.test)[rows], HARDENED: np.array(after.test)[rows]}
         return contrast(pair, ACCURACY, self._groups(rows))[HARDENED].difference
 
-    def triviality(self, name: str) -> Triviality | None:
+    def _triviality(self, name: str) -> Triviality | None:
         """Say why a model learnt nothing. A threshold may tell classes apart where the likeliest does not."""
         from scipy.stats import fisher_exact  # Workers are spared the import.
 
@@ -99,11 +113,11 @@ class BeforeAndAfter:
             table = [[(flagged & rows).sum(), (~flagged & rows).sum()] for rows in (harmful, ~harmful)]
             if fisher_exact(np.array(table), alternative="greater").pvalue < _CHANCE:
                 return None
-        return self.tests.triviality([outcome])
+        return self.audit.tests.triviality([outcome])
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Return the scorecard, and why it has no verdict if one model leads and has not earned it."""
-        own = self.models[HARDENED].evasions
+        own = self.models[HARDENED]
         threats = [name for name in own.held if name != ALL]
         averaged = [name for name in threats if self._is_tested(name)] or threats
         gain = self._contrast(averaged)
@@ -112,23 +126,21 @@ class BeforeAndAfter:
             verdict="undecided" if withheld else gain.verdict,
             measure="accuracy" if self.audit.target is None else "recall",
             difference=gain.difference,
-            clean={
-                name: _share(fit.evasions.clean, self._attacked_groups) for name, fit in self.models.items()
-            },
+            clean={name: _share(fit.clean, self._attacked_groups) for name, fit in self.models.items()},
             threats={name: self._change([name], own.budgets[name]) for name in threats},
             average=self._change(averaged, "each threat by itself"),
             together=self._change([ALL], own.budgets[ALL]),
-            held_out_groups=[list(fit.evasions.held) for fit in self.held_out],
+            held_out_groups=[list(fit.held) for fit in self.held_out],
             rows=len(self.audit.rows),
             max_queries=self.audit.max_queries,
         )
         return scorecard, withheld
 
     def _is_tested(self, threat: str) -> bool:
-        return any(threat in fit.evasions.tested for fit in self.models.values())
+        return any(threat in fit.tested for fit in self.models.values())
 
     def _held(self, name: str, threats: Sequence[str]) -> Scores:
-        held: Scores = np.mean([self.models[name].evasions.held[threat] for threat in threats], axis=0)
+        held: Scores = np.mean([self.models[name].held[threat] for threat in threats], axis=0)
         return held
 
     def _contrast(self, threats: Sequence[str]) -> Contrast:
@@ -136,17 +148,17 @@ class BeforeAndAfter:
 
         def trivial(name: str) -> Triviality | None:
             outcome = self.models[name]
-            return (outcome.evasions.trivial if outcome.flags else None) or self.triviality(name)
+            return (outcome.trivial_when_attacked if outcome.flags else None) or self._triviality(name)
 
         pair = {name: self._held(name, threats) for name in (self.before, HARDENED)}
         return contrast(pair, ACCURACY, self._attacked_groups, trivial=trivial)[HARDENED]
 
     def _change(self, threats: Sequence[str], budget: str) -> ThreatChange:
         """Return a row of the scorecard, for the mean over these threats."""
-        groups, own = self._attacked_groups, self.models[HARDENED].evasions
-        trained = {*(self.tests.recipe.defend_against or ()), ALL}
+        groups, own = self._attacked_groups, self.models[HARDENED]
+        trained = {*self.trained, ALL}
         unmet = {name: rows for name, rows in own.held.items() if name not in trained}
-        unmet |= {name: rows for fit in self.held_out for name, rows in fit.evasions.held.items()}
+        unmet |= {name: rows for fit in self.held_out for name, rows in fit.held.items()}
         held_out = None
         if self.held_out and unmet.keys() >= set(threats):
             held_out = _share(np.mean([unmet[name] for name in threats], axis=0), groups)
@@ -162,12 +174,12 @@ class BeforeAndAfter:
 
     def _bought_with_false_alarms(self, gain: Contrast) -> str | None:
         """Say so if the leading model flags whatever is odd: its false alarms rise by as much as its lead."""
-        before, after = (self.figures(name).detection for name in (self.before, HARDENED))
+        before, after = (self._figures(name).detection for name in (self.before, HARDENED))
         if gain.verdict == "undecided" or before is None or after is None:
             return None
-        when, winner, loser = (
-            ("after", after, before) if gain.verdict == "better" else ("before", before, after)
-        )
+        when, winner, loser = "after", after, before
+        if gain.verdict == "worse":
+            when, winner, loser = "before", before, after
         least = min(abs(gain.difference.low), abs(gain.difference.high))
         for kind, alarms in winner.false_alarms.items():
             if alarms.mean - (rival := loser.false_alarms[kind].mean) >= least:
@@ -177,25 +189,22 @@ class BeforeAndAfter:
                 )
         return None
 
-    def stopped(self, model: Any) -> AdversarialExample | None:
+    def _stopped(self, model: Scorer) -> AdversarialExample | None:
         """Return a text that fools the model before, and not the hardened `model`."""
 
         def rank(example: AdversarialExample) -> tuple[bool, bool, int]:
             return example.threat not in _SHOWN_FIRST, len(example.edits) < 2, abs(len(example.edits) - 3)
 
-        if not (found := sorted(self.models[self.before].evasions.examples, key=rank)):
+        if not (found := sorted(self.models[self.before].examples, key=rank)):
             return None
-        texts = [tuple(one.adversarial_pair) if one.adversarial_pair else one.adversarial for one in found]
+        texts: list[Any] = [
+            tuple(one.adversarial_pair) if one.adversarial_pair else one.adversarial for one in found
+        ]
         outputs = self.audit.as_filter(model).probabilities(texts)
         if flags := self.models[HARDENED].flags:
             goal = self.audit.goal(flags.threshold)
             stops = list(goal.decisions(outputs) != goal.target)
         else:
-            answers = (model.task.prediction(row, model.classes).label for row in outputs)
+            answers = (task_of(model).prediction(row, model.classes).label for row in outputs)
             stops = [answer == one.label for answer, one in zip(answers, found, strict=True)]
         return next((one for one, is_stopped in zip(found, stops, strict=True) if is_stopped), None)
-
-    def still_fooling(self) -> AdversarialExample | None:
-        """Return a text that fools the hardened model, from the threat that it is weakest against."""
-        own = self.models[HARDENED].evasions
-        return min(own.examples, key=lambda one: (one.threat == ALL, sum(own.held[one.threat])), default=None)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from unhorse.experiments.reports.summary import ARM_NAMES, UNSEEN_NAMES, towards_hardening
+from unhorse.experiments.reports.summary import ARM_NAMES, towards_hardening
 from unhorse.experiments.results.classifiers import Comparison, Robustness, Training
 from unhorse.experiments.results.language import LMComparison, LMTraining
 from unhorse.experiments.results.study import LMStudy, Study
@@ -21,7 +21,7 @@ from unhorse.report.blocks import (
     notes,
     repeat_section,
 )
-from unhorse.report.charts import INK, Axis, Chart, Estimate, Line, Series, colours_for, vertical
+from unhorse.report.charts import Axis, Chart, Estimate, Line, Series, colours_for, vertical
 from unhorse.report.tables import Cell, Columns, Table, table_of_columns
 from unhorse.results import StoredSettings
 from unhorse.stats.blocks import (
@@ -45,6 +45,7 @@ Arms = Mapping[str, Estimate]
 
 _LINES: dict[str, Line] = {"vanilla": "solid", "adversarial": "solid", "noise": "dotted"}
 """The networks' lines. Noise often lies right on top of vanilla."""
+_UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 _LONG_TEXT = 1000
 _WORDS_SHOWN = 6
 
@@ -185,13 +186,15 @@ def robustness_section(result: Comparison | Study, arms: Arms, *more: str) -> Bl
     blocks: list[Block] = [Headline(sentences, robustness.verdict, label, details)]
     swaps = "close English synonyms"
     if defence:
-        blocks.append(_defence_chart(result, robustness, arms))
         swaps = f"the substitutes that the defence trained against ({', '.join(result.settings.substitutes)})"
     method = (
         f"Every fit was attacked on the same {robustness.rows:,} test rows, with {swaps} and up to "
         f"{robustness.max_queries:,} queries a text. Rows with nothing to change: "
         f"{robustness.unchangeable:,}. The attack command searches one model harder, and lists the examples."
     )
+    if defence:
+        cost = points((result.arms["adversarial"].accuracy or 0) - (result.arms["vanilla"].accuracy or 0))
+        method += f" On all test rows, the {defence} defence changed clean accuracy by {cost} points."
     if robustness.unseen:
         method += " A real adversary would bring other substitutes, as the last columns do."
     blocks += [_under_attack(robustness, arms, detail=not defence), Text(method, "soft", detail=True)]
@@ -200,7 +203,7 @@ def robustness_section(result: Comparison | Study, arms: Arms, *more: str) -> Bl
 
 def _under_attack(robustness: Robustness, arms: Arms, *, detail: bool) -> Table:
     attacked = {"under attack": robustness.arms, "certified": robustness.certified}
-    attacked |= {f"unseen: {UNSEEN_NAMES[name]}": shares for name, shares in robustness.unseen.items()}
+    attacked |= {f"unseen: {_UNSEEN_NAMES[name]}": shares for name, shares in robustness.unseen.items()}
     columns = {"clean": {key: Cell(percent(share)) for key, share in robustness.clean.items()}}
     for title, shares in attacked.items():
         columns[title] = {key: share_cell(share) for key, share in shares.items()}
@@ -212,27 +215,6 @@ def _under_attack(robustness: Robustness, arms: Arms, *, detail: bool) -> Table:
         for key, arm in arms.items()
     }
     return table_of_columns("arm", {**names, MAJORITY: MAJORITY}, columns, detail=detail)
-
-
-def _defence_chart(result: Comparison | Study, robustness: Robustness, arms: Arms) -> Chart:
-    series = [Series([], "grey", "Clean", "pale-bar"), Series([], "grey", "Under attack", "bar")]
-    for row, (key, attacked) in enumerate(robustness.arms.items()):
-        series.append(Series([(0, row), (robustness.clean[key], row)], arms[key].colour, line="pale-bar"))
-        series.append(Series([(0, row), (attacked.mean, row)], arms[key].colour, line="bar"))
-        if key in robustness.certified:
-            series.append(Series([(0, row), (robustness.certified[key].mean, row)], INK, line="thick"))
-    cost = points((result.arms["adversarial"].accuracy or 0) - (result.arms["vanilla"].accuracy or 0))
-    caption = (
-        f"On all test rows, the arm with the {result.settings.defence} defence changed clean accuracy by "
-        f"{cost} points."
-    )
-    if robustness.certified:
-        series.append(Series([], INK, "Certified", "thick"))
-        caption = f"A proof gives the least that a model keeps, and an attack the most. {caption}"
-    if robustness.majority_accuracy is not None:
-        series.append(vertical(robustness.majority_accuracy, MAJORITY, "dotted"))
-    names = [arms[key].name for key in robustness.arms]
-    return Chart(caption, Axis("Accuracy", "percent", (0, 1)), names, series)
 
 
 def _fooling(result: Comparison) -> Blocks:

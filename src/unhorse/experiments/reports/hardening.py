@@ -7,12 +7,12 @@ from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.hardening import HARDENED, Hardening
 from unhorse.report.blocks import Blocks, Example, Headline, Section, Text, Title, notes, repeat_section
 from unhorse.report.tables import Cell, Row, Table
-from unhorse.results import Interval
+from unhorse.results import Interval, Triviality
 from unhorse.runtime.provenance import shell_line
 from unhorse.settings.types import listed
 from unhorse.stats.blocks import share_cell, verdict_headline
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
-from unhorse.stats.sentences import counted, span
+from unhorse.stats.sentences import counted
 from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
@@ -34,28 +34,10 @@ _LOW_RECALL = 0.6
 _WEAKEST_NAMED = 2
 
 
-def too_few_for_threshold(rows: int, wanted: int, rate: float) -> str:
-    return (
-        f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless dev rows are "
-        f"too few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
-    )
-
-
-def rough_threshold(rows: int, wanted: int, expected: Interval) -> str:
-    return (
-        f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "
-        f"{span(expected)} false alarms. A --dev file with {wanted:,} harmless rows would make it steadier."
-    )
-
-
 def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
     """`warnings` says that the threshold could not be set, if so. That qualifies every figure."""
     if result.trivial:
-        verdict = (
-            f"The hardened model learnt nothing: it {TRIVIALITIES[result.trivial]}. Do not use it. Check the "
-            "labels, or add rows."
-        )
-        return [verdict, *warnings, *_details(result, threshold_set=not warnings)]
+        return [_learnt_nothing(result.trivial), *warnings, *_details(result, threshold_set=not warnings)]
     first, *others = _under_attack(result)
     sentences = [first, *warnings, *others, _on_clean_texts(result), *_on_changed_harmless_texts(result)]
     detection = result.models[HARDENED].detection
@@ -64,6 +46,13 @@ def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
     elif detection and detection.recall.mean < _LOW_RECALL:
         sentences.append("Many harmful texts pass undisguised. A higher --false-alarms catches more.")
     return [*sentences, *_details(result, threshold_set=not warnings)]
+
+
+def _learnt_nothing(trivial: Triviality) -> str:
+    return (
+        f"The hardened model learnt nothing: it {TRIVIALITIES[trivial]}. Do not use it. Check the labels, "
+        "or add rows."
+    )
 
 
 def _move(result: Hardening, shares: Mapping[str, Interval]) -> str:
@@ -97,9 +86,8 @@ def _under_attack(result: Hardening) -> list[str]:
 
 def _clean_figures(result: Hardening) -> dict[str, dict[str, Interval]]:
     """Return each figure on all the test rows, by model. Without a target there is only the run's metric."""
-    figures = {
-        METRICS[result.settings.metric].label: {name: one.score for name, one in result.models.items()}
-    }
+    scores = {name: one.score for name, one in result.models.items()}
+    figures = {METRICS[result.settings.metric].label: scores}
     if detections := {name: one.detection for name, one in result.models.items() if one.detection}:
         figures["recall"] = {name: one.recall for name, one in detections.items()}
         for kind in detections[HARDENED].false_alarms:
@@ -187,7 +175,9 @@ def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
     data = result.data
     yield Title(f"hardening on {data.name}", [data.name, result.settings.model, data.split_sizes])
     if result.trivial:
-        yield Headline(result.summary, "failed", details=_details(result))
+        warning = _learnt_nothing(result.trivial)  # A stored summary may lack it.
+        others = [sentence for sentence in result.summary if sentence != warning]
+        yield Headline([warning, *others], "failed", details=_details(result))
     else:
         yield verdict_headline(result.verdict, result.summary, _details(result))
     if result.robustness.average.tested:

@@ -16,7 +16,7 @@ from unhorse.experiments.reports.comparison import (
 from unhorse.experiments.reports.summary import ARM_NAMES
 from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyPlan, Trial
 from unhorse.report.blocks import Block, Blocks, Headline, Section, Text, Title, notes, repeat_section
-from unhorse.report.charts import Axis, Chart, Estimate, Series, colours_for, horizontal, vertical
+from unhorse.report.charts import Axis, Chart, Estimate, Series, colours_for, horizontal
 from unhorse.report.tables import Cell, Columns, Row, Table, table_of_columns
 from unhorse.settings.space import own_name
 from unhorse.settings.training import RADII
@@ -196,7 +196,7 @@ def _search_sections(result: Searched, title: str, rebuild: dict[str, str]) -> B
     elif plan.search == "tpe":
         reason = "they need independent trials, and TPE's build on each other"
         yield Text(f"There are no curves of the expected best: {reason}.", "soft", detail=True)
-    charts = [*_by_radius(result, labels), _importance(result, labels)]
+    charts = [*_by_radius(result, labels), *_importance(result, labels)]
     yield Section("settings", "Which settings matter", charts, detail=True)
     cards: list[Block] = [
         Section("", labels[arm].text, list(_trials(result, arm, rebuild.get(arm))), "card")
@@ -306,21 +306,15 @@ def _by_radius(result: Searched, labels: dict[str, Cell]) -> Blocks:
             yield Chart(caption, axis, _dev_axis(result, "Dev"), series)
 
 
-def _importance(result: Searched, labels: dict[str, Cell]) -> Block:
+def _importance(result: Searched, labels: dict[str, Cell]) -> list[Block]:
     shares = {arm: search.importance for arm, search in result.searches.items() if search.importance}
     if not shares:
-        return Text(
-            "Ranking the settings takes ten trials in an arm, with different settings and scores.", "soft"
-        )
-    names = sorted({name for own in shares.values() for name in own})
-    names.sort(key=lambda name: -max(own.get(name, 0) for own in shares.values()))
-    series = [vertical(0, line="thin")]
-    for arm, own in shares.items():
-        dots = [(share, names.index(name)) for name, share in own.items()]
-        series.append(Series(dots, labels[arm].colour, labels[arm].text, "none", "dot"))
-    caption = (
-        "How far the best quarter of an arm's trials stand out in each setting. Under about 30 trials, this "
-        "is a rough guide."
+        reason = "Ranking the settings takes ten trials in an arm, with different settings and scores."
+        return [Text(reason, "soft")]
+    names = {name: name.replace("_", " ") for own in shares.values() for name in own}
+    columns = {labels[arm].text: {name: percent(own[name]) for name in own} for arm, own in shares.items()}
+    meaning = (
+        "Each setting's share of importance: how far the best quarter of an arm's trials stand out in it. "
+        "Under about 30 trials, this is a rough guide."
     )
-    axis = Axis("Share of importance", "percent")
-    return Chart(caption, axis, [name.replace("_", " ") for name in names], series)
+    return [Text(meaning, "soft"), table_of_columns("setting", names, columns)]

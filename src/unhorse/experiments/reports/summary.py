@@ -10,7 +10,6 @@ from unhorse.stats.sentences import MUCH_UNTESTED, majority_sentence
 from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
-UNSEEN_NAMES = {"typos": "typos", "wordnet": "synonyms of every sense"}
 ARM_NAMES = {
     "vanilla": "Vanilla",
     "adversarial": "Adversarial",
@@ -26,14 +25,10 @@ def summarise_baseline(metric: Metric, arms: Mapping[str, Arm], baseline: str, l
     if (linear := scores.pop(baseline)) <= max(scores.values()):
         return []
     claim = "A linear model wins" if verdict_of(lead, metric) == "better" else "A linear model may do as well"
-    gap = (
-        "its difference from the adversarial arm"
-        if metric.lower_is_better
-        else "its lead over the adversarial arm"
-    )
+    gap = "difference from" if metric.lower_is_better else "lead over"
     return [
         f"{claim}: {ARM_NAMES[baseline]} scores {metric.show(metric.unsigned(linear))}, "
-        f"and {gap} is {metric.show_change(lead)}."
+        f"and its {gap} the adversarial arm is {metric.show_change(lead)}."
     ]
 
 
@@ -52,18 +47,22 @@ def towards_hardening(result: Comparison) -> list[str]:
     return [*sentences, "If people may try to evade the model, train one against that with unhorse harden."]
 
 
-def summarise_robustness(robustness: Robustness, withheld: str | None) -> list[str]:
+def summarise_robustness(robustness: Robustness, withheld: str | None, out_of_queries: float) -> str:
+    """`out_of_queries` is the share of the texts on which a defended model outlasted the queries."""
     claim = {
         "better": "Against word swaps it helped",
         "worse": "Against word swaps it hurt",
         "undecided": "Against word swaps, no difference was shown",
     }[robustness.verdict]
     change = f"{UNDER_ATTACK.label} changed by {UNDER_ATTACK.show_change(robustness.difference)}"
-    sentences = [
-        f"Against word swaps there is no verdict: {change}, but {withheld}."
-        if withheld
-        else f"{claim}: {change}."
-    ]
+    sentences = [f"{claim}: {change}."]
+    if withheld:
+        sentences = [f"Against word swaps there is no verdict: {change}, but {withheld}."]
+    if out_of_queries:
+        sentences.append(
+            f"On {percent(out_of_queries)} of the texts the attack on the defended model ran out of queries, "
+            "so `unhorse attack` may fool more."
+        )
     if MUCH_UNTESTED * robustness.unchangeable >= robustness.rows * max(robustness.clean.values()):
         sentences.append(
             f"Of the {robustness.rows:,} rows, {robustness.unchangeable:,} had nothing to change: they count "
@@ -83,22 +82,4 @@ def summarise_robustness(robustness: Robustness, withheld: str | None) -> list[s
         sentences.append(
             f"Rows left out since some fit could not be attacked on them: {robustness.skipped:,}."
         )
-    return sentences
-
-
-def summarise_defence(robustness: Robustness, out_of_queries: float) -> list[str]:
-    sentences = []
-    if out_of_queries:
-        sentences.append(
-            f"On {percent(out_of_queries)} of the texts the attack on the defended model ran out of queries, "
-            "so `unhorse attack` may fool more."
-        )
-    if "adversarial" in robustness.certified:
-        sentences.append(
-            f"For {percent(robustness.certified['adversarial'].mean)} of the texts there is a proof."
-        )
-    return sentences + [
-        f"Against {UNSEEN_NAMES[name]}, a set that it was not trained for, it has "
-        f"{percent(arms['adversarial'].mean)} and vanilla {percent(arms['vanilla'].mean)}."
-        for name, arms in robustness.unseen.items()
-    ]
+    return " ".join(sentences)

@@ -92,8 +92,8 @@ class Hardening(RunResult, Result):
     stopped: AdversarialExample | None
     """A text that fools the model before, and not the hardened one."""
     still_fooling: AdversarialExample | None
-    epochs: list[Epoch]
-    best_epoch: int
+    epochs: list[Epoch] = []
+    best_epoch: int = 0
 
     @property
     def is_worth_serving(self) -> bool:

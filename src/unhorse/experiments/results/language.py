@@ -5,10 +5,10 @@ from typing import ClassVar
 
 from unhorse.report.blocks import Blocks, Headline, Text, notes
 from unhorse.report.result import Result
-from unhorse.results import Interval, LMEpoch, PairedConclusion, Provenance, Record, StoredSettings
+from unhorse.results import Interval, LMEpoch, Noted, PairedConclusion, Provenance, Record, StoredSettings
 
 
-class LMScore(Result):
+class LMScore(Noted, Result):
     perplexity: float
     tokens: int
     """The number of tokens that were predicted, with one for the end of each line."""
@@ -17,7 +17,6 @@ class LMScore(Result):
     """Words that the model lacks, and scores as its one unknown word."""
     word_perplexity: float
     """The same loss shared among words and ends of lines. It differs where tokens are pieces of words."""
-    notes: list[str]
 
     def blocks(self, out: Path | None) -> Blocks:
         yield Headline([f"Perplexity {self.perplexity:,.1f}"])

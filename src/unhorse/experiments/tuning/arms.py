@@ -42,8 +42,8 @@ class Tuning:
             raise UnhorseError(
                 f"A study runs the vanilla and noise arms by itself. Give another {given}, such as fgm."
             )
-        for setting in self.fixed.keys() & ARGUMENTS if options.objectives else ():
-            if not any(self._takes(name, setting) for name in self.names):
+        for setting in self.fixed.keys() & ARGUMENTS:
+            if options.objectives and not any(self._takes(name, setting) for name in self.names):
                 takers = recipes.objectives.takers(setting)
                 raise UnhorseError(f"{option(setting)} is for {takers}. Leave it out.")
 
@@ -118,10 +118,7 @@ class Tuning:
                 settled.update(RADII)
             try:
                 own = {name: self._dimension(arm, name, dimension) for name, dimension in given.items()}
-                lowest = {
-                    name: span.low if isinstance(span, Range) else span[0] for name, span in own.items()
-                }
-                self.settings(arm, lowest)
+                self.settings(arm, {name: _lowest(span) for name, span in own.items()})
             except UnhorseError as error:
                 raise UnhorseError(f"In {option('space', path)}: {error.template}") from None
             spaces[arm] = {name: span for name, span in defaults.items() if name not in settled} | own
@@ -138,9 +135,7 @@ class Tuning:
         recipe = self.recipe(arm, {})
         space = {"learning_rate": log_range(recipe.learning_rate, 3, 3), **self.recipes.ranges(recipe)}
         if recipe.strength is not None and arm == "noise":
-            space["strength"] = log_range(
-                recipe.strength, 1, 100
-            )  # A random step must be far longer to matter.
+            space["strength"] = log_range(recipe.strength, 1, 100)  # A random step must be far longer.
         elif recipe.strength is not None:
             space["strength"] = log_range(recipe.strength, 4, 8)
         elif recipe.epsilon is not None:  # This is the poster's, which is far too long a step.
@@ -153,9 +148,8 @@ class Tuning:
         tables: dict[str, dict[str, Any]] = {"all": {}}
         for key, value in read_toml(path, "space").items():
             if key in known and isinstance(value, dict):
-                tables.setdefault(key, {}).update(
-                    {name.replace("-", "_"): span for name, span in value.items()}
-                )
+                spans = {name.replace("-", "_"): span for name, span in value.items()}
+                tables[key] = tables.get(key, {}) | spans
             elif isinstance(value, dict) and key not in self._searchable and "low" not in value:
                 raise UnhorseError(
                     f"{option('space', path)} has a table [{key}]. This study's are {', '.join(known)}."
@@ -176,8 +170,10 @@ class Tuning:
         def typed(value: object) -> Any:
             return getattr(self.settings(arm, {name: value}), name)
 
-        if given != [] and not isinstance(given, dict):
-            return list(dict.fromkeys(map(typed, given if isinstance(given, list) else [given])))
+        if not isinstance(given, list | dict):
+            return [typed(given)]
+        if isinstance(given, list) and given:
+            return list(dict.fromkeys(map(typed, given)))
         try:
             span = Range.model_validate(given)
         except ValidationError:
@@ -185,3 +181,7 @@ class Tuning:
         if span.low >= span.high or (span.log and span.low <= 0):
             raise UnhorseError(f"{name} needs its low below its high, and above 0 on a log scale.")
         return Range(low=typed(span.low), high=typed(span.high), log=span.log)
+
+
+def _lowest(span: Range | list[Any]) -> Any:
+    return span.low if isinstance(span, Range) else span[0]

@@ -20,9 +20,8 @@ _LEAST_FOR_A_FAILURE = 1.0  # In seconds. Trials that fail at once would never u
 def signed_scores(plan: StudyPlan, trials: Sequence[Trial]) -> Scores:
     """Score a failed trial as a model that guesses, or as the arm's worst trial if that is worse."""
     signed = metric_in(plan).signed
-    floor = min(
-        [signed(plan.guessing), *(signed(trial.score) for trial in trials if trial.score is not None)]
-    )
+    finished = [trial.score for trial in trials if trial.score is not None]
+    floor = min(map(signed, [plan.guessing, *finished]))
     return np.array([floor if trial.score is None else signed(trial.score) for trial in trials])
 
 
@@ -32,8 +31,9 @@ def scored(plan: StudyPlan, trials: Sequence[Trial]) -> Scored:
 
 def cost(plan: StudyPlan, trial: Trial) -> float:
     """Return what a trial spent, in the budget's unit."""
-    seconds = max(trial.seconds, _LEAST_FOR_A_FAILURE) if trial.score is None else trial.seconds
-    return 1 if plan.unit == "trials" else seconds / 60
+    if plan.unit == "trials":
+        return 1
+    return (max(trial.seconds, _LEAST_FOR_A_FAILURE) if trial.score is None else trial.seconds) / 60
 
 
 def within_budget(plan: StudyPlan, trials: Mapping[int, Trial]) -> list[Trial]:
@@ -71,15 +71,11 @@ def _search(plan: StudyPlan, objective: str, trials: list[Trial]) -> Search:
 
 def _curve(plan: StudyPlan, trials: list[Trial]) -> list[BestOf]:
     metric, scores = metric_in(plan), signed_scores(plan, trials)
-    seconds, curve = float(np.mean([trial.seconds for trial in trials])), []
-    for count, (expected, *band) in enumerate(
-        zip(expected_best(scores), *median_band(scores), strict=True), 1
-    ):
+    seconds = float(np.mean([trial.seconds for trial in trials]))
+    expected = map(metric.unsigned, expected_best(scores))
+    curve = []
+    for count, (best, *band) in enumerate(zip(expected, *median_band(scores), strict=True), 1):
         ends = [metric.unsigned(end) if math.isfinite(end) else None for end in band]
         low, high = reversed(ends) if metric.lower_is_better else ends
-        curve.append(
-            BestOf(
-                trials=count, seconds=count * seconds, expected=metric.unsigned(expected), low=low, high=high
-            )
-        )
+        curve.append(BestOf(trials=count, seconds=count * seconds, expected=best, low=low, high=high))
     return curve

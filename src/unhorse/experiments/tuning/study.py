@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from unhorse.experiments.reports.study import overview, summarise_study, trial_l
 from unhorse.experiments.results.study import (
     Findings,
     LMStudy,
-    Search,
     Searched,
     Study,
     StudyContrast,
@@ -27,6 +26,7 @@ from unhorse.experiments.tuning.arms import Tuning
 from unhorse.experiments.tuning.standings import signed_scores, standings
 from unhorse.experiments.tuning.store import TrialStore
 from unhorse.experiments.tuning.trials import Score, Train, TrialQueue, run_trial
+from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import duration
 from unhorse.runtime.folder import stored_result
@@ -66,9 +66,8 @@ def tune(run: Run, tuning: Tuning, plan: StudyPlan, train: Train, score: Score |
         share = queue.share_done()
         left = (time.monotonic() - began) * (1 - share) / max(share - at_first, 1e-9)
         outlook = f" About {duration(left)} of search left." if left > 10 else ""
-        run.progress.finish(
-            trial_name(arm, trial.number), len(trial.curve), trial_line(plan, arm, trial) + outlook
-        )
+        line = trial_line(plan, arm, trial) + outlook
+        run.progress.finish(trial_name(arm, trial.number), len(trial.curve), line)
 
     def next_job() -> Job | None:
         if (proposal := queue.propose()) is None:
@@ -93,9 +92,8 @@ def winning_arms(tuning: Tuning, searched: Searched) -> dict[str, ArmSpec]:
     arms = {}
     for name, search in searched.searches.items():
         if search.winner is not None:
-            spec = tuning.recipes.arm(
-                tuning.recipe(search.objective, search.winner.settings), tuning.options.seeds
-            )
+            recipe = tuning.recipe(search.objective, search.winner.settings)
+            spec = tuning.recipes.arm(recipe, tuning.options.seeds)
             arms[name] = replace(spec, version=f"-{search.objective}-{search.winner.number}")
         elif name in ("vanilla", "adversarial"):
             raise UnhorseError(
@@ -129,8 +127,8 @@ def findings_of(
     contrasts: Contrasts,
     train_command: str,
     withheld: str | None = None,
-) -> tuple[Findings, list[str]]:
-    """Contrast the winners, and return the notes on the study too. `withheld` says why none may win."""
+) -> Findings:
+    """Contrast the winners, and add the notes on the study. `withheld` says why none may win."""
     luck, metric = luck_against("vanilla", searched), metric_in(searched.plan)
     found = contrasts(base="vanilla", rivals=list(luck), luck=luck)
     by_arm = {
@@ -148,6 +146,9 @@ def findings_of(
     if "noise" in luck:
         beyond_noise = contrasts(base="noise", luck=luck_against("noise", searched))["adversarial"].difference
     winners = {name: search.winner for name, search in searched.searches.items() if search.winner}
+    asked = {
+        name: tuning.settings(searched.searches[name].objective, winners[name].settings) for name in winners
+    }
     best_trial = max(winners, key=lambda name: winners[name].score or 0)
     findings = Findings(
         **dict(searched),
@@ -159,54 +160,52 @@ def findings_of(
         contrasts=by_arm,
         beyond_noise=beyond_noise,
         best={name: arms[name].spec.recipe.model_dump(exclude_none=True) for name in winners},
-        rebuild={
-            name: _rebuild(run, tuning, train_command, name, searched.searches[name]) for name in winners
-        },
+        rebuild={name: _rebuild(run, train_command, name, asked[name]) for name in winners},
         best_arm=best_on_dev(metric, arms) if metric.tracked else best_trial,
     )
     # In an extended study another objective may lead, and its old folder would stay behind.
     shutil.rmtree(run.folder.path / searched.searches["adversarial"].objective, ignore_errors=True)
-    return findings.model_copy(update={"summary": summarise_study(findings)}), _notes(searched, arms)
+    run.notes += _notes(searched, arms)
+    return findings.model_copy(update={"summary": summarise_study(findings)})
 
 
-def _rebuild(run: Run, tuning: Tuning, command: str, arm: str, search: Search) -> str:
+def _rebuild(run: Run, command: str, arm: str, settings: Any) -> str:
     """Return the command that trains one model with the settings of the arm's winner."""
-    assert search.winner is not None
-    settings, objectives = (
-        tuning.settings(search.objective, search.winner.settings),
-        tuning.recipes.objectives,
-    )
+    objectives = run.recipes.objectives
     arguments = run.origin.arguments | settings.model_dump(exclude_unset=True, exclude={"preset"})
-    if tuning.recipes.large and not objectives.uses_logits(settings.objective):
+    if run.recipes.large and not objectives.uses_logits(settings.objective):
         arguments["unlabelled"] = None  # A pretrained model would refuse them.
     out = Path(f"{run.folder.path if run.folder.kept else 'winner'}-{arm}")
     return command_for(command, objectives.as_arguments(arguments) | {"out": str(out)})
 
 
-def _notes(searched: Searched, arms: Mapping[str, FittedArm[Any]]) -> list[str]:
-    plan, notes = searched.plan, []
+def _notes(searched: Searched, arms: Mapping[str, FittedArm[Any]]) -> Iterator[Note]:
+    plan = searched.plan
     for arm, search in searched.searches.items():
         if failed := [trial for trial in search.trials if trial.score is None]:
-            notes.append(
+            yield Note(
+                "failed_trials",
                 f"Trials that failed in the {arm} arm, and count against its budget: {len(failed)} of "
-                f"{len(search.trials)}. The first: {failed[0].error}"
+                f"{len(search.trials)}. The first: {failed[0].error}",
             )
         if not metric_in(plan).tracked and (zeros := sum(trial.score == 0 for trial in search.trials)):
-            notes.append(
+            yield Note(
+                "trivial_trials",
                 f"Trials in the {arm} arm that score 0, since they show no skill on the clean dev texts: "
-                f"{zeros} of {len(search.trials)}."
+                f"{zeros} of {len(search.trials)}.",
             )
         if arm in arms and (diverged := sum(fit.diverged for fit in arms[arm].outcomes)):
-            notes.append(
-                f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}."
+            yield Note(
+                "diverged_fits",
+                f"Fresh fits of the {arm} winner that diverged, and were scored untrained: {diverged}.",
             )
     if plan.concluded:
         budgets = " and ".join(f"{budget:g}" for budget in plan.concluded)
-        notes.append(
+        yield Note(
+            "extended_study",
             f"This study scored the test data before, at --{plan.unit} {budgets}. If that result led "
-            "you to extend it, the intervals are somewhat too sure."
+            "you to extend it, the intervals are somewhat too sure.",
         )
-    return notes
 
 
 def report_on(folder: Path) -> Searched:
