@@ -35,7 +35,7 @@ def writing_atomically(path: Path) -> Iterator[IO[bytes]]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with ExitStack() as locks:
+            with ExitStack() as locks:  # The lock outlasts the file's closing, until it has its name.
                 with partial.open("wb") as file:
                     with suppress(OSError):  # Some file systems have no locks.
                         locks.enter_context(_locked(partial))

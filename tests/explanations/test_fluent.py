@@ -6,8 +6,7 @@ import torch
 
 import unhorse
 from unhorse import UnhorseError
-from unhorse.explanations.beam import KEEP, Position, search
-from unhorse.explanations.fluent import Decoder
+from unhorse.explanations.fluent import KEEP, Decoder, Position, beam_search
 from unhorse.explanations.predictors import predictor_for
 from unhorse.models.language.ngrams import NGrams
 from unhorse.models.loading import load_language_model
@@ -47,7 +46,7 @@ def test_the_search_finds_what_brute_force_does(source, lines, seed):
         return sum(slot.gains[choice] for slot, choice in pairs if choice != KEEP) - 2 * predictor.loss(ids)
 
     best = max((some for some in product(range(KEEP, 3), repeat=4) if some.count(KEEP) == 2), key=score)
-    assert search(predictor, slots, 2, width=100) == list(best)
+    assert beam_search(predictor, slots, 2, width=100) == list(best)
 
 
 def test_the_knob_goes_from_the_nearest_word_to_the_likeliest():
@@ -85,11 +84,12 @@ def test_the_small_language_model_is_kept_with_every_copy(model, tmp_path):
     bare = unhorse.explain(replace(model, ngrams=None), TEXT)
     assert bare.views.fluent.edits
     assert bare.perplexity is None
-    assert "--language-model" in bare.notes[0]
+    assert bare.note_codes == ["no_language_model", "no_masked_model"]
 
 
 def test_words_that_a_model_lacks_are_named(model, small_lm, tmp_path):
-    assert "lacks 100%" in unhorse.explain(model, "съешь ещё").notes[0]
+    (note,) = unhorse.explain(model, "съешь ещё").notes
+    assert (note.code, "100%" in note) == ("unknown_to_language_model", True)
     unhorse.lm_train(["съешь ещё этих булок"] * 40, tmp_path, **small_lm)
     with pytest.raises(UnhorseError, match="knows none of the classifier's words"):
         unhorse.explain(model, TEXT, language_model=tmp_path)

@@ -139,5 +139,5 @@ def test_a_ray_worker_that_had_a_gpu_is_not_reused(device, gpus, calls, monkeypa
     )
     monkeypatch.setitem(sys.modules, "ray", ray)
     monkeypatch.setitem(sys.modules, "ray.util.queue", SimpleNamespace(Queue=dict))
-    Cluster("stand-in", None, device, print)
+    Cluster("stand-in", None, device, print, warm_up=print)
     assert (asked["num_gpus"], asked["max_calls"]) == (gpus, calls)

@@ -68,10 +68,11 @@ def ascend(objective: Objective, passes: Passes, divergence: Divergence) -> Loss
 
     first = latest = supervised(start, plan.first, last=plan.steps == 0, aims=True)
     total = plan.first * first.output.loss
-    for left in reversed(range(plan.steps)):
+    for step in range(1, plan.steps + 1):
+        is_last = step == plan.steps
         perturbations = _climb(part, passes, latest, plan.step_size, latest.perturbations) if part else []
-        weight = plan.between if left else plan.last
-        latest = supervised(perturbations, weight, last=not left)
+        weight = plan.last if is_last else plan.between
+        latest = supervised(perturbations, weight, last=is_last)
         total = total + weight * latest.output.loss
     return Losses(total, first.output.loss, latest.output.loss, _paired(passes, latest))
 
@@ -121,12 +122,12 @@ def _climb(
 ) -> list[Tensor]:
     """Return each tower's perturbation after one more step. Without `starts` that is the first."""
     gradients = passes.gradients(at) if objective.follows_gradient else []
-    return [
-        _step(
-            objective, batch, batch.embeddings.new_zeros(()) if gradient is None else gradient, share, start
-        )
-        for batch, gradient, start in zip_longest(passes.batches, gradients, starts)
-    ]
+    perturbations = []
+    for batch, gradient, start in zip_longest(passes.batches, gradients, starts):
+        if gradient is None:
+            gradient = batch.embeddings.new_zeros(())
+        perturbations.append(_step(objective, batch, gradient, share, start))
+    return perturbations
 
 
 def _step(objective: Objective, batch: Batch, gradient: Tensor, share: float, start: Tensor | None) -> Tensor:

@@ -61,6 +61,8 @@ class Objective:
 
     default_strength: ClassVar[float] = 0.02
     follows_gradient: ClassVar[bool] = True
+    holds_back_new_head: ClassVar[bool] = False
+    """Whether it can keep a new output layer at the majority class, unless it starts late."""
 
     def direction(self, gradient: Tensor, batch: Batch) -> Tensor:
         """Return the direction to step in. The loop zeroes it on padding and scales it to the radius."""
@@ -84,6 +86,11 @@ class Objective:
     def uses_logits(self) -> bool:
         """Return whether the objective compares predictions, and so needs logits but no labels."""
         return self.plan.raises != "loss"
+
+    @property
+    def reads_weights(self) -> bool:
+        """Return whether it may read the model's weights, as a `direction` can through its batch."""
+        return type(self).direction not in (Objective.direction, Noise.direction)
 
     @property
     def radius_name(self) -> Literal["strength", "epsilon"]:
@@ -326,6 +333,10 @@ class WeightObjective(Objective):
     def plan(self) -> Plan:
         return super().plan if self.embeddings is None else self.embeddings.plan
 
+    @property
+    def reads_weights(self) -> bool:
+        return True
+
     def scaled(self, factor: float) -> Self:
         return replace(super().scaled(factor), embeddings=self.embeddings and self.embeddings.scaled(factor))
 
@@ -341,7 +352,7 @@ class WeightObjective(Objective):
 
     def _step(self, weights: Sequence[Tensor], directions: Sequence[Tensor]) -> list[Tensor]:
         """Return one step over all these tensors. A gradient that is zero or has overflowed gives none."""
-        length = self.radius * (_length(weights) if self.epsilon is None else 1)
+        length = self.radius * _length(weights) if self.epsilon is None else self.epsilon
         factor = (length / _length(directions)).nan_to_num(0, 0)
         return [(one.float() * factor.to(one.device)).nan_to_num_(0, 0, 0) for one in directions]
 
@@ -363,6 +374,7 @@ class AWP(WeightObjective):
     clip: float | None = None
 
     default_strength: ClassVar[float] = 0.002
+    holds_back_new_head: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -414,7 +426,17 @@ def excluding_ids(objective: Objective, ids: Collection[int]) -> Objective:
     """Return the objective with any IAdvT in it barred from pointing at these ids too."""
     if not isinstance(part := embedding_part(objective), IAdvT):
         return objective
-    part = replace(part, exclude=(*part.exclude, *ids))
+    return _with_embedding_part(objective, replace(part, exclude=(*part.exclude, *ids)))
+
+
+def comparing_squares(objective: Objective) -> Objective:
+    """Return the objective for outputs that are no exclusive classes. A `divergence` that was given stays."""
+    if not isinstance(part := embedding_part(objective), _Consistent):
+        return objective
+    return _with_embedding_part(objective, replace(part, divergence=part.divergence or "squared"))
+
+
+def _with_embedding_part(objective: Objective, part: Objective) -> Objective:
     return replace(objective, embeddings=part) if isinstance(objective, WeightObjective) else part
 
 

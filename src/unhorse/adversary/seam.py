@@ -20,6 +20,7 @@ from unhorse.adversary.passes.replay import Replay
 from unhorse.adversary.passes.weights import WeightStep
 from unhorse.adversary.timing import Timing
 from unhorse.errors import UnhorseError
+from unhorse.notes import Note
 
 _ABSURD_SIZE = 0.5
 _LOSS_SCALE = 2.0**10  # A framework's scaler is out of reach, and a power of two rounds nothing.
@@ -89,14 +90,15 @@ class Adversary:
                 "start and warmup count steps. Multiply a share by the length of your training."
             )
         self._timing = Timing(start, every, warmup)
-        self.step = self._batches = 0
+        self.step = 0
+        self._batches = 0
         self._warns = True
         self._losses: Losses | None = None
         self.objective = FGM() if objective is None else objective
         self.clean_loss: Tensor | None = None
         self.adversarial_loss: Tensor | None = None
         self.embedding = find_embedding(model, embedding)
-        self._hook: Hook | None = Hook(self.embedding)
+        self._hook: Hook | None = Hook()
         self._model = model
         self._config = config_of(model)
         self._batch_first = batch_first
@@ -168,7 +170,7 @@ class Adversary:
         value = self._drive(_KeepingDriver(closure, terms), mask, logits_mask, terms=terms)
         self.step += 1
         total = torch.stack(terms).sum()
-        return value + (total - total.detach()).nan_to_num()
+        return value + (total - total.detach()).nan_to_num()  # This adds only the terms' gradient.
 
     def _acting(self) -> Objective:
         return self._timing.at(self.step, self.objective)
@@ -189,26 +191,26 @@ class Adversary:
         if not (objective := self._acting()):
             return self._record(_clean_pass(driver, labelled=not self.objective.uses_logits))
         replay = Replay(self._model)
-        first = not self._batches
+        if replay.static_graph and terms is not None:
+            raise UnhorseError(
+                "DDP with static_graph=True allows one pass for each backward. Use backward here."
+            )
         passes = Passes(
+            self.embedding,
             self._hook,
             driver,
             masks,
             replay,
             self._generator,
-            objective.uses_logits,
-            self._reentrant,
-            first,
-            terms,
+            keep_logits=objective.uses_logits,
+            reentrant=self._reentrant,
+            first_batch=self._batches == 0,
+            terms=terms,
         )
         if isinstance(objective, WeightObjective):
             passes.weights = WeightStep(objective, self._model, self._generator)
         part = embedding_part(objective)
-        if replay.static_graph and terms is not None:
-            raise UnhorseError(
-                "DDP with static_graph=True allows one pass for each backward. Use backward here."
-            )
-        if replay.static_graph and first:
+        if replay.static_graph and passes.first_batch:
             # A static graph is recorded in the first backward, which must therefore reach every parameter.
             passes.run((), lambda output: 0 * output.loss, trains=True, gradient=False)
 
@@ -225,8 +227,8 @@ class Adversary:
         total = self._record(ascend(objective, passes, mean_divergence))
         self._reentrant = passes.reentrant
         self._batches += 1
-        # Reading the size makes a GPU wait, so it is checked ever more rarely.
-        if self._warns and part is not None and part.follows_gradient and self._batches.bit_count() == 1:
+        is_power_of_two = self._batches.bit_count() == 1  # Reading the size makes a GPU wait, so it is rare.
+        if self._warns and part is not None and part.follows_gradient and is_power_of_two:
             self._warn_of_size()
         return total
 
@@ -260,13 +262,14 @@ class Adversary:
         return self._generators[device]
 
 
-def size_warning(size: float) -> str | None:
+def size_warning(size: float) -> Note | None:
     """Return a warning if a perturbation of this size, relative to the embeddings, is absurd."""
     if not size > _ABSURD_SIZE:
         return None
-    return (
+    return Note(
+        "perturbation_too_large",
         f"The perturbation is {size:.0%} as large as the embeddings, so it drowns the text. An absolute "
-        "epsilon means little apart from their scale, and a strength of 0.01 to 0.05 is usual."
+        "epsilon means little apart from their scale, and a strength of 0.01 to 0.05 is usual.",
     )
 
 

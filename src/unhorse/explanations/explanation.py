@@ -1,5 +1,6 @@
 """One text's minimal edit, and its perturbation as nearest words, tables and a fluent sentence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -21,13 +22,14 @@ from unhorse.models.language.ngrams import NGrams
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.networks import logits_of
 from unhorse.models.neural import NeuralClassifier, objective_of
+from unhorse.notes import Note
 from unhorse.results import Edit, Perturbation, Prediction
 from unhorse.text.texts import apply_edits
 
 # Directions are named with this many of the commonest words. A rare word's vector is mostly noise, and the
 # search for pairs grows with the square of the number.
 _COMMON_WORDS = 2000
-_MOSTLY_KNOWN = 0.3
+_MOST_UNKNOWN = 0.3
 _GROWTH = (1, 2, 3, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 
 
@@ -45,9 +47,12 @@ class _Perturbed:
     @property
     def spaced_words(self) -> list[str]:
         """Each word, with a space in front unless it touches the one before."""
-        ends = [self.spans[0][0], *(end for _, end in self.spans)]
-        pairs = zip(self.spans, ends, strict=False)
-        return [(" " if start > last else "") + self.text[start:end] for (start, end), last in pairs]
+        words = []
+        last_end = self.spans[0][0]
+        for start, end in self.spans:
+            words.append((" " if start > last_end else "") + self.text[start:end])
+            last_end = end
+        return words
 
 
 class Explainer:
@@ -78,7 +83,8 @@ class Explainer:
         deltas = perturbed.deltas * _apart(perturbed.spans)[:, None]
         words = perturbed.spaced_words
         chosen = self._decoder.decode(words, perturbed.vectors, deltas, len(decoded.edits), fluency)
-        fluent = self._decode(perturbed, chosen)
+        likely = self._decode(perturbed, chosen)
+        fluent = FluentWords(**dict(likely), prediction=self._predict(likely.text), fluency=fluency)
         return Explanation(
             text=text,
             label=label,
@@ -86,55 +92,55 @@ class Explainer:
             perplexity=self._decode(perturbed, [None] * len(words)).perplexity,
             original=self._predict(text),
             perturbed=perturbed.prediction,
-            decoded=self._predict_swapped(perturbed, nearest),
+            decoded=self._predict(decoded.text),
             views=Views(
                 nearest_words=decoded,
                 word_table=self._word_table(perturbed, nearest),
                 word_differences=self._differences(perturbed),
-                fluent=FluentWords(
-                    **dict(fluent), prediction=self._predict_swapped(perturbed, chosen), fluency=fluency
-                ),
+                fluent=fluent,
                 minimal=self._editor.edit(text),
             ),
-            notes=self._notes(text, words),
+            notes=list(self._notes(text, words)),
         )
 
     def _decode(self, perturbed: _Perturbed, swaps: list[str | None]) -> NearestWords:
         text, edits = _swap_words(perturbed, swaps)
-        perplexity = (
-            self._decoder.perplexity(perturbed.spaced_words, swaps) if self._has_language_model else None
-        )
+        perplexity = None
+        if self._has_language_model:
+            perplexity = self._decoder.perplexity(perturbed.spaced_words, swaps)
         return NearestWords(text=text, edits=edits, perplexity=perplexity)
 
-    def _notes(self, text: str, words: list[str]) -> list[str]:
-        model = self._model
-        notes = []
-        if model.tokenizer.longer_than([text], model.max_length):
-            notes.append(
-                f"The model reads only the first {model.max_length:,} {model.tokenizer.unit} of this text."
+    def _notes(self, text: str, words: list[str]) -> Iterator[Note]:
+        tokenizer, longest = self._model.tokenizer, self._model.max_length
+        if tokenizer.longer_than([text], longest):
+            yield Note(
+                "truncated", f"The model reads only the first {longest:,} {tokenizer.unit} of this text."
             )
         if not self._has_language_model:
-            notes.append(
+            yield Note(
+                "no_language_model",
                 "This classifier came without a language model, so nothing makes the decoding fluent. "
-                "Give one as --language-model, such as distilgpt2."
+                "Give one as --language-model, such as distilgpt2.",
             )
-        elif (share := self._decoder.unknown_share(words)) > _MOSTLY_KNOWN:
-            notes.append(
-                f"The language model lacks {share:.0%} of these words, and is a poor guide to fluency here."
+        elif (share := self._decoder.unknown_share(words)) > _MOST_UNKNOWN:
+            yield Note(
+                "unknown_to_language_model",
+                f"The language model lacks {share:.0%} of these words, and is a poor guide to fluency here.",
             )
         if self._edits_blindly:
-            notes.append(
+            yield Note(
+                "no_masked_model",
                 "The minimal edit keeps only each word's part of speech. It reads better with "
-                f"--masked-model {DEFAULT_MASKED_MODEL}."
+                f"--masked-model {DEFAULT_MASKED_MODEL}.",
             )
-        return notes
 
     def grow(self, text: str, label: str, perturbation: Perturbation) -> Perturbation:
         """Grow the perturbation until its decoded text changes the prediction, or else as far as it goes."""
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
             larger = replace(start, deltas=factor * start.deltas)
-            if self._predict_swapped(larger, self._nearest(larger)).label != label:
+            decoded, _ = _swap_words(larger, self._nearest(larger))
+            if self._predict(decoded).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
@@ -179,25 +185,16 @@ class Explainer:
 
     def _differences(self, perturbed: _Perturbed) -> list[WordDifference]:
         pairs, cosines = neighbours.nearest_difference(self._matrix[:_COMMON_WORDS], perturbed.deltas)
+        words = [perturbed.text[start:end] for start, end in perturbed.spans]
         return [
-            WordDifference(
-                word=perturbed.text[start:end],
-                source=self._word(source),
-                target=self._word(target),
-                cosine=cosine,
-            )
-            for (start, end), (source, target), cosine in zip(
-                perturbed.spans, pairs.tolist(), cosines.tolist(), strict=True
-            )
+            WordDifference(word=word, source=self._word(source), target=self._word(target), cosine=cosine)
+            for word, (source, target), cosine in zip(words, pairs.tolist(), cosines.tolist(), strict=True)
         ]
 
     def _prediction(self, logits: Tensor) -> Prediction:
         probabilities = logits.double().softmax(0).numpy()
         decision = decisions_of(self._model, probabilities[None]).item()
         return Prediction(label=self._model.classes[decision], probability=probabilities[decision])
-
-    def _predict_swapped(self, perturbed: _Perturbed, swaps: list[str | None]) -> Prediction:
-        return self._predict(_swap_words(perturbed, swaps)[0])
 
     def _predict(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])

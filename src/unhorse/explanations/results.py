@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from unhorse.report.blocks import Blocks, Example, Headline, Text, notes
 from unhorse.report.result import Result
 from unhorse.report.tables import Table
-from unhorse.results import Edit, Perturbation, Prediction, Record
+from unhorse.results import Edit, Noted, Perturbation, Prediction, Record
 
 _WORDS_SHOWN = 10
 
@@ -67,7 +67,7 @@ class Views(Record):
     """Only a result that release 0.1 stored lacks it."""
 
 
-class Explanation(Result):
+class Explanation(Result, Noted):
     main_table: ClassVar = "word_table"
 
     text: str
@@ -83,7 +83,6 @@ class Explanation(Result):
     decoded: Prediction
     """The prediction for the nearest words."""
     views: Views
-    notes: list[str]
 
     def tables(self) -> dict[str, Any]:
         return super().tables() | {"word_table": self.views.word_table}

@@ -68,7 +68,8 @@ class Progress:
         if self._animated:
             self._bar.stop()
         if bar := self._notebook:
-            bar.share, bar.status = (bar.share or 0, "stopped") if error[0] else (1, "done")
+            bar.status = "stopped" if error[0] else "done"
+            bar.share = (bar.share or 0) if error[0] else 1
             bar.line = ""
             bar.draw()
 
@@ -104,13 +105,13 @@ class Progress:
             return
         status = self._status()
         done, left = self._work()
+        total = None
         if done > 0:
+            total = done + left
             status += f", about {duration(elapsed * left / done)} left"
-        self._bar.update(
-            self._task, completed=done, total=done + left if done > 0 else None, description=status
-        )
+        self._bar.update(self._task, completed=done, total=total, description=status)
         if self._notebook:
-            self._notebook.share = done / (done + left) if done > 0 else None
+            self._notebook.share = done / total if total else None
             self._notebook.status = status
             if time.monotonic() - self._notebook.drawn_at >= _REDRAW_EVERY:
                 self._notebook.draw()

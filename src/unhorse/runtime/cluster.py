@@ -10,15 +10,7 @@ import cloudpickle
 
 from unhorse.errors import UnhorseError, needs, option
 from unhorse.runtime.memory import keep_freed_memory
-from unhorse.runtime.pools import (
-    Call,
-    OnProgress,
-    WarmUp,
-    WorkerLostError,
-    no_warm_up,
-    relay_reports,
-    report_to,
-)
+from unhorse.runtime.pools import Call, OnProgress, WarmUp, WorkerLostError, relay_reports, report_to
 
 _held: dict[str, Any] = {}
 """The shared object that a worker holds, by Ray's id for it."""
@@ -30,12 +22,7 @@ class Cluster:
     shares_disk = False
 
     def __init__(
-        self,
-        address: str,
-        most: int | None,
-        device: str,
-        on_progress: OnProgress,
-        warm_up: WarmUp = no_warm_up,
+        self, address: str, most: int | None, device: str, on_progress: OnProgress, warm_up: WarmUp
     ) -> None:
         try:
             self._ray = ray = import_module("ray")
@@ -98,7 +85,8 @@ class Cluster:
     def close(self) -> None:
         if self._started_ray:
             self._ray.shutdown()
-        while not self._started_ray and self._running:
+            return
+        while self._running:
             self._ray.cancel(self._running.popitem()[1], force=True)
 
 

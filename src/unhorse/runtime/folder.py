@@ -143,11 +143,12 @@ class RunFolder:
     def finish(self, result: Record, keep: str | None = None) -> None:
         """Write the result and remove the work, but for its subfolder `keep`."""
         write_result(self.path, result)
-        doomed = [self.work]
-        if keep is not None and (self.work / keep).exists():
-            doomed = [part for part in self.work.iterdir() if part.name != keep]
-        for folder in doomed:
-            shutil.rmtree(folder, ignore_errors=True)
+        if keep is None or not (self.work / keep).exists():
+            shutil.rmtree(self.work, ignore_errors=True)
+            return
+        for part in list(self.work.iterdir()):
+            if part.name != keep:
+                shutil.rmtree(part, ignore_errors=True)
 
 
 @contextmanager

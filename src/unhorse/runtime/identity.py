@@ -12,7 +12,15 @@ from unhorse.errors import option
 from unhorse.settings.space import Range, own_name
 from unhorse.settings.types import Options
 
-_MAIN_INPUTS = ("data", "corpus", "victim")
+_SUBJECTS = {
+    "command": "the command",
+    "unit": "the budget's unit",
+    "hash.data": "the hash of the data",
+    "hash.corpus": "the hash of the corpus",
+    "hash.victim": "the hash of the model",
+    "hash.answers": "the hash of the model's answers",
+    "hash.groups": "the hash of the rows' groups, as `--group-column` and near-duplicates make them,",
+}
 
 
 @dataclass(frozen=True)
@@ -59,39 +67,30 @@ class Identity:
         known = [key for key in self.values if key in stored or key not in self.defaults]
         changed = [key for key in known if stored.get(key) != self.values[key]]
         changed.sort(key=lambda key: key == "hash.groups")  # They follow from the data and a setting.
-        # Other data or another command changes defaults too, which would bury the cause.
-        settings = [key for key in changed if key.startswith("setting.")]
-        return [
-            _change(key, stored.get(key), self.values[key])
-            for key in (settings if changed[:1] == settings[:1] else changed[:1])
-        ]
+        if changed and changed[0].startswith("setting."):
+            causes = [key for key in changed if key.startswith("setting.")]
+        else:
+            causes = changed[:1]  # Other data or another command changes defaults too, which would bury it.
+        return [_change(key, stored.get(key), self.values[key]) for key in causes]
 
 
 def _change(key: str, before: Any, now: Any) -> str:
-    subject = _described(key)
-    if key.startswith("space.") and before is not None:
-        name = next(name for name in before | now if before.get(name) != now.get(name))
-        subject, spans = f"{name} in {subject}", (before.get(name), now.get(name))
-        before, now = (Range(**span) if isinstance(span, dict) else span for span in spans)
+    kind, _, name = key.partition(".")
+    subject = _SUBJECTS.get(key) or _subject(kind, name)
+    if kind == "space" and before is not None:
+        setting = next(one for one in before | now if before.get(one) != now.get(one))
+        subject, before, now = f"{setting} in {subject}", before.get(setting), now.get(setting)
+        before, now = (Range(**span) if isinstance(span, dict) else span for span in (before, now))
     return f"{subject} was {_shown(before)}, now {_shown(now)}"
 
 
-def _described(key: str) -> str:
-    kind, _, name = key.partition(".")
-    hashed = f"the {name.replace('victim', 'model')}" if name in _MAIN_INPUTS else option(name)
-    if key == "hash.groups":
-        hashed = f"the rows' groups, as {option('group_column')} and near-duplicates make them,"
-    if key == "hash.answers":
-        hashed = "the model's answers"
-    phrases = {
+def _subject(kind: str, name: str) -> str:
+    return {
         "commit": f"the hub's commit of {name}",
-        "command": "the command",
-        "hash": f"the hash of {hashed}",
+        "hash": f"the hash of {option(name)}",
         "setting": option(name),
-        "unit": "the budget's unit",
         "space": f"the space of the {own_name(name)} arm",
-    }
-    return phrases[kind]
+    }[kind]
 
 
 def _shown(value: object) -> object:

@@ -131,10 +131,6 @@ def _run_together(pool: Pool, next_job: Callable[[], Job | None]) -> list[Job]:
                     job.lost(monotonic() - began)
 
 
-def no_warm_up() -> None:
-    pass
-
-
 def report_to(queue: Any, name: str) -> Report:
     """Return a worker's way to report on a job. It puts at most one report a tick on the queue."""
     due = 0.0

@@ -16,16 +16,7 @@ import cloudpickle
 import loky
 
 from unhorse.runtime.memory import keep_freed_memory, return_freed_memory
-from unhorse.runtime.pools import (
-    TICK,
-    Call,
-    OnProgress,
-    WarmUp,
-    WorkerLostError,
-    no_warm_up,
-    relay_reports,
-    report_to,
-)
+from unhorse.runtime.pools import TICK, Call, OnProgress, WarmUp, WorkerLostError, relay_reports, report_to
 
 _ONE_THREAD = {
     **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"),
@@ -42,13 +33,17 @@ def cores() -> int:
         return int(loky.cpu_count(only_physical_cores=True))
 
 
+def _no_warm_up() -> None:
+    pass
+
+
 class Processes:
     """The workers start at once, and warm up while the data is prepared. A lone one keeps all threads."""
 
     shares_disk = True
 
     def __init__(
-        self, count: int, device: str, on_progress: OnProgress, warm_up: WarmUp = no_warm_up
+        self, count: int, device: str, on_progress: OnProgress, warm_up: WarmUp = _no_warm_up
     ) -> None:
         self._count = count
         self._device = device

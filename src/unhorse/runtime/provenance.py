@@ -62,9 +62,12 @@ def command_for(name: str, arguments: Mapping[str, object], positional: int = 1)
         keywords = (f"{key}={key if value is ... else repr(value)}" for key, value in given.items())
         return f"unhorse.{name.replace(' ', '_')}({', '.join(keywords)})"
     words = ["unhorse", *name.split()]
-    for at, (key, values) in enumerate(given.items()):
-        for value in str(values).split("+") if key == "defence" else as_list(values):
-            words += [str(value)] if at < positional else [flag(key), str(value)]
+    for place, (key, value) in enumerate(given.items()):
+        repeated = str(value).split("+") if key == "defence" else as_list(value)
+        for one in repeated:
+            if place >= positional:
+                words.append(flag(key))
+            words.append(str(one))
     return shell_line(words)
 
 

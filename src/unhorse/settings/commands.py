@@ -64,10 +64,12 @@ _Threats = Annotated[list[Any], Field(min_length=1), BeforeValidator(as_list), F
 
 class ClassifierOptions(Settings, RunOptions, ClassifierData):
     data: Data = Field(kw_only=False)
+    out: OptionalOut = Field(default=None, kw_only=False)
 
 
 class LMOptions(LMSettings, RunOptions, CorpusData):
     corpus: Corpus = Field(kw_only=False)
+    out: OptionalOut = Field(default=None, kw_only=False)
 
 
 class CompareOptions(FoldSettings, RobustnessSettings, SeedSettings, PoolOptions, ClassifierOptions):
@@ -77,8 +79,6 @@ class CompareOptions(FoldSettings, RobustnessSettings, SeedSettings, PoolOptions
 
     Example: unhorse compare reviews.csv --out run/
     """
-
-    out: OptionalOut = Field(default=None, kw_only=False)
 
 
 class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
@@ -91,7 +91,6 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
 
     data: Annotated[Input, Flag(Path, hyphen=True, repeats=True)] = Field(kw_only=False)
     """One or more files of labelled texts. An audit's folder among them adds its examples to train on."""
-    out: OptionalOut = Field(default=None, kw_only=False)
     model: Converts[PathName, Name] = default(
         Field("hybrid", description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune.")
     )
@@ -106,8 +105,6 @@ class StudyOptions(FoldSettings, SelectionSettings, StudySettings, PoolOptions, 
 
     Example: unhorse study reviews.csv --out study/ --trials 30
     """
-
-    out: OptionalOut = Field(default=None, kw_only=False)
 
 
 class StudyReportOptions(Options):
@@ -271,13 +268,9 @@ class LMCompareOptions(SeedSettings, PoolOptions, LMOptions):
     Example: unhorse lm compare corpus.txt --out run/ --seeds 3
     """
 
-    out: OptionalOut = Field(default=None, kw_only=False)
-
 
 class LMStudyOptions(StudySettings, PoolOptions, LMOptions):
     """Tune every arm with one budget, and then compare the winning language models.
 
     Example: unhorse lm study corpus.txt --out study/ --trials 20
     """
-
-    out: OptionalOut = Field(default=None, kw_only=False)

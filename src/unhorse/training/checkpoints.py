@@ -26,7 +26,9 @@ class Underway:
 
     steps: int = 0
     loss: float = 0.0
+    """The sum of each step's loss times its size."""
     size: int = 0
+    perturbation_size: float | None = None
 
 
 @dataclass

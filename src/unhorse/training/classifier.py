@@ -1,4 +1,4 @@
-"""Classification, multi-label classification and regression as a task for the training loop."""
+"""A classifier of any task with its rows, as the training loop takes it."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unhorse.adversary.objectives import FGM, FGSM, PGD, SMART, VAT, FreeLB, LazyFGM, Noise, Objective
+from unhorse.adversary.objectives import Objective
 from unhorse.models.heads import mean_loss, start_output_layer, targets_of
 from unhorse.models.kinds import kind_of
 from unhorse.models.networks import ClassifierNetwork, logits_of
@@ -33,8 +33,6 @@ from unhorse.training.trainable import (
     rise_and_fall,
 )
 
-_READ_ONLY_THE_BATCH = (FGM, LazyFGM, FGSM, PGD, FreeLB, VAT, SMART, Noise)
-
 
 @dataclass(frozen=True)
 class ClassifierTraining:
@@ -42,7 +40,6 @@ class ClassifierTraining:
     dev: Encoded
     unlabelled: Sequences
     start: Start
-    non_word_ids: tuple[int, ...]
     settings: Recipe
     defences: Sequence[Defence] = ()
     objective: Objective | None = None
@@ -51,12 +48,15 @@ class ClassifierTraining:
 
     epoch_metrics: ClassVar = Epoch
 
+    @cached_property
+    def non_word_ids(self) -> tuple[int, ...]:
+        return self.start.tokenizer.non_word_ids(self.start.words)
+
     @property
     def tokens_a_step(self) -> float | None:
-        reads_only_the_batch = self.objective is None or type(self.objective) in _READ_ONLY_THE_BATCH
-        if not reads_only_the_batch or not kind_of(self.settings.model).reads_words:
+        if self.objective is not None and self.objective.reads_weights:
             return None
-        if self.defences or self._reads_unlabelled:
+        if self.defences or self._reads_unlabelled or not kind_of(self.settings.model).reads_words:
             return None
         return self.settings.batch_size * sum(map(len, self.train.sequences)) / len(self.train)
 
@@ -90,16 +90,18 @@ class ClassifierTraining:
             ids = padded(train.sequences, rows)
             labels = targets_of(self.task, train.labels[rows]).to(network.device)
             done = (epoch + number / len(batches)) / settings.epochs
-            batch = partial(TrainingBatch, network, ids, labels, done, settings.defence_weight or 0.0)
             weight = math.prod(defence.clean_weight(done) for defence in defences)
             labelled = micro_batch(network, ids, labels, weight, self.task)
             unlabelled = None
             if spare:
                 unlabelled = micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
-            penalties = [partial(defence.penalty, batch(defences_random.spawn(1)[0])) for defence in defences]
+            penalties = []
+            for defence, own_random in zip(defences, defences_random.spawn(len(defences)), strict=True):
+                batch = TrainingBatch(network, ids, labels, done, settings.defence_weight or 0.0, own_random)
+                penalties.append(partial(defence.penalty, batch))
             return Step([labelled], len(rows), unlabelled, penalties, slow_words)
 
-        return len(batches), (step(*numbered) for numbered in enumerate(batches, 1))
+        return len(batches), (step(number, rows) for number, rows in enumerate(batches, 1))
 
     def rate(self, share_done: float) -> float:
         anneals = kind_of(self.settings.model).pretrained or any(defence.anneals for defence in self.defences)
@@ -113,10 +115,10 @@ class ClassifierTraining:
         loss = checked(mean_loss(self.task, logits, targets_of(self.task, labels)), epoch)
         outputs = self.task.outputs(logits.double().numpy())
         task = self.task.tuned(outputs, labels, self.metric)
-        metrics = {f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric": self.metric}
+        field = f"dev_{self.metric.field}" if self._goes_by_accuracy else "dev_metric"
+        scores = {field: task.score(self.metric, labels, outputs)}
         if ACCURACY in task.reported:
-            metrics["dev_accuracy"] = ACCURACY
-        scores = {name: task.score(metric, labels, outputs) for name, metric in metrics.items()}
+            scores["dev_accuracy"] = task.score(ACCURACY, labels, outputs)
         proved = [defence.certified_accuracy(network, self.dev) for defence in self.defences]
         return Epoch(
             train_loss=train_loss,

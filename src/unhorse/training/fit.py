@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from unhorse.adversary.objectives import AWP, NAMED_OBJECTIVES, SMART, VAT, Objective
+from unhorse.adversary.objectives import NAMED_OBJECTIVES, Objective, comparing_squares
 from unhorse.data.examples import Examples
 from unhorse.files import user_path
 from unhorse.models.kinds import kind_of
@@ -17,6 +17,7 @@ from unhorse.models.linear.fits import fit_linear
 from unhorse.models.networks import logits_of
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.models.starts import VECTORS, BuiltInStart, Start, TrainingTexts
+from unhorse.notes import Note
 from unhorse.registry import LINEAR_MODELS, TASKS
 from unhorse.runtime.machine import CPU, cpu_settings
 from unhorse.settings.audit import AuditSettings
@@ -30,11 +31,11 @@ from unhorse.text.synonyms.constraints import WordConstraints
 from unhorse.text.texts import Columns
 from unhorse.training.classifier import ClassifierTraining
 from unhorse.training.defences.defence import Defence, DefenceSetup, defences_of
-from unhorse.training.defences.synonyms import synonym_matrix, synonym_table, widen_vocabulary
+from unhorse.training.defences.synonyms import Swap, synonym_matrix, synonym_table, widen_vocabulary
 from unhorse.training.loop import GiveUp, train
 
 _WIDEST = 60_000  # The most words, with substitutes. Every step updates the whole embedding matrix.
-_LATE_START = {"start": 1 / 3, "warmup": 2 / 3}  # Any earlier, AWP can hold a new head at the majority class.
+_LATE_START = {"start": 1 / 3, "warmup": 2 / 3}
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,7 @@ class Prepared:
     training: ClassifierTraining
     classifier: Callable[..., NeuralClassifier]
     """Takes a network, and its `perturbation`."""
-    setup: DefenceSetup | None
-    notes: list[str]
+    notes: list[Note]
 
     def encoded(self, texts: list[str], labels: Array) -> Encoded:
         return Encoded(self.training.start.tokenizer.encode(texts, self.training.settings.max_length), labels)
@@ -136,10 +136,10 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
     """Adapt the start to the recipe's defences, encode the rows, and set the defences up."""
     constraints = swap_constraints(recipe.substitutes, recipe.attack_preset) if recipe.defence else None
     substitutes = None
-    left_out: list[tuple[str, str]] = []
+    left_out: list[Swap] = []
     if constraints and kind_of(recipe.model).reads_words:  # Its vocabulary can take in the substitutes.
         assert isinstance(start, BuiltInStart)
-        synonyms = synonym_table(constraints, start.tokenizer.words, rows.train.texts, left_out)
+        synonyms, left_out = synonym_table(constraints, start.tokenizer.words, rows.train.texts)
         known = start.weights[VECTORS].numpy()
         words, vectors = widen_vocabulary(start.tokenizer.words, known, synonyms, _WIDEST)
         start = start.with_vocabulary(words, vectors)
@@ -163,25 +163,23 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
         defended_against=swap_flags(recipe.substitutes, recipe.attack_preset),
         task=rows.task,
     )
-    setup = None
+    defences = []
     if constraints:
-        texts = rows.train.texts
         setup = DefenceSetup(
-            texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task
+            rows.train.texts, train, constraints, substitutes, classifier, recipe, rows.classes, rows.task
         )
-    defences = [defence(setup) for defence in defences_of(recipe.defence)] if setup else []
+        defences = [defence(setup) for defence in defences_of(recipe.defence)]
     training = ClassifierTraining(
         train=train,
         dev=dev,
         unlabelled=encode(rows.unlabelled),
         start=start,
-        non_word_ids=start.tokenizer.non_word_ids(start.words),
         settings=recipe,
         defences=defences,
         task=rows.task,
         metric=metric_in(recipe, rows.classes),
     )
-    return Prepared(training, classifier, setup, _notes_on(left_out, defences))
+    return Prepared(training, classifier, _notes_on(left_out, defences))
 
 
 def training_for(recipe: Recipe, prepared: Prepared, objective: Objective | None) -> ClassifierTraining:
@@ -189,14 +187,14 @@ def training_for(recipe: Recipe, prepared: Prepared, objective: Objective | None
     base = prepared.training
     start = base.start.for_recipe(recipe, base.train.sequences + base.unlabelled)
     defences = base.defences
-    if prepared.setup and recipe.defend_against != prepared.setup.settings.defend_against:
-        setup = replace(prepared.setup, settings=recipe)
-        defences = [defence(setup) for defence in defences_of(recipe.defence)]
-    if not base.task.exclusive and isinstance(objective, VAT | SMART) and objective.divergence is None:
-        objective = replace(objective, divergence="squared")
+    if recipe.defend_against != base.settings.defend_against:
+        defences = [type(defence)(replace(defence.setup, settings=recipe)) for defence in defences]
+    if objective is not None and not base.task.exclusive:
+        objective = comparing_squares(objective)
     # This goes by the recipe's name for the objective, so that a comparison's control arms start as late.
-    is_awp = isinstance(NAMED_OBJECTIVES.get(recipe.objective, objective), AWP)
-    if is_awp and recipe.pretrained and recipe.start is None and recipe.warmup is None:
+    named = NAMED_OBJECTIVES.get(recipe.objective, objective)
+    has_schedule = recipe.start is not None or recipe.warmup is not None
+    if recipe.pretrained and named and named.holds_back_new_head and not has_schedule:
         recipe = recipe.model_copy(update=_LATE_START)
     return replace(base, start=start, settings=recipe, objective=objective, defences=defences)
 
@@ -212,14 +210,15 @@ def swap_flags(substitutes: list[str] | None, preset: str | None) -> list[str]:
     return [*(f"--substitutes {name}" for name in names), f"--preset {preset}"] if names else []
 
 
-def _notes_on(left_out: list[tuple[str, str]], defences: list[Defence]) -> list[str]:
+def _notes_on(left_out: list[Swap], defences: list[Defence]) -> list[Note]:
     """Count the swaps that are not of one token for one token, unless some defence trains on them."""
     trained = {defence.swaps for defence in defences}
     if not left_out or "tokens" not in trained or "any" in trained:
         return []
     word, other = left_out[0]
-    return [
+    sentence = (
         f"Substitutes that the defence did not train on, since they or their words are not one token: "
         f"{len(left_out):,}, such as {other!r} for {word!r}. The model may be weaker against them than an "
         "undefended one. Add --defence augment, which trains on any substitute."
-    ]
+    )
+    return [Note("untrained_substitutes", sentence)]

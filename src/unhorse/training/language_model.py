@@ -1,4 +1,4 @@
-"""Language modelling as a task for the training loop."""
+"""A language model with its text, as the training loop takes it."""
 
 import math
 from collections.abc import Iterator
@@ -8,7 +8,6 @@ from typing import ClassVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from unhorse.adversary.objectives import Objective
@@ -53,31 +52,73 @@ class LanguageModelTraining:
         self, network: LanguageNetwork, epoch: int, random: np.random.Generator, carried: dict[str, Tensor]
     ) -> tuple[int, Iterator[Step]]:
         """Cut the stream, from a random start, into rows that are read side by side, window by window."""
-        compares = self.objective is not None and self.objective.uses_logits
-        window = self.settings.window
-        rows = min(self.settings.batch_size, len(self.train))
+        window, rows = self.settings.window, self._rows
         length = len(self.train) // rows
         firsts = random.integers(len(self.train)) + length * np.arange(rows)
-        sampled, words = self.settings.sampled_words, self.shape.words
-        chances = None if sampled >= words else drawing_chances(self._counts.double().numpy(), sampled)
-        logits = rows * window * min(words, sampled + rows * window)
-        groups = np.array_split(firsts, min(rows, math.ceil(logits / _MOST_LOGITS)) if compares else 1)
+        groups = np.array_split(firsts, self._micro_batches)
+        chances = None
+        if self.settings.sampled_words < self.shape.words:
+            chances = drawing_chances(self._counts.double().numpy(), self.settings.sampled_words)
         (noise,) = random.spawn(1)  # It is kept apart, so that all arms draw the same words.
-        readers = [
-            _RowGroup(network, self.advsoft, chances, random, noise, compares, carried, str(number))
-            for number in range(len(groups))
-        ]
+
+        def micro_batch(number: int, start: int, end: int) -> MicroBatch:
+            places = (groups[number][:, None] + np.arange(start, end + 1)) % len(self.train)
+            ids = torch.from_numpy(self.train[places]).long().to(network.device)
+            inputs, targets = ids[:, :-1], ids[:, 1:].flatten()
+            sample = None if chances is None else SampledWords.draw(chances, targets, random)
+            (own_noise,) = noise.spawn(1)
+            incoming = carried.get(str(number))  # This is what the LSTM remembers of the rows so far.
+
+            def forward() -> tuple[Tensor, Tensor | None]:
+                states, memory = network(inputs, None if incoming is None else (incoming[0], incoming[1]))
+                # Every pass starts from one memory, and the first pass's goes on.
+                if carried.get(str(number)) is incoming:
+                    carried[str(number)] = torch.stack(memory).detach()
+                matrix, bias, wanted = network.embedding.weight, network.bias, targets
+                if sample is not None:
+                    (matrix, bias), wanted = sample.output_layer(matrix, bias), sample.targets
+                return self._loss(states, matrix, bias, wanted, own_noise)
+
+            return MicroBatch(forward, torch.ones_like(inputs, dtype=torch.bool), len(ids) / rows)
 
         def step_at(start: int) -> Step:
-            places = np.arange(start, min(start + window, length) + 1)
-            batches = [
-                reader.micro_batch(self.train[(group[:, None] + places) % len(self.train)], len(group) / rows)
-                for reader, group in zip(readers, groups, strict=True)
-            ]
-            return Step(batches, len(places) - 1)
+            end = min(start + window, length)
+            return Step([micro_batch(number, start, end) for number in range(len(groups))], end - start)
 
         starts = range(0, length, window)
         return len(starts), map(step_at, starts)
+
+    def _loss(
+        self, states: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor, noise: np.random.Generator
+    ) -> tuple[Tensor, Tensor | None]:
+        """Return the loss and, only if the objective needs them, the logits."""
+        if self._needs_logits:
+            logits, loss = logits_and_loss(states, matrix, bias, targets)
+            return loss, logits
+        states = states.flatten(0, 1)
+        shifts = self.advsoft.shifts(states, matrix, targets, noise) if self.advsoft else None
+        return mean_loss(states, matrix, bias, targets, shifts), None
+
+    @property
+    def _rows(self) -> int:
+        return min(self.settings.batch_size, len(self.train))
+
+    @property
+    def steps_an_epoch(self) -> int:
+        return math.ceil(len(self.train) // self._rows / self.settings.window)
+
+    @property
+    def _needs_logits(self) -> bool:
+        return self.objective is not None and self.objective.uses_logits
+
+    @property
+    def _micro_batches(self) -> int:
+        """The number of groups of rows in a step, such that each group's logits fit in memory."""
+        if not self._needs_logits:
+            return 1
+        tokens = self._rows * self.settings.window
+        words = min(self.shape.words, self.settings.sampled_words + tokens)
+        return min(self._rows, math.ceil(tokens * words / _MOST_LOGITS))
 
     def rate(self, share_done: float) -> float:
         return rise_and_fall(share_done)
@@ -90,51 +131,5 @@ class LanguageModelTraining:
         early = min(epochs_before_start(self.settings, self.steps_an_epoch), len(epochs) - 1)
         return 1 + early + int(np.argmin([epoch.dev_perplexity for epoch in epochs[early:]]))
 
-    @property
-    def steps_an_epoch(self) -> int:
-        rows = min(self.settings.batch_size, len(self.train))
-        return math.ceil(len(self.train) // rows / self.settings.window)
-
     def should_stop(self, epochs: list[LMEpoch]) -> bool:
         return bool(epochs) and len(epochs) - self.best(epochs) >= self.settings.patience
-
-
-@dataclass
-class _RowGroup:
-    """Some of a batch's rows, with what the LSTM remembers of their earlier windows."""
-
-    network: LanguageNetwork
-    advsoft: AdvSoft | None
-    chances: NDArray[np.float64] | None
-    random: np.random.Generator
-    noise: np.random.Generator
-    needs_logits: bool
-    carried: dict[str, Tensor]
-    name: str
-
-    def micro_batch(self, window: Ids, weight: float) -> MicroBatch:
-        network = self.network
-        incoming = self.carried.get(self.name)
-        ids = torch.from_numpy(window).long().to(network.device)
-        inputs, targets = ids[:, :-1], ids[:, 1:]
-        sample = (
-            None if self.chances is None else SampledWords.draw(self.chances, targets.flatten(), self.random)
-        )
-        (noise,) = self.noise.spawn(1)
-
-        def forward() -> tuple[Tensor, Tensor | None]:
-            states, memory = network(inputs, None if incoming is None else (incoming[0], incoming[1]))
-            # Every pass starts from one memory, and the first pass's goes on.
-            if self.carried.get(self.name) is incoming:
-                self.carried[self.name] = torch.stack(memory).detach()
-            layer = network.embedding.weight, network.bias
-            matrix, bias = layer if sample is None else sample.output_layer(*layer)
-            wanted = targets.flatten() if sample is None else sample.targets
-            if self.needs_logits:
-                logits, loss = logits_and_loss(states, matrix, bias, wanted)
-                return loss, logits
-            states = states.flatten(0, 1)
-            shifts = self.advsoft.shifts(states, matrix, wanted, noise) if self.advsoft else None
-            return mean_loss(states, matrix, bias, wanted, shifts), None
-
-        return MicroBatch(forward, torch.ones_like(inputs, dtype=torch.bool), weight)

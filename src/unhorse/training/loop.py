@@ -55,9 +55,11 @@ def train(
         while len(state.epochs) < trainable.settings.epochs and not trainable.should_stop(state.epochs):
             if state.epochs and give_up([epoch.dev_score for epoch in state.epochs]):
                 break
-            train_loss, size = run_epoch(state, trainable, seed, on_progress, save)
-            scores = trainable.evaluate(state.average, train_loss, len(state.epochs) + 1)
-            state.epochs.append(scores.model_copy(update={"perturbation_size": size}))
+            run_epoch(state, trainable, seed, on_progress, save)
+            ended = state.underway
+            scores = trainable.evaluate(state.average, ended.loss / ended.size, len(state.epochs) + 1)
+            state.epochs.append(scores.model_copy(update={"perturbation_size": ended.perturbation_size}))
+            state.underway, state.carried = Underway(), {}
             if trainable.best(state.epochs) == len(state.epochs):
                 state.best.load_state_dict(state.average.state_dict())
             save()
@@ -93,8 +95,8 @@ def run_epoch(
     seed: int,
     on_progress: Callable[[float], None],
     save: Callable[[], None],
-) -> tuple[float, float | None]:
-    """Make what is left of an epoch. Return its mean training loss, and its last perturbation's size."""
+) -> None:
+    """Take the steps that are left of an epoch, and count them in `state.underway`."""
     settings = trainable.settings
     epoch = len(state.epochs)
     so_far = state.underway
@@ -105,7 +107,7 @@ def run_epoch(
         pass
     matrix, layers = state.optimizer.param_groups
     deferred = defer_rows(state, trainable)
-    adversary = size = None
+    adversary = None
     while so_far.steps < count:
         if so_far.steps % _CHECKPOINT_STEPS == 0:
             seed_generators(dropout_seed + so_far.steps, state.network.device)
@@ -119,21 +121,23 @@ def run_epoch(
         rate = trainable.rate((progress - 0.5 / count) / settings.epochs)
         matrix["lr"], layers["lr"] = rate * settings.embedding_learning_rate, rate * settings.learning_rate
 
-        so_far.loss += checked(take_step(state.optimizer, adversary, step, deferred), epoch + 1) * step.size
+        loss = take_step(state.optimizer, adversary, step, deferred)
+        so_far.loss += checked(loss, epoch + 1) * step.size
         so_far.size += step.size
         if so_far.steps % _AVERAGE_EVERY == 0 or not steps_left:
             _update_average(state.average, state.network, epoch * count + so_far.steps, deferred)
 
+        # Reading the size makes a GPU wait, so it is read only where the adversary may act for the last time.
         if adversary is not None and steps_left < (settings.every or 1) * adversary.objective.plan.every:
-            size = size if (last := adversary.perturbation_size) is None else float(last)
+            size = adversary.perturbation_size
+            if size is not None:
+                so_far.perturbation_size = float(size)
         is_checkpoint = so_far.steps % _CHECKPOINT_STEPS == 0
         if deferred is not None and (is_checkpoint or not steps_left):
             deferred.settle()
-        if is_checkpoint and size is None:  # A checkpoint does not hold the size.
+        if is_checkpoint:
             save()
         on_progress(progress)
-    state.underway, state.carried = Underway(), {}
-    return so_far.loss / so_far.size, size
 
 
 def _adversary_for(
@@ -145,9 +149,8 @@ def _adversary_for(
     # At full size from the first step, the adversary can keep the model from ever starting to learn.
     warmup = steps_an_epoch if settings.warmup is None else settings.warmup
     adversary = Adversary(network, excluding_ids(trainable.objective, trainable.non_word_ids), seed=seed)
-    adversary._timing = Timing(settings.start or 0, settings.every or 1, warmup).within(
-        steps_an_epoch * settings.epochs
-    )
+    timing = Timing(settings.start or 0, settings.every or 1, warmup)
+    adversary._timing = timing.within(steps_an_epoch * settings.epochs)
     adversary._warns = False  # The result gets a note instead.
     return adversary
 

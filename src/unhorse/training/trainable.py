@@ -1,4 +1,4 @@
-"""What the training loop asks of a task, be it classification or language modelling."""
+"""What the training loop asks of a classifier or a language model."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -89,10 +89,6 @@ class Trainable(Protocol[Net, EpochMetrics]):
     def tokens_a_step(self) -> float | None:
         """The mean size of a step's one lookup. It is None if a step may read the matrix in other ways."""
 
-    @property
-    def steps_an_epoch(self) -> int:
-        """The number of steps in an epoch, without any rows that a defence adds."""
-
     def build(self) -> Net: ...
 
     def steps(
@@ -134,6 +130,8 @@ def checked(loss: Tensor | float, epoch: int, limit: float = _DIVERGED_LOSS) -> 
 
 def epochs_before_start(settings: Recipe | LMRecipe, steps_an_epoch: int) -> int:
     """Return how many epochs end before the adversary starts, if it ever does. No arm keeps one of those."""
-    start = 0 if settings.objective == "none" else settings.start or 0
+    start = settings.start
+    if settings.objective == "none" or not start:
+        return 0
     epochs = int(start * settings.epochs if start < 1 else start / steps_an_epoch)
     return epochs if epochs < settings.epochs else 0

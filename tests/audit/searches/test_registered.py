@@ -56,7 +56,7 @@ def test_a_search_declares_that_it_needs_a_gradient(attack):
 @pytest.mark.usefixtures("attack")
 def test_a_registered_transformation_gives_a_defence_its_synonym_table():
     constraints = constraints_for(AuditSettings(substitutes=["leet"], preset="paper"))
-    assert synonym_table(constraints, ["free", "the", "win"], []) == {"free": ["fr33"]}
+    assert synonym_table(constraints, ["free", "the", "win"], []) == ({"free": ["fr33"]}, [])
 
 
 def test_an_unknown_name_is_told_the_registered_ones(attack):

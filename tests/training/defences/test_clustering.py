@@ -29,7 +29,7 @@ def setup_for(table, rows):
 
 
 def table_of(source, strict=False):
-    return synonym_table(WordConstraints([source], strict, 1, None, frozenset()), WORDS.words, [])
+    return synonym_table(WordConstraints([source], strict, 1, None, frozenset()), WORDS.words, [])[0]
 
 
 def test_the_table_has_what_the_attack_may_use():
@@ -77,7 +77,7 @@ def test_a_word_that_nothing_pulls_learns_at_the_undefended_rate(rows, rate, rev
     start = BuiltInStart(WORDS, Network, Architecture("cnn", 5, 2, 4, 4), {VECTORS: vectors})
     settings = classifier_training(reviews, model="cnn", defence="triplet", weight_decay=0).settings
     training = ClassifierTraining(
-        texts, texts, [], start, (), settings, [Triplet(setup_for({"good": ["fine"]}, texts))]
+        texts, texts, [], start, settings, [Triplet(setup_for({"good": ["fine"]}, texts))]
     )
     state = loop.start(training, 0, CPU)
     loop.take_step(state.optimizer, None, next(training.steps(state.network, 0, random, {})[1]))
@@ -99,4 +99,5 @@ def test_substitutes_that_no_defence_trains_on_are_counted(defence, noted, revie
     table = {"fine": ["f.i.n.e", "okay", "f i n e"], "so-so": ["plain"]}
     (path := tmp_path / "table.json").write_text(json.dumps(table))
     task = PreparedData(reviews, model="cnn", defence=defence, substitutes=[str(path)], attack_preset="paper")
-    assert [": 3, such as 'f.i.n.e' for 'fine'." in note for note in task.prepared.notes] == [True] * noted
+    assert [note.code for note in task.prepared.notes] == (["untrained_substitutes"] if noted else [])
+    assert all(": 3, such as 'f.i.n.e' for 'fine'." in note for note in task.prepared.notes)

@@ -121,12 +121,12 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
                     f"Training has {self.state.max_steps} steps, and so ends before the adversary's start.",
                     stacklevel=2,
                 )
-        if self._seeded_at != self.state.global_step:  # A resumed run must draw the same noise.
-            self._seeded_at = self.state.global_step
-            self._adversary._reseed(self.args.seed * 2**32 + self.state.global_step)
-        adversary = self._adversary
+        adversary, step = self._adversary, self.state.global_step
+        if self._seeded_at != step:  # A resumed run must draw the same noise.
+            self._seeded_at = step
+            adversary._reseed(self.args.seed * 2**32 + step)
         adversary.objective = self._trained_on
-        adversary.step = self.state.global_step
+        adversary.step = step
         adversary._timing = self._adversary_timing.within(self.state.max_steps)
         inputs = self._prepare_inputs(inputs)
         compares = adversary._acting().uses_logits
@@ -136,16 +136,15 @@ class AdversarialTrainerMixin(_Host):  # type: ignore[misc]
         if self._divides_by_items is None and driver.items is not None:
             self._find_scaling(driver, driver.items)
         share = self._share(driver) if compares else 1.0
-        value = adversary._drive(
-            driver, mask_of(inputs, self._padding_id()), self._logits_mask(inputs), share
-        )
+        mask = mask_of(inputs, self._padding_id())
+        value = adversary._drive(driver, mask, self._logits_mask(inputs), share)
 
         scale = (driver.total / value).nan_to_num(1.0)
         for name in ("clean_loss", "adversarial_loss"):
             if (loss := getattr(adversary, name)) is not None:
                 # With no labelled row a loss is 0 / 0, though the objective is finite.
                 loss = torch.where(value.isfinite(), loss.nan_to_num(), loss)
-                self._add_to_log(name, scale * loss, self.state.global_step)
+                self._add_to_log(name, scale * loss, step)
         if (size := adversary.perturbation_size) is not None:
             self._add_to_log("perturbation_size", size, adversary._batches)
         total: Tensor = driver.total

@@ -24,7 +24,10 @@ class Output:
             unlabelled = bool(returned) and isinstance(returned[0], Tensor) and returned[0].ndim > 1
             if unlabelled and any(isinstance(other, Tensor) and other.ndim == 0 for other in returned):
                 raise UnhorseError("The closure must return the loss first, as in (loss, logits).")
-            loss, logits, *_ = (None, *returned) if unlabelled else (*returned, None, None)
+            if unlabelled:
+                loss, logits = None, returned[0]
+            else:
+                loss, logits, *_ = *returned, None, None
         elif isinstance(returned, Mapping):
             loss, logits = returned.get("loss"), returned.get("logits")
         else:

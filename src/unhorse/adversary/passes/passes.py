@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unhorse.adversary.batch import Batch, GeneratorOn
 from unhorse.adversary.passes.graphs import differentiated_within, is_checkpointed
@@ -54,18 +54,7 @@ class _Tower:
 
 @dataclass
 class Pass:
-    perturbations: list[Tensor]
-    output: Output = field(default_factory=lambda: Output(None, None))
-    value: Tensor = field(default_factory=lambda: torch.zeros(()))  # This is the criterion's value.
-    towers: list[_Tower] = field(default_factory=list)
-    mismatches: list[tuple[int, ...]] = field(default_factory=list)
-    forward_done: bool = False
-    checkpointed: bool = False
-
-
-@dataclass(frozen=True)
-class _Request:
-    """What a pass is to do. See `Passes.run`."""
+    """What one pass is to do, as `Passes.run` describes it, and then what it finds."""
 
     perturb: Perturb
     criterion: Criterion
@@ -73,6 +62,13 @@ class _Request:
     gradient: bool
     aims: bool
     moved: bool
+    perturbations: list[Tensor]
+    output: Output = field(default_factory=lambda: Output(None, None))
+    value: Tensor = field(default_factory=lambda: torch.zeros(()))  # This is the criterion's value.
+    towers: list[_Tower] = field(default_factory=list)
+    mismatches: list[tuple[int, ...]] = field(default_factory=list)
+    forward_done: bool = False
+    checkpointed: bool = False
 
 
 class _MissedError(Exception):
@@ -85,6 +81,7 @@ class _RetryError(Exception):
 
 @dataclass
 class Passes:
+    embedding: nn.Module
     hook: Hook
     driver: Driver
     masks: Masks
@@ -115,7 +112,7 @@ class Passes:
         Where the weights are perturbed too, one pass `aims` their step and a later one has them `moved`.
         """
         aims = aims and self.weights is not None and self.weights.follows_gradient
-        request = _Request(perturb, criterion, trains, gradient, aims, moved and self.weights is not None)
+        moved = moved and self.weights is not None
         perturbations = [] if callable(perturb) else list(perturb)
         recompiled = False
         while True:
@@ -125,10 +122,11 @@ class Passes:
                 )
                 self.run(for_adversary.perturbations, criterion, trains=True, gradient=False, last=last)
                 return for_adversary
-            current = Pass(perturbations)  # A second attempt draws no new noise.
+            # The attempts share their list of perturbations, so that a second one draws no new noise.
+            current = Pass(perturb, criterion, trains, gradient, aims, moved, perturbations)
             try:
                 with self.replay.one_pass(trains=trains, last=last):
-                    self._attempt(current, request)
+                    self._attempt(current)
             except _RetryError:
                 continue
             except _MissedError:
@@ -165,65 +163,65 @@ class Passes:
         """Whether a graph that is kept for the caller cannot also give the adversary its gradient."""
         return self.terms is not None and (self.reentrant or self.hook.compiled)
 
-    def _attempt(self, current: Pass, request: _Request) -> None:
+    def _attempt(self, current: Pass) -> None:
         def evaluate(returned: Any) -> Tensor:
             current.forward_done = True
             if len(current.towers) < max(len(self.batches), self.masks.fewest):
                 raise _MissedError
             output = Output.of(returned)
-            if output.given_loss is not None and request.trains and not output.loss.requires_grad:
+            if output.given_loss is not None and current.trains and not output.loss.requires_grad:
                 raise UnhorseError(_DETACHED)
-            value = request.criterion(output)
+            value = current.criterion(output)
             current.output = output.detached(keep_logits=self.keep_logits)
             current.value = value.detach()
             return value
 
-        perturbed = partial(self._perturbed, current, request)
-        differentiates = request.gradient or request.aims
+        perturbed = partial(self._perturbed, current)
+        differentiates = current.gradient or current.aims
         with perturbed():
-            if request.trains and self.terms is None:
-                with self.weights.watching() if self.weights and request.aims else nullcontext():
+            if current.trains and self.terms is None:
+                with self.weights.watching() if self.weights and current.aims else nullcontext():
                     self.driver.train(evaluate)
             elif differentiates and self.reentrant:
-                self._differentiate_frozen(request, evaluate)
+                self._differentiate_frozen(current, evaluate)
             else:
                 value = evaluate(self.driver.forward())
                 if differentiates:
-                    self._differentiate(current, request, value)
-                if request.trains and self.terms is not None:
+                    self._differentiate(current, value)
+                if current.trains and self.terms is not None:
                     # A checkpoint would otherwise run the model again without the perturbation.
-                    is_repeated = (request.moved or current.checkpointed) and value.requires_grad
+                    is_repeated = (current.moved or current.checkpointed) and value.requires_grad
                     self.terms.append(differentiated_within(perturbed, value) if is_repeated else value)
 
     @contextmanager
-    def _perturbed(self, current: Pass, request: _Request) -> Iterator[None]:
+    def _perturbed(self, current: Pass) -> Iterator[None]:
         with ExitStack() as stack:
-            stack.enter_context(self.hook.editing(partial(self._edit, current, request)))
-            if self.weights and request.moved:
+            stack.enter_context(self.hook.editing(self.embedding, partial(self._edit, current)))
+            if self.weights and current.moved:
                 stack.enter_context(self.weights.taken())
             yield
 
-    def _edit(self, current: Pass, request: _Request, inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
+    def _edit(self, current: Pass, inputs: tuple[Any, ...], embeddings: Tensor) -> Tensor:
         if (number := self._tower_of(current, inputs[0] if inputs else None, embeddings)) is None:
             return embeddings
         tower = current.towers[number]
-        backward_follows = request.trains and self.terms is None
+        backward_follows = current.trains and self.terms is None
         if self.terms is not None and not current.forward_done:
             if not torch.is_grad_enabled():
                 raise UnhorseError(
                     f"The perturbed module ran without gradients. {_REENTRANT.format('it for loss')}"
                 )
             current.checkpointed |= is_checkpointed()
-        if callable(request.perturb) and number == len(current.perturbations):
-            current.perturbations.append(request.perturb(self.batches[number]))
+        if callable(current.perturb) and number == len(current.perturbations):
+            current.perturbations.append(current.perturb(self.batches[number]))
         if current.perturbations:
             perturbation = self._shapers[number].to_model(current.perturbations[number], embeddings)
             embeddings = embeddings + perturbation
-        if not request.gradient:
+        if not current.gradient:
             return embeddings
         if not (backward_follows and embeddings.requires_grad):
             # Where the embedding matrix takes no gradient from this pass, a leaf stands in for it.
-            is_joined = request.trains and embeddings.requires_grad
+            is_joined = current.trains and embeddings.requires_grad
             leaf = embeddings if is_joined else embeddings.detach().requires_grad_()
             if not current.forward_done:
                 tower.leaf = leaf
@@ -232,17 +230,17 @@ class Passes:
             embeddings.register_hook(tower.gradients.append)  # type: ignore[no-untyped-call]
         return embeddings
 
-    def _differentiate(self, current: Pass, request: _Request, value: Tensor) -> None:
+    def _differentiate(self, current: Pass, value: Tensor) -> None:
         """Differentiate for the adversary alone, leaving the parameters' gradients as they are."""
-        if request.trains and self._differentiates_once:
+        if current.trains and self._differentiates_once:
             raise _RetryError
         leaves = [tower.leaf for tower in current.towers if tower.leaf is not None]
-        weights = self.weights.parameters if self.weights and request.aims else []
+        weights = self.weights.parameters if self.weights and current.aims else []
         if not value.requires_grad:
             return
         try:
             found = torch.autograd.grad(
-                self.driver.scale(value), [*leaves, *weights], retain_graph=request.trains, allow_unused=True
+                self.driver.scale(value), [*leaves, *weights], retain_graph=current.trains, allow_unused=True
             )
         except RuntimeError as error:
             if "use_reentrant" not in str(error):
@@ -252,12 +250,12 @@ class Passes:
         for tower, gradient in zip(current.towers, found[: len(leaves)], strict=False):
             if gradient is not None:
                 tower.gradients.append(gradient)
-        if self.weights and request.aims:
+        if self.weights and current.aims:
             self.weights.aim(found[len(leaves) :])
 
-    def _differentiate_frozen(self, request: _Request, evaluate: Callable[[Any], Tensor]) -> None:
+    def _differentiate_frozen(self, current: Pass, evaluate: Callable[[Any], Tensor]) -> None:
         """Do the same under reentrant checkpointing, which allows only a whole backward pass."""
-        if request.aims:
+        if current.aims:
             raise UnhorseError(_REENTRANT.format("the weights' gradient for this objective"))
         with self.replay.frozen():
             if (value := self.driver.scale(evaluate(self.driver.forward()))).requires_grad:
@@ -285,7 +283,7 @@ class Passes:
         current.towers.append(_Tower(ids))
         if number == len(self.batches):
             self._shapers.append(shaper)
-            self.batches.append(shaper.batch(ids, embeddings, self.hook.module, self.generator))
+            self.batches.append(shaper.batch(ids, embeddings, self.embedding, self.generator))
             if self.first_batch:  # The check runs only once, since it makes a GPU wait.
                 self.batches[number].check_mask()
         return number

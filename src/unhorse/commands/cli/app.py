@@ -63,10 +63,8 @@ def _function_for(command: str) -> Callable[..., None]:
             raise GateError(" ".join(failures))
 
     function.__doc__ = inspect.getdoc(kind)
-    function.__signature__ = signature_of(kind, [JSON])  # type: ignore[attr-defined]
-    function.__annotations__ = {
-        name: p.annotation for name, p in inspect.signature(function).parameters.items()
-    }
+    function.__signature__ = signature = signature_of(kind, [JSON])  # type: ignore[attr-defined]
+    function.__annotations__ = {name: one.annotation for name, one in signature.parameters.items()}
     return function
 
 

@@ -32,11 +32,12 @@ def _parameter(name: str, field: FieldInfo, flag: Flag, heading: str | None) -> 
     kind: Any = Literal[tuple(flag.choices)] if flag.choices else flag.type
     kind = list[kind] if flag.repeats else kind
     positional = field.kw_only is False and not flag.required
+    description = field.description
+    if flag.repeats and not positional:
+        description = f"{description} The flag may be repeated."
     parsing = Parameter(
         name=flag.name,
-        help=f"{field.description} The flag may be repeated."
-        if flag.repeats and not positional
-        else field.description,
+        help=description,
         group=heading or ("Arguments" if positional else "Parameters"),
         allow_leading_hyphen=flag.hyphen,
         validator=_refuse_options if flag.hyphen and flag.type is Path else None,

@@ -40,8 +40,12 @@ class Augment(Defence):
             return None
         texts, labels = self.setup.texts, self.setup.train.labels
         victim = victim_for(model)
-        search, queries, fewest = ("hotflip", 200, _FEWEST_IF_QUICK) if victim.is_quick else ("guided", 40, 0)
-        sample = random.permutation(len(texts))[: max(math.ceil(_SHARE_ATTACKED * len(texts)), fewest)]
+        count = math.ceil(_SHARE_ATTACKED * len(texts))
+        if victim.is_quick:
+            search, queries, count = "hotflip", 200, max(count, _FEWEST_IF_QUICK)
+        else:
+            search, queries = "guided", 40
+        sample = random.permutation(len(texts))[:count]
         rows = [LabelledText(row, texts[row], "", int(labels[row])) for row in sample.tolist()]
         threat = Threat("synonyms", self.setup.constraints, search=search)
         attempts = audit(victim, model.classes, rows, [threat], max_queries=queries).worst

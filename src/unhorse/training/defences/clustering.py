@@ -46,7 +46,8 @@ class _StepWords:
     def crowding(self, norm: int) -> Tensor:
         """Return how far each word falls short of a margin from some random words."""
         width = self.own.shape[1]
-        margin = _APART * SCALE * (width * 2 / np.sqrt(np.pi) if norm == 1 else np.sqrt(2 * width))
+        usual_distance = width * 2 / np.sqrt(np.pi) if norm == 1 else np.sqrt(2 * width)  # Of unit Gaussians.
+        margin = _APART * SCALE * usual_distance
         return torch.relu(float(margin) - torch.cdist(self.own, self.negatives, norm)).mean(1)
 
 
@@ -119,9 +120,8 @@ class Triplet(Clustering):
         sizes = words.sets.starts.diff(append=words.sets.starts.new_tensor([len(words.members)]))
         distances = (words.members - words.own.repeat_interleave(sizes, 0)).norm(dim=1)
         pulls = words.shares / (sizes - 1).clamp(min=1)
-        return _unreported(
-            batch.weight * (distances @ pulls.repeat_interleave(sizes) + words.crowding(2) @ words.shares)
-        )
+        spread = distances @ pulls.repeat_interleave(sizes)
+        return _unreported(batch.weight * (spread + words.crowding(2) @ words.shares))
 
 
 class Certified(Clustering):

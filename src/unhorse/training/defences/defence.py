@@ -148,12 +148,12 @@ def defences_of(names: str | None) -> list[type[Defence]]:
 
 def defence_defaults(settings: Settings) -> dict[str, object]:
     """Merge the defaults of the run's defences. Where two differ, the later one in `DEFENCES` wins."""
-    own = {
-        name: value
-        for defence in defences_of(settings.defence)
-        for name, value in defence.defaults_for(settings).items()
-    }
-    return {"substitutes": ["wordnet"], "attack_preset": "strict", **own} if settings.defence else {}
+    if not settings.defence:
+        return {}
+    defaults: dict[str, object] = {"substitutes": ["wordnet"], "attack_preset": "strict"}
+    for defence in defences_of(settings.defence):
+        defaults |= defence.defaults_for(settings)
+    return defaults
 
 
 def check_defences(settings: Settings) -> None:

@@ -69,9 +69,10 @@ class Evasions(Defence):
         if self._paddings:
             assert settings.target is not None
             self._target = setup.task.target_in(settings.target, setup.classes)
-        self._labels = [
-            [row] if labels.ndim == 1 else np.flatnonzero(row).tolist() for row in labels.tolist()
-        ]
+        if setup.task.exclusive:
+            self._labels = [[label] for label in labels.tolist()]
+        else:
+            self._labels = [np.flatnonzero(marks).tolist() for marks in labels]
         self._weights = _word_weights(setup.texts, self._labels)
 
     @classmethod
@@ -119,7 +120,8 @@ class Evasions(Defence):
             return copies
         task = self.setup.task
         losses = row_losses(task, logits_of(network, copies.sequences), targets_of(task, copies.labels))
-        return copies.take(tries * np.arange(len(rows)) + losses.numpy().reshape(-1, tries).argmax(1))
+        worst = losses.numpy().reshape(-1, tries).argmax(1)
+        return copies.take(tries * np.arange(len(rows)) + worst)
 
     def _fit_paddings(
         self, model: NeuralClassifier, epoch: int, random: np.random.Generator
@@ -214,8 +216,9 @@ def _is_seen(threat: Threat, model: NeuralClassifier, texts: Sequence[str]) -> b
     spaces = [_space_of(threat, word) for word in list(words)[:_TRIAL_WORDS]]
     plain = [space.text for space in spaces for _ in space.swaps]
     disguised = [space.render([swap]) for space in spaces for swap in space.swaps]
-    read = (model.tokenizer.encode(forms, _TRIAL_WORDS) for forms in (plain, disguised))
-    return len(plain) - sum(map(np.array_equal, *read)) > _SEEN_SHARE * len(plain)
+    before, after = (model.tokenizer.encode(forms, _TRIAL_WORDS) for forms in (plain, disguised))
+    changed = sum(not np.array_equal(old, new) for old, new in zip(before, after, strict=True))
+    return changed > _SEEN_SHARE * len(plain)
 
 
 def _word_weights(texts: Sequence[str], labels: Sequence[list[int]]) -> dict[int, dict[str, float]]:

@@ -13,28 +13,27 @@ from unhorse.text.synonyms.english import STOP_WORDS
 from unhorse.text.tokenizer import SPECIAL, Tokenizer, blank_tokenizer
 
 WordTable = dict[str, list[str]]
+Swap = tuple[str, str]
+"""A word and its substitute."""
 
 
 def synonym_table(
-    constraints: WordConstraints,
-    words: Sequence[str],
-    texts: Sequence[str],
-    left_out: list[tuple[str, str]] | None = None,
-) -> WordTable:
+    constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]
+) -> tuple[WordTable, list[Swap]]:
     """Return what each word may become in some context, for `words` and all that a transformation lists.
 
-    A form of several tokens, such as a phrase, has no single vector to pull. Its swaps go to `left_out`.
+    A form of several tokens, such as a phrase, has no single vector to pull. Its swaps are returned apart.
     """
     table: WordTable = {}
+    left_out = []
     cut = cache(blank_tokenizer().cut)
     for word, others in _proposed(constraints, words, texts).items():
-        usable = [other for other in others if len(cut(word)) == len(cut(other)) == 1]
-        if len(cut(word)) == 1:
-            token = cut(word)[0]
-            table[token] = list(dict.fromkeys([*table.get(token, ()), *(cut(other)[0] for other in usable)]))
-        if left_out is not None:
-            left_out += [(word, other) for other in dict.fromkeys(others) if other not in usable]
-    return table
+        for other in dict.fromkeys(others):
+            if len(cut(word)) == len(cut(other)) == 1:
+                table.setdefault(cut(word)[0], []).append(cut(other)[0])
+            else:
+                left_out.append((word, other))
+    return {word: list(dict.fromkeys(others)) for word, others in table.items()}, left_out
 
 
 def _proposed(constraints: WordConstraints, words: Sequence[str], texts: Sequence[str]) -> WordTable:
@@ -75,6 +74,7 @@ def synonym_matrix(tokenizer: Tokenizer, table: WordTable) -> csr_array:
     """Return a (words, words) matrix in which a word's row marks itself and its substitutes, known or not."""
     sets = [[word, *table.get(word, ())] for word in tokenizer.words]
     ids = tokenizer.ids_of([word for members in sets for word in members])
-    marks = csr_array((np.ones(len(ids), bool), ids, np.cumsum([0, *map(len, sets)])), shape=(len(sets),) * 2)
+    starts = np.cumsum([0, *map(len, sets)])
+    marks = csr_array((np.ones(len(ids), bool), ids, starts), shape=(len(sets), len(sets)))
     marks.sum_duplicates()
     return marks
