@@ -99,7 +99,8 @@ def test_other_columns_stay_across_parts_and_a_cut_text_is_counted(model, write_
         ("'@id", "", "bad"),
         ("-1.5", "z", "so-so"),
     ]
-    assert result.notes == ["Texts of which the model read only the first 1,000 tokens: 1."]
+    assert result.note_codes == ["truncated"]
+    assert "1,000 tokens: 1." in result.notes[0]
 
 
 def test_json_values_keep_their_kind_and_a_bad_row_leaves_no_file(model, tmp_path):
