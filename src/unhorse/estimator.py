@@ -121,9 +121,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Any) -> NDArray[Any]:
         check_is_fitted(self)
         places = np.array([_names(self.classes_).index(name) for name in self.model_.classes])
-        labels: NDArray[Any] = self.classes_[
-            places[decisions_of(self.model_, self.model_.probabilities(_texts(X)))]
-        ]
+        decisions = decisions_of(self.model_, self.model_.probabilities(_texts(X)))
+        labels: NDArray[Any] = self.classes_[places[decisions]]
         return labels
 
     def save(self, folder: PathName) -> None:

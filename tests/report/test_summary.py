@@ -1,6 +1,6 @@
 import pytest
 
-from unhorse.experiments.reports.summary import summarise_baseline
+from unhorse.experiments.reports.comparison import summarise_baseline
 from unhorse.experiments.results.classifiers import Arm
 from unhorse.report.progress import Progress
 from unhorse.results import Conclusion, Interval

@@ -70,7 +70,7 @@ def command(
             unknown = {name: keywords.pop(name) for name in keywords.keys() - fields.keys()}
             given = signature.bind(*positional, **keywords).arguments | unknown
             if trains := "own_objectives" in options.model_fields:
-                from unhorse.experiments.objectives import by_name  # `inspect` does without torch.
+                from unhorse.experiments.recipes import by_name  # `inspect` does without torch.
 
                 given = by_name(given)
             resolved = resolve(options, given)

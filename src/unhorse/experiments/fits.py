@@ -131,7 +131,8 @@ def fit_arms(
         return Job(fit.name, call, partial(finish, fit), _worker_lost, attempts)
 
     costs = {fit.name: fit.spec.cost for fit in fits if fit.spec.has_epochs}
-    progress.expect(costs, *epochs or (1, 1), unit="epoch" if epochs else "fit")
+    usual, most = epochs or (1, 1)
+    progress.expect(costs, usual, most, unit="epoch" if epochs else "fit")
     for fit in fits:
         if (file := _outcome_file(homes[fit.name])).exists():
             count(fit, _read_outcome(file, kind))
@@ -144,9 +145,8 @@ def fit_arms(
     fitted = {}
     for arm, spec in arms.items():
         best = ranked(arm)[0]
-        fitted[arm] = FittedArm(
-            spec, [done[fit.name] for fit in fits if fit.arm == arm], done[best], homes[best]
-        )
+        outcomes = [done[fit.name] for fit in fits if fit.arm == arm]
+        fitted[arm] = FittedArm(spec, outcomes, done[best], homes[best])
     return fitted
 
 

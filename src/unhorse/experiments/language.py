@@ -16,9 +16,8 @@ from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader
 from unhorse.data.streams import Ids, Stream, is_tokenised, repeated_share, unknown_words
 from unhorse.experiments.fits import Fit, FittedArm, Outcome, Save
-from unhorse.experiments.objectives import Objectives, shared_settings
 from unhorse.experiments.paired import Contrasts, paired_arms, paired_conclusion
-from unhorse.experiments.recipes import Recipes, idle_notes, late_start_notes
+from unhorse.experiments.recipes import Objectives, Recipes, idle_notes, late_start_notes, shared_settings
 from unhorse.experiments.results.language import CorpusSummary, LMArm, LMComparison, LMRun, LMTraining
 from unhorse.experiments.results.study import LMStudy
 from unhorse.experiments.run import PRETRAINING, Origin, open_run

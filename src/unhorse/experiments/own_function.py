@@ -16,7 +16,7 @@ import torch
 from unhorse.adversary.objectives import NAMED_OBJECTIVES, OBJECTIVES, Noise, Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError
 from unhorse.experiments.fits import ArmSpec, Fit, Outcome, fit_arms
-from unhorse.experiments.objectives import Objectives, source_of
+from unhorse.experiments.recipes import Objectives, source_of
 from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
@@ -77,7 +77,7 @@ def compare_function(options: FunctionOptions) -> Judgement:
             tried = [ArmSpec(None, _with_radius(objective, radius), [seeds.stop]) for radius in radii]
             on_dev = runs_of({f"trial-{at}": spec for at, spec in enumerate(tried)}, "dev")
             trials: list[StrengthTrial] = []
-            notes: list[Note] = []
+            notes: list[str] = []
             if radii:
                 objective, trials, note = _tuned(objective, radii, on_dev.values(), scorings["dev"])
                 notes.append(note)
@@ -86,7 +86,7 @@ def compare_function(options: FunctionOptions) -> Judgement:
             runs = runs_of({name: ArmSpec(None, one, seeds) for name, one in objectives.items()}, "test")
             given = {name: as_argument(value) for name, value in options.given(FunctionOptions).items()}
             result = judge(
-                Evidence(truths["test"], runs, [*notes]), options, command_for("compare_function", given)
+                Evidence(truths["test"], runs, notes), options, command_for("compare_function", given)
             )
             result = result.model_copy(update={"strength": objective.radius, "trials": trials})
             if folder.kept:

@@ -36,7 +36,7 @@ from unhorse.experiments.classifiers.scoring import TestSet
 from unhorse.experiments.fits import ArmSpec, FittedArm
 from unhorse.experiments.paired import paired_arms, paired_conclusion
 from unhorse.experiments.recipes import Recipes
-from unhorse.experiments.reports.summary import summarise_baseline
+from unhorse.experiments.reports.comparison import summarise_baseline
 from unhorse.experiments.results.classifiers import Comparison, Robustness, Training
 from unhorse.experiments.results.study import Searched, Study
 from unhorse.experiments.run import Run, open_run

@@ -16,7 +16,7 @@ from unhorse.experiments.classifiers.robustness import SwapAudit, SwapOutcomes, 
 from unhorse.experiments.classifiers.scoring import Tested, TestSet
 from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
 from unhorse.experiments.language import pretrain
-from unhorse.experiments.objectives import Objectives
+from unhorse.experiments.recipes import Objectives
 from unhorse.experiments.run import PRETRAINING, Run
 from unhorse.explanations.gradients import accuracy_under
 from unhorse.models.language.ngrams import NGrams

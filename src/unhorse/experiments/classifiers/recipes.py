@@ -11,8 +11,7 @@ import numpy as np
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.data import Dataset, read_dataset
 from unhorse.experiments.fits import ArmSpec
-from unhorse.experiments.objectives import Objectives, shared_settings
-from unhorse.experiments.recipes import Recipes, idle_notes, late_start_notes
+from unhorse.experiments.recipes import Objectives, Recipes, idle_notes, late_start_notes, shared_settings
 from unhorse.models.kinds import check_model, kind_of
 from unhorse.notes import Note
 from unhorse.registry import DEFENCES, LINEAR_MODELS

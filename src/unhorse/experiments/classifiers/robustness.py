@@ -20,7 +20,7 @@ from unhorse.audit.searches.victim import victim_for
 from unhorse.data.examples import Examples
 from unhorse.errors import UnhorseError
 from unhorse.experiments.classifiers.scoring import numbered_rows
-from unhorse.experiments.reports.summary import summarise_robustness
+from unhorse.experiments.reports.comparison import summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
 from unhorse.models.storage import Classifier
 from unhorse.results import Interval, Record, Triviality

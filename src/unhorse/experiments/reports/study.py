@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from unhorse.experiments.reports.comparison import (
+    ARM_NAMES,
     Arms,
     estimates_of,
     linear_sentence,
@@ -13,7 +14,6 @@ from unhorse.experiments.reports.comparison import (
     other_columns,
     robustness_section,
 )
-from unhorse.experiments.reports.summary import ARM_NAMES
 from unhorse.experiments.results.study import Findings, LMStudy, Searched, Study, StudyPlan, Trial
 from unhorse.report.blocks import Block, Blocks, Headline, Section, Text, Title, notes, repeat_section
 from unhorse.report.charts import Axis, Chart, Estimate, Series, colours_for, horizontal

@@ -9,8 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from unhorse.errors import UnhorseError, option
-from unhorse.experiments.objectives import ARGUMENTS
-from unhorse.experiments.recipes import Recipes
+from unhorse.experiments.recipes import ARGUMENTS, Recipes
 from unhorse.experiments.results.study import StudyPlan
 from unhorse.settings.experiment import StudySettings
 from unhorse.settings.resolving import overriding, read_toml, with_preset
