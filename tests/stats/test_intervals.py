@@ -4,7 +4,7 @@ from scipy import stats
 from scipy.stats import ttest_1samp
 
 from benchmarks.studies.false_verdicts import WORLDS, judged, share_decided, simulate
-from unhorse.stats.intervals import accuracy_interval, t_quantile
+from unhorse.stats.intervals import accuracy_interval
 from unhorse.stats.metrics import ACCURACY
 from unhorse.stats.verdict import contrast, holm, verdict_of
 
@@ -114,11 +114,3 @@ def test_a_trivial_arm_can_lose_and_beats_only_one_that_is_no_worse_than_blind(t
     mirrored = contrast(scores, ACCURACY, np.arange(100), base="new", **options)["old"]
     assert (found.verdict, bool(found.withheld)) == (verdict, verdict == "undecided")
     assert mirrored.withheld == found.withheld
-
-
-@pytest.mark.parametrize("freedom", [1, 1.3, 2, 4, 7.5, 29, 1000, 1e6, 1e15])
-@pytest.mark.parametrize("share", [0.5, 0.5001, 0.8, 0.975, 0.9999, 1 - 5e-10])
-def test_students_quantile_is_scipys(freedom, share):
-    with np.errstate(all="raise"):
-        found = t_quantile(freedom, share)
-    assert found == pytest.approx(stats.t.isf(1 - share, freedom), rel=1e-9)

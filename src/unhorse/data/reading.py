@@ -225,7 +225,7 @@ class Reader:
 
     def _whole_table(self, source: Source, known: Sequence[str]) -> Table:
         if (path := as_path(source)) and exists(path) and not path.is_dir():
-            check_unpacked(path)
+            check_unpacked(path, by_line=True)
         return _with_rows(open_table(source, self.layout(known)).read())
 
 

@@ -7,7 +7,6 @@ is a mean over: the independent rows that measure it. An interval is widened whe
 
 import math
 from collections.abc import Collection, Sequence
-from functools import lru_cache
 from statistics import NormalDist
 from typing import Any
 
@@ -29,29 +28,10 @@ _WIDEST = 0.5  # This is the largest standard deviation of a score between 0 and
 normal_quantile = NormalDist().inv_cdf
 
 
-@lru_cache(maxsize=1000)
 def t_quantile(freedom: float, share: float) -> float:
-    """Return Student's quantile for a `share` of a half or more. SciPy's doubles a verdict's time to start.
+    from scipy.special import stdtrit  # An audit, which has no seeds, starts sooner without it.
 
-    Newton's method finds the point with the right area beyond it. An area is a sum over distances that are
-    evenly spaced in their logarithm, which is exact to 12 digits for one degree of freedom or more.
-    """
-    spacing = 0.125
-    distances = np.exp(np.arange(-40, 60, spacing))
-
-    def density(points: Any) -> Any:
-        with np.errstate(under="ignore"):
-            return np.exp(-(freedom + 1) / 2 * np.log1p(points**2 / freedom))
-
-    def area_beyond(point: float) -> float:
-        return spacing * float(density(point + distances) @ distances)
-
-    wanted = 2 * area_beyond(0) * (1 - share)
-    point, step = 0.0, math.inf
-    while step > 1e-9 * point:
-        step = (area_beyond(point) - wanted) / float(density(point))
-        point += step
-    return point
+    return float(stdtrit(freedom, share))
 
 
 def accuracy_interval(scores: Scores, groups: Groups) -> Interval:

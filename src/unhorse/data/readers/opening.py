@@ -53,14 +53,20 @@ def read_text(path: Path, encoding: str) -> str:
     return "".join(_pieces(path, encoding, "", limits.LINE))
 
 
-def check_unpacked(path: Path) -> None:
-    """Refuse a file that is too large to read whole, without holding any of it in memory."""
+def check_unpacked(path: Path, *, by_line: bool = False) -> None:
+    """Refuse a file that is too large to read whole, without holding any of it in memory.
+
+    With `by_line`, stop at an overlong line, which its reader will refuse sooner than this could.
+    """
     with _naming_faults(path, ""):
         limits.check_size(str(path), seekable(path).stat().st_size)
-        if path.suffix.lower() == ".gz":
-            with gzip.open(seekable(path)) as file:
-                while file.read(2**20):
-                    limits.check_size(str(path), file.tell())
+        if path.suffix.lower() != ".gz":
+            return
+        with gzip.open(seekable(path)) as file:
+            line_length = 0
+            while not (by_line and line_length > limits.LINE) and (block := file.read(2**20)):
+                line_length = 0 if b"\n" in block or b"\r" in block else line_length + len(block)
+                limits.check_size(str(path), file.tell())
 
 
 def seekable(path: Path) -> Path:
