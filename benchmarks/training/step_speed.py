@@ -18,7 +18,6 @@ from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.memory import keep_freed_memory
 from unhorse.text.batches import PAD, pad, training_batches
 from unhorse.training import loop
-from unhorse.training.classifier import micro_batch
 from unhorse.training.trainable import Step
 
 WARM_UP = 10
@@ -28,7 +27,7 @@ def ours(training, objective):
     state = loop.start(training, 0, CPU)
     adversary = objective and unhorse.Adversary(state.network, objective)
     return lambda ids, labels: loop.take_step(
-        state.optimizer, adversary, Step([micro_batch(state.network, ids, labels)], 1)
+        state.optimizer, adversary, Step([state.network.micro_batch(ids, labels, cross_entropy)], 1)
     )
 
 

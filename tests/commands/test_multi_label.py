@@ -201,3 +201,12 @@ def test_what_predict_writes_gets_the_verdict_of_the_models_own_thresholds(compa
 def test_a_data_frame_has_the_labels_and_their_probabilities(compared):
     frame = unhorse.predict(compared[1] / "nbsvm", text=["a prize for you"]).to_frame()
     assert (frame["predicted_labels"][0], frame["p_money"][0] > 0.5) == (["money"], True)
+
+
+def test_vat_compares_squares_within_an_objective_of_weights_too(files, tmp_path):
+    def losses(divergence):
+        objective = unhorse.SAM(embeddings=unhorse.VAT(strength=0.5, divergence=divergence))
+        options = QUICK | {"model": "cnn", "epochs": 1, "objective": objective}
+        return unhorse.train(files[0], tmp_path / str(divergence), **options).epochs[0].train_loss
+
+    assert losses(None) == losses("squared") != losses("kl")

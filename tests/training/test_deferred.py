@@ -7,7 +7,7 @@ import pytest
 import torch
 from prepared import CPU, classifier_training
 
-from unhorse import FGM, VAT, IAdvT
+from unhorse import AWP, FGM, VAT, IAdvT, Noise
 from unhorse.models.kinds import word_models
 from unhorse.training import loop
 
@@ -48,6 +48,17 @@ def test_they_give_the_plain_weights(training, objective, decay, monkeypatch):
     assert moved.abs().mean() > 0.01
     for name in ("embedding.weight", "output.weight"):
         torch.testing.assert_close(quick[name], plain[name], atol=2e-4, rtol=0)
+
+
+class ByTheMatrix(Noise):
+    def direction(self, gradient, batch):
+        return batch.module.weight[batch.ids]
+
+
+@pytest.mark.parametrize("objective", [AWP(), ByTheMatrix()])
+def test_nothing_is_deferred_for_an_objective_that_may_read_the_matrix(training, objective):
+    training = replace(training, objective=objective)
+    assert loop.defer_rows(loop.start(training, 0, CPU), training) is None
 
 
 @pytest.mark.slow

@@ -20,7 +20,6 @@ from unhorse.adversary.passes.replay import Replay
 from unhorse.adversary.passes.weights import WeightStep
 from unhorse.adversary.timing import Timing
 from unhorse.errors import UnhorseError
-from unhorse.notes import Note
 
 _ABSURD_SIZE = 0.5
 _LOSS_SCALE = 2.0**10  # A framework's scaler is out of reach, and a power of two rounds nothing.
@@ -262,14 +261,13 @@ class Adversary:
         return self._generators[device]
 
 
-def size_warning(size: float) -> Note | None:
+def size_warning(size: float) -> str | None:
     """Return a warning if a perturbation of this size, relative to the embeddings, is absurd."""
     if not size > _ABSURD_SIZE:
         return None
-    return Note(
-        "perturbation_too_large",
+    return (
         f"The perturbation is {size:.0%} as large as the embeddings, so it drowns the text. An absolute "
-        "epsilon means little apart from their scale, and a strength of 0.01 to 0.05 is usual.",
+        "epsilon means little apart from their scale, and a strength of 0.01 to 0.05 is usual."
     )
 
 

@@ -22,6 +22,20 @@ from unhorse.settings.types import Share
 from unhorse.text.batches import PAD, Rows, Sequences, pad, scoring_batches
 
 Module = TypeVar("Module", bound=nn.Module)
+Loss = Callable[[Tensor, Tensor], Tensor]
+"""Gives the mean loss of logits and labels."""
+
+
+class MicroBatch(NamedTuple):
+    """Rows that go through a network together in training."""
+
+    forward: Callable[[], tuple[Tensor | None, Tensor | None]]
+    """Returns their loss, if they have labels, and their logits. The adversary calls it for each pass."""
+    mask: Tensor
+    """Which of the embeddings that `forward` looks up are real."""
+    weight: float = 1.0
+    learn: Callable[[], None] | None = None
+    """Trains a part of the network that takes its own steps, without the optimiser or the adversary."""
 
 
 class AttackTraits(NamedTuple):
@@ -53,6 +67,10 @@ class ClassifierNetwork(nn.Module):
     """Which of the proofs in `certificates` it allows."""
     has_trained_head = False
     """Whether training starts from an output layer that was trained for the same labels."""
+    repairs_words = False
+    """Whether it reads most disguised words as it reads the plain ones."""
+    resists_padding = False
+    """Whether padding fails against it without being trained on. It is then to be calibrated instead."""
 
     @property
     def device(self) -> torch.device:
@@ -66,6 +84,18 @@ class ClassifierNetwork(nn.Module):
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
         """Return the logits for `embeddings` in place of those of `ids`."""
         raise NotImplementedError
+
+    def micro_batch(self, ids: Tensor, labels: Tensor | None, loss: Loss) -> MicroBatch:
+        """Prepare a training step on these texts. `loss` is the task's, and a network may have its own."""
+
+        def forward() -> tuple[Tensor | None, Tensor]:
+            logits = self(ids)
+            return None if labels is None else loss(logits, labels), logits
+
+        return MicroBatch(forward, ids != PAD)
+
+    def calibrate(self, plain: Sequences, padded: Sequences) -> None:
+        """Keep the false alarms on harmless texts that are padded near those on as many plain ones."""
 
     def word_ids(self, sequences: Sequences) -> Sequences:
         """Return the rows of the embedding matrix that each text uses."""

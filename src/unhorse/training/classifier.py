@@ -1,7 +1,7 @@
 """A classifier of any task with its rows, as the training loop takes it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
@@ -20,18 +20,10 @@ from unhorse.settings.training import Recipe
 from unhorse.stats.metrics import ACCURACY, Metric
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Task
-from unhorse.text.batches import PAD, Encoded, Rows, Sequences, pad, training_batches
+from unhorse.text.batches import Encoded, Rows, Sequences, pad, training_batches
 from unhorse.training import stopping
 from unhorse.training.defences.defence import Defence, TrainingBatch, with_extra_rows
-from unhorse.training.trainable import (
-    InParts,
-    MicroBatch,
-    Step,
-    WithOwnLoss,
-    checked,
-    epochs_before_start,
-    rise_and_fall,
-)
+from unhorse.training.trainable import Step, checked, epochs_before_start, rise_and_fall
 
 
 @dataclass(frozen=True)
@@ -82,6 +74,7 @@ class ClassifierTraining:
         if self._reads_unlabelled:
             spare = training_batches(self.unlabelled, settings.batch_size, random)
         slow_words = next(filter(None, (defence.slow_words() for defence in defences)), None)
+        loss = partial(mean_loss, self.task)
 
         def padded(sequences: Sequences, rows: Rows) -> Tensor:
             return torch.from_numpy(pad(sequences, rows)).to(network.device)
@@ -91,10 +84,11 @@ class ClassifierTraining:
             labels = targets_of(self.task, train.labels[rows]).to(network.device)
             done = (epoch + number / len(batches)) / settings.epochs
             weight = math.prod(defence.clean_weight(done) for defence in defences)
-            labelled = micro_batch(network, ids, labels, weight, self.task)
+            labelled = network.micro_batch(ids, labels, loss)._replace(weight=weight)
             unlabelled = None
             if spare:
-                unlabelled = micro_batch(network, padded(self.unlabelled, spare[number % len(spare)]), None)
+                unlabelled_ids = padded(self.unlabelled, spare[number % len(spare)])
+                unlabelled = network.micro_batch(unlabelled_ids, None, loss)
             penalties = []
             for defence, own_random in zip(defences, defences_random.spawn(len(defences)), strict=True):
                 batch = TrainingBatch(network, ids, labels, done, settings.defence_weight or 0.0, own_random)
@@ -158,25 +152,3 @@ class ClassifierTraining:
     @property
     def steps_an_epoch(self) -> int:
         return math.ceil(len(self.train) / self.settings.batch_size)
-
-
-def micro_batch(
-    network: ClassifierNetwork,
-    ids: Tensor,
-    labels: Tensor | None,
-    weight: float = 1.0,
-    task: Task = SINGLE_LABEL,
-) -> MicroBatch:
-    if isinstance(network, WithOwnLoss):
-        return MicroBatch(*network.learning(ids, labels), weight)
-
-    def forward(run: Callable[[], Tensor]) -> tuple[Tensor | None, Tensor]:
-        logits = run()
-        return None if labels is None else mean_loss(task, logits, labels), logits
-
-    if isinstance(network, InParts):
-        run, mask, learn = network.parts(ids)
-        return MicroBatch(
-            partial(forward, run), mask, weight, None if labels is None else partial(learn, labels)
-        )
-    return MicroBatch(partial(forward, partial(network, ids)), ids != PAD, weight)

@@ -14,10 +14,11 @@ from unhorse.adversary.objectives import Objective
 from unhorse.data.streams import END, Ids
 from unhorse.models.language.recurrent import LanguageNetwork, Shape, token_losses
 from unhorse.models.language.softmax import AdvSoft, SampledWords, drawing_chances, logits_and_loss, mean_loss
+from unhorse.models.networks import MicroBatch
 from unhorse.results import LMEpoch
 from unhorse.settings.language import LMRecipe
 from unhorse.text.tokenizer import UNKNOWN
-from unhorse.training.trainable import MicroBatch, Step, checked, epochs_before_start, rise_and_fall
+from unhorse.training.trainable import Step, checked, epochs_before_start, rise_and_fall
 
 _MOST_LOGITS = 2**23  # The most at once, where the objective needs them whole.
 _DIVERGED_LOSS = 100.0  # Far past guessing, and its perplexity is still a number.
@@ -74,10 +75,10 @@ class LanguageModelTraining:
                 # Every pass starts from one memory, and the first pass's goes on.
                 if carried.get(str(number)) is incoming:
                     carried[str(number)] = torch.stack(memory).detach()
-                matrix, bias, wanted = network.embedding.weight, network.bias, targets
-                if sample is not None:
-                    (matrix, bias), wanted = sample.output_layer(matrix, bias), sample.targets
-                return self._loss(states, matrix, bias, wanted, own_noise)
+                layer = network.embedding.weight, network.bias
+                if sample is None:
+                    return self._loss(states, *layer, targets, own_noise)
+                return self._loss(states, *sample.output_layer(*layer), sample.targets, own_noise)
 
             return MicroBatch(forward, torch.ones_like(inputs, dtype=torch.bool), len(ids) / rows)
 

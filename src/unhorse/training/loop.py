@@ -18,10 +18,11 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 from unhorse.adversary.objectives import excluding_ids
 from unhorse.adversary.seam import Adversary
 from unhorse.adversary.timing import Timing
+from unhorse.models.networks import MicroBatch
 from unhorse.runtime.machine import keeping_random_state, seed_generators
 from unhorse.training.checkpoints import TrainingState, Underway
 from unhorse.training.deferred import DeferredRows
-from unhorse.training.trainable import EpochMetrics, MicroBatch, Net, Step, Trainable, checked
+from unhorse.training.trainable import EpochMetrics, Net, Step, Trainable, checked
 
 GiveUp = Callable[[list[float]], bool]
 """Asked after each epoch, with the dev scores so far."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch import Tensor
 from unhorse.adversary.objectives import Objective
 from unhorse.errors import DivergedError
 from unhorse.models.language.recurrent import LanguageNetwork
-from unhorse.models.networks import ClassifierNetwork
+from unhorse.models.networks import ClassifierNetwork, MicroBatch
 from unhorse.results import Scored
 from unhorse.settings.language import LMRecipe
 from unhorse.settings.training import Recipe
@@ -21,18 +21,6 @@ EpochMetrics = TypeVar("EpochMetrics", bound=Scored)
 
 _WARM_UP = 0.1
 _DIVERGED_LOSS = 1e3  # Guessing among a million classes costs 14.
-
-
-@dataclass(frozen=True)
-class MicroBatch:
-    """Rows that go through the network together."""
-
-    forward: Callable[[], tuple[Tensor | None, Tensor | None]]
-    """Returns their loss and their logits. The adversary calls it once for each pass."""
-    mask: Tensor
-    weight: float = 1.0
-    learn: Callable[[], None] | None = None
-    """Trains a part of the network that takes its own steps, without the optimiser or the adversary."""
 
 
 @dataclass(frozen=True)
@@ -47,24 +35,6 @@ class Step:
     """Further losses, which the adversary has no part in."""
     slow_words: tuple[Tensor, float] | None = None
     """The ids of words whose vectors take only a share of the update, and that share."""
-
-
-@runtime_checkable
-class InParts(Protocol):
-    """A network of which only one part reads embeddings, and those perhaps not one for each id."""
-
-    def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
-        """Return a function for that part's logits, its mask, and one that trains the rest on labels."""
-
-
-@runtime_checkable
-class WithOwnLoss(Protocol):
-    """A network that is trained on another loss than the cross-entropy of its logits."""
-
-    def learning(
-        self, ids: Tensor, labels: Tensor | None
-    ) -> tuple[Callable[[], tuple[Tensor | None, Tensor]], Tensor]:
-        """Return a function for a pass's loss and logits, and the mask of the embeddings that it reads."""
 
 
 class Trainable(Protocol[Net, EpochMetrics]):

@@ -53,7 +53,7 @@ def test_stretches_catch_what_padding_hides_from_a_whole_text(defended, plain):
 
 @pytest.mark.parametrize(("dev_rows", "power"), [(450, 0.77), (40, POWER)])
 def test_the_power_is_set_on_dev_rows_if_they_are_enough(tmp_path, monkeypatch, dev_rows, power):
-    monkeypatch.setattr("unhorse.training.defences.evasions.least_power", lambda plain, padded: 0.77)
+    monkeypatch.setattr("unhorse.models.hybrid.network.least_power", lambda plain, padded: 0.77)
     dev = made_up_messages(dev_rows, seed=1)
     model = trained(tmp_path, dev=dev, defence="evasions", target="ham", epochs=1)
     assert model.network.power.item() == pytest.approx(power)

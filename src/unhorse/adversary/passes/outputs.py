@@ -27,7 +27,7 @@ class Output:
             if unlabelled:
                 loss, logits = None, returned[0]
             else:
-                loss, logits, *_ = *returned, None, None
+                loss, logits = [*returned, None, None][:2]
         elif isinstance(returned, Mapping):
             loss, logits = returned.get("loss"), returned.get("logits")
         else:

@@ -1,6 +1,6 @@
 """The hybrid network: from character ids to logits, in operators that ONNX has."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,8 +15,16 @@ from torch.nn.functional import dropout, linear, pad
 from unhorse.models.encoders.pooling import responses_to, strongest
 from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.spelling import Speller, Words
-from unhorse.models.hybrid.stretches import POWER, Stretches
-from unhorse.models.networks import AttackTraits, ClassifierNetwork, drop_coordinates, restore_network
+from unhorse.models.hybrid.stretches import POWER, Stretches, least_power
+from unhorse.models.networks import (
+    AttackTraits,
+    ClassifierNetwork,
+    Loss,
+    MicroBatch,
+    drop_coordinates,
+    logits_of,
+    restore_network,
+)
 from unhorse.models.storage import SIZES, Size, Stored
 from unhorse.models.tensors import real_or_first
 from unhorse.settings.types import Share
@@ -62,6 +70,7 @@ class HybridNetwork(ClassifierNetwork):
     traits = AttackTraits(5000, is_quick=True, gradient="partial")  # It sees no repair and no n-gram.
     tokens_at_once = 16_384
     cost_of_a_call = 2048
+    repairs_words = True
 
     architecture: Sizes
     embedding: nn.Embedding
@@ -74,6 +83,7 @@ class HybridNetwork(ClassifierNetwork):
         self.architecture = sizes
         self.classes = sizes.classes
         self.stretches = sizes.stretches
+        self.resists_padding = sizes.stretches is not None
         self.register_buffer("power", torch.tensor(POWER))
         self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
@@ -102,23 +112,30 @@ class HybridNetwork(ClassifierNetwork):
         vectors = embeddings.gather(1, places) * (words.ids != PAD)[:, :, None]
         return self._logits(_windows(vectors), words)
 
-    def parts(self, ids: Tensor) -> tuple[Callable[[], Tensor], Tensor, Callable[[Tensor], None]]:
-        """Split a training step in two, so that the adversary's passes repeat only what it can change.
-
-        Return a function for the convolution's logits, the mask of its words, and one that trains the linear
-        part on given labels.
-        """
+    def micro_batch(self, ids: Tensor, labels: Tensor | None, loss: Loss) -> MicroBatch:
+        """Leave the linear part out of the passes, so that the adversary repeats only what it can change."""
         words = self.speller(ids)
         mask = real_or_first(words.ids)
 
-        def logits() -> Tensor:
+        def forward() -> tuple[Tensor | None, Tensor]:
             vectors = self.embedding(words.ids) * mask[:, :, None]
             weight = self.filters.weight
             if self.training:
                 vectors = drop_coordinates(vectors, self.architecture.embedding_dropout)
-            return self._output(strongest(responses_to(vectors, weight), vectors, weight, mask))
+            logits = self._output(strongest(responses_to(vectors, weight), vectors, weight, mask))
+            return None if labels is None else loss(logits, labels), logits
 
-        return logits, mask, partial(self.linear.learn, words.ids)
+        learn = None if labels is None else partial(self.linear.learn, words.ids, labels)
+        return MicroBatch(forward, mask, learn=learn)
+
+    def calibrate(self, plain: Sequences, padded: Sequences) -> None:
+        """Set how steeply a long text's stretches are discounted."""
+        assert self.stretches is not None
+        harms = []
+        for power in (0, 1):
+            self.power.fill_(power)
+            harms.append(self.stretches.harm(logits_of(self, plain + padded)).numpy())
+        self.power.fill_(least_power(*np.split(np.stack(harms), 2, axis=1)))
 
     def word_ids(self, sequences: Sequences) -> Sequences:
         return self.speller.word_ids(sequences)

@@ -4,7 +4,7 @@ Each network learns real weights, but predicts with a table of whole numbers tha
 those are exact in any order, in any batch and on any device, so rounding cannot break a proof.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -23,8 +23,6 @@ LEVELS = 256
 _SLOTS_A_KEY = 8
 
 Table = TypeVar("Table", bound=nn.Module)
-TrainingPass = Callable[[], tuple[Tensor | None, Tensor]]
-"""Gives the loss, if there are labels, and the logits."""
 
 
 def to_integers(weights: Tensor) -> Tensor:
@@ -77,10 +75,6 @@ class ExactNetwork(ClassifierNetwork, Generic[Table]):
 
     def tabulate(self) -> Table:
         """Make the module that predicts. Its numbers are rounded on the CPU, to be alike on every device."""
-        raise NotImplementedError
-
-    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
-        """Return a training pass over these texts, and the mask of its embeddings."""
         raise NotImplementedError
 
     @property

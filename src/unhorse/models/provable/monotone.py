@@ -16,9 +16,10 @@ import torch
 from pydantic import StrictBool, StrictInt
 from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, embedding, pad, softplus
+from torch.nn.functional import embedding, pad, softplus
 
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, TrainingPass, logits_from, to_integers
+from unhorse.models.networks import Loss, MicroBatch
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
 from unhorse.models.storage import SIZES, Size
 from unhorse.models.tensors import before, real_or_first
 from unhorse.text.batches import PAD
@@ -188,16 +189,15 @@ class MonotoneNetwork(ExactNetwork[Weights]):
         rows = self.index(self.views(ids).flatten(1))
         return self._logits(embeddings.reshape(len(ids), -1, self.classes), rows)
 
-    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
+    def micro_batch(self, ids: Tensor, labels: Tensor | None, loss: Loss) -> MicroBatch:
         rows = _pack(self.index(self.views(ids).flatten(1)))
         rows = rows[:, : max(1, int((rows > 0).sum(1).max()))]
 
-        def run() -> tuple[Tensor | None, Tensor]:
+        def forward() -> tuple[Tensor | None, Tensor]:
             logits = self._logits(self.embedding(rows), rows)
-            loss = None if labels is None else cross_entropy(logits, labels)
-            return loss, logits
+            return None if labels is None else loss(logits, labels), logits
 
-        return run, real_or_first(rows)
+        return MicroBatch(forward, real_or_first(rows))
 
     def _logits(self, embeddings: Tensor, rows: Tensor) -> Tensor:
         strongest = _strongest(softplus(embeddings) * (rows > 0)[:, :, None], rows)

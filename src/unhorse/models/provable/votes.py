@@ -19,7 +19,8 @@ from pydantic.dataclasses import dataclass
 from torch import Tensor, nn
 from torch.nn.functional import embedding, one_hot, pad
 
-from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, TrainingPass, logits_from, to_integers
+from unhorse.models.networks import Loss, MicroBatch
+from unhorse.models.provable.exact import LEVELS, ExactNetwork, Index, logits_from, to_integers
 from unhorse.models.provable.tokenizers import GAP
 from unhorse.models.storage import SIZES, Size
 from unhorse.models.tensors import before, real_or_first
@@ -181,16 +182,16 @@ class VotesNetwork(ExactNetwork[Tally]):
         chosen = embeddings.gather(1, places[:, :, None].expand(-1, -1, self.classes))
         return self._scores(self._votes(chosen, ballot, shares)) / self.architecture.edits
 
-    def learning(self, ids: Tensor, labels: Tensor | None) -> tuple[TrainingPass, Tensor]:
+    def micro_batch(self, ids: Tensor, labels: Tensor | None, loss: Loss) -> MicroBatch:
         ballot, shares = self._read(nominees(ids)[0])
 
-        def run() -> tuple[Tensor | None, Tensor]:
+        def forward() -> tuple[Tensor | None, Tensor]:
             votes = self._votes(self.embedding(ballot.words), ballot, shares)
             scores = self._scores(votes)
-            loss = None if labels is None else self._loss(votes, scores, labels)
-            return loss, scores / self.architecture.edits
+            own_loss = None if labels is None else self._loss(votes, scores, labels)
+            return own_loss, scores / self.architecture.edits
 
-        return run, real_or_first(ballot.words)
+        return MicroBatch(forward, real_or_first(ballot.words))
 
     def _read(self, words: Tensor) -> tuple[Ballot, list[Tensor]]:
         """Return the ballot, and each place's share of the weight of its word and of its pair."""

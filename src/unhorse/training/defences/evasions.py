@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from unhorse.errors import UnhorseError, option
 from unhorse.models.heads import row_losses, targets_of
-from unhorse.models.hybrid.network import HybridNetwork
-from unhorse.models.hybrid.stretches import harm_in, least_power
+from unhorse.models.hybrid.stretches import harm_in
 from unhorse.models.networks import ClassifierNetwork, logits_of
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.starts import Start
@@ -94,15 +93,12 @@ class Evasions(Defence):
     def extra_rows(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> Encoded | None:
         """Return a changed copy of some rows. From the second epoch on, it is the worst of a few."""
         texts, network = self.setup.texts, model.network
-        repairs = isinstance(network, HybridNetwork)
-        # A network that scores stretches of a text resists padding without being trained on it.
-        resists_padding = repairs and network.stretches is not None
-        paddings = [] if resists_padding else self._fit_paddings(model, epoch, random)
+        paddings = [] if network.resists_padding else self._fit_paddings(model, epoch, random)
         if self._seen is None:
             self._seen = [threat for threat in self._disguises if _is_seen(threat, model, texts)]
         if not self._seen and not paddings:
             return None
-        share_copied = _SHARE_COPIED_WITH_REPAIR if repairs else _SHARE_COPIED
+        share_copied = _SHARE_COPIED_WITH_REPAIR if network.repairs_words else _SHARE_COPIED
         rows = random.permutation(len(texts))[: math.ceil(share_copied * len(texts))]
         tries = _CANDIDATES if epoch else 1
         candidates = []
@@ -172,7 +168,7 @@ class Evasions(Defence):
 
     def calibrate(self, network: ClassifierNetwork, dev: Encoded) -> None:
         """Discount long texts just so much that padded harmless ones raise few more false alarms."""
-        if not self._paddings or not isinstance(network, HybridNetwork) or network.stretches is None:
+        if not self._paddings or not network.resists_padding:
             return
         random = np.random.default_rng(0)
         rows = random.permutation(np.flatnonzero(harmless_rows(dev.labels, self._target)))
@@ -183,11 +179,7 @@ class Evasions(Defence):
         space = self.setup.classifier(network).encode([" "])[0]
         groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
         padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
-        harms = []
-        for power in (0, 1):
-            network.power.fill_(power)
-            harms.append(network.stretches.harm(logits_of(network, plain + padded)).numpy())
-        network.power.fill_(least_power(*np.split(np.stack(harms), 2, axis=1)))
+        network.calibrate(plain, padded)
 
 
 def _space_of(threat: Threat, words: str) -> EditSpace:
