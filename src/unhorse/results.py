@@ -40,10 +40,16 @@ class _Elided(str):
         return str(self)
 
 
+if TYPE_CHECKING:
+    Notes = list[Note]
+else:  # Pydantic validates and stores a note as its sentence.
+    Notes = list[Annotated[str, WrapValidator(lambda note, check: Note(code_of(note), check(note)))]]
+
+
 class Noted(Record):
     """A record with notes, whose codes are stored beside their sentences."""
 
-    notes: list[Annotated[str, WrapValidator(lambda note, check: Note(code_of(note), check(note)))]] = []
+    notes: Notes = []
     """Warnings about the data and the run, as sentences."""
 
     @computed_field  # type: ignore[prop-decorator]

@@ -83,7 +83,7 @@ class Classes:
     names: list[str]
     numbers: dict[str, int]
     """The class of each label."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Matched:
     scorer: Scorer
     numbers: dict[str, int]
     """The class of each label."""
-    notes: list[str]
+    notes: list[Note]
     digest: str = ""
     """Tells the model, and how it is read, from any other."""
     further_digest: str | None = None
@@ -101,7 +101,7 @@ class Matched:
     has_scores: bool = True
     """Whether its probabilities are graded. Bare labels and booleans give only 0 and 1."""
     is_noisy: bool = False
-    later_notes: Callable[[], list[str]] = list
+    later_notes: Callable[[], list[Note]] = list
     """Returns what its answers have shown since."""
 
 

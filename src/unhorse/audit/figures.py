@@ -203,7 +203,7 @@ def _gives_other_answers(outcomes: Outcomes) -> bool:
     return False
 
 
-def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
+def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[Note]:
     """Return what a reader of the figures should know. `has_total` says that all queries were limited."""
     notes = []
     worst = outcomes.worst
@@ -226,7 +226,7 @@ def notes_on(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
     return notes + query_notes(outcomes, has_total=has_total) + of_threats
 
 
-def query_notes(outcomes: Outcomes, *, has_total: bool = False) -> list[str]:
+def query_notes(outcomes: Outcomes, *, has_total: bool = False) -> list[Note]:
     """Say how many texts held against some threat only until the queries ran out, and how to give more."""
     searched = [own for name, own in outcomes.attempts.items() if name not in outcomes.immune]
     spent = {one.row: one.queries for own in searched for one in own if one.out_of_queries}

@@ -141,7 +141,7 @@ class _Job:
         return sample_of(every, pool, self.opened.target, self.settings)
 
     @cached_property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         reading = self.opened.reading
         texts = [row.text for row in self.sample.attacked]
         notes = reading.notes + training_row_notes(self.options.model, reading.examples, texts)
@@ -187,7 +187,7 @@ class _Job:
         identity = Identity.of("attack", hashes, values, options.model_copy(update=dict(settings)))
         return identity.with_optional({"hash.answers": matched.further_digest})
 
-    def run(self, threats: list[Threat], work: Path, progress: Progress) -> tuple[AuditFigures, list[str]]:
+    def run(self, threats: list[Threat], work: Path, progress: Progress) -> tuple[AuditFigures, list[Note]]:
         """Set the threshold, replay the baseline's examples, search, and count. Also return the notes."""
         opened, settings, baseline, rows = self.opened, self.settings, self.baseline, self.sample.attacked
         victim, classes, reading = opened.victim, opened.matched.scorer.classes, opened.reading
@@ -236,7 +236,7 @@ class _Job:
             harm(np.stack(list(harmless.values())), target), rate, str(self.settings.target)
         )
 
-    def result(self, figures: AuditFigures, notes: list[str], out: str | None) -> Audit:
+    def result(self, figures: AuditFigures, notes: list[Note], out: str | None) -> Audit:
         opened, model = self.opened, self.options.model
         name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         rate = self.settings.false_alarms or opened.own_false_alarms

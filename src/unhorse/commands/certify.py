@@ -97,7 +97,7 @@ class _Job:
             "certified_rows": [rows[at].number for at in np.flatnonzero(right & proved)],
         }
 
-    def notes(self, texts: list[str]) -> list[str]:
+    def notes(self, texts: list[str]) -> list[Note]:
         reading = self.opened.reading
         learnt = training_row_notes(self.opened.model, reading.examples, texts)
         return [*reading.notes, *self.opened.matched.notes, *learnt]

@@ -19,6 +19,7 @@ from unhorse.experiments.results.language import LMScore
 from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.export.results import Export
 from unhorse.models.loading import load_language_model, opened_model
+from unhorse.notes import Note
 from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
 from unhorse.results import CertifiedPrediction, Prediction
 from unhorse.runtime.folder import refuse_taken
@@ -42,7 +43,7 @@ def predict(options: PredictOptions) -> Predictions:
         raise UnhorseError("Give either a file of texts or `--text`, and not both.")
     out = None if options.out is None else _new_file(user_path(options.out))
     model: Any = opened_model(options.model, options.device)
-    notes: list[str] = []
+    notes: list[Note] = []
     predictions: list[Prediction] = []
     are_all_empty = True
     truncated = 0
@@ -64,7 +65,7 @@ def predict(options: PredictOptions) -> Predictions:
     return Predictions(predictions=predictions, notes=notes)
 
 
-def _batches(options: PredictOptions, columns: Columns, notes: list[str]) -> Iterator[tuple[Any, list[str]]]:
+def _batches(options: PredictOptions, columns: Columns, notes: list[Note]) -> Iterator[tuple[Any, list[str]]]:
     """Yield some rows at a time, with their texts. For a model of pairs, each two strings are one."""
     if options.text is None:
         return Reader(**reading_options(options)).parts(options.data, notes, columns)
@@ -122,7 +123,7 @@ def export(options: ExportOptions) -> Export:
 @command(LMScoreOptions)
 def lm_score(options: LMScoreOptions) -> LMScore:
     """Measure the perplexity on `corpus` of what `lm_train` wrote, or of a Hugging Face causal model."""
-    notes: list[str] = []
+    notes: list[Note] = []
     lines = lines_of(options.corpus, Reader(**reading_options(options)), notes)
     model = load_language_model(options.model, device=options.device)
     found = model.measure(name_of(options.corpus), lines, notes)

@@ -17,7 +17,7 @@ def name_of(source: Source) -> str:
     return str(as_path(source) or IN_MEMORY)
 
 
-def lines_of(source: Source, reader: Reader, notes: list[str]) -> Iterator[str]:
+def lines_of(source: Source, reader: Reader, notes: list[Note]) -> Iterator[str]:
     """Yield the lines of a text file or a folder of them, or a table's texts, and add to `notes`."""
     path = as_path(source)
     if path is not None and is_folder(path):

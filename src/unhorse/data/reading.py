@@ -38,7 +38,7 @@ class Reading:
     skipped: int
     rows: list[int]
     """These are the examples' row numbers in the table, from 1."""
-    notes: list[str]
+    notes: list[Note]
     class_names: Sequence[str] = ()
     """The names of a dataset's `ClassLabel`, in the order of their numbers, if the labels come from one."""
     task: str = CLASSIFICATION
@@ -160,7 +160,7 @@ class Reader:
         )
 
     def parts(
-        self, source: Source, notes: list[str], known: Sequence[str] = ()
+        self, source: Source, notes: list[Note], known: Sequence[str] = ()
     ) -> Iterator[tuple[Table, list[str]]]:
         """Yield some rows at a time with their texts, empty ones included, and add to `notes`."""
         loose = self._loose_texts(source, known, lines=not self.text_column and len(known) < 2)
@@ -177,7 +177,7 @@ class Reader:
             table.note("empty_texts", f"{located(empty)} with an empty text got only a guess.")
         notes += table.notes
 
-    def unlabelled(self, source: Source, known: Sequence[str] = ()) -> tuple[list[str], list[str]]:
+    def unlabelled(self, source: Source, known: Sequence[str] = ()) -> tuple[list[str], list[Note]]:
         """Return the texts that are not empty, and notes. Here `known` outranks the chosen columns."""
         loose = self._loose_texts(source, known, lines=True)
         table = self._whole_table(source, known) if loose is None else loose.read()
@@ -229,7 +229,7 @@ class Reader:
         return _with_rows(open_table(source, self.layout(known)).read())
 
 
-def given_texts(texts: Sequence[Text], notes: list[str]) -> Iterator[tuple[Table, list[str]]]:
+def given_texts(texts: Sequence[Text], notes: list[Note]) -> Iterator[tuple[Table, list[str]]]:
     """Do what `Reader.parts` does for texts, or tuples of two, that were given directly."""
     if not any(isinstance(text, tuple | list) for text in texts):
         return Reader().parts(list(texts), notes)

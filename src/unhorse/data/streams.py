@@ -116,7 +116,7 @@ def _each_line(ids: Ids) -> Iterator[bytes]:
     return (ids[start + 1 : end + 1].tobytes() for start, end in pairwise([-1, *np.flatnonzero(ids == END)]))
 
 
-def unknown_words(stream: Stream, read: Ids, notes: list[str]) -> int:
+def unknown_words(stream: Stream, read: Ids, notes: list[Note]) -> int:
     """Count the stream's words that became unknown when it was `read`. If many did, add to `notes`."""
     unknown = int((read == UNKNOWN).sum() - (stream.ids == UNKNOWN).sum())
     if (share := unknown / max(1, int((read != END).sum()))) > _UNKNOWN_SHARE_TO_NOTE:

@@ -144,7 +144,7 @@ def read_language(options: LMOptions) -> tuple[SplitCorpus, Origin, Recipes]:
     return corpus, replace(origin, notes=origin.notes + late_start_notes(recipes.main, steps)), recipes
 
 
-def read_corpus(options: LMOptions, settings: LMSettings, notes: list[str]) -> tuple[SplitCorpus, Origin]:
+def read_corpus(options: LMOptions, settings: LMSettings, notes: list[Note]) -> tuple[SplitCorpus, Origin]:
     """Read and split the text. `notes` is added to."""
     sources = {"corpus": options.corpus, "dev": options.dev, "test": options.test}
     given = {name: source for name, source in sources.items() if source is not None}

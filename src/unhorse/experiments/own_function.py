@@ -77,7 +77,7 @@ def compare_function(options: FunctionOptions) -> Judgement:
             tried = [ArmSpec(None, _with_radius(objective, radius), [seeds.stop]) for radius in radii]
             on_dev = runs_of({f"trial-{at}": spec for at, spec in enumerate(tried)}, "dev")
             trials: list[StrengthTrial] = []
-            notes: list[str] = []
+            notes: list[Note] = []
             if radii:
                 objective, trials, note = _tuned(objective, radii, on_dev.values(), scorings["dev"])
                 notes.append(note)

@@ -188,7 +188,7 @@ class Recipes:
         return ArmSpec(recipe, self.objectives.build(recipe), range(recipe.seed, recipe.seed + seeds))
 
 
-def idle_notes(settings: TrainingSettings) -> list[str]:
+def idle_notes(settings: TrainingSettings) -> list[Note]:
     """Note the settings that no objective reads. They are no error, so that `none` can override a file."""
     if settings.objective != "none":
         return []
@@ -196,7 +196,7 @@ def idle_notes(settings: TrainingSettings) -> list[str]:
     return [Note("idle_setting", f"{flag(name)} does nothing with --objective none.") for name in idle]
 
 
-def late_start_notes(recipe: Any, steps_an_epoch: int) -> list[str]:
+def late_start_notes(recipe: Any, steps_an_epoch: int) -> list[Note]:
     """Note a start that training never reaches."""
     steps = recipe.epochs * steps_an_epoch
     if not recipe.start or recipe.objective == "none" or recipe.start < steps:

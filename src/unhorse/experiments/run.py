@@ -17,6 +17,7 @@ from unhorse.experiments.recipes import Recipes
 from unhorse.files import writing_atomically
 from unhorse.migrations import has_stale_fits
 from unhorse.models.storage import fault_in
+from unhorse.notes import Note
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.report.result import Result
@@ -51,7 +52,7 @@ class Origin:
     """The arguments that name and read the data, the positional one first. Data in memory stands as `...`."""
     hashes: dict[str, str | None]
     description: str
-    notes: list[str]
+    notes: list[Note]
 
 
 @dataclass
@@ -67,7 +68,7 @@ class Run:
     is_study: bool
     """A study outlives failed fits, and can be extended."""
     cleanup: ExitStack
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """The notes of the result. `note` also prints them at once."""
     pool: Pool = field(init=False)
     _is_claimed: bool = False
@@ -105,7 +106,7 @@ class Run:
             return InProcess(device, advance)
         return Processes(workers, device, advance, warm_up)
 
-    def note(self, *notes: str) -> None:
+    def note(self, *notes: Note) -> None:
         """Tell the user now, and again in the result."""
         self.notes += notes
         self.progress.say(*(f"Note: {note}" for note in notes))

@@ -84,7 +84,9 @@ class Explainer:
         words = perturbed.spaced_words
         chosen = self._decoder.decode(words, perturbed.vectors, deltas, len(decoded.edits), fluency)
         likely = self._decode(perturbed, chosen)
-        fluent = FluentWords(**dict(likely), prediction=self._predict(likely.text), fluency=fluency)
+        fluent = FluentWords(
+            **dict(likely), prediction=self._predict_swapped(perturbed, chosen), fluency=fluency
+        )
         return Explanation(
             text=text,
             label=label,
@@ -92,7 +94,7 @@ class Explainer:
             perplexity=self._decode(perturbed, [None] * len(words)).perplexity,
             original=self._predict(text),
             perturbed=perturbed.prediction,
-            decoded=self._predict(decoded.text),
+            decoded=self._predict_swapped(perturbed, nearest),
             views=Views(
                 nearest_words=decoded,
                 word_table=self._word_table(perturbed, nearest),
@@ -139,8 +141,7 @@ class Explainer:
         start = self._perturb(text, label, perturbation)
         for factor in _GROWTH:
             larger = replace(start, deltas=factor * start.deltas)
-            decoded, _ = _swap_words(larger, self._nearest(larger))
-            if self._predict(decoded).label != label:
+            if self._predict_swapped(larger, self._nearest(larger)).label != label:
                 break
         return perturbation.model_copy(update={"radius": min(perturbation.radius * factor, LARGEST_RADIUS)})
 
@@ -195,6 +196,10 @@ class Explainer:
         probabilities = logits.double().softmax(0).numpy()
         decision = decisions_of(self._model, probabilities[None]).item()
         return Prediction(label=self._model.classes[decision], probability=probabilities[decision])
+
+    def _predict_swapped(self, perturbed: _Perturbed, swaps: list[str | None]) -> Prediction:
+        """Swap afresh, since a result's text is a plain string, and the model may need a pair."""
+        return self._predict(_swap_words(perturbed, swaps)[0])
 
     def _predict(self, text: str) -> Prediction:
         return self._prediction(logits_of(self._model.network, self._model.encode([text]))[0])

@@ -75,7 +75,7 @@ class OpenScorer:
         return victim
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         """What the user should know of the model. Rare noise or labels may show only during an audit."""
         return [*self.matched.notes, *self.matched.later_notes(), *([_NOISY] if self.victim.is_noisy else [])]
 

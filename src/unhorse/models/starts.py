@@ -12,6 +12,7 @@ from unhorse.errors import UnhorseError
 from unhorse.models.encoders.word_vectors import starting_vectors
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.networks import ClassifierNetwork
+from unhorse.notes import Note
 from unhorse.registry import TASKS
 from unhorse.settings.training import Recipe
 from unhorse.stats.tasks.task import Array
@@ -35,7 +36,7 @@ class TrainingTexts:
     labels: list[str]
     classes: list[str]
     lm: LanguageModel | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     """Whatever the user should know of the start is added to these."""
 
     @property

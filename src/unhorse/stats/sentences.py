@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def triviality_notes(trivial: Triviality | None) -> list[str]:
+def triviality_notes(trivial: Triviality | None) -> list[Note]:
     """Say why a model's figures show no robustness, if they show none."""
     if trivial is None:
         return []

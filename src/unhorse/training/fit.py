@@ -123,7 +123,7 @@ def outputs_of(model: NeuralClassifier, sequences: Sequences) -> Floats:
     return model.task.outputs(logits_of(model.network, sequences).double().numpy())
 
 
-def start_for(recipe: Recipe, rows: TrainingRows, lm: LanguageModel | None, notes: list[str]) -> Start:
+def start_for(recipe: Recipe, rows: TrainingRows, lm: LanguageModel | None, notes: list[Note]) -> Start:
     """Return the tokenizer and the first weights. `lm` was pretrained on the rows' texts, if on any."""
     kind = kind_of(recipe.model)
     if recipe.init is not None and kind.reads_words:

@@ -254,11 +254,10 @@ def test_misaligned_rows_and_doubtful_labels_are_refused():
         verdict(chance(LOGITS["old"][0]), arms(chance))
 
 
-def test_it_runs_where_neither_torch_nor_scipy_can_be_imported(tmp_path):
+def test_it_runs_where_torch_cannot_be_imported(tmp_path):
     (tmp_path / "all.csv").write_text("label,old,new\n1,1,0\n0,0,0\n1,0,1\n")
     script = (
-        "import runpy, sys; sys.modules.update(torch=None); "
-        "runpy.run_module('unhorse', run_name='__main__')"
+        "import runpy, sys; sys.modules.update(torch=None); runpy.run_module('unhorse', run_name='__main__')"
     )
     subprocess.run(
         [sys.executable, "-c", script, "verdict", "all.csv", "--out", "run"], cwd=tmp_path, check=True

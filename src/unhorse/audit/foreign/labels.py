@@ -60,7 +60,7 @@ class TopLabel:
         rows[np.arange(len(answers)), chosen] = top
         return rows
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         if not self.others:
             return []
         sentence = (

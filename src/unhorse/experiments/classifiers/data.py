@@ -40,7 +40,7 @@ class Sources:
     skipped: int
     arguments: dict[str, object]
     hashes: dict[str, str | None]
-    notes: list[str]
+    notes: list[Note]
     """Each step that follows adds its own."""
 
 
@@ -190,7 +190,7 @@ def _shorter(splits: Splits, tokens: int, *, dev_too: bool) -> Splits:
     return kept
 
 
-def _unseen_texts(unlabelled: list[str] | None, splits: list[Splits], notes: list[str]) -> list[str]:
+def _unseen_texts(unlabelled: list[str] | None, splits: list[Splits], notes: list[Note]) -> list[str]:
     """Return the unlabelled texts that repeat no dev or test row."""
     if unlabelled is None:
         return []

@@ -107,7 +107,7 @@ def prepare_folds(run: Run, data: Dataset, *, with_undefended: bool, audit_rows:
 
 
 def _prepared(run: Run, rows: TrainingRows, recipes: list[Recipe], fold: int) -> dict[str | None, Prepared]:
-    notes: list[str] = []
+    notes: list[Note] = []
     start = start_for(recipes[0], rows, _pretrained(run, rows, fold), notes)
     if not run.pool.shares_disk:
         start = start.portable()

@@ -21,7 +21,12 @@ _WHEN_SHORT = {
 
 
 def split_rows(
-    rows: dict[str, Examples], seed: int, notes: list[str], folds: int | None = None, *, one_dev: bool = False
+    rows: dict[str, Examples],
+    seed: int,
+    notes: list[Note],
+    folds: int | None = None,
+    *,
+    one_dev: bool = False,
 ) -> tuple[list[Splits], str]:
     """Split `rows["data"]` once or into folds, and add to `notes`. Also return a hash of the groups."""
     data, dev, test = rows["data"], rows.get("dev"), rows.get("test")
@@ -86,7 +91,7 @@ def _named_groups(names: list[str]) -> Note:
     return Note("untested_group", f"{note} {cure}")
 
 
-def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
+def _short_splits(splits: Splits, usual: Sequence[int]) -> list[Note]:
     """Name the splits that have under half of their `usual` rows."""
     return [
         Note(
@@ -99,10 +104,10 @@ def _short_splits(splits: Splits, usual: Sequence[int]) -> list[str]:
     ]
 
 
-def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[str]:
+def _leaks(splits: Splits, hashing: Callable[[str], tuple[bytes, bytes]]) -> list[Note]:
     """Count the held-out rows that share a group with an earlier split, but repeat no text exactly."""
     parts = splits.parts
-    notes: list[str] = []
+    notes: list[Note] = []
     named = [name for part in parts for name in part.groups or [""] * len(part)]
     texts = [text for part in parts for text in part.texts]
     groups = groups_of(texts, [label for part in parts for label in part.labels], named, hashing)

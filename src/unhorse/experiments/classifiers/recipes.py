@@ -166,7 +166,7 @@ def _check_metric(recipe: Recipe, data: Dataset) -> None:
                 )
 
 
-def _notes(options: ClassifierOptions, asked: Settings, recipe: Recipe, data: Dataset) -> Iterator[str]:
+def _notes(options: ClassifierOptions, asked: Settings, recipe: Recipe, data: Dataset) -> Iterator[Note]:
     rows = data.rows[0]
     if data.origin.summary.imbalanced and recipe.target is None and recipe.metric == "accuracy":
         yield Note(

@@ -143,7 +143,7 @@ def _marked(rows: Examples, marks: NDArray[np.bool_]) -> Examples:
 
 
 def _as_before(
-    fresh: Splits, rows: dict[str, Examples], earlier: dict[str, str], seed: int, notes: list[str]
+    fresh: Splits, rows: dict[str, Examples], earlier: dict[str, str], seed: int, notes: list[Note]
 ) -> Splits:
     """Keep each group in the split that it had for the starting model, and split only the new ones."""
     data = rows["data"]
@@ -204,7 +204,7 @@ def _near(rows: Examples, splits: Splits, *, folded: bool) -> NDArray[np.bool_]:
     return np.isin(groups[: len(rows)], groups[len(rows) :])
 
 
-def _without_disguised_copies(splits: Splits, notes: list[str]) -> Splits:
+def _without_disguised_copies(splits: Splits, notes: list[Note]) -> Splits:
     near = _near(splits.train, splits, folded=True)
     train = _marked(splits.train, ~near)
     if not near.any() or len(train.class_counts()) < len(splits.classes):
@@ -240,7 +240,7 @@ def _read_examples(path: Path, main: Reading, classes: list[str]) -> tuple[Examp
 
 
 def _with_examples(
-    splits: Splits, path: Path, originals: Examples, evasions: Examples, notes: list[str]
+    splits: Splits, path: Path, originals: Examples, evasions: Examples, notes: list[Note]
 ) -> Splits:
     near = _near(originals, splits, folded=False)
     note = f"{path}: examples that join the training rows, with their true labels: {(~near).sum():,}."

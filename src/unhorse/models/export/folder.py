@@ -87,7 +87,7 @@ def write_export(model: Classifier, name: str, out: Path) -> Export:
 
 def _check_export(served: Served, model: Classifier, size: int) -> Export:
     pairs = len(model.text_columns) == 2
-    notes: list[str] = []
+    notes: list[Note] = []
     found = differences(served, model, pairs=pairs)
     if not model.text_columns:  # A model from elsewhere may be meant for either.
         try:

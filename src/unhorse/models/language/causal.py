@@ -14,6 +14,7 @@ from torch.nn.functional import cross_entropy
 from unhorse.errors import UnhorseError
 from unhorse.models.hugging_face import hub
 from unhorse.models.language.recurrent import CorpusLoss
+from unhorse.notes import Note
 from unhorse.text.batches import pad, scoring_batches
 
 _LONGEST_WINDOW = 1024
@@ -60,7 +61,7 @@ class CausalModel:
         ids: list[list[int]] = self.backend(list(texts), add_special_tokens=False, verbose=False).input_ids
         return ids
 
-    def measure(self, name: str, lines: Iterator[str], notes: list[str]) -> CorpusLoss:
+    def measure(self, name: str, lines: Iterator[str], notes: list[Note]) -> CorpusLoss:
         """Score the lines of the corpus of that `name`, each on its own."""
         total = CorpusLoss()
         texts = filter(None, map(str.strip, lines))

@@ -15,6 +15,7 @@ from unhorse.errors import UnhorseError
 from unhorse.models.language import softmax
 from unhorse.models.networks import arrays_of, restore_network
 from unhorse.models.storage import LANGUAGE_MODEL, SIZES, Size, Stored, reading_model
+from unhorse.notes import Note
 from unhorse.text.tokenizer import Tokenizer
 
 Memory = tuple[Tensor, Tensor]
@@ -69,7 +70,7 @@ class LanguageModel:
     network: LanguageNetwork
     tokenizer: Tokenizer
 
-    def measure(self, name: str, lines: Iterator[str], notes: list[str]) -> CorpusLoss:
+    def measure(self, name: str, lines: Iterator[str], notes: list[Note]) -> CorpusLoss:
         """Score the lines of the corpus of that `name` as one stream."""
         stream = Stream.of(name, lines, self.tokenizer)
         ids = stream.read_by(self.tokenizer)

@@ -8,6 +8,7 @@ import numpy as np
 
 from unhorse.data.class_names import are_numbers, class_numbers
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.stats.intervals import Groups
 from unhorse.stats.predictions.answers import sum_to_one
 from unhorse.stats.predictions.arrays import Column, column_of, is_sequence, joined
@@ -82,7 +83,7 @@ def _aligned(column: Column, labels: Column) -> Column:
 class Evidence:
     truth: Truth
     arms: Mapping[str, list[Column]]
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     search: Mapping[str, SearchLuck] = field(default_factory=dict)
     """The luck of a study's search, for each arm that it contrasted with vanilla."""
     candidate: str | None = None

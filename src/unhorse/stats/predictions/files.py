@@ -31,7 +31,7 @@ class _Key(NamedTuple):
 
 
 def from_tables(sources: Sequence[Source], options: VerdictOptions) -> Evidence:
-    notes: list[str] = []
+    notes: list[Note] = []
     pieces: list[Piece] = []
     labels_apart: list[Rows] = []
     for arm, source in map(_arm_and_source, sources):
@@ -69,7 +69,7 @@ def _arm_and_source(source: Source) -> tuple[str | None, Source]:
     return found[1], user_path(found[2])
 
 
-def _arms(pieces: list[Piece], notes: list[str]) -> dict[str, list[Piece]]:
+def _arms(pieces: list[Piece], notes: list[Note]) -> dict[str, list[Piece]]:
     """Return each arm's runs, in the order of their seeds and with their folds joined."""
     runs: dict[str, dict[tuple[int, ...], dict[int | None, Piece]]] = defaultdict(lambda: defaultdict(dict))
     keys = _keys(pieces, has_seeds=True)

@@ -68,7 +68,7 @@ def evidence_in(path: Path, options: ScoringOptions) -> tuple[Evidence, ScoringO
         )
     before = _before_hardening(path)
     is_hardening = before in saved.arms and _HARDENED in saved.arms
-    notes: list[str] = []
+    notes: list[Note] = []
     if is_hardening or (options.metric is None and saved.metric == UNDER_ATTACK.name):
         sentence = "These predictions are of clean texts. This run's own verdict is on texts under attack."
         notes.append(Note("clean_texts_only", sentence))

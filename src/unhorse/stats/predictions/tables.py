@@ -18,6 +18,7 @@ from unhorse.data.readers.sources import open_table
 from unhorse.data.readers.tables import Source, Table
 from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.settings.data import LabelOptions
 from unhorse.settings.types import as_list
 from unhorse.settings.verdict import VerdictOptions
@@ -56,7 +57,7 @@ class Piece:
     """Its arm, if that was named outright."""
 
 
-def read_table(source: Source, options: VerdictOptions, notes: list[str]) -> tuple[Rows, list[Piece]]:
+def read_table(source: Source, options: VerdictOptions, notes: list[Note]) -> tuple[Rows, list[Piece]]:
     layout = Reader(**options.given(LabelOptions)).layout()
     known = [*" ".join(_NAMES.values()).split(), *map(str, as_list(options.prediction_column or []))]
     table = open_table(source, replace(layout, chosen=[*layout.chosen, *known])).read()

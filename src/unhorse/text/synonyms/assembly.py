@@ -38,7 +38,7 @@ def protected_words(settings: AuditSettings) -> frozenset[str]:
     return frozenset(word for given in settings.protect for word in blank_tokenizer().cut(well_formed(given)))
 
 
-def threat_notes(substitutes: Sequence[str] | None) -> list[str]:
+def threat_notes(substitutes: Sequence[str] | None) -> list[Note]:
     """Return the warnings that belong beside any figure that rests on these `substitutes`."""
     warning = (
         "proposes what is fluent, and most of its swaps change the meaning, under this preset. A model that "

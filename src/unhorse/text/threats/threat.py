@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from unhorse.notes import Note
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import MARKUP, Pair, Proposals, Span
 from unhorse.text.threats.space import EditSpace
@@ -62,7 +63,7 @@ class Threat:
     fixed_half: Literal["first", "second"] | None = None
     """The half of each sentence pair that must stay."""
     limits: Sequence[Limit] = ()
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
     """What a reader of its figures should know."""
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
