@@ -40,10 +40,14 @@ class _Elided(str):
         return str(self)
 
 
+def _keeping_codes(notes: Any, check: Any) -> list[Note]:
+    return list(map(Note, map(code_of, notes), check(notes)))
+
+
 if TYPE_CHECKING:
     Notes = list[Note]
 else:  # Pydantic validates and stores a note as its sentence.
-    Notes = list[Annotated[str, WrapValidator(lambda note, check: Note(code_of(note), check(note)))]]
+    Notes = Annotated[list[str], WrapValidator(_keeping_codes)]
 
 
 class Noted(Record):
