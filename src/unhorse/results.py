@@ -31,7 +31,11 @@ class Record(BaseModel):
                 room -= len(f"{name}={value!r}, ")
                 if room > 0:
                     shown.append((name, value))
-        sizes = [(name, _Elided(f"<{len(value):,}>")) for name, value in fields if isinstance(value, list)]
+        sizes = [
+            (name, _Elided(f"<{len(value):,}>"))
+            for name, value in fields
+            if isinstance(value, list) and value
+        ]
         return [*(shown or sizes), (None, _Elided("..."))]
 
 

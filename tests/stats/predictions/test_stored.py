@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import unhorse
 
@@ -22,10 +23,16 @@ def test_a_hardened_model_is_judged_against_the_model_before_it(name):
     assert unhorse.verdict(RELEASED / name, baseline="nbsvm").candidate == "model"
 
 
-def test_a_metric_of_scores_is_refused_for_a_run_that_stored_none(hardened):
-    for folder in (RELEASED / "harden", hardened[1]):
-        with pytest.raises(unhorse.UnhorseError, match="stored no scores"):
-            unhorse.verdict(folder, metric="auc")
+def test_a_metric_of_scores_needs_a_run_that_stored_them(hardened):
+    with pytest.raises(unhorse.UnhorseError, match="stored no scores"):
+        unhorse.verdict(RELEASED / "harden", metric="auc")
+    saved = json.loads((hardened[1] / "predictions.json").read_text())
+    by_hand = {
+        arm: roc_auc_score(saved["labels"], [row[1] for row in saved["arms"][arm][0]["probabilities"]])
+        for arm in ("model", hardened[0].before)
+    }
+    difference = unhorse.verdict(hardened[1], metric="auc").difference.mean
+    assert difference == pytest.approx(by_hand["model"] - by_hand[hardened[0].before])
 
 
 def test_the_command_is_quoted_for_windows(tmp_path, monkeypatch):
