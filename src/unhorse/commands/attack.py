@@ -47,9 +47,10 @@ from unhorse.results import StoredSettings
 from unhorse.runtime.folder import RESULT, RunFolder, run_folder
 from unhorse.runtime.identity import Identity
 from unhorse.runtime.provenance import as_argument, command_for, versions
-from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings, GateSettings
+from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
+from unhorse.settings.gate import GateSettings
 from unhorse.settings.resolving import validated
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.threats.own import OwnThreat

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 from pydantic import BeforeValidator, Field
 
 from unhorse.registry import built_in_models
-from unhorse.settings.audit import ALL, THREAT_NAMES, AuditSettings, GateSettings, SwapSettings
+from unhorse.settings.audit import ALL, THREAT_NAMES, AuditSettings, SwapSettings
 from unhorse.settings.data import ClassifierData, CorpusData, CorpusOptions, Input, LabelOptions, TextOptions
 from unhorse.settings.experiment import (
     DeviceOptions,
@@ -21,6 +21,7 @@ from unhorse.settings.experiment import (
     SelectionSettings,
     StudySettings,
 )
+from unhorse.settings.gate import GateSettings
 from unhorse.settings.language import LMSettings
 from unhorse.settings.training import Settings, TargetName
 from unhorse.settings.types import (

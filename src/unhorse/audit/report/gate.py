@@ -3,7 +3,7 @@
 from unhorse.audit.report.summary import change_sentence, false_alarms_sentence, measure_of, unanswered
 from unhorse.audit.results import Audit, Change
 from unhorse.results import Triviality
-from unhorse.settings.audit import GateSettings
+from unhorse.settings.gate import GateSettings
 from unhorse.stats.metrics import percent
 from unhorse.stats.trivial import TRIVIALITIES
 
