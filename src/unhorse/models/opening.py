@@ -26,6 +26,7 @@ from unhorse.files import digest_of, user_path
 from unhorse.migrations import false_alarms_asked_of
 from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
+from unhorse.settings.urls import is_url
 from unhorse.stats.tasks.regression import tolerance_note
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import as_texts
@@ -93,7 +94,9 @@ def open_scorer(
     is_foreign = not hasattr(model, "victim")
     if not is_foreign and (meter.total or meter.per_second):
         flag = option("total_queries" if meter.total else "queries_per_second")
-        raise UnhorseError(f"{flag} is for your own function. To shorten this audit, give `--max-queries`.")
+        raise UnhorseError(
+            f"{flag} is for a function or an endpoint. To shorten this audit, give `--max-queries`."
+        )
     reading = _read(model, data, reader, judging)
     own_rate = _own_false_alarms(given, model) if not is_foreign and judging.threshold is None else None
     with _evaluating(model):
@@ -111,7 +114,11 @@ def open_scorer(
 
 
 def open_model(given: Any, device: str) -> Any:
-    """Return the model that a folder, a hub name or `module:function` names, or that an estimator holds."""
+    """Return the model that a folder, a hub name, a URL or `module:function` names, or an estimator's."""
+    if is_url(given):
+        from unhorse.audit.foreign.endpoint import Endpoint  # httpx is slow to import.
+
+        return Endpoint(given)
     if _names_function(given):
         given = import_function(given)
     elif isinstance(given, str | os.PathLike):
@@ -124,7 +131,9 @@ def open_model(given: Any, device: str) -> Any:
 
 
 def _names_function(given: Any) -> bool:
-    return isinstance(given, str) and bool(re.fullmatch(r".{2,}:[\w.]+", given)) and not os.path.exists(given)  # noqa: PTH110
+    if not isinstance(given, str) or is_url(given):
+        return False
+    return bool(re.fullmatch(r".{2,}:[\w.]+", given)) and not os.path.exists(given)  # noqa: PTH110
 
 
 @contextmanager

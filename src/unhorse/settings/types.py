@@ -15,8 +15,11 @@ from pydantic import (
     Field,
     PlainValidator,
     SkipValidation,
+    field_validator,
 )
 from pydantic.fields import FieldInfo
+
+from unhorse.settings.urls import without_secrets
 
 T = TypeVar("T")
 Given = TypeVar("Given")
@@ -48,6 +51,12 @@ class Options(BaseModel):
     )
     group: ClassVar[str]
     """The heading of these options in --help. A config file may hold the options of any part that has one."""
+
+    @field_validator("model", check_fields=False)
+    @classmethod
+    def _hide_secrets(cls, model: object) -> object:
+        """Hold an endpoint's URL so that no result, command or message can show its password or token."""
+        return without_secrets(model)
 
     @classmethod
     def marked(cls, mark: Mark) -> list[str]:

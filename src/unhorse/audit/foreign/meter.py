@@ -45,6 +45,13 @@ class Meter:
             if (wait := self._ready - self.clock()) > 0:
                 self.sleep(wait)
             self._ready = self.clock() + count / self.per_second
+        self._count(count)
+
+    def refund(self, count: int) -> None:
+        """Take back texts that the model refused unread."""
+        self._count(-count)
+
+    def _count(self, count: int) -> None:
         self.spent += count
         if self.on_spend is not None:
             self.on_spend(self.spent)

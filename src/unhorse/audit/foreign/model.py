@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 from unhorse.audit.foreign.function import importing_for
 from unhorse.audit.foreign.meter import Meter
+from unhorse.audit.foreign.sender import Sender
 from unhorse.audit.searches.victim import VictimError
 from unhorse.errors import UnhorseError
 from unhorse.stats.predictions.answers import EVERY_SCORE, unpacked
@@ -36,6 +37,11 @@ class ForeignModel:
         self.source = model
         self.reference = reference
         self.meter = meter
+        self.is_remote: bool = getattr(model, "is_remote", False)
+        """Whether it is an endpoint, whose code may change with no trace here."""
+        self.sender = Sender(
+            self._ask, meter, f"The endpoint {model.__name__}" if self.is_remote else "The model"
+        )
         self._call: Callable[[list[Any]], Any] = model if method == "__call__" else getattr(model, method)
         self._header: list[str] | None = None
         self.gives_margins = "decision_function" in (method, getattr(model, "__name__", None))
@@ -57,7 +63,7 @@ class ForeignModel:
 
     def answers(self, texts: Sequence[str]) -> list[Column]:
         """Return the answers in order, in as many parts as it took calls."""
-        parts = [part for batch in self.meter.batches(texts) for part in self._halving(batch)]
+        parts = [part for batch in self.meter.batches(texts) for part in self.sender.answers(batch)]
         for header in (list(map(str, part.header)) for part in parts if part.header):
             self._header = self._header or header
             if set(header) != set(self._header):
@@ -66,18 +72,6 @@ class ForeignModel:
                     f"another. {EVERY_SCORE}"
                 )
         return parts
-
-    def _halving(self, texts: Sequence[str]) -> list[Column]:
-        """Halve a batch that fails, since it may only be too large."""
-        self.meter.spend(len(texts))
-        try:
-            return [self._ask(texts)]
-        except Exception as error:
-            if len(texts) < 2:
-                kind = "ValueError" if isinstance(error, UnhorseError) else type(error).__name__
-                raise VictimError(f"{kind}: {error}") from error
-        half = len(texts) // 2
-        return self._halving(texts[:half]) + self._halving(texts[half:])
 
     def _ask(self, texts: Sequence[str]) -> Column:
         given = [(text.first, text.second) if isinstance(text, Pair) else text for text in texts]
@@ -119,10 +113,12 @@ class Probe:
         self.sample = sample
         self.seen: list[Column] = []
         self._failure: VictimError | None = None
+        model.sender.control = sample[-1]
         for text in sample:
             self.answer(text)
         if not self.seen:  # One bad text must not end an audit, but a failure on all does.
-            message = f"The model fails on the data ({self._failure}). {WHAT_TO_RETURN}"
+            advice = getattr(model.source, "what_to_return", WHAT_TO_RETURN)
+            message = f"{model.sender.name} fails on the data ({self._failure}). {advice}"
             raise UnhorseError(message) from self._failure
 
     @property

@@ -76,7 +76,9 @@ def matched_function(probe: Probe, labels: Labels, *, decides: bool) -> Matched:
     matched, is_sure = _identified(matched, probe)
     if decides and model.predict:
         matched = _following_predict(matched, model, model.predict, labels)
-    return replace(matched, further_digest=_further_digest(matched, model, labels)) if is_sure else matched
+    if is_sure or (model.is_remote and not matched.is_noisy):
+        return replace(matched, further_digest=_further_digest(matched, model, labels))
+    return matched
 
 
 def _matched_scores(probe: Probe, labels: Labels) -> Matched:
