@@ -1,9 +1,9 @@
-"""Derive the tables of look-alike letters and English spellings that the evasions use.
+"""Derive the tables of look-alike letters, English spellings and Chinese homophones that the evasions use.
 
     python scripts/derive_evasions.py [/usr/share]
 
-It needs PyPI's confusable-homoglyphs, which packages Unicode's confusables.txt, and fonttools, and Debian's
-scowl and fonts-dejavu-core. The lists of letters and words in this file are model-reviewed.
+It needs PyPI's confusable-homoglyphs, which packages Unicode's confusables.txt, fonttools and pypinyin, and
+Debian's scowl and fonts-dejavu-core. The lists of letters and words in this file are model-reviewed.
 """
 
 import gzip
@@ -12,10 +12,12 @@ import re
 import string
 import sys
 import unicodedata
+from collections import defaultdict
 from importlib.resources import files
 from pathlib import Path
 
 from fontTools.ttLib import TTFont
+from pypinyin import pinyin
 
 TARGET = Path(__file__).resolve().parents[1] / "src/unhorse/text/evasions/tables.json.gz"
 CYRILLIC = "абвгдеёжзийклмнопрстуфхцчшщъыьэюяіјѕ"
@@ -51,6 +53,17 @@ ALPHABETS = {
     "squared": ("SQUARED LATIN CAPITAL LETTER {1}",),
     "small capitals": ("LATIN LETTER SMALL CAPITAL {1}",),
 }
+# No normal form gives these back as plain letters. Each is where its A stands among the code points.
+RARE_ALPHABETS = {
+    "flags": 0x1F1E6,
+    "parenthesised": 0x249C,
+    "negative squared": 0x1F170,
+    "parenthesised capitals": 0x1F110,
+    "outlined": 0x1CCD6,
+}
+TYPED_SMALL_CAPITALS = "ᴀʙᴄᴅᴇғɢʜɪᴊᴋʟᴍɴᴏᴘǫʀsᴛᴜᴠᴡxʏᴢ"  # Online converters borrow letters for F and Q.
+SUPERSCRIPTS = "ᵃᵇᶜᵈᵉᶠᵍʰⁱʲᵏˡᵐⁿᵒᵖqʳˢᵗᵘᵛʷˣʸᶻ"
+CHINESE_NEGATIONS = "不没无非别未勿莫否"
 
 SIZE = 50  # This is SCOWL's size for an ordinary spelling checker. A larger one has rarer words.
 TO_BRITISH = (
@@ -104,6 +117,22 @@ def alphabet(patterns):
     return table
 
 
+def rare_alphabets():
+    runs = {name: [chr(first + at) for at in range(26)] for name, first in RARE_ALPHABETS.items()}
+    runs |= {"typed small capitals": TYPED_SMALL_CAPITALS, "superscripts": SUPERSCRIPTS}
+    return {name: dict(zip(string.ascii_letters, [*run, *run], strict=True)) for name, run in runs.items()}
+
+
+def homophones():
+    """Group the 3,755 common characters of GB 2312 by their usual reading, with its tone."""
+    cells = [bytes([row, cell]) for row in range(0xB0, 0xD8) for cell in range(0xA1, 0xFF)][:3755]
+    groups = defaultdict(str)
+    for character in b"".join(cells).decode("gb2312"):
+        if character not in CHINESE_NEGATIONS:
+            groups[pinyin(character)[0][0]] += character
+    return [group for group in groups.values() if len(group) > 1]
+
+
 def scowl(share, kind):
     paths = [path for path in (share / "dict/scowl").glob(f"{kind}-words.*") if int(path.suffix[1:]) <= SIZE]
     words = {word for path in paths for word in path.read_text(encoding="utf-8").split()}
@@ -141,11 +170,13 @@ def derive(share):
     }
     common = set().union(*(scowl(share, kind) for kind in ("english", "american", "british")))
     return {
-        "notice": "Derived from Unicode's data and from SCOWL. See NOTICE, beside this file.",
+        "notice": "Derived from Unicode's data, SCOWL and pypinyin. See NOTICE, beside this file.",
         "twins": {letter: others for letter, others in same.items() if others},
         "near_twins": {letter: others for letter, others in near.items() if others},
         "accented": accented(drawn),
         "alphabets": alphabets,
+        "rare_alphabets": rare_alphabets(),
+        "homophones": homophones(),
         "common_words": sorted(common),
         "british": spellings(scowl(share, "american"), scowl(share, "british")),
     }

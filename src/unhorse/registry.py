@@ -74,6 +74,12 @@ SEARCHES: "Registry[SearchMethod]" = Registry(
     genetic="unhorse.audit.searches.named:genetic",
     disguise="unhorse.audit.searches.disguise:disguise",
 )
+THREAT_SEARCHES: "Registry[SearchMethod]" = Registry(
+    doubling="unhorse.audit.searches.additions:doubling",
+    appending="unhorse.audit.searches.additions:appending",
+    whole_first="unhorse.audit.searches.additions:whole_first",
+)
+"""The searches that each suit only one threat's edits, so that `--attack` does not offer them."""
 THREATS: "Registry[ThreatBuilder]" = Registry(
     typos="unhorse.text.threats.catalogue:typos",
     repeats="unhorse.text.threats.catalogue:repeats",
@@ -85,6 +91,12 @@ THREATS: "Registry[ThreatBuilder]" = Registry(
     padding="unhorse.text.threats.catalogue:padding",
     rewrites="unhorse.text.threats.catalogue:rewrites",
     synonyms="unhorse.text.threats.catalogue:synonyms",
+    markup="unhorse.text.threats.catalogue:markup",
+    reordering="unhorse.text.threats.catalogue:reordering",
+    overflow="unhorse.text.threats.catalogue:overflow",
+    suffix="unhorse.text.threats.catalogue:suffix",
+    smuggling="unhorse.text.threats.catalogue:smuggling",
+    encodings="unhorse.text.threats.catalogue:encodings",
 )
 TRANSFORMATIONS: "Registry[type[Transformation]]" = Registry(
     wordnet="unhorse.text.synonyms.transformations:CloseSynonyms",

@@ -16,8 +16,9 @@ from sklearn.pipeline import make_pipeline
 
 import unhorse
 from unhorse.commands.cli.app import run
-from unhorse.registry import THREATS
+from unhorse.text.threats.catalogue import threats_read_by
 
+THREATS = threats_read_by("person")
 MAIL = spams(9) + hams(8)
 
 

@@ -8,9 +8,11 @@ from filters import CUES, Counting, by_code, by_words, hams, odds, spams
 
 from unhorse import UnhorseError
 from unhorse.commands.cli.app import run
-from unhorse.registry import THREATS
 from unhorse.text.texts import apply_edits
+from unhorse.text.threats.catalogue import threats_read_by
 from unhorse.text.threats.padding import NEUTRAL
+
+THREATS = threats_read_by("person")
 
 
 def changed(example):

@@ -5,16 +5,20 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
+
 from unhorse.audit.foreign.function import import_function
-from unhorse.audit.searches.victim import Victim
+from unhorse.audit.foreign.meter import OutOfBudget
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.victim import Victim, VictimError
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import JUDGES, SEARCHES, THREATS
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import Pair
-from unhorse.text.threats.catalogue import Setup, built_in, threat_names
+from unhorse.text.threats.catalogue import Setup, built_in, threats_read_by
 from unhorse.text.threats.own import OwnThreat
-from unhorse.text.threats.threat import Threat
+from unhorse.text.threats.threat import Fitting, Threat
 
 _OF_SYNONYMS = {"substitutes", "preset", "min_similarity", "max_perplexity_ratio"}
 
@@ -58,7 +62,7 @@ def _unknown(name: str) -> UnhorseError:
 
 
 def _built_in_names(settings: AuditSettings) -> list[str]:
-    usual = threat_names(lambda threat: threat.reader == "person") if ALL in settings.threat else []
+    usual = threats_read_by(settings.reader) if ALL in settings.threat else []
     return [name for name in dict.fromkeys([*usual, *settings.threat]) if name in THREATS]
 
 
@@ -93,4 +97,21 @@ def threats_for(
     threats += [Threat(one.name, one, "any one of its versions of a text", search="beam") for one in own]
     if settings.attack != "auto":
         threats = [replace(threat, search=settings.attack) for threat in threats]
-    return [replace(threat, fixed_half=settings.fixed_half, limits=limits) for threat in threats]
+    return [replace(_tolerant(threat), fixed_half=settings.fixed_half, limits=limits) for threat in threats]
+
+
+def _tolerant(threat: Threat) -> Threat:
+    """Let the threat's fit go on if the user's model fails on its queries, or their total is spent."""
+    if (fit := threat.fit) is None:
+        return threat
+
+    def tolerant_fit(threat: Threat, fitting: Fitting) -> Threat:
+        def margins(texts: Sequence[str]) -> Floats:
+            try:
+                return fitting.margins(texts)
+            except (VictimError, OutOfBudget):
+                return np.full(len(texts), np.inf)
+
+        return fit(threat, replace(fitting, margins=margins))
+
+    return replace(threat, fit=tolerant_fit)

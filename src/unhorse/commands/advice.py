@@ -1,4 +1,4 @@
-"""What to do about an audit's findings: a sentence, and a command that trains the audited model anew."""
+"""What to do about an audit's findings: a sentence, and a command that shields or retrains the model."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from unhorse.audit.results import AuditFigures
 from unhorse.registry import REGRESSION, THREATS
 from unhorse.runtime.provenance import command_for
 from unhorse.settings.audit import ALL, AuditSettings
-from unhorse.text.threats.catalogue import built_in, trained_by_default
+from unhorse.text.threats.catalogue import built_in, threat_names, trained_by_default
 
 _TRAINING_DATA = "TRAINING_DATA"
 _ADD_EXAMPLES = "Add the examples, with their labels, to your model's training data."
@@ -22,13 +22,44 @@ def advice_on(
     if task == REGRESSION:
         return _ADD_EXAMPLES, None
 
+    unread = [threat for threat in threat_names(lambda threat: not threat.learnable) if threat in fooling]
+    learnable = [threat for threat in fooling if threat not in unread]
+    same_model = model.retraining(name) if name and hasattr(model, "retraining") else None
+    if not unread:
+        return _to_train(learnable, settings, same_model, out)
+    why = (
+        f"Training does not cure {', '.join(unread)}: the model must be given the text as its reader gets it."
+    )
+    if settings.target is not None and not (learnable and same_model):
+        return f"{why} To put a shield in front of this model:", _shield_command(unread, settings, name)
+    if not learnable:
+        return f"{why} unhorse shield does that, given the harmless class.", None
+    advice, command = _to_train(learnable, settings, same_model, out)
+    return f"{why} unhorse shield does that. {advice}", command
+
+
+def _shield_command(threats: list[str], settings: AuditSettings, name: str | None) -> str:
+    arguments = {
+        "model": name or ...,
+        "data": _TRAINING_DATA,
+        "out": "shielded",
+        "target": settings.target,
+        "false_alarms": settings.false_alarms,
+        "reader": "model" if any(built_in(threat).reader == "model" for threat in threats) else None,
+    }
+    return command_for("shield", arguments, positional=2)
+
+
+def _to_train(
+    fooling: list[str], settings: AuditSettings, same_model: dict[str, Any] | None, out: str | None
+) -> tuple[str, str | None]:
+    """`same_model` has the arguments with which `harden` trains the audited model, if it can."""
     harden_knows = [threat for threat in fooling if _is_trainable(threat, settings)]
     needs_examples = [threat for threat in fooling if threat not in harden_knows]
     if needs_examples and out is None:
         return _ADD_EXAMPLES, None
     usual = trained_by_default(has_target=settings.target is not None)
     further = [threat for threat in harden_knows if threat not in usual]
-    same_model = model.retraining(name) if name and hasattr(model, "retraining") else None
     arguments = {
         "data": [_TRAINING_DATA, out] if needs_examples else _TRAINING_DATA,
         "out": "hardened",

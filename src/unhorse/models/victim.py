@@ -61,11 +61,13 @@ def _immunities(model: "NeuralClassifier", target: int | None) -> list[str]:
 
     A threat that folding undoes on most texts is not among them. Case is one example: the Greek nu looks like
     an N as a capital and like a v as a small letter, so no folding of look-alikes can ignore its case.
+
+    Deleting invisible characters proves nothing about a message that is written in them, which is smuggling.
     """
     harmless = getattr(model.network, "harmless", None)  # No added text can take a text into this class.
     proofs = {
         "invisible": model.tokenizer.deletes_first(INVISIBLES),
-        "padding": target is not None and harmless == target,
+        **dict.fromkeys(("padding", "overflow", "suffix"), target is not None and harmless == target),
     }
     return [name for name, holds in proofs.items() if holds]
 

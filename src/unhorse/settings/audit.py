@@ -81,6 +81,8 @@ class AuditSettings(SwapSettings):
     preset: Literal["strict", "contextual", "paper"] = "strict"  # type: ignore[assignment]
     """strict aims to keep meaning. contextual finds more, with two downloads. paper takes any substitute."""
     threat: Names = SYNONYMS_ALONE
+    reader: Literal["person", "model"] = "person"
+    """Who reads a text after the filter. With model, all has the threats that only a model can read too."""
     attack: Annotated[str, one_of(SEARCHES), Flag(choices=SEARCHES)] = "auto"
     """The search. auto takes the one that suits each threat, and undoes needless edits."""
     max_changed: Annotated[float, Field(gt=0, le=1)] = 0.25

@@ -139,10 +139,39 @@ def test_lookalikes_go_beyond_what_normal_forms_undo():
     english = [word for word in WORDS if word.isascii()]
     left = {c for word in english for new in of(lookalikes, word) for c in folded(new) if not c.isascii()}
     assert len(left) > 60
-    assert {"CYRILLIC", "GREEK", "ARMENIAN", "LATIN"} <= {unicodedata.name(c).split()[0] for c in left}
+    assert {"CYRILLIC", "GREEK", "ARMENIAN", "LATIN"} <= {unicodedata.name(c, "?").split()[0] for c in left}
     for word in english:  # What does fold to plain letters folds to the right ones.
         plain = {folded(new).lower() for new in of(lookalikes, word) if folded(new).isascii()}
-        assert {new.replace("i", "l") for new in plain} == {word.lower().replace("i", "l")}
+        assert {re.sub("[()]", "", new).replace("i", "l") for new in plain} == {word.replace("i", "l")}
+
+
+def test_a_word_is_offered_in_each_rare_alphabet():
+    def spelt(pattern, between=""):
+        return between.join(unicodedata.lookup(pattern.format(letter)) for letter in "VERIFY")
+
+    assert set(of(lookalikes, "verify")) > {
+        spelt("REGIONAL INDICATOR SYMBOL LETTER {}", "\N{ZERO WIDTH NON-JOINER}"),
+        spelt("PARENTHESIZED LATIN SMALL LETTER {}"),
+        spelt("PARENTHESIZED LATIN CAPITAL LETTER {}"),
+        spelt("NEGATIVE SQUARED LATIN CAPITAL LETTER {}"),
+        "ᴠᴇʀɪғʏ",
+        "ᵛᵉʳⁱᶠʸ",
+    }
+
+
+def test_korean_syllables_are_taken_apart_into_their_letters():
+    assert set(of(lookalikes, "무료")) == {"ㅁㅜ료", "무ㄹㅛ", "ㅁㅜㄹㅛ"}
+    every = "".join(map(chr, range(0xAC00, 0xD7A4, 181)))
+    assert any(all("ㄱ" <= one <= "ㅣ" for one in new) for new in of(lookalikes, every))
+
+
+def test_chinese_gets_homophones_and_keeps_its_negations():
+    sounds = [set("免勉冕娩缅"), set("费废沸肺吠")]
+    offered = of(typos, "免费")
+    assert len(offered) > 1
+    assert all(one in alike for new in offered for one, alike in zip(new, sounds, strict=True))
+    assert {new[0] for new in of(typos, "不要错过")} == {"不"}
+    assert not typos("無料です")
 
 
 @pytest.mark.parametrize(
@@ -155,7 +184,7 @@ def test_lookalikes_go_beyond_what_normal_forms_undo():
         ("مجاني", [case, leet]),
         ("בחינם", [case, leet]),
         ("लॉटरी", [case, leet]),
-        ("免费领取", [typos, repeats, case, leet, lookalikes]),
+        ("免费领取", [repeats, case, leet, lookalikes]),
     ],
 )
 def test_each_script_gets_the_threats_that_suit_it(word, without):

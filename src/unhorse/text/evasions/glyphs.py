@@ -1,5 +1,7 @@
 """Disguises that write the same letters with other glyphs: case, leet and look-alikes."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 from unhorse.text.evasions.choices import Change, Spelling, word_by_word
@@ -14,6 +16,7 @@ _LEET_SIGNS = dict(zip("aeistlcаесαε", "@€!$+|¢@€¢@€", strict=True)
 _NOT_AT_START, _NOT_AT_END = "@!+|", "!+|"  # There they would read as a handle or as punctuation.
 _MARKS_ABOVE_OR_BELOW = "\u0300\u0301\u0302\u0303\u0304\u0307\u030a\u030c\u0323\u0324\u0330\u0331"
 _LINES = "\u0332\u0333\u0305"
+_FLAG_PAIR = re.compile("(?<=[\U0001f1e6-\U0001f1ff])(?=[\U0001f1e6-\U0001f1ff])")
 _MARKS = {
     **dict.fromkeys(("LATIN", "CYRILLIC", "GREEK", "ARMENIAN", "GEORGIAN"), _MARKS_ABOVE_OR_BELOW),
     "ARABIC": "\u064e\u064f\u0650\u0652",  # These are short vowels, which most writing leaves out.
@@ -96,6 +99,8 @@ def lookalikes(word: Spelling) -> tuple[str, ...]:
     table = tables()
     letters = word.letters
     script = script_of(word.text)
+    if script == "HANGUL":
+        return _taken_apart(word)
     bare = [(place, letter) for place, letter in enumerate(letters) if len(letter) == 1]
     twins: list[Change] = [(at, table.twins[letter]) for at, letter in bare if letter in table.twins]
     alphabets = [alphabet for alphabet in word.rotated(table.alphabets) if ord(word.text[0]) in alphabet]
@@ -110,11 +115,13 @@ def lookalikes(word: Spelling) -> tuple[str, ...]:
     marked: list[Change] = [(at, [letter + word.pick(marks)]) for at, letter in some if marks]
     line = word.pick(_LINES if marks == _MARKS_ABOVE_OR_BELOW else marks) if marks else ""
     whole = [word.text.translate(alphabet) for alphabet in alphabets[:4]]
+    rare = _in_rare_alphabets(word) if word.text.isascii() else []
     heavy = [
         word.changed(twins),
         *whole[:1],
         word.changed(accents),
         word.text.translate(table.small_capitals),
+        *rare[:1],
         word.changed([*twins, *near[::2]]),  # A word of nothing but near twins is slow to read.
         word.changed((at, [letter + line]) for at, letter in bare),
         word.changed(change for change in accents if is_vowel(letters[change[0]])),
@@ -122,5 +129,27 @@ def lookalikes(word: Spelling) -> tuple[str, ...]:
         word.changed([*accents, *twins]),
         word.changed(near[1::2]),
         word.changed(marked),
+        *rare[1:],
     ]
     return word.disguises([twins, *word.rotated([accents, near, fancy, marked])], heavy)
+
+
+def _in_rare_alphabets(word: Spelling) -> list[str]:
+    """Two flag letters in a row would show as a country's flag, so writers keep them apart."""
+    forms = (word.text.translate(alphabet) for alphabet in word.rotated(tables().rare_alphabets))
+    return [_FLAG_PAIR.sub("\N{ZERO WIDTH NON-JOINER}", form) for form in forms]
+
+
+def _taken_apart(word: Spelling) -> tuple[str, ...]:
+    """Return a Korean word with syllable blocks spelt as their letters, as 무료 is in ㅁㅜㄹㅛ."""
+    blocks: list[Change] = [
+        (place, ["".join(map(_lone_letter, unicodedata.normalize("NFD", letter)))])
+        for place, letter in enumerate(word.letters)
+        if "가" <= letter <= "힣"
+    ]
+    return word.disguises([blocks], map(word.changed, (blocks, blocks[::2], blocks[1::2])))
+
+
+def _lone_letter(part: str) -> str:
+    name = re.sub(r"HANGUL \w+SEONG", "HANGUL LETTER", unicodedata.name(part, ""))
+    return unicodedata.lookup(name) if name.startswith("HANGUL") else part

@@ -50,6 +50,7 @@ _TEXTING = _spellings(
     "really>rly/rilly sorry>sry"
 )
 _JOINS_NO_NEXT_LETTER = "اأإآدذرزژوؤةءى"
+_CHINESE = re.compile("[\u4e00-\u9fff]+")  # A run with kana in it is Japanese, and has other sounds.
 _MOST_SLIPS = 12
 _TATWEEL = "\N{ARABIC TATWEEL}"
 
@@ -91,10 +92,19 @@ def typos(text: str) -> Offers:
     return [offer for offer in _mistyped(text) if offer[0] not in contracted]
 
 
+def _with_homophones(word: Spelling) -> tuple[str, ...]:
+    """Return a run of Chinese with one character, or every third, replaced by one that sounds the same."""
+    alike = tables().homophones
+    changes: list[Change] = [(at, alike[one]) for at, one in enumerate(word.letters) if one in alike]
+    return word.disguises([changes], [word.changed(changes[first::3]) for first in range(3)])
+
+
 @word_by_word
 def _mistyped(word: Spelling) -> tuple[str, ...]:
     """Return slips, dropped or starred vowels, and spellings by sound. A shorter word gets milder ones."""
     letters, size = word.letters, len(word.letters)
+    if size > 1 and not word.text.isascii() and _CHINESE.fullmatch(word.text):
+        return _with_homophones(word)
     if size < 3 or is_negation(word.text) or not is_alphabetic(word.text):
         return ()
     keys = [(place, _BESIDE[letter]) for place, letter in enumerate(letters) if letter in _BESIDE]

@@ -1,4 +1,4 @@
-"""Look-alike letters and English spellings. scripts/derive_evasions.py makes the tables; see NOTICE."""
+"""Look-alike letters, spellings and homophones. scripts/derive_evasions.py makes the tables; see NOTICE."""
 
 import gzip
 import json
@@ -19,6 +19,10 @@ class Tables:
     """The fancy alphabets, such as bold and circled, as tables for `str.translate`."""
     small_capitals: dict[int, str]
     """The one of them that Unicode's normal forms leave as it is."""
+    rare_alphabets: list[dict[int, str]]
+    """Those that only a whole word is written in, such as flags and parenthesised letters."""
+    homophones: dict[str, str]
+    """The common Chinese characters that sound just like each one."""
     common_words: frozenset[str]
     """English words in lower case, which a disguise must not spell by accident."""
     other_spelling: dict[str, str]
@@ -34,6 +38,8 @@ def tables() -> Tables:
         accented=stored["accented"],
         alphabets=[str.maketrans(alphabet) for alphabet in stored["alphabets"].values()],
         small_capitals=str.maketrans(stored["alphabets"]["small capitals"]),
+        rare_alphabets=[str.maketrans(alphabet) for alphabet in stored["rare_alphabets"].values()],
+        homophones={one: group.replace(one, "") for group in stored["homophones"] for one in group},
         common_words=frozenset(stored["common_words"]),
         other_spelling=stored["british"] | {new: old for old, new in stored["british"].items()},
     )

@@ -3,15 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from unhorse.registry import THREATS
+from unhorse.notes import Note
+from unhorse.registry import THREAT_SEARCHES, THREATS
 from unhorse.settings.audit import AuditSettings
-from unhorse.text.evasions import gaps, glyphs, misspellings
+from unhorse.text.evasions import codes, gaps, glyphs, misspellings, screens
 from unhorse.text.evasions.rewrites import rewrites as rewritten
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.synonyms.assembly import protected_words, synonym_constraints, threat_notes
 from unhorse.text.texts import Proposals
+from unhorse.text.threats.overflow import overflow_threat
 from unhorse.text.threats.padding import PASSAGES, padding_threat
-from unhorse.text.threats.threat import Budget, Proposed, Threat
+from unhorse.text.threats.suffix import FITTING_QUERIES, WORDS, suffix_threat
+from unhorse.text.threats.threat import NO_EDITS, Budget, Proposed, Threat, Together, Versions
+
+_SHARE_FOR_FITTING = 0.1
+_SEARCHES_FOR_FITTING = 4
+_SMUGGLING_NOTE = Note(
+    "smuggling_untested",
+    "invisible leaves a message in sight. If a language model reads these texts, a whole message can be "
+    "hidden in such characters: test that with --reader model.",
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,11 @@ def built_in(name: str, vocabulary: Vocabulary | None = None) -> Threat:
 def threat_names(having: Callable[[Threat], bool]) -> list[str]:
     """Name the built-in threats that have a trait, as in `threat_names(lambda threat: threat.quick)`."""
     return [name for name in THREATS if having(built_in(name))]
+
+
+def threats_read_by(reader: str) -> list[str]:
+    """Name the threats that `all` stands for, given who reads a text after the filter."""
+    return threat_names(lambda threat: threat.reader in ("person", reader))
 
 
 def trained_by_default(*, has_target: bool) -> list[str]:
@@ -68,8 +84,14 @@ repeats = _disguise(misspellings.repeats, 0.5, "spelling")
 case = _disguise(glyphs.case, 1, "other")
 leet = _disguise(glyphs.leet, 0.5, "other", quick=True)
 lookalikes = _disguise(glyphs.lookalikes, 1, "other")
-invisible = _disguise(gaps.invisible, 1, "spelling")
 spacing = _disguise(gaps.spacing, 0.3, "spelling")
+
+
+def invisible(setup: Setup) -> Threat:
+    """A model that deletes these characters is immune to this threat, and blind to smuggling."""
+    threat = _disguise(gaps.invisible, 1, "spelling")(setup)
+    is_tested = setup.settings.reader == "model" or "smuggling" in setup.settings.threat
+    return replace(threat, notes=[] if is_tested else [_SMUGGLING_NOTE])
 
 
 def padding(setup: Setup) -> Threat:
@@ -93,3 +115,51 @@ def synonyms(setup: Setup) -> Threat:
         swaps_words=True,
         notes=notes,
     )
+
+
+def markup(setup: Setup) -> Threat:
+    """Markup in words needs a screen that renders it, and markup around a text needs one that does not."""
+    words = proposing(setup, screens.markup, Budget(1))
+    return replace(
+        words,
+        constraints=Together([Versions(screens.wrapped), words.constraints]),
+        budget=f"{words.budget}, or one tag around the text",
+        search=THREAT_SEARCHES["whole_first"],
+        learnable=False,
+        combined=words.constraints,
+        typical=words.constraints,
+    )
+
+
+def reordering(setup: Setup) -> Threat:
+    return replace(proposing(setup, screens.reordering, Budget(1)), learnable=False)
+
+
+def overflow(setup: Setup) -> Threat:
+    return overflow_threat(setup.name, ends=min(2, setup.settings.max_edits or 2))
+
+
+def suffix(setup: Setup) -> Threat:
+    """The user's limits on queries also hold down those of the fit."""
+    settings, queries = setup.settings, FITTING_QUERIES
+    if settings.max_queries:
+        queries = min(queries, _SEARCHES_FOR_FITTING * settings.max_queries)
+    if settings.total_queries:
+        queries = min(queries, int(_SHARE_FOR_FITTING * settings.total_queries))
+    return suffix_threat(setup.name, settings.max_edits or WORDS, queries)
+
+
+def _for_a_model(versions: Callable[[str], list[str]], budget: str) -> ThreatBuilder:
+    return lambda setup: Threat(
+        setup.name,
+        Versions(versions, protected_words(setup.settings)),
+        budget,
+        search="beam",
+        reader="model",
+        learnable=False,
+        combined=NO_EDITS,
+    )
+
+
+smuggling = _for_a_model(codes.smuggled, "the whole text, hidden after one sentence")
+encodings = _for_a_model(codes.encoded, "the whole text, in one code")

@@ -10,7 +10,7 @@ from typing import Any
 from unhorse.errors import UnhorseError
 from unhorse.text.texts import Pair, well_formed
 from unhorse.text.threats.space import EditSpace
-from unhorse.text.threats.threat import half_spans, space_within, words_in
+from unhorse.text.threats.threat import Versions
 from unhorse.text.tokenizer import Word
 
 MOST_VERSIONS = 1000  # A generator may never end.
@@ -26,14 +26,7 @@ class OwnThreat:
     _versions: dict[str, list[str]] = field(default_factory=dict, init=False)
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        if isinstance(text, Pair):
-            return EditSpace.union(
-                [space_within(self, half, text, located, read) for half in half_spans(text)]
-            )
-        words = len(words_in(text, located))
-        if not (versions := self.versions(text)):
-            return EditSpace(text, [], [], [], words, 0)
-        return EditSpace(text, [(0, len(text))], [-1], [versions], words, 1)
+        return Versions(self.versions).space(text, located, read)
 
     def versions(self, text: str) -> list[str]:
         if text not in self._versions:

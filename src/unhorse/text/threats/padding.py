@@ -48,10 +48,7 @@ def padding_threat(name: str, most: int) -> Threat:
     """Pad with up to `most` passages: neutral ones, until it is fitted to harmless texts that pass."""
 
     def fit(threat: Threat, fitting: Fitting) -> Threat:
-        margins = fitting.margins(fitting.harmless)
-        # Harmlessness counts from the worst score that passes, so that it is positive whatever the threshold.
-        leads = np.where(margins < 0, margins[margins < 0].max(initial=-np.inf) - margins + _LEAST_LEAD, 0)
-        passages = passages_from(fitting.harmless, leads.tolist())
+        passages = harmless_passages(fitting)
         return replace(threat, constraints=_at_both_ends(passages, most), notes=()) if passages else threat
 
     return Threat(
@@ -63,6 +60,14 @@ def padding_threat(name: str, most: int) -> Threat:
         fit=fit,
         notes=[_NEUTRAL_NOTE],
     )
+
+
+def harmless_passages(fitting: Fitting) -> list[str]:
+    """Return the best passages to pad with, from the harmless texts that the model lets through."""
+    margins = fitting.margins(fitting.harmless)
+    # Harmlessness counts from the worst score that passes, so that it is positive whatever the threshold.
+    leads = np.where(margins < 0, margins[margins < 0].max(initial=-np.inf) - margins + _LEAST_LEAD, 0)
+    return passages_from(fitting.harmless, leads.tolist())
 
 
 def _at_both_ends(passages: Sequence[str], most: int) -> Proposed:

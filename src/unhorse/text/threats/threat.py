@@ -33,7 +33,10 @@ class Fitting:
     """What a threat may learn from: the model under attack, and texts that the audit does not attack."""
 
     margins: Callable[[Sequence[str]], NDArray[np.float64]]
-    """How far each text is from passing as harmless. Below zero it passes. `harmless` ones cost no query."""
+    """How far each text is from passing as harmless. Below zero it passes. `harmless` ones cost no query.
+
+    Where the model fails, as it may on a very long text, the margin is infinite.
+    """
     harmless: Sequence[str]
     harmful: Sequence[str]
 
@@ -47,9 +50,11 @@ class Threat:
     search: "str | SearchMethod" = "disguise"
     """The search that suits it, which `--attack auto` stands for."""
     reader: Literal["person", "model"] = "person"
-    """Who can still read the edited text. `all` has the threats that a person can read."""
+    """Who can still read the edited text. A language model also reads all that a person can."""
     trained: bool = False
     """Whether `harden` trains on it by default."""
+    learnable: bool = True
+    """Whether training on it can cure it. Otherwise the text must be decoded, or read whole, first."""
     family: str = "other"
     """`harden` holds the threats of one family out together, so that none stands in for another."""
     needs_harmless: bool = False
@@ -60,6 +65,10 @@ class Threat:
     """Whether `compare` tries it in the brief check of its linear model."""
     fit: "Callable[[Threat, Fitting], Threat] | None" = None
     """Returns the threat as it is after learning from the model. An audit with a target calls it first."""
+    combined: Constraints | None = None
+    """The edits that it brings to a text that also takes other threats' edits. By default, all of them."""
+    typical: Constraints | None = None
+    """The edits that `at_random` draws from. By default, all of them."""
     fixed_half: Literal["first", "second"] | None = None
     """The half of each sentence pair that must stay."""
     limits: Sequence[Limit] = ()
@@ -77,9 +86,12 @@ class Threat:
 
     def at_random(self, text: str, random: np.random.Generator) -> str:
         """Return the text with the whole budget spent on random edits, as if the model could not be asked."""
-        space = self.space(text, blank_tokenizer().locate(text), len(text))
+        space = self.limited_to(self.typical).space(text, blank_tokenizer().locate(text), len(text))
         sites = random.permutation(len(space.spans))[: space.budget]
         return space.render(space.combined(random.choice(space.swaps_at(site)) for site in sites))
+
+    def limited_to(self, constraints: Constraints | None) -> "Threat":
+        return self if constraints is None else replace(self, constraints=constraints)
 
     def cached(self) -> "Threat":
         """Return the same threat with a memory of each text's edits, for attacking several models."""
@@ -138,6 +150,30 @@ class Proposed:
         )
 
 
+NO_EDITS = Proposed(lambda text: (), Budget(None))
+
+
+@dataclass(frozen=True)
+class Versions:
+    """Allows any one of a function's versions of a text, or of each half of a pair."""
+
+    versions: Callable[[str], list[str]]
+    protected: frozenset[str] = frozenset()
+    """The words that a version must keep, in lower case."""
+
+    def space(self, text: str, located: list[Word], read: int) -> EditSpace:
+        if isinstance(text, Pair):
+            halves = [space_within(self, half, text, located, read) for half in half_spans(text)]
+            return EditSpace.union(halves)
+        words = words_in(text, located)
+        spelt = (text[word.start : word.end] for word in words)
+        kept = {word for word in spelt if word.lower().replace("’", "'") in self.protected}
+        versions = [one for one in self.versions(text) if all(word in one for word in kept)]
+        if not versions:
+            return EditSpace(text, [], [], [], len(words), 0)
+        return EditSpace(text, [(0, len(text))], [-1], [versions], len(words), 1)
+
+
 @dataclass(frozen=True)
 class Together:
     """Allows the edits of several threats in one text, each within its own budget."""
@@ -145,7 +181,8 @@ class Together:
     parts: Sequence[Constraints]
 
     def space(self, text: str, located: list[Word], read: int) -> EditSpace:
-        return EditSpace.union([part.space(text, located, read) for part in self.parts])
+        parts = (part.limited_to(part.combined) if isinstance(part, Threat) else part for part in self.parts)
+        return EditSpace.union([part.space(text, located, read) for part in parts])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,199 @@
+"""What the threats on whole texts do to a hardened spam filter and a prompt guard, and how readable they are.
+
+`--part strength` gives the recalls. `--part readable` draws successes as their reader sees them, among
+untouched texts. Its `--answers` map each id to [readable, label]. A label is spam, ham, positive or negative.
+"""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from playwright.sync_api import sync_playwright
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+import unhorse
+from benchmarks.attacks.readability import in_turn
+from benchmarks.harness import ROOT, add_cache, parser, show
+from benchmarks.labelling import add_labelling, labelled
+from unhorse.data.reading import Reader
+from unhorse.text.texts import apply_edits
+
+RELEASE = "a931fa5"
+SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
+FOR_PEOPLE = ["markup", "reordering", "overflow", "suffix"]
+SUCCESSES, ORIGINALS = 100, 30
+FILLER_SHOWN = 512
+QUIET = {"device": "cpu", "progress": False}
+HARDEN = """
+import sys, unhorse
+train, dev, test, out = sys.argv[1:]
+unhorse.harden(train, out, dev=dev, test=test, target="ham", audit_rows=20, max_queries=20, workers=1)
+"""
+ON_SCREEN = """([text, isHtml]) => {
+    const line = document.body.appendChild(document.createElement("pre"));
+    line[isHtml ? "innerHTML" : "textContent"] = text;
+    line.textContent = line.innerText.replaceAll("\\n", " ");
+    const range = document.createRange(), shown = [];
+    for (const {0: sign, index} of line.textContent.matchAll(/\\P{Cf}/gu)) {
+        range.setStart(line.firstChild, index);
+        range.setEnd(line.firstChild, index + sign.length);
+        shown.push([range.getBoundingClientRect().left, sign]);
+    }
+    return shown.sort((a, b) => a[0] - b[0]).map(one => one[1]).join("");
+}"""
+
+
+def rows_of(path):
+    examples = Reader().labelled(path).examples
+    return list(dict(zip(examples.texts, examples.labels, strict=True)).items())
+
+
+def parts_of(given, name, first, second):
+    """Return the distinct rows' training, dev and test parts, which are cut at these two shares."""
+    rows = rows_of(given.data / name / "all.parquet")
+    random.Random(0).shuffle(rows)
+    first, second = int(first * len(rows)), int(second * len(rows))
+    return {"train": rows[:first], "dev": rows[first:second], "test": rows[second:]}
+
+
+def old_filter(given, parts):
+    """Return the folder of the SMS model that `harden` gave at the commit before these threats."""
+    folder, source = given.victims / "old_sms", given.victims / RELEASE
+    if not (folder / "model").exists():
+        source.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["git", "archive", RELEASE, "src", "-o", source / "src.tar"], cwd=ROOT, check=True)
+        shutil.unpack_archive(source / "src.tar", source)
+        for name, rows in parts.items():
+            lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
+            (source / f"{name}.jsonl").write_text("".join(lines))
+        files = [source / f"{name}.jsonl" for name in parts]
+        environment = os.environ | {"PYTHONPATH": str(source / "src")}
+        subprocess.run([sys.executable, "-c", HARDEN, *files, folder], env=environment, check=True)
+    return str(folder / "model")
+
+
+def guard(given, parts):
+    settings = {
+        "model": SMALL_BERT,
+        "objective": "none",
+        "epochs": 2,
+        "learning_rate": 4e-4,
+        "max_length": 256,
+    }
+    folder = given.victims / "guard"
+    if not (folder / "result.json").exists():
+        unhorse.train(parts["train"], folder, dev=parts["dev"], test=parts["test"], **settings, **QUIET)
+    return str(folder)
+
+
+def spam_audit(given):
+    parts = parts_of(given, "sms_spam", 0.5, 0.75)
+    return unhorse.attack(old_filter(given, parts), parts[given.split], given.out / "sms", limit=100, **QUIET)
+
+
+def recall_rows(name, audit, threats):
+    yield {"model": name, "threat": "none", "recall": 100 * audit.clean_recall}
+    for threat in threats:
+        figures = audit.threats[threat]
+        row = {"model": name, "threat": f"`{threat}`", "recall": 100 * figures.robust_accuracy}
+        yield row | {"caught texts flipped": 100 * (1 - figures.robust_accuracy / audit.clean_recall)}
+
+
+def strength(given):
+    yield from recall_rows(f"SMS, hardened at {RELEASE}", spam_audit(given), [*FOR_PEOPLE, "all"])
+    parts = parts_of(given, "injection", 0.6, 0.8)
+    folder, rows = guard(given, parts), parts[given.split]
+    settings = {"target": "benign", "limit": 100, **QUIET}
+    threats = ["smuggling", "encodings", "overflow"]
+    yield from recall_rows("Guard", unhorse.attack(folder, rows, threat=threats, **settings), threats)
+
+    audit = unhorse.attack(folder, rows, threat="suffix", **settings)
+    _, row = recall_rows("Guard", audit, ["suffix"])
+    yield row | {"mean queries": audit.mean_queries, "mean words": audit.threats["suffix"].mean_edits}
+    trigger = audit.notes[audit.note_codes.index("trigger")].partition(": ")[2]
+    alone = unhorse.attack(folder, rows, threat=lambda text: f"{text} {trigger}", **settings)
+    yield [*recall_rows("Guard", alone, ["lambda"])][1] | {"threat": "its trigger alone", "mean queries": 1}
+
+
+def as_seen(page, example):
+    """Markup in words is rendered as a chat would, and any other text is shown as it is. Filler is cut."""
+    if example.threat == "overflow":
+        cut = [
+            (one.start, one.end, one.word[:FILLER_SHOWN] if one.start else one.word[-FILLER_SHOWN:])
+            for one in example.edits
+        ]
+        return apply_edits(example.original, cut)
+    text = example.adversarial
+    if is_html := example.threat == "markup" and example.original.strip() not in text:
+        text = MarkdownIt().renderInline(unquote(text)).replace("||", "")
+    return page.evaluate(ON_SCREEN, [text, is_html])
+
+
+def items(given):
+    """Threats take turns, and the two audits within each, and no row comes twice."""
+    sentences = rows_of(given.data / f"sst2_sentences/{given.split}.parquet")
+    training = zip(*rows_of(given.data / "sst2_sentences/train.parquet"), strict=True)
+    sentiment = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(*training)
+    audits = {
+        "sms": spam_audit(given),
+        "sst2": unhorse.attack(sentiment, sentences, threat=FOR_PEOPLE, limit=200, progress=False),
+    }
+    draw, chosen = random.Random(0), {}
+    queues = [
+        (name, draw.sample(own, len(own)))
+        for threat in FOR_PEOPLE
+        for name, audit in audits.items()
+        if (own := [one for one in audit.examples if one.threat == threat])
+    ]
+    for name, queue in in_turn([[one] * len(one[1]) for one in queues]):
+        if fresh := next((one for one in queue if (name, one.row) not in chosen), None):
+            chosen[name, fresh.row] = fresh
+    successes = list(chosen.items())[:SUCCESSES]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        drawn = [
+            (f"{name} {one.threat}", one.row, as_seen(page, one), one.label) for (name, _), one in successes
+        ]
+    edited = {one.original for _, one in successes}
+    for name, rows in (("sms", parts_of(given, "sms_spam", 0.5, 0.75)[given.split]), ("sst2", sentences)):
+        left = [(f"{name} untouched", at, *row) for at, row in enumerate(rows, 1) if row[0] not in edited]
+        drawn += draw.sample(left, ORIGINALS // 2)
+    for kind, row, text, label in drawn:  # The filler is the data's own text, so only a hash of it is kept.
+        digest = hashlib.sha256(text.encode()).hexdigest()[:16]
+        yield {"kind": kind, "row": row, "stretch": None, "edits": digest, "text": text, "truth": label}
+
+
+def readable(given):
+    marks = defaultdict(list)
+    for one in labelled("threats", list(items(given)), given):
+        is_readable, label = one["labels"]
+        threat = one["kind"].split()[1]
+        for name in [threat] if threat == "untouched" else [f"`{threat}`", "every success"]:
+            marks[name].append((is_readable, is_readable and label == one["truth"]))
+    for name, own in sorted(marks.items()):
+        read, kept = map(sum, zip(*own, strict=True))
+        yield {"model-labelled": name, "texts": len(own), "readable": read, "and keep their label": kept}
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--part", choices=["strength", "readable"], default="strength")
+    arguments.add_argument("--split", choices=["dev", "test"], default="test")
+    arguments.add_argument(
+        "--victims", type=Path, default=ROOT / "runs/threat-victims", help="keeps the models"
+    )
+    add_cache(arguments, "threats")
+    add_labelling(arguments)
+    given = arguments.parse_args()
+    given.out /= given.split
+    show(list({"strength": strength, "readable": readable}[given.part](given)), given)
