@@ -173,7 +173,7 @@ def test_compare_study_harden_and_pairs(name, tmp_path):
     given |= {"target": "ham", "false_alarms": 0.1, "max_queries": 40}
     card = unhorse.harden(MESSAGES, tmp_path / "harden", **given).robustness
     immune = [threat for threat, row in card.threats.items() if row.immune]
-    assert immune == ["invisible", *(["padding"] if name == "monotone" else [])]
+    assert immune == ["invisible", *(["padding", "overflow", "suffix"] if name == "monotone" else [])]
     assert "invisible (immune)" in (tmp_path / "harden/report.html").read_text()
     asked = {"edits": 0} if name == "votes" else {"threat": "padding"}
     assert unhorse.certify(tmp_path / "harden/model", MESSAGES, **asked, **QUIET).certified_accuracy > 0.8

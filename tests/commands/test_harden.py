@@ -14,8 +14,8 @@ from processes import wait_for
 import unhorse
 from unhorse.commands.cli.app import run
 from unhorse.experiments.hardening.experiment import read_hardening
-from unhorse.registry import THREATS
 from unhorse.settings.commands import HardenOptions
+from unhorse.text.threats.catalogue import threats_read_by
 from unhorse.training.defences.evasions import Evasions
 
 OPTIONS = BRIEF | {"target": "ham", "false_alarms": 0.1}
@@ -58,7 +58,7 @@ def test_the_figures_are_those_of_the_saved_model(hardened, splits):
     texts = [example.adversarial for example in examples.values()]
     assert [one.label for one in unhorse.predict(out / "model", text=texts).predictions] == list(examples)
     card = result.robustness
-    assert list(card.threats) == list(THREATS)
+    assert list(card.threats) == threats_read_by("person")
     for name in result.models:
         each = [row.arms[name].mean for row in card.threats.values() if row.tested]
         assert card.average.arms[name].mean == pytest.approx(np.mean(each))

@@ -70,7 +70,8 @@ def test_a_held_out_figure_never_comes_from_a_fit_that_trained_on_the_threat(aud
     held_out = [outcome(audit, 0.25, threats=["leet"])]
     card, _ = judged(audit, outcome(audit, 1), outcome(audit, 0.5), held_out)
     shares = {name: row.held_out and row.held_out.mean for name, row in card.threats.items()}
-    assert shares == dict.fromkeys(THREATS) | {"leet": 0.25, "rewrites": 1, "synonyms": 1}
+    untrained = dict.fromkeys(THREATS.keys() - trained_by_default(has_target=True), 1)
+    assert shares == dict.fromkeys(THREATS) | untrained | {"leet": 0.25}
     assert card.average.held_out is card.together.held_out is None
 
 
