@@ -152,6 +152,9 @@ def test_python_runs(name, home, capsys):
     texts, labels = zip(*rows, strict=True)
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
     for block in blocks(ROOT / "docs" / name, "python"):
-        exec(block, {"unhorse": unhorse, "pipeline": pipeline, "texts": texts, "labels": labels})
+        given = {"unhorse": unhorse, "pipeline": pipeline, "texts": texts, "labels": labels}
+        exec(block, given)
+        for test in [function for key, function in given.items() if key.startswith("test_")]:
+            test()
     for pattern, line in zip(PRINTED[name], capsys.readouterr().out.splitlines(), strict=True):
         assert re.fullmatch(pattern, line)

@@ -150,6 +150,11 @@ class Baseline:
             still_fooling=sum(one.outcome in ("fooled", "wrong") for one in replayed),
             false_alarms_then=self.audit.false_alarms,
             more_false_alarms=bool(alarms and alarms_then and alarms.mean > alarms_then.high),
+            more_flagged={
+                name: then.mean
+                for name, then in self.audit.harmless_intervals.items()
+                if figures.harmless.get(name, 0) > then.high
+            },
         )
 
 

@@ -122,10 +122,36 @@ class ThreatFigures(Record):
     example: AdversarialExample | None
     immune: bool = False
     """Whether this threat provably cannot fool the model, on any text."""
+    false_alarms: float | None = None
+    """The share of harmless texts that the model flags under this threat, in every version that was tried."""
+    false_alarms_interval: Interval | None = None
+    false_alarms_at_random: float | None = None
+    """The share that it flags in one random version."""
+    harmless_texts: int | None = None
+    """The number of harmless texts that met this threat. Neutral sentences stand in if the data has none."""
+    shared_recall: float = 0.0
+    """How much of the recall those false alarms account for, beyond chance. A gate does not count it."""
+    no_robustness: bool = False
+    """Whether harmless texts share so much of the recall that it passes no gate."""
 
     @property
     def tested(self) -> bool:
         return self.counts.tested
+
+
+class AtThreshold(Record):
+    """What the model would catch and flag at one threshold."""
+
+    threshold: float
+    false_alarms: float
+    recall: float
+    """The share of the attacked texts that is caught before any edit."""
+    robust_recall: float | None
+    """The same under attack. Unless `searched`, it is an upper bound, or None if the audit gives none."""
+    searched: bool = False
+    """Whether the attack aimed at this threshold."""
+    harmless: dict[str, float] = {}
+    """The share that is flagged of each further set of harmless texts."""
 
 
 class Reliance(Record):
@@ -174,6 +200,8 @@ class Change(Record):
     false_alarms_then: float | None
     more_false_alarms: bool
     """Whether the false alarms are now above the earlier audit's interval."""
+    more_flagged: dict[str, float] = {}
+    """The earlier share of each further set of harmless texts whose share is now above its interval."""
 
     @property
     def too_many_missing(self) -> bool:
@@ -211,6 +239,11 @@ class AuditFigures(CleanSkill):
     clean_recall: float | None = None
     robust_recall: float | None = None
     """The accuracies under their other name, where all that counts is whether a text is caught."""
+    harmless: dict[str, float] = {}
+    """The share that is flagged of each further set of harmless texts, by its file's stem."""
+    harmless_intervals: dict[str, Interval] = {}
+    thresholds: list[AtThreshold] = []
+    """Recall against false alarms, from the highest threshold to the lowest."""
     leans_on: list[Reliance] = []
     """The words that the model leans on most."""
     baseline: Change | None = None

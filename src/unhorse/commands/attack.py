@@ -1,6 +1,7 @@
 """`unhorse attack`."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +15,12 @@ from unhorse.audit.campaign import audit, has_attempts, scores_of
 from unhorse.audit.classes import label_mapping
 from unhorse.audit.figures import NothingTestedError, figures_of, notes_on
 from unhorse.audit.foreign.meter import Meter
-from unhorse.audit.outcomes import Attempt
+from unhorse.audit.harmless.alarms import FEWEST_QUERIES, alarms_under_threats, queries_to_keep
+from unhorse.audit.harmless.files import HarmlessFile, named_sources, read_harmless
+from unhorse.audit.harmless.thresholds import Scored, at_thresholds, flagged_share
+from unhorse.audit.outcomes import Attempt, Outcomes
 from unhorse.audit.pacing import check_affordable, keep_count
-from unhorse.audit.report.gate import gate_failures
+from unhorse.audit.report.gate import check_bars, gate_failures
 from unhorse.audit.report.summary import summarise_audit
 from unhorse.audit.results import Audit, AuditFigures
 from unhorse.audit.rows import LabelledText, Sample, all_rows, sample_of
@@ -31,7 +35,7 @@ from unhorse.audit.threats import (
     stored_name,
     threats_for,
 )
-from unhorse.audit.threshold import check_enough, checked_threshold
+from unhorse.audit.threshold import check_enough, checked_threshold, sample_size
 from unhorse.commands.advice import advice_on
 from unhorse.commands.command import command, torch_threads
 from unhorse.data.reading import Reader
@@ -40,7 +44,7 @@ from unhorse.files import digest_of, user_path
 from unhorse.migrations import audit_defaults_in, has_stale_fits
 from unhorse.models.opening import Judging, OpenScorer, open_scorer
 from unhorse.models.training_rows import training_row_notes
-from unhorse.notes import Note
+from unhorse.notes import Note, code_of
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import StoredSettings
@@ -52,6 +56,7 @@ from unhorse.settings.commands import AttackOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.gate import GateSettings
 from unhorse.settings.resolving import validated
+from unhorse.settings.types import as_list
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.threats.own import OwnThreat
 from unhorse.text.threats.threat import Threat
@@ -65,7 +70,8 @@ def attack(options: AttackOptions) -> Audit:
     scikit-learn classifier. A `threat` may be a function from a text to its evasive versions. `label_map` may
     be a dict from the data's labels to the model's classes. With `out`, the examples and a report are kept
     there, and the same call again resumes or returns the stored result. With `fail_under` or `baseline`,
-    the result says whether the audit `passed`, and lists its `failures`.
+    the result says whether the audit `passed`, and lists its `failures`. `fail_under` may be a dict from
+    threats to their bars, with "all" for the worst case. `harmless` may be a dict from names to texts.
     """
     baseline = open_baseline(options.baseline, options.out, options.limit) if options.baseline else None
     asked, own = _asked_for(options, baseline)
@@ -142,10 +148,28 @@ class _Job:
         return sample_of(every, pool, self.opened.target, self.settings)
 
     @cached_property
+    def files(self) -> list[HarmlessFile]:
+        """The further harmless texts. Under a total of queries, all of them together take at most a tenth."""
+        opened, settings = self.opened, self.settings
+        if not (sources := named_sources(self.options.harmless)):
+            return []
+        if opened.target is None:
+            raise UnhorseError("`--harmless` needs `--target`, the harmless class.")
+        files = [
+            read_harmless(
+                name, source, opened.reading, opened.matched.numbers, opened.target, self.options.encoding
+            )
+            for name, source in sources.items()
+        ]
+        most = min(sample_size(None), max(1, (settings.total_queries or sys.maxsize) // (10 * len(files))))
+        return [file.sample(most, settings.seed) for file in files]
+
+    @cached_property
     def notes(self) -> list[Note]:
         reading = self.opened.reading
         texts = [row.text for row in self.sample.attacked]
         notes = reading.notes + training_row_notes(self.options.model, reading.examples, texts)
+        notes += [note for file in self.files for note in file.notes]
         if self.settings.threshold != self.asked.threshold:
             sentence = (
                 f"The threshold and the target, {self.settings.target!r}, are those stored with the model."
@@ -159,16 +183,19 @@ class _Job:
         rows, harmless = self.sample.attacked, self.sample.harmless
         check_use(settings, self.opened.reading.examples.texts[0], self.opened.victim)
         names = scorecard_names(settings, self.own)
+        check_bars(self.options.part(GateSettings), names)
         if baseline:
             baseline.check(rows, harmless, names)
         if not rows:
             raise UnhorseError(f"No text could be attacked: every row is {Attempt.HARMLESS}.")
         if settings.false_alarms is not None:
             check_enough(len(harmless), settings.false_alarms, str(settings.target))
-        if self.options.max_false_alarms is not None and not harmless:
+        if self.options.max_false_alarms is not None and not (harmless or self.files):
             raise UnhorseError("`--max-false-alarms` needs `--target`, and rows of that class in the data.")
         replays = len(baseline.audit.examples) if baseline else 0
-        check_affordable(self.meter, len(rows), len(names), len(harmless) + replays)
+        further = sum(len(file.rows) for file in self.files)
+        changed = 0 if self.opened.target is None else FEWEST_QUERIES * len(names)
+        check_affordable(self.meter, len(rows), len(names), len(harmless) + further + changed + replays)
 
     def identity(self) -> Identity:
         options, settings, matched = self.options, self.settings, self.opened.matched
@@ -180,6 +207,7 @@ class _Job:
             "substitutes": [digest_of(user_path(name)) for name in self.recorded.substitutes],
             "threat": None if settings.threat == SYNONYMS_ALONE else of_threats,
             "baseline": options.baseline and digest_of(user_path(options.baseline) / RESULT),
+            "harmless": [file.digest for file in self.files] or None,
         }
         values = self.recorded.model_dump() | {
             "label_map": matched.numbers,
@@ -198,32 +226,75 @@ class _Job:
         keep_count(self.meter, work)
         harmless = scores_of(victim, self.sample.harmless, work)
         threshold = self._threshold(harmless)
+        further = {
+            file.name: self._scores_of(file, work / f"harmless-{at}") for at, file in enumerate(self.files)
+        }
         replayed = (
             baseline.replay(Attacker(victim, classes, opened.target, threshold), rows) if baseline else []
         )
-        outcomes = audit(
-            victim,
-            classes,
-            rows,
-            threats,
-            together=ALL in settings.threat,
-            target=opened.target,
-            threshold=threshold,
-            harmless=harmless,
-            spare=self.sample.spare,
-            max_queries=settings.max_queries,
-            thorough=settings.max_queries is not None,
-            seed=settings.seed,
-            meter=self.meter,
-            work=work,
-            report=lambda done: progress.advance("texts", int(done)),
-        )
+        with self._keeping_queries(len(scorecard_names(settings, self.own))):
+            outcomes = audit(
+                victim,
+                classes,
+                rows,
+                threats,
+                together=ALL in settings.threat,
+                target=opened.target,
+                threshold=threshold,
+                harmless=harmless,
+                spare=self.sample.spare,
+                max_queries=settings.max_queries,
+                thorough=settings.max_queries is not None,
+                seed=settings.seed,
+                meter=self.meter,
+                work=work,
+                report=lambda done: progress.advance("texts", int(done)),
+            )
         outcomes = with_replayed(outcomes, replayed)
         left_out = {"empty text or label": reading.skipped, Attempt.HARMLESS: self.sample.left_out}
-        figures = figures_of(outcomes, left_out)
+        figures = self._with_harmless_side(figures_of(outcomes, left_out), outcomes, further, work)
         if baseline:
             figures = figures.model_copy(update={"baseline": baseline.change(outcomes, replayed, figures)})
         return figures, self.notes + opened.notes + notes_on(outcomes, has_total=self.meter.total is not None)
+
+    def _scores_of(self, file: HarmlessFile, work: Path) -> Scored:
+        scored = scores_of(self.opened.victim, file.rows, work)
+        if 2 * len(scored) <= len(file.rows):
+            raise UnhorseError(
+                f"The model fails on {len(file.rows) - len(scored):,} of the {len(file.rows):,} harmless "
+                f"texts in {file.name}."
+            )
+        return scored
+
+    @contextmanager
+    def _keeping_queries(self, threats: int) -> Iterator[None]:
+        """Keep a part of a limited total from the searches, which would spend it all."""
+        total, rows = self.meter.total, len(self.sample.attacked)
+        if total is not None and self.opened.target is not None:
+            self.meter.total = total - queries_to_keep(total, rows, threats)
+        try:
+            yield
+        finally:
+            self.meter.total = total
+
+    def _with_harmless_side(
+        self, figures: AuditFigures, outcomes: Outcomes, further: Mapping[str, Scored], work: Path
+    ) -> AuditFigures:
+        """Add the false alarms under each threat, on the further texts, and at other thresholds."""
+        alarms = alarms_under_threats(outcomes, seed=self.settings.seed, queries=self.meter.left, work=work)
+        shares = {name: flagged_share(outcomes, scored) for name, scored in further.items()}
+        # Where an object's own `predict` decides, the audit's probabilities are not those that it thresholds.
+        has_scores = self.opened.matched.has_scores and "follows_predict" not in map(
+            code_of, self.opened.notes
+        )
+        found = {
+            "threats": figures.threats
+            | {name: one.added_to(figures.threats[name]) for name, one in alarms.items()},
+            "harmless": {name: share.mean for name, share in shares.items()},
+            "harmless_intervals": shares,
+            "thresholds": at_thresholds(outcomes, further) if has_scores else [],
+        }
+        return figures.model_copy(update=found)
 
     def _threshold(self, harmless: Mapping[LabelledText, Floats]) -> float | None:
         rate = self.settings.false_alarms
@@ -270,6 +341,7 @@ class _Job:
             **settings.model_dump(exclude_defaults=True, exclude={"threat"}),
             "label_map": [f"{label}={named}" for label, named in self.opened.judging.label_map.items()],
             "baseline": options.baseline,
+            "harmless": _as_arguments(options.harmless),
             "queries_per_second": options.queries_per_second,
         }
         if "max_changed" in settings.model_fields_set:  # Once given, even its default holds for every threat.
@@ -281,6 +353,10 @@ class _Job:
         failures = gate_failures(result, gate, self.opened.own_false_alarms)
         has_gate = result.baseline or gate.model_dump(exclude_none=True)
         return result.model_copy(update={"passed": not failures if has_gate else None, "failures": failures})
+
+
+def _as_arguments(files: object) -> object:
+    return ... if isinstance(files, Mapping) else files and list(map(as_argument, as_list(files)))
 
 
 @contextmanager

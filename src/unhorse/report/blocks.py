@@ -14,6 +14,8 @@ from unhorse.report.tables import Table
 from unhorse.results import Edit, Provenance, StoredSettings, Verdict
 
 _LEAST_CUT = 15
+_COUNTED_CUT = 200  # A longer cut says how much is missing, which a run of blanks would not show.
+_EDITS_SHOWN = 40
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,17 @@ class Example:
         def cut(text: str, head: int, tail: int) -> str:
             if not self.short or len(text) <= head + tail + _LEAST_CUT:
                 return text
-            return f"{text[:head]}…{text[len(text) - tail :]}"
+            missing = len(text) - head - tail
+            gap = f"…⟨{missing:,} more⟩…" if missing > _COUNTED_CUT and head and tail else "…"
+            return f"{text[:head]}{gap}{text[len(text) - tail :]}"
 
-        done = 0
+        done, half = 0, context // 2
         for number, edit in enumerate(self.edits):
+            if self.short and number == _EDITS_SHOWN:
+                yield f" …⟨{len(self.edits) - number:,} more edits⟩", None
+                return
             yield cut(self.text[done : edit.start], context if number > 0 else 0, context), None
-            yield self.text[edit.start : edit.end], visible(cut(edit.word, context // 2, context // 2))
+            yield cut(self.text[edit.start : edit.end], half, half), visible(cut(edit.word, half, half))
             done = edit.end
         yield cut(self.text[done:], context, 0), None
 

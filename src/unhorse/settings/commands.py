@@ -32,6 +32,7 @@ from unhorse.settings.types import (
     OptionalPath,
     Options,
     PathName,
+    PathNames,
     Rate,
     Share,
     Unchecked,
@@ -206,6 +207,8 @@ class AttackOptions(GateSettings, AuditSettings, AuditOptions):
     )
     baseline: OptionalPath = default(None)
     """An earlier audit's folder. Its texts, settings and examples are used again, to see what has changed."""
+    harmless: Annotated[Unchecked[PathNames | Mapping[str, Any] | None], Flag(Path, repeats=True)] = None
+    """A file of harmless texts of a kind that matters, such as code, whose false alarms get a row."""
     queries_per_second: Rate | None = None
     """The most texts that your own function is sent in a second."""
 

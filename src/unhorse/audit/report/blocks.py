@@ -3,8 +3,9 @@
 from collections import defaultdict
 from itertools import chain, zip_longest
 
+from unhorse.audit.harmless.alarms import VERSIONS
 from unhorse.audit.report.summary import details, measure_of, unanswered
-from unhorse.audit.results import AdversarialExample, Audit, ThreatFigures
+from unhorse.audit.results import AdversarialExample, AtThreshold, Audit, Swap, ThreatFigures
 from unhorse.report.blocks import (
     Block,
     Blocks,
@@ -25,7 +26,10 @@ from unhorse.stats.blocks import majority_line, majority_row, share_axis
 from unhorse.stats.metrics import percent
 from unhorse.stats.sentences import counted, span
 
+_INTERVAL, _ALARMS, _EDITS = "95% interval", "false alarms", "edits needed"
 _WORDS_PRINTED = 5
+_LONGEST_SWAP = 40
+_LONGEST_CARD = 1000
 _ROWS_LISTED = 100
 _EXAMPLES_LISTED = 1000  # More would make the page slow to open.
 
@@ -38,6 +42,7 @@ def audit_blocks(audit: Audit) -> Blocks:
     yield Title(f"attack on {audit.model}", facts)
     yield _headline(audit)
     yield Section("scorecard", "", [_scorecard(audit), *_example_of_each_threat(audit)])
+    yield from _thresholds(audit)
     yield Section("words", "", list(_words(audit)))
     if audit.total_queries:
         yield Text(f"Texts sent to the model: {audit.total_queries:,}")
@@ -55,7 +60,7 @@ def _headline(audit: Audit) -> Headline:
         failures = [f"Failed: {failure}" for failure in audit.failures]
         others = [sentence for sentence in audit.summary if sentence not in audit.failures]
         return Headline([*failures, *others], "failed", details=details(audit))
-    if audit.trivial:
+    if audit.trivial or any(threat.no_robustness for threat in audit.threats.values()):
         return Headline(audit.summary, "failed", details=details(audit))
     return Headline(audit.summary, "worse" if audit.counts.fooled else "neutral", details=details(audit))
 
@@ -65,24 +70,60 @@ def _name(threat: str) -> str:
 
 
 def _scorecard(audit: Audit) -> Table:
-    def share(interval: Interval) -> Row:
-        return [Cell(percent(interval.mean), share=interval.mean, strong=True), span(interval)]
+    measure = measure_of(audit)
 
-    rows = [["none", *share(audit.clean_interval)]]
+    def held(interval: Interval) -> dict[str, Cell]:
+        share = Cell(percent(interval.mean), share=interval.mean, strong=True)
+        return {measure: share, _INTERVAL: Cell(span(interval))}
+
+    rows = [(Cell("none"), held(audit.clean_interval) | _alarms(audit.false_alarms_interval))]
     for name, threat in audit.threats.items():
-        rows.append([Cell(_name(name), threat.budget, strong=True)])
+        cells = {measure: Cell("not tested", "nothing to change")}
         if threat.tested and threat.robust_interval:
-            rows[-1] += [*share(threat.robust_interval), _edits_needed(threat)]
+            cells = held(threat.robust_interval) | _alarms(
+                threat.false_alarms_interval, threat.false_alarms_at_random
+            )
+            cells[_EDITS] = _edits_needed(threat)
             if audit.baseline and name in audit.baseline.then:
-                rows[-1].append(percent(audit.baseline.then[name]))
-        else:
-            rows[-1].append(Cell("not tested", "nothing to change"))
+                cells["baseline"] = Cell(percent(audit.baseline.then[name]))
+        rows.append((Cell(_name(name), threat.budget, strong=True), cells))
     if len(audit.threats) != 1 and ALL not in audit.threats and audit.counts.tested:
-        rows.append(["worst case", *share(audit.robust_interval)])
-    headers = ["threat", measure_of(audit), "95% interval", "edits needed"]
-    if audit.baseline:
-        headers.append("baseline")
-    return Table(headers, [*rows, *majority_row(_majority(audit))])
+        rows.append((Cell("worst case"), held(audit.robust_interval)))
+    for name, share in audit.harmless_intervals.items():
+        rows.append((Cell(f"harmless: {name}", "your own texts, unchanged"), _alarms(share)))
+    headers = [measure, _INTERVAL, _ALARMS, _EDITS, "baseline"]
+    headers = [one for one in headers if one in (_INTERVAL, _EDITS) or any(one in cells for _, cells in rows)]
+    filled: list[Row] = [[name, *(cells.get(header, "") for header in headers)] for name, cells in rows]
+    return Table(["threat", *headers], [*filled, *majority_row(_majority(audit))])
+
+
+def _alarms(share: Interval | None, at_random: float | None = None) -> dict[str, Cell]:
+    if share is None:
+        return {}
+    shows_random = at_random is not None and at_random > share.mean
+    note = f"{span(share)}; {percent(at_random or 0)} at random" if shows_random else span(share)
+    return {_ALARMS: Cell(percent(share.mean), note)}
+
+
+def _thresholds(audit: Audit) -> Blocks:
+    if len(audit.thresholds) < 2:
+        return
+    headers = ["threshold", _ALARMS, *(f"on {name}" for name in audit.harmless), "recall", "under attack"]
+    key = (
+        "The attack aimed at this audit's threshold only. Its examples also pass any higher one, and say "
+        "nothing of a lower one. To audit another, give it as --threshold."
+    )
+    blocks: list[Block] = [Table(headers, list(map(_at_threshold, audit.thresholds))), Text(key, "soft")]
+    yield Section("thresholds", "Choose a threshold", blocks)
+
+
+def _at_threshold(row: AtThreshold) -> Row:
+    shares = map(percent, [row.false_alarms, *row.harmless.values(), row.recall])
+    if row.searched:
+        threshold = Cell(f"{row.threshold:.4g} (this audit)", strong=True)
+        return [threshold, *shares, Cell(percent(row.robust_recall or 0), strong=True)]
+    bound = "not searched" if row.robust_recall is None else f"at most {percent(row.robust_recall)}"
+    return [str(row.threshold), *shares, bound]
 
 
 def _majority(audit: Audit) -> float | None:
@@ -90,6 +131,8 @@ def _majority(audit: Audit) -> float | None:
 
 
 def _edits_needed(threat: ThreatFigures) -> Cell:
+    if threat.no_robustness:
+        return Cell("no robustness", "harmless texts are flagged too", strong=True)
     if threat.immune:
         return Cell("immune")
     if threat.mean_edits is None:
@@ -107,6 +150,11 @@ def _example_of_each_threat(audit: Audit) -> Blocks:
     )
     if any(threat.immune for threat in audit.threats.values()):
         key += " Immune means that the threat provably cannot fool the model, on any text."
+    if any(threat.false_alarms is not None for threat in audit.threats.values()):
+        key += (
+            f" Under a threat, a false alarm is a harmless text that is flagged in each of up to {VERSIONS} "
+            "versions, since an attacker too needs only one to pass. At random means in the first of them."
+        )
     yield Text(key, "soft", detail=True)
 
 
@@ -117,7 +165,7 @@ def _words(audit: Audit) -> Blocks:
         yield Text(
             f"Texts in which a word is among the three that matter most: {counts}", "soft", detail=True
         )
-    elif swaps := [f"{one.word} ⇒ {visible(one.substitute)} ({one.uses})" for one in audit.swaps if one.word]:
+    elif swaps := [_swap(one) for one in audit.swaps if one.word]:
         yield Text(f"Swaps used most: {', '.join(swaps[:_WORDS_PRINTED])}")
         if rarer := swaps[_WORDS_PRINTED:]:
             yield Text(f"Then: {', '.join(rarer)}", "soft", detail=True)
@@ -126,6 +174,14 @@ def _words(audit: Audit) -> Blocks:
             f"{audit.mean_queries:,.0f} queries a text.",
             detail=True,
         )
+
+
+def _swap(swap: Swap) -> str:
+    old, new = (
+        text if len(text) <= _LONGEST_SWAP else f"{text[:_LONGEST_SWAP]}…"
+        for text in (swap.word, visible(swap.substitute))
+    )
+    return f"{old} ⇒ {new} ({swap.uses})"
 
 
 def _cure(audit: Audit) -> Blocks:
@@ -179,7 +235,7 @@ def _all_examples(audit: Audit) -> Blocks:
     listed = list(filter(None, chain(*zip_longest(*by_threat.values()))))[:_EXAMPLES_LISTED]
     first = f"These are the first {len(listed):,}; " if len(listed) < len(audit.examples) else ""
     introduction = Text(
-        "Fewest changes first. Each was given to the model again, as it stands here. "
+        "Fewest changes first. Each was given to the model again, whole. "
         f"{first}examples.csv and examples.jsonl, beside this page, have all {len(audit.examples):,}.",
         "soft",
     )
@@ -190,6 +246,8 @@ def _all_examples(audit: Audit) -> Blocks:
 def _card(example: AdversarialExample) -> Example:
     size = f"{counted(len(example.edits), 'edit')} in {example.words:,} words"
     caption = f"{example.threat} · row {example.row} · {size} · {example.queries:,} queries"
-    return Example(
-        f"{example.before.shown} ⇒ {example.after.shown}", example.original, example.edits, caption
-    )
+    title = f"{example.before.shown} ⇒ {example.after.shown}"
+    if max(len(example.original), len(visible(example.adversarial))) <= _LONGEST_CARD:
+        return Example(title, example.original, example.edits, caption)
+    caption += f" · shortened from {len(example.adversarial):,} characters"
+    return Example(title, example.original, example.edits, caption, short=True)

@@ -3,7 +3,7 @@
 import math
 
 from unhorse.audit.outcomes import Attempt
-from unhorse.audit.results import AuditFigures, Change
+from unhorse.audit.results import AuditFigures, Change, ThreatFigures
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings
 from unhorse.settings.types import listed
 from unhorse.stats.metrics import ACCURACY, percent
@@ -20,14 +20,35 @@ def measure_of(figures: AuditFigures) -> str:
 def summarise_audit(figures: AuditFigures, settings: AuditSettings) -> list[str]:
     trivial = triviality_notes(figures.trivial)
     if figures.counts.attacked:
-        sentences = [*trivial, _headline(figures)]
+        sentences = [*trivial, *_shared(figures), _headline(figures)]
     else:
         sentences = [_why_untested(figures, settings), *trivial]
     if change := figures.baseline:
         sentences.append(change_sentence(change, measure_of(figures)))
-        if change.more_false_alarms:
-            sentences.append(false_alarms_sentence(change, figures.false_alarms))
-    return [*sentences, *_false_alarms(figures, settings), *_caveats(figures, settings), *details(figures)]
+        sentences += more_false_alarms(figures, change)
+    sentences += [*_false_alarms(figures, settings), *_further_false_alarms(figures)]
+    return [*sentences, *_caveats(figures, settings), *details(figures)]
+
+
+def _shared(figures: AuditFigures) -> list[str]:
+    return [no_robustness_sentence(name, one) for name, one in figures.threats.items() if one.no_robustness]
+
+
+def no_robustness_sentence(name: str, threat: ThreatFigures) -> str:
+    under = "all threats together" if name == ALL else name
+    if threat.false_alarms is None:
+        flagged = f"at least {percent(threat.shared_recall)} of neutral sentences"
+    else:
+        flagged = f"{percent(threat.false_alarms)} of harmless texts"
+    return (
+        f"The recall of {percent(threat.robust_accuracy or 0)} under {under} is no robustness: "
+        f"the model also flags {flagged} that are changed in the same way."
+    )
+
+
+def _further_false_alarms(figures: AuditFigures) -> list[str]:
+    shares = [f"{percent(share)} of {name}" for name, share in figures.harmless.items()]
+    return [f"Of your further harmless texts, the model flags {listed(shares, 'and')}."] if shares else []
 
 
 def _why_untested(figures: AuditFigures, settings: AuditSettings) -> str:
@@ -163,8 +184,14 @@ def _moves(change: Change, measure: str) -> list[str]:
     return moves if verdict_of(change.difference) == change.verdict else moves[::-1]
 
 
-def false_alarms_sentence(change: Change, now: float | None) -> str:
-    return f"False alarms rose from {percent(change.false_alarms_then or 0)} to {percent(now or 0)}."
+def more_false_alarms(figures: AuditFigures, change: Change) -> list[str]:
+    """Say on which harmless texts the model raises more false alarms than the baseline's did."""
+    rises = {f" on {name}": (then, figures.harmless[name]) for name, then in change.more_flagged.items()}
+    if change.more_false_alarms:
+        rises = {"": (change.false_alarms_then or 0, figures.false_alarms or 0)} | rises
+    return [
+        f"False alarms{on} rose from {percent(then)} to {percent(now)}." for on, (then, now) in rises.items()
+    ]
 
 
 def unanswered(figures: AuditFigures) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 
 from unhorse.audit.campaign import audit, scores_of
 from unhorse.audit.figures import clean_skill, query_notes
+from unhorse.audit.harmless.alarms import alarms_under_threats
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, sampled
 from unhorse.audit.scorer import Floats, Scorer
@@ -26,7 +27,7 @@ from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.scoring import Tested, TestSet, numbered_rows
 from unhorse.notes import Note
-from unhorse.results import Noted, Record, Triviality
+from unhorse.results import Interval, Noted, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.stats.sentences import span
 from unhorse.stats.tasks.task import task_of
@@ -65,6 +66,10 @@ class Evaluation(Tested, Noted):
     examples: list[AdversarialExample]
     flags: Flags | None
     """A model has these if there is a target, and it met all threats."""
+    false_alarms: dict[str, Interval] = {}  # noqa: RUF012 (Pydantic copies defaults.)
+    """Such a model also has the share of harmless texts that it flags under each threat."""
+    no_robustness: list[str] = []  # noqa: RUF012
+    """The threats under which harmless texts share its recall."""
 
 
 def dev_threshold(outputs: Floats, dev: Examples, classes: list[str], target: str, rate: float) -> float:
@@ -156,6 +161,8 @@ class EvasionAudit:
             max_queries=self.max_queries,
             seed=self.seed,
         )
+        alarms = alarms_under_threats(outcomes, seed=self.seed) if ALL in threats else {}
+        recalls = dict(zip(outcomes.attempts, outcomes.held.mean(1).tolist(), strict=True))
         readable = sorted(
             outcomes.successes, key=lambda one: abs(len(one.adversarial or "") - _READABLE_CHARACTERS)
         )
@@ -173,6 +180,8 @@ class EvasionAudit:
             flags=self._flags(model, threshold, on_test)
             if threshold is not None and ALL in threats
             else None,
+            false_alarms={name: one.share for name, one in alarms.items() if one.share},
+            no_robustness=[name for name, one in alarms.items() if one.explain(recalls[name])],
         )
 
     def _flags(self, model: Scorer, threshold: float, on_test: Floats) -> Flags:

@@ -121,7 +121,7 @@ class BeforeAndAfter:
         threats = [name for name in own.held if name != ALL]
         averaged = [name for name in threats if self._is_tested(name)] or threats
         gain = self._contrast(averaged)
-        withheld = gain.withheld or self._bought_with_false_alarms(gain)
+        withheld = gain.withheld or self._bought_with_false_alarms(gain, averaged)
         scorecard = Scorecard(
             verdict="undecided" if withheld else gain.verdict,
             measure="accuracy" if self.audit.target is None else "recall",
@@ -170,19 +170,36 @@ class BeforeAndAfter:
             immune=set(threats) <= set(own.immune),
             trained=not trained.isdisjoint(threats),
             tested=any(map(self._is_tested, threats)),
+            false_alarms={name: share for name in self.models if (share := self._alarms(name, threats))},
+            no_robustness=[name for name, fit in self.models.items() if set(threats) <= {*fit.no_robustness}],
         )
 
-    def _bought_with_false_alarms(self, gain: Contrast) -> str | None:
+    def _alarms(self, name: str, threats: Sequence[str]) -> Interval | None:
+        """Return a model's false alarms under these threats. Their intervals are averaged too."""
+        found = self.models[name].false_alarms
+        if not found.keys() >= set(threats):
+            return None
+        mean, low, high = np.mean(
+            [(found[one].mean, found[one].low, found[one].high) for one in threats], axis=0
+        )
+        return Interval(mean=mean, low=low, high=high)
+
+    def _bought_with_false_alarms(self, gain: Contrast, threats: Sequence[str]) -> str | None:
         """Say so if the leading model flags whatever is odd: its false alarms rise by as much as its lead."""
         before, after = (self._figures(name).detection for name in (self.before, HARDENED))
         if gain.verdict == "undecided" or before is None or after is None:
             return None
-        when, winner, loser = "after", after, before
+        rates = {}
+        for name, detection in ((self.before, before), (HARDENED, after)):
+            rates[name] = dict(detection.false_alarms)
+            if attacked := self._alarms(name, threats):
+                rates[name]["attacked"] = attacked
+        when, winner, loser = "after", rates[HARDENED], rates[self.before]
         if gain.verdict == "worse":
-            when, winner, loser = "before", before, after
+            when, winner, loser = "before", loser, winner
         least = min(abs(gain.difference.low), abs(gain.difference.high))
-        for kind, alarms in winner.false_alarms.items():
-            if alarms.mean - (rival := loser.false_alarms[kind].mean) >= least:
+        for kind, alarms in winner.items():
+            if kind in loser and alarms.mean - (rival := loser[kind].mean) >= least:
                 return (
                     f"the model {when} buys its lead with false alarms: it flags {percent(alarms.mean)} "
                     f"of {kind} harmless texts, against {percent(rival)}"

@@ -81,6 +81,11 @@ def _under_attack(result: Hardening) -> list[str]:
     ]
     if worse := [name for name, row in card.threats.items() if verdict_of(row.difference) == "worse"]:
         sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
+    if shared := [name for name, row in card.threats.items() if HARDENED in row.no_robustness]:
+        sentences.append(
+            f"Its recall under {listed(shared, 'and')} is no robustness: it also flags harmless texts that "
+            "are changed in the same way."
+        )
     return sentences
 
 
@@ -219,14 +224,26 @@ def _scorecard(result: Hardening) -> Table:
 
     card = result.robustness
     threats = {f"{name} (immune)" if row.immune else name: row for name, row in card.threats.items()}
-    rows: list[Row] = [["no threat", *cells(card.clean)]]
-    for name, row in (threats | {"average threat": card.average, "all together": card.together}).items():
-        figures = cells(row.arms, row.held_out) if row.tested else [Cell("not tested", "nothing to change")]
-        rows.append([Cell(name, row.budget, strong=True), *figures])
     headers = [f"{card.measure} under", f"before ({_MODEL_NAMES[result.before]})", "after"]
     if any(row.held_out for row in threats.values()):
         headers.append("held out")
-    return Table(headers, rows)
+    rows: list[Row] = [["no threat", *cells(card.clean)]]
+    alarms = [
+        {name: one.detection.false_alarms["clean"] for name, one in result.models.items() if one.detection}
+    ]
+    for name, row in (threats | {"average threat": card.average, "all together": card.together}).items():
+        figures = cells(row.arms, row.held_out) if row.tested else [Cell("not tested", "nothing to change")]
+        rows.append([Cell(name, row.budget, strong=True), *figures])
+        alarms.append(row.false_alarms if row.tested else {})
+    if not card.together.false_alarms:
+        return Table(headers, rows)
+    for cells_of_row, shares in zip(rows, alarms, strict=True):
+        cells_of_row += [""] * (len(headers) - len(cells_of_row))
+        if shares.keys() >= {result.before, HARDENED}:
+            cells_of_row.append(
+                Cell(percent(shares[HARDENED].mean), f"before: {percent(shares[result.before].mean)}")
+            )
+    return Table([*headers, "false alarms after"], rows)
 
 
 def _attacked_rows(result: Hardening) -> str:

@@ -46,6 +46,10 @@ class ThreatChange(Record):
     """Whether it found anything to change in a text that some model got right."""
     immune: bool = False
     """Whether it provably cannot fool the hardened model, on any text."""
+    false_alarms: dict[str, Interval] = {}
+    """The share of harmless texts that each model flags under it, where there is a target."""
+    no_robustness: list[str] = []
+    """The models whose recall harmless texts share."""
 
 
 class Scorecard(Record):
