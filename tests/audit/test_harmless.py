@@ -62,6 +62,14 @@ def test_recall_that_harmless_texts_share_passes_no_gate(audit, model, threat):
     assert f"under {threat.__name__} is no robustness" in result.summary[0]
 
 
+@pytest.mark.parametrize("threat", ["encodings", "overflow"])
+def test_the_built_in_threats_are_not_resisted_by_flagging_whatever_they_write(audit, threat):
+    plain = {text for text, _ in hams(40)}
+    model = deciding(lambda text: text not in plain)
+    result = audit(model, spams(3) + hams(10), target="ham", threat=threat, max_queries=40, fail_under=0.6)
+    assert (result.robust_recall, result.threats[threat].false_alarms, result.passed) == (1, 1, False)
+
+
 def test_it_fails_against_a_baseline_too_unless_the_user_waives_the_threat(audit, tmp_path):
     audit(by_words, out=tmp_path, threat=rot13, **MAIL)
     result = audit(flags_gibberish, threat=rot13, baseline=tmp_path, **MAIL)

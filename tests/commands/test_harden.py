@@ -81,8 +81,8 @@ def test_what_a_person_reads(hardened, capsys):
     assert not any("The model before is" in line for line in lines)
     leet = result.robustness.threats["leet"]
     shown = next(line.split() for line in lines if line.split()[:1] == ["leet"])
-    figures = (leet.arms[result.before], leet.arms["hardened"], leet.held_out)
-    assert [*shown[1:3], shown[-1]] == [f"{one.mean:.1%}" for one in figures]
+    figures = (leet.arms[result.before], leet.arms["hardened"], leet.held_out, leet.false_alarms["hardened"])
+    assert [*shown[1:3], *shown[-2:]] == [f"{one.mean:.1%}" for one in figures]
 
 
 def test_another_run_and_a_lost_model_are_refused(hardened, tmp_path):

@@ -42,10 +42,10 @@ def audit_blocks(audit: Audit) -> Blocks:
     yield Title(f"attack on {audit.model}", facts)
     yield _headline(audit)
     yield Section("scorecard", "", [_scorecard(audit), *_example_of_each_threat(audit)])
-    yield from _thresholds(audit)
     yield Section("words", "", list(_words(audit)))
     if audit.total_queries:
         yield Text(f"Texts sent to the model: {audit.total_queries:,}")
+    yield from _thresholds(audit)
     yield from notes(audit.notes)
     if audit.advice:
         yield Section("cure", "What to do", [Text(audit.advice), *_cure(audit)])
@@ -101,7 +101,7 @@ def _alarms(share: Interval | None, at_random: float | None = None) -> dict[str,
     if share is None:
         return {}
     shows_random = at_random is not None and at_random > share.mean
-    note = f"{span(share)}; {percent(at_random or 0)} at random" if shows_random else span(share)
+    note = f"{percent(at_random or 0)} at random" if shows_random else span(share)
     return {_ALARMS: Cell(percent(share.mean), note)}
 
 
@@ -132,7 +132,7 @@ def _majority(audit: Audit) -> float | None:
 
 def _edits_needed(threat: ThreatFigures) -> Cell:
     if threat.no_robustness:
-        return Cell("no robustness", "harmless texts are flagged too", strong=True)
+        return Cell("no robustness", strong=True)
     if threat.immune:
         return Cell("immune")
     if threat.mean_edits is None:
