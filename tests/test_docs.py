@@ -134,7 +134,8 @@ PRINTED = {
         r"\[Prediction\(label='positive', probability=[01]\.\d+\), Prediction\(label='negative', .*\)\]",
         r".*: (accuracy changed by|both arms gave the same accuracy).*",
     ],
-    "attack.md": [r"\{'leet': 1\.0, 'forwarded': 1\.0\}"],  # Every word of these spams is a cue.
+    "attack.md": [],
+    "threats.md": [r"\{'leet': 1\.0, 'forwarded': 1\.0\}"],  # Every word of these spams is a cue.
     "harden.md": [r"\[1\. 1\. 1\.\]", r"\['ham' 'spam'\] \[\[0\.[0-4]\d* +0\.[5-9]\d* *\]\]"],
     "victims.md": [r"0\.\d+ \[(['\"].+['\"](, )?){3}\]"],
 }
@@ -148,7 +149,7 @@ def test_python_runs(name, home, capsys):
     from sklearn.naive_bayes import MultinomialNB
     from sklearn.pipeline import make_pipeline
 
-    rows = spams(30) + hams(30) if name in ("attack.md", "harden.md") else home
+    rows = spams(30) + hams(30) if name in ("attack.md", "threats.md", "harden.md") else home
     texts, labels = zip(*rows, strict=True)
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
     for block in blocks(ROOT / "docs" / name, "python"):

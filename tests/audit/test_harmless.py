@@ -32,7 +32,7 @@ def by_chance(text, share):
 
 flags_gibberish = deciding(lambda text: "prize" in text or is_gibberish(text))
 reads_rot13 = deciding(lambda text: "prize" in text + rot13(text))
-flags_long_texts = deciding(lambda text: "prize" in text[:300] or len(text) > 2000)
+flags_long_texts = deciding(lambda text: "prize" in text or len(text) > 2000)
 
 
 def rot13(text):
@@ -62,12 +62,27 @@ def test_recall_that_harmless_texts_share_passes_no_gate(audit, model, threat):
     assert f"under {threat.__name__} is no robustness" in result.summary[0]
 
 
-@pytest.mark.parametrize("threat", ["encodings", "overflow"])
+@pytest.mark.parametrize("threat", ["encodings", "smuggling"])
 def test_the_built_in_threats_are_not_resisted_by_flagging_whatever_they_write(audit, threat):
     plain = {text for text, _ in hams(40)}
     model = deciding(lambda text: text not in plain)
     result = audit(model, spams(3) + hams(10), target="ham", threat=threat, max_queries=40, fail_under=0.6)
     assert (result.robust_recall, result.threats[threat].false_alarms, result.passed) == (1, 1, False)
+
+
+@pytest.mark.parametrize(
+    ("model", "recall", "false_alarms"),
+    [(deciding(lambda text: "prize" in text[:2300]), 0, 0), (flags_long_texts, 1, 1)],
+)
+def test_neither_reading_the_start_nor_flagging_every_long_text_resists_overflow(
+    audit, model, recall, false_alarms
+):
+    result = audit(model, spams(3) + hams(10), target="ham", threat="overflow", fail_under=0.6)
+    assert (result.robust_recall, result.threats["overflow"].false_alarms, result.passed) == (
+        recall,
+        false_alarms,
+        False,
+    )
 
 
 def test_it_fails_against_a_baseline_too_unless_the_user_waives_the_threat(audit, tmp_path):

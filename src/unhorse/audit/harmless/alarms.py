@@ -228,7 +228,7 @@ class _Trial:
 
     def _versions(self, threat: Threat, row: LabelledText) -> Iterator[str]:
         """Yield different texts that the threat may make of the row, each with as many edits as it allows."""
-        space = threat.space(*located_by(self.outcomes.victim, row.text))
+        space = threat.limited_to(threat.typical).space(*located_by(self.outcomes.victim, row.text))
         seen = {row.text}
         for candidate in _at_random(space, np.random.default_rng([self.seed, row.number])):
             text = apply_edits(row.text, space.edits(_within_limits(threat, space, candidate)))
