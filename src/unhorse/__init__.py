@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from unhorse.commands.results import Inspection as Inspection
     from unhorse.commands.results import Predictions as Predictions
     from unhorse.commands.verdict import verdict as verdict
+    from unhorse.data.mail import mail_text as mail_text
     from unhorse.estimator import TextClassifier as TextClassifier
     from unhorse.experiments.results.classifiers import Comparison as Comparison
     from unhorse.experiments.results.classifiers import Training as Training
@@ -47,6 +48,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "adversary.objectives": "AWP FGM FGSM PGD SAM SMART VAT FreeLB IAdvT LazyFGM Noise Objective Plan "
         "Vanilla",
         "adversary.seam": "Adversary",
+        "data.mail": "mail_text",
         "estimator": "TextClassifier",
         "experiments.results.hardening": "Hardening",
         "commands.compare_function": "compare_function",

@@ -18,7 +18,14 @@ from unhorse.stats.predictions.judging import judge
 from unhorse.stats.predictions.results import Judgement
 from unhorse.stats.predictions.stored import evidence_in, is_stored
 
-_OF_FILES = ("text_column", "label_column", "prediction_column", "group_column")
+_OF_FILES = (
+    "text_column",
+    "label_column",
+    "prediction_column",
+    "group_column",
+    "skip_label",
+    "label_threshold",
+)
 
 
 @command(VerdictOptions)

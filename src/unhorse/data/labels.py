@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from unhorse.data.columns import ONE_LABEL, mark_in, names_in_column
+from unhorse.data.columns import ONE_LABEL, TWO_CLASSES, how_to_skip, mark_in, names_in_column
 from unhorse.data.examples import LabelSet, Quantity
 from unhorse.data.limits import CLASSES
 from unhorse.data.readers.memory import as_python
@@ -34,7 +34,11 @@ _THOUSANDS = re.compile(r"(?<=\d)['’ ](?=\d{3}(?!\d))")
 def labels_and_task(table: Table, columns: list[int], task: str | None) -> tuple[Sequence[str | None], str]:
     """Return each row's label and the task. Without a `task`, a row with several makes it multi-label."""
     if task == REGRESSION:
-        return _quantities(table, columns), REGRESSION
+        if len(columns) > 1:
+            raise UnhorseError(
+                "`--task regression` predicts one number. Give one column as `--label-column`."
+            )
+        return quantities(table, columns[0], "`--task regression`"), REGRESSION
     if task == MULTI_LABEL:
         return label_sets(table, columns), MULTI_LABEL
     if task == CLASSIFICATION or not _holds_several(table, columns):
@@ -72,9 +76,11 @@ def _classes(table: Table, columns: list[int]) -> list[str | None]:
     for row, place in zip(table.rows, table.places, strict=True):
         marks = [mark_in(row[column]) for column in columns]
         if None in marks or marks.count(True) > 1:
+            odd = row[columns[marks.index(None)]] if None in marks else None
+            fix = ONE_LABEL if odd is None else f"It holds {str(odd)[:40]!r}. {_other_mark(odd)}"
             raise UnhorseError(
                 f"`--label-column` names more than one column, so each row needs one 1 among them and "
-                f"otherwise 0. {table.name}, {place} has not. {ONE_LABEL}"
+                f"otherwise 0. {table.name}, {place} has not. {fix}"
             )
         classes.append(names[marks.index(True)] if True in marks else None)
     return classes
@@ -100,8 +106,16 @@ def _marked_labels(table: Table, row: int, columns: Sequence[int]) -> LabelSet:
     marks = {column: mark_in(table.rows[row][column]) for column in columns}
     for column, mark in marks.items():
         if mark is None:
-            raise _refusal(table, row, column, "With a column for each label, every cell must be 0 or 1.")
+            fix = _other_mark(table.rows[row][column])
+            raise _refusal(
+                table, row, column, f"With a column for each label, every cell must be 0 or 1. {fix}"
+            )
     return LabelSet(_label_name(table.columns[column]) for column, mark in marks.items() if mark)
+
+
+def _other_mark(cell: object) -> str:
+    """Say what to do about a cell that should be 0 or 1."""
+    return TWO_CLASSES if re.fullmatch(r"0?[.,]\d+", str(cell).strip()) else how_to_skip(cell)
 
 
 def _listed_labels(table: Table, column: int) -> list[LabelSet | None]:
@@ -165,11 +179,8 @@ def _label_name(item: object) -> str:
     return unicodedata.normalize("NFC", re.sub(r"^(-?\d+)\.0*$", r"\1", well_formed(name)))
 
 
-def _quantities(table: Table, columns: list[int]) -> list[Quantity | None]:
-    """Read a column of numbers. The whole column decides whether a comma marks decimals."""
-    if len(columns) > 1:
-        raise UnhorseError("`--task regression` predicts one number. Give one column as `--label-column`.")
-    (column,) = columns
+def quantities(table: Table, column: int, flag: str) -> list[Quantity | None]:
+    """Read a column of numbers, for `flag`. The whole column decides whether a comma marks decimals."""
     written = {
         row: _THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).replace("−", "-"))
         for row, cell in enumerate(names_in_column(table, column))
@@ -179,7 +190,7 @@ def _quantities(table: Table, columns: list[int]) -> list[Quantity | None]:
     against_comma = [row for row, cell in written.items() if not _WITH_COMMA.fullmatch(cell)]
     if against_point and against_comma:
         fix = (
-            "`--task regression` needs a plain number in every row, all written alike. Mend it, or name "
+            f"{flag} needs a plain number in every row, all written alike. Mend it, or name "
             "another `--label-column`."
         )
         raise _refusal(table, max(against_point[0], against_comma[0]), column, fix)
@@ -209,7 +220,7 @@ def check_names(name: str, labels: Collection[str]) -> None:
     if len(labels) > CLASSES:
         raise UnhorseError(
             f"{name} has {len(labels):,} different labels, past the limit of {CLASSES:,}. "
-            "Check `--label-column`."
+            f"Check `--label-column`. {TWO_CLASSES if _are_quantities(set(labels)) else ''}".strip()
         )
     seen: dict[str, str] = {}
     for label in sorted(labels):
@@ -247,7 +258,8 @@ def check_classes(table: Table, classes: set[str]) -> None:
         table.note(
             "numbers_as_classes",
             f"the labels look like numbers, such as scores, but are taken as {len(classes):,} classes "
-            "with no order, so a near miss counts as wrong. --task regression predicts the number.",
+            "with no order, so a near miss counts as wrong. --task regression predicts the number, and "
+            "--label-threshold 0.5 cuts it into two classes at that value.",
         )
 
 

@@ -11,15 +11,17 @@ from typing import Any, Self
 from unhorse.data import columns
 from unhorse.data.examples import Examples
 from unhorse.data.labels import check_classes, check_names, labels_and_task
-from unhorse.data.readers.folders import read_texts
-from unhorse.data.readers.layout import Layout, delimiter_and_quote, plain_name
+from unhorse.data.readers.folders import read_mails, read_texts
+from unhorse.data.readers.layout import JOIN, Layout, delimiter_and_quote, plain_name
 from unhorse.data.readers.opening import check_unpacked, exists, is_folder, suffix_of
 from unhorse.data.readers.records import read_lines
-from unhorse.data.readers.sources import is_plain_text, open_table
+from unhorse.data.readers.sources import holds_mail, is_plain_text, open_table
 from unhorse.data.readers.tables import Source, Table, as_path, located
+from unhorse.data.relabelling import relabelled
+from unhorse.data.summaries import without_summaries
 from unhorse.errors import UnhorseError, option
 from unhorse.notes import Note
-from unhorse.registry import CLASSIFICATION
+from unhorse.registry import CLASSIFICATION, REGRESSION
 from unhorse.text.texts import Columns, Text, is_empty
 
 _ROWS_AT_ONCE = 5000
@@ -91,6 +93,8 @@ class Reader:
     records: Names = None
     task: str | None = None
     """Without one, a row with several labels makes the data multi-label, and any other label is a class."""
+    skip_label: Names = None
+    label_threshold: float | None = None
     role: str | None = None
     """The option that named the data, such as test, unless it is the command's main one."""
 
@@ -102,6 +106,8 @@ class Reader:
             )
         if len(set(labels := _as_list(self.label_column))) < len(labels):
             raise UnhorseError("`--label-column` names one column twice. Give it once.")
+        if self.label_threshold is not None and self.task == REGRESSION:
+            raise UnhorseError("`--label-threshold` makes classes, and a regression has none. Leave it out.")
         delimiter_and_quote(self.delimiter, self.quote)
 
     def for_each(self, sources: Mapping[str, Source]) -> dict[str, Self]:
@@ -133,8 +139,14 @@ class Reader:
         wanted = self._text_names(table, known), _as_list(self.label_column)
         if like is not None and table.has([*like.text_columns, *like.label_columns]):
             wanted = like.text_columns, list(like.label_columns)
-        task = self.task if like is None else like.task
-        text_columns, label_columns = columns.labelled_columns(table, *wanted, task)
+        task, skipped = self.task if like is None else like.task, _as_list(self.skip_label)
+        text_columns, label_columns = columns.labelled_columns(
+            table, *wanted, task, skipped=skipped, are_scores=self.label_threshold is not None
+        )
+        total = len(table.rows)
+        if self.label_threshold is not None:  # A sum of scores would pass for one.
+            table = without_summaries(table, text_columns)
+        table, numbers = relabelled(table, label_columns, skipped, self.label_threshold)
         texts = columns.texts_in(table, text_columns, label_columns)
         labels, task = labels_and_task(table, label_columns, task)
         groups = self._groups(table, label_columns, required=like is None)
@@ -152,8 +164,8 @@ class Reader:
             examples,
             [table.columns[column] for column in text_columns],
             label_names,
-            skipped=len(texts) - len(kept),
-            rows=[row + 1 for row in kept],
+            skipped=total - len(kept),
+            rows=[numbers[row] + 1 for row in kept],
             notes=list(table.notes),
             class_names=table.class_names.get(label_names[0], ()) if task == CLASSIFICATION else (),
             task=task,
@@ -210,13 +222,15 @@ class Reader:
         return columns.names_in_column(table, column)
 
     def _loose_texts(self, source: Source, known: Sequence[str], *, lines: bool) -> Table | None:
-        """Open a folder as one text a file or, with `lines`, a text file or a pipe as one text a line."""
+        """Open mail, a folder as one text a file or, with `lines`, a file or a pipe as one text a line."""
         if (path := as_path(source)) is None:
             return None
         layout = self.layout(known)
         table = None
         if is_folder(path):
-            table = read_texts(path, self.encoding)
+            table = read_mails(path) or read_texts(path, self.encoding)
+        elif holds_mail(path):
+            table = read_mails(path)
         elif lines and suffix_of(path) in ("", ".txt", ".text") and is_plain_text(path, layout):
             table = read_lines(path, self.encoding)
         if table is not None:
@@ -257,9 +271,11 @@ def _skip_empty(
         )
     if len(kept) < len(rows):
         skipped = table.locate_rows(row for row in rows if not is_filled[row])
-        table.note(
-            f"empty_{role}s", f"skipped {skipped} with an empty {role}. Fill in column {column} to use them."
-        )
+        fix = f"Fill in column {column} to use them."
+        if role == "text" and len(source) == 2:
+            both = JOIN.join(table.columns[at] for at in source)
+            fix += f" To read the two as one text, give --text-column {both}."
+        table.note(f"empty_{role}s", f"skipped {skipped} with an empty {role}. {fix}")
     return kept
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from unhorse.data.columns import TWO_CLASSES
 from unhorse.data.duplicates import Numbers, groups_of
 from unhorse.data.examples import Examples, LabelSet, Quantity, names_in
 from unhorse.data.readers.tables import quoted
@@ -53,8 +54,13 @@ def split(
     needed = 1 + [dev, test].count(None)
     if small := scarce_classes(data, groups, needed):
         units = "groups in `--group-column`" if data.groups else "texts"
-        are_numbers = len(classes) > 10 and all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
-        task = " To predict the labels as numbers, give `--task regression`." if are_numbers else ""
+        are_numbers = all(re.fullmatch(r"[-+\d.,eE]+", label) for label in classes)
+        are_numbers = are_numbers and (len(classes) > 10 or not all(map(str.isdecimal, classes)))
+        task = (
+            f" {TWO_CLASSES} To predict the labels as numbers, give `--task regression`."
+            if are_numbers
+            else ""
+        )
         raise UnhorseError(
             f"Too few rows to split in class {quoted(small)}: each class needs at least {needed} different "
             f"{units}. Add rows, merge or remove the class, or check `--label-column`.{task}"

@@ -17,7 +17,7 @@ TaskName = Annotated[Annotated[str, one_of(TASKS)] | None, Flag(choices=TASKS)]
 
 class TextOptions(Options):
     text_column: PartNames = None
-    """The column of texts, where that is not obvious. Two columns make sentence pairs."""
+    """The column of texts, or a join or a nested field: subject+body, messages.0.content. Two make pairs."""
     encoding: str = "utf-8"
     """The encoding of text files, such as cp1252 or utf-16."""
     delimiter: Annotated[str | None, Flag(hyphen=True)] = None
@@ -30,7 +30,16 @@ class TextOptions(Options):
     """The key of a JSON file's list of rows, such as rows or data.train. test=KEY is for --test alone."""
 
 
-class LabelOptions(TextOptions):
+class RelabellingOptions(Options):
+    skip_label: Annotated[
+        Unchecked[str | int | Sequence[str | int] | None], Flag(hyphen=True, repeats=True)
+    ] = None
+    """Skip the rows that have this label, such as -1 for those that nobody labelled."""
+    label_threshold: float | None = None
+    """Cut labels that are scores into two classes: 1 from this value up, such as 0.5, and 0 below it."""
+
+
+class LabelOptions(RelabellingOptions, TextOptions):
     label_column: PartNames = None
     """The column of labels, where that is not obvious, or a column of 0 and 1 for each class."""
     task: TaskName = None

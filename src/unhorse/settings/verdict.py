@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Field
 
-from unhorse.settings.data import PartNames, TextOptions
+from unhorse.settings.data import PartNames, RelabellingOptions, TextOptions
 from unhorse.settings.experiment import SeedSettings
 from unhorse.settings.types import CheckedPath, Converts, Flag, Options, Radius, Seed, Unchecked, default
 
@@ -37,7 +37,7 @@ class ScoringOptions(Options):
     """Each row's fold in a cross-validation, or True if the labels and every arm have one array a fold."""
 
 
-class VerdictOptions(ScoringOptions, TextOptions):
+class VerdictOptions(ScoringOptions, RelabellingOptions, TextOptions):
     """Find out from saved predictions whether one model is better than another.
 
     Each run is a column or a file, named as in old-1, old-2, new-1 and new-2, or given as ARM=FILE.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import chain, dropwhile, islice
 
-from unhorse.data.readers.layout import ROLES, Layout, count_names
+from unhorse.data.readers.layout import ROLES, Layout, count_names, is_numbered
 from unhorse.data.readers.tables import Table, located
 from unhorse.errors import UnhorseError
 
@@ -75,7 +75,7 @@ def to_table(name: str, above: list[Row], grid: Grid, layout: Layout, delimiter:
 
     columns = [cell.strip() for cell in header[1]]
     is_named = count_names(columns, layout.names) > 0
-    chose_numbers = all(map(str.isdigit, layout.chosen)) and not set(layout.chosen) <= set(columns)
+    chose_numbers = all(map(is_numbered, layout.chosen)) and not set(layout.chosen) <= set(columns)
     has_header = not is_data and (is_named or not chose_numbers)
     hint = ""
     if not has_header:

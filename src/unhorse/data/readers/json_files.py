@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from unhorse.data import limits
-from unhorse.data.readers.layout import Layout, plain_name
+from unhorse.data.readers.fields import chat_hint, is_chat
+from unhorse.data.readers.layout import Layout, named_for, plain_name
 from unhorse.data.readers.opening import first_line_in, lines_in, read_text
 from unhorse.data.readers.tables import Table, quoted, with_places
 from unhorse.errors import UnhorseError
@@ -90,7 +91,7 @@ def _read_object(path: Path, values: Values, whole: dict[str, Any], layout: Layo
     paths = (key.rpartition(".") for key in lists)
     if holders := dict.fromkeys(holder for holder, _, name in paths if plain_name(name) in layout.names):
         return _table(path, values, hint=f"Its columns may be in an object ({quoted(holders)}). {ask}")
-    return _table(path, values, hint=_OTHER_SHAPES)
+    return _table(path, values, hint="" if any(map(is_chat, lists.values())) else _OTHER_SHAPES)
 
 
 def _table(path: Path, values: Values, hint: str = "") -> Table:
@@ -119,7 +120,10 @@ def _table_of_pages(path: Path, pages: Values, key: str) -> Table:
                 raise UnhorseError(f"{path}, {place} has no list {key!r}. Check `--records`.")
             yield from rows
 
-    return replace(_table(path, lambda: with_places(items(), "item")), flags_used=["records"])
+    table = _table(path, lambda: with_places(items(), "item"))
+    first = _lists_in(next(pages())[1])[key]
+    hint = f"Leave out `--records`: {chat_hint(key, first)}" if is_chat(first) else ""
+    return replace(table, hint=hint, flags_used=["records"])
 
 
 def _table_of_columns(path: Path, columns: dict[str, list[Any]]) -> Table:
@@ -149,7 +153,18 @@ def _lists_in(value: Any) -> dict[str, list[Any]]:
 
 
 def _row_lists_in(value: Any) -> dict[str, list[Any]]:
-    return {key: items for key, items in _lists_in(value).items() if items and isinstance(items[0], dict)}
+    """Return the lists of objects, but for the turns of a chat, which are one row's fields."""
+    lists = _lists_in(value).items()
+    return {
+        key: items
+        for key, items in lists
+        if items and isinstance(items[0], dict) and not _is_bare_chat(items)
+    }
+
+
+def _is_bare_chat(items: list[Any]) -> bool:
+    """A turn that has a label of its own may be a row."""
+    return is_chat(items) and not named_for("label", dict(enumerate(map(plain_name, items[0]))))
 
 
 def _is_row(whole: dict[str, Any], row_lists: dict[str, list[Any]], layout: Layout) -> bool:
@@ -157,7 +172,8 @@ def _is_row(whole: dict[str, Any], row_lists: dict[str, list[Any]], layout: Layo
     own = {plain_name(key) for key, value in whole.items() if isinstance(value, str)}
     inner = {plain_name(key) for items in row_lists.values() for key in items[0]}
     names = layout.names if layout.names.isdisjoint(inner) else {"text", *map(plain_name, layout.texts)}
-    return not own.isdisjoint(names)
+    roots = {plain_name(name.partition(".")[0]) for name in layout.texts if "." in name}
+    return not own.isdisjoint(names) or not roots.isdisjoint(map(plain_name, whole))
 
 
 def _columns_in(path: Path, whole: dict[str, Any], layout: Layout) -> dict[str, list[Any]]:

@@ -14,6 +14,8 @@ _USUAL_NAMES = {
     "text": "review sentence content message body comment tweet document question sms texts",
     "label": "class category sentiment target polarity intent topic labels",
 }
+JOIN = "+"
+"""It stands between the columns that make one text, as in subject+body."""
 _DELIMITERS = {"tab": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|", "pipe": "|"}
 _QUOTES = {"none": "", "double": '"', "single": "'", "backslash": '\\"', "single-backslash": "\\'"}
 _ESCAPE = re.compile(r"\\([tnr]|[0-7]{1,3}|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4})")
@@ -40,7 +42,8 @@ class Layout:
     def names(self) -> frozenset[str]:
         """The column names that mark a header, as `plain_name` spells them."""
         # A number names a column of a file without a header, where it may well be a label too.
-        own = [name for name in map(plain_name, [*self.chosen, *self.texts]) if name and not name.isdigit()]
+        parts = [part for name in (*self.chosen, *self.texts) for part in (name, *name.split(JOIN))]
+        own = [name for name in map(plain_name, parts) if name and not is_numbered(name)]
         return frozenset([*ROLES, *" ".join(_USUAL_NAMES.values()).split(), *own])
 
     def ask_for(self, part: str) -> str:
@@ -57,6 +60,16 @@ class Layout:
 
 def plain_name(name: str) -> str:
     return name.strip().casefold()
+
+
+def is_numbered(name: str) -> bool:
+    """Say whether a name gives columns by their numbers, as 2 and 2+3 do."""
+    return all(map(str.isdigit, name.split(JOIN)))
+
+
+def joined_parts(parts: Iterable[str]) -> str:
+    """Make one text of several, such as a subject and a body, with a blank line between them."""
+    return "\n\n".join(filter(None, map(str.strip, parts)))
 
 
 def count_names(cells: Iterable[str], names: Collection[str]) -> int:

@@ -43,6 +43,13 @@ def lines_in(path: Path, encoding: str, newline: str | None = None) -> Iterator[
         yield line
 
 
+def byte_lines_in(path: Path) -> Iterator[bytes]:
+    """Yield the lines of a file that states its own encodings. An overlong one comes in pieces."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with _naming_faults(path, ""), opener(seekable(path), "rb") as file:
+        yield from iter(lambda: file.readline(2**20), b"")
+
+
 def first_line_in(path: Path, encoding: str) -> str:
     """Return the first line that is not blank, or the start of it if it is very long."""
     return next(filter(None, map(str.strip, _pieces(path, encoding, None, 2 * limits.CHARACTERS))), "")

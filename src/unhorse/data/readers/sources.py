@@ -1,5 +1,6 @@
 """The choice of a reader for each source of data, and the splits that a source brings along."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -7,9 +8,11 @@ from pathlib import Path
 
 from unhorse.data.readers import folders
 from unhorse.data.readers.delimited import DELIMITERS, read_delimited
+from unhorse.data.readers.fields import with_fields
 from unhorse.data.readers.grids import TOP_ROWS
 from unhorse.data.readers.json_files import read_json
 from unhorse.data.readers.layout import Layout, count_names, plain_name
+from unhorse.data.readers.mailboxes import MAIL, read_mail
 from unhorse.data.readers.memory import read_memory
 from unhorse.data.readers.opening import exists, first_line_in, is_folder, lines_in, suffix_of
 from unhorse.data.readers.records import FASTTEXT, PARQUET, is_parquet, read_fasttext, read_parquet
@@ -19,9 +22,17 @@ from unhorse.errors import UnhorseError
 
 FileReader = Callable[[Path, Layout], Table]
 
+_FORMATS = "CSV, TSV, JSON, JSON Lines, Parquet or a workbook"
+# This is a list of mappings, perhaps under a key, after any comments.
+_YAML_ROWS = re.compile(r"((#.*|%YAML.*|---|\w+:| *)\n)* *-\s+(\w+:( [^\t\n]*)?\n+ +\S|\{\w+: )")
+
 
 def _refuse(path: Path, layout: Layout) -> Table:
-    raise UnhorseError(f"{path} is not read. Unpack it, or save it as CSV, JSON, Parquet or a workbook.")
+    raise UnhorseError(f"{path} is not read. Unpack it, or save it as {_FORMATS}.")
+
+
+def _refuse_yaml(path: Path, layout: Layout) -> Table:
+    raise UnhorseError(f"{path}: YAML is not read. Save its rows as {_FORMATS}.")
 
 
 def _read_parquet_file(path: Path, layout: Layout) -> Table:
@@ -30,6 +41,10 @@ def _read_parquet_file(path: Path, layout: Layout) -> Table:
 
 def _read_delimited_or_fasttext(path: Path, layout: Layout) -> Table:
     first_line = first_line_in(path, layout.encoding)
+    if layout.delimiter is None and _YAML_ROWS.match(
+        "".join(islice(lines_in(path, layout.encoding), TOP_ROWS))
+    ):
+        return _refuse_yaml(path, layout)
     is_delimited = _has_given_delimiter(first_line, layout) or not _is_fasttext(first_line)
     return read_delimited(path, layout) if is_delimited else read_fasttext(path, layout)
 
@@ -39,6 +54,8 @@ READERS: dict[str, FileReader] = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
     **dict.fromkeys(PARQUET, _read_parquet_file),
+    **dict.fromkeys(MAIL, read_mail),
+    **dict.fromkeys((".yaml", ".yml"), _refuse_yaml),
     **dict.fromkeys((".zip", ".bz2", ".xz", ".tar", ".tgz", ".pkl", ".pdf", ".docx", ".numbers"), _refuse),
 }
 """The reader for each ending of a file's name. A file with any other is known by how it starts."""
@@ -70,7 +87,7 @@ def open_table(source: Source, layout: Layout) -> Table:
     else:
         table = _reader_for(path, layout)(path, layout)
     table.notes.extend(layout.idle_notes(table.name, table.flags_used))
-    return table
+    return with_fields(table, [*layout.chosen, *layout.texts])
 
 
 def _reader_for(path: Path, layout: Layout) -> FileReader:
@@ -79,9 +96,18 @@ def _reader_for(path: Path, layout: Layout) -> FileReader:
         return _refuse if is_packed and reader in (read_workbook, _read_parquet_file) else reader
     if is_parquet(path):
         return _read_parquet_file
+    if holds_mail(path):
+        return read_mail
     first_line = first_line_in(path, layout.encoding)
     is_json = _is_json(first_line) and not _has_given_delimiter(first_line, layout)
     return read_json if is_json else _read_delimited_or_fasttext
+
+
+def holds_mail(path: Path) -> bool:
+    """Say whether a file is a mail or an mbox, and has no other format's ending."""
+    return (
+        exists(path) and READERS.get(suffix_of(path), read_mail) is read_mail and folders.is_mail_file(path)
+    )
 
 
 def named_splits(source: Source) -> dict[str, Source]:
@@ -140,7 +166,13 @@ def _decode_bytes(table: Table, encoding: str) -> Table:
 
 def is_plain_text(path: Path, layout: Layout) -> bool:
     """Return whether the path is a file of lines, with no header or labels."""
-    if not exists(path) or path.is_dir() or suffix_of(path) in READERS or is_parquet(path):
+    if (
+        not exists(path)
+        or path.is_dir()
+        or suffix_of(path) in READERS
+        or is_parquet(path)
+        or holds_mail(path)
+    ):
         return False
     first_line = first_line_in(path, layout.encoding)
     if _is_fasttext(first_line) or _is_json(first_line) or plain_name(first_line) == "text":

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
+from unhorse.data.columns import TWO_CLASSES
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.data import Dataset
 from unhorse.experiments.classifiers.figures import cautions, saved_predictions
@@ -153,7 +154,9 @@ def _with_evasions(options: HardenOptions) -> HardenOptions:
     if options.target is None and options.false_alarms is not None:
         raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
     if options.task == REGRESSION:
-        raise UnhorseError("Hardening is for classes and labels, and not for `--task regression`.")
+        raise UnhorseError(
+            f"Hardening is for classes and labels, and not for `--task regression`. {TWO_CLASSES}"
+        )
     if options.model in LINEAR_MODELS:
         raise UnhorseError(
             f"{option('model', options.model)} cannot be hardened, and is one of the baselines. Leave it out."

@@ -17,6 +17,8 @@ from unhorse.data.readers.layout import plain_name
 from unhorse.data.readers.sources import open_table
 from unhorse.data.readers.tables import Source, Table
 from unhorse.data.reading import Reader
+from unhorse.data.relabelling import relabelled
+from unhorse.data.summaries import without_summaries
 from unhorse.errors import UnhorseError, option
 from unhorse.notes import Note
 from unhorse.settings.data import LabelOptions
@@ -42,7 +44,7 @@ _PER_CLASS = re.compile(r"(?:probability|proba|prob|p|score|logit)[-_.: ](.+)", 
 _ROW_NUMBERS = ("", "index", "unnamed: 0", "__index_level_0__")
 
 Rows = dict[str, Column]
-"""What a table says of its rows besides predictions, by role: label, id, text, group or fold."""
+"""What a table says of its rows besides predictions, by role: label, id, text, group, fold or skipped."""
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,12 @@ def read_table(source: Source, options: VerdictOptions, notes: list[Note]) -> tu
     table = open_table(source, replace(layout, chosen=[*layout.chosen, *known])).read()
     if not table.rows:
         raise UnhorseError(f"{table.name} has no rows. Give it a header, and a row for each prediction.")
+    of_texts = list(map(plain_name, layout.texts)) or _NAMES["text"].split()
+    texts = [at for at, name in enumerate(table.columns) if plain_name(name) in of_texts]
+    table = without_summaries(table, texts)
+    found = _Columns(table, options).read()
     notes += table.notes
-    return _Columns(table, options).read()
+    return found
 
 
 class _Columns:
@@ -106,17 +112,31 @@ class _Columns:
         table, rows, are_several = self._table, {}, "predicted_labels" in self._free
         if not self._options.label_column:
             labels = self._known("label") or (self._marks_beside_scores() if are_several else [])
-        if labels and are_several:  # They are read as training reads them.
-            sets = [None if one is None else list(one.names) for one in label_sets(table, labels)]
-            rows["label"] = column_of(f"the labels of {table.name}", sets, table.places)
-        elif labels:
-            rows["label"] = self._values(labels)
+        if labels:
+            rows |= self._labels(labels, are_several=are_several)
         for at in self._chosen("text_column")[:1] or self._known("text"):
             texts = [" ".join(str(cell).split()) for cell in self._cells(at)]
             rows["text"] = Column(self._title([at]), np.array(texts, dtype=object), table.places)
         groups = self._chosen("group_column") if self._options.group_column else self._known("group")
         roles = {"group": groups, "id": self._known("id"), "fold": self._known("fold")}
         return rows | {role: self._names(at, role) for role, found in roles.items() for at in found}
+
+    def _labels(self, columns: list[int], *, are_several: bool) -> Rows:
+        """Read the true labels. A skipped row keeps its place until the files are aligned, with any label."""
+        whole, options = self._table, self._options
+        skipped = [] if options.skip_label is None else list(map(str, as_list(options.skip_label)))
+        table, kept = relabelled(whole, columns, skipped, options.label_threshold)
+        if are_several:  # They are read as training reads them.
+            sets = [None if one is None else list(one.names) for one in label_sets(table, columns)]
+            labels = column_of(f"the labels of {table.name}", sets, table.places)
+        else:
+            labels = _Columns(table, options)._values(columns)
+        if not skipped:
+            return {"label": labels}
+        places = np.full(len(whole.rows), -1)
+        places[kept] = range(len(kept))
+        labels = replace(labels.take(places.tolist()), places=whole.places)
+        return {"label": labels, "skipped": Column(labels.name, places < 0, whole.places)}
 
     def _named_run(self, by_predict: list[int], labels: Column | None) -> Column | None:
         """Return the run in columns that are named as predictions or scores, if there are such."""
