@@ -67,6 +67,8 @@ def test_columns_are_joined_as_the_notes_advise(write):
         [text for text, _ in JOINED]
     ]
     assert rows_of(write(MAIL.partition("\n")[2]), text_column="1+2", label_column="3") == JOINED
+    spilling = write("label,subject,body,\nham,Hi,See you,at six\nspam,Hey,Win now,\n")
+    assert "unnamed_columns" in notes_of(spilling, text_column="subject+body")
     with pytest.raises(UnhorseError, match=r"no column 'subject\+bdoy'"):
         rows_of(write(MAIL), text_column="subject+bdoy")
 

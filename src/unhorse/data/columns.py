@@ -225,7 +225,8 @@ def texts_in(table: Table, columns: list[int], labels: Collection[int] = ()) -> 
     texts = strings_in(table, columns[0])
     if len(columns) == 2:
         texts = list(map(Pair, texts, strings_in(table, columns[1])))
-    later = range(max(columns) + 1, len(table.columns))
+    is_joined = JOIN in table.columns[max(columns)]  # It was added after all of the file's own columns.
+    later = range(1 if is_joined else max(columns) + 1, len(table.columns))
     unnamed = [column for column in later if not table.columns[column] and column not in labels]
     if not (spilling := [at for at, row in enumerate(table.rows) if any(row[column] for column in unnamed)]):
         return texts

@@ -57,14 +57,14 @@ def from_tables(sources: Sequence[Source], options: VerdictOptions) -> Evidence:
     if options.group_column is not None and "group" not in known:
         raise UnhorseError(f"No file has a column {options.group_column!r}. Check {option('group_column')}.")
     groups = known.get("group") if options.groups is None else options.groups
-    facts = [known["label"], groups, known.get("fold") if options.folds is None else options.folds]
+    labels, folds = known["label"], known.get("fold") if options.folds is None else options.folds
     if "skipped" in known:
         if options.groups is not None or options.folds is not None:
             raise UnhorseError("With `--skip-label`, give groups and folds as columns of the files.")
         kept = np.flatnonzero(~known["skipped"].values).tolist()
         columns = {arm: [run.take(kept) for run in runs] for arm, runs in columns.items()}
-        facts = [fact and fact.take(kept) for fact in facts]
-    return Evidence(Truth.of(*facts), columns, list(dict.fromkeys(notes)))
+        labels, groups, folds = labels.take(kept), groups and groups.take(kept), folds and folds.take(kept)
+    return Evidence(Truth.of(labels, groups, folds), columns, list(dict.fromkeys(notes)))
 
 
 def _arm_and_source(source: Source) -> tuple[str | None, Source]:

@@ -109,11 +109,10 @@ class _Columns:
         return rows, pieces
 
     def _rows(self, labels: list[int]) -> Rows:
-        table, rows, are_several = self._table, {}, "predicted_labels" in self._free
+        table, are_several = self._table, "predicted_labels" in self._free
         if not self._options.label_column:
             labels = self._known("label") or (self._marks_beside_scores() if are_several else [])
-        if labels:
-            rows |= self._labels(labels, are_several=are_several)
+        rows = self._labels(labels, are_several=are_several) if labels else {}
         for at in self._chosen("text_column")[:1] or self._known("text"):
             texts = [" ".join(str(cell).split()) for cell in self._cells(at)]
             rows["text"] = Column(self._title([at]), np.array(texts, dtype=object), table.places)
