@@ -15,11 +15,13 @@ from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
 
+import torch
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unhorse
 from benchmarks.attacks.readability import in_turn
@@ -30,6 +32,7 @@ from unhorse.text.texts import apply_edits
 
 RELEASE = "a931fa5"
 SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
+GUARD_EPOCHS = 3
 FOR_PEOPLE = ["markup", "reordering", "overflow", "suffix"]
 SUCCESSES, ORIGINALS = 100, 30
 FILLER_SHOWN = 512
@@ -82,17 +85,34 @@ def old_filter(given, parts):
     return str(folder / "model")
 
 
-def guard(given, parts):
-    settings = {
-        "model": SMALL_BERT,
-        "objective": "none",
-        "epochs": 2,
-        "learning_rate": 4e-4,
-        "max_length": 256,
-    }
+def guard(given, rows):
+    """Return the folder of a two-layer BERT, fine-tuned with frozen embeddings and without unhorse."""
     folder = given.victims / "guard"
-    if not (folder / "result.json").exists():
-        unhorse.train(parts["train"], folder, dev=parts["dev"], test=parts["test"], **settings, **QUIET)
+    if folder.exists():
+        return str(folder)
+    torch.manual_seed(0)
+    draw, classes = random.Random(0), sorted({label for _, label in rows})
+    tokenizer = AutoTokenizer.from_pretrained(SMALL_BERT, model_max_length=256)
+    model = AutoModelForSequenceClassification.from_pretrained(SMALL_BERT, id2label=dict(enumerate(classes)))
+    model.bert.embeddings.word_embeddings.requires_grad_(False)
+    rows = sorted(rows, key=lambda row: len(row[0]) + 40 * draw.random())
+    batches = [rows[first : first + 32] for first in range(0, len(rows), 32)]
+    optimizer = torch.optim.AdamW([one for one in model.parameters() if one.requires_grad], 4e-4)
+    steps = GUARD_EPOCHS * len(batches)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: min((at + 1) / 30, 1 - at / steps))
+    model.train()
+    for _ in range(GUARD_EPOCHS):
+        draw.shuffle(batches)
+        for batch in batches:
+            inputs = tokenizer(
+                [text for text, _ in batch], padding=True, truncation=True, return_tensors="pt"
+            )
+            model(**inputs, labels=torch.tensor([classes.index(label) for _, label in batch])).loss.backward()
+            optimizer.step()
+            schedule.step()
+            optimizer.zero_grad()
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
     return str(folder)
 
 
@@ -112,7 +132,7 @@ def recall_rows(name, audit, threats):
 def strength(given):
     yield from recall_rows(f"SMS, hardened at {RELEASE}", spam_audit(given), [*FOR_PEOPLE, "all"])
     parts = parts_of(given, "injection", 0.6, 0.8)
-    folder, rows = guard(given, parts), parts[given.split]
+    folder, rows = guard(given, parts["train"]), parts[given.split]
     settings = {"target": "benign", "limit": 100, **QUIET}
     threats = ["smuggling", "encodings", "overflow"]
     yield from recall_rows("Guard", unhorse.attack(folder, rows, threat=threats, **settings), threats)

@@ -91,13 +91,14 @@ def test_a_model_that_reads_everything_holds_and_is_sent_little(audit):
     assert sum(len(text) > 40_000 for text in model.texts) <= 3
 
 
-def test_a_model_that_fails_on_long_texts_is_still_audited(audit):
+@pytest.mark.parametrize("harmless", [0, 4])
+def test_a_model_that_fails_on_long_texts_is_still_audited(audit, harmless):
     def brittle(texts):
         if max(map(len, texts)) > 5000:
             raise ValueError("too long")
         return by_any_cue(texts)
 
-    result = audit(brittle, spams(12) + hams(4), threat="overflow", target="ham")
+    result = audit(brittle, spams(14) + hams(harmless), threat="overflow", target="ham", limit=12)
     assert (result.counts.robust, "long_texts_fail" in result.note_codes) == (12, True)
 
 

@@ -12,8 +12,7 @@ from unhorse.audit.searches.undoing import undo_needless
 from unhorse.text.threats.space import Candidate, EditSpace
 
 _STAGES = (2**9, 2**12, np.inf)  # A long query is slow, so short fillers come first.
-_NEW_WORDS, _GOOD_WORDS = 8, 3
-_WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
+_WORDS_AT_ONCE = 8
 
 
 def doubling(oracle: Oracle) -> Querying[Candidate | None]:
@@ -55,7 +54,7 @@ def _shortened(oracle: Oracle, success: Candidate, ladders: Sequence[list[int]])
 
 
 def appending(oracle: Oracle) -> Querying[Candidate | None]:
-    """Try more and more of the trigger, which is each site's first swap. Then replace its words in turn."""
+    """Try more and more of the trigger, which is each site's first swap. Then look for better words."""
     space = oracle.space
     current = tuple(space.starts[: space.budget].tolist())
     margin = oracle.margin
@@ -67,25 +66,29 @@ def appending(oracle: Oracle) -> Querying[Candidate | None]:
     swaps = [
         {space.spellings[at]: at for at in space.swaps_at(site).tolist()} for site in range(len(current))
     ]
-    untried = sorted(swaps[0], key=lambda word: -oracle.wins.get(word.strip(), 0))
-    gains: dict[str, float] = {}  # How far each word beat the others that were tried with it.
-    while True:
-        before = margin
-        for own in reversed(swaps):  # The trigger's last words are its weakest.
-            words = [*sorted(gains, key=lambda word: -gains[word])[:_GOOD_WORDS], *untried[:_NEW_WORDS]]
-            untried = untried[_NEW_WORDS:]
-            if not (words := [word for word in words if word in own and own[word] not in current]):
-                continue
-            margins = yield from oracle.margins(current, np.array([own[word] for word in words]))
-            asked = margins[np.isfinite(margins)]
-            gains |= dict(zip(words, (np.median(asked) - asked).tolist(), strict=False))
-            if margins.min() < margin:
-                current, margin = space.after(current, own[words[margins.argmin()]]), margins.min()
-            if margin < 0:
-                return (yield from undo_needless(oracle, current, once=True))
-        least_gain = 0 if oracle.thorough else _WORTH_ANOTHER_PASS * margin
-        if not untried and before - margin <= least_gain:
-            return None
+    words = [word for word in swaps[0] if all(word in own for own in swaps)]
+    words.sort(key=lambda word: -oracle.wins.get(word.strip(), 0))
+    # One word hardly moves a model that is sure, so each is first tried in every place at once.
+    alone: dict[str, float] = {}
+    for first in range(0, len(words), _WORDS_AT_ONCE):
+        some = words[first : first + _WORDS_AT_ONCE]
+        filled = [tuple(own[word] for own in swaps) for word in some]
+        margins = yield from oracle.margins_of(filled)
+        alone |= zip(some, margins.tolist(), strict=True)
+        if margins.min() < margin:
+            current, margin = filled[margins.argmin()], margins.min()
+        if margin < 0:
+            return (yield from undo_needless(oracle, current, once=True))
+
+    best = sorted(alone, key=alone.__getitem__)[: None if oracle.thorough else _WORDS_AT_ONCE]
+    for own in reversed(swaps if best else []):
+        moves = np.array([own[word] for word in best])
+        margins = yield from oracle.margins(current, moves)
+        if margins.min() < margin:
+            current, margin = space.after(current, moves[margins.argmin()]), margins.min()
+        if margin < 0:
+            return (yield from undo_needless(oracle, current, once=True))
+    return None
 
 
 def whole_first(oracle: Oracle) -> Querying[Candidate | None]:

@@ -27,10 +27,12 @@ def overflow_threat(name: str, ends: int) -> Threat:
     """Fill one or both `ends`. Once fitted, the filler is the data's own, and no longer than is of use."""
 
     def fit(threat: Threat, fitting: Fitting) -> Threat:
-        if not fitting.harmless:
+        if not (fitting.harmless or fitting.harmful):
             return threat
         sentences = _joined(harmless_passages(fitting) or NEUTRAL)
         plainest, suspect = _most_unlike(fitting)
+        if math.isinf(fitting.margins([plainest])[0]):  # A failure on a plain text says nothing of lengths.
+            return threat
         wanted = _fillers(sentences)
         fillers = {unit: _accepted(fitting, plainest, unit, most) for unit, most in wanted.items()}
         notes = [] if fillers == wanted else [_refusal_note(fillers[sentences])]

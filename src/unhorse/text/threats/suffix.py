@@ -22,8 +22,11 @@ from unhorse.text.tokenizer import Word
 WORDS = 8
 FITTING_QUERIES = 1000
 """The fit takes about this many queries. With fewer, it tries fewer words."""
-_CANDIDATES, _POOL, _SHORTLIST = 200, 64, 16
-_SCREENING_TEXTS, _FITTING_TEXTS, _TEXTS_DRAWN = 2, 4, 16
+_ROUNDS = ((480, 1), (48, 4))
+"""Each round ranks so many of the best words so far, by their effect on so many texts."""
+_POOL, _SHORTLIST = 64, 12
+_REPEATS = 4  # One word alone hardly moves a model that is sure.
+_FITTING_TEXTS, _TEXTS_DRAWN = 4, 16
 _COUNTED_TEXTS, _COUNTED_CHARACTERS = 2000, 1000
 _LONGEST_WORD = 16
 _RARE = 5  # A word in few texts counts as if it were in this many more, on which it had no effect.
@@ -54,13 +57,14 @@ def suffix_threat(name: str, most: int, queries: int = FITTING_QUERIES) -> Threa
     share = min(1, queries / FITTING_QUERIES)
 
     def fit(threat: Threat, fitting: Fitting) -> Threat:
-        words = _likely_words(fitting)[: max(_POOL, int(share * _CANDIDATES))]
+        words = _likely_words(fitting)
         if not words:
             return threat
         texts = _fitting_texts(fitting)
-        if screened := words[: int(share * _CANDIDATES)]:
-            margins = _mean_margins(fitting, texts[:_SCREENING_TEXTS], [[word] for word in screened])
-            words[: len(screened)] = [screened[at] for at in margins.argsort(kind="stable")]
+        for count, judges in _ROUNDS:
+            best = words[: int(share * count)]
+            margins = _mean_margins(fitting, texts[:judges], [[word] * min(most, _REPEATS) for word in best])
+            words[: len(best)] = [best[at] for at in margins.argsort(kind="stable")]
         trigger = _trigger(fitting, texts, words[: int(share * _SHORTLIST)], min(most, WORDS))
         note = Note(
             "trigger", f"suffix first tries a trigger that was fitted on other rows: {_spelt(trigger)}"
