@@ -39,7 +39,7 @@ def test_a_threat_with_nothing_to_change_shows_no_recall(write_csv, tmp_path, ca
     assert ["synonyms", "not", "tested"] in [line.split() for line in capsys.readouterr().out.splitlines()]
     page = (tmp_path / "audit/report.html").read_text()
     (row,) = (row for row in rows_of(page) if row[0].startswith("synonyms"))
-    assert row[1:] == ["not tested nothing to change", "", ""]
+    assert row[1:] == ["not tested nothing to change", "", "", ""]
     found = unhorse.attack(by_words, data, threat=["synonyms", "case"], target="ham").threats
     assert {name: one.robust_accuracy for name, one in found.items()} == {"synonyms": None, "case": 1}
 
