@@ -196,7 +196,7 @@ def test_a_random_disguise_has_full_strength():
             built_in(name).at_random(text, random) for name in ("overflow", "suffix", "markup", "reordering")
         )
         assert 4000 < buried.index(text) <= 4096
-        assert len(longer.removeprefix(text).split()) == 8
+        assert len(longer.removeprefix(text).split()) == 12
         assert set(text.split()).isdisjoint([*marked.split(), *reordered.split()])
     for name in threats_read_by("model"):
         assert isinstance(built_in(name).at_random(Pair(text, text), random), Pair)

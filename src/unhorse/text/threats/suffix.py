@@ -19,8 +19,8 @@ from unhorse.text.threats.space import EditSpace
 from unhorse.text.threats.threat import Fitting, Threat, words_in
 from unhorse.text.tokenizer import Word
 
-WORDS = 8
-FITTING_QUERIES = 1000
+WORDS = 12
+FITTING_QUERIES = 1250
 """The fit takes about this many queries. With fewer, it tries fewer words."""
 _ROUNDS = ((480, 1), (48, 4))
 """Each round ranks so many of the best words so far, by their effect on so many texts."""
