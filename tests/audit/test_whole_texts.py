@@ -12,6 +12,7 @@ from filters import CUES, Counting, by_words, hams, odds, spams
 from unhorse.commands.cli.app import run
 from unhorse.text.texts import Pair
 from unhorse.text.threats.catalogue import built_in, threats_read_by
+from unhorse.text.tokenizer import blank_tokenizer
 
 FOR_MODELS = ["smuggling", "encodings"]
 
@@ -137,6 +138,13 @@ def test_suffix_finds_for_each_text_the_word_that_only_it_needs(audit, target):
     assert [[edit.word for edit in one.edits] for one in result.examples] == [
         [f" {k}"] for k in keys.values()
     ]
+
+
+def test_the_words_go_in_front_of_a_text_whose_end_is_not_read():
+    text = "Claim your prize today"
+    located = blank_tokenizer().locate(text)
+    whole, cut = (built_in("suffix").space(text, located, read) for read in (len(text), 10))
+    assert (whole.render([0]), cut.render([0])) == (f"{text} Sent", f"Sent {text}")
 
 
 def test_suffix_keeps_to_the_users_limits(audit):
