@@ -42,7 +42,7 @@ def behind(*steps):
 def test_what_each_model_claims():
     assert immunities(VOTES, 1) == immunities(MONOTONE, 0) == immunities(MONOTONE, None) == ["invisible"]
     assert immunities(HYBRID, 1) == ["invisible"]
-    assert immunities(MONOTONE, 1) == ["invisible", "padding"]
+    assert immunities(MONOTONE, 1) == ["invisible", "padding", "overflow", "suffix"]
     assert immunities(replace(VOTES, tokenizer=Tokenizer.of([])), 1) == Victim(len).immunities(1) == []
 
 

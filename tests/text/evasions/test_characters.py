@@ -142,7 +142,9 @@ def test_lookalikes_go_beyond_what_normal_forms_undo():
     assert {"CYRILLIC", "GREEK", "ARMENIAN", "LATIN"} <= {unicodedata.name(c, "?").split()[0] for c in left}
     for word in english:  # What does fold to plain letters folds to the right ones.
         plain = {folded(new).lower() for new in of(lookalikes, word) if folded(new).isascii()}
-        assert {re.sub("[()]", "", new).replace("i", "l") for new in plain} == {word.replace("i", "l")}
+        assert {re.sub("[()]", "", new).replace("i", "l") for new in plain} == {
+            word.lower().replace("i", "l")
+        }
 
 
 def test_a_word_is_offered_in_each_rare_alphabet():

@@ -55,9 +55,8 @@ def test_where_most_words_have_accents_no_word_gets_one_of_those():
 )
 def test_a_small_sample_of_a_language_rules_out_its_accents(data, accent):
     def with_accent(texts):
-        found = {
-            form for word in ("ban", "hablo", "esta", "canto") for form in forms("lookalikes", word, texts)
-        }
+        words = ("ban", "hablo", "esta", "canto", "papa", "solo", "mas", "el", "tu", "si", "que", "como")
+        found = {form for word in words for form in forms("lookalikes", word, texts)}
         decomposed = (unicodedata.normalize("NFD", form) for form in found)
         return [form for form in decomposed if accent in form and form.replace(accent, "").isascii()]
 

@@ -115,7 +115,7 @@ def lookalikes(word: Spelling) -> tuple[str, ...]:
     marked: list[Change] = [(at, [letter + word.pick(marks)]) for at, letter in some if marks]
     line = word.pick(_LINES if marks == _MARKS_ABOVE_OR_BELOW else marks) if marks else ""
     whole = [word.text.translate(alphabet) for alphabet in alphabets[:4]]
-    rare = _in_rare_alphabets(word) if word.text.isascii() else []
+    rare = _in_rare_alphabets(word.text) if word.text.isascii() else []
     heavy = [
         word.changed(twins),
         *whole[:1],
@@ -134,9 +134,9 @@ def lookalikes(word: Spelling) -> tuple[str, ...]:
     return word.disguises([twins, *word.rotated([accents, near, fancy, marked])], heavy)
 
 
-def _in_rare_alphabets(word: Spelling) -> list[str]:
+def _in_rare_alphabets(word: str) -> list[str]:
     """Two flag letters in a row would show as a country's flag, so writers keep them apart."""
-    forms = (word.text.translate(alphabet) for alphabet in word.rotated(tables().rare_alphabets))
+    forms = (word.translate(alphabet) for alphabet in Spelling(word).rotated(tables().rare_alphabets))
     return [_FLAG_PAIR.sub("\N{ZERO WIDTH NON-JOINER}", form) for form in forms]
 
 
