@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from filters import Counting, hams, spams
 
@@ -38,12 +39,15 @@ def test_a_search_stops_where_successes_have_dried_up_unless_told_not_to(audit, 
 
     words = [f"w{n}" for n in range(12)]
     (tmp_path / "table.json").write_text(json.dumps({w: [f"{w}{end}" for end in "abcde"] for w in words}))
-    data = [(f"{'easy' if n % 4 == 0 else 'hard'} {' '.join(words)} {n}", "1") for n in range(24)]
+    places = (
+        np.random.default_rng(0).permutation(24).argsort()
+    )  # Each row's place in the order of the attack.
+    data = [(f"{'easy' if n % 4 == 0 else 'hard'} {' '.join(words)} {n}", "1") for n in places]
     settings = {"data": data, "substitutes": tmp_path / "table.json", "preset": "paper"}
     frugal, full = audit(stubborn, **settings), audit(stubborn, max_queries=1500, **settings)
     assert frugal.examples == full.examples
     assert frugal.counts.fooled == 6
-    # Six of the first eight texts hold, and the sixteenth of the rest is searched in full too.
+    # Six of the first eight texts hold, and the sixteenth is searched in full too.
     assert frugal.total_queries < 7 * 5000 + 11 * 300 + 6 * 100
     assert ": 11." in frugal.notes[frugal.note_codes.index("stopped_early")]
     assert "stopped_early" not in full.note_codes

@@ -79,9 +79,8 @@ def test_padding_tries_first_what_worked_on_earlier_texts(audit):
         return by_words(["" if "gate 37" in text else text for text in texts])
 
     chat = [(f"We leave from gate {n}", "ham") for n in range(40)]
-    queries = [
-        one.queries for one in audit(swayed, spams(12) + chat, threat="padding", target="ham").examples
-    ]
+    examples = audit(swayed, spams(12) + chat, threat="padding", target="ham").examples
+    queries = sorted((one.queries for one in examples), reverse=True)
     assert len(queries) == 12
     assert min(queries[:8]) > 40
     assert max(queries[8:]) < 25

@@ -163,7 +163,7 @@ def test_an_outage_stops_the_audit_and_the_same_call_goes_on(audit):
             raise ConnectionError("refused")
         return sentiment(texts)
 
-    with pytest.raises(UnhorseError, match="32 of 32 texts the model failed with ConnectionError"):
+    with pytest.raises(UnhorseError, match=r"\d+ of \d+ texts the model failed with ConnectionError"):
         audit(service, rows, label_map={"pos": 1})
     down = False
     assert audit(service, rows, label_map={"pos": 1}).counts.fooled == 64
@@ -188,7 +188,9 @@ def test_an_interrupted_audit_resumes_to_the_same_result(audit, interrupt):
         audit(data=rows, attack="genetic")
     for _ in range(2):
         assert audit(data=rows, attack="genetic").examples == whole.examples
-    assert [part[0].number for _, _, part, *_ in calls] == [1, 9, 33, 65, 65, 97]
+    parts = [part for _, _, part, *_ in calls]
+    assert parts.pop(3) == parts[3]
+    assert sorted(row.number for part in parts for row in part) == list(range(1, 101))
 
 
 def test_another_model_table_or_setting_is_refused_by_name(audit, tmp_path):

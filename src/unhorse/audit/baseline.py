@@ -130,7 +130,14 @@ class Baseline:
         now = outcomes.held[places][:, paired]
         before, after = then.all(0), now.all(0)
         worst = contrast({"then": before, "now": after}, ACCURACY, groups)["now"]
-        means = {"then": np.mean([right_then, *then], 0), "now": np.mean([right_now, *now], 0)}
+        # An audit that ran out of time did not try each threat on each text.
+        put_off = {one.digest: one.put_off for one in self.audit.rows}
+        tried = np.array([[name not in put_off[row.digest] for row in rows] for name in shared])
+        counted = np.array([np.ones(len(rows), bool), *tried])
+        means = {
+            "then": np.mean([right_then, *then], 0, where=counted),
+            "now": np.mean([right_now, *now], 0, where=counted),
+        }
         average = contrast(means, ACCURACY, groups)["now"]
         alarms, alarms_then = figures.false_alarms_interval, self.audit.false_alarms_interval
         return Change(
@@ -142,8 +149,8 @@ class Baseline:
             missing=max(0, self._texts - len(rows)),
             fixed=[rows[index].number for index in np.flatnonzero(after & ~before)],
             worse=[rows[index].number for index in np.flatnonzero(before & ~after)],
-            then=_shares(shared, then),
-            now=_shares(shared, now),
+            then=_shares(shared, then, tried),
+            now=_shares(shared, now, tried),
             clean_then=right_then.mean(),
             clean_now=right_now.mean(),
             replayed=sum(one.outcome != "skipped" for one in replayed),
@@ -204,9 +211,10 @@ def _every_edit(oracle: Oracle) -> Querying[Candidate | None]:
     return tuple(oracle.space.swaps.tolist())
 
 
-def _shares(threats: Sequence[str], held: Marks) -> dict[str, float]:
+def _shares(threats: Sequence[str], held: Marks, tried: Marks) -> dict[str, float]:
     """Return the share of the texts that held under each threat. All together are the worst case."""
     return {
-        name: float((held.all(0) if name == ALL else own).mean())
-        for name, own in zip(threats, held, strict=True)
+        name: float((held.all(0) if name == ALL else own[its]).mean())
+        for name, own, its in zip(threats, held, tried, strict=True)
+        if its.any()
     }

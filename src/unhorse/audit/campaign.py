@@ -1,29 +1,36 @@
 """`audit`: attack one model with every threat on every row, batch by batch."""
 
+import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
-from unhorse.audit.outcomes import Attempt, Outcomes, worst_of
+from unhorse.audit.outcomes import Attempt, Outcomes
 from unhorse.audit.pacing import Pacing
-from unhorse.audit.rows import LabelledText
+from unhorse.audit.rows import LabelledText, shuffled
+from unhorse.audit.scheduling.clock import Clock, now
+from unhorse.audit.scheduling.ledger import Ledger
+from unhorse.audit.scheduling.schedule import Schedule
+from unhorse.audit.scheduling.tasks import Crew, Task
+from unhorse.audit.scheduling.workers import Done, Workers, in_worker
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.runner import Attacker, Report, clean_answers
 from unhorse.audit.searches.victim import Victim
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, write_atomically
+from unhorse.runtime.pools import KILLED, Job, Pool, run_jobs
 from unhorse.settings.audit import ALL
 from unhorse.text.threats.threat import Fitting, Threat, Together
 
 _FORMAT = 1
-_SCORED_AT_ONCE = 1024
-_FEW_FAILURES = 8  # Fewer may be bad texts. More, and most of a batch, mean that the model is down.
-_PIONEERS = 8  # These first texts are attacked by themselves, so that the others gain from what they show.
+_SCORED_AT_ONCE = 200
+_FOR_SEARCHES = 0.88  # The rest of the time is for harmless texts under each threat, and for the report.
 
 
 def audit(
@@ -42,6 +49,8 @@ def audit(
     seed: int = 0,
     meter: Meter | None = None,
     work: Path | None = None,
+    clock: Clock | None = None,
+    workers: Workers | None = None,
     report: Report = lambda done: None,
 ) -> Outcomes:
     """Attack each row with each threat and, if `together`, with all at once where none alone succeeded.
@@ -51,56 +60,85 @@ def audit(
 
     Each row and threat gets `max_queries`, or a share of what the `meter` has left. A search that has stalled
     stops sooner, unless it is `thorough`. `work` keeps each finished batch, for a later call to go on from.
+    If the `clock` runs out, the outcomes are of a random sample of the rows. `workers` do not change them.
     """
     goal = Goal(0, target, threshold)
     if target is not None:
-        fitting = _fitting(victim, goal, harmless, spare)
-        threats = [threat.fit(threat, fitting) if threat.fit else threat for threat in threats]
+        threats = _fitted(threats, victim, goal, harmless, spare, work)
     if together:
         threats = [*threats, _combined(threats)]
     max_queries = max_queries or victim.default_queries
-    searches = len(threats) * sum(row.label != target for row in rows)
-    pacing = Pacing(meter or Meter(), searches, max_queries, stop_early=victim.is_foreign and not thorough)
-    campaign = _Campaign(Attacker(victim, classes, target, threshold, seed, thorough), pacing, work, report)
-    return Outcomes(victim, classes, goal, rows, threats, campaign.run(rows, threats), harmless, max_queries)
+    pacing = Pacing(meter or Meter(), max_queries, stop_early=victim.is_foreign and not thorough)
+    crew = Crew(Attacker(victim, classes, target, threshold, seed, thorough), threats, pacing)
+    names = [threat.name for threat in threats]
+    schedule = Schedule(victim, shuffled(rows, seed), names, target, Ledger(work))
+    _Campaign(crew, schedule, clock, report).run(workers)
+    found = schedule.settled()
+    reached = [row for row in rows if row in found]
+    attempts = {name: [found[row][number] for row in reached] for number, name in enumerate(names)}
+    return Outcomes(victim, classes, goal, reached, threats, attempts, harmless, max_queries)
 
 
 def scores_of(
     victim: Victim, rows: Sequence[LabelledText], work: Path | None = None
 ) -> dict[LabelledText, Floats]:
     """Return the rows' probabilities, without those that the user's own model fails on. `work` keeps them."""
+    return scores_until(lambda count: False, victim, rows, work)[0]
+
+
+def scores_until(
+    is_enough: Callable[[int], bool], victim: Victim, rows: Sequence[LabelledText], work: Path | None
+) -> tuple[dict[LabelledText, Floats], int]:
+    """Score the rows in a random order until their number `is_enough`. Also return how many were asked."""
     path = work and work / "scores.json"
     if path and path.exists():
-        stored = read_versioned(path, _FORMAT)["probabilities"]
-        return {row: np.array(stored[str(row.number)]) for row in rows if str(row.number) in stored}
-    scored: dict[LabelledText, Floats] = {}
+        kept = read_versioned(path, _FORMAT)
+        stored = kept["probabilities"]
+        scored = {row: np.array(stored[str(row.number)]) for row in rows if str(row.number) in stored}
+        return scored, kept.get("asked", len(rows))
+    scored, asked, order = {}, 0, shuffled(rows, 0)
     try:
-        for first in range(0, len(rows), _SCORED_AT_ONCE):
-            scored |= clean_answers(victim, rows[first : first + _SCORED_AT_ONCE])
+        while (some := order[asked : asked + _SCORED_AT_ONCE]) and not is_enough(len(scored)):
+            scored |= clean_answers(victim, some)
+            asked += len(some)
     except OutOfBudget:
         raise UnhorseError("`--total-queries` was spent on the harmless rows alone. Raise it.") from None
-    if path and 2 * len(scored) > len(rows):  # A model that fails on most is asked again, once it is mended.
+    if path and 2 * len(scored) > asked:  # A model that fails on most is asked again, once it is mended.
         by_row = {row.number: probabilities.tolist() for row, probabilities in scored.items()}
-        write_atomically(path, json.dumps({"format": _FORMAT, "probabilities": by_row}))
-    return scored
+        write_atomically(path, json.dumps({"format": _FORMAT, "asked": asked, "probabilities": by_row}))
+    return {row: scored[row] for row in rows if row in scored}, asked
 
 
-def has_attempts(work: Path) -> bool:
-    """Say whether an audit has finished a batch in this folder."""
-    return any(work.glob("attempts-*.json"))
-
-
-def _fitting(
-    victim: Victim, goal: Goal, harmless: Mapping[LabelledText, Floats], spare: Sequence[str]
-) -> Fitting:
+def _fitted(
+    threats: Sequence[Threat],
+    victim: Victim,
+    goal: Goal,
+    harmless: Mapping[LabelledText, Floats],
+    spare: Sequence[str],
+    work: Path | None,
+) -> list[Threat]:
+    """Let the threats learn from the model. `work` keeps its answers, so that a later call asks nothing."""
+    path = work and work / "fitting.json"
+    asked = read_versioned(path, _FORMAT)["probabilities"] if path and path.exists() else {}
     known = {row.text: probabilities for row, probabilities in harmless.items()}
+    harmless_texts = list(known)
 
     def margins(texts: Sequence[str]) -> Floats:
-        if new := [text for text in texts if text not in known]:
-            known.update(zip(new, victim.probabilities(new), strict=True))
+        digests = {text: _digest(text) for text in texts if text not in known}
+        if new := [text for text, digest in digests.items() if digest not in asked]:
+            asked.update(zip(map(digests.get, new), victim.probabilities(new).tolist(), strict=True))
+        known.update((text, np.array(asked[digest])) for text, digest in digests.items())
         return goal.margins(goal.logits(np.array([known[text] for text in texts]))) if texts else np.zeros(0)
 
-    return Fitting(margins, list(known), spare)
+    fitting = Fitting(margins, harmless_texts, spare)
+    fitted = [threat.fit(threat, fitting) if threat.fit else threat for threat in threats]
+    if path and asked:
+        write_atomically(path, json.dumps({"format": _FORMAT, "probabilities": asked}))
+    return fitted
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(json.dumps(text).encode()).hexdigest()[:16]
 
 
 def _combined(threats: Sequence[Threat]) -> Threat:
@@ -111,73 +149,79 @@ def _combined(threats: Sequence[Threat]) -> Threat:
     )
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Campaign:
-    attacker: Attacker
-    pacing: Pacing
-    work: Path | None
+    """Hands out the schedule's tasks while there is time, and takes their attempts back."""
+
+    crew: Crew
+    schedule: Schedule
+    clock: Clock | None
     report: Report
+    _slots: int = 1
+    _seconds: float = 0
+    _texts: int = 0
+    """The finished tasks took `_seconds` for so many texts."""
+    _running: dict[str, float] = field(default_factory=dict)
+    """How many texts each running task has done."""
 
-    def run(self, rows: Sequence[LabelledText], threats: Sequence[Threat]) -> dict[str, list[Attempt]]:
-        found: dict[str, list[Attempt]] = {threat.name: [] for threat in threats}
-        for first, batch in self.attacker.batches(rows):
-            for number, threat in enumerate(threats):
-                path = self.work and self.work / f"attempts-{first}-{len(batch)}-{number}.json"
-                if path and path.exists():
-                    attempts = list(map(Attempt.model_validate, read_versioned(path, _FORMAT)["attempts"]))
-                    self._learn(threat, attempts)
-                else:
-                    earlier = [own[first:] for own in found.values()][:number]
-                    report = _scaled(
-                        self.report, first + len(batch) * number / len(threats), 1 / len(threats)
-                    )
-                    attempts = self._batch(threat, batch, earlier, report, is_first=first == 0)
-                    if path:
-                        stored = [one.model_dump() for one in attempts]
-                        write_atomically(path, json.dumps({"format": _FORMAT, "attempts": stored}))
-                found[threat.name] += attempts
-        return found
+    def run(self, workers: Workers | None) -> None:
+        """The first task runs here, as all others wait for it. It also shows what form the answers take."""
+        if self.clock and (reached := self._reached):
+            self._seconds, self._texts = self.clock.spent, reached
+        pool = workers.open(self.crew.attacker.victim.device, self._advance) if workers else None
+        try:
+            while next_task := self._next_task():
+                batch, task = next_task
+                began = now()
+                self.crew.carry_out(task, self._keep, partial(self._advance, str(batch)))
+                self._finish(batch, task, began)
+                if workers and pool:
+                    workers.share(pool, self.crew)
+                    run_jobs(pool, partial(self._next_job, pool))
+        finally:
+            if pool:
+                pool.close()
 
-    def _batch(
-        self,
-        threat: Threat,
-        batch: Sequence[LabelledText],
-        earlier: Sequence[Sequence[Attempt]],
-        report: Report,
-        *,
-        is_first: bool,
-    ) -> list[Attempt]:
-        """Attack a batch with one threat. `earlier` has the attempts of each threat before it."""
-        done: dict[LabelledText, Attempt] = {}
-        if threat.name == ALL:  # It holds each of the others, so their successes are its own.
-            worst = map(worst_of, zip(*earlier, strict=True))
-            done = {row: one for row, one in zip(batch, worst, strict=True) if one.fooled}
-            self._learn(threat, list(done.values()))
-        left = [row for row in batch if row not in done]
-        pioneers = _PIONEERS if is_first and (threat.needs_harmless or self.pacing.stop_early) else 0
-        for group in filter(None, (left[:pioneers], left[pioneers:])):
-            for limit, rows in self.pacing.limits(threat.name, group, self.attacker.victim).items():
-                attempts = self.attacker.attempts(threat, rows, limit, _scaled(report, len(done), 1))
-                done.update(zip(rows, attempts, strict=True))
-            self._learn(threat, [done[row] for row in group])
-        failed = [one for one in done.values() if one.failed]
-        if len(failed) >= _FEW_FAILURES and 2 * len(failed) > sum(
-            one.outcome != "wrong" for one in done.values()
-        ):
-            raise UnhorseError(
-                f"Under the threat {threat.name}, on {len(failed)} of {len(batch)} texts {failed[0].reason}. "
-                "Mend it, and run again to go on."
-            )
-        return [done[row] for row in batch]
+    @property
+    def _reached(self) -> int:
+        return len(self.schedule.rows) - self.schedule.texts_left
 
-    def _learn(self, threat: Threat, attempts: Sequence[Attempt]) -> None:
-        """Let later searches know what these cost, and which insertions worked."""
-        own = [one for one in attempts if one.threat == threat.name]
-        self.pacing.record(threat.name, own, sum(one.reason != Attempt.HARMLESS for one in attempts))
-        self.attacker.wins.update(
-            edit.word.strip() for one in own for edit in one.edits if edit.start == edit.end
-        )
+    def _next_task(self) -> tuple[range, Task] | None:
+        if self.clock is None or not self._texts:
+            return self.schedule.next_task()
+        fitting = self.clock.left(_FOR_SEARCHES) * self._texts / max(self._seconds, 1e-9)
+        is_hurried = self._slots * fitting < self.schedule.texts_left and self.crew.pacing.meter.total is None
+        return self.schedule.next_task(fitting, is_hurried=is_hurried)
 
+    def _next_job(self, pool: Pool) -> Job | None:
+        self._slots = pool.slots()
+        if (next_task := self._next_task()) is None:
+            return None
+        batch, task = next_task
+        began = now()
 
-def _scaled(report: Report, start: float, scale: float) -> Report:
-    return lambda done: report(start + scale * done)
+        def take_back(done: Done) -> None:
+            self.crew.pacing.meter.spent += done.queries
+            self.crew.attacker.victim.is_noisy |= done.is_noisy
+            self._keep(done.attempts)
+            self._finish(batch, task, began)
+
+        def give_up(seconds: float) -> None:
+            raise UnhorseError(f"{KILLED} Give fewer `--workers`, and run again to go on.")
+
+        return Job(str(batch), partial(in_worker, task), take_back, give_up)
+
+    def _keep(self, attempts: Sequence[Attempt]) -> None:
+        self.schedule.ledger.add(attempts)
+        if self.clock:
+            self.clock.save()
+
+    def _finish(self, batch: range, task: Task, began: float) -> None:
+        self._seconds += now() - began
+        self._texts += len(task.places)
+        self.schedule.finish(batch)
+        self._running.pop(str(batch), None)
+
+    def _advance(self, name: str, texts: float) -> None:
+        self._running[name] = texts
+        self.report(min(len(self.schedule.rows), self._reached + sum(self._running.values())))

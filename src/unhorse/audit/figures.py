@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import compress
 from statistics import mean, median
 
 import numpy as np
@@ -91,8 +92,13 @@ def figures_of(outcomes: Outcomes, left_out: Mapping[str, int] = {}) -> AuditFig
         threats={threat.name: _threat_figures(outcomes, threat, groups) for threat in outcomes.threats},
         leans_on=[Reliance(word=word, texts=count) for word, count in leaned_on.most_common(_WORDS)],
         rows=[
-            AuditedRow(row=row.number, digest=row.digest, outcome=one.outcome)
-            for row, one in zip(outcomes.rows, worst, strict=True)
+            AuditedRow(
+                row=row.number,
+                digest=row.digest,
+                outcome=one.outcome,
+                put_off=list(compress(outcomes.attempts, left)),
+            )
+            for row, one, left in zip(outcomes.rows, worst, ~outcomes.in_sample.T, strict=True)
         ],
     )
 
@@ -124,7 +130,8 @@ def _remaining(counts: Counts, costs: Sequence[int], most: int) -> list[Remainin
 
 
 def _threat_figures(outcomes: Outcomes, threat: Threat, groups: Groups) -> ThreatFigures:
-    attempts = outcomes.attempts[threat.name]
+    every = outcomes.attempts[threat.name]
+    attempts, groups = [one for one in every if one.in_sample], groups[[one.in_sample for one in every]]
     successes = [one for one in attempts if one.fooled]
     counts = _counts(attempts)
     robust = _share(attempts, [one.survived for one in attempts], groups) if counts.tested else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,15 @@ class Attempt(Record):
     threat: str = ""
     leans_on: list[str] = []  # noqa: RUF012
     """The words whose loss brings the model nearest to being fooled."""
+    in_sample: bool = True
+    """Whether its threat's figures count it. One that is short of time tries only texts that still hold."""
+
+    @classmethod
+    def skipping(cls, row: LabelledText, threat: str, reason: str) -> Self:
+        label = row.label_name
+        return cls(
+            row=row.number, original=row.text, label=label, threat=threat, outcome="skipped", reason=reason
+        )
 
     @property
     def survived(self) -> bool:
@@ -110,6 +119,11 @@ class Outcomes:
     def out_of_queries(self) -> Marks:
         """Where the model held only as long as the queries lasted."""
         return np.array([[one.out_of_queries for one in own] for own in self.attempts.values()], bool)
+
+    @property
+    def in_sample(self) -> Marks:
+        """Where the threat's own figures count the row. That is everywhere, unless time ran out."""
+        return np.array([[one.in_sample for one in own] for own in self.attempts.values()], bool)
 
     @cached_property
     def worst(self) -> list[Attempt]:

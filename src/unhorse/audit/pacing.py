@@ -3,8 +3,8 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from unhorse.audit.foreign.meter import Meter
@@ -23,40 +23,34 @@ _LONG_FAILURES = 4  # So many longer searches must have failed before any is sto
 _SCOUT = 16  # One text in this many keeps all its queries, in case late successes exist.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pacing:
     meter: Meter
-    searches_left: int
     max_queries: int
     stop_early: bool
     """Whether to stop a search at three times the queries of the costliest success."""
-    _seen: dict[str, list[Attempt]] = field(default_factory=lambda: defaultdict(list))
-
-    def record(self, threat: str, attempts: Sequence[Attempt], searches: int) -> None:
-        """Take note of a threat's own attempts, and of how many more searches are done."""
-        self.searches_left -= searches
-        self._seen[threat] += attempts
 
     def limits(
-        self, threat: str, rows: Sequence[LabelledText], victim: Victim
+        self, places: Mapping[LabelledText, int], searches_left: int, cut: int | None, victim: Victim
     ) -> dict[int, list[LabelledText]]:
         """Group the rows by the most queries that each may take. What one saves goes to those after it."""
         most = self.max_queries
         if math.isfinite(self.meter.left):
-            share = int(self.meter.left // max(self.searches_left, len(rows)))
+            share = int(self.meter.left // max(searches_left, len(places), 1))
             share -= 2 * RECHECKS if victim.is_noisy else 1
             most = min(most, share) if share > 1 else 0
-        cut = min(most, self._cut(threat)) if self.stop_early else most
+        cut = min(most, cut) if cut and self.stop_early else most
         grouped = defaultdict(list)
-        for number, row in enumerate(rows, 1):
-            grouped[cut if number % _SCOUT else most].append(row)
+        for row, place in places.items():
+            grouped[cut if (place + 1) % _SCOUT else most].append(row)
         return grouped
 
-    def _cut(self, threat: str) -> int:
-        seen = self._seen[threat]
-        cut = max(_LEAST_CUT, _ROOM * max((one.queries for one in seen if one.fooled), default=0))
-        in_vain = sum(one.outcome == "robust" and one.queries > cut for one in seen)
-        return cut if in_vain >= _LONG_FAILURES else self.max_queries
+
+def cut_after(attempts: Sequence[Attempt]) -> int | None:
+    """Return the queries beyond which a threat's searches have been in vain, if enough went on so long."""
+    cut = max(_LEAST_CUT, _ROOM * max((one.queries for one in attempts if one.fooled), default=0))
+    in_vain = sum(one.outcome == "robust" and one.queries > cut for one in attempts)
+    return cut if in_vain >= _LONG_FAILURES else None
 
 
 def check_affordable(meter: Meter, texts: int, threats: int, others: int) -> None:

@@ -165,6 +165,8 @@ class AuditedRow(Record):
     digest: str
     """A hash of its text and label, by which a later audit finds it again."""
     outcome: Outcome
+    put_off: list[str] = []
+    """The threats whose figures leave this row out, since time was short."""
 
 
 class Change(Record):
@@ -263,6 +265,8 @@ class Audit(AuditFigures, Provenance, Result):
     """The settings that the user gave, which an audit with this one as its baseline takes over."""
     total_queries: int | None = None
     """The number of texts that the user's own function was sent."""
+    minutes: float | None = None
+    """The time limit, if it ended the audit. With more, the same call goes on from there."""
     advice: str | None = None
     """What to do about the texts that fooled the model."""
     cure: str | None = None

@@ -70,3 +70,8 @@ def all_rows(reading: Reading, numbers: Mapping[str, int]) -> list[LabelledText]
 
 def sampled(rows: Sequence[LabelledText], limit: int | None, seed: int) -> list[LabelledText]:
     return [rows[index] for index in np.sort(np.random.default_rng(seed).permutation(len(rows))[:limit])]
+
+
+def shuffled(rows: Sequence[LabelledText], seed: int) -> list[LabelledText]:
+    """Return the rows in an order of which each start is the sample of that size."""
+    return [rows[index] for index in np.random.default_rng(seed).permutation(len(rows))]

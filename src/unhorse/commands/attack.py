@@ -1,8 +1,9 @@
 """`unhorse attack`."""
 
+import math
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from unhorse.audit.baseline import Baseline, open_baseline, with_replayed
-from unhorse.audit.campaign import audit, has_attempts, scores_of
+from unhorse.audit.campaign import audit, scores_until
 from unhorse.audit.classes import label_mapping
 from unhorse.audit.figures import NothingTestedError, figures_of, notes_on
 from unhorse.audit.foreign.meter import Meter
@@ -24,7 +25,10 @@ from unhorse.audit.report.gate import check_bars, gate_failures
 from unhorse.audit.report.summary import summarise_audit
 from unhorse.audit.results import Audit, AuditFigures
 from unhorse.audit.rows import LabelledText, Sample, all_rows, sample_of
-from unhorse.audit.scorer import Floats
+from unhorse.audit.scheduling.clock import USUAL_MINUTES, Clock, now
+from unhorse.audit.scheduling.ledger import has_attempts
+from unhorse.audit.scheduling.shortage import queries_in_time, time_notes
+from unhorse.audit.scheduling.workers import Workers
 from unhorse.audit.searches.goals import harm
 from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.threats import (
@@ -48,7 +52,7 @@ from unhorse.notes import Note, code_of
 from unhorse.report.page import write_report
 from unhorse.report.progress import Progress
 from unhorse.results import StoredSettings
-from unhorse.runtime.folder import RESULT, RunFolder, run_folder
+from unhorse.runtime.folder import RESULT, RunFolder, run_folder, write_result
 from unhorse.runtime.identity import Identity
 from unhorse.runtime.provenance import as_argument, command_for, versions
 from unhorse.settings.audit import ALL, SYNONYMS_ALONE, AuditSettings
@@ -61,6 +65,10 @@ from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.threats.own import OwnThreat
 from unhorse.text.threats.threat import Threat
 
+# Harmless texts are scored until these shares of a time limit are spent.
+_FOR_HARMLESS_ROWS, _FOR_ALL_HARMLESS_TEXTS = 0.2, 0.3
+_FEWEST_HARMLESS = 200
+
 
 @command(AttackOptions)
 def attack(options: AttackOptions) -> Audit:
@@ -72,7 +80,13 @@ def attack(options: AttackOptions) -> Audit:
     there, and the same call again resumes or returns the stored result. With `fail_under` or `baseline`,
     the result says whether the audit `passed`, and lists its `failures`. `fail_under` may be a dict from
     threats to their bars, with "all" for the worst case. `harmless` may be a dict from names to texts.
+    If time ran out, the result has those `minutes`, and the same call with more goes on from there.
     """
+    began = now()
+    if options.baseline and options.minutes:
+        raise UnhorseError(
+            "`--minutes` would leave out texts of the `--baseline`. For fewer, give `--limit`."
+        )
     baseline = open_baseline(options.baseline, options.out, options.limit) if options.baseline else None
     asked, own = _asked_for(options, baseline)
     meter = Meter(asked.total_queries, options.queries_per_second)
@@ -80,11 +94,11 @@ def attack(options: AttackOptions) -> Audit:
     judging = Judging(mapping, asked.target, asked.threshold, asked.false_alarms, asked.tolerance)
     reader = Reader(**reading_options(options))
     with open_scorer(options.model, options.data, reader, judging, meter, options.device) as opened:
-        job = _Job(options, asked, own, opened, baseline, meter)
+        job = _Job(options, asked, own, opened, baseline, meter, began)
         job.check()
         with run_folder(options.out, job.identity()) as folder:
             progress = Progress(visible=options.progress)
-            if stored := folder.finished(Audit):
+            if (stored := folder.finished(Audit)) and not job.goes_on_from(stored):
                 progress.say(folder.replay_notice)
                 result = job.gated(stored)
                 write_report(result, folder.path, replace=result != stored)
@@ -97,11 +111,14 @@ def attack(options: AttackOptions) -> Audit:
                 progress.say("An earlier release began this audit, so its texts start again.")
             with folder.claimed(), progress, _freed_if_hopeless(folder):
                 with torch_threads(one=opened.victim.is_quick):
-                    figures, notes = job.run(threats, folder.work, progress)
-                result = job.gated(job.result(figures, notes, str(folder.path) if folder.kept else None))
+                    found = job.run(threats, folder.work, progress)
+                result = job.gated(job.result(*found, str(folder.path) if folder.kept else None))
                 if folder.kept:
                     write_report(result, folder.path, replace=True)
-                folder.finish(result)
+                if result.minutes is None:
+                    folder.finish(result)
+                else:  # The work stays, for a call with more time.
+                    write_result(folder.path, result)
     return result
 
 
@@ -127,6 +144,30 @@ class _Job:
     opened: OpenScorer
     baseline: Baseline | None
     meter: Meter
+    began: float
+
+    @cached_property
+    def clock(self) -> Clock | None:
+        """Without `--minutes`, only a slow model has one, and only if nothing else sets the audit's size."""
+        settings = self.asked
+        is_open_ended = not (settings.limit or settings.total_queries or self.baseline)
+        usual = USUAL_MINUTES if is_open_ended and not self.opened.victim.is_quick else None
+        minutes = self.options.minutes or usual
+        return Clock(minutes, self.began) if minutes else None
+
+    @cached_property
+    def workers(self) -> Workers | None:
+        options = self.options
+        if options.ray is None and (options.workers or 1) == 1:
+            return None
+        references = [
+            one for one in (options.model, *self.asked.threat) if isinstance(one, str) and ":" in one
+        ]
+        return Workers(options.workers, options.ray, references)
+
+    def goes_on_from(self, stored: Audit) -> bool:
+        """Say whether the stored audit ran out of time, and this call has more."""
+        return stored.minutes is not None and (self.clock is None or self.clock.minutes > stored.minutes)
 
     @cached_property
     def settings(self) -> AuditSettings:
@@ -184,6 +225,8 @@ class _Job:
         check_use(settings, self.opened.reading.examples.texts[0], self.opened.victim)
         names = scorecard_names(settings, self.own)
         check_bars(self.options.part(GateSettings), names)
+        if self.workers:
+            self.workers.check(self.meter)
         if baseline:
             baseline.check(rows, harmless, names)
         if not rows:
@@ -216,16 +259,25 @@ class _Job:
         identity = Identity.of("attack", hashes, values, options.model_copy(update=dict(settings)))
         return identity.with_optional({"hash.answers": matched.further_digest})
 
-    def run(self, threats: list[Threat], work: Path, progress: Progress) -> tuple[AuditFigures, list[Note]]:
-        """Set the threshold, replay the baseline's examples, search, and count. Also return the notes."""
+    def run(
+        self, threats: list[Threat], work: Path, progress: Progress
+    ) -> tuple[AuditFigures, list[Note], float | None]:
+        """Set the threshold, replay the baseline's examples, search, and count.
+
+        Also return the notes, and the minutes if they ran out.
+        """
         opened, settings, baseline, rows = self.opened, self.settings, self.baseline, self.sample.attacked
         victim, classes, reading = opened.victim, opened.matched.scorer.classes, opened.reading
-        progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows.")
+        clock = self.clock
+        within = f", or as many as fit in {clock.minutes:g} min" if clock else ""
+        progress.say(f"{reading.name}: attacking {len(rows):,} of {len(reading.examples):,} rows{within}.")
         progress.say(*(f"Note: {note}" for note in self.notes + opened.notes))
         progress.expect({"texts": 1.0}, len(rows), len(rows), unit="text")
         keep_count(self.meter, work)
-        harmless = scores_of(victim, self.sample.harmless, work)
-        threshold = self._threshold(harmless)
+        if clock:
+            clock.go_on_from(work)
+        harmless, asked = self._scores_in_time(self.sample.harmless, work, _FOR_HARMLESS_ROWS)
+        threshold = self._threshold(harmless, asked)
         further = {
             file.name: self._scores_of(file, work / f"harmless-{at}") for at, file in enumerate(self.files)
         }
@@ -248,21 +300,43 @@ class _Job:
                 seed=settings.seed,
                 meter=self.meter,
                 work=work,
+                clock=clock,
+                workers=self.workers,
                 report=lambda done: progress.advance("texts", int(done)),
             )
         outcomes = with_replayed(outcomes, replayed)
         left_out = {"empty text or label": reading.skipped, Attempt.HARMLESS: self.sample.left_out}
-        figures = self._with_harmless_side(figures_of(outcomes, left_out), outcomes, further, work)
+        notes = notes_on(outcomes, has_total=self.meter.total is not None)
+        figures = figures_of(outcomes, left_out)
+        if clock and not (len(outcomes.rows) == len(rows) and outcomes.in_sample.all()):
+            queries = min(self.meter.left, queries_in_time(outcomes, clock))
+            figures = self._with_harmless_side(figures, outcomes, further, queries, None)
+            clock.save()
+            is_kept = self.options.out is not None
+            return (
+                figures,
+                time_notes(outcomes, len(rows), clock, is_kept=is_kept) + self.notes + opened.notes + notes,
+                clock.minutes,
+            )
+        figures = self._with_harmless_side(figures, outcomes, further, self.meter.left, work)
         if baseline:
             figures = figures.model_copy(update={"baseline": baseline.change(outcomes, replayed, figures)})
-        return figures, self.notes + opened.notes + notes_on(outcomes, has_total=self.meter.total is not None)
+        return figures, self.notes + opened.notes + notes, None
+
+    def _scores_in_time(self, rows: Sequence[LabelledText], work: Path, share: float) -> tuple[Scored, int]:
+        """Score harmless rows until this `share` of the time is spent. Also return how many were asked."""
+        clock, fewest = self.clock, max(_FEWEST_HARMLESS, math.ceil(1 / (self.settings.false_alarms or 1)))
+
+        def is_enough(count: int) -> bool:
+            return clock is not None and count >= fewest and clock.left(share) < 0
+
+        return scores_until(is_enough, self.opened.victim, rows, work)
 
     def _scores_of(self, file: HarmlessFile, work: Path) -> Scored:
-        scored = scores_of(self.opened.victim, file.rows, work)
-        if 2 * len(scored) <= len(file.rows):
+        scored, asked = self._scores_in_time(file.rows, work, _FOR_ALL_HARMLESS_TEXTS)
+        if 2 * len(scored) <= asked:
             raise UnhorseError(
-                f"The model fails on {len(file.rows) - len(scored):,} of the {len(file.rows):,} harmless "
-                f"texts in {file.name}."
+                f"The model fails on {asked - len(scored):,} of the {asked:,} harmless texts in {file.name}."
             )
         return scored
 
@@ -278,10 +352,15 @@ class _Job:
             self.meter.total = total
 
     def _with_harmless_side(
-        self, figures: AuditFigures, outcomes: Outcomes, further: Mapping[str, Scored], work: Path
+        self,
+        figures: AuditFigures,
+        outcomes: Outcomes,
+        further: Mapping[str, Scored],
+        queries: float,
+        work: Path | None,
     ) -> AuditFigures:
         """Add the false alarms under each threat, on the further texts, and at other thresholds."""
-        alarms = alarms_under_threats(outcomes, seed=self.settings.seed, queries=self.meter.left, work=work)
+        alarms = alarms_under_threats(outcomes, seed=self.settings.seed, queries=queries, work=work)
         shares = {name: flagged_share(outcomes, scored) for name, scored in further.items()}
         # Where an object's own `predict` decides, the audit's probabilities are not those that it thresholds.
         has_scores = self.opened.matched.has_scores and "follows_predict" not in map(
@@ -296,10 +375,9 @@ class _Job:
         }
         return figures.model_copy(update=found)
 
-    def _threshold(self, harmless: Mapping[LabelledText, Floats]) -> float | None:
+    def _threshold(self, harmless: Scored, wanted: int) -> float | None:
         rate = self.settings.false_alarms
         target = self.opened.target
-        wanted = len(self.sample.harmless)
         if rate is None or target is None:
             return self.settings.threshold
         if 2 * len(harmless) <= wanted:
@@ -308,7 +386,9 @@ class _Job:
             harm(np.stack(list(harmless.values())), target), rate, str(self.settings.target)
         )
 
-    def result(self, figures: AuditFigures, notes: list[Note], out: str | None) -> Audit:
+    def result(
+        self, figures: AuditFigures, notes: list[Note], minutes: float | None, out: str | None
+    ) -> Audit:
         opened, model = self.opened, self.options.model
         name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
         rate = self.settings.false_alarms or opened.own_false_alarms
@@ -324,14 +404,15 @@ class _Job:
             settings=StoredSettings.of(self.recorded),
             given=sorted(given),
             total_queries=self.meter.spent or None,
+            minutes=minutes,
             advice=advice,
             cure=cure,
-            command=self._command(out),
+            command=self._command(minutes, out),
             versions=versions(transformers=opened.victim.has_gradient and not opened.victim.is_quick),
             notes=notes,
         )
 
-    def _command(self, out: str | None) -> str:
+    def _command(self, minutes: float | None, out: str | None) -> str:
         options, settings = self.options, self.settings
         arguments = {
             "model": as_argument(options.model),
@@ -343,6 +424,7 @@ class _Job:
             "baseline": options.baseline,
             "harmless": _as_arguments(options.harmless),
             "queries_per_second": options.queries_per_second,
+            "minutes": minutes,
         }
         if "max_changed" in settings.model_fields_set:  # Once given, even its default holds for every threat.
             arguments["max_changed"] = settings.max_changed

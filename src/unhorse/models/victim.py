@@ -2,8 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.queries import Oracle, Query
 from unhorse.audit.searches.victim import Margin, ScoreEdits, Victim, Window, by_query, rendered, score_apart
+from unhorse.models.hugging_face.screen import Screen
 from unhorse.models.networks import EditScorer, embedding_gradient, logits_of, padded_batches
 from unhorse.text.batches import Sequences, pad, scoring_batches
 from unhorse.text.evasions.gaps import INVISIBLES
 from unhorse.text.texts import Span
+from unhorse.text.threats.padding import NEUTRAL
 from unhorse.text.threats.space import Candidate
 from unhorse.text.tokenizer import UNKNOWN, blank_tokenizer
 
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
     from unhorse.models.neural import NeuralClassifier
 
 _KEPT_LOGITS = 2**20
+_KEPT_NORMS = 256
 _TOKENS_AT_ONCE = 8192
+_TRIALS = NEUTRAL[:6]
 _FEW_MOVES = 3  # With fewer, preparing a text for incremental scoring costs more than it saves.
 _NEEDS_TEXT = -1
 _NOT_LOOKED_UP = -2
@@ -52,6 +56,8 @@ def neural_victim(model: "NeuralClassifier") -> Victim:
         default_queries=network.traits.default_queries,
         is_quick=network.traits.is_quick,
         smooth=network.traits.gradient == "whole" and model.defence is None,
+        can_screen=from_text.can_screen,
+        device=network.device.type,
         is_foreign=False,
     )
 
@@ -72,34 +78,73 @@ def _immunities(model: "NeuralClassifier", target: int | None) -> list[str]:
     return [name for name, holds in proofs.items() if holds]
 
 
-class _EditedTexts:
+class _Remembered:
     """Scores each sequence of tokens once. A tokenizer makes the same of many disguises, or nothing."""
 
-    def __init__(self, model: "NeuralClassifier") -> None:
-        self._model = model
+    def __init__(self, score: Screen, classes: int) -> None:
+        self._score = score
+        self._most = _KEPT_LOGITS // classes
         self._logits: dict[int, list[float]] = {}
 
-    def __call__(self, queries: Sequence[Query]) -> Floats:
-        return score_apart(queries, [query.alone for query in queries], self._words_alone, self._whole_texts)
-
-    def _whole_texts(self, queries: Sequence[Query]) -> Floats:
-        return self._scored(map(self._model.encode, rendered(queries)))
-
-    def _words_alone(self, queries: Sequence[Query]) -> Floats:
-        words = [query.oracle.space.spellings[move] for query in queries for move in query.moves.tolist()]
-        return self._scored([self._model.tokenizer.encode(words, self._model.max_length)])
-
-    def _scored(self, batches: Iterable[Sequences]) -> Floats:
-        if len(self._logits) * self._model.network.classes > _KEPT_LOGITS:
+    def __call__(self, batches: Iterable[Sequences]) -> Floats:
+        if len(self._logits) > self._most:
             self._logits.clear()
         keys: list[int] = []
         for sequences in batches:
             hashes = [hash(ids.tobytes()) for ids in sequences]
             new = {key: ids for key, ids in zip(hashes, sequences, strict=True) if key not in self._logits}
-            logits = logits_of(self._model.network, list(new.values())).tolist() if new else []
-            self._logits.update(zip(new, logits, strict=True))
+            self._logits.update(
+                zip(new, self._score(list(new.values())).tolist() if new else [], strict=True)
+            )
             keys += hashes
         return np.array([self._logits[key] for key in keys])
+
+
+class _EditedTexts:
+    """Scores the text of each edit, on the network's screen if it has one and the query is rough."""
+
+    def __init__(self, model: "NeuralClassifier") -> None:
+        self._model = model
+        self._exact = _Remembered(partial(logits_of, model.network), model.network.classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave behind what holds only in this process: the hashes, and the screen's sessions."""
+        return _EditedTexts, (self._model,)
+
+    def __call__(self, queries: Sequence[Query]) -> Floats:
+        return score_apart(queries, [query.alone for query in queries], self._words_alone, self._whole_texts)
+
+    def can_screen(self) -> bool:
+        return self._rough is not None
+
+    @cached_property
+    def _rough(self) -> _Remembered | None:
+        network, max_length = self._model.network, self._model.max_length
+        offer = getattr(network, "screen", None)
+        screen = offer and offer(self._model.tokenizer.encode(_TRIALS, max_length), max_length)
+        return _Remembered(screen, network.classes) if screen else None
+
+    def _whole_texts(self, queries: Sequence[Query]) -> Floats:
+        return score_apart(queries, [query.rough for query in queries], self._roughly, self._exactly)
+
+    def _exactly(self, queries: Sequence[Query]) -> Floats:
+        return self._exact(map(self._model.encode, rendered(queries)))
+
+    def _roughly(self, queries: Sequence[Query]) -> Floats:
+        """Subtract the screen's error on the original, so that an edit of no token changes nothing."""
+        if (rough := self._rough) is None:
+            return self._exactly(queries)
+        if new := [query.oracle for query in queries if "rough error" not in query.oracle.memo]:
+            originals = [self._model.encode([oracle.space.text for oracle in new])]
+            for oracle, error in zip(new, rough(originals) - self._exact(originals), strict=True):
+                oracle.memo["rough error"] = error
+        errors = [query.oracle.memo["rough error"] for query in queries]
+        logits = rough(map(self._model.encode, rendered(queries)))
+        return np.asarray(logits - np.repeat(errors, [len(query.moves) for query in queries], axis=0))
+
+    def _words_alone(self, queries: Sequence[Query]) -> Floats:
+        words = [query.oracle.space.spellings[move] for query in queries for move in query.moves.tolist()]
+        return self._exact([self._model.tokenizer.encode(words, self._model.max_length)])
 
 
 class _Swaps(NamedTuple):
@@ -211,22 +256,35 @@ class Gradients:
 
     model: "NeuralClassifier"
     swaps: TokenSwaps | None
+    _squares: dict[tuple[bytes, Goal], tuple[float, Tensor]] = field(default_factory=dict)
+    """Each recent text's margin and its tokens' squared norms, which every threat asks about."""
 
     def __call__(self, queries: Sequence[Query], margin_of: Margin) -> list[Floats]:
         network = self.model.network
-        answers = {}
+        if len(self._squares) > _KEPT_NORMS:
+            self._squares.clear()
         sequences, extents = zip(*(self._tokens(q.oracle, q.candidate) for q in queries), strict=True)
-        for rows, ids in padded_batches(list(sequences), network):
+        keys = [(ids.tobytes(), query.oracle.goal) for ids, query in zip(sequences, queries, strict=True)]
+        new = np.flatnonzero(
+            [not q.rough or key not in self._squares for q, key in zip(queries, keys, strict=True)]
+        )
+        slopes = [np.zeros(0)] * len(queries)
+        for places, ids in padded_batches([sequences[row] for row in new], network):
             margins: list[float] = []
-            terms = partial(_margin_terms, margin_of, [queries[row].oracle.goal for row in rows], margins)
+            terms = partial(_margin_terms, margin_of, [keys[row][1] for row in new[places]], margins)
             gradient = embedding_gradient(network, ids, terms)[1].cpu()
-            for row, margin, by_token in zip(rows, margins, gradient, strict=True):
-                oracle, (first, last) = queries[row].oracle, extents[row]
-                norms = _sums(by_token.square().sum(1, keepdim=True), first, last)[:, 0].clamp(min=0).sqrt()
-                by_swap = _sums(by_token, first, last).float()[oracle.space.sites[oracle.space.swaps]]
-                slopes = torch.linalg.vecdot(by_swap, self._word_swaps(oracle)[1])
-                answers[row] = np.concatenate([[margin], norms.numpy(), slopes.numpy()])
-        return [answers[row] for row in range(len(queries))]
+            for row, margin, by_token in zip(new[places], margins, gradient, strict=True):
+                self._squares[keys[row]] = margin, by_token.square().sum(1, keepdim=True)
+                if not queries[row].rough:
+                    oracle = queries[row].oracle
+                    by_swap = _sums(by_token, *extents[row]).float()[oracle.space.sites[oracle.space.swaps]]
+                    slopes[row] = torch.linalg.vecdot(by_swap, self._shifts(oracle)).numpy()
+        answers = []
+        for key, (first, last), own in zip(keys, extents, slopes, strict=True):
+            margin, squares = self._squares[key]
+            norms = _sums(squares, first, last)[:, 0].clamp(min=0).sqrt()
+            answers.append(np.concatenate([[margin], norms.numpy(), own]))
+        return answers
 
     def _tokens(self, oracle: Oracle, candidate: Candidate) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """Return the candidate's ids, and where each extent's tokens start and end among them, (2, sites)."""
@@ -235,7 +293,7 @@ class Gradients:
             return self.swaps.ids_after(oracle, candidate), np.stack([first, first + 1])
         edits, text = oracle.space.edits(candidate), oracle.space.render(candidate)
         growth = np.cumsum([0, *(len(new) - (end - start) for start, end, new in edits)])
-        bounds = np.array(self._word_swaps(oracle)[0]).T
+        bounds = np.array(self._extents(oracle)).T
         bounds += growth[np.searchsorted([end for _, end, _ in edits], bounds, side="right")]
         words = self.model.tokenizer.locate(text, self.model.max_length)
         first, last = np.searchsorted([word.start for word in words], bounds)
@@ -243,29 +301,38 @@ class Gradients:
         stops = np.array([0, *(word.tokens.stop for word in words)])
         return self.model.encode([text])[0], np.where(first < last, [starts[first], stops[last]], 0)
 
-    @torch.no_grad()
-    def _word_swaps(self, oracle: Oracle) -> tuple[list[Span], Tensor]:
-        """Return each site's extent, and how each swap moves the mean embedding of the tokens in that."""
-        if "word swaps" not in oracle.memo:
-            space, network, tokenizer = oracle.space, self.model.network, self.model.tokenizer
-            words = tokenizer.locate(space.text, self.model.max_length) if -1 in space.tokens else []
+    def _extents(self, oracle: Oracle) -> list[Span]:
+        if "extents" not in oracle.memo:
+            space = oracle.space
+            words = (
+                self.model.tokenizer.locate(space.text, self.model.max_length) if -1 in space.tokens else []
+            )
             starts, ends = [word.start for word in words], [word.end for word in words]
-            extents, around = [], []
+            oracle.memo["extents"] = []
             for (start, end), token in zip(space.spans, space.tokens, strict=True):
                 touched = words[bisect_left(ends, start) : bisect_right(starts, end)] if token < 0 else []
                 first = min([start, *(word.start for word in touched)])
-                last = max([end, *(word.end for word in touched)])
-                extents.append((first, last))
-                around.append((space.text[first:start], space.text[end:last]))
+                oracle.memo["extents"].append((first, max([end, *(word.end for word in touched)])))
+        extents: list[Span] = oracle.memo["extents"]
+        return extents
+
+    @torch.no_grad()
+    def _shifts(self, oracle: Oracle) -> Tensor:
+        """Return how each swap moves the mean embedding of the tokens in its site's extent."""
+        if "shifts" not in oracle.memo:
+            space, network, tokenizer = oracle.space, self.model.network, self.model.tokenizer
+            around = [
+                (space.text[first:start], space.text[end:last])
+                for (start, end), (first, last) in zip(space.spans, self._extents(oracle), strict=True)
+            ]
             moves = zip(space.spellings, space.sites.tolist(), strict=True)
             pieces = [ids or [0] for ids in tokenizer.pieces([new.join(around[site]) for new, site in moves])]
             flat = torch.tensor([index for ids in pieces for index in ids], device=network.device)
             counts = torch.tensor([len(ids) for ids in pieces])
             vectors = torch.segment_reduce(network.embedding(flat).float().cpu(), "mean", lengths=counts)
-            shifts = vectors[space.swaps] - vectors[space.undoing(tuple(space.swaps))]
-            oracle.memo["word swaps"] = extents, shifts
-        swaps: tuple[list[Span], Tensor] = oracle.memo["word swaps"]
-        return swaps
+            oracle.memo["shifts"] = vectors[space.swaps] - vectors[space.undoing(tuple(space.swaps))]
+        shifts: Tensor = oracle.memo["shifts"]
+        return shifts
 
 
 def _sums(rows: Tensor, first: NDArray[np.int64], last: NDArray[np.int64]) -> Tensor:

@@ -33,7 +33,7 @@ def cores() -> int:
         return int(loky.cpu_count(only_physical_cores=True))
 
 
-def _no_warm_up() -> None:
+def no_warm_up() -> None:
     pass
 
 
@@ -43,7 +43,7 @@ class Processes:
     shares_disk = True
 
     def __init__(
-        self, count: int, device: str, on_progress: OnProgress, warm_up: WarmUp = _no_warm_up
+        self, count: int, device: str, on_progress: OnProgress, warm_up: WarmUp = no_warm_up
     ) -> None:
         self._count = count
         self._device = device

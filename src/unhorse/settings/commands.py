@@ -27,6 +27,7 @@ from unhorse.settings.training import Settings, TargetName
 from unhorse.settings.types import (
     CheckedPath,
     Converts,
+    Count,
     Flag,
     Name,
     OptionalPath,
@@ -211,6 +212,12 @@ class AttackOptions(GateSettings, AuditSettings, AuditOptions):
     """A file of harmless texts of a kind that matters, such as code, whose false alarms get a row."""
     queries_per_second: Rate | None = None
     """The most texts that your own function is sent in a second."""
+    minutes: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Give the best scorecard that fits in about this time. Without this or a limit, a slow model gets 10."""
+    workers: Count | None = None
+    """How many batches of texts are attacked at once, each in a process with its own copy of the model."""
+    ray: str | None = None
+    """The address of a Ray cluster to attack the texts on."""
 
 
 class CertifyOptions(SwapSettings, AuditOptions):

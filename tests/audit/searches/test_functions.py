@@ -68,7 +68,8 @@ def test_a_run_on_a_noisy_function_resumes_and_another_function_is_refused(audit
     with pytest.raises(KeyboardInterrupt):
         audit(model)
     assert audit(model) == audit(model)
-    assert [part[0].number for _, _, part, *_ in calls] == [1, 9, 33, 33]
+    parts = [part for _, _, part, *_ in calls]
+    assert [one for one in parts if parts.count(one) > 1] == [parts[2]] * 2
     with pytest.raises(UnhorseError, match="hash of the model"):
         audit(lambda texts: model(texts))
 

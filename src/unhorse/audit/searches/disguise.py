@@ -1,7 +1,8 @@
 """The search for evasions, which has many replacements for every word and must spend few queries on them.
 
 It ranks the words once. It then goes over them in passes: the first tries three light disguises of each, the
-second the heavy ones, and later passes the rest, for as long as they bring the goal nearer.
+second the heavy ones, and later passes the rest, for as long as they bring the goal nearer. A large
+network's queries are dear, so there it skims first, and lets the gradient choose in the later passes.
 """
 
 from collections.abc import Sequence
@@ -11,17 +12,19 @@ from itertools import chain, count, groupby, zip_longest
 
 import numpy as np
 
-from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying
+from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Querying, screened
 from unhorse.audit.searches.undoing import GROUPS, MOST_SINGLY, in_groups, undo_needless
 from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, Draft, EditSpace
 
 _LIGHT = 3  # A threat lists this many of its lightest replacements first, and then its heaviest.
 _WIDTHS = (_LIGHT, 6, 24)
+_GUIDED_WIDTHS = (2, 3, 6)
 _MIXED = (0, 3, 4, 1, 5, 6, 2)  # Where threats share a word, each gets few turns, so heavy ones come sooner.
 _WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
 _FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many places can be tried.
 _FLAT_PLACES = 3  # If so many places leave the score as it was, the whole budget is spent at once.
+_MOST_SKIMMED = 100
 _SWEEPS = 32
 _SWEEPS_AT_ONCE = 4
 _SAME = 1e-6
@@ -42,12 +45,15 @@ class _Place:
         return self.span[0] == self.span[1]
 
 
+@screened
 def disguise(oracle: Oracle) -> Querying[Candidate | None]:
     """Disguise the words that the model leans on most, and then undo or lighten what was not needed."""
     search = _Search(oracle, (yield from _ranked(oracle)), oracle.margin)
+    if oracle.is_large_network:
+        yield from search.skim()
     for pass_number in count():
         before = search.margin
-        if not (yield from search.one_pass(pass_number)) or search.margin < 0:
+        if before < 0 or not (yield from search.one_pass(pass_number)):
             break
         has_stalled = before - search.margin < _WORTH_ANOTHER_PASS * search.margin
         if pass_number > 0 and has_stalled and not oracle.thorough:
@@ -75,11 +81,28 @@ class _Search:
     def __post_init__(self) -> None:
         self.draft = Draft(self.oracle.space)
 
+    def skim(self) -> Querying[None]:
+        """Try one swap a word, which is often enough. Words that sufficed under the first threat get two."""
+        words = [place for place in self.places if not place.inserts]
+        leads = [place for place in words if place.span in self.oracle.leads]
+        others = [place for place in words if place.span not in self.oracle.leads]
+        for visited, place in enumerate([*leads, *leads, *others][:_MOST_SKIMMED]):
+            if self.margin < 0 or (visited == _FLAT_PLACES and not self.score_changed):
+                break
+            yield from self._visit(place, 0, width=1)
+
     def one_pass(self, pass_number: int) -> Querying[bool]:
         """Try the next few swaps of each place. Return whether another pass could find anything."""
+        words = [place for place in self.places if not place.inserts]
+        if self.oracle.is_large_network and pass_number > 0 and words:
+            # Slopes cannot price a disguise, but they rank one word's well enough to halve the tries.
+            slopes = yield from self.oracle.gradient(self.current)
+            for place in words:
+                place.swaps.sort(key=slopes.item)
         asked = False
         for visited, place in enumerate(self.places, 1):
-            asked |= yield from self._visit(place, pass_number)
+            widths = _GUIDED_WIDTHS if self.oracle.is_large_network and not place.inserts else _WIDTHS
+            asked |= yield from self._visit(place, pass_number, widths[min(pass_number, len(widths) - 1)])
             if self.margin < 0:
                 break
             if pass_number == 0 and not self.score_changed and visited == min(_FLAT_PLACES, len(self.places)):
@@ -88,7 +111,7 @@ class _Search:
                     return False
         return asked
 
-    def _visit(self, place: _Place, pass_number: int) -> Querying[bool]:
+    def _visit(self, place: _Place, pass_number: int, width: int) -> Querying[bool]:
         space, start = self.oracle.space, self.current
         swaps = self._untried(place)
         if not swaps:
@@ -103,7 +126,7 @@ class _Search:
                 fitting = Draft(space, start).affordable(swaps)
         if not fitting:
             return False
-        width = _WIDTHS[min(pass_number, len(_WIDTHS) - 1)] * max(_LIGHT, place.threats) // _LIGHT
+        width = width * max(_LIGHT, place.threats) // _LIGHT
         width = min(width, max(1, self.oracle.left // _FEWEST_VISITS))
         knows_nothing = place.inserts and not any(map(self._is_known, fitting))
         moves = fitting if knows_nothing else fitting[:width]
@@ -208,7 +231,7 @@ def _ranked(oracle: Oracle) -> Querying[list[_Place]]:
     # A span of several words, such as a join, ranks just after the weightiest word that it holds.
     words = [place for place in spans if len(space.text[slice(*place.span)].split()) < 2]
     estimates: dict[Span, float] = {}
-    if oracle.has_gradient and not oracle.is_quick and words:
+    if oracle.is_large_network and words:
         norms = yield from oracle.sensitivity()
         known |= {place.span: -float(norms[place.site]) for place in words}
     else:

@@ -4,7 +4,7 @@ A search is a generator. It yields queries and is sent their answers, so that th
 searches' queries to the model in one batch.
 """
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,6 +16,8 @@ from unhorse.text.texts import Span
 from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 T = TypeVar("T")
+
+_DOUBTFUL = 0.5  # A rough margin that is nearer to zero than this may have the wrong sign.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Query:
     moves: Moves
     alone: bool = False
     """Whether to score what each move writes as a text by itself."""
+    rough: bool = False
+    """Whether less will do if it is quicker: logits that are only close, or a gradient without its slopes."""
 
 
 class Gradient(NamedTuple):
@@ -49,6 +53,12 @@ SearchMethod = Callable[["Oracle"], Querying[Candidate | None]]
 def needs_gradient(search: T) -> T:
     """Mark a search as one that must be refused for a victim without a gradient."""
     vars(search)["needs_gradient"] = True
+    return search
+
+
+def screened(search: T) -> T:
+    """Mark a search as one that loses nothing by rough margins, where a victim has quicker ones."""
+    vars(search)["screened"] = True
     return search
 
 
@@ -76,10 +86,14 @@ class Oracle:
     """Whether queries cost so little that a gradient would save no time."""
     thorough: bool = False
     """Whether to go on while queries are left, however little they gain."""
+    screens: bool = False
+    """Whether to ask for rough margins, and for exact ones only near zero."""
     saliency: dict[Span, float] = field(default_factory=dict)
     """How hiding each word changes the margin. The searches on one text share it."""
     wins: Mapping[str, int] = field(default_factory=dict)
     """How many earlier texts each inserted string has helped to get past the model."""
+    leads: Collection[Span] = ()
+    """The words whose change got this text through under the audit's first threat."""
     memo: dict[str, Any] = field(default_factory=dict)
     """The victim keeps here what it works out about this space."""
     closest: float = np.inf
@@ -89,6 +103,11 @@ class Oracle:
     @property
     def left(self) -> int:
         return self.limit - self.spent
+
+    @property
+    def is_large_network(self) -> bool:
+        """Whether a gradient is worth its cost, which is that of a few queries."""
+        return self.has_gradient and not self.is_quick
 
     def margins(self, candidate: Candidate, moves: Moves) -> Querying[Floats]:
         """Return the margin after each move, or infinity where the remaining queries do not reach."""
@@ -120,15 +139,21 @@ class Oracle:
 
     def _asked(self, batch: Sequence[tuple[Candidate, Moves]]) -> Querying[list[Floats]]:
         margins = [np.full(len(moves), np.inf) for _, moves in batch]
-        queries = {}
-        for index, (candidate, moves) in enumerate(batch):
-            if len(affordable := moves[: self.left]):
-                queries[index] = Query(self, candidate, affordable)
-                self.spent += len(affordable)
-        answers = (yield list(queries.values())) if queries else []
-        for index, logits in zip(queries, answers, strict=True):
-            margins[index][: len(logits)] = self.goal.margins(logits)
-            self.closest = min(self.closest, margins[index].min())
+
+        def fill(places: Sequence[Moves], rough: bool) -> Querying[None]:
+            asked = [(one, own, at) for one, own, at in zip(batch, margins, places, strict=True) if len(at)]
+            queries = [Query(self, start, moves[at], rough=rough) for (start, moves), _, at in asked]
+            for (_, own, at), logits in zip(asked, (yield queries) if queries else [], strict=True):
+                own[at] = self.goal.margins(logits)
+                self.closest = min(self.closest, own.min())
+
+        affordable = []
+        for _, moves in batch:
+            affordable.append(np.arange(min(len(moves), self.left)))
+            self.spent += len(affordable[-1])
+        yield from fill(affordable, self.screens)
+        if self.screens:
+            yield from fill([np.flatnonzero(abs(own) < _DOUBTFUL) for own in margins], False)
         return margins
 
     def gradient(self, candidate: Candidate) -> Querying[Floats]:
@@ -141,13 +166,13 @@ class Oracle:
         A disguise shatters a word into pieces that lie far from it. The slope towards them then predicts
         little, and the norm tells nearly as much as deleting each word in turn.
         """
-        return (yield from self.probe(())).norms
+        return (yield from self.probe((), slopes=False)).norms
 
-    def probe(self, candidate: Candidate) -> Querying[Gradient]:
+    def probe(self, candidate: Candidate, *, slopes: bool = True) -> Querying[Gradient]:
         self._spend(1)
-        (answer,) = yield [Query(self, candidate, self.space.swaps[:0])]
-        (margin,), norms, slopes = np.split(answer, [1, 1 + len(self.space.spans)])
-        return Gradient(margin, norms, slopes)
+        (answer,) = yield [Query(self, candidate, self.space.swaps[:0], rough=not slopes)]
+        (margin,), norms, by_swap = np.split(answer, [1, 1 + len(self.space.spans)])
+        return Gradient(margin, norms, by_swap)
 
     def alone(self, moves: Moves) -> Querying[Floats]:
         """Return the margin of what each move writes, as a text by itself. Only a network is asked this."""

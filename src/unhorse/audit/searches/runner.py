@@ -18,7 +18,7 @@ from unhorse.audit.results import Outcome
 from unhorse.audit.rows import LabelledText
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import Bounded, Goal
-from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Query, Querying
+from unhorse.audit.searches.queries import Oracle, OutOfQueriesError, Query, Querying, SearchMethod
 from unhorse.audit.searches.victim import Victim, VictimError
 from unhorse.registry import SEARCHES
 from unhorse.results import Edit
@@ -64,6 +64,8 @@ class Attacker:
     thorough: bool = False
     wins: Counter[str] = field(default_factory=Counter)
     """How many texts each inserted string has helped to get past the model."""
+    leads: dict[int, set[Span]] = field(default_factory=dict)
+    """By the row's number, the spans that the first threat changed to get it through."""
     _clean: dict[LabelledText, Floats] = field(default_factory=dict)
     _located: dict[str, tuple[str, list[Word], int]] = field(default_factory=dict)
     _saliency: dict[LabelledText, dict[Span, float]] = field(default_factory=lambda: defaultdict(dict))
@@ -74,6 +76,12 @@ class Attacker:
             for memo in (self._clean, self._located, self._saliency):
                 memo.clear()
             yield first, rows[first : first + self.victim.texts_at_once]
+
+    def afresh(self, wins: Counter[str]) -> "Attacker":
+        """Return an attacker for another batch, which knows of these `wins` and nothing else."""
+        return Attacker(
+            self.victim, self.classes, self.target, self.threshold, self.seed, self.thorough, wins
+        )
 
     def goal(self, row: LabelledText) -> Goal:
         if self.victim.task.exclusive:
@@ -101,15 +109,25 @@ class Attacker:
                 return [one for half in halves for one in self.attempts(threat, half, max_queries)]
             reasons[rows[0]] = f"{Attempt.FAILED}{error}"[:200]
         return [
-            done.get(row) or _skipped(row, threat, reasons.get(row, Attempt.UNAFFORDABLE)) for row in rows
+            done.get(row) or Attempt.skipping(row, threat.name, reasons.get(row, Attempt.UNAFFORDABLE))
+            for row in rows
         ]
 
     def _attempts(
-        self, threat: Threat, rows: Sequence[LabelledText], max_queries: int, report: Report
+        self,
+        threat: Threat,
+        rows: Sequence[LabelledText],
+        max_queries: int,
+        report: Report,
+        *,
+        exact: bool = False,
     ) -> dict[LabelledText, Attempt]:
         answers = _answers(self.victim, {row: row.text for row in rows if row not in self._clean})
         self._clean.update((row, probabilities.mean(0)) for row, probabilities in answers.items())
-        claims = self._run({row: self._attack(threat, row, max_queries) for row in rows}, report)
+        search = SEARCHES[threat.search] if isinstance(threat.search, str) else threat.search
+        screens = not exact and hasattr(search, "screened") and self.victim.can_screen()
+        attacks = {row: self._attack(threat, search, row, max_queries, screens) for row in rows}
+        claims = self._run(attacks, report)
         texts = {row: apply_edits(row.text, claim.edits) for row, claim in claims.items() if claim.edits}
         final = _answers(self.victim, texts)
         confirmed = {row for row, probabilities in final.items() if self._is_fooled(row, probabilities)}
@@ -139,9 +157,13 @@ class Attacker:
                 out_of_queries=outcome == "robust" and claim.queries >= max_queries,
                 leans_on=self._leaned_on(row),
             )
+        if screens and (misled := [row for row in final if row not in confirmed]):
+            attempts |= self._attempts(threat, misled, max_queries, lambda done: None, exact=True)
         return attempts
 
-    def _attack(self, threat: Threat, row: LabelledText, max_queries: int) -> Querying[_Claim]:
+    def _attack(
+        self, threat: Threat, search: SearchMethod, row: LabelledText, max_queries: int, screens: bool
+    ) -> Querying[_Claim]:
         victim = self.victim
         goal = self.goal(row)
         probabilities = self._clean[row][None]
@@ -154,7 +176,6 @@ class Attacker:
         truncated = read < len(row.text)
         if not space.budget:
             return _Claim("unchangeable", space.words, truncated)
-        search = SEARCHES[threat.search] if isinstance(threat.search, str) else threat.search
         margin = float(goal.margins(goal.logits(probabilities))[0])
         random = np.random.default_rng([self.seed, row.number])
         spent = 1
@@ -171,8 +192,10 @@ class Attacker:
                 confirmations=_CONFIRMATIONS if victim.is_noisy else 0,
                 is_quick=victim.is_quick,
                 thorough=self.thorough,
+                screens=screens,
                 saliency=self._saliency[row],
                 wins=self.wins,
+                leads=self.leads.get(row.number, ()),
             )
             try:
                 candidate = yield from search(oracle)
@@ -246,17 +269,6 @@ def _answers(victim: Victim, texts: Mapping[LabelledText, str]) -> dict[Labelled
         return {}
     answers = [victim.probabilities(list(texts.values())) for _ in range(RECHECKS if victim.is_noisy else 1)]
     return dict(zip(texts, np.stack(answers, axis=1), strict=True))
-
-
-def _skipped(row: LabelledText, threat: Threat, reason: str) -> Attempt:
-    return Attempt(
-        row=row.number,
-        original=row.text,
-        label=row.label_name,
-        threat=threat.name,
-        outcome="skipped",
-        reason=reason,
-    )
 
 
 def _culprit(threat: Threat, space: EditSpace, candidate: Candidate) -> int | None:

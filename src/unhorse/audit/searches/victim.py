@@ -56,6 +56,10 @@ class Victim:
     """Whether its queries cost so little that a gradient would save no time."""
     smooth: bool = False
     """Whether a search may give up if greedy swaps hardly move it. A defence may only mask its gradient."""
+    can_screen: Callable[[], bool] = lambda: False
+    """Says whether `score_edits` has quicker answers to rough queries."""
+    device: str = "cpu"
+    """The kind of device that it computes on."""
     is_foreign: bool = True
     """Whether it is the user's own code, which may fail on a text or be noisy."""
     is_noisy: bool = False
@@ -68,6 +72,10 @@ class Victim:
     @property
     def texts_at_once(self) -> int:
         return 128 if self.is_quick else 32
+
+    def batch_after(self, done: int) -> int:
+        """Return how many texts to attack side by side, once so many are `done`."""
+        return min(3 * done if self.is_quick else done // 2, self.texts_at_once)
 
     def head(self, text: str, tokens: int) -> str:
         """Return a start of the text that the model takes for the whole, even if `tokens` are deleted."""

@@ -19,13 +19,14 @@ from unhorse.models.export.parts import Parts
 from unhorse.models.export.transformer import transformer_parts
 from unhorse.models.heads import HEADS
 from unhorse.models.hugging_face import hub
+from unhorse.models.hugging_face.screen import Screen, screen_for
 from unhorse.models.networks import AttackTraits, ClassifierNetwork
 from unhorse.models.neural import NeuralClassifier, describe
 from unhorse.models.storage import Config, staged
 from unhorse.registry import CLASSIFICATION
 from unhorse.stats.tasks.regression import Regression
 from unhorse.stats.tasks.task import task_in
-from unhorse.text.batches import PAD
+from unhorse.text.batches import PAD, Sequences
 from unhorse.text.subwords import SEGMENT
 
 CLASSIFIER = "AutoModelForSequenceClassification"
@@ -86,6 +87,10 @@ class PretrainedNetwork(ClassifierNetwork):
                 f"{name} is a {self.model.config.model_type} model, which reshapes its input before it "
                 "embeds it. Choose another model, or use AdversarialTrainer."
             )
+
+    def screen(self, trials: Sequences, max_length: int) -> Screen | None:
+        """Return a quicker and rougher way to score texts, if there is one that is close on these."""
+        return screen_for(self, trials, max_length)
 
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
         return transformer_parts(self.model, tokenizer, max_length)

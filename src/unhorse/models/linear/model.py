@@ -46,7 +46,7 @@ class Linear:
         return self.task.outputs(logits)
 
     def victim(self) -> Victim:
-        return Victim(self.probabilities, task=self.task, is_foreign=False)
+        return Victim(self.probabilities, task=self.task, is_quick=True, is_foreign=False)
 
 
 @dataclass(frozen=True)
