@@ -24,12 +24,14 @@ if TYPE_CHECKING:
     from unhorse.commands.inspect import inspect as inspect
     from unhorse.commands.results import Inspection as Inspection
     from unhorse.commands.results import Predictions as Predictions
+    from unhorse.commands.shield import shield as shield
     from unhorse.commands.verdict import verdict as verdict
     from unhorse.data.mail import mail_text as mail_text
     from unhorse.estimator import TextClassifier as TextClassifier
     from unhorse.experiments.results.classifiers import Comparison as Comparison
     from unhorse.experiments.results.classifiers import Training as Training
     from unhorse.experiments.results.hardening import Hardening as Hardening
+    from unhorse.experiments.results.hardening import Shielding as Shielding
     from unhorse.experiments.results.language import LMComparison as LMComparison
     from unhorse.experiments.results.language import LMScore as LMScore
     from unhorse.experiments.results.language import LMTraining as LMTraining
@@ -39,7 +41,8 @@ if TYPE_CHECKING:
     from unhorse.explanations.results import Explanation as Explanation
     from unhorse.models.certificates.results import Certification as Certification
     from unhorse.models.export.results import Export as Export
-    from unhorse.models.loading import load as load
+    from unhorse.models.opening import load as load
+    from unhorse.models.shielding import Shield as Shield
     from unhorse.models.storage import Classifier as Classifier
     from unhorse.stats.predictions.results import Judgement as Judgement
 else:  # Each name is imported on first use, because torch takes seconds to load.
@@ -50,11 +53,12 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "adversary.seam": "Adversary",
         "data.mail": "mail_text",
         "estimator": "TextClassifier",
-        "experiments.results.hardening": "Hardening",
+        "experiments.results.hardening": "Hardening Shielding",
         "commands.compare_function": "compare_function",
         "adversary.integrations.trainer": "AdversarialTrainer AdversarialTrainerMixin make_adversarial",
         "experiments.results.language": "LMComparison LMScore LMTraining",
-        "models.loading": "load",
+        "models.opening": "load",
+        "models.shielding": "Shield",
         "models.storage": "Classifier",
         "audit.results": "Audit",
         "commands.results": "Inspection Predictions",

@@ -84,6 +84,8 @@ def built_in():
         yield "certify", model, data | QUIET | opened | asked
         yield "export", model, {"model": unhorse.load(model), "out": f"served-{model}"}
         yield "attack", model, data | QUIET | opened | {"threat": "typos", "limit": 3}
+    brief_audit = {"model": "cnn", "target": "good", "audit_rows": 2, "max_queries": 5}
+    yield "shield", "", {"data": ROWS} | QUIET | brief_audit
     yield "explain", "votes", {"model": "votes", "text": TEXT}
     audited = data | SMALL | few | {"audit_rows": 4, "model": "cnn"}
     yield "compare", "", audited | {"out": "compared"}

@@ -32,6 +32,7 @@ COMMANDS = {
     "predict": ("commands:PredictOptions", "inference"),
     "explain": ("commands:ExplainOptions", "explain"),
     "attack": ("commands:AttackOptions", "attack"),
+    "shield": ("shield:ShieldOptions", "shield"),
     "certify": ("commands:CertifyOptions", "certify"),
     "export": ("commands:ExportOptions", "inference"),
     "lm train": ("commands:LMTrainOptions", "experiments"),

@@ -9,21 +9,24 @@ from inspect import isroutine
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import decisions_of
+from unhorse.audit.searches.victim import VictimError
 from unhorse.commands.command import command
-from unhorse.commands.results import Predictions
+from unhorse.commands.results import ExplainedPrediction, Predictions, traffic_in
 from unhorse.data.corpora import lines_of, name_of
 from unhorse.data.reading import Reader, given_texts
 from unhorse.errors import UnhorseError, needs, option
 from unhorse.experiments.results.language import LMScore
 from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.export.results import Export
-from unhorse.models.loading import load_language_model, opened_model
+from unhorse.models.opening import load
 from unhorse.notes import Note
 from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
 from unhorse.results import CertifiedPrediction, Prediction
 from unhorse.runtime.folder import refuse_taken
-from unhorse.runtime.machine import usual_modes
 from unhorse.settings.commands import ExportOptions, LMScoreOptions, PredictOptions
 from unhorse.settings.data import reading_options
 from unhorse.stats.tasks.task import task_of
@@ -37,19 +40,26 @@ def predict(options: PredictOptions) -> Predictions:
     """Label each row of `data`, or each of `text`, in order. A sentence pair may be given as a tuple.
 
     A votes model also gives each text's `radius`: the number of word edits that its label provably survives.
-    A multi-label model gives `labels` and `probabilities`, and a regression a `value`.
+    A multi-label model gives `labels` and `probabilities`, and a regression a `value`. With `explain`, a
+    shield gives its reasons for each text, and `traffic` counts the disguises.
     """
     if (options.data is None) == (options.text is None):
         raise UnhorseError("Give either a file of texts or `--text`, and not both.")
     out = None if options.out is None else _new_file(user_path(options.out))
-    model: Any = opened_model(options.model, options.device)
+    model: Any = options.model
+    if isinstance(model, str | os.PathLike):
+        model = load(model, device=options.device, model=options.behind)
+    if options.explain and not hasattr(model, "explain"):
+        raise UnhorseError(
+            "`--explain` is for a shield. Make one with unhorse shield, or try unhorse explain."
+        )
     notes: list[Note] = []
     predictions: list[Prediction] = []
     are_all_empty = True
     truncated = 0
     with nullcontext() if out is None else writing_atomically(out) as file:
         for table, texts in _batches(options, model.text_columns, notes):
-            found = _predictions(model, texts)
+            found = _predictions(model, texts, explained=options.explain)
             if file is not None and out is not None:
                 file.write(predicted_rows(out.suffix.lower(), table, found, header=not predictions).encode())
             predictions += found
@@ -62,7 +72,9 @@ def predict(options: PredictOptions) -> Predictions:
             _new_file(out)  # Another run may have written it meanwhile.
     if truncated:
         notes += model.truncation_notes(truncated)
-    return Predictions(predictions=predictions, notes=notes)
+    return Predictions(
+        predictions=predictions, notes=notes, traffic=traffic_in(predictions) if options.explain else None
+    )
 
 
 def _batches(options: PredictOptions, columns: Columns, notes: list[Note]) -> Iterator[tuple[Any, list[str]]]:
@@ -75,13 +87,29 @@ def _batches(options: PredictOptions, columns: Columns, notes: list[Note]) -> It
     return given_texts(given, notes)
 
 
-def _predictions(model: Any, texts: list[str]) -> list[Prediction]:
+def _predictions(model: Any, texts: list[str], *, explained: bool) -> list[Prediction]:
     if getattr(model, "certified_against", None) == "edits":
         return [
             CertifiedPrediction(label=model.classes[decision], probability=row[decision], radius=radius)
             for row, decision, radius in zip(*model.certify(texts), strict=True)
         ]
-    outputs = model.probabilities(texts)
+    try:
+        if not explained:
+            return _decided(model, model.probabilities(texts))
+        reasons = model.explain(texts)
+    except VictimError as error:
+        raise UnhorseError(f"The model behind the shield failed ({error}).") from error
+    shielded = _decided(model, np.array([one.probabilities for one in reasons]))
+    bare = _decided(model, np.array([one.bare_probabilities for one in reasons]))
+    return [
+        ExplainedPrediction.of(
+            own, why, only_shield=own.label != alone.label and alone.label == (model.target or alone.label)
+        )
+        for own, alone, why in zip(shielded, bare, reasons, strict=True)
+    ]
+
+
+def _decided(model: Any, outputs: Floats) -> list[Prediction]:
     task = task_of(model)
     if not task.exclusive:
         return [task.prediction(row, model.classes) for row in outputs]
@@ -109,6 +137,8 @@ def export(options: ExportOptions) -> Export:
     if not all(map(find_spec, ("onnx", "onnxruntime"))):
         raise UnhorseError(f"To export a model, {needs('export')}")
     from unhorse.models.export.folder import is_export, write_export
+    from unhorse.models.loading import opened_model
+    from unhorse.runtime.machine import usual_modes
 
     model = options.model
     out = user_path(options.out)
@@ -123,6 +153,8 @@ def export(options: ExportOptions) -> Export:
 @command(LMScoreOptions)
 def lm_score(options: LMScoreOptions) -> LMScore:
     """Measure the perplexity on `corpus` of what `lm_train` wrote, or of a Hugging Face causal model."""
+    from unhorse.models.loading import load_language_model  # A shield's predictions need no torch.
+
     notes: list[Note] = []
     lines = lines_of(options.corpus, Reader(**reading_options(options)), notes)
     model = load_language_model(options.model, device=options.device)

@@ -1,16 +1,23 @@
 """What `inspect` and `predict` return."""
 
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import SerializeAsAny
+from pydantic import ConfigDict, SerializeAsAny
 
 from unhorse.report.blocks import Blocks, Headline, Listing, Text, notes
+from unhorse.report.plain import visible
 from unhorse.report.result import Result
 from unhorse.report.tables import Table
 from unhorse.results import Noted, Prediction, Record
+from unhorse.shields.draft import Change
 
-_CLASSES_SHOWN = 30
+if TYPE_CHECKING:
+    from unhorse.shields.reasons import Reasons
+
+_CLASSES_SHOWN, _CHANGES_SHOWN, _CAUGHT_SHOWN = 30, 5, 20
 _LONGEST_EXAMPLE = 150
 
 
@@ -85,17 +92,95 @@ class Inspection(Noted, Result):
             yield Text(f"{len(rows):,} classes in all; --json lists them.")
 
 
+class ExplainedPrediction(Prediction):
+    """A shield's prediction, with the fields of its `Reasons` and any of a multi-label prediction."""
+
+    model_config = ConfigDict(extra="allow")
+
+    understood: str
+    changes: list[Change]
+    score: float
+    window: str | None
+    words: list[str]
+    only_shield: bool
+    """Whether the model alone would have let it through or, with no target, given another label."""
+
+    @classmethod
+    def of(cls, prediction: Prediction, reasons: "Reasons", *, only_shield: bool) -> "ExplainedPrediction":
+        why = {name: value for name, value in reasons if not name.endswith("probabilities")}
+        return cls(**dict(prediction), **why, only_shield=only_shield)
+
+    def cells(self) -> dict[str, Any]:
+        changes = [{"span": list(one.span), "kind": one.kind} for one in self.changes]
+        return dict(self) | {"changes": changes, "words": " ".join(self.words)}
+
+    def lines(self) -> list[str]:
+        lines = [
+            f"{self.line}  score {self.score:.3f}{', only through the shield' if self.only_shield else ''}"
+        ]
+        if self.changes:
+            lines.append(f"  read as: {_shortened(self.understood)}")
+            lines += [
+                f"  {one.kind} at {one.start}-{one.end}: {_shortened(one.written)}"
+                for one in self.changes[:_CHANGES_SHOWN]
+            ]
+        if self.window:
+            lines.append(f"  window: {_shortened(self.window)}")
+        return lines + ([f"  words: {', '.join(self.words)}"] if self.words else [])
+
+
+class Traffic(Record):
+    """What a shield found in a batch of texts."""
+
+    disguises: dict[str, int]
+    """The number of texts with each kind of disguise, the commonest first."""
+    only_shield: list[int]
+    """The places, from 0, of the texts that only the shield caught, the highest score first."""
+
+
+def traffic_in(predictions: Sequence[Any]) -> Traffic:
+    kinds = Counter(kind for one in predictions for kind in sorted({change.kind for change in one.changes}))
+    caught = [place for place, one in enumerate(predictions) if one.only_shield]
+    return Traffic(
+        disguises=dict(kinds.most_common()), only_shield=sorted(caught, key=lambda at: -predictions[at].score)
+    )
+
+
+def _shortened(text: str) -> str:
+    shown = visible(" ".join(text[: 2 * _LONGEST_EXAMPLE].split()))
+    return shown if len(shown) <= _LONGEST_EXAMPLE else f"{shown[:_LONGEST_EXAMPLE]}…"
+
+
 class Predictions(Noted, Result):
     main_table: ClassVar = "predictions"
 
     predictions: list[SerializeAsAny[Prediction]]
+    traffic: Traffic | None = None
+    """It is given with `explain`."""
 
     def blocks(self, out: Path | None) -> Blocks:
-        if out is None:
-            yield Listing([prediction.line for prediction in self.predictions])
-        else:
+        explained = [one for one in self.predictions if isinstance(one, ExplainedPrediction)]
+        if out is not None:
             yield Text(f"Wrote {len(self.predictions):,} predictions to {out}")
+        elif explained:
+            yield Listing([line for one in explained for line in one.lines()])
+        else:
+            yield Listing([prediction.line for prediction in self.predictions])
+        if self.traffic and (out is not None or len(explained) > 1):
+            yield from _traffic_blocks(self.traffic, explained)
         yield from (Text(note, "aside") for note in self.notes)
 
     def tables(self) -> dict[str, Any]:
         return super().tables() | {"predictions": [prediction.cells() for prediction in self.predictions]}
+
+
+def _traffic_blocks(traffic: Traffic, predictions: list[ExplainedPrediction]) -> Blocks:
+    if traffic.disguises:
+        rows = [[kind, f"{count:,}"] for kind, count in traffic.disguises.items()]
+        yield Table(["disguise", "texts"], rows)
+    yield Text(f"Only the shield caught {len(traffic.only_shield):,} of {len(predictions):,} texts.")
+    if shown := [(at, predictions[at]) for at in traffic.only_shield[:_CAUGHT_SHOWN]]:
+        rows = [
+            [str(at + 1), f"{one.score:.3f}", _shortened(one.window or one.understood)] for at, one in shown
+        ]
+        yield Table(["text", "score", "read as"], rows)

@@ -17,6 +17,7 @@ from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_m
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
+from unhorse.shields import is_shield
 from unhorse.stats.tasks.multi_label import MultiLabel
 
 
@@ -25,6 +26,8 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     path = user_path(folder)
     target = choose_device(device)
     with usual_modes(), reading_model(path):
+        if is_shield(path):
+            raise UnhorseError(f"{path} holds a shield, and this needs the model itself. Name that.")
         if name := _hugging_face_name(folder):
             return open_classifier(name, target)
         if (path / "model.onnx").exists() and not (path / "model.safetensors").exists():

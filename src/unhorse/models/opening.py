@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_classes, numbers_of, spread
 from unhorse.audit.foreign.function import import_function
@@ -27,9 +27,13 @@ from unhorse.migrations import false_alarms_asked_of
 from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.settings.urls import is_url
+from unhorse.shields import is_shield
 from unhorse.stats.tasks.regression import tolerance_note
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import as_texts
+
+if TYPE_CHECKING:
+    from unhorse.models.storage import Classifier
 
 _SAMPLE = 5
 _NOISY = Note(
@@ -113,8 +117,26 @@ def open_scorer(
         yield OpenScorer(model, matched, reading, judging, target, own_rate)
 
 
-def open_model(given: Any, device: str) -> Any:
+def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = None) -> "Classifier":
+    """Load what `train`, `harden` or `shield` wrote, an arm of `compare`, or a Hugging Face classifier.
+
+    A shield around your own function or endpoint takes that again, as `model`.
+    """
+    if is_shield(user_path(folder)):
+        from unhorse.models.shielding import load_shield  # It opens its model through this module.
+
+        return load_shield(user_path(folder), model, device)
+    if model is not None:
+        raise UnhorseError(f"{folder} holds no shield, so no other model can stand behind it.")
+    from unhorse.models import loading  # It imports torch.
+
+    return loading.load(folder, device=device)
+
+
+def open_model(given: Any, device: str, behind: Any = None) -> Any:
     """Return the model that a folder, a hub name, a URL or `module:function` names, or an estimator's."""
+    if behind is not None or (isinstance(given, str | os.PathLike) and is_shield(user_path(given))):
+        return load(given, device=device, model=behind)
     if is_url(given):
         from unhorse.audit.foreign.endpoint import Endpoint  # httpx is slow to import.
 
@@ -124,7 +146,7 @@ def open_model(given: Any, device: str) -> Any:
     elif isinstance(given, str | os.PathLike):
         if str(given).endswith(".py"):
             raise UnhorseError(f"Name the function too, as in {given}:predict.")
-        from unhorse.models.loading import load, load_sigmoids  # These import torch.
+        from unhorse.models.loading import load_sigmoids  # It imports torch.
 
         return load_sigmoids(given, device) or load(given, device=device)
     return given.model_ if hasattr(getattr(given, "model_", None), "victim") else given

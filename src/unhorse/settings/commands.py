@@ -60,6 +60,9 @@ Model = Annotated[
     Field(description="A folder that train wrote, an arm of compare, or a Hugging Face classifier."),
     Flag(),
 ]
+Behind = Annotated[
+    Any, Field(description="For a shield around your own model: that module:function or URL again."), Flag()
+]
 Text = str | tuple[str, str]
 OwnOrNamed = str | Callable[[str], str | Iterable[str]]
 _Threats = Annotated[list[Any], Field(min_length=1), BeforeValidator(as_list), Flag(repeats=True)]
@@ -151,6 +154,9 @@ class PredictOptions(DeviceOptions, TextOptions):
     """A text to label, instead of a file. A model of sentence pairs takes them two at a time."""
     out: Annotated[Unchecked[PathName | None], Flag(Path)] = None
     """A new .csv, .tsv or .jsonl file for the rows, with all their columns and the predictions."""
+    explain: bool = False
+    """For a shield: add each text's disguises, the window and words that decided, and a score to sort by."""
+    behind: Behind = None
 
 
 class ExplainOptions(DeviceOptions):

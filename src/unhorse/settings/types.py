@@ -52,7 +52,7 @@ class Options(BaseModel):
     group: ClassVar[str]
     """The heading of these options in --help. A config file may hold the options of any part that has one."""
 
-    @field_validator("model", check_fields=False)
+    @field_validator("model", "behind", check_fields=False)
     @classmethod
     def _hide_secrets(cls, model: object) -> object:
         """Hold an endpoint's URL so that no result, command or message can show its password or token."""

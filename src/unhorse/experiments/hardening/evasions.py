@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import cycle
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -87,6 +87,7 @@ class EvasionAudit:
     """The most rows to attack."""
     max_queries: int
     seed: int
+    reader: Literal["person", "model"] = "person"
 
     def __post_init__(self) -> None:
         if self.target is not None and not (self.rows and self.harmless):
@@ -153,7 +154,9 @@ class EvasionAudit:
             victim,
             self.splits.classes,
             self.rows,
-            threats_for(AuditSettings(threat=list(threats), seed=self.seed), self.vocabulary),
+            threats_for(
+                AuditSettings(threat=list(threats), seed=self.seed, reader=self.reader), self.vocabulary
+            ),
             together=ALL in threats,
             target=self.goal(threshold).target,
             threshold=threshold,

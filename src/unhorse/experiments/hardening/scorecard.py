@@ -36,27 +36,29 @@ def _share(scores: ArrayLike, groups: Groups) -> Interval:
 class BeforeAndAfter:
     audit: EvasionAudit
     models: Mapping[str, Evaluation]
-    """The models that met every threat. One goes by `HARDENED`, and one by `before`."""
+    """The models that met every threat. One goes by `after`, and one by `before`."""
     before: str
     trained: Collection[str] = ()
     """The threats that the hardened model was prepared for."""
     held_out: Sequence[Evaluation] = ()
     """Models that went without some of those, and met only them. There are none if any may be known."""
+    after: str = HARDENED
 
     def findings(self, hardened: Scorer) -> dict[str, Any]:
         """Return the fields of a `Hardening` that the audit gives."""
         scorecard, withheld = self.scorecard()
-        own = self.models[HARDENED]
-        clean = self.audit.tests.contrasts({self.before: [self.models[self.before]], HARDENED: [own]})
+        own = self.models[self.after]
+        clean = self.audit.tests.contrasts({self.before: [self.models[self.before]], self.after: [own]})
         # The example comes from the single threat that the model is weakest against.
         examples = sorted(own.examples, key=lambda one: (one.threat == ALL, sum(own.held[one.threat])))
         return {
             "verdict": scorecard.verdict,
             "withheld": withheld,
-            "trivial": self._triviality(HARDENED),
+            "trivial": self._triviality(self.after),
             "before": self.before,
+            "after": self.after,
             "models": {name: self._figures(name) for name in self.models},
-            "clean_difference": clean()[HARDENED].difference,
+            "clean_difference": clean()[self.after].difference,
             "recall_difference": self._flagged_difference(self._harmful),
             "false_alarms_difference": self._flagged_difference(~self._harmful),
             "robustness": scorecard,
@@ -97,11 +99,11 @@ class BeforeAndAfter:
 
     def _flagged_difference(self, rows: NDArray[np.bool_]) -> Interval | None:
         """Return the change in the share of these clean test rows that is flagged."""
-        before, after = self.models[self.before].flags, self.models[HARDENED].flags
+        before, after = self.models[self.before].flags, self.models[self.after].flags
         if before is None or after is None:
             return None
-        pair = {self.before: np.array(before.test)[rows], HARDENED: np.array(after.test)[rows]}
-        return contrast(pair, ACCURACY, self._groups(rows))[HARDENED].difference
+        pair = {self.before: np.array(before.test)[rows], self.after: np.array(after.test)[rows]}
+        return contrast(pair, ACCURACY, self._groups(rows))[self.after].difference
 
     def _triviality(self, name: str) -> Triviality | None:
         """Say why a model learnt nothing. A threshold may tell classes apart where the likeliest does not."""
@@ -117,7 +119,7 @@ class BeforeAndAfter:
 
     def scorecard(self) -> tuple[Scorecard, str | None]:
         """Return the scorecard, and why it has no verdict if one model leads and has not earned it."""
-        own = self.models[HARDENED]
+        own = self.models[self.after]
         threats = [name for name in own.held if name != ALL]
         averaged = [name for name in threats if self._is_tested(name)] or threats
         gain = self._contrast(averaged)
@@ -150,12 +152,12 @@ class BeforeAndAfter:
             outcome = self.models[name]
             return (outcome.trivial_when_attacked if outcome.flags else None) or self._triviality(name)
 
-        pair = {name: self._held(name, threats) for name in (self.before, HARDENED)}
-        return contrast(pair, ACCURACY, self._attacked_groups, trivial=trivial)[HARDENED]
+        pair = {name: self._held(name, threats) for name in (self.before, self.after)}
+        return contrast(pair, ACCURACY, self._attacked_groups, trivial=trivial)[self.after]
 
     def _change(self, threats: Sequence[str], budget: str) -> ThreatChange:
         """Return a row of the scorecard, for the mean over these threats."""
-        groups, own = self._attacked_groups, self.models[HARDENED]
+        groups, own = self._attacked_groups, self.models[self.after]
         trained = {*self.trained, ALL}
         unmet = {name: rows for name, rows in own.held.items() if name not in trained}
         unmet |= {name: rows for fit in self.held_out for name, rows in fit.held.items()}
@@ -186,15 +188,15 @@ class BeforeAndAfter:
 
     def _bought_with_false_alarms(self, gain: Contrast, threats: Sequence[str]) -> str | None:
         """Say so if the leading model flags whatever is odd: its false alarms rise by as much as its lead."""
-        before, after = (self._figures(name).detection for name in (self.before, HARDENED))
+        before, after = (self._figures(name).detection for name in (self.before, self.after))
         if gain.verdict == "undecided" or before is None or after is None:
             return None
         rates = {}
-        for name, detection in ((self.before, before), (HARDENED, after)):
+        for name, detection in ((self.before, before), (self.after, after)):
             rates[name] = dict(detection.false_alarms)
             if attacked := self._alarms(name, threats):
                 rates[name]["attacked"] = attacked
-        when, winner, loser = "after", rates[HARDENED], rates[self.before]
+        when, winner, loser = "after", rates[self.after], rates[self.before]
         if gain.verdict == "worse":
             when, winner, loser = "before", loser, winner
         least = min(abs(gain.difference.low), abs(gain.difference.high))
@@ -218,7 +220,7 @@ class BeforeAndAfter:
             tuple(one.adversarial_pair) if one.adversarial_pair else one.adversarial for one in found
         ]
         outputs = self.audit.as_filter(model).probabilities(texts)
-        if flags := self.models[HARDENED].flags:
+        if flags := self.models[self.after].flags:
             goal = self.audit.goal(flags.threshold)
             stops = list(goal.decisions(outputs) != goal.target)
         else:

@@ -7,23 +7,24 @@ from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.hardening import HARDENED, Hardening
 from unhorse.report.blocks import Blocks, Example, Headline, Section, Text, Title, notes, repeat_section
 from unhorse.report.tables import Cell, Row, Table
-from unhorse.results import Interval, Triviality
-from unhorse.runtime.provenance import shell_line
+from unhorse.results import Interval
 from unhorse.settings.types import listed
 from unhorse.stats.blocks import share_cell, verdict_headline
 from unhorse.stats.metrics import ACCURACY, METRICS, percent
 from unhorse.stats.sentences import counted
-from unhorse.stats.trivial import TRIVIALITIES
 from unhorse.stats.verdict import verdict_of
 
 _MODEL_NAMES = {
     HARDENED: "Hardened",
+    "shielded": "Shielded",
+    "bare": "Bare",
     "undefended": "Undefended",
     "earlier": "Earlier model",
     "nbsvm": "NB-SVM",
     "tfidf": "TF-IDF",
 }
 _BEFORE = {
+    "bare": "the same one, with no shield",
     "undefended": "the same model, fine-tuned with no defence",
     "earlier": "the model that training started from",
     "nbsvm": "NB-SVM, the quick baseline that did best on the dev rows",
@@ -37,10 +38,17 @@ _WEAKEST_NAMED = 2
 def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
     """`warnings` says that the threshold could not be set, if so. That qualifies every figure."""
     if result.trivial:
-        return [_learnt_nothing(result.trivial), *warnings, *_details(result, threshold_set=not warnings)]
+        return [result.unfit(result.trivial), *warnings, *_details(result, threshold_set=not warnings)]
     first, *others = _under_attack(result)
-    sentences = [first, *warnings, *others, _on_clean_texts(result), *_on_changed_harmless_texts(result)]
-    detection = result.models[HARDENED].detection
+    sentences = [
+        first,
+        *warnings,
+        *others,
+        _on_clean_texts(result),
+        *_on_changed_harmless_texts(result),
+        *result.costs(),
+    ]
+    detection = result.models[result.after].detection
     if detection and warnings:
         sentences.append("A higher --false-alarms needs fewer dev rows.")
     elif detection and detection.recall.mean < _LOW_RECALL:
@@ -48,15 +56,8 @@ def summarise_hardening(result: Hardening, warnings: list[str]) -> list[str]:
     return [*sentences, *_details(result, threshold_set=not warnings)]
 
 
-def _learnt_nothing(trivial: Triviality) -> str:
-    return (
-        f"The hardened model learnt nothing: it {TRIVIALITIES[trivial]}. Do not use it. Check the labels, "
-        "or add rows."
-    )
-
-
 def _move(result: Hardening, shares: Mapping[str, Interval]) -> str:
-    return f"from {percent(shares[result.before].mean)} to {percent(shares[HARDENED].mean)}"
+    return f"from {percent(shares[result.before].mean)} to {percent(shares[result.after].mean)}"
 
 
 def _under_attack(result: Hardening) -> list[str]:
@@ -67,12 +68,12 @@ def _under_attack(result: Hardening) -> list[str]:
     if not card.average.tested:
         return ["Nothing was tested: no threat had anything to change in a text that a model got right."]
     opening = {
-        "better": "Hardening helped",
-        "worse": "Hardening hurt",
-        "undecided": "There is no verdict" if result.withheld else "Hardening was not shown to help",
+        "better": f"{result.cure} helped",
+        "worse": f"{result.cure} hurt",
+        "undecided": "There is no verdict" if result.withheld else f"{result.cure} was not shown to help",
     }[result.verdict]
     objection = f", but {result.withheld}" if result.withheld else ""
-    holds = 2 * card.together.arms[HARDENED].mean >= card.clean[HARDENED].mean
+    holds = 2 * card.together.arms[result.after].mean >= card.clean[result.after].mean
     warning = "" if holds else ", so a determined attacker still gets most texts past it"
     sentences = [
         f"{opening}: under the average threat, {card.measure} goes {_move(result, card.average.arms)}, a "
@@ -81,7 +82,7 @@ def _under_attack(result: Hardening) -> list[str]:
     ]
     if worse := [name for name, row in card.threats.items() if verdict_of(row.difference) == "worse"]:
         sentences.append(f"It does worse than before against {listed(worse, 'and')}.")
-    if shared := [name for name, row in card.threats.items() if HARDENED in row.no_robustness]:
+    if shared := [name for name, row in card.threats.items() if result.after in row.no_robustness]:
         sentences.append(
             f"Its recall under {listed(shared, 'and')} is no robustness: it also flags harmless texts that "
             "are changed in the same way."
@@ -95,7 +96,7 @@ def _clean_figures(result: Hardening) -> dict[str, dict[str, Interval]]:
     figures = {METRICS[result.settings.metric].label: scores}
     if detections := {name: one.detection for name, one in result.models.items() if one.detection}:
         figures["recall"] = {name: one.recall for name, one in detections.items()}
-        for kind in detections[HARDENED].false_alarms:
+        for kind in detections[result.after].false_alarms:
             title = "false alarms" if kind == "clean" else f"false alarms, {kind}"
             figures[title] = {name: one.false_alarms[kind] for name, one in detections.items()}
     return figures
@@ -122,7 +123,7 @@ def _cost(result: Hardening) -> str:
     verdicts = list(map(verdict_of, gains))
     if "worse" in verdicts:
         return "It has a cost on"
-    detection = result.models[HARDENED].detection
+    detection = result.models[result.after].detection
     rise = result.false_alarms_difference
     if detection and rise and result.false_alarms and rise.mean > 0:
         alarms = detection.false_alarms["clean"]
@@ -139,7 +140,7 @@ def _cost(result: Hardening) -> str:
 
 def _on_changed_harmless_texts(result: Hardening) -> list[str]:
     """Say so if disguised or padded harmless texts raise more false alarms than the interval before."""
-    before, after = result.models[result.before].detection, result.models[HARDENED].detection
+    before, after = result.models[result.before].detection, result.models[result.after].detection
     if before is None or after is None:
         return []
     return [
@@ -155,13 +156,13 @@ def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
     card = result.robustness
     sentences = _under_attack(result)[:1] if result.trivial else []
     sentences.append(f"The model before is {_BEFORE[result.before]}.")
-    left = {name: row.arms[HARDENED].mean for name, row in card.threats.items() if row.tested}
+    left = {name: row.arms[result.after].mean for name, row in card.threats.items() if row.tested}
     weakest = sorted(left, key=left.__getitem__)[:_WEAKEST_NAMED]
-    clean = card.clean[HARDENED].mean
+    clean = card.clean[result.after].mean
     if named := [f"{name} ({percent(left[name])})" for name in weakest if left[name] < clean]:
-        sentences.append(f"The hardened model is weakest against {listed(named, 'and')}.")
+        sentences.append(f"The {result.after} model is weakest against {listed(named, 'and')}.")
     if card.average.held_out is None:
-        sentences.append("No threat was held out: the starting model or the examples may have taught any.")
+        sentences.append(result.nothing_held_out)
     elif card.average.tested:
         average = percent(card.average.held_out.mean)
         sentences.append(f"With each threat held out of training, the average is {average}.")
@@ -171,16 +172,17 @@ def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
         sentences.append(f"The threshold is {result.threshold:.4g}.")
     if result.false_alarms is not None and threshold_set:
         sentences.append(
-            f"Thresholds were set on the dev rows, for {100 * result.false_alarms:g}% false alarms."
+            f"Thresholds were set on {result.threshold_rows}, "
+            f"for {100 * result.false_alarms:g}% false alarms."
         )
     return sentences
 
 
 def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
     data = result.data
-    yield Title(f"hardening on {data.name}", [data.name, result.settings.model, data.split_sizes])
+    yield Title(f"{result.cure.lower()} on {data.name}", [data.name, result.settings.model, data.split_sizes])
     if result.trivial:
-        warning = _learnt_nothing(result.trivial)  # A stored summary may lack it.
+        warning = result.unfit(result.trivial)  # A stored summary may lack it.
         others = [sentence for sentence in result.summary if sentence != warning]
         yield Headline([warning, *others], "failed", details=_details(result))
     else:
@@ -191,14 +193,15 @@ def hardening_blocks(result: Hardening, out: Path | None) -> Blocks:
         yield Section("scorecard", title, [_scorecard(result), method], detail=bool(result.trivial))
     yield from notes(result.notes)
     if out is not None:
-        yield Section("next", "What to do", list(_serving(result, out)))
+        yield Section("next", "What to do", list(result.next_steps(out)))
     examples = [
         *_example("Fooled the model before, and no longer does", result.stopped),
-        *_example("Still fools the hardened model", result.still_fooling),
+        *_example(f"Still fools the {result.after} model", result.still_fooling),
     ]
     if examples:
         yield Section("examples", "Examples", examples, detail=True)
-    yield Section("models", "Beside the baselines", list(_beside_baselines(result)), detail=True)
+    title = "Beside the baselines" if result.baselines else "Side by side"
+    yield Section("models", title, list(_side_by_side(result)), detail=True)
     yield repeat_section(result, result.settings)
 
 
@@ -208,18 +211,12 @@ def _example(title: str, example: AdversarialExample | None) -> Blocks:
         yield Example(title, example.original, example.edits, caption, short=True)
 
 
-def _serving(result: Hardening, out: Path) -> Blocks:
-    if not result.is_worth_serving:
-        yield Text(f"The model is in {out / 'model'}, but is not worth serving.")
-        return
-    yield Text(f"The model is in {out / 'model'}. To serve it:")
-    yield Text(shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")]), "code")
-
-
 def _scorecard(result: Hardening) -> Table:
     def cells(arms: Mapping[str, Interval], held_out: Interval | None = None) -> list[Cell]:
         return [
-            share_cell(share, bar=True) for share in (arms[result.before], arms[HARDENED], held_out) if share
+            share_cell(share, bar=True)
+            for share in (arms[result.before], arms[result.after], held_out)
+            if share
         ]
 
     card = result.robustness
@@ -239,9 +236,9 @@ def _scorecard(result: Hardening) -> Table:
         return Table(headers, rows)
     for cells_of_row, shares in zip(rows, alarms, strict=True):
         cells_of_row += [""] * (len(headers) - len(cells_of_row))
-        if shares.keys() >= {result.before, HARDENED}:
+        if shares.keys() >= {result.before, result.after}:
             cells_of_row.append(
-                Cell(percent(shares[HARDENED].mean), f"before: {percent(shares[result.before].mean)}")
+                Cell(percent(shares[result.after].mean), f"before: {percent(shares[result.before].mean)}")
             )
     return Table([*headers, "false alarms after"], rows)
 
@@ -259,7 +256,9 @@ def _method(result: Hardening) -> str:
         "more."
     ]
     if any(row.immune for row in card.threats.values()):
-        sentences.append("Immune means that the threat's own edits provably cannot fool the hardened model.")
+        sentences.append(
+            f"Immune means that the threat's own edits provably cannot fool the {result.after} model."
+        )
     if groups := ", and another without ".join(listed(group, "and") for group in card.held_out_groups):
         sentences.append(
             f"For the held-out column, one fit trained without {groups}. They keep any folding, which was "
@@ -272,7 +271,7 @@ def _method(result: Hardening) -> str:
     return " ".join(sentences)
 
 
-def _beside_baselines(result: Hardening) -> Blocks:
+def _side_by_side(result: Hardening) -> Blocks:
     card = result.robustness
     figures = _clean_figures(result)
     if card.average.tested:
@@ -282,10 +281,7 @@ def _beside_baselines(result: Hardening) -> Blocks:
         [title, *(share_cell(row[name]) for name in result.models)] for title, row in figures.items()
     ]
     yield Table(["", *(_MODEL_NAMES[name] for name in result.models)], rows)
-    meaning = (
-        "NB-SVM is a linear model of words and word pairs, and TF-IDF a linear SVM that reads characters "
-        "too. Both are tuned on the dev rows. The first row gives each clean test row its likeliest class."
-    )
+    meaning = f"{result.baselines} The first row gives each clean test row its likeliest class.".strip()
     if result.target is not None:
         meaning += (
             " The others use each model's own threshold. Harmless texts are disguised at random, or padded "

@@ -52,6 +52,8 @@ class DataSummary(Record):
     def split_sizes(self) -> str:
         if self.folds:
             return f"{self.test_rows:,} rows, tested in {self.folds} folds"
+        if not self.dev_rows:
+            return f"{self.train_rows:,} rows to fit on, and {self.test_rows:,} test rows"
         return f"{self.train_rows:,} training, {self.dev_rows:,} dev and {self.test_rows:,} test rows"
 
 

@@ -1,15 +1,18 @@
-"""What `harden` returns. Its models go by name: `hardened`, and those that it is measured against."""
+"""What `harden` and `shield` return. Models go by name: the one `after`, and those it is measured against."""
 
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from unhorse.audit.results import AdversarialExample
 from unhorse.experiments.results.classifiers import RunResult
-from unhorse.report.blocks import Blocks
+from unhorse.report.blocks import Blocks, Text
 from unhorse.report.result import Result
 from unhorse.results import Epoch, Interval, Record, Triviality, Verdict
+from unhorse.runtime.provenance import shell_line
+from unhorse.stats.metrics import percent
+from unhorse.stats.trivial import TRIVIALITIES
 
-HARDENED = "hardened"
+HARDENED, SHIELDED, BARE = "hardened", "shielded", "bare"
 
 
 class Detection(Record):
@@ -71,6 +74,16 @@ class Scorecard(Record):
 
 
 class Hardening(RunResult, Result):
+    cure: ClassVar = "Hardening"
+    threshold_rows: ClassVar = "the dev rows"
+    nothing_held_out: ClassVar = (
+        "No threat was held out: the starting model or the examples may have taught any."
+    )
+    baselines: ClassVar = (
+        "NB-SVM is a linear model of words and word pairs, and TF-IDF a linear SVM that reads characters "
+        "too. Both are tuned on the dev rows."
+    )
+
     verdict: Verdict
     """Whether the hardened model holds better under attack than the one `before`."""
     withheld: str | None
@@ -80,6 +93,8 @@ class Hardening(RunResult, Result):
     summary: list[str]
     before: str
     """The name of the model that stands for no hardening."""
+    after: str = HARDENED
+    """The name of the model that is handed out."""
     models: dict[str, ModelFigures]
     clean_difference: Interval
     """Hardened minus before, in the run's metric on all clean test rows."""
@@ -103,7 +118,79 @@ class Hardening(RunResult, Result):
     def is_worth_serving(self) -> bool:
         return self.trivial is None and self.verdict != "worse"
 
+    def unfit(self, trivial: Triviality) -> str:
+        return (
+            f"The hardened model learnt nothing: it {TRIVIALITIES[trivial]}. Do not use it. "
+            "Check the labels, or add rows."
+        )
+
+    def costs(self) -> list[str]:
+        """Return sentences on any cost besides that on clean texts."""
+        return []
+
+    def next_steps(self, out: Path) -> Blocks:
+        if not self.is_worth_serving:
+            yield Text(f"The model is in {out / 'model'}, but is not worth serving.")
+            return
+        yield Text(f"The model is in {out / 'model'}. To serve it:")
+        yield Text(
+            shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")]), "code"
+        )
+
     def blocks(self, out: Path | None) -> Blocks:
         from unhorse.experiments.reports.hardening import hardening_blocks
 
         return hardening_blocks(self, out)
+
+
+class ShieldCost(Record):
+    """What the shield adds to the work on the harmless test rows or, with no target, on all."""
+
+    second_queries: float
+    """The share of texts about which the model is asked more than once."""
+    queries: float
+    """The mean number of texts that the model scores for one."""
+    milliseconds: float
+    """The shield's own time for a text."""
+
+
+class Shielding(Hardening):
+    """The same model, `bare` and `shielded`."""
+
+    cure: ClassVar = "The shield"
+    threshold_rows: ClassVar = "the harmless rows outside the test"
+    nothing_held_out: ClassVar = "The shield was written with these kinds of threat in mind."
+    baselines: ClassVar = ""
+
+    cost: ShieldCost
+    languages: list[str]
+    """The languages whose words the shield repairs."""
+    holds_model: bool
+    """Whether the model is stored with the shield. Your own function or endpoint is not."""
+
+    def unfit(self, trivial: Triviality) -> str:
+        return (
+            f"The model shows no skill on these rows: it {TRIVIALITIES[trivial]}. A shield cannot mend that. "
+            "Check the labels and the target."
+        )
+
+    def costs(self) -> list[str]:
+        cost = self.cost
+        return [
+            f"It takes {cost.milliseconds:.2g} ms a text, and {percent(cost.second_queries)} of "
+            "ordinary texts cost the model further queries."
+        ]
+
+    def next_steps(self, out: Path) -> Blocks:
+        folder = out / "model"
+        if not self.is_worth_serving:
+            yield Text(f"The shield is in {folder}, but is not worth using.")
+            return
+        behind = [] if self.holds_model else ["--behind", self.settings.model]
+        again = "" if self.holds_model else ", model=..."
+        yield Text(
+            f"The shield is in {folder}. Open it with unhorse.load({str(folder)!r}{again}), or try it:"
+        )
+        yield Text(
+            shell_line(["unhorse", "predict", str(folder), *behind, "--explain", "--text", "TEXT"]), "code"
+        )

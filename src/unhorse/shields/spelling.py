@@ -1,0 +1,213 @@
+"""Finds the word that was most likely meant by one that is not spelt as any.
+
+A word's likelihood is its frequency on the Zipf scale, and each way to misspell it has a cost on that scale:
+a cost of 2 means that one use in a hundred is written so. Evaders disguise the words that the model leans on,
+so those count as likelier.
+"""
+
+import heapq
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA, Hamming, Prefix
+
+from unhorse.shields.lexicon import COMMON, Lexicon
+from unhorse.shields.skeletons import NEAR_KEYS, VOWELS, Alphabet, consonants, squeezed
+
+ONE_MORE_WORD = 9.0
+"""Two words in a row are this much less likely than the sum of their frequencies, being per billion."""
+LEANED_ON = 0.2
+"""The model leans on a word of this weight."""
+MASKS = "*#%?"
+
+_COMMONEST = 30_000
+_FAVOUR = 2.4  # A word of full weight counts as 250 times likelier.
+_RIVALS = 4  # An index keeps only the likeliest few words under each key.
+_LONGEST = 24
+_SWAP, _OMISSION, _SLIP, _ANY_LETTER = 1.8, 2.0, 2.6, 3.4  # A slip is a neighbouring key, or another vowel.
+_FIRST_LETTER = 0.8
+_BY_EAR, _BY_EAR_EDIT = 1.4, 1.1  # Where the consonants sound the same, each edit costs little.
+_NO_VOWELS = 2.5
+_TOO_COMMON = 5.0  # Above this frequency a word is hardly likelier to be the one that is disguised.
+_DOUBLED, _STRETCHED = 1.4, 0.5
+_MASKED = 0.5
+_NO_SPACE = 0.7
+_SHORT_WORD = 5.5  # A word of one or two letters is split off only if it has this frequency.
+DRAWN_OUT = re.compile(r"(.)\1{2,}")
+_MASK = re.compile(f"[{MASKS}]")
+
+
+class Guess(NamedTuple):
+    likelihood: float
+    words: str
+    kind: str
+
+
+class Speller:
+    """Indexes the words of one alphabet that a repair may give: the commonest, and those leaned on."""
+
+    def __init__(self, lexicon: Lexicon, alphabet: Alphabet, listed: list[str]) -> None:
+        frequencies, weights = lexicon.frequencies, lexicon.weights
+        self.alphabet, self._frequencies = alphabet, frequencies
+        commonest = heapq.nlargest(_COMMONEST, listed, key=lambda word: frequencies.get(word, 0))
+        self.priors = {
+            word: max(frequencies.get(word, 0), COMMON) + _favour(weights.get(word, 0))
+            for word in [*commonest, *(word for word in listed if word in weights)]
+            if len(word) <= _LONGEST and word not in lexicon.foreign_words
+        }
+        self.words: dict[str, str] = {}
+        """The likeliest word with each skeleton."""
+        for word in sorted(self.priors, key=lambda word: (-self.priors[word], word)):
+            skeleton = alphabet.skeleton(word)
+            self.words.setdefault(word if skeleton == word else skeleton, word)
+        self.prefixes = {skeleton[:end] for skeleton in self.words for end in range(1, len(skeleton) + 1)}
+        self._near: dict[str, tuple[str, ...]] = {}
+        self._by_ear: dict[str, tuple[str, ...]] = {}
+        self._unrepeated: dict[str, tuple[str, ...]] = {}
+        self._blurred: dict[str, tuple[str, ...]] = {}
+        self._by_shape: dict[tuple[str, int], list[str]] = {}
+        for skeleton in self.words:
+            alone = (skeleton,)
+            for shorter in _omissions(skeleton) if len(skeleton) > 3 else ():
+                _add(self._near, shorter, alone)
+            _add(self._by_ear, consonants(skeleton), alone)
+            _add(self._blurred, skeleton.translate(alphabet.blur), alone)
+            _add(self._unrepeated, squeezed(skeleton), alone)
+            if len(alike := self._by_shape.setdefault((skeleton[:1], len(skeleton)), [])) < 200:
+                alike.append(skeleton)
+
+    def exact(self, skeleton: str, cost: float, kind: str) -> Iterator[Guess]:
+        if word := self.words.get(skeleton):
+            yield Guess(self.priors[word] - cost, word, kind)
+        elif frequency := self._frequencies.get(skeleton):
+            yield Guess(frequency - cost, skeleton, kind)
+
+    def alike(self, skeleton: str, cost: float, kind: str) -> Iterator[Guess]:
+        """Yield the words that differ only in letters with the same look-alikes, such as i and l."""
+        for other in self._blurred.get(skeleton.translate(self.alphabet.blur), ()):
+            if other != skeleton:
+                yield from self.exact(other, cost, kind)
+
+    def accented(self, skeleton: str, cost: float) -> Iterator[Guess]:
+        """Yield the word whose marks have been left out, if there is one."""
+        if (word := self.words.get(skeleton, skeleton)) != skeleton:
+            yield Guess(self.priors[word] - cost, word, "lookalikes")
+
+    def misspelt(self, skeleton: str) -> Guess | None:
+        """Return the likeliest word or words, for a skeleton that is none."""
+        if _MASK.search(skeleton):
+            return max(self._unmasked(skeleton), default=None)
+        guesses = list(self._repeated(skeleton))
+        if DRAWN_OUT.search(skeleton):
+            for times in (r"\1", r"\1\1"):
+                shorter = DRAWN_OUT.sub(times, skeleton)
+                guesses += self.exact(shorter, _STRETCHED, "repeats") if shorter not in self.words else ()
+            if guesses:
+                return max(guesses)
+            skeleton = squeezed(skeleton)
+        if len(skeleton) <= _LONGEST:
+            guesses += self._mistyped(skeleton)
+        if len(skeleton) > 3 and (split := self._split(skeleton)):
+            guesses.append(split)
+        return max(guesses, default=None)
+
+    def _repeated(self, skeleton: str) -> Iterator[Guess]:
+        cost = _STRETCHED if DRAWN_OUT.search(skeleton) else _DOUBLED
+        for other in self._unrepeated.get(squeezed(skeleton), ()):
+            if OSA.distance(skeleton, other) == len(skeleton) - len(other) > 0:
+                yield self._guess(other, cost + 0.1 * (len(skeleton) - len(other)), "repeats")
+
+    def _mistyped(self, skeleton: str) -> Iterator[Guess]:
+        if len(skeleton) < 3:
+            return
+        shorter = _omissions(skeleton)
+        near = {*self._near.get(skeleton, ()), *filter(self.words.__contains__, shorter)}
+        near.update(*filter(None, map(self._near.get, shorter)))
+        by_ear = self._by_ear.get(consonants(skeleton), ())
+        for other in near.union(by_ear):
+            if len(other) < 3 or not (edits := OSA.distance(skeleton, other)):
+                continue
+            if edits == 1:
+                cost = min(
+                    _edit_cost(skeleton, other), _BY_EAR + _BY_EAR_EDIT if other in by_ear else _ANY_LETTER
+                )
+            elif other not in by_ear:
+                cost = _SLIP * edits
+            elif edits == len(other) - len(skeleton) and VOWELS.isdisjoint(skeleton[1:]):
+                cost = _NO_VOWELS
+            elif 2 * edits <= max(len(skeleton), len(other)) + 1 and len(skeleton) - len(other) < 3:
+                cost = _BY_EAR + _BY_EAR_EDIT * edits
+            else:
+                continue
+            yield self._guess(other, cost + (_FIRST_LETTER if skeleton[0] != other[0] else 0), "typos")
+
+    def _unmasked(self, skeleton: str) -> Iterator[Guess]:
+        """A mask, such as a star, stands for any one letter."""
+        masks = len(_MASK.findall(skeleton))
+        others = self._by_shape.get((skeleton[0], len(skeleton)), [])
+        found = process.extract(skeleton, others, scorer=Hamming.distance, score_cutoff=masks, limit=2)
+        fitting = [other for other, *_ in found]
+        if masks == 1:
+            near = self._near.get(_MASK.sub("", skeleton), ())
+            fitting += [other for other in near if Hamming.distance(skeleton, other) == 1]
+        for other in fitting:
+            yield self._guess(other, _MASKED * masks, "typos")
+
+    def _guess(self, skeleton: str, cost: float, kind: str) -> Guess:
+        word = self.words[skeleton]
+        excess = max(0, self._frequencies.get(word, 0) - _TOO_COMMON)
+        return Guess(self.priors[word] - 0.6 * excess - cost, word, kind)
+
+    def _split(self, skeleton: str) -> Guess | None:
+        """Return the likeliest words that were written with no spaces between them."""
+        best: dict[int, tuple[float, tuple[str, ...]]] = {0: (ONE_MORE_WORD + _NO_SPACE, ())}
+        for start in range(len(skeleton)):
+            if start not in best:
+                continue
+            before, words = best[start]
+            for end in range(start + 1, len(skeleton) + 1):
+                if (part := skeleton[start:end]) not in self.prefixes:
+                    break
+                word = self.words.get(part)
+                if word and (len(part) > 2 or self.priors[word] >= _SHORT_WORD):
+                    likelihood = before + self.priors[word] - ONE_MORE_WORD - _NO_SPACE
+                    if end not in best or likelihood > best[end][0]:
+                        best[end] = likelihood, (*words, word)
+        likelihood, words = best.get(len(skeleton), (0, ()))
+        return Guess(likelihood, " ".join(words), "spacing") if len(words) > 1 else None
+
+
+def _favour(weight: float) -> float:
+    return _FAVOUR * math.sqrt(min(1, weight)) if weight > 0 else 0
+
+
+def _omissions(skeleton: str) -> list[str]:
+    return [skeleton[:place] + skeleton[place + 1 :] for place in range(len(skeleton))]
+
+
+def _add(index: dict[str, tuple[str, ...]], key: str, alone: tuple[str]) -> None:
+    """Most keys lead to one word, so those share its tuple."""
+    known = index.setdefault(key, alone)
+    if len(known) < _RIVALS and known[-1] != alone[0]:
+        index[key] = known + alone
+
+
+def _edit_cost(written: str, meant: str) -> float:
+    """Price the one edit between two skeletons."""
+    if len(written) < len(meant):
+        return _OMISSION
+    place = Prefix.similarity(written, meant)
+    stray = written[place]
+    if len(written) > len(meant):
+        neighbours = meant[max(0, place - 1) : place + 1]
+        return (
+            _SLIP
+            if any(one == stray or one in NEAR_KEYS.get(stray, "") for one in neighbours)
+            else _ANY_LETTER
+        )
+    if written[place + 1 :] != meant[place + 1 :]:
+        return _SWAP
+    return _SLIP if meant[place] in NEAR_KEYS.get(stray, "") else _ANY_LETTER
