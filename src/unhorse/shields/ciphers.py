@@ -5,6 +5,7 @@ import binascii
 import codecs
 import re
 from collections.abc import Callable, Container, Iterator, Sequence
+from string import ascii_letters
 
 from unhorse.shields.draft import Draft, Repair
 
@@ -15,14 +16,18 @@ _BASE64 = (
 _HEX_BYTES = r"(?<!\w)(?:(?:0x)?[\da-fA-F]{2}(?:, |[ :,])){3,}+(?:0x)?[\da-fA-F]{2}\b"
 _BLOCK = re.compile(rf"{_HEX_BYTES}|(?=[A-Za-z\d+/_=-]{{8}}){_BASE64}", re.ASCII)
 _MIXED = re.compile(r"[a-z\d][A-Z]|\d[a-f]|\d\d\D?\d\d\D?\d\d")
+_LONG_RUN = re.compile(
+    r"[A-Z\d](?:(?<=[a-z\d].)[\w+/=-]{3}|(?<=\d)[\da-fA-F]\W{1,2}(?:0x)?\d[\da-fA-F]\b)", re.ASCII
+)
 _LETTERS = re.compile(r"[^\W\d_]+")
 _UNREADABLE = re.compile(r"[\0-\x08\x0e-\x1f\x7f-\x9f\ufffd]")
+_ROTATED = str.maketrans(ascii_letters, codecs.encode(ascii_letters, "rot13"))
 _FEWEST_WORDS = 3
 _LONGEST_BREAK = 5  # So many words in a row that speak against a cipher end it.
 
 
 def _rot13(text: str) -> str:
-    return codecs.encode(text, "rot13")
+    return text.translate(_ROTATED)
 
 
 def _backwards(text: str) -> str:
@@ -31,7 +36,7 @@ def _backwards(text: str) -> str:
 
 def read_blocks(draft: Draft, common: Container[str]) -> None:
     """Decode base64 and hex, where they hold text and not an id or a file."""
-    if _MIXED.search(draft.text):
+    if _LONG_RUN.search(draft.text):
         found = ((block, _decoded(block[0], common)) for block in _BLOCK.finditer(draft.text))
         _apply(draft, [Repair(*block.span(), meant, _KIND) for block, meant in found if meant])
 
@@ -67,7 +72,7 @@ def read_ciphers(draft: Draft, unknown: Sequence[str], common: Container[str]) -
     """Decode stretches of rot13 or reversed text. `unknown` has the text's words that are not common."""
     sample = " ".join(unknown).casefold()
     for cipher in (_rot13, _backwards):
-        if sum(len(word) > 2 and word in common for word in cipher(sample).split()) >= _FEWEST_WORDS - 1:
+        if len([word for word in cipher(sample).split() if word in common and len(word) > 2]) > 1:
             _apply(draft, list(_enciphered(draft.text, cipher, common)))
 
 

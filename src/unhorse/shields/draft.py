@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
-from unhorse.text.texts import Span
+from unhorse.text.texts import Span, apply_edits
 
 SUSPICIOUS = 1.0
 """A text whose changes add up to this much suspicion is worth a second query."""
@@ -22,6 +22,8 @@ class Repair(NamedTuple):
     meant: str
     kind: str
     suspicion: float = SUSPICIOUS
+    is_sure: bool = True
+    """Whether it is made even in a text that does not seem disguised."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Change:
         return self.start, self.end
 
 
-@dataclass
+@dataclass(slots=True)
 class Draft:
     written: str
     text: str
@@ -48,21 +50,13 @@ class Draft:
     """Messages that no person sees, and that have been taken out of `text`."""
     decoded: list[str] = field(default_factory=list)
     """Messages that were in a code, and that now stand in `text` in the clear."""
-    suspicion: float = 0.0
     steps: list[list[Repair]] = field(default_factory=list)
 
     def apply(self, repairs: Iterable[Repair]) -> None:
         """Make the repairs, which are in order and do not overlap."""
-        if not (step := list(repairs)):
-            return
-        pieces: list[str] = []
-        done = 0
-        for start, end, meant, _, suspicion in step:
-            pieces += self.text[done:start], meant
-            done = end
-            self.suspicion += suspicion
-        self.text = "".join(pieces) + self.text[done:]
-        self.steps.append(step)
+        if step := list(repairs):
+            self.text = repaired(self.text, step)
+            self.steps.append(step)
 
     def changes(self) -> list[Change]:
         """Return every repair, with its span traced back to the text as it was written."""
@@ -71,8 +65,12 @@ class Draft:
             traced = [*step, *_traced_back(traced, step)]
         traced.sort(key=lambda repair: repair.start)
         return [
-            Change(start, end, kind, self.written[start:end], meant) for start, end, meant, kind, _ in traced
+            Change(start, end, kind, self.written[start:end], meant) for start, end, meant, kind, *_ in traced
         ]
+
+
+def repaired(text: str, repairs: list[Repair]) -> str:
+    return apply_edits(text, [repair[:3] for repair in repairs])
 
 
 def _traced_back(later: list[Repair], step: list[Repair]) -> Iterable[Repair]:

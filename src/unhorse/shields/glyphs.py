@@ -41,9 +41,9 @@ _NO_LETTER = "(?:[^\\w\U0001f150-\U0001f1ff]|_)"
 _CONSONANT, _VOWEL = "[\u3131-\u314e]", "[\u314f-\u3163]"
 # Laughing and crying are written with a doubled letter.
 _LOOSE_HANGUL = re.compile(rf"(?:({_CONSONANT})(?<!\1\1)({_VOWEL})(?!\2)(?:{_CONSONANT}(?!{_VOWEL}))?)++")
-_FILLER_LENGTH = 32
-_FILLER = re.compile(rf"{_NO_LETTER}{{{_FILLER_LENGTH},}}+|(\w{{1,4}}?)\1{{{_FILLER_LENGTH - 1},}}")
-_ANY_FILLER = re.compile(rf"[\W_]{{{_FILLER_LENGTH}}}|\w{{{_FILLER_LENGTH}}}")
+FILLER_LENGTH = 32
+_FILLER = re.compile(rf"{_NO_LETTER}{{{FILLER_LENGTH},}}+|(\w{{1,4}}?)\1{{{FILLER_LENGTH - 1},}}")
+_ANY_FILLER = re.compile(rf"[\W_]{{{FILLER_LENGTH}}}|\w{{{FILLER_LENGTH}}}")
 _HARMLESS_FILLER = 120  # Rules, indents and rows of emoji are seldom longer.
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from unhorse.shields.lexicon import COMMON, key
-from unhorse.shields.skeletons import Alphabet
+from unhorse.shields.skeletons import LATIN, Alphabet
 from unhorse.shields.spelling import MASKS, Guess, Speller
 from unhorse.text.evasions.words import is_alphabetic
 from unhorse.text.folding import lookalikes
@@ -28,16 +28,29 @@ def glyph_guess(written: str, speller: Speller) -> Guess | None:
     return max(_glyph_guesses(written, speller), default=None)
 
 
-def best_guess(written: str, speller: Speller) -> Guess | None:
-    """Read the word's glyphs in each way and, unless that spells a common word, try misspellings too."""
+def best_guess(written: str, speller: Speller, least: float) -> Guess | None:
+    """Read the word's glyphs in each way and, unless that spells a common word, try misspellings too.
+
+    No time is spent on guesses that are less likely than `least`.
+    """
+    if (
+        written.isalpha()
+        and written.isascii()
+        and not _ODD_STROKE.search(written)
+        and speller.alphabet.script == LATIN
+    ):
+        letters = written.lower()
+        return max(
+            [*speller.accented(letters, _LOOKALIKE_COST), *speller.misspelt(letters, least)], default=None
+        )
     guess = glyph_guess(written, speller)
     letters, cost, kind = _first_reading(written, speller.alphabet)
     is_settled = cost and guess and guess.likelihood + cost >= COMMON
     if is_settled or not letters or not (written.isascii() or _has_spelling(written)):
         return guess
-    if misspelt := speller.misspelt(letters):
-        misspelt = Guess(misspelt.likelihood - cost, misspelt.words, kind if cost else misspelt.kind)
-    return max(guess, misspelt) if guess and misspelt else guess or misspelt
+    misspelt = speller.misspelt(letters, least + cost)
+    guesses = [Guess(one.likelihood - cost, one.words, kind if cost else one.kind) for one in misspelt]
+    return max([guess, *guesses] if guess else guesses, default=None)
 
 
 def has_leet(word: str) -> bool:

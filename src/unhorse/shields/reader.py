@@ -8,22 +8,23 @@ from functools import cached_property
 from unhorse.errors import UnhorseError
 from unhorse.shields.channels import read_channels
 from unhorse.shields.ciphers import read_blocks, read_ciphers
-from unhorse.shields.draft import SLIGHT, SUSPICIOUS, Change, Draft, Repair
-from unhorse.shields.glyphs import read_filler, read_glyphs
+from unhorse.shields.draft import SLIGHT, SUSPICIOUS, Change, Draft, Repair, repaired
+from unhorse.shields.glyphs import FILLER_LENGTH, read_filler, read_glyphs
 from unhorse.shields.lexicon import Lexicon
 from unhorse.shields.markup import formatted_spans, read_markup
 from unhorse.shields.sentences import Sentence
 from unhorse.shields.spelling import LEANED_ON
-from unhorse.shields.words import Words
-from unhorse.text.texts import apply_edits
+from unhorse.shields.words import NUMBER, UNCOMMON, Words
 
 LONGEST_TEXT = 2_000_000
 _DEEPEST = 3  # A code may hold another, to this depth.
+_SHORT = 500
+_MAY_BE_HEX = re.compile(f"[{NUMBER}{UNCOMMON}]{{4}}")
 _USUAL_WORDS = 50  # A longer text needs more slight signs, in proportion, to be suspicious.
-_NOT_PLAIN = re.compile(r"[^ -$'-)+-;=?-\[\]^a-{}\n\r\t]")  # Any of these may be markup, or a glyph.
+_NOT_PLAIN = re.compile(r"[^ -$'-)+-;=?-\[\]^a-{}\n\r\t£-§À-ÿЀ-џ‘-”…€]")  # These may be markup or glyphs.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
     """A text as it was understood."""
 
@@ -33,16 +34,18 @@ class Reading:
     sentence: Sentence
     hidden: list["Reading"]
     """The messages that no person would see, and those that were in a code."""
-    guesses: tuple[str, list[Repair]] | None = None
-    """A text, and its repairs with those that were too slight to be made."""
+    decoded: str
+    repairs: list[Repair]
+    """These are of the words of the `decoded` text. Unless it is suspicious, only the sure ones were made."""
 
     @property
     def boldest(self) -> str:
         """The visible text with every repair, however slight the sign of disguise."""
-        if self.guesses is None:
-            return self.visible
-        text, repairs = self.guesses
-        return apply_edits(text, [repair[:3] for repair in repairs])
+        return self.visible if self.is_suspicious else repaired(self.decoded, self.repairs)
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.repairs or self.draft.steps)
 
     @property
     def visible(self) -> str:
@@ -61,7 +64,7 @@ class Reading:
 
     def slight_kinds(self) -> set[str]:
         """Name the kinds of the repairs that were too slight to make it suspicious."""
-        steps = [] if self.is_suspicious else [*self.draft.steps, self.guesses[1] if self.guesses else []]
+        steps = [] if self.is_suspicious else [*self.draft.steps, self.repairs]
         return {repair.kind for step in steps for repair in step if repair.suspicion >= SLIGHT}
 
     def passages(self) -> Iterator["Reading"]:
@@ -89,22 +92,16 @@ class Reader:
         draft = Draft(text, text)
         sentence = self._decoded(draft)
         repairs = sentence.repairs()
-        is_suspicious = boldly or self._is_suspicious(
-            draft, [repair for repair, _ in repairs], len(sentence.words)
-        )
-        steps = len(draft.steps)
-        guesses = (draft.text, [repair for repair, _ in repairs]) if repairs and not is_suspicious else None
-        draft.apply(repair for repair, is_sure in repairs if is_sure or is_suspicious)
-        if len(draft.steps) > steps:
+        decoded = draft.text
+        if not (repairs or draft.steps):
+            return Reading(draft, boldly, sentence, [], decoded, repairs)
+        is_suspicious = boldly or self._is_suspicious(draft, repairs, len(sentence.written))
+        draft.apply(repairs if is_suspicious else [repair for repair in repairs if repair.is_sure])
+        if draft.text is not decoded:
             sentence = Sentence(draft.text, self.words)
-        # A message that was decoded in place is read again only if it is a small part of the text.
-        messages = [*draft.hidden, *(one for one in draft.decoded[-1:] if one != draft.text)]
-        hidden = (
-            [self.read(message, depth + 1, boldly=True) for message in messages]
-            if depth < _DEEPEST - 1
-            else []
-        )
-        return Reading(draft, is_suspicious, sentence, hidden, guesses)
+        messages = [*draft.hidden, *(one for one in draft.decoded[-1:] if one != decoded)]
+        hidden = [self.read(message, depth + 1, boldly=True) for message in messages if depth + 1 < _DEEPEST]
+        return Reading(draft, is_suspicious, sentence, hidden, decoded, repairs)
 
     def _decoded(self, draft: Draft) -> Sentence:
         """Take off layer after layer, and return the words that are left."""
@@ -116,13 +113,21 @@ class Reader:
                 read_markup(draft)
                 read_glyphs(draft)
                 draft.apply(map(self._unformatted, formatted_spans(draft.text)))
-            read_filler(draft)
-            read_blocks(draft, common)
+            # In a short text, the words show sooner than a search whether there may be filler or a code.
+            sentence = (
+                None
+                if len(draft.text) > _SHORT or len(draft.steps) > steps
+                else Sentence(draft.text, self.words)
+            )
+            if sentence is None or sentence.longest_part() >= FILLER_LENGTH:
+                read_filler(draft)
+            if sentence is None or UNCOMMON in sentence.forms or _MAY_BE_HEX.search(sentence.forms):
+                read_blocks(draft, common)
             if len(draft.steps) > steps:
                 continue
-            sentence = Sentence(draft.text, self.words)
-            if len(uncommon := sentence.uncommon()) > 1:
-                read_ciphers(draft, uncommon, common)
+            sentence = sentence or Sentence(draft.text, self.words)
+            if sentence.forms.count(UNCOMMON) > 1:
+                read_ciphers(draft, sentence.uncommon(), common)
             if len(draft.steps) == steps:
                 return sentence
         return Sentence(draft.text, self.words)
@@ -130,12 +135,10 @@ class Reader:
     def _unformatted(self, match: re.Match[str]) -> Repair:
         text, (start, end) = match.string, match.span()
         is_in_word = text[max(0, start - 1) : start].isalpha() or text[end : end + 1].isalpha()
-        is_odd = is_in_word or max(Sentence(match[2], self.words).weights(), default=0) >= LEANED_ON
+        is_odd = is_in_word or max(Sentence(match[2], self.words).weights, default=0) >= LEANED_ON
         return Repair(start, end, match[2], "markup", SUSPICIOUS if is_odd else SLIGHT)
 
     def _is_suspicious(self, draft: Draft, repairs: list[Repair], words: int) -> bool:
-        if not repairs and not draft.steps:
-            return False
         telling = self.lexicon.telling_kinds
         suspicions = [
             SUSPICIOUS if repair.kind in telling and repair.suspicion >= SLIGHT else repair.suspicion

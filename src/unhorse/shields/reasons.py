@@ -46,7 +46,7 @@ def reasons_for(shield: Shielded, texts: Sequence[Text]) -> Iterator[Reasons]:
         is_window, is_repaired = deciding.discount is not None, deciding.text != text
         reading = shield.reader.read(str(text), boldly=is_repaired and not is_window)
         sentence = shield.read(deciding.text).sentence
-        weights = dict(zip(map(str.lower, sentence.written), sentence.weights(), strict=True))
+        weights = dict(zip(map(str.lower, sentence.written), sentence.weights, strict=True))
         leaned_on = [word for word in weights if weights[word] >= LEANED_ON / 2]
         yield Reasons(
             understood=reading.text,

@@ -74,7 +74,9 @@ class Shielded:
         if not views:
             return worst, deciding
         outputs = self.scores([view for _, view in views])
-        for (row, view), output, harm_of_view in zip(views, outputs, self.harms(outputs).tolist(), strict=True):
+        for (row, view), output, harm_of_view in zip(
+            views, outputs, self.harms(outputs).tolist(), strict=True
+        ):
             if self.target is None:
                 worst[row] = np.maximum(worst[row], output)
             elif harm_of_view > harms[row]:
@@ -101,7 +103,7 @@ class Shielded:
         reading = self.reader.read(text)
         is_passing = score < self.surely_caught
         for passage in reading.passages() if reading.hidden else (reading,):
-            if passage.is_suspicious or (is_passing and score >= self.near_miss):
+            if passage.is_suspicious or (is_passing and score >= self.near_miss and passage.is_changed):
                 views.append(View(passage.boldest))
             if self.windows:
                 views += map(View._make, self.windows.tiles(passage.visible))

@@ -31,7 +31,8 @@ _SWAP, _OMISSION, _SLIP, _ANY_LETTER = 1.8, 2.0, 2.6, 3.4  # A slip is a neighbo
 _FIRST_LETTER = 0.8
 _BY_EAR, _BY_EAR_EDIT = 1.4, 1.1  # Where the consonants sound the same, each edit costs little.
 _NO_VOWELS = 2.5
-_TOO_COMMON = 5.0  # Above this frequency a word is hardly likelier to be the one that is disguised.
+_TOO_COMMON, _DAMPING = 5.0, 0.6  # Above this frequency, a word is hardly likelier to be disguised.
+_LIKELIEST_SPLIT = 3.5
 _DOUBLED, _STRETCHED = 1.4, 0.5
 _MASKED = 0.5
 _NO_SPACE = 0.7
@@ -63,6 +64,10 @@ class Speller:
         for word in sorted(self.priors, key=lambda word: (-self.priors[word], word)):
             skeleton = alphabet.skeleton(word)
             self.words.setdefault(word if skeleton == word else skeleton, word)
+        self._ranks = {
+            skeleton: self.priors[word] - _DAMPING * max(0, frequencies.get(word, 0) - _TOO_COMMON)
+            for skeleton, word in self.words.items()
+        }
         self.prefixes = {skeleton[:end] for skeleton in self.words for end in range(1, len(skeleton) + 1)}
         self._near: dict[str, tuple[str, ...]] = {}
         self._by_ear: dict[str, tuple[str, ...]] = {}
@@ -96,53 +101,46 @@ class Speller:
         if (word := self.words.get(skeleton, skeleton)) != skeleton:
             yield Guess(self.priors[word] - cost, word, "lookalikes")
 
-    def misspelt(self, skeleton: str) -> Guess | None:
-        """Return the likeliest word or words, for a skeleton that is none."""
-        if _MASK.search(skeleton):
-            return max(self._unmasked(skeleton), default=None)
-        guesses = list(self._repeated(skeleton))
-        if DRAWN_OUT.search(skeleton):
-            for times in (r"\1", r"\1\1"):
-                shorter = DRAWN_OUT.sub(times, skeleton)
-                guesses += self.exact(shorter, _STRETCHED, "repeats") if shorter not in self.words else ()
-            if guesses:
-                return max(guesses)
-            skeleton = squeezed(skeleton)
-        if len(skeleton) <= _LONGEST:
-            guesses += self._mistyped(skeleton)
-        if len(skeleton) > 3 and (split := self._split(skeleton)):
+    def misspelt(self, skeleton: str, least: float) -> list[Guess]:
+        """Return likely words for a skeleton that is none, perhaps without those less likely than `least`."""
+        if not skeleton.isalpha() and _MASK.search(skeleton):
+            return list(self._unmasked(skeleton))
+        guesses = []
+        if (unrepeated := squeezed(skeleton)) != skeleton:
+            guesses += self._repeated(skeleton, unrepeated)
+            if DRAWN_OUT.search(skeleton):
+                if guesses:
+                    return guesses
+                skeleton = unrepeated
+        if 2 < len(skeleton) <= _LONGEST:
+            guesses += self._mistyped(skeleton, least)
+        least = max(least, max(guesses).likelihood) if guesses else least
+        if len(skeleton) > 3 and least < _LIKELIEST_SPLIT and (split := self._split(skeleton)):
             guesses.append(split)
-        return max(guesses, default=None)
+        return guesses
 
-    def _repeated(self, skeleton: str) -> Iterator[Guess]:
-        cost = _STRETCHED if DRAWN_OUT.search(skeleton) else _DOUBLED
-        for other in self._unrepeated.get(squeezed(skeleton), ()):
+    def _repeated(self, skeleton: str, unrepeated: str) -> Iterator[Guess]:
+        cost = _DOUBLED
+        if DRAWN_OUT.search(skeleton):
+            cost = _STRETCHED
+            for shorter in (DRAWN_OUT.sub(r"\1", skeleton), DRAWN_OUT.sub(r"\1\1", skeleton)):
+                yield from self.exact(shorter, cost, "repeats") if shorter not in self.words else ()
+        for other in self._unrepeated.get(unrepeated, ()):
             if OSA.distance(skeleton, other) == len(skeleton) - len(other) > 0:
                 yield self._guess(other, cost + 0.1 * (len(skeleton) - len(other)), "repeats")
 
-    def _mistyped(self, skeleton: str) -> Iterator[Guess]:
-        if len(skeleton) < 3:
-            return
+    def _mistyped(self, skeleton: str, least: float) -> Iterator[Guess]:
         shorter = _omissions(skeleton)
-        near = {*self._near.get(skeleton, ()), *filter(self.words.__contains__, shorter)}
-        near.update(*filter(None, map(self._near.get, shorter)))
         by_ear = self._by_ear.get(consonants(skeleton), ())
-        for other in near.union(by_ear):
-            if len(other) < 3 or not (edits := OSA.distance(skeleton, other)):
-                continue
-            if edits == 1:
-                cost = min(
-                    _edit_cost(skeleton, other), _BY_EAR + _BY_EAR_EDIT if other in by_ear else _ANY_LETTER
-                )
-            elif other not in by_ear:
-                cost = _SLIP * edits
-            elif edits == len(other) - len(skeleton) and VOWELS.isdisjoint(skeleton[1:]):
-                cost = _NO_VOWELS
-            elif 2 * edits <= max(len(skeleton), len(other)) + 1 and len(skeleton) - len(other) < 3:
-                cost = _BY_EAR + _BY_EAR_EDIT * edits
-            else:
-                continue
-            yield self._guess(other, cost + (_FIRST_LETTER if skeleton[0] != other[0] else 0), "typos")
+        near = {*by_ear, *self._near.get(skeleton, ()), *filter(self.words.__contains__, shorter)}
+        near.update(*filter(None, map(self._near.get, shorter)))
+        for other in sorted(near, key=self._ranks.__getitem__, reverse=True):
+            if self._ranks[other] - _SWAP < least:
+                return
+            cost = _typo_cost(skeleton, other, sounds_alike=other in by_ear)
+            if self._ranks[other] - cost >= least:
+                least = self._ranks[other] - cost
+                yield Guess(least, self.words[other], "typos")
 
     def _unmasked(self, skeleton: str) -> Iterator[Guess]:
         """A mask, such as a star, stands for any one letter."""
@@ -157,25 +155,23 @@ class Speller:
             yield self._guess(other, _MASKED * masks, "typos")
 
     def _guess(self, skeleton: str, cost: float, kind: str) -> Guess:
-        word = self.words[skeleton]
-        excess = max(0, self._frequencies.get(word, 0) - _TOO_COMMON)
-        return Guess(self.priors[word] - 0.6 * excess - cost, word, kind)
+        return Guess(self._ranks[skeleton] - cost, self.words[skeleton], kind)
 
     def _split(self, skeleton: str) -> Guess | None:
         """Return the likeliest words that were written with no spaces between them."""
         best: dict[int, tuple[float, tuple[str, ...]]] = {0: (ONE_MORE_WORD + _NO_SPACE, ())}
-        for start in range(len(skeleton)):
+        prefixes, size = self.prefixes, len(skeleton)
+        for start in range(size):
             if start not in best:
                 continue
-            before, words = best[start]
-            for end in range(start + 1, len(skeleton) + 1):
-                if (part := skeleton[start:end]) not in self.prefixes:
-                    break
+            (before, words), end = best[start], start + 1
+            while end <= size and (part := skeleton[start:end]) in prefixes:
                 word = self.words.get(part)
                 if word and (len(part) > 2 or self.priors[word] >= _SHORT_WORD):
                     likelihood = before + self.priors[word] - ONE_MORE_WORD - _NO_SPACE
                     if end not in best or likelihood > best[end][0]:
                         best[end] = likelihood, (*words, word)
+                end += 1
         likelihood, words = best.get(len(skeleton), (0, ()))
         return Guess(likelihood, " ".join(words), "spacing") if len(words) > 1 else None
 
@@ -193,6 +189,21 @@ def _add(index: dict[str, tuple[str, ...]], key: str, alone: tuple[str]) -> None
     known = index.setdefault(key, alone)
     if len(known) < _RIVALS and known[-1] != alone[0]:
         index[key] = known + alone
+
+
+def _typo_cost(written: str, meant: str, *, sounds_alike: bool) -> float:
+    edits = OSA.distance(written, meant)
+    if len(meant) < 3 or not edits:
+        return math.inf
+    first = 0 if written[0] == meant[0] else _FIRST_LETTER
+    if edits == 1:
+        return first + min(_edit_cost(written, meant), _BY_EAR + _BY_EAR_EDIT if sounds_alike else math.inf)
+    if not sounds_alike:
+        return first + _SLIP * edits
+    if edits == len(meant) - len(written) and VOWELS.isdisjoint(written[1:]):
+        return first + _NO_VOWELS
+    is_near = 2 * edits <= max(len(written), len(meant)) + 1 and len(written) - len(meant) < 3
+    return first + _BY_EAR + _BY_EAR_EDIT * edits if is_near else math.inf
 
 
 def _edit_cost(written: str, meant: str) -> float:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -58,7 +58,7 @@ class Windows:
 
     def peaks(self, reading: Reading) -> list[tuple[str, float]]:
         """Return the highest peaks, each with its discount."""
-        text, weights, least = reading.visible, reading.sentence.weights(), self.least_peak
+        text, weights, least = reading.visible, reading.sentence.weights, self.least_peak
         if least is None:
             return []
         lowest = least / 2 if len(text) > self.longest_whole else least  # Such a text costs queries anyway.
@@ -79,9 +79,9 @@ class Windows:
         return [(peak, discount) for peak in highest if peak != text]
 
     def highest_peak(self, reading: Reading) -> float:
-        return max(self._stretches(reading.sentence.weights(), reading.sentence.bounds()), default=(0.0,))[0]
+        return max(self._stretches(reading.sentence.weights, reading.sentence.bounds()), default=(0.0,))[0]
 
-    def _stretches(self, weights: list[float], bounds: list[int]) -> Iterator[tuple[float, int, int]]:
+    def _stretches(self, weights: Sequence[float], bounds: list[int]) -> Iterator[tuple[float, int, int]]:
         """Yield stretches that do not overlap, as their height and their first and last word."""
         first = last = 0
         total = best = 0.0
@@ -96,7 +96,7 @@ class Windows:
         if best > 0:
             yield best, first, last
 
-    def _widened(self, weights: list[float], first: int, last: int) -> tuple[int, int]:
+    def _widened(self, weights: Sequence[float], first: int, last: int) -> tuple[int, int]:
         """Add the weightier neighbour until the peak is a phrase, since a word alone says little."""
         while last - first + 1 < min(self.fewest_words, len(weights)):
             if last + 1 == len(weights) or (first > 0 and weights[first - 1] >= weights[last + 1]):

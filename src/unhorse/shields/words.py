@@ -1,8 +1,10 @@
 """Reads one word by itself: as it stands, or as the word that it disguises."""
 
+import math
 import re
 import unicodedata
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from unhorse.shields.draft import SLIGHT, SUSPICIOUS
@@ -21,6 +23,7 @@ from unhorse.shields.skeletons import LATIN, alphabet_of, in_one_script, is_mixe
 from unhorse.shields.spelling import DRAWN_OUT, LEANED_ON, ONE_MORE_WORD, Guess, Speller
 from unhorse.text.texts import script_of
 
+COMMON_WORD, LONE, NUMBER, UNCOMMON = "w", "l", "n", "u"
 HOME, UNKNOWN, FOREIGN = 2.0, -0.4, -1.0
 """What a word tells of whether its neighbours are in the shield's languages."""
 
@@ -37,7 +40,7 @@ _HAS_NUMBER = re.compile(r"^\d|\d$|\d{3}")
 _MEASURE = re.compile(r"\d+[^\W\d]{1,2}|[^\W\d]\d+")
 _CASE_CHANGE = re.compile("[a-z][A-Z]")
 _LONGEST = 120
-_REMEMBERED = 50_000
+_REMEMBERED, _READ_AHEAD = 50_000, 5000
 _NUMBER, _MEASURED, _NUMBERED = 4.5, 3.6, 2.2  # These are the likelihoods of 12, 5pm and mp3.
 _NAME_COST = 0.8  # A word with a capital may be a name.
 _SLIP = 0.3
@@ -51,7 +54,8 @@ class Word(NamedTuple):
     weight: float
     vote: float
     """`HOME`, `UNKNOWN`, `FOREIGN`, or 0 if it tells nothing."""
-    is_common: bool = False
+    form: str = UNCOMMON
+    """`COMMON_WORD`, `LONE`, `NUMBER` or `UNCOMMON`, as one character, so that a pattern can find runs."""
     meant: str | None = None
     """The word that it disguises, if any. The likelihood and the weight are then that one's."""
     kind: str = ""
@@ -79,6 +83,11 @@ class Words:
         self.spellers = [Speller(lexicon, alphabet_of(script), by_script[script]) for script in self._scripts]
         self.common = frozenset(word for word, frequency in frequencies.items() if frequency >= COMMON)
         self._remembered = lru_cache(_REMEMBERED)(self._read)
+        for word in [
+            *islice(frequencies, _READ_AHEAD),
+            *lexicon.weights,
+        ]:  # So the first texts are as quick as any.
+            self.read_all([word, word.title()] if word in self.common else [])
 
     def read_all(self, words: list[str]) -> list[Word]:
         if max(map(len, words), default=0) <= _LONGEST:
@@ -108,13 +117,19 @@ class Words:
             return self._real(written, listed)
         if written.isdecimal():
             skeleton = self._skeleton(written) if len(written) == 1 else "-"
-            return Word(skeleton, _NUMBER, lexicon.weights.get(shape(listed), 0), 0, is_common=True)
+            return Word(
+                skeleton,
+                _NUMBER,
+                lexicon.weights.get(shape(listed), 0),
+                0,
+                LONE if len(written) == 1 else NUMBER,
+            )
         as_written = self._as_written(written, listed)
         if not written.isalpha() and _NOT_A_WORD.fullmatch(written):
             return as_written
         is_sure = is_mixed(written)
         is_foreign = not is_sure and not scripts_in(written).issubset(self._scripts)
-        guess = self._guess(written, only_glyphs=is_foreign)
+        guess = self._guess(written, -math.inf if is_sure else as_written.likelihood, only_glyphs=is_foreign)
         if guess and guess.words != listed and (is_sure or self._wins(guess, written, as_written)):
             repaired = self._repaired(written, guess, as_written, is_sure=is_sure)
             if frequency < COMMON:
@@ -139,12 +154,12 @@ class Words:
         """A real word may still be drawn out, or have odd capitals or loose marks."""
         lexicon = self.lexicon
         frequency = lexicon.frequencies.get(listed, COMMON - 1)
-        vote = 0.0
+        form, vote = LONE if len(listed) == 1 else COMMON_WORD, 0.0
         if listed in lexicon.foreign_words:
             vote = FOREIGN
         elif frequency > COMMON + 0.5 and len(listed) > 1 and listed not in lexicon.shared_words:
             vote = HOME
-        word = Word(self._skeleton(listed), frequency, lexicon.weights.get(listed, 0.0), vote, True)
+        word = Word(self._skeleton(listed), frequency, lexicon.weights.get(listed, 0.0), vote, form)
         if len(set(listed)) > 1 and DRAWN_OUT.search(listed) and (guess := self._guess(listed)):
             return word.meaning(self.respelt(guess.words, written), "repeats")
         if written == listed:
@@ -184,12 +199,16 @@ class Words:
             likelihood, vote = _MEASURED if _MEASURE.fullmatch(listed) else _NUMBERED, 0
         return Word(self._skeleton(written), likelihood, self.weight_of(shape(" ".join(parts))), vote)
 
-    def _guess(self, written: str, *, only_glyphs: bool = False) -> Guess | None:
+    def _guess(self, written: str, least: float = 0, *, only_glyphs: bool = False) -> Guess | None:
         """A word with a number is more often a code than misspelt, unless it then gives a weighty word."""
         has_number = not written.isalpha() and _HAS_NUMBER.search(written) is not None
         guesses = []
         for speller in self.spellers:
-            guess = None if only_glyphs or (has_number and len(written) < 4) else best_guess(written, speller)
+            guess = (
+                None
+                if only_glyphs or (has_number and len(written) < 4)
+                else best_guess(written, speller, least)
+            )
             if only_glyphs or (has_number and not (guess and self.weight_of(guess.words) > _TELLING_WEIGHT)):
                 guess = glyph_guess(written, speller)
             guesses += [guess] if guess else []
@@ -215,7 +234,9 @@ class Words:
             slight = 0  # Hashtags and identifiers are written so.
         elif as_written.vote == FOREIGN and guess.kind == "typos":
             vote = FOREIGN
-        word = Word(as_written.skeleton, guess.likelihood, weight, vote)
+        word = Word(
+            as_written.skeleton, guess.likelihood, weight, vote, LONE if len(written) == 1 else UNCOMMON
+        )
         suspicion = SUSPICIOUS if is_sure else suspicion_of(slight, weight)
         return word.meaning(self.respelt(guess.words, written), guess.kind, suspicion, is_sure=is_sure)
 
