@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unhorse.adversary.objectives import *  # noqa: F403
     from unhorse.adversary.seam import Adversary as Adversary
     from unhorse.audit.results import Audit as Audit
+    from unhorse.audit.scorer import Classifier as Classifier
     from unhorse.commands.attack import attack as attack
     from unhorse.commands.certify import certify as certify
     from unhorse.commands.compare_function import compare_function as compare_function
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from unhorse.models.export.results import Export as Export
     from unhorse.models.opening import load as load
     from unhorse.models.shielding import Shield as Shield
-    from unhorse.models.storage import Classifier as Classifier
     from unhorse.stats.predictions.results import Judgement as Judgement
 else:  # Each name is imported on first use, because torch takes seconds to load.
     _NAMES = {
@@ -59,7 +59,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "experiments.results.language": "LMComparison LMScore LMTraining",
         "models.opening": "load",
         "models.shielding": "Shield",
-        "models.storage": "Classifier",
+        "audit.scorer": "Classifier",
         "audit.results": "Audit",
         "commands.results": "Inspection Predictions",
         "experiments.results.classifiers": "Comparison Training",

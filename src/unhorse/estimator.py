@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from unhorse.audit.scorer import Classifier
 from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.hardening.experiment import hardened_model
 from unhorse.models.loading import load
-from unhorse.models.storage import Classifier
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
 from unhorse.settings.types import PathName

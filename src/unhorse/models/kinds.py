@@ -6,11 +6,12 @@ from typing import Any, NoReturn
 
 import torch
 
+from unhorse.audit.scorer import Classifier
 from unhorse.errors import UnhorseError, option
 from unhorse.models.linear.model import NGramLinear
 from unhorse.models.networks import Encoder
 from unhorse.models.starts import Start, TrainingTexts
-from unhorse.models.storage import Classifier, Stored
+from unhorse.models.storage import Stored
 from unhorse.registry import CLASSIFICATION, MODELS, MULTI_LABEL, REGRESSION
 from unhorse.settings.space import Range, Space, log_range
 from unhorse.settings.training import Recipe, Settings

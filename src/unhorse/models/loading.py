@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from unhorse.audit.foreign.model import gives_sigmoids
+from unhorse.audit.scorer import Classifier
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
 from unhorse.models.hugging_face.hub import is_hub_name, open_config
@@ -13,7 +14,7 @@ from unhorse.models.hugging_face.network import open_classifier
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.storage import LANGUAGE_MODEL, Classifier, Stored, reading_model
+from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_classes, numbers_of, spread
 from unhorse.audit.foreign.function import import_function
 from unhorse.audit.foreign.meter import Meter, OutOfBudget
 from unhorse.audit.foreign.model import ForeignModel, Probe
 from unhorse.audit.foreign.scorer import digest_of_answers, matched_function
+from unhorse.audit.scorer import Classifier
 from unhorse.audit.searches.runner import MUST_HOLD, RECHECKS
 from unhorse.audit.searches.victim import Victim, victim_for
 from unhorse.audit.sigmoids import FLAGGED, Detector
@@ -31,9 +32,6 @@ from unhorse.shields import is_shield
 from unhorse.stats.tasks.regression import tolerance_note
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import as_texts
-
-if TYPE_CHECKING:
-    from unhorse.models.storage import Classifier
 
 _SAMPLE = 5
 _NOISY = Note(
@@ -117,7 +115,7 @@ def open_scorer(
         yield OpenScorer(model, matched, reading, judging, target, own_rate)
 
 
-def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = None) -> "Classifier":
+def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = None) -> Classifier:
     """Load what `train`, `harden` or `shield` wrote, an arm of `compare`, or a Hugging Face classifier.
 
     A shield around your own function or endpoint takes that again, as `model`.

@@ -3,11 +3,11 @@
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import safetensors.numpy
@@ -30,7 +30,6 @@ from unhorse.models.training_rows import copy_splits
 from unhorse.registry import CLASSIFICATION, DEFENCES, MULTI_LABEL, REGRESSION
 from unhorse.runtime.failures import is_device_failure
 from unhorse.settings.types import Share
-from unhorse.text.texts import Columns, Text
 from unhorse.text.tokenizer import Tokenizer
 
 LANGUAGE_MODEL = "language model"
@@ -41,26 +40,6 @@ _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.j
 SIZES = ConfigDict(extra="forbid", allow_inf_nan=False)
 """The configuration of the pydantic dataclass that holds a network's `architecture`."""
 Size = Annotated[int, Field(ge=1, strict=True)]
-
-
-class Classifier(Protocol):
-    """A trained model that labels texts. `unhorse.load` returns one."""
-
-    @property
-    def classes(self) -> list[str]: ...
-
-    @property
-    def text_columns(self) -> Columns:
-        """The one or two columns that it was trained on. A model from elsewhere has none."""
-
-    def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float64]:
-        """Return a row for each text or pair of texts, with a column for each of `classes`.
-
-        A multi-label model's rows need not sum to 1, and a regression's one column is its prediction.
-        """
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the model to a folder that holds no model yet."""
 
 
 class _Part(BaseModel):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, compress, count
+from typing import Any
 
 from unhorse.shields.draft import Repair
 from unhorse.shields.joins import INTACT, Pieces
@@ -16,7 +17,7 @@ _INTACT = re.compile(
 )
 _HAS_INTACT = re.compile(r"[@/.-](?:(?<=@)|(?<=//)|(?<=[wW]\.)|(?<=\.)(?:co|org|net|edu|gov)|(?<=-)\w{4}-)")
 _NEIGHBOURS = 4  # So many words on each side say which language a word is in.
-_NO_WORDS = [()] * len(Word._fields)
+_NO_WORDS: list[tuple[Any, ...]] = [()] * len(Word._fields)
 
 
 class Sentence:

@@ -105,7 +105,7 @@ class Speller:
         """Return likely words for a skeleton that is none, perhaps without those less likely than `least`."""
         if not skeleton.isalpha() and _MASK.search(skeleton):
             return list(self._unmasked(skeleton))
-        guesses = []
+        guesses: list[Guess] = []
         if (unrepeated := squeezed(skeleton)) != skeleton:
             guesses += self._repeated(skeleton, unrepeated)
             if DRAWN_OUT.search(skeleton):

@@ -15,6 +15,7 @@ from unhorse.audit.figures import figures_of
 from unhorse.audit.outcomes import Attempt, Outcomes
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, groups_among
+from unhorse.audit.scorer import Classifier
 from unhorse.audit.searches.runner import Attacker
 from unhorse.audit.searches.victim import victim_for
 from unhorse.data.examples import Examples
@@ -22,7 +23,6 @@ from unhorse.errors import UnhorseError
 from unhorse.experiments.classifiers.scoring import numbered_rows
 from unhorse.experiments.reports.comparison import summarise_robustness
 from unhorse.experiments.results.classifiers import Fooling, Robustness, UnderDisguise
-from unhorse.models.storage import Classifier
 from unhorse.results import Interval, Record, Triviality
 from unhorse.settings.training import Recipe
 from unhorse.stats.intervals import Groups, Scores, accuracy_interval

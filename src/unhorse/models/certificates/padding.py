@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from unhorse.audit.scorer import Classifier
 from unhorse.audit.searches.goals import Goal
 from unhorse.models.certificates.results import FalseAlarms
-from unhorse.models.storage import Classifier
 from unhorse.text.texts import Pair
 
 _LENGTHS = 3

@@ -11,12 +11,12 @@ import onnxruntime
 import tokenizers
 from numpy.typing import NDArray
 
+from unhorse.audit.scorer import Classifier
 from unhorse.errors import UnhorseError, option
 from unhorse.files import contents_of, staging_in, write_atomically
 from unhorse.models.export.conversion import convert, feed
 from unhorse.models.export.parts import ExportError
 from unhorse.models.export.results import Export
-from unhorse.models.storage import Classifier
 from unhorse.notes import Note
 from unhorse.runtime.failures import is_device_failure
 from unhorse.stats.tasks.task import task_of

@@ -81,6 +81,8 @@ class Evasions(Defence):
     @classmethod
     def check(cls, settings: Settings) -> None:
         for name in settings.defend_against or ():
+            if not built_in(name).learnable:
+                raise UnhorseError(f"Training does not cure {option('defend_against', name)}. Use a shield.")
             if built_in(name).needs_harmless and settings.target is None:
                 raise UnhorseError(
                     f"{option('defend_against', name)} needs `--target`, the class of the harmless texts."
