@@ -7,7 +7,7 @@ network's queries are dear, so there it skims first, and lets the gradient choos
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, count, groupby, zip_longest
 
 import numpy as np
@@ -19,7 +19,7 @@ from unhorse.text.threats.space import Candidate, Draft, EditSpace
 
 _LIGHT = 3  # A threat lists this many of its lightest replacements first, and then its heaviest.
 _WIDTHS = (_LIGHT, 6, 24)
-_GUIDED_WIDTHS = (2, 3, 6)
+_GUIDED_WIDTHS = (_LIGHT, 3, 6)
 _MIXED = (0, 3, 4, 1, 5, 6, 2)  # Where threats share a word, each gets few turns, so heavy ones come sooner.
 _WORTH_ANOTHER_PASS = 0.1  # A pass must gain this share of the margin that is left.
 _FEWEST_VISITS = 5  # When queries run short, a place gets so few that this many places can be tried.
@@ -48,9 +48,12 @@ class _Place:
 @screened
 def disguise(oracle: Oracle) -> Querying[Candidate | None]:
     """Disguise the words that the model leans on most, and then undo or lighten what was not needed."""
-    search = _Search(oracle, (yield from _ranked(oracle)), oracle.margin)
+    places = yield from _ranked(oracle)
+    search = _Search(oracle, places, oracle.margin)
     if oracle.is_large_network:
         yield from search.skim()
+        if search.margin >= 0:  # Its hasty choices would fill the budget, and lead the passes astray.
+            search = _Search(oracle, [replace(place, tried=set()) for place in places], oracle.margin)
     for pass_number in count():
         before = search.margin
         if before < 0 or not (yield from search.one_pass(pass_number)):
@@ -60,7 +63,13 @@ def disguise(oracle: Oracle) -> Querying[Candidate | None]:
             break
     if search.margin >= 0:
         return None
-    return (yield from _lightened(oracle, (yield from undo_needless(oracle, search.current, once=True))))
+    success = search.current
+    # The first threat's needless edits were undone, so the same words are taken to be needed here.
+    if not (
+        oracle.is_large_network and {edit[:2] for edit in oracle.space.edits(success)} == {*oracle.leads}
+    ):
+        success = yield from undo_needless(oracle, success, once=True)
+    return (yield from _lightened(oracle, success))
 
 
 @dataclass
@@ -86,21 +95,20 @@ class _Search:
         words = [place for place in self.places if not place.inserts]
         leads = [place for place in words if place.span in self.oracle.leads]
         others = [place for place in words if place.span not in self.oracle.leads]
-        for visited, place in enumerate([*leads, *leads, *others][:_MOST_SKIMMED]):
+        at_once = leads[:-1] if len(leads) > 2 else []  # That threat needed them all, so few will not do.
+        yield from self._visit_at_once(at_once)
+        for visited, place in enumerate([*leads[len(at_once) :], *leads, *others][:_MOST_SKIMMED]):
             if self.margin < 0 or (visited == _FLAT_PLACES and not self.score_changed):
                 break
             yield from self._visit(place, 0, width=1)
 
     def one_pass(self, pass_number: int) -> Querying[bool]:
         """Try the next few swaps of each place. Return whether another pass could find anything."""
-        words = [place for place in self.places if not place.inserts]
-        if self.oracle.is_large_network and pass_number > 0 and words:
-            # Slopes cannot price a disguise, but they rank one word's well enough to halve the tries.
-            slopes = yield from self.oracle.gradient(self.current)
-            for place in words:
-                place.swaps.sort(key=slopes.item)
+        places = self.places
+        if self.oracle.is_large_network and pass_number > 0:
+            places = yield from self._by_gradient()
         asked = False
-        for visited, place in enumerate(self.places, 1):
+        for visited, place in enumerate(places, 1):
             widths = _GUIDED_WIDTHS if self.oracle.is_large_network and not place.inserts else _WIDTHS
             asked |= yield from self._visit(place, pass_number, widths[min(pass_number, len(widths) - 1)])
             if self.margin < 0:
@@ -110,6 +118,32 @@ class _Search:
                 if self.margin < 0 or not (self.score_changed or self.oracle.thorough):
                     return False
         return asked
+
+    def _by_gradient(self) -> Querying[list[_Place]]:
+        """Return the insertions, and then the words by how much the model now leans on them.
+
+        Slopes cannot price a disguise, but they rank one word's well enough to halve the tries.
+        """
+        words = [place for place in self.places if not place.inserts and self._untried(place)]
+        if words:
+            gradient = yield from self.oracle.probe(self.current)
+            for place in words:
+                place.swaps.sort(key=gradient.slopes.item)
+            words.sort(key=lambda place: -gradient.norms[place.site])
+        return [*(place for place in self.places if place.inserts), *words]
+
+    def _visit_at_once(self, places: Sequence[_Place]) -> Querying[None]:
+        """Start with the lightest swap of each place."""
+        draft = Draft(self.oracle.space)
+        for place in places:
+            if fitting := draft.affordable(place.swaps):
+                draft.add(fitting[0])
+                place.tried.add(fitting[0])
+        if candidate := draft.candidate:
+            (margin,) = (yield from self.oracle.margins_of([candidate])).tolist()
+            self._watch_score([margin])
+            if margin < self.margin - _SAME:
+                self.current, self.margin, self.draft = candidate, margin, draft
 
     def _visit(self, place: _Place, pass_number: int, width: int) -> Querying[bool]:
         space, start = self.oracle.space, self.current

@@ -17,7 +17,7 @@ from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 T = TypeVar("T")
 
-_DOUBTFUL = 0.5  # A rough margin that is nearer to zero than this may have the wrong sign.
+_LIKELY_MISS = 0.15  # A rough margin above this is seldom a success.
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Oracle:
     """Whether queries cost so little that a gradient would save no time."""
     thorough: bool = False
     """Whether to go on while queries are left, however little they gain."""
-    screens: bool = False
-    """Whether to ask for rough margins, and for exact ones only near zero."""
+    sure_below: float | None = None
+    """With this, margins are rough, and the real model is asked about those between this and about zero."""
     saliency: dict[Span, float] = field(default_factory=dict)
     """How hiding each word changes the margin. The searches on one text share it."""
     wins: Mapping[str, int] = field(default_factory=dict)
@@ -151,9 +151,9 @@ class Oracle:
         for _, moves in batch:
             affordable.append(np.arange(min(len(moves), self.left)))
             self.spent += len(affordable[-1])
-        yield from fill(affordable, self.screens)
-        if self.screens:
-            yield from fill([np.flatnonzero(abs(own) < _DOUBTFUL) for own in margins], False)
+        yield from fill(affordable, self.sure_below is not None)
+        if self.sure_below is not None:
+            yield from fill([_to_confirm(own, self.sure_below) for own in margins], False)
         return margins
 
     def gradient(self, candidate: Candidate) -> Querying[Floats]:
@@ -184,3 +184,12 @@ class Oracle:
         if self.left < queries:
             raise OutOfQueriesError
         self.spent += queries
+
+
+def _to_confirm(rough: Floats, sure_below: float) -> Moves:
+    """Return the places of the margins to ask the real model about. Beside a sure success, they miss."""
+    is_doubtful = (rough > sure_below) & (rough < _LIKELY_MISS)
+    if rough.min(initial=0) > sure_below:
+        return np.flatnonzero(is_doubtful)
+    rough[is_doubtful] = _LIKELY_MISS
+    return np.zeros(0, np.int64)

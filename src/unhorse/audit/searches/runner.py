@@ -35,6 +35,7 @@ _RETRIES = 8  # A search runs again at most this often after a limit on the whol
 _LONGEST = 20_000  # Only this many tokens may change. With more, one pass over the swaps would take hours.
 _LOGITS_AT_ONCE = 2**25
 _LEANED_ON = 3
+_SURE_SUCCESS = -0.5  # A screen's margin below this nearly always fools the real model too.
 _WORD_OR_SPACE = re.compile(r"\s+|\S+")
 _CONFIRMATIONS = 9  # A search must be surer of a noisy model than the recheck is, or it would stop too soon.
 RECHECKS, MUST_HOLD = 20, 16
@@ -120,13 +121,16 @@ class Attacker:
         max_queries: int,
         report: Report,
         *,
-        exact: bool = False,
+        sure_below: float = _SURE_SUCCESS,
     ) -> dict[LabelledText, Attempt]:
         answers = _answers(self.victim, {row: row.text for row in rows if row not in self._clean})
         self._clean.update((row, probabilities.mean(0)) for row, probabilities in answers.items())
         search = SEARCHES[threat.search] if isinstance(threat.search, str) else threat.search
-        screens = not exact and hasattr(search, "screened") and self.victim.can_screen()
-        attacks = {row: self._attack(threat, search, row, max_queries, screens) for row in rows}
+        screens = hasattr(search, "screened") and self.victim.can_screen()
+        attacks = {
+            row: self._attack(threat, search, row, max_queries, sure_below if screens else None)
+            for row in rows
+        }
         claims = self._run(attacks, report)
         texts = {row: apply_edits(row.text, claim.edits) for row, claim in claims.items() if claim.edits}
         final = _answers(self.victim, texts)
@@ -157,12 +161,18 @@ class Attacker:
                 out_of_queries=outcome == "robust" and claim.queries >= max_queries,
                 leans_on=self._leaned_on(row),
             )
-        if screens and (misled := [row for row in final if row not in confirmed]):
-            attempts |= self._attempts(threat, misled, max_queries, lambda done: None, exact=True)
+        misled = [row for row in final if row not in confirmed]
+        if misled and screens and sure_below > -np.inf:  # This time, the real model judges every success.
+            attempts |= self._attempts(threat, misled, max_queries, lambda done: None, sure_below=-np.inf)
         return attempts
 
     def _attack(
-        self, threat: Threat, search: SearchMethod, row: LabelledText, max_queries: int, screens: bool
+        self,
+        threat: Threat,
+        search: SearchMethod,
+        row: LabelledText,
+        max_queries: int,
+        sure_below: float | None,
     ) -> Querying[_Claim]:
         victim = self.victim
         goal = self.goal(row)
@@ -192,7 +202,7 @@ class Attacker:
                 confirmations=_CONFIRMATIONS if victim.is_noisy else 0,
                 is_quick=victim.is_quick,
                 thorough=self.thorough,
-                screens=screens,
+                sure_below=sure_below,
                 saliency=self._saliency[row],
                 wins=self.wins,
                 leads=self.leads.get(row.number, ()),

@@ -43,7 +43,7 @@ def _screen(network: ClassifierNetwork, layers: list[Any], trial: Any, max_lengt
     kept: dict[int, Any] = {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers())}
     rough = copy.deepcopy(network, kept | {id(one): _Rounded(one, one in pooled) for one in layers})
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def screen(sequences: Sequences) -> Tensor:
         logits = torch.empty(len(sequences), network.classes)
         # Padding changes the last digits of sums, which rounding magnifies. So it follows a text's length.
