@@ -57,7 +57,7 @@ def row_of(given, times):
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--texts", type=int, default=2)
+    arguments.add_argument("--texts", type=int, default=1)
     arguments.add_argument("--queries", type=int, default=200, help="the most for each text and threat")
     arguments.add_argument("--times", type=int, nargs="+", default=[1, 10, 100])
     given = arguments.parse_args()
