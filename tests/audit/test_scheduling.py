@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from experiments.test_workers import cluster  # noqa: F401
 from filters import Counting, by_words, hams, spams
 from messages import made_up_messages
 
@@ -163,3 +164,12 @@ def test_workers_are_refused_where_they_cannot_work(audit):
     lock = threading.Lock()
     with pytest.raises(UnhorseError, match="cannot be sent to workers"):
         audit(lambda texts: lock and by_words(texts), workers=2, threat="leet")
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_result(audit, cluster):  # noqa: F811
+    def by_cue(texts):
+        return [0.9 if "prize" in text else 0.1 for text in texts]
+
+    settings = {"data": spams(40) + hams(10), "threat": ["padding", "leet"], "target": "ham"}
+    assert audit(by_cue, ray=cluster[0], **settings) == audit(by_cue, **settings)

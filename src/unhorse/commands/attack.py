@@ -276,6 +276,7 @@ class _Job:
         keep_count(self.meter, work)
         if clock:
             clock.go_on_from(work)
+            progress.seconds_allowed = clock.left
         harmless, asked = self._scores_in_time(self.sample.harmless, work, _FOR_HARMLESS_ROWS)
         threshold = self._threshold(harmless, asked)
         further = {

@@ -1,7 +1,8 @@
 """Progress with an estimate of the time left: a bar on a terminal or in a notebook, and lines in a log."""
 
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from html import escape
 from statistics import mean
 from typing import Any, Self
@@ -54,6 +55,8 @@ class Progress:
             console=self._console,
             transient=True,
         )
+        self.seconds_allowed: Callable[[], float] = lambda: math.inf
+        """Says how long the work may still take, if it has a time limit."""
         self.expect({})
 
     def __enter__(self) -> Self:
@@ -107,6 +110,7 @@ class Progress:
         done, left = self._work()
         total = None
         if done > 0:
+            left = min(left, max(0, self.seconds_allowed()) * done / elapsed)
             total = done + left
             status += f", about {duration(elapsed * left / done)} left"
         self._bar.update(self._task, completed=done, total=total, description=status)

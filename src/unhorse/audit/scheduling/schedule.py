@@ -9,7 +9,7 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import takewhile
+from itertools import accumulate, takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +23,7 @@ from unhorse.settings.audit import ALL
 from unhorse.stats.intervals import accuracy_interval
 
 _PIONEERS = 8  # These first texts are attacked by themselves, so that all others gain from what they show.
+_CHARACTERS_AT_ONCE = 2**17  # Under all threats, a character's edits take a few kilobytes.
 _TEACHING = 4
 _MOST_TEACHERS = 512
 _FEWEST_TO_REST = 24  # Every threat gets at least this many texts, time allowing.
@@ -50,7 +51,10 @@ class Schedule:
     def _batches(self) -> list[range]:
         batches, first = [], 0
         while first < len(self.rows):
-            size = max(_PIONEERS, self.victim.batch_after(first))
+            ends = accumulate(
+                len(row.text) for row in self.rows[first : first + self.victim.batch_after(first)]
+            )
+            size = max(_PIONEERS, sum(end <= _CHARACTERS_AT_ONCE for end in ends))
             batches.append(range(first, min(first + size, len(self.rows))))
             first += size
         return batches

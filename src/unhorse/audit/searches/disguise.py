@@ -61,7 +61,7 @@ def disguise(oracle: Oracle) -> Querying[Candidate | None]:
         has_stalled = before - search.margin < _WORTH_ANOTHER_PASS * search.margin
         if pass_number > 0 and has_stalled and not oracle.thorough:
             break
-    if search.margin >= 0:
+    if search.margin >= 0 and not (yield from oracle.fools_after_all(search.current, search.margin)):
         return None
     success = search.current
     # The first threat's needless edits were undone, so the same words are taken to be needed here.

@@ -17,7 +17,7 @@ from unhorse.text.threats.space import Candidate, EditSpace, Moves
 
 T = TypeVar("T")
 
-_LIKELY_MISS = 0.15  # A rough margin above this is seldom a success.
+_LIKELY_MISS, _SURE_MISS = 0.15, 1.0  # A rough margin above these is seldom a success, and hardly ever.
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,13 @@ class Oracle:
         return np.concatenate(
             (yield from self.batch_margins([(one[1:], np.array(one[:1])) for one in candidates]))
         )
+
+    def fools_after_all(self, candidate: Candidate, margin: float) -> Querying[bool]:
+        """Ask the real model about a search's best text, if it was only the screen that saw it just miss."""
+        if self.sure_below is None or not candidate or margin > _SURE_MISS:
+            return False
+        (logits,) = yield [Query(self, candidate[1:], np.array(candidate[:1]))]
+        return bool(self.goal.margins(logits)[0] < 0)
 
     def _asked(self, batch: Sequence[tuple[Candidate, Moves]]) -> Querying[list[Floats]]:
         margins = [np.full(len(moves), np.inf) for _, moves in batch]
