@@ -23,6 +23,16 @@ PAIRS = [
     [("", "")],
     [(TEXTS[5], "superb"), ("superb", TEXTS[5]), ("dull " * 30, "witty " * 70), ("fine " * 70, "poor " * 60)],
 ]
+NO_TORCH = """
+import sys
+
+class NoTorch:
+    def find_spec(self, name, *others):
+        if name.partition(".")[0] in ("torch", "transformers"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+sys.meta_path.insert(0, NoTorch())
+"""
 
 
 def serve(folder, texts):

@@ -50,7 +50,7 @@ def test_the_docs_example_serves_it(vanilla, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     unhorse.export(vanilla, "served")
     page, names = (Path(__file__).parents[2] / "docs/serving.md").read_text(), {}
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    exec(re.search(r"```python\n(import numpy.*?)```", page, re.DOTALL)[1], names)
     assert names["probabilities"] == pytest.approx(unhorse.load(vanilla).probabilities(names["texts"]), 1e-4)
 
 
@@ -67,8 +67,7 @@ def test_the_same_export_may_be_repeated_but_nothing_is_overwritten(vanilla, tmp
     with pytest.raises(UnhorseError, match="Cannot write"):
         unhorse.export(vanilla, out / "config.json" / "below")
     assert (contents(tmp_path), contents(vanilla)) == before
-    with pytest.raises(UnhorseError, match="holds an export"):
-        unhorse.load(out)
+    assert unhorse.load(out).classes == unhorse.load(vanilla).classes
 
 
 def test_what_is_no_classifier_is_refused_by_name(tmp_path):

@@ -34,7 +34,7 @@ COMMANDS = {
     "attack": ("commands:AttackOptions", "attack"),
     "shield": ("shield:ShieldOptions", "shield"),
     "certify": ("commands:CertifyOptions", "certify"),
-    "export": ("commands:ExportOptions", "inference"),
+    "export": ("serving:ExportOptions", "inference"),
     "lm train": ("commands:LMTrainOptions", "experiments"),
     "lm score": ("commands:LMScoreOptions", "inference"),
     "lm compare": ("commands:LMCompareOptions", "experiments"),

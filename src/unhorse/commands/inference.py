@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from importlib.util import find_spec
 from inspect import isroutine
 from pathlib import Path
@@ -22,13 +23,14 @@ from unhorse.errors import UnhorseError, needs, option
 from unhorse.experiments.results.language import LMScore
 from unhorse.files import clear_partials, user_path, writing_atomically
 from unhorse.models.export.results import Export
-from unhorse.models.opening import load
+from unhorse.models.opening import load, open_model
 from unhorse.notes import Note
 from unhorse.report.exports import PREDICTION_SUFFIXES, predicted_rows
 from unhorse.results import CertifiedPrediction, Prediction
 from unhorse.runtime.folder import refuse_taken
-from unhorse.settings.commands import ExportOptions, LMScoreOptions, PredictOptions
+from unhorse.settings.commands import LMScoreOptions, PredictOptions
 from unhorse.settings.data import reading_options
+from unhorse.settings.serving import ExportOptions
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.texts import Columns, is_empty
 
@@ -132,22 +134,30 @@ def _new_file(path: Path) -> Path:
 def export(options: ExportOptions) -> Export:
     """Write `model` to `out` as ONNX, to be served with only onnxruntime and tokenizers.
 
+    A shield stays in front of its model, and `load` or `serve` then opens the export, without torch.
     The folder appears only after its files have given the original's probabilities on a set of test texts.
     """
     if not all(map(find_spec, ("onnx", "onnxruntime"))):
         raise UnhorseError(f"To export a model, {needs('export')}")
-    from unhorse.models.export.folder import is_export, write_export
-    from unhorse.models.loading import opened_model
-    from unhorse.runtime.machine import usual_modes
+    from unhorse.models.export.folder import may_be_the_same
+    from unhorse.models.export.writing import write_export
 
     model = options.model
     out = user_path(options.out)
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else f"this {type(model).__name__}"
     if isroutine(model) or (":" in user_path(name).name and not os.path.exists(name)):  # noqa: PTH110
         raise UnhorseError(f"Cannot export {name}: it is a function. Name the folder of a saved model.")
-    refuse_taken(out, is_export)
-    with usual_modes():
-        return write_export(opened_model(model, "cpu"), name, out)
+    refuse_taken(out, partial(may_be_the_same, out))
+    opened = open_model(model, "cpu")
+    notes: list[Note] = []
+    texts: list[str] = []
+    if options.data is not None:
+        columns = getattr(opened, "text_columns", [])
+        texts, notes = Reader(**reading_options(options)).unlabelled(options.data, columns)
+        if not texts:
+            raise UnhorseError("Every text of `--data` is empty. Check `--text-column`.")
+    result = write_export(opened, name, out, options, texts)
+    return result.model_copy(update={"notes": [*notes, *result.notes]})
 
 
 @command(LMScoreOptions)

@@ -9,6 +9,7 @@ from unhorse.audit.foreign.model import gives_sigmoids
 from unhorse.audit.scorer import Classifier
 from unhorse.errors import UnhorseError, option
 from unhorse.files import user_path
+from unhorse.models.export.layout import is_export
 from unhorse.models.hugging_face.hub import is_hub_name, open_config
 from unhorse.models.hugging_face.network import open_classifier
 from unhorse.models.language.causal import CausalModel
@@ -29,10 +30,10 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     with usual_modes(), reading_model(path):
         if is_shield(path):
             raise UnhorseError(f"{path} holds a shield, and this needs the model itself. Name that.")
+        if is_export(path):
+            raise UnhorseError(f"{path} holds an export, and this needs the model that it came from.")
         if name := _hugging_face_name(folder):
             return open_classifier(name, target)
-        if (path / "model.onnx").exists() and not (path / "model.safetensors").exists():
-            raise UnhorseError(f"{path} holds an export, for onnxruntime. Name the model that it came from.")
         stored = Stored.read(path)
         if (kind := stored.config["model"]) in MODELS:
             return MODELS[kind].restore(stored, target)

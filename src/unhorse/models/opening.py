@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 from unhorse.audit.classes import Labels, Matched, matched_sigmoids, named_classes, numbers_of, spread
@@ -25,6 +26,7 @@ from unhorse.data.reading import Reader, Reading
 from unhorse.errors import UnhorseError, option
 from unhorse.files import digest_of, user_path
 from unhorse.migrations import false_alarms_asked_of
+from unhorse.models.export.layout import is_export
 from unhorse.notes import Note
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, REGRESSION
 from unhorse.settings.urls import is_url
@@ -116,9 +118,10 @@ def open_scorer(
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = None) -> Classifier:
-    """Load what `train`, `harden` or `shield` wrote, an arm of `compare`, or a Hugging Face classifier.
+    """Load what `train`, `harden`, `shield` or `export` wrote, an arm of `compare`, or a Hugging Face model.
 
-    A shield around your own function or endpoint takes that again, as `model`.
+    An export needs no torch, and runs on the CPU. A shield around your own function or endpoint takes that
+    again, as `model`.
     """
     if is_shield(user_path(folder)):
         from unhorse.models.shielding import load_shield  # It opens its model through this module.
@@ -126,6 +129,12 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = N
         return load_shield(user_path(folder), model, device)
     if model is not None:
         raise UnhorseError(f"{folder} holds no shield, so no other model can stand behind it.")
+    if is_export(user_path(folder)):
+        if not find_spec("onnxruntime"):
+            raise UnhorseError(f"{folder} holds an export. To open it: pip install onnxruntime")
+        from unhorse.models.export.scorer import Exported
+
+        return Exported.read(user_path(folder))
     from unhorse.models import loading  # It imports torch.
 
     return loading.load(folder, device=device)
@@ -133,7 +142,8 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = N
 
 def open_model(given: Any, device: str, behind: Any = None) -> Any:
     """Return the model that a folder, a hub name, a URL or `module:function` names, or an estimator's."""
-    if behind is not None or (isinstance(given, str | os.PathLike) and is_shield(user_path(given))):
+    is_named = isinstance(given, str | os.PathLike)
+    if behind is not None or (is_named and (is_shield(user_path(given)) or is_export(user_path(given)))):
         return load(given, device=device, model=behind)
     if is_url(given):
         from unhorse.audit.foreign.endpoint import Endpoint  # httpx is slow to import.
@@ -141,7 +151,7 @@ def open_model(given: Any, device: str, behind: Any = None) -> Any:
         return Endpoint(given)
     if _names_function(given):
         given = import_function(given)
-    elif isinstance(given, str | os.PathLike):
+    elif is_named:
         if str(given).endswith(".py"):
             raise UnhorseError(f"Name the function too, as in {given}:predict.")
         from unhorse.models.loading import load_sigmoids  # It imports torch.

@@ -195,15 +195,19 @@ class Shield:
         victim = Victim(self.probabilities, task=self.task, is_foreign=not is_own)
         return replace(victim, default_queries=_QUERIES) if is_own else victim
 
-    def save(self, folder: PathName) -> None:
-        """Write the shield to a new folder, with its model unless that is your own code or an endpoint."""
+    def save(self, folder: PathName, *, model: Any = None) -> None:
+        """Write the shield to a new folder, with its model unless that is your own code or an endpoint.
+
+        `model` is stored in that one's place. It must give the same answers, as an export of it does.
+        """
         path, fitted = user_path(folder), self.fitted
+        model = self._opened if model is None else model
         if path.exists() and (not path.is_dir() or contents_of(path)):
             raise UnhorseError(f"{path} is taken. Name a new or empty folder.")
         with staging_in(path) as staged:
             behind: dict[str, Any] = {"matching": self._matching, "digest": None}
-            if hasattr(self._opened, "victim"):
-                self._opened.save(staged / _BEHIND)
+            if hasattr(model, "victim"):
+                model.save(staged / _BEHIND)
                 behind["digest"] = digest_of(staged / _BEHIND)
             write_shield(staged, fitted, behind)
             for part in sorted(staged.iterdir(), key=lambda part: part.name == SHIELD):
@@ -218,8 +222,9 @@ def load_shield(folder: Path, model: Any, device: str) -> Shield:
             f"{folder} holds a shield for your own function or endpoint, which is not stored. "
             "Give that again: in Python as unhorse.load(folder, model=...), and to a command as `--behind`."
         )
-    shield = Shield(folder / _BEHIND if model is None else model, device=device)
-    shield._opened = scorer = open_model(shield.model, device)
+    scorer = open_model(folder / _BEHIND if model is None else model, device)
+    shield = Shield(scorer, device=device)
+    shield._opened = scorer
     task = task_of(scorer)
     if matching := behind.get("matching"):
         texts = [text if isinstance(text, str) else Pair(*text) for text in matching["texts"]]

@@ -249,16 +249,6 @@ class CertifyOptions(SwapSettings, AuditOptions):
     """A new folder for a report. With edits, an attack then shows how tight the proof is."""
 
 
-class ExportOptions(Options):
-    """Write a model as ONNX, to serve it without torch or unhorse.
-
-    Example: unhorse export run/adversarial --out served/
-    """
-
-    model: Model = Field(kw_only=False)
-    out: Out = Field(kw_only=False, description="A new or empty folder for the model and its tokenizer.")
-
-
 class LMTrainOptions(LMOptions):
     """Train one LSTM language model, by default adversarially.
 

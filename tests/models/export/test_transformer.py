@@ -35,6 +35,9 @@ def test_each_family_is_served_quietly(name, lines, tmp_path, capfd):
     assert result.pairs == (name != "gpt2")
     assert result.note_codes == ([] if result.pairs else ["single_texts_only"])
     assert_serves(tmp_path / "out", model, BATCHES + PAIRS * result.pairs)
+    export = unhorse.load(tmp_path / "out")
+    for batch in BATCHES + PAIRS * result.pairs:
+        assert export.probabilities(batch) == pytest.approx(model.probabilities(batch), abs=1e-5)
     assert capfd.readouterr() == ("", "")
 
 

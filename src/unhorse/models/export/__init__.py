@@ -1,1 +1,1 @@
-"""Export to ONNX. A kind of model describes itself with `parts.py`, and `folder.py` does the rest."""
+"""Export to ONNX. A kind of model describes itself with `parts.py`, and `writing.py` does the rest."""

@@ -3,26 +3,24 @@
 import copy
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
 from unittest.mock import patch
 
-import numpy as np
 import onnx
-import tokenizers
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from unhorse.models.export.parts import ExportError, Parts
+from unhorse.models.export.layout import ExportError
+from unhorse.models.export.parts import Parts
+from unhorse.models.export.session import feed
 from unhorse.models.heads import HEADS
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.stats.tasks.task import Task
 
 _OPSET = 18
-_FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask"}
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}
 # An operator keeps its first input where that compares so with each further one.
 _KEPT_IF = {"Min": ["Less"], "Max": ["Greater"], "Clip": ["Greater", "Less"]}
@@ -40,10 +38,6 @@ class _Outputs(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         logits: Tensor = self.module(*inputs)
         return HEADS[self.task.name].outputs(self.task, logits)
-
-
-def feed(encodings: Sequence[tokenizers.Encoding], inputs: Sequence[str]) -> dict[str, NDArray[np.int64]]:
-    return {name: np.array([getattr(one, _FIELDS[name]) for one in encodings], np.int64) for name in inputs}
 
 
 def convert(parts: Parts, classes: int, task: Task) -> bytes:

@@ -1,36 +1,31 @@
 """An export's folder. It appears only once its files, served as a user would, give the model's answers."""
 
-import json
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
 import tokenizers
 from numpy.typing import NDArray
 
-from unhorse.audit.scorer import Classifier
+from unhorse.audit.scorer import Classifier, Scorer
 from unhorse.errors import UnhorseError, option
 from unhorse.files import contents_of, staging_in, write_atomically
-from unhorse.models.export.conversion import convert, feed
-from unhorse.models.export.parts import ExportError
-from unhorse.models.export.results import Export
+from unhorse.models.export.layout import FILES, ExportError, is_export
+from unhorse.models.export.scorer import Exported
+from unhorse.models.export.session import Session, feed
 from unhorse.notes import Note
 from unhorse.runtime.failures import is_device_failure
 from unhorse.stats.tasks.task import task_of
-from unhorse.text.texts import Text
+from unhorse.text.texts import Text, as_texts
 
-FORMAT = 1
-# The config goes last, so that a folder with one is whole.
-_FILES = ("model.onnx", "tokenizer.json", "config.json")
-_IN_CONFIG = {"classes", "threshold", "target", "inputs", "pairs", "task", "thresholds"}
 # The tolerance is relative, since a confident model's errors would otherwise hide near 0 and 1.
 _TOLERANCE, _NEGLIGIBLE = 1e-3, 1e-12
 _ROUGH = 1e-5
 _UNLIMITED = 2000  # This many tokens are a long text for a model that reads texts of any length.
-_FATAL_ONLY = 4
+_BEHIND_SHIELD = 1e-3  # A shield turns rough sigmoids into odds, and discounts those.
 _ODD = [
     " ",
     "\t\r\n",
@@ -48,45 +43,39 @@ _ODD = [
 
 
 class Served:
-    """The contents of an export's files, opened with only onnxruntime and tokenizers."""
+    """An export as docs/serving.md serves it: in one batch, which its tokenizer pads."""
 
-    def __init__(self, graph: bytes, tokenizer: bytes) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
-        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self.tokenizer = tokenizers.Tokenizer.from_buffer(tokenizer)
-        self.inputs: list[str] = [one.name for one in self.session.get_inputs()]
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.tokenizer = tokenizers.Tokenizer.from_buffer(session.tokenizer)
 
     def probabilities(self, texts: Sequence[Text]) -> NDArray[np.float32]:
-        encodings = self.tokenizer.encode_batch_fast(list(texts))
-        found: NDArray[np.float32] = self.session.run(None, feed(encodings, self.inputs))[0]
+        inputs = feed(self.tokenizer.encode_batch_fast(list(texts)), self.session.inputs)
+        found: NDArray[np.float32] = self.session.runtime.run(None, inputs)[0]
         return found
 
 
-def is_export(names: set[str]) -> bool:
-    """Say whether a folder holds only an export, which may turn out to be the same as the new one."""
-    return names.issubset(_FILES)
+def may_be_the_same(folder: Path, names: set[str]) -> bool:
+    """Say whether a folder holds an export, bare or shielded, which may turn out to equal the new one."""
+    return names.issubset(FILES) or any(is_export(folder / name) for name in names)
 
 
-def write_export(model: Classifier, name: str, out: Path) -> Export:
-    """Export the model to `out`. Errors call it by `name`."""
-    if not hasattr(model, "export_parts"):
-        raise UnhorseError(f"Cannot export {name}: only unhorse's and Hugging Face's classifiers can be.")
-    with _refusing(name):
-        parts = model.export_parts()
-        graph = convert(parts, len(model.classes), task_of(model))
-        tokenizer = parts.tokenizer.to_str().encode()
-        result = _check_export(Served(graph, tokenizer), model, len(graph) + len(tokenizer))
-    config = json.dumps({"format": FORMAT, **result.model_dump(include=_IN_CONFIG)}, indent=2).encode()
-    try:
-        _publish(dict(zip(_FILES, (graph, tokenizer, config), strict=True)), out)
-    except OSError as error:
-        raise UnhorseError(f"Cannot write {out}: {error.strerror}.") from error
-    return result
+def converted(model: Any) -> tuple[Exported, list[float], list[Note]]:
+    """Return the model as an export, with its difference from the model on each text of the check."""
+    if isinstance(model, Exported):
+        return model, [], []
+    from unhorse.runtime.machine import usual_modes  # Only a conversion needs torch.
+
+    with usual_modes():
+        return _converted(model)
 
 
-def _check_export(served: Served, model: Classifier, size: int) -> Export:
-    pairs = len(model.text_columns) == 2
+def _converted(model: Any) -> tuple[Exported, list[float], list[Note]]:
+    from unhorse.models.export.conversion import convert
+
+    parts = model.export_parts()
+    session = Session(convert(parts, len(model.classes), task_of(model)), parts.tokenizer.to_str().encode())
+    served, pairs = Served(session), len(model.text_columns) == 2
     notes: list[Note] = []
     found = differences(served, model, pairs=pairs)
     if not model.text_columns:  # A model from elsewhere may be meant for either.
@@ -96,53 +85,57 @@ def _check_export(served: Served, model: Classifier, size: int) -> Export:
         except Exception:  # The libraries raise nothing narrower.
             sentence = "Give this export single texts only. On sentence pairs it differs from the original."
             notes.append(Note("single_texts_only", sentence))
-    task = task_of(model)
-    thresholds_for = getattr(task, "thresholds_for", None)
-    return Export(
-        task=task.name,
-        output=task.output_name,
-        thresholds=thresholds_for(len(model.classes)).tolist() if thresholds_for else None,
-        classes=model.classes,
-        threshold=getattr(model, "threshold", None),
-        target=getattr(model, "target", None),
-        inputs=served.inputs,
-        pairs=pairs,
-        size=size,
-        checked_texts=len(found),
-        largest_difference=max(found),
-        notes=notes,
-    )
+    own = {name: getattr(model, name, None) for name in ("threshold", "target", "false_alarms")}
+    exported = Exported(session, model.classes, task_of(model), list(model.text_columns), pairs, **own)
+    return exported, found, notes
+
+
+def check_shield(served: Scorer, original: Scorer, bare: Exported) -> list[float]:
+    """Return the same differences between a shield around the export and that around the original."""
+    texts = as_texts([(text, text) for text in _ODD] if len(bare.text_columns) == 2 else _ODD, [])
+    given, wanted = served.probabilities(texts), original.probabilities(texts)
+    if not np.allclose(given, wanted, _TOLERANCE, _BEHIND_SHIELD):
+        raise ExportError("behind the shield, its ONNX form gives other answers than the original")
+    return list(map(float, np.abs(given - wanted).max(1)))
 
 
 @contextmanager
-def _refusing(name: str) -> Iterator[None]:
+def refusing(name: str) -> Iterator[None]:
     try:
         yield
     except ExportError as error:
         raise UnhorseError(f"Cannot export {name}: {error}. Nothing was written.") from error
     except Exception as error:  # torch, onnxruntime, tokenizers and the model each raise their own.
-        if isinstance(error, MemoryError) or is_device_failure(error):
+        if isinstance(error, MemoryError | UnhorseError) or is_device_failure(error):
             raise
         cause = str(error).strip().split("\n")[0][:300].rstrip(".")
         message = f"Cannot export {name}: it does not convert to ONNX ({cause}). Nothing was written."
         raise UnhorseError(message) from error
 
 
-def _publish(files: dict[str, bytes], out: Path) -> None:
-    """Write the files that `out` lacks. A new folder appears whole."""
-    is_new = not out.exists()
-    held = set() if is_new else contents_of(out)
-    if any((out / name).read_bytes() != files.get(name) for name in held):
-        raise UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")
-    with staging_in(out.parent if is_new else out) as staging:
-        missing = [name for name in files if name not in held]
-        for name in missing:
-            write_atomically(staging / name, files[name])
-        if is_new:
-            staging.rename(out)
-        else:  # It cannot be replaced whole, since it may be a mount or the working folder.
-            for name in missing:
-                (staging / name).rename(out / name)
+def publish(files: dict[str, bytes], out: Path) -> None:
+    """Write the files that `out` lacks, in order. A new folder appears whole, and so does a subfolder."""
+    try:
+        is_new = not out.exists()
+        held = set() if is_new else contents_of(out)
+        parts = list(dict.fromkeys(name.partition("/")[0] for name in files))
+        present = [name for name in files if name.partition("/")[0] in held]
+        if held.difference(parts) or not all(_holds(out / name, files[name]) for name in present):
+            raise UnhorseError(f"{option('out', out)} holds other files. Name a new or empty folder.")
+        with staging_in(out.parent if is_new else out) as staging:
+            for name in files.keys() - present:
+                write_atomically(staging / name, files[name])
+            if is_new:
+                staging.rename(out)
+            else:  # It cannot be replaced whole, since it may be a mount or the working folder.
+                for part in (part for part in parts if part not in held):
+                    (staging / part).rename(out / part)
+    except OSError as error:
+        raise UnhorseError(f"Cannot write {out}: {error.strerror}.") from error
+
+
+def _holds(file: Path, content: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == content
 
 
 def differences(served: Served, original: Classifier, *, pairs: bool) -> list[float]:

@@ -7,7 +7,8 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from unhorse.models.export.parts import ExportError, Parts, parts_from_ids
+from unhorse.models.export.layout import ExportError
+from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.linear.features import Weights, WordNGrams
 from unhorse.text.batches import PAD
 

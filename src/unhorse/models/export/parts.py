@@ -28,10 +28,6 @@ class Parts:
     """The other name that may follow is `attention_mask`."""
 
 
-class ExportError(Exception):
-    """The reason why a model cannot be exported, as a clause that follows the model's name."""
-
-
 def parts_from_ids(
     network: nn.Module,
     tokenizer: tokenizers.Tokenizer,
