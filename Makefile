@@ -20,7 +20,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(PIP) --no-deps --retries 1 --timeout 20 $(TORCH_INDEX) torch==2.13.0
-	$(PIP) --editable '.[demo,dev,export,hf]'
+	$(PIP) --editable '.[demo,dev,export,hf,serve]'
 	@# This uses every core, unlike pip. It fails on the few files that packages keep for a newer Python.
 	@$(BIN)/python -m compileall -qq -j 0 .venv/lib || true
 	touch $@
@@ -33,12 +33,12 @@ $(TRANSFORMERS4) $(STACKS) $(ONNXRUNTIME): .venv/%: constraints-%.txt .venv/inst
 .venv/floors: constraints-floors.txt pyproject.toml
 	rm -rf $@
 	$(CONDA) create --quiet --yes --prefix ./$@ --channel conda-forge python=3.11 'pytorch=2.6.0=cpu*' numpy=1.26.4 pip
-	$@/bin/python -m pip install --quiet --constraint $< --editable '.[demo,export,hf,test]'
+	$@/bin/python -m pip install --quiet --constraint $< --editable '.[demo,export,hf,serve,test]'
 
 .venv/newest: pyproject.toml
 	rm -rf $@
 	$(CONDA) create --quiet --yes --prefix ./$@ --channel conda-forge python=$(NEWEST_PYTHON) pytorch-cpu pip
-	$@/bin/python -m pip install --quiet --editable '.[demo,export,hf,test]'
+	$@/bin/python -m pip install --quiet --editable '.[demo,export,hf,serve,test]'
 
 demo: install
 	$(BIN)/python examples/demo.py

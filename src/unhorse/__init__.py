@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from unhorse.commands.compare_function import compare_function as compare_function
     from unhorse.commands.experiments import *  # noqa: F403
     from unhorse.commands.explain import explain as explain
+    from unhorse.commands.http.results import Serving as Serving
     from unhorse.commands.inference import export as export
     from unhorse.commands.inference import lm_score as lm_score
     from unhorse.commands.inference import predict as predict
     from unhorse.commands.inspect import inspect as inspect
     from unhorse.commands.results import Inspection as Inspection
     from unhorse.commands.results import Predictions as Predictions
+    from unhorse.commands.serve import serve as serve
     from unhorse.commands.shield import shield as shield
     from unhorse.commands.verdict import verdict as verdict
     from unhorse.data.mail import mail_text as mail_text
@@ -61,6 +63,7 @@ else:  # Each name is imported on first use, because torch takes seconds to load
         "models.shielding": "Shield",
         "audit.scorer": "Classifier",
         "audit.results": "Audit",
+        "commands.http.results": "Serving",
         "commands.results": "Inspection Predictions",
         "experiments.results.classifiers": "Comparison Training",
         "explanations.results": "Explanation",

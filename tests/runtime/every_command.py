@@ -4,10 +4,14 @@ test_devices.py starts it, as `python every_command.py stand-in|cuda PART...`.
 """
 
 import json
+import signal
+import socket
 import sys
+import threading
 import traceback
 from pathlib import Path
 
+import httpx
 import stand_in
 import topics
 import torch
@@ -40,6 +44,20 @@ QUIET = {"progress": False}
 SMALL = QUIET | {"epochs": 1, "embedding_size": 8, "hidden_size": 8, "learning_rate": 0.05}
 SWAPS = {"substitutes": "swaps.json"}
 AUDIT = QUIET | SWAPS | {"preset": "paper", "limit": 6}
+
+
+def served_once():
+    """Return a free port, on which a thread will ask for one prediction and then stop the server."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def ask():
+        with httpx.Client(transport=httpx.HTTPTransport(retries=8), timeout=60) as client:
+            client.post(f"http://127.0.0.1:{port}/predict", json={"inputs": TEXTS[:5]})
+        signal.raise_signal(signal.SIGINT)
+
+    threading.Thread(target=ask, daemon=True).start()
+    return port
 
 
 def built_in():
@@ -86,6 +104,7 @@ def built_in():
         yield "attack", model, data | QUIET | opened | {"threat": "typos", "limit": 3}
     brief_audit = {"model": "cnn", "target": "good", "audit_rows": 2, "max_queries": 5}
     yield "shield", "", {"data": ROWS} | QUIET | brief_audit
+    yield "serve", "", {"model": "cnn", "port": served_once()}
     yield "explain", "votes", {"model": "votes", "text": TEXT}
     audited = data | SMALL | few | {"audit_rows": 4, "model": "cnn"}
     yield "compare", "", audited | {"out": "compared"}

@@ -35,6 +35,7 @@ COMMANDS = {
     "shield": ("shield:ShieldOptions", "shield"),
     "certify": ("commands:CertifyOptions", "certify"),
     "export": ("serving:ExportOptions", "inference"),
+    "serve": ("serving:ServeOptions", "serve"),
     "lm train": ("commands:LMTrainOptions", "experiments"),
     "lm score": ("commands:LMScoreOptions", "inference"),
     "lm compare": ("commands:LMCompareOptions", "experiments"),
