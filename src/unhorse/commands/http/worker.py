@@ -16,6 +16,7 @@ import numpy as np
 from unhorse.commands.http.messages import Question, RefusalError, answers
 
 _CHARACTERS_AT_ONCE = 8192
+_SECONDS_TO_ASK_AGAIN = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,6 @@ class Worker:
         self._model = model
         self._small: deque[_Job] = deque()
         self._large: deque[_Job] = deque()
-        self._owed = 0.0
         self._is_open = True
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._run, name="unhorse-serve", daemon=True)
@@ -60,17 +60,22 @@ class Worker:
         return job.answer
 
     def _run(self) -> None:
+        small_first_until = 0.0
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._small or self._large or not self._is_open)
+                small_first = time.monotonic() < small_first_until
+                if small_first:  # Clients that were just answered need a moment to ask again.
+                    self._changed.wait_for(lambda: self._small or not self._is_open, _SECONDS_TO_ASK_AGAIN)
                 if not self._is_open:
                     return
-                is_large = bool(self._large) and (self._owed <= 0 or not self._small)
+                is_large = bool(self._large) and not (small_first and self._small)
                 jobs = [self._large.popleft()] if is_large else self._small_batch()
             start = time.monotonic()
             self._answer([job for job in jobs if job.answer.set_running_or_notify_cancel()])
-            spent = time.monotonic() - start
-            self._owed = spent if is_large else self._owed - spent
+            if is_large:
+                end = time.monotonic()
+                small_first_until = end + (end - start)
 
     def _small_batch(self) -> list[_Job]:
         totals = accumulate(job.size for job in self._small)

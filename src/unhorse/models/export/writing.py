@@ -57,7 +57,8 @@ class _Draft:
             return dict(self.served.files())
         with tempfile.TemporaryDirectory() as name:
             self.shield.save(folder := Path(name), model=self.bare)
-            write_shield(folder, self.served, read_shield(folder)[2])
+            if self.served.threshold != self.shield.threshold:
+                write_shield(folder, self.served, read_shield(folder)[2])
             files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda one: (one.name == SHIELD, one))
             return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
