@@ -13,7 +13,7 @@ _KIND = "encodings"
 _BASE64 = (
     r"(?<![\w+/-])(?:[A-Za-z\d+/_-]{40,}+\r?\n(?=[A-Za-z\d+/]++(?![ ,.:]\w)))*+[A-Za-z\d+/_-]{2,}+={0,2}"
 )
-_HEX_BYTES = r"(?<!\w)(?:(?:0x)?[\da-fA-F]{2}(?:, |[ :,])){3,}+(?:0x)?[\da-fA-F]{2}\b"
+_HEX_BYTES = r"(?<!\w)(?:0x)?[\da-fA-F]{2}(?:(?:, |[ :,])(?:0x)?[\da-fA-F]{2}\b){3,}+"
 _BLOCK = re.compile(rf"{_HEX_BYTES}|(?=[A-Za-z\d+/_=-]{{8}}){_BASE64}", re.ASCII)
 _MIXED = re.compile(r"[a-z\d][A-Z]|\d[a-f]|\d\d\D?\d\d\D?\d\d")
 _LONG_RUN = re.compile(

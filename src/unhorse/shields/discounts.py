@@ -1,7 +1,7 @@
 """Fits the windows' shape and discounts, so that false alarms do not grow with a text's length."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,16 +12,14 @@ from unhorse.shields.reader import LONGEST_TEXT, Reader, Reading
 from unhorse.shields.windows import Windows
 
 # Harm may lie in a whole message, as in spam, or in a word or two, as in abuse. The first is the default.
-_SHAPES = (
-    {"drift": 0.06, "fewest_words": 8},
-    {"drift": 0.02, "fewest_words": 12},
-    {"drift": 0.18, "fewest_words": 4},
-)
-_PEAKED = 0.025  # The share of harmless texts that have a peak.
+_SHAPES = ((0.06, 8), (0.02, 12), (0.15, 4), (0.3, 1))
+"""Each is a `drift` and the `fewest_words`."""
+_SLACK = 0.12  # An evader can slip words of about this weight in all into a peak.
+_PEAKED = 0.02  # The share of harmless texts that have a peak.
 _LEAST_PEAK = 0.2
 _JOINED = 5
 _FEWEST_JOINED, _MOST_JOINED, _MOST_CHARACTERS = 50, 1500, 500_000
-_HARMFUL_TEXTS = 150
+_HARMFUL_TEXTS = 300
 _ALLOWED_RISE = 1.4
 """Joined harmless texts may raise this many times the false alarms of single ones, or of the bare model."""
 _OWN_SHARE = 1.25  # The windows by themselves may raise this many times those of single texts.
@@ -60,26 +58,24 @@ class Calibration:
         is_flagged = self._highest({one.draft.written, one.visible} for one in joined) >= self.cut
         by_tiles = self._highest((tile for tile, _ in tiling.tiles(one.visible)) for one in joined)
         single = list(map(self.reader.read, passing))
-        around = [passing[at][:200] for at in random.integers(len(passing), size=_HARMFUL_TEXTS + 1)]
-        drawn = [
+        drawn = (
             harmful[at][: 4 * tiling.longest_whole]
             for at in random.permutation(len(harmful))[:_HARMFUL_TEXTS]
-        ]
-        padded = [self.reader.read(f"{around[at]} {text} {around[at + 1]}") for at, text in enumerate(drawn)]
+        )
+        caught_alone = list(map(self.reader.read, drawn))
+        mildest = " ".join(passing[at] for at in np.argsort(self.logits(passing))[:_JOINED]).split()
         candidates = []
-        for shape in _SHAPES if padded else _SHAPES[:1]:
-            windows = _with_least_peak(replace(tiling, **shape), single)  # type: ignore[arg-type]
-            levels = self._levels(np.maximum(by_tiles, self._by_peaks(windows, joined)), is_flagged, length)
-            discounts = (levels - self.cut).clip(0).round(4).tolist()
-            lengths = [round(length * 2.0**doublings) for doublings in range(len(levels))]
-            caught = int((self._by_peaks(windows, padded) > max(levels[0], self.cut)).sum())
-            candidates.append(
-                (caught, replace(windows, lengths=list(map(float, lengths)), discounts=discounts))
+        for drift, fewest_words in _SHAPES if caught_alone else _SHAPES[:1]:
+            windows = _with_least_peak(replace(tiling, drift=drift, fewest_words=fewest_words), single)
+            by_peaks = self._highest((peak for peak, _ in windows.peaks(one)) for one in joined)
+            levels = self._levels(np.maximum(by_tiles, by_peaks), is_flagged, length)
+            lengths = [float(round(length * 2**doublings)) for doublings in range(len(levels))]
+            windows = replace(
+                windows, lengths=lengths, discounts=(levels - self.cut).clip(0).round(4).tolist()
             )
+            diluted = self._highest(_diluted_peaks(windows, one, mildest) for one in caught_alone)
+            candidates.append((int((diluted > max(levels[0], self.cut)).sum()), windows))
         return max(candidates, key=lambda candidate: candidate[0])[1]
-
-    def _by_peaks(self, windows: Windows, readings: list[Reading]) -> Floats:
-        return self._highest((peak for peak, _ in windows.peaks(one)) for one in readings)
 
     def _highest(self, groups: Iterable[Iterable[str]]) -> Floats:
         """Return the highest logit in each group of texts."""
@@ -104,8 +100,17 @@ class Calibration:
         return np.maximum.accumulate([first, *(_level(highest, passing / 2**times) for times in doublings)])
 
 
+def _diluted_peaks(windows: Windows, reading: Reading, padding: list[str]) -> Iterator[str]:
+    """Yield the text's highest peak as padding could leave it, with as many harmless words as fit in."""
+    height, first, last = windows.highest_peak(reading)
+    if height >= (windows.least_peak or math.inf):
+        bounds = reading.sentence.bounds()
+        count = max(0, windows.fewest_words - (last + 1 - first)) + int(_SLACK / windows.drift)
+        yield " ".join([reading.visible[bounds[2 * first] : bounds[2 * last + 1]], *padding[:count]])
+
+
 def _with_least_peak(windows: Windows, harmless: list[Reading]) -> Windows:
-    heights = np.array([windows.highest_peak(reading) for reading in harmless])
+    heights = np.array([windows.highest_peak(reading)[0] for reading in harmless])
     least = max(_LEAST_PEAK, float(np.quantile(heights, 1 - _PEAKED)) + _ABOVE)
     spacing = sum(len(reading.visible) for reading in harmless) / (1 + (heights >= least).sum())
     return replace(windows, least_peak=round(least, 4), peak_spacing=float(round(spacing)))

@@ -15,7 +15,7 @@ from unhorse.shields.discounts import Calibration
 from unhorse.shields.lexicon import Lexicon, lexicon_for, number_counts, word_counts
 from unhorse.shields.probing import Logits, logits_of, reach_of, reads_case, word_weights
 from unhorse.shields.reader import LONGEST_TEXT, Reader
-from unhorse.shields.scorer import Shielded
+from unhorse.shields.scorer import Shielded, nearness
 from unhorse.shields.windows import Windows
 from unhorse.stats.tasks.task import Task
 from unhorse.text.texts import Pair
@@ -26,7 +26,7 @@ _NUMBERS = 200
 _NARROWEST = 80
 _TEXTS_AT_ONCE = 1024
 _ROWS_READ = 1500
-_ASKED_TWICE = 0.085
+_ASKED_TWICE = 0.088
 """The share of harmless texts that may cost a second query. Those below are the shares of some causes."""
 _TILED, _TELLING, _FEWEST_NEAR_MISSES = 0.005, 0.025, 0.01
 _SLIGHT_KINDS = (
@@ -145,7 +145,7 @@ def _with_weights(
 ) -> Lexicon:
     used = word_counts(texts)
     share = max(1, len(texts) // max(1, len(harmful)))  # Both classes get an equal say.
-    used.update({word: count * share if count > 1 else 1 for word, count in word_counts(harmful).items()})
+    used.update({word: count * share if count > 1 else 2 for word, count in word_counts(harmful).items()})
     used.update(dict(number_counts([*harmful, *texts]).most_common(_NUMBERS)))
     starts = [" ".join(text.split()[:_CARRIER_WORDS])[:_NARROWEST] for text in typical]
     carrier = starts[np.argsort(logits(starts), kind="stable")[len(starts) // 2]]
@@ -180,12 +180,12 @@ def _tiling(
 
 def _near_miss(shield: Shielded, rows: Sequence[str], harms: Floats) -> float:
     """Spend what is left of the second queries on the texts that come nearest to being caught."""
-    never, always = (replace(shield, near_miss=score) for score in (1.0, 0.0))
+    never, always = (replace(shield, near_miss=score) for score in (math.inf, 0.0))
     left, scores = _ASKED_TWICE * len(rows), []
     for row, harm in zip(rows, harms.tolist(), strict=True):
         if never.views(row, harm):
             left -= 1
         elif always.views(row, harm):
-            scores.append(harm)
+            scores.append(nearness(harm, shield.read(row)))
     most = int(max(left, _FEWEST_NEAR_MISSES * len(rows)))
     return float(sorted(scores, reverse=True)[most]) if most < len(scores) else 0.0

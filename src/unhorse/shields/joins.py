@@ -10,12 +10,14 @@ from typing import NamedTuple
 from unhorse.shields.draft import SUSPICIOUS
 from unhorse.shields.lexicon import key
 from unhorse.shields.spelling import ONE_MORE_WORD, Speller
-from unhorse.shields.words import FOREIGN, LONE, UNCOMMON, Word, Words, suspicion_of
+from unhorse.shields.words import COMMON_WORD, FOREIGN, LONE, UNCOMMON, Word, Words, suspicion_of
 
 INTACT = "\0"
 """Stands for each character of a link or an id. No word reaches across one."""
 _FRAGMENTS = re.compile(f"{LONE}{{3,}}|[{LONE}{UNCOMMON}]{UNCOMMON}+{LONE}?|{UNCOMMON}{LONE}")
 _FORMATTING = re.compile(r"`|~~|\|\||[\u2300-\u2bff\U0001f000-\U0001faff]")
+_USUAL_GAPS = " -.,'’\r\n:;!?()/\""
+_PLAIN_GAPS = frozenset(sign + space for sign in ["", *_USUAL_GAPS, "..", "..."] for space in ("", " "))
 _LONGEST_GAP = 8
 _MOST_PIECES = 24
 _SPACE, _SIGN, _FURTHER_GAP, _OTHER_GAP = 3.0, 1.5, 0.3, 1.0  # What each gap in a word costs.
@@ -49,6 +51,12 @@ class Pieces:
                 runs += self._words_from(first, speller)
         for fragments in _FRAGMENTS.finditer(self.forms):
             runs += self._disguised_further(fragments.start(), fragments.end() - 1)
+        if not _PLAIN_GAPS.issuperset(self.gaps):
+            ties = "".join(
+                ["t" if gap.strip(_USUAL_GAPS) and " " not in gap else " " for gap in self.gaps[:-1]]
+            )
+            for tied in re.finditer("t+", ties):
+                runs += self._disguised_further(*tied.span())
         return [(run.first, run.last, self._joined(run)) for run in _best_of(runs)] if runs else []
 
     def _words_from(self, first: int, speller: Speller) -> Iterator[Run]:
@@ -63,11 +71,14 @@ class Pieces:
             apart += self.words[last].likelihood - ONE_MORE_WORD
             apart += _FURTHER_GAP if gap == first_gap else _OTHER_GAP
             word = speller.words.get(skeleton)
-            if word and speller.priors[word] > apart and not self._is_number(first, last):
+            if word and speller.priors[word] > apart and self._may_join(first, last, word):
                 yield Run(last, first, speller.priors[word] - apart, word)
 
-    def _is_number(self, first: int, last: int) -> bool:
-        return last <= first + 2 and self.written[first].isdecimal() and self.written[last].isdecimal()
+    def _may_join(self, first: int, last: int, word: str) -> bool:
+        """Numbers stay numbers, and common words make no hashtag."""
+        if last <= first + 2 and self.written[first].isdecimal() and self.written[last].isdecimal():
+            return False
+        return word in self.reader.common or set(self.forms[first : last + 1]) != {COMMON_WORD}
 
     def _disguised_further(self, first: int, last: int) -> Iterator[Run]:
         """Read a run of fragments as one word, which may have leet or a typo too."""
@@ -76,7 +87,7 @@ class Pieces:
         is_spelt_out = len(written) == len(pieces)
         if not 2 < len(written) <= _MOST_PIECES or written.isdecimal() or max(map(len, gaps)) > _LONGEST_GAP:
             return
-        if " " in gaps and not is_spelt_out and (len(written) > 12 or min(map(len, pieces)) > 2):
+        if INTACT in "".join(gaps) or (" " in gaps and not is_spelt_out and min(map(len, pieces)) > 2):
             return
         (word,) = self.reader.read_all([written])
         words = key(word.meant or written)
@@ -88,11 +99,14 @@ class Pieces:
 
     def _joined(self, run: Run) -> Word:
         pieces, written = self.words[run.first : run.last + 1], self.written[run.first : run.last + 1]
-        is_formatted = _FORMATTING.search("".join(self.gaps[run.first : run.last])) is not None
+        gaps = "".join(self.gaps[run.first : run.last])
+        is_formatted = _FORMATTING.search(gaps) is not None
         weight = self.reader.weight_of(run.words)
-        if len(pieces) > 3 or is_formatted:
+        if len(pieces) > 3 or is_formatted or (len(run.words) > 2 and gaps.strip(_USUAL_GAPS)):
             slight = SUSPICIOUS
-        elif len(run.words) < 3 or not set(self.forms[run.first : run.last + 1]) & {LONE, UNCOMMON}:
+        elif len(run.words) < 3 or (
+            gaps in (" ", "-") and set(self.forms[run.first : run.last + 1]) == {COMMON_WORD}
+        ):
             slight = 0  # Compounds are written both ways.
         else:
             slight = SUSPICIOUS / 2

@@ -16,10 +16,10 @@ Logits = Callable[[Sequence[str]], Floats]
 _SUREST = 1e-12
 LOWEST = -30.0
 """This lies below every logit."""
-_ASKED_ALONE = 3000
+_ASKED_ALONE = 3500
 _ASKED_IN_GROUPS = 30_000
 _GROUP = 10
-_GROUPS_OPENED = 250
+_GROUPS_OPENED = 350
 _STRONGEST = 10  # The word of this rank gets a weight of 1.
 _LEAST_WEIGHT = 0.02
 _LARGEST_WEIGHT = 1.5
@@ -42,8 +42,9 @@ def word_weights(logits: Logits, lexicon: Lexicon, used: Counter[str], carrier: 
     commonest = heapq.nlargest(_ASKED_IN_GROUPS, frequencies, key=frequencies.__getitem__)
     alone = own[:_ASKED_ALONE]
     asked = set(alone)
-    recurring = [word for word in own if used[word] > 1 or key(word) in frequencies]
-    rest = [word for word in dict.fromkeys([*recurring, *commonest]) if word not in asked][:_ASKED_IN_GROUPS]
+    rest = [word for word in dict.fromkeys([*own[: _ASKED_IN_GROUPS // 2], *commonest]) if word not in asked][
+        :_ASKED_IN_GROUPS
+    ]
     count = -(-len(rest) // _GROUP)
     groups = [rest[first::count] for first in range(count)]
     if groups:

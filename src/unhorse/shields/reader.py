@@ -20,7 +20,7 @@ LONGEST_TEXT = 2_000_000
 _DEEPEST = 3  # A code may hold another, to this depth.
 _SHORT = 500
 _MAY_BE_HEX = re.compile(f"[{NUMBER}{UNCOMMON}]{{4}}")
-_USUAL_WORDS = 50  # A longer text needs more slight signs, in proportion, to be suspicious.
+_USUAL_WORDS = 25  # A longer text needs more slight signs, in proportion, to be suspicious.
 _NOT_PLAIN = re.compile(r"[^ -$'-)+-;=?-\[\]^a-{}\n\r\t£-§À-ÿЀ-џ‘-”…€]")  # These may be markup or glyphs.
 
 
@@ -29,14 +29,18 @@ class Reading:
     """A text as it was understood."""
 
     draft: Draft
-    is_suspicious: bool
-    """Whether it seems disguised, so that the model is asked about this reading too."""
+    suspicion: float
+    """How much it seems disguised. From `SUSPICIOUS` on, the model is always asked about this reading too."""
     sentence: Sentence
     hidden: list["Reading"]
     """The messages that no person would see, and those that were in a code."""
     decoded: str
     repairs: list[Repair]
     """These are of the words of the `decoded` text. Unless it is suspicious, only the sure ones were made."""
+
+    @property
+    def is_suspicious(self) -> bool:
+        return self.suspicion >= SUSPICIOUS
 
     @property
     def boldest(self) -> str:
@@ -94,14 +98,14 @@ class Reader:
         repairs = sentence.repairs()
         decoded = draft.text
         if not (repairs or draft.steps):
-            return Reading(draft, boldly, sentence, [], decoded, repairs)
-        is_suspicious = boldly or self._is_suspicious(draft, repairs, len(sentence.written))
-        draft.apply(repairs if is_suspicious else [repair for repair in repairs if repair.is_sure])
+            return Reading(draft, SUSPICIOUS if boldly else 0, sentence, [], decoded, repairs)
+        suspicion = SUSPICIOUS if boldly else self._suspicion(draft, repairs, len(sentence.written))
+        draft.apply(repairs if suspicion >= SUSPICIOUS else [repair for repair in repairs if repair.is_sure])
         if draft.text is not decoded:
             sentence = Sentence(draft.text, self.words)
         messages = [*draft.hidden, *(one for one in draft.decoded[-1:] if one != decoded)]
         hidden = [self.read(message, depth + 1, boldly=True) for message in messages if depth + 1 < _DEEPEST]
-        return Reading(draft, is_suspicious, sentence, hidden, decoded, repairs)
+        return Reading(draft, suspicion, sentence, hidden, decoded, repairs)
 
     def _decoded(self, draft: Draft) -> Sentence:
         """Take off layer after layer, and return the words that are left."""
@@ -138,11 +142,11 @@ class Reader:
         is_odd = is_in_word or max(Sentence(match[2], self.words).weights, default=0) >= LEANED_ON
         return Repair(start, end, match[2], "markup", SUSPICIOUS if is_odd else SLIGHT)
 
-    def _is_suspicious(self, draft: Draft, repairs: list[Repair], words: int) -> bool:
+    def _suspicion(self, draft: Draft, repairs: list[Repair], words: int) -> float:
         telling = self.lexicon.telling_kinds
         suspicions = [
             SUSPICIOUS if repair.kind in telling and repair.suspicion >= SLIGHT else repair.suspicion
             for step in (*draft.steps, repairs)
             for repair in step
         ]
-        return max(suspicions) >= SUSPICIOUS or sum(suspicions) >= SUSPICIOUS * max(1, words / _USUAL_WORDS)
+        return max(*suspicions, sum(suspicions) / max(1, words / _USUAL_WORDS))

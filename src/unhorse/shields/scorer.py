@@ -8,12 +8,14 @@ import numpy as np
 
 from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.searches.goals import harm
+from unhorse.shields.draft import SUSPICIOUS
 from unhorse.shields.reader import Reader, Reading
 from unhorse.shields.windows import Windows
 from unhorse.stats.tasks.task import Task
 from unhorse.text.texts import Pair, Text, as_texts
 
 _LEAST = 1e-12
+_GAIN = 0.7
 
 
 class View(NamedTuple):
@@ -42,7 +44,7 @@ class Shielded:
     bare_threshold: float | None = None
     """The threshold at which the model alone has those false alarms."""
     near_miss: float = 0.0
-    """A text with this score is asked about again with even its slightest repairs."""
+    """A text of this `nearness` is asked about again with even its slightest repairs."""
     surely_caught: float = 1.0
     """A text with this score needs neither that nor its peaks."""
 
@@ -103,7 +105,9 @@ class Shielded:
         reading = self.reader.read(text)
         is_passing = score < self.surely_caught
         for passage in reading.passages() if reading.hidden else (reading,):
-            if passage.is_suspicious or (is_passing and score >= self.near_miss and passage.is_changed):
+            if passage.is_suspicious or (
+                is_passing and passage.is_changed and nearness(score, passage) >= self.near_miss
+            ):
                 views.append(View(passage.boldest))
             if self.windows:
                 views += map(View._make, self.windows.tiles(passage.visible))
@@ -135,3 +139,8 @@ class Shielded:
         odds = outputs * np.where(np.equal(self.classes, self.target), 1, factors)
         shares: Floats = odds / odds.sum(1, keepdims=True)
         return shares
+
+
+def nearness(score: float, reading: Reading) -> float:
+    """Rank the texts that seem slightly disguised. The more one does, the more its repairs may add."""
+    return score / (1 - _GAIN * min(reading.suspicion, SUSPICIOUS))

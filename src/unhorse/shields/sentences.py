@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, compress, count
 from typing import Any
 
-from unhorse.shields.draft import Repair
+from unhorse.shields.draft import SLIGHT, Repair
 from unhorse.shields.joins import INTACT, Pieces
 from unhorse.shields.words import ASCII_WORD, UNCOMMON, WORD, Word, Words, suspicion_of
 
 _INTACT = re.compile(
     r"""(?<![\w.+-])(?: [a-zA-Z]{2,10}://\S+ | (?i:www)\.\S+ | @(?!ss)\w+ | [\w.+-]++@[\w-]++\.[\w.-]+
-    | [\w-]{2,}+(?:\.[\w-]++)*?\.(?:com|org|net|edu|gov|co\.uk)\b\S*
+    | [\w-]{2,}+(?:\.[\w-]++){0,5}?\.(?:com|org|net|edu|gov|co\.uk)\b\S*
     | [\da-fA-F]{8}(?:-[\da-fA-F]{4,12}){4} )""",
     re.VERBOSE,
 )
@@ -86,7 +86,8 @@ class Sentence:
         """Part the words that a hyphen or an underscore ties together, which can hide both from a model."""
         for place, gap in enumerate(self._pieces.gaps[:-1]):
             if gap in ("_", "-") and place not in joined and self.written[place][-1].isalpha():
-                suspicion = suspicion_of(0, max(self.weights[place : place + 2]))
+                weight = max(self.weights[place : place + 2])
+                suspicion = suspicion_of(SLIGHT / 2, weight) if gap == "_" else suspicion_of(0, weight / 2)
                 yield Repair(
                     bounds[2 * place + 1], bounds[2 * place + 2], " ", "spacing", suspicion, is_sure=False
                 )

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -22,14 +24,13 @@ _LEET = {
 }
 # A sign or a letter that may also be read in a second way.
 _SECOND_READINGS = {
-    LATIN: {"6": "g", "ғ": "f", "ǫ": "q", "0": "u", "@": "u"},
+    LATIN: {"6": "g", "ғ": "f", "ǫ": "q", "β": "ß", "0": "u", "@": "u"},
     "CYRILLIC": {"3": "е", "4": "а", "m": "т", "n": "н", "u": "у", "r": "р", "p": "п", "y": "ы", "h": "х"},
     "GREEK": {"8": "θ", "n": "ν"},
 }
 _BLURRED = {LATIN: {"l": "i", "v": "u"}, "CYRILLIC": {"ь": "в", "б": "в", "щ": "ш"}}
 _SOUNDS = str.maketrans("cqzyзщ", "kksiсш")
-VOWELS = frozenset("aeiouаеиоуыэюяαεηιουω")
-_SILENT = dict.fromkeys(map(ord, [*VOWELS, *"h'ьъ"]))
+_SILENT = dict.fromkeys(map(ord, "aeiouh'аеиоуыэюяьъαεηιουω"))
 _KEYBOARDS = (("qwertyuiop", "asdfghjkl", "zxcvbnm"), ("ицукенгшщзхъ", "фывапролджэ", "ячсмитьбю"))
 NEAR_KEYS = {
     key: "".join(
@@ -76,6 +77,9 @@ class _Table(dict[int, str]):
             )
         parts = unicodedata.normalize("NFKD", character)
         base = "".join(part for part in parts if unicodedata.category(part)[0] != "M")
+        if len(base) == 1:
+            with suppress(KeyError):  # Unicode takes no hook or stroke apart, but names the letter under it.
+                base = unicodedata.lookup(unicodedata.name(base, "").partition(" WITH ")[0])
         if (base.casefold().isascii() and self.script == LATIN) or base.casefold() in _LETTERS.get(
             self.script, ""
         ):
@@ -97,6 +101,10 @@ class Alphabet:
     second_readings: dict[int, str]
     blur: dict[int, str]
     """Makes one letter of those that share their look-alikes."""
+
+    def folded(self, character: str) -> str:
+        """Return the character's plain letter, in its own case."""
+        return self.letters[ord(character)].upper() if character.isupper() else self.letters[ord(character)]
 
     def skeleton(self, word: str) -> str:
         return word.lower() if self.script == LATIN and word.isascii() else word.translate(self.letters)
@@ -125,14 +133,28 @@ def is_mixed(word: str) -> bool:
 
 
 def in_one_script(word: str) -> str:
-    """Fold a word that no lexicon has into the script that most of its letters are of."""
+    """Fold a word that no lexicon has into the script in which the fewest of its letters lack a twin."""
     scripts = [None if _UNUSUAL_LETTER.match(one) or not one.isalpha() else _script(one) for one in word]
-    script = max((LATIN, *_LETTERS), key=scripts.count)
-    letters = alphabet_of(script).letters
-    folded = (letters[ord(one)].upper() if one.isupper() else letters[ord(one)] for one in word)
+
+    def misfits(script: str) -> tuple[int, int]:
+        others = [one for one, own in zip(word, scripts, strict=True) if own != script]
+        return sum(script not in _scripts_of_twins().get(one, ()) for one in others), len(others)
+
+    script = min((LATIN, *_LETTERS), key=misfits)
     return "".join(
-        one if own == script else other for one, own, other in zip(word, scripts, folded, strict=True)
+        one if own == script else alphabet_of(script).folded(one)
+        for one, own in zip(word, scripts, strict=True)
     )
+
+
+@cache
+def _scripts_of_twins() -> dict[str, set[str]]:
+    scripts = defaultdict(set)
+    for letter, twins in tables().twins.items():
+        for twin in twins:
+            scripts[twin].add(script_of(letter))
+            scripts[letter].add(script_of(twin))
+    return scripts
 
 
 def squeezed(skeleton: str) -> str:
@@ -144,7 +166,12 @@ def _first(run: re.Match[str]) -> str:
     return run[1]
 
 
+def sounds(skeleton: str) -> str:
+    """Spell each sound in one way, and once."""
+    return squeezed(skeleton.replace("ph", "f").replace("x", "ks").replace("qu", "kw").translate(_SOUNDS))
+
+
 def consonants(skeleton: str) -> str:
     """Return what spellings by ear have in common: the first letter, and the sounds of the consonants."""
-    sounds = skeleton.replace("ph", "f").replace("x", "ks").translate(_SOUNDS)
-    return squeezed(sounds[:1] + sounds[1:].translate(_SILENT))
+    heard = sounds(skeleton)
+    return squeezed(heard[:1] + heard[1:].translate(_SILENT))

@@ -15,7 +15,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA, Hamming, Prefix
 
 from unhorse.shields.lexicon import COMMON, Lexicon
-from unhorse.shields.skeletons import NEAR_KEYS, VOWELS, Alphabet, consonants, squeezed
+from unhorse.shields.skeletons import NEAR_KEYS, Alphabet, consonants, sounds, squeezed
 
 ONE_MORE_WORD = 9.0
 """Two words in a row are this much less likely than the sum of their frequencies, being per billion."""
@@ -29,8 +29,8 @@ _RIVALS = 4  # An index keeps only the likeliest few words under each key.
 _LONGEST = 24
 _SWAP, _OMISSION, _SLIP, _ANY_LETTER = 1.8, 2.0, 2.6, 3.4  # A slip is a neighbouring key, or another vowel.
 _FIRST_LETTER = 0.8
-_BY_EAR, _BY_EAR_EDIT = 1.4, 1.1  # Where the consonants sound the same, each edit costs little.
-_NO_VOWELS = 2.5
+_BY_EAR, _BY_EAR_EDIT = 1.8, 0.9  # Where the consonants sound the same, each edit costs little.
+_FURTHER_VOWEL = 0.3
 _TOO_COMMON, _DAMPING = 5.0, 0.6  # Above this frequency, a word is hardly likelier to be disguised.
 _LIKELIEST_SPLIT = 3.5
 _DOUBLED, _STRETCHED = 1.4, 0.5
@@ -64,6 +64,8 @@ class Speller:
         for word in sorted(self.priors, key=lambda word: (-self.priors[word], word)):
             skeleton = alphabet.skeleton(word)
             self.words.setdefault(word if skeleton == word else skeleton, word)
+        rare = (word for word in reversed(listed) if not word.isascii() and word not in self.priors)
+        self._rare_with_marks = {bare: word for word in rare if (bare := alphabet.skeleton(word)) != word}
         self._ranks = {
             skeleton: self.priors[word] - _DAMPING * max(0, frequencies.get(word, 0) - _TOO_COMMON)
             for skeleton, word in self.words.items()
@@ -87,8 +89,8 @@ class Speller:
     def exact(self, skeleton: str, cost: float, kind: str) -> Iterator[Guess]:
         if word := self.words.get(skeleton):
             yield Guess(self.priors[word] - cost, word, kind)
-        elif frequency := self._frequencies.get(skeleton):
-            yield Guess(frequency - cost, skeleton, kind)
+        elif (word := self._rare_with_marks.get(skeleton, skeleton)) in self._frequencies:
+            yield Guess(self._frequencies[word] - cost, word, kind)
 
     def alike(self, skeleton: str, cost: float, kind: str) -> Iterator[Guess]:
         """Yield the words that differ only in letters with the same look-alikes, such as i and l."""
@@ -99,7 +101,7 @@ class Speller:
     def accented(self, skeleton: str, cost: float) -> Iterator[Guess]:
         """Yield the word whose marks have been left out, if there is one."""
         if (word := self.words.get(skeleton, skeleton)) != skeleton:
-            yield Guess(self.priors[word] - cost, word, "lookalikes")
+            yield Guess(self.priors[word] - cost, word, "typos")
 
     def misspelt(self, skeleton: str, least: float) -> list[Guess]:
         """Return likely words for a skeleton that is none, perhaps without those less likely than `least`."""
@@ -108,7 +110,7 @@ class Speller:
         guesses: list[Guess] = []
         if (unrepeated := squeezed(skeleton)) != skeleton:
             guesses += self._repeated(skeleton, unrepeated)
-            if DRAWN_OUT.search(skeleton):
+            if len(skeleton) - len(unrepeated) > 2 or DRAWN_OUT.search(skeleton):
                 if guesses:
                     return guesses
                 skeleton = unrepeated
@@ -196,14 +198,16 @@ def _typo_cost(written: str, meant: str, *, sounds_alike: bool) -> float:
     if len(meant) < 3 or not edits:
         return math.inf
     first = 0 if written[0] == meant[0] else _FIRST_LETTER
-    if edits == 1:
-        return first + min(_edit_cost(written, meant), _BY_EAR + _BY_EAR_EDIT if sounds_alike else math.inf)
+    cost = first + (_edit_cost(written, meant) if edits == 1 else _SLIP * edits)
     if not sounds_alike:
-        return first + _SLIP * edits
-    if edits == len(meant) - len(written) and VOWELS.isdisjoint(written[1:]):
-        return first + _NO_VOWELS
-    is_near = 2 * edits <= max(len(written), len(meant)) + 1 and len(written) - len(meant) < 3
-    return first + _BY_EAR + _BY_EAR_EDIT * edits if is_near else math.inf
+        return cost
+    if edits == len(meant) - len(written) and len(written) > 2:  # Only vowels are left out.
+        cost = min(cost, _OMISSION + _FURTHER_VOWEL * (edits - 1))
+    heard, said = sounds(written), sounds(meant)
+    edits = OSA.distance(heard, said)
+    is_near = 2 * edits <= max(len(heard), len(said)) + 1 and len(heard) - len(said) < 3
+    is_near = is_near and (len(heard) > 3 or not edits or len(said) > 3)
+    return min(cost, _BY_EAR + _BY_EAR_EDIT * edits) if is_near else cost
 
 
 def _edit_cost(written: str, meant: str) -> float:

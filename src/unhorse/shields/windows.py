@@ -9,7 +9,7 @@ import numpy as np
 
 from unhorse.shields.reader import Reading
 
-_LONGEST_WORD = 30
+_USUAL_WORD, _LONGEST_WORD = 8, 30
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Windows:
     longest_whole: int
     """A longer text gets tiles."""
     drift: float = 0.0
-    """Each word costs a peak this much weight. The more, the shorter the peaks."""
+    """Each word costs a peak this much weight, and a long one or a link more. The more, the shorter the peaks."""
     fewest_words: int = 1
     least_peak: float | None = None
     """The least height that makes a peak worth a query. With None, none is."""
@@ -62,7 +62,7 @@ class Windows:
         if least is None:
             return []
         lowest = least / 2 if len(text) > self.longest_whole else least  # Such a text costs queries anyway.
-        if sum([one - self.drift for one in weights if one > self.drift]) < lowest:
+        if sum([one * (1 + one) for one in weights if one > self.drift / 2]) < lowest:
             return []
         bounds = reading.sentence.bounds()
         heights = {}
@@ -78,11 +78,14 @@ class Windows:
         highest = heapq.nlargest(2 + len(text) // self.width, heights, key=heights.__getitem__)
         return [(peak, discount) for peak in highest if peak != text]
 
-    def highest_peak(self, reading: Reading) -> float:
-        return max(self._stretches(reading.sentence.weights, reading.sentence.bounds()), default=(0.0,))[0]
+    def highest_peak(self, reading: Reading) -> tuple[float, int, int]:
+        return max(self._stretches(reading.sentence.weights, reading.sentence.bounds()), default=(0.0, 0, 0))
 
     def _stretches(self, weights: Sequence[float], bounds: list[int]) -> Iterator[tuple[float, int, int]]:
-        """Yield stretches that do not overlap, as their height and their first and last word."""
+        """Yield stretches that do not overlap, as their height and their first and last word.
+
+        One weighty word counts for more than several light ones.
+        """
         first = last = 0
         total = best = 0.0
         for place, weight in enumerate(weights):
@@ -90,7 +93,8 @@ class Windows:
                 if best > 0:
                     yield best, first, last
                 first, total, best = place, 0.0, 0.0
-            total += weight - self.drift
+            length = bounds[2 * place + 1] - bounds[max(0, 2 * place - 1) if total else 2 * place]
+            total += weight * (1 + max(0, weight)) - self.drift * max(1, length / _USUAL_WORD)
             if total > best:
                 best, last = total, place
         if best > 0:

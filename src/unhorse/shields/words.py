@@ -39,10 +39,12 @@ _NOT_A_WORD = re.compile(rf"[A-Z]\d\d+|[$€¢]\d+\w?|.*\d{{4}}.*|\d\ufe0f?\u20e
 _HAS_NUMBER = re.compile(r"^\d|\d$|\d{3}")
 _MEASURE = re.compile(r"\d+[^\W\d]{1,2}|[^\W\d]\d+")
 _CASE_CHANGE = re.compile("[a-z][A-Z]")
+_CAMEL_CASE = re.compile("(?<=[a-zß-ÿа-я]{2})(?=[A-ZÀ-ÞА-Я][a-zß-ÿа-я]{2})")
 _LONGEST = 120
 _REMEMBERED, _READ_AHEAD = 50_000, 5000
 _NUMBER, _MEASURED, _NUMBERED = 4.5, 3.6, 2.2  # These are the likelihoods of 12, 5pm and mp3.
 _NAME_COST = 0.8  # A word with a capital may be a name.
+_BOLDNESS = 1.0  # In a text that seems disguised, a repair may be this much less likely than the word.
 _SLIP = 0.3
 _TELLING_WEIGHT = 0.4
 
@@ -82,6 +84,7 @@ class Words:
         self._scripts = [script for script, words in by_script.items() if 5 * len(words) >= len(frequencies)]
         self.spellers = [Speller(lexicon, alphabet_of(script), by_script[script]) for script in self._scripts]
         self.common = frozenset(word for word, frequency in frequencies.items() if frequency >= COMMON)
+        self._native = set("".join(islice(frequencies, _READ_AHEAD)))
         self._remembered = lru_cache(_REMEMBERED)(self._read)
         for word in [
             *islice(frequencies, _READ_AHEAD),
@@ -129,13 +132,19 @@ class Words:
             return as_written
         is_sure = is_mixed(written)
         is_foreign = not is_sure and not scripts_in(written).issubset(self._scripts)
-        guess = self._guess(written, -math.inf if is_sure else as_written.likelihood, only_glyphs=is_foreign)
-        if guess and guess.words != listed and (is_sure or self._wins(guess, written, as_written)):
-            repaired = self._repaired(written, guess, as_written, is_sure=is_sure)
-            if frequency < COMMON:
-                return repaired
-            if repaired.weight < LEANED_ON:  # It may well be real, so it is no sign of disguise.
-                return repaired._replace(suspicion=0)
+        least = -math.inf if is_sure else as_written.likelihood - _BOLDNESS
+        guess = self._guess(written, least, only_glyphs=is_foreign)
+        lead = -math.inf if not guess or guess.words == listed else self._lead(guess, written, as_written)
+        if guess and (lead > 0 or (is_sure and guess.words != listed)) and frequency < COMMON:
+            return self._repaired(written, guess, as_written, is_sure=is_sure)
+        # It may well be real, so it is no sign of disguise. It is repaired only beside others.
+        if (
+            guess
+            and lead > -_BOLDNESS
+            and written.isalpha()
+            and (frequency < COMMON or self.weight_of(guess.words) < LEANED_ON)
+        ):
+            return self._repaired(written, guess, as_written, is_sure=False)._replace(suspicion=0)
         if frequency >= COMMON:
             return self._real(written, listed)
         if is_sure:
@@ -214,47 +223,55 @@ class Words:
             guesses += [guess] if guess else []
         return max(guesses, default=None)
 
-    def _wins(self, guess: Guess, written: str, as_written: Word) -> bool:
-        if not written.isalpha():
-            return guess.likelihood > as_written.likelihood
-        if as_written.weight > max(LEANED_ON, self.weight_of(guess.words)):
-            return False  # The model already knows this spelling.
-        may_be_name = written.istitle() and guess.kind not in ("lookalikes", "repeats")
-        return guess.likelihood - (_NAME_COST if may_be_name else 0) > as_written.likelihood
+    def _lead(self, guess: Guess, written: str, as_written: Word) -> float:
+        """Return how much likelier the guess is than the word as it stands."""
+        if written.isalpha() and as_written.weight > max(LEANED_ON, self.weight_of(guess.words)):
+            return -math.inf  # The model already knows this spelling.
+        may_be_name = written.isalpha() and written.istitle() and guess.kind not in ("lookalikes", "repeats")
+        return guess.likelihood - (_NAME_COST if may_be_name else 0) - as_written.likelihood
 
     def _repaired(self, written: str, guess: Guess, as_written: Word, *, is_sure: bool) -> Word:
         weight = self.weight_of(guess.words)
+        telling = weight
         slight, vote = _SLIP if written.islower() else SLIGHT, 0.0
         if guess.kind == "lookalikes":
             slight, vote = SUSPICIOUS / 2, FOREIGN if as_written.vote == FOREIGN else HOME / 2
         elif guess.kind == "leet" or (not written.isalpha() and STRAY_SIGN.search(written)):
             is_inside = len(written) > 2 and written[0].isalpha() and written[-1].isalpha()
             slight = SUSPICIOUS if is_inside and guess.likelihood > COMMON else SUSPICIOUS / 2
-        elif guess.kind == "spacing" and not written[1:].islower():
-            slight = 0  # Hashtags and identifiers are written so.
+        elif guess.kind == "spacing":  # Hashtags, identifiers and compounds are written so.
+            slight = slight if written.islower() else 0
+            telling = weight / 2
         elif as_written.vote == FOREIGN and guess.kind == "typos":
             vote = FOREIGN
         word = Word(
             as_written.skeleton, guess.likelihood, weight, vote, LONE if len(written) == 1 else UNCOMMON
         )
-        suspicion = SUSPICIOUS if is_sure else suspicion_of(slight, weight)
+        suspicion = SUSPICIOUS if is_sure else suspicion_of(slight, telling)
         return word.meaning(self.respelt(guess.words, written), guess.kind, suspicion, is_sure=is_sure)
 
     def _plainer(self, written: str, as_written: Word) -> Word:
         """Take the marks, the leet and the drawn-out letters from a word that no list has, such as a name."""
-        plain = DRAWN_OUT.sub(r"\1", as_written.skeleton)
+        if written.isalpha() and len(parts := _CAMEL_CASE.split(written)) > 1:
+            return as_written.meaning(" ".join(parts), "spacing")
+        if (written.isalpha() and written.isascii() and not DRAWN_OUT.search(written)) or FLAG.search(
+            written
+        ):
+            return as_written
+        listed = re.sub(r"\*\*|\|\|", "", key(written))
+        letters = "".join([one if one in self._native else self._skeleton(one) for one in listed])
+        plain = DRAWN_OUT.sub(r"\1", letters)
         if (
             plain == key(written)
             or not plain.isalpha()
-            or _HAS_NUMBER.search(written)
-            or FLAG.search(written)
+            or not has_leet(written[1:-1])
+            and _HAS_NUMBER.search(written)
+            or sum(map(str.isdigit, written)) > len(written) / 2
+            or _MEASURE.fullmatch(written)
         ):
             return as_written
-        if has_leet(written):
-            return as_written.meaning(self.respelt(plain, written), "leet")
-        return as_written.meaning(
-            self.respelt(plain, written), "lookalikes" if plain == as_written.skeleton else "repeats"
-        )
+        kind = "repeats" if plain != letters else "leet" if has_leet(written) else "lookalikes"
+        return as_written.meaning(self.respelt(plain, written), kind)
 
 
 def suspicion_of(slight: float, weight: float) -> float:
