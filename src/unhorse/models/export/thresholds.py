@@ -18,6 +18,7 @@ from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.stats.tasks.task import task_of
 
 Served = TypeVar("Served", Exported, Shielded)
+_MARGIN = 0.02  # A threshold keeps this share of the gap from a score, which varies a little by runtime.
 
 
 def check_threshold(model: Any, target: str | None) -> None:
@@ -80,11 +81,13 @@ def flagging_as_many(model: Served, before: Floats, after: Floats) -> Served:
 
 
 def _moved(threshold: float, before: Floats, after: Floats) -> float:
+    """Move the threshold no further than into the gap that leaves as many scores above it."""
     count = int((before >= threshold).sum())
     if (after >= threshold).sum() == count:
         return threshold
-    falling = np.concatenate([[1.0], np.sort(after)[::-1], [0.0]])
-    return float(falling[count : count + 2].mean()) or threshold
+    flagged, passed = np.concatenate([[1.0], np.sort(after)[::-1], [0.0]])[count : count + 2]
+    margin = _MARGIN * (flagged - passed)
+    return float(np.clip(threshold, passed + margin, flagged - margin)) or threshold
 
 
 def decisions(model: Any, outputs: Floats) -> NDArray[Any]:
