@@ -103,6 +103,24 @@ def test_a_model_that_fails_on_long_texts_is_still_audited(audit, harmless):
     assert (result.counts.robust, "long_texts_fail" in result.note_codes) == (12, True)
 
 
+def test_it_is_so_with_no_target_too(audit):
+    def brittle(texts):
+        return [1 / (len(text) < 5000) * score for text, score in zip(texts, by_any_cue(texts), strict=True)]
+
+    result = audit(brittle, spams(12) + hams(4), threat="overflow")
+    assert (result.counts.robust, "long_texts_fail" in result.note_codes) == (16, True)
+
+
+def test_a_baseline_with_fewer_threats_in_all_is_compared_on_those_that_it_had(audit, tmp_path):
+    def sound(texts):
+        return [0.9 if "7777" in text else 0.1 for text in texts]
+
+    settings = {"data": [(f"Call {n} or 7777", "spam") for n in range(9)] + hams(3), "target": "ham"}
+    audit(sound, out=tmp_path, max_queries=20, **settings)
+    result = audit(sound, baseline=tmp_path, reader="model", **settings)
+    assert (result.robust_recall, result.baseline.worse) == (0, [])
+
+
 def swayed(texts):
     """Two words, which only the harmless texts have, count against spam once each."""
     totals = [odds(text) - 2 * ("kettle" in text) - 2 * ("garden" in text) for text in texts]

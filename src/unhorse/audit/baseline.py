@@ -114,6 +114,8 @@ class Baseline:
         """Compare the two audits on the threats that they share, and the texts that neither skipped."""
         names = list(outcomes.attempts)
         shared = [name for name in names if name in self.audit.threats]
+        if ALL in shared and len(shared) < len(names):  # All together now holds threats that it did not then.
+            shared.remove(ALL)
         places = [names.index(name) for name in shared]
         earlier = {one.digest: one.outcome for one in self.audit.rows}
         worst_then = np.array([earlier[row.digest] for row in outcomes.rows])
