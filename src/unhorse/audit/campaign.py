@@ -63,7 +63,9 @@ def audit(
     If the `clock` runs out, the outcomes are of a random sample of the rows. `workers` do not change them.
     """
     goal = Goal(0, target, threshold)
-    if target is not None:
+    if victim.task.exclusive:
+        # With no other rows, overflow must still learn how long a text the model takes without failing.
+        spare = spare if harmless else [row.text for row in rows]
         threats = _fitted(threats, victim, goal, harmless, spare, work)
     if together:
         threats = [*threats, _combined(threats)]
