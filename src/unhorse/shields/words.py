@@ -264,8 +264,7 @@ class Words:
         if (
             plain == key(written)
             or not plain.isalpha()
-            or not has_leet(written[1:-1])
-            and _HAS_NUMBER.search(written)
+            or (not has_leet(written[1:-1]) and _HAS_NUMBER.search(written))
             or sum(map(str.isdigit, written)) > len(written) / 2
             or _MEASURE.fullmatch(written)
         ):
