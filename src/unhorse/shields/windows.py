@@ -22,7 +22,7 @@ class Windows:
     longest_whole: int
     """A longer text gets tiles."""
     drift: float = 0.0
-    """Each word costs a peak this much weight, and a long one or a link more. The more, the shorter the peaks."""
+    """Each word costs a peak this much weight, and a long one more. The more, the shorter the peaks."""
     fewest_words: int = 1
     least_peak: float | None = None
     """The least height that makes a peak worth a query. With None, none is."""
