@@ -19,8 +19,13 @@ FILES = {
     "german": {part: f"german_tweets/{part}" for part in ("train", "dev", "test")},
     "banking77": {"train": "banking77/train", "test": "banking77/test"},
     "sms_spam": {"train": "sms_spam/all"},
+    "abuse_german": {"train": "abuse_german/train", "test": "abuse_german/test"},
+    "abuse_russian": {"train": "abuse_russian/train", "test": "abuse_russian/dev"},
+    "mail": {"train": "mail/raw"},
+    "injection": {"train": "injection/all"},
 }
-HARMLESS = {"offensive": "not-offensive", "sms_spam": "ham"}
+HARMLESS = dict.fromkeys(("offensive", "abuse_german", "abuse_russian"), "not-offensive")
+HARMLESS |= {"sms_spam": "ham", "mail": "ham", "injection": "benign"}
 _SHORT = 100
 _HELD_OUT = {"test": 0.2, "dev": 0.125}
 
@@ -44,8 +49,10 @@ def splits(given, name):
     """Return the rows of train, dev and test as (text, label). A part that a set lacks is cut from train."""
 
     def read(file):
-        examples = Reader().labelled(given.data / f"{file}.parquet").examples
+        examples = Reader("text", "label").labelled(given.data / f"{file}.parquet").examples
         rows = list(zip(examples.texts, examples.labels, strict=True))
+        if name == "mail":
+            return [(unhorse.mail_text(text), label) for text, label in rows]
         if name == "short_imdb":
             return [row for row in rows if len(row[0]) < 1000 and len(blank_tokenizer().cut(row[0])) < _SHORT]
         return rows
