@@ -87,10 +87,10 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
         module, _, name = path.rpartition(".")
         real = getattr(import_module(module), name)
 
-        def slow(*given):
+        def slow(*given, **named):
             monkeypatch.setattr(path, real)
             faster()
-            return real(*given)
+            return real(*given, **named)
 
         monkeypatch.setattr(path, slow)
 
@@ -104,7 +104,7 @@ def test_a_result_that_another_run_wrote_meanwhile_is_not_lost(tmp_path, monkeyp
             "accuracy",
             "v/result.json",
         ),
-        ("unhorse.commands.inference.opened_model", predict, ["first"], ["second"], "labels.csv"),
+        ("unhorse.commands.inference.load", predict, ["first"], ["second"], "labels.csv"),
     ]:
         overtaken(path, partial(command, first))
         with pytest.raises(UnhorseError, match=r"holds other files|Another run|exists already"):

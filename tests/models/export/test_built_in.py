@@ -1,6 +1,7 @@
 """Exports of the built-in networks, of NB-SVM, and of any module over any tokenizer."""
 
 import json
+import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -112,6 +113,10 @@ def test_any_module_over_any_tokenizer_is_served_and_keeps_its_threshold(tmp_pat
         "target": "ham",
         "inputs": ["input_ids"],
         "pairs": False,
+        "labels": {},
+        "false_alarms": None,
+        "text_columns": ["text"],
+        "crc32": zlib.crc32((tmp_path / "model.onnx").read_bytes()),
     }
     assert capfd.readouterr() == ("", "")
     assert (tokenizer.padding, tokenizer.truncation, model.network.training) == (None, None, True)
