@@ -34,8 +34,6 @@ class MicroBatch(NamedTuple):
     mask: Tensor
     """Which of the embeddings that `forward` looks up are real."""
     weight: float = 1.0
-    learn: Callable[[], None] | None = None
-    """Trains a part of the network that takes its own steps, without the optimiser or the adversary."""
 
 
 class AttackTraits(NamedTuple):
@@ -67,8 +65,6 @@ class ClassifierNetwork(nn.Module):
     """Which of the proofs in `certificates` it allows."""
     has_trained_head = False
     """Whether training starts from an output layer that was trained for the same labels."""
-    repairs_words = False
-    """Whether it reads most disguised words as it reads the plain ones."""
     resists_padding = False
     """Whether padding fails against it without being trained on. It is then to be calibrated instead."""
 
@@ -97,6 +93,10 @@ class ClassifierNetwork(nn.Module):
     def calibrate(self, plain: Sequences, padded: Sequences) -> None:
         """Keep the false alarms on harmless texts that are padded near those on as many plain ones."""
 
+    def candidates(self) -> "dict[str, ClassifierNetwork]":
+        """Name the models that this one fit gives, for a choice among them on held-out rows."""
+        return {self.name: self}
+
     def word_ids(self, sequences: Sequences) -> Sequences:
         """Return the rows of the embedding matrix that each text uses."""
         return sequences
@@ -106,7 +106,7 @@ class ClassifierNetwork(nn.Module):
         return {"model": self.name}
 
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
-        return parts_from_ids(self, tokenizer, max_length, pairs=pairs)
+        return parts_from_ids(self, tokenizer.backend, max_length, pairs=pairs)
 
     def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
         """Return the contents of its folder. `config` describes the classifier around it."""

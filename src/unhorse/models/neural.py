@@ -126,7 +126,7 @@ class NeuralClassifier:
 
     def export_parts(self) -> Parts:
         pairs = len(self.text_columns) == 2
-        return self.network.export_parts(self.tokenizer.backend, self.max_length, pairs=pairs)
+        return self.network.export_parts(self.tokenizer, self.max_length, pairs=pairs)
 
     @usual_modes()
     def save(self, folder: str | os.PathLike[str]) -> None:

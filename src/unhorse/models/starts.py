@@ -60,9 +60,6 @@ class Start(Protocol):
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
         """Return the start of a fit with other sizes or dropout. `sequences` has the texts to learn from."""
 
-    def folded(self, texts: Sequence[str]) -> Self:
-        """Return a start whose tokenizer undoes what disguises it can, in the language of these texts."""
-
     def portable(self) -> Self:
         """Return a start that a machine without this one's files can build."""
 
@@ -103,9 +100,6 @@ class BuiltInStart:
         architecture = replace(self.architecture, words=len(vectors))
         weights = self.weights | {VECTORS: torch.from_numpy(vectors)}
         return replace(self, tokenizer=tokenizer, architecture=architecture, weights=weights)
-
-    def folded(self, texts: Sequence[str]) -> Self:
-        return self
 
     def portable(self) -> Self:
         return self

@@ -33,8 +33,8 @@ from unhorse.settings.types import Share
 from unhorse.text.tokenizer import Tokenizer
 
 LANGUAGE_MODEL = "language model"
-NEWEST_FORMAT = 2
-"""A model that format 1 cannot describe has this number: for its task, its sparse weights or its proof."""
+NEWEST_FORMAT = 3
+"""A model has the first format that can describe it: 2 for tasks, sparse weights and proofs, 3 for hybrids."""
 _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 SIZES = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -109,7 +109,7 @@ class Stored:
         for name, content in files.items():
             write_atomically(folder / name, content)
         checks = {name: zlib.crc32(content) for name, content in files.items()}
-        config = {"format": NEWEST_FORMAT if "task" in self.config else 1, **self.config, "crc32": checks}
+        config = {"format": 2 if "task" in self.config else 1, **self.config, "crc32": checks}
         # The config goes last, so that a folder with one is whole.
         write_atomically(folder / _CONFIG, json.dumps(config, indent=2))
 

@@ -13,19 +13,10 @@ import numpy as np
 from tokenizers import Tokenizer, normalizers
 
 from unhorse.text.batches import Sequences
-from unhorse.text.folding import folding, native_characters
 from unhorse.text.texts import Pair
 from unhorse.text.tokenizer import Word, blank_tokenizer, head_of, in_chunks
 
 SEGMENT = 2**24
-_KEPT = (
-    "add_prefix_space",
-    "model_input_names",
-    "model_max_length",
-    "padding_side",
-    "split_special_tokens",
-    "truncation_side",
-)
 
 
 @dataclass(frozen=True)
@@ -49,23 +40,6 @@ class Subwords:
             codes = np.array(ids or [self.backend.pad_token_id], np.int32) + 1
             sequences.append(codes + segment * np.array(encoding.type_ids or [0], np.int32))
         return sequences
-
-    def folded(self, texts: Sequence[str]) -> "Subwords":
-        """Return a tokenizer that first undoes disguises, but leaves the spelling of the texts' language."""
-        from transformers import PreTrainedTokenizerFast
-
-        own = self.backend
-        inner = Tokenizer.from_str(own.backend_tokenizer.to_str())
-        normalizer = inner.normalizer or normalizers.Sequence([])
-        if "abc" in normalizer.normalize_str("a b c"):
-            return self  # It is that of a model which was hardened before.
-        is_cased = "A" in normalizer.normalize_str("A")
-        inner.normalizer = normalizers.Sequence(
-            [folding(native_characters(texts), cased=is_cased), normalizer]
-        )
-        # A model's own class would not do, since in transformers 5 it builds its usual normaliser on loading.
-        kept = {name: getattr(own, name) for name in _KEPT if hasattr(own, name)}
-        return Subwords(PreTrainedTokenizerFast(tokenizer_object=inner, **own.special_tokens_map, **kept))
 
     def deletes_first(self, characters: str) -> bool:
         """Say no, since the library looks for its added tokens before it deletes anything."""

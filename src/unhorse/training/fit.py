@@ -144,9 +144,6 @@ def prepare(recipe: Recipe, rows: TrainingRows, start: Start) -> Prepared:
         words, vectors = widen_vocabulary(start.tokenizer.words, known, synonyms, _WIDEST)
         start = start.with_vocabulary(words, vectors)
         substitutes = synonym_matrix(words, synonyms)
-    for defence in defences_of(recipe.defence):
-        with cpu_settings(threads=recipe.pretrained):
-            start = defence.adapted(start, rows.train.texts)
     if recipe.target is not None:
         rows.task.target_in(recipe.target, rows.classes)
 

@@ -183,9 +183,6 @@ def take_step(
         with keeping_random_state(step.unlabelled.mask.device):
             _backward(adversary, step.unlabelled)
     loss = torch.stack([batch.weight * _backward(adversary, batch) for batch in step.micro_batches]).sum()
-    for batch in step.micro_batches:
-        if batch.learn is not None:
-            batch.learn()
     for penalise in step.penalties:
         if (penalty := penalise()) is not None:
             torch.autograd.backward(penalty)

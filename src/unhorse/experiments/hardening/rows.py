@@ -23,7 +23,7 @@ from unhorse.models.training_rows import PARTS, read_splits, short_keys
 from unhorse.notes import Note
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
-from unhorse.text.folding import folding
+
 from unhorse.text.texts import SEPARATOR, Pair
 
 _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
@@ -199,7 +199,7 @@ def _check_shape(name: str, pairs: bool, main: Reading) -> None:
 def _near(rows: Examples, splits: Splits, *, folded: bool) -> NDArray[np.bool_]:
     """Mark the rows that are copies of a dev or test row."""
     every = Examples.joined([rows, splits.dev, splits.test])
-    texts = list(map(folding().normalize_str, every.texts)) if folded else every.texts
+    texts = _as_meant(every.texts) if folded else every.texts
     groups = groups_of(texts, every.labels)
     return np.isin(groups[: len(rows)], groups[len(rows) :])
 

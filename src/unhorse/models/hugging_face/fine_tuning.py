@@ -85,9 +85,6 @@ class PretrainedStart:
     def for_recipe(self, recipe: Recipe, sequences: Sequences) -> Self:
         return replace(self, dropout=recipe.dropout)
 
-    def folded(self, texts: Sequence[str]) -> Self:
-        return replace(self, tokenizer=self.tokenizer.folded(texts))
-
     def portable(self) -> Self:
         paths = user_path(self.name).glob("*")
         return replace(self, files={path.name: path.read_bytes() for path in paths if path.is_file()})

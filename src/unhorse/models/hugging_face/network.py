@@ -93,7 +93,7 @@ class PretrainedNetwork(ClassifierNetwork):
         return screen_for(self, trials, max_length)
 
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
-        return transformer_parts(self.model, tokenizer, max_length)
+        return transformer_parts(self.model, tokenizer.backend, max_length)
 
     def retraining(self, folder: str) -> dict[str, str]:
         return {"model": folder}

@@ -1,10 +1,7 @@
 """The hybrid as a kind of model: its defaults, and its start, perhaps from an earlier model's weights."""
 
-import sys
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 
 import torch
 
@@ -15,23 +12,24 @@ from unhorse.models.encoders.word_vectors import (
     read_embeddings,
     vectors_for,
 )
-from unhorse.models.hybrid.linear import linear_part, new_words
+from unhorse.models.hybrid.linear import linear_part
+from unhorse.models.hybrid.migration import migrated
 from unhorse.models.hybrid.network import HybridNetwork, Sizes
-from unhorse.models.hybrid.spelling import Speller, loose_spellings
 from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.kinds import DROPOUTS, ModelKind, sizes_of_init
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.starts import VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn, settings_for
+from unhorse.models.starts import FEWEST_TEXTS, VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn, settings_for
 from unhorse.models.storage import Stored, reading_model
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
 from unhorse.runtime.machine import CPU
 from unhorse.settings.training import Recipe, Settings
 from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import Encoded
-from unhorse.text.characters import RESERVED, Characters
+from unhorse.text.pieces import Pieces, cutter, with_vectors
+from unhorse.text.tokenizer import SPECIAL
 
 _FEWEST_STEPS, _FEWEST_EPOCHS = 150, 6
-_MOST_DIGITS_LEARNT = 2
+_MOST_PIECES, _PIECE_WEIGHTS = 20_000, 300_000
 
 
 def _check(settings: Settings) -> None:
@@ -44,7 +42,7 @@ def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str
     defaults: dict[str, object] = {
         "epochs": min(30, max(_FEWEST_EPOCHS, round(_FEWEST_STEPS * batch_size / len(texts)))),
         "patience": 2,
-        "max_length": 20_000,
+        "max_length": 5000,
         "batch_size": batch_size,
         "learning_rate": 0.004,
         "embedding_learning_rate": 0.008,
@@ -60,64 +58,52 @@ def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str
 
 
 def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
-    """Make the start. All that the model of `--init` knows keeps its place."""
-    earlier, earlier_tokenizer = _earlier_model(recipe, data.classes)
-    labels = data.encoded_labels(recipe.task)
-    target = None if recipe.target is None else TASKS[recipe.task]().target_in(recipe.target, data.classes)
+    """Make the start. The convolution of `--init` keeps all that it knows, and the linear part is new."""
+    earlier = _earlier_model(recipe, data.classes)
+    task, labels = TASKS[recipe.task](), data.encoded_labels(recipe.task)
+    target = None if recipe.target is None else task.target_in(recipe.target, data.classes)
 
-    tokenizer = Characters.learn(data.texts, earlier_tokenizer)
-    heads = (tokenizer.head(text, recipe.max_length) for text in data.texts)
-    words_by_text = [list(dict.fromkeys(map(sys.intern, tokenizer.cut(text)))) for text in heads]
-    counts = Counter(word for words in words_by_text for word in words)
-    known = set(tokenizer.known)
-    candidates = Counter({word: n for word, n in counts.items() if word not in known and _is_learnt(word)})
-    assert recipe.vocabulary_size is not None
-    room = recipe.vocabulary_size - len(known)
-    words = [*tokenizer.known, *new_words(words_by_text, labels, candidates, room, target)]
+    blank = cutter()
+    heads = (blank.head(text, recipe.max_length) for text in data.texts)
+    counts = Counter(word for text in heads for word in dict.fromkeys(blank.cut(text)))
+    known = earlier[1].known if earlier else {}
+    common = [word for word, count in counts.most_common() if count >= FEWEST_TEXTS]
+    words = list(dict.fromkeys([*known.values(), *common]))[: max(len(known), recipe.vocabulary_size or 0)]
     if not words:
         raise nothing_to_learn("word")
-    tokenizer = replace(tokenizer, known=words)
-    total = max(1, counts.total())
-    speller = Speller.of(tokenizer, [max(1, counts[word]) / total for word in words])
+    tokenizer = Pieces.learn(words, list(counts), min(_MOST_PIECES, _PIECE_WEIGHTS // len(data.classes)))
 
-    sequences = speller.word_ids(tokenizer.encode(data.texts, recipe.max_length))
+    sequences = tokenizer.encode(data.texts, recipe.max_length)
     given = read_embeddings(recipe.embeddings, words, len(words))
     if recipe.embeddings is not None:
         data.notes.extend(check_coverage(recipe, {word: counts[word] for word in words}, given))
-    vectors = torch.from_numpy(vectors_for(given, [""] * RESERVED + words, sequences, recipe.embedding_size))
+    by_word = with_vectors(sequences, tokenizer.vectors)
+    vectors = torch.from_numpy(vectors_for(given, [""] * len(SPECIAL) + words, by_word, recipe.embedding_size))
     weights = {}
     if earlier is not None:
-        weights = dict(earlier.state_dict())
+        weights = dict(earlier[0].state_dict())
+        kept = weights[VECTORS][[*SPECIAL.values(), *known]]
         # The new words' vectors were learnt on other axes, so they start short.
-        vectors = torch.cat([weights[VECTORS], 0.1 * vectors[earlier.architecture.words :]])
+        vectors = torch.cat([kept, 0.1 * vectors[len(kept) :]])
     train = Encoded(sequences[: len(labels)], labels)
-    earlier_linear = earlier.linear if earlier else None
-    linear = linear_part(train, loose_spellings(words), len(data.classes), earlier_linear)
-    weights |= speller.state_dict(prefix="speller.") | linear.state_dict(prefix="linear.")
-    weights[VECTORS] = vectors
+    linear = linear_part(train, tokenizer.spellings(), len(data.classes), task)
+    weights |= linear.state_dict(prefix="linear.") | {VECTORS: vectors}
     sizes = Sizes(
-        characters=len(tokenizer.words),
-        words=speller.words,
-        word_slots=speller.slots,
+        words=tokenizer.vectors,
+        tokens=len(linear.words),
         pairs=len(linear.pairs),
         pair_slots=linear.slots,
         classes=len(data.classes),
         **settings_for(Sizes, recipe),
     )
     against_padding = {} if target is None else {"stretches": Stretches.for_rows(train, target)}
-    network = partial(HybridNetwork, features=linear.features)
-    return BuiltInStart(tokenizer, network, sizes, weights, against_padding)
+    return BuiltInStart(tokenizer, HybridNetwork, sizes, weights, against_padding)
 
 
-def _is_learnt(word: str) -> bool:
-    """Say whether a word gets a vector. A starred one is repaired, and a long number read by its length."""
-    return "*" not in word[1:] and sum(map(str.isdigit, word)) <= _MOST_DIGITS_LEARNT
-
-
-def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork | None, Characters | None]:
+def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork, Pieces] | None:
     """Return the network and the tokenizer of `--init`, which must be for the same task and classes."""
     if recipe.init is None:
-        return None, None
+        return None
     stored = _read_init(recipe.init)
     init = option("init", recipe.init)
     if (known := stored.config["classes"]) != classes:
@@ -144,6 +130,7 @@ def _read_init(init: str) -> Stored:
 
 
 def _restore(stored: Stored, device: torch.device) -> NeuralClassifier:
+    stored = migrated(stored)
     return NeuralClassifier.from_config(*HybridNetwork.restore(stored, device), stored.config, stored.folder)
 
 

@@ -1,20 +1,20 @@
-"""The hybrid network: from character ids to logits, in operators that ONNX has."""
+"""The hybrid network: from the tokenizer's rows to logits, in operators that ONNX has."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat, StrictBool
 from pydantic.dataclasses import dataclass
-from scipy.sparse import csr_array
 from torch import Tensor, nn
-from torch.nn.functional import dropout, linear, pad
+from torch.nn.functional import dropout, embedding, linear, pad
 
 from unhorse.models.encoders.pooling import responses_to, strongest
-from unhorse.models.hybrid.linear import LinearNGrams
-from unhorse.models.hybrid.spelling import Speller, Words
+from unhorse.models.export.parts import Parts, parts_from_ids
+from unhorse.models.hybrid.linear import LinearNGrams, distinct
 from unhorse.models.hybrid.stretches import POWER, Stretches, least_power
 from unhorse.models.networks import (
     AttackTraits,
@@ -26,21 +26,22 @@ from unhorse.models.networks import (
     restore_network,
 )
 from unhorse.models.storage import SIZES, Size, Stored
-from unhorse.models.tensors import real_or_first
 from unhorse.settings.types import Share
 from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import PAD, Sequences
-from unhorse.text.characters import Characters
+from unhorse.text.pieces import Pieces, with_vectors
+from unhorse.text.tokenizer import UNKNOWN
 
 _WINDOW = 3
-_NETWORK_SHARE, _LINEAR_SHARE = 0.5, 0.7
+MIXES = {"hybrid": (0.7, 0.5), "blend": (0.35, 0.75), "linear": (0.0, 1.0)}
+"""The factors on the convolution's and on the linear part's logits. The blend is the mean of the others."""
 
 
 @dataclass(frozen=True, config=SIZES)
 class Sizes:
-    characters: Size
     words: Size
-    word_slots: Size
+    tokens: Size
+    """The number of the tokenizer's rows. The first are the `words`, which have a vector."""
     pairs: Size
     pair_slots: Size
     classes: Size
@@ -50,6 +51,9 @@ class Sizes:
     embedding_dropout: Share = 0.0
     stretches: Stretches | None = None
     """Without these, the text is scored only as a whole."""
+    mix: tuple[NonNegativeFloat, NonNegativeFloat] = MIXES["hybrid"]
+    counts_repeats: StrictBool = False
+    """Otherwise the linear part counts a token of a whole text once."""
 
     def __post_init__(self) -> None:
         if (stretches := self.stretches) is not None:
@@ -60,73 +64,59 @@ class Sizes:
 
 
 class HybridNetwork(ClassifierNetwork):
-    """A max-pooled convolution over repaired words, and a linear model of n-grams.
+    """A max-pooled convolution over words, and a linear model of n-grams.
 
     The two learn apart, each from its own loss, and their logits are then added. Trained as one, each would
     learn only what the other had not, and an attacker could remove that.
     """
 
     name = "hybrid"
-    traits = AttackTraits(5000, is_quick=True, gradient="partial")  # It sees no repair and no n-gram.
-    tokens_at_once = 16_384
-    cost_of_a_call = 2048
-    repairs_words = True
+    traits = AttackTraits(5000, is_quick=True, gradient="partial")  # It sees no n-gram.
+    tokens_at_once = 8192
+    cost_of_a_call = 1024
 
     architecture: Sizes
     embedding: nn.Embedding
     power: Tensor
     """How steeply the stretches of a long text are discounted."""
 
-    def __init__(self, sizes: Sizes, features: csr_array | None = None) -> None:
-        """Only a network that is to be trained needs the `features` of its linear part."""
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
         self.architecture = sizes
         self.classes = sizes.classes
         self.stretches = sizes.stretches
         self.resists_padding = sizes.stretches is not None
         self.register_buffer("power", torch.tensor(POWER))
-        self.speller = Speller(sizes.characters, sizes.words, sizes.word_slots)
         self.embedding = nn.Embedding(sizes.words, sizes.embedding_size, padding_idx=PAD)
         self.filters = nn.Conv1d(sizes.embedding_size, sizes.hidden_size, _WINDOW)
         self.output = nn.Linear(sizes.hidden_size, sizes.classes)
-        self.linear = LinearNGrams(sizes.words, sizes.pair_slots, sizes.pairs, sizes.classes)
-        self.linear.features = features
+        self.linear = LinearNGrams(sizes.tokens, sizes.pair_slots, sizes.pairs, sizes.classes)
 
     def forward(self, ids: Tensor) -> Tensor:
-        words = self.speller(ids)
+        if not self.architecture.mix[0]:
+            return self._logits(None, ids)
         # Looking up each word once for each window is quicker than copying its vector into them.
-        return self._logits(self.embedding(_windows(words.ids[:, :, None])).flatten(2), words)
+        return self._logits(self.embedding(_windows(self._words(ids)[:, :, None])).flatten(2), ids)
 
     def embed(self, ids: Tensor) -> Tensor:
-        """Return each word's embedding at its last character, and zeros elsewhere."""
-        words = self.speller(ids)
-        vectors = self.embedding(words.ids)
-        places = words.places[:, :, None].expand_as(vectors)
-        spread: Tensor = vectors.new_zeros(*ids.shape, vectors.shape[2]).scatter_add(1, places, vectors)
-        return spread
+        return super().embed(self._words(ids))
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
-        """Return the logits for `embeddings`, laid out as by `embed`, in place of those of `ids`."""
-        words = self.speller(ids)
-        places = words.places[:, :, None].expand(-1, -1, embeddings.shape[2])
-        vectors = embeddings.gather(1, places) * (words.ids != PAD)[:, :, None]
-        return self._logits(_windows(vectors), words)
+        return self._logits(_windows(embeddings * (ids != PAD)[:, :, None]), ids)
 
     def micro_batch(self, ids: Tensor, labels: Tensor | None, loss: Loss) -> MicroBatch:
-        """Leave the linear part out of the passes, so that the adversary repeats only what it can change."""
-        words = self.speller(ids)
-        mask = real_or_first(words.ids)
+        """Leave out the linear part, which is fitted already."""
+        mask = ids != PAD
 
         def forward() -> tuple[Tensor | None, Tensor]:
-            vectors = self.embedding(words.ids) * mask[:, :, None]
+            vectors = self.embed(ids) * mask[:, :, None]
             weight = self.filters.weight
             if self.training:
                 vectors = drop_coordinates(vectors, self.architecture.embedding_dropout)
             logits = self._output(strongest(responses_to(vectors, weight), vectors, weight, mask))
             return None if labels is None else loss(logits, labels), logits
 
-        learn = None if labels is None else partial(self.linear.learn, words.ids, labels)
-        return MicroBatch(forward, mask, learn=learn)
+        return MicroBatch(forward, mask)
 
     def calibrate(self, plain: Sequences, padded: Sequences) -> None:
         """Set how steeply a long text's stretches are discounted."""
@@ -137,27 +127,39 @@ class HybridNetwork(ClassifierNetwork):
             harms.append(self.stretches.harm(logits_of(self, plain + padded)).numpy())
         self.power.fill_(least_power(*np.split(np.stack(harms), 2, axis=1)))
 
+    def candidates(self) -> dict[str, ClassifierNetwork]:
+        found: dict[str, ClassifierNetwork] = {}
+        for name, mix in MIXES.items():
+            found[name] = network = deepcopy(self)
+            network.architecture = replace(self.architecture, mix=mix)
+        return found
+
     def word_ids(self, sequences: Sequences) -> Sequences:
-        return self.speller.word_ids(sequences)
+        return with_vectors(sequences, self.architecture.words)
 
     def retraining(self, folder: str) -> dict[str, str]:
         return {"init": folder}
 
-    def _logits(self, windows: Tensor, words: Words) -> Tensor:
-        mask = real_or_first(words.ids)
-        terms = self.linear.terms(words.ids)
-        responses = _responses(windows, self.filters.weight, mask)
-        peaks = responses.amax(1)
-        if (stretches := self.stretches) is None:
-            return self._blended(peaks, terms.sum(1))
-        # The last windows reach past a text's end, whether or not its batch is wider.
-        terms, real = pad(terms, (0, 0, 0, _WINDOW - 1)), pad(mask.to(terms.dtype), (0, _WINDOW - 1))
-        logits = self._blended(stretches.maxima(responses, peaks), stretches.sums(terms))
-        return stretches.worst(logits, real, self.power)
+    def _words(self, ids: Tensor) -> Tensor:
+        return ids.masked_fill(ids >= self.architecture.words, UNKNOWN)
 
-    def _blended(self, peaks: Tensor, sums: Tensor) -> Tensor:
-        logits: Tensor = _NETWORK_SHARE * self._output(peaks) + _LINEAR_SHARE * self.linear(sums)
-        return logits
+    def _logits(self, windows: Tensor | None, ids: Tensor) -> Tensor:
+        mask, stretches, pair_rows = ids != PAD, self.stretches, self.linear.pair_rows(ids)
+        counted = (ids, pair_rows) if self.architecture.counts_repeats else map(distinct, (ids, pair_rows))
+        sums = self.linear.terms(*counted).sum(1)
+        if stretches is not None:
+            # The last windows reach past a text's end, whether or not its batch is wider.
+            terms = pad(self.linear.terms(ids, pair_rows), (0, 0, 0, _WINDOW - 1))
+            sums = stretches.sums(terms, sums)
+        logits: Tensor = self.architecture.mix[1] * self.linear(sums)
+        if windows is not None:
+            responses = _responses(windows, self.filters.weight, mask)
+            peaks = responses.amax(1)
+            peaks = peaks if stretches is None else stretches.maxima(responses, peaks)
+            logits = logits + self.architecture.mix[0] * self._output(peaks)
+        if stretches is None:
+            return logits
+        return stretches.worst(logits, pad(mask.to(logits.dtype), (0, _WINDOW - 1)), self.power)
 
     def _output(self, peaks: Tensor) -> Tensor:
         assert self.filters.bias is not None
@@ -165,22 +167,37 @@ class HybridNetwork(ClassifierNetwork):
         logits: Tensor = self.output(features)
         return logits
 
+    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
+        return parts_from_ids(nn.Sequential(_Rows(tokenizer), self), tokenizer.backend, max_length, pairs=pairs)
+
     def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
-        """Add the tokenizer's known words and its folding, for which tokenizer.json has no place."""
-        stored = super().stored(tokenizer, config)
-        stored.weights["words"] = np.frombuffer(" ".join(tokenizer.known).encode(), np.uint8)
-        stored.weights["plain"] = np.array(tokenizer.plain, np.int32)
+        """Add the tokenizer's rows, for which tokenizer.json has no place."""
+        stored = super().stored(tokenizer, {"format": 3, **config})
+        stored.weights["rows"] = tokenizer.rows
         return stored
 
     @classmethod
-    def restore(cls, stored: Stored, device: torch.device) -> tuple["HybridNetwork", Characters]:
+    def restore(cls, stored: Stored, device: torch.device) -> tuple["HybridNetwork", Pieces]:
         weights = dict(stored.weights)
-        plain, known = weights.pop("plain").tolist(), weights.pop("words").tobytes().decode().split()
+        rows = weights.pop("rows")
         network = restore_network(replace(stored, weights=weights), cls, Sizes, device)
         stretches = stored.config["architecture"]["stretches"] and network.stretches
         if stretches and stretches.exclusive != task_in(stored.config).exclusive:
             raise ValueError("its stretches are those of another task")
-        return network, Characters(stored.tokenizer.backend, plain, known)
+        return network, Pieces(stored.tokenizer.backend, rows, network.architecture.words)
+
+
+class _Rows(nn.Module):
+    """Does in an export what `Pieces.encode` does to the library's ids."""
+
+    def __init__(self, tokenizer: Pieces) -> None:
+        super().__init__()
+        self.rows = torch.from_numpy(tokenizer.rows).long().reshape(-1, 1)
+        self.offsets = torch.from_numpy(tokenizer.continues).long()[:, None] * tokenizer.rows.shape[1]
+
+    def forward(self, ids: Tensor) -> Tensor:
+        following = pad(ids[:, 1:], (0, 1))
+        return embedding(ids + embedding(following, self.offsets)[:, :, 0], self.rows)[:, :, 0]
 
 
 def _windows(values: Tensor) -> Tensor:

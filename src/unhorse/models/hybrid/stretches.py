@@ -58,12 +58,12 @@ class Stretches:
         filled = pad(values, (0, 0, 0, self.block), value=filler)[:, : count * self.block]
         return filled.reshape(values.shape[0], -1, self.block, values.shape[2])
 
-    def sums(self, values: Tensor) -> Tensor:
+    def sums(self, values: Tensor, whole: Tensor) -> Tensor:
         """Return each stretch's sum of `values`, which has a row for each word."""
-        found = [single := self._blocks(values).sum(2)]
+        found = [self._blocks(values).sum(2)]
         for doubling in range(_DOUBLINGS):
             found.append(found[-1] + _shifted(found[-1], 2**doubling))
-        return torch.cat([single.sum(1, keepdim=True), *found[1:]], 1)
+        return torch.cat([whole[:, None], *found[1:]], 1)
 
     def maxima(self, values: Tensor, whole: Tensor) -> Tensor:
         """Return each stretch's maximum of `values`, which has a row for each word."""
@@ -75,7 +75,7 @@ class Stretches:
     def worst(self, logits: Tensor, mask: Tensor, power: Tensor) -> Tensor:
         """Return the discounted logits of each text's most harmful stretch. `mask` is 1 on its words."""
         real = mask[:, :, None]
-        words = self.sums(real)
+        words = self.sums(real, real.sum(1))
         within = words.clamp(1, self.usual).log()
         beyond = (words[:, :1] / self.usual).clamp(min=1).log()
         is_target = torch.arange(logits.shape[2], device=logits.device) == self.target

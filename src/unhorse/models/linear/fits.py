@@ -1,7 +1,9 @@
 """Fits a linear model: learns its features, tries a few weights, and keeps the best on the dev rows."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,8 @@ from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Array, Floats, Task
 
 _SVM_PENALTIES = (0.1, 0.3, 1.0)
+_CROSS_PENALTIES = (0.1, 0.3, 1.0, 3.0)
+_FOLDS, _HELD_OUT_SCORES = 5, 6000  # Folds are fitted until their rows and classes give so many scores.
 _RIDGE_PENALTIES = (1, 3, 10, 30, 100, 300)
 # These limits of TF-IDF hold for words and for characters, each by themselves.
 _MOST_NGRAMS, _MOST_WEIGHTS = 2**18, 2**24
@@ -59,7 +63,7 @@ def fit_linear(
     if task.name == REGRESSION:
         candidates = _ridge_weights(seen, task.logits(labels))
     elif tfidf:
-        candidates = _svm_weights(seen, labels, len(classes))
+        candidates = (_svm_weights(seen, labels, len(classes), penalty) for penalty in _SVM_PENALTIES)
     else:
         candidates = _nbsvm_weights(seen, labels, len(classes))
 
@@ -94,13 +98,42 @@ def _ridge_weights(features: csr_array, targets: Floats) -> Iterator[Weights]:
         yield np.append(ridge.coef_, ridge.intercept_)[:, None].astype(np.float32)
 
 
-def _svm_weights(features: csr_array, labels: Array, classes: int) -> Iterator[Weights]:
-    for penalty in _SVM_PENALTIES:
-        if labels.ndim == 2:
-            yield np.hstack([_fit_svm(features, marks, C=penalty, tol=0.01) for marks in labels.T])
-        else:
-            weights = _fit_svm(features, labels, C=penalty, tol=0.01)
-            yield _for_two_classes(weights) if classes == 2 else weights
+def _svm_weights(features: csr_array, labels: Array, classes: int, penalty: float) -> NDArray[np.float32]:
+    if labels.ndim == 2:
+        return np.hstack([_fit_svm(features, marks, C=penalty, tol=0.01) for marks in labels.T])
+    weights = _fit_svm(features, labels, C=penalty, tol=0.01)
+    return _for_two_classes(weights) if classes == 2 else weights
+
+
+def cross_validated_svm(features: csr_array, labels: Array, classes: int, task: Task) -> NDArray[np.float32]:
+    """Return weights that give logits, and then the bias. Held-out rows pick the penalty and the scale."""
+    features.indices, features.indptr = features.indices.astype(np.int32), features.indptr.astype(np.int32)
+    folds = np.random.default_rng(0).permutation(len(labels)) % _FOLDS
+    if task.exclusive and len(labels) > classes:  # Every fit must see every class.
+        folds[np.unique(labels, return_index=True)[1]] = -1
+    wanted = math.ceil(_FOLDS * _HELD_OUT_SCORES / (len(labels) * classes))
+    held = [np.flatnonzero(folds == fold) for fold in np.unique(folds[folds >= 0])[:wanted]]
+    truth = labels[np.concatenate(held)]
+
+    @cache
+    def scores(step: int) -> Floats:
+        rests = (np.setdiff1d(np.arange(len(labels)), rows) for rows in held)
+        fits = (_svm_weights(features[rest], labels[rest], classes, _CROSS_PENALTIES[step]) for rest in rests)
+        return np.concatenate([margins(features[rows], fit) for rows, fit in zip(held, fits, strict=True)])
+
+    def loss(step: int) -> float:
+        logits = _calibrate(np.zeros((1, classes), np.float32), scores(step), truth, task)
+        if task.exclusive:
+            return -float(log_softmax(logits, axis=1)[np.arange(len(truth)), truth].mean())
+        return -float(log_expit(np.where(truth, logits, -logits)).mean())
+
+    step = 1
+    while step + 1 < len(_CROSS_PENALTIES) and loss(step + 1) < loss(step):
+        step += 1
+    step = min(0, step, key=loss) if step == 1 else step
+    weights = _svm_weights(features, labels, classes, _CROSS_PENALTIES[step])
+    _calibrate(weights, scores(step), truth, task)
+    return weights
 
 
 def _calibrate(weights: Weights, scores: Floats, labels: Array, task: Task) -> Floats:

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from unhorse.audit.searches.victim import Victim
 from unhorse.models.linear.features import Weights, WordNGrams, margins
 from unhorse.models.linear.victim import NGramEdits
-from unhorse.models.storage import NEWEST_FORMAT, Stored, classes_in, save_model
+from unhorse.models.storage import Stored, classes_in, save_model
 from unhorse.stats.tasks.single_label import SINGLE_LABEL
 from unhorse.stats.tasks.task import Floats, Task, task_in
 from unhorse.text.texts import Columns, Text, as_texts
@@ -71,7 +71,7 @@ class NGramLinear(Linear):
         config |= {"text_columns": self.text_columns, **self.task.stored()}
         arrays: dict[str, Any] = {"ngrams": self.features.codes}
         if isinstance(self.weights, csr_array):
-            config |= {"format": NEWEST_FORMAT, "outputs": len(self.classes)}
+            config |= {"format": 2, "outputs": len(self.classes)}
             arrays |= {f"weights.{part}": getattr(self.weights, part) for part in _SPARSE_PARTS}
         else:
             arrays["weights"] = self.weights

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from unhorse.models.export.parts import Parts, parts_from_ids
 from unhorse.models.networks import AttackTraits, ClassifierNetwork
-from unhorse.models.storage import NEWEST_FORMAT, Stored
+from unhorse.models.storage import Stored
 from unhorse.models.tensors import prime_from
 
 LEVELS = 256
@@ -98,9 +98,9 @@ class ExactNetwork(ClassifierNetwork, Generic[Table]):
         logits: Tensor = self.table(ids)
         return logits
 
-    def export_parts(self, tokenizer: tokenizers.Tokenizer, max_length: int, *, pairs: bool) -> Parts:
+    def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
         """Export the whole numbers themselves, and cut no text short."""
-        return parts_from_ids(self.table, tokenizer, None, pairs=pairs)
+        return parts_from_ids(self.table, tokenizer.backend, None, pairs=pairs)
 
     def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
-        return super().stored(tokenizer, {"format": NEWEST_FORMAT, **config})
+        return super().stored(tokenizer, {"format": 2, **config})

@@ -13,7 +13,6 @@ from unhorse.errors import UnhorseError, option
 from unhorse.models.kinds import kind_of
 from unhorse.models.networks import ClassifierNetwork
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, DEFENCES
 from unhorse.settings.training import Settings
 from unhorse.settings.types import Mark, listed
@@ -83,11 +82,6 @@ class Defence:
     @classmethod
     def check(cls, settings: Settings) -> None:
         """Refuse settings that the defence cannot work with."""
-
-    @classmethod
-    def adapted(cls, start: Start, texts: list[str]) -> Start:
-        """Return what the defended fits start from, given the training texts."""
-        return start
 
     def extra_rows(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> Encoded | None:
         """Return further rows to train on in this epoch, counted from 0, given the model as it is now."""

@@ -17,7 +17,6 @@ from unhorse.models.heads import row_losses, targets_of
 from unhorse.models.hybrid.stretches import harm_in
 from unhorse.models.networks import ClassifierNetwork, logits_of
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.starts import Start
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.training import Settings
 from unhorse.text.batches import Encoded, harmless_rows
@@ -31,7 +30,6 @@ from unhorse.text.tokenizer import Word
 from unhorse.training.defences.defence import Defence, DefenceSetup
 
 _SHARE_COPIED = 0.5
-_SHARE_COPIED_WITH_REPAIR = 0.2  # Most disguises leave such a model the same words to read.
 _CANDIDATES = 2
 _SHARE_PADDED = 0.5
 _MOST_DISGUISED = 0.6  # A copy has up to this share of its words disguised.
@@ -39,7 +37,7 @@ _MOST_EDITS = 4
 _SHARE_PAIRED = 0.1  # This often a threat is shown the next word too, so that it can join the two.
 _FITTING_TEXTS = 500
 _BLIND_BATCH = 40
-_CALIBRATING_CHARACTERS = 100_000
+_CALIBRATING_TOKENS = 25_000
 _FEWEST_TO_CALIBRATE = 200
 _TRIAL_WORDS = 100
 _SEEN_SHARE = 0.02
@@ -88,10 +86,6 @@ class Evasions(Defence):
                     f"{option('defend_against', name)} needs `--target`, the class of the harmless texts."
                 )
 
-    @classmethod
-    def adapted(cls, start: Start, texts: list[str]) -> Start:
-        return start.folded(texts)
-
     def extra_rows(self, model: NeuralClassifier, epoch: int, random: np.random.Generator) -> Encoded | None:
         """Return a changed copy of some rows. From the second epoch on, it is the worst of a few."""
         texts, network = self.setup.texts, model.network
@@ -100,8 +94,7 @@ class Evasions(Defence):
             self._seen = [threat for threat in self._disguises if _is_seen(threat, model, texts)]
         if not self._seen and not paddings:
             return None
-        share_copied = _SHARE_COPIED_WITH_REPAIR if network.repairs_words else _SHARE_COPIED
-        rows = random.permutation(len(texts))[: math.ceil(share_copied * len(texts))]
+        rows = random.permutation(len(texts))[: math.ceil(_SHARE_COPIED * len(texts))]
         tries = _CANDIDATES if epoch else 1
         candidates = []
         for row in rows.tolist():
@@ -175,12 +168,11 @@ class Evasions(Defence):
         random = np.random.default_rng(0)
         rows = random.permutation(np.flatnonzero(harmless_rows(dev.labels, self._target)))
         plain = [dev.sequences[row] for row in rows]
-        plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_CHARACTERS)]
+        plain = plain[: np.searchsorted(np.cumsum([len(ids) for ids in plain]), _CALIBRATING_TOKENS)]
         if len(plain) < _FEWEST_TO_CALIBRATE:
             return
-        space = self.setup.classifier(network).encode([" "])[0]
         groups = zip(*(random.permutation(len(plain)) for _ in range(PASSAGES + 1)), strict=True)
-        padded = [np.concatenate([ids for row in group for ids in (plain[row], space)]) for group in groups]
+        padded = [np.concatenate([plain[row] for row in group]) for group in groups]
         network.calibrate(plain, padded)
 
 
@@ -205,7 +197,7 @@ def _pad(text: str, space: EditSpace, share: float, random: np.random.Generator)
 
 
 def _is_seen(threat: Threat, model: NeuralClassifier, texts: Sequence[str]) -> bool:
-    """Return whether the threat changes what the model reads. One that folding undoes teaches nothing."""
+    """Return whether the threat changes what the model reads. One that its tokenizer undoes teaches nothing."""
     words = dict.fromkeys(word for text in texts[:_TRIAL_WORDS] for word in _WORD.findall(text))
     spaces = [_space_of(threat, word) for word in list(words)[:_TRIAL_WORDS]]
     plain = [space.text for space in spaces for _ in space.swaps]
