@@ -17,7 +17,8 @@ from unhorse.audit.searches.goals import decisions_of
 from unhorse.commands.command import command
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.hardening.experiment import hardened_model
-from unhorse.models.loading import load
+from unhorse.files import files_in, write_atomically
+from unhorse.models.opening import load
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
 from unhorse.settings.types import PathName
@@ -46,7 +47,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     false_alarms
         The share of harmless texts that may reach the threshold. The default is 0.01.
     model
-        A built-in model, or the hub name or folder of a model to fine-tune.
+        A built-in model, or the hub name or folder of a model to fine-tune. By default it is the best of
+        the quick ones.
     epochs
         The most passes over the training data. By default, the more text there is the fewer.
     seed
@@ -61,7 +63,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_
         The labels, sorted. They name the columns of `predict_proba`.
     model_
-        The trained model, which `unhorse.export`, `unhorse.attack` and `unhorse.predict` take.
+        The trained model behind its shield, which `unhorse.export`, `unhorse.attack` and `unhorse.predict` take.
     """
 
     def __init__(
@@ -69,7 +71,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         target: str | int | None = None,
         false_alarms: float | None = None,
-        model: PathName = "hybrid",
+        model: PathName | None = None,
         epochs: int | None = None,
         seed: int = 0,
         device: str = "auto",
@@ -141,14 +143,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if "model_" in state:
             with TemporaryDirectory(prefix="unhorse-") as folder:
                 self.save(folder)
-                state["model_"] = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+                state["model_"] = {name: file.read_bytes() for name, file in files_in(Path(folder)).items()}
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "model_" in state:
             with TemporaryDirectory(prefix="unhorse-", ignore_cleanup_errors=True) as folder:
                 for name, content in state["model_"].items():
-                    Path(folder, name).write_bytes(content)
+                    write_atomically(Path(folder, name), content)
                 state = state | {"model_": load(folder, device="cpu" if state["device"] == "cpu" else "auto")}
         super().__setstate__(state)
 

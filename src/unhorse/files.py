@@ -111,6 +111,11 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
     return stored
 
 
+def files_in(folder: Path) -> dict[str, Path]:
+    """Return the files in a folder and below it, by their relative names."""
+    return {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*")) if file.is_file()}
+
+
 def digest_of(path: Path) -> str | None:
     """Return the hash of a file or of a model's folder, and None if there is neither."""
     if not os.path.exists(path):  # noqa: PTH110

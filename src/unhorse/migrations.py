@@ -1,4 +1,6 @@
-"""What earlier releases stored, brought up to date as it is read. No other module knows that there were any.
+"""What earlier releases stored, brought up to date as it is read.
+
+No other module knows that there were any, but for `models.hybrid.migration`.
 
 Release 0.1 wrote format 1 of `run.json`, and 0.2 format 2. Both wrote format 1 of `result.json`.
 """

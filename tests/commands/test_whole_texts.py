@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from messages import BRIEF, SMALL, made_up_messages
 from scipy.special import softmax
+from unhorse.text.characters import Characters
 from words import constraints_of
 
 import unhorse
@@ -22,7 +23,6 @@ from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader
 from unhorse.models.provable.tokenizers import SingleCharacters, SpacedWords
-from unhorse.text.characters import Characters
 from unhorse.text.tokenizer import Tokenizer
 
 STORED = Path(__file__).parents[1] / "stored" / "release-0.2"

@@ -165,6 +165,7 @@ def _asked_threat(options: CertifyOptions) -> str:
 
 def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
     model = open_model(options.model, options.device)
+    model = getattr(model, "bare", model)  # A proof is about the model, and not about any shield.
     needs_classes(model, "certify")
     offered = getattr(model, "certified_against", None)
     if offered == asked:

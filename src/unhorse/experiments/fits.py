@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from unhorse.adversary.objectives import Objective, Vanilla
 from unhorse.errors import DivergedError, UnhorseError, unreadable
-from unhorse.files import read_versioned, write_atomically
+from unhorse.files import files_in, read_versioned, write_atomically
 from unhorse.report.progress import Progress
 from unhorse.results import Record
 from unhorse.runtime.pools import KILLED, Job, Pool, Report, run_jobs
@@ -211,4 +211,4 @@ def _run_fit_elsewhere(
     """Run a fit on a machine that cannot see the run's folder, and return its model's files too."""
     with tempfile.TemporaryDirectory(prefix="unhorse-") as spare:
         outcome, _ = _run_fit(fit, Path(spare, "model"), carry_on, function, device, report)
-        return outcome, {file.name: file.read_bytes() for file in Path(spare).glob("model/*")}
+        return outcome, {name: file.read_bytes() for name, file in files_in(Path(spare, "model")).items()}

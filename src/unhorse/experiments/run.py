@@ -14,7 +14,7 @@ import torch
 from unhorse.errors import UnhorseError
 from unhorse.experiments.fits import ArmSpec, FitFunction, FittedArm, Found, fit_arms
 from unhorse.experiments.recipes import Recipes
-from unhorse.files import writing_atomically
+from unhorse.files import files_in, writing_atomically
 from unhorse.migrations import has_stale_fits
 from unhorse.models.storage import fault_in
 from unhorse.notes import Note
@@ -173,11 +173,8 @@ class Run:
         if not self.folder.kept:
             return
         for name, arm in arms.items():
-            for file in arm.model.iterdir():
-                with (
-                    file.open("rb") as source,
-                    writing_atomically(self.folder.path / name / file.name) as copy,
-                ):
+            for part, file in files_in(arm.model).items():
+                with file.open("rb") as source, writing_atomically(self.folder.path / name / part) as copy:
                     shutil.copyfileobj(source, copy)
 
     def finish(self, result: Kind, predictions: SavedPredictions | None = None) -> Kind:

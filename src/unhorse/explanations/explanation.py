@@ -115,9 +115,7 @@ class Explainer:
     def _notes(self, text: str, words: list[str]) -> Iterator[Note]:
         tokenizer, longest = self._model.tokenizer, self._model.max_length
         if tokenizer.longer_than([text], longest):
-            yield Note(
-                "truncated", f"The model reads only the first {longest:,} {tokenizer.unit} of this text."
-            )
+            yield Note("truncated", f"The model reads only the first {longest:,} tokens of this text.")
         if not self._has_language_model:
             yield Note(
                 "no_language_model",

@@ -47,6 +47,10 @@ class ModelKind:
     pretrained: bool = False
     """Whether it is fine-tuned, and so is large, slow to query, and has nothing to pretrain."""
     encoder: type[Encoder] | None = None
+    proves: bool = False
+    """Whether its decisions come with proofs, which would not hold behind a shield."""
+    pools_stretches: bool = False
+    """Whether a defence against padding changes how it pools, and so needs no padded copies."""
 
     @property
     def reads_words(self) -> bool:

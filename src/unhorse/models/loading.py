@@ -19,13 +19,14 @@ from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
-from unhorse.shields import is_shield
+from unhorse.shields import bare_folder, is_shield
 from unhorse.stats.tasks.multi_label import MultiLabel
 
 
 def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
-    """Load what `train` wrote, an arm of `compare`, or a Hugging Face classifier by folder or hub name."""
-    path = user_path(folder)
+    """Load a model without any shield: by its folder or, from Hugging Face, by its hub name too."""
+    path = bare_folder(user_path(folder))
+    folder = folder if path == user_path(folder) else path
     target = choose_device(device)
     with usual_modes(), reading_model(path):
         if is_shield(path):
@@ -43,7 +44,10 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
 
 
 def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:
-    return load(model, device=device) if isinstance(model, str | os.PathLike) else model
+    """Return the model itself, without any shield."""
+    return (
+        load(model, device=device) if isinstance(model, str | os.PathLike) else getattr(model, "bare", model)
+    )
 
 
 def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifier | None:

@@ -116,7 +116,7 @@ class NeuralClassifier:
         return self.tokenizer.longer_than(long, self.max_length) if long else 0
 
     def truncation_notes(self, count: int) -> list[Note]:
-        limit = f"{self.max_length:,} {self.tokenizer.unit}"
+        limit = f"{self.max_length:,} tokens"
         note = Note("truncated", f"Texts of which the model read only the first {limit}: {count:,}.")
         return [note] if count else []
 

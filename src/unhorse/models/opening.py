@@ -136,8 +136,9 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto", model: Any = N
 
         return Exported.read(user_path(folder))
     from unhorse.models import loading  # It imports torch.
+    from unhorse.models.hybrid.migration import with_any_shield
 
-    return loading.load(folder, device=device)
+    return with_any_shield(loading.load(folder, device=device))
 
 
 def open_model(given: Any, device: str, behind: Any = None) -> Any:

@@ -19,9 +19,10 @@ from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError, option
 from unhorse.files import contents_of, digest_of, staging_in, user_path
 from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer
+from unhorse.models.training_rows import copy_splits
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.types import PathName
-from unhorse.shields import SHIELD
+from unhorse.shields import BEHIND, SHIELD
 from unhorse.shields.fitting import fit_shield
 from unhorse.shields.reader import Reading
 from unhorse.shields.reasons import Reasons, reasons_for
@@ -31,7 +32,6 @@ from unhorse.stats.tasks.multi_label import MultiLabel
 from unhorse.stats.tasks.task import Task, task_of
 from unhorse.text.texts import Columns, Pair, Text, as_texts
 
-_BEHIND = "behind"
 _HARMLESS_SAMPLE = "Thank you, see you tomorrow."
 _QUERIES = 500
 
@@ -79,6 +79,16 @@ class Shield:
         self._fitted: Shielded | None = None
         self._opened: Any = None
         self._matching: dict[str, Any] | None = None
+        self.folder: Path | None = None
+        """Where it was loaded from, which may hold a record of its model's training rows."""
+
+    @classmethod
+    def of(cls, fitted: Shielded) -> Self:
+        """Wrap a shield that was fitted to one of unhorse's own models."""
+        shield = cls(fitted.model)
+        shield._opened, shield._fitted = fitted.model, fitted
+        shield.folder = getattr(fitted.model, "folder", None)
+        return shield
 
     def fit(self, texts: Iterable[Text], labels: Iterable[Any] | None = None) -> Self:
         """Learn the language, the words that the model leans on, and how to keep its false alarms.
@@ -146,6 +156,15 @@ class Shield:
         return self._fitted
 
     @property
+    def bare(self) -> Any:
+        """The model behind the shield."""
+        return self._opened
+
+    def retraining(self, name: str) -> dict[str, str] | None:
+        """Return the arguments with which `harden` trains its model anew, if it can."""
+        return self.bare.retraining(name) if hasattr(self.bare, "retraining") else None
+
+    @property
     def classes(self) -> list[str]:
         return self.fitted.classes
 
@@ -201,14 +220,17 @@ class Shield:
         `model` is stored in that one's place. It must give the same answers, as an export of it does.
         """
         path, fitted = user_path(folder), self.fitted
+        trained_in = self.folder or getattr(self.bare, "folder", None) if model is None else None
         model = self._opened if model is None else model
         if path.exists() and (not path.is_dir() or contents_of(path)):
             raise UnhorseError(f"{path} is taken. Name a new or empty folder.")
         with staging_in(path) as staged:
             behind: dict[str, Any] = {"matching": self._matching, "digest": None}
             if hasattr(model, "victim"):
-                model.save(staged / _BEHIND)
-                behind["digest"] = digest_of(staged / _BEHIND)
+                model.save(staged / BEHIND)
+                copy_splits(trained_in, staged)
+                # It puts the model into the hash of the shield's own files.
+                behind["digest"] = digest_of(staged / BEHIND)
             write_shield(staged, fitted, behind)
             for part in sorted(staged.iterdir(), key=lambda part: part.name == SHIELD):
                 shutil.move(part, path / part.name)
@@ -217,14 +239,14 @@ class Shield:
 def load_shield(folder: Path, model: Any, device: str) -> Shield:
     """Open a stored shield. `model` is the user's own code or endpoint, or takes the stored model's place."""
     fields, classes, behind = read_shield(folder)
-    if model is None and not (folder / _BEHIND).is_dir():
+    if model is None and not (folder / BEHIND).is_dir():
         raise UnhorseError(
             f"{folder} holds a shield for your own function or endpoint, which is not stored. "
             "Give that again: in Python as unhorse.load(folder, model=...), and to a command as `--behind`."
         )
-    scorer = open_model(folder / _BEHIND if model is None else model, device)
+    scorer = open_model(folder / BEHIND if model is None else model, device)
     shield = Shield(scorer, device=device)
-    shield._opened = scorer
+    shield._opened, shield.folder = scorer, folder.absolute()
     task = task_of(scorer)
     if matching := behind.get("matching"):
         texts = [text if isinstance(text, str) else Pair(*text) for text in matching["texts"]]

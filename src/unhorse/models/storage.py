@@ -30,6 +30,7 @@ from unhorse.models.training_rows import copy_splits
 from unhorse.registry import CLASSIFICATION, DEFENCES, MULTI_LABEL, REGRESSION
 from unhorse.runtime.failures import is_device_failure
 from unhorse.settings.types import Share
+from unhorse.shields import bare_folder
 from unhorse.text.tokenizer import Tokenizer
 
 LANGUAGE_MODEL = "language model"
@@ -143,6 +144,7 @@ def _check_sums(folder: Path, config: Mapping[str, Any]) -> None:
 
 def fault_in(folder: Path) -> Literal["gone", "damaged"] | None:
     """Check the files of a model of any kind, without loading it."""
+    folder = bare_folder(folder)
     if not all(any(folder.glob(name)) for name in (_CONFIG, "model*.safetensors")):
         return "gone"
     try:

@@ -97,11 +97,19 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
 
     data: Annotated[Input, Flag(Path, hyphen=True, repeats=True)] = Field(kw_only=False)
     """One or more files of labelled texts. An audit's folder among them adds its examples to train on."""
-    model: Converts[PathName, Name] = default(
-        Field("hybrid", description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune.")
+    model: Converts[PathName | None, Name | None] = default(
+        Field(
+            None,
+            description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune. By default, the "
+            "best on the dev rows of a linear model, the hybrid and their blend.",
+        )
     )
     target: TargetName = default(None)
-    """The harmless class, which evaders aim for. The model then gets a threshold and trains on padding."""
+    """The harmless class, which evaders aim for. The model then gets a threshold and resists padding."""
+    threat: Converts[OwnOrNamed | Sequence[OwnOrNamed] | None, _Threats | None] = default(None)
+    """Your own file.py:function, which returns versions of a text. The model trains and is audited on them."""
+    harmless: Annotated[Unchecked[PathNames | Mapping[str, Any] | None], Flag(Path, repeats=True)] = None
+    """A file of hard harmless texts. Half are trained on, and false alarms on the rest get a row."""
 
 
 class StudyOptions(FoldSettings, SelectionSettings, StudySettings, PoolOptions, ClassifierOptions):

@@ -93,6 +93,8 @@ class HardenSettings(Options):
     """The number of test rows on which each model is attacked: 100, fewer if long, or 40 in fine-tuning."""
     max_queries: Count | None = None
     """The most texts that a model scores for one row and threat: 500, or 150 in fine-tuning."""
+    reader: Literal["person", "model"] = "person"
+    """Who reads a text after the filter. With model, the audit also tries smuggling and encodings."""
 
     @property
     def rate(self) -> float:

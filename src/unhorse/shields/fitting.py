@@ -12,7 +12,7 @@ from scipy.special import expit
 from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.threshold import checked_threshold, sample_size, threshold_for
 from unhorse.shields.discounts import Calibration
-from unhorse.shields.lexicon import Lexicon, lexicon_for, number_counts, word_counts
+from unhorse.shields.lexicon import COMMON, Lexicon, key, lexicon_for, number_counts, word_counts
 from unhorse.shields.probing import Logits, logits_of, reach_of, reads_case, word_weights
 from unhorse.shields.reader import LONGEST_TEXT, Reader
 from unhorse.shields.scorer import Shielded, nearness
@@ -21,6 +21,7 @@ from unhorse.stats.tasks.task import Task
 from unhorse.text.texts import Pair
 
 _EVEN = 0.5
+_NEVER = 100.0  # No text has this nearness.
 _CARRIER_WORDS = 4
 _NUMBERS = 200
 _NARROWEST = 80
@@ -123,6 +124,32 @@ def fit_shield(
     return replace(
         shield, model=model, threshold=threshold, false_alarms=false_alarms, surely_caught=surely_caught
     )
+
+
+def shield_from_words(
+    model: Scorer, task: Task, lexicon: Lexicon, words: Sequence[str], target: str | None, reach: int
+) -> Shielded:
+    """Shield a model with no texts to fit on, given the `words` that it knows and the characters it reads.
+
+    Nothing shows what its slight repairs would cost in false alarms, so it makes only the sure ones.
+    """
+    known = {key(word) for word in words if word.isalpha()}
+    lexicon = replace(
+        lexicon,
+        frequencies=dict.fromkeys(sorted(known), COMMON) | lexicon.frequencies,
+        rare_words=lexicon.rare_words | known,
+        telling_kinds=frozenset(_SLIGHT_KINDS[:-3]),
+    )
+    shield = Shielded(model, task, Reader(lexicon), target, near_miss=_NEVER)
+    if not shield.takes_worst:
+        return shield
+
+    def logits(asked: Sequence[str]) -> Floats:
+        return logits_of(shield.harms(model.probabilities(asked)))
+
+    weights = word_weights(logits, lexicon, Counter(words), "")
+    windows = Windows(max(2, reach // 2), max(2, reach))
+    return replace(shield, reader=Reader(replace(lexicon, weights=weights)), windows=windows)
 
 
 def _last_half(text: str) -> str:

@@ -3,15 +3,12 @@
 import json
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.resources import files
 
-from tokenizers import Regex, normalizers
-
 from unhorse.text.texts import script_of
-from unhorse.text.tokenizer import INVISIBLE
 
 _LEET = {"o": "0", "i": "1!|", "e": "3€", "a": "4@", "s": "5$", "t": "7+", "b": "8", "g": "9", "c": "¢"}
 LEET = {sign: letter for letter, signs in _LEET.items() for sign in signs}

@@ -39,7 +39,9 @@ class Pieces(Tokenizer):
         for word in seen:
             sizes = range(2, min(len(word), _LONGEST_AFFIX + 1))
             affixes.update(part for size in sizes for part in (word[:size], CONTINUES + word[-size:]))
-        affixes.update({CONTINUES + word: _FEWEST_WORDS for word in known if len(word) > 2 and word.isalpha()})
+        affixes.update(
+            {CONTINUES + word: _FEWEST_WORDS for word in known if len(word) > 2 and word.isalpha()}
+        )
         common = [piece for piece, count in affixes.most_common(most) if count >= _FEWEST_WORDS]
         letters = sorted({letter for word in seen if len(word) > 1 for letter in word})
         singles = [mark + letter for mark in ("", CONTINUES) for letter in letters]
@@ -62,7 +64,9 @@ class Pieces(Tokenizer):
 
     def spellings(self) -> list[str]:
         """Spell each row of a tokenizer that was learnt, with a space where its word starts or ends."""
-        cut = [piece.removeprefix(CONTINUES) if piece[:2] == CONTINUES else f" {piece}" for piece in self.words]
+        cut = [
+            piece.removeprefix(CONTINUES) if piece[:2] == CONTINUES else f" {piece}" for piece in self.words
+        ]
         blank = [""] * len(SPECIAL)
         return [*blank, *(f"{piece} " for piece in cut[len(blank) :]), *blank, *cut[len(blank) :]]
 
@@ -78,7 +82,9 @@ class Pieces(Tokenizer):
         numbers = self.backend.encode(text if max_length is None else self.head(text, max_length)).word_ids
         grouped = groupby(super().locate(text, max_length), lambda piece: numbers[piece.tokens.start])
         words = (list(pieces) for _, pieces in grouped)
-        return [Word(one[0].start, one[-1].end, slice(one[0].tokens.start, one[-1].tokens.stop)) for one in words]
+        return [
+            Word(one[0].start, one[-1].end, slice(one[0].tokens.start, one[-1].tokens.stop)) for one in words
+        ]
 
     def whole_words(self) -> dict[int, str]:
         return {row: word for row, word in self.known.items() if any(map(str.isalnum, word))} or self.known

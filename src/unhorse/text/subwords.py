@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer, normalizers
 
 from unhorse.text.batches import Sequences
 from unhorse.text.texts import Pair

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain, pairwise, takewhile
-from typing import ClassVar
 
 import numpy as np
 import tokenizers
@@ -50,17 +49,16 @@ def head_of(
     tokens: int,
     count: Callable[[str], int],
     dropped: str | None = None,
-    characters_a_token: int = _CHARACTERS_A_TOKEN,
 ) -> str:
     """Return a start of the text whose first `tokens` are those of the whole. `count` counts tokens.
 
     Unless it is the whole, it has more tokens than that. Each half of a pair is cut apart. `dropped` is the
     pattern of the tags that the tokenizer does not read.
     """
-    size = characters_a_token * (tokens + _SPARE_TOKENS)
+    size = _CHARACTERS_A_TOKEN * (tokens + _SPARE_TOKENS)
     if isinstance(text, Pair) and size < len(text):
         halves = text.first, text.second
-        return Pair(*(head_of(half, tokens, count, dropped, characters_a_token) for half in halves))
+        return Pair(*(head_of(half, tokens, count, dropped) for half in halves))
     while 2 * size < len(text):
         size = _past_tag(text, size, dropped)
         if count(text[:size]) > tokens + _SPARE_TOKENS:
@@ -122,10 +120,6 @@ class Word:
 @dataclass(frozen=True)
 class Tokenizer:
     backend: tokenizers.Tokenizer
-
-    characters_a_token: ClassVar[int] = _CHARACTERS_A_TOKEN
-    unit: ClassVar[str] = "tokens"
-    """What a length counts, as a message names it."""
 
     @classmethod
     def of(cls, words: Sequence[str], special: Iterable[str] = SPECIAL) -> "Tokenizer":
@@ -216,9 +210,7 @@ class Tokenizer:
         return not normalizers.Replace(Regex(pattern), step["content"]).normalize_str(characters)
 
     def head(self, text: str, tokens: int) -> str:
-        return head_of(
-            text, tokens, lambda start: len(self._ids([start])[0]), self.dropped_tags, self.characters_a_token
-        )
+        return head_of(text, tokens, lambda start: len(self._ids([start])[0]), self.dropped_tags)
 
     def longer_than(self, texts: Sequence[str], max_length: int) -> int:
         return sum(len(ids) > max_length for ids in self.encode(texts, max_length + 1))

@@ -8,9 +8,9 @@ import tokenizers
 from hypothesis import given
 from provable import hostile, random_monotone, random_votes
 from tokenizers import Regex, normalizers
+from unhorse.text.characters import Characters
 
 from unhorse.audit.searches.victim import Victim
-from unhorse.text.characters import Characters
 from unhorse.text.evasions import gaps, glyphs
 from unhorse.text.tokenizer import Tokenizer
 

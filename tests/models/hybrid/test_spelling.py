@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from rapidfuzz.distance import OSA
-
 from unhorse.models.hybrid.spelling import Speller
-from unhorse.text.batches import pad
 from unhorse.text.characters import RESERVED, Characters
+
+from unhorse.text.batches import pad
 
 WORDS = "prize claim winner free call your money photo kill good god a is , . ! the".split()  # noqa: SIM905
 

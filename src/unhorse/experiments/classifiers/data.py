@@ -20,6 +20,7 @@ from unhorse.settings.commands import ClassifierOptions
 from unhorse.settings.data import reading_options
 from unhorse.settings.experiment import FoldSettings
 from unhorse.settings.training import Settings
+from unhorse.shields import bare_folder
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.metrics import is_imbalanced
 from unhorse.text.texts import key_of
@@ -167,7 +168,8 @@ def dataset_of(sources: Sources, splits: list[Splits], grouping: str | None, set
 
 def _hashes_of_files(settings: Settings) -> dict[str, str | None]:
     """Hash the local files that training starts from, so that a resumed run notices a change in them."""
-    is_folder = settings.pretrained and os.path.isfile(user_path(settings.model) / "config.json")  # noqa: PTH113
+    config = bare_folder(user_path(settings.model)) / "config.json"
+    is_folder = settings.pretrained and os.path.isfile(config)  # noqa: PTH113
     files = {
         "model": settings.model if is_folder else None,
         "embeddings": settings.embeddings,

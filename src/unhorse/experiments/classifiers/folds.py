@@ -30,6 +30,7 @@ from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import CPU, cpu_settings
 from unhorse.runtime.pools import Report
 from unhorse.settings.training import Recipe
+from unhorse.shields import bare_folder
 from unhorse.text.batches import Encoded, Rows
 from unhorse.training.fit import Prepared, Trained, TrainingRows, fit, outputs_of, prepare, start_for
 from unhorse.training.loop import GiveUp
@@ -141,7 +142,7 @@ def _count_truncated(run: Run, fold: Fold, recipe: Recipe) -> None:
         run.note(
             Note(
                 "truncated",
-                f"Texts cut after {longest:,} {tokenizer.unit}: {truncated:,}. "
+                f"Texts cut after {longest:,} tokens: {truncated:,}. "
                 "A larger --max-length reads more of them.",
             )
         )
@@ -228,4 +229,4 @@ def keep_models(
         write_splits(home, data.splits[0], earlier if arm.spec.has_epochs else {})
         if arm.spec.has_epochs:
             ngrams = ngrams or NGrams.fit(data.rows[0].texts)
-            ngrams.write(home)
+            ngrams.write(bare_folder(home))

@@ -3,11 +3,11 @@
 It takes any `Scorer`, however that was made.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import cycle
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -17,19 +17,15 @@ from unhorse.audit.harmless.alarms import alarms_under_threats
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, sampled
 from unhorse.audit.scorer import Floats, Scorer
-from unhorse.audit.searches.goals import Goal, harm
+from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.victim import victim_for
 from unhorse.audit.sigmoids import Detector
-from unhorse.audit.threats import threats_for
-from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted, threshold_for
-from unhorse.data.examples import Examples
+from unhorse.audit.threats import OwnThreat, threats_for
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.scoring import Tested, TestSet, numbered_rows
-from unhorse.notes import Note
 from unhorse.results import Interval, Noted, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
-from unhorse.stats.sentences import span
 from unhorse.stats.tasks.task import task_of
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
@@ -40,7 +36,6 @@ _HARMLESS_A_ROW = 10  # This many harmless texts are disguised and padded for ea
 _FEWEST_HARMLESS = 300
 _EXAMPLES_A_THREAT = 8
 _READABLE_CHARACTERS = 100
-_EVEN = 0.5
 
 
 class Flags(Record):
@@ -49,7 +44,7 @@ class Flags(Record):
     threshold: float
     test: list[bool]
     changed: dict[str, list[bool]]
-    """These are the harmless texts, once disguised and once padded."""
+    """These are the harmless texts, once disguised and once padded, and any of the user's own."""
 
 
 class Evaluation(Tested, Noted):
@@ -72,11 +67,6 @@ class Evaluation(Tested, Noted):
     """The threats under which harmless texts share its recall."""
 
 
-def dev_threshold(outputs: Floats, dev: Examples, classes: list[str], target: str, rate: float) -> float:
-    """Return the threshold for a rate of false alarms, given a model's probabilities for the dev rows."""
-    return threshold_for(harm(outputs, classes.index(target))[np.equal(dev.labels, target)], rate)
-
-
 @dataclass(frozen=True)
 class EvasionAudit:
     tests: TestSet
@@ -88,6 +78,9 @@ class EvasionAudit:
     max_queries: int
     seed: int
     reader: Literal["person", "model"] = "person"
+    own_threats: Sequence[OwnThreat] = ()
+    own_harmless: Mapping[str, list[str]] = field(default_factory=dict)
+    """Further harmless texts on which false alarms are counted, by the name of their kind."""
 
     def __post_init__(self) -> None:
         if self.target is not None and not (self.rows and self.harmless):
@@ -135,19 +128,8 @@ class EvasionAudit:
     def goal(self, threshold: float | None) -> Goal:
         return Goal(0, None if self.target is None else self.splits.classes.index(self.target), threshold)
 
-    def with_threshold(self, model: Any) -> tuple[Any, float | None]:
-        """Set the threshold on the dev rows. A multi-label model comes back with it in its labels' own."""
-        if self.target is None or self.false_alarms is None:
-            return model, None
-        dev, classes = self.splits.dev, self.splits.classes
-        outputs = self.as_filter(model).probabilities(dev.texts)
-        threshold = dev_threshold(outputs, dev, classes, self.target, self.false_alarms)
-        if self.detector:
-            return replace(model, task=self.detector.flagging_from(model.task, threshold)), _EVEN
-        return model, threshold
-
     def evaluate(self, model: Scorer, threshold: float | None, threats: Sequence[str] = (ALL,)) -> Evaluation:
-        """Test and attack a model, as `with_threshold` returned it."""
+        """Test and attack a model. A multi-label one has its threshold in its labels' own."""
         on_test = model.probabilities(self.splits.test.texts)
         victim = victim_for(self.as_filter(model))
         outcomes = audit(
@@ -155,7 +137,9 @@ class EvasionAudit:
             self.splits.classes,
             self.rows,
             threats_for(
-                AuditSettings(threat=list(threats), seed=self.seed, reader=self.reader), self.vocabulary
+                AuditSettings(threat=list(threats), seed=self.seed, reader=self.reader),
+                self.vocabulary,
+                own=self.own_threats if ALL in threats else (),
             ),
             together=ALL in threats,
             target=self.goal(threshold).target,
@@ -199,28 +183,6 @@ class EvasionAudit:
         changed = {kind: flagged(model.probabilities(texts)) for kind, texts in self.changed_harmless.items()}
         return Flags(threshold=threshold, test=flagged(on_test), changed=changed)
 
-    def threshold_notes(self) -> tuple[list[str], list[Note]]:
-        """Return a warning if the threshold could not be set, and otherwise a note if it is rough."""
-        if self.false_alarms is None:
-            return [], []
-        rows, rate = self.splits.dev.labels.count(str(self.target)), self.false_alarms
-        wanted = rows_wanted(rate)
-        if not rank_for(rows, rate):
-            warning = (
-                f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless dev "
-                "rows are too few, so it may flag far more new texts. "
-                f"Give a --dev file with {wanted:,} harmless rows."
-            )
-            return [warning], []
-        if rows >= wanted:
-            return [], []
-        sentence = (
-            f"The threshold rests on {rows:,} harmless dev rows, so on new texts it may give from "
-            f"{span(rate_to_expect(rows, rate))} false alarms. A --dev file with {wanted:,} harmless rows "
-            "would make it steadier."
-        )
-        return [], [Note("rough_threshold", sentence)]
-
     @cached_property
     def changed_harmless(self) -> dict[str, list[str]]:
         """The harmless texts, each with one of the disguises in turn, and each between random others."""
@@ -234,4 +196,4 @@ class EvasionAudit:
             before, after = " ".join(drawn[: PASSAGES // 2]), " ".join(drawn[PASSAGES // 2 :])
             end = len(row.text)
             padded.append(apply_edits(row.text, [(0, 0, f"{before} "), (end, end, f" {after}")]))
-        return {"disguised": disguised, "padded": padded}
+        return {"disguised": disguised, "padded": padded, **self.own_harmless}

@@ -1,7 +1,8 @@
 """`harden`: the hardened model, what it is measured against, and fits with threats held out."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import mean
 from typing import Any
@@ -13,18 +14,21 @@ from unhorse.experiments.classifiers.figures import cautions, saved_predictions
 from unhorse.experiments.classifiers.folds import Fold, keep_models, prepare_folds
 from unhorse.experiments.classifiers.recipes import classifier_recipes, linear_arm, settings_in
 from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
-from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit, dev_threshold
+from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit
+from unhorse.experiments.hardening.handing_out import Handing
+from unhorse.experiments.hardening.hard_cases import HardCases
 from unhorse.experiments.hardening.rows import audits_among, read_pooled, read_untested
 from unhorse.experiments.hardening.scorecard import BeforeAndAfter
+from unhorse.experiments.hardening.thresholds import held_out, threshold_notes
 from unhorse.experiments.language import pretrain
 from unhorse.experiments.recipes import Recipes
 from unhorse.experiments.reports.hardening import summarise_hardening
-from unhorse.experiments.results.hardening import HARDENED, Hardening
+from unhorse.experiments.results.hardening import BARE, HARDENED, Hardening
 from unhorse.experiments.run import Run, open_run
 from unhorse.models.hugging_face.hub import open_config
 from unhorse.models.kinds import kind_of
-from unhorse.models.loading import load
-from unhorse.models.neural import NeuralClassifier
+from unhorse.models.opening import load
+from unhorse.models.shielding import Shield
 from unhorse.models.training_rows import read_splits
 from unhorse.notes import Note
 from unhorse.registry import LINEAR_MODELS, REGRESSION, THREATS
@@ -37,13 +41,15 @@ from unhorse.settings.audit import ALL
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.experiment import HardenSettings
 from unhorse.settings.training import Recipe, Settings
+from unhorse.settings.types import as_list
 from unhorse.text.threats.catalogue import built_in
-from unhorse.training.fit import Trained, fit, fit_linear_on, prepare, start_for
+from unhorse.training.fit import TrainingRows, fit, fit_linear_on, prepare, start_for
 
 NBSVM = "nbsvm"
 TFIDF = "tfidf"
 EARLIER = "earlier"
 UNDEFENDED = "undefended"
+_USUAL = "hybrid"
 _HELD_OUT = "held-out-"
 _MODEL = "model"  # The folder that keeps the hardened model, and its name among the stored predictions.
 _USUAL_CHARACTERS = 200
@@ -52,76 +58,107 @@ _FEWEST_ROWS = 20
 
 class HardenedOutcome(Evaluation, Outcome):
     epochs: list[Epoch]
+    bare: Evaluation | None = None
+    """The same weights with no shield, where they are the model to beat."""
+    candidates: dict[str, float] = {}  # noqa: RUF012 (Pydantic copies defaults.)
+    harmless_rows: int = 0
+    cross_validated: bool = False
+
+
+@dataclass(frozen=True)
+class _Plan:
+    fold: Fold
+    plain: TrainingRows
+    """The rows without the user's hard cases. The baselines train on these."""
+    audit: EvasionAudit
+    handing: Handing
+    earlier: Any
 
 
 def harden(options: HardenOptions) -> Hardening:
-    data, recipes, audit = read_hardening(options)
-    recipe = recipes.main
+    data, recipes, audit, cases = read_hardening(options)
+    recipe, plain = recipes.main, data.rows[0]
     specs = _rivals(recipes)
-    if not (_continues(recipe) or _was_hardened(recipe) or audits_among(options.data)):
-        specs |= _held_out_arms(recipes)  # Otherwise its start or its rows may hold any threat.
+    may_know_threats = _continues(recipe) or _was_hardened(recipe) or audits_among(options.data)
+    if _trains_on_copies(options) and not may_know_threats:
+        specs |= _held_out_arms(recipes)
     protocol = {
         "audit_rows": audit.count,
         "max_queries": audit.max_queries,
         "false_alarms": audit.false_alarms,
         "group_column": options.group_column,
+        "reader": options.reader,
+        "candidates": _chooses(options),
     }
     with open_run("harden", options, options.out, data.origin, recipes, protocol) as run:
         if stored := run.folder.finished(Hardening):
             # The page that an earlier release left may offer a model that learnt nothing.
             return run.reprint(stored, [_MODEL], redraw=not stored.is_worth_serving)
         run.start(fits=len(specs))
-        (fold,) = prepare_folds(run, data, with_undefended=UNDEFENDED in specs)
+        rows = replace(plain, train=cases.added_to(plain.train, recipe.seed))
+        (fold,) = prepare_folds(run, replace(data, rows=[rows]), with_undefended=UNDEFENDED in specs)
         earlier = load(recipe.init, device="cpu") if EARLIER in specs else None
+        plan = _Plan(fold, plain, audit, Handing(recipe, rows, options.rate, _chooses(options)), earlier)
         run.progress.say(f"Training {len(specs)} models. Each is attacked on {len(audit.rows):,} test rows.")
-        arms = run.fit(partial(_fit_and_attack, fold, audit, recipe, earlier), HardenedOutcome, specs)
+        arms = run.fit(partial(_fit_and_attack, plan), HardenedOutcome, specs)
         keep_models(run, data, {_MODEL: arms[HARDENED]})
         by_folder = {_MODEL if name == HARDENED else name: arm for name, arm in arms.items()}
         return run.finish(_hardening(run, audit, arms), saved_predictions(run, audit.tests, by_folder))
 
 
 def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[HardenedOutcome]]) -> Hardening:
-    models = {name: arm.best for name, arm in arms.items() if not name.startswith(_HELD_OUT)}
-    held_out = [arm.best for name, arm in arms.items() if name not in models]
+    own = arms[HARDENED].best
+    models: dict[str, Evaluation] = {name: arm.best for name, arm in arms.items() if _HELD_OUT not in name}
+    unprepared = [arm.best for name, arm in arms.items() if name not in models]
+    models |= {BARE: own.bare} if own.bare else {}
     quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
-    before = next(name for name in (UNDEFENDED, EARLIER, quick) if name in models)
-    change = BeforeAndAfter(audit, models, before, run.recipes.main.defend_against or (), held_out)
-    own, (warnings, notes) = models[HARDENED], audit.threshold_notes()
+    before = next(name for name in (UNDEFENDED, BARE, EARLIER, quick) if name in models)
+    trained = [*(run.recipes.main.defend_against or ()), *(threat.name for threat in audit.own_threats)]
+    change = BeforeAndAfter(audit, models, before, trained, unprepared)
+    warnings, notes = threshold_notes(own.harmless_rows, audit.false_alarms)
     run.notes += [*cautions(audit.tests, "The hardened model", arms[HARDENED]), *own.notes, *notes]
+    model = load(arms[HARDENED].model, device="cpu")
     result = run.result(
         Hardening,
-        arguments=run.options.given(Settings) | run.options.given(HardenSettings),
+        arguments=run.options.given(Settings) | run.options.given(HardenSettings) | _own_files(run.options),
         summary=[],
         epochs=own.epochs,
         best_epoch=own.best_epoch,
-        **change.findings(load(arms[HARDENED].model, device="cpu")),
+        shielded=isinstance(model, Shield),
+        candidates=own.candidates,
+        cross_validated=own.cross_validated,
+        **change.findings(model),
     )
     return result.model_copy(update={"summary": summarise_hardening(result, warnings)})
 
 
-def hardened_model(options: HardenOptions) -> NeuralClassifier:
+def _own_files(options: Any) -> dict[str, object]:
+    given = {name: as_list(getattr(options, name) or []) for name in ("threat", "harmless")}
+    return {
+        name: list(map(str, own)) if all(isinstance(one, str | os.PathLike) for one in own) else ...
+        for name, own in given.items()
+        if own
+    }
+
+
+def hardened_model(options: HardenOptions) -> Any:
     """Train the model that `harden` would, with no test rows, audit or files."""
-    options = _with_evasions(options)
-    asked = settings_in(options)
-    data = read_untested(options, asked)
-    recipes = classifier_recipes(options, asked, data)
+    asked = settings_in(defended := _with_evasions(options))
+    data = read_untested(defended, asked)
+    recipes = classifier_recipes(defended, asked, data)
     recipe, rows, device = recipes.main, data.rows[0], choose_device(options.device)
     lm = pretrain(recipe, rows, device, Progress(visible=False)) if recipe.pretraining == "lm" else None
     prepared = prepare(recipe, rows, start_for(recipe, rows, lm, []))
     objective = recipes.objectives.build(recipe)
-    model: NeuralClassifier = fit(recipe, rows, prepared, objective=objective, device=device).model
-    if recipe.target is None:
-        return model
-    outputs = model.probabilities(rows.dev.texts)
-    threshold = dev_threshold(outputs, rows.dev, rows.classes, recipe.target, options.rate)
-    return replace(model, threshold=threshold, target=recipe.target, false_alarms=options.rate)
+    trained = fit(recipe, rows, prepared, objective=objective, device=device).model
+    return Handing(recipe, rows, options.rate, _chooses(options)).hand_out(trained, objective, device).model
 
 
-def read_hardening(options: HardenOptions) -> tuple[Dataset, Recipes, EvasionAudit]:
+def read_hardening(options: HardenOptions) -> tuple[Dataset, Recipes, EvasionAudit, HardCases]:
     """Read the data, and plan the audit."""
     options = _with_evasions(options)
     asked = settings_in(options)
-    data = read_pooled(options, asked)
+    data, cases = read_pooled(options, asked)
     recipes = classifier_recipes(options, asked, data)
     tests = data.tests(recipes.main)
     if recipes.large:
@@ -146,11 +183,21 @@ def read_hardening(options: HardenOptions) -> tuple[Dataset, Recipes, EvasionAud
     affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, tests.rows.texts))))
     count, queries = options.audit_rows or min(rows, affordable), options.max_queries or queries
     rate = None if asked.target is None else options.rate
-    return data, recipes, EvasionAudit(tests, asked.target, rate, count, queries, asked.seed)
+    own = options.reader, cases.threats, cases.reported
+    return data, recipes, EvasionAudit(tests, asked.target, rate, count, queries, asked.seed, *own), cases
+
+
+def _chooses(options: HardenOptions) -> bool:
+    return options.model is None
+
+
+def _trains_on_copies(options: HardenOptions) -> bool:
+    """A shield undoes disguises, so a model learns disguised copies only if it gets none, or when asked."""
+    return bool(options.defence or options.defend_against or kind_of(options.model or _USUAL).proves)
 
 
 def _with_evasions(options: HardenOptions) -> HardenOptions:
-    """Return the options with the defence that hardening implies, beside any that the user adds."""
+    """Return the options with the model and the defence that hardening implies."""
     if options.target is None and options.false_alarms is not None:
         raise UnhorseError("`--false-alarms` needs `--target`, the class of the harmless texts.")
     if options.task == REGRESSION:
@@ -161,8 +208,12 @@ def _with_evasions(options: HardenOptions) -> HardenOptions:
         raise UnhorseError(
             f"{option('model', options.model)} cannot be hardened, and is one of the baselines. Leave it out."
         )
-    defence = f"{options.defence}+evasions" if options.defence else "evasions"
-    return options.model_copy(update={"model": options.model, "defence": defence})
+    implied: dict[str, object] = {"model": options.model or _USUAL}
+    if _trains_on_copies(options):
+        implied["defence"] = f"{options.defence}+evasions" if options.defence else "evasions"
+    elif options.target is not None and kind_of(options.model or _USUAL).pools_stretches:
+        implied |= {"defence": "evasions", "defend_against": ["padding"]}
+    return options.model_copy(update=implied)
 
 
 def _continues(recipe: Recipe) -> bool:
@@ -174,7 +225,7 @@ def _rivals(recipes: Recipes) -> dict[str, ArmSpec]:
     """Return the arms that meet every threat."""
     recipe = recipes.main
     arms = {HARDENED: recipes.arm(recipe)}
-    if recipes.large:
+    if recipes.large and recipe.defence:
         arms[UNDEFENDED] = ArmSpec(recipes.fill(recipes.asked.undefended()), None, [recipe.seed])
     untrained = [NBSVM, TFIDF, EARLIER] if _continues(recipe) else [NBSVM, TFIDF]
     return arms | dict.fromkeys(untrained, linear_arm(recipe, NBSVM))
@@ -201,25 +252,43 @@ def _held_out_arms(recipes: Recipes) -> dict[str, ArmSpec]:
 
 
 def _fit_and_attack(
-    fold: Fold, audit: EvasionAudit, main: Recipe, earlier: Any, job: Fit, device: str, report: Report
+    plan: _Plan, job: Fit, device: str, report: Report
 ) -> tuple[HardenedOutcome, Save | None]:
     """Train one model, set its threshold, and attack it. A held-out fit meets only what it went without."""
-    recipe = job.spec.recipe
-    trained_on = recipe.defend_against if recipe.defence else main.defend_against
-    held_out = [name for name in main.defend_against or () if name not in (trained_on or ())]
+    recipe, audit, main = job.spec.recipe, plan.audit, plan.handing.recipe
     with cpu_settings(threads=recipe.pretrained):
-        if job.arm == EARLIER:
-            trained = Trained(earlier, [], 0)
-        elif job.arm == TFIDF:
-            trained = Trained(fit_linear_on(recipe, fold.rows, tfidf=True), [], 0)
-        else:
-            trained = fold.train(job, device, report)
-        model, threshold = audit.with_threshold(trained.model)
-        evaluation = audit.evaluate(model, threshold, held_out or [ALL])
-    outcome = HardenedOutcome(**dict(evaluation), epochs=trained.epochs, best_epoch=trained.best_epoch)
-    if job.arm != HARDENED:
-        return outcome, None
-    model = replace(model, false_alarms=audit.false_alarms)
-    if not audit.detector:
-        model = replace(model, threshold=threshold, target=audit.target)
-    return outcome, model.save
+        if job.arm != HARDENED and _HELD_OUT not in job.arm:
+            rival = audit.evaluate(*_rival(plan, job, device, report))
+            return HardenedOutcome(**dict(rival), epochs=[], best_epoch=0), None
+        trained = plan.fold.train(job, device, report)
+        handing = replace(plan.handing, recipe=recipe)
+        handed = handing.hand_out(trained.model, job.spec.objective, choose_device(device))
+        unmet = [name for name in main.defend_against or () if name not in (recipe.defend_against or ())]
+        outcome = HardenedOutcome(
+            **dict(audit.evaluate(handed.model, handed.threshold, unmet or [ALL])),
+            epochs=trained.epochs,
+            best_epoch=trained.best_epoch,
+            bare=audit.evaluate(handed.bare, handed.bare_threshold)
+            if recipe.pretrained and not recipe.defence
+            else None,
+            candidates=handed.candidates,
+            harmless_rows=handed.harmless_rows,
+            cross_validated=handed.cross_validated,
+        )
+    return outcome, handed.model.save if job.arm == HARDENED else None
+
+
+def _rival(plan: _Plan, job: Fit, device: str, report: Report) -> tuple[Any, float | None]:
+    """Return a model that the hardened one is measured against, with a threshold that is set alike."""
+    refit = None
+    if job.arm == EARLIER:
+        model = getattr(plan.earlier, "fitted", plan.earlier)
+    elif job.arm == UNDEFENDED:
+        model = plan.fold.train(job, device, report).model
+    else:
+        refit = partial(fit_linear_on, job.spec.recipe, tfidf=job.arm == TFIDF)
+        model = refit(plan.plain)
+    if (target := plan.audit.target) is None:
+        return model, None
+    rate = plan.handing.rate
+    return held_out(model, plan.plain, target, rate, refit).with_threshold(target, rate)

@@ -3,6 +3,7 @@
 No test row may be one that the model has learnt, whether from a disguised copy or through its start.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,14 +20,19 @@ from unhorse.data.splits import Splits, scarce_classes, split
 from unhorse.errors import UnhorseError
 from unhorse.experiments.classifiers.data import Dataset, dataset_of, read_sources
 from unhorse.experiments.classifiers.leakage import split_rows
+from unhorse.experiments.hardening.hard_cases import HardCases, read_hard_cases
 from unhorse.models.training_rows import PARTS, read_splits, short_keys
 from unhorse.notes import Note
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.training import Settings
-
+from unhorse.shields.lexicon import lexicon_for
+from unhorse.shields.reader import Reader as TextReader
 from unhorse.text.texts import SEPARATOR, Pair
+from unhorse.text.threats.catalogue import threat_names
+from unhorse.text.tokenizer import blank_tokenizer
 
 _AUDIT_COLUMNS = {"original", "adversarial", "label", "threat"}
+_COMPARED_CHARACTERS = 20_000
 _SPARE_SHARE = 0.2
 _PLENTY = 2  # Training keeps at least this many harmless rows for each other one.
 
@@ -66,7 +72,7 @@ def audits_among(data: Source) -> list[Path]:
     return list(filter(None, map(_examples_file, _sources_in(data))))
 
 
-def read_pooled(options: HardenOptions, settings: Settings) -> Dataset:
+def read_pooled(options: HardenOptions, settings: Settings) -> tuple[Dataset, HardCases]:
     """Split all the labelled files as one, and then add the audits' examples to the training rows."""
     given = _sources_in(options.data)
     if not (labelled := [source for source in given if _examples_file(source) is None]):
@@ -95,7 +101,7 @@ def read_pooled(options: HardenOptions, settings: Settings) -> Dataset:
     if further:
         splits = _without_disguised_copies(splits, notes)
     for path in audits_among(options.data):
-        originals, evasions = _read_examples(path, main, splits.classes)
+        originals, evasions = _learnable(path, *_read_examples(path, main, splits.classes), notes)
         splits = _with_examples(splits, path, originals, evasions, notes)
         further.append((str(path), evasions))
     if further:
@@ -107,7 +113,10 @@ def read_pooled(options: HardenOptions, settings: Settings) -> Dataset:
             arguments=sources.arguments | {"data": list(map(str, paths)) if all(paths) else ...},
             hashes=sources.hashes | {"data": "+".join(digests)},
         )
-    return dataset_of(sources, [splits], grouping, settings)
+    cases = read_hard_cases(options, main, splits, notes)
+    if cases.digest:
+        sources = replace(sources, hashes=sources.hashes | {"hard_cases": cases.digest})
+    return dataset_of(sources, [splits], grouping, settings), cases
 
 
 def read_untested(options: HardenOptions, settings: Settings) -> Dataset:
@@ -199,7 +208,10 @@ def _check_shape(name: str, pairs: bool, main: Reading) -> None:
 def _near(rows: Examples, splits: Splits, *, folded: bool) -> NDArray[np.bool_]:
     """Mark the rows that are copies of a dev or test row."""
     every = Examples.joined([rows, splits.dev, splits.test])
-    texts = _as_meant(every.texts) if folded else every.texts
+    texts = every.texts
+    if folded:
+        reader = TextReader(lexicon_for(texts, []))
+        texts = [reader.read(text[:_COMPARED_CHARACTERS]).boldest for text in texts]
     groups = groups_of(texts, every.labels)
     return np.isin(groups[: len(rows)], groups[len(rows) :])
 
@@ -237,6 +249,27 @@ def _read_examples(path: Path, main: Reading, classes: list[str]) -> tuple[Examp
         _check_shape(str(path), all(SEPARATOR in text for text in evasions.texts), main)
         evasions = Examples([Pair(*text.split(SEPARATOR, 1)) for text in evasions.texts], evasions.labels)
     return originals, evasions
+
+
+def _learnable(
+    path: Path, originals: Examples, evasions: Examples, notes: list[Note]
+) -> tuple[Examples, Examples]:
+    """Leave out the examples whose harm a model does not read. It would learn to flag the text around it."""
+    if not len(evasions):
+        return originals, evasions
+    threats = Reader("threat", "label").labelled(path).examples.texts
+    unread = threat_names(lambda threat: not threat.learnable)
+    readings = [" ".join(blank_tokenizer().cut(text[:_COMPARED_CHARACTERS])) for text in evasions.texts]
+    sources = Counter(reading for reading, _ in set(zip(readings, originals.keys, strict=True)))
+    pairs = zip(threats, readings, strict=True)
+    kept = np.array([threat not in unread and sources[reading] == 1 for threat, reading in pairs])
+    if not kept.all():
+        sentence = (
+            f"{path}: examples left out, since a model reads only the harmless text around them: "
+            f"{(~kept).sum():,}. The shield reads the rest."
+        )
+        notes.append(Note("unread_examples", sentence))
+    return _marked(originals, kept), _marked(evasions, kept)
 
 
 def _with_examples(

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import groups_among
 from unhorse.audit.scorer import Scorer
-from unhorse.data.duplicates import numbered
+from unhorse.data.duplicates import groups_of, numbered
 from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit, Flags
 from unhorse.experiments.results.hardening import HARDENED, Detection, ModelFigures, Scorecard, ThreatChange
 from unhorse.results import Interval, Triviality
@@ -93,7 +93,9 @@ class BeforeAndAfter:
         test, harmful = np.array(flags.test), self._harmful
         sample = self._groups([row.number for row in self.audit.harmless])
         false_alarms = {"clean": _share(test[~harmful], self._groups(~harmful))}
-        false_alarms |= {kind: _share(alarms, sample) for kind, alarms in flags.changed.items()}
+        for kind, alarms in flags.changed.items():
+            own = self.audit.own_harmless.get(kind)
+            false_alarms[kind] = _share(alarms, groups_of(own) if own else sample)
         recall = _share(test[harmful], self._groups(harmful))
         return Detection(threshold=flags.threshold, recall=recall, false_alarms=false_alarms)
 

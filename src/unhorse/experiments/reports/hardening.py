@@ -30,6 +30,8 @@ _BEFORE = {
     "nbsvm": "NB-SVM, the quick baseline that did best on the dev rows",
     "tfidf": "TF-IDF of words and characters, the quick baseline that did best on the dev rows",
 }
+_WRITTEN_FOR_THEM = "The shield was written with these kinds of threat in mind."
+_NOTHING_HELD_OUT = "No threat was held out: the starting model or the examples may have taught any."
 _LARGE_COST = 0.2
 _LOW_RECALL = 0.6
 _WEAKEST_NAMED = 2
@@ -156,13 +158,19 @@ def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:
     card = result.robustness
     sentences = _under_attack(result)[:1] if result.trivial else []
     sentences.append(f"The model before is {_BEFORE[result.before]}.")
+    if result.candidates:
+        measure = "recall" if result.target else METRICS[result.settings.metric].label
+        scores = [f"{name} ({percent(score)})" for name, score in result.candidates.items()]
+        sentences.append(
+            f"By {measure} on held-out rows, {scores[0]} was kept over {listed(scores[1:], 'and')}."
+        )
     left = {name: row.arms[result.after].mean for name, row in card.threats.items() if row.tested}
     weakest = sorted(left, key=left.__getitem__)[:_WEAKEST_NAMED]
     clean = card.clean[result.after].mean
     if named := [f"{name} ({percent(left[name])})" for name in weakest if left[name] < clean]:
         sentences.append(f"The {result.after} model is weakest against {listed(named, 'and')}.")
     if card.average.held_out is None:
-        sentences.append(result.nothing_held_out)
+        sentences.append(_WRITTEN_FOR_THEM if result.shielded else _NOTHING_HELD_OUT)
     elif card.average.tested:
         average = percent(card.average.held_out.mean)
         sentences.append(f"With each threat held out of training, the average is {average}.")
@@ -261,7 +269,7 @@ def _method(result: Hardening) -> str:
         )
     if groups := ", and another without ".join(listed(group, "and") for group in card.held_out_groups):
         sentences.append(
-            f"For the held-out column, one fit trained without {groups}. They keep any folding, which was "
+            f"For the held-out column, one fit trained without {groups}. They keep any shield, which was "
             "written with these threats in mind."
         )
     sentences.append(

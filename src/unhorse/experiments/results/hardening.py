@@ -75,10 +75,6 @@ class Scorecard(Record):
 
 class Hardening(RunResult, Result):
     cure: ClassVar = "Hardening"
-    threshold_rows: ClassVar = "the dev rows"
-    nothing_held_out: ClassVar = (
-        "No threat was held out: the starting model or the examples may have taught any."
-    )
     baselines: ClassVar = (
         "NB-SVM is a linear model of words and word pairs, and TF-IDF a linear SVM that reads characters "
         "too. Both are tuned on the dev rows."
@@ -113,6 +109,16 @@ class Hardening(RunResult, Result):
     still_fooling: AdversarialExample | None
     epochs: list[Epoch] = []
     best_epoch: int = 0
+    shielded: bool = False
+    """Whether the model that is handed out stands behind a shield."""
+    candidates: dict[str, float] = {}
+    """Each candidate's recall at `false_alarms` on held-out rows or, with no target, its metric. The first won."""
+    cross_validated: bool = False
+    """Whether the training rows helped to set the thresholds, each scored by a fit that went without it."""
+
+    @property
+    def threshold_rows(self) -> str:
+        return "the dev rows and by cross-validation" if self.cross_validated else "the dev rows"
 
     @property
     def is_worth_serving(self) -> bool:
@@ -132,10 +138,11 @@ class Hardening(RunResult, Result):
         if not self.is_worth_serving:
             yield Text(f"The model is in {out / 'model'}, but is not worth serving.")
             return
-        yield Text(f"The model is in {out / 'model'}. To serve it:")
-        yield Text(
-            shell_line(["unhorse", "export", str(out / "model"), "--out", str(out / "served")]), "code"
-        )
+        folder, served = str(out / "model"), str(out / "served")
+        yield Text(f"The model is in {folder}{', behind a shield' if self.shielded else ''}. To serve it:")
+        yield Text(shell_line(["unhorse", "export", folder, "--out", served]), "code")
+        yield Text(shell_line(["unhorse", "serve", served]), "code")
+        yield Text(f"In Python, unhorse.load({served!r}) opens that export with no torch.")
 
     def blocks(self, out: Path | None) -> Blocks:
         from unhorse.experiments.reports.hardening import hardening_blocks
@@ -158,8 +165,6 @@ class Shielding(Hardening):
     """The same model, `bare` and `shielded`."""
 
     cure: ClassVar = "The shield"
-    threshold_rows: ClassVar = "the harmless rows outside the test"
-    nothing_held_out: ClassVar = "The shield was written with these kinds of threat in mind."
     baselines: ClassVar = ""
 
     cost: ShieldCost
@@ -167,6 +172,12 @@ class Shielding(Hardening):
     """The languages whose words the shield repairs."""
     holds_model: bool
     """Whether the model is stored with the shield. Your own function or endpoint is not."""
+
+    shielded: bool = True
+
+    @property
+    def threshold_rows(self) -> str:
+        return "the harmless rows outside the test"
 
     def unfit(self, trivial: Triviality) -> str:
         return (

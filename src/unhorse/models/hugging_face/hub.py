@@ -18,6 +18,7 @@ from unhorse.runtime.failures import is_device_failure
 from unhorse.runtime.host import is_at_least, keeping_python_random_state, process_wide
 from unhorse.runtime.machine import keeping_random_state
 from unhorse.runtime.provenance import record_revision
+from unhorse.shields import bare_folder
 from unhorse.text.subwords import Subwords
 
 _NO_LIMIT = 1_000_000
@@ -165,8 +166,8 @@ def embedding_vectors(name: str, wanted: list[str], others: int) -> Vectors:
 def _location(name: str) -> str:
     if is_hub_name(name):
         return name
-    if os.path.isfile(user_path(name) / "config.json"):  # noqa: PTH113
-        return str(user_path(name))
+    if os.path.isfile((folder := bare_folder(user_path(name))) / "config.json"):  # noqa: PTH113
+        return str(folder)
     # With `--model gpt2 --out gpt2`, transformers would take the run's new folder for the model.
     if _HUB_NAME.fullmatch(name) and Path(name, "run.json").exists() and (snapshot := _cached_folder(name)):
         return str(snapshot)

@@ -18,11 +18,19 @@ from unhorse.models.hybrid.network import HybridNetwork, Sizes
 from unhorse.models.hybrid.stretches import Stretches
 from unhorse.models.kinds import DROPOUTS, ModelKind, sizes_of_init
 from unhorse.models.neural import NeuralClassifier
-from unhorse.models.starts import FEWEST_TEXTS, VECTORS, BuiltInStart, TrainingTexts, nothing_to_learn, settings_for
+from unhorse.models.starts import (
+    FEWEST_TEXTS,
+    VECTORS,
+    BuiltInStart,
+    TrainingTexts,
+    nothing_to_learn,
+    settings_for,
+)
 from unhorse.models.storage import Stored, reading_model
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL, TASKS
 from unhorse.runtime.machine import CPU
 from unhorse.settings.training import Recipe, Settings
+from unhorse.shields import bare_folder
 from unhorse.stats.tasks.task import task_in
 from unhorse.text.batches import Encoded
 from unhorse.text.pieces import Pieces, cutter, with_vectors
@@ -78,7 +86,9 @@ def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
     if recipe.embeddings is not None:
         data.notes.extend(check_coverage(recipe, {word: counts[word] for word in words}, given))
     by_word = with_vectors(sequences, tokenizer.vectors)
-    vectors = torch.from_numpy(vectors_for(given, [""] * len(SPECIAL) + words, by_word, recipe.embedding_size))
+    vectors = torch.from_numpy(
+        vectors_for(given, [""] * len(SPECIAL) + words, by_word, recipe.embedding_size)
+    )
     weights = {}
     if earlier is not None:
         weights = dict(earlier[0].state_dict())
@@ -117,11 +127,11 @@ def _earlier_model(recipe: Recipe, classes: list[str]) -> tuple[HybridNetwork, P
             "or leave `--init` out."
         )
     with reading_model(user_path(recipe.init)):
-        return HybridNetwork.restore(stored, CPU)
+        return HybridNetwork.restore(migrated(stored), CPU)
 
 
 def _read_init(init: str) -> Stored:
-    stored = Stored.read(user_path(init))
+    stored = Stored.read(bare_folder(user_path(init)))
     if stored.config.get("model") != HybridNetwork.name:
         raise UnhorseError(
             f"{option('init', init)} holds no hybrid model, and `--model hybrid` can start only from one."
@@ -142,5 +152,6 @@ HYBRID = ModelKind(
     refused_settings=["preset"],
     check=_check,
     ranges=DROPOUTS,
+    pools_stretches=True,
     sizes_from_init=["embedding_size", "hidden_size"],
 )

@@ -5,16 +5,21 @@ decide as they did, the tokenizer gets each real word of their language, with th
 Disguises are left to a shield.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import groupby, islice
+from itertools import groupby
+from typing import Any, cast
 
 import numpy as np
 from tokenizers import Regex, normalizers, pre_tokenizers
 
+from unhorse.audit.scorer import Classifier
+from unhorse.models.shielding import Shield
 from unhorse.models.storage import Stored
+from unhorse.shields.fitting import shield_from_words
 from unhorse.shields.lexicon import Lexicon, lexicon_for
 from unhorse.text.folding import LEET, lookalikes
 from unhorse.text.pieces import CONTINUES, LONG_NUMBERS, word_pieces
@@ -31,7 +36,7 @@ _WORD = rf"{_LETTER}+(?:!{_LETTER}+)*|(?!(?<={_LETTER}){_SEPARATOR}{_LETTER})\S"
 _SHORTEST = 3
 _MOST_REPAIRED = 12_000
 _TYPO_COST = 4.0
-_REAL_WORDS = 120_000
+_TELLING_WORDS = 400
 _RUN = re.compile(r"(.)(?=\1)")
 
 
@@ -50,20 +55,38 @@ def migrated(stored: Stored) -> Stored:
     backend = stored.tokenizer.backend
     backend.normalizer = normalizers.Sequence([backend.normalizer, *_folding(folded)])
     backend.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
-    real = " ".join(islice(lexicon_of(tuple(known)).frequencies, _REAL_WORDS))
+    real = " ".join(lexicon_of(tuple(known[:_TELLING_WORDS])).frequencies)
     rows = _rows(
         _Speller(known, old["speller.rarity"].tolist()),
         backend.normalizer.normalize_str(real).split(),
         np.abs(old["linear.words"][:, :-1]).sum(1).tolist(),
     )
     backend.model = word_pieces(list(rows))
-    weights = {name: one for name, one in old.items() if name.split(".")[0] not in ("words", "plain", "speller")}
+    weights = {
+        name: one for name, one in old.items() if name.split(".")[0] not in ("words", "plain", "speller")
+    }
     weights["rows"] = np.array(list(rows.values()), np.int32).T.copy()
     del sizes["characters"], sizes["word_slots"]
     sizes |= {"tokens": sizes["words"], "mix": _MIX, "counts_repeats": True}
     length = max(1, stored.config["max_length"] // _CHARACTERS_A_TOKEN)
     config = {**stored.config, "architecture": sizes, "max_length": length}
     return replace(stored, config=config, weights=weights, tokenizer=Tokenizer(backend))
+
+
+def with_any_shield(model: Any) -> Classifier:
+    """Put a shield in front of a migrated hybrid, at its own threshold. Any other model stays as it is."""
+    config = model.folder and model.folder / "config.json"
+    if not config or not is_migrated(json.loads(config.read_bytes())):
+        return cast(Classifier, model)
+    known = tuple(model.tokenizer.known.values())
+    shield = shield_from_words(
+        model, model.task, lexicon_of(known[:_TELLING_WORDS]), known, model.target, 2 * model.max_length
+    )
+    return Shield.of(
+        replace(
+            shield, threshold=model.threshold, bare_threshold=model.threshold, false_alarms=model.false_alarms
+        )
+    )
 
 
 def _folding(folded: dict[str, str]) -> Iterator[normalizers.Normalizer]:
@@ -77,7 +100,7 @@ def _folding(folded: dict[str, str]) -> Iterator[normalizers.Normalizer]:
 @lru_cache(1)
 def lexicon_of(known: tuple[str, ...]) -> Lexicon:
     """Return the lexicon for the language of a vocabulary, whose first words are the commonest."""
-    return lexicon_for([" ".join(known[start : start + 20]) for start in range(0, 400, 20)], [])
+    return lexicon_for([" ".join(known[start : start + 20]) for start in range(0, len(known), 20)], [])
 
 
 def _rows(speller: "_Speller", real: Iterable[str], sizes: Sequence[float]) -> dict[str, tuple[int, int]]:
@@ -106,7 +129,9 @@ class _Speller:
         last_first = list(reversed(self.rows.items()))  # An earlier word wins.
         self.loose = {self._loose(word): row for word, row in last_first}
         repaired = [(word, row) for word, row in last_first if len(word) >= _SHORTEST and word.isalpha()]
-        self.slips = {self._loose(one): row for word, row in repaired[-_MOST_REPAIRED:] for one in _slips(word)}
+        self.slips = {
+            self._loose(one): row for word, row in repaired[-_MOST_REPAIRED:] for one in _slips(word)
+        }
 
     def _loose(self, word: str) -> str:
         return _RUN.sub("", word.translate(self.letters))
@@ -130,7 +155,9 @@ class _Speller:
         ]
         if halves and (not mended or min(halves)[0] < self.rarity[mended] + _TYPO_COST):
             return min(halves)[1:]
-        head, tail = (next(filter(None, ends), 0) for ends in (heads[: _SHORTEST - 1 : -1], tails[1 : 1 - _SHORTEST]))
+        head, tail = (
+            next(filter(None, ends), 0) for ends in (heads[: _SHORTEST - 1 : -1], tails[1 : 1 - _SHORTEST])
+        )
         return (mended,) if mended else tuple(filter(None, (head, tail))) or (UNKNOWN,)
 
 

@@ -33,7 +33,7 @@ from unhorse.text.pieces import Pieces, with_vectors
 from unhorse.text.tokenizer import UNKNOWN
 
 _WINDOW = 3
-MIXES = {"hybrid": (0.7, 0.5), "blend": (0.35, 0.75), "linear": (0.0, 1.0)}
+MIXES = {"blend": (0.35, 0.75), "hybrid": (0.7, 0.5), "linear": (0.0, 1.0)}
 """The factors on the convolution's and on the linear part's logits. The blend is the mean of the others."""
 
 
@@ -168,7 +168,9 @@ class HybridNetwork(ClassifierNetwork):
         return logits
 
     def export_parts(self, tokenizer: Any, max_length: int, *, pairs: bool) -> Parts:
-        return parts_from_ids(nn.Sequential(_Rows(tokenizer), self), tokenizer.backend, max_length, pairs=pairs)
+        return parts_from_ids(
+            nn.Sequential(_Rows(tokenizer), self), tokenizer.backend, max_length, pairs=pairs
+        )
 
     def stored(self, tokenizer: Any, config: Mapping[str, Any]) -> Stored:
         """Add the tokenizer's rows, for which tokenizer.json has no place."""

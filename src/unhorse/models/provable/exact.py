@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
-import tokenizers
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn

@@ -238,6 +238,7 @@ def _monotone_defaults(settings: Settings, texts: Sequence[str], _: Sequence[str
 
 
 VOTES = ModelKind(
+    proves=True,
     defaults=_votes_defaults,
     start=votes_start,
     restore=partial(restore_classifier, votes.VotesNetwork, votes.Sizes, SpacedWords),
@@ -246,6 +247,7 @@ VOTES = ModelKind(
     check=_check,
 )
 MONOTONE = ModelKind(
+    proves=True,
     defaults=_monotone_defaults,
     start=monotone_start,
     restore=partial(restore_classifier, monotone.MonotoneNetwork, monotone.Sizes, SingleCharacters),

@@ -1,0 +1,121 @@
+"""Rows that a model did not train on, and the threshold that they give for a rate of false alarms.
+
+Few dev rows give a rough threshold. Then the training rows help, each scored by a fit that went without it.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from unhorse.audit.scorer import Floats
+from unhorse.audit.searches.goals import harm
+from unhorse.audit.sigmoids import Detector
+from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted, threshold_for
+from unhorse.data.duplicates import groups_of
+from unhorse.data.examples import Examples, is_harmless
+from unhorse.notes import Note
+from unhorse.stats.sentences import span
+from unhorse.training.fit import TrainingRows
+
+_FOLDS = 5
+_FEW_ALARMS = 5  # Dev rows that give fewer false alarms than this are too few.
+_MOST_CHARACTERS = 3e6  # With more text to train on, five more fits take too long.
+_EVEN = 0.5
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A model with its dev rows, and then any further fits, each with the rows that it went without."""
+
+    fits: list[tuple[Any, Examples]]
+
+    @property
+    def model(self) -> Any:
+        return self.fits[0][0]
+
+    @cached_property
+    def rows(self) -> Examples:
+        return Examples.joined([rows for _, rows in self.fits])
+
+    @cached_property
+    def outputs(self) -> Floats:
+        return np.concatenate([model.probabilities(rows.texts) for model, rows in self.fits])
+
+    def changed(self, change: Callable[[Any], Any]) -> "HeldOut":
+        return HeldOut([(change(model), rows) for model, rows in self.fits])
+
+    def harmless(self, target: str) -> NDArray[np.bool_]:
+        return np.array([is_harmless(label, target) for label in self.rows.labels], bool)
+
+    def harms(self, target: str) -> Floats:
+        model = self.model
+        if model.task.exclusive:
+            return harm(self.outputs, model.classes.index(target))
+        return Detector(target, model.classes).probabilities(model.task, self.outputs)[:, 1]
+
+    def recall(self, target: str, rate: float) -> float:
+        harms, harmless = self.harms(target), self.harmless(target)
+        return float(
+            (harms[~harmless] >= threshold_for(harms[harmless], rate)).sum() / max(1, sum(~harmless))
+        )
+
+    def with_threshold(self, target: str, rate: float) -> tuple[Any, float]:
+        """Return the model and its threshold. A multi-label model comes back with that in its labels' own."""
+        model, threshold = self.model, threshold_for(self.harms(target)[self.harmless(target)], rate)
+        if model.task.exclusive:
+            return model, threshold
+        return replace(
+            model, task=Detector(target, model.classes).flagging_from(model.task, threshold)
+        ), _EVEN
+
+
+def held_out(
+    model: Any,
+    rows: TrainingRows,
+    target: str | None,
+    rate: float,
+    refit: Callable[[TrainingRows], Any] | None,
+) -> HeldOut:
+    """`refit` trains the same model on other rows, if that is quick and its start has met none of them."""
+    fits = [(model, rows.dev)]
+    if target is None or refit is None or sum(map(len, rows.train.texts)) > _MOST_CHARACTERS:
+        return HeldOut(fits)
+    if rate * sum(is_harmless(label, target) for label in rows.dev.labels) < _FEW_ALARMS:
+        fits += [(refit(replace(rows, train=train)), left) for train, left in _folds(rows.train)]
+    return HeldOut(fits)
+
+
+def _folds(rows: Examples) -> Iterator[tuple[Examples, Examples]]:
+    """Deal out each label's groups in turn. A scarce label's stay in every fit."""
+    groups = groups_of(rows.texts, rows.labels, rows.groups)
+    by_label: dict[str, list[int]] = {}
+    for group, first in zip(*np.unique(groups, return_index=True), strict=True):
+        by_label.setdefault(rows.labels[first], []).append(group)
+    plenty = [own for own in by_label.values() if len(own) >= _FOLDS]
+    for fold in range(_FOLDS if plenty else 0):
+        is_left = np.isin(groups, [group for own in plenty for group in own[fold::_FOLDS]])
+        train, left = (rows.take(np.flatnonzero(marks).tolist()) for marks in (~is_left, is_left))
+        if train.class_counts().keys() == rows.class_counts().keys():
+            yield train, left
+
+
+def threshold_notes(rows: int, rate: float | None) -> tuple[list[str], list[Note]]:
+    """Return a warning if so few harmless rows cannot set the threshold, or else a note if it is rough."""
+    if rate is None or rows >= (wanted := rows_wanted(rate)):
+        return [], []
+    if not rank_for(rows, rate):
+        warning = (
+            f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless rows are too "
+            f"few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
+        )
+        return [warning], []
+    sentence = (
+        f"The threshold rests on {rows:,} harmless rows, so on new texts it may give from "
+        f"{span(rate_to_expect(rows, rate))} false alarms. A --dev file with {wanted:,} harmless rows "
+        "would make it steadier."
+    )
+    return [], [Note("rough_threshold", sentence)]
