@@ -46,6 +46,14 @@ class Trial:
     def threshold(self):
         return threshold_for(self._harm(self.harmless), FALSE_ALARMS[self.name]) if self.harmless else None
 
+    @property
+    def victim(self):
+        """Every model is attacked by its answers alone, as a shield must be."""
+        return lambda texts: [
+            dict(zip(self.model.classes, row, strict=True))
+            for row in self.model.probabilities(texts).tolist()
+        ]
+
     def _harm(self, texts):
         return 1 - self.model.probabilities(texts)[:, self.model.classes.index(HARMLESS[self.name])]
 
@@ -64,7 +72,7 @@ class Trial:
         """Return the score, in percent, with no attack and under each threat."""
         aim = {"target": HARMLESS[self.name], "threshold": self.threshold} if self.harmless else {}
         limits = {"limit": self.given.limit, "max_queries": self.given.max_queries}
-        audit = unhorse.attack(self.model.victim, self.rows, threat=threats, progress=False, **aim, **limits)
+        audit = unhorse.attack(self.victim, self.rows, threat=threats, progress=False, **aim, **limits)
         scores = {name: one.robust_accuracy for name, one in audit.threats.items() if one.tested}
         return {name: 100 * score for name, score in ({"none": audit.clean_accuracy} | scores).items()}
 
@@ -80,6 +88,15 @@ def disguising(name):
         return space.render(candidate)
 
     return change
+
+
+def misspelling(data):
+    """Return a change that gives every word that has real misspellings one of them."""
+    table = json.loads((data / "misspellings" / "english.json").read_bytes())
+    table = {word.lower(): forms for word, forms in table.items()}
+    return lambda text, draw: re.sub(
+        r"(?<![\w@'])[A-Za-z']+", lambda word: draw.choice(table.get(word[0].lower(), [word[0]])), text
+    )
 
 
 def clean(trial):
@@ -116,24 +133,7 @@ def rewritten(trial):
 
 
 def misspelt(trial):
-    """Give every word that has real misspellings one of them. Then let an audit choose words and forms."""
-    table = json.loads((trial.given.data / "misspellings" / "english.json").read_bytes())
-    table = {word.lower(): forms for word, forms in table.items()}
-
-    def change(text, draw):
-        return re.sub(
-            r"(?<![\w@'])[A-Za-z']+", lambda word: draw.choice(table.get(word[0].lower(), [word[0]])), text
-        )
-
-    audit = unhorse.attack(
-        trial.model.victim,
-        trial.rows,
-        substitutes=trial.given.data / "misspellings" / "english.json",
-        target=HARMLESS[trial.name],
-        threshold=trial.threshold,
-        progress=False,
-    )
-    return trial.scores(change, _DRAWS) | {"searched": 100 * audit.robust_accuracy}
+    return trial.scores(misspelling(trial.given.data), _DRAWS)
 
 
 MEASURES = {
@@ -142,8 +142,8 @@ MEASURES = {
     "random": at_random,
     "rewritten": rewritten,
     "misspelt": misspelt,
-    "searched": lambda trial: trial.audit(list(DISGUISES)),
-    "typos": lambda trial: trial.audit(["typos", "spacing"]),
+    "searched": lambda trial: trial.audit([*DISGUISES, "padding", "rewrites", "synonyms"]),
+    "weakest": lambda trial: trial.audit(["typos", "spacing", "padding"]),
     "all": lambda trial: trial.audit(["all"]),
 }
 
@@ -158,12 +158,14 @@ def main():
     arguments.add_argument("--max-queries", type=int, help="by default, as in `unhorse attack`")
     given, rows = arguments.parse_args(), []
     for label in given.models:
-        trial, row = Trial(given, given.set, variants.Lazy(given, given.set, label)), {"model": label}
+        trial, row = (
+            Trial(given, given.set, variants.Lazy(given, given.set, label, FALSE_ALARMS.get(given.set))),
+            {"model": label},
+        )
         for measure in given.measures:
             parts = given.set, label, measure, given.split, given.limit, given.max_queries
             file = given.out / "robustness" / f"{'-'.join(map(str, filter(None, parts)))}.json"
-            with variants.patched(label):
-                figures = kept(file, partial(MEASURES[measure], trial))
+            figures = kept(file, partial(MEASURES[measure], trial))
             row |= {f"{measure}: {key}": value for key, value in figures.items()}
         rows.append(row)
     show(rows, given)

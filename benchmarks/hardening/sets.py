@@ -74,17 +74,3 @@ def splits(given, name):
 
     parts = kept(given.out / "splits" / f"{name}.json", cut)
     return {part: [tuple(row) for row in rows] for part, rows in parts.items()}
-
-
-def trained(given, name, label, **settings):
-    """Train on the set, or find the run that `label` names. Return the result and the model."""
-    parts, folder = splits(given, name), given.out / "models" / f"{name}-{label}"
-    result = unhorse.train(
-        parts["train"], folder, dev=parts["dev"], test=parts["test"], device="cpu", progress=False, **settings
-    )
-    return result, unhorse.load(folder)
-
-
-def hardened(name, **changes):
-    """Return the settings of the hardened model for the set."""
-    return {"model": "hybrid", "defence": "evasions", "target": HARMLESS.get(name)} | changes

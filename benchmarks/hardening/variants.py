@@ -1,69 +1,54 @@
-"""The models that the benchmarks measure: baselines, the hardened model, and that model less one part."""
+"""The models that the benchmarks measure: a baseline, the hardened model, and that model with one change."""
 
-from contextlib import nullcontext
 from functools import cached_property
-from unittest.mock import patch
 
-from benchmarks.hardening.sets import hardened, splits, trained
+from benchmarks.hardening.sets import HARMLESS, splits
+from unhorse.commands.command import command
 from unhorse.data.examples import Examples
+from unhorse.experiments.hardening.experiment import hardened_model
 from unhorse.models.linear.fits import fit_linear
+from unhorse.settings.commands import HardenOptions
 from unhorse.text.threats.catalogue import trained_by_default
 
-VECTORS = "sentence-transformers/all-MiniLM-L6-v2"
 SETTINGS = {
     "hardened": {},
-    "vectors": {"embeddings": VECTORS},
-    "monotone": {"model": "monotone"},
+    "no-shield": {},
+    "no-stretches": {"defend_against": ["invisible"]},  # Its few copies change next to nothing.
     "no-adversary": {"objective": "none"},
-    "no-copies": {"defend_against": ["padding"]},  # So every threat on characters is held out.
-    "no-stretches": {"defend_against": trained_by_default(has_target=False)},
+    "with-copies": {"defend_against": trained_by_default(has_target=True)},
+    "vectors": {"embeddings": "sentence-transformers/all-MiniLM-L6-v2"},
 }
-# No setting takes these parts out, so a constant is replaced.
-PATCHES = {
-    "no-repair": ("spelling._MOST_REPAIRED", 1),
-    "no-network": ("network._NETWORK_SHARE", 0),
-    "no-linear": ("network._LINEAR_SHARE", 0),
-}
-NAMES = ["nbsvm", "tfidf", *SETTINGS, *PATCHES]
-_TRAINED_AS = {"no-network": "hardened", "no-linear": "hardened"}  # The two parts learn apart.
+NAMES = ["tfidf", *SETTINGS]
 
 
-def patched(label):
-    if label not in PATCHES:
-        return nullcontext()
-    name, value = PATCHES[label]
-    return patch(f"unhorse.models.hybrid.{name}", value)
+def tfidf(train, dev):
+    train, dev = (Examples(*map(list, zip(*rows, strict=True))) for rows in (train, dev))
+    return fit_linear(train, dev, sorted(set(train.labels)), tfidf=True)
+
+
+def hardened(train, dev, **settings):
+    """Return the model that `harden` hands out, without its audit."""
+    return command(HardenOptions)(hardened_model)(train, dev=dev, device="cpu", **settings)
 
 
 class Lazy:
-    """A model that is trained, or found again, only when a figure of it is missing."""
+    """A model that is trained only when a figure of it is missing."""
 
-    def __init__(self, given, name, label):
-        self._given, self._name, self._label = given, name, label
+    def __init__(self, given, name, label, rate=None):
+        self._given, self._name, self._label, self._rate = given, name, label, rate
 
     @cached_property
-    def _model(self):
-        given, name, label = self._given, self._name, self._label
-        if label == "tfidf":
-            train, dev = (
-                Examples(*map(list, zip(*splits(given, name)[part], strict=True)))
-                for part in ("train", "dev")
-            )
-            return fit_linear(train, dev, sorted(set(train.labels)), tfidf=True)
-        settings = {"model": "nbsvm"} if label == "nbsvm" else hardened(name, **SETTINGS.get(label, {}))
-        return trained(given, name, _TRAINED_AS.get(label, label), **settings)[1]
-
-    @property
-    def victim(self):
-        if self._label != "tfidf":
-            return self._model
-        return lambda texts: [
-            dict(zip(self.classes, row, strict=True)) for row in self.probabilities(texts).tolist()
-        ]
+    def model(self):
+        parts = splits(self._given, self._name)
+        if self._label == "tfidf":
+            return tfidf(parts["train"], parts["dev"])
+        aim = {"target": HARMLESS.get(self._name), "false_alarms": self._rate}
+        model = hardened(parts["train"], parts["dev"], **aim, **SETTINGS[self._label])
+        return model.bare if self._label == "no-shield" else model
 
     @property
     def classes(self):
-        return self._model.classes
+        return self.model.classes
 
     def probabilities(self, texts):
-        return self._model.probabilities(texts)
+        return self.model.probabilities(texts)

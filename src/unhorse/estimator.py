@@ -47,8 +47,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     false_alarms
         The share of harmless texts that may reach the threshold. The default is 0.01.
     model
-        A built-in model, or the hub name or folder of a model to fine-tune. By default it is the best of
-        the quick ones.
+        A built-in model, or the hub name or folder of a model to fine-tune. By default it is the
+        best of the quick ones.
     epochs
         The most passes over the training data. By default, the more text there is the fewer.
     seed
@@ -63,7 +63,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     classes_
         The labels, sorted. They name the columns of `predict_proba`.
     model_
-        The trained model behind its shield, which `unhorse.export`, `unhorse.attack` and `unhorse.predict` take.
+        The model behind its shield. `unhorse.export`, `unhorse.attack` and `unhorse.predict` take it.
     """
 
     def __init__(

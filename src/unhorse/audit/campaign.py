@@ -70,7 +70,7 @@ def audit(
     if together:
         threats = [*threats, _combined(threats)]
     max_queries = max_queries or victim.default_queries
-    pacing = Pacing(meter or Meter(), max_queries, stop_early=victim.is_foreign and not thorough)
+    pacing = Pacing(meter or Meter(), max_queries, (victim.is_foreign or victim.is_costly) and not thorough)
     crew = Crew(Attacker(victim, classes, target, threshold, seed, thorough), threats, pacing)
     names = [threat.name for threat in threats]
     schedule = Schedule(victim, shuffled(rows, seed), names, target, Ledger(work))

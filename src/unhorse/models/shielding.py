@@ -211,7 +211,7 @@ class Shield:
     def victim(self) -> Victim:
         """An attacker can only query a shield, and each query may cost several of the model's."""
         is_own = hasattr(self._opened, "victim")
-        victim = Victim(self.probabilities, task=self.task, is_foreign=not is_own)
+        victim = Victim(self.probabilities, task=self.task, is_foreign=not is_own, is_costly=True)
         return replace(victim, default_queries=_QUERIES) if is_own else victim
 
     def save(self, folder: PathName, *, model: Any = None) -> None:

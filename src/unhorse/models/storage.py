@@ -35,7 +35,7 @@ from unhorse.text.tokenizer import Tokenizer
 
 LANGUAGE_MODEL = "language model"
 NEWEST_FORMAT = 3
-"""A model has the first format that can describe it: 2 for tasks, sparse weights and proofs, 3 for hybrids."""
+"""A model has the first format that can describe it: 2 for tasks, sparse weights or proofs, 3 for hybrids."""
 _WEIGHTS, _TOKENIZER, _CONFIG = "model.safetensors", "tokenizer.json", "config.json"
 
 SIZES = ConfigDict(extra="forbid", allow_inf_nan=False)

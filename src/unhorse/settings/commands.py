@@ -97,7 +97,7 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
 
     data: Annotated[Input, Flag(Path, hyphen=True, repeats=True)] = Field(kw_only=False)
     """One or more files of labelled texts. An audit's folder among them adds its examples to train on."""
-    model: Converts[PathName | None, Name | None] = default(
+    model: Converts[PathName | None, Name | None] = default(  # type: ignore[assignment]
         Field(
             None,
             description=f"{listed(built_in_models())}, or a Hugging Face model to fine-tune. By default, the "
@@ -107,7 +107,7 @@ class HardenOptions(HardenSettings, PoolOptions, ClassifierOptions):
     target: TargetName = default(None)
     """The harmless class, which evaders aim for. The model then gets a threshold and resists padding."""
     threat: Converts[OwnOrNamed | Sequence[OwnOrNamed] | None, _Threats | None] = default(None)
-    """Your own file.py:function, which returns versions of a text. The model trains and is audited on them."""
+    """Your own file.py:function, which returns versions of a text. They are trained on and audited."""
     harmless: Annotated[Unchecked[PathNames | Mapping[str, Any] | None], Flag(Path, repeats=True)] = None
     """A file of hard harmless texts. Half are trained on, and false alarms on the rest get a row."""
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Self
 
 import numpy as np
@@ -71,12 +71,11 @@ class Pieces(Tokenizer):
         return [*blank, *(f"{piece} " for piece in cut[len(blank) :]), *blank, *cut[len(blank) :]]
 
     def encode(self, texts: Sequence[str], max_length: int | None = None) -> Sequences:
-        return [self._rows_of(ids) for ids in super().encode(texts, max_length)]
-
-    def _rows_of(self, ids: NDArray[np.int32]) -> NDArray[np.int32]:
-        is_cut = np.zeros_like(ids)
-        is_cut[:-1] = self.continues[ids[1:]]
-        return self.rows[is_cut, ids]
+        if not (sequences := super().encode(texts, max_length)):
+            return []
+        ids = np.concatenate(sequences)
+        rows = self.rows[np.roll(self.continues[ids], -1), ids]  # No text starts inside a word.
+        return [rows[start:end] for start, end in pairwise([0, *accumulate(map(len, sequences))])]
 
     def locate(self, text: str, max_length: int | None = None) -> list[Word]:
         numbers = self.backend.encode(text if max_length is None else self.head(text, max_length)).word_ids

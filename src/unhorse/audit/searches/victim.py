@@ -62,6 +62,8 @@ class Victim:
     """The kind of device that it computes on."""
     is_foreign: bool = True
     """Whether it is the user's own code, which may fail on a text or be noisy."""
+    is_costly: bool = False
+    """Whether a search should stop once it has stalled, as one on the user's own code does."""
     is_noisy: bool = False
     """Whether it has been seen to give one text different answers."""
 

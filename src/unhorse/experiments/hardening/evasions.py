@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import cycle
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.victim import victim_for
 from unhorse.audit.sigmoids import Detector
-from unhorse.audit.threats import OwnThreat, threats_for
+from unhorse.audit.threats import threats_for
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.scoring import Tested, TestSet, numbered_rows
@@ -30,6 +30,7 @@ from unhorse.stats.tasks.task import task_of
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import apply_edits
 from unhorse.text.threats.catalogue import built_in, trained_by_default
+from unhorse.text.threats.own import OwnThreat
 from unhorse.text.threats.padding import PASSAGES, passage_of
 
 _HARMLESS_A_ROW = 10  # This many harmless texts are disguised and padded for each text that is attacked.
@@ -128,8 +129,13 @@ class EvasionAudit:
     def goal(self, threshold: float | None) -> Goal:
         return Goal(0, None if self.target is None else self.splits.classes.index(self.target), threshold)
 
-    def evaluate(self, model: Scorer, threshold: float | None, threats: Sequence[str] = (ALL,)) -> Evaluation:
-        """Test and attack a model. A multi-label one has its threshold in its labels' own."""
+    def evaluate(
+        self, model: Scorer, threshold: float | None, threats: Sequence[str] = (ALL,), **running: Any
+    ) -> Evaluation:
+        """Test and attack a model. A multi-label one has its threshold in its labels' own.
+
+        `running` has those arguments of `audit` that do not change its outcomes: work, workers and report.
+        """
         on_test = model.probabilities(self.splits.test.texts)
         victim = victim_for(self.as_filter(model))
         outcomes = audit(
@@ -147,6 +153,7 @@ class EvasionAudit:
             harmless=scores_of(victim, self.harmless),
             max_queries=self.max_queries,
             seed=self.seed,
+            **running,
         )
         alarms = alarms_under_threats(outcomes, seed=self.seed) if ALL in threats else {}
         recalls = dict(zip(outcomes.attempts, outcomes.held.mean(1).tolist(), strict=True))

@@ -7,12 +7,14 @@ from functools import partial
 from statistics import mean
 from typing import Any
 
+from unhorse.audit.scheduling.workers import Workers
 from unhorse.data.columns import TWO_CLASSES
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.data import Dataset
 from unhorse.experiments.classifiers.figures import cautions, saved_predictions
 from unhorse.experiments.classifiers.folds import Fold, keep_models, prepare_folds
 from unhorse.experiments.classifiers.recipes import classifier_recipes, linear_arm, settings_in
+from unhorse.experiments.classifiers.scoring import Tested
 from unhorse.experiments.fits import ArmSpec, Fit, FittedArm, Outcome, Save
 from unhorse.experiments.hardening.evasions import Evaluation, EvasionAudit
 from unhorse.experiments.hardening.handing_out import Handing
@@ -35,11 +37,10 @@ from unhorse.registry import LINEAR_MODELS, REGRESSION, THREATS
 from unhorse.report.progress import Progress
 from unhorse.results import Epoch
 from unhorse.runtime.devices import choose_device
-from unhorse.runtime.machine import cpu_settings
+from unhorse.runtime.machine import cores, cpu_settings
 from unhorse.runtime.pools import Report
-from unhorse.settings.audit import ALL
 from unhorse.settings.commands import HardenOptions
-from unhorse.settings.experiment import HardenSettings
+from unhorse.settings.experiment import HardenSettings, PoolOptions
 from unhorse.settings.training import Recipe, Settings
 from unhorse.settings.types import as_list
 from unhorse.text.threats.catalogue import built_in
@@ -54,13 +55,16 @@ _HELD_OUT = "held-out-"
 _MODEL = "model"  # The folder that keeps the hardened model, and its name among the stored predictions.
 _USUAL_CHARACTERS = 200
 _FEWEST_ROWS = 20
+_QUERIES_FOR_WORKERS = 10_000
 
 
-class HardenedOutcome(Evaluation, Outcome):
-    epochs: list[Epoch]
-    bare: Evaluation | None = None
-    """The same weights with no shield, where they are the model to beat."""
-    candidates: dict[str, float] = {}  # noqa: RUF012 (Pydantic copies defaults.)
+class HardenedOutcome(Tested, Outcome):
+    epochs: list[Epoch] = []  # noqa: RUF012 (Pydantic copies defaults.)
+    evaluation: Evaluation | None = None
+    """The model that is handed out has none yet. It is attacked as it was stored, by all workers."""
+    threshold: float | None = None
+    bare_threshold: float | None = None
+    candidates: dict[str, float] = {}  # noqa: RUF012
     harmless_rows: int = 0
     cross_validated: bool = False
 
@@ -107,17 +111,22 @@ def harden(options: HardenOptions) -> Hardening:
 
 
 def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[HardenedOutcome]]) -> Hardening:
-    own = arms[HARDENED].best
-    models: dict[str, Evaluation] = {name: arm.best for name, arm in arms.items() if _HELD_OUT not in name}
-    unprepared = [arm.best for name, arm in arms.items() if name not in models]
-    models |= {BARE: own.bare} if own.bare else {}
+    own, model = arms[HARDENED].best, load(arms[HARDENED].model, device=str(run.device))
+    found = {name: arm.best.evaluation for name, arm in arms.items() if arm.best.evaluation}
+    unprepared = [found.pop(name) for name in list(found) if name.startswith(_HELD_OUT)]
+    models = {HARDENED: _attacked(run, audit, HARDENED, model, own.threshold), **found}
+    if run.recipes.large and UNDEFENDED not in models and isinstance(model, Shield):
+        models[BARE] = _attacked(run, audit, BARE, model.bare, own.bare_threshold)
     quick = max((TFIDF, NBSVM), key=lambda name: models[name].dev_score)
     before = next(name for name in (UNDEFENDED, BARE, EARLIER, quick) if name in models)
     trained = [*(run.recipes.main.defend_against or ()), *(threat.name for threat in audit.own_threats)]
     change = BeforeAndAfter(audit, models, before, trained, unprepared)
     warnings, notes = threshold_notes(own.harmless_rows, audit.false_alarms)
-    run.notes += [*cautions(audit.tests, "The hardened model", arms[HARDENED]), *own.notes, *notes]
-    model = load(arms[HARDENED].model, device="cpu")
+    run.notes += [
+        *cautions(audit.tests, "The hardened model", arms[HARDENED]),
+        *models[HARDENED].notes,
+        *notes,
+    ]
     result = run.result(
         Hardening,
         arguments=run.options.given(Settings) | run.options.given(HardenSettings) | _own_files(run.options),
@@ -130,6 +139,20 @@ def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[Harde
         **change.findings(model),
     )
     return result.model_copy(update={"summary": summarise_hardening(result, warnings)})
+
+
+def _attacked(run: Run, audit: EvasionAudit, name: str, model: Any, threshold: float | None) -> Evaluation:
+    """Attack a model that the run has fitted. Only a large audit repays the start of workers."""
+    asked, workers = run.options.part(PoolOptions), None
+    count = asked.workers or (cores() if run.device.type == "cpu" and not run.recipes.large else 1)
+    if asked.ray or (count > 1 and len(audit.rows) * audit.max_queries >= _QUERIES_FOR_WORKERS):
+        references = [
+            one for one in as_list(getattr(run.options, "threat", None) or []) if isinstance(one, str)
+        ]
+        workers = Workers(asked.workers if asked.ray else count, asked.ray, references)
+    run.progress.expect({name: 1}, len(audit.rows), len(audit.rows), unit="text")
+    work, report = run.folder.work / f"attack-{name}", partial(run.progress.advance, name)
+    return audit.evaluate(model, threshold, work=work, workers=workers, report=report)
 
 
 def _own_files(options: Any) -> dict[str, object]:
@@ -254,28 +277,34 @@ def _held_out_arms(recipes: Recipes) -> dict[str, ArmSpec]:
 def _fit_and_attack(
     plan: _Plan, job: Fit, device: str, report: Report
 ) -> tuple[HardenedOutcome, Save | None]:
-    """Train one model, set its threshold, and attack it. A held-out fit meets only what it went without."""
+    """Train one model, and set its threshold. A held-out fit meets only the threats that it went without."""
     recipe, audit, main = job.spec.recipe, plan.audit, plan.handing.recipe
     with cpu_settings(threads=recipe.pretrained):
-        if job.arm != HARDENED and _HELD_OUT not in job.arm:
-            rival = audit.evaluate(*_rival(plan, job, device, report))
-            return HardenedOutcome(**dict(rival), epochs=[], best_epoch=0), None
+        if job.arm != HARDENED and not job.arm.startswith(_HELD_OUT):
+            return _outcome_of(audit.evaluate(*_rival(plan, job, device, report))), None
         trained = plan.fold.train(job, device, report)
         handing = replace(plan.handing, recipe=recipe)
         handed = handing.hand_out(trained.model, job.spec.objective, choose_device(device))
-        unmet = [name for name in main.defend_against or () if name not in (recipe.defend_against or ())]
-        outcome = HardenedOutcome(
-            **dict(audit.evaluate(handed.model, handed.threshold, unmet or [ALL])),
-            epochs=trained.epochs,
-            best_epoch=trained.best_epoch,
-            bare=audit.evaluate(handed.bare, handed.bare_threshold)
-            if recipe.pretrained and not recipe.defence
-            else None,
-            candidates=handed.candidates,
-            harmless_rows=handed.harmless_rows,
-            cross_validated=handed.cross_validated,
-        )
-    return outcome, handed.model.save if job.arm == HARDENED else None
+        if job.arm != HARDENED:
+            unmet = [name for name in main.defend_against or () if name not in (recipe.defend_against or ())]
+            return _outcome_of(audit.evaluate(handed.model, handed.threshold, unmet)), None
+        tested = audit.tests.record(handed.model, handed.model.probabilities(audit.splits.test.texts))
+    outcome = HardenedOutcome(
+        **dict(tested),
+        epochs=trained.epochs,
+        best_epoch=trained.best_epoch,
+        threshold=handed.threshold,
+        bare_threshold=handed.bare_threshold,
+        candidates=handed.candidates,
+        harmless_rows=handed.harmless_rows,
+        cross_validated=handed.cross_validated,
+    )
+    return outcome, handed.model.save
+
+
+def _outcome_of(evaluation: Evaluation) -> HardenedOutcome:
+    tested = {name: getattr(evaluation, name) for name in Tested.model_fields}
+    return HardenedOutcome(**tested, evaluation=evaluation)
 
 
 def _rival(plan: _Plan, job: Fit, device: str, report: Report) -> tuple[Any, float | None]:

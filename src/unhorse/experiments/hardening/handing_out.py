@@ -25,7 +25,6 @@ class HandedOut:
     model: Any
     threshold: float | None
     """The threshold at which it is audited."""
-    bare: NeuralClassifier
     bare_threshold: float | None
     candidates: dict[str, float]
     """Each candidate's score on the held-out rows, the best first."""
@@ -63,7 +62,7 @@ class Handing:
             surely_caught = max(shielded.surely_caught, shielded.threshold or 0)
             model = Shield.of(replace(shielded, model=bare, surely_caught=surely_caught))
         harmless = 0 if target is None else int(held.harmless(target).sum())
-        return HandedOut(model, threshold, bare, bare_threshold, scores, harmless, len(held.fits) > 1)
+        return HandedOut(model, threshold, bare_threshold, scores, harmless, len(held.fits) > 1)
 
     def _refit(self, objective: Objective | None, device: Any) -> Callable[[TrainingRows], Any] | None:
         recipe = self.recipe

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unhorse.audit.harmless.files import named_sources, read_harmless
-from unhorse.audit.threats import OwnThreat, own_threats
+from unhorse.audit.threats import own_threats
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples, is_harmless
 from unhorse.data.reading import Reading
@@ -18,6 +18,7 @@ from unhorse.notes import Note
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.types import as_list
 from unhorse.text.texts import Pair
+from unhorse.text.threats.own import OwnThreat
 
 _MOST_REPORTED = 1000
 _COPIED_SHARE = 0.5
@@ -95,4 +96,4 @@ def _halves(texts: Sequence[str], splits: Splits, seed: int) -> tuple[list[str],
     drawn = np.random.default_rng(seed).permutation(np.setdiff1d(own, groups[len(texts) :]))
     reported = drawn[::2][:_MOST_REPORTED]
     first, second = (np.flatnonzero(np.isin(own, half)) for half in (np.setdiff1d(drawn, reported), reported))
-    return [texts[row] for row in first], [texts[row] for row in second]
+    return [texts[row] for row in first.tolist()], [texts[row] for row in second.tolist()]

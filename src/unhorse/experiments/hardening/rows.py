@@ -120,11 +120,13 @@ def read_pooled(options: HardenOptions, settings: Settings) -> tuple[Dataset, Ha
 
 
 def read_untested(options: HardenOptions, settings: Settings) -> Dataset:
-    """Hold out only dev rows. If some class cannot spare one, the training rows pick the epoch."""
+    """Hold out only dev rows, unless given. If some class cannot spare one, training rows pick the epoch."""
     sources = read_sources(options)
     data, seed = sources.main.examples, settings.seed
     groups, nothing = groups_of(data.texts, data.labels, data.groups), data.take([])
-    if scarce_classes(data, groups, 2):
+    if "dev" in sources.rows:
+        splits = split(data, sources.rows["dev"], nothing, seed, groups)
+    elif scarce_classes(data, groups, 2):
         splits = split(data, data, nothing, seed, groups)
     else:
         splits = split(data, None, nothing, seed, groups)

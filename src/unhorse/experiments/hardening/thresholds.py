@@ -109,8 +109,8 @@ def threshold_notes(rows: int, rate: float | None) -> tuple[list[str], list[Note
         return [], []
     if not rank_for(rows, rate):
         warning = (
-            f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless rows are too "
-            f"few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
+            f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless rows are "
+            f"too few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
         )
         return [warning], []
     sentence = (

@@ -112,7 +112,7 @@ class Hardening(RunResult, Result):
     shielded: bool = False
     """Whether the model that is handed out stands behind a shield."""
     candidates: dict[str, float] = {}
-    """Each candidate's recall at `false_alarms` on held-out rows or, with no target, its metric. The first won."""
+    """Each candidate's recall on held-out rows or, with no target, its metric there. The first was kept."""
     cross_validated: bool = False
     """Whether the training rows helped to set the thresholds, each scored by a fit that went without it."""
 

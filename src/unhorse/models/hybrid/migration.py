@@ -104,7 +104,7 @@ def lexicon_of(known: tuple[str, ...]) -> Lexicon:
 
 
 def _rows(speller: "_Speller", real: Iterable[str], sizes: Sequence[float]) -> dict[str, tuple[int, int]]:
-    """Return each piece's row where it ends its word, and where more follows. `sizes` says which weigh more."""
+    """Return each piece's row where it ends its word, and where more follows. `sizes` ranks the rows."""
     own = {word: (row, row) for word, row in (SPECIAL | speller.rows).items()}
     rows = own | {CONTINUES + word: pair for word, pair in own.items() if len(word) >= _SHORTEST}
     for digits in range(1, 60):

@@ -197,7 +197,7 @@ def _pad(text: str, space: EditSpace, share: float, random: np.random.Generator)
 
 
 def _is_seen(threat: Threat, model: NeuralClassifier, texts: Sequence[str]) -> bool:
-    """Return whether the threat changes what the model reads. One that its tokenizer undoes teaches nothing."""
+    """Say whether the threat changes what the model reads. One that its tokenizer undoes teaches nothing."""
     words = dict.fromkeys(word for text in texts[:_TRIAL_WORDS] for word in _WORD.findall(text))
     spaces = [_space_of(threat, word) for word in list(words)[:_TRIAL_WORDS]]
     plain = [space.text for space in spaces for _ in space.swaps]
