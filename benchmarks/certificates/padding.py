@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 import unhorse
-from benchmarks.hardening.sets import HARMLESS, hardened, hardening_parser, kept, splits, trained
+from benchmarks.hardening.sets import HARMLESS, hardening_parser, kept, splits
+from benchmarks.hardening.variants import hardened
 from benchmarks.harness import ROOT, show
 from unhorse.audit.searches.goals import Goal
 from unhorse.models.certificates.padding import false_alarms_by_length
@@ -19,7 +20,8 @@ RATE = 0.01
 
 def measure(given, name, kind):
     parts, target = splits(given, name), HARMLESS[name]
-    _, model = trained(given, name, kind, **hardened(name, model=kind))
+    parts = splits(given, name)
+    model = hardened(parts["train"], parts["dev"], model=kind, target=HARMLESS[name])
     rows = parts["dev" if given.dev else "test"]
     asked = {"target": target, "false_alarms": RATE, "progress": False}
     audit = unhorse.attack(model, rows, threat="all", limit=given.rows, max_queries=500, **asked)

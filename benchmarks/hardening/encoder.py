@@ -1,4 +1,4 @@
-"""A small encoder as `harden` hands it out, shielded and in int8: its accuracy, size and time for one text."""
+"""A small encoder as `harden` hands it out, shielded and in int8: its accuracy, size and speed."""
 
 import time
 from statistics import median

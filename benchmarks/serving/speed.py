@@ -7,37 +7,16 @@ import os
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 from statistics import median
 
-import numpy as np
-import onnxruntime
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline, make_union
 from threadpoolctl import threadpool_limits
-from tokenizers import Tokenizer
 
 import unhorse
 from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
-
-FIELDS = {"input_ids": "ids", "attention_mask": "attention_mask"}
-
-
-def served(folder):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-    names = [one.name for one in session.get_inputs()]
-
-    def probabilities(texts):
-        batch = tokenizer.encode_batch_fast(texts)
-        inputs = {name: np.array([getattr(one, FIELDS[name]) for one in batch], np.int64) for name in names}
-        return session.run(None, inputs)[0]
-
-    return probabilities
 
 
 def pipeline(texts, labels):
@@ -79,7 +58,10 @@ def main():
     known, texts = examples.take(range(len(examples) - 1000)), examples.texts[-1000:]
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         size = unhorse.export(options.model, folder).size
-        models = {"export": served(Path(folder)), "scikit-learn": pipeline(known.texts, known.labels)}
+        models = {
+            "export": unhorse.load(folder).probabilities,
+            "scikit-learn": pipeline(known.texts, known.labels),
+        }
         rounds = [
             {name: measure(model, texts, options.batch_size) for name, model in models.items()}
             for _ in range(options.rounds)
