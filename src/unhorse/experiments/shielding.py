@@ -129,7 +129,8 @@ def _audit(opened: OpenScorer, parts: Splits, settings: ShieldSettings) -> Evasi
     tests = TestSet([Splits(train, dev, test, scorer.classes)], task_of(scorer), ACCURACY)
     tests.check_has_draws()
     target = None if opened.target is None else scorer.classes[opened.target]
-    return EvasionAudit(tests, target, settings.false_alarms, 1, 1, settings.seed, settings.reader)
+    audit = EvasionAudit(tests, target, settings.false_alarms, 1, 1, settings.seed, settings.reader)
+    return replace(audit, thorough=settings.max_queries is not None)
 
 
 def _sized(audit: EvasionAudit, scorer: Scorer, settings: ShieldSettings) -> EvasionAudit:

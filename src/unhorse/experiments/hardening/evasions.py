@@ -82,6 +82,8 @@ class EvasionAudit:
     own_threats: Sequence[OwnThreat] = ()
     own_harmless: Mapping[str, list[str]] = field(default_factory=dict)
     """Further harmless texts on which false alarms are counted, by the name of their kind."""
+    thorough: bool = False
+    """Whether a search that has stalled still spends its queries, as when the user gave their number."""
 
     def __post_init__(self) -> None:
         if self.target is not None and not (self.rows and self.harmless):
@@ -152,6 +154,7 @@ class EvasionAudit:
             threshold=threshold,
             harmless=scores_of(victim, self.harmless),
             max_queries=self.max_queries,
+            thorough=self.thorough,
             seed=self.seed,
             **running,
         )

@@ -37,8 +37,9 @@ from unhorse.registry import LINEAR_MODELS, REGRESSION, THREATS
 from unhorse.report.progress import Progress
 from unhorse.results import Epoch
 from unhorse.runtime.devices import choose_device
-from unhorse.runtime.machine import cores, cpu_settings
+from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
+from unhorse.runtime.processes import cores
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.experiment import HardenSettings, PoolOptions
 from unhorse.settings.training import Recipe, Settings
@@ -102,7 +103,8 @@ def harden(options: HardenOptions) -> Hardening:
         rows = replace(plain, train=cases.added_to(plain.train, recipe.seed))
         (fold,) = prepare_folds(run, replace(data, rows=[rows]), with_undefended=UNDEFENDED in specs)
         earlier = load(recipe.init, device="cpu") if EARLIER in specs else None
-        plan = _Plan(fold, plain, audit, Handing(recipe, rows, options.rate, _chooses(options)), earlier)
+        handing = Handing(recipe, rows, options.rate, _chooses(options), len(plain.train))
+        plan = _Plan(fold, plain, audit, handing, earlier)
         run.progress.say(f"Training {len(specs)} models. Each is attacked on {len(audit.rows):,} test rows.")
         arms = run.fit(partial(_fit_and_attack, plan), HardenedOutcome, specs)
         keep_models(run, data, {_MODEL: arms[HARDENED]})
@@ -206,7 +208,7 @@ def read_hardening(options: HardenOptions) -> tuple[Dataset, Recipes, EvasionAud
     affordable = max(_FEWEST_ROWS, round(rows * _USUAL_CHARACTERS / mean(map(len, tests.rows.texts))))
     count, queries = options.audit_rows or min(rows, affordable), options.max_queries or queries
     rate = None if asked.target is None else options.rate
-    own = options.reader, cases.threats, cases.reported
+    own = options.reader, cases.threats, cases.reported, options.max_queries is not None
     return data, recipes, EvasionAudit(tests, asked.target, rate, count, queries, asked.seed, *own), cases
 
 

@@ -1,13 +1,12 @@
 """From a trained network to what `harden` hands out: its best candidate, shielded, with a threshold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from unhorse.adversary.objectives import Objective
 from unhorse.data.examples import is_harmless
-from unhorse.experiments.hardening.thresholds import HeldOut, held_out
+from unhorse.experiments.hardening.thresholds import HeldOut, Refit, held_out
 from unhorse.models.kinds import kind_of
 from unhorse.models.neural import NeuralClassifier
 from unhorse.models.shielding import Shield
@@ -40,10 +39,12 @@ class Handing:
     rate: float
     chooses: bool
     """Whether the user left the choice of a model open."""
+    plain: int | None = None
+    """The number of training rows that come before the user's hard cases."""
 
     def hand_out(self, trained: NeuralClassifier, objective: Objective | None, device: Any) -> HandedOut:
         target = self.recipe.target
-        held = held_out(trained, self.rows, target, self.rate, self._refit(objective, device))
+        held = held_out(trained, self.rows, target, self.rate, self._refit(objective, device), self.plain)
         scores: dict[str, float] = {}
         if self.chooses and (names := list(trained.network.candidates())):
             candidates = {name: held.changed(partial(self._candidate, name)) for name in names}
@@ -64,7 +65,7 @@ class Handing:
         harmless = 0 if target is None else int(held.harmless(target).sum())
         return HandedOut(model, threshold, bare_threshold, scores, harmless, len(held.fits) > 1)
 
-    def _refit(self, objective: Objective | None, device: Any) -> Callable[[TrainingRows], Any] | None:
+    def _refit(self, objective: Objective | None, device: Any) -> Refit | None:
         recipe = self.recipe
         if recipe.pretrained or recipe.init is not None or recipe.pretraining == "lm":
             return None

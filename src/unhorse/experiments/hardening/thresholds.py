@@ -26,6 +26,8 @@ _FEW_ALARMS = 5  # Dev rows that give fewer false alarms than this are too few.
 _MOST_CHARACTERS = 3e6  # With more text to train on, five more fits take too long.
 _EVEN = 0.5
 
+Refit = Callable[[TrainingRows], Any]
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -78,18 +80,22 @@ def held_out(
     rows: TrainingRows,
     target: str | None,
     rate: float,
-    refit: Callable[[TrainingRows], Any] | None,
+    refit: Refit | None,
+    plain: int | None = None,
 ) -> HeldOut:
-    """`refit` trains the same model on other rows, if that is quick and its start has met none of them."""
+    """`refit` trains the same model on other rows, if that is quick and its start has met none of them.
+
+    Only the first so many `plain` training rows are like new texts, and so are scored.
+    """
     fits = [(model, rows.dev)]
     if target is None or refit is None or sum(map(len, rows.train.texts)) > _MOST_CHARACTERS:
         return HeldOut(fits)
     if rate * sum(is_harmless(label, target) for label in rows.dev.labels) < _FEW_ALARMS:
-        fits += [(refit(replace(rows, train=train)), left) for train, left in _folds(rows.train)]
+        fits += [(refit(replace(rows, train=train)), left) for train, left in _folds(rows.train, plain)]
     return HeldOut(fits)
 
 
-def _folds(rows: Examples) -> Iterator[tuple[Examples, Examples]]:
+def _folds(rows: Examples, plain: int | None) -> Iterator[tuple[Examples, Examples]]:
     """Deal out each label's groups in turn. A scarce label's stay in every fit."""
     groups = groups_of(rows.texts, rows.labels, rows.groups)
     by_label: dict[str, list[int]] = {}
@@ -98,8 +104,8 @@ def _folds(rows: Examples) -> Iterator[tuple[Examples, Examples]]:
     plenty = [own for own in by_label.values() if len(own) >= _FOLDS]
     for fold in range(_FOLDS if plenty else 0):
         is_left = np.isin(groups, [group for own in plenty for group in own[fold::_FOLDS]])
-        train, left = (rows.take(np.flatnonzero(marks).tolist()) for marks in (~is_left, is_left))
-        if train.class_counts().keys() == rows.class_counts().keys():
+        train, left = (rows.take(np.flatnonzero(marks).tolist()) for marks in (~is_left, is_left[:plain]))
+        if len(left) and train.class_counts().keys() == rows.class_counts().keys():
             yield train, left
 
 
