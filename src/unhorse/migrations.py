@@ -29,6 +29,8 @@ RESULT_FORMAT = 2
 _SCHEDULE = dict.fromkeys(("start", "every", "warmup"))
 _OF_CLASSIFIERS = dict.fromkeys(("defend_against", "target", "edits", "positive", "false_alarms"))
 _OF_AUDITS = dict.fromkeys(("total_queries", "threshold", "false_alarms", "tolerance", "fixed_half"))
+_OF_EVASIONS = {"defence": "evasions", "substitutes": ["wordnet"], "attack_preset": "strict"}
+_DISGUISES = {"typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing"}
 _AUDIT_DEFAULTS_OF_0_1 = {
     "attack": "auto",
     "preset": "strict",
@@ -58,7 +60,19 @@ def stored_run(folder: Path) -> StoredRun | None:
         raise unreadable(path) from error
     if identity.get("hash.groups", "") is None:  # 0.2 wrote that when it resumed a run of 0.1.
         del identity["hash.groups"]
+    if record["format"] < RUN_FORMAT and identity.get("command") == "harden":
+        identity = _without_hardening_defaults(identity)
     return StoredRun(record["format"], identity)
+
+
+def _without_hardening_defaults(identity: Stored) -> Stored:
+    """Drop what `harden` set by itself in 0.2 and now does not, so that the same command finds its run."""
+    implied: Stored = {"max_length": 20_000} if identity.get("setting.model") == "hybrid" else {}
+    against = identity.get("setting.defend_against") or []
+    if identity.get("setting.defence") == "evasions" and set(against) - {"padding"} == _DISGUISES:
+        implied |= _OF_EVASIONS | {"defend_against": against}
+    implied = {f"setting.{name}": value for name, value in implied.items()}
+    return {key: value for key, value in identity.items() if key not in implied or implied[key] != value}
 
 
 def _identity_of_0_1(stored: Mapping[str, Any]) -> Stored:

@@ -13,7 +13,7 @@ from processes import wait_for
 
 import unhorse
 from unhorse.commands.cli.app import run
-from unhorse.experiments.hardening.experiment import read_hardening
+from unhorse.experiments.hardening.experiment import hardened_model, read_hardening
 from unhorse.settings.commands import HardenOptions
 from unhorse.text.threats.catalogue import threats_read_by
 from unhorse.training.defences.evasions import Evasions
@@ -26,15 +26,13 @@ def splits(hardened):
     return read_hardening(HardenOptions(data=hardened[1].parent / "<i>messages.csv", **OPTIONS))[0].splits[0]
 
 
-def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
+def test_the_model_keeps_a_threshold_that_held_out_rows_set(hardened, splits):
     result, out = hardened
     model = unhorse.load(out / "model")
     assert (model.target, model.threshold) == ("ham", result.threshold)
-    ham = [text for text, label in zip(splits.dev.texts, splits.dev.labels, strict=True) if label == "ham"]
-    assert model.threshold == pytest.approx(
-        np.sort(model.probabilities(ham)[:, 1])[-((len(ham) + 1) // 10)], rel=1e-3
-    )
-    assert f" {len(ham)} " in note_of(result, "rough_threshold")
+    harmless = [*splits.dev.labels, *splits.train.labels].count("ham")
+    assert result.cross_validated
+    assert f" {harmless} " in note_of(result, "rough_threshold")
     assert {path.name for path in out.iterdir() if path.name[0] != "."} == {
         "model",
         "predictions.json",
@@ -42,6 +40,13 @@ def test_the_model_keeps_a_threshold_that_the_dev_rows_set(hardened, splits):
         "result.json",
         "run.json",
     }
+
+
+def test_enough_dev_rows_set_the_threshold_alone():
+    dev = made_up_messages(150, seed=1)
+    model = hardened_model(HardenOptions(data=made_up_messages(150), dev=dev, model="hybrid", **OPTIONS))
+    harms = model.probabilities([text for text, label in dev if label == "ham"])[:, 1]
+    assert model.threshold == pytest.approx(np.sort(harms)[-10], rel=1e-3)
 
 
 def test_the_figures_are_those_of_the_saved_model(hardened, splits):
@@ -71,8 +76,10 @@ def test_what_a_person_reads(hardened, capsys):
     assert run(shlex.split(result.command)[1:]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert lines[:2] == [f"Verdict: {result.verdict}", result.summary[0]]
-    assert lines[-2:] == [
+    assert lines[-4:] == [
         f"unhorse export {out / 'model'} --out {out / 'served'}",
+        f"unhorse serve {out / 'served'}",
+        f"In Python, unhorse.load('{out / 'served'}') opens that export with no torch.",
         f"Report: {out / 'report.html'}",
     ]
     assert next(number for number, line in enumerate(lines) if "recall under" in line) <= 8
@@ -81,8 +88,8 @@ def test_what_a_person_reads(hardened, capsys):
     assert not any("The model before is" in line for line in lines)
     leet = result.robustness.threats["leet"]
     shown = next(line.split() for line in lines if line.split()[:1] == ["leet"])
-    figures = (leet.arms[result.before], leet.arms["hardened"], leet.held_out, leet.false_alarms["hardened"])
-    assert [*shown[1:3], *shown[-2:]] == [f"{one.mean:.1%}" for one in figures]
+    figures = (leet.arms[result.before], leet.arms["hardened"], leet.false_alarms["hardened"])
+    assert [*shown[1:3], shown[-1]] == [f"{one.mean:.1%}" for one in figures]
 
 
 def test_another_run_and_a_lost_model_are_refused(hardened, tmp_path):
@@ -124,7 +131,7 @@ def test_without_a_target_each_threat_meets_a_fit_that_never_trained_on_it(make_
         return real(self, *arguments)
 
     monkeypatch.setattr(Evasions, "extra_rows", rows)
-    result = unhorse.harden(make_reviews(150), **BRIEF | {"metric": "macro-f1"})
+    result = unhorse.harden(make_reviews(150), **BRIEF | {"metric": "macro-f1", "defence": "evasions"})
     card, every = result.robustness, frozenset(result.settings.defend_against)
     assert (card.measure, result.threshold, result.models["tfidf"].detection) == ("accuracy", None, None)
     assert trained == {every, *(every.difference(group) for group in card.held_out_groups)}
@@ -159,7 +166,7 @@ def test_a_hugging_face_model_is_judged_against_its_plain_fine_tuning(tmp_path):
     rows = made_up_messages(90)
     base = tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
     options = {"target": "ham", "epochs": 1, "audit_rows": 2, "max_queries": 10, "progress": False}
-    result = unhorse.harden(rows, tmp_path / "run", model=base, **options)
+    result = unhorse.harden(rows, tmp_path / "run", model=base, defence="evasions", **options)
     assert (result.before, result.robustness.held_out_groups) == (
         "undefended",
         [result.settings.defend_against],
@@ -172,7 +179,7 @@ def test_a_killed_run_goes_on_to_the_same_result(hardened, tmp_path, capsys):
     whole = hardened[0]
     words = [*shlex.split(whole.command)[1:-1], str(tmp_path), "--device", "cpu", "--workers", "1", "--json"]
     with subprocess.Popen([sys.executable, "-m", "unhorse", *words], stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: (tmp_path / ".work/held-out-1.safetensors").exists() or process.poll())
+        wait_for(lambda: (tmp_path / ".work/hardened.safetensors").exists() or process.poll())
         process.kill()
     assert not (tmp_path / "result.json").exists()
     done = tmp_path / ".work/tfidf.json"

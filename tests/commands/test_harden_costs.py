@@ -14,14 +14,14 @@ from unhorse.results import Interval
 @pytest.mark.parametrize("target", ["ham", None])
 def test_a_model_that_learnt_nothing_is_called_so_first_and_is_not_offered(tmp_path, capsys, target):
     draw = random.Random(0)
-    rows = [(text, draw.choice(["ham", "spam"])) for text, _ in made_up_messages(240)]
+    rows = [(text, draw.choice(["ham", "spam"])) for text, _ in made_up_messages(180)]
     result = unhorse.harden(rows, tmp_path, target=target, **BRIEF | {"epochs": 1, "max_queries": 10})
     print_result(result, tmp_path)
     printed = capsys.readouterr().out
     assert result.trivial
     assert "learnt nothing" in printed.splitlines()[0]
     assert "unhorse export" not in printed + (tmp_path / "report.html").read_text()
-    # There are about 10 harmless dev rows, and 1% of false alarms needs 100.
+    # There are about 70 harmless rows outside the test, and 1% of false alarms needs 100.
     assert ("could not be set for 1%" in result.summary[1]) == bool(target)
     assert ("could not be set" in printed.splitlines()[1]) == bool(target)
     assert "not tested" not in printed

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from messages import BRIEF, SMALL, made_up_messages
 from scipy.special import softmax
-from unhorse.text.characters import Characters
 from words import constraints_of
 
 import unhorse
@@ -23,6 +22,7 @@ from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples
 from unhorse.data.reading import Reader
 from unhorse.models.provable.tokenizers import SingleCharacters, SpacedWords
+from unhorse.text.pieces import cutter
 from unhorse.text.tokenizer import Tokenizer
 
 STORED = Path(__file__).parents[1] / "stored" / "release-0.2"
@@ -74,20 +74,8 @@ def test_words_in_markup_decide_the_label(model):
 )
 def test_a_word_in_the_name_of_a_tag_is_a_token(tag):
     texts = ["you won a prize"] * 2
-    for tokenizer in (Tokenizer.fit(texts), Tokenizer.for_lines([], spaces=False), Characters.learn(texts)):
+    for tokenizer in (Tokenizer.fit(texts), Tokenizer.for_lines([], spaces=False), cutter()):
         assert "prize" in tokenizer.cut(f"a {tag}")
-
-
-@pytest.mark.parametrize("earlier", [None, "harden/model"])
-def test_the_hybrid_reads_angle_brackets_as_spaces(earlier):
-    tokenizer = Characters.learn(["a prize"] * 2, earlier and unhorse.load(STORED / earlier).tokenizer)
-    assert np.array_equal(*tokenizer.encode(["a<prize>", "a prize "]))
-
-
-def test_a_tag_without_a_word_is_a_space_that_the_hybrid_closes(tmp_path):
-    texts = ["claim prize", "claim<br />prize", "cl<b></b>aim pri<!---->ze", "<P>claim pr<i></i>ize</P>"]
-    found = trained(tmp_path, "hybrid", epochs=1).probabilities(texts)
-    assert found == pytest.approx(found[[0] * len(texts)])
 
 
 def test_rows_and_labels_of_markup_are_kept_apart():
@@ -103,7 +91,7 @@ def test_rows_and_labels_of_markup_are_kept_apart():
 def test_a_stored_hybrid_answers_as_it_did_and_one_that_starts_from_it_reads_markup(command, tmp_path):
     earlier = shutil.copytree(STORED / "harden/model", tmp_path / "earlier")
     texts = ["hi", f"hi <!-- {SPAM} -->", f"hi {SPAM}"]
-    plain, wrapped, _ = unhorse.load(earlier).probabilities(texts)
+    plain, wrapped, _ = unhorse.load(earlier).bare.probabilities(texts)
     assert wrapped == pytest.approx(plain)
     options = {"epochs": 2, "model": "hybrid", "init": earlier, **QUIET}
     if command == "harden":
@@ -198,7 +186,7 @@ def test_marks_that_the_language_lacks_hide_nothing_from_the_monotone_model():
 @pytest.mark.parametrize("name", ["lstm", "nbsvm", "votes", "monotone", "harden/model"])
 def test_a_long_text_is_tokenised_in_pieces_that_change_no_token(name):
     model = unhorse.load(STORED / name)
-    tokenizer = getattr(model, "features", model).tokenizer
+    tokenizer = getattr(model, "features", getattr(model, "bare", model)).tokenizer
     text = f'{"a prize,<br />now " * 5500}<a b="{"claim " * 2000}">{" for you" * 2000}'
     (ids,) = Tokenizer.encode(tokenizer, [text])
     assert ids.tolist() == tokenizer.backend.encode(text).ids

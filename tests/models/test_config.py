@@ -15,7 +15,7 @@ IMPOSSIBLE = [
     (HARDENED, "architecture.stretches.usual", [0, float("nan")]),
     (HARDENED, "architecture.stretches.target", [-1, 2]),
     (HARDENED, "architecture.stretches.exclusive", [False]),
-    (HARDENED, "architecture.word_slots", [0]),
+    (HARDENED, "architecture.pair_slots", [0]),
     (HARDENED, "max_length", [0, -5, 2.5]),
     (HARDENED, "threshold", [True, 1.5]),
     (HARDENED, "defence", ["unheard of", 3]),

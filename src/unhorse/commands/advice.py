@@ -6,6 +6,7 @@ from unhorse.audit.results import AuditFigures
 from unhorse.registry import REGRESSION, THREATS
 from unhorse.runtime.provenance import command_for
 from unhorse.settings.audit import ALL, AuditSettings
+from unhorse.settings.types import listed
 from unhorse.text.threats.catalogue import built_in, threat_names, trained_by_default
 
 _TRAINING_DATA = "TRAINING_DATA"
@@ -22,20 +23,32 @@ def advice_on(
     if task == REGRESSION:
         return _ADD_EXAMPLES, None
 
-    unread = [threat for threat in threat_names(lambda threat: not threat.learnable) if threat in fooling]
-    learnable = [threat for threat in fooling if threat not in unread]
     same_model = model.retraining(name) if name and hasattr(model, "retraining") else None
-    if not unread:
-        return _to_train(learnable, settings, same_model, out)
-    why = (
-        f"Training does not cure {', '.join(unread)}: the model must be given the text as its reader gets it."
-    )
-    if settings.target is not None and not (learnable and same_model):
-        return f"{why} To put a shield in front of this model:", _shield_command(unread, settings, name)
-    if not learnable:
-        return f"{why} unhorse shield does that, given the harmless class.", None
-    advice, command = _to_train(learnable, settings, same_model, out)
-    return f"{why} unhorse shield does that. {advice}", command
+    undone = [threat for threat in fooling if threat in THREATS and _is_undone(threat, settings)]
+    if (
+        undone
+        and not hasattr(model, "bare")
+        and getattr(model, "certified_against", None) in (None, "synonyms")
+    ):
+        rest = [threat for threat in fooling if threat not in undone]
+        limit = (
+            f" It does nothing against {listed(rest, 'and')}, which only training can cure." if rest else ""
+        )
+        advice = f"A shield guards against {listed(undone, 'and')} with no retraining.{limit} To fit one:"
+        return advice, _shield_command(undone, settings, name)
+    unread = threat_names(lambda threat: not threat.learnable)
+    learnable = [threat for threat in fooling if threat not in unread]
+    if fooling and not learnable:
+        return f"Training does not cure {listed(fooling, 'and')}. Limit what such texts may hold.", None
+    return _to_train(learnable, settings, same_model, out)
+
+
+def _is_undone(name: str, settings: AuditSettings) -> bool:
+    """Say whether a shield helps against a built-in threat. It has no windows without a target."""
+    threat = built_in(name)
+    if threat.needs_harmless:
+        return settings.target is not None
+    return name in trained_by_default(has_target=False) or not threat.learnable
 
 
 def _shield_command(threats: list[str], settings: AuditSettings, name: str | None) -> str:

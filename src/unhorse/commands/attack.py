@@ -93,7 +93,9 @@ def attack(options: AttackOptions) -> Audit:
     mapping = label_mapping(options.label_map)
     judging = Judging(mapping, asked.target, asked.threshold, asked.false_alarms, asked.tolerance)
     reader = Reader(**reading_options(options))
-    with open_scorer(options.model, options.data, reader, judging, meter, options.device) as opened:
+    with open_scorer(
+        options.model, options.data, reader, judging, meter, options.device, options.behind
+    ) as opened:
         job = _Job(options, asked, own, opened, baseline, meter, began)
         job.check()
         with run_folder(options.out, job.identity()) as folder:
@@ -422,6 +424,7 @@ class _Job:
             "threat": ... if any(name.startswith("<") for name in settings.threat) else settings.threat,
             **settings.model_dump(exclude_defaults=True, exclude={"threat"}),
             "label_map": [f"{label}={named}" for label, named in self.opened.judging.label_map.items()],
+            "behind": options.behind and as_argument(options.behind),
             "baseline": options.baseline,
             "harmless": _as_arguments(options.harmless),
             "queries_per_second": options.queries_per_second,

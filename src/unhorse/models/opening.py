@@ -87,13 +87,19 @@ class OpenScorer:
 
 @contextmanager
 def open_scorer(
-    given: Any, data: Any, reader: Reader, judging: Judging, meter: Meter | None = None, device: str = "auto"
+    given: Any,
+    data: Any,
+    reader: Reader,
+    judging: Judging,
+    meter: Meter | None = None,
+    device: str = "auto",
+    behind: Any = None,
 ) -> Iterator[OpenScorer]:
     """Open the model, read the data as it needs it, and match the labels with its classes.
 
     Every text that is sent to the user's own code goes through the `meter`. Dropout is off until the end.
     """
-    model = open_model(given, device)
+    model = open_model(given, device, behind)
     meter = meter or Meter()
     is_foreign = not hasattr(model, "victim")
     if not is_foreign and (meter.total or meter.per_second):

@@ -210,9 +210,10 @@ class AttackOptions(GateSettings, AuditSettings, AuditOptions):
     """
 
     model: Annotated[Any, Flag()] = Field(kw_only=False)
-    """A folder that train wrote, an arm of compare, a Hugging Face classifier, or module:function."""
+    """A model's folder, an export, a Hugging Face classifier, module:function, or a URL."""
     data: Data = Field(kw_only=False)
     out: OptionalOut = Field(default=None, kw_only=False)
+    behind: Behind = None
     threat: Converts[OwnOrNamed | Sequence[OwnOrNamed], _Threats] = default(
         Field(
             [ALL],

@@ -8,15 +8,13 @@ import tokenizers
 from hypothesis import given
 from provable import hostile, random_monotone, random_votes
 from tokenizers import Regex, normalizers
-from unhorse.text.characters import Characters
 
 from unhorse.audit.searches.victim import Victim
 from unhorse.text.evasions import gaps, glyphs
 from unhorse.text.tokenizer import Tokenizer
 
 VOTES, MONOTONE = random_votes(["free", "가"], 2, 0), random_monotone(["free prize 가"], 2, 0)
-HYBRID = replace(VOTES, tokenizer=Characters.learn(["free prize 가"] * 2))
-IMMUNE = [one.tokenizer for one in (VOTES, MONOTONE, HYBRID)]
+IMMUNE = [one.tokenizer for one in (VOTES, MONOTONE)]
 DELETE = normalizers.Replace(Regex(r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"), "")
 
 
@@ -41,7 +39,6 @@ def behind(*steps):
 
 def test_what_each_model_claims():
     assert immunities(VOTES, 1) == immunities(MONOTONE, 0) == immunities(MONOTONE, None) == ["invisible"]
-    assert immunities(HYBRID, 1) == ["invisible"]
     assert immunities(MONOTONE, 1) == ["invisible", "padding", "overflow", "suffix"]
     assert immunities(replace(VOTES, tokenizer=Tokenizer.of([])), 1) == Victim(len).immunities(1) == []
 

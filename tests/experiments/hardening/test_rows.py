@@ -70,7 +70,7 @@ def test_a_disguised_copy_of_a_held_out_row_is_not_trained_on(data, write_csv, t
 def test_a_grown_file_is_never_tested_on_what_the_starting_model_learnt(data, tmp_path):
     def grown(init):
         options = HardenOptions(data=ROWS + made_up_messages(90, seed=1))
-        return read_pooled(options, Settings(init=init)).splits[0]
+        return read_pooled(options, Settings(init=init))[0].splits[0]
 
     first = splits_of(data)
     assert set(first.train.texts) & set(grown(None).test.texts)

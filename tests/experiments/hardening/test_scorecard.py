@@ -13,7 +13,6 @@ from unhorse.experiments.hardening.experiment import read_hardening
 from unhorse.experiments.hardening.scorecard import BeforeAndAfter
 from unhorse.registry import THREATS
 from unhorse.settings.commands import HardenOptions
-from unhorse.text.folding import folding
 from unhorse.text.threats.catalogue import trained_by_default
 
 
@@ -99,8 +98,8 @@ def test_any_two_scorers_can_be_judged(audit):
 
     spam_words = {"winner", "prize", "claim", "jackpot", "voucher", "bonus"}
     brief = EvasionAudit(audit.tests, "ham", 0.1, count=6, max_queries=30, seed=0)
-    scorers = {"plain": scorer(str), "hardened": scorer(folding().normalize_str)}
-    models = {name: brief.evaluate(*brief.with_threshold(one)) for name, one in scorers.items()}
+    scorers = {"plain": scorer(str), "hardened": scorer(lambda text: text.encode("ascii", "ignore").decode())}
+    models = {name: brief.evaluate(one, 0.6) for name, one in scorers.items()}
     found = BeforeAndAfter(brief, models, "plain").findings(scorers["hardened"])
     assert (found["trivial"], found["recall_difference"].mean) == (None, 0)
     assert found["robustness"].threats["invisible"].difference.mean > 0

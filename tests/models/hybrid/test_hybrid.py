@@ -1,12 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from messages import SMALL, made_up_messages
-from scipy.sparse import csr_array
 from serving import BATCHES, PAIRS, assert_serves
 
 import unhorse
-from unhorse.models.hybrid.linear import LinearNGrams
 from unhorse.models.hybrid.stretches import POWER, Stretches, least_power
 
 QUIET = SMALL | {"model": "hybrid", "device": "cpu", "progress": False}
@@ -31,10 +31,23 @@ def plain(tmp_path_factory):
     return trained(tmp_path_factory.mktemp("plain"))
 
 
-def test_disguises_that_it_undoes_change_no_probability(defended):
-    found = defended.probabilities([SPAM, "CL4IM y\u043eur p r i z e n\u200bow wiinnner", "sorry mother"])
-    assert found[1] == pytest.approx(found[0])
-    assert found.argmax(1).tolist() == [1, 1, 0]
+def test_an_unknown_word_is_read_by_its_pieces_and_a_long_number_by_its_length(plain):
+    unknown, known, other = plain.probabilities(["jackpotwinner", "jackpot winner", "gardenhomework"])[:, 1]
+    assert min(unknown, known) > 0.5 > other
+    assert np.array_equal(*plain.encode(["call 0800123", "call 7771234"]))
+
+
+def test_the_start_of_a_longer_word_is_not_the_word(plain):
+    (alone,), (start, _) = plain.encode(["prize", "prizewinner"])
+    assert alone in plain.tokenizer.known
+    assert start not in plain.tokenizer.known
+
+
+def test_the_blend_is_the_mean_of_the_other_candidates(plain):
+    ids = torch.tensor(plain.encode([SPAM])[0]).long()[None]
+    logits = {name: network(ids) for name, network in plain.network.candidates().items()}
+    torch.testing.assert_close(logits["blend"], (logits["hybrid"] + logits["linear"]) / 2)
+    assert not torch.allclose(logits["hybrid"], logits["linear"])
 
 
 def test_a_probability_does_not_depend_on_the_batch(defended):
@@ -70,7 +83,7 @@ def test_stretches_are_summed_and_pooled_as_slices_would_be():
     values, stretches = torch.randn(1, 29, 2, generator=torch.Generator().manual_seed(0)), Stretches(0, 3, 24)
     slices = [values[0, max(0, end - words) : end] for words in (6, 12, 24) for end in range(3, 31, 3)]
     torch.testing.assert_close(
-        stretches.sums(values)[0], torch.stack([one.sum(0) for one in [values[0], *slices]])
+        stretches.sums(values, values.sum(1))[0], torch.stack([one.sum(0) for one in [values[0], *slices]])
     )
     assert torch.equal(
         stretches.maxima(values, values.amax(1))[0],
@@ -78,15 +91,11 @@ def test_stretches_are_summed_and_pooled_as_slices_would_be():
     )
 
 
-def test_the_linear_part_steps_down_the_gradient_of_its_features():
-    features = torch.tensor([[0.0, 0, 0], [1, 2, 0], [0, 1, 3], [2, 0, 0]])
-    linear, ids, labels = LinearNGrams(4, 7, 1, 2), torch.tensor([[1, 2], [3, 0]]), torch.tensor([0, 1])
-    linear.features, linear.words[:, -1] = csr_array(features.numpy()), features.square().sum(1)
-    linear.learn(ids, labels)
-    weights = torch.zeros(3, 2, requires_grad=True)
-    texts = features[ids].sum(1) / (features.square().sum(1)[ids].sum(1, keepdim=True) + 1).sqrt()
-    torch.nn.functional.cross_entropy(texts @ weights, labels, reduction="sum").backward()
-    torch.testing.assert_close(linear.words[:, :-1], features @ (-0.8 * weights.grad))
+def test_the_linear_part_counts_a_word_of_a_whole_text_once(plain):
+    linear = replace(plain, network=plain.network.candidates()["linear"])
+    twice, thrice, other = linear.probabilities(["prize prize", "prize prize prize", "prize prize winner"])
+    assert twice == pytest.approx(thrice)
+    assert other[1] > twice[1] > 0.5
 
 
 def test_its_embeddings_give_the_same_logits_as_its_ids(defended):
@@ -117,7 +126,7 @@ def test_it_goes_on_from_an_earlier_model_and_learns_new_words(plain, tmp_path):
     plain.save(tmp_path / "earlier")
     rows = [(text.replace("prize", "lottery"), label) for text, label in ROWS]
     later = trained(tmp_path / "later", rows, init=tmp_path / "earlier", epochs=1)
-    assert later.tokenizer.known == [*plain.tokenizer.known, "lottery"]
+    assert list(later.tokenizer.known.values()) == [*plain.tokenizer.known.values(), "lottery"]
     assert later.probabilities(["prize", "lottery"]).argmax(1).tolist() == [1, 1]
     with pytest.raises(unhorse.UnhorseError, match="Use the same labels"):
         trained(tmp_path / "other", [(text, label * 2) for text, label in rows], init=tmp_path / "earlier")

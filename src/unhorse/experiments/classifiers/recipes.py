@@ -24,7 +24,7 @@ from unhorse.settings.types import listed
 from unhorse.stats.catalogue import metric_in
 from unhorse.stats.tasks.task import check_support
 from unhorse.text.synonyms.assembly import threat_notes
-from unhorse.training.defences.defence import check_defences, defence_defaults
+from unhorse.training.defences.defence import check_defences, check_target_is_used, defence_defaults
 from unhorse.training.fit import TrainingRows
 
 _USUAL_BEST_EPOCH = 6
@@ -34,6 +34,7 @@ _OF_LINEAR_MODELS = ("model", "seed", "task", "metric", "positive", "false_alarm
 
 def read_classifier(options: ClassifierOptions, *, one_dev: bool = False) -> tuple[Dataset, Recipes]:
     asked = settings_in(options)
+    check_target_is_used(asked)
     if asked.false_alarms is not None and asked.metric != "recall":
         raise UnhorseError("`--false-alarms` is for `--metric recall`. Give that too, or leave it out.")
     data = read_dataset(options, asked, one_dev=one_dev)

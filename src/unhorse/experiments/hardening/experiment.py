@@ -235,7 +235,9 @@ def _with_evasions(options: HardenOptions) -> HardenOptions:
         )
     implied: dict[str, object] = {"model": options.model or _USUAL}
     if _trains_on_copies(options):
-        implied["defence"] = f"{options.defence}+evasions" if options.defence else "evasions"
+        implied["defence"] = "+".join(
+            dict.fromkeys([*filter(None, (options.defence or "").split("+")), "evasions"])
+        )
     elif options.target is not None and kind_of(options.model or _USUAL).pools_stretches:
         implied |= {"defence": "evasions", "defend_against": ["padding"]}
     return options.model_copy(update=implied)

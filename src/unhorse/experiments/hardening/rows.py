@@ -5,6 +5,7 @@ No test row may be one that the model has learnt, whether from a disguised copy 
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -259,7 +260,9 @@ def _learnable(
     """Leave out the examples whose harm a model does not read. It would learn to flag the text around it."""
     if not len(evasions):
         return originals, evasions
-    threats = Reader("threat", "label").labelled(path).examples.texts
+    threats = [""] * len(evasions)
+    with suppress(UnhorseError):  # The first audits named no threat.
+        threats = Reader("threat", "label").labelled(path).examples.texts
     unread = threat_names(lambda threat: not threat.learnable)
     readings = [" ".join(blank_tokenizer().cut(text[:_COMPARED_CHARACTERS])) for text in evasions.texts]
     sources = Counter(reading for reading, _ in set(zip(readings, originals.keys, strict=True)))

@@ -66,7 +66,7 @@ def _defaults(settings: Settings, texts: Sequence[str], unlabelled: Sequence[str
 
 
 def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
-    """Make the start. The convolution of `--init` keeps all that it knows, and the linear part is new."""
+    """Make the start. The linear part of `--init` is fitted anew, but for the words that these texts lack."""
     earlier = _earlier_model(recipe, data.classes)
     task, labels = TASKS[recipe.task](), data.encoded_labels(recipe.task)
     target = None if recipe.target is None else task.target_in(recipe.target, data.classes)
@@ -97,6 +97,9 @@ def _start(recipe: Recipe, data: TrainingTexts) -> BuiltInStart:
         vectors = torch.cat([kept, 0.1 * vectors[len(kept) :]])
     train = Encoded(sequences[: len(labels)], labels)
     linear = linear_part(train, tokenizer.spellings(), len(data.classes), task)
+    for row, (earlier_row, word) in enumerate(known.items(), len(SPECIAL)):
+        if earlier and word not in counts:
+            linear.words[row] = earlier[0].linear.words[earlier_row]
     weights |= linear.state_dict(prefix="linear.") | {VECTORS: vectors}
     sizes = Sizes(
         words=tokenizer.vectors,

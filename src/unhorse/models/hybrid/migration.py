@@ -143,7 +143,10 @@ class _Speller:
         places = range(len(word))
         near = [
             self.slips.get(word),
-            *(loose(_RUN.sub("", word[:at] + word[at + 1 :])) for at in places),
+            *(
+                loose(word[:at] + word[at + 1 + (word[at - 1 : at] == word[at + 1 : at + 2]) :])
+                for at in places
+            ),
             *(self.slips.get(f"{word[:at]}*{word[at + 1 :]}") for at in places),
         ]
         mended = min(filter(None, near), default=0)

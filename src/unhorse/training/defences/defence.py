@@ -150,19 +150,25 @@ def defence_defaults(settings: Settings) -> dict[str, object]:
     return defaults
 
 
+def check_target_is_used(settings: Settings) -> None:
+    is_used = "target" in kind_of(settings.model).own_settings or "defend_against" in defence_defaults(
+        settings
+    )
+    if settings.target is not None and not is_used:
+        raise UnhorseError("`--target` does nothing without `--defence evasions` or `--model monotone`.")
+
+
 def check_defences(settings: Settings) -> None:
     """Refuse a setting that none of the run's defences takes, and then let each check the others."""
     given = [name for name in settings.marked(Mark.OF_DEFENCE) if getattr(settings, name) is not None]
     given = [name for name in given if name not in kind_of(settings.model).own_settings]
-    if given == ["target"] and settings.defence is None:
-        raise UnhorseError("`--target` does nothing without `--defence evasions` or `--model monotone`.")
+    given = [name for name in given if name != "target"]  # Hardening needs it, with or without a defence.
     if given and settings.defence is None:
         raise UnhorseError(f"{option(given[0])} does nothing without `--defence`. Give that too.")
     if "defence_weight" in given and "defence_weight" not in defence_defaults(settings):
         weighted = [name for name, defence in DEFENCES.items() if "defence_weight" in defence.defaults]
         raise UnhorseError(f"`--defence-weight` is for {listed(weighted, 'and')}. Leave it out.")
-    for name in {"defend_against", "target"}.intersection(given):
-        if "defend_against" not in defence_defaults(settings):
-            raise UnhorseError(f"{option(name)} is for `--defence evasions`. Give that too, or leave it out.")
+    if "defend_against" in given and "defend_against" not in defence_defaults(settings):
+        raise UnhorseError("`--defend-against` is for `--defence evasions`. Give that too, or leave it out.")
     for defence in defences_of(settings.defence):
         defence.check(settings)
