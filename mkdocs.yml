@@ -15,7 +15,7 @@ nav:
   - tutorial.md
   - concepts.md
   - Find what fools a model: [attack.md, threats.md, victims.md, synonyms.md, explain.md]
-  - Train one that holds: [harden.md, certify.md, defences.md, serving.md, your-model.md]
+  - Make it hold: [shield.md, harden.md, certify.md, defences.md, serving.md, your-model.md]
   - Tell whether it helped: [compare.md, verdict.md, study.md]
   - Data and models: [data.md, tasks.md, training.md, language-models.md]
   - Methods: [objectives.md, hardened-model.md, statistics.md]

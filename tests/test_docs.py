@@ -118,6 +118,7 @@ def test_commands_run(page, home):
         job = words[words[0] == "lm"]
         small = {"--epochs": "1"} if job in ("train", "compare", "harden", "study") else {}
         small |= {"--audit-rows": "2", "--max-queries": "10", "--workers": "1"} if job == "harden" else {}
+        small |= {"--audit-rows": "2", "--max-queries": "10"} if job == "shield" else {}
         small |= {"--seeds": "2"} if job in ("compare", "study") else {}
         small |= {"--audit-rows": "2"} if words[0] in ("compare", "study") else {}
         small |= {"--trials": "2"} if job == "study" and "--minutes" not in words else {}
@@ -135,6 +136,7 @@ PRINTED = {
         r".*: (accuracy changed by|both arms gave the same accuracy).*",
     ],
     "attack.md": [],
+    "shield.md": [r"\['spam'\]", r"Claim your prize \[\(\(0, 5\), 'leet'\), \(\(11, 20\), 'spacing'\)\]"],
     "threats.md": [r"\{'leet': 1\.0, 'forwarded': 1\.0\}"],  # Every word of these spams is a cue.
     "harden.md": [r"\[1\. 1\. 1\.\]", r"\['ham' 'spam'\] \[\[0\.[0-4]\d* +0\.[5-9]\d* *\]\]"],
     "victims.md": [r"0\.\d+ \[(['\"].+['\"](, )?){3}\]"],
@@ -149,7 +151,7 @@ def test_python_runs(name, home, capsys):
     from sklearn.naive_bayes import MultinomialNB
     from sklearn.pipeline import make_pipeline
 
-    rows = spams(30) + hams(30) if name in ("attack.md", "threats.md", "harden.md") else home
+    rows = spams(30) + hams(30) if name in ("attack.md", "threats.md", "harden.md", "shield.md") else home
     texts, labels = zip(*rows, strict=True)
     pipeline = make_pipeline(CountVectorizer(), MultinomialNB()).fit(texts, labels)
     for block in blocks(ROOT / "docs" / name, "python"):

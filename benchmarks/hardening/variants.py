@@ -12,6 +12,7 @@ from unhorse.text.threats.catalogue import trained_by_default
 
 SETTINGS = {
     "hardened": {},
+    "monotone": {"model": "monotone"},
     "no-shield": {},
     "no-stretches": {"defend_against": ["invisible"]},  # Its few copies change next to nothing.
     "no-adversary": {"objective": "none"},

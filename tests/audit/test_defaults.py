@@ -58,17 +58,20 @@ def shouted(text):
     return text.replace("prize", "PRI ZE").replace("i", "1")
 
 
-def test_the_advice_for_a_function_says_that_harden_would_replace_it(audit, tmp_path):
+def test_the_advice_for_a_function_is_a_shield_or_else_to_replace_it(audit, tmp_path):
     usual = audit(threat="padding", target="ham", false_alarms=0.2)
-    assert "cannot retrain" in usual.advice
-    assert usual.cure == "unhorse harden TRAINING_DATA --out hardened --target ham --false-alarms 0.2"
+    assert "with no retraining" in usual.advice
+    assert usual.cure == "unhorse shield ... TRAINING_DATA --out shielded --target ham --false-alarms 0.2"
     own = audit(threat=shouted, target="ham", out=tmp_path / "audit")
+    assert "cannot retrain" in own.advice
     assert shlex.split(own.cure)[2:4] == ["TRAINING_DATA", str(tmp_path / "audit")]
     assert audit(threat=shouted, target="ham").cure is None
 
 
 @pytest.mark.hf
-def test_the_advice_for_a_transformer_trains_that_transformer(audit, tmp_path, write_csv, monkeypatch):
+def test_the_advice_for_a_transformer_shields_or_trains_that_transformer(
+    audit, tmp_path, write_csv, monkeypatch
+):
     import tiny
 
     monkeypatch.chdir(tmp_path)
@@ -76,7 +79,9 @@ def test_the_advice_for_a_transformer_trains_that_transformer(audit, tmp_path, w
     tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
     unhorse.train(rows, "bert", model="base", objective="none", learning_rate=0.01, epochs=15, progress=False)
     cure = audit("bert", rows, threat="padding", target="ham", limit=5, max_queries=300).cure
-    assert cure == "unhorse harden TRAINING_DATA --out hardened --model bert --target ham"
+    assert cure == "unhorse shield bert TRAINING_DATA --out shielded --target ham"
+    cure = audit("bert", rows, "own", threat=lambda text: "sorry mother, dinner", target="ham", limit=5).cure
+    assert cure == "unhorse harden TRAINING_DATA own --out hardened --model bert --target ham"
 
 
 def test_the_advice_for_a_hardened_model_goes_on_from_it(audit, hardened, tmp_path):

@@ -1,6 +1,10 @@
 """`harden` hands out its best candidate behind a shield, and learns the user's own hard cases."""
 
 import json
+import re
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,3 +157,30 @@ def test_a_fine_tuned_model_keeps_its_tokenizer_and_is_measured_against_itself(t
     assert after("pr1ze").input_ids == before("pr1ze").input_ids
     with pytest.raises((OSError, ValueError)):  # It would score without the shield.
         transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "out/model")
+
+
+SERVING = """
+import importlib.metadata, sys
+from packaging.requirements import Requirement
+
+def needs(name):
+    required = map(Requirement, importlib.metadata.requires(name) or ())
+    wanted = (one.name for one in required if not one.marker or one.marker.evaluate({"extra": ""}))
+    return {name.lower().replace("_", "-")}.union(*map(needs, wanted))
+
+installed = {"unhorse"}.union(*map(needs, sys.argv[2:]))
+for module, names in importlib.metadata.packages_distributions().items():
+    if installed.isdisjoint(name.lower().replace("_", "-") for name in names):
+        sys.modules.setdefault(module, None)
+import unhorse
+assert unhorse.load(sys.argv[1]).predict(["cl4im your pr1ze now winner", "sorry mother"]) == ["spam", "ham"]
+"""
+
+
+@pytest.mark.slow
+def test_its_export_needs_only_the_packages_that_the_docs_name(run, tmp_path):
+    docs = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
+    packages = re.search(r"^pip install (numpy .*)", docs, re.MULTILINE)[1].split()
+    unhorse.export(run.out / "model", tmp_path)
+    assert not (tmp_path / "model.onnx").exists()
+    subprocess.run([sys.executable, "-c", SERVING, tmp_path, *packages], check=True)
