@@ -61,7 +61,10 @@ def shouted(text):
 def test_the_advice_for_a_function_is_a_shield_or_else_to_replace_it(audit, tmp_path):
     usual = audit(threat="padding", target="ham", false_alarms=0.2)
     assert "with no retraining" in usual.advice
-    assert usual.cure == "unhorse shield ... TRAINING_DATA --out shielded --target ham --false-alarms 0.2"
+    assert (
+        usual.cure
+        == "unhorse.shield(model=model, data='TRAINING_DATA', out='shielded', target='ham', false_alarms=0.2)"
+    )
     own = audit(threat=shouted, target="ham", out=tmp_path / "audit")
     assert "cannot retrain" in own.advice
     assert shlex.split(own.cure)[2:4] == ["TRAINING_DATA", str(tmp_path / "audit")]
@@ -180,7 +183,7 @@ def test_any_scorer_is_audited(audit):
 
 
 def test_a_stored_threshold_holds_however_the_target_is_named(audit, hardened):
-    model, rows = replace(unhorse.load(hardened[1] / "model"), threshold=1e-9), made_up_messages(30)
+    model, rows = replace(unhorse.load(hardened[1] / "model").bare, threshold=1e-9), made_up_messages(30)
     renamed = [(text, {"ham": "fine"}.get(label, label)) for text, label in rows]
     assert audit(model, renamed, threat="case", target="fine", label_map={"fine": "ham"}).false_alarms == 1
     assert audit(model, rows, threat="case", target="spam").clean_recall == 0

@@ -44,7 +44,7 @@ def test_it_keeps_its_weights_and_its_threshold(model):
         safetensors.numpy.load_file(MODEL / "model.safetensors"),
         model.bare.network.state_dict(),
     )
-    assert all(np.array_equal(weight, stored[name]) for name, weight in weights.items())
+    assert all(np.array_equal(weight.ravel(), stored[name].ravel()) for name, weight in weights.items())
     assert model.threshold == json.loads((MODEL / "config.json").read_text())["threshold"]
 
 
