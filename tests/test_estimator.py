@@ -107,7 +107,7 @@ def test_an_audit_takes_its_threshold(fitted):
     rows = list(zip(TEXTS, LABELS, strict=True))
     audit = unhorse.attack(fitted, rows, threat="invisible", limit=2, max_queries=5, progress=False)
     assert audit.threshold == fitted.model_.threshold
-    assert not any("queries ran out" in note for note in audit.notes)  # It is immune.
+    assert audit.robust_accuracy == audit.clean_accuracy == 1
 
 
 def test_labels_that_scikit_learn_has_numbered_get_a_way_out():

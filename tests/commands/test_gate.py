@@ -106,7 +106,7 @@ def test_the_ceiling_on_false_alarms_follows_what_was_asked(gate, flags, status)
 
 @pytest.mark.parametrize(("own_rate", "passed"), [(0.01, False), (0.25, True), (None, False)])
 def test_the_ceiling_follows_the_rate_that_a_models_threshold_was_set_for(hardened, own_rate, passed):
-    model, rows = unhorse.load(hardened[1] / "model"), made_up_messages(300, seed=1)
+    model, rows = unhorse.load(hardened[1] / "model").bare, made_up_messages(300, seed=1)
     assert model.false_alarms == 0.1
     harm = model.probabilities([text for text, label in rows if label == "ham"])[:, 1]
     model = replace(model, threshold=float(np.quantile(harm, 0.7)), false_alarms=own_rate)

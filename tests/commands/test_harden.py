@@ -43,10 +43,10 @@ def test_the_model_keeps_a_threshold_that_held_out_rows_set(hardened, splits):
 
 
 def test_enough_dev_rows_set_the_threshold_alone():
-    dev = made_up_messages(150, seed=1)
+    dev = made_up_messages(300, seed=1)
     model = hardened_model(HardenOptions(data=made_up_messages(150), dev=dev, model="hybrid", **OPTIONS))
     harms = model.probabilities([text for text, label in dev if label == "ham"])[:, 1]
-    assert model.threshold == pytest.approx(np.sort(harms)[-10], rel=1e-3)
+    assert model.threshold == pytest.approx(np.sort(harms)[-20], rel=1e-3)
 
 
 def test_the_figures_are_those_of_the_saved_model(hardened, splits):

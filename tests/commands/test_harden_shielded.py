@@ -66,10 +66,36 @@ def test_hard_harmless_texts_are_learnt_and_reported(run):
 
 
 def test_it_is_explained_and_saved_with_its_rows(run, tmp_path):
-    assert unhorse.explain(run.out / "model", SPAM).original.label == "spam"
+    explained = unhorse.explain(run.out / "model", SPAM)
+    assert (explained.original.label, explained.note_codes[0]) == ("spam", "without_shield")
     run.model.save(tmp_path)
     assert (tmp_path / "splits.json").read_bytes() == (run.out / "model" / "splits.json").read_bytes()
     assert unhorse.load(tmp_path).probabilities([SPAM]) == pytest.approx(run.model.probabilities([SPAM]))
+
+
+def test_a_new_shield_takes_the_old_ones_place(run):
+    shield = unhorse.Shield(run.out / "model").fit(*zip(*ROWS[:60], strict=True))
+    assert (shield.target, hasattr(shield.bare, "network")) == ("ham", True)
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "3f2a9c1e-77b4-4d0a-9e35-c81f604b2d97",
+        "9f86d081884c7d659a2feaa0c55ad015",
+        "&#115;&#x65;&#101;",
+        "%73%65%65",
+    ],
+)
+def test_ids_and_escapes_move_no_score(run, added):
+    plain, longer = run.model.bare.probabilities(["sorry mother", f"sorry {added} mother"])
+    assert longer == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("text", [None, float("nan"), ("one", None)])
+def test_what_is_no_text_is_named(run, text):
+    with pytest.raises(unhorse.UnhorseError, match="neither a text nor a pair"):
+        run.model.predict(["hello", text])
 
 
 @pytest.mark.parametrize(
@@ -119,7 +145,7 @@ def test_few_dev_rows_are_helped_by_cross_validation():
 
 def test_enough_dev_rows_need_no_further_fit():
     rows = numbered_rows(500)
-    assert len(held_out(Memory(rows), rows, "ham", 0.01, Memory).fits) == 1
+    assert len(held_out(Memory(rows), rows, "ham", 0.04, Memory).fits) == 1
 
 
 def test_a_candidates_score_is_its_recall_at_the_rate():

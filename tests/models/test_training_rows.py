@@ -50,8 +50,8 @@ def test_a_released_model_is_known_by_the_hash_of_its_run():
     assert notes_on(RELEASED / "votes", FRESH) == []
 
 
-def test_the_hybrid_counts_characters(tmp_path):
-    trained = unhorse.train(ROWS, tmp_path, model="hybrid", max_length=30, **SMALL | QUIET | {"epochs": 1})
+def test_the_hybrid_notes_the_texts_that_it_cuts(tmp_path):
+    trained = unhorse.train(ROWS, tmp_path, model="hybrid", max_length=7, **SMALL | QUIET | {"epochs": 1})
     long = "claim your prize " * 3
     for result in (trained, unhorse.predict(tmp_path, text=long), unhorse.explain(tmp_path, long)):
-        assert any(" 30 characters" in note for note in result.notes)
+        assert any(" 7 tokens" in note for note in result.notes)

@@ -17,6 +17,7 @@ RELEASED = json.loads(SNAPSHOT.read_text())
 POSITIONAL = ("positional_only", "positional_or_keyword")
 BY_KEYWORD = ("keyword_only", "positional_or_keyword")
 NEW_DEFAULTS = {("attack", "threat"), *((name, "warmup") for name in ("Adversary", *TRAINERS))}
+NEW_DEFAULTS |= {("harden", "model"), ("TextClassifier", "model")}
 """CHANGELOG.md has an upgrade step for each."""
 
 
@@ -76,8 +77,10 @@ def test_the_docs_name_only_flags_and_functions_that_exist():
     text = "\n".join(
         page.read_text() for page in pages if page.name not in ("development.md", "benchmarks.md")
     )
-    flags = {flag for command in RELEASED["commands"] for flag in help_of(command)} | {"--help"}
-    assert set(re.findall(r"`(--[a-z][a-z-]*)", text)) - flags == set()
+    flags = {flag for command in [*RELEASED["commands"], "shield", "serve"] for flag in help_of(command)} | {
+        "--help"
+    }
+    assert set(re.findall(r"`(--[a-z][a-z\d-]*)", text)) - flags == set()
     assert (
         set(re.findall(r"(?<![\w.])unhorse\.(\w+)[(`](?<!task`)", text)) - {*unhorse.__all__, *TRAINERS}
         == set()

@@ -28,7 +28,7 @@ from unhorse.models.certificates.results import (
     EditCertification,
     PaddingCertification,
 )
-from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer
+from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer, without_shield
 from unhorse.models.training_rows import training_row_notes
 from unhorse.notes import Note
 from unhorse.report.page import write_report
@@ -72,6 +72,7 @@ class _Job:
     options: CertifyOptions
     opened: OpenScorer
     progress: Progress
+    on_the_model: list[Note]
 
     @property
     def rows(self) -> list[LabelledText]:
@@ -100,7 +101,7 @@ class _Job:
     def notes(self, texts: list[str]) -> list[Note]:
         reading = self.opened.reading
         learnt = training_row_notes(self.opened.model, reading.examples, texts)
-        return [*reading.notes, *self.opened.matched.notes, *learnt]
+        return [*self.on_the_model, *reading.notes, *self.opened.matched.notes, *learnt]
 
     def provenance(self) -> dict[str, Any]:
         return {
@@ -127,7 +128,8 @@ def certify(options: CertifyOptions) -> Certification:
 
     if out is not None:
         refuse_taken(out, is_ours)
-    model = _certifiable_model(options, asked)
+    model, notes = without_shield(open_model(options.model, options.device))
+    _check_certifiable(model, asked)
     reader = Reader(**reading_options(options))
     judging = Judging(label_mapping(options.label_map), options.target)
     prove = {"edits": _against_edits, "padding": _against_padding, "synonyms": _against_synonyms}[asked]
@@ -136,7 +138,7 @@ def certify(options: CertifyOptions) -> Certification:
         Progress(visible=options.progress) as progress,
         nullcontext() if out is None else claiming(out, is_ours),
     ):
-        result = prove(_Job(options, opened, progress))
+        result = prove(_Job(options, opened, progress, notes))
         if out is not None:
             write_result(out, result)
             write_report(result, out, replace=True)
@@ -163,13 +165,11 @@ def _asked_threat(options: CertifyOptions) -> str:
     return "synonyms"
 
 
-def _certifiable_model(options: CertifyOptions, asked: str) -> Any:
-    model = open_model(options.model, options.device)
-    model = getattr(model, "bare", model)  # A proof is about the model, and not about any shield.
+def _check_certifiable(model: Any, asked: str) -> None:
     needs_classes(model, "certify")
     offered = getattr(model, "certified_against", None)
     if offered == asked:
-        return model
+        return
     if asked == "synonyms" and offered in _HOW_TO_ASK:  # The user named no certificate.
         raise UnhorseError(_HOW_TO_ASK[offered])
     raise UnhorseError(_NO_PROOF[asked])

@@ -23,7 +23,7 @@ from unhorse.text.texts import as_texts
 @command(ExplainOptions)
 def explain(options: ExplainOptions) -> Explanation:
     """Find a minimal edit of `text`, and show the adversary's push as words. A sentence pair is a tuple."""
-    classifier: Any = opened_model(options.model, options.device)
+    classifier, notes = opened_model(options.model, options.device)
     needs_classes(classifier, "explain")
     given: Any = options.text
     if not hasattr(classifier, "network"):
@@ -52,4 +52,5 @@ def explain(options: ExplainOptions) -> Explanation:
         refusal = f"{option('masked_model', name)} is no masked language model. Try {DEFAULT_MASKED_MODEL}."
         masked = MaskedLanguageModel(name, classifier.network.device, refusal)
     fluency = DEFAULT_FLUENCY if options.fluency is None else options.fluency
-    return Explainer(classifier, language, masked).explain(text, label, perturbation, fluency)
+    found = Explainer(classifier, language, masked).explain(text, label, perturbation, fluency)
+    return found.model_copy(update={"notes": [*notes, *found.notes]})

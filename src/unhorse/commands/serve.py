@@ -103,4 +103,4 @@ def _greeting(model: Any, url: str, host: str) -> Iterator[str]:
     if (threshold := getattr(model, "threshold", None)) is not None:
         flags = ["--target", model.target, "--threshold", repr(float(threshold))]
         yield "To audit it at the model's own threshold:"
-        yield "  " + shell_line(["unhorse", "attack", f"{url}/predict", "DATA", *flags])
+        yield "  " + shell_line(["unhorse", "attack", f"{url}/predict", "DATA", "--out", "audit", *flags])

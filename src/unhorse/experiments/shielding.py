@@ -15,6 +15,7 @@ from unhorse.audit.scorer import Scorer
 from unhorse.audit.searches.victim import VictimError
 from unhorse.audit.threshold import rate_to_expect, rows_wanted
 from unhorse.data.examples import Examples
+from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError
@@ -26,7 +27,7 @@ from unhorse.experiments.reports.hardening import summarise_hardening
 from unhorse.experiments.results.classifiers import DataSummary
 from unhorse.experiments.results.hardening import BARE, SHIELDED, ShieldCost, Shielding
 from unhorse.files import write_atomically
-from unhorse.models.opening import Judging, OpenScorer, open_scorer
+from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer
 from unhorse.models.shielding import Shield
 from unhorse.models.training_rows import training_row_notes
 from unhorse.notes import Note
@@ -59,12 +60,13 @@ def shield(options: ShieldOptions) -> Shielding:
         label_mapping(options.label_map), settings.target, settings.threshold, settings.false_alarms
     )
     reader = Reader(**reading_options(options))
-    with open_scorer(options.model, options.data, reader, judging, device=options.device) as opened:
+    model, replaced = _to_shield(options)
+    with open_scorer(model, options.data, reader, judging, device=options.device) as opened:
         if opened.reading.task == REGRESSION:
             raise UnhorseError("The verdict is for classes and labels. For a regression, use unhorse.Shield.")
         if opened.target is None and judging.sets_threshold:
             raise UnhorseError("A threshold needs `--target`, the harmless class.")
-        notes = [*opened.reading.notes, *opened.notes]
+        notes = [*replaced, *opened.reading.notes, *opened.notes]
         parts = _split(options, reader, opened, notes)
         audit = _audit(opened, parts, settings)
         hashes = {
@@ -95,6 +97,18 @@ def shield(options: ShieldOptions) -> Shielding:
                     write_report(result, folder.path, replace=True)
                 folder.finish(result)
     return result
+
+
+def _to_shield(options: ShieldOptions) -> tuple[Any, list[Note]]:
+    """Return the model as it was given or, if it has a shield already, the one behind that."""
+    given = options.model
+    is_folder = (path := as_path(given)) is not None and path.is_dir()
+    opened = open_model(given, options.device) if is_folder else getattr(given, "model_", given)
+    if not isinstance(opened, Shield):
+        return given, []
+    return opened.bare, [
+        Note("shield_replaced", "The model has a shield already. The new one takes its place.")
+    ]
 
 
 def _split(options: ShieldOptions, reader: Reader, opened: OpenScorer, notes: list[Note]) -> Splits:

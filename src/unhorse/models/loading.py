@@ -4,6 +4,7 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from unhorse.audit.foreign.model import gives_sigmoids
 from unhorse.audit.scorer import Classifier
@@ -15,7 +16,9 @@ from unhorse.models.hugging_face.network import open_classifier
 from unhorse.models.language.causal import CausalModel
 from unhorse.models.language.recurrent import LanguageModel
 from unhorse.models.neural import NeuralClassifier
+from unhorse.models.opening import WITHOUT_SHIELD, without_shield
 from unhorse.models.storage import LANGUAGE_MODEL, Stored, reading_model
+from unhorse.notes import Note
 from unhorse.registry import MODELS
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import usual_modes
@@ -43,11 +46,11 @@ def load(folder: str | os.PathLike[str], *, device: str = "auto") -> Classifier:
     raise UnhorseError(f"{path} holds a {kind} model, which is new. Upgrade unhorse.")
 
 
-def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> Classifier:
-    """Return the model itself, without any shield."""
-    return (
-        load(model, device=device) if isinstance(model, str | os.PathLike) else getattr(model, "bare", model)
-    )
+def opened_model(model: str | os.PathLike[str] | Classifier, device: str) -> tuple[Any, list[Note]]:
+    """Return the model itself, and a note if that leaves out a shield."""
+    if isinstance(model, str | os.PathLike):
+        return load(model, device=device), [WITHOUT_SHIELD] if is_shield(user_path(model)) else []
+    return without_shield(model)
 
 
 def load_sigmoids(folder: str | os.PathLike[str], device: str) -> NeuralClassifier | None:

@@ -42,6 +42,10 @@ _NOISY = Note(
     f"{RECHECKS} answers, and an example counts only if at least {MUST_HOLD} of {RECHECKS} further answers "
     "are fooled. Noise hinders the search without making a model safe: turn it off for a stronger audit.",
 )
+WITHOUT_SHIELD = Note(
+    "without_shield",
+    "This is about the model alone. Its shield may decide otherwise, as unhorse predict --explain shows.",
+)
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,13 @@ def open_model(given: Any, device: str, behind: Any = None) -> Any:
 
         return load_sigmoids(given, device) or load(given, device=device)
     return given.model_ if hasattr(getattr(given, "model_", None), "victim") else given
+
+
+def without_shield(model: Any) -> tuple[Any, list[Note]]:
+    """Return the model itself, and a note if that leaves out a shield."""
+    from unhorse.models.shielding import Shield  # It opens its model through this module.
+
+    return (model.bare, [WITHOUT_SHIELD]) if isinstance(model, Shield) else (model, [])
 
 
 def _names_function(given: Any) -> bool:

@@ -18,7 +18,7 @@ from unhorse.data.examples import Examples, names_in
 from unhorse.data.reading import Reader
 from unhorse.errors import UnhorseError, option
 from unhorse.files import contents_of, digest_of, staging_in, user_path
-from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer
+from unhorse.models.opening import Judging, OpenScorer, open_model, open_scorer, without_shield
 from unhorse.models.training_rows import copy_splits
 from unhorse.registry import CLASSIFICATION, MULTI_LABEL
 from unhorse.settings.types import PathName
@@ -105,6 +105,7 @@ class Shield:
             and hasattr(model, "victim")
         ):
             asked = replace(asked, target=model.target)
+        model, _ = without_shield(model)  # The new shield takes its place.
         if asked.target is None and asked.sets_threshold:
             raise UnhorseError("A threshold needs `--target`, the harmless class.")
         if asked.target is None and hasattr(model, "victim"):

@@ -19,6 +19,7 @@ _BLOCK = word_set(
     "img input li link meta ol option p pre script section select style table tbody td th thead title tr ul"
 )
 _TAG = re.compile(r"<!--((?:(?!<!--|-->).)*+)-->|<(/?)([^\W\d_][^\s<>/]*+)([^<>]*+)>", re.DOTALL)
+_COMPARISONS = re.compile(r"[a-zA-Z]<[a-zA-Z] [^<>=]++>\w(?![\w<])")  # As in "a<b and c>d".
 _NOT_SHOWN = re.compile(
     r"\shidden\b|display\s*:\s*none|visibility\s*:\s*hidden|(?:font-size|opacity)\s*:\s*0(?![.\d])", re.I
 )
@@ -58,6 +59,8 @@ def _tags(draft: Draft) -> Iterator[Repair]:
         is_known = not name or name in _INLINE or name in _BLOCK or name in closed
         if start < done or not (is_known or "=" in attributes or _is_in_word(text, start, end)):
             continue  # Angle brackets also hold addresses, placeholders and plain words.
+        if _COMPARISONS.search(text, max(0, start - 1), end + 2) and not text[start - 2 : start - 1].strip():
+            continue
         words = [comment, *("".join(value) for value in _QUOTED.findall(attributes))]
         if following and following[2] and _NOT_SHOWN.search(attributes):
             words.append(text[end : following.start()])

@@ -34,7 +34,8 @@ ASCII_WORD = re.compile(
 )
 """A quicker equal of `WORD`, for ASCII texts."""
 
-_NOT_A_WORD = re.compile(rf"[A-Z]\d\d+|[$€¢]\d+\w?|.*\d{{4}}.*|\d\ufe0f?\u20e3|({FLAG.pattern}{{2}})\1*")
+_CODE = r"[A-Z]\d+|\d[A-Z]|[A-Z]{1,2}2[A-Z]?"
+_NOT_A_WORD = re.compile(rf"{_CODE}|[$€¢]\d+\w?|.*\d{{4}}.*|\d\ufe0f?\u20e3|({FLAG.pattern}{{2}})\1*")
 """Codes, prices, keycaps and flags."""
 _HAS_NUMBER = re.compile(r"^\d|\d$|\d{3}")
 _MEASURE = re.compile(r"\d+[^\W\d]{1,2}|[^\W\d]\d+")

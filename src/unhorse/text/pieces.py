@@ -18,6 +18,15 @@ CONTINUES = "##"
 """A piece that does not start its word has this in front."""
 LONG_NUMBERS = r"\d(?:(?=\d\d)|(?<=\d\d)(?=\d)|(?<=\d\d\d))"
 """Each digit in a run of three or more. It is read as 0, since such a number says most by its length."""
+_MACHINE_MADE = "|".join(
+    [
+        r"\b\h{8}(?:-\h{4}){3}-\h{12}\b",
+        r"\b(?=\w{12})(?:[a-z]*+\d++(?=[a-z])){4}\w*",
+        r"&#x?\h++;?|(?:%\h\h){2,}",
+        r"(?<=[:=\"'])\s?(?:#\h{3,8}|\d++(?:px|pt))\b",
+    ]
+)
+"""Ids, escapes, and colours and sizes in markup. In pieces, their digits would look like those of spam."""
 _LONGEST_WORD = 60
 _LONGEST_AFFIX = 8
 _FEWEST_WORDS = 3  # A start or an ending becomes a piece once this many different words have it.
@@ -95,7 +104,11 @@ class Pieces(Tokenizer):
 def cutter() -> Tokenizer:
     """Return a new tokenizer that splits a text into words as `Pieces` does."""
     blank = Tokenizer.of([])
-    steps = [*blank.backend.normalizer, normalizers.Replace(Regex(LONG_NUMBERS), "0")]
+    replaced = {_MACHINE_MADE: " ", LONG_NUMBERS: "0"}
+    steps = [
+        *blank.backend.normalizer,
+        *(normalizers.Replace(Regex(old), new) for old, new in replaced.items()),
+    ]
     blank.backend.normalizer = normalizers.Sequence(steps)
     return blank
 

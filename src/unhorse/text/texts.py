@@ -4,7 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import Any, Self
 
 from unhorse.errors import UnhorseError
 
@@ -90,7 +90,7 @@ def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
     """Turn tuples into pairs, and check that the texts suit a model that was trained on `columns`."""
     if isinstance(given, str):
         raise UnhorseError("Give a list of texts, even for one: [text].")
-    texts = [well_formed(text if isinstance(text, str) else Pair(*text)) for text in given]
+    texts = [well_formed(text if isinstance(text, str) else _pair_in(text)) for text in given]
     if columns and any(isinstance(text, Pair) != (len(columns) == 2) for text in texts):
         raise UnhorseError(
             f"The model reads sentence pairs ({columns[0]!r} and {columns[1]!r}). Give two texts as "
@@ -99,6 +99,13 @@ def as_texts(given: Sequence[Text], columns: Columns) -> list[str]:
             else "The model was trained on single texts, not on sentence pairs. Give it one text at a time."
         )
     return texts
+
+
+def _pair_in(given: Any) -> Pair:
+    halves = list(given) if isinstance(given, Iterable) else []
+    if len(halves) != 2 or not all(isinstance(half, str) for half in halves):
+        raise UnhorseError(f"{given!r:.40} is neither a text nor a pair of texts. Fill it in, or remove it.")
+    return Pair(*halves)
 
 
 def bare(text: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -92,12 +93,12 @@ def _matched_scores(probe: Probe, labels: Labels) -> Matched:
     if len(columns) == 1 or model.gives_sigmoids or not (len(scores) and sum_to_one(scores).all()):
         return matched_sigmoids(_Function(model, columns, read), labels)
     classes = named_classes(labels, columns) if model.classes else unnamed_classes(labels, len(columns))
-    scorer = _Function(model, classes.names, lambda answers: _summing_to_one(read(answers)))
+    scorer = _Function(model, classes.names, partial(_summing_to_one, read))
     return Matched(scorer, classes.numbers, classes.notes, " sigmoids [0]" if first.ndim == 1 else "")
 
 
-def _summing_to_one(scores: Floats) -> Floats:
-    if not sum_to_one(scores).all():
+def _summing_to_one(read: Callable[[Any], Floats], answers: Any) -> Floats:
+    if not sum_to_one(scores := read(answers)).all():
         raise UnhorseError("Its numbers are not probabilities that sum to 1.")
     return scores
 

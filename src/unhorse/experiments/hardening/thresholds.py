@@ -22,8 +22,8 @@ from unhorse.stats.sentences import span
 from unhorse.training.fit import TrainingRows
 
 _FOLDS = 5
-_FEW_ALARMS = 5  # Dev rows that give fewer false alarms than this are too few.
-_MOST_CHARACTERS = 3e6  # With more text to train on, five more fits take too long.
+# The fewer false alarms the dev rows give, the more characters are worth five more fits.
+_WORTH_FITTING = {5: 3e6, 20: 2e5}
 _EVEN = 0.5
 
 Refit = Callable[[TrainingRows], Any]
@@ -88,9 +88,11 @@ def held_out(
     Only the first so many `plain` training rows are like new texts, and so are scored.
     """
     fits = [(model, rows.dev)]
-    if target is None or refit is None or sum(map(len, rows.train.texts)) > _MOST_CHARACTERS:
+    if target is None or refit is None:
         return HeldOut(fits)
-    if rate * sum(is_harmless(label, target) for label in rows.dev.labels) < _FEW_ALARMS:
+    alarms = rate * sum(is_harmless(label, target) for label in rows.dev.labels)
+    characters = sum(map(len, rows.train.texts))
+    if any(alarms < few and characters <= most for few, most in _WORTH_FITTING.items()):
         fits += [(refit(replace(rows, train=train)), left) for train, left in _folds(rows.train, plain)]
     return HeldOut(fits)
 

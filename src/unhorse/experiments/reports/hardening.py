@@ -141,16 +141,18 @@ def _cost(result: Hardening) -> str:
 
 
 def _on_changed_harmless_texts(result: Hardening) -> list[str]:
-    """Say so if disguised or padded harmless texts raise more false alarms than the interval before."""
+    """Give the false alarms on the user's own texts, and on others if they exceed the interval before."""
     before, after = result.models[result.before].detection, result.models[result.after].detection
     if before is None or after is None:
         return []
-    return [
-        f"On {kind} harmless texts, false alarms rise from {percent(before.false_alarms[kind].mean)} to "
-        f"{percent(alarms.mean)}."
-        for kind, alarms in after.false_alarms.items()
-        if kind != "clean" and alarms.mean > before.false_alarms[kind].high
-    ]
+    sentences = []
+    for kind, alarms in after.false_alarms.items():
+        move = f"from {percent(before.false_alarms[kind].mean)} to {percent(alarms.mean)}"
+        if kind not in ("clean", "disguised", "padded"):
+            sentences.append(f"On the harmless texts of {kind!r}, false alarms go {move}.")
+        elif kind != "clean" and alarms.mean > before.false_alarms[kind].high:
+            sentences.append(f"On {kind} harmless texts, false alarms rise {move}.")
+    return sentences
 
 
 def _details(result: Hardening, *, threshold_set: bool = True) -> list[str]:

@@ -7,7 +7,7 @@ Disguises are left to a shield.
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
@@ -57,9 +57,10 @@ def migrated(stored: Stored) -> Stored:
     backend.pre_tokenizer = pre_tokenizers.Split(Regex(_WORD), "removed", invert=True)
     real = " ".join(lexicon_of(tuple(known[:_TELLING_WORDS])).frequencies)
     rows = _rows(
-        _Speller(known, old["speller.rarity"].tolist()),
-        backend.normalizer.normalize_str(real).split(),
-        np.abs(old["linear.words"][:, :-1]).sum(1).tolist(),
+        tuple(known),
+        tuple(old["speller.rarity"].tolist()),
+        backend.normalizer.normalize_str(real),
+        tuple(np.abs(old["linear.words"][:, :-1]).sum(1).tolist()),
     )
     backend.model = word_pieces(list(rows))
     weights = {
@@ -103,14 +104,18 @@ def lexicon_of(known: tuple[str, ...]) -> Lexicon:
     return lexicon_for([" ".join(known[start : start + 20]) for start in range(0, len(known), 20)], [])
 
 
-def _rows(speller: "_Speller", real: Iterable[str], sizes: Sequence[float]) -> dict[str, tuple[int, int]]:
+@lru_cache(1)  # A retraining opens its start several times.
+def _rows(
+    known: Sequence[str], rarity: Sequence[float], real: str, sizes: Sequence[float]
+) -> dict[str, tuple[int, int]]:
     """Return each piece's row where it ends its word, and where more follows. `sizes` ranks the rows."""
+    speller = _Speller(known, rarity)
     own = {word: (row, row) for word, row in (SPECIAL | speller.rows).items()}
     rows = own | {CONTINUES + word: pair for word, pair in own.items() if len(word) >= _SHORTEST}
     for digits in range(1, 60):
         numbers = ["0" * digits] if digits > 2 else [f"{number:0{digits}}" for number in range(10**digits)]
         rows = dict.fromkeys(numbers, (1 + min(digits, _MOST_DIGITS),) * 2) | rows
-    found = {word: speller.nearest(word) for word in real if word not in rows}
+    found = {word: speller.nearest(word) for word in real.split() if word not in rows}
     for word in sorted(found, key=len):
         first, *others = found[word]
         cut = next((cut for cut in range(len(word) - 1, 0, -1) if word[:cut] in rows), 0)
