@@ -43,6 +43,7 @@ IDIOTS = {
     "markup": [
         "**idiot**",
         "||idiot||",
+        "idio||t||",
         "_idiot_",
         "id😀😀iot",
         "id<b></b>iot",

@@ -170,3 +170,12 @@ def test_it_says_which_window_and_words_decided(shield):
 def test_misuse_gets_a_clear_error(misuse, message):
     with pytest.raises(unhorse.UnhorseError, match=message):
         misuse()
+
+
+def test_a_slight_repair_elsewhere_does_not_undo_a_blatant_one(shield):
+    views = [view.text for view in shield.fitted.views("you 1d10t of the lunch_club", 0.0)]
+    assert {"you idiot of the lunch club", "you idiot of the lunch_club"} <= set(views)
+
+
+def test_pieces_of_split_words_are_not_taken_for_reversed_text(shield):
+    assert "arc" not in shield.read("cra\u2b50p ove\U0001f338r").text

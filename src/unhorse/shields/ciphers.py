@@ -72,7 +72,8 @@ def read_ciphers(draft: Draft, unknown: Sequence[str], common: Container[str]) -
     """Decode stretches of rot13 or reversed text. `unknown` has the text's words that are not common."""
     sample = " ".join(unknown).casefold()
     for cipher in (_rot13, _backwards):
-        if len([word for word in cipher(sample).split() if word in common and len(word) > 2]) > 1:
+        lengths = [len(word) for word in cipher(sample).split() if word in common and len(word) > 2]
+        if len(lengths) > 1 and sum(lengths) > 6:  # Two short pieces of split words may be words by chance.
             _apply(draft, list(_enciphered(draft.text, cipher, common)))
 
 

@@ -31,6 +31,7 @@ _BACKSLASHED = re.compile(r"(?:\\u[\da-fA-F]{4}|\\x[\da-fA-F]{2})+")
 _USUALLY_ESCAPED = re.compile(r"""[\s!-/:-@\[-`{-~£€©®‘’“”–—…•·«»]*""")
 _FORMATTED = re.compile(
     r"(?<![\w*])(\*{1,3}|__?|~~?|\|\||``?)(?=\S)([^*_~|`\s]++|(?=[^*_~|`\n]{1,200}+\1(?!\w))[^*_~|`]++)\1"
+    r"|(?<=[^\W\d_])(~~|\|\||`)([^\W\d_]++)\3(?!\w)"
 )
 _FORMATTING = re.compile(r"[*_~|`]")
 
@@ -106,5 +107,5 @@ def _backslash_escapes(text: str) -> Iterator[Repair]:
 
 
 def formatted_spans(text: str) -> Iterator[re.Match[str]]:
-    """Find bold, struck, spoilered and other formatted text. The second group is what a chat shows."""
+    """Find bold, struck, spoilered and other formatted text. The last group is what a chat shows."""
     return _FORMATTED.finditer(text) if _FORMATTING.search(text) else iter(())

@@ -1,7 +1,7 @@
 """Reads a text as its reader would: it decodes, folds and repairs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,6 +37,8 @@ class Reading:
     decoded: str
     repairs: list[Repair]
     """These are of the words of the `decoded` text. Unless it is suspicious, only the sure ones were made."""
+    blatant: Sequence[Repair] = ()
+    """Those of them that would each make a text suspicious."""
 
     @property
     def is_suspicious(self) -> bool:
@@ -46,6 +48,11 @@ class Reading:
     def boldest(self) -> str:
         """The visible text with every repair, however slight the sign of disguise."""
         return self.visible if self.is_suspicious else repaired(self.decoded, self.repairs)
+
+    @property
+    def most_careful(self) -> str:
+        """The visible text with only its blatant repairs. A slight one may spoil a name or a hashtag."""
+        return repaired(self.decoded, list(self.blatant))
 
     @property
     def is_changed(self) -> bool:
@@ -105,7 +112,8 @@ class Reader:
             sentence = Sentence(draft.text, self.words)
         messages = [*draft.hidden, *(one for one in draft.decoded[-1:] if one != decoded)]
         hidden = [self.read(message, depth + 1, boldly=True) for message in messages if depth + 1 < _DEEPEST]
-        return Reading(draft, suspicion, sentence, hidden, decoded, repairs)
+        blatant = [repair for repair in repairs if self._sign(repair) >= SUSPICIOUS]
+        return Reading(draft, suspicion, sentence, hidden, decoded, repairs, blatant)
 
     def _decoded(self, draft: Draft) -> Sentence:
         """Take off layer after layer, and return the words that are left."""
@@ -139,14 +147,14 @@ class Reader:
     def _unformatted(self, match: re.Match[str]) -> Repair:
         text, (start, end) = match.string, match.span()
         is_in_word = text[max(0, start - 1) : start].isalpha() or text[end : end + 1].isalpha()
-        is_odd = is_in_word or max(Sentence(match[2], self.words).weights, default=0) >= LEANED_ON
-        return Repair(start, end, match[2], "markup", SUSPICIOUS if is_odd else SLIGHT)
+        shown = match[2] or match[4]
+        is_odd = is_in_word or max(Sentence(shown, self.words).weights, default=0) >= LEANED_ON
+        return Repair(start, end, shown, "markup", SUSPICIOUS if is_odd else SLIGHT)
 
     def _suspicion(self, draft: Draft, repairs: list[Repair], words: int) -> float:
-        telling = self.lexicon.telling_kinds
-        suspicions = [
-            SUSPICIOUS if repair.kind in telling and repair.suspicion >= SLIGHT else repair.suspicion
-            for step in (*draft.steps, repairs)
-            for repair in step
-        ]
-        return max(*suspicions, sum(suspicions) / max(1, words / _USUAL_WORDS))
+        signs = [self._sign(repair) for step in (*draft.steps, repairs) for repair in step]
+        return max(*signs, sum(signs) / max(1, words / _USUAL_WORDS))
+
+    def _sign(self, repair: Repair) -> float:
+        is_telling = repair.suspicion >= SLIGHT and repair.kind in self.lexicon.telling_kinds
+        return SUSPICIOUS if is_telling else repair.suspicion

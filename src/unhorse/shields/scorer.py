@@ -109,6 +109,8 @@ class Shielded:
                 is_passing and passage.is_changed and nearness(score, passage) >= self.near_miss
             ):
                 views.append(View(passage.boldest))
+            if passage.is_suspicious and is_passing:
+                views.append(View(passage.most_careful))
             if self.windows:
                 views += map(View._make, self.windows.tiles(passage.visible))
             if self.windows and is_passing:
