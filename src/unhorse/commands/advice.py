@@ -73,13 +73,16 @@ def _to_train(
         return _ADD_EXAMPLES, None
     usual = trained_by_default(has_target=settings.target is not None)
     further = [threat for threat in harden_knows if threat not in usual]
+    still_needed = [
+        threat for threat in usual if built_in(threat).needs_harmless
+    ]  # A shield undoes the rest.
     arguments = {
         "data": [_TRAINING_DATA, out] if needs_examples else _TRAINING_DATA,
         "out": "hardened",
         **(same_model or {}),
         "target": settings.target,
         "false_alarms": settings.false_alarms,
-        "defend_against": [*usual, *further] if further else None,
+        "defend_against": [*still_needed, *further] if further else None,
     }
     if same_model:
         advice = "To train this model against what fooled it"
