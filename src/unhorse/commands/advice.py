@@ -25,11 +25,8 @@ def advice_on(
 
     same_model = model.retraining(name) if name and hasattr(model, "retraining") else None
     undone = [threat for threat in fooling if threat in THREATS and _is_undone(threat, settings)]
-    if (
-        undone
-        and not hasattr(model, "bare")
-        and getattr(model, "certified_against", None) in (None, "synonyms")
-    ):
+    has_proofs = getattr(model, "certified_against", None) in ("edits", "padding")  # A shield voids them.
+    if undone and not hasattr(model, "bare") and not has_proofs:
         rest = [threat for threat in fooling if threat not in undone]
         limit = (
             f" It does nothing against {listed(rest, 'and')}, which only training can cure." if rest else ""
@@ -40,7 +37,7 @@ def advice_on(
     learnable = [threat for threat in fooling if threat not in unread]
     if fooling and not learnable:
         return f"Training does not cure {listed(fooling, 'and')}. Limit what such texts may hold.", None
-    return _to_train(learnable, settings, same_model, out)
+    return _to_train(learnable, settings, same_model, out, shielded=not has_proofs)
 
 
 def _is_undone(name: str, settings: AuditSettings) -> bool:
@@ -64,7 +61,12 @@ def _shield_command(threats: list[str], settings: AuditSettings, name: str | Non
 
 
 def _to_train(
-    fooling: list[str], settings: AuditSettings, same_model: dict[str, Any] | None, out: str | None
+    fooling: list[str],
+    settings: AuditSettings,
+    same_model: dict[str, Any] | None,
+    out: str | None,
+    *,
+    shielded: bool,
 ) -> tuple[str, str | None]:
     """`same_model` has the arguments with which `harden` trains the audited model, if it can."""
     harden_knows = [threat for threat in fooling if _is_trainable(threat, settings)]
@@ -73,9 +75,7 @@ def _to_train(
         return _ADD_EXAMPLES, None
     usual = trained_by_default(has_target=settings.target is not None)
     further = [threat for threat in harden_knows if threat not in usual]
-    still_needed = [
-        threat for threat in usual if built_in(threat).needs_harmless
-    ]  # A shield undoes the rest.
+    still_needed = [threat for threat in usual if built_in(threat).needs_harmless or not shielded]
     arguments = {
         "data": [_TRAINING_DATA, out] if needs_examples else _TRAINING_DATA,
         "out": "hardened",
