@@ -154,6 +154,7 @@ def test_a_candidates_score_is_its_recall_at_the_rate():
     assert [HeldOut([(model, rows)]).recall("ham", rate) for rate in (0.1, 0.2)] == [0.5, 1]
 
 
+@pytest.mark.slow
 def test_examples_that_read_as_one_harmless_sentence_are_left_out(tmp_path):
     carrier, spam = "see you at six", [text for text, label in made_up_messages(90, 3) if label == "spam"]
     hidden = ["".join(chr(0xE0000 + ord(sign)) for sign in text) for text in spam]
@@ -170,6 +171,7 @@ def test_examples_that_read_as_one_harmless_sentence_are_left_out(tmp_path):
 
 
 @pytest.mark.hf
+@pytest.mark.slow
 def test_a_fine_tuned_model_keeps_its_tokenizer_and_is_measured_against_itself(tmp_path):
     tiny.save_base(tmp_path / "base", "bert", [text for text, _ in ROWS])
     settings = {

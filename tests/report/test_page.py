@@ -123,7 +123,7 @@ def test_a_hardening_shows_its_scorecard_and_examples_as_text_on_a_phone(browser
     assert (page.locator("script, img, i").count(), page.locator("h1").inner_text()) == (0, result.summary[0])
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     leet = result.robustness.threats["leet"]
-    figures = [f"{one.mean:.1%}" for one in (leet.arms[result.before], leet.arms["hardened"], leet.held_out)]
+    figures = [f"{one.mean:.1%}" for one in (leet.arms[result.before], leet.arms["hardened"])]
     assert page.locator("#scorecard tr", has_text="leet").locator(".strong").all_inner_texts() == [
         "leet",
         *figures,

@@ -152,6 +152,7 @@ def test_a_report_is_drawn_again_in_its_folder_with_the_same_figures(name, expec
         assert result[key] == pytest.approx(stored[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STOPPED)
 def test_an_interrupted_run_goes_on_to_its_end(name, expected):
     whole, resumed = stored_json(name, "result.json"), STOPPED[name][0](f"stopped/{name}")
@@ -194,6 +195,7 @@ def test_a_study_and_a_comparison_are_judged_again_from_their_files(expected):
     assert differences(unhorse.study_report("study").model_dump(), upgraded) == []
 
 
+@pytest.mark.slow
 def test_an_audit_serves_as_a_baseline_and_as_rows_to_retrain_on(expected):
     change = unhorse.attack("nbsvm", "sms.csv", baseline="audit", threat=THREATS["threat"], **QUIET).baseline
     stored = stored_json("audit/result.json")
