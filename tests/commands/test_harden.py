@@ -179,11 +179,13 @@ def test_a_killed_run_goes_on_to_the_same_result(hardened, tmp_path, capsys):
     whole = hardened[0]
     words = [*shlex.split(whole.command)[1:-1], str(tmp_path), "--device", "cpu", "--workers", "1", "--json"]
     with subprocess.Popen([sys.executable, "-m", "unhorse", *words], stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: (tmp_path / ".work/hardened.safetensors").exists() or process.poll())
+        wait_for(lambda: (tmp_path / ".work/tfidf.json").exists() or process.poll())
         process.kill()
     assert not (tmp_path / "result.json").exists()
     done = tmp_path / ".work/tfidf.json"
-    done.write_text(json.dumps(json.loads(done.read_text()) | {"dev_score": 2}))  # It shows what is reused.
+    outcome = json.loads(done.read_text())
+    outcome["evaluation"]["dev_score"] = 2  # It shows what is reused.
+    done.write_text(json.dumps(outcome))
     assert run(words) == 0
     resumed = json.loads(capsys.readouterr().out)
     assert resumed["models"]["tfidf"]["dev_score"] == 2

@@ -115,7 +115,7 @@ def test_a_hardened_filter_is_kept_as_it_was_scored(files, tmp_path):
     disguised = marks_by(model, [f"{padding} your PR1ZE now, you cl0wn {padding}"])
     assert disguised.tolist() == [[True, True, False]]
     unhorse.export(model, tmp_path / "served")
-    assert_serves(tmp_path / "served", model)
+    assert_serves(tmp_path / "served" / "behind", model.bare)
 
     def without_cues(text):
         return " ".join(word for word in text.split() if word in topics.FILLER)
