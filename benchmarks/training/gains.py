@@ -1,5 +1,6 @@
 """What each objective gains over vanilla, on paired seeds. Fits are kept in --out, so a command resumes.
 
+poster: FGM, lazy FGM and noise on the poster's two tasks, at their full size.
 cheap: the share of FGM's gain that lazy FGM keeps, beside FGM on every fourth step.
 weights: AWP and SAM beside FGM and noise, fine-tuning a small encoder on 2,000 rows.
 With --dev, the fits are scored on rows that no table is, which is how the defaults were picked.
@@ -7,7 +8,9 @@ With --dev, the fits are scored on rows that no table is, which is how the defau
 
 import json
 import random
+import time
 from functools import cache, partial
+from statistics import mean
 
 import numpy as np
 import torch
@@ -25,7 +28,8 @@ from unhorse.stats.verdict import contrast
 from unhorse.training import loop
 
 TABLES = {
-    "cheap": (["short_reviews", "imdb", "ag_news", "ptb"], ["fgm", "lazyfgm", "fgm,every=4"]),
+    "poster": (["imdb", "ptb"], ["noise", "fgm", "lazyfgm"]),
+    "cheap": (["short_reviews", "ag_news"], ["fgm", "lazyfgm", "fgm,every=4"]),
     "weights": (["mr", "ag_news", "offensive"], ["noise", "fgm", "awp", "sam", "fgm+awp"]),
 }
 POOLS = {"mr": "mr/all", "ag_news": "ag_news/test", "offensive": "offensive/train"}
@@ -64,6 +68,7 @@ def settings_of(arm):
 def run_fit(given, name, arm, seed, path):
     """Store the signed score of each test row, or for a language model of each block of text."""
     device, settings = torch.device(given.device), settings_of(arm)
+    began = time.process_time()
     if name == "ptb":
         files = {"corpus": "train", "dev": "valid", "test": "valid" if given.dev else "test"}
         sources = {role: given.data / f"ptb/{part}.txt" for role, part in files.items()}
@@ -73,34 +78,40 @@ def run_fit(given, name, arm, seed, path):
             given.data, name, given.encoder if given.table == "weights" else "lstm", given.dev
         )
         recipe = task.recipes.fill(task.recipes.asked.model_copy(update=settings))
+        began = time.process_time()
         with cpu_settings():
             network, _ = loop.train(task.training(recipe, task.objectives.build(recipe)), seed, device)
             test = task.test
             scores = (
                 (logits_of(network, test.sequences).argmax(1).numpy() == test.labels).astype(int).tolist()
             )
-    write_atomically(path, json.dumps(scores))
+    write_atomically(path, json.dumps({"scores": scores, "seconds": time.process_time() - began}))
 
 
 def _briefly(change):
     return change.replace(" points", "").replace("95% interval ", "")
 
 
-def rows_for(name, scores):
-    metric, vanilla = PERPLEXITY if name == "ptb" else ACCURACY, scores.pop("none")
-    groups, gains = np.arange(vanilla.shape[1]), {arm: (own - vanilla).mean() for arm, own in scores.items()}
-    heading = f"{name}, {vanilla.shape[1]:,} test {'blocks' if name == 'ptb' else 'rows'}"
-    rows = [{"data": heading, "arm": "vanilla", "score": metric.show(metric.interval(vanilla, groups).mean)}]
+def rows_for(name, fits):
+    """`fits` has what each arm stored for each seed."""
+    metric = PERPLEXITY if name == "ptb" else ACCURACY
+    scores = {arm: np.array([fit["scores"] for fit in own], float) for arm, own in fits.items()}
+    groups, rows = np.arange(scores["none"].shape[1]), []
+    heading = f"{name}, {len(groups):,} test {'blocks' if name == 'ptb' else 'rows'}"
     for arm, own in scores.items():
-        row = {"data": "", "arm": arm, "score": metric.show(metric.interval(own, groups).mean)}
-        for base, theirs in (("vanilla", vanilla), *scores.items()):
-            if base != arm and base in ("vanilla", "noise", "fgm,every=4"):
-                gain = contrast({base: theirs, arm: own}, metric, groups)[arm]
-                row[f"minus {base}"] = _briefly(metric.show_change(gain.difference))
-        rows.append(
-            row | ({"share of FGM's gain": f"{gains[arm] / gains['fgm']:.0%}"} if "lazyfgm" in gains else {})
-        )
+        row = {"data": "" if rows else heading, "arm": _named(arm)}
+        row["score"] = metric.show(metric.interval(own, groups).mean)
+        row["core-minutes a fit"] = round(mean(fit["seconds"] for fit in fits[arm]) / 60, 1)
+        for base in ("none", "noise", "fgm,every=4"):
+            if base in scores and arm not in ("none", base):
+                gain = contrast({base: scores[base], arm: own}, metric, groups)[arm]
+                row[f"minus {_named(base)}"] = _briefly(metric.show_change(gain.difference))
+        rows.append(row)
     return rows
+
+
+def _named(arm):
+    return "vanilla" if arm == "none" else arm
 
 
 def main():
@@ -131,11 +142,8 @@ def main():
     run_on_workers(calls, given.workers)
     table = []
     for name in names:
-        scores = {
-            arm: np.array([json.loads(paths[name, arm, seed].read_text()) for seed in seeds], float)
-            for arm in arms
-        }
-        table += rows_for(name, scores)
+        fits = {arm: [json.loads(paths[name, arm, seed].read_text()) for seed in seeds] for arm in arms}
+        table += rows_for(name, fits)
     show(table, given)
 
 
