@@ -1,111 +1,47 @@
-"""Defences on IMDB, against the counter-fitted table. Runs are kept in --out, so a command resumes.
+"""FGM and the defences against a table of synonyms, and against substitutes that no model trained on.
 
-accuracy: each model on 1,000 test reviews, or with --dev on dev reviews, which are of other films.
-speed: a triplet epoch against a vanilla one, and certifying against predicting.
+Each model is a CNN of IMDB's short reviews. Runs are kept in --out, so the command resumes.
 """
 
 import random
-import time
-from functools import partial
-from pathlib import Path
-from statistics import median
 
 import unhorse
-from benchmarks.attacks.duel import held_out, table_path
-from benchmarks.fits import CPU, PreparedData
+from benchmarks.attacks.duel import table_path
+from benchmarks.hardening.sets import splits
 from benchmarks.harness import add_cache, parser, show
-from benchmarks.training.unlabelled import parts
-from unhorse.runtime.machine import cpu_settings
-from unhorse.training import loop
 
-UNSEEN = 200  # Reviews that also meet other substitutes.
-MODELS = {
-    "cnn": {"model": "cnn"},
-    "cnn-triplet": {"model": "cnn", "defence": "triplet"},
-    "cnn-certified": {"model": "cnn", "defence": "certified"},
-    "lstm": {"model": "lstm"},
-    "lstm-triplet": {"model": "lstm", "defence": "triplet"},
+TRAININGS = {
+    "vanilla": {"objective": "none"},
+    "fgm": {"objective": "fgm"},
+    **{name: {"objective": "none", "defence": name} for name in ("augment", "triplet", "certified")},
 }
 
 
-def settings_of(given, name):
-    against = (
-        {"substitutes": table_path(given), "attack_preset": "paper"} if "defence" in MODELS[name] else {}
-    )
-    return MODELS[name] | against | {"objective": "none"}
-
-
-def trained(given, name):
-    imdb = given.data / "imdb"
-    train, dev = parts(imdb)
-    more = {"unlabelled": imdb / "unsupervised.parquet", "pretraining": "vectors"}
-    unhorse.train(
-        train, given.out / name, dev=dev, test=imdb / "test.parquet", **more, **settings_of(given, name)
-    )
-    return given.out / name
-
-
-def sample(given):
-    _, dev = parts(given.data / "imdb")
-    return (random.Random(0).sample(dev, len(dev)) if given.dev else held_out(given, "imdb"))[: given.reviews]
-
-
-def accuracy(given):
-    rows, found = sample(given), []
-
-    def attacked(name, source, count):
-        out = given.out / f"{name} {Path(source).stem} {'dev' if given.dev else 'test'} {count}"
-        return unhorse.attack(given.out / name, rows[:count], out, substitutes=source, preset="paper")
-
-    for name in given.models:
-        model = trained(given, name)
-        audit = attacked(name, table_path(given), len(rows))
-        row = {"name": name, "clean": 100 * audit.clean_accuracy, "under attack": 100 * audit.robust_accuracy}
-        for source in ("wordnet", "typos"):
-            row[f"unseen {source}"] = 100 * attacked(name, source, min(UNSEEN, len(rows))).robust_accuracy
-        if MODELS[name]["model"] == "cnn":
-            proof = unhorse.certify(model, rows, substitutes=table_path(given), preset="paper")
-            row["certified"] = 100 * proof.certified_accuracy
-            row["certified, yet fooled"] = len({one.row for one in audit.examples} & {*proof.certified_rows})
-        found.append(row)
-    return found
-
-
-def seconds(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def speed(given):
-    train, dev = parts(given.data / "imdb")
-
-    def epoch(name):
-        task = PreparedData(train, dev=dev, test=dev, epochs=1, **settings_of(given, name))
-        return partial(loop.train, task.training(task.recipe, None), 0, CPU)
-
-    def ratio(name, slower, faster):
-        return {"name": name, "ratio": median(seconds(slower) / seconds(faster) for _ in range(3))}
-
-    model, rows = unhorse.load(trained(given, "cnn-certified"), device="cpu"), sample(given)
-    proving = partial(unhorse.certify, model, rows, substitutes=table_path(given), preset="paper")
-    with cpu_settings():
-        return [
-            *(
-                ratio(f"{kind} triplet epoch", epoch(f"{kind}-triplet"), epoch(kind))
-                for kind in ("lstm", "cnn")
-            ),
-            ratio("certifying", proving, partial(unhorse.predict, model, rows)),
-        ]
+def row_for(given, name):
+    parts, folder, table = splits(given, "short_imdb"), given.out / name, table_path(given)
+    settings = TRAININGS[name]
+    if "defence" in settings:
+        settings = settings | {"substitutes": table, "attack_preset": "paper"}
+    unhorse.train(parts["train"], folder, dev=parts["dev"], test=parts["test"], model="cnn", **settings)
+    rows = random.Random(0).sample(parts["test"], given.reviews)
+    audits = {
+        kind: unhorse.attack(folder, rows, substitutes=source, preset="paper", max_queries=given.max_queries)
+        for kind, source in {"the table": table, "WordNet": "wordnet", "typos": "typos"}.items()
+    }
+    proof = unhorse.certify(folder, rows, substitutes=table, preset="paper")
+    return {
+        "training": name,
+        "clean": 100 * proof.clean_accuracy,
+        "certified": 100 * proof.certified_accuracy,
+        **{f"under {kind}": 100 * audit.robust_accuracy for kind, audit in audits.items()},
+    }
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (accuracy, speed)}
     arguments = parser(__doc__)
-    arguments.add_argument("table", choices=tables)
-    arguments.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    arguments.add_argument("--dev", action="store_true", help="dev reviews, for tuning")
-    arguments.add_argument("--reviews", type=int, default=1000)
+    arguments.add_argument("--trainings", nargs="+", choices=TRAININGS, default=list(TRAININGS))
+    arguments.add_argument("--reviews", type=int, default=200)
+    arguments.add_argument("--max-queries", type=int, default=2500)
     add_cache(arguments, "defences")
     given = arguments.parse_args()
-    show(tables[given.table](given), given)
+    show([row_for(given, name) for name in given.trainings], given)

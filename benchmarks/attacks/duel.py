@@ -48,15 +48,14 @@ def table_path(given):
 
 
 def victim(given, name, kind):
-    """The folder of a vanilla model of MR, `offensive`, IMDB, or a sixth of IMDB (`imdb_part`)."""
+    """The folder of a vanilla model of MR, `offensive`, or a sixth of IMDB (`imdb_part`)."""
     folder, imdb = given.victims / f"{name}_{kind}", given.data / "imdb"
     if not (folder / "result.json").exists():
         others = {"mr": given.data / "mr/all.parquet", "offensive": given.data / "offensive/train.parquet"}
         data = others.get(name, imdb / "train.parquet")
         if name == "imdb_part":
             data = _drawn(Reader().labelled(data).examples)[:4000]
-        test = imdb / "test.parquet" if name == "imdb" else None
-        unhorse.train(data, folder, test=test, model=kind, objective="none", device="cpu")
+        unhorse.train(data, folder, model=kind, objective="none", device="cpu")
     return str(folder)
 
 
@@ -90,7 +89,10 @@ class Duel:
     def ours(self, given, search):
         with cpu_settings():
             start = time.perf_counter()
-            settings = AuditSettings(attack=search, preset="paper", substitutes=[table_path(given)])
+            if search == "typos":  # DeepWordBug leaves stop words alone, so they are protected here too.
+                settings = AuditSettings(threat="typos", max_changed=0.25, protect=sorted(STOP_WORDS))
+            else:
+                settings = AuditSettings(attack=search, preset="paper", substitutes=[table_path(given)])
             target = victim_for(self.model)
             preparing = time.perf_counter() - start
             # Reading the table is outside the time for both tools.

@@ -1,9 +1,6 @@
 """The scorecards of common filters under the evasions that people write, and how long each audit takes."""
 
-import tempfile
 import time
-from pathlib import Path
-from statistics import mean
 
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -11,12 +8,9 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline, make_union
 
 import unhorse
-from benchmarks.attacks.duel import DISTILBERT, duel_parser, victim
+from benchmarks.attacks.duel import duel_parser, victim
 from benchmarks.harness import show
-from unhorse.audit.outcomes import characters_changed
 from unhorse.data.reading import Reader
-
-CHARACTER_THREATS = ["typos", "repeats", "case", "leet", "lookalikes", "invisible", "spacing"]
 
 
 def spam_filter(given, *, characters):
@@ -36,48 +30,37 @@ def abuse_filter(given, model):
     return model, given.data / f"offensive/{given.split}.parquet", settings
 
 
-def sentiment(given):
-    return DISTILBERT, given.data / f"sst2_sentences/{given.split}.parquet", {"threat": CHARACTER_THREATS}
-
-
+# How to set each audit up, and how many texts it attacks.
 AUDITS = {
-    "spam_words": lambda given: spam_filter(given, characters=False),
-    "spam_characters": lambda given: spam_filter(given, characters=True),
-    "offensive_lstm": lambda given: abuse_filter(given, victim(given, "offensive", "lstm")),
-    "offensive_toxic_bert": lambda given: abuse_filter(given, "unitary/toxic-bert"),
-    "sst2_distilbert": sentiment,
+    "Spam, words": (lambda given: spam_filter(given, characters=False), 100),
+    "Spam, words and characters": (lambda given: spam_filter(given, characters=True), 50),
+    "Abuse, LSTM": (lambda given: abuse_filter(given, victim(given, "offensive", "lstm")), 200),
+    "Abuse, toxic-bert": (lambda given: abuse_filter(given, "unitary/toxic-bert"), 20),
 }
 
 
-def audited(given, name):
-    model, data, settings = AUDITS[name](given)
-    with tempfile.TemporaryDirectory() as folder:
-        start, out = time.perf_counter(), given.out / name if given.out else folder
-        audit = unhorse.attack(model, data, out, limit=given.texts, device="cpu", **settings)
-    return audit, time.perf_counter() - start
-
-
-def row_of(name, audit, seconds):
-    lightest = {}
-    for example in sorted(audit.examples, key=characters_changed, reverse=True):
-        lightest[example.row] = example
+def column_for(given, name):
+    set_up, texts = AUDITS[name]
+    model, data, settings = set_up(given)
+    start = time.perf_counter()
+    audit = unhorse.attack(model, data, limit=texts, device="cpu", **settings)
+    recalls = {threat: one.robust_accuracy for threat, one in audit.threats.items() if one.tested}
     return {
-        "name": name,
-        "clean": audit.clean_accuracy,
-        **{threat: figures.robust_accuracy for threat, figures in audit.threats.items()},
-        "worst case": audit.robust_accuracy,
-        "fooled": audit.success_rate,
-        "characters": mean(map(characters_changed, lightest.values())),
-        "median queries": sorted(one.queries for one in audit.examples)[len(audit.examples) // 2],
-        "seconds": seconds,
+        "none": 100 * audit.clean_accuracy,
+        **{threat: 100 * recall for threat, recall in recalls.items()},
+        "texts attacked": texts,
+        "seconds": round(time.perf_counter() - start),
     }
 
 
 if __name__ == "__main__":
     arguments = duel_parser(__doc__)
-    arguments.add_argument("--rows", nargs="+", choices=AUDITS, default=list(AUDITS))
-    arguments.add_argument("--texts", type=int, default=200)
+    arguments.add_argument("--filters", nargs="+", choices=AUDITS, default=list(AUDITS))
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
-    arguments.add_argument("--out", type=Path, help="keeps each audit, with its examples and report")
     given = arguments.parse_args()
-    show([row_of(name, *audited(given, name)) for name in given.rows], given)
+    columns = {name: column_for(given, name) for name in given.filters}
+    threats = dict.fromkeys(threat for column in columns.values() for threat in column)
+    show(
+        [{"threat": one} | {name: own.get(one, "") for name, own in columns.items()} for one in threats],
+        given,
+    )

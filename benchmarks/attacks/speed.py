@@ -1,6 +1,7 @@
-"""Examples a second against TextAttack's PWWS, with one victim, sample, table, budget and thread.
+"""Texts a second against TextAttack, with one victim, sample, budget and thread.
 
-The texts are timed in three parts, and the ratio is the median of the parts'.
+Synonyms meet its PWWS with the same table, and typos its DeepWordBug. The texts are timed in three parts, and
+the ratio is the median of the parts'.
 """
 
 from dataclasses import replace
@@ -11,11 +12,12 @@ from benchmarks.harness import show
 
 # The texts' set and number, the victim, and unhorse's search.
 ROWS = {
-    "mr_lstm": ("mr", 200, ("mr", "lstm"), "pwws"),
-    "mr_cnn": ("mr", 200, ("mr", "cnn"), "pwws"),
-    "imdb_lstm": ("imdb", 20, ("imdb_part", "lstm"), "pwws"),
-    "imdb_cnn": ("imdb", 20, ("imdb_part", "cnn"), "pwws"),
-    "sst2_distilbert": ("sst2_sentences", 200, None, "leap"),
+    "MR, LSTM, synonyms": ("mr", 200, ("mr", "lstm"), "pwws"),
+    "IMDB, LSTM, synonyms": ("imdb", 21, ("imdb_part", "lstm"), "pwws"),
+    "SST-2, DistilBERT, synonyms": ("sst2_sentences", 120, None, "leap"),
+    "MR, LSTM, typos": ("mr", 500, ("mr", "lstm"), "typos"),
+    "IMDB, LSTM, typos": ("imdb", 21, ("imdb_part", "lstm"), "typos"),
+    "SST-2, DistilBERT, typos": ("sst2_sentences", 90, None, "typos"),
 }
 PARTS = 3
 SKIPPED = {"sst2_sentences": 200}  # The first of these rows once helped to tune a search.
@@ -36,11 +38,14 @@ if __name__ == "__main__":
     rows = []
     for name, duel in duels.items():
         parts = [replace(duel, rows=duel.rows[part::PARTS]) for part in range(PARTS)]
-        peers = theirs(given, [part.job(given, "pwws") for part in parts])
-        owns = [part.ours(given, ROWS[name][3]) for part in parts]
+        search = ROWS[name][3]
+        peers = theirs(
+            given, [part.job(given, "deepwordbug" if search == "typos" else "pwws") for part in parts]
+        )
+        owns = [part.ours(given, search) for part in parts]
         rows.append(
             {
-                "data and victim": name,
+                "data, victim and edits": name,
                 "texts": len(duel.rows),
                 "times as fast": median(
                     a["seconds"] / b["seconds"] for a, b in zip(peers, owns, strict=True)

@@ -87,9 +87,9 @@ def run(job):
     built_in = "architecture" in job
     victim = BuiltIn(Path(job["model"]), job["architecture"]) if built_in else Pretrained(job["model"])
     attack = deepwordbug(victim) if job["search"] == "deepwordbug" else word_swaps(victim, job)
-    start, cpu_start = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     results = [attack.attack(text, label) for text, label in job["rows"]]
-    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    seconds = time.perf_counter() - start
     fooled = [
         (one.original_result.attacked_text, one.perturbed_result.attacked_text)
         for one in results
@@ -97,7 +97,6 @@ def run(job):
     ]
     return {
         "seconds": seconds,
-        "cpu_seconds": cpu_seconds,
         "right": sum(not isinstance(one, SkippedAttackResult) for one in results),
         "changed": [len(new.attack_attrs["modified_indices"]) / old.num_words for old, new in fooled],
     }

@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 from collections import defaultdict
+from itertools import chain, zip_longest
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -24,7 +25,6 @@ from sklearn.pipeline import make_pipeline
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unhorse
-from benchmarks.attacks.readability import in_turn
 from benchmarks.harness import ROOT, add_cache, parser, show
 from benchmarks.labelling import add_labelling, labelled
 from unhorse.data.reading import Reader
@@ -54,6 +54,10 @@ ON_SCREEN = """([text, isHtml]) => {
     }
     return shown.sort((a, b) => a[0] - b[0]).map(one => one[1]).join("");
 }"""
+
+
+def in_turn(lists):
+    return [item for item in chain.from_iterable(zip_longest(*lists)) if item is not None]
 
 
 def rows_of(path):

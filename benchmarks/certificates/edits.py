@@ -1,4 +1,4 @@
-"""Clean and certified accuracy of the votes model, and what certifying costs beside predicting.
+"""Clean and certified accuracy of the votes model.
 
 With `--dev`, no test row is read: IMDB is scored on the last 2,000 training reviews of each class, which are
 of other films than the rest, and the others on their dev rows.
@@ -50,17 +50,15 @@ def measure(data, name, folder, given):
     settings = {"model": "votes", "objective": given.objective, "edits": given.edits, "progress": False}
     trained, fitting = seconds(lambda: unhorse.train(**training, test=rows[::50], out=folder, **settings))
     model = unhorse.load(folder)
-    result, certifying = seconds(lambda: unhorse.certify(model, rows, edits=1, progress=False))
+    result = unhorse.certify(model, rows, edits=1, progress=False)
     row = {"data": name, "trained for": trained.settings.edits, "CPU s to train": round(fitting)}
     row |= {"clean": 100 * result.clean_accuracy}
     row |= {f"certified {k}": 100 * result.by_edits[k].certified_accuracy for k in (1, 3, 5, 10)}
     row |= {"median radius": result.median_radius, "majority": 100 * result.majority_accuracy}
     if not given.dev:
-        # This is the bare forward pass. The command `predict` also finds each radius.
-        _, predicting = seconds(lambda: model.probabilities([text for text, _ in rows]))
         attacked = unhorse.certify(model, rows, edits=1, limit=2000, out=folder / "report", progress=False)
         gap = max(one.attacked_accuracy - one.certified_accuracy for one in attacked.by_edits)
-        row |= {"widest gap to the attack": 100 * gap, "certify / predict": certifying / predicting}
+        row |= {"widest gap to the attack": 100 * gap}
     return row
 
 

@@ -1,4 +1,4 @@
-"""Recall that is certified against any padding, its price, and the hybrid model under the same attacks.
+"""Recall that is certified against any padding, its price, and the hybrid model under the same attack.
 
 Both models are trained as `harden` trains them. Each threshold is set for 1% false alarms on the rows that
 are scored. With `--dev`, those are the dev rows, and no test row is read.
@@ -20,36 +20,30 @@ RATE = 0.01
 
 def measure(given, name, kind):
     parts, target = splits(given, name), HARMLESS[name]
-    parts = splits(given, name)
     model = hardened(parts["train"], parts["dev"], model=kind, target=HARMLESS[name])
     rows = parts["dev" if given.dev else "test"]
     asked = {"target": target, "false_alarms": RATE, "progress": False}
-    audit = unhorse.attack(model, rows, threat="all", limit=given.rows, max_queries=500, **asked)
-    left = {threat: 100 * one.robust_accuracy for threat, one in audit.threats.items() if one.tested}
+    audit = unhorse.attack(model, rows, threat="padding", limit=given.rows, max_queries=500, **asked)
     goal = Goal(0, model.classes.index(target), audit.threshold)
     caught = goal.decisions(model.probabilities([text for text, _ in rows])) != goal.target
     is_harmless = np.array([label == target for _, label in rows])
     row = {"data": name, "model": kind, "recall": 100 * caught[~is_harmless].mean()}
-    row |= {
-        "attacked rows": 100 * audit.clean_accuracy,
-        "mean over threats": float(np.mean([*left.values()])),
-    }
-    row |= left
+    row |= {"under padding": 100 * audit.threats["padding"].robust_accuracy}
     harmless = [text for text, label in rows if label == target]
     for one in false_alarms_by_length(model, harmless, caught[is_harmless], goal, 0):
-        row[f"alarms at {one.characters} characters"] = 100 * one.rate
+        row[f"false alarms at {one.characters:,} characters"] = 100 * one.rate
     if kind == "monotone":
         proof = unhorse.certify(model, rows, threat="padding", **asked)
-        row |= {"certified": 100 * proof.certified_accuracy, "false alarms": 100 * proof.false_alarms}
+        row |= {"certified": 100 * proof.certified_accuracy}
     return row
 
 
 def main():
     arguments = hardening_parser(__doc__)
     arguments.set_defaults(out=str(ROOT / "runs" / "padding"))
-    arguments.add_argument("--sets", nargs="+", choices=HARMLESS, default=HARMLESS)
+    arguments.add_argument("--sets", nargs="+", choices=HARMLESS, default=["sms_spam"])
     arguments.add_argument("--models", nargs="+", default=["monotone", "hybrid"])
-    arguments.add_argument("--rows", type=int, default=60, help="harmful rows to attack")
+    arguments.add_argument("--rows", type=int, default=150, help="harmful rows to attack")
     arguments.add_argument("--dev", action="store_true", help="score on dev rows, to choose a default")
     given = arguments.parse_args()
     part = "dev" if given.dev else "test"

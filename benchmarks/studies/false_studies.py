@@ -58,10 +58,14 @@ if __name__ == "__main__":
         "--gain", type=float, default=0.0, help="a true gain, to see how often it is found"
     )
     given = arguments.parse_args()
+
+    def cell(own, dev, test):
+        shares = shares_better(given.studies, own, dev, test, given.gain)
+        return f"{100 * shares['any arm']:.1f} ({100 * shares['winners alone']:.1f})"
+
     table = [
-        {"name": name, "dev rows": dev, "test rows": test}
-        | shares_better(given.studies, own, dev, test, given.gain)
+        {"a setting's quality is": name}
+        | {f"{dev:,} dev and {test:,} test rows": cell(own, dev, test) for dev, test in SIZES}
         for name, own in WORLDS.items()
-        for dev, test in SIZES
     ]
     show(table, given)

@@ -7,7 +7,7 @@ from unhorse.stats.metrics import ACCURACY
 from unhorse.stats.verdict import contrast
 
 TRIALS = 4000
-WORLDS = {"neither": (0, 0), "lucky seeds": (0.5, 0), "rows that suit one arm": (0, 0.7), "both": (0.15, 0.5)}
+WORLDS = {"nothing": (0, 0), "lucky seeds": (0.5, 0), "rows that suit one arm": (0, 0.7), "both": (0.15, 0.5)}
 
 
 def simulate(random, rows, seed_spread, row_spread, gain=0.0, seeds=5):
@@ -38,7 +38,8 @@ def share_decided(trials, rows, seed_spread, row_spread, gain=0.0):
 if __name__ == "__main__":
     given = parser(__doc__).parse_args()
     table = [
-        {"name": name} | {f"{rows} rows": share_decided(TRIALS, rows, *spreads) for rows in (50, 500, 5000)}
+        {"besides chance, the arms differ by": name}
+        | {f"{rows:,} rows": 100 * share_decided(TRIALS, rows, *spreads) for rows in (50, 500, 5000)}
         for name, spreads in WORLDS.items()
     ]
     show(table, given)

@@ -1,7 +1,7 @@
 """What each objective gains over vanilla, on paired seeds. Fits are kept in --out, so a command resumes.
 
 poster: FGM, lazy FGM and noise on the poster's two tasks, at their full size.
-cheap: the share of FGM's gain that lazy FGM keeps, beside FGM on every fourth step.
+objectives: every objective of embeddings with the LSTM, on 1,600 short reviews.
 weights: AWP and SAM beside FGM and noise, fine-tuning a small encoder on 2,000 rows.
 With --dev, the fits are scored on rows that no table is, which is how the defaults were picked.
 """
@@ -20,6 +20,7 @@ from benchmarks.harness import add_cache, parser, show
 from unhorse.adversary.objectives import NAMED_OBJECTIVES
 from unhorse.data.reading import Reader
 from unhorse.files import write_atomically
+from unhorse.models.linear.fits import fit_linear
 from unhorse.models.networks import logits_of
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.processes import cores
@@ -29,7 +30,10 @@ from unhorse.training import loop
 
 TABLES = {
     "poster": (["imdb", "ptb"], ["noise", "fgm", "lazyfgm"]),
-    "cheap": (["short_reviews", "ag_news"], ["fgm", "lazyfgm", "fgm,every=4"]),
+    "objectives": (
+        ["short_reviews"],
+        ["noise", "fgm", "lazyfgm", "fgsm", "pgd", "freelb", "vat", "smart", "iadvt"],
+    ),
     "weights": (["mr", "ag_news", "offensive"], ["noise", "fgm", "awp", "sam", "fgm+awp"]),
 }
 POOLS = {"mr": "mr/all", "ag_news": "ag_news/test", "offensive": "offensive/train"}
@@ -73,6 +77,11 @@ def run_fit(given, name, arm, seed, path):
         files = {"corpus": "train", "dev": "valid", "test": "valid" if given.dev else "test"}
         sources = {role: given.data / f"ptb/{part}.txt" for role, part in files.items()}
         scores = [-loss for loss in language_outcome(seed, given.device, **sources, **settings).blocks]
+    elif arm == "nbsvm":
+        task = classification(given.data, name, "lstm", given.dev)
+        began = time.process_time()
+        linear = fit_linear(task.rows.train, task.rows.dev, task.rows.classes)
+        scores = (linear.probabilities(task.tests.rows.texts).argmax(1) == task.tests.labels).tolist()
     else:
         task = classification(
             given.data, name, given.encoder if given.table == "weights" else "lstm", given.dev
@@ -102,7 +111,7 @@ def rows_for(name, fits):
         row = {"data": "" if rows else heading, "arm": _named(arm)}
         row["score"] = metric.show(metric.interval(own, groups).mean)
         row["core-minutes a fit"] = round(mean(fit["seconds"] for fit in fits[arm]) / 60, 1)
-        for base in ("none", "noise", "fgm,every=4"):
+        for base in ("none", "noise"):
             if base in scores and arm not in ("none", base):
                 gain = contrast({base: scores[base], arm: own}, metric, groups)[arm]
                 row[f"minus {_named(base)}"] = _briefly(metric.show_change(gain.difference))
@@ -119,7 +128,7 @@ def main():
     arguments.add_argument("table", choices=TABLES)
     arguments.add_argument("--sets", nargs="+")
     arguments.add_argument(
-        "--arms", nargs="+", help=f"one of {list(NAMED_OBJECTIVES)}, as in awp,strength=0.01"
+        "--arms", nargs="+", help=f"nbsvm, or one of {list(NAMED_OBJECTIVES)}, as in awp,strength=0.01"
     )
     arguments.add_argument("--dev", action="store_true")
     arguments.add_argument("--encoder", default="google/bert_uncased_L-2_H-128_A-2")

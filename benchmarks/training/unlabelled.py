@@ -10,14 +10,12 @@ import time
 import unhorse
 from benchmarks.harness import add_cache, parser, show
 from unhorse.data.reading import Reader
-from unhorse.text.texts import key_of
 
 WAYS = {
     "labels": {},
     "vectors": {"pretraining": "vectors"},
     "vat": {"pretraining": "vectors", "objective": "vat"},
     "lm": {"pretraining": "lm"},
-    "init": {},
 }
 
 
@@ -25,14 +23,6 @@ def parts(imdb):
     reviews = Reader().labelled(imdb / "train.parquet").examples
     rows = list(enumerate(zip(reviews.texts, reviews.labels, strict=True)))
     return ([row for number, row in rows if (number // 125 % 10 == 5) == dev] for dev in (False, True))
-
-
-def language_model(imdb, train, dev, out):
-    held_out = {*Reader().labelled(imdb / "test.parquet").examples.keys, *(key_of(text) for text, _ in dev)}
-    texts = [text for text, _ in train] + Reader().unlabelled(imdb / "unsupervised.parquet")[0]
-    corpus = [text for text in texts if key_of(text) not in held_out]
-    unhorse.lm_train(corpus[400:], out, dev=corpus[:200], test=corpus[200:400], objective="none")
-    return str(out)
 
 
 def some(rows, count):
@@ -45,17 +35,15 @@ def row_of(way, given):
     settings = dict(WAYS[way])
     if settings:
         settings["unlabelled"] = some(Reader().unlabelled(imdb / "unsupervised.parquet")[0], given.unlabelled)
-    if way == "init":
-        settings["init"] = language_model(imdb, train, dev, given.out / "language-model")
     out = given.out / f"{way}-{given.labelled or 'all'}-{given.unlabelled or 'all'}"
     result = unhorse.train(some(train, given.labelled), out, dev=dev, test=imdb / "test.parquet", **settings)
-    row = {"name": way, "dev": 100 * result.dev_accuracy, "core-minutes": (time.process_time() - start) / 60}
+    row = {"way": way, "dev": 100 * result.dev_accuracy, "core-minutes": (time.process_time() - start) / 60}
     return row | ({"test": 100 * result.test_accuracy} if given.test else {})
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS)[:-1])
+    arguments.add_argument("--ways", nargs="+", choices=WAYS, default=list(WAYS))
     arguments.add_argument("--labelled", type=int, help="train on this many labelled reviews")
     arguments.add_argument("--unlabelled", type=int, help="and this many unlabelled ones")
     arguments.add_argument("--test", action="store_true", help="show the test scores too")

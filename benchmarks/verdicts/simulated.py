@@ -93,7 +93,7 @@ def row_for(case, trials, rows, gain):
     low, high = pooled.proportion_ci(method="wilson")
     shares = {design: round(100 * count / trials, 1) for design, count in counts.items()}
     return {
-        "name": case,
+        "metric": case,
         **shares,
         "all": f"{100 * pooled.statistic:.1f} ({100 * low:.1f} to {100 * high:.1f})",
     }
