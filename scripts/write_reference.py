@@ -154,7 +154,11 @@ def results():
             bases = [base for base in kind.__bases__ if base.model_fields]
             own, notes = vars(kind).get("__annotations__", {}), field_notes(kind)
             rows = [
-                (f"`{name}`", f"`{type_of(field)}`", notes.get(name, ""))
+                (
+                    f"`{name}`",
+                    f"`{type_of(field)}`",
+                    notes.get(name) or sys.exit(f"Give {kind.__name__}.{name} a docstring."),
+                )
                 for name, field in kind.model_fields.items()
                 if name in own and not field.exclude
             ]

@@ -92,12 +92,16 @@ class Interval(Record):
     """An estimate and its 95% interval."""
 
     mean: float
+    """The estimate."""
     low: float
+    """The interval's lower end."""
     high: float
+    """The interval's upper end."""
 
 
 class Prediction(Record):
     label: str
+    """The predicted class."""
     probability: float | None
     """Only a single class has one."""
 
@@ -120,7 +124,9 @@ class MultiLabelPrediction(Prediction):
     """Its `label` is its `labels` as one string."""
 
     labels: list[str]
+    """The labels whose probability reaches their threshold."""
     probabilities: dict[str, float]
+    """Each label's probability."""
 
     @property
     def line(self) -> str:
@@ -134,6 +140,7 @@ class NumberPrediction(Prediction):
     """Its `label` is its `value`, rounded."""
 
     value: float
+    """The predicted number, in the labels' unit."""
 
     def cells(self) -> dict[str, Any]:
         return {"prediction": self.value}
@@ -152,20 +159,27 @@ class Edit(Record):
     """The characters from `start` to `end` of the original text become `word`. Either may be empty."""
 
     start: int
+    """The index of its first character."""
     end: int
+    """The index after its last character."""
     word: str
+    """What takes the span's place."""
 
 
 class Perturbation(Record):
     objective: str
+    """The objective's name."""
     radius_name: Literal["strength", "epsilon"]
+    """Whether `radius` is a share of the embeddings' length (strength) or absolute (epsilon)."""
     radius: float
+    """The perturbation's length."""
 
 
 class Scored(Record):
     """What is recorded of an epoch."""
 
     train_loss: float
+    """The mean loss of the epoch's training steps."""
     perturbation_size: float | None = None
     """The L2 norm of the epoch's last perturbation, as a share of that of the embeddings."""
 
@@ -176,7 +190,9 @@ class Scored(Record):
 
 class Epoch(Scored):
     dev_loss: float
+    """The mean loss on the dev rows."""
     dev_accuracy: float | None = None
+    """The accuracy on the dev rows, or None for a regression."""
     dev_certified_accuracy: float | None = None
     """Measured only under the certified defence, where it picks the epoch."""
     dev_macro_f1: float | None = None
@@ -191,6 +207,7 @@ class Epoch(Scored):
 
 class LMEpoch(Scored):
     dev_perplexity: float
+    """The perplexity on the dev text."""
 
     @property
     def dev_score(self) -> float:
@@ -201,6 +218,7 @@ class Provenance(Noted):
     """What every `result.json` holds."""
 
     format: Literal[2] = 2
+    """The version of this layout."""
     command: str
     """The command that repeats the run, or the Python call if something came from memory."""
     versions: dict[str, str]

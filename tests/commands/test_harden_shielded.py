@@ -48,7 +48,7 @@ def test_the_best_candidate_is_the_one_that_is_kept(run):
     assert scores.keys() == {"linear", "hybrid", "blend"}
     assert next(iter(scores.values())) == max(scores.values())
     network = run.model.bare.network
-    assert network.architecture == network.candidates()[next(iter(scores))].architecture
+    assert network.architecture == network.candidate(next(iter(scores))).architecture
 
 
 def test_the_users_threat_is_learnt_and_audited(run):

@@ -37,20 +37,25 @@ class AdversarialExample(Record):
     row: int
     """Its place among the data's rows, counted from 1."""
     original: str
+    """The text before any edit."""
     adversarial: str
     """The edited text."""
     adversarial_pair: list[str] | None
     """The two sentences, if the text is a pair."""
     label: str
+    """The true label."""
     before: Prediction
     """The prediction for the original."""
     after: Prediction
     """The prediction for the edited text."""
     edits: list[Edit]
+    """The changes, as spans of the original."""
     words: int
     """The number of words in the text."""
     queries: int
+    """The queries that its search took."""
     threat: str = "synonyms"
+    """The threat that wrote it."""
 
     def cells(self) -> dict[str, object]:
         """Return its row of `examples.csv`."""
@@ -66,11 +71,13 @@ class Counts(Record):
     wrong: int = 0
     """Texts that the model got wrong before any edit."""
     fooled: int = 0
+    """Texts that the model got right, and wrong after an edit."""
     robust: int = 0
     """Texts that were attacked and stayed right."""
     unchangeable: int = 0
     """Texts that the model got right, and in which nothing may change."""
     skipped: int = 0
+    """Texts that were empty, of the target class, or made the model raise an error."""
 
     @property
     def attacked(self) -> int:
@@ -86,13 +93,18 @@ class Remaining(Record):
     """The accuracy that is left if only examples within the limit count."""
 
     limit: int
+    """The most edits or queries."""
     accuracy: float
+    """The share of the texts that stay right."""
 
 
 class Swap(Record):
     word: str
+    """What stood in the text."""
     substitute: str
+    """What took its place."""
     uses: int
+    """The number of times that the successes make this swap."""
 
 
 class CleanSkill(Record):
@@ -103,7 +115,9 @@ class CleanSkill(Record):
     false_alarms: float | None = None
     """The share of the target class's rows that the model takes for another class, before any edit."""
     false_alarms_interval: Interval | None = None
+    """The 95% interval of `false_alarms`."""
     trivial: Triviality | None = None
+    """Why the model shows no skill, if it shows none."""
 
 
 class ThreatFigures(Record):
@@ -114,17 +128,23 @@ class ThreatFigures(Record):
     robust_accuracy: float | None
     """The share of the texts that stay right under this threat, or None if it had nothing to change."""
     robust_interval: Interval | None
+    """The 95% interval of `robust_accuracy`."""
     counts: Counts
+    """The number of texts with each outcome."""
     mean_edits: float | None
+    """The edits that a success needs."""
     mean_characters: float | None
     """The Levenshtein distance from the original."""
     median_queries: float | None
+    """The queries that a success needs."""
     example: AdversarialExample | None
+    """One of its successes."""
     immune: bool = False
     """Whether this threat provably cannot fool the model, on any text."""
     false_alarms: float | None = None
     """The share of harmless texts that the model flags under this threat, in every version that was tried."""
     false_alarms_interval: Interval | None = None
+    """The 95% interval of `false_alarms`."""
     false_alarms_at_random: float | None = None
     """The share that it flags in one random version."""
     harmless_texts: int | None = None
@@ -143,7 +163,9 @@ class AtThreshold(Record):
     """What the model would catch and flag at one threshold."""
 
     threshold: float
+    """The score from which a text is flagged."""
     false_alarms: float
+    """The share of the harmless rows that is flagged."""
     recall: float
     """The share of the attacked texts that is caught before any edit."""
     robust_recall: float | None
@@ -156,15 +178,18 @@ class AtThreshold(Record):
 
 class Reliance(Record):
     word: str
+    """A word of the attacked texts."""
     texts: int
     """The number of texts in which it is among the three words that the model leans on most."""
 
 
 class AuditedRow(Record):
     row: int
+    """Its place among the data's rows, counted from 1."""
     digest: str
     """A hash of its text and label, by which a later audit finds it again."""
     outcome: Outcome
+    """Its worst case under any threat."""
     put_off: list[str] = []
     """The threats whose figures leave this row out, since time was short."""
 
@@ -175,7 +200,9 @@ class Change(Record):
     MOST_MISSING: ClassVar = 0.1
 
     audit: str
+    """The earlier audit's folder."""
     verdict: Verdict
+    """Whether this model holds better than the earlier one."""
     difference: Interval
     """Now minus then, in each text's worst case."""
     average: Interval | None = None
@@ -185,6 +212,7 @@ class Change(Record):
     clean_now: float | None = None
     """The share of the shared texts that this model gets right before any edit."""
     texts: int
+    """The number of texts that both audits attacked."""
     missing: int = 0
     """The earlier audit's texts that the data lacks, or that could not be attacked now."""
     fixed: list[int]
@@ -200,6 +228,7 @@ class Change(Record):
     still_fooling: int
     """The number of those that fool it too."""
     false_alarms_then: float | None
+    """The earlier model's share of false alarms."""
     more_false_alarms: bool
     """Whether the false alarms are now above the earlier audit's interval."""
     more_flagged: dict[str, float] = {}
@@ -218,13 +247,17 @@ class AuditFigures(CleanSkill):
     robust_accuracy: float
     """The share that stays right under every threat."""
     clean_interval: Interval
+    """The 95% interval of `clean_accuracy`."""
     robust_interval: Interval
+    """The 95% interval of `robust_accuracy`."""
     success_rate: float | None
     """The share of the texts that the model got right on which it was then fooled."""
     mean_queries: float | None
+    """The queries that an attacked text took, on average."""
     mean_changed: float | None
     """The share of words changed, over the successes."""
     counts: Counts
+    """The number of texts with each outcome."""
     skipped: dict[str, int]
     """The number of skipped texts for each reason."""
     by_edits: list[Remaining]
@@ -238,12 +271,15 @@ class AuditFigures(CleanSkill):
     threats: dict[str, ThreatFigures] = {}
     """Each threat's own figures, by its name."""
     threshold: float | None = None
+    """The score from which a text counts as caught, if the audit had one."""
     clean_recall: float | None = None
+    """`clean_accuracy` under its other name, where all that counts is whether a text is caught."""
     robust_recall: float | None = None
-    """The accuracies under their other name, where all that counts is whether a text is caught."""
+    """The same for `robust_accuracy`."""
     harmless: dict[str, float] = {}
     """The share that is flagged of each further set of harmless texts, by its file's stem."""
     harmless_intervals: dict[str, Interval] = {}
+    """The 95% interval of each share in `harmless`."""
     thresholds: list[AtThreshold] = []
     """Recall against false alarms, from the highest threshold to the lowest."""
     leans_on: list[Reliance] = []
@@ -251,6 +287,7 @@ class AuditFigures(CleanSkill):
     baseline: Change | None = None
     """The comparison with an earlier audit, if one was given."""
     rows: list[AuditedRow] = []
+    """Each sampled row's outcome."""
 
 
 class Audit(AuditFigures, Provenance, Result):
@@ -258,9 +295,13 @@ class Audit(AuditFigures, Provenance, Result):
     index_name: ClassVar = "threat"
 
     summary: list[str]
+    """The findings in sentences, the main one first."""
     model: str
+    """The model's name, as it was given."""
     data: str
+    """The data's name."""
     settings: StoredSettings
+    """The values that were used, with every default filled in."""
     given: list[str] | None = None
     """The settings that the user gave, which an audit with this one as its baseline takes over."""
     total_queries: int | None = None

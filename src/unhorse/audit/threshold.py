@@ -10,9 +10,11 @@ import numpy as np
 
 from unhorse.audit.scorer import Floats
 from unhorse.errors import UnhorseError, option
+from unhorse.notes import Note
 from unhorse.results import Interval
 from unhorse.stats.intervals import UPPER
 from unhorse.stats.metrics import percent
+from unhorse.stats.sentences import span
 
 _EVEN = 0.5
 _STEADY_ALARMS = 20
@@ -79,3 +81,15 @@ def rate_to_expect(rows: int, rate: float) -> Interval:
 
 def _fewest_rows(rate: float) -> int:
     return max(1, math.ceil(round(1 / rate, 9)) - 1)
+
+
+def rough_threshold_notes(rows: int, rate: float | None, source: str) -> list[Note]:
+    """Say how far the rate may stray, if so few harmless rows set it. `source` could hold more."""
+    if rate is None or rows >= rows_wanted(rate):
+        return []
+    sentence = (
+        f"The threshold rests on {rows:,} harmless rows, so on new texts it may give from "
+        f"{span(rate_to_expect(rows, rate))} false alarms. {source} with {rows_wanted(rate):,} harmless rows "
+        "would make it steadier."
+    )
+    return [Note("rough_threshold", sentence)]

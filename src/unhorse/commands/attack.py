@@ -160,12 +160,7 @@ class _Job:
     @cached_property
     def workers(self) -> Workers | None:
         options = self.options
-        if options.ray is None and (options.workers or 1) == 1:
-            return None
-        references = [
-            one for one in (options.model, *self.asked.threat) if isinstance(one, str) and ":" in one
-        ]
-        return Workers(options.workers, options.ray, references)
+        return Workers.of(options.workers, options.ray, [options.model, *self.asked.threat])
 
     def goes_on_from(self, stored: Audit) -> bool:
         """Say whether the stored audit ran out of time, and this call has more."""

@@ -23,25 +23,35 @@ _LONGEST_EXAMPLE = 150
 
 class SampleRow(Record):
     text: str
+    """The row's text."""
     label: str
+    """The row's label."""
 
 
 class Spread(Record):
     least: float
+    """The smallest label."""
     median: float
+    """The labels' median."""
     most: float
+    """The largest label."""
     mean: float
+    """The labels' mean."""
     deviation: float
+    """The labels' standard deviation."""
 
 
 class Inspection(Noted, Result):
     main_table: ClassVar = "classes"
 
     rows: int
+    """The number of rows that were read."""
     text_column: str
+    """The column that the texts came from."""
     second_text_column: str | None
     """The second column of sentence pairs."""
     label_column: str
+    """The column that the labels came from."""
     classes: dict[str, int]
     """The number of rows of each class."""
     skipped: int
@@ -53,9 +63,13 @@ class Inspection(Noted, Result):
     groups: int | None = None
     """The number of groups that a group column makes, together with duplicates."""
     median_words: int
+    """The texts' median length in words."""
     most_words: int
+    """The longest text's length in words."""
     examples: list[SampleRow]
+    """A few of the rows."""
     task: str = "classification"
+    """`classification`, `multi-label` or `regression`."""
     labels_a_row: dict[int, int] | None = None
     """In multi-label data, how many rows have each number of labels."""
     values: Spread | None = None
@@ -98,10 +112,15 @@ class ExplainedPrediction(Prediction):
     model_config = ConfigDict(extra="allow")
 
     understood: str
+    """The text as the shield read it."""
     changes: list[Change]
+    """Each disguise, with its span and kind."""
     score: float
+    """The probability that the text is not of the target class, or with no target the highest of any."""
     window: str | None
+    """The part of the text that gave the score, if that was not the whole."""
     words: list[str]
+    """The words of that reading that the model leans on, the weightiest first."""
     only_shield: bool
     """Whether the model alone would have let it through or, with no target, given another label."""
 
@@ -155,6 +174,7 @@ class Predictions(Noted, Result):
     main_table: ClassVar = "predictions"
 
     predictions: list[SerializeAsAny[Prediction]]
+    """One for each text, in their order."""
     traffic: Traffic | None = None
     """It is given with `explain`."""
 

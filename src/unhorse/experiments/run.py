@@ -95,13 +95,16 @@ class Run:
             self.progress.say("An earlier release began this run, so its fits start again.")
             self.claim(discard_work=True)
 
-    def _open_pool(self, fits: float) -> Pool:
+    @property
+    def usual_workers(self) -> int:
         """By default each core takes a fit, but a GPU or a large model takes one fit at a time."""
+        return cores() if self.device.type == "cpu" and not self.recipes.large else 1
+
+    def _open_pool(self, fits: float) -> Pool:
         asked, device, advance = self.options.part(PoolOptions), self.options.device, self.progress.advance
         if asked.ray is not None:
             return Cluster(asked.ray, asked.workers, device, advance, warm_up)
-        usual = cores() if self.device.type == "cpu" and not self.recipes.large else 1
-        workers = int(min(asked.workers or usual, fits))
+        workers = int(min(asked.workers or self.usual_workers, fits))
         if workers == 1 and not self.is_study:  # A trial needs a process, since its settings may kill it.
             return InProcess(device, advance)
         return Processes(workers, device, advance, warm_up)

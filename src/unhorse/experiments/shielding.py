@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from unhorse.audit.classes import label_mapping, spread
 from unhorse.audit.scorer import Scorer
 from unhorse.audit.searches.victim import VictimError
-from unhorse.audit.threshold import rate_to_expect, rows_wanted
+from unhorse.audit.threshold import rough_threshold_notes
 from unhorse.data.examples import Examples
 from unhorse.data.readers.tables import as_path
 from unhorse.data.reading import Reader, Reading
@@ -42,7 +42,6 @@ from unhorse.settings.data import reading_options
 from unhorse.settings.shield import ShieldOptions, ShieldSettings
 from unhorse.shields.reader import Reader as TextReader
 from unhorse.stats.metrics import ACCURACY, is_imbalanced
-from unhorse.stats.sentences import span
 from unhorse.stats.tasks.task import task_of
 
 Kept = TypeVar("Kept", bound=Record)
@@ -192,10 +191,12 @@ def _run(
     for name, model, threshold in attacked:
         progress.say(f"Attacking the {name} model on {len(audit.rows):,} test rows.")
         models[name] = _kept(
-            folder.work / f"{name}.json", Evaluation, partial(audit.evaluate, model, threshold)
+            folder.work / f"{name}.json",
+            Evaluation,
+            partial(audit.evaluate_in, folder.work, progress, name, model, threshold),
         )
     harmless = 0 if audit.target is None else audit.splits.train.labels.count(audit.target)
-    notes += [*models[SHIELDED].notes, *_threshold_notes(shielded, harmless)]
+    notes += [*models[SHIELDED].notes, *rough_threshold_notes(harmless, shielded.false_alarms, "Data")]
     path = os.fspath(options.model) if isinstance(options.model, str | os.PathLike) else None
     used = settings.model_dump() | {"audit_rows": audit.count, "max_queries": audit.max_queries}
     used["model"] = path or getattr(options.model, "__name__", type(options.model).__name__)
@@ -268,17 +269,6 @@ def _cost(shielded: Shield, texts: list[str]) -> ShieldCost:
         queries=mean(counts),
         milliseconds=1000 * seconds / len(texts),
     )
-
-
-def _threshold_notes(shielded: Shield, harmless: int) -> list[Note]:
-    rate = shielded.false_alarms
-    if rate is None or harmless >= rows_wanted(rate):
-        return []
-    sentence = (
-        f"The threshold rests on {harmless:,} harmless rows, so on new texts it may give from "
-        f"{span(rate_to_expect(harmless, rate))} false alarms. {rows_wanted(rate):,} would make it steadier."
-    )
-    return [Note("rough_threshold", sentence)]
 
 
 def _summary(reading: Reading, parts: Splits) -> DataSummary:

@@ -13,13 +13,16 @@ _WORDS_SHOWN = 10
 
 class NearestWords(Record):
     text: str
+    """The text with the edits made."""
     edits: list[Edit]
+    """The changes, as spans of the original."""
     perplexity: float | None
     """The text's perplexity under the language model, if there is one. A lower one is more fluent."""
 
 
 class FluentWords(NearestWords):
     prediction: Prediction
+    """The model's prediction for `text`."""
     fluency: float
     """The language model's weight against the perturbation's, from 0 to 1."""
 
@@ -28,13 +31,17 @@ class Push(Record):
     """What the perturbation does to the word that stands from `start` to `end`."""
 
     word: str
+    """The word in the text."""
     start: int
+    """The index of its first character."""
     end: int
+    """The index after its last character."""
     nearest: str
     """The word nearest to the perturbed vector: often the word itself."""
     towards: str | None
-    """The other word that the perturbation points at best, and that cosine."""
+    """The other word that the perturbation points at best."""
     cosine: float
+    """The cosine between the perturbation and the way to that word."""
     push: float
     """The perturbation's length, over the root mean square length of the text's vectors."""
 
@@ -43,24 +50,33 @@ class WordDifference(Record):
     """The perturbation of `word` is most nearly parallel to the step from `source` to `target`."""
 
     word: str
+    """The word in the text."""
     source: str | None
+    """The word that the step starts from."""
     target: str | None
+    """The word that it leads to."""
     cosine: float
+    """The cosine between that step and the perturbation."""
 
 
 class MinimalEdit(Record):
     """The fewest fluent changes found that change the prediction. Without `edits`, none were found."""
 
     text: str
+    """The text with the edits made."""
     edits: list[Edit]
+    """The changes, as spans of the original."""
     prediction: Prediction
+    """The model's prediction for `text`."""
 
 
 class Views(Record):
     nearest_words: NearestWords
     """The text with each token replaced by the word nearest to its perturbed vector."""
     word_table: list[Push]
+    """What the perturbation does to each token."""
     word_differences: list[WordDifference]
+    """Each token's perturbation, as the difference of two words."""
     fluent: FluentWords
     """A decoding that a language model also finds likely."""
     minimal: MinimalEdit | None = None
@@ -71,9 +87,11 @@ class Explanation(Result, Noted):
     main_table: ClassVar = "word_table"
 
     text: str
+    """The text that is explained."""
     label: str
     """The class that the adversary pushes away from."""
     perturbation: Perturbation
+    """The objective that perturbed the embeddings, and how far."""
     perplexity: float | None
     """The text's perplexity under the language model, if there is one."""
     original: Prediction
@@ -83,6 +101,7 @@ class Explanation(Result, Noted):
     decoded: Prediction
     """The prediction for the nearest words."""
     views: Views
+    """The minimal edit, and the perturbation turned into words."""
 
     def tables(self) -> dict[str, Any]:
         return super().tables() | {"word_table": self.views.word_table}

@@ -93,9 +93,13 @@ class ClassifierNetwork(nn.Module):
     def calibrate(self, plain: Sequences, padded: Sequences) -> None:
         """Keep the false alarms on harmless texts that are padded near those on as many plain ones."""
 
-    def candidates(self) -> "dict[str, ClassifierNetwork]":
-        """Name the models that this one fit gives, for a choice among them on held-out rows."""
-        return {self.name: self}
+    @property
+    def candidates(self) -> list[str]:
+        """The models that this one fit gives, for a choice among them on held-out rows."""
+        return [self.name]
+
+    def candidate(self, name: str) -> "ClassifierNetwork":
+        return self
 
     def word_ids(self, sequences: Sequences) -> Sequences:
         """Return the rows of the embedding matrix that each text uses."""

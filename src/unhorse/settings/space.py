@@ -18,8 +18,11 @@ class Range(Record):
     model_config = ConfigDict(extra="forbid")
 
     low: int | float
+    """The smallest value."""
     high: int | float
+    """The largest value."""
     log: bool = False
+    """Whether it is searched on a log scale."""
 
     @property
     def is_whole(self) -> bool:

@@ -45,7 +45,7 @@ def test_the_start_of_a_longer_word_is_not_the_word(plain):
 
 def test_the_blend_is_the_mean_of_the_other_candidates(plain):
     ids = torch.tensor(plain.encode([SPAM])[0]).long()[None]
-    logits = {name: network(ids) for name, network in plain.network.candidates().items()}
+    logits = {name: plain.network.candidate(name)(ids) for name in plain.network.candidates}
     torch.testing.assert_close(logits["blend"], (logits["hybrid"] + logits["linear"]) / 2)
     assert not torch.allclose(logits["hybrid"], logits["linear"])
 
@@ -92,7 +92,7 @@ def test_stretches_are_summed_and_pooled_as_slices_would_be():
 
 
 def test_the_linear_part_counts_a_word_of_a_whole_text_once(plain):
-    linear = replace(plain, network=plain.network.candidates()["linear"])
+    linear = replace(plain, network=plain.network.candidate("linear"))
     twice, thrice, other = linear.probabilities(["prize prize", "prize prize prize", "prize prize winner"])
     assert twice == pytest.approx(thrice)
     assert other[1] > twice[1] > 0.5

@@ -1,7 +1,7 @@
 """The processes or the Ray cluster that an audit's tasks are sent to."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +20,13 @@ class Workers:
     ray: str | None
     references: Sequence[str] = ()
     """The `module:name` of each of the user's functions. A worker must find their neighbours too."""
+
+    @classmethod
+    def of(cls, count: int | None, ray: str | None, named: Iterable[object]) -> "Workers | None":
+        """Return None for the calling process alone. `named` are the model and the threats, as given."""
+        if ray is None and (count or 1) == 1:
+            return None
+        return cls(count, ray, [one for one in named if isinstance(one, str) and ":" in one])
 
     def check(self, meter: Meter) -> None:
         if meter.total or meter.per_second:

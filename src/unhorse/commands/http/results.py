@@ -12,6 +12,7 @@ class Serving(Result):
     requests: int
     """The number of requests for predictions that it answered."""
     texts: int
+    """The number of texts in those."""
     refused: dict[int, int]
     """The number of those that it refused, by status."""
 

@@ -5,8 +5,9 @@ It takes any `Scorer`, however that was made.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from unhorse.audit.figures import clean_skill, query_notes
 from unhorse.audit.harmless.alarms import alarms_under_threats
 from unhorse.audit.results import AdversarialExample
 from unhorse.audit.rows import LabelledText, sampled
+from unhorse.audit.scheduling.workers import Workers
 from unhorse.audit.scorer import Floats, Scorer
 from unhorse.audit.searches.goals import Goal
 from unhorse.audit.searches.victim import victim_for
@@ -24,6 +26,7 @@ from unhorse.audit.threats import threats_for
 from unhorse.data.splits import Splits
 from unhorse.errors import UnhorseError, option
 from unhorse.experiments.classifiers.scoring import Tested, TestSet, numbered_rows
+from unhorse.report.progress import Progress
 from unhorse.results import Interval, Noted, Record, Triviality
 from unhorse.settings.audit import ALL, AuditSettings
 from unhorse.stats.tasks.task import task_of
@@ -180,6 +183,20 @@ class EvasionAudit:
             false_alarms={name: one.share for name, one in alarms.items() if one.share},
             no_robustness=[name for name, one in alarms.items() if one.explain(recalls[name])],
         )
+
+    def evaluate_in(
+        self,
+        work: Path,
+        progress: Progress,
+        name: str,
+        model: Scorer,
+        threshold: float | None,
+        workers: Workers | None = None,
+    ) -> Evaluation:
+        """Evaluate a model under a bar of this `name`. After an interruption, its finished texts are kept."""
+        progress.expect({name: 1}, len(self.rows), len(self.rows), unit="text")
+        report = partial(progress.advance, name)
+        return self.evaluate(model, threshold, work=work / f"attack-{name}", workers=workers, report=report)
 
     def _flags(self, model: Scorer, threshold: float, on_test: Floats) -> Flags:
         """`on_test` has the model's own outputs for the test rows."""

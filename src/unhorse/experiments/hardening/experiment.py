@@ -39,7 +39,6 @@ from unhorse.results import Epoch
 from unhorse.runtime.devices import choose_device
 from unhorse.runtime.machine import cpu_settings
 from unhorse.runtime.pools import Report
-from unhorse.runtime.processes import cores
 from unhorse.settings.commands import HardenOptions
 from unhorse.settings.experiment import HardenSettings, PoolOptions
 from unhorse.settings.training import Recipe, Settings
@@ -145,16 +144,11 @@ def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[Harde
 
 def _attacked(run: Run, audit: EvasionAudit, name: str, model: Any, threshold: float | None) -> Evaluation:
     """Attack a model that the run has fitted. Only a large audit repays the start of workers."""
-    asked, workers = run.options.part(PoolOptions), None
-    count = asked.workers or (cores() if run.device.type == "cpu" and not run.recipes.large else 1)
-    if asked.ray or (count > 1 and len(audit.rows) * audit.max_queries >= _QUERIES_FOR_WORKERS):
-        references = [
-            one for one in as_list(getattr(run.options, "threat", None) or []) if isinstance(one, str)
-        ]
-        workers = Workers(asked.workers if asked.ray else count, asked.ray, references)
-    run.progress.expect({name: 1}, len(audit.rows), len(audit.rows), unit="text")
-    work, report = run.folder.work / f"attack-{name}", partial(run.progress.advance, name)
-    return audit.evaluate(model, threshold, work=work, workers=workers, report=report)
+    asked = run.options.part(PoolOptions)
+    is_large = len(audit.rows) * audit.max_queries >= _QUERIES_FOR_WORKERS
+    count = asked.workers if asked.ray else (asked.workers or run.usual_workers) if is_large else 1
+    workers = Workers.of(count, asked.ray, as_list(getattr(run.options, "threat", None) or []))
+    return audit.evaluate_in(run.folder.work, run.progress, name, model, threshold, workers)
 
 
 def _own_files(options: Any) -> dict[str, object]:

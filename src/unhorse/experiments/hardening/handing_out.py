@@ -45,25 +45,29 @@ class Handing:
     def hand_out(self, trained: NeuralClassifier, objective: Objective | None, device: Any) -> HandedOut:
         target = self.recipe.target
         held = held_out(trained, self.rows, target, self.rate, self._refit(objective, device), self.plain)
-        scores: dict[str, float] = {}
-        if self.chooses and (names := list(trained.network.candidates())):
-            candidates = {name: held.changed(partial(self._candidate, name)) for name in names}
-            shield = self._shield(candidates[names[0]])
-            ranks = {name: self._rank(_behind(shield, one)) for name, one in candidates.items()}
-            ranked = sorted(names, key=ranks.__getitem__, reverse=True)
-            scores, held = {name: ranks[name][0] for name in ranked}, candidates[ranked[0]]
+        held, scores, shield = self._chosen(held) if self.chooses else (held, {}, None)
         bare, bare_threshold = model, threshold = self._with_threshold(held)
         if not kind_of(self.recipe.model).proves:
-            is_fitted = bool(scores) and ranked[0] == names[0]
-            shielded, threshold = self._with_threshold(
-                _behind(shield if is_fitted else self._shield(held), held)
-            )
+            shielded, threshold = self._with_threshold(_behind(shield or self._shield(held), held))
             if not bare.task.exclusive:  # The labels' thresholds are stored with the model.
                 bare = replace(bare, task=shielded.task)
             surely_caught = max(shielded.surely_caught, shielded.threshold or 0)
             model = Shield.of(replace(shielded, model=bare, surely_caught=surely_caught))
         harmless = 0 if target is None else int(held.harmless(target).sum())
         return HandedOut(model, threshold, bare_threshold, scores, harmless, len(held.fits) > 1)
+
+    def _chosen(self, held: HeldOut) -> tuple[HeldOut, dict[str, float], Shielded | None]:
+        """Rank the candidates behind the first one's shield.
+
+        Return the best, each one's score, and that shield if it was fitted to the best.
+        """
+        names = held.model.network.candidates
+        candidates = {name: held.changed(partial(self._candidate, name)) for name in names}
+        shield = self._shield(candidates[names[0]])
+        ranks = {name: self._rank(_behind(shield, one)) for name, one in candidates.items()}
+        ranked = sorted(names, key=ranks.__getitem__, reverse=True)
+        scores = {name: ranks[name][0] for name in ranked}
+        return candidates[ranked[0]], scores, shield if ranked[0] == names[0] else None
 
     def _refit(self, objective: Objective | None, device: Any) -> Refit | None:
         recipe = self.recipe
@@ -72,7 +76,7 @@ class Handing:
         return lambda rows: fit(recipe, rows, objective=objective, device=device).model
 
     def _candidate(self, name: str, trained: NeuralClassifier) -> NeuralClassifier:
-        model, rows = replace(trained, network=trained.network.candidates()[name]), self.rows
+        model, rows = replace(trained, network=trained.network.candidate(name)), self.rows
         if rows.task.exclusive:
             return model
         outputs, metric = model.probabilities(rows.dev.texts), metric_in(self.recipe, rows.classes)

@@ -14,11 +14,10 @@ from numpy.typing import NDArray
 from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.goals import harm
 from unhorse.audit.sigmoids import Detector
-from unhorse.audit.threshold import rank_for, rate_to_expect, rows_wanted, threshold_for
+from unhorse.audit.threshold import rank_for, rough_threshold_notes, rows_wanted, threshold_for
 from unhorse.data.duplicates import groups_of
 from unhorse.data.examples import Examples, is_harmless
 from unhorse.notes import Note
-from unhorse.stats.sentences import span
 from unhorse.training.fit import TrainingRows
 
 _FOLDS = 5
@@ -113,17 +112,11 @@ def _folds(rows: Examples, plain: int | None) -> Iterator[tuple[Examples, Exampl
 
 def threshold_notes(rows: int, rate: float | None) -> tuple[list[str], list[Note]]:
     """Return a warning if so few harmless rows cannot set the threshold, or else a note if it is rough."""
-    if rate is None or rows >= (wanted := rows_wanted(rate)):
-        return [], []
-    if not rank_for(rows, rate):
+    if rate is not None and not rank_for(rows, rate):
         warning = (
             f"The threshold could not be set for {100 * rate:g}% false alarms: {rows:,} harmless rows are "
-            f"too few, so it may flag far more new texts. Give a --dev file with {wanted:,} harmless rows."
+            "too few, so it may flag far more new texts. "
+            f"Give a --dev file with {rows_wanted(rate):,} harmless rows."
         )
         return [warning], []
-    sentence = (
-        f"The threshold rests on {rows:,} harmless rows, so on new texts it may give from "
-        f"{span(rate_to_expect(rows, rate))} false alarms. A --dev file with {wanted:,} harmless rows "
-        "would make it steadier."
-    )
-    return [], [Note("rough_threshold", sentence)]
+    return [], rough_threshold_notes(rows, rate, "A --dev file")

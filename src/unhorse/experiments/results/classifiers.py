@@ -29,16 +29,25 @@ from unhorse.stats.metrics import MACRO_F1, Metric
 
 class DataSummary(Record):
     name: str
+    """The data's name."""
     text_column: str
+    """The column that the texts came from."""
     second_text_column: str | None
+    """The second column of sentence pairs."""
     label_column: str
+    """The column that the labels came from."""
     classes: list[str]
+    """The classes, in the order of the model's outputs."""
     imbalanced: bool
     """Whether a class has three times as many training rows as another."""
     train_rows: int
+    """The number of rows that were trained on."""
     dev_rows: int
+    """The number of rows that chose the epochs and the models."""
     test_rows: int
+    """The number of rows that gave the final scores."""
     unlabelled_rows: int
+    """The number of unlabelled texts that were used."""
     skipped: int
     """Rows whose text or label is empty."""
     truncated: int
@@ -59,6 +68,7 @@ class DataSummary(Record):
 
 class RunResult(Provenance):
     data: DataSummary
+    """What was read, and how it was split."""
     settings: StoredSettings
     """The values that were used, with every default filled in."""
 
@@ -76,10 +86,13 @@ class Training(RunResult, Result):
     test_accuracy: float | None
     """The accuracy on the test rows, or None for a regression. With several labels, all must be right."""
     test_interval: Interval | None
+    """The 95% interval of `test_accuracy`."""
     test_macro_f1: float | None
     """The macro-F1 on the test rows, or None for a regression."""
     best_epoch: int
+    """The epoch whose weights were kept."""
     epochs: list[Epoch]
+    """What was recorded of each epoch."""
     test_macro_f1_interval: Interval | None = None
     """The interval of `test_macro_f1`, where macro-F1 is the metric."""
     dev_macro_f1: float | None = None
@@ -99,25 +112,37 @@ class Training(RunResult, Result):
 
 class SeedRun(Record):
     seed: int
+    """The seed of its random choices."""
     dev_accuracy: float | None
+    """The accuracy on the dev rows, or None for a regression."""
     test_accuracy: float | None
+    """The accuracy on the test rows, or None for a regression."""
     test_macro_f1: float | None
+    """The macro-F1 on the test rows, or None for a regression."""
     best_epoch: int
+    """The epoch whose weights were kept."""
     epochs: list[Epoch]
+    """What was recorded of each epoch."""
     test_score: float
     """The test score in the run's metric."""
 
 
 class ClassScore(Record):
     rows: int
+    """The number of test rows of this class."""
     precision: float
+    """The share of its predictions that are right."""
     recall: float
+    """The share of its rows that are found."""
     f1: float
+    """The harmonic mean of precision and recall."""
 
 
 class PerturbedAccuracy(Record):
     radius: float
+    """The perturbation's strength or epsilon."""
     accuracy: float
+    """The accuracy when the test rows' embeddings are perturbed that far."""
 
 
 class Arm(Record):
@@ -126,8 +151,11 @@ class Arm(Record):
     accuracy: float | None
     """The accuracy on the test rows. A regression has no accuracy and no macro-F1."""
     low: float | None
+    """The lower end of the accuracy's 95% interval."""
     high: float | None
+    """Its upper end."""
     macro_f1: float | None
+    """The macro-F1 on the test rows."""
     dev_accuracy: float | None
     """The accuracy on the dev rows."""
     dev_score: float
@@ -150,10 +178,13 @@ class Robustness(Record):
     """Accuracy under word swaps, on a sample of the test rows: a defence's own, or `attack`'s default."""
 
     verdict: Verdict
+    """Whether the whole interval of `difference` is a gain, a loss, or neither."""
     summary: str
+    """The verdict in a sentence."""
     difference: Interval
     """Adversarial minus vanilla."""
     arms: dict[str, Interval]
+    """Each arm's accuracy under attack."""
     clean: dict[str, float]
     """Each arm's accuracy on those rows before the attack."""
     unseen: dict[str, dict[str, Interval]] = Field(default={})
@@ -161,8 +192,11 @@ class Robustness(Record):
     certified: dict[str, Interval] = Field(default={})
     """The certified accuracy of each arm that has bounds. It is measured only with a defence."""
     rows: int
+    """The number of test rows that were attacked."""
     unchangeable: int
+    """The number of those in which no word could be swapped."""
     max_queries: int
+    """The most queries for one text."""
     majority_accuracy: float | None = None
     """What always predicting the majority class scores on those rows."""
     trivial: dict[str, Triviality] = Field(default={})
@@ -177,17 +211,24 @@ class UnderDisguise(Record):
     """NB-SVM's accuracy on a sample of the test rows, before and after a short attack with each disguise."""
 
     rows: int
+    """The number of test rows that were attacked."""
     clean: float
+    """The accuracy on them before any edit."""
     threats: dict[str, float]
+    """The accuracy under each threat."""
 
 
 class Fooling(Record):
     """A test text whose synonyms fool the vanilla model, and what the adversarial model makes of them."""
 
     original: str
+    """The text before any edit."""
     edited: str
+    """The text with its synonyms."""
     edits: list[Edit]
+    """The changes, as spans of the original."""
     label: str
+    """The true label."""
     before: Prediction
     """The vanilla model's prediction for the original."""
     after: Prediction
@@ -195,6 +236,7 @@ class Fooling(Record):
     adversarial_arm: Prediction
     """The adversarial model's prediction for the edited text."""
     fools_both: bool
+    """Whether it fools the adversarial model too."""
 
 
 class Comparison(PairedConclusion, RunResult, Result):
@@ -206,6 +248,7 @@ class Comparison(PairedConclusion, RunResult, Result):
     arms: dict[str, Arm]
     """Each arm's figures, by its name."""
     perturbation: Perturbation
+    """The objective that perturbed the embeddings, and how far."""
     perturbed_rows: int
     """The number of test rows behind each arm's `perturbed`."""
     perturbed_majority_accuracy: float | None = None

@@ -19,6 +19,7 @@ class Detection(Record):
     """How a model tells the target class from the rest, at a threshold that the dev rows set for it."""
 
     threshold: float
+    """The score from which it flags a text."""
     recall: Interval
     """The share of all harmful test rows that it catches, before any edit."""
     false_alarms: dict[str, Interval]
@@ -29,7 +30,9 @@ class ModelFigures(Record):
     score: Interval
     """The run's metric on all test rows, when each is given its likeliest class."""
     accuracy: float
+    """The accuracy on the same terms."""
     dev_score: float
+    """The dev score in the run's metric."""
     detection: Detection | None
     """It is given where there is a target."""
 
@@ -38,7 +41,9 @@ class ThreatChange(Record):
     """One row of the scorecard: the share of the attacked texts that each model still gets right."""
 
     budget: str
+    """How much the threat may change, in words."""
     arms: dict[str, Interval]
+    """Each model's share, by its name."""
     difference: Interval
     """Hardened minus before."""
     held_out: Interval | None
@@ -59,18 +64,25 @@ class Scorecard(Record):
     """Every model under every threat, on one sample of the test rows."""
 
     verdict: Verdict
+    """Whether the whole interval of `difference` is a gain, a loss, or neither."""
     measure: Literal["accuracy", "recall"]
+    """What the shares are. With a target only harmful rows are attacked, so they are recalls."""
     difference: Interval
     """Hardened minus before, on average over the threats. The verdict rests on it."""
     clean: dict[str, Interval]
+    """Each model's share on these rows before any edit."""
     threats: dict[str, ThreatChange]
+    """Each threat's row, by its name."""
     average: ThreatChange
+    """The mean over the threats."""
     together: ThreatChange
     """Each text's worst case, when the attacker may also combine the threats."""
     held_out_groups: list[list[str]]
     """The threats that each further fit went without."""
     rows: int
+    """The number of test rows that were attacked."""
     max_queries: int
+    """The most queries for one text and threat."""
 
 
 class Hardening(RunResult, Result):
@@ -87,11 +99,13 @@ class Hardening(RunResult, Result):
     trivial: Triviality | None = None
     """Why the hardened model learnt nothing, if so."""
     summary: list[str]
+    """The findings in sentences, the main one first."""
     before: str
     """The name of the model that stands for no hardening."""
     after: str = HARDENED
     """The name of the model that is handed out."""
     models: dict[str, ModelFigures]
+    """Each model's figures on the clean test rows, by its name."""
     clean_difference: Interval
     """Hardened minus before, in the run's metric on all clean test rows."""
     recall_difference: Interval | None
@@ -99,7 +113,9 @@ class Hardening(RunResult, Result):
     false_alarms_difference: Interval | None = None
     """The same in false alarms."""
     robustness: Scorecard
+    """Each model's figures under attack."""
     target: str | None
+    """The harmless class."""
     threshold: float | None
     """The saved model catches a text when the probability that it is not of the target class reaches this."""
     false_alarms: float | None
@@ -107,8 +123,11 @@ class Hardening(RunResult, Result):
     stopped: AdversarialExample | None
     """A text that fools the model before, and not the hardened one."""
     still_fooling: AdversarialExample | None
+    """A text that fools the hardened model."""
     epochs: list[Epoch] = []
+    """What was recorded of each epoch."""
     best_epoch: int = 0
+    """The epoch whose weights were kept."""
     shielded: bool = False
     """Whether the model that is handed out stands behind a shield."""
     candidates: dict[str, float] = {}
@@ -168,6 +187,7 @@ class Shielding(Hardening):
     baselines: ClassVar = ""
 
     cost: ShieldCost
+    """The queries and the time that the shield adds."""
     languages: list[str]
     """The languages whose words the shield repairs."""
     holds_model: bool

@@ -10,9 +10,11 @@ from unhorse.results import Interval, LMEpoch, Noted, PairedConclusion, Provenan
 
 class LMScore(Noted, Result):
     perplexity: float
+    """The exponential of the mean loss of a token."""
     tokens: int
     """The number of tokens that were predicted, with one for the end of each line."""
     lines: int
+    """The number of lines that were read."""
     unknown: int
     """Words that the model lacks, and scores as its one unknown word."""
     word_perplexity: float
@@ -33,12 +35,17 @@ class LMScore(Noted, Result):
 
 class CorpusSummary(Record):
     name: str
+    """The corpus's name."""
     train_tokens: int
+    """The length of the training text."""
     dev_tokens: int
+    """The length of the dev text."""
     test_tokens: int
+    """The length of the test text."""
     vocabulary: int
     """The number of words, with the unknown word and the end of a line."""
     test_unknown: int
+    """The number of test tokens that the vocabulary lacks."""
 
 
 class StoredLMSettings(StoredSettings):
@@ -48,16 +55,22 @@ class StoredLMSettings(StoredSettings):
 
 class LMRunResult(Provenance):
     data: CorpusSummary
+    """What was read, and how it was split."""
     settings: StoredLMSettings
+    """The values that were used, with every default filled in."""
 
 
 class LMRun(Record):
     seed: int
+    """The seed of its random choices."""
     perplexity: float
     """The perplexity on the test text."""
     dev_perplexity: float
+    """The perplexity on the dev text."""
     best_epoch: int
+    """The epoch whose weights were kept."""
     epochs: list[LMEpoch]
+    """What was recorded of each epoch."""
 
     @property
     def test_score(self) -> float:
@@ -75,10 +88,15 @@ class LMArm(Record):
     """Perplexities are geometric means over the seeds."""
 
     perplexity: float
+    """The perplexity on the test text."""
     low: float
+    """The lower end of its 95% interval."""
     high: float
+    """Its upper end."""
     dev_perplexity: float
+    """The perplexity on the dev text."""
     runs: list[LMRun]
+    """One entry for each seed."""
 
     @property
     def test_score(self) -> Interval:
@@ -94,6 +112,7 @@ class LMComparison(PairedConclusion, LMRunResult, Result):
     index_name: ClassVar = "arm"
 
     arms: dict[str, LMArm]
+    """Each arm's figures, by its name."""
 
     def blocks(self, out: Path | None) -> Blocks:
         from unhorse.experiments.reports.comparison import lm_comparison_blocks

@@ -17,18 +17,25 @@ from unhorse.stats.sentences import counted, majority_sentence, span, triviality
 
 class Certification(Result, Noted):
     clean_accuracy: float
+    """The share of the rows that the model gets right before any edit."""
     certified_accuracy: float
     """The share of the rows that provably stay right."""
     clean_interval: Interval
+    """The 95% interval of `clean_accuracy`."""
     certified_interval: Interval
+    """The 95% interval of `certified_accuracy`."""
     rows: int
+    """The number of rows that a proof was tried on."""
     certified_rows: list[int]
     """Their places among the data's rows, counted from 1."""
     substitutes: list[str]
+    """The sources of the swaps that the proof covers."""
     preset: str
+    """The preset whose rules limit those swaps."""
     majority_accuracy: float | None = None
     """What always predicting the majority class scores on those rows, and could be certified for."""
     trivial: Triviality | None = None
+    """Why the model shows no skill, if it shows none."""
     unchangeable: int = 0
     """Certified texts in which no word has a substitute, so that there was nothing to prove."""
 
@@ -58,8 +65,11 @@ class Guarantee(Certification, Provenance):
     preset: str = Field(default="", exclude=True)
     unchangeable: int = Field(default=0, exclude=True)
     summary: list[str] = Field(default=[])
+    """The findings in sentences, the main one first."""
     model: str
+    """The model's name, as it was given."""
     data: str
+    """The data's name."""
 
     @abstractmethod
     def _sentences(self) -> list[str]: ...
@@ -80,16 +90,20 @@ class Guarantee(Certification, Provenance):
 
 class AfterEdits(Record):
     edits: int
+    """The number of word edits."""
     certified_accuracy: float
+    """The share of the rows that provably stay right under so many."""
     attacked_accuracy: float | None
     """What an attack with any words leaves. It is measured only for a report."""
 
 
 class EditCertification(Guarantee):
     edits: int
+    """The number of word edits that `certified_accuracy` is for."""
     median_radius: int | None
     """The most edits to which at least half of all the texts are certified, if half are right at all."""
     by_edits: list[AfterEdits]
+    """The figures for each number of edits, from none."""
     threshold: float | None = None
     """The model's own threshold, if it has one. The proof is about the decisions that it makes."""
 
@@ -144,17 +158,24 @@ class FalseAlarms(Record):
     characters: int
     """The texts' median length."""
     texts: int
+    """The number of texts."""
     rate: float
+    """The share of them that is flagged."""
 
 
 class PaddingCertification(Guarantee):
     """Its rows are the harmful ones, and its accuracies are recalls."""
 
     target: str
+    """The harmless class."""
     threshold: float | None
+    """The score from which a text counts as caught, if there is one."""
     false_alarms: float | None
+    """The share of the harmless rows that is flagged, if there are any."""
     false_alarms_interval: Interval | None
+    """The 95% interval of `false_alarms`."""
     by_length: list[FalseAlarms]
+    """The false alarms on ever longer harmless texts."""
 
     def _sentences(self) -> list[str]:
         proof = (

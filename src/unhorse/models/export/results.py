@@ -12,10 +12,13 @@ class Quantisation(Record):
     """How the export in 8 bits differs from the whole one, on the user's texts."""
 
     texts: int
+    """The number of texts that were compared."""
     changed: int
     """The number of texts that it decides otherwise."""
     largest_difference: float
+    """The most by which a probability differs."""
     threshold_before: float | None
+    """The threshold before it was set again for the smaller model."""
 
 
 class Export(Result, Noted):
@@ -24,6 +27,7 @@ class Export(Result, Noted):
     threshold: float | None
     """A text is flagged when the probability that it is not `target` reaches this. A model may have none."""
     target: str | None
+    """The harmless class, if the model has a threshold."""
     inputs: list[str]
     """The names of the graph's inputs."""
     pairs: bool
@@ -31,9 +35,11 @@ class Export(Result, Noted):
     size: int
     """The bytes of the graph, the tokenizer and any shield together."""
     checked_texts: int
+    """The number of texts on which the export was compared with the original."""
     largest_difference: float
     """The most by which a probability differed from the original's on those texts."""
     task: str = "classification"
+    """`classification`, `multi-label` or `regression`."""
     output: str = "probabilities"
     """The name of the graph's output."""
     thresholds: list[float] | None = None
@@ -41,6 +47,7 @@ class Export(Result, Noted):
     shielded: bool = False
     """Whether a shield stands in front of the graph. Only `unhorse.load` then opens the export."""
     int8: Quantisation | None = None
+    """What storing it in 8 bits changed, if that was asked for."""
 
     def blocks(self, out: Path | None) -> Blocks:
         yield Headline([f"Exported{f' to {out}' if out else ''} ({self.size / 1e6:,.1f} MB)."])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from unhorse.errors import UnhorseError
+from unhorse.files import files_in
 from unhorse.models.export import thresholds
 from unhorse.models.export.folder import check_shield, converted, publish, refusing
 from unhorse.models.export.layout import CONFIG, ExportError
@@ -59,8 +60,8 @@ class _Draft:
             self.shield.save(folder := Path(name), model=self.bare)
             if self.served.threshold != self.shield.threshold:
                 write_shield(folder, self.served, read_shield(folder)[2])
-            files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda one: (one.name == SHIELD, one))
-            return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+            files = sorted(files_in(folder).items(), key=lambda one: one[0] == SHIELD)
+            return {name: file.read_bytes() for name, file in files}
 
 
 def write_export(model: Any, name: str, out: Path, options: ExportOptions, texts: list[str]) -> Export:

@@ -127,12 +127,14 @@ class HybridNetwork(ClassifierNetwork):
             harms.append(self.stretches.harm(logits_of(self, plain + padded)).numpy())
         self.power.fill_(least_power(*np.split(np.stack(harms), 2, axis=1)))
 
-    def candidates(self) -> dict[str, ClassifierNetwork]:
-        found: dict[str, ClassifierNetwork] = {}
-        for name, mix in MIXES.items():
-            found[name] = network = deepcopy(self)
-            network.architecture = replace(self.architecture, mix=mix)
-        return found
+    @property
+    def candidates(self) -> list[str]:
+        return list(MIXES)
+
+    def candidate(self, name: str) -> ClassifierNetwork:
+        network = deepcopy(self)
+        network.architecture = replace(self.architecture, mix=MIXES[name])
+        return network
 
     def word_ids(self, sequences: Sequences) -> Sequences:
         return with_vectors(sequences, self.architecture.words)

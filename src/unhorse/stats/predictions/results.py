@@ -19,13 +19,16 @@ class JudgedArm(Interval):
     """An arm's mean score over its runs, with its 95% interval."""
 
     runs: list[float]
+    """Each run's score."""
 
 
 class ArmContrast(Record):
     """An arm minus the baseline."""
 
     verdict: Verdict
+    """Whether the whole interval of `difference` is a gain, a loss, or neither."""
     difference: Interval
+    """The difference in the metric, with its 95% interval."""
     withheld: str | None = None
     """Why there is no verdict: the leading arm is trivial, or a class has too few rows."""
 
@@ -34,6 +37,7 @@ class StrengthTrial(Record):
     strength: float
     """It is an epsilon where the objective was given one."""
     dev_score: float
+    """The score that it reached on the dev rows."""
 
 
 class Judgement(ArmContrast, Provenance, Result):
@@ -47,18 +51,25 @@ class Judgement(ArmContrast, Provenance, Result):
     detectable_difference: float
     """The smallest true gain that the experiment would have shown four times in five."""
     candidate: str
+    """The arm that the verdict is on."""
     baseline: str
+    """The arm that it is measured against."""
     metric: str
+    """The metric's name."""
     metric_label: str
     """How sentences name the metric."""
     lower_is_better: bool
+    """Whether the metric is a loss."""
     rows: int
+    """The number of test rows."""
     groups: int
     """The number of independent draws among the rows."""
     folds: int | None
+    """The number of folds, in a cross-validation."""
     covers_seeds: bool
     """Whether both arms have several runs, so that the interval covers luck in training."""
     arms: dict[str, JudgedArm]
+    """Each arm's figures, by its name."""
     contrasts: dict[str, ArmContrast]
     """Every arm but the baseline, against it."""
     beyond_noise: Interval | None = None
