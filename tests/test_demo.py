@@ -21,7 +21,7 @@ def test_the_reviews_are_balanced_apart_and_fit_for_work():
 
 
 def test_a_file_of_the_user_is_never_overwritten(tmp_path, monkeypatch):
-    monkeypatch.setattr(demo, "samples", lambda: dict.fromkeys(["a.csv", "b.csv"], [("Fine.", "positive")]))
+    monkeypatch.setattr(demo, "samples", lambda: {f"{one}.csv": [("Fine.", "positive")] for one in "ab"})
     demo.write_samples(tmp_path)
     demo.write_samples(tmp_path)
     assert (tmp_path / "a.csv").read_text() == "text,label\nFine.,positive\n"

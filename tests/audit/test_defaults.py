@@ -63,7 +63,7 @@ def test_the_advice_for_a_function_is_a_shield_or_else_to_replace_it(audit, tmp_
     assert "with no retraining" in usual.advice
     assert (
         usual.cure
-        == "unhorse.shield(model=model, data='TRAINING_DATA', out='shielded', target='ham', false_alarms=0.2)"
+        == "unhorse.shield(model=model, data='HELD_OUT_DATA', out='shielded', target='ham', false_alarms=0.2)"
     )
     own = audit(threat=shouted, target="ham", out=tmp_path / "audit")
     assert "cannot retrain" in own.advice
@@ -82,7 +82,7 @@ def test_the_advice_for_a_transformer_shields_or_trains_that_transformer(
     tiny.save_base(tmp_path / "base", "bert", [text for text, _ in rows])
     unhorse.train(rows, "bert", model="base", objective="none", learning_rate=0.01, epochs=15, progress=False)
     cure = audit("bert", rows, threat="padding", target="ham", limit=5, max_queries=300).cure
-    assert cure == "unhorse shield bert TRAINING_DATA --out shielded --target ham"
+    assert cure == "unhorse shield bert HELD_OUT_DATA --out shielded --target ham"
     cure = audit("bert", rows, "own", threat=lambda text: "sorry mother, dinner", target="ham", limit=5).cure
     assert cure == "unhorse harden TRAINING_DATA own --out hardened --model bert --target ham"
 

@@ -125,7 +125,7 @@ def test_a_model_is_audited_at_the_threshold_that_it_was_stored_with(audit, mode
 def test_the_cure_keeps_the_target_and_the_rate(audit):
     result = audit(data=spams(9) + hams(20), threat="padding", target="ham", false_alarms=0.25)
     assert (
-        result.cure == "unhorse.shield(model=model, data='TRAINING_DATA', out='shielded', "
+        result.cure == "unhorse.shield(model=model, data='HELD_OUT_DATA', out='shielded', "
         "target='ham', false_alarms=0.25)"
     )
     assert audit(threat="case", target="ham").cure is None

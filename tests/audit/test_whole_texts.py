@@ -238,7 +238,7 @@ def test_the_terminal_cuts_a_long_example_and_advises_a_shield(write_csv, tmp_pa
     assert run(["attack", model, str(data), *flags]) == 0
     printed = capsys.readouterr().out
     assert len(printed) < 3000
-    cure = ["unhorse", "shield", model, "TRAINING_DATA", "--out", "shielded", "--target", "ham"]
+    cure = ["unhorse", "shield", model, "HELD_OUT_DATA", "--out", "shielded", "--target", "ham"]
     assert shlex.join([*cure, "--reader", "model"]) in printed
 
 

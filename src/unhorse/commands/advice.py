@@ -51,7 +51,7 @@ def _is_undone(name: str, settings: AuditSettings) -> bool:
 def _shield_command(threats: list[str], settings: AuditSettings, name: str | None) -> str:
     arguments = {
         "model": name or ...,
-        "data": _TRAINING_DATA,
+        "data": "HELD_OUT_DATA",  # Rows that the model trained on would set too low a threshold.
         "out": "shielded",
         "target": settings.target,
         "false_alarms": settings.false_alarms,
