@@ -81,3 +81,16 @@ def test_a_config_cannot_name_code_to_run(key, bert, monkeypatch):
     config.write_text(json.dumps(json.loads(config.read_text()) | {key: "owner/kernel"}))
     assert hub.open_config("model")._attn_implementation in (None, "eager")
     assert hub.open_trained("model", "AutoModel")[0].config._attn_implementation in ("sdpa", "eager")
+
+
+def test_a_classifier_is_used_by_its_hub_name(bert, make_reviews):
+    rows, quiet = make_reviews(60), {"device": "cpu", "progress": False}
+    unhorse.train(rows, "tuned", model=str(bert), epochs=1, **quiet)
+    publish("tuned", COMMIT)
+    texts = [text for text, _ in rows[:3]]
+    expected = unhorse.load("tuned").probabilities(texts)
+    assert unhorse.load("owner/name").probabilities(texts) == pytest.approx(expected)
+    assert unhorse.predict("owner/name", texts).predictions == unhorse.predict("tuned", texts).predictions
+    assert unhorse.attack("owner/name", rows, threat="case", limit=2, **quiet).model == "owner/name"
+    unhorse.Shield("owner/name").fit(texts).save("shielded")
+    assert unhorse.load("shielded").bare.probabilities(texts) == pytest.approx(expected)

@@ -186,7 +186,8 @@ def open_classifier(name: str, device: torch.device, *, any_head: bool = False) 
     network = PretrainedNetwork(model).eval().to(device)
     if isinstance(task := task_in(ours), Regression):
         ours |= _move_bias_out_of(network.output, task).stored()
-    return NeuralClassifier.from_config(network, tokenizer, usual | ours, user_path(name))
+    folder = user_path(name) if (user_path(name) / "config.json").is_file() else None
+    return NeuralClassifier.from_config(network, tokenizer, usual | ours, folder)
 
 
 def _own_config(name: str, config: Any) -> dict[str, Any]:
