@@ -15,10 +15,9 @@ nav:
   - tutorial.md
   - concepts.md
   - Find what fools a model: [attack.md, threats.md, victims.md, synonyms.md, explain.md]
-  - Make it hold: [shield.md, harden.md, certify.md, defences.md, serving.md, your-model.md]
-  - Tell whether it helped: [compare.md, verdict.md, study.md]
-  - Data and models: [data.md, tasks.md, training.md, language-models.md]
-  - Methods: [objectives.md, hardened-model.md, statistics.md]
-  - Evidence: [benchmarks.md, findings.md, alternatives.md, references.md]
+  - Make it hold: [shield.md, mail.md, prompt-guard.md, harden.md, certify.md, serving.md]
+  - Adversarial training: [your-model.md, objectives.md, compare.md, verdict.md]
+  - Data and models: [data.md, training.md]
+  - Evidence: [benchmarks.md, statistics.md, alternatives.md, references.md]
   - Reference: [commands.md, reference/commands.md, reference/python.md, reference/results.md, files.md]
   - development.md
