@@ -120,7 +120,9 @@ def theirs(given, jobs):
         subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
         # Pip alone backtracks for many minutes.
         subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", _PEER[0], "uv"], check=True)
-        subprocess.run([python, "-m", "uv", "pip", "install", "-q", "--python", python, *_PEER], check=True)
+        subprocess.run(
+            [python, "-m", "uv", "pip", "install", "-q", "--python", python, *_PEER, ROOT], check=True
+        )
         ready.parent.mkdir(exist_ok=True)
         ready.touch()  # Skips TextAttack's downloads at its first import.
     stop_words = folder / "nltk/corpora/stopwords/english"
