@@ -44,6 +44,19 @@ def test_the_shield_helps_and_keeps_the_false_alarms(shielded):
         unhorse.shield(FUNCTION, ROWS, out, **BRIEF)
 
 
+def test_the_audit_may_keep_to_some_threats_and_the_shield_is_the_same(shielded, tmp_path):
+    result = unhorse.shield(FUNCTION, ROWS, tmp_path, threat=["leet", "smuggling"], **BRIEF)
+    scorecard = result.robustness
+    assert list(scorecard.threats) == ["leet", "smuggling"]
+    assert (scorecard.together.arms["bare"].mean, scorecard.together.arms["shielded"].mean) == (0, 1)
+    assert scorecard.threats["leet"].false_alarms["shielded"].mean == 0
+    assert "threat=['leet', 'smuggling']" in result.command
+    for name in ("shield.json", "lexicon.json"):
+        assert (tmp_path / "model" / name).read_bytes() == (shielded[1] / "model" / name).read_bytes()
+    with pytest.raises(unhorse.UnhorseError, match="no threat 'lete'"):
+        unhorse.shield(FUNCTION, ROWS, threat="lete", **BRIEF)
+
+
 def test_a_shield_around_a_function_is_data_and_takes_the_function_again(shielded):
     folder = shielded[1] / "model"
     assert {file.suffix for file in folder.iterdir()} == {".json"}

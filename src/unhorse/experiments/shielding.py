@@ -143,7 +143,7 @@ def _audit(opened: OpenScorer, parts: Splits, settings: ShieldSettings) -> Evasi
     tests.check_has_draws()
     target = None if opened.target is None else scorer.classes[opened.target]
     audit = EvasionAudit(tests, target, settings.false_alarms, 1, 1, settings.seed, settings.reader)
-    return replace(audit, thorough=settings.max_queries is not None)
+    return replace(audit, thorough=settings.max_queries is not None, threats=settings.threat)
 
 
 def _sized(audit: EvasionAudit, scorer: Scorer, settings: ShieldSettings) -> EvasionAudit:
@@ -181,6 +181,7 @@ def _run(
     if folder.kept:
         shutil.rmtree(folder.path / _MODEL, ignore_errors=True)
         shielded.save(folder.path / _MODEL)
+        progress.say(f"The shield is ready, in {folder.path / _MODEL}. What follows only measures it.")
     sized = _kept(folder.work / "size.json", _Size, lambda: _Size.of(_sized(audit, scorer, settings)))
     audit = replace(audit, count=sized.count, max_queries=sized.max_queries)
     models = {}

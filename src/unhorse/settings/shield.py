@@ -1,14 +1,17 @@
 """The options of `unhorse shield`."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from unhorse.errors import UnhorseError
+from unhorse.registry import THREATS
+from unhorse.settings.audit import ALL, THREAT_NAMES
 from unhorse.settings.commands import AuditOptions, Data, OptionalOut
 from unhorse.settings.data import Input
 from unhorse.settings.training import TargetName
-from unhorse.settings.types import Count, Flag, Options, Seed, default
+from unhorse.settings.types import Converts, Count, Flag, Names, Options, Seed, default
 
 
 class ShieldSettings(Options):
@@ -20,6 +23,8 @@ class ShieldSettings(Options):
     """Set the threshold to flag this share of harmless texts. By default the model's own share is kept."""
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Flag a text while the probability that it is not of the target class is at least this."""
+    threat: Converts[str | Sequence[str], Names] = default([ALL])
+    """Audit only this built-in threat, which saves time on a slow model. The shield itself is the same."""
     reader: Literal["person", "model"] = "person"
     """Who reads a text after the filter. With model, the audit also tries smuggling and encodings."""
     audit_rows: Annotated[int, Field(ge=2)] | None = None
@@ -30,7 +35,9 @@ class ShieldSettings(Options):
     """The seed of the split, the fit and the search."""
 
     @model_validator(mode="after")
-    def _check_threshold(self) -> Self:
+    def _check_together(self) -> Self:
+        if unknown := [name for name in self.threat if name not in (*THREATS, ALL)]:
+            raise UnhorseError(f"There is no threat {unknown[0]!r}. Here `--threat` takes {THREAT_NAMES}.")
         if self.threshold is not None and self.false_alarms is not None:
             raise UnhorseError("Give `--threshold` or `--false-alarms`, and not both.")
         return self

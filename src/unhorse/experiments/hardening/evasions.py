@@ -87,6 +87,8 @@ class EvasionAudit:
     """Further harmless texts on which false alarms are counted, by the name of their kind."""
     thorough: bool = False
     """Whether a search that has stalled still spends its queries, as when the user gave their number."""
+    threats: Sequence[str] = (ALL,)
+    """The built-in threats of a whole scorecard."""
 
     def __post_init__(self) -> None:
         if self.target is not None and not (self.rows and self.harmless):
@@ -135,24 +137,25 @@ class EvasionAudit:
         return Goal(0, None if self.target is None else self.splits.classes.index(self.target), threshold)
 
     def evaluate(
-        self, model: Scorer, threshold: float | None, threats: Sequence[str] = (ALL,), **running: Any
+        self, model: Scorer, threshold: float | None, only: Sequence[str] | None = None, **running: Any
     ) -> Evaluation:
         """Test and attack a model. A multi-label one has its threshold in its labels' own.
 
+        With `only`, it meets those threats alone, and no false alarms are counted.
         `running` has those arguments of `audit` that do not change its outcomes: work, workers and report.
         """
         on_test = model.probabilities(self.splits.test.texts)
-        victim = victim_for(self.as_filter(model))
+        victim, is_whole = victim_for(self.as_filter(model)), only is None
         outcomes = audit(
             victim,
             self.splits.classes,
             self.rows,
             threats_for(
-                AuditSettings(threat=list(threats), seed=self.seed, reader=self.reader),
+                AuditSettings(threat=list(only or self.threats), seed=self.seed, reader=self.reader),
                 self.vocabulary,
-                own=self.own_threats if ALL in threats else (),
+                own=self.own_threats if is_whole else (),
             ),
-            together=ALL in threats,
+            together=is_whole,
             target=self.goal(threshold).target,
             threshold=threshold,
             harmless=scores_of(victim, self.harmless),
@@ -161,7 +164,7 @@ class EvasionAudit:
             seed=self.seed,
             **running,
         )
-        alarms = alarms_under_threats(outcomes, seed=self.seed) if ALL in threats else {}
+        alarms = alarms_under_threats(outcomes, seed=self.seed) if is_whole else {}
         recalls = dict(zip(outcomes.attempts, outcomes.held.mean(1).tolist(), strict=True))
         readable = sorted(
             outcomes.successes, key=lambda one: abs(len(one.adversarial or "") - _READABLE_CHARACTERS)
@@ -177,9 +180,7 @@ class EvasionAudit:
             notes=query_notes(outcomes),
             trivial_when_attacked=clean_skill(outcomes).trivial,
             examples=[one.example() for own in by_threat for one in own[:_EXAMPLES_A_THREAT]],
-            flags=self._flags(model, threshold, on_test)
-            if threshold is not None and ALL in threats
-            else None,
+            flags=self._flags(model, threshold, on_test) if threshold is not None and is_whole else None,
             false_alarms={name: one.share for name, one in alarms.items() if one.share},
             no_robustness=[name for name, one in alarms.items() if one.explain(recalls[name])],
         )
