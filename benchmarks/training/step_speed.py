@@ -26,9 +26,14 @@ WARM_UP = 10
 def ours(training, objective):
     state = loop.start(training, 0, CPU)
     adversary = objective and unhorse.Adversary(state.network, objective)
-    return lambda ids, labels: loop.take_step(
-        state.optimizer, adversary, Step([state.network.micro_batch(ids, labels, cross_entropy)], 1)
-    )
+
+    def step(ids, labels):
+        batch = state.network.micro_batch(ids, labels, cross_entropy)
+        loop.take_step(state.optimizer, adversary, Step([batch], 1))
+        if adversary:
+            adversary.step += 1  # As the training loop does. Lazy FGM acts on every fifth step.
+
+    return step
 
 
 def plain(training, edit_the_matrix):
