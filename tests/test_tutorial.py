@@ -1,15 +1,16 @@
-"""The tutorial is run from top to bottom, and must print what it shows."""
+"""The tutorial and the README's example are run from top to bottom, and must print what they show."""
 
+import os
 import re
-import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from unhorse.commands.cli.app import run
+from unhorse.demo import write_samples
 
 ROOT = Path(__file__).parents[1]
-STEPS = re.findall(r"^```(console|python)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.S | re.M)
 FIGURE = r"\d+\.\d+"
 
 
@@ -34,20 +35,40 @@ def test_other_words_or_distant_figures_do_not_pass():
     assert [is_shown(shown, output) for output in outputs] == [True, False, False]
 
 
-def test_the_readme_shows_only_output_of_the_tutorial():
-    tutorial = "".join(block for _, block in STEPS).splitlines()
-    (block,) = re.findall(r"^```console\n(.*?)^```", (ROOT / "README.md").read_text(), re.S | re.M)
-    assert set(block.splitlines()) <= set(tutorial)
+def follow(page, folder, programs=Path(sys.executable).parent):
+    """Type the page's commands into a shell, and run its Python, with the `programs` of one environment."""
+    environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "110"}
+
+    def output_of(*words):
+        done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    steps = re.findall(r"^```(console|python)\n(.*?)^```", page, re.S | re.M)
+    assert steps
+    for language, block in steps:
+        if language == "python":
+            output_of("python", "-c", block)
+        environment |= dict(re.findall(r"^\$ (\w+)=(\S+)$", block, re.M))
+        for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.M):
+            printed = output_of("sh", "-c", command)
+            assert is_shown(shown, printed), f"{command} printed:\n{printed}"
 
 
 @pytest.mark.slow
-def test_the_tutorial(shared_data, tmp_path, monkeypatch, capsys):
-    (tmp_path / "data").symlink_to(shared_data)
-    monkeypatch.chdir(tmp_path)
-    for language, block in STEPS:
-        if language == "python":
-            exec(block, {})
-        for command, shown in re.findall(r"^\$ unhorse (.*)\n((?:[^$].*\n)*)", block, re.M):
-            assert run(shlex.split(command)) == 0
-            printed = capsys.readouterr().out
-            assert is_shown(shown, printed), f"unhorse {command} printed:\n{printed}"
+def test_the_tutorial(tmp_path):
+    follow((ROOT / "docs/tutorial.md").read_text(), tmp_path)
+
+
+@pytest.mark.slow
+def test_the_example_of_the_readme(tmp_path):
+    """The audit is cut short, and so its figures are not compared."""
+    from transformers import AutoConfig
+
+    page = (ROOT / "README.md").read_text().partition("## Install")[0]
+    try:
+        AutoConfig.from_pretrained(re.findall(r"MODEL=(.*)", page)[0])
+    except OSError:
+        pytest.skip("the Hugging Face hub cannot be reached")
+    write_samples(tmp_path)
+    follow(re.sub(r"(\$ unhorse shield .*)\n[^$]*", r"\1 --audit-rows 2 --max-queries 10\n", page), tmp_path)
