@@ -8,8 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from unhorse.demo import write_samples
-
 ROOT = Path(__file__).parents[1]
 FIGURE = r"\d+\.\d+"
 
@@ -70,5 +68,4 @@ def test_the_example_of_the_readme(tmp_path):
         AutoConfig.from_pretrained(re.findall(r"MODEL=(.*)", page)[0])
     except OSError:
         pytest.skip("the Hugging Face hub cannot be reached")
-    write_samples(tmp_path)
     follow(re.sub(r"(\$ unhorse shield .*)\n[^$]*", r"\1 --audit-rows 2 --max-queries 10\n", page), tmp_path)
