@@ -82,8 +82,7 @@ def test_the_docs_name_only_flags_and_functions_that_exist():
     }
     assert set(re.findall(r"`(--[a-z][a-z\d-]*)", text)) - flags == set()
     assert (
-        set(re.findall(r"(?<![\w.])(?<!-m )unhorse\.(\w+)[(`](?<!task`)", text))
-        - {*unhorse.__all__, *TRAINERS}
+        set(re.findall(r"(?<![\w.])unhorse\.(\w+)[(`](?<!task`)", text)) - {*unhorse.__all__, *TRAINERS}
         == set()
     )
 
