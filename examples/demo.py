@@ -3,12 +3,12 @@
 import sys
 from pathlib import Path
 
+from unhorse import demo
 from unhorse.commands.cli.app import main
-from unhorse.demo import write_samples
 
 FOLDER = Path("runs")
 
 if __name__ == "__main__":
-    write_samples(FOLDER)
+    demo.main(FOLDER)
     sys.argv[1:] = ["compare", str(FOLDER / "reviews.csv"), "--out", str(FOLDER / "demo-run"), *sys.argv[1:]]
     main()

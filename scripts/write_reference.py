@@ -153,15 +153,10 @@ def results():
         if kind.model_fields:
             bases = [base for base in kind.__bases__ if base.model_fields]
             own, notes = vars(kind).get("__annotations__", {}), field_notes(kind)
-            rows = [
-                (
-                    f"`{name}`",
-                    f"`{type_of(field)}`",
-                    notes.get(name) or sys.exit(f"Give {kind.__name__}.{name} a docstring."),
-                )
-                for name, field in kind.model_fields.items()
-                if name in own and not field.exclude
-            ]
+            fields = {name: one for name, one in kind.model_fields.items() if name in own and not one.exclude}
+            if undescribed := [name for name in fields if not notes.get(name)]:
+                sys.exit(f"Give {kind.__name__}.{undescribed[0]} a docstring.")
+            rows = [(f"`{name}`", f"`{type_of(field)}`", notes[name]) for name, field in fields.items()]
             links = " and ".join(f"[`{base.__name__}`](#{base.__name__.lower()})" for base in bases)
             yield from (f"## {kind.__name__}", inspect.cleandoc(kind.__doc__ or ""))
             yield f"It has all the fields of {links}." if bases else ""

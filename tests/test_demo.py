@@ -28,5 +28,5 @@ def test_a_file_of_the_user_is_never_overwritten(tmp_path, monkeypatch):
     (tmp_path / "a.csv").unlink()
     (tmp_path / "b.csv").write_text("mine")
     with pytest.raises(SystemExit, match="holds other data"):
-        demo.write_samples(tmp_path)
+        demo.main(tmp_path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]

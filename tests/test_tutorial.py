@@ -33,8 +33,9 @@ def test_other_words_or_distant_figures_do_not_pass():
     assert [is_shown(shown, output) for output in outputs] == [True, False, False]
 
 
-def follow(page, folder, programs=Path(sys.executable).parent):
-    """Type the page's commands into a shell, and run its Python, with the `programs` of one environment."""
+def follow(page, folder):
+    """Type the page's commands into a shell, and run its Python."""
+    programs = Path(sys.executable).parent
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}", "COLUMNS": "110"}
 
     def output_of(*words):

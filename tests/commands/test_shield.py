@@ -53,7 +53,7 @@ def test_the_audit_may_keep_to_some_threats_and_the_shield_is_the_same(shielded,
     assert "threat=['leet', 'smuggling']" in result.command
     for name in ("shield.json", "lexicon.json"):
         assert (tmp_path / "model" / name).read_bytes() == (shielded[1] / "model" / name).read_bytes()
-    with pytest.raises(unhorse.UnhorseError, match="no threat 'lete'"):
+    with pytest.raises(unhorse.UnhorseError, match=r"no threat 'lete'\. Did you mean leet\?"):
         unhorse.shield(FUNCTION, ROWS, threat="lete", **BRIEF)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.victim import Victim, VictimError
 from unhorse.errors import UnhorseError, option
 from unhorse.registry import JUDGES, SEARCHES, THREATS
-from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings
+from unhorse.settings.audit import ALL, SYNONYMS_ALONE, THREAT_NAMES, AuditSettings, unknown_threat
 from unhorse.text.evasions.vocabulary import Vocabulary
 from unhorse.text.texts import Pair
 from unhorse.text.threats.catalogue import Setup, built_in, threats_read_by
@@ -42,23 +41,12 @@ def own_threats(given: Sequence[Any]) -> list[OwnThreat]:
             continue
         function = import_function(one) if isinstance(one, str) and ":" in one else one
         if not callable(function):
-            raise _unknown(str(one))
+            raise unknown_threat(str(one), f"{THREAT_NAMES}, or file.py:function")
         name = stored_name(one).rpartition(":")[2].strip("<>")
         while name in (*THREATS, ALL, *own):
             name = f"own {name}"
         own[name] = OwnThreat(name, function)
     return list(own.values())
-
-
-def _unknown(name: str) -> UnhorseError:
-    hint = ""
-    if "," in name:
-        hint = " Give each threat by itself, and repeat `--threat`."
-    elif close := get_close_matches(name.lower(), [*THREATS, ALL], n=1):
-        hint = f" Did you mean {close[0]}?"
-    return UnhorseError(
-        f"There is no threat {name!r}.{hint} `--threat` takes {THREAT_NAMES}, or file.py:function."
-    )
 
 
 def _built_in_names(settings: AuditSettings) -> list[str]:

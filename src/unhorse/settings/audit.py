@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
@@ -30,6 +31,15 @@ ALL = "all"
 SYNONYMS_ALONE = ["synonyms"]
 THREAT_NAMES = f"{', '.join(THREATS)} or {ALL}"
 _MODELS_OF_LIMITS = {"min_similarity": "similarity_model", "max_perplexity_ratio": "fluency_model"}
+
+
+def unknown_threat(name: str, choices: str = THREAT_NAMES) -> UnhorseError:
+    hint = ""
+    if "," in name:
+        hint = " Give each threat by itself, and repeat `--threat`."
+    elif close := get_close_matches(name.lower(), [*THREATS, ALL], n=1):
+        hint = f" Did you mean {close[0]}?"
+    return UnhorseError(f"There is no threat {name!r}.{hint} `--threat` takes {choices}.")
 
 
 @dataclass(frozen=True)

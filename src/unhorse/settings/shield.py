@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from unhorse.errors import UnhorseError
 from unhorse.registry import THREATS
-from unhorse.settings.audit import ALL, THREAT_NAMES
+from unhorse.settings.audit import ALL, unknown_threat
 from unhorse.settings.commands import AuditOptions, Data, OptionalOut
 from unhorse.settings.data import Input
 from unhorse.settings.training import TargetName
@@ -37,7 +37,7 @@ class ShieldSettings(Options):
     @model_validator(mode="after")
     def _check_together(self) -> Self:
         if unknown := [name for name in self.threat if name not in (*THREATS, ALL)]:
-            raise UnhorseError(f"There is no threat {unknown[0]!r}. Here `--threat` takes {THREAT_NAMES}.")
+            raise unknown_threat(unknown[0])
         if self.threshold is not None and self.false_alarms is not None:
             raise UnhorseError("Give `--threshold` or `--false-alarms`, and not both.")
         return self

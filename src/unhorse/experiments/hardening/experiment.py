@@ -145,8 +145,10 @@ def _hardening(run: Run, audit: EvasionAudit, arms: Mapping[str, FittedArm[Harde
 def _attacked(run: Run, audit: EvasionAudit, name: str, model: Any, threshold: float | None) -> Evaluation:
     """Attack a model that the run has fitted. Only a large audit repays the start of workers."""
     asked = run.options.part(PoolOptions)
-    is_large = len(audit.rows) * audit.max_queries >= _QUERIES_FOR_WORKERS
-    count = asked.workers if asked.ray else (asked.workers or run.usual_workers) if is_large else 1
+    count = asked.workers
+    if not asked.ray:
+        is_large = len(audit.rows) * audit.max_queries >= _QUERIES_FOR_WORKERS
+        count = (count or run.usual_workers) if is_large else 1
     workers = Workers.of(count, asked.ray, as_list(getattr(run.options, "threat", None) or []))
     return audit.evaluate_in(run.folder.work, run.progress, name, model, threshold, workers)
 
