@@ -1,14 +1,18 @@
 """Hugging Face pipelines, and classifiers with sigmoids, against transformers' own scores."""
 
+import copy
+
 import numpy as np
 import pytest
 import tiny
+import torch
 import transformers
 from opened import opened
 
 import unhorse
 from unhorse import UnhorseError
 from unhorse.models.hugging_face.network import PretrainedNetwork
+from unhorse.models.networks import embedding_gradient
 
 pytestmark = pytest.mark.hf
 
@@ -97,3 +101,24 @@ def test_sigmoids_are_attacked_by_their_gradient_and_their_errors_are_not_skippe
 def test_a_regression_needs_numbers_for_labels(folders):
     with pytest.raises(UnhorseError, match="needs a plain number"):
         unhorse.attack(folders["regression"], [("a prize", "spam"), ("hello", "ham")], progress=False)
+
+
+def test_a_model_that_changes_its_embeddings_in_place_has_a_gradient():
+    """DeBERTa does so in transformers 4.47."""
+
+    class Doubled(torch.nn.Module):
+        def __init__(self, table):
+            super().__init__()
+            self.table = table
+
+        def forward(self, ids):
+            return self.table(ids).mul_(2)
+
+    network, ids = PretrainedNetwork(tiny.model("bert")).eval(), torch.tensor([[4, 6, 7, 3]])
+    table, plain = network.embedding, copy.deepcopy(network)
+    plain.embedding.weight.detach().mul_(2)
+    network.model.bert.embeddings.word_embeddings = Doubled(table)
+    network.model.get_input_embeddings = lambda: table
+    embeddings, gradient = embedding_gradient(network, ids, torch.exp)
+    assert torch.equal(embeddings, table(ids - 1))
+    torch.testing.assert_close(gradient, 2 * embedding_gradient(plain, ids, torch.exp)[1], rtol=1e-4, atol=0)

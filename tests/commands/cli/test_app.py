@@ -169,9 +169,11 @@ def test_every_help_has_an_example_and_needs_neither_torch_nor_a_network():
 def test_verdict_imports_nothing_of_the_other_commands(tmp_path):
     (tmp_path / "runs.csv").write_text("label,old,new\n" + "a,a,a\nb,a,b\n" * 10)
     script = (
-        "import sys; from unhorse.commands.cli.app import run\n"
+        "import sys, scipy.special\n"  # A verdict needs this, which in scipy 1.14 imports scipy.sparse.
+        "needed = set(sys.modules)\n"
+        "from unhorse.commands.cli.app import run\n"
         "assert run(['verdict', 'runs.csv']) == 0\n"
-        "print(*sys.modules)"
+        "print(*sys.modules.keys() - needed)"
     )
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True

@@ -72,7 +72,7 @@ class PretrainedNetwork(ClassifierNetwork):
 
     def classify(self, embeddings: Tensor, ids: Tensor) -> Tensor:
         """Put the embeddings in by a hook, since with `inputs_embeds` a decoder pools the wrong position."""
-        waiting = [embeddings]
+        waiting = [embeddings.clone()]  # A model may change them in place.
         with self.embedding.register_forward_hook(lambda *_: waiting.pop() if waiting else None):
             return self.forward(ids)
 
