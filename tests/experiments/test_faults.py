@@ -47,7 +47,7 @@ def command(request, reviews):
 
 def essence(folder):
     """Its files, and its result without the folder's name or any timing."""
-    result = json.loads((folder / "result.json").read_text())
+    result = json.loads((folder / "result.json").read_text().replace(str(folder), "OUT"))
     files = sorted(
         str(path.relative_to(folder)) for path in folder.rglob("*") if path.name != ".unhorse.lock"
     )
