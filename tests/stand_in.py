@@ -89,6 +89,9 @@ class OnDevice(torch.Tensor):
     def tolist(self):
         return self.held.tolist()
 
+    def untyped_storage(self):  # transformers finds tied weights by their address, when it saves them.
+        return self.held.untyped_storage()
+
     def __tensor_flatten__(self):  # With these two, `Module.to` keeps tied weights tied.
         return ["held"], None
 
