@@ -123,16 +123,21 @@ def with_extra_rows(
     random: np.random.Generator,
     carried: dict[str, Tensor],
 ) -> Encoded:
-    """Add a defence's rows for the epoch. `carried` keeps them, since a resumed epoch has later weights."""
+    """Add a defence's rows for the epoch.
+
+    A resumed epoch has later weights, so `carried` keeps the rows, and also that there were none.
+    """
     names = [f"{type(defence).__name__.lower()}/{name}" for name in ("ids", "ends", "labels")]
     if names[0] not in carried:
         rows = defence.extra_rows(defence.setup.classifier(network.eval()), epoch, random)
         network.train()
-        if rows is None:
-            return train
-        arrays = np.concatenate(rows.sequences), np.cumsum([len(ids) for ids in rows.sequences]), rows.labels
+        arrays = [np.zeros(0, np.int64) for _ in names]
+        if rows is not None:
+            arrays = [np.concatenate(rows.sequences), np.cumsum(list(map(len, rows.sequences))), rows.labels]
         carried.update(zip(names, map(torch.from_numpy, arrays), strict=True))
     ids, ends, labels = (carried[name].cpu().numpy() for name in names)
+    if not len(ends):
+        return train
     return Encoded(train.sequences + np.split(ids, ends[:-1]), np.concatenate([train.labels, labels]))
 
 
