@@ -73,6 +73,19 @@ def test_a_damaged_export_is_refused(change, message, tmp_path):
         unhorse.load(config.parent)
 
 
+def test_an_old_export_is_mended_for_a_runtime_that_would_misread_it(monkeypatch, tmp_path):
+    unhorse.export(RELEASED / "votes", tmp_path)
+    monkeypatch.setattr("onnxruntime.__version__", "1.27.0")
+    stored = (RELEASED / "export/model.onnx").read_bytes()
+    assert unhorse.load(RELEASED / "export").session.graph.count(b"Where") > stored.count(b"Where")
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(UnhorseError, match=r"^\S+ was exported by unhorse 0\.2.*pip install onnx$"):
+        unhorse.load(RELEASED / "export")
+    assert unhorse.load(tmp_path).session.graph == (tmp_path / "model.onnx").read_bytes()
+    monkeypatch.setattr("onnxruntime.__version__", "1.32.0")
+    assert unhorse.load(RELEASED / "export").session.graph == stored
+
+
 def test_a_command_that_needs_the_model_itself_says_so():
     with pytest.raises(UnhorseError, match="holds an export, and this needs the model"):
         unhorse.explain(RELEASED / "export", text="call now")

@@ -5,7 +5,6 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 from unittest.mock import patch
 
@@ -13,6 +12,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from unhorse.models.export.integers import compare_exactly
 from unhorse.models.export.layout import ExportError
 from unhorse.models.export.parts import Parts
 from unhorse.models.export.session import feed
@@ -22,8 +22,6 @@ from unhorse.stats.tasks.task import Task
 
 _OPSET = 18
 _REDUCTIONS = {"sum": "add", "prod": "mul", "amin": "min", "amax": "max"}
-# An operator keeps its first input where that compares so with each further one.
-_KEPT_IF = {"Min": ["Less"], "Max": ["Greater"], "Clip": ["Greater", "Less"]}
 _LARGEST_FILE = 2**31  # This is the limit of protobuf.
 # The texts differ in length, so that the trace takes the branches for padded batches.
 _EXAMPLE = ["One short text.", "This text is longer than the others, so that they are padded.", "Another"]
@@ -65,35 +63,10 @@ def convert(parts: Parts, classes: int, task: Task) -> bytes:
             dynamo=False,
         )
     model = onnx.load_from_string(file.getvalue())
-    _compare_integers_exactly(model)
+    compare_exactly(model)
     model.graph.output[0].type.tensor_type.shape.dim[1].dim_value = classes
     content: bytes = model.SerializeToString()
     return content
-
-
-def _compare_integers_exactly(model: onnx.ModelProto) -> None:
-    """Write Min, Max and Clip of int64 with Where. onnxruntime 1.21 to 1.31 gets them wrong above 2**31."""
-    typed = onnx.shape_inference.infer_shapes(model).graph.value_info
-    integers = {value.name for value in typed if value.type.tensor_type.elem_type == onnx.TensorProto.INT64}
-    nodes: list[onnx.NodeProto] = []
-    for node in model.graph.node:
-        if node.op_type in _KEPT_IF and node.output[0] in integers:
-            nodes += _with_where(node)
-        else:
-            nodes.append(node)
-    model.graph.ClearField("node")
-    model.graph.node.extend(nodes)
-
-
-def _with_where(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    value, *bounds = node.input
-    for step, (comparison, bound) in enumerate(zip(cycle(_KEPT_IF[node.op_type]), bounds)):
-        if bound:  # A bound that is left out has no name.
-            is_kept, bounded = f"{node.output[0]}/is_kept_{step}", f"{node.output[0]}/bounded_{step}"
-            yield onnx.helper.make_node(comparison, [value, bound], [is_kept])
-            yield onnx.helper.make_node("Where", [is_kept, value, bound], [bounded])
-            value = bounded
-    yield onnx.helper.make_node("Identity", [value], node.output)
 
 
 @contextmanager

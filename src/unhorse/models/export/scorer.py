@@ -14,6 +14,7 @@ from unhorse.audit.scorer import Floats
 from unhorse.audit.searches.victim import Victim
 from unhorse.errors import UnhorseError
 from unhorse.files import read_versioned, user_path, write_atomically
+from unhorse.models.export.integers import needs_rewriting, rewritten
 from unhorse.models.export.layout import CONFIG, GRAPH, TOKENIZER
 from unhorse.models.export.session import Session
 from unhorse.models.storage import reading_model, staged
@@ -75,9 +76,11 @@ class Exported:
             config, graph = _Config.model_validate(stored), (folder / GRAPH).read_bytes()
             if config.crc32 not in (None, zlib.crc32(graph)):
                 raise ValueError(f"{GRAPH} is not the file that was exported")
+        is_misread = needs_rewriting(graph, folder)
+        with reading_model(folder, Exception):
             fields = {MULTI_LABEL: {"thresholds": config.thresholds}, REGRESSION: config.labels}
             return cls(
-                Session(graph, (folder / TOKENIZER).read_bytes()),
+                Session(rewritten(graph) if is_misread else graph, (folder / TOKENIZER).read_bytes()),
                 config.classes,
                 task_in({"task": {"name": config.task, **fields.get(config.task, {})}}),  # type: ignore[dict-item]
                 config.columns(),
