@@ -19,7 +19,7 @@ import duckdb
 from benchmarks.data.sources import SOURCES
 
 MANIFEST = json.loads(Path(__file__).with_name("manifest.json").read_bytes())
-TYPES = {str: "VARCHAR", list: "VARCHAR[]", float: "DOUBLE"}
+TYPES = {str: "VARCHAR", list: "VARCHAR[]"}
 
 
 def fingerprint(path):

@@ -36,23 +36,14 @@ def gzipped(raw):
     return gzip.compress(raw, mtime=0)
 
 
-def reviews_in(folder, raw):
-    """A file a review, named by number and rating. The one group in the pattern `folder` is the class."""
-    reviews = []
+def imdb(part, raw):
+    """A file a review, in its class's folder, and named by number and rating."""
+    names, reviews = {"neg": "negative", "pos": "positive"}, []
     with tarfile.open(fileobj=io.BytesIO(raw)) as archive:
         for member in archive:
-            if found := re.fullmatch(rf"aclImdb/{folder}/(\d+)_\d+\.txt", member.name):
+            if found := re.fullmatch(rf"aclImdb/{part}/(neg|pos)/(\d+)_\d+\.txt", member.name):
                 reviews.append((found[1], int(found[2]), decoded(archive.extractfile(member).read())))
-    return sorted(reviews)
-
-
-def imdb_labelled(part, raw):
-    names = {"neg": "negative", "pos": "positive"}
-    return labelled((text, names[kind]) for kind, _, text in reviews_in(f"{part}/(neg|pos)", raw))
-
-
-def imdb_unlabelled(raw):
-    return [{"text": text} for _, _, text in reviews_in("train/(unsup)", raw)]
+    return labelled((text, names[kind]) for kind, _, text in sorted(reviews))
 
 
 def file_per_class(names, *files):
@@ -82,22 +73,6 @@ def sms(raw):
 
 def banking(raw):
     return labelled(csv_rows(raw)[1:])
-
-
-def goemotions(raw, emotions):
-    """The file's CSV quoting stays in the texts, as it was when the benchmarks were measured."""
-    names, rows = lines(emotions), (line.split("\t") for line in lines(raw))
-    return [
-        {"text": text, "labels": [names[int(number)] for number in numbers.split(",")]}
-        for text, numbers, _ in rows
-    ]
-
-
-def sick(raw):
-    return [
-        {"first": first, "second": second, "label": label.lower(), "relatedness": float(score)}
-        for _, first, second, score, label in (line.split("\t") for line in lines(raw)[1:])
-    ]
 
 
 def conll(raw):

@@ -54,18 +54,12 @@ CASES = {
         TEXT_LABEL,
         [("Öde", "negative"), ('"Naja\u2028so', "neutral"), ("Süß 😊", "positive")],
     ),
-    "goemotions/train.parquet": (
-        [b'"A ""gift"""\t2,0\tid1\nHm \t1\tid2\n', b"awe\ncalm\nglee"],
-        ["text", "labels"],
-        [('"A ""gift"""', ["glee", "awe"]), ("Hm ", ["calm"])],
-    ),
     "imdb/train.parquet": (
         [REVIEWS],
         TEXT_LABEL,
         [("Second", "negative"), ("Tenth", "negative"), ("Fine.<br />Yes\x85 ", "positive")],
     ),
     "imdb/test.parquet": ([REVIEWS], TEXT_LABEL, [("Held out", "negative")]),
-    "imdb/unsupervised.parquet": ([REVIEWS], ["text"], [("Unrated",)]),
     "misspellings/english.json": ([b'{\n"oat": ["ote"]\n}'], 1, b'{\n"oat": ["ote"]\n}'),
     "mr/all.parquet": (
         [b" warm \x85 caf\xe9 . \nfun\n", b"flat . \n"],
@@ -78,11 +72,6 @@ CASES = {
         [("@user hello", "not-offensive"), ("@user go away", "offensive")],
     ),
     "ptb/valid.txt": ([b" a <unk> \n N oats \n"], 2, b" a <unk> \n N oats \n"),
-    "sick/test.parquet": (
-        [b"pair_ID\tA\tB\tscore\tjudgment\r\n7\tAn owl sits \tA bird sits\t4\tENTAILMENT\r\n"],
-        ["first", "second", "label", "relatedness"],
-        [("An owl sits ", "A bird sits", "entailment", 4.0)],
-    ),
     "sms_spam/all.parquet": (
         ['ham\t"See you \nspam\tWin £5\n'.encode()],
         TEXT_LABEL,
