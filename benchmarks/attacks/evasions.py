@@ -2,13 +2,11 @@
 
 import time
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline, make_union
 
 import unhorse
 from benchmarks.attacks.duel import duel_parser, victim
+from benchmarks.hardening.peers import pipeline
 from benchmarks.harness import show
 from unhorse.data.reading import Reader
 
@@ -18,10 +16,7 @@ def spam_filter(given, *, characters):
     examples = Reader().labelled(given.data / "sms_spam/all.parquet").examples
     rows = list(dict(zip(examples.texts, examples.labels, strict=True)).items())
     train, test = train_test_split(rows, test_size=0.5, random_state=0, stratify=[label for _, label in rows])
-    parts = [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)]
-    if characters:
-        parts.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
-    model = make_pipeline(make_union(*parts), LogisticRegression(C=30)).fit(*zip(*train, strict=True))
+    model = pipeline(train, characters=characters, c=30)
     return model, test, {"threat": "all", "target": "ham", "false_alarms": 0.01}
 
 

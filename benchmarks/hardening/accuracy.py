@@ -8,14 +8,13 @@ from benchmarks.hardening.sets import hardening_parser, kept, splits
 from benchmarks.harness import show
 
 SETS = ["short_imdb", "mr", "sst2", "trec", "ag_news", "offensive", "german", "banking77"]
-PEERS = {"tfidf": peers.tfidf, "fasttext": peers.fasttext}
 
 
 def accuracies(given, name, label):
     parts = splits(given, name)
-    if label in PEERS:
-        return PEERS[label](parts)
-    model = variants.hardened(parts["train"], parts["dev"], **variants.SETTINGS[label])
+    if label == "tfidf":
+        return peers.tfidf(parts)
+    model = variants.hardened(parts["train"], parts["dev"])
 
     def accuracy(rows):
         predicted = model.predict([text for text, _ in rows])
@@ -27,11 +26,9 @@ def accuracies(given, name, label):
 def main():
     arguments = hardening_parser(__doc__)
     arguments.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
-    models = [*PEERS, "hardened", "no-adversary", "vectors"]
-    arguments.add_argument("--models", nargs="+", choices=models, default=["tfidf", "hardened"])
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
     given, rows = arguments.parse_args(), []
-    for label in given.models:
+    for label in variants.NAMES:
         scores = {}
         for name in given.sets:
             found = kept(

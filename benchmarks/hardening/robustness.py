@@ -1,15 +1,13 @@
-"""How the hardened model, its ablations and the quick baselines fare against disguises and padding.
+"""How the hardened model and a quick baseline fare against disguises and padding.
 
 A threshold is set on the clean harmless rows of the split that is measured, so that every model has the same
-false alarms there. `searched` is an audit, which queries the model. `random` draws disguises without it.
+false alarms there. `searched` is an audit, which queries the model.
 """
 
 import json
-import random
 import re
 from dataclasses import dataclass
 from functools import cached_property, partial
-from statistics import mean
 
 import numpy as np
 
@@ -23,7 +21,6 @@ from unhorse.text.tokenizer import blank_tokenizer
 
 FALSE_ALARMS = {"sms_spam": 0.01, "offensive": 0.1}
 DISGUISES = trained_by_default(has_target=False)
-_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,9 @@ class Trial:
     def _harm(self, texts):
         return 1 - self.model.probabilities(texts)[:, self.model.classes.index(HARMLESS[self.name])]
 
-    def scores(self, change=lambda text, draw: text, draws=1):
-        """Return the score and any false alarms, in percent, once every text is changed."""
-        draw = random.Random(0)
-        texts = [change(text, draw) for _ in range(draws) for text, _ in self.rows]
-        labels = np.array([label for _, label in self.rows] * draws)
+    def scores(self):
+        """Return the score and any false alarms, in percent."""
+        texts, labels = [text for text, _ in self.rows], np.array([label for _, label in self.rows])
         if not self.harmless:
             predicted = np.array(self.model.classes)[self.model.probabilities(texts).argmax(1)]
             return {"score": 100 * np.mean(predicted == labels)}
@@ -99,65 +94,21 @@ def misspelling(data):
     )
 
 
-def clean(trial):
-    return trial.scores()
-
-
-def padded(trial):
-    """Put two random harmless texts before each text, and two after it."""
-
-    def change(text, draw):
-        around = draw.sample(trial.harmless, 4)
-        return " ".join([*around[:2], text, *around[2:]])
-
-    return trial.scores(change, _DRAWS) if trial.harmless else {}
-
-
-def at_random(trial):
-    by_threat = {name: trial.scores(disguising(name)) for name in DISGUISES}
-    return {
-        f"{key}, {summary.__name__}": summary(scores[key] for scores in by_threat.values())
-        for key, summary in [("score", mean), ("score", min), ("false alarms", max)]
-        if key in by_threat["typos"]
-    }
-
-
-def rewritten(trial):
-    """Rewrite whole texts as a find-and-replace would."""
-    changes = {
-        "no spaces": lambda text, draw: text.replace(" ", ""),
-        "underscores": lambda text, draw: text.replace(" ", "_"),
-        "dots": lambda text, draw: ".".join(text),
-    }
-    return {name: trial.scores(change)["score"] for name, change in changes.items()}
-
-
-def misspelt(trial):
-    return trial.scores(misspelling(trial.given.data), _DRAWS)
-
-
 MEASURES = {
-    "clean": clean,
-    "padded": padded,
-    "random": at_random,
-    "rewritten": rewritten,
-    "misspelt": misspelt,
+    "clean": Trial.scores,
     "searched": lambda trial: trial.audit([*DISGUISES, "padding", "rewrites", "synonyms"]),
-    "weakest": lambda trial: trial.audit(["typos", "spacing", "padding"]),
-    "all": lambda trial: trial.audit(["all"]),
 }
 
 
 def main():
     arguments = hardening_parser(__doc__)
     arguments.add_argument("set", choices=["sms_spam", "offensive", "german"])
-    arguments.add_argument("--models", nargs="+", choices=variants.NAMES, default=["tfidf", "hardened"])
-    arguments.add_argument("--measures", nargs="+", choices=MEASURES, default=["clean", "padded", "random"])
+    arguments.add_argument("--measures", nargs="+", choices=MEASURES, default=list(MEASURES))
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
     arguments.add_argument("--limit", type=int, help="the most rows that an audit attacks")
     arguments.add_argument("--max-queries", type=int, help="by default, as in `unhorse attack`")
     given, rows = arguments.parse_args(), []
-    for label in given.models:
+    for label in variants.NAMES:
         trial, row = (
             Trial(given, given.set, variants.Lazy(given, given.set, label, FALSE_ALARMS.get(given.set))),
             {"model": label},

@@ -1,4 +1,4 @@
-"""The models that the benchmarks measure: a baseline, the hardened model, and that model with one change."""
+"""The models that the benchmarks measure: a baseline, and the hardened model."""
 
 from functools import cached_property
 
@@ -8,18 +8,8 @@ from unhorse.data.examples import Examples
 from unhorse.experiments.hardening.experiment import hardened_model
 from unhorse.models.linear.fits import fit_linear
 from unhorse.settings.commands import HardenOptions
-from unhorse.text.threats.catalogue import trained_by_default
 
-SETTINGS = {
-    "hardened": {},
-    "monotone": {"model": "monotone"},
-    "no-shield": {},
-    "no-stretches": {"defend_against": ["invisible"]},  # Its few copies change next to nothing.
-    "no-adversary": {"objective": "none"},
-    "with-copies": {"defend_against": trained_by_default(has_target=True)},
-    "vectors": {"embeddings": "sentence-transformers/all-MiniLM-L6-v2"},
-}
-NAMES = ["tfidf", *SETTINGS]
+NAMES = ["tfidf", "hardened"]
 
 
 def tfidf(train, dev):
@@ -44,8 +34,7 @@ class Lazy:
         if self._label == "tfidf":
             return tfidf(parts["train"], parts["dev"])
         aim = {"target": HARMLESS.get(self._name), "false_alarms": self._rate}
-        model = hardened(parts["train"], parts["dev"], **aim, **SETTINGS[self._label])
-        return model.bare if self._label == "no-shield" else model
+        return hardened(parts["train"], parts["dev"], **aim)
 
     @property
     def classes(self):

@@ -9,21 +9,12 @@ import time
 from functools import partial
 from statistics import median
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline, make_union
 from threadpoolctl import threadpool_limits
 
 import unhorse
+from benchmarks.hardening.peers import pipeline
 from benchmarks.harness import parser, show
 from unhorse.data.reading import Reader
-
-
-def pipeline(texts, labels):
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
-    model = make_pipeline(make_union(words, characters), LogisticRegression(C=10, max_iter=1000))
-    return model.fit(texts, labels).predict_proba
 
 
 def seconds(call):
@@ -60,7 +51,9 @@ def main():
         size = unhorse.export(options.model, folder).size
         models = {
             "export": unhorse.load(folder).probabilities,
-            "scikit-learn": pipeline(known.texts, known.labels),
+            "scikit-learn": pipeline(
+                zip(known.texts, known.labels, strict=True), characters=True
+            ).predict_proba,
         }
         rounds = [
             {name: measure(model, texts, options.batch_size) for name, model in models.items()}

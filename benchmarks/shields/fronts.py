@@ -8,25 +8,15 @@ from functools import cache
 from importlib.resources import files
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline, make_union
 
 import unhorse
+from benchmarks.hardening.peers import pipeline
 from benchmarks.hardening.sets import HARMLESS, splits
 from unhorse.audit.threshold import threshold_for
 from unhorse.models.loading import load_sigmoids
 
 SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
 FRONTS = ["bare", "confusables", "symspellpy", "shield"]
-
-
-def pipeline(rows, *, characters=False):
-    parts = [TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)]
-    if characters:
-        parts.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True))
-    model = make_pipeline(make_union(*parts), LogisticRegression(C=10, max_iter=1000))
-    return model.fit(*zip(*rows, strict=True))
 
 
 def harm_function(given, name, model):

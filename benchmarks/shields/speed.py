@@ -10,9 +10,9 @@ from statistics import mean, median
 from threadpoolctl import threadpool_limits
 
 import unhorse
+from benchmarks.hardening.peers import pipeline
 from benchmarks.hardening.sets import splits
 from benchmarks.harness import add_cache, parser, show
-from benchmarks.shields.fronts import pipeline
 from unhorse.shields.scorer import Shielded
 from unhorse.shields.storage import read_shield
 
@@ -66,8 +66,11 @@ def main():
         prose = " ".join(
             text for text, _ in splits(given, "short_imdb")["train"] + splits(given, "mr")["train"]
         )
-        hostile = max(seconds(fresh().views, text, 0.0) for text in hostile_texts(random.Random(0)))
-        hostile /= seconds(fresh().views, prose[:_MEGABYTE], 0.0)
+        hostile = median(
+            max(seconds(fresh().views, text, 0.0) for text in hostile_texts(random.Random(0)))
+            / seconds(fresh().views, prose[:_MEGABYTE], 0.0)
+            for _ in range(3)
+        )
         tracemalloc.start()
         asked = views(fresh(), texts, scores)
         peak = tracemalloc.get_traced_memory()[1]

@@ -1,7 +1,7 @@
 """How much of its recall a model keeps behind a shield and behind two peers, and at what false alarms.
 
 `random` disguises texts without asking the model. `searched` is an attacker who queries through the front.
-`alarms` counts false alarms on harmless texts of other kinds, and `padded` puts texts among four others.
+`alarms` counts false alarms on harmless texts of other kinds.
 """
 
 import random

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from messages import made_up_messages
 from serving import BATCHES, NO_TORCH, PAIRS, serve
+from tokenizers import Tokenizer
 
 import unhorse
 from unhorse import UnhorseError
@@ -71,6 +72,16 @@ def test_a_damaged_export_is_refused(change, message, tmp_path):
     config.write_text(json.dumps(json.loads(config.read_text()) | change))
     with pytest.raises(UnhorseError, match=message):
         unhorse.load(config.parent)
+
+
+def test_an_old_export_scores_run_together_words_as_onnx_defines():
+    """Unmended, this graph fails on this text with onnxruntime 1.27."""
+    from onnx.reference import ReferenceEvaluator
+
+    text, folder = "motheryourgardenyou have and today", RELEASED / "export"
+    ids = np.array([Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids])
+    (expected,) = ReferenceEvaluator(str(folder / "model.onnx")).run(None, {"input_ids": ids})
+    np.testing.assert_allclose(unhorse.load(folder).probabilities([text]), expected, atol=1e-5)
 
 
 def test_an_old_export_is_mended_for_a_runtime_that_would_misread_it(monkeypatch, tmp_path):
