@@ -1,6 +1,7 @@
 import csv
 import gc
 import random
+import secrets
 from pathlib import Path
 
 import pytest
@@ -139,6 +140,12 @@ def batch():
 def kind(request):
     """Each class of objective."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def ray_token():
+    """All clusters share it, since a process keeps the first token that Ray reads."""
+    return secrets.token_hex(32)
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@
 
 import os
 import random
-import secrets
 import signal
 import socket
 import subprocess
@@ -49,12 +48,12 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_study(
 
 
 @pytest.fixture
-def cluster(monkeypatch, tmp_path_factory):
+def cluster(monkeypatch, ray_token, tmp_path_factory):
     """The address, and the node that is not the head."""
     pytest.importorskip("ray", reason="install the ray extra")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
-    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    monkeypatch.setenv("RAY_AUTH_TOKEN", ray_token)
     head = "127.0.0.2"  # Ray would swap 127.0.0.1 for the machine's outer address.
     with socket.create_server((head, 0)) as free:
         port = free.getsockname()[1]
