@@ -24,8 +24,9 @@ def row_for(given, name):
         settings = settings | {"substitutes": table, "attack_preset": "paper"}
     unhorse.train(parts["train"], folder, dev=parts["dev"], test=parts["test"], model="cnn", **settings)
     rows = random.Random(0).sample(parts["test"], given.reviews)
+    limits = {"limit": len(rows), "max_queries": given.max_queries}
     audits = {
-        kind: unhorse.attack(folder, rows, substitutes=source, preset="paper", max_queries=given.max_queries)
+        kind: unhorse.attack(folder, rows, substitutes=source, preset="paper", **limits)
         for kind, source in {"the table": table, "WordNet": "wordnet", "typos": "typos"}.items()
     }
     proof = unhorse.certify(folder, rows, substitutes=table, preset="paper")

@@ -34,7 +34,8 @@ def mails(given, length):
 
 
 def audited(given, rows):
-    return unhorse.attack(stubborn, rows, target="0", max_queries=given.queries, progress=False)
+    limits = {"limit": len(rows), "max_queries": given.queries}
+    return unhorse.attack(stubborn, rows, target="0", progress=False, **limits)
 
 
 def row_of(given, times):

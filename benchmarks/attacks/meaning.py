@@ -20,7 +20,7 @@ SUCCESSES, ORIGINALS = 100, 30
 
 def audited(rows, preset, search):
     start = time.process_time()
-    audit = unhorse.attack(DISTILBERT, rows, preset=preset, attack=search, device="cpu")
+    audit = unhorse.attack(DISTILBERT, rows, preset=preset, attack=search, limit=len(rows), device="cpu")
     return {"audit": audit.model_dump(mode="json"), "seconds": time.process_time() - start}
 
 

@@ -66,7 +66,7 @@ class Trial:
     def audit(self, threats):
         """Return the score, in percent, with no attack and under each threat."""
         aim = {"target": HARMLESS[self.name], "threshold": self.threshold} if self.harmless else {}
-        limits = {"limit": self.given.limit, "max_queries": self.given.max_queries}
+        limits = {"limit": self.given.limit or len(self.rows), "max_queries": self.given.max_queries}
         audit = unhorse.attack(self.victim, self.rows, threat=threats, progress=False, **aim, **limits)
         scores = {name: one.robust_accuracy for name, one in audit.threats.items() if one.tested}
         return {name: 100 * score for name, score in ({"none": audit.clean_accuracy} | scores).items()}
