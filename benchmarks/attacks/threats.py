@@ -1,16 +1,12 @@
-"""What the threats on whole texts do to a hardened spam filter and a prompt guard, and how readable they are.
+"""What the threats on whole texts do to a prompt guard, and how readable those for people are.
 
 `--part strength` gives the recalls. `--part readable` draws successes as their reader sees them, among
 untouched texts. Its `--answers` map each id to [readable, label]. A label is spam, ham, positive or negative.
 """
 
 import hashlib
-import json
-import os
 import random
 import shutil
-import subprocess
-import sys
 from collections import defaultdict
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -25,23 +21,17 @@ from sklearn.pipeline import make_pipeline
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 import unhorse
-from benchmarks.harness import ROOT, add_cache, parser, show
+from benchmarks.harness import ROOT, parser, show
 from benchmarks.labelling import add_labelling, labelled
 from unhorse.data.reading import Reader
 from unhorse.text.texts import apply_edits
 
-RELEASE = "a931fa5"
 SMALL_BERT = "google/bert_uncased_L-2_H-128_A-2"
 GUARD_EPOCHS = 3
 FOR_PEOPLE = ["markup", "reordering", "overflow", "suffix"]
 SUCCESSES, ORIGINALS = 100, 30
 FILLER_SHOWN = 512
 QUIET = {"device": "cpu", "progress": False}
-HARDEN = """
-import sys, unhorse
-train, dev, test, out = sys.argv[1:]
-unhorse.harden(train, out, dev=dev, test=test, target="ham", audit_rows=20, max_queries=20, workers=1)
-"""
 ON_SCREEN = """([text, isHtml]) => {
     const line = document.body.appendChild(document.createElement("pre"));
     line[isHtml ? "innerHTML" : "textContent"] = text;
@@ -71,22 +61,6 @@ def parts_of(given, name, first, second):
     random.Random(0).shuffle(rows)
     first, second = int(first * len(rows)), int(second * len(rows))
     return {"train": rows[:first], "dev": rows[first:second], "test": rows[second:]}
-
-
-def old_filter(given, parts):
-    """Return the folder of the SMS model that `harden` gave at the commit before these threats."""
-    folder, source = given.victims / "old_sms", given.victims / RELEASE
-    if not (folder / "model").exists():
-        source.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["git", "archive", RELEASE, "src", "-o", source / "src.tar"], cwd=ROOT, check=True)
-        shutil.unpack_archive(source / "src.tar", source)
-        for name, rows in parts.items():
-            lines = (json.dumps({"text": text, "label": label}) + "\n" for text, label in rows)
-            (source / f"{name}.jsonl").write_text("".join(lines))
-        files = [source / f"{name}.jsonl" for name in parts]
-        environment = os.environ | {"PYTHONPATH": str(source / "src")}
-        subprocess.run([sys.executable, "-c", HARDEN, *files, folder], env=environment, check=True)
-    return str(folder / "model")
 
 
 def guard(given, rows):
@@ -120,33 +94,27 @@ def guard(given, rows):
     return str(folder)
 
 
-def spam_audit(given):
-    parts = parts_of(given, "sms_spam", 0.5, 0.75)
-    return unhorse.attack(old_filter(given, parts), parts[given.split], given.out / "sms", limit=100, **QUIET)
-
-
-def recall_rows(name, audit, threats):
-    yield {"model": name, "threat": "none", "recall": 100 * audit.clean_recall}
+def recall_rows(audit, threats):
+    yield {"threat": "none", "recall": 100 * audit.clean_recall}
     for threat in threats:
         figures = audit.threats[threat]
-        row = {"model": name, "threat": f"`{threat}`", "recall": 100 * figures.robust_accuracy}
+        row = {"threat": f"`{threat}`", "recall": 100 * figures.robust_accuracy}
         yield row | {"caught texts flipped": 100 * (1 - figures.robust_accuracy / audit.clean_recall)}
 
 
 def strength(given):
-    yield from recall_rows(f"SMS, hardened at {RELEASE}", spam_audit(given), [*FOR_PEOPLE, "all"])
     parts = parts_of(given, "injection", 0.6, 0.8)
     folder, rows = guard(given, parts["train"]), parts[given.split]
     settings = {"target": "benign", "limit": 100, **QUIET}
     threats = ["smuggling", "encodings", "overflow"]
-    yield from recall_rows("Guard", unhorse.attack(folder, rows, threat=threats, **settings), threats)
+    yield from recall_rows(unhorse.attack(folder, rows, threat=threats, **settings), threats)
 
     audit = unhorse.attack(folder, rows, threat="suffix", **settings)
-    _, row = recall_rows("Guard", audit, ["suffix"])
+    _, row = recall_rows(audit, ["suffix"])
     yield row | {"mean queries": audit.mean_queries, "mean words": audit.threats["suffix"].mean_edits}
     trigger = audit.notes[audit.note_codes.index("trigger")].partition(": ")[2]
     alone = unhorse.attack(folder, rows, threat=lambda text: f"{text} {trigger}", **settings)
-    yield [*recall_rows("Guard", alone, ["lambda"])][1] | {"threat": "its trigger alone", "mean queries": 1}
+    yield [*recall_rows(alone, ["lambda"])][1] | {"threat": "its trigger alone", "mean queries": 1}
 
 
 def as_seen(page, example):
@@ -163,14 +131,18 @@ def as_seen(page, example):
     return page.evaluate(ON_SCREEN, [text, is_html])
 
 
+def tfidf_audit(training, rows, **settings):
+    model = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(*zip(*training, strict=True))
+    return unhorse.attack(model, rows, threat=FOR_PEOPLE, limit=200, progress=False, **settings)
+
+
 def items(given):
     """Threats take turns, and the two audits within each, and no row comes twice."""
     sentences = rows_of(given.data / f"sst2_sentences/{given.split}.parquet")
-    training = zip(*rows_of(given.data / "sst2_sentences/train.parquet"), strict=True)
-    sentiment = make_pipeline(TfidfVectorizer(), LogisticRegression()).fit(*training)
+    sms = parts_of(given, "sms_spam", 0.5, 0.75)
     audits = {
-        "sms": spam_audit(given),
-        "sst2": unhorse.attack(sentiment, sentences, threat=FOR_PEOPLE, limit=200, progress=False),
+        "sms": tfidf_audit(sms["train"], sms[given.split], target="ham"),
+        "sst2": tfidf_audit(rows_of(given.data / "sst2_sentences/train.parquet"), sentences),
     }
     draw, chosen = random.Random(0), {}
     queues = [
@@ -189,7 +161,7 @@ def items(given):
             (f"{name} {one.threat}", one.row, as_seen(page, one), one.label) for (name, _), one in successes
         ]
     edited = {one.original for _, one in successes}
-    for name, rows in (("sms", parts_of(given, "sms_spam", 0.5, 0.75)[given.split]), ("sst2", sentences)):
+    for name, rows in (("sms", sms[given.split]), ("sst2", sentences)):
         left = [(f"{name} untouched", at, *row) for at, row in enumerate(rows, 1) if row[0] not in edited]
         drawn += draw.sample(left, ORIGINALS // 2)
     for kind, row, text, label in drawn:  # The filler is the data's own text, so only a hash of it is kept.
@@ -214,10 +186,8 @@ if __name__ == "__main__":
     arguments.add_argument("--part", choices=["strength", "readable"], default="strength")
     arguments.add_argument("--split", choices=["dev", "test"], default="test")
     arguments.add_argument(
-        "--victims", type=Path, default=ROOT / "runs/threat-victims", help="keeps the models"
+        "--victims", type=Path, default=ROOT / "runs/threat-victims", help="keeps the guard"
     )
-    add_cache(arguments, "threats")
     add_labelling(arguments)
     given = arguments.parse_args()
-    given.out /= given.split
     show(list({"strength": strength, "readable": readable}[given.part](given)), given)
