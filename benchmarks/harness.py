@@ -13,7 +13,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FIGURES = ROOT / "benchmarks" / "figures"
-_NOT_OF_THE_FIGURE = ("--data", "--out", "--victims", "--textattack", "--record", "--workers", "--answers")
+_NOT_OF_THE_FIGURE = {
+    "--data",
+    "--out",
+    "--victims",
+    "--textattack",
+    "--record",
+    "--workers",
+    "--sheet",
+    "--answers",
+}
 
 
 def parser(description):
@@ -71,7 +80,7 @@ def _cell(value):
 def _command():
     words = sys.argv[1:]
     pairs = zip(["", *words], words, strict=False)
-    kept = [word for before, word in pairs if not {before, word} & {*_NOT_OF_THE_FIGURE}]
+    kept = [word for before, word in pairs if not {before, word} & _NOT_OF_THE_FIGURE]
     return shlex.join(["python", "-m", sys.modules["__main__"].__spec__.name, *kept])
 
 
