@@ -77,10 +77,18 @@ def test_a_damaged_export_is_refused(change, message, tmp_path):
 def test_an_old_export_scores_run_together_words_as_onnx_defines():
     """Unmended, this graph fails on this text with onnxruntime 1.27."""
     from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+
+    class GatherElements(OpRun):
+        """The evaluator's own fails on rows as long as these in onnx 1.17."""
+
+        def _run(self, data, indices, axis):
+            return (np.take_along_axis(data, indices, axis),)
 
     text, folder = "motheryourgardenyou have and today", RELEASED / "export"
     ids = np.array([Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids])
-    (expected,) = ReferenceEvaluator(str(folder / "model.onnx")).run(None, {"input_ids": ids})
+    reference = ReferenceEvaluator(str(folder / "model.onnx"), new_ops=[GatherElements])
+    (expected,) = reference.run(None, {"input_ids": ids})
     np.testing.assert_allclose(unhorse.load(folder).probabilities([text]), expected, atol=1e-5)
 
 
