@@ -6,6 +6,7 @@ import pytest
 import tiny
 import torch
 from accelerate import Accelerator
+from accelerate.state import GradientState
 from stacks import after_sgd, fgm_loss, trained_weights
 
 from unhorse import FGM, Adversary, UnhorseError
@@ -25,6 +26,7 @@ def expected_of(model, strength, module=None):
 
 @pytest.mark.parametrize("strength", [0, 0.2])
 def test_accelerate_keeps_its_own_accumulation(strength):
+    GradientState._reset_state()  # An old Trainer leaves its spent loader there, and then every batch steps.
     model = tiny.model("bert", dropout=False)
     expected, accelerator = expected_of(model, strength), Accelerator(gradient_accumulation_steps=2, cpu=True)
     model, optimizer = accelerator.prepare(model, torch.optim.SGD(model.parameters(), 0.1))
