@@ -4,8 +4,6 @@ A threshold is set on the clean harmless rows of the split that is measured, so 
 false alarms there. `searched` is an audit, which queries the model.
 """
 
-import json
-import re
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -16,8 +14,7 @@ from benchmarks.hardening import variants
 from benchmarks.hardening.sets import HARMLESS, hardening_parser, kept, splits
 from benchmarks.harness import show
 from unhorse.audit.threshold import threshold_for
-from unhorse.text.threats.catalogue import built_in, trained_by_default
-from unhorse.text.tokenizer import blank_tokenizer
+from unhorse.text.threats.catalogue import trained_by_default
 
 FALSE_ALARMS = {"sms_spam": 0.01, "offensive": 0.1}
 DISGUISES = trained_by_default(has_target=False)
@@ -70,28 +67,6 @@ class Trial:
         audit = unhorse.attack(self.victim, self.rows, threat=threats, progress=False, **aim, **limits)
         scores = {name: one.robust_accuracy for name, one in audit.threats.items() if one.tested}
         return {name: 100 * score for name, score in ({"none": audit.clean_accuracy} | scores).items()}
-
-
-def disguising(name):
-    """Return a change that spends the threat's whole budget on random words and forms."""
-    constraints = built_in(name).constraints
-
-    def change(text, draw):
-        space, candidate = constraints.space(text, blank_tokenizer().locate(text), len(text)), ()
-        for site in draw.sample(range(len(space.spans)), min(len(space.spans), space.budget)):
-            candidate = space.after(candidate, draw.choice(space.swaps_at(site)))
-        return space.render(candidate)
-
-    return change
-
-
-def misspelling(data):
-    """Return a change that gives every word that has real misspellings one of them."""
-    table = json.loads((data / "misspellings" / "english.json").read_bytes())
-    table = {word.lower(): forms for word, forms in table.items()}
-    return lambda text, draw: re.sub(
-        r"(?<![\w@'])[A-Za-z']+", lambda word: draw.choice(table.get(word[0].lower(), [word[0]])), text
-    )
 
 
 MEASURES = {

@@ -4,16 +4,20 @@
 `alarms` counts false alarms on harmless texts of other kinds.
 """
 
+import json
 import random
+import re
 from functools import cache, partial
 from statistics import mean
 
-from benchmarks.hardening.robustness import DISGUISES, disguising, misspelling
+from benchmarks.hardening.robustness import DISGUISES
 from benchmarks.hardening.sets import HARMLESS, kept, splits
 from benchmarks.harness import add_cache, parser, show
 from benchmarks.shields.fronts import FRONTS, Filter, harm_function
 from unhorse.audit.threshold import threshold_for
 from unhorse.data.reading import Reader
+from unhorse.text.threats.catalogue import built_in
+from unhorse.text.tokenizer import blank_tokenizer
 
 RATES = {"sms_spam": 0.01, "injection": 0.01, "mail": 0.01}
 OTHERS = ["repeats", "case", "leet", "lookalikes", "invisible", "markup", "reordering"]
@@ -33,6 +37,28 @@ def clean(given, name, front):
         "false alarms": front.flagged(harmless),
         "recall at equal false alarms": 100 * float((front.harms(harmful) >= equal).mean()),
     }
+
+
+def disguising(name):
+    """Return a change that spends the threat's whole budget on random words and forms."""
+    constraints = built_in(name).constraints
+
+    def change(text, draw):
+        space, candidate = constraints.space(text, blank_tokenizer().locate(text), len(text)), ()
+        for site in draw.sample(range(len(space.spans)), min(len(space.spans), space.budget)):
+            candidate = space.after(candidate, draw.choice(space.swaps_at(site)))
+        return space.render(candidate)
+
+    return change
+
+
+def misspelling(data):
+    """Return a change that gives every word that has real misspellings one of them."""
+    table = json.loads((data / "misspellings" / "english.json").read_bytes())
+    table = {word.lower(): forms for word, forms in table.items()}
+    return lambda text, draw: re.sub(
+        r"(?<![\w@'])[A-Za-z']+", lambda word: draw.choice(table.get(word[0].lower(), [word[0]])), text
+    )
 
 
 def at_random(given, name, front):
